@@ -1,0 +1,23 @@
+/** `items[index]`, for an index that must exist. A negative index counts from the end. */
+export function at<T>(items: ArrayLike<T>, index: number): T {
+  const item = items[index < 0 ? items.length + index : index];
+  if (item === undefined) throw new RangeError(`No item ${index} among ${items.length}.`);
+  return item;
+}
+
+/** Consecutive runs of at most `size` items. */
+export function chunks<T>(items: readonly T[], size: number): T[][] {
+  return range(Math.ceil(items.length / size)).map((index) => items.slice(index * size, (index + 1) * size));
+}
+
+export function range(length: number): number[] {
+  return Array.from({ length }, (_, index) => index);
+}
+
+export function sum(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+export function product(values: readonly number[]): number {
+  return values.reduce((total, value) => total * value, 1);
+}
