@@ -1,0 +1,122 @@
+"""Tiny seeded checkpoints, laid out as the published ones are."""
+
+import math
+import shutil
+from pathlib import Path
+
+import torch
+from paths import MODELS
+from transformers import (
+    CLIPConfig,
+    CLIPImageProcessorPil,
+    CLIPModel,
+    SiglipConfig,
+    SiglipImageProcessorPil,
+    SiglipModel,
+)
+from vocabularies import (
+    CLIP_LENGTH,
+    SIGLIP_LENGTH,
+    write_clip_tokenizer,
+    write_siglip_tokenizer,
+)
+
+SIDE = 32
+TOWER = {
+    "hidden_size": 48,
+    "intermediate_size": 80,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+}
+VISION = {**TOWER, "image_size": SIDE, "patch_size": 8}
+
+
+@torch.no_grad()
+def randomise(model: torch.nn.Module, seed: int) -> None:
+    """Leaves no parameter at 0 or 1, where a port that forgot it would still pass."""
+    generator = torch.Generator().manual_seed(seed)
+    for name, parameter in model.named_parameters():
+        noise = torch.randn(parameter.shape, generator=generator)
+        if name == "logit_scale":
+            parameter.fill_(math.log(100))
+        elif name == "logit_bias":
+            parameter.fill_(-12.9)
+        elif name.endswith("fc1.bias"):
+            # The forms of GELU differ most, for their size, in the negative tail.
+            parameter.copy_(0.3 * noise - 2)
+        elif name.endswith("bias"):
+            parameter.copy_(0.1 * noise)
+        elif "norm" in name:
+            parameter.copy_(1 + 0.2 * noise)
+        elif name.endswith(("token_embedding.weight", "class_embedding", "probe")):
+            parameter.copy_(noise)
+        elif name.endswith("position_embedding.weight"):
+            parameter.copy_(0.3 * noise)
+        else:
+            fan_in = parameter[0].numel()
+            parameter.copy_(gain(name) * noise / math.sqrt(fan_in))
+
+
+def gain(name: str) -> float:
+    """Makes attention selective, and the MLP's share of the stream large."""
+    if "fc2" in name:
+        return 6
+    return 1.5 if "q_proj" in name or "k_proj" in name else 1
+
+
+def empty_folder(name: str) -> Path:
+    folder = MODELS / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+def write_siglip(name: str, seed: int) -> Path:
+    folder = empty_folder(name)
+    tokenizer = write_siglip_tokenizer(folder)
+    text = {
+        **TOWER,
+        "vocab_size": len(tokenizer),
+        "max_position_embeddings": SIGLIP_LENGTH,
+        "bos_token_id": None,
+        "eos_token_id": tokenizer.eos_token_id,
+    }
+    model = SiglipModel(SiglipConfig(text_config=text, vision_config=VISION))
+    randomise(model, seed)
+    model.save_pretrained(folder)
+    processor = SiglipImageProcessorPil(size={"height": SIDE, "width": SIDE})
+    processor.save_pretrained(folder)
+    return folder
+
+
+def write_clip(name: str, seed: int, activation: str, *, legacy: bool) -> Path:
+    """A legacy one has OpenAI's wrong token ids in its config, and float16 shards."""
+    folder = empty_folder(name)
+    tokenizer = write_clip_tokenizer(folder)
+    text = {
+        **TOWER,
+        "hidden_act": activation,
+        "vocab_size": len(tokenizer),
+        "max_position_embeddings": CLIP_LENGTH,
+        "bos_token_id": 0 if legacy else tokenizer.bos_token_id,
+        "eos_token_id": 2 if legacy else tokenizer.eos_token_id,
+    }
+    vision = {**VISION, "hidden_act": activation}
+    config = CLIPConfig(text_config=text, vision_config=vision, projection_dim=40)
+    model = CLIPModel(config)
+    randomise(model, seed)
+    if legacy:
+        model.half().save_pretrained(folder, max_shard_size="150KB")
+    else:
+        model.save_pretrained(folder)
+    processor = CLIPImageProcessorPil(size={"shortest_edge": SIDE}, crop_size={"height": SIDE, "width": SIDE})
+    processor.save_pretrained(folder)
+    return folder
+
+
+def write_checkpoints() -> list[Path]:
+    return [
+        write_siglip("tiny-siglip", 1),
+        write_clip("tiny-clip", 2, "quick_gelu", legacy=False),
+        write_clip("tiny-clip-gelu", 3, "gelu", legacy=True),
+    ]

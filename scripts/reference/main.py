@@ -1,0 +1,29 @@
+"""Writes test/fixtures with Pillow and transformers, the references of the tests.
+
+pip install -r scripts/reference/requirements.txt
+python scripts/reference/main.py
+"""
+
+import torch
+from checkpoints import write_checkpoints
+from embeddings import write_embeddings
+from paths import IMAGES, MODELS, REFERENCE
+from pictures import write_pictures, write_resize_cases
+
+REAL_MODEL = "google/siglip-base-patch16-224"
+
+
+def main() -> None:
+    # One thread keeps the order of sums, and so the last digits, the same on each run.
+    torch.set_num_threads(1)
+    for folder in (IMAGES, MODELS, REFERENCE):
+        folder.mkdir(parents=True, exist_ok=True)
+    write_pictures()
+    write_resize_cases()
+    for folder in write_checkpoints():
+        write_embeddings(str(folder))
+    write_embeddings(REAL_MODEL)
+
+
+if __name__ == "__main__":
+    main()
