@@ -1,0 +1,87 @@
+import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { type ZodType, z } from 'zod';
+import { codeOf, fileError, InputError } from '../base/errors.js';
+import { parseStored } from './json.js';
+import { isLock, type Lock, lockFolder } from './lock.js';
+import { isUnfinishedWrite, writeWhole } from './write.js';
+
+export const FORMAT_VERSION = 1;
+
+export type FolderKind = 'index' | 'run';
+
+const MANIFEST = 'manifest.json';
+
+/** What file managers, Git and a fresh volume leave in a folder that its owner calls empty. */
+const CLUTTER = new Set(['.DS_Store', 'Thumbs.db', 'desktop.ini', '.gitkeep', '.gitignore', 'lost+found']);
+
+const headerSchema = z.looseObject({ format: z.unknown().optional(), formatVersion: z.unknown().optional() });
+
+/** The folder's manifest, or `undefined` if it has none. `schema` sees the body and both format fields. */
+export async function readManifest<T>(folder: string, kind: FolderKind, schema: ZodType<T>): Promise<T | undefined> {
+  const path = join(folder, MANIFEST);
+  let text: string;
+  try {
+    text = await readFile(path, 'utf8');
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw fileError(error, codeOf(error) === 'ENOTDIR' ? folder : path, kind);
+  }
+  const damaged = (fault: string) =>
+    new InputError(`${path}: the manifest is damaged (${fault}). Make the ${kind} again in an empty folder.`);
+
+  const { format, formatVersion } = parseStored(text, headerSchema, damaged);
+  if (format !== `ragproof-${kind}`) {
+    const other = /^ragproof-(\w+)$/.exec(String(format))?.[1];
+    const found = other === undefined ? `another program's ${MANIFEST}` : `a ragproof ${other}`;
+    throw new InputError(`${folder}: this folder holds ${found}, not a ragproof ${kind}. Name another folder.`);
+  }
+  if (typeof formatVersion !== 'number' || formatVersion < 1) throw damaged('no valid formatVersion');
+  if (formatVersion > FORMAT_VERSION) {
+    throw new InputError(
+      `${folder}: this ${kind} has format version ${formatVersion}, newer than the ${FORMAT_VERSION} known here. Upgrade ragproof.`,
+    );
+  }
+  return parseStored(text, schema, damaged);
+}
+
+export async function writeManifest(folder: string, kind: FolderKind, body: object): Promise<void> {
+  const header = { format: `ragproof-${kind}`, formatVersion: FORMAT_VERSION };
+  // Spread twice: the header comes first in the file, and a body cannot override it.
+  await writeWhole(join(folder, MANIFEST), `${JSON.stringify({ ...header, ...body, ...header }, null, 2)}\n`);
+}
+
+/** Makes and locks a folder to write in. It must be new, empty, or already a ragproof folder of this kind. */
+export async function claimFolder(folder: string, kind: FolderKind): Promise<Lock> {
+  // Until a manifest exists, this file is what marks the half-made folder as ours.
+  const marker = `.ragproof-${kind}`;
+  const contents = async () => (await readdir(folder)).filter((name) => !CLUTTER.has(name) && !isLock(name));
+  let lock: Lock | undefined;
+
+  async function release(): Promise<void> {
+    const held = lock;
+    lock = undefined;
+    if (held === undefined) return;
+    const names = await contents().catch((): string[] => []);
+    if (names.length === 1 || names.includes(MANIFEST)) await rm(join(folder, marker), { force: true });
+    await held.release();
+  }
+
+  try {
+    await mkdir(folder, { recursive: true });
+    const names = await contents();
+    const hasManifest = (await readManifest(folder, kind, z.unknown())) !== undefined;
+    if (!hasManifest && names.length > 0 && !names.includes(marker)) {
+      throw new InputError(
+        `${folder}: this folder is not empty and is not a ragproof ${kind}, so nothing was written. Name a new or empty folder.`,
+      );
+    }
+    lock = await lockFolder(folder);
+    await writeFile(join(folder, marker), '');
+    for (const name of names.filter(isUnfinishedWrite)) await rm(join(folder, name), { force: true });
+  } catch (error) {
+    await lock?.release();
+    throw error instanceof InputError ? error : fileError(error, folder, kind);
+  }
+  return { release };
+}

@@ -1,0 +1,50 @@
+import { randomBytes } from 'node:crypto';
+import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { fileError } from '../base/errors.js';
+
+type Piece = string | Uint8Array;
+
+/** Whether a file name is that of a write which was killed before its rename. */
+export function isUnfinishedWrite(name: string): boolean {
+  return /^\.ragproof-[0-9a-f]{16}\.tmp$/.test(name);
+}
+
+/** Writes a file so that a reader, or a kill, meets either the old content or all of the new. */
+export async function writeWhole(path: string, data: Piece | Iterable<Piece> | AsyncIterable<Piece>): Promise<void> {
+  const folder = dirname(path);
+  const temporary = join(folder, `.ragproof-${randomBytes(8).toString('hex')}.tmp`);
+  // A failure of the source, such as a cancelled download, is not the file's and keeps its own type.
+  let sourceFailed = false;
+  async function* pieces(): AsyncIterable<Piece> {
+    try {
+      yield* typeof data === 'string' || data instanceof Uint8Array ? [data] : data;
+    } catch (error) {
+      sourceFailed = true;
+      throw error;
+    }
+  }
+
+  try {
+    await mkdir(folder, { recursive: true });
+    const file = await open(temporary, 'wx');
+    try {
+      await writeFile(file, pieces());
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await rename(temporary, path);
+  } catch (error) {
+    await rm(temporary, { force: true }).catch(() => {});
+    throw sourceFailed ? error : fileError(error, path, 'output');
+  }
+  await syncFolder(folder);
+}
+
+/** Makes a rename survive a power cut. Windows and some network file systems cannot, which is no reason to fail. */
+async function syncFolder(folder: string): Promise<void> {
+  const handle = await open(folder, 'r').catch(() => undefined);
+  await handle?.sync().catch(() => {});
+  await handle?.close();
+}
