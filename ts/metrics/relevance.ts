@@ -1,0 +1,46 @@
+import { normalizeAnswer } from './normalize.js';
+
+/** Scripts that put no space between words, and Hangul, which joins particles to them. */
+const UNSPACED =
+  /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}ー\p{sc=Hangul}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Tibetan}]/gu;
+
+/** Signs that are part of an answer: "50%" holds "50", but "50" does not hold "50%". */
+const SIGNS = /[%&#°\p{Sc}\p{Extended_Pictographic}]/gu;
+
+/** An apostrophe that joins two words, as in "dog's" and "l'Opéra". */
+const CLITIC = /(?<=[\p{L}\p{N}])'s(?![\p{L}\p{N}])|(?<=(?:^| )(?:[dl]|qu))'/gu;
+
+/**
+ * Settles the punctuation of prose. The VQA rules alone were made for a few typed words: they know no typographic
+ * marks, and one "1,000" in a passage would make them run every hyphenated word together.
+ */
+function simplify(text: string): string {
+  return text
+    .replace(/[™®©℠]|\u200B/g, ' ')
+    .replace(/[‘’ʼ´`′]/g, "'")
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
+    .replace(/(?<=\d),(?=\d{3}(?!\d))/g, '')
+    .replace(/\.{2,}|\.(?=\p{L}{2})|(?<=\p{L})\.(?=\d)|(?<!\d):|:(?!\d)/gu, ' ')
+    .replace(/[^\p{L}\p{M}\p{N}'.:%&#°\p{Sc}\p{Extended_Pictographic}]+/gu, ' ')
+    .replace(SIGNS, ' $& ')
+    .replace(UNSPACED, ' $& ');
+}
+
+/** Normalised words with a space at each end, so that `includes` finds whole words only. */
+function words(simplified: string): string {
+  return ` ${normalizeAnswer(simplified.replaceAll("'", ''))} `;
+}
+
+/** A test for whether a passage contains any of the answers as whole words. */
+export function answerMatcher(answers: readonly string[]): (text: string) => boolean {
+  const wanted = [...new Set(answers.map((answer) => words(simplify(answer))))].filter((answer) => answer.trim());
+  const holdsAnswer = (passage: string) => wanted.some((answer) => passage.includes(answer));
+  return (text) => {
+    if (wanted.length === 0) return false;
+    const joined = simplify(text);
+    // "McDonald's" holds both "mcdonalds" and "mcdonald".
+    return holdsAnswer(words(joined)) || (joined.includes("'") && holdsAnswer(words(joined.replace(CLITIC, ' '))));
+  };
+}
