@@ -1,0 +1,56 @@
+import { extname } from 'node:path';
+import sharp, { type Sharp } from 'sharp';
+import { badArgument, InputError, messageOf } from '../base/errors.js';
+import { writeWhole } from '../store/write.js';
+import type { Picture } from './picture.js';
+
+interface Format {
+  readonly lossy: boolean;
+  readonly encode: (image: Sharp) => Sharp;
+}
+
+const PNG: Format = { lossy: false, encode: (image) => image.png({ compressionLevel: 1 }) };
+const TIFF: Format = { lossy: false, encode: (image) => image.tiff({ compression: 'lzw' }) };
+const WEBP: Format = { lossy: false, encode: (image) => image.webp({ lossless: true, effort: 1 }) };
+const JPEG: Format = { lossy: true, encode: (image) => image.jpeg({ quality: 95, chromaSubsampling: '4:4:4' }) };
+
+const FORMATS = new Map(
+  Object.entries({ '.png': PNG, '.tif': TIFF, '.tiff': TIFF, '.webp': WEBP, '.jpg': JPEG, '.jpeg': JPEG }),
+);
+
+export async function encodePng(picture: Picture): Promise<Uint8Array> {
+  return PNG.encode(load(picture)).toBuffer();
+}
+
+/** Saves in the format that the extension names. After a lossy save, the file no longer holds these very pixels. */
+export async function saveImage(path: string, picture: Picture): Promise<{ lossy: boolean }> {
+  const { lossy, encode } = formatOf(path);
+  const bytes = await encode(load(picture))
+    .toBuffer()
+    .catch((error: unknown) => {
+      const cause = messageOf(error).split('\n')[0];
+      throw new InputError(`${path}: cannot save the image in this format (${cause}). Save it as .png.`);
+    });
+  await writeWhole(path, bytes);
+  return { lossy };
+}
+
+/** Throws if `saveImage` would refuse the extension, so that a long job can fail before it starts. */
+export function checkOutputFormat(path: string): void {
+  formatOf(path);
+}
+
+function formatOf(path: string): Format {
+  const extension = extname(path).toLowerCase();
+  const format = FORMATS.get(extension);
+  if (format !== undefined) return format;
+  const cause = extension === '' ? 'the name has no extension' : `cannot save an image as ${extension}`;
+  throw new InputError(`${path}: ${cause}. End the name in .png, .tiff or .webp (lossless), or .jpg (lossy).`);
+}
+
+function load({ width, height, data }: Picture): Sharp {
+  if (data.length !== width * height * 3) {
+    throw badArgument(`a ${width}×${height} RGB picture`, `${width * height * 3} bytes`, data.length);
+  }
+  return sharp(data, { raw: { width, height, channels: 3 } });
+}
