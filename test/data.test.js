@@ -1,0 +1,146 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import test from 'ava';
+import fc from 'fast-check';
+import { readCaptions } from '../dist/data/captions.js';
+import { readCorpus } from '../dist/data/corpus.js';
+import { readQueries } from '../dist/data/queries.js';
+import { scratch } from './helpers/files.js';
+
+const folder = scratch();
+const image = join(folder, 'img', 'a.png');
+mkdirSync(join(folder, 'img'));
+writeFileSync(image, '');
+
+let written = 0;
+function file(extension, content) {
+  const path = join(folder, `${written++}.${extension}`);
+  writeFileSync(path, content);
+  return path;
+}
+
+const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
+const utf16 = (text) => Buffer.from(text, 'utf16le');
+
+const records = [
+  { id: 7, text: 'Café’s "best", really', image: 'img/a.png' },
+  { id: 'b', text: 'two\nlines' },
+];
+const entries = [{ ...records[0], id: '7', image }, records[1]];
+const csv = 'id,text,image\n7,"Café’s ""best"", really",img/a.png\nb,"two\nlines",\n';
+const delimited = (mark) => csv.replace(/,(?! )/g, mark);
+
+for (const [title, extension, content] of [
+  ['JSON Lines with blank lines', 'jsonl', `\n${jsonLines(records).replaceAll('\n', '\r\n\r\n')}`],
+  ['a JSON array', 'json', JSON.stringify(records, null, 2)],
+  ['JSON Lines named .json', 'json', jsonLines(records)],
+  ['an array inside an object', 'json', JSON.stringify({ version: 1, stock: records })],
+  ['records keyed by id', 'json', JSON.stringify({ 7: { ...records[0], id: undefined }, b: records[1].text })],
+  ['CSV', 'csv', csv],
+  ['TSV', 'tsv', delimited('\t')],
+  ['a BOM and CRLF', 'csv', `\uFEFF${csv.replaceAll('\n', '\r\n')}`],
+  ['bare CR', 'csv', csv.replaceAll('\n', '\r')],
+  ['UTF-16', 'txt', utf16(`\uFEFF${delimited('\t')}`)],
+  ['big-endian UTF-16 without a BOM', 'jsonl', utf16(jsonLines(records)).swap16()],
+  ['Windows-1252', 'csv', Buffer.from(csv.replace('’', '\x92'), 'latin1')],
+  ['semicolons, titles and blank rows', 'csv', `sep=;\nThe 14" range;;\n\n${delimited(';')};;\n`],
+  ['other header names', 'csv', csv.replace('id,text,image', ' Doc ID , PASSAGE ,Image Path')],
+  ['backslashes', 'csv', csv.replace('/', '\\')],
+  ['gzip', 'csv.gz', gzipSync(csv)],
+]) {
+  test(`a corpus is read from ${title}`, async (t) => t.deepEqual(await readCorpus(file(extension, content)), entries));
+}
+
+test('long numeric ids keep every digit', async (t) => {
+  const path = file('jsonl', '{"id": 12345678901234567891, "text": "n: 12345678901234567891", "image": NaN}');
+  t.deepEqual(await readCorpus(path), [{ id: '12345678901234567891', text: 'n: 12345678901234567891' }]);
+});
+
+test('quotes that are only text are kept', async (t) => {
+  const texts = async (path) => (await readCorpus(path)).map(({ text }) => text);
+  t.deepEqual(await texts(file('csv', 'id,text\n1,14" vase\n2,"a, b"\n')), ['14" vase', 'a, b']);
+  t.deepEqual(await texts(file('tsv', 'id\ttext\n1\t"Open\n2\t"Hi" there\n')), ['"Open', '"Hi" there']);
+});
+
+test('any text survives JSON and CSV', async (t) => {
+  const text = fc.string({ unit: fc.constantFrom(...'a"\\,;\n\t[]{}:é字 ') }).map((inner) => `<${inner}>`);
+  const property = fc.asyncProperty(fc.array(text, { minLength: 1 }), async (texts) => {
+    const expected = texts.map((text, index) => ({ id: String(index), text }));
+    const rows = texts.map((text, index) => `${index},"${text.replaceAll('"', '""')}"`);
+    t.deepEqual(await readCorpus(file('json', JSON.stringify({ data: expected }, null, 1))), expected);
+    t.deepEqual(await readCorpus(file('csv', ['id,text', ...rows].join('\n'))), expected);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 30 });
+});
+
+test('answers are one value or a list, however spelled', async (t) => {
+  const cells = ['cat | 2', '"[""cat"", 2]"', `"['cat', '2']"`];
+  const path = file(
+    'csv',
+    `ID,Photo,Question,Answer,gold\n${cells.map((c, n) => `${n},img/a.png,,${c},9\n`).join('')}`,
+  );
+  const common = { image, question: '', answers: ['cat', '2'], gold: ['9'] };
+  const expected = cells.map((_, n) => ({ id: String(n), ...common, place: `${path}, line ${n + 2}` }));
+  t.deepEqual(await readQueries(path), expected);
+
+  const labels = [{ answer: 'a|b' }, { answers: [{ answer: 'x' }, { answer: 'x' }] }, { answers: 0 }, {}];
+  const queries = await readQueries(file('jsonl', jsonLines(labels.map((label, id) => ({ id, image, ...label })))));
+  t.deepEqual(
+    queries.map(({ answers }) => answers),
+    [['a|b'], ['x', 'x'], ['0'], []],
+  );
+});
+
+test('every fault is listed in one line, in order', async (t) => {
+  const rows = ['id,image,question', '1,img/a.png,"two\r\nlines"', '1,img/a.png,', '', '2,img/b.png,', '3,,'];
+  const path = file('csv', rows.join('\r\n'));
+  const message = [
+    `${path}, line 4: id "1" is already used on line 2. Change one.`,
+    `${path}, line 6: image "img/b.png" not found (looked in ${join(folder, 'img')}). Give its path from this file's folder.`,
+    `${path}, line 7: "image" is empty. Fill it in, or remove the record.`,
+  ].join(' ');
+  await t.throwsAsync(readQueries(path), { name: 'InputError', message });
+});
+
+test('a file that cannot be read says where and why', async (t) => {
+  for (const [read, extension, content, cause] of [
+    [readCorpus, 'jsonl', '{"id": 1}\n'.repeat(9), /line 1: no "text".* And 12 more \(17 problems in all\)\.$/],
+    [readCorpus, 'jsonl', '{"id": 1, "text": "a"\n{"id": 2}\n', /line 1: .*not valid JSON.*line 2: no "text"/],
+    [readCorpus, 'json', '[\n{"id": 1, "text": "a"},\n{"id": 2, "text": ["b"]}]', /line 3: "text" is a list/],
+    [readCorpus, 'json', '[\n{"id": 1, "text": "a"}\n{"id": 2}]', /line 3: not valid JSON \(expected ","\)/],
+    [readCorpus, 'json', '[{"id": 1, "text": "a"},', /never closed/],
+    [readCorpus, 'csv', 'Stock\nid;words\n1;a', /line 2: no column named "text" \(found "id", "words"\)/],
+    [readCorpus, 'csv', 'id,text\n1,a, b', /line 2: 3 cells, but the header has 2/],
+    [readCorpus, 'csv', 'id,text\n1,a\n2,"b\n3,"c"\n', /line 3: a quoted cell is not closed/],
+    [readCorpus, 'csv', Buffer.from('id,text\n1,\xC3\xA9\n2,\xE9\n', 'latin1'), /line 3: not UTF-8/],
+    [readCorpus, 'csv', 'id,text\n', /no records/],
+    [readCorpus, 'json', '', /no records/],
+    [readCorpus, 'xlsx', 'PK\x03\x04\x14\0', /not a text file/],
+    [readCorpus, 'csv.gz', gzipSync(csv).subarray(0, 30), /gzip data is cut short/],
+    [readQueries, 'csv', 'id,image,Frage\n1,img/a.png,Was?', /no "question" field \(found .*"Frage"\)/],
+    [readQueries, 'csv', 'id,image\n1,https://example.com/a.png', /is a URL/],
+    [readCaptions, 'txt', '\n', /no captions/],
+  ]) {
+    const path = file(extension, content);
+    const { message } = await t.throwsAsync(read(path), { name: 'InputError', message: cause });
+    t.true(message.startsWith(path) && !message.includes('\n'), message);
+  }
+  await t.throwsAsync(readCorpus(join(folder, 'absent.csv')), { name: 'InputError', message: /corpus not found/ });
+});
+
+test('captions come from lines, records or COCO', async (t) => {
+  const captions = ['A dog, wet', 'A cat'];
+  const annotations = captions.map((caption, id) => ({ id, image_id: 1, caption }));
+  for (const [extension, content] of [
+    ['txt', 'A dog, wet\r\n\r\n A cat \r\n'],
+    ['jsonl', jsonLines([{ image: 'absent.jpg', captions }])],
+    ['jsonl', jsonLines([{ text: captions[0] }, { caption: captions[1] }])],
+    ['json', JSON.stringify(captions)],
+    ['json', JSON.stringify({ info: {}, images: [{ id: 1 }], annotations })],
+    ['csv', 'Caption\n"A dog, wet"\nA cat\n'],
+    ['csv', 'image;captions\na.jpg;A dog, wet|A cat\n'],
+  ]) {
+    t.deepEqual(await readCaptions(file(extension, content)), captions, content);
+  }
+});

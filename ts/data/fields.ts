@@ -1,0 +1,107 @@
+import { parseJson } from './json.js';
+import type { RawRecord } from './layout.js';
+import { type Problems, quoted } from './problems.js';
+
+/** A list as Python prints it, which is how pandas writes one into a cell. */
+const PYTHON_STRING = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"/g;
+
+/** Typed access to one record. A fault is noted, and the value then reads as empty. */
+export class Fields {
+  readonly #record: RawRecord;
+  readonly #positions: ReadonlyMap<string, readonly number[]>;
+  readonly #problems: Problems;
+
+  constructor(record: RawRecord, positions: ReadonlyMap<string, readonly number[]>, problems: Problems) {
+    this.#record = record;
+    this.#positions = positions;
+    this.#problems = problems;
+  }
+
+  get line(): number {
+    return this.#record.line;
+  }
+
+  get place(): string {
+    return this.#problems.place(this.line);
+  }
+
+  has(field: string): boolean {
+    return this.#positions.has(field);
+  }
+
+  /** The record's names that stand for no field. */
+  unknownNames(): string[] {
+    const used = [...this.#positions.values()].flat();
+    return this.#record.names.filter((name, position) => name.trim() !== '' && !used.includes(position));
+  }
+
+  complain(message: string): void {
+    this.#problems.add(this.line, message);
+  }
+
+  /** '' when the field is absent or empty. */
+  optional(field: string): string {
+    return this.#single(field) ?? '';
+  }
+
+  required(field: string): string {
+    const text = this.#single(field);
+    if (text === '' && this.has(field)) this.complain(`"${field}" is empty. Fill it in, or remove the record.`);
+    else if (text === '') this.complainAbsent(field);
+    return text ?? '';
+  }
+
+  complainAbsent(field: string): void {
+    const found = this.#record.names.slice(0, 8).map(quoted).join(', ') || 'none';
+    this.complain(`no "${field}" field (found ${found}). Add it, or rename the field that holds it.`);
+  }
+
+  /** One value or several. In a table, `separator` parts the items of a cell that is not a JSON array. */
+  list(field: string, separator?: string): string[] {
+    const items = this.#values(field).flatMap((value) =>
+      this.#record.tabular && typeof value === 'string' ? splitCell(value.trim(), separator) : value,
+    );
+    const texts = items.map((item) => asText(unwrap(item)));
+    if (texts.includes(undefined)) this.complain(`"${field}" holds nested data. Give text, or a list of texts.`);
+    return texts.filter((text): text is string => Boolean(text));
+  }
+
+  #values(field: string): unknown[] {
+    return (this.#positions.get(field) ?? []).map((position) => this.#record.values[position]);
+  }
+
+  /** `undefined` after a complaint. */
+  #single(field: string): string | undefined {
+    const texts = this.#values(field).map(asText);
+    const distinct = new Set(texts.filter((text) => text !== ''));
+    if (distinct.has(undefined)) this.complain(`"${field}" is a list or an object. Give one text or number.`);
+    else if (distinct.size > 1) this.complain(`"${field}" is given twice, with different values. Keep one.`);
+    else return [...distinct][0] ?? '';
+    return undefined;
+  }
+}
+
+/** `undefined` for a list or an object. */
+function asText(value: unknown): string | undefined {
+  if (value === null || value === undefined) return '';
+  return typeof value === 'object' ? undefined : String(value).replace(/\r\n?/g, '\n').trim();
+}
+
+/** VQA and COCO wrap each item, as in `{"answer": "dog", "answer_id": 1}`. */
+function unwrap(item: unknown): unknown {
+  if (typeof item !== 'object' || item === null) return item;
+  return Object.entries(item).find(([key]) => ['answer', 'caption', 'text'].includes(key))?.[1] ?? item;
+}
+
+function splitCell(cell: string, separator: string | undefined): unknown {
+  if (cell.startsWith('[') && cell.endsWith(']')) {
+    try {
+      return parseJson(cell);
+    } catch {
+      if (/^\[[\s,]*\]$/.test(cell.replace(PYTHON_STRING, ''))) {
+        return [...cell.matchAll(PYTHON_STRING)].map(([item]) => item.slice(1, -1).replace(/\\(['"\\])/g, '$1'));
+      }
+    }
+  }
+  return separator === undefined ? cell : cell.split(separator);
+}

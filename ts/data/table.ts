@@ -1,0 +1,121 @@
+import { pipeline } from 'node:stream/promises';
+import { type Options, parse } from 'csv-parse';
+import { parse as parseSync } from 'csv-parse/sync';
+import { codeOf } from '../base/errors.js';
+import { type Layout, locateFields, type RawRecord } from './layout.js';
+import { lineFinder } from './lines.js';
+import { pacer, slices } from './pace.js';
+import { type Problems, quoted } from './problems.js';
+
+interface Row {
+  readonly line: number;
+  readonly cells: readonly string[];
+}
+
+interface Header {
+  readonly delimiter: string;
+  readonly line: number;
+  readonly offset: number;
+  readonly names: readonly string[];
+  readonly known: number;
+}
+
+const HEADER_SEARCH_LINES = 50;
+
+/** The records of a CSV or TSV file. `usual` is the delimiter to assume when the header has only one column. */
+export async function readTable(
+  bytes: Buffer,
+  usual: string,
+  layout: Layout,
+  problems: Problems,
+): Promise<RawRecord[]> {
+  const header = findHeader(bytes, usual, layout, problems);
+  const [first, ...rows] = await readRows(bytes.subarray(header.offset), header, problems);
+  const names = first?.cells ?? [];
+  const records: RawRecord[] = [];
+  const pace = pacer();
+  for (const { line, cells } of rows) {
+    await pace();
+    // Joined exports repeat the header.
+    if (cells.every(isBlank) || names.every((name, column) => cells[column]?.trim() === name.trim())) continue;
+    if (cells.slice(names.length).every(isBlank)) records.push({ line, names, values: cells, tabular: true });
+    else {
+      const cause = `${cells.length} cells, but the header has ${names.length}`;
+      problems.add(line, `${cause}. Put double quotes around a cell that holds ${quoted(header.delimiter)}.`);
+    }
+  }
+  return records;
+}
+
+function isBlank(cell: string): boolean {
+  return cell.trim() === '';
+}
+
+/** The first line that names the required columns, under whichever delimiter reveals most of them. */
+function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Problems): Header {
+  const head = bytes.toString('utf8', 0, 1 << 16).split('\n', HEADER_SEARCH_LINES);
+  let closest: Header | undefined;
+  let offset = 0;
+  for (const [index, text] of head.entries()) {
+    for (const delimiter of new Set([usual, ',', ';', '\t', '|'])) {
+      const names = splitLine(text, delimiter);
+      const fields = locateFields(names, layout);
+      const header = { delimiter, line: index + 1, offset, names, known: fields.size };
+      if (layout.required.every((group) => group.some((field) => fields.has(field)))) return header;
+      if (closest === undefined || header.known > closest.known) closest = header;
+    }
+    offset += Buffer.byteLength(text) + 1;
+  }
+  const names = closest?.names ?? [];
+  const fields = locateFields(names, layout);
+  const missing = layout.required.filter((group) => !group.some((field) => fields.has(field)));
+  const wanted = missing.map(([field]) => `"${field}"`).join(' or ');
+  const found = names.slice(0, 8).map(quoted).join(', ') || 'none';
+  throw problems.fatal(closest?.line, `no column named ${wanted} (found ${found}). Add or rename it in the header.`);
+}
+
+function splitLine(text: string, delimiter: string): string[] {
+  try {
+    return parseSync(text.trimEnd(), { delimiter, relax_quotes: true })[0] ?? [];
+  } catch {
+    return text.split(delimiter);
+  }
+}
+
+/** Tries strict quoting first, since under lax rules one stray quote can silently swallow the rows after it. */
+async function readRows(bytes: Buffer, header: Header, problems: Problems): Promise<Row[]> {
+  const { delimiter } = header;
+  let rows: Row[] = [];
+  let line = header.line;
+
+  async function attempt(quoting: Options): Promise<string | undefined> {
+    rows = [];
+    line = header.line;
+    const lineAt = lineFinder(bytes);
+    const parser = parse({
+      delimiter,
+      record_delimiter: ['\r\n', '\n'],
+      relax_column_count: true,
+      ...quoting,
+      on_record(cells: string[], { bytes: end }) {
+        rows.push({ line, cells });
+        line = header.line - 1 + lineAt(end);
+        return null;
+      },
+    });
+    try {
+      await pipeline(slices(bytes), parser.resume());
+      return undefined;
+    } catch (error) {
+      if (codeOf(error)?.match(/QUOTE/)) return codeOf(error);
+      throw error;
+    }
+  }
+
+  let fault = await attempt({ trim: delimiter !== '\t' });
+  // Many TSV writers never quote, and a typed CSV may hold an inch mark, as in 14" vase.
+  if (fault !== undefined && delimiter === '\t') fault = await attempt({ quote: false });
+  else if (fault === 'INVALID_OPENING_QUOTE') fault = await attempt({ relax_quotes: true, ltrim: true });
+  if (fault === undefined) return rows;
+  throw problems.fatal(line, 'a quoted cell is not closed properly. Close it, and write a quote inside it as "".');
+}
