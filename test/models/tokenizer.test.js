@@ -1,0 +1,96 @@
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import test from 'ava';
+import { openModelSource } from '../../dist/models/hub/source.js';
+import { loadTokenizer } from '../../dist/models/tokenizer.js';
+import { fixture, scratch } from '../helpers/files.js';
+import { testWith } from '../helpers/needs.js';
+
+// The real model is used if it is cached, and never downloaded from here.
+process.env.HF_HUB_OFFLINE = '1';
+const REAL = 'google/siglip-base-patch16-224';
+const real = await openModelSource(REAL).catch(() => undefined);
+
+const load = async (folder, family) =>
+  loadTokenizer(await openModelSource(folder), family, family === 'clip' ? 77 : 64);
+const siglip = await load(fixture('models', 'tiny-siglip'), 'siglip');
+const clip = await load(fixture('models', 'tiny-clip'), 'clip');
+const SIGLIP_END = 1;
+const CLIP_END = 613;
+
+function equalsPython(t, tokenizer, name) {
+  const { texts } = JSON.parse(readFileSync(fixture('reference', `${name}.json`), 'utf8'));
+  for (const { text, ids } of texts) t.deepEqual([...tokenizer.encode(text).ids], ids, text);
+}
+
+function alteredModel(name, file, content) {
+  const folder = scratch();
+  cpSync(fixture('models', name), folder, { recursive: true });
+  writeFileSync(join(folder, file), content);
+  return folder;
+}
+
+for (const [name, family] of [
+  ['tiny-siglip', 'siglip'],
+  ['tiny-clip', 'clip'],
+  ['tiny-clip-gelu', 'clip'],
+]) {
+  test(`${name}: ids equal Python's`, async (t) => equalsPython(t, await load(fixture('models', name), family), name));
+}
+
+testWith(real, REAL)("the real SigLIP's ids equal Python's", async (t) => {
+  equalsPython(t, await loadTokenizer(real, 'siglip', 64), 'siglip-base-patch16-224');
+});
+
+test('field case 13: a long text is cut with the end token kept, and says so', (t) => {
+  // "of" is one token in both vocabularies.
+  for (const [tokenizer, length, room, endId] of [
+    [clip, 77, 75, CLIP_END],
+    [siglip, 64, 63, SIGLIP_END],
+  ]) {
+    const full = tokenizer.encode('of '.repeat(room));
+    t.like(full, { cut: false, end: length - 1 });
+    t.deepEqual([...full.ids.subarray(length - 1)], [endId]);
+    for (const words of [room + 1, 5000]) t.deepEqual(tokenizer.encode('of '.repeat(words)), { ...full, cut: true });
+  }
+});
+
+test('field case 14: SigLIP text is padded to 64 with the end token, not with <pad>', (t) => {
+  const { ids, end } = siglip.encode('of');
+  t.is(end, 1);
+  t.deepEqual([...ids.subarray(1)], Array(63).fill(SIGLIP_END));
+});
+
+test("CLIP pads with its config's token, and pools at the first end token", async (t) => {
+  const folder = alteredModel('tiny-clip', 'tokenizer_config.json', '{"pad_token":{"content":"!"}}');
+  const { ids, end } = (await load(folder, 'clip')).encode('of');
+  t.is(end, 2);
+  t.deepEqual([...ids.subarray(2)], [CLIP_END, ...Array(74).fill(0)]);
+  t.is(clip.encode('the <|endoftext|> cat').end, 2);
+});
+
+test('words after a long stretch that yields no tokens are found', (t) => {
+  t.deepEqual(siglip.encode(`${'. '.repeat(50_000)}a cat`), siglip.encode('a cat'));
+  t.deepEqual(clip.encode(`${' '.repeat(100_000)}a cat`), clip.encode('a cat'));
+});
+
+test.serial('a text of a megabyte does not stall, with or without spaces', (t) => {
+  for (const unit of ['a cat ', 'x', '猫', '</s>']) {
+    const text = unit.repeat(2 ** 20 / unit.length);
+    for (const tokenizer of [siglip, clip]) {
+      const before = process.cpuUsage();
+      t.true(tokenizer.encode(text).cut);
+      t.true(process.cpuUsage(before).user < 250_000, unit);
+    }
+  }
+});
+
+test("a damaged tokenizer, or another family's, is an input error", async (t) => {
+  const refusal = { name: 'InputError', message: /^.*: cannot read its \w+ tokenizer .*$/ };
+  for (const content of ['{"model":', '{}', 'null']) {
+    const folder = alteredModel('tiny-clip', 'tokenizer.json', content);
+    for (const family of ['clip', 'siglip']) await t.throwsAsync(load(folder, family), refusal);
+  }
+  await t.throwsAsync(load(fixture('models', 'tiny-clip'), 'siglip'), refusal);
+  await t.throwsAsync(load(fixture('models', 'tiny-siglip'), 'clip'), refusal);
+});

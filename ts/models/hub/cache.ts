@@ -1,0 +1,104 @@
+import { constants, copyFile, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
+import { dirname, join, relative } from 'node:path';
+import { fileError } from '../../base/errors.js';
+import { filesIn, jsonField, placeAtomically } from './disk.js';
+import { isCommit, isSound, type Listing, type RemoteFile } from './listing.js';
+
+const TREE_FORMAT = 1;
+
+/** A file in `trees/<commit>.json`, as huggingface_hub spells it. */
+interface TreeEntry {
+  size: number;
+  blob_id: string;
+  lfs_sha256?: string;
+  lfs_size?: number;
+  xet_hash?: string;
+}
+
+function toTreeEntry({ size, gitId, sha256, xetHash }: RemoteFile): TreeEntry {
+  return { size, blob_id: gitId, lfs_sha256: sha256, lfs_size: sha256 ? size : undefined, xet_hash: xetHash };
+}
+
+function fromTreeEntry(entry: TreeEntry): RemoteFile {
+  return { size: entry.size, gitId: entry.blob_id, sha256: entry.lfs_sha256, xetHash: entry.xet_hash };
+}
+
+/** One model's folder in the Hugging Face cache, laid out as Python reads and writes it. */
+export class ModelCache {
+  readonly #folder: string;
+
+  constructor(cache: string, id: string) {
+    this.#folder = join(cache, `models--${id.replace('/', '--')}`);
+  }
+
+  blobPath(file: RemoteFile): string {
+    return join(this.#folder, 'blobs', file.sha256 ?? file.gitId);
+  }
+
+  snapshotPath(commit: string, file = ''): string {
+    return join(this.#folder, 'snapshots', commit, file);
+  }
+
+  snapshotFiles(commit: string): Promise<string[]> {
+    return filesIn(this.snapshotPath(commit)).catch(() => []);
+  }
+
+  async readMain(): Promise<string | undefined> {
+    const commit = (await readFile(join(this.#folder, 'refs', 'main'), 'utf8').catch(() => '')).trim();
+    return isCommit(commit) ? commit : undefined;
+  }
+
+  async writeMain(commit: string): Promise<void> {
+    await this.#place(join(this.#folder, 'refs', 'main'), async (draft) => {
+      // Python takes a ref without its snapshot for a damaged cache.
+      await mkdir(this.snapshotPath(commit), { recursive: true });
+      await writeFile(draft, commit);
+    });
+  }
+
+  /** Undefined where the listing is damaged, or missing, as older releases of huggingface_hub leave it. */
+  async readListing(commit: string): Promise<Listing | undefined> {
+    try {
+      const tree: { format_version: number; files: Record<string, TreeEntry> } = JSON.parse(
+        await readFile(this.#treePath(commit), 'utf8'),
+      );
+      const entries = Object.entries(tree.files).map(([path, entry]) => [path, fromTreeEntry(entry)] as const);
+      return tree.format_version === TREE_FORMAT && entries.every(isSound) ? new Map(entries) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  async writeListing(commit: string, listing: Listing): Promise<void> {
+    const files = Object.fromEntries([...listing].map(([path, file]) => [path, toTreeEntry(file)]));
+    const text = JSON.stringify({ format_version: TREE_FORMAT, files });
+    await this.#place(this.#treePath(commit), (draft) => writeFile(draft, text));
+  }
+
+  /** Shows a blob in a snapshot, as a copy where the file system has no symbolic links. */
+  async link(blob: string, path: string): Promise<void> {
+    await this.#place(path, (draft) =>
+      symlink(relative(dirname(path), blob), draft).catch(() => copyFile(blob, draft, constants.COPYFILE_FICLONE)),
+    );
+  }
+
+  /** The files that a snapshot needs, and lacks, to be used without the hub. */
+  async lacking(commit: string): Promise<string[]> {
+    const held = await this.snapshotFiles(commit);
+    const index = this.snapshotPath(commit, 'model.safetensors.index.json');
+    const shards = held.includes('model.safetensors') ? undefined : await jsonField(index, 'weight_map');
+    const weights = shards ? new Set(Object.values(shards).map(String)) : ['model.safetensors'];
+    const needed = ['config.json', 'preprocessor_config.json', 'tokenizer.json', ...weights];
+    return needed.filter((file) => !held.includes(file));
+  }
+
+  #treePath(commit: string): string {
+    return join(this.#folder, 'trees', `${commit}.json`);
+  }
+
+  #place(path: string, create: (draft: string) => Promise<void>): Promise<void> {
+    return placeAtomically(path, create).catch((error: unknown) => {
+      throw fileError(error, this.#folder, 'model cache');
+    });
+  }
+}
