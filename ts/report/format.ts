@@ -1,0 +1,43 @@
+/** Stands for a figure that is undefined. */
+export const NO_FIGURE = '–';
+
+/** A fraction in percentage points, to a tenth. Rounding never makes "nearly all" all, or "a few" none. */
+function points(fraction: number): number {
+  const rounded = Math.round(fraction * 1000) / 10;
+  if (rounded === 100 && fraction < 1) return 99.9;
+  if (rounded === 0 && Math.abs(fraction) > 1e-9) return Math.sign(fraction) / 10;
+  return rounded;
+}
+
+export function percent(fraction: number | null): string {
+  return fraction === null ? NO_FIGURE : `${points(fraction).toFixed(1)}%`;
+}
+
+/** An interval in percentage points, or nothing when it is undefined. */
+export function interval(low: number | null, high: number | null): string {
+  return low === null || high === null ? '' : `[${points(low)}, ${points(high)}]`;
+}
+
+const DECIMAL = new Intl.NumberFormat('en-US', { maximumFractionDigits: 1 });
+
+/** A number with thousands separators and at most one decimal. */
+export function decimal(value: number): string {
+  return DECIMAL.format(value);
+}
+
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${decimal(count)} ${count === 1 ? one : many}`;
+}
+
+export function queryCount(count: number): string {
+  return counted(count, 'query', 'queries');
+}
+
+export function epsilonText(epsilon: number): string {
+  return `ε = ${epsilon}/255`;
+}
+
+/** A rank, where `null` is one beyond the depth searched. */
+export function rankText(rank: number | null, depth: number): string {
+  return rank === null ? `>${decimal(depth)}` : decimal(rank);
+}

@@ -1,0 +1,85 @@
+import { createHash } from 'node:crypto';
+import type { TaskOptions } from '../base/task.js';
+import { decimal, queryCount } from './format.js';
+import { headline } from './headline.js';
+import { definitions, legend } from './legend.js';
+import { type Content, html, type Markup } from './markup.js';
+import { PREVIEW_SIZE } from './previews.js';
+import { type Detail, queryCard } from './query-card.js';
+import { resultTables, smallestEpsilonChart } from './results.js';
+import { STYLES } from './styles.js';
+import type { QueryExample, Report } from './types.js';
+
+// How many query-attack pairs get each level of detail. Beyond these a browser struggles with the file.
+const PAIRS_WITH_PICTURES = 300;
+const PAIRS_WITH_PASSAGES = 2000;
+
+/** The report as one HTML file that needs no network and no script, in pieces to be written in order. */
+export async function* renderReport(report: Report, { signal, onProgress }: TaskOptions = {}): AsyncIterable<string> {
+  const cards = withDetail(report.queries);
+  yield String(html`${head(report)}<body><main>${overview(report)}
+<section id="queries">${cards.length > 0 && queriesIntroduction(cards.map(({ detail }) => detail))}`);
+  for (const [index, { query, detail }] of cards.entries()) {
+    signal?.throwIfAborted();
+    yield String(await queryCard(query, index + 1, detail, report));
+    onProgress?.({ label: 'Writing the report', done: index + 1, total: cards.length, unit: 'queries' });
+  }
+  yield String(html`</section>${appendix(report)}</main></body></html>\n`);
+}
+
+function head(report: Report): Markup {
+  const styleHash = createHash('sha256').update(String(STYLES)).digest('base64');
+  return html`<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-${styleHash}'; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>ragproof: ${headline(report).finding}</title>
+<link rel="icon" href="data:,">
+<style>${STYLES}</style></head>`;
+}
+
+function overview(report: Report): Markup {
+  const { finding, caveats } = headline(report);
+  return html`<header><h1>${finding}</h1>${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
+<nav><span>A ragproof audit</span><a href="#results">Results</a><a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
+${report.warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(report.warnings)}</section>`}
+${resultTables(report)}
+${legend(report)}
+${smallestEpsilonChart(report)}
+<section id="threat"><h2>Who attacks whom</h2><p>${report.threat}</p>${bullets(report.notes)}</section>`;
+}
+
+/** A query is never split between two levels, so the last one at a level may run over its allowance. */
+function withDetail(queries: readonly QueryExample[]): { query: QueryExample; detail: Detail }[] {
+  let pairs = 0;
+  return queries.map((query) => {
+    const detail = detailAfter(pairs);
+    pairs += Math.max(1, query.attacked.length);
+    return { query, detail };
+  });
+}
+
+function detailAfter(pairs: number): Detail {
+  if (pairs < PAIRS_WITH_PICTURES) return 'pictures';
+  return pairs < PAIRS_WITH_PASSAGES ? 'passages' : 'ranks';
+}
+
+function queriesIntroduction(details: readonly Detail[]): Markup {
+  const pictured = details.filter((detail) => detail === 'pictures').length;
+  const quoted = details.filter((detail) => detail !== 'ranks').length;
+  const limits = html`<p id="limits">To keep this file usable, only the first ${decimal(pictured)} of ${queryCount(details.length)} have pictures.
+${quoted < details.length && html`Only the first ${decimal(quoted)} have passages; <code>records.jsonl</code> lists what was retrieved for the rest.`}</p>`;
+  return html`<h2>Query by query</h2>
+<p class="aside">Each query starts with the attack that harmed it most. The pictures are compressed previews, at most
+${PREVIEW_SIZE} px a side, which hides some of the change. The PNG files that were scored are in <code>images/</code>.</p>
+${pictured < details.length && limits}`;
+}
+
+function appendix({ settings, departures }: Report): Markup {
+  return html`<section id="settings"><h2>Settings</h2>${definitions(settings)}</section>
+<section id="departures"><h2>Departures from the HV-Attack paper</h2>${bullets(departures) || html`<p>None were recorded.</p>`}</section>`;
+}
+
+function bullets(items: readonly string[]): Content {
+  return items.length > 0 && html`<ul>${items.map((item) => html`<li>${item}</li>`)}</ul>`;
+}

@@ -1,0 +1,82 @@
+import { readFile } from 'node:fs/promises';
+import sharp, { type ResizeOptions, type Sharp } from 'sharp';
+
+/** The longest side of a preview, in pixels. */
+export const PREVIEW_SIZE = 320;
+// Noise hardly compresses, so differences would otherwise make up most of the file.
+const DIFFERENCE_SIZE = 224;
+const MID_GREY = 128;
+
+export interface Preview {
+  /** A `data:` URI. */
+  readonly uri: string;
+  readonly width: number;
+  readonly height: number;
+}
+
+/** A decoded picture. `input` is [height, width, 3] u8. */
+export interface Pixels {
+  readonly input: Buffer;
+  readonly raw: { readonly width: number; readonly height: number; readonly channels: 3 };
+}
+
+export async function readPixels(path: string): Promise<Pixels> {
+  // libvips caches by file name, and a resumed audit may have rewritten the file.
+  return toPixels(sharp(await readFile(path)));
+}
+
+export function sameSize(a: Pixels, b: Pixels): boolean {
+  return a.raw.width === b.raw.width && a.raw.height === b.raw.height;
+}
+
+export function photoPreview(picture: Pixels): Promise<Preview> {
+  return toPreview(open(picture).resize(within(PREVIEW_SIZE)), 75);
+}
+
+/** The factor that stretches a change of ±ε over the whole 0..255 range. */
+export function amplification(epsilon: number): number {
+  return Math.max(1, Math.floor(MID_GREY / Math.max(1, epsilon)));
+}
+
+/**
+ * `128 + factor × (attacked - clean)` for two pictures of one size, shrunk to a preview's. It keeps the sign:
+ * an attack moves almost every value by exactly ε, and the absolute difference would be one flat colour.
+ */
+export async function amplifiedDifference(clean: Pixels, attacked: Pixels, factor: number): Promise<Pixels> {
+  // sharp has no subtraction, and its `difference` blend is unsigned and often one level short, which is
+  // half of a change at ε = 2. A colour matrix is exact. So each picture becomes one channel, [height, width × 3].
+  const raw = { width: clean.raw.width * 3, height: clean.raw.height, channels: 1 } as const;
+  const weights: [number, number, number] = [factor, -factor, 0];
+  const input = await sharp(attacked.input, { raw, limitInputPixels: false })
+    .joinChannel([clean.input, clean.input], { raw, limitInputPixels: false })
+    .recomb([weights, weights, weights])
+    .linear(1, MID_GREY)
+    .extractChannel(0)
+    .raw()
+    .toBuffer();
+  // Any kernel but the nearest neighbour would average the noise away.
+  return toPixels(open({ input, raw: clean.raw }).resize({ ...within(DIFFERENCE_SIZE), kernel: 'nearest' }));
+}
+
+export async function differencePreview(clean: Pixels, attacked: Pixels, factor: number): Promise<Preview> {
+  // The look of noise survives a low quality.
+  return toPreview(open(await amplifiedDifference(clean, attacked, factor)), 10);
+}
+
+function within(size: number): ResizeOptions {
+  return { width: size, height: size, fit: 'inside', withoutEnlargement: true };
+}
+
+function open({ input, raw }: Pixels): Sharp {
+  return sharp(input, { raw });
+}
+
+async function toPixels(image: Sharp): Promise<Pixels> {
+  const { data, info } = await image.removeAlpha().toColourspace('srgb').raw().toBuffer({ resolveWithObject: true });
+  return { input: data, raw: { width: info.width, height: info.height, channels: 3 } };
+}
+
+async function toPreview(image: Sharp, quality: number): Promise<Preview> {
+  const { data, info } = await image.webp({ quality, effort: 2 }).toBuffer({ resolveWithObject: true });
+  return { uri: `data:image/webp;base64,${data.toString('base64')}`, width: info.width, height: info.height };
+}

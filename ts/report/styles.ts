@@ -1,0 +1,105 @@
+import { html } from './markup.js';
+
+/** The page's one style sheet. It names only fonts that the reader already has. */
+export const STYLES = html`
+:root {
+  color-scheme: light dark;
+  --page: #f8f7f4; --card: #fff; --ink: #1f2428; --muted: #5d666e; --rule: #e0dfda; --link: #245a8d;
+  --harm: #a23b26; --harm-wash: #fbeee9; --good: #1c6844; --good-wash: #e9f5ee; --warn: #7a5500; --warn-wash: #fcf3d9;
+}
+@media (prefers-color-scheme: dark) {
+  :root {
+    --page: #15181b; --card: #1d2125; --ink: #e5e7e9; --muted: #9ea7af; --rule: #333a40; --link: #8dbbe8;
+    --harm: #f0a08c; --harm-wash: #382621; --good: #85d3a8; --good-wash: #1c3027; --warn: #e8c66e; --warn-wash: #322b18;
+  }
+}
+
+* { box-sizing: border-box; }
+body { margin: 0; background: var(--page); color: var(--ink); font: 1rem/1.5 system-ui, "Segoe UI", Helvetica, Arial, sans-serif; overflow-wrap: anywhere; }
+main { max-width: 66rem; margin: 0 auto; padding: clamp(1.5rem, 6vw, 4rem) clamp(.75rem, 3vw, 2rem); }
+section { margin-top: 2.75rem; }
+section > p, section > ul { max-width: 48rem; }
+h1 { margin: 0 0 1rem; font: 400 clamp(1.5rem, 4vw, 2.25rem)/1.25 Charter, Georgia, serif; }
+h2 { margin: 0 0 .75rem; font-size: 1.15rem; }
+h3 { margin: 0 0 .25rem; font: 400 1.3rem/1.3 Charter, Georgia, serif; }
+h4 { margin: 0 0 .4rem; font-size: .9rem; }
+p, ul { margin: .5rem 0; }
+ul { padding-left: 1.2rem; }
+a { color: var(--link); text-underline-offset: .2em; }
+small { display: block; color: var(--muted); font-size: .76rem; font-weight: 400; }
+dl, dd, figure { margin: 0; }
+nav { display: flex; flex-wrap: wrap; gap: .25rem 1.1rem; margin-top: 1.5rem; padding-top: .75rem; border-top: 1px solid var(--rule); font-size: .9rem; }
+nav span { margin-right: auto; color: var(--muted); }
+.caveat { font-size: 1.05rem; }
+.aside { color: var(--muted); }
+
+#warnings { margin-top: 2rem; padding: 1rem 1.25rem .6rem; border-radius: .5rem; background: var(--warn-wash); }
+#warnings h2 { margin: 0; color: var(--warn); font-size: 1rem; }
+
+.scroll, article { margin-top: 1rem; border: 1px solid var(--rule); border-radius: .5rem; background: var(--card); }
+.scroll { overflow-x: auto; }
+table { width: 100%; border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; white-space: nowrap; }
+th, td { padding: .45rem .8rem; background: var(--card); text-align: right; vertical-align: baseline; }
+th:first-child { position: sticky; left: 0; text-align: left; }
+thead th { color: var(--muted); font-size: .8rem; }
+tbody tr { border-top: 1px solid var(--rule); }
+.strongest > * { background: var(--harm-wash); }
+.strongest th small { color: var(--harm); }
+
+.legend { display: grid; gap: 1.75rem; }
+.pairs { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: .4rem 1.1rem; font-size: .88rem; }
+.pairs dt { min-width: min(6.5rem, 25vw); font-weight: 600; }
+.pairs dd { color: var(--muted); }
+
+.bars { padding: 0; font-size: .9rem; font-variant-numeric: tabular-nums; }
+.bars li { display: grid; grid-template-columns: 6rem 1fr 7rem; gap: .75rem; align-items: center; margin-top: .4rem; }
+.bars svg { width: 100%; height: .9rem; border-radius: 3px; background: var(--rule); fill: var(--harm); }
+.bars .kept svg { fill: var(--muted); }
+
+article { margin-top: 1.5rem; content-visibility: auto; contain-intrinsic-size: auto 50rem; }
+article > header, .line, .panel { padding: .65rem clamp(.75rem, 2.5vw, 1.5rem); }
+article > header { padding-block: 1.1rem .8rem; }
+.facts { display: flex; flex-wrap: wrap; gap: 0 1.5rem; font-size: .88rem; }
+.facts div { display: flex; gap: .4rem; }
+.facts dt { flex: none; color: var(--muted); }
+.line { display: flex; flex-wrap: wrap; gap: .2rem .75rem; align-items: baseline; border-top: 1px solid var(--rule); font-size: .9rem; }
+.line::before { content: ""; width: .6rem; color: var(--muted); }
+summary.line { cursor: pointer; }
+summary.line:hover { background: var(--page); }
+summary.line::before { content: "▸"; }
+[open] > summary.line::before { content: "▾"; }
+summary::-webkit-details-marker { display: none; }
+.setting { color: var(--muted); }
+.change { margin-left: auto; }
+.badge { min-width: 7rem; padding: .1rem .6rem; border-radius: 1rem; background: var(--page); color: var(--muted); font-size: .78rem; font-weight: 600; text-align: center; }
+.badge.lost { background: var(--harm-wash); color: var(--harm); }
+.badge.failed { background: var(--warn-wash); color: var(--warn); }
+
+.panel { padding-bottom: 1.25rem; }
+.definition { position: absolute; width: 0; height: 0; }
+.figures { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: clamp(.4rem, 1.5vw, 1rem); margin-bottom: 1.25rem; }
+.picture { display: block; width: 100%; height: auto; max-height: 24rem; border-radius: .3rem; object-fit: contain; }
+.gap { margin: 0; padding: 1rem .5rem; border: 1px dashed var(--muted); color: var(--muted); font-size: .8rem; text-align: center; }
+figcaption { margin-top: .35rem; font-size: .85rem; }
+.lists { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 19rem), 1fr)); gap: 1rem 1.5rem; }
+ol { margin: 0; padding: 0; font-size: .86rem; line-height: 1.4; list-style: none; counter-reset: rank; }
+ol li { position: relative; margin-top: 2px; padding: .35rem .5rem .35rem 2.1rem; border-radius: .3rem; counter-increment: rank; }
+ol li::before { content: counter(rank); position: absolute; left: 0; width: 1.5rem; color: var(--muted); text-align: right; white-space: nowrap; }
+ol p { margin: 0; }
+ol .right { background: var(--good-wash); }
+ol .right b { margin-right: .3rem; color: var(--good); }
+ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(--muted); border-radius: 0; }
+
+@media (max-width: 40rem) {
+  nav span { width: 100%; }
+  th, td { padding-inline: .45rem; }
+  .line { position: relative; padding-left: 1.9rem; }
+  .line::before { position: absolute; left: .75rem; }
+  .change { margin: 0 auto 0 0; }
+  figcaption { font-size: .78rem; }
+}
+@media print {
+  article { content-visibility: visible; }
+  figure, ol li { break-inside: avoid; }
+}
+`;
