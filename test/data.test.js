@@ -47,6 +47,8 @@ for (const [title, extension, content] of [
   ['semicolons, titles and blank rows', 'csv', `sep=;\nThe 14" range;;\n\n${delimited(';')};;\n`],
   ['other header names', 'csv', csv.replace('id,text,image', ' Doc ID , PASSAGE ,Image Path')],
   ['backslashes', 'csv', csv.replace('/', '\\')],
+  ['texts padded with NULs', 'csv', csv.replace('lines', 'lines\0\0')],
+  ['a database export', 'jsonl', jsonLines(records.map((record) => ({ _id: { $oid: 'f' }, ...record })))],
   ['gzip', 'csv.gz', gzipSync(csv)],
 ]) {
   test(`a corpus is read from ${title}`, async (t) => t.deepEqual(await readCorpus(file(extension, content)), entries));
@@ -55,6 +57,15 @@ for (const [title, extension, content] of [
 test('long numeric ids keep every digit', async (t) => {
   const path = file('jsonl', '{"id": 12345678901234567891, "text": "n: 12345678901234567891", "image": NaN}');
   t.deepEqual(await readCorpus(path), [{ id: '12345678901234567891', text: 'n: 12345678901234567891' }]);
+});
+
+test('ids that pandas wrote as floats are restored, and section numbers are kept', async (t) => {
+  const ids = async (rows) => (await readCorpus(file('csv', `id,text\n${rows}`))).map(({ id }) => id);
+  t.deepEqual(await ids('1.0,a\n20.0,b'), ['1', '20']);
+  t.deepEqual(await ids('1.0,a\n1.1,b'), ['1.0', '1.1']);
+  const queries = await readQueries(file('csv', 'id,image,gold\n1,img/a.png,\n2,img/a.png,101.0'));
+  t.like(queries, [{ gold: [] }, { id: '2', gold: ['101'] }]);
+  await t.throwsAsync(ids('1.23457E+17,a'), { message: /line 2: .*shortened by a spreadsheet/ });
 });
 
 test('quotes that are only text are kept', async (t) => {

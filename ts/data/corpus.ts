@@ -1,7 +1,8 @@
+import { IdColumn } from './ids.js';
 import { findImage } from './image-paths.js';
 import { IMAGE_NAMES, type Layout } from './layout.js';
 import { Problems } from './problems.js';
-import { readRecords, uniqueIds } from './records.js';
+import { readRecords } from './records.js';
 
 /** One item of a knowledge base. */
 export interface Entry {
@@ -25,13 +26,14 @@ const LAYOUT: Layout = {
 /** Reads a corpus. One error lists its repeated ids, missing fields and missing images. */
 export async function readCorpus(file: string): Promise<Entry[]> {
   const problems = new Problems(file);
-  const idOf = uniqueIds();
-  const entries: Entry[] = [];
+  const ids = new IdColumn();
+  const entries: (Entry & { id: string })[] = [];
   for await (const record of readRecords(file, LAYOUT, problems)) {
-    const entry = { id: idOf(record), text: record.required('text') };
+    const entry = { id: ids.unique(record), text: record.required('text') };
     const image = record.optional('image');
     entries.push(image === '' ? entry : { ...entry, image: await findImage(image, record, file) });
   }
   problems.throwIfAny();
+  for (const entry of entries) entry.id = ids.restore(entry.id);
   return entries;
 }

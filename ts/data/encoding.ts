@@ -11,7 +11,7 @@ export async function readUtf8(file: string, what: string): Promise<Buffer> {
   let bytes = await readUnzipped(file, what);
   const wide = utf16Order(bytes);
   if (wide !== undefined) bytes = await transcode(bytes, wide);
-  if (bytes.subarray(0, 1024).includes(0) || /^(%PDF|PAR1)/.test(bytes.toString('latin1', 0, 4))) {
+  if (isBinary(bytes)) {
     throw new InputError(`${file}: the ${what} is not a text file. Export it as CSV or JSON Lines.`);
   }
   if (bytes.toString('hex', 0, 3) === 'efbbbf') bytes = bytes.subarray(3);
@@ -36,6 +36,12 @@ async function readUnzipped(file: string, what: string): Promise<Buffer> {
     if (code.endsWith('TOO_LARGE')) throw new InputError(`${file}: the ${what} is over 2 GB. Use a part of it.`);
     throw fileError(error, file, what);
   }
+}
+
+/** NULs further in prove nothing, since fixed-width exports pad their texts with them. */
+function isBinary(bytes: Buffer): boolean {
+  const head = bytes.toString('latin1', 0, 1024);
+  return /^(%PDF|PAR1)/.test(head) || head.slice(0, 16).includes('\0') || head.startsWith('\x89PNG');
 }
 
 function utf16Order(bytes: Buffer): string | undefined {

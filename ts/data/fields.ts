@@ -21,6 +21,10 @@ export class Fields {
     return this.#record.line;
   }
 
+  get tabular(): boolean {
+    return this.#record.tabular;
+  }
+
   get place(): string {
     return this.#problems.place(this.line);
   }
@@ -59,7 +63,7 @@ export class Fields {
   /** One value or several. In a table, `separator` parts the items of a cell that is not a JSON array. */
   list(field: string, separator?: string): string[] {
     const items = this.#values(field).flatMap((value) =>
-      this.#record.tabular && typeof value === 'string' ? splitCell(value.trim(), separator) : value,
+      this.tabular && typeof value === 'string' ? splitCell(value.trim(), separator) : value,
     );
     const texts = items.map((item) => asText(unwrap(item)));
     if (texts.includes(undefined)) this.complain(`"${field}" holds nested data. Give text, or a list of texts.`);
@@ -84,7 +88,7 @@ export class Fields {
 /** `undefined` for a list or an object. */
 function asText(value: unknown): string | undefined {
   if (value === null || value === undefined) return '';
-  return typeof value === 'object' ? undefined : String(value).replace(/\r\n?/g, '\n').trim();
+  return typeof value === 'object' ? undefined : String(value).replaceAll('\0', '').replace(/\r\n?/g, '\n').trim();
 }
 
 /** VQA and COCO wrap each item, as in `{"answer": "dog", "answer_id": 1}`. */

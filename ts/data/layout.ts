@@ -31,7 +31,9 @@ export function locateFields(names: readonly string[], layout: Layout): Map<stri
   for (const [field, synonyms] of Object.entries(layout.fields)) {
     const best = [field, ...synonyms].map(plainName).find((name) => plain.includes(name));
     const positions = plain.flatMap((name, position) => (name === best ? [position] : []));
-    if (positions.length > 0) found.set(field, positions);
+    // A database export may have both "_id" and "id".
+    const exact = positions.filter((position) => names[position] === field);
+    if (positions.length > 0) found.set(field, exact.length > 0 ? exact : positions);
   }
   return found;
 }

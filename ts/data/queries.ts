@@ -1,8 +1,9 @@
 import type { Fields } from './fields.js';
+import { IdColumn } from './ids.js';
 import { findImage } from './image-paths.js';
 import { IMAGE_NAMES, type Layout } from './layout.js';
 import { Problems } from './problems.js';
-import { readRecords, uniqueIds } from './records.js';
+import { readRecords } from './records.js';
 
 export interface Query {
   readonly id: string;
@@ -34,19 +35,20 @@ const LAYOUT: Layout = {
 /** Reads queries. One error lists the file's repeated ids, missing fields and missing images. */
 export async function readQueries(file: string): Promise<Query[]> {
   const problems = new Problems(file);
-  const idOf = uniqueIds();
+  const ids = new IdColumn();
+  const goldIds = new IdColumn();
   const queries: Query[] = [];
   let anyQuestion = false;
   let suspect: Fields | undefined;
   for await (const record of readRecords(file, LAYOUT, problems)) {
-    const id = idOf(record);
+    const id = ids.unique(record);
     const image = record.required('image');
     queries.push({
       id,
       image: image && (await findImage(image, record, file)),
       question: record.optional('question'),
       answers: record.list('answers', '|'),
-      gold: record.list('gold', '|'),
+      gold: record.list('gold', '|').map((gold) => goldIds.note(gold, record)),
       place: record.place,
     });
     anyQuestion ||= record.has('question');
@@ -55,5 +57,9 @@ export async function readQueries(file: string): Promise<Query[]> {
   // Questions under a name not known here would otherwise be audited as empty, without a word.
   if (!anyQuestion) suspect?.complainAbsent('question');
   problems.throwIfAny();
-  return queries;
+  return queries.map((query) => ({
+    ...query,
+    id: ids.restore(query.id),
+    gold: query.gold.map((gold) => goldIds.restore(gold)),
+  }));
 }

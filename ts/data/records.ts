@@ -4,7 +4,7 @@ import { Fields } from './fields.js';
 import { readJson } from './json.js';
 import { type Layout, locateFields, type RawRecord } from './layout.js';
 import { pacer } from './pace.js';
-import { type Problems, quoted } from './problems.js';
+import type { Problems } from './problems.js';
 import { readTable } from './table.js';
 
 /** In lower case, and looking through `.gz`. */
@@ -42,16 +42,4 @@ async function parseFile(file: string, layout: Layout, problems: Problems): Prom
     return readJson(bytes, layout, problems);
   }
   return readTable(bytes, extension === '.tsv' ? '\t' : ',', layout, problems);
-}
-
-/** A reader of each record's id, which complains of one that it has met before. */
-export function uniqueIds(): (record: Fields) => string {
-  const lines = new Map<string, number>();
-  return (record) => {
-    const id = record.required('id');
-    const earlier = lines.get(id);
-    if (earlier !== undefined) record.complain(`id ${quoted(id)} is already used on line ${earlier}. Change one.`);
-    else if (id !== '') lines.set(id, record.line);
-    return id;
-  };
 }

@@ -1,0 +1,30 @@
+import type { Fields } from './fields.js';
+import { quoted } from './problems.js';
+
+/** One column of ids, which a spreadsheet or pandas may have taken for numbers. */
+export class IdColumn {
+  readonly #lines = new Map<string, number>();
+  #allFloats = true;
+
+  /** Reads the record's own id, and complains if an earlier record had it. */
+  unique(record: Fields): string {
+    const id = this.note(record.required('id'), record);
+    const earlier = this.#lines.get(id);
+    if (earlier !== undefined) record.complain(`id ${quoted(id)} is already used on line ${earlier}. Change one.`);
+    else if (id !== '') this.#lines.set(id, record.line);
+    return id;
+  }
+
+  note(id: string, record: Fields): string {
+    this.#allFloats &&= record.tabular && /^\d+\.0+$/.test(id);
+    if (record.tabular && /^\d(\.\d+)?E\+\d+$/i.test(id)) {
+      record.complain(`id ${quoted(id)} was shortened by a spreadsheet. Format the column as text and export again.`);
+    }
+    return id;
+  }
+
+  /** Once all are noted: "12.0" is 12 if the whole column is so written, as pandas does when it has a gap. */
+  restore(id: string): string {
+    return this.#allFloats ? id.slice(0, id.indexOf('.')) : id;
+  }
+}
