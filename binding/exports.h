@@ -1,0 +1,21 @@
+// ts/native/addon.ts types and describes everything that these add.
+#pragma once
+
+#include "promise.h"
+
+namespace ragproof::binding {
+
+using Info = const Napi::CallbackInfo&;
+
+template <typename Function>
+void Export(Napi::Object exports, const char* name, Function function) {
+  exports[name] = Napi::Function::New(exports.Env(), function, name);
+}
+
+void ExportMachine(Napi::Object exports);
+void ExportTensors(Napi::Object exports);
+void ExportPixels(Napi::Object exports);
+void ExportRuntime(Napi::Object exports);
+void ExportIndex(Napi::Object exports);
+
+}  // namespace ragproof::binding

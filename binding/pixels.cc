@@ -1,0 +1,125 @@
+#include "base/check.h"
+#include "base/parallel.h"
+#include "exports.h"
+#include "kernels/preprocess.h"
+#include "kernels/step.h"
+
+namespace ragproof::binding {
+namespace {
+
+constexpr size_t kLongestSide = size_t{1} << 31;
+
+// Starts work(item) for each item of a batch, and promises the results in order.
+template <typename Item, typename Work>
+Napi::Value Batch(Info info, std::vector<Item> items, Work work) {
+  return Promise(info, [items = std::move(items), work] {
+    std::vector<std::invoke_result_t<Work, Item>> results(items.size());
+    ParallelFor(items.size(), [&](size_t i) { results[i] = work(items[i]); });
+    return results;
+  });
+}
+
+Tensor TensorAt(Napi::Object item, const char* name) { return Open<Tensor>(item.Get(name), name); }
+int LevelsAt(Napi::Object item, const char* name) { return static_cast<int>(Whole(item.Get(name), name, 255)); }
+
+void RequireSameShape(const Tensor& a, const Tensor& b) { Require(a.shape() == b.shape(), "Expected tensors of one shape."); }
+
+Axis AxisOf(Napi::Value value, const char* name) {
+  const auto side = [axis = Record(value, name)](const char* key) { return Whole(axis.Get(key), key, kLongestSide); };
+  return {side("source"), side("resized"), side("start"), side("size")};
+}
+
+std::array<float, 3> ChannelsOf(Napi::Value value, const char* name) {
+  const auto values = List(value, name, Real);
+  if (values.size() != 3) Expected(value.Env(), "three numbers", name);
+  return {static_cast<float>(values[0]), static_cast<float>(values[1]), static_cast<float>(values[2])};
+}
+
+struct Planned {
+  Tensor tensor;
+  Preprocessing plan;
+
+  Shape Source() const { return {static_cast<int64_t>(plan.rows.source), static_cast<int64_t>(plan.columns.source), 3}; }
+  Shape Result() const { return {1, 3, static_cast<int64_t>(plan.rows.size), static_cast<int64_t>(plan.columns.size)}; }
+};
+
+Planned PlannedOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name), plan = Record(item.Get("plan"), "plan");
+  return {TensorAt(item, "tensor"),
+          {static_cast<Filter>(Whole(plan.Get("filter"), "filter", 5)), AxisOf(plan.Get("rows"), "rows"),
+           AxisOf(plan.Get("columns"), "columns"), Real(plan.Get("rescale"), "rescale"),
+           ChannelsOf(plan.Get("mean"), "mean"), ChannelsOf(plan.Get("deviation"), "deviation")}};
+}
+
+struct Step {
+  Tensor original, gradient, current;
+  StepSize size;
+};
+
+Step StepOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name);
+  return {TensorAt(item, "original"), TensorAt(item, "gradient"), TensorAt(item, "current"),
+          {LevelsAt(item, "step"), LevelsAt(item, "epsilon")}};
+}
+
+struct Addition {
+  Tensor sum, term;
+  float keep;
+  bool unit;
+};
+
+Addition AdditionOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name);
+  return {TensorAt(item, "sum"), TensorAt(item, "term"), static_cast<float>(Real(item.Get("keep"), "keep")),
+          Flag(item.Get("unit"), "unit")};
+}
+
+}  // namespace
+
+void ExportPixels(Napi::Object exports) {
+  Export(exports, "preprocess", [](Info info) {
+    return Batch(info, List(info[0], "items", PlannedOf), [](const Planned& item) {
+      Require(item.tensor.shape() == item.Source(), "Expected pixels of the size that the plan names.");
+      Tensor out(DataType::kFloat32, item.Result());
+      Preprocess(item.plan, item.tensor.levels(), out.floats());
+      return out;
+    });
+  });
+  Export(exports, "preprocessAdjoint", [](Info info) {
+    return Batch(info, List(info[0], "items", PlannedOf), [](const Planned& item) {
+      Require(item.tensor.shape() == item.Result(), "Expected a seed of the size that the plan gives.");
+      Tensor gradient(DataType::kFloat32, item.Source());
+      PreprocessAdjoint(item.plan, item.tensor.floats(), gradient.floats());
+      return gradient;
+    });
+  });
+  Export(exports, "signStep", [](Info info) {
+    return Batch(info, List(info[0], "items", StepOf), [](const Step& item) {
+      RequireSameShape(item.original, item.gradient);
+      RequireSameShape(item.original, item.current);
+      return SignStep(item.original.levels(), item.gradient.floats(), item.original.size(), item.size, item.current.levels());
+    });
+  });
+  Export(exports, "accumulate", [](Info info) {
+    return Batch(info, List(info[0], "items", AdditionOf), [](const Addition& item) {
+      RequireSameShape(item.sum, item.term);
+      return Accumulate(item.term.floats(), item.sum.size(), item.keep, item.unit, item.sum.floats());
+    });
+  });
+  Export(exports, "addNoise", [](Info info) {
+    return Promise(info, [original = Open<Tensor>(info[0], "original"), epsilon = Whole(info[1], "epsilon", 255),
+                          seed = Whole(info[2], "seed")] {
+      Tensor out(DataType::kUint8, original.shape());
+      AddNoise(original.levels(), original.size(), static_cast<int>(epsilon), seed, out.levels());
+      return out;
+    });
+  });
+  Export(exports, "largestDifference", [](Info info) {
+    return Promise(info, [a = Open<Tensor>(info[0], "a"), b = Open<Tensor>(info[1], "b")] {
+      RequireSameShape(a, b);
+      return static_cast<double>(LargestDifference(a.levels(), b.levels(), a.size()));
+    });
+  });
+}
+
+}  // namespace ragproof::binding

@@ -1,0 +1,101 @@
+#include "index/exact.h"
+
+#include <atomic>
+#include <cmath>
+
+#include "base/check.h"
+#include "base/parallel.h"
+#include "kernels/linear.h"
+#include "simd/dispatch.h"
+
+namespace ragproof {
+namespace {
+
+// Each thread takes runs of [0, size) and keeps its own top k for every query. Those are merged at the end.
+template <typename Visit>
+std::vector<Matches> Gather(size_t size, size_t grain, size_t queries, size_t k, Visit visit) {
+  std::vector<std::vector<TopK>> found(std::min(ThreadCount(), CeilDiv(size, grain)), std::vector(queries, TopK(k)));
+  std::atomic<size_t> next{0};
+  ParallelFor(found.size(), [&](size_t part) {
+    for (size_t begin; (begin = next.fetch_add(grain)) < size;) visit(begin, std::min(size, begin + grain), found[part]);
+  });
+  std::vector<Matches> merged;
+  for (size_t query = 0; query < queries; ++query) {
+    TopK all(k);
+    for (const auto& part : found) {
+      for (Match match : part[query].Sorted()) all.Offer(match);
+    }
+    merged.push_back(all.Sorted());
+  }
+  return merged;
+}
+
+Match Score(const Isa& isa, const Vectors& vectors, size_t row, const float* query) {
+  return {static_cast<uint32_t>(row), isa.dot(vectors.Row(row), query, vectors.dimensions)};
+}
+
+}  // namespace
+
+std::vector<Matches> ScanTopK(const Vectors& vectors, const Vectors& queries, size_t k) {
+  const Isa& isa = ActiveIsa();
+  return Gather(vectors.count, 1024, queries.count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
+    for (size_t row = begin; row < end; ++row) {
+      for (size_t query = 0; query < queries.count; ++query) best[query].Offer(Score(isa, vectors, row, queries.Row(query)));
+    }
+  });
+}
+
+Matches reference::ScanTopK(const Vectors& vectors, const float* query, size_t k) {
+  Matches all;
+  for (uint32_t row = 0; row < vectors.count; ++row) {
+    double score = 0;
+    for (size_t i = 0; i < vectors.dimensions; ++i) score += double{vectors.Row(row)[i]} * query[i];
+    all.push_back({row, static_cast<float>(score)});
+  }
+  std::stable_sort(all.begin(), all.end(), [](Match a, Match b) { return a.score > b.score; });
+  all.resize(std::min(k, all.size()));
+  return all;
+}
+
+Sieve::Sieve(const Vectors& vectors)
+    : rounding_(vectors.count),
+      packed_(PackedMatrix::Pack(vectors.values, vectors.dimensions, vectors.count, true, Packing::kRotatedInt8,
+                                 rounding_.data())) {}
+
+std::vector<Matches> Sieve::TopMatches(const Vectors& vectors, const Vectors& queries, size_t k) const {
+  const PackedMatrix matrix(packed_.levels(), packed_.bytes());
+  const Isa& isa = matrix.isa();
+  const Isa& scorer = ActiveIsa();
+  const size_t depth = matrix.padded_depth(), width = isa.panel_columns, count = queries.count;
+
+  std::vector<uint8_t> codes(RoundUp(count, isa.tile_rows) * depth);
+  std::vector<float> scales(count), query_rounding(count), values;
+  const RowCodes rows{codes.data(), scales.data()};
+  for (size_t query = 0; query < count; ++query) {
+    values.assign(queries.Row(query), queries.Row(query + 1));
+    values.resize(depth);
+    EncodeRow(matrix, values.data(), query, rows);
+    query_rounding[query] = scales[query] * std::sqrt(isa.rounding_power(values.data(), depth, 1 / scales[query]));
+  }
+
+  return Gather(matrix.panels(), 64, count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
+    std::vector<float> rough(count * width);
+    for (size_t panel = begin; panel < end; ++panel) {
+      const size_t first = panel * width, columns = std::min(width, vectors.count - first);
+      MultiplyPanel(matrix, panel, rows, {count, columns, rough.data(), width, nullptr, nullptr});
+      const float row_error = *std::max_element(&rounding_[first], &rounding_[first] + columns);
+      for (size_t query = 0; query < count; ++query) {
+        // For unit vectors with rounding errors of length a and b, the product is off by at most a + b + ab.
+        constexpr float kFloatSlack = 1e-4f;
+        const float bar = best[query].floor() - (row_error + query_rounding[query] * (1 + row_error) + kFloatSlack);
+        const float* scores = &rough[query * width];
+        if (std::count_if(scores, scores + width, [bar](float score) { return score >= bar; }) == 0) continue;
+        for (size_t i = 0; i < columns; ++i) {
+          if (scores[i] >= bar) best[query].Offer(Score(scorer, vectors, first + i, queries.Row(query)));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace ragproof

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/tensor.h"
+#include "index/top_k.h"
+
+namespace ragproof {
+
+// The k largest dot products for each query, from one pass over the vectors. k is at least 1.
+std::vector<Matches> ScanTopK(const Vectors& vectors, const Vectors& queries, size_t k);
+
+// An int8 copy of the vectors, with a bound on each one's rounding error. A row is scored in float32 only if its int8
+// score plus the bound could enter the top k, so the matches are those of ScanTopK, bit for bit.
+class Sieve {
+ public:
+  explicit Sieve(const Vectors& vectors);
+  std::vector<Matches> TopMatches(const Vectors& vectors, const Vectors& queries, size_t k) const;
+
+ private:
+  std::vector<float> rounding_;
+  Tensor packed_;
+};
+
+namespace reference {
+Matches ScanTopK(const Vectors& vectors, const float* query, size_t k);
+}
+
+}  // namespace ragproof

@@ -1,0 +1,116 @@
+#include "index/vector_index.h"
+
+#include <cmath>
+
+#include "base/check.h"
+#include "base/parallel.h"
+#include "simd/dispatch.h"
+
+namespace ragproof {
+namespace {
+
+// A sieve costs about as much as this many scans, and is of no use on vectors that fit in the cache.
+constexpr size_t kScansBeforeSieve = 16, kLeastForSieve = 4096;
+constexpr size_t kQueriesAtOnce = 384;
+
+Tensor Matrix(size_t rows, size_t columns) {
+  return Tensor(DataType::kFloat32, {static_cast<int64_t>(rows), static_cast<int64_t>(columns)});
+}
+
+}  // namespace
+
+VectorIndex::VectorIndex(size_t dimensions, size_t capacity)
+    : dimensions_(dimensions), storage_(Matrix(std::max<size_t>(capacity, 1), dimensions)) {}
+
+size_t VectorIndex::CountOf(const Tensor& vectors) const {
+  Require(vectors.shape().size() == 2 && static_cast<size_t>(vectors.shape()[1]) == dimensions_,
+          "Expected vectors with as many dimensions as the index.");
+  return static_cast<size_t>(vectors.shape()[0]);
+}
+
+std::vector<float> VectorIndex::Normalize(const Tensor& vectors, float* out) const {
+  const Isa& isa = ActiveIsa();
+  const float* values = vectors.floats();
+  std::vector<float> lengths(CountOf(vectors));
+  ParallelRuns(lengths.size(), 256, [&](size_t begin, size_t end) {
+    for (size_t at = begin * dimensions_; at < end * dimensions_; at += dimensions_) {
+      const float length = std::sqrt(isa.dot(values + at, values + at, dimensions_));
+      Require(std::isfinite(length) && length > 0, "Expected vectors that are finite and not zero.");
+      lengths[at / dimensions_] = length;
+      for (size_t i = at; i < at + dimensions_; ++i) out[i] = values[i] / length;
+    }
+  });
+  return lengths;
+}
+
+void VectorIndex::Add(const Tensor& vectors) {
+  std::lock_guard lock(mutex_);
+  const size_t total = count_ + CountOf(vectors);
+  Require(total < INT32_MAX, "The index is full.");
+  if (total * dimensions_ > storage_.size()) {
+    const Tensor larger = Matrix(std::max(total, 2 * count_), dimensions_);
+    std::copy_n(storage_.floats(), count_ * dimensions_, larger.floats());
+    storage_ = larger;
+  }
+  const std::vector<float> lengths = Normalize(vectors, storage_.floats() + count_ * dimensions_);
+  lengths_.insert(lengths_.end(), lengths.begin(), lengths.end());
+  count_ = total;
+  sieve_.reset();
+  scans_ = 0;
+  if (graph_) graph_->Extend(View());
+}
+
+void VectorIndex::BuildGraph() {
+  std::lock_guard lock(mutex_);
+  if (!graph_) graph_ = std::make_unique<Graph>();
+  graph_->Extend(View());
+}
+
+Tensor VectorIndex::SaveGraph() {
+  std::lock_guard lock(mutex_);
+  Require(graph_ != nullptr, "The index has no graph to save.");
+  const auto bytes = std::make_shared<std::vector<uint8_t>>(graph_->Save());
+  return Tensor(DataType::kUint8, {static_cast<int64_t>(bytes->size())}, {bytes, bytes->data()});
+}
+
+void VectorIndex::LoadGraph(const Tensor& bytes) {
+  std::lock_guard lock(mutex_);
+  auto graph = std::make_unique<Graph>();
+  graph->Load(bytes.levels(), bytes.size(), View());
+  graph_ = std::move(graph);
+}
+
+std::vector<Matches> VectorIndex::Search(const Tensor& queries, size_t k, size_t effort) {
+  std::lock_guard lock(mutex_);
+  const Tensor unit = Matrix(CountOf(queries), dimensions_);
+  Normalize(queries, unit.floats());
+  const Vectors asked{unit.floats(), CountOf(queries), dimensions_};
+  k = std::min(k, count_);
+  if (k == 0) return std::vector<Matches>(asked.count);
+  // A walk may not reach every vector, and one that wants a large share of them is slower than a scan.
+  if (graph_ && effort > 0 && k < count_ / 64) return graph_->TopMatches(View(), asked, k, effort);
+
+  scans_ += asked.count;
+  if (!sieve_ && scans_ > kScansBeforeSieve && count_ >= kLeastForSieve) sieve_.emplace(View());
+  std::vector<Matches> matches;
+  for (size_t first = 0; first < asked.count; first += kQueriesAtOnce) {
+    const Vectors part{asked.Row(first), std::min(kQueriesAtOnce, asked.count - first), dimensions_};
+    for (Matches& found : sieve_ ? sieve_->TopMatches(View(), part, k) : ScanTopK(View(), part, k)) {
+      matches.push_back(std::move(found));
+    }
+  }
+  return matches;
+}
+
+Tensor VectorIndex::Rows(const std::vector<size_t>& rows) {
+  std::lock_guard lock(mutex_);
+  const Tensor out = Matrix(rows.size(), dimensions_);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    Require(rows[i] < count_, "Expected a row that the index holds.");
+    std::transform(View().Row(rows[i]), View().Row(rows[i] + 1), out.floats() + i * dimensions_,
+                   [length = lengths_[rows[i]]](float value) { return value * length; });
+  }
+  return out;
+}
+
+}  // namespace ragproof

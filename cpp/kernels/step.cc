@@ -1,0 +1,74 @@
+#include "kernels/step.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <vector>
+
+#include "base/check.h"
+#include "base/parallel.h"
+#include "simd/dispatch.h"
+
+namespace ragproof {
+namespace {
+
+constexpr size_t kGrain = 1 << 16;
+
+// Partial sums are added in a fixed order, so the total is the same for any number of threads.
+template <typename Run>
+double SumRuns(size_t n, Run run) {
+  std::vector<double> sums(CeilDiv(n, kGrain));
+  ParallelRuns(n, kGrain, [&](size_t begin, size_t end) { sums[begin / kGrain] = run(begin, end - begin); });
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+// SplitMix64's output function: any position of the stream can be drawn without those before it.
+uint64_t Draw(uint64_t seed, uint64_t position) {
+  uint64_t x = seed + (position + 1) * 0x9e3779b97f4a7c15u;
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
+  x = (x ^ x >> 27) * 0x94d049bb133111ebu;
+  return x ^ x >> 31;
+}
+
+}  // namespace
+
+double SignStep(const uint8_t* original, const float* gradient, size_t n, StepSize size, uint8_t* current) {
+  const Isa& isa = ActiveIsa();
+  return SumRuns(n, [&](size_t at, size_t count) {
+    return isa.sign_step(original + at, gradient + at, count, size.step, size.epsilon, current + at);
+  });
+}
+
+void reference::SignStep(const uint8_t* original, const float* gradient, size_t n, StepSize size, uint8_t* current) {
+  for (size_t i = 0; i < n; ++i) {
+    const int moved = current[i] - size.step * ((gradient[i] > 0) - (gradient[i] < 0));
+    const int in_ball = std::clamp(moved, original[i] - size.epsilon, original[i] + size.epsilon);
+    current[i] = static_cast<uint8_t>(std::clamp(in_ball, 0, 255));
+  }
+}
+
+double Accumulate(const float* x, size_t n, float keep, bool unit, float* sum) {
+  const Isa& isa = ActiveIsa();
+  const double total = SumRuns(n, [&](size_t at, size_t count) { return isa.absolute_sum(x + at, count); });
+  const float scale = unit && total > 0 ? static_cast<float>(std::min(static_cast<double>(n) / total, 1e30)) : 1.f;
+  ParallelRuns(n, kGrain, [&](size_t begin, size_t end) { isa.blend(keep, scale, x + begin, end - begin, sum + begin); });
+  return total;
+}
+
+void AddNoise(const uint8_t* original, size_t n, int epsilon, uint64_t seed, uint8_t* out) {
+  const uint64_t choices = 2 * static_cast<uint64_t>(epsilon) + 1;
+  ParallelRuns(n, kGrain, [=](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      const int noise = static_cast<int>((Draw(seed, i) >> 32) * choices >> 32) - epsilon;
+      out[i] = static_cast<uint8_t>(std::clamp(original[i] + noise, 0, 255));
+    }
+  });
+}
+
+int LargestDifference(const uint8_t* a, const uint8_t* b, size_t n) {
+  int largest = 0;
+  for (size_t i = 0; i < n; ++i) largest = std::max(largest, std::abs(a[i] - b[i]));
+  return largest;
+}
+
+}  // namespace ragproof

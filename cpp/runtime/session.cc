@@ -1,0 +1,69 @@
+#include "runtime/session.h"
+
+#include "base/check.h"
+#include "runtime/operators.h"
+
+namespace ragproof {
+namespace {
+
+template <typename Count, typename Name>
+std::vector<std::string> NamesOf(const OrtSession* session, Count count_of, Name name_of) {
+  OrtAllocator* allocator;
+  size_t count;
+  CheckOrt(Ort().GetAllocatorWithDefaultOptions(&allocator));
+  CheckOrt(count_of(session, &count));
+  std::vector<std::string> names;
+  for (size_t i = 0; i < count; ++i) {
+    char* name;
+    CheckOrt(name_of(session, i, allocator, &name));
+    names.emplace_back(name);
+    allocator->Free(allocator, name);
+  }
+  return names;
+}
+
+std::vector<const char*> Pointers(const std::vector<std::string>& names) {
+  std::vector<const char*> pointers;
+  for (const std::string& name : names) pointers.push_back(name.c_str());
+  return pointers;
+}
+
+}  // namespace
+
+Session::Session(const Tensor& model, std::vector<Tensor> weights) : weights_(std::move(weights)) {
+  const OrtApi& ort = Ort();
+  const auto options = MakeOrt(ort.ReleaseSessionOptions, ort.CreateSessionOptions);
+  CheckOrt(ort.SetIntraOpNumThreads(options.get(), 1));
+  CheckOrt(ort.SetSessionGraphOptimizationLevel(options.get(), ORT_ENABLE_BASIC));
+  CheckOrt(ort.DisableMemPattern(options.get()));
+  CheckOrt(ort.AddCustomOpDomain(options.get(), FusedOperators()));
+  session_ = MakeOrt(ort.ReleaseSession, ort.CreateSessionFromArray, Environment(), model.levels(), model.size(), options.get());
+  memory_ = MakeOrt(ort.ReleaseMemoryInfo, ort.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
+  input_names_ = NamesOf(session_.get(), ort.SessionGetInputCount, ort.SessionGetInputName);
+  output_names_ = NamesOf(session_.get(), ort.SessionGetOutputCount, ort.SessionGetOutputName);
+  for (const Tensor& weight : weights_) weight_values_.push_back(Wrap(weight));
+}
+
+std::shared_ptr<OrtValue> Session::Wrap(const Tensor& tensor) const {
+  return MakeOrt(Ort().ReleaseValue, Ort().CreateTensorWithDataAsOrtValue, memory_.get(), tensor.raw(), tensor.bytes(),
+                 tensor.shape().data(), tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.type()));
+}
+
+std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs) const {
+  Require(inputs.size() + weights_.size() == input_names_.size(), "Expected one tensor for each input of the graph.");
+  std::vector<std::shared_ptr<OrtValue>> wrapped;
+  std::vector<const OrtValue*> feeds;
+  for (const Tensor& input : inputs) feeds.push_back(wrapped.emplace_back(Wrap(input)).get());
+  for (const auto& weight : weight_values_) feeds.push_back(weight.get());
+
+  std::vector<OrtValue*> results(output_names_.size());
+  CheckOrt(Ort().Run(session_.get(), nullptr, Pointers(input_names_).data(), feeds.data(), feeds.size(),
+                     Pointers(output_names_).data(), results.size(), results.data()));
+  std::vector<std::shared_ptr<OrtValue>> owners;
+  for (OrtValue* result : results) owners.emplace_back(result, Ort().ReleaseValue);
+  std::vector<Tensor> outputs;
+  for (const auto& owner : owners) outputs.push_back(ViewOf(owner.get(), owner));
+  return outputs;
+}
+
+}  // namespace ragproof

@@ -1,0 +1,191 @@
+// Matrix products: a tile of kTileRows by two vectors stays in registers. isa.h describes the layouts.
+#pragma once
+
+namespace ragproof {
+namespace {
+
+constexpr size_t kPanelColumns = 2 * kLanes;
+
+float Dot(const float* a, const float* b, size_t n) {
+  return SumOver(n, [=](auto at) { return Mul(at(a), at(b)); });
+}
+
+// Walks through the next panel's weights evenly during this panel's work, so that memory is never waited for.
+struct Prefetcher {
+  const char* next;
+  size_t step;
+  Prefetcher(const void* start, size_t bytes, size_t calls)
+      : next(static_cast<const char*>(start)), step(Least(64, (bytes + calls) / (calls + 1))) {}
+  void operator()() {
+    RAGPROOF_PREFETCH(next);
+    next += step;
+  }
+};
+
+template <size_t kRows>
+inline void PutTile(const F (&sums)[kRows][2], const PanelOutput& out, size_t top) {
+  const float* bias = out.bias;
+  const float* residual = out.residual ? out.residual + top * out.stride : nullptr;
+  float* c = out.c + top * out.stride;
+  const size_t stride = out.stride;
+  const auto put = [=](auto at, F value, size_t row) {
+    if (bias) value = Add(value, at(bias));
+    if (residual) value = Add(value, at(residual + row * stride));
+    at.Put(value, c + row * stride);
+  };
+  if (out.columns == kPanelColumns) {
+    RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+      put(Whole{0}, sums[row][0], row);
+      put(Whole{kLanes}, sums[row][1], row);
+    }
+    return;
+  }
+  float spilled[kRows][kPanelColumns];
+  RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+    Store(sums[row][0], spilled[row]);
+    Store(sums[row][1], spilled[row] + kLanes);
+  }
+  for (size_t row = 0; row < kRows; ++row) {
+    ForEachVector(out.columns, [&](auto at) { put(at, Load(spilled[row] + at.offset), row); });
+  }
+}
+
+template <size_t kRows>
+inline void Tile(const FloatPanel& in, const PanelOutput& out, size_t top, Prefetcher& shared_prefetch) {
+  F sums[kRows][2];
+  RAGPROOF_UNROLL for (auto& row : sums) row[0] = row[1] = Splat(0);
+  Prefetcher prefetch = shared_prefetch;
+  const size_t row_step = in.row_step, depth_step = in.depth_step;
+  const float* a = in.a + top * row_step;
+  const float* b = in.b;
+  const auto step = [&] {
+    const F left = Load(b), right = Load(b + kLanes);
+    RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+      const F value = Splat(a[row * row_step]);
+      sums[row][0] = Fma(value, left, sums[row][0]);
+      sums[row][1] = Fma(value, right, sums[row][1]);
+    }
+    a += depth_step;
+    b += kPanelColumns;
+  };
+  for (size_t pairs = in.depth / 2; pairs > 0; --pairs) {
+    prefetch();
+    step();
+    step();
+  }
+  if (in.depth % 2) step();
+  shared_prefetch = prefetch;
+  PutTile(sums, out, top);
+}
+
+inline I SplatGroup(const uint8_t* codes) {
+  int32_t group;
+  std::memcpy(&group, codes, sizeof group);
+  return SplatInt(group);
+}
+
+template <size_t kRows>
+inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefetcher& shared_prefetch) {
+  constexpr size_t kGroupBytes = 4 * kPanelColumns;
+  I sums[kRows][2];
+  alignas(64) int32_t totals[kRows][2][kLanes] = {};
+  Prefetcher prefetch = shared_prefetch;
+  const uint8_t* a = in.a + top * in.chunks * kChunk;
+  const uint8_t* b = in.b;
+  const auto start = [&] {
+    RAGPROOF_UNROLL for (auto& row : sums) {
+      row[0] = LoadInts(b);
+      row[1] = LoadInts(b + kGroupBytes / 2);
+    }
+    b += kGroupBytes;
+  };
+  const auto flush = [&] {
+    RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+      RAGPROOF_UNROLL for (size_t half = 0; half < 2; ++half) {
+        StoreInts(Add(Widen(sums[row][half]), LoadInts(totals[row][half])), totals[row][half]);
+      }
+    }
+  };
+  if (!kNarrowSums) start();
+  for (size_t chunks = in.chunks; chunks > 0; --chunks) {
+    if (kNarrowSums) start();
+    RAGPROOF_UNROLL for (size_t group = 0; group < kChunk / 4; ++group) {
+      if (group % (kLanes == 16 ? 2 : 8) == 0) prefetch();
+      const I left = LoadInts(b), right = LoadInts(b + kGroupBytes / 2);
+      RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+        const I codes = SplatGroup(a + row * kChunk + group * 4);
+        sums[row][0] = DotBytes(sums[row][0], codes, left);
+        Pin(sums[row][0]);
+        sums[row][1] = DotBytes(sums[row][1], codes, right);
+        Pin(sums[row][1]);
+      }
+      b += kGroupBytes;
+    }
+    a += kTileRows * kChunk;
+    if (kNarrowSums) flush();
+  }
+  if (!kNarrowSums) flush();
+  shared_prefetch = prefetch;
+
+  F scaled[kRows][2];
+  RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+    RAGPROOF_UNROLL for (size_t half = 0; half < 2; ++half) {
+      const F scale = Mul(Splat(in.row_scales[top + row]), Load(in.column_scales + half * kLanes));
+      scaled[row][half] = Mul(ToFloat(LoadInts(totals[row][half])), scale);
+    }
+  }
+  PutTile(scaled, out, top);
+}
+
+template <size_t kRows, typename Panel>
+void Tiles(const Panel& in, const PanelOutput& out, size_t top, Prefetcher& prefetch) {
+  for (; top + kRows <= out.rows; top += kRows) Tile<kRows>(in, out, top, prefetch);
+  if constexpr (kRows > 1) {
+    if (top < out.rows) Tiles<kRows - 1>(in, out, top, prefetch);
+  }
+}
+
+inline size_t TileCount(const PanelOutput& out) { return (out.rows + kTileRows - 1) / kTileRows; }
+
+void MultiplyFloats(const FloatPanel& in, const PanelOutput& out) {
+  Prefetcher prefetch(in.b + in.depth * kPanelColumns, in.prefetch_bytes, TileCount(out) * (in.depth / 2));
+  Tiles<kTileRows>(in, out, 0, prefetch);
+}
+
+void MultiplyInt8(const Int8Panel& in, const PanelOutput& out) {
+  const size_t bytes = (in.chunks * kChunk + 4 * (kNarrowSums ? in.chunks : 1)) * kPanelColumns;
+  Prefetcher prefetch(in.b + bytes, in.prefetch_bytes, TileCount(out) * in.chunks * (kLanes == 16 ? 8 : 2));
+  Tiles<kTileRows>(in, out, 0, prefetch);
+}
+
+template <typename Vector, typename Step>
+inline double Peak(Vector seed, size_t rounds, Step step) {
+  Vector sums[2 * kTileRows], other = seed;
+  for (Vector& sum : sums) sum = seed;
+  for (size_t round = 0; round < rounds; ++round) {
+    RAGPROOF_UNROLL for (Vector& sum : sums) {
+      Pin(other);
+      sum = step(sum, other);
+      Pin(sum);
+    }
+  }
+  for (const Vector& sum : sums) other = Add(other, sum);
+  volatile char kept = *reinterpret_cast<const char*>(&other);
+  static_cast<void>(kept);
+  return static_cast<double>(rounds * 2 * kTileRows * kLanes);
+}
+
+double PeakFloats(size_t rounds) {
+  return Peak(Splat(1e-9f * static_cast<float>(rounds % 7)), rounds, [](F sum, F x) { return Fma(x, x, sum); });
+}
+
+double PeakInt8(size_t rounds, bool widen_each) {
+  const I seed = SplatInt(static_cast<int32_t>(rounds % 2));
+  if (kNarrowSums && widen_each) {
+    return 4 * Peak(seed, rounds, [](I sum, I x) { return Add(sum, Widen(DotBytes(SplatInt(0), x, x))); });
+  }
+  return 4 * Peak(seed, rounds, [](I sum, I x) { return DotBytes(sum, x, x); });
+}
+
+}  // namespace
+}  // namespace ragproof

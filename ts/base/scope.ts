@@ -1,0 +1,18 @@
+/** Disposes of everything it was given when it ends. Native memory is invisible to the garbage collector. */
+export class Scope implements Disposable {
+  readonly #owned: Disposable[] = [];
+
+  own<T extends Disposable>(item: T): T {
+    this.#owned.push(item);
+    return item;
+  }
+
+  ownAll<T extends Disposable>(items: T[]): T[] {
+    this.#owned.push(...items);
+    return items;
+  }
+
+  [Symbol.dispose](): void {
+    for (const item of this.#owned.splice(0).reverse()) item[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,51 @@
+import { setImmediate } from 'node:timers/promises';
+import { at } from '../base/arrays.js';
+import { Scope } from '../base/scope.js';
+import { loadWeights, type Packing, Session, type StoredWeight } from '../native/session.js';
+import type { Tensor } from '../native/tensor.js';
+import { expandComposites } from './composites.js';
+import { fuse } from './fuse.js';
+import type { Graph } from './graph.js';
+import { toOnnx } from './onnx.js';
+
+/** How a graph's products run. `plain` uses standard ONNX operators alone, and is the oracle for the others. */
+export type Lowering = Packing | 'plain';
+
+/** Turns graphs into sessions, which share each weight they have in common. It owns both. */
+export class Compiler implements Disposable {
+  readonly #weights = new Map<string, Promise<Tensor>>();
+  readonly #scope = new Scope();
+
+  async compile(graph: Graph, lowering: Lowering): Promise<Session> {
+    // Each pass takes a few milliseconds on a large model, so the event loop gets a turn between them.
+    await setImmediate();
+    const fused = lowering === 'plain' ? graph : fuse(graph, lowering);
+    await setImmediate();
+    const expanded = expandComposites(fused);
+    await setImmediate();
+    const model = toOnnx(expanded);
+    await setImmediate();
+    return this.#scope.own(await Session.create(model.bytes, await this.#load(model.weights)));
+  }
+
+  #load(weights: readonly StoredWeight[]): Promise<Tensor[]> {
+    const keyed = weights.map((weight) => [JSON.stringify(weight), weight] as const);
+    const missing = new Map(keyed.filter(([key]) => !this.#weights.has(key)));
+    const loading = loadWeights([...missing.values()]).then((tensors) => this.#scope.ownAll(tensors));
+    for (const [index, key] of [...missing.keys()].entries()) {
+      this.#weights.set(
+        key,
+        loading.then((tensors) => at(tensors, index)),
+      );
+    }
+    loading.catch(() => {
+      for (const key of missing.keys()) this.#weights.delete(key);
+    });
+    return Promise.all(keyed.flatMap(([key]) => this.#weights.get(key) ?? []));
+  }
+
+  [Symbol.dispose](): void {
+    this.#weights.clear();
+    this.#scope[Symbol.dispose]();
+  }
+}

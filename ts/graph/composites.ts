@@ -1,0 +1,91 @@
+/**
+ * Operators that stand for several plain ones, as ONNX's functions do. They stay whole through differentiation, so a
+ * device can run each as one kernel without searching for patterns. `expandComposites` writes them out.
+ */
+import { at, range } from '../base/arrays.js';
+import { ACTIVATIONS, type Activation, gateOf } from './activations.js';
+import { apply, type Graph, inputsOf, type Node, numberOf, rewrite, type Value } from './graph.js';
+import { add, concat, div, flip, matMul, mul, reshape, rowSum, single, slice, softmax, sqrt, sub, transpose } from './ops.js';
+
+export function activate(x: Value, activation: Activation): Value {
+  return single('Activation', [x], x.shape, { activation: ACTIVATIONS[activation] });
+}
+
+/** Multi-head self-attention. `qkv` is [batch, tokens, 3 * width]. The node's second output is the weights. */
+export function selfAttention(qkv: Value, heads: number, causal: boolean): Value {
+  const [batch = 0, tokens = 0, triple = 0] = qkv.shape;
+  const shapes = [
+    [batch, tokens, triple / 3],
+    [batch, heads, tokens, tokens],
+  ];
+  return at(apply({ op: 'Attention', inputs: [qkv], attributes: { heads, causal: Number(causal) } }, shapes), 0);
+}
+
+/** [batch, tokens, width] to [batch, heads, tokens, width / heads]. */
+export function splitHeads(x: Value, heads: number): Value {
+  const [batch = 0, tokens = 0, width = 0] = x.shape;
+  return transpose(reshape(x, [batch, tokens, heads, width / heads]), [0, 2, 1, 3]);
+}
+
+export function joinHeads(x: Value): Value {
+  const [batch = 0, heads = 0, tokens = 0, headWidth = 0] = x.shape;
+  return reshape(transpose(x, [0, 2, 1, 3]), [batch, tokens, heads * headWidth]);
+}
+
+export function softmaxGrad(seed: Value, weights: Value): Value {
+  return mul(weights, sub(seed, rowSum(mul(seed, weights))));
+}
+
+function headsOf(qkv: Value, node: Node): { q: Value; k: Value; v: Value; scale: number } {
+  const width = at(qkv.shape, 2) / 3;
+  const heads = numberOf(node, 'heads');
+  const part = (index: number): Value => splitHeads(slice(qkv, 2, index * width, (index + 1) * width), heads);
+  return { q: part(0), k: part(1), v: part(2), scale: (width / heads) ** -0.5 };
+}
+
+function causalMask(tokens: number): Value {
+  const literal = range(tokens * tokens).map((index) => (index % tokens > index / tokens ? -1e30 : 0));
+  return { shape: [tokens, tokens], type: 'float32', literal };
+}
+
+function rowMean(x: Value): Value {
+  return div(rowSum(x), at(x.shape, -1));
+}
+
+const EXPANSIONS: Record<string, (node: Node, ...inputs: Value[]) => Value[]> = {
+  Activation: (node, x) => [mul(x, gateOf(numberOf(node, 'activation'), x).gate)],
+
+  ActivationGrad(node, seed, x) {
+    const { gate, slope } = gateOf(numberOf(node, 'activation'), x);
+    return [mul(seed, add(gate, mul(x, slope)))];
+  },
+
+  LayerNormGrad(node, seed, x, gain) {
+    const centred = sub(x, rowMean(x));
+    const deviation = sqrt(add(rowMean(mul(centred, centred)), numberOf(node, 'epsilon')));
+    const normal = div(centred, deviation);
+    const scaled = mul(seed, gain);
+    return [div(sub(sub(scaled, rowMean(scaled)), mul(normal, rowMean(mul(scaled, normal)))), deviation)];
+  },
+
+  Attention(node, qkv) {
+    const { q, k, v, scale } = headsOf(qkv, node);
+    const scores = mul(matMul(q, flip(k)), scale);
+    const weights = softmax(numberOf(node, 'causal') ? add(scores, causalMask(at(qkv.shape, 1))) : scores);
+    return [joinHeads(matMul(weights, v)), weights];
+  },
+
+  AttentionGrad(node, seed, qkv, weights) {
+    const { q, k, v, scale } = headsOf(qkv, node);
+    const perHead = splitHeads(seed, numberOf(node, 'heads'));
+    const scores = mul(softmaxGrad(matMul(perHead, flip(v)), weights), scale);
+    return [concat([matMul(scores, k), matMul(flip(scores), q), matMul(flip(weights), perHead)].map(joinHeads), 2)];
+  },
+};
+
+/** The same graph with no composite left in it. Fused operators stay. */
+export function expandComposites(graph: Graph): Graph {
+  return rewrite(graph, (node, renew) =>
+    node.domain ? undefined : EXPANSIONS[node.op]?.(node, ...inputsOf(node).map(renew)),
+  );
+}

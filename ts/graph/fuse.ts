@@ -1,0 +1,96 @@
+/** Lowers a graph for the CPU, onto the fused operators of cpp/runtime/operators.cc. */
+import { at } from '../base/arrays.js';
+import type { Packing } from '../native/session.js';
+import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Value } from './graph.js';
+import { sameShape } from './ops.js';
+
+export const FUSED_DOMAIN = 'ragproof';
+
+/** A product with a stored matrix, and what was folded into it. See `LinearArguments` in cpp/kernels/linear.h. */
+interface Linear {
+  readonly x: Value;
+  readonly matrix: Value;
+  readonly bias?: Value;
+  readonly residual?: Value;
+  readonly gain?: Value | undefined;
+  readonly shift?: Value | undefined;
+  readonly gate?: Value | undefined;
+  readonly attributes?: Node['attributes'];
+}
+
+function packedMatrix(value: Value, packing: Packing): Value | undefined {
+  const transposed = value.node?.op === 'Transpose';
+  const weight = (transposed ? value.node?.inputs[0] : value)?.stored;
+  if (weight?.shape.length !== 2) return undefined;
+  return { shape: value.shape, type: 'uint8', stored: { ...weight, packed: { packing, transposed } } };
+}
+
+/** Finds the node behind a value, if nothing else needs that value: only then may a fused operator absorb it. */
+function soleProducers(graph: Graph): (value: Value) => Node | undefined {
+  const uses = new Map<Value, number>();
+  for (const value of [...graph.inputs, ...graph.outputs, ...nodesOf(graph).flatMap(inputsOf)]) {
+    uses.set(value, (uses.get(value) ?? 0) + 1);
+  }
+  return (value) => (uses.get(value) === 1 ? value.node : undefined);
+}
+
+/** An addition's operands, both ways round. */
+function operandsOf(node: Node): [Value, Value][] {
+  const [a, b] = inputsOf(node);
+  return node.op === 'Add' && a && b
+    ? [
+        [a, b],
+        [b, a],
+      ]
+    : [];
+}
+
+export function fuse(graph: Graph, packing: Packing): Graph {
+  const behind = soleProducers(graph);
+
+  function withPrologue(x: Value, matrix: Value): Linear {
+    const node = behind(x);
+    const [first = x, second, third] = node ? inputsOf(node) : [];
+    const folded = { x: first, matrix, attributes: node?.attributes ?? {} };
+    if (node?.op === 'LayerNormalization') return { ...folded, gain: second, shift: third };
+    if (node?.op === 'ActivationGrad') return { ...folded, gate: second };
+    return node?.op === 'Activation' ? folded : { x, matrix };
+  }
+
+  function linearAt(node: Node | undefined): Linear | undefined {
+    if (!node) return undefined;
+    if (node.op === 'MatMul') {
+      const matrix = packedMatrix(at(inputsOf(node), 1), packing);
+      return matrix && withPrologue(at(inputsOf(node), 0), matrix);
+    }
+    for (const [product, other] of operandsOf(node)) {
+      const linear = linearAt(behind(product));
+      if (!linear || linear.residual) continue;
+      if (!linear.bias && sameShape(other.shape, product.shape.slice(-1))) return { ...linear, bias: other };
+      if (sameShape(other.shape, product.shape)) return { ...linear, residual: other };
+    }
+    return undefined;
+  }
+
+  return rewrite(graph, (node, renew) => {
+    const fused = (op: string, inputs: Node['inputs'], attributes: Node['attributes'] = {}): Value[] =>
+      apply(
+        { op, domain: FUSED_DOMAIN, inputs: inputs.map((value) => value && renew(value)), attributes },
+        node.outputs.map((output) => output.shape),
+      );
+
+    const linear = linearAt(node);
+    if (linear) {
+      const { x, matrix, bias, residual, gain, shift, gate } = linear;
+      return fused('Linear', [x, matrix, bias, residual, gain, shift, gate], linear.attributes);
+    }
+    for (const [term, residual] of operandsOf(node)) {
+      const norm = behind(term);
+      if (norm?.op === 'LayerNormGrad' && sameShape(term.shape, residual.shape)) {
+        return fused(norm.op, [...norm.inputs, residual], norm.attributes);
+      }
+    }
+    const hasKernel = ['LayerNormGrad', 'Attention', 'AttentionGrad'].includes(node.op);
+    return hasKernel ? fused(node.op, node.inputs, node.attributes) : undefined;
+  });
+}

@@ -1,0 +1,109 @@
+import { at } from '../base/arrays.js';
+import type { StoredWeight } from '../native/session.js';
+
+/** Shapes are static, so that a gradient rule can read them. */
+export type Shape = readonly number[];
+
+/** A plain number is an integer attribute. */
+export type Attribute = number | readonly number[] | { readonly float: number };
+
+/** A graph's edge. It is an input unless it has one of the three sources. */
+export interface Value {
+  readonly shape: Shape;
+  readonly type: 'float32' | 'uint8' | 'int32' | 'int64';
+  readonly node?: Node;
+  readonly literal?: readonly number[];
+  readonly stored?: StoredWeight;
+}
+
+/** An ONNX operator, one of the composites in composites.ts, or, once lowered, a fused operator. */
+export interface Node {
+  readonly op: string;
+  readonly domain?: string | undefined;
+  /** `undefined` leaves an optional input out. */
+  readonly inputs: readonly (Value | undefined)[];
+  readonly outputs: readonly Value[];
+  readonly attributes: Readonly<Record<string, Attribute>>;
+}
+
+/** Its nodes are whatever lies between the two. An input may be another graph's inner value, as the tape is. */
+export interface Graph {
+  readonly inputs: readonly Value[];
+  readonly outputs: readonly Value[];
+}
+
+export function input(shape: Shape, type: Value['type'] = 'float32'): Value {
+  return { shape, type };
+}
+
+export function stored(weight: StoredWeight): Value {
+  return { shape: weight.shape, type: 'float32', stored: weight };
+}
+
+/** Makes a node, and returns its outputs. */
+export function apply(definition: Omit<Node, 'outputs'>, shapes: readonly Shape[]): Value[] {
+  const outputs: Value[] = [];
+  const node: Node = { ...definition, outputs };
+  outputs.push(...shapes.map((shape): Value => ({ shape, type: 'float32', node })));
+  return outputs;
+}
+
+export function inputsOf(node: Node): Value[] {
+  return node.inputs.filter((value) => value !== undefined);
+}
+
+export function numberOf(node: Node, name: string): number {
+  const attribute = node.attributes[name];
+  if (typeof attribute === 'number') return attribute;
+  if (attribute && 'float' in attribute) return attribute.float;
+  throw new TypeError(`${node.op} has no number "${name}".`);
+}
+
+export function listOf(node: Node, name: string): readonly number[] {
+  const attribute = node.attributes[name];
+  if (typeof attribute === 'object' && !('float' in attribute)) return attribute;
+  throw new TypeError(`${node.op} has no list "${name}".`);
+}
+
+export function literalAt(node: Node, index: number): readonly number[] {
+  const { literal } = at(node.inputs, index) as Value;
+  if (!literal) throw new TypeError(`Input ${index} of ${node.op} must be a constant.`);
+  return literal;
+}
+
+/** Each node after those it reads from. */
+export function nodesOf(graph: Graph): Node[] {
+  const given = new Set(graph.inputs);
+  const ordered = new Set<Node>();
+  const visit = (value: Value): void => {
+    if (!value.node || given.has(value) || ordered.has(value.node)) return;
+    inputsOf(value.node).forEach(visit);
+    ordered.add(value.node);
+  };
+  graph.outputs.forEach(visit);
+  return [...ordered];
+}
+
+/** Gives the new outputs of a node, or nothing to keep it. `renew` gives the new form of any old value. */
+export type Rewriter = (node: Node, renew: (value: Value) => Value) => readonly Value[] | undefined;
+
+/** Rebuilds a graph from its outputs back, so a node that a rewrite absorbed is dropped unless something else reads it. */
+export function rewrite(graph: Graph, rewriter: Rewriter): Graph {
+  const inputs = graph.inputs.map((value) => input(value.shape, value.type));
+  const given = new Map(graph.inputs.map((value, index) => [value, at(inputs, index)]));
+  const done = new Map<Node, readonly Value[]>();
+  const renew = (value: Value): Value => {
+    const { node } = value;
+    if (given.has(value) || !node) return given.get(value) ?? value;
+    const outputs =
+      done.get(node) ??
+      rewriter(node, renew) ??
+      apply(
+        { ...node, inputs: node.inputs.map((each) => each && renew(each)) },
+        node.outputs.map((output) => output.shape),
+      );
+    done.set(node, outputs);
+    return at(outputs, node.outputs.indexOf(value));
+  };
+  return { inputs, outputs: graph.outputs.map(renew) };
+}

@@ -1,0 +1,128 @@
+/** ONNX operators, each with its shape rule. Axes are never negative. */
+import { at, product, range, sum } from '../base/arrays.js';
+import { apply, listOf, type Node, type Shape, type Value } from './graph.js';
+
+export function single(op: string, inputs: readonly Value[], shape: Shape, attributes: Node['attributes'] = {}): Value {
+  return at(apply({ op, inputs, attributes }, [shape]), 0);
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a.length === b.length && a.every((side, axis) => side === b[axis]);
+}
+
+function broadcast(a: Shape, b: Shape): Shape {
+  const rank = Math.max(a.length, b.length);
+  return range(rank).map((axis) => {
+    const [left = 1, right = 1] = [a[axis - rank + a.length], b[axis - rank + b.length]];
+    if (left !== right && left !== 1 && right !== 1) throw new RangeError(`[${a}] and [${b}] do not broadcast.`);
+    return Math.max(left, right);
+  });
+}
+
+function integers(literal: readonly number[]): Value {
+  return { shape: [literal.length], type: 'int64', literal };
+}
+
+type Operand = Value | number;
+
+function binary(op: string): (a: Operand, b: Operand) => Value {
+  const lift = (x: Operand): Value => (typeof x === 'number' ? { shape: [], type: 'float32', literal: [x] } : x);
+  return (a, b) => single(op, [lift(a), lift(b)], broadcast(lift(a).shape, lift(b).shape));
+}
+
+function unary(op: string): (x: Value) => Value {
+  return (x) => single(op, [x], x.shape);
+}
+
+export const add = binary('Add');
+export const sub = binary('Sub');
+export const mul = binary('Mul');
+export const div = binary('Div');
+export const erf = unary('Erf');
+export const exp = unary('Exp');
+export const sigmoid = unary('Sigmoid');
+export const sqrt = unary('Sqrt');
+export const tanh = unary('Tanh');
+
+/** Both have at least two axes. */
+export function matMul(a: Value, b: Value): Value {
+  if (at(a.shape, -1) !== at(b.shape, -2)) throw new RangeError(`Cannot multiply [${a.shape}] by [${b.shape}].`);
+  const batch = broadcast(a.shape.slice(0, -2), b.shape.slice(0, -2));
+  return single('MatMul', [a, b], [...batch, at(a.shape, -2), at(b.shape, -1)]);
+}
+
+export function transpose(x: Value, perm: readonly number[]): Value {
+  // A stored matrix stays recognisable to the lowering, however often it is turned.
+  const inner = x.node?.op === 'Transpose' ? x.node.inputs[0] : undefined;
+  if (x.node && inner?.stored) {
+    const before = listOf(x.node, 'perm');
+    return transpose(
+      inner,
+      perm.map((axis) => at(before, axis)),
+    );
+  }
+  if (perm.every((axis, index) => axis === index)) return x;
+  return single(
+    'Transpose',
+    [x],
+    perm.map((axis) => at(x.shape, axis)),
+    { perm },
+  );
+}
+
+/** Swaps the last two axes. */
+export function flip(x: Value): Value {
+  const rank = x.shape.length;
+  return transpose(x, [...range(rank - 2), rank - 1, rank - 2]);
+}
+
+export function reshape(x: Value, shape: Shape): Value {
+  if (product(shape) !== product(x.shape)) throw new RangeError(`Cannot reshape [${x.shape}] to [${shape}].`);
+  return sameShape(x.shape, shape) ? x : single('Reshape', [x, integers(shape)], shape);
+}
+
+export function expand(x: Value, shape: Shape): Value {
+  return sameShape(x.shape, shape) ? x : single('Expand', [x, integers(shape)], broadcast(x.shape, shape));
+}
+
+export function slice(x: Value, axis: number, start: number, end: number): Value {
+  if (start === 0 && end === at(x.shape, axis)) return x;
+  return single('Slice', [x, integers([start]), integers([end]), integers([axis])], x.shape.with(axis, end - start));
+}
+
+/** Adds zeros at both ends of one axis. */
+export function pad(x: Value, axis: number, before: number, after: number): Value {
+  const none = x.shape.map(() => 0);
+  const pads = integers([...none.with(axis, before), ...none.with(axis, after)]);
+  return single('Pad', [x, pads], x.shape.with(axis, before + at(x.shape, axis) + after));
+}
+
+export function concat(parts: readonly Value[], axis: number): Value {
+  const length = sum(parts.map((part) => at(part.shape, axis)));
+  return single('Concat', parts, at(parts, 0).shape.with(axis, length), { axis });
+}
+
+export function gather(x: Value, indices: Value, axis: number): Value {
+  return single('Gather', [x, indices], x.shape.toSpliced(axis, 1, ...indices.shape), { axis });
+}
+
+/** The summed axes stay, with a length of 1. */
+export function reduceSum(x: Value, axes: readonly number[]): Value {
+  if (axes.length === 0) return x;
+  const shape = x.shape.map((side, axis) => (axes.includes(axis) ? 1 : side));
+  return single('ReduceSum', [x, integers(axes)], shape);
+}
+
+export function rowSum(x: Value): Value {
+  return reduceSum(x, [x.shape.length - 1]);
+}
+
+/** Over the last axis. */
+export function softmax(x: Value): Value {
+  return single('Softmax', [x], x.shape);
+}
+
+/** Over the last axis. */
+export function layerNorm(x: Value, gain: Value, shift: Value, epsilon: number): Value {
+  return single('LayerNormalization', [x, gain, shift], x.shape, { epsilon: { float: epsilon } });
+}

@@ -1,0 +1,73 @@
+/** One gradient rule an operator. Each is checked by finite differences in test/graph/rules.test.js. */
+import { at, range, sum } from '../base/arrays.js';
+import { softmaxGrad } from './composites.js';
+import { listOf, literalAt, type Node, numberOf, type Shape, type Value } from './graph.js';
+import { div, exp, expand, flip, matMul, mul, pad, reduceSum, reshape, single, slice, sub, transpose } from './ops.js';
+
+export interface RuleContext {
+  readonly node: Node;
+  /** The gradient at the node's first output, `y`. */
+  readonly seed: Value;
+  readonly y: Value;
+  /** Which input the gradient is wanted for, and that input. */
+  readonly index: number;
+  readonly x: Value;
+  readonly inputs: readonly Value[];
+}
+
+/** Gives the gradient at one input, or nothing where the rule does not cover that input. */
+export type Rule = (context: RuleContext) => Value | undefined;
+
+/** Sums over the axes that broadcasting added or stretched. */
+function unbroadcast(gradient: Value, shape: Shape): Value {
+  const added = gradient.shape.length - shape.length;
+  const axes = range(gradient.shape.length).filter((axis) => at(gradient.shape, axis) !== (shape[axis - added] ?? 1));
+  return reshape(reduceSum(gradient, axes), shape);
+}
+
+export const RULES: Readonly<Record<string, Rule>> = {
+  Add: ({ seed, x }) => unbroadcast(seed, x.shape),
+  Sub: ({ seed, x, index }) => unbroadcast(index === 0 ? seed : mul(seed, -1), x.shape),
+  Mul: ({ seed, x, index, inputs }) => unbroadcast(mul(seed, at(inputs, 1 - index)), x.shape),
+  Div: ({ seed, x, y, index, inputs }) =>
+    unbroadcast(div(index === 0 ? seed : mul(mul(seed, y), -1), at(inputs, 1)), x.shape),
+  MatMul: ({ seed, x, index, inputs }) =>
+    unbroadcast(index === 0 ? matMul(seed, flip(at(inputs, 1))) : matMul(flip(at(inputs, 0)), seed), x.shape),
+
+  Erf: ({ seed, x }) => mul(seed, mul(exp(mul(mul(x, x), -1)), 2 / Math.sqrt(Math.PI))),
+  Exp: ({ seed, y }) => mul(seed, y),
+  Sigmoid: ({ seed, y }) => mul(seed, mul(y, sub(1, y))),
+  Sqrt: ({ seed, y }) => div(seed, mul(y, 2)),
+  Tanh: ({ seed, y }) => mul(seed, sub(1, mul(y, y))),
+  Softmax: ({ seed, y }) => softmaxGrad(seed, y),
+
+  Reshape: ({ seed, x }) => reshape(seed, x.shape),
+  Expand: ({ seed, x }) => unbroadcast(seed, x.shape),
+  ReduceSum: ({ seed, x }) => expand(seed, x.shape),
+  Transpose({ node, seed }) {
+    const perm = listOf(node, 'perm');
+    return transpose(
+      seed,
+      perm.map((_, axis) => perm.indexOf(axis)),
+    );
+  },
+  Slice({ node, seed, x }) {
+    const [start = 0, end = 0, axis = 0] = [1, 2, 3].flatMap((index) => literalAt(node, index));
+    return pad(seed, axis, start, at(x.shape, axis) - end);
+  },
+  Pad: ({ node, seed, x }) =>
+    x.shape.reduce((inner, side, axis) => {
+      const before = at(literalAt(node, 1), axis);
+      return slice(inner, axis, before, before + side);
+    }, seed),
+  Concat({ node, seed, x, index, inputs }) {
+    const axis = numberOf(node, 'axis');
+    const start = sum(inputs.slice(0, index).map((part) => at(part.shape, axis)));
+    return slice(seed, axis, start, start + at(x.shape, axis));
+  },
+
+  LayerNormalization: ({ node, seed, x, index, inputs }) =>
+    index === 0 ? single('LayerNormGrad', [seed, x, at(inputs, 1)], x.shape, node.attributes) : undefined,
+  Activation: ({ node, seed, x }) => single('ActivationGrad', [seed, x], x.shape, node.attributes),
+  Attention: ({ node, seed, x }) => single('AttentionGrad', [seed, x, at(node.outputs, 1)], x.shape, node.attributes),
+};

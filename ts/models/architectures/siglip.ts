@@ -1,0 +1,69 @@
+import { z } from 'zod';
+import { joinHeads, splitHeads } from '../../graph/composites.js';
+import { type Graph, input, type Value } from '../../graph/graph.js';
+import { add, flip, gather, matMul, mul, reshape, softmax } from '../../graph/ops.js';
+import type { Checkpoint } from '../checkpoint.js';
+import type { Architecture } from './architecture.js';
+import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './transformer.js';
+
+const BASE = {
+  hidden_size: 768,
+  intermediate_size: 3072,
+  num_hidden_layers: 12,
+  num_attention_heads: 12,
+  layer_norm_eps: 1e-6,
+  hidden_act: 'gelu_pytorch_tanh',
+} as const;
+
+/** A learnt probe attends over every token. */
+function attentionPool(weights: Checkpoint, tower: Tower, tokens: Value, heads: number): Value {
+  const { width } = tower;
+  const project = (x: Value, part: number): Value => {
+    const rows = (name: string, ...shape: number[]): Value =>
+      weights.rows(`vision_model.head.attention.in_proj_${name}`, shape, part * width, (part + 1) * width);
+    return splitHeads(dense(x, rows('weight', 3 * width, width), rows('bias', 3 * width)), heads);
+  };
+  const probe = mul(project(tower.weight('head.probe', 1, 1, width), 0), (width / heads) ** -0.5);
+  const attended = matMul(softmax(matMul(probe, flip(project(tokens, 1)))), project(tokens, 2));
+  const pooled = tower.linear('head.attention.out_proj', joinHeads(attended));
+  return add(tower.mlp('head.mlp', tower.norm('head.layernorm', pooled)), pooled);
+}
+
+function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
+  const tower = new Tower(weights, 'vision_model', config);
+  const pixels = input([1, 3, config.image_size, config.image_size]);
+  const patches = tower.patches(pixels, config.patch_size, tower.weight('embeddings.patch_embedding.bias', tower.width));
+  const tokens = tower.norm('post_layernorm', tower.encode(tower.positioned(patches), false));
+  const embedding = attentionPool(weights, tower, tokens, config.num_attention_heads);
+  return { inputs: [pixels], outputs: [reshape(embedding, [1, tower.width])] };
+}
+
+function textGraph(weights: Checkpoint, config: TextConfig, dimensions: number): Graph {
+  const tower = new Tower(weights, 'text_model', config);
+  const [ids, position] = [input([1, config.max_position_embeddings], 'int32'), input([1], 'int32')];
+  const pooled = tower.encode(tower.positioned(tower.words(ids, config.vocab_size)), false, (x) => gather(x, position, 1));
+  const embedding = tower.linear('head', tower.norm('final_layer_norm', pooled), dimensions);
+  return { inputs: [ids, position], outputs: [reshape(embedding, [1, dimensions])] };
+}
+
+export const SIGLIP: z.ZodType<Architecture> = z
+  .object({
+    vision_config: visionConfig({ ...BASE, image_size: 224, patch_size: 16 }),
+    text_config: textConfig({ ...BASE, vocab_size: 32000, max_position_embeddings: 64 }),
+  })
+  .transform(({ vision_config: vision, text_config: text }): Architecture => {
+    const length = text.max_position_embeddings;
+    return {
+      family: 'siglip',
+      dimensions: vision.hidden_size,
+      imageSize: vision.image_size,
+      textLength: length,
+      vocabulary: text.vocab_size,
+      processor: { crops: false, mean: [0.5, 0.5, 0.5], deviation: [0.5, 0.5, 0.5] },
+      settings: { vision, text },
+      imageGraph: (weights) => imageGraph(weights, vision),
+      textGraph: (weights) => textGraph(weights, text, vision.hidden_size),
+      // It was trained with no attention mask, so the padding counts, and it pools the last position.
+      textWindow: () => ({ length, pooled: length - 1 }),
+    };
+  });

@@ -1,0 +1,75 @@
+import { z } from 'zod';
+import { at, product } from '../base/arrays.js';
+import type { TaskOptions } from '../base/task.js';
+import { type Shape, stored, type Value } from '../graph/graph.js';
+import { loadWeights, type StoredRun } from '../native/session.js';
+import type { ModelSource } from './hub/source.js';
+import { modelError, readModelJson } from './json.js';
+import { readSafetensors, type StoredTensor } from './safetensors.js';
+
+const SINGLE = 'model.safetensors';
+const SHARDS = 'model.safetensors.index.json';
+
+async function weightFiles(source: ModelSource, task: TaskOptions): Promise<string[]> {
+  if (source.files.includes(SINGLE)) return [SINGLE];
+  if (!source.files.includes(SHARDS)) {
+    throw modelError(source, `the model has no ${SINGLE}, and only safetensors weights are read. Save it again with transformers' save_pretrained.`);
+  }
+  const index = await readModelJson(source, SHARDS, z.object({ weight_map: z.record(z.string(), z.string()) }), task);
+  const files = [...new Set(Object.values(index.weight_map))].sort();
+  const missing = files.find((file) => !source.files.includes(file));
+  if (missing) throw modelError(source, `the shard ${missing} is missing. Fetch or copy the model again.`);
+  return files;
+}
+
+/** A model's weights by name, as graph constants. Nothing is loaded until a graph is compiled. */
+export class Checkpoint {
+  private constructor(
+    private readonly source: ModelSource,
+    readonly files: readonly string[],
+    private readonly tensors: ReadonlyMap<string, StoredTensor>,
+  ) {}
+
+  static async open(source: ModelSource, task: TaskOptions): Promise<Checkpoint> {
+    const files = await weightFiles(source, task);
+    const tensors: [string, StoredTensor][] = [];
+    for (const file of files) tensors.push(...(await readSafetensors(await source.path(file, task))));
+    return new Checkpoint(source, files, new Map(tensors));
+  }
+
+  /** The tensor, read as `shape`. Sides may be joined, and sides of 1 added or dropped. */
+  get(name: string, shape: Shape): Value {
+    return stored({ shape, runs: [this.#run(name, product(shape))] });
+  }
+
+  /** Tensors of one shape, one after another along the first axis. */
+  stacked(names: readonly string[], each: Shape): Value {
+    const runs = names.map((name) => this.#run(name, product(each)));
+    return stored({ shape: each.with(0, names.length * at(each, 0)), runs });
+  }
+
+  /** A range along the first axis of a tensor of `shape`. */
+  rows(name: string, shape: Shape, start: number, end: number): Value {
+    const run = this.#run(name, product(shape));
+    const width = product(shape.slice(1));
+    const offset = run.offset + start * width * (run.encoding === 'float32' ? 4 : 2);
+    return stored({ shape: shape.with(0, end - start), runs: [{ ...run, offset, count: (end - start) * width }] });
+  }
+
+  async scalar(name: string): Promise<number> {
+    using tensor = at(await loadWeights([{ shape: [1], runs: [this.#run(name, 1)] }]), 0);
+    return at(await tensor.floats(), 0);
+  }
+
+  #run(name: string, count: number): StoredRun {
+    const tensor = this.tensors.get(name);
+    if (!tensor) throw modelError(this.source, `the weights lack ${name}. Use a checkpoint that holds both towers.`);
+    if (!tensor.run) {
+      throw modelError(this.source, `${name} is stored as ${tensor.dtype}. Use float32, float16 or bfloat16 weights.`);
+    }
+    if (tensor.run.count !== count) {
+      throw modelError(this.source, `${name} has the shape [${tensor.shape}], which does not fit config.json. Use the config that came with the weights.`);
+    }
+    return tensor.run;
+  }
+}

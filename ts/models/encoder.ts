@@ -1,0 +1,153 @@
+import { at } from '../base/arrays.js';
+import { lazy } from '../base/lazy.js';
+import { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import { Compiler, type Lowering } from '../graph/compiler.js';
+import type { Graph } from '../graph/graph.js';
+import { chain, graphStage, type Stage } from '../graph/stage.js';
+import type { Session } from '../native/session.js';
+import { Tensor } from '../native/tensor.js';
+import { sha256 } from '../store/checksum.js';
+import type { Architecture } from './architectures/architecture.js';
+import { readArchitecture } from './architectures/catalogue.js';
+import { Checkpoint } from './checkpoint.js';
+import { type ModelSource, openModelSource } from './hub/source.js';
+import { modelError } from './json.js';
+import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
+import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
+
+export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
+
+export const PRECISIONS = ['int8', 'float32'] as const;
+export type Precision = (typeof PRECISIONS)[number];
+
+/** Outliers matter to the embedding. The gradient only has to point the right way, and does without the rotation. */
+const LOWERINGS: Record<Precision, { forward: Lowering; backward: Lowering }> = {
+  float32: { forward: 'float32', backward: 'float32' },
+  int8: { forward: 'rotated-int8', backward: 'int8' },
+};
+
+/** One tower at one precision: its weights, and each graph that has been compiled on them. */
+class Prepared implements Disposable {
+  readonly #sessions = new Map<number, () => Promise<Session>>();
+  readonly compiler = new Compiler();
+
+  constructor(private readonly precision: Precision) {}
+
+  session(variant: number, build: () => Graph): Promise<Session> {
+    const session =
+      this.#sessions.get(variant) ?? lazy(() => this.compiler.compile(build(), LOWERINGS[this.precision].forward));
+    this.#sessions.set(variant, session);
+    return session();
+  }
+
+  [Symbol.dispose](): void {
+    this.#sessions.clear();
+    this.compiler[Symbol.dispose]();
+  }
+}
+
+function towerPair(): Record<Precision, Prepared> {
+  return { int8: new Prepared('int8'), float32: new Prepared('float32') };
+}
+
+/** A two-tower model on native tensors. Embeddings have the model's own length. Each tower loads on first use. */
+export class Encoder implements Disposable {
+  readonly #image = towerPair();
+  readonly #text = towerPair();
+  readonly #stages: Record<Precision, () => Promise<Stage>>;
+  #disposed = false;
+
+  private constructor(
+    private readonly source: ModelSource,
+    readonly architecture: Architecture,
+    readonly preprocessing: Preprocessing,
+    readonly weights: Checkpoint,
+    private readonly tokenizer: TextTokenizer,
+  ) {
+    const stage = (precision: Precision): (() => Promise<Stage>) =>
+      lazy(async () => {
+        const model = await graphStage(this.#image[precision].compiler, architecture.imageGraph(weights), LOWERINGS[precision]);
+        return chain([preprocessStage(preprocessing), model]);
+      });
+    this.#stages = { int8: stage('int8'), float32: stage('float32') };
+  }
+
+  static async load(model: string, task: TaskOptions = {}): Promise<Encoder> {
+    const source = await openModelSource(model, task);
+    // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
+    const architecture = await readArchitecture(source, task);
+    const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
+    const tokenizer = await loadTokenizer(source, architecture.family, architecture.textLength, task);
+    return new Encoder(source, architecture, preprocessing, await Checkpoint.open(source, task), tokenizer);
+  }
+
+  /** The hub id, or the folder's absolute path. */
+  get name(): string {
+    return this.source.name;
+  }
+
+  /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
+  readonly fingerprint = lazy(async () => {
+    const digests = await Promise.all([...this.weights.files, 'tokenizer.json'].map((file) => this.source.digest(file)));
+    return sha256(JSON.stringify([this.architecture.family, this.architecture.settings, this.preprocessing, digests]));
+  });
+
+  /** What the model multiplies a cosine by to get a logit. */
+  readonly logitScale = lazy(async () => Math.exp(await this.weights.scalar('logit_scale')));
+
+  tokenize(text: string): Tokens {
+    const tokens = this.tokenizer.encode(text);
+    if (tokens.ids.some((id) => id >= this.architecture.vocabulary)) {
+      throw modelError(this.source, 'tokenizer.json has more tokens than the weights. Use the one that came with them.');
+    }
+    return tokens;
+  }
+
+  async embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+    this.#checkOpen();
+    using scope = new Scope();
+    const session = await this.#image[precision].session(0, () => this.architecture.imageGraph(this.weights));
+    const { outputs } = await preprocessStage(this.preprocessing)(pictures, scope);
+    const embeddings = scope.ownAll((await session.run(outputs.map((tensor) => [tensor]))).flat());
+    return await Promise.all(embeddings.map((tensor) => tensor.floats()));
+  }
+
+  async embedTokens(texts: readonly Tokens[], precision: Precision): Promise<Float32Array[]> {
+    this.#checkOpen();
+    using scope = new Scope();
+    const items = texts.map(({ ids, end }, index) => ({ ids, index, ...this.architecture.textWindow(end) }));
+    const embeddings = new Array<Float32Array>(texts.length);
+    for (const length of new Set(items.map((item) => item.length))) {
+      const session = await this.#text[precision].session(length, () => this.architecture.textGraph(this.weights, length));
+      const group = items.filter((item) => item.length === length);
+      const feeds = await Promise.all(
+        group.map(({ ids, pooled }) => Promise.all([Tensor.of(ids.subarray(0, length), [1, length]), Tensor.of(Int32Array.of(pooled))])),
+      );
+      scope.ownAll(feeds.flat());
+      const outputs = scope.ownAll((await session.run(feeds)).flat());
+      for (const [place, { index }] of group.entries()) embeddings[index] = await at(outputs, place).floats();
+    }
+    return embeddings;
+  }
+
+  /** From a picture's own levels to its embedding, with the way back. */
+  imageStage(precision: Precision): Promise<Stage> {
+    this.#checkOpen();
+    return this.#stages[precision]();
+  }
+
+  /** Frees the text tower's weights until it is next used. No call on it may be in flight. */
+  releaseText(precision: Precision): void {
+    this.#text[precision][Symbol.dispose]();
+  }
+
+  #checkOpen(): void {
+    if (this.#disposed) throw modelError(this.source, 'the retriever has been disposed. Load it again.');
+  }
+
+  [Symbol.dispose](): void {
+    this.#disposed = true;
+    for (const tower of [...Object.values(this.#image), ...Object.values(this.#text)]) tower[Symbol.dispose]();
+  }
+}

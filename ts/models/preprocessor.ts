@@ -1,0 +1,104 @@
+import { z } from 'zod';
+import { at } from '../base/arrays.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Stage } from '../graph/stage.js';
+import { type Axis, type PreprocessPlan, preprocess, preprocessAdjoint } from '../native/pixels.js';
+import type { ModelSource } from './hub/source.js';
+import { modelError, readModelJson } from './json.js';
+
+interface Size {
+  readonly height: number;
+  readonly width: number;
+}
+
+/** How a picture becomes a model's input: resize, crop the centre, rescale and normalise. */
+export interface Preprocessing {
+  readonly resize: Size | { readonly shortestEdge: number };
+  readonly crop: Size;
+  /** Pillow's number for the filter. */
+  readonly filter: number;
+  readonly rescale: number;
+  readonly mean: readonly number[];
+  readonly deviation: readonly number[];
+}
+
+/** What an architecture's processor does where its file is silent. */
+export interface ProcessorDefaults {
+  readonly crops: boolean;
+  readonly mean: readonly number[];
+  readonly deviation: readonly number[];
+}
+
+const side = z.int().positive();
+const box = z.object({ height: side, width: side });
+const channels = z.union([z.number().transform((value) => [value, value, value]), z.array(z.number()).length(3)]);
+const PROCESSOR = z.object({
+  do_resize: z.literal(true).nullish(),
+  size: z.union([side, box, z.object({ shortest_edge: side })]).nullish(),
+  resample: z.int().min(1).max(5).nullish(),
+  do_center_crop: z.boolean().nullish(),
+  crop_size: z.union([side.transform((size) => ({ height: size, width: size })), box]).nullish(),
+  do_rescale: z.boolean().nullish(),
+  rescale_factor: z.number().positive().nullish(),
+  do_normalize: z.boolean().nullish(),
+  image_mean: channels.nullish(),
+  image_std: channels.refine((values) => !values.includes(0), 'a deviation is 0').nullish(),
+});
+
+function readProcessor(source: ModelSource, task: TaskOptions): Promise<z.infer<typeof PROCESSOR>> {
+  // transformers 5 saves a whole processor in one file, and an image processor alone in the other.
+  const whole = !source.files.includes('preprocessor_config.json') && source.files.includes('processor_config.json');
+  const nested = z.object({ image_processor: PROCESSOR }).transform((file) => file.image_processor);
+  return whole
+    ? readModelJson(source, 'processor_config.json', nested, task)
+    : readModelJson(source, 'preprocessor_config.json', PROCESSOR, task);
+}
+
+export async function readPreprocessing(
+  source: ModelSource,
+  defaults: ProcessorDefaults,
+  imageSize: number,
+  task: TaskOptions,
+): Promise<Preprocessing> {
+  const file = await readProcessor(source, task);
+  const given = file.size ?? imageSize;
+  const square = { height: imageSize, width: imageSize };
+  const size = typeof given !== 'number' ? given : defaults.crops ? { shortest_edge: given } : { height: given, width: given };
+  const resize = 'shortest_edge' in size ? { shortestEdge: size.shortest_edge } : size;
+  const smallest = 'shortest_edge' in size ? size.shortest_edge : Math.min(size.height, size.width);
+  const crop = (file.do_center_crop ?? defaults.crops) ? (file.crop_size ?? square) : resize;
+  if ('shortestEdge' in crop || crop.height !== imageSize || crop.width !== imageSize || smallest < imageSize) {
+    throw modelError(source, `its preprocessor does not give the ${imageSize}×${imageSize} pictures that config.json names. Use the files that came with the weights.`);
+  }
+  const normalizes = file.do_normalize ?? true;
+  return {
+    resize,
+    crop: square,
+    filter: file.resample ?? 3,
+    rescale: file.do_rescale === false ? 1 : (file.rescale_factor ?? 1 / 255),
+    mean: normalizes ? (file.image_mean ?? defaults.mean) : [0, 0, 0],
+    deviation: normalizes ? (file.image_std ?? defaults.deviation) : [1, 1, 1],
+  };
+}
+
+/** The plan for pixels of `shape`, with sizes rounded as transformers rounds them. */
+export function planFor({ resize, crop, ...rest }: Preprocessing, shape: readonly number[]): PreprocessPlan {
+  const [height = 0, width = 0] = shape;
+  const axis = (name: keyof Size, source: number): Axis => {
+    const resized =
+      'shortestEdge' in resize ? Math.trunc((resize.shortestEdge * source) / Math.min(height, width)) : resize[name];
+    return { source, resized, start: Math.floor((resized - crop[name]) / 2), size: crop[name] };
+  };
+  return { ...rest, rows: axis('height', height), columns: axis('width', width) };
+}
+
+export function preprocessStage(preprocessing: Preprocessing): Stage {
+  return async (inputs, scope) => {
+    const items = inputs.map((tensor) => ({ tensor, plan: planFor(preprocessing, tensor.shape) }));
+    return {
+      outputs: scope.ownAll(await preprocess(items)),
+      pullBack: async (seeds) =>
+        scope.ownAll(await preprocessAdjoint(seeds.map(({ item, tensor }) => ({ tensor, plan: at(items, item).plan })))),
+    };
+  };
+}

@@ -1,0 +1,114 @@
+import { createRequire } from 'node:module';
+import { EnvironmentError, messageOf } from '../base/errors.js';
+import { packagePath } from '../base/package.js';
+
+declare const kind: unique symbol;
+export interface Handle<Kind extends string> {
+  readonly [kind]: Kind;
+}
+export type TensorHandle = Handle<'tensor'>;
+
+/** Numbered as in ONNX. */
+export const DATA_TYPES = { float32: 1, uint8: 2, int32: 6 } as const;
+/** Numbered as in cpp/runtime/stored.h. */
+export const ENCODINGS = { float32: 0, float16: 1, bfloat16: 2 } as const;
+/** Numbered as in cpp/kernels/matrix.h. */
+export const PACKINGS = { float32: 0, int8: 1, 'rotated-int8': 2 } as const;
+
+/** One axis of a resize and crop: `source` values become `resized`, of which `size` from `start` are kept. */
+export interface Axis {
+  readonly source: number;
+  readonly resized: number;
+  readonly start: number;
+  readonly size: number;
+}
+
+export interface PreprocessPlan {
+  /** Pillow's number for the filter. */
+  readonly filter: number;
+  readonly rows: Axis;
+  readonly columns: Axis;
+  readonly rescale: number;
+  readonly mean: readonly number[];
+  readonly deviation: readonly number[];
+}
+
+/** Row numbers and their cosines, best first. */
+export interface Matches {
+  readonly rows: Uint32Array;
+  readonly scores: Float32Array;
+}
+
+interface Planned {
+  readonly tensor: TensorHandle;
+  readonly plan: PreprocessPlan;
+}
+
+interface WeightRequest {
+  readonly shape: readonly number[];
+  readonly runs: readonly { path: string; offset: number; count: number; encoding: number }[];
+  readonly packing: number | undefined;
+  readonly transposed: boolean;
+}
+
+/** The whole addon. The other files of this folder wrap it, and describe each call. */
+export interface Addon {
+  setThreads(count: number): void;
+  threads(): number;
+  useIsa(name: string): void;
+  isa(): string;
+  isas(): string[];
+  measurePeaks(): Promise<[number, number, number, number]>;
+
+  dispose(handle: Handle<string>): void;
+  allocate(type: number, shape: readonly number[]): TensorHandle;
+  shape(tensor: TensorHandle): number[];
+  write(tensor: TensorHandle, offset: number, bytes: Uint8Array): void;
+  read(tensor: TensorHandle, offset: number, bytes: Uint8Array): void;
+  clone(tensors: readonly TensorHandle[]): Promise<TensorHandle[]>;
+
+  preprocess(items: readonly Planned[]): Promise<TensorHandle[]>;
+  preprocessAdjoint(items: readonly Planned[]): Promise<TensorHandle[]>;
+  signStep(
+    items: readonly { original: TensorHandle; gradient: TensorHandle; current: TensorHandle; step: number; epsilon: number }[],
+  ): Promise<number[]>;
+  accumulate(items: readonly { sum: TensorHandle; term: TensorHandle; keep: number; unit: boolean }[]): Promise<number[]>;
+  addNoise(original: TensorHandle, epsilon: number, seed: number): Promise<TensorHandle>;
+  largestDifference(a: TensorHandle, b: TensorHandle): Promise<number>;
+
+  loadRuntime(library: string): Promise<void>;
+  loadWeights(weights: readonly WeightRequest[]): Promise<TensorHandle[]>;
+  createSession(model: TensorHandle, weights: readonly TensorHandle[]): Promise<Handle<'session'>>;
+  run(session: Handle<'session'>, batch: readonly (readonly TensorHandle[])[]): Promise<TensorHandle[][]>;
+
+  createIndex(dimensions: number, capacity: number): Handle<'index'>;
+  addVectors(index: Handle<'index'>, vectors: TensorHandle): Promise<void>;
+  buildGraph(index: Handle<'index'>): Promise<void>;
+  saveGraph(index: Handle<'index'>): Promise<TensorHandle>;
+  loadGraph(index: Handle<'index'>, bytes: TensorHandle): Promise<void>;
+  search(index: Handle<'index'>, queries: TensorHandle, k: number, effort: number): Promise<Matches[]>;
+  vectorsAt(index: Handle<'index'>, rows: readonly number[]): Promise<TensorHandle>;
+}
+
+export const PLATFORM = `${process.platform}-${process.arch}`;
+
+export function loadFailure(what: string, error: unknown): EnvironmentError {
+  return new EnvironmentError(
+    `Cannot load ${what} for ${PLATFORM} (${messageOf(error).split('\n')[0]}). Run "npm run build" in ${packagePath()}; it needs CMake and a C++17 compiler.`,
+    { cause: error },
+  );
+}
+
+let loaded: Addon | undefined;
+
+/** Loads the addon on first use, so that importing the package costs nothing. */
+export function addon(): Addon {
+  if (loaded) return loaded;
+  try {
+    const load = createRequire(import.meta.url)('node-gyp-build') as (folder: string) => Addon;
+    loaded = load(packagePath());
+  } catch (error) {
+    throw loadFailure('the native addon', error);
+  }
+  return loaded;
+}

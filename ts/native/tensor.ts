@@ -1,0 +1,81 @@
+import { setImmediate } from 'node:timers/promises';
+import { product, range } from '../base/arrays.js';
+import { addon, DATA_TYPES, type TensorHandle } from './addon.js';
+
+type Values = Float32Array | Uint8Array | Int32Array;
+
+/** Copies are cut into pieces this long, so that a 48-megapixel photo does not stall the event loop. */
+const PIECE = 2 << 20;
+
+async function inPieces(values: Values, copy: (offset: number, piece: Uint8Array) => void): Promise<void> {
+  const bytes = new Uint8Array(values.buffer, values.byteOffset, values.byteLength);
+  for (let offset = 0; offset < bytes.length; offset += PIECE) {
+    if (offset > 0) await setImmediate();
+    copy(offset, bytes.subarray(offset, offset + PIECE));
+  }
+}
+
+/** An array in native memory. Dispose of it when done: the garbage collector does not feel its size. */
+export class Tensor implements Disposable {
+  #shape: readonly number[] | undefined;
+
+  constructor(readonly handle: TensorHandle) {}
+
+  static async of(values: Values, shape: readonly number[] = [values.length]): Promise<Tensor> {
+    if (values.length !== product(shape)) throw new RangeError(`${values.length} values do not fill [${shape}].`);
+    const type = values instanceof Float32Array ? 'float32' : values instanceof Int32Array ? 'int32' : 'uint8';
+    const tensor = new Tensor(addon().allocate(DATA_TYPES[type], shape));
+    await inPieces(values, (offset, piece) => addon().write(tensor.handle, offset, piece));
+    return tensor;
+  }
+
+  /** A [count, length] matrix of the vectors. */
+  static ofRows(vectors: readonly Float32Array[]): Promise<Tensor> {
+    const length = vectors[0]?.length ?? 0;
+    if (vectors.some((vector) => vector.length !== length)) throw new RangeError('The vectors differ in length.');
+    const values = new Float32Array(vectors.length * length);
+    for (const [row, vector] of vectors.entries()) values.set(vector, row * length);
+    return Tensor.of(values, [vectors.length, length]);
+  }
+
+  static async copies(tensors: readonly Tensor[]): Promise<Tensor[]> {
+    return wrap(await addon().clone(handles(tensors)));
+  }
+
+  get shape(): readonly number[] {
+    this.#shape ??= addon().shape(this.handle);
+    return this.#shape;
+  }
+
+  floats(): Promise<Float32Array> {
+    return this.#read(new Float32Array(product(this.shape)));
+  }
+
+  levels(): Promise<Uint8Array> {
+    return this.#read(new Uint8Array(product(this.shape)));
+  }
+
+  /** The float32 values, as one vector for each index of the first axis. */
+  async rows(): Promise<Float32Array[]> {
+    const values = await this.floats();
+    const length = product(this.shape.slice(1));
+    return range(values.length / length).map((row) => values.subarray(row * length, (row + 1) * length));
+  }
+
+  async #read<T extends Values>(values: T): Promise<T> {
+    await inPieces(values, (offset, piece) => addon().read(this.handle, offset, piece));
+    return values;
+  }
+
+  [Symbol.dispose](): void {
+    addon().dispose(this.handle);
+  }
+}
+
+export function handles(tensors: readonly Tensor[]): TensorHandle[] {
+  return tensors.map((tensor) => tensor.handle);
+}
+
+export function wrap(made: readonly TensorHandle[]): Tensor[] {
+  return made.map((handle) => new Tensor(handle));
+}

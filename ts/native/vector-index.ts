@@ -1,0 +1,52 @@
+import { addon, type Handle, type Matches } from './addon.js';
+import { Tensor } from './tensor.js';
+
+/** How many candidates a walk of the HNSW graph keeps. */
+const DEFAULT_EFFORT = 256;
+
+/** Cosine top-k: exact, or through an HNSW graph once one is built or loaded. */
+export class VectorIndex implements Disposable {
+  readonly #handle: Handle<'index'>;
+
+  constructor(dimensions: number, capacity = 0) {
+    this.#handle = addon().createIndex(dimensions, capacity);
+  }
+
+  /** Takes [count, dimensions]. Refuses all if one is zero or not finite. */
+  add(vectors: Tensor): Promise<void> {
+    return addon().addVectors(this.#handle, vectors.handle);
+  }
+
+  buildGraph(): Promise<void> {
+    return addon().buildGraph(this.#handle);
+  }
+
+  async saveGraph(): Promise<Uint8Array> {
+    using bytes = new Tensor(await addon().saveGraph(this.#handle));
+    return await bytes.levels();
+  }
+
+  /** For the vectors added so far. USearch trusts these bytes, so check their checksum first. */
+  async loadGraph(saved: Uint8Array): Promise<void> {
+    using bytes = await Tensor.of(saved);
+    await addon().loadGraph(this.#handle, bytes.handle);
+  }
+
+  /** Gives at most as many matches as there are vectors. An `effort` of 0 is exact, even with a graph. */
+  async search(queries: readonly Float32Array[], k: number, effort = DEFAULT_EFFORT): Promise<Matches[]> {
+    if (queries.length === 0) return [];
+    using asked = await Tensor.ofRows(queries);
+    return await addon().search(this.#handle, asked.handle, k, effort);
+  }
+
+  /** The vectors, at the length they were added with. */
+  async vectorsAt(rows: readonly number[]): Promise<Float32Array[]> {
+    if (rows.length === 0) return [];
+    using vectors = new Tensor(await addon().vectorsAt(this.#handle, rows));
+    return await vectors.rows();
+  }
+
+  [Symbol.dispose](): void {
+    addon().dispose(this.#handle);
+  }
+}
