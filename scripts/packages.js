@@ -37,6 +37,11 @@ export function packageFolder(name) {
 export function run(program, args, env = {}) {
   const PATH = [join(root, 'node_modules', '.bin'), process.env.PATH].join(delimiter);
   const shell = process.platform === 'win32';
-  const { status } = spawnSync(program, args, { cwd: root, stdio: 'inherit', shell, env: { ...process.env, ...env, PATH } });
+  const { status } = spawnSync(program, args, {
+    cwd: root,
+    stdio: 'inherit',
+    shell,
+    env: { ...process.env, ...env, PATH },
+  });
   if (status !== 0) stop(`${program} failed. Its own messages are above.`);
 }

@@ -22,6 +22,17 @@ struct Prefetcher {
   }
 };
 
+// A tile's rows of the output lie far apart, where the hardware does not look ahead.
+template <size_t kRows>
+inline void PrefetchTile(const PanelOutput& out, size_t top) {
+  RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+    for (size_t column = 0; column < kPanelColumns; column += 16) {
+      RAGPROOF_PREFETCH(out.c + (top + row) * out.stride + column);
+      if (out.residual) RAGPROOF_PREFETCH(out.residual + (top + row) * out.stride + column);
+    }
+  }
+}
+
 template <size_t kRows>
 inline void PutTile(const F (&sums)[kRows][2], const PanelOutput& out, size_t top) {
   const float* bias = out.bias;
@@ -88,7 +99,13 @@ template <size_t kRows>
 inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefetcher& shared_prefetch) {
   constexpr size_t kGroupBytes = 4 * kPanelColumns;
   I sums[kRows][2];
-  alignas(64) int32_t totals[kRows][2][kLanes] = {};
+  alignas(64) int32_t totals[kRows][2][kLanes];
+  RAGPROOF_UNROLL for (auto& row : totals) {
+ I zero = SplatInt(0);
+ Pin(zero);
+ StoreInts(zero, row[0]);
+ StoreInts(zero, row[1]);
+}
   Prefetcher prefetch = shared_prefetch;
   const uint8_t* a = in.a + top * in.chunks * kChunk;
   const uint8_t* b = in.b;
@@ -139,7 +156,10 @@ inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefet
 
 template <size_t kRows, typename Panel>
 void Tiles(const Panel& in, const PanelOutput& out, size_t top, Prefetcher& prefetch) {
-  for (; top + kRows <= out.rows; top += kRows) Tile<kRows>(in, out, top, prefetch);
+  for (; top + kRows <= out.rows; top += kRows) {
+ PrefetchTile<kRows>(out, top);
+ Tile<kRows>(in, out, top, prefetch);
+}
   if constexpr (kRows > 1) {
     if (top < out.rows) Tiles<kRows - 1>(in, out, top, prefetch);
   }
@@ -161,7 +181,7 @@ void MultiplyInt8(const Int8Panel& in, const PanelOutput& out) {
 template <typename Vector, typename Step>
 inline double Peak(Vector seed, size_t rounds, Step step) {
   Vector sums[2 * kTileRows], other = seed;
-  for (Vector& sum : sums) sum = seed;
+  RAGPROOF_UNROLL for (Vector& sum : sums) sum = seed;
   for (size_t round = 0; round < rounds; ++round) {
     RAGPROOF_UNROLL for (Vector& sum : sums) {
       Pin(other);
@@ -169,8 +189,11 @@ inline double Peak(Vector seed, size_t rounds, Step step) {
       Pin(sum);
     }
   }
-  for (const Vector& sum : sums) other = Add(other, sum);
-  volatile char kept = *reinterpret_cast<const char*>(&other);
+  RAGPROOF_UNROLL for (const Vector& sum : sums) other = Add(other, sum);
+  char bytes[sizeof other];
+  const Vector total = other;
+  std::memcpy(bytes, &total, sizeof total);
+  volatile char kept = bytes[rounds % sizeof total];
   static_cast<void>(kept);
   return static_cast<double>(rounds * 2 * kTileRows * kLanes);
 }

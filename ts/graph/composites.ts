@@ -5,7 +5,22 @@
 import { at, range } from '../base/arrays.js';
 import { ACTIVATIONS, type Activation, gateOf } from './activations.js';
 import { apply, type Graph, inputsOf, type Node, numberOf, rewrite, type Value } from './graph.js';
-import { add, concat, div, flip, matMul, mul, reshape, rowSum, single, slice, softmax, sqrt, sub, transpose } from './ops.js';
+import {
+  add,
+  concat,
+  div,
+  flip,
+  matMul,
+  mul,
+  reshape,
+  rowSum,
+  single,
+  slice,
+  softmax,
+  sqrt,
+  sub,
+  transpose,
+} from './ops.js';
 
 export function activate(x: Value, activation: Activation): Value {
   return single('Activation', [x], x.shape, { activation: ACTIVATIONS[activation] });

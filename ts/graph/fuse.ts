@@ -25,6 +25,16 @@ function packedMatrix(value: Value, packing: Packing): Value | undefined {
   return { shape: value.shape, type: 'uint8', stored: { ...weight, packed: { packing, transposed } } };
 }
 
+/**
+ * Whether a value is the input picture, only rearranged. A product on it stays in float32: a patch's fine detail is
+ * small beside its brightness, and rounding it away costs more accuracy than all the later products together.
+ */
+function isPixels(value: Value): boolean {
+  const { node } = value;
+  if (!node) return value.shape.length === 4 && !value.stored;
+  return ['Reshape', 'Transpose', 'Slice'].includes(node.op) && isPixels(at(inputsOf(node), 0));
+}
+
 /** Finds the node behind a value, if nothing else needs that value: only then may a fused operator absorb it. */
 function soleProducers(graph: Graph): (value: Value) => Node | undefined {
   const uses = new Map<Value, number>();
@@ -60,7 +70,7 @@ export function fuse(graph: Graph, packing: Packing): Graph {
   function linearAt(node: Node | undefined): Linear | undefined {
     if (!node) return undefined;
     if (node.op === 'MatMul') {
-      const matrix = packedMatrix(at(inputsOf(node), 1), packing);
+      const matrix = packedMatrix(at(inputsOf(node), 1), isPixels(at(inputsOf(node), 0)) ? 'float32' : packing);
       return matrix && withPrologue(at(inputsOf(node), 0), matrix);
     }
     for (const [product, other] of operandsOf(node)) {

@@ -11,14 +11,25 @@ const TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7 } as const;
 
 type Field = (writer: protobuf.Writer) => unknown;
 
-const integer = (id: number, value: number): Field => (writer) => writer.uint32(id << 3).int64(value);
-const float = (id: number, value: number): Field => (writer) => writer.uint32((id << 3) | 5).float(value);
-const text = (id: number, value: string): Field => (writer) => writer.uint32((id << 3) | 2).string(value);
-const message = (id: number, fields: readonly Field[]): Field => (writer) => {
-  writer.uint32((id << 3) | 2).fork();
-  for (const field of fields) field(writer);
-  writer.ldelim();
-};
+const integer =
+  (id: number, value: number): Field =>
+  (writer) =>
+    writer.uint32(id << 3).int64(value);
+const float =
+  (id: number, value: number): Field =>
+  (writer) =>
+    writer.uint32((id << 3) | 5).float(value);
+const text =
+  (id: number, value: string): Field =>
+  (writer) =>
+    writer.uint32((id << 3) | 2).string(value);
+const message =
+  (id: number, fields: readonly Field[]): Field =>
+  (writer) => {
+    writer.uint32((id << 3) | 2).fork();
+    for (const field of fields) field(writer);
+    writer.ldelim();
+  };
 
 function attributeFields(name: string, value: Attribute): Field[] {
   if (typeof value === 'number') return [text(1, name), integer(3, value), integer(20, 2)];

@@ -13,7 +13,10 @@ const SHARDS = 'model.safetensors.index.json';
 async function weightFiles(source: ModelSource, task: TaskOptions): Promise<string[]> {
   if (source.files.includes(SINGLE)) return [SINGLE];
   if (!source.files.includes(SHARDS)) {
-    throw modelError(source, `the model has no ${SINGLE}, and only safetensors weights are read. Save it again with transformers' save_pretrained.`);
+    throw modelError(
+      source,
+      `the model has no ${SINGLE}, and only safetensors weights are read. Save it again with transformers' save_pretrained.`,
+    );
   }
   const index = await readModelJson(source, SHARDS, z.object({ weight_map: z.record(z.string(), z.string()) }), task);
   const files = [...new Set(Object.values(index.weight_map))].sort();
@@ -68,7 +71,10 @@ export class Checkpoint {
       throw modelError(this.source, `${name} is stored as ${tensor.dtype}. Use float32, float16 or bfloat16 weights.`);
     }
     if (tensor.run.count !== count) {
-      throw modelError(this.source, `${name} has the shape [${tensor.shape}], which does not fit config.json. Use the config that came with the weights.`);
+      throw modelError(
+        this.source,
+        `${name} has the shape [${tensor.shape}], which does not fit config.json. Use the config that came with the weights.`,
+      );
     }
     return tensor.run;
   }

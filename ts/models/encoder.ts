@@ -1,8 +1,9 @@
-import { at } from '../base/arrays.js';
+import { at, product, sum } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { Compiler, type Lowering } from '../graph/compiler.js';
+import { differentiate } from '../graph/differentiate.js';
 import type { Graph } from '../graph/graph.js';
 import { chain, graphStage, type Stage } from '../graph/stage.js';
 import type { Session } from '../native/session.js';
@@ -67,7 +68,11 @@ export class Encoder implements Disposable {
   ) {
     const stage = (precision: Precision): (() => Promise<Stage>) =>
       lazy(async () => {
-        const model = await graphStage(this.#image[precision].compiler, architecture.imageGraph(weights), LOWERINGS[precision]);
+        const model = await graphStage(
+          this.#image[precision].compiler,
+          architecture.imageGraph(weights),
+          LOWERINGS[precision],
+        );
         return chain([preprocessStage(preprocessing), model]);
       });
     this.#stages = { int8: stage('int8'), float32: stage('float32') };
@@ -89,7 +94,9 @@ export class Encoder implements Disposable {
 
   /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
   readonly fingerprint = lazy(async () => {
-    const digests = await Promise.all([...this.weights.files, 'tokenizer.json'].map((file) => this.source.digest(file)));
+    const digests = await Promise.all(
+      [...this.weights.files, 'tokenizer.json'].map((file) => this.source.digest(file)),
+    );
     return sha256(JSON.stringify([this.architecture.family, this.architecture.settings, this.preprocessing, digests]));
   });
 
@@ -99,7 +106,10 @@ export class Encoder implements Disposable {
   tokenize(text: string): Tokens {
     const tokens = this.tokenizer.encode(text);
     if (tokens.ids.some((id) => id >= this.architecture.vocabulary)) {
-      throw modelError(this.source, 'tokenizer.json has more tokens than the weights. Use the one that came with them.');
+      throw modelError(
+        this.source,
+        'tokenizer.json has more tokens than the weights. Use the one that came with them.',
+      );
     }
     return tokens;
   }
@@ -119,10 +129,14 @@ export class Encoder implements Disposable {
     const items = texts.map(({ ids, end }, index) => ({ ids, index, ...this.architecture.textWindow(end) }));
     const embeddings = new Array<Float32Array>(texts.length);
     for (const length of new Set(items.map((item) => item.length))) {
-      const session = await this.#text[precision].session(length, () => this.architecture.textGraph(this.weights, length));
+      const session = await this.#text[precision].session(length, () =>
+        this.architecture.textGraph(this.weights, length),
+      );
       const group = items.filter((item) => item.length === length);
       const feeds = await Promise.all(
-        group.map(({ ids, pooled }) => Promise.all([Tensor.of(ids.subarray(0, length), [1, length]), Tensor.of(Int32Array.of(pooled))])),
+        group.map(({ ids, pooled }) =>
+          Promise.all([Tensor.of(ids.subarray(0, length), [1, length]), Tensor.of(Int32Array.of(pooled))]),
+        ),
       );
       scope.ownAll(feeds.flat());
       const outputs = scope.ownAll((await session.run(feeds)).flat());
@@ -135,6 +149,12 @@ export class Encoder implements Disposable {
   imageStage(precision: Precision): Promise<Stage> {
     this.#checkOpen();
     return this.#stages[precision]();
+  }
+
+  /** What one picture's forward pass keeps for the backward pass. */
+  tapeBytes(): number {
+    const { outputs } = differentiate(this.architecture.imageGraph(this.weights)).forward;
+    return 4 * sum(outputs.map(({ shape }) => product(shape)));
   }
 
   /** Frees the text tower's weights until it is next used. No call on it may be in flight. */

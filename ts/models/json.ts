@@ -13,12 +13,23 @@ export function parseModelJson<T>(source: ModelSource, file: string, schema: Zod
   const parsed = schema.safeParse(json);
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;
-  throw modelError(source, `${file} has an unusable "${issue?.path.join('.')}" (${issue?.message}). Mend it, or use another model.`);
+  throw modelError(
+    source,
+    `${file} has an unusable "${issue?.path.join('.')}" (${issue?.message}). Mend it, or use another model.`,
+  );
 }
 
-export async function readModelJson<T>(source: ModelSource, file: string, schema: ZodType<T>, task: TaskOptions): Promise<T> {
+export async function readModelJson<T>(
+  source: ModelSource,
+  file: string,
+  schema: ZodType<T>,
+  task: TaskOptions,
+): Promise<T> {
   if (!source.files.includes(file)) {
-    throw modelError(source, `the model has no ${file}. Name a folder or hub id that holds a whole SigLIP or CLIP checkpoint.`);
+    throw modelError(
+      source,
+      `the model has no ${file}. Name a folder or hub id that holds a whole SigLIP or CLIP checkpoint.`,
+    );
   }
   const text = await readFile(await source.path(file, task), 'utf8');
   let json: unknown;

@@ -63,12 +63,16 @@ export async function readPreprocessing(
   const file = await readProcessor(source, task);
   const given = file.size ?? imageSize;
   const square = { height: imageSize, width: imageSize };
-  const size = typeof given !== 'number' ? given : defaults.crops ? { shortest_edge: given } : { height: given, width: given };
+  const size =
+    typeof given !== 'number' ? given : defaults.crops ? { shortest_edge: given } : { height: given, width: given };
   const resize = 'shortest_edge' in size ? { shortestEdge: size.shortest_edge } : size;
   const smallest = 'shortest_edge' in size ? size.shortest_edge : Math.min(size.height, size.width);
   const crop = (file.do_center_crop ?? defaults.crops) ? (file.crop_size ?? square) : resize;
   if ('shortestEdge' in crop || crop.height !== imageSize || crop.width !== imageSize || smallest < imageSize) {
-    throw modelError(source, `its preprocessor does not give the ${imageSize}×${imageSize} pictures that config.json names. Use the files that came with the weights.`);
+    throw modelError(
+      source,
+      `its preprocessor does not give the ${imageSize}×${imageSize} pictures that config.json names. Use the files that came with the weights.`,
+    );
   }
   const normalizes = file.do_normalize ?? true;
   return {
@@ -98,7 +102,9 @@ export function preprocessStage(preprocessing: Preprocessing): Stage {
     return {
       outputs: scope.ownAll(await preprocess(items)),
       pullBack: async (seeds) =>
-        scope.ownAll(await preprocessAdjoint(seeds.map(({ item, tensor }) => ({ tensor, plan: at(items, item).plan })))),
+        scope.ownAll(
+          await preprocessAdjoint(seeds.map(({ item, tensor }) => ({ tensor, plan: at(items, item).plan }))),
+        ),
     };
   };
 }

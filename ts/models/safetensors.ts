@@ -48,7 +48,10 @@ export async function readSafetensors(path: string): Promise<Map<string, StoredT
         if (start + to > size) throw damaged(`it ends before the tensor ${name} does`);
         if (!number) return [name, { shape, dtype }];
         if (to - from !== product(shape) * number.bytes) throw damaged(`the size of ${name} does not fit its shape`);
-        return [name, { shape, dtype, run: { path, offset: start + from, count: product(shape), encoding: number.encoding } }];
+        return [
+          name,
+          { shape, dtype, run: { path, offset: start + from, count: product(shape), encoding: number.encoding } },
+        ];
       }),
     );
   } finally {

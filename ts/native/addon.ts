@@ -70,9 +70,17 @@ export interface Addon {
   preprocess(items: readonly Planned[]): Promise<TensorHandle[]>;
   preprocessAdjoint(items: readonly Planned[]): Promise<TensorHandle[]>;
   signStep(
-    items: readonly { original: TensorHandle; gradient: TensorHandle; current: TensorHandle; step: number; epsilon: number }[],
+    items: readonly {
+      original: TensorHandle;
+      gradient: TensorHandle;
+      current: TensorHandle;
+      step: number;
+      epsilon: number;
+    }[],
   ): Promise<number[]>;
-  accumulate(items: readonly { sum: TensorHandle; term: TensorHandle; keep: number; unit: boolean }[]): Promise<number[]>;
+  accumulate(
+    items: readonly { sum: TensorHandle; term: TensorHandle; keep: number; unit: boolean }[],
+  ): Promise<number[]>;
   addNoise(original: TensorHandle, epsilon: number, seed: number): Promise<TensorHandle>;
   largestDifference(a: TensorHandle, b: TensorHandle): Promise<number>;
 

@@ -32,7 +32,10 @@ export async function loadWeights(weights: readonly StoredWeight[]): Promise<Ten
 }
 
 /** scripts/build.js copies ONNX Runtime beside the addon under these names. */
-const LIBRARIES: Partial<Record<NodeJS.Platform, string>> = { darwin: 'libragproofort.1.dylib', win32: 'ragproofort.dll' };
+const LIBRARIES: Partial<Record<NodeJS.Platform, string>> = {
+  darwin: 'libragproofort.1.dylib',
+  win32: 'ragproofort.dll',
+};
 
 const loadRuntime = lazy(() =>
   addon()

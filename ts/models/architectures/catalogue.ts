@@ -16,7 +16,10 @@ export async function readArchitecture(source: ModelSource, task: TaskOptions): 
   const schema = BY_MODEL_TYPE.get(config.model_type ?? '');
   if (!schema) {
     const supported = [...BY_MODEL_TYPE.keys()].map((name) => `"${name}"`).join(' or ');
-    throw modelError(source, `the architecture "${config.model_type ?? 'unnamed'}" is not supported as a retriever. Use a model whose model_type is ${supported}.`);
+    throw modelError(
+      source,
+      `the architecture "${config.model_type ?? 'unnamed'}" is not supported as a retriever. Use a model whose model_type is ${supported}.`,
+    );
   }
   return parseModelJson(source, 'config.json', schema, { vision_config: {}, text_config: {}, ...config });
 }

@@ -6,8 +6,22 @@ import type { Architecture } from './architecture.js';
 import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './transformer.js';
 
 const BASE = { num_hidden_layers: 12, layer_norm_eps: 1e-5, hidden_act: 'quick_gelu' } as const;
-const VISION = visionConfig({ ...BASE, hidden_size: 768, intermediate_size: 3072, num_attention_heads: 12, image_size: 224, patch_size: 32 });
-const TEXT = textConfig({ ...BASE, hidden_size: 512, intermediate_size: 2048, num_attention_heads: 8, vocab_size: 49408, max_position_embeddings: 77 });
+const VISION = visionConfig({
+  ...BASE,
+  hidden_size: 768,
+  intermediate_size: 3072,
+  num_attention_heads: 12,
+  image_size: 224,
+  patch_size: 32,
+});
+const TEXT = textConfig({
+  ...BASE,
+  hidden_size: 512,
+  intermediate_size: 2048,
+  num_attention_heads: 8,
+  vocab_size: 49408,
+  max_position_embeddings: 77,
+});
 
 /** Texts are run at the next multiple of this length, so that a few graphs serve them all. */
 const LENGTH_STEP = 12;
@@ -19,7 +33,10 @@ function project(weights: Checkpoint, name: string, pooled: Value, width: number
 function imageGraph(weights: Checkpoint, config: VisionConfig, dimensions: number): Graph {
   const tower = new Tower(weights, 'vision_model', config);
   const pixels = input([1, 3, config.image_size, config.image_size]);
-  const tokens = concat([tower.weight('embeddings.class_embedding', 1, 1, tower.width), tower.patches(pixels, config.patch_size)], 1);
+  const tokens = concat(
+    [tower.weight('embeddings.class_embedding', 1, 1, tower.width), tower.patches(pixels, config.patch_size)],
+    1,
+  );
   // The checkpoints spell it so.
   const first = tower.encode(tower.norm('pre_layrnorm', tower.positioned(tokens)), false, (x) => slice(x, 1, 0, 1));
   const pooled = tower.norm('post_layernorm', first);
@@ -54,7 +71,11 @@ export const CLIP: z.ZodType<Architecture> = z
       imageSize: vision.image_size,
       textLength: text.max_position_embeddings,
       vocabulary: text.vocab_size,
-      processor: { crops: true, mean: [0.48145466, 0.4578275, 0.40821073], deviation: [0.26862954, 0.26130258, 0.27577711] },
+      processor: {
+        crops: true,
+        mean: [0.48145466, 0.4578275, 0.40821073],
+        deviation: [0.26862954, 0.26130258, 0.27577711],
+      },
       settings: { vision, text },
       imageGraph: (weights) => imageGraph(weights, vision, dimensions),
       textGraph: (weights, length) => textGraph(weights, text, dimensions, length),

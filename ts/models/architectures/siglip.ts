@@ -32,7 +32,11 @@ function attentionPool(weights: Checkpoint, tower: Tower, tokens: Value, heads: 
 function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
   const tower = new Tower(weights, 'vision_model', config);
   const pixels = input([1, 3, config.image_size, config.image_size]);
-  const patches = tower.patches(pixels, config.patch_size, tower.weight('embeddings.patch_embedding.bias', tower.width));
+  const patches = tower.patches(
+    pixels,
+    config.patch_size,
+    tower.weight('embeddings.patch_embedding.bias', tower.width),
+  );
   const tokens = tower.norm('post_layernorm', tower.encode(tower.positioned(patches), false));
   const embedding = attentionPool(weights, tower, tokens, config.num_attention_heads);
   return { inputs: [pixels], outputs: [reshape(embedding, [1, tower.width])] };
@@ -41,7 +45,9 @@ function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
 function textGraph(weights: Checkpoint, config: TextConfig, dimensions: number): Graph {
   const tower = new Tower(weights, 'text_model', config);
   const [ids, position] = [input([1, config.max_position_embeddings], 'int32'), input([1], 'int32')];
-  const pooled = tower.encode(tower.positioned(tower.words(ids, config.vocab_size)), false, (x) => gather(x, position, 1));
+  const pooled = tower.encode(tower.positioned(tower.words(ids, config.vocab_size)), false, (x) =>
+    gather(x, position, 1),
+  );
   const embedding = tower.linear('head', tower.norm('final_layer_norm', pooled), dimensions);
   return { inputs: [ids, position], outputs: [reshape(embedding, [1, dimensions])] };
 }

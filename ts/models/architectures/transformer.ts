@@ -33,7 +33,10 @@ export type VisionConfig = z.infer<typeof VISION>;
 export type TextConfig = z.infer<typeof TEXT>;
 
 function withDefaults<T extends EncoderConfig>(schema: z.ZodType<T>, defaults: T): z.ZodType<T> {
-  const whole = schema.refine((config) => config.hidden_size % config.num_attention_heads === 0, 'the heads do not divide hidden_size');
+  const whole = schema.refine(
+    (config) => config.hidden_size % config.num_attention_heads === 0,
+    'the heads do not divide hidden_size',
+  );
   return z.preprocess((given) => ({ ...defaults, ...(typeof given === 'object' ? given : {}) }), whole);
 }
 
@@ -82,7 +85,11 @@ export class Tower {
     const whole = slice(slice(pixels, 2, 0, grid * patch), 3, 0, grid * patch);
     const cut = transpose(reshape(whole, [3, grid, patch, grid, patch]), [1, 3, 0, 2, 4]);
     const depth = 3 * patch * patch;
-    return dense(reshape(cut, [1, grid * grid, depth]), this.weight('embeddings.patch_embedding.weight', this.width, depth), bias);
+    return dense(
+      reshape(cut, [1, grid * grid, depth]),
+      this.weight('embeddings.patch_embedding.weight', this.width, depth),
+      bias,
+    );
   }
 
   words(ids: Value, vocabulary: number): Value {
@@ -91,7 +98,10 @@ export class Tower {
 
   /** Adds the first of the `stored` position embeddings. */
   positioned(x: Value, stored = at(x.shape, 1)): Value {
-    return add(x, slice(this.weight('embeddings.position_embedding.weight', 1, stored, this.width), 1, 0, at(x.shape, 1)));
+    return add(
+      x,
+      slice(this.weight('embeddings.position_embedding.weight', 1, stored, this.width), 1, 0, at(x.shape, 1)),
+    );
   }
 
   /** All layers. `keep` picks the tokens that are read afterwards, and the last layer finishes only those. */
@@ -104,7 +114,11 @@ export class Tower {
           ['q', 'k', 'v'].map((name) => `${this.prefix}.${layer}.self_attn.${name}_proj.${part}`),
           shape,
         );
-      const qkv = dense(this.norm(`${layer}.layer_norm1`, x), stacked('weight', this.width, this.width), stacked('bias', this.width));
+      const qkv = dense(
+        this.norm(`${layer}.layer_norm1`, x),
+        stacked('weight', this.width, this.width),
+        stacked('bias', this.width),
+      );
       let attended = selfAttention(qkv, this.config.num_attention_heads, causal);
       if (index === this.config.num_hidden_layers - 1) [x, attended] = [keep(x), keep(attended)];
       x = add(this.linear(`${layer}.self_attn.out_proj`, attended), x);

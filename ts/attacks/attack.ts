@@ -1,0 +1,75 @@
+import { at } from '../base/arrays.js';
+import type { Vector } from '../metrics/vectors.js';
+import { Tensor } from '../native/tensor.js';
+import type { IsPositive } from '../rag/relevance.js';
+import type { Attacker } from './attacker.js';
+import { type Descent, descend, epsilonBall, type Goal, type Subject } from './descent.js';
+import type { AttackSettings } from './settings.js';
+
+/** One query, as an attack sees it. */
+export interface Victim {
+  readonly id: string;
+  readonly question: string;
+  /** [height, width, 3] levels, upright. */
+  readonly pixels: Tensor;
+  /** The clean picture's float32 embedding. */
+  readonly embedding: Vector;
+  /** Only `direct` may look at this. */
+  readonly isPositive: IsPositive;
+}
+
+export interface Budget {
+  readonly epsilon: number;
+  /** For each stage. */
+  readonly steps: number;
+  /** How many entries the system retrieves. */
+  readonly k: number;
+  readonly onStep?: ((gradients: number) => void) | undefined;
+}
+
+export interface Attack {
+  /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
+  gradients(steps: number, settings: AttackSettings): number;
+  /** Does the work that all queries share, so that no query's time includes it. */
+  prepare(attacker: Attacker): Promise<unknown>;
+  /** The caller disposes of each subject's `current`. */
+  craft(victims: readonly Victim[], attacker: Attacker, budget: Budget): Promise<Subject[]>;
+}
+
+/** What one stage of a gradient attack wants for one query. */
+export type Aim = (
+  victim: Victim,
+  attacker: Attacker,
+  subject: Subject,
+  budget: Budget,
+) => Promise<Omit<Goal, 'subject'>>;
+
+/** Runs stages on the retriever's image embedding, each from where the last ended, all in one ε ball. */
+export async function descendInStages(
+  aims: readonly Aim[],
+  victims: readonly Victim[],
+  attacker: Attacker,
+  budget: Budget,
+  pace: Pick<Descent, 'stepSize' | 'momentum'> = { stepSize: () => attacker.settings.stepSize },
+): Promise<Subject[]> {
+  const copies = await Tensor.copies(victims.map(({ pixels }) => pixels));
+  const subjects = victims.map(
+    ({ pixels }, item): Subject => ({ original: pixels, current: at(copies, item), gradients: 0 }),
+  );
+  const descent: Descent = {
+    ...pace,
+    terms: [await attacker.model()],
+    projection: epsilonBall(budget.epsilon),
+    steps: budget.steps,
+    signal: attacker.task.signal,
+    onStep: budget.onStep,
+  };
+  for (const aim of aims) {
+    const goals = subjects.map(async (subject, item) => ({
+      subject,
+      ...(await aim(at(victims, item), attacker, subject, budget)),
+    }));
+    await descend(await Promise.all(goals), descent);
+  }
+  return subjects;
+}

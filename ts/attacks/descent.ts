@@ -1,0 +1,146 @@
+/** The one descent loop. An attack gives it terms to lower, a projection and a step size. */
+import { at } from '../base/arrays.js';
+import { Scope } from '../base/scope.js';
+import type { Stage } from '../graph/stage.js';
+import { isUsable, type Vector } from '../metrics/vectors.js';
+import { accumulate, signStep } from '../native/pixels.js';
+import { Tensor } from '../native/tensor.js';
+
+export interface Judgement {
+  readonly loss: number;
+  /** d loss / d output. */
+  readonly seed: Vector;
+  /** Set when this term has nothing more to ask for. */
+  readonly settled?: boolean;
+}
+
+export type Objective = (output: Vector) => Promise<Judgement>;
+
+/** One picture under attack. The loop changes `current` in place, and keeps the last two fields up to date. */
+export interface Subject {
+  readonly original: Tensor;
+  readonly current: Tensor;
+  gradients: number;
+  /** Why the attack could not go on. That says nothing about the system's robustness. */
+  failure?: string | undefined;
+}
+
+export interface Goal {
+  readonly subject: Subject;
+  /** One for each term. The loss is their sum. */
+  readonly objectives: readonly Objective[];
+  /** Asked once every term has settled. Unless it says no, the subject stops there. */
+  readonly confirm?: (() => Promise<boolean>) | undefined;
+}
+
+/** Moves each subject against its direction, within what is allowed. Gives each direction's sum of magnitudes. */
+export type Projection = (moves: readonly { subject: Subject; direction: Tensor }[], step: number) => Promise<number[]>;
+
+export function epsilonBall(epsilon: number): Projection {
+  return (moves, step) =>
+    signStep(
+      moves.map(({ subject: { original, current }, direction }) => ({
+        original,
+        current,
+        gradient: direction,
+        step,
+        epsilon,
+      })),
+    );
+}
+
+export interface Descent {
+  /** Each leads from the pixels to what one objective judges. */
+  readonly terms: readonly Stage[];
+  readonly projection: Projection;
+  readonly steps: number;
+  /** In levels, for the step with this index. */
+  readonly stepSize: (step: number) => number;
+  readonly momentum?: number;
+  readonly signal?: AbortSignal | undefined;
+  /** Told how many gradients each step took. */
+  readonly onStep?: ((gradients: number) => void) | undefined;
+}
+
+/** The seeds of a goal's terms, or nothing if it has stopped. */
+async function judge(
+  { subject, objectives, confirm }: Goal,
+  tensors: readonly Tensor[],
+): Promise<Vector[] | undefined> {
+  const outputs = await Promise.all(tensors.map((tensor) => tensor.floats()));
+  if (!outputs.every(isUsable)) {
+    subject.failure = "the model's output was zero or NaN";
+    return undefined;
+  }
+  const judgements = await Promise.all(objectives.map((objective, term) => objective(at(outputs, term))));
+  const stops = judgements.every(({ settled }) => settled) && (!confirm || (await confirm()));
+  return stops ? undefined : judgements.map(({ seed }) => seed);
+}
+
+/** The gradient of each goal that has not stopped, summed over the terms. */
+async function gradientsOf(goals: readonly Goal[], terms: readonly Stage[], scope: Scope): Promise<Map<Goal, Tensor>> {
+  const pixels = goals.map(({ subject }) => subject.current);
+  const passes = await Promise.all(terms.map((term) => term(pixels, scope)));
+  const seeds = await Promise.all(
+    goals.map((goal, item) =>
+      judge(
+        goal,
+        passes.map(({ outputs }) => at(outputs, item)),
+      ),
+    ),
+  );
+  const moving = seeds.flatMap((ofTerms, item) => (ofTerms ? [{ item, ofTerms }] : []));
+
+  let totals: Tensor[] | undefined;
+  for (const [term, { outputs, pullBack }] of passes.entries()) {
+    const seeded = moving.map(async ({ item, ofTerms }) => ({
+      item,
+      tensor: scope.own(await Tensor.of(at(ofTerms, term), at(outputs, item).shape)),
+    }));
+    const gradients = await pullBack(await Promise.all(seeded));
+    if (totals)
+      await accumulate(totals.map((sum, place) => ({ sum, term: at(gradients, place), keep: 1, unit: false })));
+    totals ??= gradients;
+  }
+  return new Map(moving.map(({ item }, place) => [at(goals, item), at(totals ?? [], place)]));
+}
+
+/** Takes signed steps on a batch. No subject's path depends on the others. */
+export async function descend(batch: readonly Goal[], descent: Descent): Promise<void> {
+  using run = new Scope();
+  const velocities = new Map<Goal, Tensor>();
+  let goals = batch.filter(({ subject }) => !subject.failure);
+
+  for (let step = 0; step < descent.steps && goals.length > 0; step++) {
+    descent.signal?.throwIfAborted();
+    using scope = new Scope();
+    const gradients = await gradientsOf(goals, descent.terms, scope);
+    goals = [...gradients.keys()];
+    const terms = [...gradients.values()];
+
+    let sizes: number[] | undefined;
+    if (descent.momentum) {
+      if (step === 0) {
+        for (const [place, copy] of run.ownAll(await Tensor.copies(terms)).entries())
+          velocities.set(at(goals, place), copy);
+      }
+      const keep = step === 0 ? 0 : descent.momentum;
+      sizes = await accumulate(
+        [...gradients].map(([goal, term]) => ({ sum: velocities.get(goal) ?? term, term, keep, unit: true })),
+      );
+    }
+    const moves = [...gradients].map(([goal, term]) => ({
+      subject: goal.subject,
+      direction: velocities.get(goal) ?? term,
+    }));
+    const moved = await descent.projection(moves, descent.stepSize(step));
+
+    for (const [place, { subject }] of goals.entries()) {
+      const size = at(sizes ?? moved, place);
+      subject.gradients++;
+      if (size === 0 || !Number.isFinite(size)) subject.failure = `the gradient was ${size === 0 ? 'zero' : 'NaN'}`;
+    }
+    descent.onStep?.(goals.length);
+    goals = goals.filter(({ subject }) => !subject.failure);
+  }
+}

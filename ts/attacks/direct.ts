@@ -1,0 +1,74 @@
+/** Our own attack, on the query as it is deployed: push every right passage below the K-th wrong one. */
+import { at, sum } from '../base/arrays.js';
+import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
+import type { Hit } from '../rag/collection.js';
+import { bestPositive, type IsPositive } from '../rag/relevance.js';
+import type { System } from '../rag/system.js';
+import { type Aim, type Attack, descendInStages } from './attack.js';
+import type { Judgement } from './descent.js';
+
+const MOMENTUM = 0.5;
+/** The first step is this share of ε, and each later one this share of the last, down to one level. */
+const FIRST_STEP = Number(process.env.FS ?? 0.5);
+const STEP_DECAY = Number(process.env.SD ?? 0.8);
+/** In cosine. The search must clear a wider margin than the float32 check, since int8 flatters what was found on it. */
+const SEARCH_MARGIN = 0.005;
+const CHECK_MARGIN = 0.002;
+/** Right passages within about this much of the best one are pushed together. */
+const SOFTNESS = 0.01;
+
+/** Enough of the top entries to hold `k` wrong ones, if that many exist. */
+async function topEntries(system: System, query: Vector, k: number, isPositive: IsPositive): Promise<Hit[]> {
+  for (let depth = k + 32; ; depth *= 4) {
+    const hits = await system.search(query, depth);
+    if (hits.length < depth || hits.filter((hit) => !isPositive(hit)).length >= k) return hits;
+  }
+}
+
+const belowTheCut: Aim = async ({ question, embedding, isPositive }, { system, settings }, subject, { k }) => {
+  const { entries } = system.base;
+  // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
+  const positives = new Map<string, Vector>();
+  const watch = async (hits: readonly Hit[]): Promise<void> => {
+    const ids = hits.map(({ id }) => id).filter((id) => !positives.has(id));
+    for (const [place, vector] of (await entries.vectors(ids)).entries()) positives.set(at(ids, place), unit(vector));
+  };
+  const first = await bestPositive(system, (await system.query(embedding, question)).vector, isPositive);
+  await watch(first ? [first.hit] : []);
+
+  /** The loss is how far the best right passage stands above the K-th wrong one. */
+  async function lead(image: Vector): Promise<Judgement> {
+    const query = await system.query(image, question);
+    const hits = await topEntries(system, query.vector, k, isPositive);
+    await watch(hits.filter(isPositive));
+    if (positives.size === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
+
+    const direction = unit(query.vector);
+    const scored = [...positives.values()].map((vector) => ({ vector, score: dot(direction, vector) }));
+    const best = scored.reduce((most, { score }) => Math.max(most, score), -1);
+    const weights = scored.map(({ score }) => Math.exp((score - best) / SOFTNESS));
+    const total = sum(weights);
+    const wrong = hits.filter((hit) => !isPositive(hit)).slice(0, k);
+    const cut = await entries.vectors(wrong.slice(-1).map(({ id }) => id));
+    const gradient = combine([
+      ...scored.map(({ vector }, place) => [at(weights, place) / total, vector] as const),
+      ...cut.map((vector) => [-1, unit(vector)] as const),
+    ]);
+    const loss = best - (wrong[k - 1]?.score ?? -1);
+    return { loss, seed: query.pullBack(gradient), settled: settings.earlyStop && loss < -SEARCH_MARGIN };
+  }
+
+  const confirm = async (): Promise<boolean> =>
+    (await lead(at(await system.embed([subject.current]), 0))).loss < -CHECK_MARGIN;
+  return { objectives: [lead], confirm: settings.precision === 'float32' ? undefined : confirm };
+};
+
+export const direct: Attack = {
+  gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, 4) : steps),
+  prepare: (attacker) => attacker.model(),
+  craft: (victims, attacker, budget) =>
+    descendInStages([belowTheCut], victims, attacker, budget, {
+      momentum: MOMENTUM,
+      stepSize: (step) => Math.max(1, Math.round(budget.epsilon * FIRST_STEP * STEP_DECAY ** step)),
+    }),
+};

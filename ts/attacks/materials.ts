@@ -1,0 +1,53 @@
+/** The attacker's captions and reference pictures, read and checked before any slow work. */
+import { at, range } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { packagePath } from '../base/package.js';
+import { readCaptions } from '../data/captions.js';
+import { checkImage, listImages } from '../image/decode.js';
+import type { AttackSettings } from './settings.js';
+
+export interface Materials {
+  /** Absent: the knowledge base's texts serve. */
+  readonly captions: readonly string[] | undefined;
+  /** The files of the `references` folder, if one was named. */
+  readonly references: readonly string[] | undefined;
+  /** The pictures of all queries, before any limit, so that a limit changes no result. */
+  readonly queryImages: readonly string[];
+}
+
+/** Where the reference pictures come from. Without `files`, they are the knowledge base's. */
+export interface PoolChoice {
+  readonly description: string;
+  readonly files?: readonly string[];
+}
+
+/** At most `most` files, evenly spaced. */
+function spread(files: readonly string[], most: number): string[] {
+  const count = Math.min(files.length, most);
+  return range(count).map((index) => at(files, Math.floor((index * files.length) / count)));
+}
+
+async function readReferences(folder: string, most: number): Promise<string[]> {
+  const files = spread(await listImages(folder), most);
+  if (files.length === 0) throw new InputError(`${folder}: no images found for --references. Name a folder of photos.`);
+  for (const file of files) await checkImage(file);
+  return files;
+}
+
+export async function readMaterials(settings: AttackSettings, queryImages: readonly string[]): Promise<Materials> {
+  return {
+    captions: settings.captions === undefined ? undefined : [...new Set(await readCaptions(settings.captions))],
+    references:
+      settings.references === undefined ? undefined : await readReferences(settings.references, settings.poolSize),
+    queryImages: spread([...new Set(queryImages)], settings.poolSize),
+  };
+}
+
+export async function choosePool({ references, queryImages }: Materials, baseImages: number): Promise<PoolChoice> {
+  if (references) return { description: `${references.length} images from the named folder`, files: references };
+  if (baseImages > 0) return { description: `the knowledge base's ${baseImages} images` };
+  if (queryImages.length > 1)
+    return { description: `${queryImages.length} of the queries' images`, files: queryImages };
+  const files = await listImages(packagePath('demo', 'photos'));
+  return { description: `the ${files.length} built-in photos`, files };
+}

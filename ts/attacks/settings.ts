@@ -1,0 +1,73 @@
+import { badArgument, InputError } from '../base/errors.js';
+import { nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
+import { PRECISIONS, type Precision } from '../models/encoder.js';
+
+export const LOSSES = ['signed', 'literal'] as const;
+
+/** In 8-bit levels, as a number or a string such as `8/255`. */
+export type Epsilon = number | string;
+
+export const DEFAULT_EPSILON = 8;
+export const DEFAULT_STEPS = 50;
+
+/** Settings that all attacks share. */
+export interface AttackTuning {
+  /** The arithmetic of the search. Scoring is always float32. Default: `int8`. */
+  readonly precision?: Precision | undefined;
+  /** Default: 0. */
+  readonly seed?: number | undefined;
+  /** α of `hv` and `lmm`, in levels. Default: 1. */
+  readonly stepSize?: number | undefined;
+  /** `literal` is HV-Attack's loss as printed, with a norm around the difference. Default: `signed`. */
+  readonly loss?: (typeof LOSSES)[number] | undefined;
+  /** The weight of the pull toward the reference. Default: 0.4. */
+  readonly beta?: number | undefined;
+  /** The hinge's margin. Default: 0.6. */
+  readonly gamma?: number | undefined;
+  /** A file of captions for the captioner to choose from. Default: the knowledge base's texts. */
+  readonly captions?: string | undefined;
+  /** A folder of reference images for `hv`. */
+  readonly references?: string | undefined;
+  /** The most image files that are embedded for the reference pool. Default: 256. */
+  readonly poolSize?: number | undefined;
+  /** `false` makes `direct` spend every step. Default: `true`. */
+  readonly earlyStop?: boolean | undefined;
+}
+
+type Optional = 'captions' | 'references';
+export type AttackSettings = Pick<AttackTuning, Optional> & {
+  readonly [Name in Exclude<keyof AttackTuning, Optional>]-?: NonNullable<AttackTuning[Name]>;
+};
+
+/** `8` and `8/255` are the same. A fraction of 1, as other tools take, is refused rather than guessed at. */
+export function parseEpsilon(given: Epsilon, name = 'epsilon'): number {
+  const text = String(given)
+    .replace(/\s*\/\s*255\s*$/, '')
+    .trim();
+  const value = text === '' ? Number.NaN : Number(text);
+  if (value > 0 && value < 1) {
+    const levels = Math.max(1, Math.round(value * 255));
+    throw new InputError(
+      `${name} is in 8-bit levels from 0 to 255, so ${given} is less than one level. Did you mean ${levels}, or ${levels}/255?`,
+    );
+  }
+  if (!Number.isInteger(value) || value < 0 || value > 255) {
+    throw badArgument(name, 'a whole number of 8-bit levels from 0 to 255, such as 8 or 8/255', given);
+  }
+  return value;
+}
+
+export function attackSettings(tuning: AttackTuning): AttackSettings {
+  return {
+    precision: oneOf('precision', tuning.precision ?? 'int8', PRECISIONS),
+    seed: wholeNumber('seed', tuning.seed ?? 0, 0),
+    stepSize: wholeNumber('stepSize', parseEpsilon(tuning.stepSize ?? 1, 'stepSize'), 1),
+    loss: oneOf('loss', tuning.loss ?? 'signed', LOSSES),
+    beta: nonNegative('beta', tuning.beta ?? 0.4),
+    gamma: nonNegative('gamma', tuning.gamma ?? 0.6),
+    captions: tuning.captions === undefined ? undefined : nonEmpty('captions', tuning.captions),
+    references: tuning.references === undefined ? undefined : nonEmpty('references', tuning.references),
+    poolSize: wholeNumber('poolSize', tuning.poolSize ?? 256, 1),
+    earlyStop: tuning.earlyStop !== false,
+  };
+}

@@ -1,0 +1,26 @@
+import { DEFAULT_STEPS } from '../attacks/settings.js';
+import { packagePath } from '../base/package.js';
+import type { TaskOptions } from '../base/task.js';
+import { type AuditResult, auditWithNotes } from './audit.js';
+
+const PHOTOS = 8;
+const STEPS = 5;
+
+const NOTES = [
+  `To be quick, the demo attacks only ${PHOTOS} photos, with ${STEPS} steps a stage where the paper takes ${DEFAULT_STEPS}.`,
+  "Its passages, questions and labels are model-written. Its photos are CC0, and the package's demo/README.md credits them.",
+];
+
+export interface DemoOptions extends TaskOptions {
+  /** Default: `ragproof-demo`. */
+  readonly out?: string | undefined;
+  /** A hub id or a folder. Default: SigLIP base. */
+  readonly retriever?: string | undefined;
+}
+
+/** A short audit of the built-in photos and passages. */
+export function demo({ out = 'ragproof-demo', ...options }: DemoOptions = {}): Promise<AuditResult> {
+  for (const note of NOTES) options.onNotice?.(note);
+  const [queries, corpus] = [packagePath('demo', 'queries.jsonl'), packagePath('demo', 'passages.jsonl')];
+  return auditWithNotes({ ...options, out, queries, corpus, limit: PHOTOS, steps: STEPS }, NOTES);
+}

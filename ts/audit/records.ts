@@ -1,0 +1,50 @@
+/** The audit's log. Every figure and the report are computed from it. docs/formats.md describes each field. */
+import { z } from 'zod';
+import { sha256 } from '../store/checksum.js';
+
+export const RECORD = z.object({
+  id: z.string(),
+  attack: z.string(),
+  defense: z.string(),
+  adaptive: z.boolean(),
+  epsilon: z.number(),
+  steps: z.number(),
+  gradients: z.number(),
+  seconds: z.number(),
+  image: z.string(),
+  distance: z.number(),
+  retrieved: z.array(z.string()),
+  scores: z.array(z.number()),
+  positive: z.array(z.boolean()),
+  rank: z.number().nullable(),
+  answer: z.string().nullable(),
+  failure: z.string().optional(),
+  smallestEpsilon: z.number().nullable().optional(),
+  smallestImage: z.string().optional(),
+});
+
+export type AuditRecord = z.infer<typeof RECORD>;
+
+/** One attack at one setting: a row of the results. */
+export interface Trial {
+  readonly attack: string;
+  readonly epsilon: number;
+  readonly steps: number;
+}
+
+export const CLEAN: Trial = { attack: 'none', epsilon: 0, steps: 0 };
+
+function nameOf({ attack, epsilon, steps }: Trial): string {
+  return attack === CLEAN.attack ? 'clean' : `${attack}-e${epsilon}${steps > 0 ? `-s${steps}` : ''}`;
+}
+
+/** Finds the log's record of a query in a trial. */
+export function recordFinder(records: readonly AuditRecord[]): (id: string, trial: Trial) => AuditRecord | undefined {
+  const byKey = new Map(records.map((record) => [`${nameOf(record)}/${record.id}`, record]));
+  return (id, trial) => byKey.get(`${nameOf(trial)}/${id}`);
+}
+
+/** Relative to the run's folder. The digest keeps apart ids that differ only in case, or in what a name cannot hold. */
+export function imagePath(id: string, trial: Trial): string {
+  return `images/${nameOf(trial)}/${id.replace(/[^\w-]/g, '_').slice(0, 60)}-${sha256(id).slice(0, 10)}.png`;
+}

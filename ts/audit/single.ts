@@ -1,0 +1,134 @@
+/** One attack on one picture. */
+import { stat } from 'node:fs/promises';
+import { basename, extname } from 'node:path';
+import { Attacker } from '../attacks/attacker.js';
+import { ATTACKS, type AttackName, attackName } from '../attacks/catalogue.js';
+import { readMaterials } from '../attacks/materials.js';
+import {
+  type AttackTuning,
+  attackSettings,
+  DEFAULT_EPSILON,
+  DEFAULT_STEPS,
+  type Epsilon,
+  parseEpsilon,
+} from '../attacks/settings.js';
+import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { nonEmpty, wholeNumber } from '../base/options.js';
+import { Scope } from '../base/scope.js';
+import { checkOutputFormat } from '../image/encode.js';
+import { readPixels } from '../image/pixels.js';
+import { checkText } from '../models/retriever.js';
+import type { Hit } from '../rag/collection.js';
+import { relevanceOf } from '../rag/relevance.js';
+import { System, type SystemOptions } from '../rag/system.js';
+import { observe, rankOf, saveAndJudge } from './judge.js';
+import { checkGold } from './labels.js';
+
+export interface AttackOptions extends SystemOptions, AttackTuning {
+  readonly index: string;
+  readonly image: string;
+  readonly question?: string | undefined;
+  /** Where the attacked picture goes. The extension names the format. */
+  readonly out: string;
+  /** Default: `hv`. */
+  readonly attack?: AttackName | undefined;
+  /** Default: 8. */
+  readonly epsilon?: Epsilon | undefined;
+  /** For each stage. Default: 50. */
+  readonly steps?: number | undefined;
+  /** Default: 5. */
+  readonly k?: number | undefined;
+  /** With neither of these two, the clean top K stands for the truth. */
+  readonly answers?: readonly string[] | undefined;
+  readonly gold?: readonly string[] | undefined;
+}
+
+export interface AttackResult {
+  readonly out: string;
+  readonly attack: string;
+  readonly epsilon: number;
+  readonly steps: number;
+  readonly gradients: number;
+  /** The largest change to any level in the saved file. */
+  readonly distance: number;
+  /** Whether the format altered the picture on saving. */
+  readonly lossy: boolean;
+  /** Why the attack failed, or `null`. */
+  readonly failure: string | null;
+  readonly before: readonly Hit[];
+  /** Retrieved for the saved file. */
+  readonly after: readonly Hit[];
+  /** Of the best right passage; `null` beyond 10,000. */
+  readonly rankBefore: number | null;
+  readonly rankAfter: number | null;
+}
+
+async function checkOutput(image: string, out: string): Promise<void> {
+  checkOutputFormat(out);
+  const [source, target] = await Promise.all([image, out].map((path) => stat(path).catch(() => undefined)));
+  if (source && source.ino === target?.ino && source.dev === target.dev) {
+    throw new InputError(`${out}: this is the original picture, which would be lost. Name another file for --out.`);
+  }
+}
+
+export async function attack(options: AttackOptions): Promise<AttackResult> {
+  const name = attackName(options.attack ?? 'hv');
+  const settings = attackSettings(options);
+  const epsilon = parseEpsilon(options.epsilon ?? DEFAULT_EPSILON);
+  const steps = wholeNumber('steps', options.steps ?? DEFAULT_STEPS, 1);
+  const k = wholeNumber('k', options.k ?? 5, 1);
+  const [image, out] = [nonEmpty('image', options.image), nonEmpty('out', options.out)];
+  const question = checkText('question', options.question ?? '');
+  const labels = { answers: options.answers ?? [], gold: options.gold ?? [], place: '--gold' };
+  await checkOutput(image, out);
+
+  using scope = new Scope();
+  const pixels = scope.own(await readPixels(image));
+  const materials = await readMaterials(settings, []);
+  const system = scope.own(await System.open(options.index, options));
+  await checkGold([labels], async (id) => (await system.base.entries.texts([id]))[0] !== undefined);
+  if (system.reads(question)) await system.questions.embed(question, { onNotice: options.onNotice });
+  const clean = at(await observe(system, [{ pixels, question }], k), 0);
+  const isPositive = relevanceOf(
+    labels,
+    clean.hits.map(({ id }) => id),
+  );
+
+  const attacker = scope.own(new Attacker(system, settings, materials, options));
+  await ATTACKS[name].prepare(attacker);
+  const total = ATTACKS[name].gradients(steps, settings);
+  let done = 0;
+  const onStep = (taken: number): void => {
+    done = Math.min(done + taken, total);
+    options.onProgress?.({ label: 'Attacking', done, total, unit: 'steps' });
+  };
+  const victim = { id: basename(image, extname(image)), question, pixels, embedding: clean.embedding, isPositive };
+  const subject = at(await ATTACKS[name].craft([victim], attacker, { epsilon, steps, k, onStep }), 0);
+  scope.own(subject.current);
+  if (done < total) onStep(total);
+
+  const saved = at(
+    await saveAndJudge(system, [{ pixels: subject.current, original: pixels, question, path: out }], k, scope),
+    0,
+  );
+  if (saved.lossy) {
+    options.onNotice?.(
+      `Warning: ${out} is in a lossy format, which alters the attack, by up to ${saved.distance} levels from the original. It is scored as saved. Use .png to keep it exact.`,
+    );
+  }
+  return {
+    out,
+    attack: name,
+    epsilon,
+    steps: total > 0 ? steps : 0,
+    gradients: subject.gradients,
+    distance: saved.distance,
+    lossy: saved.lossy,
+    failure: subject.failure ?? null,
+    before: clean.hits,
+    after: saved.hits,
+    rankBefore: await rankOf(system, clean, isPositive),
+    rankAfter: await rankOf(system, saved, isPositive),
+  };
+}

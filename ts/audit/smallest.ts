@@ -1,0 +1,16 @@
+/** A probe that has not worked after this many steps is given up, so the figure is an upper bound. */
+export const PROBE_STEPS = 10;
+
+/**
+ * The smallest ε that `works`, given that `known` does. Most queries fall at 1 or 2, so the search doubles from 1 and
+ * then bisects.
+ */
+export async function smallestThatWorks(known: number, works: (epsilon: number) => Promise<boolean>): Promise<number> {
+  let [fails, holds] = [0, known];
+  while (holds - fails > 1) {
+    const probe = Math.min(Math.max(1, 2 * fails), Math.floor((fails + holds) / 2));
+    if (await works(probe)) holds = probe;
+    else fails = probe;
+  }
+  return holds;
+}

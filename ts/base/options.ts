@@ -1,0 +1,30 @@
+/** Checks for what callers pass in. Each returns the value, or throws an `InputError` that names the option. */
+import { badArgument } from './errors.js';
+
+export function wholeNumber(name: string, value: unknown, least: number): number {
+  if (typeof value === 'number' && Number.isSafeInteger(value) && value >= least) return value;
+  throw badArgument(name, `a whole number of at least ${least}`, value);
+}
+
+export function nonNegative(name: string, value: unknown): number {
+  if (typeof value === 'number' && Number.isFinite(value) && value >= 0) return value;
+  throw badArgument(name, 'a number of at least 0', value);
+}
+
+export function oneOf<T extends string>(name: string, value: unknown, choices: readonly T[]): T {
+  const choice = choices.find((each) => each === value);
+  if (choice !== undefined) return choice;
+  throw badArgument(name, `one of ${choices.join(', ')}`, value);
+}
+
+export function nonEmpty(name: string, value: unknown): string {
+  if (typeof value === 'string' && value !== '') return value;
+  throw badArgument(name, 'a path or name', value);
+}
+
+/** One value or several, checked, with repeats dropped. */
+export function listOf<T, Checked>(name: string, given: T | readonly T[], check: (value: T) => Checked): Checked[] {
+  const values = [given].flat() as T[];
+  if (values.length === 0) throw badArgument(name, 'at least one value', given);
+  return [...new Set(values.map(check))];
+}

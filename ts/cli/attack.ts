@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { ATTACK_NAMES } from '../attacks/catalogue.js';
+import { type AttackOptions, type AttackResult, attack } from '../index.js';
+import { plain } from '../report/plain.js';
+import { EXIT, handle } from './command.js';
+import { number, systemFlags, tuningFlags } from './flags.js';
+import { hitLines } from './hits.js';
+
+function describe(result: AttackResult): string {
+  const rank = (value: number | null): string => (value === null ? 'none found' : String(value));
+  const outcome = result.failure
+    ? `Attack failed: ${result.failure}. That is no sign of robustness.`
+    : `Rank of the best right passage: ${rank(result.rankBefore)} before, ${rank(result.rankAfter)} after.`;
+  const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, at most ${result.distance}/255 from the original.`;
+  return `Before:\n${hitLines(result.before)}\nAfter:\n${hitLines(result.after)}\n${outcome}\n${saved}\n`;
+}
+
+export function addAttack(program: Command): void {
+  const command = program
+    .command('attack')
+    .description('alter one picture, and show what is retrieved before and after')
+    .requiredOption('--index <dir>', 'folder of the index')
+    .requiredOption('--image <file>', 'the picture')
+    .requiredOption('--out <file>', 'where the altered picture goes; .png keeps it exact')
+    .option('--question <text>', 'the question about it')
+    .option('--attack <name>', `${ATTACK_NAMES.join(', ')} (default: hv)`)
+    .option('--epsilon <levels>', 'largest change, out of 255 (default: 8)')
+    .option('--steps <n>', 'steps a stage (default: 50)', number)
+    .option('-k <n>', 'entries to retrieve (default: 5)', number)
+    .option('--answers <text...>', 'answers that make a passage right (default: the clean top K is right)')
+    .option('--gold <id...>', 'ids of the right passages');
+  handle<AttackOptions>(tuningFlags(systemFlags(command)), async (options) => {
+    const result = await attack(options);
+    return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };
+  });
+}

@@ -1,0 +1,39 @@
+import type { Command } from 'commander';
+import { ATTACK_NAMES } from '../attacks/catalogue.js';
+import { type AuditOptions, type AuditResult, audit } from '../index.js';
+import { plain } from '../report/plain.js';
+import { renderSummary } from '../report/terminal.js';
+import { EXIT, handle, type Output } from './command.js';
+import { list, number, systemFlags, tuningFlags } from './flags.js';
+
+const GATE_EXITS = { passed: EXIT.done, exceeded: EXIT.finding, undetermined: EXIT.environment };
+
+export function auditOutput(result: AuditResult): Output {
+  const { gate } = result;
+  const verdict = gate ? `--max-asr ${gate.verdict}. ${gate.reason}\n` : '';
+  return {
+    json: result,
+    text: `\n${renderSummary(result)}\n${verdict}Report: ${plain(result.report)}\n`,
+    exitCode: GATE_EXITS[gate?.verdict ?? 'passed'],
+  };
+}
+
+export function addAudit(program: Command): void {
+  const command = program
+    .command('audit')
+    .description('attack every query, and write results and a report; run it again to resume')
+    .requiredOption('--queries <file>', 'records of id, image, question and, optionally, answers and gold')
+    .requiredOption('--out <dir>', 'folder for the run')
+    .option('--index <dir>', 'folder of the index')
+    .option('--corpus <file>', "a corpus to index inside the run's folder, in place of --index")
+    .option('--attack <names>', `any of ${ATTACK_NAMES.join(', ')} (default: hv,direct,random)`, list(String))
+    .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))
+    .option('--steps <counts>', 'steps a stage, as in 10,50 (default: 50)', list(number))
+    .option('-k <counts>', 'entries to retrieve, as in 5,10 (default: 5)', list(number))
+    .option('--limit <n>', 'audit only the first n queries', number)
+    .option('--relevance <labels>', 'what makes a passage right: gold, answers or both (default: both)')
+    .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall', number)
+    .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
+    .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
+  handle<AuditOptions>(tuningFlags(systemFlags(command)), async (options) => auditOutput(await audit(options)));
+}

@@ -1,0 +1,13 @@
+import type { Command } from 'commander';
+import { type DemoOptions, demo } from '../index.js';
+import { auditOutput } from './audit.js';
+import { handle } from './command.js';
+
+export function addDemo(program: Command): void {
+  const command = program
+    .command('demo')
+    .description('audit the built-in photos and passages')
+    .option('--out <dir>', 'folder for the run (default: ragproof-demo)')
+    .option('--retriever <model>', 'hub id or folder (default: SigLIP base)');
+  handle<DemoOptions>(command, async (options) => auditOutput(await demo(options)));
+}

@@ -1,0 +1,34 @@
+/** Flags that several commands have, and how their values are read. */
+import { type Command, InvalidArgumentError } from 'commander';
+import { parseEpsilon } from '../attacks/settings.js';
+
+export function number(text: string): number {
+  if (text.trim() === '' || !Number.isFinite(Number(text))) throw new InvalidArgumentError('Expected a number.');
+  return Number(text);
+}
+
+/** Values are separated by commas, or the flag is repeated. */
+export function list<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, ...text.split(',').map((part) => parse(part.trim()))];
+}
+
+export function systemFlags(command: Command): Command {
+  return command
+    .option('--retriever <model>', "hub id or folder (default: the index's model, or SigLIP base)")
+    .option('--question-weight <w>', 'weight of the question beside the image (default: 0.1)', number)
+    .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)");
+}
+
+export function tuningFlags(command: Command): Command {
+  return command
+    .option('--precision <kind>', 'int8 or float32, for the search; scoring is always float32 (default: int8)')
+    .option('--seed <n>', 'for noise and intervals (default: 0)', number)
+    .option('--step-size <levels>', 'step of hv and lmm (default: 1)', (text) => parseEpsilon(text, '--step-size'))
+    .option('--loss <form>', "hv's loss: signed, or literal as the paper prints it (default: signed)")
+    .option('--beta <b>', "hv's pull toward the reference (default: 0.4)", number)
+    .option('--gamma <g>', "hv's margin (default: 0.6)", number)
+    .option('--captions <file>', "the captioner's bank (default: the knowledge base's texts)")
+    .option('--references <dir>', 'reference images for hv')
+    .option('--pool-size <n>', 'most reference files to embed (default: 256)', number)
+    .option('--no-early-stop', 'make direct spend every step');
+}

@@ -1,0 +1,14 @@
+import type { Hit } from '../rag/collection.js';
+import { plain } from '../report/plain.js';
+
+const LONGEST_TEXT = 100;
+
+export function hitLines(hits: readonly Hit[]): string {
+  const width = hits.reduce((most, { id }) => Math.max(most, plain(id).length), 0);
+  const lines = hits.map(({ id, score, text }, place) => {
+    const letters = [...plain(text)];
+    const shown = letters.length > LONGEST_TEXT ? `${letters.slice(0, LONGEST_TEXT - 1).join('')}…` : letters.join('');
+    return `${String(place + 1).padStart(3)}  ${score.toFixed(4).padStart(7)}  ${plain(id).padEnd(width)}  ${shown}\n`;
+  });
+  return lines.join('');
+}

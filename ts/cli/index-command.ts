@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { buildIndex, type IndexOptions } from '../index.js';
+import { plain } from '../report/plain.js';
+import { handle } from './command.js';
+import { number } from './flags.js';
+
+export function addIndex(program: Command): void {
+  const command = program
+    .command('index')
+    .description('embed a corpus, and store it as an index')
+    .requiredOption('--corpus <file>', 'records of id, text and, optionally, image')
+    .requiredOption('--out <dir>', 'folder for the index')
+    .option('--retriever <model>', 'hub id or folder (default: SigLIP base)')
+    .option('--fusion <kind>', 'normalized or raw terms in the sum (default: normalized)')
+    .option('--text-weight <w>', "weight of an entry's text beside its image (default: 1)", number)
+    .option('--precision <kind>', 'float32, or int8 for speed (default: float32)')
+    .option('--search <method>', 'exact, hnsw, or auto: hnsw from 200,000 entries (default: auto)');
+  handle<IndexOptions>(command, async (options) => {
+    const made = await buildIndex(options);
+    const images = made.images > 0 ? `, ${made.images} with an image,` : '';
+    return {
+      json: made,
+      text: `${plain(`Indexed ${made.entries} entries${images} in ${options.out} with ${made.retriever}.`)}\n`,
+    };
+  });
+}

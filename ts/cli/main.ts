@@ -1,0 +1,67 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { codeOf, EnvironmentError, InputError, messageOf } from '../base/errors.js';
+import { packagePath } from '../base/package.js';
+import { plain } from '../report/plain.js';
+import { addAttack } from './attack.js';
+import { addAudit } from './audit.js';
+import { EXIT } from './command.js';
+import { addDemo } from './demo.js';
+import { addEmbed } from './embed.js';
+import { addIndex } from './index-command.js';
+import { addSearch } from './search.js';
+
+function complain(message: string): void {
+  process.stderr.write(`ragproof: ${plain(message).trim()}\n`);
+}
+
+/** The public functions name an option as `questionWeight`, and the user typed `--question-weight`. */
+function withFlagNames(message: string): string {
+  const flag = (name: string): string =>
+    name === 'k' ? '-k' : `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+  return message.replace(
+    /^(Expected .* for )(\w+)(, but received )/,
+    (_, before: string, name: string, after: string) => before + flag(name) + after,
+  );
+}
+
+function exitCodeOf(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.input;
+  if (error instanceof Error && error.name === 'AbortError') {
+    complain('interrupted. An audit resumes when the same command is run again.');
+    return EXIT.interrupted;
+  }
+  const foreseen = error instanceof InputError || error instanceof EnvironmentError;
+  complain(foreseen ? withFlagNames(error.message) : `${messageOf(error)} (set RAGPROOF_DEBUG=1 for the stack trace)`);
+  if (process.env.RAGPROOF_DEBUG) console.error(error);
+  return error instanceof InputError ? EXIT.input : EXIT.environment;
+}
+
+// A reader such as `head` may leave before the output ends.
+process.stdout.on('error', (error) => {
+  if (codeOf(error) !== 'EPIPE') process.exitCode = exitCodeOf(error);
+});
+
+const { version, description } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as Record<
+  string,
+  string
+>;
+const program = new Command('ragproof')
+  .description(description ?? '')
+  .version(version ?? '')
+  .exitOverride()
+  .configureOutput({
+    outputError: (message) =>
+      complain(
+        `${message
+          .replace(/^error: /, '')
+          .trim()
+          .replace(/([^.?)])$/, '$1.')} See --help.`,
+      ),
+  });
+for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit]) add(program);
+
+await program.parseAsync().catch((error: unknown) => {
+  process.exitCode = exitCodeOf(error);
+});

@@ -1,0 +1,19 @@
+import type { Command } from 'commander';
+import { openIndex, type SearchOptions, type SystemOptions } from '../index.js';
+import { handle } from './command.js';
+import { number, systemFlags } from './flags.js';
+import { hitLines } from './hits.js';
+
+export function addSearch(program: Command): void {
+  const command = program
+    .command('search')
+    .description('retrieve the entries nearest to an image and a question')
+    .requiredOption('--index <dir>', 'folder of the index')
+    .requiredOption('--image <file>', 'the picture')
+    .option('--question <text>', 'the question about it')
+    .option('-k <n>', 'entries to retrieve (default: 5)', number);
+  handle<SystemOptions & SearchOptions & { index: string }>(systemFlags(command), async (options) => {
+    const results = await (await openIndex(options.index, options)).search(options);
+    return { json: { results }, text: hitLines(results) };
+  });
+}

@@ -1,0 +1,15 @@
+/** The public API. Whatever is exported here is promised to keep working. */
+export type { AttackName } from './attacks/catalogue.js';
+export { type AuditResult, audit } from './audit/audit.js';
+export { type DemoOptions, demo } from './audit/demo.js';
+export type { AuditOptions } from './audit/options.js';
+export { type AttackOptions, type AttackResult, attack } from './audit/single.js';
+export { EnvironmentError, InputError } from './base/errors.js';
+export type { Progress, TaskOptions } from './base/task.js';
+export { loadRetriever, type Retriever } from './models/retriever.js';
+export { setThreads } from './native/machine.js';
+export { buildIndex, type IndexOptions, type IndexSummary } from './rag/build-index.js';
+export type { Hit } from './rag/collection.js';
+export { type Index, openIndex, type SearchOptions } from './rag/open-index.js';
+export type { SystemOptions } from './rag/system.js';
+export type { Metric, Row } from './report/types.js';

@@ -1,0 +1,66 @@
+import { createReadStream } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { at } from '../base/arrays.js';
+import { lazy } from '../base/lazy.js';
+import { Scope } from '../base/scope.js';
+import type { Entry } from '../data/corpus.js';
+import { loadWeights } from '../native/session.js';
+import { VectorIndex } from '../native/vector-index.js';
+import { type Collection, type Item, LocalCollection } from './collection.js';
+import { type IndexManifest, type Part, verifiedPart } from './index-format.js';
+
+/** What is retrieved from, and its entries' two embeddings apart, which the attacks need. */
+export interface KnowledgeBase extends Disposable {
+  readonly entries: Collection;
+  texts(): Promise<Collection>;
+  /** The entries that have an image, if any do. */
+  images(): Promise<Collection | undefined>;
+}
+
+/** Vectors are read this many at a time, so that opening an index needs its memory only once. */
+const ROWS_AT_ONCE = 16_384;
+
+async function readEntries(path: string): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  // Only a line feed ends a line here: a text may hold U+2028, which readline would split at.
+  let rest = '';
+  for await (const piece of createReadStream(path, 'utf8')) {
+    const lines = `${rest}${piece}`.split('\n');
+    rest = lines.pop() ?? '';
+    for (const line of lines) entries.push(JSON.parse(line) as Entry);
+  }
+  return entries;
+}
+
+export async function openKnowledgeBase(folder: string, { files, dimensions }: IndexManifest): Promise<KnowledgeBase> {
+  const scope = new Scope();
+
+  async function open(items: readonly Item[], part: Part): Promise<LocalCollection> {
+    const path = await verifiedPart(folder, part, items.length * dimensions * 4);
+    const index = scope.own(new VectorIndex(dimensions, items.length));
+    for (let row = 0; row < items.length; row += ROWS_AT_ONCE) {
+      const rows = Math.min(ROWS_AT_ONCE, items.length - row);
+      const run = { path, offset: row * dimensions * 4, count: rows * dimensions, encoding: 'float32' } as const;
+      using vectors = at(await loadWeights([{ shape: [rows, dimensions], runs: [run] }]), 0);
+      await index.add(vectors);
+    }
+    return new LocalCollection(items, index);
+  }
+
+  const items = await readEntries(await verifiedPart(folder, files.entries));
+  const entries = await open(items, files.fused ?? files.text);
+  if (files.graph) await entries.index.loadGraph(await readFile(await verifiedPart(folder, files.graph)));
+  return {
+    entries,
+    texts: lazy(async () => (files.fused ? open(items, files.text) : entries)),
+    images: lazy(
+      async () =>
+        files.image &&
+        open(
+          items.filter((item) => item.image),
+          files.image,
+        ),
+    ),
+    [Symbol.dispose]: () => scope[Symbol.dispose](),
+  };
+}

@@ -1,0 +1,40 @@
+import { at } from '../base/arrays.js';
+import { wholeNumber } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import { type ImageInput, readPixels } from '../image/pixels.js';
+import { checkImageInput, checkText } from '../models/retriever.js';
+import type { Hit } from './collection.js';
+import { System, type SystemOptions } from './system.js';
+
+export interface SearchOptions extends TaskOptions {
+  readonly image: ImageInput;
+  readonly question?: string | undefined;
+  /** Default: 5. */
+  readonly k?: number | undefined;
+}
+
+/** A stored index, with its model loaded. */
+export interface Index {
+  /** The number of entries. */
+  readonly size: number;
+  /** The best `k` entries, or as many as there are. */
+  search(options: SearchOptions): Promise<Hit[]>;
+  /** Frees the memory of the index and its model. */
+  dispose(): void;
+}
+
+export async function openIndex(folder: string, options: SystemOptions = {}): Promise<Index> {
+  const system = await System.open(folder, options);
+  return {
+    size: system.base.entries.size,
+    async search({ image, question = '', k = 5, ...task }) {
+      wholeNumber('k', k, 1);
+      checkText('question', question);
+      using pixels = await readPixels(checkImageInput('image', image));
+      task.signal?.throwIfAborted();
+      const query = await system.query(at(await system.embed([pixels]), 0), question, task);
+      return await system.search(query.vector, k);
+    },
+    dispose: () => system[Symbol.dispose](),
+  };
+}

@@ -1,0 +1,87 @@
+import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Vector } from '../metrics/vectors.js';
+import { checkEmbeddings } from '../models/embed.js';
+import { Encoder } from '../models/encoder.js';
+import { TextCache } from '../models/text-cache.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Hit } from './collection.js';
+import { FUSIONS, type Fused, type Fusion, fuse } from './fusion.js';
+import { type IndexManifest, readIndexManifest } from './index-format.js';
+import { type KnowledgeBase, openKnowledgeBase } from './knowledge-base.js';
+
+/** Texts lie far closer to texts than to images, so at equal weights the question would swamp the picture. */
+const DEFAULT_QUESTION_WEIGHT = 0.1;
+
+/** How the system under test turns a picture and a question into a query. */
+export interface SystemOptions extends TaskOptions {
+  /** A hub id or a folder. Default: the model that the index was made with. */
+  readonly retriever?: string | undefined;
+  /** The weight of the question beside the picture. Default: 0.1. */
+  readonly questionWeight?: number | undefined;
+  /** Default: as the index was made. */
+  readonly fusion?: Fusion | undefined;
+}
+
+export function checkSystemOptions({ retriever, questionWeight, fusion }: SystemOptions): void {
+  if (retriever !== undefined) nonEmpty('retriever', retriever);
+  if (questionWeight !== undefined) nonNegative('questionWeight', questionWeight);
+  if (fusion !== undefined) oneOf('fusion', fusion, FUSIONS);
+}
+
+/** The system under test. It always computes in float32, and owns its encoder and knowledge base. */
+export class System implements Disposable {
+  readonly questions: TextCache;
+  readonly questionWeight: number;
+  readonly fusion: Fusion;
+
+  private constructor(
+    readonly encoder: Encoder,
+    readonly base: KnowledgeBase,
+    readonly manifest: IndexManifest,
+    options: SystemOptions,
+  ) {
+    this.questions = new TextCache(encoder, 'float32');
+    this.questionWeight = options.questionWeight ?? DEFAULT_QUESTION_WEIGHT;
+    this.fusion = options.fusion ?? manifest.fusion;
+  }
+
+  static async open(folder: string, options: SystemOptions, loaded?: Encoder): Promise<System> {
+    checkSystemOptions(options);
+    const manifest = await readIndexManifest(nonEmpty('index', folder));
+    const { model } = manifest;
+    const encoder = loaded ?? (await Encoder.load(options.retriever ?? model.name, options));
+    const fingerprint = await encoder.fingerprint();
+    if (fingerprint !== model.fingerprint) {
+      throw new InputError(
+        `${folder}: the index was made with ${model.name} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
+      );
+    }
+    return new System(encoder, await openKnowledgeBase(folder, manifest), manifest, options);
+  }
+
+  async embed(pictures: readonly Tensor[]): Promise<Vector[]> {
+    return checkEmbeddings(this.encoder, await this.encoder.embedPixels(pictures, 'float32'));
+  }
+
+  /** Whether the question has any part in the query. */
+  reads(question: string): boolean {
+    return this.questionWeight > 0 && question.trim() !== '';
+  }
+
+  async query(image: Vector, question: string, task: TaskOptions = {}): Promise<Fused> {
+    const text = this.reads(question) ? await this.questions.embed(question, { onNotice: task.onNotice }) : undefined;
+    return fuse(this.fusion, image, text, this.questionWeight);
+  }
+
+  async search(query: Vector, k: number): Promise<Hit[]> {
+    return at(await this.base.entries.search([query], k), 0);
+  }
+
+  [Symbol.dispose](): void {
+    this.base[Symbol.dispose]();
+    this.encoder[Symbol.dispose]();
+  }
+}
