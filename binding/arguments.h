@@ -14,7 +14,8 @@ namespace ragproof::binding {
 }
 
 inline double Real(Napi::Value value, const char* name) {
-  if (!value.IsNumber() || !std::isfinite(value.As<Napi::Number>().DoubleValue())) Expected(value.Env(), "a finite number", name);
+  if (!value.IsNumber() || !std::isfinite(value.As<Napi::Number>().DoubleValue()))
+    Expected(value.Env(), "a finite number", name);
   return value.As<Napi::Number>().DoubleValue();
 }
 

@@ -10,7 +10,8 @@ std::shared_ptr<VectorIndex> IndexOf(Info info) { return Open<std::shared_ptr<Ve
 
 void ExportIndex(Napi::Object exports) {
   Export(exports, "createIndex", [](Info info) {
-    return Handle(info.Env(), std::make_shared<VectorIndex>(Whole(info[0], "dimensions", 1 << 16), Whole(info[1], "capacity")));
+    return Handle(info.Env(),
+                  std::make_shared<VectorIndex>(Whole(info[0], "dimensions", 1 << 16), Whole(info[1], "capacity")));
   });
   Export(exports, "addVectors", [](Info info) {
     return Promise(info, [index = IndexOf(info), vectors = Open<Tensor>(info[1], "vectors")] {
@@ -20,7 +21,8 @@ void ExportIndex(Napi::Object exports) {
   Export(exports, "buildGraph", [](Info info) {
     return Promise(info, [index = IndexOf(info)] { return index->BuildGraph(), std::monostate{}; });
   });
-  Export(exports, "saveGraph", [](Info info) { return Promise(info, [index = IndexOf(info)] { return index->SaveGraph(); }); });
+  Export(exports, "saveGraph",
+         [](Info info) { return Promise(info, [index = IndexOf(info)] { return index->SaveGraph(); }); });
   Export(exports, "loadGraph", [](Info info) {
     return Promise(info, [index = IndexOf(info), bytes = Open<Tensor>(info[1], "bytes")] {
       return index->LoadGraph(bytes), std::monostate{};

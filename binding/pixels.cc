@@ -22,7 +22,9 @@ Napi::Value Batch(Info info, std::vector<Item> items, Work work) {
 Tensor TensorAt(Napi::Object item, const char* name) { return Open<Tensor>(item.Get(name), name); }
 int LevelsAt(Napi::Object item, const char* name) { return static_cast<int>(Whole(item.Get(name), name, 255)); }
 
-void RequireSameShape(const Tensor& a, const Tensor& b) { Require(a.shape() == b.shape(), "Expected tensors of one shape."); }
+void RequireSameShape(const Tensor& a, const Tensor& b) {
+  Require(a.shape() == b.shape(), "Expected tensors of one shape.");
+}
 
 Axis AxisOf(Napi::Value value, const char* name) {
   const auto side = [axis = Record(value, name)](const char* key) { return Whole(axis.Get(key), key, kLongestSide); };
@@ -39,7 +41,9 @@ struct Planned {
   Tensor tensor;
   Preprocessing plan;
 
-  Shape Source() const { return {static_cast<int64_t>(plan.rows.source), static_cast<int64_t>(plan.columns.source), 3}; }
+  Shape Source() const {
+    return {static_cast<int64_t>(plan.rows.source), static_cast<int64_t>(plan.columns.source), 3};
+  }
   Shape Result() const { return {1, 3, static_cast<int64_t>(plan.rows.size), static_cast<int64_t>(plan.columns.size)}; }
 };
 
@@ -58,7 +62,9 @@ struct Step {
 
 Step StepOf(Napi::Value value, const char* name) {
   const Napi::Object item = Record(value, name);
-  return {TensorAt(item, "original"), TensorAt(item, "gradient"), TensorAt(item, "current"),
+  return {TensorAt(item, "original"),
+          TensorAt(item, "gradient"),
+          TensorAt(item, "current"),
           {LevelsAt(item, "step"), LevelsAt(item, "epsilon")}};
 }
 
@@ -97,7 +103,8 @@ void ExportPixels(Napi::Object exports) {
     return Batch(info, List(info[0], "items", StepOf), [](const Step& item) {
       RequireSameShape(item.original, item.gradient);
       RequireSameShape(item.original, item.current);
-      return SignStep(item.original.levels(), item.gradient.floats(), item.original.size(), item.size, item.current.levels());
+      return SignStep(item.original.levels(), item.gradient.floats(), item.original.size(), item.size,
+                      item.current.levels());
     });
   });
   Export(exports, "accumulate", [](Info info) {

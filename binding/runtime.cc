@@ -70,11 +70,12 @@ void ExportRuntime(Napi::Object exports) {
     });
   });
   Export(exports, "run", [](Info info) {
-    return Promise(info, [session = Open<std::shared_ptr<Session>>(info[0], "session"), batch = List(info[1], "batch", Tensors)] {
-      std::vector<std::vector<Tensor>> outputs(batch.size());
-      ParallelFor(batch.size(), [&](size_t i) { outputs[i] = session->Run(batch[i]); });
-      return outputs;
-    });
+    return Promise(
+        info, [session = Open<std::shared_ptr<Session>>(info[0], "session"), batch = List(info[1], "batch", Tensors)] {
+          std::vector<std::vector<Tensor>> outputs(batch.size());
+          ParallelFor(batch.size(), [&](size_t i) { outputs[i] = session->Run(batch[i]); });
+          return outputs;
+        });
   });
 }
 

@@ -17,7 +17,8 @@ std::vector<Matches> Gather(size_t size, size_t grain, size_t queries, size_t k,
   std::vector<std::vector<TopK>> found(std::min(ThreadCount(), CeilDiv(size, grain)), std::vector(queries, TopK(k)));
   std::atomic<size_t> next{0};
   ParallelFor(found.size(), [&](size_t part) {
-    for (size_t begin; (begin = next.fetch_add(grain)) < size;) visit(begin, std::min(size, begin + grain), found[part]);
+    for (size_t begin; (begin = next.fetch_add(grain)) < size;)
+      visit(begin, std::min(size, begin + grain), found[part]);
   });
   std::vector<Matches> merged;
   for (size_t query = 0; query < queries; ++query) {
@@ -40,7 +41,8 @@ std::vector<Matches> ScanTopK(const Vectors& vectors, const Vectors& queries, si
   const Isa& isa = ActiveIsa();
   return Gather(vectors.count, 1024, queries.count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
     for (size_t row = begin; row < end; ++row) {
-      for (size_t query = 0; query < queries.count; ++query) best[query].Offer(Score(isa, vectors, row, queries.Row(query)));
+      for (size_t query = 0; query < queries.count; ++query)
+        best[query].Offer(Score(isa, vectors, row, queries.Row(query)));
     }
   });
 }

@@ -126,7 +126,8 @@ void Graph::Extend(const Vectors& vectors) {
     std::vector<int8_t> values;
     const Code code = codes.Encode(vectors.Row(row), values);
     const auto keep = [&](auto member) { codes.Put(member.slot, code); };
-    auto added = state_->links.add(static_cast<uint32_t>(row), code, codes, {kBuildEffort, thread}, keep, codes.Prefetcher());
+    auto added =
+        state_->links.add(static_cast<uint32_t>(row), code, codes, {kBuildEffort, thread}, keep, codes.Prefetcher());
     Check(added);
   });
 }
@@ -138,8 +139,8 @@ std::vector<Matches> Graph::TopMatches(const Vectors& vectors, const Vectors& qu
   std::vector<Matches> matches(queries.count);
   Share(state_->Reserve(vectors), 0, queries.count, [&](size_t thread, size_t query) {
     std::vector<int8_t> values;
-    auto found = state_->links.search(codes.Encode(queries.Row(query), values), candidates, codes, {effort, thread, false},
-                                      us::dummy_predicate_t{}, codes.Prefetcher());
+    auto found = state_->links.search(codes.Encode(queries.Row(query), values), candidates, codes,
+                                      {effort, thread, false}, us::dummy_predicate_t{}, codes.Prefetcher());
     Check(found);
     TopK best(k);
     for (size_t i = 0; i < found.size(); ++i) {

@@ -25,7 +25,8 @@ void Multiply(const Isa& isa, View a, View b, size_t rows, size_t depth, size_t 
   float* panel = panel_values.Get<float>(depth * isa.panel_columns);
   for (size_t left = 0; left < columns; left += isa.panel_columns) {
     const size_t count = std::min(isa.panel_columns, columns - left);
-    PackFloatPanel(isa, b.values + (b.transposed ? left * b.stride : left), b.stride, b.transposed, depth, count, panel);
+    PackFloatPanel(isa, b.values + (b.transposed ? left * b.stride : left), b.stride, b.transposed, depth, count,
+                   panel);
     isa.multiply_floats({a.values, a.transposed ? 1 : a.stride, a.transposed ? a.stride : 1, depth, panel, 0},
                         {rows, count, c + left, c_stride, nullptr, nullptr});
   }

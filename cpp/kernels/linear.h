@@ -8,13 +8,13 @@ namespace ragproof {
 // `gate` if there is one, and otherwise the activation. It runs on each row just before rounding, while that is cached.
 struct LinearArguments {
   size_t rows;
-  const float* x;                  // [rows, depth]
-  float* y;                        // [rows, columns]
-  const float* bias = nullptr;     // [columns]
+  const float* x;                   // [rows, depth]
+  float* y;                         // [rows, columns]
+  const float* bias = nullptr;      // [columns]
   const float* residual = nullptr;  // [rows, columns]
-  const float* gain = nullptr;     // [depth]
-  const float* shift = nullptr;    // [depth]
-  const float* gate = nullptr;     // [rows, depth]
+  const float* gain = nullptr;      // [depth]
+  const float* shift = nullptr;     // [depth]
+  const float* gate = nullptr;      // [rows, depth]
   Activation activation = Activation::kNone;
   float epsilon = 0;
 };

@@ -36,7 +36,8 @@ PackedMatrix::PackedMatrix(const uint8_t* bytes, size_t size) {
   Require(size >= sizeof header, "Expected a packed matrix.");
   std::memcpy(&header, bytes, sizeof header);
   Require(header.isa < SupportedIsas().size(), "Expected a packed matrix.");
-  *this = PackedMatrix(*SupportedIsas()[header.isa], static_cast<Packing>(header.packing), header.depth, header.columns);
+  *this =
+      PackedMatrix(*SupportedIsas()[header.isa], static_cast<Packing>(header.packing), header.depth, header.columns);
   Require(size == this->size(), "Expected a packed matrix.");
   bytes_ = bytes;
 }
@@ -112,9 +113,9 @@ Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, boo
   Tensor packed(DataType::kUint8, {static_cast<int64_t>(matrix.size())});
   matrix.bytes_ = packed.levels();
   const auto& isas = SupportedIsas();
-  *static_cast<Header*>(packed.raw()) = {static_cast<uint32_t>(std::find(isas.begin(), isas.end(), &isa) - isas.begin()),
-                                         static_cast<uint32_t>(packing), static_cast<uint32_t>(depth),
-                                         static_cast<uint32_t>(columns)};
+  *static_cast<Header*>(packed.raw()) = {
+      static_cast<uint32_t>(std::find(isas.begin(), isas.end(), &isa) - isas.begin()), static_cast<uint32_t>(packing),
+      static_cast<uint32_t>(depth), static_cast<uint32_t>(columns)};
 
   // Fixed random signs: without them, the transform would pile a row's mean into one value.
   const size_t width = isa.panel_columns, padded = matrix.padded_depth();

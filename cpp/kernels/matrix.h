@@ -9,7 +9,8 @@ namespace ragproof {
 enum class Packing {
   kFloat32 = 0,
   kInt8 = 1,
-  // Inputs are turned by a Hadamard matrix before rounding, which spreads their outliers, and the weights by its inverse.
+  // Inputs are turned by a Hadamard matrix before rounding, which spreads their outliers, and the weights by its
+  // inverse.
   kRotatedInt8 = 2,
 };
 

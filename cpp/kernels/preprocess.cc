@@ -25,7 +25,9 @@ void Check(const Preprocessing& plan) {
 // Levels are rounded between the two passes, so their order shows. Pillow 13 starts with the rows when they shrink by
 // more than twice as many pixels as the columns do.
 bool RowsFirst(const Preprocessing& plan) {
-  const auto shrink = [](const Axis& axis) { return static_cast<int64_t>(axis.source) - static_cast<int64_t>(axis.resized); };
+  const auto shrink = [](const Axis& axis) {
+    return static_cast<int64_t>(axis.source) - static_cast<int64_t>(axis.resized);
+  };
   return shrink(plan.rows) > std::max<int64_t>(0, 2 * shrink(plan.columns));
 }
 
@@ -172,7 +174,8 @@ void PreprocessAdjoint(const Preprocessing& plan, const float* seed, float* grad
     const size_t channel = i / (height * width), y = i / width % height, x = i % width;
     for (size_t v = 0; v < down.count[y]; ++v) {
       for (size_t u = 0; u < across.count[x]; ++u) {
-        const float weight = static_cast<float>(down.WeightsOf(y)[v]) / kOne * static_cast<float>(across.WeightsOf(x)[u]) / kOne;
+        const float weight =
+            static_cast<float>(down.WeightsOf(y)[v]) / kOne * static_cast<float>(across.WeightsOf(x)[u]) / kOne;
         gradient[((down.first[y] + v) * plan.columns.source + across.first[x] + u) * 3 + channel] +=
             seed[i] * Slope(plan, channel) * weight;
       }

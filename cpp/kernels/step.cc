@@ -51,7 +51,8 @@ double Accumulate(const float* x, size_t n, float keep, bool unit, float* sum) {
   const Isa& isa = ActiveIsa();
   const double total = SumRuns(n, [&](size_t at, size_t count) { return isa.absolute_sum(x + at, count); });
   const float scale = unit && total > 0 ? static_cast<float>(std::min(static_cast<double>(n) / total, 1e30)) : 1.f;
-  ParallelRuns(n, kGrain, [&](size_t begin, size_t end) { isa.blend(keep, scale, x + begin, end - begin, sum + begin); });
+  ParallelRuns(n, kGrain,
+               [&](size_t begin, size_t end) { isa.blend(keep, scale, x + begin, end - begin, sum + begin); });
   return total;
 }
 

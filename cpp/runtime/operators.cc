@@ -137,8 +137,11 @@ struct Operator : OrtCustomOp {
     GetOutputType = [](const OrtCustomOp*, size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; };
     GetInputCharacteristic = GetOutputCharacteristic = FirstIsRequired;
     GetInputMemoryType = [](const OrtCustomOp*, size_t) { return OrtMemTypeDefault; };
-    CreateKernelV2 = [](const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info, void** kernel) -> OrtStatusPtr {
-      const auto whole = [&](const char* key) { return AttributeOrZero<int64_t>(api->KernelInfoGetAttribute_int64, info, key); };
+    CreateKernelV2 = [](const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info,
+                        void** kernel) -> OrtStatusPtr {
+      const auto whole = [&](const char* key) {
+        return AttributeOrZero<int64_t>(api->KernelInfoGetAttribute_int64, info, key);
+      };
       const float epsilon = AttributeOrZero<float>(api->KernelInfoGetAttribute_float, info, "epsilon");
       *kernel = new Node{Of(op).run, {nullptr, whole("activation"), whole("heads"), whole("causal"), epsilon}};
       return nullptr;

@@ -37,7 +37,8 @@ Session::Session(const Tensor& model, std::vector<Tensor> weights) : weights_(st
   CheckOrt(ort.SetSessionGraphOptimizationLevel(options.get(), ORT_ENABLE_BASIC));
   CheckOrt(ort.DisableMemPattern(options.get()));
   CheckOrt(ort.AddCustomOpDomain(options.get(), FusedOperators()));
-  session_ = MakeOrt(ort.ReleaseSession, ort.CreateSessionFromArray, Environment(), model.levels(), model.size(), options.get());
+  session_ = MakeOrt(ort.ReleaseSession, ort.CreateSessionFromArray, Environment(), model.levels(), model.size(),
+                     options.get());
   memory_ = MakeOrt(ort.ReleaseMemoryInfo, ort.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
   input_names_ = NamesOf(session_.get(), ort.SessionGetInputCount, ort.SessionGetInputName);
   output_names_ = NamesOf(session_.get(), ort.SessionGetOutputCount, ort.SessionGetOutputName);

@@ -26,15 +26,14 @@
 namespace ragproof {
 
 extern const Isa RAGPROOF_TABLE;
-const Isa RAGPROOF_TABLE = {
-    RAGPROOF_ISA, kTileRows, kPanelColumns, kNarrowSums,
-    // Pixels.
-    SignStep, AbsoluteSum, Blend, MixLevels, MixFloats, Transpose<uint8_t>, Transpose<float>,
-    // Products.
-    Dot, DotCodes, MultiplyFloats, MultiplyInt8, Rotate, MeasureRow, Quantize, RoundingPower,
-    // Layers.
-    LayerNorm, LayerNormGrad, Activate, ActivateGrad, Softmax, SoftmaxGrad,
-    // Peaks.
-    PeakFloats, PeakInt8};
+const Isa RAGPROOF_TABLE = {RAGPROOF_ISA, kTileRows, kPanelColumns, kNarrowSums,
+                            // Pixels.
+                            SignStep, AbsoluteSum, Blend, MixLevels, MixFloats, Transpose<uint8_t>, Transpose<float>,
+                            // Products.
+                            Dot, DotCodes, MultiplyFloats, MultiplyInt8, Rotate, MeasureRow, Quantize, RoundingPower,
+                            // Layers.
+                            LayerNorm, LayerNormGrad, Activate, ActivateGrad, Softmax, SoftmaxGrad,
+                            // Peaks.
+                            PeakFloats, PeakInt8};
 
 }  // namespace ragproof

@@ -101,11 +101,11 @@ inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefet
   I sums[kRows][2];
   alignas(64) int32_t totals[kRows][2][kLanes];
   RAGPROOF_UNROLL for (auto& row : totals) {
- I zero = SplatInt(0);
- Pin(zero);
- StoreInts(zero, row[0]);
- StoreInts(zero, row[1]);
-}
+    I zero = SplatInt(0);
+    Pin(zero);
+    StoreInts(zero, row[0]);
+    StoreInts(zero, row[1]);
+  }
   Prefetcher prefetch = shared_prefetch;
   const uint8_t* a = in.a + top * in.chunks * kChunk;
   const uint8_t* b = in.b;
@@ -157,9 +157,9 @@ inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefet
 template <size_t kRows, typename Panel>
 void Tiles(const Panel& in, const PanelOutput& out, size_t top, Prefetcher& prefetch) {
   for (; top + kRows <= out.rows; top += kRows) {
- PrefetchTile<kRows>(out, top);
- Tile<kRows>(in, out, top, prefetch);
-}
+    PrefetchTile<kRows>(out, top);
+    Tile<kRows>(in, out, top, prefetch);
+  }
   if constexpr (kRows > 1) {
     if (top < out.rows) Tiles<kRows - 1>(in, out, top, prefetch);
   }

@@ -70,7 +70,8 @@ inline I Downhill(F g, I step) {
 inline F HadamardLanes(F a) {
   const I lanes = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
   for (int bit = 1; bit < 16; bit *= 2) {
-    const F signs = ToFloat(Add(SplatInt(1), Mul(SplatInt(-2), Min(_mm512_and_si512(lanes, SplatInt(bit)), SplatInt(1)))));
+    const F signs =
+        ToFloat(Add(SplatInt(1), Mul(SplatInt(-2), Min(_mm512_and_si512(lanes, SplatInt(bit)), SplatInt(1)))));
     a = Fma(a, signs, _mm512_permutexvar_ps(_mm512_xor_si512(lanes, SplatInt(bit)), a));
   }
   return a;
