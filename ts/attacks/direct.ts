@@ -9,8 +9,8 @@ import type { Judgement } from './descent.js';
 
 const MOMENTUM = 0.5;
 /** The first step is this share of ε, and each later one this share of the last, down to one level. */
-const FIRST_STEP = Number(process.env.FS ?? 0.5);
-const STEP_DECAY = Number(process.env.SD ?? 0.8);
+const FIRST_STEP = 0.5;
+const STEP_DECAY = 0.8;
 /** In cosine. The search must clear a wider margin than the float32 check, since int8 flatters what was found on it. */
 const SEARCH_MARGIN = 0.005;
 const CHECK_MARGIN = 0.002;

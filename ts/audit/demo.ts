@@ -3,7 +3,7 @@ import { packagePath } from '../base/package.js';
 import type { TaskOptions } from '../base/task.js';
 import { type AuditResult, auditWithNotes } from './audit.js';
 
-const PHOTOS = 8;
+const PHOTOS = 6;
 const STEPS = 5;
 
 const NOTES = [

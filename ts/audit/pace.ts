@@ -29,16 +29,16 @@ export async function measurePace(
   using scope = new Scope();
   const { system } = attacker;
   const pixels = scope.own(await readPixels(image));
-  // The first run loads the weights, which the estimate must not count.
   const embedding = at(await system.embed([pixels]), 0);
-  const model = takesGradients ? await attacker.model() : undefined;
+  const step = async (): Promise<void> => {
+    using pass = new Scope();
+    const seed = pass.own(await Tensor.of(embedding, [1, embedding.length]));
+    await (await (await attacker.model())([pixels], pass)).pullBack([{ item: 0, tensor: seed }]);
+  };
+  // A first run also loads weights and touches fresh memory, which the estimate must not count.
+  if (takesGradients) await step();
   const started = performance.now();
-  if (model) {
-    const seed = scope.own(await Tensor.of(embedding, [1, embedding.length]));
-    await (await model([pixels], scope)).pullBack([{ item: 0, tensor: seed }]);
-  } else {
-    await system.embed([pixels]);
-  }
+  await (takesGradients ? step() : system.embed([pixels]));
   const seconds = (performance.now() - started) / 1000;
   const bytes = system.encoder.tapeBytes() + BYTES_A_LEVEL * product(pixels.shape);
   return { batch: chooseBatch(bytes, threadCount(), freeMemory()), seconds };
