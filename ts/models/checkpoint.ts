@@ -25,6 +25,13 @@ async function weightFiles(source: ModelSource, task: TaskOptions): Promise<stri
   return files;
 }
 
+/** Whether `wanted` is `given` with some sides joined, or sides of 1 added or dropped. A turned matrix is not. */
+function readsAs(given: Shape, wanted: Shape): boolean {
+  const leading = (shape: Shape): number[] => shape.map((_, axis) => product(shape.slice(0, axis + 1)));
+  const joins = new Set([1, ...leading(given)]);
+  return product(given) === product(wanted) && leading(wanted).every((count) => joins.has(count));
+}
+
 /** A model's weights by name, as graph constants. Nothing is loaded until a graph is compiled. */
 export class Checkpoint {
   private constructor(
@@ -42,35 +49,35 @@ export class Checkpoint {
 
   /** The tensor, read as `shape`. Sides may be joined, and sides of 1 added or dropped. */
   get(name: string, shape: Shape): Value {
-    return stored({ shape, runs: [this.#run(name, product(shape))] });
+    return stored({ shape, runs: [this.#run(name, shape)] });
   }
 
   /** Tensors of one shape, one after another along the first axis. */
   stacked(names: readonly string[], each: Shape): Value {
-    const runs = names.map((name) => this.#run(name, product(each)));
+    const runs = names.map((name) => this.#run(name, each));
     return stored({ shape: each.with(0, names.length * at(each, 0)), runs });
   }
 
   /** A range along the first axis of a tensor of `shape`. */
   rows(name: string, shape: Shape, start: number, end: number): Value {
-    const run = this.#run(name, product(shape));
+    const run = this.#run(name, shape);
     const width = product(shape.slice(1));
     const offset = run.offset + start * width * (run.encoding === 'float32' ? 4 : 2);
     return stored({ shape: shape.with(0, end - start), runs: [{ ...run, offset, count: (end - start) * width }] });
   }
 
   async scalar(name: string): Promise<number> {
-    using tensor = at(await loadWeights([{ shape: [1], runs: [this.#run(name, 1)] }]), 0);
+    using tensor = at(await loadWeights([{ shape: [1], runs: [this.#run(name, [1])] }]), 0);
     return at(await tensor.floats(), 0);
   }
 
-  #run(name: string, count: number): StoredRun {
+  #run(name: string, shape: Shape): StoredRun {
     const tensor = this.tensors.get(name);
     if (!tensor) throw modelError(this.source, `the weights lack ${name}. Use a checkpoint that holds both towers.`);
     if (!tensor.run) {
       throw modelError(this.source, `${name} is stored as ${tensor.dtype}. Use float32, float16 or bfloat16 weights.`);
     }
-    if (tensor.run.count !== count) {
+    if (!readsAs(tensor.shape, shape)) {
       throw modelError(
         this.source,
         `${name} has the shape [${tensor.shape}], which does not fit config.json. Use the config that came with the weights.`,

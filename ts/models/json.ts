@@ -36,7 +36,9 @@ export async function readModelJson<T>(
   try {
     json = JSON.parse(text.replace(/^\ufeff/, ''));
   } catch (error) {
-    throw modelError(source, `${file} is not valid JSON (${messageOf(error)}). Fetch or copy it again.`);
+    // The parser quotes the text around the fault, line breaks and all.
+    const cause = messageOf(error).replace(/\s+/g, ' ');
+    throw modelError(source, `${file} is not valid JSON (${cause}). Fetch or copy it again.`);
   }
   return parseModelJson(source, file, schema, json);
 }
