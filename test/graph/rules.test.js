@@ -1,0 +1,209 @@
+import test from 'ava';
+import { range } from '../../dist/base/arrays.js';
+import { ACTIVATIONS } from '../../dist/graph/activations.js';
+import { activate, selfAttention } from '../../dist/graph/composites.js';
+import { differentiate } from '../../dist/graph/differentiate.js';
+import { input, inputsOf, nodesOf } from '../../dist/graph/graph.js';
+import * as ops from '../../dist/graph/ops.js';
+import { RULES } from '../../dist/graph/rules.js';
+import { dot } from '../../dist/metrics/vectors.js';
+import { relativeError } from './numbers.js';
+import { evaluate, forwardAndBack, graphOf, randomItem, weight } from './running.js';
+
+const LOWERINGS = ['plain', 'float32'];
+const POSITIVE = [0.5, 2];
+/** Below the 8e-4 by which the slopes of GELU and its tanh form differ. */
+const TOLERANCE = 2e-4;
+const STEP = 1 / 64;
+/** The five-point central difference, as [steps, weight]. Its error falls with the fourth power of the step. */
+const STENCIL = [
+  [-2, 1 / 12],
+  [-1, -8 / 12],
+  [1, 8 / 12],
+  [2, -1 / 12],
+];
+
+/** One case for each operand as the variable. The others are stored, so that the fused lowering packs them. */
+function eachOperand(build, shapes, domain = [-2, 2]) {
+  return shapes.map((shape, position) => ({
+    detail: `input ${position} of ${JSON.stringify(shapes)}`,
+    graph: graphOf(shape, (x) =>
+      build(...shapes.map((other, index) => (index === position ? x : weight(other, index, ...domain)))),
+    ),
+    domain,
+  }));
+}
+
+const one = (detail, shape, build, domain = [-2, 2]) => ({ detail, graph: graphOf(shape, build), domain });
+
+const BROADCASTS = [
+  [
+    [3, 4],
+    [3, 4],
+  ],
+  [[2, 3, 4], [4]],
+  [
+    [3, 1],
+    [2, 1, 4],
+  ],
+  [[1], [2, 3]],
+];
+const PRODUCTS = [
+  [
+    [3, 5],
+    [5, 4],
+  ],
+  [
+    [2, 3, 5],
+    [5, 4],
+  ],
+  [
+    [3, 5],
+    [2, 5, 4],
+  ],
+  [
+    [2, 1, 3, 5],
+    [3, 5, 2],
+  ],
+];
+const norm = (x, epsilon = 1e-5) =>
+  ops.layerNorm(x, weight(x.shape.slice(-1), 1), weight(x.shape.slice(-1), 2), epsilon);
+
+const CASES = [
+  ...[ops.add, ops.sub, ops.mul].flatMap((op) => BROADCASTS.flatMap((shapes) => eachOperand(op, shapes))),
+  ...BROADCASTS.flatMap((shapes) => eachOperand(ops.div, shapes, POSITIVE)),
+  ...PRODUCTS.flatMap((shapes) => eachOperand(ops.matMul, shapes)),
+  one('by a turned matrix', [3, 5], (x) => ops.matMul(x, ops.flip(weight([4, 5], 1)))),
+  ...[ops.erf, ops.exp, ops.sigmoid, ops.tanh, ops.softmax].flatMap((op) => eachOperand(op, [[2, 3, 5]])),
+  ...eachOperand(ops.sqrt, [[3, 5]], POSITIVE),
+  one('to fewer axes', [2, 3, 4], (x) => ops.reshape(x, [4, 6])),
+  one('adding and stretching axes', [3, 1], (x) => ops.expand(x, [2, 3, 4])),
+  ...[[0], [2], [0, 2]].map((axes) => one(`over ${axes}`, [2, 3, 4], (x) => ops.reduceSum(x, axes))),
+  // A cycle is not its own inverse, and on a cube a wrong inverse still has the right shape.
+  ...[
+    [1, 2, 0],
+    [0, 2, 1],
+  ].map((perm) => one(`by ${perm}`, [3, 3, 3], (x) => ops.transpose(x, perm))),
+  ...range(3).map((axis) => one(`along ${axis}`, [4, 5, 4], (x) => ops.slice(x, axis, 1, 2))),
+  ...range(3).map((axis) => one(`along ${axis}`, [2, 3, 4], (x) => ops.pad(x, axis, 1, 2))),
+  ...eachOperand(
+    (...parts) => ops.concat(parts, 0),
+    [
+      [1, 3],
+      [2, 3],
+    ],
+  ),
+  ...eachOperand(
+    (...parts) => ops.concat(parts, 1),
+    [
+      [2, 1, 3],
+      [2, 4, 3],
+      [2, 2, 3],
+    ],
+  ),
+  ...[1e-6, 0.5].map((epsilon) => one(`with ε = ${epsilon}`, [2, 3, 19], (x) => norm(x, epsilon))),
+  ...Object.keys(ACTIVATIONS).flatMap((name) => [
+    one(name, [3, 19], (x) => activate(x, name), [-4, 4]),
+    // Only beside a product does an activation's gradient run in the fused kernel.
+    one(`${name}, after a product`, [3, 7], (x) => activate(ops.matMul(x, weight([7, 19], 1)), name)),
+  ]),
+  ...[false, true].flatMap((causal) =>
+    [
+      [[1, 1, 12], 1],
+      [[2, 5, 18], 2],
+      [[1, 9, 45], 3],
+    ].map(([shape, heads]) =>
+      one(`${causal ? 'causal' : 'full'}, [${shape}] in ${heads}`, shape, (x) => selfAttention(x, heads, causal)),
+    ),
+  ),
+];
+
+const REUSES = [
+  one('as both inputs of one operator', [3, 4], (x) => ops.mul(x, x)),
+  one('as both sides of a product', [4, 4], (x) => ops.matMul(x, x)),
+  one('in one concatenation', [2, 3], (x) => ops.concat([x, ops.tanh(x), x], 1)),
+  one('around a residual branch', [3, 7], (x) => ops.add(ops.matMul(norm(x), weight([7, 7], 3)), x)),
+  one('after a product', [3, 7], (x) => {
+    const hidden = ops.matMul(x, weight([7, 7], 3));
+    return ops.mul(ops.add(hidden, weight([7], 4)), ops.sigmoid(hidden));
+  }),
+];
+
+const operatorOf = ({ graph }) => graph.outputs[0].node.op;
+
+async function matchesFiniteDifferences(t, { graph, domain }, lowering) {
+  const item = randomItem(graph, 1, ...domain);
+  const moved = range(item.x.length).flatMap((i) =>
+    STENCIL.map(([steps]) => [item.x.with(i, item.x[i] + steps * STEP)]),
+  );
+  const losses = (await evaluate(graph, lowering, moved)).map((output) => dot(output, item.seed));
+  const expected = range(item.x.length).map((i) =>
+    STENCIL.reduce((slope, [, share], point) => slope + (share * losses[i * STENCIL.length + point]) / STEP, 0),
+  );
+  const [{ gradient }] = await forwardAndBack(graph, lowering, [item]);
+  const error = relativeError(gradient, expected);
+  t.true(error < TOLERANCE, `off by ${error}`);
+}
+
+for (const lowering of LOWERINGS) {
+  for (const each of CASES) {
+    test.serial(`${lowering}: ${operatorOf(each)}, ${each.detail}`, matchesFiniteDifferences, each, lowering);
+  }
+  for (const each of REUSES) {
+    test.serial(`${lowering}: a value used twice, ${each.detail}`, matchesFiniteDifferences, each, lowering);
+  }
+}
+
+test('the table covers every rule', (t) => {
+  t.deepEqual([...new Set(CASES.map(operatorOf))].sort(), Object.keys(RULES).sort());
+});
+
+test('an operator with no rule is named in the error', (t) => {
+  const [x, indices] = [input([4, 3]), input([2], 'int32')];
+  t.throws(() => differentiate({ inputs: [x, indices], outputs: [ops.tanh(ops.gather(x, indices, 0))] }), {
+    name: 'InputError',
+    message: /^.*operator Gather has no gradient rule.*$/,
+  });
+});
+
+test('an operator off the path from the variable needs no rule', (t) => {
+  const [x, indices] = [input([2, 3]), input([2], 'int32')];
+  const gathered = ops.gather(weight([4, 3], 1), indices, 0);
+  const { forward } = differentiate({ inputs: [x, indices], outputs: [ops.mul(x, gathered)] });
+  t.is(forward.outputs[1], gathered);
+});
+
+test('an input or output that a rule does not cover is refused, not given a zero gradient', (t) => {
+  const fixed = weight([4], 1);
+  for (const [graph, message] of [
+    [graphOf([4], (gain) => ops.layerNorm(fixed, gain, fixed, 1e-5)), /LayerNormalization has no/],
+    [graphOf([4], (shift) => ops.layerNorm(fixed, fixed, shift, 1e-5)), /LayerNormalization has no/],
+    [graphOf([1, 2, 6], (x) => selfAttention(x, 1, false).node.outputs[1]), /Attention has no/],
+    [graphOf([4], () => ops.exp(fixed)), /does not depend on the picture/],
+  ]) {
+    t.throws(() => differentiate(graph), { name: 'InputError', message });
+  }
+});
+
+test('the tape holds, once each, only values that the backward graph reads', (t) => {
+  for (const each of [...CASES, ...REUSES]) {
+    const { forward, backward } = differentiate(each.graph);
+    const tape = forward.outputs.slice(1);
+    const read = new Set(nodesOf(backward).flatMap(inputsOf));
+    const title = `${operatorOf(each)}, ${each.detail}`;
+    t.true(
+      tape.every((value, index) => read.has(value) && backward.inputs[index + 1] === value),
+      title,
+    );
+    t.is(new Set(tape).size, backward.inputs.length - 1, title);
+  }
+});
+
+test("a layer's tape is the inputs of its norm and its activation, and nothing of its products", (t) => {
+  const x = input([3, 7]);
+  const hidden = ops.add(ops.matMul(norm(x), weight([7, 9], 3)), weight([9], 4));
+  const y = ops.add(ops.matMul(activate(hidden, 'gelu'), ops.flip(weight([7, 9], 5))), x);
+  const tape = differentiate({ inputs: [x], outputs: [y] }).forward.outputs.slice(1);
+  t.is(tape.length, 2);
+  t.true(tape.includes(x) && tape.includes(hidden));
+});

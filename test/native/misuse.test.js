@@ -1,0 +1,185 @@
+import test from 'ava';
+import fc from 'fast-check';
+import { toOnnx } from '../../dist/graph/onnx.js';
+import { add } from '../../dist/graph/ops.js';
+import { addon, DATA_TYPES } from '../../dist/native/addon.js';
+import { signStep } from '../../dist/native/pixels.js';
+import { Session } from '../../dist/native/session.js';
+import { Tensor } from '../../dist/native/tensor.js';
+import { VectorIndex } from '../../dist/native/vector-index.js';
+import { graphOf, weight } from '../graph/running.js';
+
+const native = addon();
+const MODEL = toOnnx(graphOf([2, 2], (x) => add(x, x))).bytes;
+const floats = (...shape) => Tensor.of(new Float32Array(shape.reduce((a, b) => a * b)).fill(1), shape);
+const levels = (...shape) => Tensor.of(new Uint8Array(shape.reduce((a, b) => a * b)), shape);
+
+// This loads ONNX Runtime, which the addon's own createSession needs.
+(await Session.create(MODEL, []))[Symbol.dispose]();
+
+/** Sound arguments for each function of the addon that takes any. `handles` lists the handles among them. */
+async function soundCalls() {
+  const tensors = [
+    await floats(2, 2),
+    await levels(2, 2, 3),
+    await floats(2, 2, 3),
+    await floats(1, 3, 2, 2),
+    await Tensor.of(MODEL),
+  ];
+  const [matrix, pixels, gradient, seed, model] = tensors.map((tensor) => tensor.handle);
+  const session = await native.createSession(model, []);
+  const index = native.createIndex(2, 0);
+  await native.addVectors(index, matrix);
+  await native.buildGraph(index);
+  const graph = await native.saveGraph(index);
+  const axis = { source: 2, resized: 2, start: 0, size: 2 };
+  const plan = { filter: 3, rows: axis, columns: axis, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
+  const calls = {
+    setThreads: [native.threads()],
+    useIsa: [native.isa()],
+    allocate: [DATA_TYPES.float32, [2, 2]],
+    shape: [matrix],
+    write: [pixels, 0, new Uint8Array(4)],
+    read: [pixels, 0, new Uint8Array(4)],
+    clone: [[matrix]],
+    preprocess: [[{ tensor: pixels, plan }]],
+    preprocessAdjoint: [[{ tensor: seed, plan }]],
+    signStep: [[{ original: pixels, gradient, current: pixels, step: 1, epsilon: 8 }]],
+    accumulate: [[{ sum: gradient, term: gradient, keep: 0, unit: false }]],
+    addNoise: [pixels, 8, 1],
+    largestDifference: [pixels, pixels],
+    loadRuntime: ['already loaded'],
+    loadWeights: [
+      [{ shape: [2, 2], runs: [{ ...weight([2, 2], 1).stored.runs[0], encoding: 0 }], packing: 1, transposed: false }],
+    ],
+    createSession: [model, []],
+    run: [session, [[matrix]]],
+    createIndex: [2, 0],
+    loadGraph: [index, graph],
+    addVectors: [index, matrix],
+    buildGraph: [index],
+    saveGraph: [index],
+    search: [index, matrix, 1, 0],
+    vectorsAt: [index, [0]],
+  };
+  return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph] };
+}
+
+const { calls, handles } = await soundCalls();
+const call = async (name, values) => native[name](...values);
+
+function kindOf(value) {
+  if (handles.includes(value)) return 'handle';
+  if (Array.isArray(value)) return 'array';
+  if (value instanceof Uint8Array) return 'bytes';
+  return value === null || (typeof value === 'number' && !Number.isFinite(value)) ? 'nothing' : typeof value;
+}
+
+/** Each value within `whole`, at any depth, with a way to get a copy of `whole` that has another in its place. */
+function placesIn(whole) {
+  if (!['array', 'object'].includes(kindOf(whole))) return [];
+  return Object.entries(whole).flatMap(([key, value]) => {
+    const put = (other) => (Array.isArray(whole) ? whole.with(Number(key), other) : { ...whole, [key]: other });
+    const inner = placesIn(value).map((place) => ({
+      ...place,
+      path: `${key}.${place.path}`,
+      put: (other) => put(place.put(other)),
+    }));
+    return [{ path: key, value, put }, ...inner];
+  });
+}
+
+const PLACES = Object.entries(calls).flatMap(([name, values]) => placesIn(values).map((place) => ({ name, ...place })));
+
+test.serial('the table of calls is sound, and covers the addon', async (t) => {
+  for (const [name, values] of Object.entries(calls)) await t.notThrowsAsync(call(name, values), name);
+  t.deepEqual(
+    Object.keys(native)
+      .filter((name) => !(name in calls))
+      .sort(),
+    ['dispose', 'isa', 'isas', 'measurePeaks', 'threads'],
+  );
+});
+
+test.serial('a value of the wrong type, anywhere in any call, throws a TypeError', async (t) => {
+  const anything = fc.oneof(
+    fc.anything({ maxDepth: 1, withBigInt: true, withTypedArray: true, withBoxedValues: true, withMap: true }),
+    fc.constantFrom(Symbol('symbol'), () => {}, Number.NaN, Infinity, null, undefined, new ArrayBuffer(4)),
+  );
+  const refused = async (wrong) => {
+    for (const { name, path, value, put } of PLACES) {
+      // A weight needs no packing.
+      if (kindOf(wrong) === kindOf(value) || (wrong === undefined && path.endsWith('packing'))) continue;
+      const error = await call(name, put(wrong)).catch((thrown) => thrown);
+      if (!(error instanceof TypeError && /^Expected .* for /.test(error.message)))
+        throw new Error(`${name} took it at ${path}`);
+    }
+  };
+  await t.notThrowsAsync(fc.assert(fc.asyncProperty(anything, refused), { seed: 1, numRuns: 100 }));
+});
+
+test.serial('missing arguments, and negative or fractional counts, throw', async (t) => {
+  for (const name of [...Object.keys(calls), 'dispose'])
+    await t.throwsAsync(call(name, []), { instanceOf: TypeError }, name);
+  for (const { name, path, value, put } of PLACES) {
+    if (typeof value !== 'number' || /rescale|mean|deviation|keep/.test(path)) continue;
+    for (const wrong of [-1, 0.5, 2 ** 53])
+      await t.throwsAsync(call(name, put(wrong)), { instanceOf: TypeError }, `${name} ${path}`);
+  }
+});
+
+test.serial('a disposed handle throws wherever a handle goes', async (t) => {
+  const disposed = (await soundCalls()).handles;
+  for (const handle of [...disposed, ...disposed]) native.dispose(handle);
+  for (const { name, path, value, put } of PLACES.filter((place) => handles.includes(place.value))) {
+    await t.throwsAsync(call(name, put(disposed[handles.indexOf(value)])), { message: /disposed/ }, `${name} ${path}`);
+  }
+});
+
+test.serial('a handle of another kind, type or shape throws', async (t) => {
+  const [matrix, pixels, gradient, seed, , session, index] = handles;
+  const [step] = calls.signStep[0];
+  for (const [name, ...values] of [
+    ['shape', index],
+    ['run', index, [[matrix]]],
+    ['search', session, matrix, 1, 0],
+    ['run', session, [[]]],
+    ['run', session, [[gradient]]],
+    ['run', session, [[(await levels(2, 2)).handle]]],
+    ['createSession', pixels, []],
+    ['addVectors', index, gradient],
+    ['addNoise', gradient, 8, 1],
+    ['signStep', [{ ...step, gradient: seed }]],
+    ['signStep', [{ ...step, gradient: pixels }]],
+    ['preprocess', calls.preprocessAdjoint[0]],
+    ['preprocessAdjoint', calls.preprocess[0]],
+    ['read', pixels, 10, new Uint8Array(4)],
+    ['write', pixels, 10, new Uint8Array(4)],
+    ['allocate', DATA_TYPES.float32, [2 ** 40, 2 ** 40]],
+  ]) {
+    await t.throwsAsync(call(name, values), { instanceOf: Error }, name);
+  }
+});
+
+test.serial('the wrappers throw after dispose', async (t) => {
+  const [tensor, live, session, index] = [
+    await floats(2, 2),
+    await floats(2, 2),
+    await Session.create(MODEL, []),
+    new VectorIndex(2),
+  ];
+  for (const each of [tensor, session, index]) each[Symbol.dispose]();
+  for (const use of [() => tensor.floats(), () => session.run([[live]]), () => index.add(live)]) {
+    await t.throwsAsync(async () => use(), { message: /disposed/ });
+  }
+});
+
+test.serial('work in flight finishes although its arguments are disposed', async (t) => {
+  const [x, session] = [await floats(2, 2), await Session.create(MODEL, [])];
+  const [original, current, gradient] = [await levels(1 << 20), await levels(1 << 20), await floats(1 << 20)];
+  const work = [session.run([[x]]), signStep([{ original, current, gradient, step: 1, epsilon: 8 }])];
+  for (const each of [x, session, original, current, gradient]) each[Symbol.dispose]();
+  const [[[doubled]], sums] = await Promise.all(work);
+  t.deepEqual(await doubled.floats(), Float32Array.of(2, 2, 2, 2));
+  t.deepEqual(sums, [1 << 20]);
+});

@@ -1,0 +1,154 @@
+import test from 'ava';
+import { range } from '../../dist/base/arrays.js';
+import { accumulate, addNoise, largestDifference, signStep } from '../../dist/native/pixels.js';
+import { Tensor } from '../../dist/native/tensor.js';
+import { INSTRUCTION_SETS, useMachine } from '../graph/machines.js';
+import { bytesOf, randomFloats, randomLevels, relativeError } from '../graph/numbers.js';
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const magnitude = (values) => values.reduce((total, value) => total + Math.abs(value), 0);
+
+function expectedStep({ original, gradient, current, step, epsilon }) {
+  return current.map((level, i) => {
+    const moved = level - step * (Math.sign(gradient[i]) || 0);
+    return clamp(clamp(moved, original[i] - epsilon, original[i] + epsilon), 0, 255);
+  });
+}
+
+/** Steps a batch of plain arrays. */
+async function stepped(items) {
+  const native = await Promise.all(
+    items.map(async (item) => ({
+      ...item,
+      original: await Tensor.of(item.original),
+      gradient: await Tensor.of(item.gradient),
+      current: await Tensor.of(item.current),
+    })),
+  );
+  const sums = await signStep(native);
+  return Promise.all(
+    native.map(async ({ current, original }, i) => ({
+      sum: sums[i],
+      levels: await current.levels(),
+      original: await original.levels(),
+    })),
+  );
+}
+
+for (const instructionSet of INSTRUCTION_SETS) {
+  test.serial(`a batch of sign steps equals the plain formula (${instructionSet})`, async (t) => {
+    useMachine(t, { instructionSet, threads: 2 });
+    const items = [1, 15, 33, 64, 1000, 70_001].flatMap((length) =>
+      [
+        [1, 8],
+        [3, 2],
+        [0, 4],
+        [2, 0],
+        [200, 100],
+        [255, 255],
+      ].map(([step, epsilon]) => {
+        const original = randomLevels(length, 1);
+        const offsets = randomFloats(length, 2, -epsilon, epsilon);
+        const current = original.map((level, i) => clamp(level + Math.round(offsets[i]), 0, 255));
+        return { original, current, step, epsilon, gradient: randomFloats(length, 3 + step) };
+      }),
+    );
+    for (const [index, { sum, levels, original }] of (await stepped(items)).entries()) {
+      const item = items[index];
+      const title = `${levels.length} levels, step ${item.step}, ε ${item.epsilon}`;
+      t.true(bytesOf(levels).equals(expectedStep(item)), title);
+      t.true(bytesOf(original).equals(item.original), title);
+      t.true(Math.abs(sum / magnitude(item.gradient) - 1) < 1e-4, title);
+    }
+  });
+
+  test.serial(`steps stop at ε and at the ends of the range (${instructionSet})`, async (t) => {
+    useMachine(t, { instructionSet });
+    const original = Uint8Array.from(range(256));
+    for (const sign of [1, -1]) {
+      const item = { original: await Tensor.of(original), current: await Tensor.of(original), step: 3, epsilon: 8 };
+      const gradient = await Tensor.of(new Float32Array(256).fill(sign));
+      for (let step = 0; step < 5; step++) await signStep([{ ...item, gradient }]);
+      t.deepEqual(
+        await item.current.levels(),
+        original.map((level) => clamp(level - 8 * sign, 0, 255)),
+      );
+      t.is(await largestDifference(item.original, item.current), 8);
+    }
+  });
+
+  test.serial(`a zero or NaN gradient moves nothing, and shows in the sum (${instructionSet})`, async (t) => {
+    useMachine(t, { instructionSet });
+    const grey = new Uint8Array(67).fill(100);
+    const ones = new Float32Array(67).fill(1);
+    const gradients = [
+      [ones.map(() => 0), 0],
+      [ones.map(() => -0), 0],
+      [ones.map(() => Number.NaN), Number.NaN],
+      [ones.with(3, Number.NaN), Number.NaN],
+      [ones.with(66, Number.NaN), Number.NaN],
+      [ones.with(3, -Infinity), Infinity],
+      [ones, 67],
+    ];
+    const items = gradients.map(([gradient]) => ({ original: grey, current: grey, gradient, step: 2, epsilon: 8 }));
+    const results = await stepped(items);
+    t.deepEqual(
+      results.map(({ sum }) => sum),
+      gradients.map(([, sum]) => sum),
+    );
+    t.deepEqual(
+      results.map(({ levels }) => levels),
+      items.map(expectedStep),
+    );
+  });
+
+  test.serial(
+    `accumulate keeps a share of the sum, and can scale the term to a mean of 1 (${instructionSet})`,
+    async (t) => {
+      useMachine(t, { instructionSet });
+      const [before, term] = [randomFloats(70_001, 1), randomFloats(70_001, 2)];
+      for (const unit of [false, true]) {
+        const sum = await Tensor.of(before);
+        await accumulate([{ sum, term: await Tensor.of(term), keep: 0.9, unit }]);
+        const scale = unit ? term.length / magnitude(term) : 1;
+        t.true(
+          relativeError(
+            await sum.floats(),
+            before.map((value, i) => 0.9 * value + scale * term[i]),
+          ) < 1e-4,
+        );
+      }
+    },
+  );
+}
+
+const noisy = async (levels, epsilon, seed) => (await addNoise(await Tensor.of(levels), epsilon, seed)).levels();
+
+test.serial('noise is spread evenly from -ε to ε', async (t) => {
+  const counts = new Map();
+  for (const level of await noisy(new Uint8Array(170_000).fill(100), 8, 1))
+    counts.set(level, (counts.get(level) ?? 0) + 1);
+  t.deepEqual(
+    [...counts.keys()].sort((a, b) => a - b),
+    range(17).map((index) => 92 + index),
+  );
+  // Each count has a deviation of about 100.
+  for (const count of counts.values()) t.true(Math.abs(count - 10_000) < 500);
+});
+
+test.serial('noise is clipped to the range, and does not wrap', async (t) => {
+  const original = new Uint8Array(1000).map((_, i) => (i % 2) * 255);
+  const changes = Array.from(await noisy(original, 8, 1), (level, i) => Math.abs(level - original[i]));
+  t.is(Math.max(...changes), 8);
+  t.deepEqual(await noisy(original, 0, 1), original);
+});
+
+test.serial('noise depends on the seed, and not on the threads', async (t) => {
+  const original = randomLevels(200_000, 1);
+  useMachine(t, { threads: 1 });
+  const first = bytesOf(await noisy(original, 8, 5));
+  useMachine(t, { threads: 3 });
+  t.true(first.equals(await noisy(original, 8, 5)));
+  t.false(first.equals(await noisy(original, 8, 6)));
+  t.false(first.equals(await noisy(original, 8, 5 + 2 ** 32)));
+});
