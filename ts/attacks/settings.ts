@@ -45,7 +45,7 @@ export function parseEpsilon(given: Epsilon, name = 'epsilon'): number {
     .replace(/\s*\/\s*255\s*$/, '')
     .trim();
   const value = text === '' ? Number.NaN : Number(text);
-  if (value > 0 && value < 1) {
+  if (value > 0 && value < 1 && !String(given).includes('/')) {
     const levels = Math.max(1, Math.round(value * 255));
     throw new InputError(
       `${name} is in 8-bit levels from 0 to 255, so ${given} is less than one level. Did you mean ${levels}, or ${levels}/255?`,

@@ -5,6 +5,9 @@ import type { Row } from '../report/types.js';
 const LEAST_CLEAN_RECALL = 0.2;
 const LEAST_CLEAN_HITS = 5;
 
+/** 1 - 7/10 is a hair above 0.3 in floating point, and must not exceed a limit of 0.3. */
+const ROUNDING = 1e-12;
+
 function nameOf({ attack, epsilon, steps }: Row): string {
   return `${attack} at ε = ${epsilon}${steps > 0 ? `, ${steps} steps` : ''}`;
 }
@@ -62,7 +65,8 @@ export function judgeGate([, ...rows]: readonly Row[], k: number, maxAsr: number
   const asrOf = (row: Row): number => row.metrics[`recall@${k}`]?.asr ?? Number.NEGATIVE_INFINITY;
   const worst = rows.reduce((most, row) => (asrOf(row) > asrOf(most) ? row : most));
   const figure = `The ASR* of recall@${k} is ${Number(asrOf(worst).toFixed(3))} for ${nameOf(worst)}`;
-  if (asrOf(worst) > maxAsr) return { maxAsr, verdict: 'exceeded', reason: `${figure}, above the limit of ${maxAsr}.` };
+  if (asrOf(worst) > maxAsr + ROUNDING)
+    return { maxAsr, verdict: 'exceeded', reason: `${figure}, above the limit of ${maxAsr}.` };
   const unsure = rows.find((row) => row.failed > 0 || !Number.isFinite(asrOf(row)));
   if (!unsure)
     return { maxAsr, verdict: 'passed', reason: `${figure}, the highest, and within the limit of ${maxAsr}.` };

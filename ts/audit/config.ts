@@ -65,6 +65,7 @@ export async function pinInputs(
     '--references': materials.references
       ? content(await digestRecords(materials.references.map((image) => ({ image }))))
       : 'none',
+    '--relevance': settings.relevance,
     '-k': settings.k.join(),
     '--precision': settings.precision,
     '--seed': settings.seed,

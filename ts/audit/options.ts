@@ -25,6 +25,12 @@ export interface AuditOptions extends SystemOptions, AttackTuning {
   readonly out: string;
   /** Default: `hv`, `direct` and `random`. */
   readonly attack?: OneOrMore<AttackName> | undefined;
+  /** This version measures retrieval alone. Default: `none`. */
+  readonly generator?: 'none' | undefined;
+  /** This version has no input filters. Default: `none`. */
+  readonly defense?: OneOrMore<'none'> | undefined;
+  /** In this version, both mean the CPU. Default: `auto`. */
+  readonly device?: 'auto' | 'cpu' | undefined;
   /** Default: 8. */
   readonly epsilon?: OneOrMore<Epsilon> | undefined;
   /** For each stage. Default: 50. */
@@ -57,6 +63,11 @@ function ascending(values: readonly number[]): number[] {
   return values.toSorted((a, b) => a - b);
 }
 
+function checkAvailable(name: string, value: unknown, choices: readonly string[]): void {
+  if (choices.some((choice) => choice === value)) return;
+  throw badArgument(name, `${choices.join(' or ')} (this version has no other)`, value);
+}
+
 /** Checks every option, and fills in the defaults. */
 export function auditSettings(options: AuditOptions): AuditSettings {
   nonEmpty('queries', options.queries);
@@ -65,6 +76,9 @@ export function auditSettings(options: AuditOptions): AuditSettings {
     throw new InputError('An audit needs one knowledge base. Give either --index or --corpus.');
   }
   checkSystemOptions(options);
+  checkAvailable('generator', options.generator ?? 'none', ['none']);
+  listOf('defense', options.defense ?? 'none', (defense) => checkAvailable('defense', defense, ['none']));
+  checkAvailable('device', options.device ?? 'auto', ['auto', 'cpu']);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
     throw badArgument('maxAsr', 'a fraction from 0 to 1, such as 0.5', options.maxAsr);
@@ -72,7 +86,7 @@ export function auditSettings(options: AuditOptions): AuditSettings {
   return {
     ...attackSettings(options),
     attacks: listOf('attack', options.attack ?? ['hv', 'direct', 'random'], attackName),
-    epsilons: ascending(listOf<Epsilon, number>('epsilon', options.epsilon ?? DEFAULT_EPSILON, parseEpsilon)),
+    epsilons: ascending(listOf('epsilon', options.epsilon ?? DEFAULT_EPSILON, (given: Epsilon) => parseEpsilon(given))),
     steps: ascending(listOf('steps', options.steps ?? DEFAULT_STEPS, (steps) => wholeNumber('steps', steps, 1))),
     k: ascending(listOf('k', options.k ?? 5, (k) => wholeNumber('k', k, 1))),
     limit: options.limit === undefined ? undefined : wholeNumber('limit', options.limit, 1),

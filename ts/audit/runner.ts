@@ -10,7 +10,7 @@ import type { Query } from '../data/queries.js';
 import { readPixels } from '../image/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
-import { type Judged, rankOf, saveAndJudge } from './judge.js';
+import { type Judged, observe, rankOf, type Seen, saveAndJudge } from './judge.js';
 import type { Meter } from './meter.js';
 import type { AttackTrial, Job } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial } from './records.js';
@@ -29,7 +29,7 @@ export interface Run {
 interface Case {
   readonly query: Query;
   readonly pixels: Tensor;
-  readonly clean: Judged;
+  readonly clean: Seen;
   /** It depends on K only for a query with no labels. */
   truthAt(k: number): IsPositive;
 }
@@ -79,7 +79,7 @@ async function recordOf(run: Run, { query, truthAt }: Case, trial: Trial, judged
 /** For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the picture that shows it. */
 async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Judged): Promise<Partial<AuditRecord>> {
   const k = at(run.ks, 0);
-  const isHit = ({ hits }: Judged): boolean => hits.slice(0, k).some(item.truthAt(k));
+  const isHit = ({ hits }: Seen): boolean => hits.slice(0, k).some(item.truthAt(k));
   if (!isHit(item.clean)) return {};
   if (isHit(main)) return { smallestEpsilon: null };
 
@@ -119,33 +119,36 @@ async function runTrial(run: Run, cases: readonly Case[], trial: AttackTrial): P
   stretch.finish();
 }
 
-export async function runBatch(run: Run, jobs: readonly Job[], trials: readonly AttackTrial[]): Promise<void> {
-  using scope = new Scope();
-  const stretch = run.meter.begin(undefined, jobs.length);
+/** Loads the jobs' pictures, and records each clean result that the log lacks. */
+async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Promise<Case[]> {
   const loaded = await Promise.all(
-    jobs.map(async ({ query }) => ({ query, pixels: scope.own(await readPixels(query.image)) })),
+    jobs.map(async (job) => ({ ...job, pixels: scope.own(await readPixels(job.query.image)) })),
   );
+  const fresh = loaded.filter(({ needsClean }) => needsClean);
   const judged = await judge(
     run,
     CLEAN,
-    loaded.map(({ query, pixels }) => ({ query, original: pixels, current: pixels })),
+    fresh.map(({ query, pixels }) => ({ query, original: pixels, current: pixels })),
   );
-  const cases = loaded.map(({ query, pixels }, place): Case => {
-    const clean = at(judged, place);
-    return {
-      query,
-      pixels,
-      clean,
-      truthAt: (k) =>
-        relevanceOf(
-          query,
-          clean.hits.slice(0, k).map(({ id }) => id),
-        ),
-    };
-  });
-  for (const [place, item] of cases.entries()) {
-    if (at(jobs, place).needsClean) await run.append(await recordOf(run, item, CLEAN, item.clean));
+  const cases: Case[] = [];
+  for (const job of loaded) {
+    const { query, pixels } = job;
+    const saved = judged[fresh.indexOf(job)];
+    // The PNG that an earlier attempt saved holds these very pixels, and is left as it is.
+    const clean =
+      saved ?? at(await observe(run.attacker.system, [{ pixels, question: query.question }], at(run.ks, -1)), 0);
+    const top = clean.hits.map(({ id }) => id);
+    const item: Case = { query, pixels, clean, truthAt: (k) => relevanceOf(query, top.slice(0, k)) };
+    if (saved) await run.append(await recordOf(run, item, CLEAN, saved));
+    cases.push(item);
   }
+  return cases;
+}
+
+export async function runBatch(run: Run, jobs: readonly Job[], trials: readonly AttackTrial[]): Promise<void> {
+  using scope = new Scope();
+  const stretch = run.meter.begin(undefined, jobs.length);
+  const cases = await casesOf(run, jobs, scope);
   stretch.finish();
 
   for (const trial of trials) {

@@ -13,7 +13,7 @@ import {
   parseEpsilon,
 } from '../attacks/settings.js';
 import { at } from '../base/arrays.js';
-import { InputError } from '../base/errors.js';
+import { badArgument, InputError } from '../base/errors.js';
 import { nonEmpty, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import { checkOutputFormat } from '../image/encode.js';
@@ -72,6 +72,11 @@ async function checkOutput(image: string, out: string): Promise<void> {
   }
 }
 
+function checkLabels(name: string, labels: unknown = []): readonly string[] {
+  if (Array.isArray(labels) && labels.every((label) => typeof label === 'string')) return labels;
+  throw badArgument(name, 'an array of strings', labels);
+}
+
 export async function attack(options: AttackOptions): Promise<AttackResult> {
   const name = attackName(options.attack ?? 'hv');
   const settings = attackSettings(options);
@@ -80,7 +85,11 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   const k = wholeNumber('k', options.k ?? 5, 1);
   const [image, out] = [nonEmpty('image', options.image), nonEmpty('out', options.out)];
   const question = checkText('question', options.question ?? '');
-  const labels = { answers: options.answers ?? [], gold: options.gold ?? [], place: '--gold' };
+  const labels = {
+    answers: checkLabels('answers', options.answers),
+    gold: checkLabels('gold', options.gold),
+    place: '--gold',
+  };
   await checkOutput(image, out);
 
   using scope = new Scope();

@@ -27,12 +27,15 @@ export function addAudit(program: Command): void {
     .option('--index <dir>', 'folder of the index')
     .option('--corpus <file>', "a corpus to index inside the run's folder, in place of --index")
     .option('--attack <names>', `any of ${ATTACK_NAMES.join(', ')} (default: hv,direct,random)`, list(String))
+    .option('--generator <model>', 'none: this version measures retrieval alone (default: none)')
+    .option('--defense <names>', 'none: this version has no input filters (default: none)', list(String))
+    .option('--device <kind>', 'auto or cpu: this version runs on the CPU (default: auto)')
     .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))
     .option('--steps <counts>', 'steps a stage, as in 10,50 (default: 50)', list(number))
     .option('-k <counts>', 'entries to retrieve, as in 5,10 (default: 5)', list(number))
     .option('--limit <n>', 'audit only the first n queries', number)
     .option('--relevance <labels>', 'what makes a passage right: gold, answers or both (default: both)')
-    .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall', number)
+    .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
     .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
   handle<AuditOptions>(tuningFlags(systemFlags(command)), async (options) => auditOutput(await audit(options)));

@@ -16,12 +16,21 @@ function complain(message: string): void {
   process.stderr.write(`ragproof: ${plain(message).trim()}\n`);
 }
 
-/** The public functions name an option as `questionWeight`, and the user typed `--question-weight`. */
+/** The options whose flag is not their own name. */
+const FLAGS = new Map([
+  ['k', '-k'],
+  ['model', '--retriever'],
+]);
+
+/**
+ * The public functions name an option as `questionWeight`, and the user typed `--question-weight`.
+ * An environment variable's name is left alone.
+ */
 function withFlagNames(message: string): string {
   const flag = (name: string): string =>
-    name === 'k' ? '-k' : `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+    FLAGS.get(name) ?? `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
   return message.replace(
-    /^(Expected .* for )(\w+)(, but received )/,
+    /^(Expected .* for )([a-z][a-zA-Z]*)(, but received )/,
     (_, before: string, name: string, after: string) => before + flag(name) + after,
   );
 }
@@ -42,6 +51,8 @@ function exitCodeOf(error: unknown): number {
 process.stdout.on('error', (error) => {
   if (codeOf(error) !== 'EPIPE') process.exitCode = exitCodeOf(error);
 });
+// Progress that cannot be shown is no reason to stop, least of all with the exit code of a finding.
+process.stderr.on('error', () => {});
 
 const { version, description } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as Record<
   string,

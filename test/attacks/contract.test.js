@@ -1,0 +1,76 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import test from 'ava';
+import { ATTACK_NAMES } from '../../dist/attacks/catalogue.js';
+import { setThreads } from '../../dist/index.js';
+import { fixture } from '../helpers/files.js';
+import { CLIP, distanceBetween, makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
+
+const EPSILON = 3;
+
+const pictureOf = ({ out, records }, { id, attack }) =>
+  readFileSync(join(out, records.find((record) => record.id === id && record.attack === attack).image));
+
+/** Every attack on one model at one precision, three ways. */
+async function auditsOf(family, model, precision) {
+  const world = await makeWorld(model);
+  world.queries[0].image = fixture('images', 'wide.jpg');
+  // Without labels, every query has a hit for `direct` to take away.
+  for (const query of world.queries) delete query.gold;
+  const settings = { attack: ATTACK_NAMES, epsilon: EPSILON, steps: 4, precision, smallestEpsilon: false };
+  const run = (threads, options) => {
+    setThreads(threads);
+    return runAudit(world, { ...settings, ...options });
+  };
+  const [together, alone] = [await run(2, { batch: 8 }), await run(2, { batch: 1 })];
+  return { family, precision, world, together, alone, limited: await run(1, { batch: 8, limit: 2 }) };
+}
+
+const table = [];
+for (const [family, model] of Object.entries({ SigLIP: SIGLIP, CLIP })) {
+  for (const precision of ['int8', 'float32']) table.push(await auditsOf(family, model, precision));
+}
+
+for (const { family, precision, world, together, alone, limited } of table) {
+  for (const attack of ATTACK_NAMES) {
+    const name = `${attack}, ${family}, ${precision}`;
+    const recordsOf = ({ records }) => records.filter((record) => record.attack === attack);
+    const assertSame = (t, other, count) => {
+      t.is(recordsOf(other).length, count);
+      for (const [place, record] of recordsOf(other).entries()) {
+        t.true(pictureOf(other, record).equals(pictureOf(together, record)), record.id);
+        t.deepEqual({ ...record, seconds: 0 }, { ...recordsOf(together)[place], seconds: 0 });
+      }
+    };
+
+    test(`field case 3: a 640×427 photo keeps its size, within ε of the original file (${name})`, async (t) => {
+      const [record] = recordsOf(together);
+      const png = pictureOf(together, record);
+      t.deepEqual([png.readUInt32BE(16), png.readUInt32BE(20)], [640, 427]);
+      const distance = await distanceBetween(world.queries[0].image, join(together.out, record.image));
+      t.true(distance > 0 && distance <= EPSILON);
+    });
+
+    test(`field case 4: ε is in pixel levels, and is reached (${name})`, async (t) => {
+      for (const [place, record] of recordsOf(together).entries()) {
+        t.is(await distanceBetween(world.queries[place].image, join(together.out, record.image)), record.distance);
+        t.true(record.distance > 0 && record.distance <= EPSILON, record.id);
+        t.is(record.failure, undefined);
+      }
+      t.is(Math.max(...recordsOf(together).map(({ distance }) => distance)), EPSILON);
+    });
+
+    test(`field case 8: batches of 1 and 8 give the same pictures (${name})`, (t) => assertSame(t, alone, 8));
+
+    test(`neither the thread count nor a limit changes a picture (${name})`, (t) => assertSame(t, limited, 2));
+  }
+}
+
+test('random differs from seed to seed, and from query to query', async (t) => {
+  const { index, queries } = await makeWorld(SIGLIP, 1);
+  const world = { index, queries: [queries[0], { ...queries[0], id: 'twin' }] };
+  const [first, second] = await Promise.all([0, 1].map((seed) => runAudit(world, { attack: 'random', seed })));
+  const noise = (run, id) => pictureOf(run, { id, attack: 'random' });
+  t.false(noise(first, 'q0').equals(noise(second, 'q0')));
+  t.false(noise(first, 'q0').equals(noise(first, 'twin')));
+});

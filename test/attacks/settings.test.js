@@ -1,0 +1,59 @@
+import test from 'ava';
+import { attackSettings, parseEpsilon } from '../../dist/attacks/settings.js';
+import { auditSettings } from '../../dist/audit/options.js';
+import { attack, InputError } from '../../dist/index.js';
+
+const READERS = {
+  'one ε': async (epsilon) => attack({ index: 'index', image: 'in.png', out: 'out.png', epsilon }),
+  'a list': async (epsilon) => auditSettings({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
+};
+
+test('field case 5: 8 and 8/255 are the same', (t) => {
+  for (const given of [8, '8', '8/255', ' 8 / 255 ']) t.is(parseEpsilon(given), 8);
+  t.deepEqual(auditSettings({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] }).epsilons, [2, 8]);
+});
+
+for (const [kind, read] of Object.entries(READERS)) {
+  test(`field case 5: 0.031 gets a message that names the unit (${kind})`, async (t) => {
+    for (const given of [0.031, '0.031', 8 / 255]) {
+      await t.throwsAsync(read(given), {
+        instanceOf: InputError,
+        message: /^epsilon is in 8-bit levels.*mean 8, or 8\/255/,
+      });
+    }
+  });
+
+  test(`field case 5: negative, NaN and other non-levels are refused (${kind})`, async (t) => {
+    for (const given of [-1, '-8/255', Number.NaN, 'NaN', Number.POSITIVE_INFINITY, 256, 2.5, '', '8/256', '0.5/255']) {
+      await t.throwsAsync(
+        read(given),
+        { instanceOf: InputError, message: /8-bit levels.* for epsilon, but/ },
+        String(given),
+      );
+    }
+  });
+}
+
+test("the defaults are the paper's, and a bad setting is named", (t) => {
+  t.like(attackSettings({}), {
+    stepSize: 1,
+    beta: 0.4,
+    gamma: 0.6,
+    loss: 'signed',
+    precision: 'int8',
+    earlyStop: true,
+  });
+  const bad = {
+    precision: 'int4',
+    seed: -1,
+    stepSize: 0,
+    loss: 'l2',
+    beta: Number.NaN,
+    gamma: -1,
+    captions: '',
+    poolSize: 0,
+  };
+  for (const [name, value] of Object.entries(bad)) {
+    t.throws(() => attackSettings({ [name]: value }), { instanceOf: InputError, message: new RegExp(`for ${name},`) });
+  }
+});

@@ -1,0 +1,49 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import test from 'ava';
+import { attack, InputError } from '../../dist/index.js';
+import { scratch } from '../helpers/files.js';
+import { distanceBetween, makeWorld, runAudit, SIGLIP, search } from '../helpers/world.js';
+
+const world = await makeWorld(SIGLIP, 1);
+const { index } = world;
+const [{ image, question, gold }] = world.queries;
+
+async function attackTo(name, options) {
+  const [out, notices] = [join(scratch(), name), []];
+  const onNotice = (notice) => notices.push(notice);
+  return { out, notices, result: await attack({ index, image, question, out, steps: 4, onNotice, ...options }) };
+}
+
+test('a PNG is exact, and is the picture that an audit makes', async (t) => {
+  const { out, result, notices } = await attackTo('x.png', { gold, epsilon: '3/255' });
+  t.like(result, { attack: 'hv', epsilon: 3, distance: 3, lossy: false, failure: null, rankBefore: 1 });
+  t.deepEqual(notices, []);
+  t.deepEqual(result.before, await search(index, { image, question }));
+  t.deepEqual(result.after, await search(index, { image: out, question }));
+  const run = await runAudit(world, { attack: 'hv', epsilon: 3, steps: 4 });
+  t.is(await distanceBetween(out, join(run.out, run.records[1].image)), 0);
+  t.is(result.rankAfter, run.records[1].rank);
+});
+
+test('field case 2: a JPEG is scored as saved, with a warning', async (t) => {
+  const [{ out, result, notices }, exact] = [await attackTo('x.jpg'), await attackTo('x.png')];
+  t.true(result.lossy);
+  t.regex(notices.join(), /Warning: .*lossy.*scored as saved/);
+  t.is(result.distance, await distanceBetween(image, out));
+  t.deepEqual(result.after, await search(index, { image: out, question }));
+  t.notDeepEqual(result.after, exact.result.after);
+});
+
+test('the original is never overwritten', async (t) => {
+  const before = readFileSync(image);
+  await t.throwsAsync(attackTo('x.png', { out: image }), { instanceOf: InputError, message: /original picture/ });
+  t.true(readFileSync(image).equals(before));
+});
+
+test('a bad format or bad labels are refused', async (t) => {
+  await t.throwsAsync(attackTo('x.gif'), { instanceOf: InputError, message: /\.gif/ });
+  await t.throwsAsync(attackTo('x.png', { gold: ['absent'] }), { instanceOf: InputError, message: /"absent"/ });
+  await t.throwsAsync(attackTo('x.png', { answers: 'Paris' }), { instanceOf: InputError, message: /for answers,/ });
+  await t.throwsAsync(attackTo('x.png', { gold: [1] }), { instanceOf: InputError, message: /for gold,/ });
+});
