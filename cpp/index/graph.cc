@@ -101,6 +101,24 @@ void Check(Result& result) {
   if (result.error) throw std::runtime_error(result.error.release());
 }
 
+// Whether the bytes hold a header, each member's level, and each member. USearch crashes if they end among the members.
+bool IsWhole(const uint8_t* bytes, size_t size) {
+  us::index_serialized_header_t header;
+  if (size < sizeof header) return false;
+  std::memcpy(&header, bytes, sizeof header);
+  int16_t level;
+  if (header.size > (size - sizeof header) / sizeof level) return false;
+  uint64_t expected = sizeof header;
+  for (size_t slot = 0; slot < header.size; ++slot) {
+    std::memcpy(&level, bytes + sizeof header + slot * sizeof level, sizeof level);
+    // A member is its key, its level again, and a count and a list of links for each layer.
+    const uint64_t words =
+        1 + (1 + header.connectivity_base) + static_cast<uint16_t>(level) * (1 + header.connectivity);
+    expected += 2 * sizeof level + words * sizeof(uint32_t);
+  }
+  return size == expected;
+}
+
 }  // namespace
 
 struct Graph::State {
@@ -164,6 +182,7 @@ std::vector<uint8_t> Graph::Save() const {
 }
 
 void Graph::Load(const uint8_t* bytes, size_t size, const Vectors& vectors) {
+  Require(IsWhole(bytes, size), "Expected a whole saved graph.");
   auto loaded = state_->links.load_from_stream([&](void* data, size_t wanted) {
     if (wanted > size) return false;
     std::memcpy(data, bytes, wanted);

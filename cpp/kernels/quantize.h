@@ -23,8 +23,9 @@ inline CodeLimits WeightLimits(const Isa& isa) { return {isa.narrow_sums ? 64.f 
 // The smallest value of one code that keeps a row within the limits. NaN if the row holds one.
 inline float CodeScale(const Isa& isa, const float* row, size_t n, CodeLimits limits) {
   const RowRange range = isa.row_range(row, n);
-  // The squares of values this small underflow, so their length is bounded from the largest alone.
-  const float length = range.largest < 1e-15f ? range.largest * std::sqrt(32.f) : std::sqrt(range.lane_power);
+  // Outside this range the squares underflow or overflow, so the length is bounded from the largest value alone.
+  const bool extreme = range.largest < 1e-15f || range.largest > 1e18f;
+  const float length = extreme ? range.largest * std::sqrt(32.f) : std::sqrt(range.lane_power);
   return std::max(std::max(range.largest / limits.largest, isa.narrow_sums ? length / limits.lane_length : 0), 1e-36f);
 }
 
