@@ -22,3 +22,7 @@ inline To EachLane(From from, Convert convert) {
 #define _mm512_srai_epi32(a, n) EachLane<I, int32_t, int32_t>(a, [](int32_t x) { return x >> n; })
 #define _mm512_cvtepu8_epi32(a) EachLane<I, int32_t, uint8_t>(a, [](uint8_t x) { return x; })
 #define _mm512_cvtusepi32_epi8(a) EachLane<__m128i, uint8_t, uint32_t>(a, [](uint32_t x) { return x > 255 ? 255 : x; })
+
+// SIMDe 0.7 has this one, but declares its alias with four arguments.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16

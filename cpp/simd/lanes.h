@@ -4,7 +4,7 @@
 namespace ragproof {
 namespace {
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(RAGPROOF_EMULATE)
 #define RAGPROOF_UNROLL _Pragma("GCC unroll 16")
 #define RAGPROOF_PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #else

@@ -3,6 +3,8 @@
 
 #if defined(RAGPROOF_EMULATE)
 #define SIMDE_ENABLE_NATIVE_ALIASES
+// Inlined into the unrolled tiles, its intrinsics take minutes to compile.
+#define SIMDE_NO_INLINE
 #include <simde/x86/avx512.h>
 #else
 #include <immintrin.h>
