@@ -1,0 +1,70 @@
+#include "index/graph.h"
+
+#include <stdexcept>
+
+#include "each_isa.h"
+#include "index/exact.h"
+#include "matches.h"
+
+namespace ragproof {
+namespace {
+
+SUITE_FOR_EACH_ISA(GraphTest);
+
+struct Corpus {
+  Floats values = Clustered(400, 40, 1, 0.7f), asked = Clustered(20, 40, 2, 0.7f);
+  Vectors all = ViewOf(values, 40), queries = ViewOf(asked, 40);
+
+  Vectors First(size_t count) const { return {all.values, count, all.dimensions}; }
+
+  Matches Search(Graph& graph, const Vectors& vectors) const {
+    return OnAnyThreads([&] { return Joined(graph.TopMatches(vectors, queries, 10, 32)); });
+  }
+
+  // The share of the exact top 10 that the graph finds, with the exact score.
+  double Recall(Graph& graph, const Vectors& vectors) const {
+    const Matches found = Search(graph, vectors), exact = Joined(ScanTopK(vectors, queries, 10));
+    double hits = 0;
+    for (size_t i = 0; i < found.size(); ++i) {
+      const Match* best = &exact.at(i - i % 10);
+      hits += std::any_of(best, best + 10, [&](Match m) { return m.row == found[i].row && m.score == found[i].score; });
+    }
+    return hits / static_cast<double>(exact.size());
+  }
+};
+
+TEST_P(GraphTest, FindsTheExactMatchesAsItGrows) {
+  const Corpus corpus;
+  Graph graph;
+  for (size_t count : {11, 150, 151, 400}) {
+    graph.Extend(corpus.First(count));
+    EXPECT_GE(corpus.Recall(graph, corpus.First(count)), 0.95) << count << " vectors";
+  }
+}
+
+TEST_P(GraphTest, AnswersTheSameOnceLoadedAndCanStillGrow) {
+  const Corpus corpus;
+  const Vectors part = corpus.First(200);
+  Graph built, loaded;
+  built.Extend(part);
+  const Levels bytes = built.Save();
+  loaded.Load(bytes.data(), bytes.size(), part);
+  EXPECT_TRUE(SameBits(corpus.Search(loaded, part), corpus.Search(built, part)));
+  EXPECT_TRUE(SameBits(loaded.Save(), bytes));
+  loaded.Extend(corpus.all);
+  EXPECT_GE(corpus.Recall(loaded, corpus.all), 0.95);
+}
+
+TEST_P(GraphTest, RefusesBytesThatAreCutShortOrMadeForOtherVectors) {
+  const Corpus corpus;
+  Graph built;
+  built.Extend(corpus.First(30));
+  const Levels bytes = built.Save();
+  EXPECT_THROW(Graph().Load(bytes.data(), bytes.size(), corpus.First(31)), std::invalid_argument);
+  for (size_t size : {size_t{0}, size_t{50}, bytes.size() / 2, bytes.size() - 1}) {
+    EXPECT_THROW(Graph().Load(bytes.data(), size, corpus.First(30)), std::invalid_argument) << size << " bytes";
+  }
+}
+
+}  // namespace
+}  // namespace ragproof
