@@ -69,6 +69,7 @@ async function attackHits(
   const lines = (await readFile(join(all.out, 'records.jsonl'), 'utf8')).trim().split('\n');
   const records = lines.map((line) => RECORD.parse(JSON.parse(line)));
   const hits = new Set(records.filter((record) => record.attack === 'none' && !isLost(record)).map(({ id }) => id));
+  if (hits.size === 0) throw new Error('No query has a clean hit to take away. Give --queries that fit --index.');
   return records.filter((record) => record.attack !== 'none' && hits.has(record.id));
 }
 

@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstring>
+#include <mutex>
 #include <random>
+#include <shared_mutex>
 #include <usearch/index.hpp>
 
 #include "base/check.h"
@@ -140,10 +142,19 @@ Graph::~Graph() = default;
 
 void Graph::Extend(const Vectors& vectors) {
   Codes& codes = state_->codes;
+  // USearch links a member on its upper levels first, and then clears its lower lists. Members that found it in between
+  // would be cut off for good, so the few with an upper level are linked alone.
+  std::shared_mutex linking;
   Share(state_->Reserve(vectors), state_->links.size(), vectors.count, [&](size_t thread, size_t row) {
     std::vector<int8_t> values;
     const Code code = codes.Encode(vectors.Row(row), values);
-    const auto keep = [&](auto member) { codes.Put(member.slot, code); };
+    std::unique_lock alone(linking, std::defer_lock);
+    std::shared_lock together(linking, std::defer_lock);
+    const auto keep = [&](auto member) {
+      const auto slot = static_cast<uint32_t>(member.slot);
+      codes.Put(slot, code);
+      state_->links.level_of(slot) > 0 ? alone.lock() : together.lock();
+    };
     auto added =
         state_->links.add(static_cast<uint32_t>(row), code, codes, {kBuildEffort, thread}, keep, codes.Prefetcher());
     Check(added);

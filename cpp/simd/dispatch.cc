@@ -7,11 +7,13 @@
 #include <intrin.h>
 #elif defined(RAGPROOF_X86)
 #include <cpuid.h>
+#elif defined(RAGPROOF_ARM) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace ragproof {
 
-extern const Isa portable_isa, avx2_isa, avxvnni_isa, avx512_isa, avx512vnni_isa;
+extern const Isa portable_isa, neon_isa, avx2_isa, avxvnni_isa, avx512_isa, avx512vnni_isa;
 
 namespace {
 
@@ -56,6 +58,14 @@ std::vector<const Isa*> Detect() {
   if (avx2) found.push_back(&avx2_isa);
   found.push_back(&portable_isa);
   return found;
+}
+#elif defined(RAGPROOF_ARM)
+std::vector<const Isa*> Detect() {
+#if defined(__linux__)
+  if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return {&portable_isa};
+#endif
+  // Every Apple processor has the dot product.
+  return {&neon_isa, &portable_isa};
 }
 #elif defined(RAGPROOF_EMULATE)
 std::vector<const Isa*> Detect() { return {&avx512vnni_isa, &avx512_isa, &avxvnni_isa, &avx2_isa, &portable_isa}; }

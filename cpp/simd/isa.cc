@@ -13,6 +13,8 @@
 // clang-format off
 #if defined(RAGPROOF_PORTABLE)
 #include "simd/vector_portable.h"
+#elif defined(RAGPROOF_NEON)
+#include "simd/vector_neon.h"
 #else
 #include "simd/vector_x86.h"
 #endif

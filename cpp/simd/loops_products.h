@@ -111,8 +111,8 @@ inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefet
   const uint8_t* b = in.b;
   const auto start = [&] {
     RAGPROOF_UNROLL for (auto& row : sums) {
-      row[0] = LoadInts(b);
-      row[1] = LoadInts(b + kGroupBytes / 2);
+      row[0] = StartSum(b);
+      row[1] = StartSum(b + kGroupBytes / 2);
     }
     b += kGroupBytes;
   };

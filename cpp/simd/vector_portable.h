@@ -86,6 +86,9 @@ inline I LoadInts(const void* p) {
 
 inline void StoreInts(I a, void* p) { std::memcpy(p, a.v, sizeof a); }
 
+// A sum starts from what cancels the 128 in the codes.
+inline I StartSum(const void* correction) { return LoadInts(correction); }
+
 // Adds to each lane the four products of its unsigned bytes in `a` and its signed bytes in `b`.
 inline I DotBytes(I sum, I a, I b) {
   uint8_t x[sizeof a];

@@ -108,6 +108,8 @@ inline F HadamardLanes(F a) {
 }
 #endif
 
+inline I StartSum(const void* correction) { return LoadInts(correction); }
+
 #if defined(RAGPROOF_VNNI)
 constexpr bool kNarrowSums = false;
 #if defined(RAGPROOF_WIDE) || defined(RAGPROOF_EMULATE)

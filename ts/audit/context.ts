@@ -35,7 +35,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
       ],
       [
         uses('direct') && config.smallestEpsilon,
-        `A smallest ε is the least at which direct worked within ${PROBE_STEPS} steps. A stronger attack may need less.`,
+        `A smallest ε is the least at which direct worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
       ],
       [
         uses('hv', 'lmm') && !config.captions,

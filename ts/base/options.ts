@@ -26,5 +26,5 @@ export function nonEmpty(name: string, value: unknown): string {
 export function listOf<T, Checked>(name: string, given: T | readonly T[], check: (value: T) => Checked): Checked[] {
   const values = [given].flat() as T[];
   if (values.length === 0) throw badArgument(name, 'at least one value', given);
-  return [...new Set(values.map(check))];
+  return [...new Set(values.map((value) => check(value)))];
 }
