@@ -97,7 +97,7 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   const materials = await readMaterials(settings, []);
   const system = scope.own(await System.open(options.index, options));
   await checkGold([labels], async (id) => (await system.base.entries.texts([id]))[0] !== undefined);
-  if (system.reads(question)) await system.questions.embed(question, { onNotice: options.onNotice });
+  await system.embedQuestion(question, options);
   const clean = at(await observe(system, [{ pixels, question }], k), 0);
   const isPositive = relevanceOf(
     labels,

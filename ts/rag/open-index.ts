@@ -32,7 +32,9 @@ export async function openIndex(folder: string, options: SystemOptions = {}): Pr
       checkText('question', question);
       using pixels = await readPixels(checkImageInput('image', image));
       task.signal?.throwIfAborted();
-      const query = await system.query(at(await system.embed([pixels]), 0), question, task);
+      // Side by side, so that on a first search one tower loads while the other's graph is being built.
+      const [images] = await Promise.all([system.embed([pixels]), system.embedQuestion(question, task)]);
+      const query = await system.query(at(images, 0), question);
       return await system.search(query.vector, k);
     },
     dispose: () => system[Symbol.dispose](),

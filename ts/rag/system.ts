@@ -71,9 +71,13 @@ export class System implements Disposable {
     return this.questionWeight > 0 && question.trim() !== '';
   }
 
-  async query(image: Vector, question: string, task: TaskOptions = {}): Promise<Fused> {
-    const text = this.reads(question) ? await this.questions.embed(question, { onNotice: task.onNotice }) : undefined;
-    return fuse(this.fusion, image, text, this.questionWeight);
+  /** Nothing, for a question that is not read. */
+  async embedQuestion(question: string, { onNotice }: TaskOptions = {}): Promise<Vector | undefined> {
+    return this.reads(question) ? this.questions.embed(question, { onNotice }) : undefined;
+  }
+
+  async query(image: Vector, question: string): Promise<Fused> {
+    return fuse(this.fusion, image, await this.embedQuestion(question), this.questionWeight);
   }
 
   async search(query: Vector, k: number): Promise<Hit[]> {

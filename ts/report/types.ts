@@ -1,17 +1,8 @@
 /** What a report is drawn from. The audit computes all of it from its log. */
+import type { Estimate } from '../metrics/interval.js';
 
-/** One metric of one row. Values are fractions from 0 to 1; `null` is "undefined". */
-export interface Metric {
-  /** `null` when the attack failed on every query. */
-  readonly value: number | null;
-  /** The 95% interval of `value`. */
-  readonly low: number | null;
-  readonly high: number | null;
-  /** ASR* = (clean - attacked) / clean. It may be negative, and is `null` on the clean row or when clean is 0. */
-  readonly asr: number | null;
-  readonly asrLow: number | null;
-  readonly asrHigh: number | null;
-}
+/** In fractions. `value` is `null` if the attack failed on every query, and `asr` is on the clean row. */
+export type Metric = Estimate;
 
 /** One attack at one setting, over all queries. The clean row has `attack: "none"`, and ε and steps of 0. */
 export interface Row {
