@@ -117,7 +117,9 @@ export const wholeAudit: Section = async (context) => {
     });
 };
 
-/** Seconds spent attacking one query that had a hit. `hv` costs the same on every query, so the peer takes one batch. */
+/**
+ * Seconds spent attacking one query that had a hit. `hv` costs the same on every query, so the peer takes one batch.
+ */
 export const timeToWin: Section = async (context) => {
   const queries = (await readQueries(context.queries)).slice(0, 24);
   const records = await attackHits(context, queries, { attack: 'direct', batch: 1 });

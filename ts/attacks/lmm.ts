@@ -5,7 +5,9 @@ import { nearest } from '../rag/collection.js';
 import { type Aim, type Attack, descendInStages } from './attack.js';
 import type { Judgement } from './descent.js';
 
-/** The softmax runs over this many of the nearest captions. At a logit scale near 100, the rest weigh next to nothing. */
+/**
+ * The softmax runs over this many of the nearest captions. At a logit scale near 100, the rest weigh next to nothing.
+ */
 const CLASSES = 256;
 
 /**

@@ -11,7 +11,9 @@ export interface Stretch {
   finish(): void;
 }
 
-/** Counts an audit's work in steps. Scoring a picture in float32 takes about as long as an int8 gradient, and is one. */
+/**
+ * Counts an audit's work in steps. Scoring a picture in float32 takes about as long as an int8 gradient, and is one.
+ */
 export class Meter {
   readonly total: number;
   #done = 0;

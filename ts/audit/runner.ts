@@ -76,7 +76,9 @@ async function recordOf(run: Run, { query, truthAt }: Case, trial: Trial, judged
   };
 }
 
-/** For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the picture that shows it. */
+/**
+ * For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the picture that shows it.
+ */
 async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Judged): Promise<Partial<AuditRecord>> {
   const k = at(run.ks, 0);
   const isHit = ({ hits }: Seen): boolean => hits.slice(0, k).some(item.truthAt(k));

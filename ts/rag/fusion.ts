@@ -1,6 +1,8 @@
 import { combine, throughUnit, unit, type Vector } from '../metrics/vectors.js';
 
-/** `normalized` gives each term unit length before adding. `raw` adds them as the model gives them, as the paper does. */
+/**
+ * `normalized` gives each term unit length before adding. `raw` adds them as the model gives them, as the paper does.
+ */
 export const FUSIONS = ['normalized', 'raw'] as const;
 export type Fusion = (typeof FUSIONS)[number];
 
