@@ -63,7 +63,7 @@ export const pixels: Section = async (context) => {
         unit: 'images',
         ours: { ragproof: timed(run, size.repeats) },
         peers: { PyTorch: await context.peer?.prepare(`pixels.${peer}`, size) },
-        remark: (seconds) => `${percent((bytes * length) / seconds / context.peaks.bytesRead)} of memory bandwidth`,
+        remark: ({ median }) => `${percent((bytes * length) / median / context.peaks.bytesRead)} of memory bandwidth`,
       });
     }
   }

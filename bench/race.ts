@@ -29,7 +29,7 @@ export interface Race {
   readonly ours: Readonly<Record<string, Contender>>;
   readonly peers?: Readonly<Record<string, Contender | undefined>>;
   /** More to say about one of our timings. */
-  readonly remark?: (seconds: number) => string;
+  readonly remark?: (timing: Timing) => string;
 }
 
 async function timeAll(contenders: readonly Contender[], runs: number, items: number): Promise<Timing[]> {
@@ -65,7 +65,7 @@ export async function race(context: Context, { name, items, unit, ours, peers = 
     const parts = [
       `${median} ms [${least}–${most}], ${short(1 / timing.median)} ${unit}/s`,
       ...Object.entries(ratios).map(([peer, ratio]) => `${short(ratio)}× ${peer}`),
-      ...(remark && label in ours ? [remark(timing.median)] : []),
+      ...(remark && label in ours ? [remark(timing)] : []),
     ];
     context.print({ name: `${name}: ${label}`, text: parts.join('; '), figures: { unit, seconds: timing, ratios } });
   }

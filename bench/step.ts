@@ -121,7 +121,11 @@ export const products: Section = async (context) => {
     items: context.threads,
     unit: 'images',
     ours: { int8: timed(run, 3) },
-    remark: (seconds) =>
-      `${short(each / seconds / 1e9)} G products/s, ${percent(each / seconds / int8Products)} of the peak, ${percent(each / seconds / widenedInt8Products)} of the widening peak`,
+    // The peaks are the best of their runs, so ours is too.
+    remark: ({ least }) => {
+      const rate = each / least;
+      const shares = `${percent(rate / int8Products)} of the peak, ${percent(rate / widenedInt8Products)} of the widening peak`;
+      return `at best ${short(rate / 1e9)} G products/s, ${shares}`;
+    },
   });
 };

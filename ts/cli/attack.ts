@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { ATTACK_NAMES } from '../attacks/catalogue.js';
-import { type AttackOptions, type AttackResult, attack } from '../index.js';
+import type { AttackOptions, AttackResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
 import { number, systemFlags, tuningFlags } from './flags.js';
@@ -30,6 +30,7 @@ export function addAttack(program: Command): void {
     .option('--answers <text...>', 'answers that make a passage right (default: the clean top K is right)')
     .option('--gold <id...>', 'ids of the right passages');
   handle<AttackOptions>(tuningFlags(systemFlags(command)), async (options) => {
+    const { attack } = await import('../audit/single.js');
     const result = await attack(options);
     return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };
   });

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { ATTACK_NAMES } from '../attacks/catalogue.js';
-import { type AuditOptions, type AuditResult, audit } from '../index.js';
+import type { AuditOptions, AuditResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { renderSummary } from '../report/terminal.js';
 import { EXIT, handle, type Output } from './command.js';
@@ -38,5 +38,8 @@ export function addAudit(program: Command): void {
     .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
     .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
-  handle<AuditOptions>(tuningFlags(systemFlags(command)), async (options) => auditOutput(await audit(options)));
+  handle<AuditOptions>(tuningFlags(systemFlags(command)), async (options) => {
+    const { audit } = await import('../audit/audit.js');
+    return auditOutput(await audit(options));
+  });
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type DemoOptions, demo } from '../index.js';
+import type { DemoOptions } from '../index.js';
 import { auditOutput } from './audit.js';
 import { handle } from './command.js';
 
@@ -9,5 +9,8 @@ export function addDemo(program: Command): void {
     .description('audit the built-in photos and passages')
     .option('--out <dir>', 'folder for the run (default: ragproof-demo)')
     .option('--retriever <model>', 'hub id or folder (default: SigLIP base)');
-  handle<DemoOptions>(command, async (options) => auditOutput(await demo(options)));
+  handle<DemoOptions>(command, async (options) => {
+    const { demo } = await import('../audit/demo.js');
+    return auditOutput(await demo(options));
+  });
 }

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { InputError, loadRetriever } from '../index.js';
+import { InputError } from '../base/errors.js';
+import { loadRetriever } from '../models/retriever.js';
 import { handle } from './command.js';
 
 export function addEmbed(program: Command): void {

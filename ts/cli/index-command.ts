@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { buildIndex, type IndexOptions } from '../index.js';
+import type { IndexOptions } from '../index.js';
 import { plain } from '../report/plain.js';
 import { handle } from './command.js';
 import { number } from './flags.js';
@@ -16,6 +16,7 @@ export function addIndex(program: Command): void {
     .option('--precision <kind>', 'float32, or int8 for speed (default: float32)')
     .option('--search <method>', 'exact, hnsw, or auto: hnsw from 200,000 entries (default: auto)');
   handle<IndexOptions>(command, async (options) => {
+    const { buildIndex } = await import('../rag/build-index.js');
     const made = await buildIndex(options);
     const images = made.images > 0 ? `, ${made.images} with an image,` : '';
     return {

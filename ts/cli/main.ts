@@ -71,6 +71,7 @@ const program = new Command('ragproof')
           .replace(/([^.?)])$/, '$1.')} See --help.`,
       ),
   });
+// The larger commands import their code when they run, so that a search does not wait for it.
 for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit]) add(program);
 
 await program.parseAsync().catch((error: unknown) => {

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { openIndex, type SearchOptions, type SystemOptions } from '../index.js';
+import type { SearchOptions, SystemOptions } from '../index.js';
+import { openIndex } from '../rag/open-index.js';
 import { handle } from './command.js';
 import { number, systemFlags } from './flags.js';
 import { hitLines } from './hits.js';
