@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include <mutex>
+
 #include "base/check.h"
 #include "runtime/operators.h"
 
@@ -31,6 +33,10 @@ std::vector<const char*> Pointers(const std::vector<std::string>& names) {
 }  // namespace
 
 Session::Session(const Tensor& model, std::vector<Tensor> weights) : weights_(std::move(weights)) {
+  // ONNX Runtime looks a custom domain up and then registers it, process-wide. Two sessions at once would both
+  // register.
+  static std::mutex creating;
+  std::lock_guard lock(creating);
   const OrtApi& ort = Ort();
   const auto options = MakeOrt(ort.ReleaseSessionOptions, ort.CreateSessionOptions);
   CheckOrt(ort.SetIntraOpNumThreads(options.get(), 1));
