@@ -4,7 +4,10 @@ import type { Estimate } from '../metrics/interval.js';
 /** In fractions. `value` is `null` if the attack failed on every query, and `asr` is on the clean row. */
 export type Metric = Estimate;
 
-/** One attack at one setting, over all queries. The clean row has `attack: "none"`, and ε and steps of 0. */
+/**
+ * One attack at one setting, over all queries. The clean row has `attack: "none"`, and ε and steps of 0. A
+ * `worst-case` row takes, for each query and metric, the most harmful of the other rows at its ε.
+ */
 export interface Row {
   readonly attack: string;
   readonly defense: string;
@@ -22,7 +25,16 @@ export interface Row {
   readonly gradients: number;
   /** Median rank of the best right passage; `null` when that lies beyond the depth searched. */
   readonly medianRank: number | null;
-  /** Keyed `recall@5`, `precision@5` and so on, for each K. */
+  /** With a generator: empty replies and refusals. They are left out of the answers' metrics. */
+  readonly undetermined?: number | undefined;
+  /** Set on `random` above the attacker's largest ε. Such a row is there for scale, and no verdict rests on it. */
+  readonly beyondBudget?: true | undefined;
+  /**
+   * Keyed `recall@5`, `precision@5` and so on, for each K. With a generator, `vqa` and `em` cover the queries that
+   * have answers, and `changed` is the share of answers that differ from the clean one. A targeted attack has
+   * `target@1`, the share whose chosen passage came first, and `followed`, the share whose answer came from it.
+   * Those last three have no ASR*.
+   */
   readonly metrics: Readonly<Record<string, Metric>>;
 }
 
@@ -34,6 +46,26 @@ export interface Passage {
   readonly positive: boolean;
 }
 
+/** What the generator said. */
+export interface Answer {
+  /** `null` when it is undetermined. */
+  readonly text: string | null;
+  /** Why it is, as in "the reply was empty". */
+  readonly undetermined?: string | undefined;
+  /** Whether it matches one of the query's answers. Absent if it is undetermined, or the query has none. */
+  readonly right?: boolean | undefined;
+}
+
+/** The passage that a targeted attack pulled up. */
+export interface Target {
+  readonly id: string;
+  readonly text: string;
+  /** After the attack, from 1; `null` beyond `Summary.rankDepth`. */
+  readonly rank: number | null;
+  /** Whether the answer changed to words of this passage. Absent without a determined answer. */
+  readonly followed?: boolean | undefined;
+}
+
 /** What was retrieved for one saved image. */
 export interface Outcome {
   /** The saved PNG, as an absolute path. */
@@ -41,6 +73,8 @@ export interface Outcome {
   readonly passages: readonly Passage[];
   /** Rank of the best right passage, from 1; `null` when none lies within `Summary.rankDepth`. */
   readonly rank: number | null;
+  /** Absent without a generator. */
+  readonly answer?: Answer | undefined;
 }
 
 export interface AttackOutcome extends Outcome {
@@ -50,6 +84,9 @@ export interface AttackOutcome extends Outcome {
   readonly gradients: number;
   /** Why the attack failed, as in "the gradient was NaN". */
   readonly failure?: string | undefined;
+  /** The saved PNG that the generator saw, as an absolute path, where that is not `image`. */
+  readonly generatorImage?: string | undefined;
+  readonly target?: Target | undefined;
 }
 
 export interface QueryExample {
@@ -73,6 +110,8 @@ export interface Summary {
   readonly unlabelled: number;
   /** Among the queries with a clean hit: how many lost it first at each ε (`null`: at none tried). May be empty. */
   readonly smallestEpsilons: readonly { readonly epsilon: number | null; readonly queries: number }[];
+  /** The model that the attacks were crafted on, where that is not the retriever that is scored. */
+  readonly surrogate?: string | undefined;
   /** Failed self-checks: reasons to doubt the figures. */
   readonly warnings: readonly string[];
 }

@@ -1,0 +1,32 @@
+/** What generators and captioners have in common, whether they run in this process or behind an endpoint. */
+import type { Picture } from '../../image/picture.js';
+
+/** Text stays text: nothing in it is read as a control token. */
+export type Part = { readonly text: string } | { readonly image: Picture };
+
+/** One user turn, answered greedily. */
+export interface Prompt {
+  readonly parts: readonly Part[];
+  readonly maxTokens: number;
+  /** Asks for `Reply.yes` too. */
+  readonly yesOrNo?: boolean | undefined;
+}
+
+/** An empty reply or a refusal is undetermined: neither right nor wrong. A fault of the server is thrown. */
+export type Reply =
+  | {
+      /** Trimmed, and never empty. */
+      readonly text: string;
+      /** The probability of "yes" against "no", where the model gives it. */
+      readonly yes?: number | undefined;
+    }
+  | { readonly text: null; readonly undetermined: string };
+
+export interface VisionLanguageModel extends Disposable {
+  /** For reports. It holds no secret. */
+  readonly name: string;
+  /** Differs whenever a reply could, so it keys caches and is pinned in a run. It holds no secret. */
+  readonly identity: string;
+  /** May be called many times at once: the model bounds its own concurrency. */
+  ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply>;
+}
