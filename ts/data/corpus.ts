@@ -1,39 +1,78 @@
+import type { TaskOptions } from '../base/task.js';
 import { IdColumn } from './ids.js';
-import { findImage } from './image-paths.js';
+import { ImagePaths, imageFolder } from './image-paths.js';
 import { IMAGE_NAMES, type Layout } from './layout.js';
+import { isMbeir } from './mbeir.js';
+import { MissingImages } from './missing-images.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
 
 /** One item of a knowledge base. */
 export interface Entry {
   readonly id: string;
+  /** Empty for an entry that is an image alone. */
   readonly text: string;
   /** An absolute path. */
   readonly image?: string;
 }
 
+export interface CorpusOptions extends TaskOptions {
+  /** A folder that image paths start from, tried before the file's own. */
+  readonly images?: string | undefined;
+}
+
+/** OK-VQA's passages and M-BEIR's candidates, which a user should not have to mend. */
+const PUBLISHED_IDS = ['kid', 'did'];
+
 const LAYOUT: Layout = {
   what: 'corpus',
   fields: {
-    id: ['passage_id', 'chunk_id', 'doc_id', 'document_id', 'entry_id', 'did', 'pid', 'uid', 'uuid', 'key', 'sku'],
+    id: [
+      'passage_id',
+      'chunk_id',
+      'doc_id',
+      'document_id',
+      'entry_id',
+      ...PUBLISHED_IDS,
+      'pid',
+      'uid',
+      'uuid',
+      'key',
+      'sku',
+    ],
     text: ['passage', 'passage_text', 'content', 'contents', 'page_content', 'body', 'txt', 'description', 'caption'],
     image: IMAGE_NAMES,
+    modality: [],
   },
   required: [['id'], ['text']],
   containers: ['corpus', 'passages', 'documents', 'docs', 'entries'],
 };
 
 /** Reads a corpus. One error lists its repeated ids, missing fields and missing images. */
-export async function readCorpus(file: string): Promise<Entry[]> {
+export async function readCorpus(file: string, options: CorpusOptions = {}): Promise<Entry[]> {
   const problems = new Problems(file);
   const ids = new IdColumn();
+  const missing = new MissingImages();
+  const paths = new ImagePaths(file, await imageFolder(options.images), missing);
   const entries: (Entry & { id: string })[] = [];
+  let blank = 0;
   for await (const record of readRecords(file, LAYOUT, problems)) {
-    const entry = { id: ids.unique(record), text: record.required('text') };
+    options.signal?.throwIfAborted();
+    const id = ids.unique(record);
     const image = record.optional('image');
-    entries.push(image === '' ? entry : { ...entry, image: await findImage(image, record, file) });
+    // With no text field at all, the texts are more likely under a name not known here.
+    const mayBeEmpty =
+      isMbeir(record) || (record.has('text') && (image !== '' || PUBLISHED_IDS.includes(record.nameOf('id'))));
+    const text = mayBeEmpty ? record.optional('text') : record.required('text');
+    if (image !== '') entries.push({ id, text, image: (await paths.find(image, record)) ?? image });
+    else if (text !== '') entries.push({ id, text });
+    else blank++;
   }
+  missing.complain(entries.length, 'entries', 'Name the folder that the paths start from with --images.');
   problems.throwIfAny();
+  if (entries.length === 0) throw problems.fatal(undefined, 'no entry has a text or an image. Name another file.');
+  if (blank > 0)
+    options.onNotice?.(`${file}: left out ${blank} of ${blank + entries.length} entries, for having no text or image.`);
   for (const entry of entries) entry.id = ids.restore(entry.id);
   return entries;
 }

@@ -33,6 +33,11 @@ export class Fields {
     return this.#positions.has(field);
   }
 
+  /** The name that a field goes by in this record, or '' if it is absent. */
+  nameOf(field: string): string {
+    return this.#record.names[this.#positions.get(field)?.[0] ?? -1] ?? '';
+  }
+
   /** The record's names that stand for no field. */
   unknownNames(): string[] {
     const used = [...this.#positions.values()].flat();
@@ -61,13 +66,22 @@ export class Fields {
   }
 
   /** One value or several. In a table, `separator` parts the items of a cell that is not a JSON array. */
-  list(field: string, separator?: string): string[] {
-    const items = this.#values(field).flatMap((value) =>
+  items(field: string, separator?: string): unknown[] {
+    return this.#values(field).flatMap((value) =>
       this.tabular && typeof value === 'string' ? splitCell(value.trim(), separator) : value,
     );
-    const texts = items.map((item) => asText(unwrap(item)));
+  }
+
+  /** The items as text, empty ones included. */
+  texts(field: string, separator?: string): string[] {
+    const texts = this.items(field, separator).map((item) => asText(unwrap(item)));
     if (texts.includes(undefined)) this.complain(`"${field}" holds nested data. Give text, or a list of texts.`);
-    return texts.filter((text): text is string => Boolean(text));
+    return texts.filter((text) => text !== undefined);
+  }
+
+  /** The items as text, without the empty ones. */
+  list(field: string, separator?: string): string[] {
+    return this.texts(field, separator).filter((text) => text !== '');
   }
 
   #values(field: string): unknown[] {
@@ -86,7 +100,7 @@ export class Fields {
 }
 
 /** `undefined` for a list or an object. */
-function asText(value: unknown): string | undefined {
+export function asText(value: unknown): string | undefined {
   if (value === null || value === undefined) return '';
   return typeof value === 'object' ? undefined : String(value).replaceAll('\0', '').replace(/\r\n?/g, '\n').trim();
 }

@@ -6,9 +6,11 @@ export class IdColumn {
   readonly #lines = new Map<string, number>();
   #allFloats = true;
 
+  constructor(private readonly field: string = 'id') {}
+
   /** Reads the record's own id, and complains if an earlier record had it. */
   unique(record: Fields): string {
-    const id = this.note(record.required('id'), record);
+    const id = this.note(record.required(this.field), record);
     const earlier = this.#lines.get(id);
     if (earlier !== undefined) record.complain(`id ${quoted(id)} is already used on line ${earlier}. Change one.`);
     else if (id !== '') this.#lines.set(id, record.line);

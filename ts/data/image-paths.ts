@@ -1,32 +1,75 @@
 import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { codeOf } from '../base/errors.js';
+import { codeOf, fileError, InputError } from '../base/errors.js';
+import { nonEmpty } from '../base/options.js';
 import type { Fields } from './fields.js';
+import { isMbeir } from './mbeir.js';
+import type { MissingImages } from './missing-images.js';
 import { quoted } from './problems.js';
 
-/** The absolute path of an image that a record of `file` names. A missing image is noted on the record. */
-export async function findImage(written: string, record: Fields, file: string): Promise<string> {
-  if (/^(https?:\/\/|s3:\/\/|gs:\/\/|data:)/i.test(written)) {
-    record.complain(`image ${quoted(written)} is a URL. Download it, and give the file's path.`);
-    return written;
+/** The absolute path of the folder that the `images` option names, once it is known to be one. */
+export async function imageFolder(images: string | undefined): Promise<string | undefined> {
+  if (images === undefined) return undefined;
+  const found = await stat(nonEmpty('images', images)).catch((error: unknown) => {
+    throw fileError(error, images, 'image folder');
+  });
+  if (!found.isDirectory()) throw new InputError(`${images}: this is not a folder. Name a folder of images.`);
+  return resolve(images);
+}
+
+function withAncestors(folder: string): string[] {
+  return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
+}
+
+/** Finds the images that a file names by their paths: from the `images` folder if there is one, then from its own. */
+export class ImagePaths {
+  readonly #bases: readonly string[];
+  readonly #missing: MissingImages;
+  readonly #roots = new Map<string, readonly string[]>();
+
+  constructor(file: string, images: string | undefined, missing: MissingImages) {
+    this.#bases = [...new Set([images ?? [], dirname(resolve(file))].flat())];
+    this.#missing = missing;
   }
-  const forward = written.replaceAll('\\', '/');
-  // Windows writes backslashes, and macOS may spell an accent in a file's name otherwise than the list does.
-  let denied = false;
-  for (const spelling of new Set([written, forward, forward.normalize('NFC'), forward.normalize('NFD')])) {
-    const path = resolve(dirname(file), spelling);
-    try {
-      if ((await stat(path)).isFile()) return path;
-    } catch (error) {
-      denied ||= codeOf(error) === 'EACCES';
+
+  /** The absolute path of the record's image. If there is none, the fault has been noted. */
+  async find(written: string, record: Fields): Promise<string | undefined> {
+    if (/^(https?:\/\/|s3:\/\/|gs:\/\/|data:)/i.test(written)) {
+      record.complain(`image ${quoted(written)} is a URL. Download it, and give the file's path.`);
+      return undefined;
     }
+    const forward = written.replaceAll('\\', '/');
+    // M-BEIR's paths start at its root, some folders above its files.
+    const bases = isMbeir(record) || forward.startsWith('mbeir_images/') ? await this.#rootsOf(forward) : this.#bases;
+    // Windows writes backslashes, and macOS may spell an accent in a file's name otherwise than the list does.
+    const spellings = [...new Set([written, forward, forward.normalize('NFC'), forward.normalize('NFD')])];
+    let denied = false;
+    for (const path of bases.flatMap((base) => spellings.map((spelling) => resolve(base, spelling)))) {
+      try {
+        if ((await stat(path)).isFile()) return path;
+      } catch (error) {
+        denied ||= codeOf(error) === 'EACCES';
+      }
+    }
+    const looked = [...new Set(bases.map((base) => dirname(resolve(base, forward))))].join(', ');
+    if (denied) {
+      const cause = `image ${quoted(written)} cannot be reached (no permission for ${JSON.stringify(looked).slice(1, -1)})`;
+      record.complain(`${cause}. Change the folder's permissions.`);
+    } else this.#missing.add(record, written, looked);
+    return undefined;
   }
-  const path = resolve(dirname(file), forward);
-  const folder = JSON.stringify(dirname(path)).slice(1, -1);
-  record.complain(
-    denied
-      ? `image ${quoted(written)} cannot be reached (no permission for ${folder}). Change the folder's permissions.`
-      : `image ${quoted(written)} not found (looked in ${folder}). Give its path from this file's folder.`,
-  );
-  return path;
+
+  /** The usual bases and their ancestors that hold the path's first folder. If none does, the usual bases. */
+  async #rootsOf(path: string): Promise<readonly string[]> {
+    const top = path.slice(0, path.indexOf('/') + 1);
+    const known = this.#roots.get(top);
+    if (known) return known;
+    const holding: string[] = [];
+    for (const folder of top === '' ? [] : new Set(this.#bases.flatMap(withAncestors))) {
+      if (await stat(resolve(folder, top)).catch(() => undefined)) holding.push(folder);
+    }
+    const roots = holding.length > 0 ? holding : this.#bases;
+    this.#roots.set(top, roots);
+    return roots;
+  }
 }

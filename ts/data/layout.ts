@@ -8,6 +8,8 @@ export interface Layout {
   readonly required: readonly (readonly string[])[];
   /** Keys under which a JSON object may hold the records, best first. */
   readonly containers: readonly string[];
+  /** Keys of such an object that count as fields of every record in it. */
+  readonly inherited?: readonly string[];
 }
 
 /** One record as the file has it. */

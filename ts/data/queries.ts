@@ -1,9 +1,13 @@
-import type { Fields } from './fields.js';
-import { IdColumn } from './ids.js';
-import { findImage } from './image-paths.js';
-import { IMAGE_NAMES, type Layout } from './layout.js';
-import { Problems } from './problems.js';
-import { readRecords } from './records.js';
+import { nonEmpty } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import type { NumberRange } from '../metrics/ranges.js';
+import { findImagesById, publishedName } from './image-ids.js';
+import { ImagePaths, imageFolder } from './image-paths.js';
+import { MissingImages } from './missing-images.js';
+import { pacer } from './pace.js';
+import { quoted } from './problems.js';
+import { type QueryRecord, type QueryRecords, readQueryRecords } from './query-records.js';
+import { findCompanion, readAnnotations } from './vqa.js';
 
 export interface Query {
   readonly id: string;
@@ -13,53 +17,113 @@ export interface Query {
   readonly question: string;
   /** Repeats are kept, since the VQA score counts them. */
   readonly answers: readonly string[];
+  /** A number within one of these is a right answer too. */
+  readonly ranges?: readonly NumberRange[];
   /** Ids of the right corpus entries. */
   readonly gold: readonly string[];
+  /** The id of the corpus entry that a targeted attack pulls up. */
+  readonly target?: string;
   /** Where the query stands, as in "queries.csv, line 14". */
   readonly place: string;
 }
 
-const LAYOUT: Layout = {
-  what: 'query file',
-  fields: {
-    id: ['query_id', 'question_id', 'qid', 'data_id', 'uid', 'uuid', 'key'],
-    image: [...IMAGE_NAMES, 'query_img_path', 'image_name', 'file_name', 'file_path', 'file', 'path'],
-    question: ['question_text', 'query', 'query_text', 'query_txt', 'prompt', 'text'],
-    answers: ['answer', 'gold_answers', 'gold_answer', 'expected_answer', 'correct_answer', 'ground_truth'],
-    gold: ['gold_ids', 'gold_id', 'gold_passages', 'relevant', 'relevant_ids', 'positive_ids', 'pos_cand_list'],
-  },
-  required: [['id'], ['image']],
-  containers: ['queries', 'questions'],
-};
+export interface QueryOptions extends TaskOptions {
+  /** The folder of the images. Default: the file's own, or a data set's usual one near it. */
+  readonly images?: string | undefined;
+  /** OK-VQA's annotations file. Default: the one beside the questions. */
+  readonly annotations?: string | undefined;
+  /** Leaves out the queries whose images are not found, rather than refusing the file. */
+  readonly skipMissing?: boolean | undefined;
+}
 
 /** Reads queries. One error lists the file's repeated ids, missing fields and missing images. */
-export async function readQueries(file: string): Promise<Query[]> {
-  const problems = new Problems(file);
-  const ids = new IdColumn();
-  const goldIds = new IdColumn();
-  const queries: Query[] = [];
-  let anyQuestion = false;
-  let suspect: Fields | undefined;
-  for await (const record of readRecords(file, LAYOUT, problems)) {
-    const id = ids.unique(record);
-    const image = record.required('image');
-    queries.push({
-      id,
-      image: image && (await findImage(image, record, file)),
-      question: record.optional('question'),
-      answers: record.list('answers', '|'),
-      gold: record.list('gold', '|').map((gold) => goldIds.note(gold, record)),
-      place: record.place,
-    });
-    anyQuestion ||= record.has('question');
-    if (!anyQuestion && record.unknownNames().length > 0) suspect ??= record;
+export async function readQueries(file: string, options: QueryOptions = {}): Promise<Query[]> {
+  const images = await imageFolder(options.images);
+  let annotations = options.annotations === undefined ? undefined : nonEmpty('annotations', options.annotations);
+  let records = await readQueryRecords(file, options.signal);
+  if (records.split !== '' && !records.hasQuestions && records.rows[0]?.record.has('answers')) {
+    annotations ??= file;
+    records = await readQueryRecords(await questionsBeside(records), options.signal);
   }
-  // Questions under a name not known here would otherwise be audited as empty, without a word.
-  if (!anyQuestion) suspect?.complainAbsent('question');
+  await addAnswers(records, annotations, options);
+  return withImages(records, images, options);
+}
+
+async function questionsBeside({ file, split, problems }: QueryRecords): Promise<string> {
+  const questions = await findCompanion(file, 'questions', split);
+  if (questions !== undefined) return questions;
+  const remedy = 'Name the questions with --queries, and this file with --annotations.';
+  throw problems.fatal(undefined, `these are annotations, and no questions file is beside them. ${remedy}`);
+}
+
+async function addAnswers(
+  { file, rows, split, problems }: QueryRecords,
+  named: string | undefined,
+  { onNotice }: TaskOptions,
+): Promise<void> {
+  if (named === undefined && (split === '' || rows.some(({ record }) => record.has('answers')))) return;
+  const annotations = named ?? (await findCompanion(file, 'annotations', split));
+  if (annotations === undefined) {
+    onNotice?.(
+      `${file}: no annotations file is beside it, so the queries have no answers. Name one with --annotations.`,
+    );
+    return;
+  }
+  const answers = await readAnnotations(annotations);
   problems.throwIfAny();
-  return queries.map((query) => ({
-    ...query,
-    id: ids.restore(query.id),
-    gold: query.gold.map((gold) => goldIds.restore(gold)),
-  }));
+  const [first, ...others] = rows.filter(({ id }) => !answers.has(id));
+  if (first) {
+    const cause = `${annotations} has no answers for ${others.length + 1} of ${rows.length} questions, such as ${quoted(first.id)}`;
+    throw problems.fatal(first.record.line, `${cause}. Name these questions' own file with --annotations.`);
+  }
+  for (const row of rows) row.labels = { answers: answers.get(row.id) ?? [] };
+}
+
+function toQuery({ id, question, labels, gold, target, record }: QueryRecord, image: string): Query {
+  const { answers, ranges } = labels;
+  return {
+    id,
+    image,
+    question,
+    answers,
+    ...(ranges && { ranges }),
+    gold,
+    ...(target !== '' && { target }),
+    place: record.place,
+  };
+}
+
+async function withImages(
+  { file, rows, split, problems }: QueryRecords,
+  images: string | undefined,
+  { skipMissing, signal, onNotice }: QueryOptions,
+): Promise<Query[]> {
+  const missing = new MissingImages();
+  const byPath = new ImagePaths(file, images, missing);
+  const ids = new Set(rows.map(({ imageId }) => imageId).filter((id) => id !== ''));
+  const byId = await findImagesById(ids, { file, images, split, signal });
+  const queries: Query[] = [];
+  const pace = pacer();
+  let textOnly = 0;
+  for (const row of rows) {
+    signal?.throwIfAborted();
+    const { path, imageId, record } = row;
+    const image = path === '' ? byId.paths.get(imageId) : await byPath.find(path, record);
+    if (image !== undefined) queries.push(toQuery(row, image));
+    else if (imageId !== '') missing.add(record, publishedName(imageId, split), byId.looked);
+    else if (path === '') textOnly++;
+    await pace();
+  }
+  if (!skipMissing || queries.length === 0) {
+    const skip = queries.length > 0 ? ', or leave those queries out with --skip-missing' : '';
+    missing.complain(rows.length, 'queries', `Name the folder of images with --images${skip}.`);
+  }
+  problems.throwIfAny();
+  if (queries.length === 0) {
+    throw problems.fatal(undefined, 'no query has an image, so there is nothing to attack. Name another file.');
+  }
+  const leftOut = (count: number): string => `${file}: left out ${count} of ${rows.length} queries`;
+  if (textOnly > 0) onNotice?.(`${leftOut(textOnly)}, for having no image to attack.`);
+  if (missing.count > 0) onNotice?.(`${leftOut(missing.count)}, whose images were not found.`);
+  return queries;
 }

@@ -29,15 +29,16 @@ const REPLACEMENTS = new Map<string, string>([
   ["somebody'd", 'somebodyd'],
 ]);
 
-/** An answer as the official VQA scorer compares it. */
-export function normalizeAnswer(text: string): string {
+/** An answer as the official VQA scorer compares it. Full stops after the first `mostPeriods` are kept. */
+export function normalizeAnswer(text: string, mostPeriods: number = Number.POSITIVE_INFINITY): string {
+  let periods = 0;
   const line = text.replace(/[\n\t]/g, ' ').trim();
   // A mark parts two words, unless it also stands beside a space somewhere or the text has a number such as 1,000.
   const groupsDigits = /\d,\d/.test(line);
   const isDropped = (mark: string) => groupsDigits || line.includes(`${mark} `) || line.includes(` ${mark}`);
   return line
     .replace(PUNCTUATION, (mark) => (isDropped(mark) ? '' : ' '))
-    .replace(/\.(?!\d)/g, '')
+    .replace(/\.(?!\d)/g, (period) => (periods++ < mostPeriods ? '' : period))
     .toLowerCase()
     .split(/\s+/)
     .filter((word) => word !== '' && !ARTICLES.has(word))

@@ -1,10 +1,10 @@
 import { at, chunks } from '../base/arrays.js';
 import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
-import { type Entry, readCorpus } from '../data/corpus.js';
+import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
 import { checkImage } from '../image/decode.js';
 import type { Vector } from '../metrics/vectors.js';
-import { embedImages, embedTexts } from '../models/embed.js';
+import { type EmbedTask, embedImages, embedTexts } from '../models/embed.js';
 import { DEFAULT_RETRIEVER, Encoder, PRECISIONS, type Precision } from '../models/encoder.js';
 import { digestRecords } from '../store/digest.js';
 import { claimFolder, writeManifest } from '../store/manifest.js';
@@ -20,6 +20,8 @@ const LEAST_FOR_GRAPH = 200_000;
 export interface IndexOptions extends TaskOptions {
   /** A file of `{id, text, image?}` records. */
   readonly corpus: string;
+  /** A folder that the corpus's image paths start from. Default: the file's own, or M-BEIR's root above it. */
+  readonly images?: string | undefined;
   /** A new or empty folder, or an index to replace. */
   readonly out: string;
   /** A hub id or a folder. Default: SigLIP base. */
@@ -62,9 +64,12 @@ export function indexSettings(options: Omit<IndexOptions, 'corpus' | 'out'>): In
 }
 
 /** Reads a corpus, and checks its images before any slow work. */
-export async function readCheckedCorpus(file: string): Promise<Entry[]> {
-  const entries = await readCorpus(nonEmpty('corpus', file));
-  for (const { image } of entries) if (image) await checkImage(image);
+export async function readCheckedCorpus(file: string, options: CorpusOptions = {}): Promise<Entry[]> {
+  const entries = await readCorpus(nonEmpty('corpus', file), options);
+  for (const image of new Set(entries.flatMap((entry) => entry.image ?? []))) {
+    options.signal?.throwIfAborted();
+    await checkImage(image);
+  }
   return entries;
 }
 
@@ -94,6 +99,22 @@ async function writeGraph(
   return await writePart(folder, 'graph.usearch', [await collection.index.saveGraph()]);
 }
 
+/** A row for every entry. Those that are an image alone share the empty text's, which is never searched for them. */
+async function embedEntryTexts(
+  encoder: Encoder,
+  entries: readonly Entry[],
+  task: EmbedTask,
+): Promise<{ texts: Vector[]; cut: number }> {
+  const passages = entries.map(({ text }) => text).filter((text) => text !== '');
+  const { embeddings, cut } = await embedTexts(encoder, passages, task);
+  const bare = entries.length - passages.length;
+  if (bare === 0) return { texts: embeddings, cut };
+  task.onNotice?.(`Indexing ${bare} of ${entries.length} entries by the image alone, for having no text.`);
+  const empty = at((await embedTexts(encoder, [''], { ...task, onProgress: undefined })).embeddings, 0);
+  let next = 0;
+  return { texts: entries.map(({ text }) => (text === '' ? empty : at(embeddings, next++))), cut };
+}
+
 /** Embeds the entries into `folder`, which the caller has claimed. */
 export async function writeIndex(
   folder: string,
@@ -107,11 +128,11 @@ export async function writeIndex(
   const embedded = await embedImages(encoder, pictures, { ...task, precision, what: 'images' });
   const byPath = new Map(pictures.map((path, index) => [path, at(embedded, index)]));
   const images = entries.map((entry) => byPath.get(entry.image ?? ''));
-  const passages = entries.map((entry) => entry.text);
-  const { embeddings: texts, cut } = await embedTexts(encoder, passages, { ...task, precision, what: 'passages' });
-  const searched = images.map((image, row) =>
-    image ? fuse(fusion, image, at(texts, row), textWeight).vector : at(texts, row),
-  );
+  const { texts, cut } = await embedEntryTexts(encoder, entries, { ...task, precision, what: 'passages' });
+  const searched = images.map((image, row) => {
+    const text = at(texts, row);
+    return image ? fuse(fusion, image, at(entries, row).text === '' ? undefined : text, textWeight).vector : text;
+  });
   const present = images.filter((image) => image !== undefined);
   const linked = search === 'hnsw' || (search === 'auto' && entries.length >= LEAST_FOR_GRAPH);
 
@@ -140,7 +161,7 @@ export async function writeIndex(
 export async function buildIndex(options: IndexOptions): Promise<IndexSummary> {
   const settings = indexSettings(options);
   const out = nonEmpty('out', options.out);
-  const corpus = await readCheckedCorpus(options.corpus);
+  const corpus = await readCheckedCorpus(options.corpus, options);
   using encoder = await Encoder.load(nonEmpty('retriever', options.retriever ?? DEFAULT_RETRIEVER), options);
   const claim = await claimFolder(out, 'index');
   try {

@@ -1,0 +1,102 @@
+/** A query file's records, before their images are looked for. */
+import type { AnswerLabels } from '../metrics/answers.js';
+import { readAnswers } from './answers.js';
+import type { Fields } from './fields.js';
+import { IdColumn } from './ids.js';
+import { IMAGE_NAMES, type Layout } from './layout.js';
+import { isMbeir } from './mbeir.js';
+import { pacer } from './pace.js';
+import { Problems } from './problems.js';
+import { readRecords } from './records.js';
+
+export interface QueryRecord {
+  readonly record: Fields;
+  id: string;
+  /** As written. Empty if the image goes by `imageId`, or if there is none. */
+  readonly path: string;
+  imageId: string;
+  readonly question: string;
+  labels: AnswerLabels;
+  gold: readonly string[];
+  target: string;
+}
+
+export interface QueryRecords {
+  readonly file: string;
+  /** The faults so far, which the caller adds to and throws. */
+  readonly problems: Problems;
+  readonly rows: readonly QueryRecord[];
+  /** COCO's split, as in "val2014", if this is one of a VQA pair of files. Otherwise empty. */
+  readonly split: string;
+  readonly hasQuestions: boolean;
+}
+
+const LAYOUT: Layout = {
+  what: 'query file',
+  fields: {
+    id: ['query_id', 'question_id', 'qid', 'data_id', 'uid', 'uuid', 'key'],
+    image: [...IMAGE_NAMES, 'query_img_path', 'image_name', 'file_name', 'file_path', 'file', 'path'],
+    question: ['question_text', 'query', 'query_text', 'query_txt', 'prompt', 'text'],
+    answers: ['answer', 'gold_answers', 'gold_answer', 'expected_answer', 'correct_answer', 'ground_truth'],
+    gold: ['gold_ids', 'gold_id', 'gold_passages', 'relevant', 'relevant_ids', 'positive_ids', 'pos_cand_list'],
+    target: ['target_id', 'target_passage'],
+    // OK-VQA and InfoSeek.
+    image_id: [],
+    data_subtype: [],
+    answer_eval: [],
+    // M-BEIR.
+    modality: ['query_modality'],
+    query_src_content: [],
+  },
+  required: [['id'], ['image', 'image_id']],
+  containers: ['queries', 'questions', 'annotations'],
+  inherited: ['data_subtype'],
+};
+
+function imageOf(record: Fields): { path: string; imageId: string } {
+  if (record.has('image_id')) {
+    const path = record.optional('image');
+    return { path, imageId: path === '' ? record.required('image_id') : '' };
+  }
+  // M-BEIR mixes in queries that are text alone.
+  return { path: isMbeir(record) ? record.optional('image') : record.required('image'), imageId: '' };
+}
+
+export async function readQueryRecords(file: string, signal: AbortSignal | undefined): Promise<QueryRecords> {
+  const problems = new Problems(file);
+  const [ids, imageIds, goldIds, targetIds] = [new IdColumn(), new IdColumn(), new IdColumn(), new IdColumn()];
+  const rows: QueryRecord[] = [];
+  let split = '';
+  let hasQuestions = false;
+  let suspect: Fields | undefined;
+  for await (const record of readRecords(file, LAYOUT, problems)) {
+    signal?.throwIfAborted();
+    const id = ids.unique(record);
+    const { path, imageId } = imageOf(record);
+    const target = record.optional('target');
+    rows.push({
+      record,
+      id,
+      path,
+      imageId: imageId && imageIds.note(imageId, record),
+      question: record.optional('question'),
+      labels: readAnswers(record),
+      gold: record.list('gold', '|').map((gold) => goldIds.note(gold, record)),
+      target: target && targetIds.note(target, record),
+    });
+    split ||= record.optional('data_subtype');
+    hasQuestions ||= record.has('question');
+    if (!hasQuestions && record.unknownNames().length > 0) suspect ??= record;
+  }
+  // Questions under a name not known here would otherwise be audited as empty, without a word.
+  if (!hasQuestions) suspect?.complainAbsent('question');
+  const pace = pacer();
+  for (const row of rows) {
+    row.id = ids.restore(row.id);
+    row.imageId = imageIds.restore(row.imageId);
+    row.gold = row.gold.map((gold) => goldIds.restore(gold));
+    row.target = targetIds.restore(row.target);
+    await pace();
+  }
+  return { file, problems, rows, split, hasQuestions };
+}
