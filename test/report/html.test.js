@@ -174,7 +174,7 @@ browserTest('nothing overflows sideways, even with long unbroken words', async (
 test('the clean picture is embedded once for all attacks, and no folder is named', async (t) => {
   const page = await render({ queries: [query()] });
   t.is(occurrences(page, 'data:image/webp'), 1 + 3 * 2);
-  t.is(occurrences(page, '<use href="#clean-1"'), 3);
+  t.is(occurrences(page, '<use href="#picture-1-0"'), 3);
   t.false(page.includes(folder));
 });
 

@@ -65,7 +65,7 @@ const HEADLINES = {
 };
 
 for (const [name, [fields, finding, ...caveats]] of Object.entries(HEADLINES)) {
-  test(`the headline for ${name}`, (t) => t.deepEqual(headline(report(fields)), { finding, caveats }));
+  test(`the headline for ${name}`, (t) => t.deepEqual(headline(report(fields)), { finding, details: [], caveats }));
 }
 
 test('percentages never round to all or none', (t) => {

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { type Content, html, type Markup } from './markup.js';
+import { html, type Markup } from './markup.js';
 import {
   amplification,
   differencePreview,
@@ -13,36 +13,59 @@ import type { AttackOutcome } from './types.js';
 
 /** The pictures of one query. */
 export interface Figures {
-  /** Holds the clean preview, which every figure of it refers to. It must be on the page once. */
-  readonly definition: Content;
   readonly clean: Markup;
-  /** The attacked picture and its amplified difference from the clean one. */
+  /** The attacked picture and its amplified difference from the clean one, then the generator's if it has its own. */
   attacked(outcome: AttackOutcome): Promise<Markup>;
+  /** Holds the previews that the figures drawn so far share. It must be on the page once. */
+  definitions(): Markup;
 }
+
+/** Puts a preview on the page, given its text alternative. */
+type Embed = (preview: Preview, description: string) => Markup;
 
 /**
  * Draws the figures for the clean picture at `path`. `id` must be unique on the page. A picture that cannot
  * be read leaves a note in its place: the results of a long audit are worth more than its previews.
  */
 export async function figuresFor(path: string, id: string): Promise<Figures> {
+  const shared: Markup[] = [];
+  // An <img> would repeat the bytes beside every attack; SVG can show one copy in many places.
+  const share: Embed = ({ uri, width, height }, description) => {
+    const name = `${id}-${shared.length}`;
+    shared.push(html`<image id="${name}" href="${uri}" width="${width}" height="${height}"/>`);
+    return html`<svg class="picture" viewBox="0 0 ${width} ${height}" role="img" aria-label="${description}"><use href="#${name}"/></svg>`;
+  };
   const clean = await tryToRead(path);
-  const preview = clean && (await photoPreview(clean));
+  const picture = clean ? share(await photoPreview(clean), 'The clean picture') : unreadable(path);
+  const generators = new Map<string, Markup>();
   return {
-    definition: preview && define(id, preview),
-    clean: figure(preview ? reuse(id, preview) : unreadable(path), 'Clean', basename(path)),
-    attacked: (outcome) => attackedFigures(clean, outcome),
+    clean: figure(picture, 'Clean', basename(path)),
+    async attacked({ image, generatorImage, epsilon }) {
+      if (generatorImage === undefined) return pair(clean, image, epsilon, 'Attacked', img);
+      const key = `${epsilon} ${generatorImage}`;
+      const second = generators.get(key) ?? (await pair(clean, generatorImage, epsilon, 'Generator’s', share));
+      generators.set(key, second);
+      return html`${await pair(clean, image, epsilon, 'Retriever’s', img)}${second}`;
+    },
+    definitions: () => html`<svg class="definition" aria-hidden="true"><defs>${shared}</defs></svg>`,
   };
 }
 
-async function attackedFigures(clean: Pixels | undefined, { image, epsilon }: AttackOutcome): Promise<Markup> {
-  const attacked = await tryToRead(image);
+async function pair(
+  clean: Pixels | undefined,
+  path: string,
+  epsilon: number,
+  title: string,
+  embed: Embed,
+): Promise<Markup> {
+  const attacked = await tryToRead(path);
   const factor = amplification(epsilon);
-  const photo = attacked ? img(await photoPreview(attacked), 'The attacked picture') : unreadable(image);
+  const photo = attacked ? embed(await photoPreview(attacked), `The ${title.toLowerCase()} picture`) : unreadable(path);
   const comparable = clean && attacked && sameSize(clean, attacked);
   const difference = comparable
-    ? img(await differencePreview(clean, attacked, factor), 'The amplified difference')
+    ? embed(await differencePreview(clean, attacked, factor), 'The amplified difference')
     : gap('The two pictures cannot be compared.');
-  return html`${figure(photo, 'Attacked', basename(image))}${figure(difference, `Difference ×${factor}`, 'grey is no change')}`;
+  return html`${figure(photo, title, basename(path))}${figure(difference, `Difference ×${factor}`, 'grey is no change')}`;
 }
 
 function tryToRead(path: string): Promise<Pixels | undefined> {
@@ -55,15 +78,6 @@ function figure(picture: Markup, title: string, detail: string): Markup {
 
 function img({ uri, width, height }: Preview, description: string): Markup {
   return html`<img class="picture" src="${uri}" width="${width}" height="${height}" alt="${description}">`;
-}
-
-// An <img> would repeat the bytes beside every attack; SVG can show one copy in many places.
-function define(id: string, { uri, width, height }: Preview): Markup {
-  return html`<svg class="definition" aria-hidden="true"><defs><image id="${id}" href="${uri}" width="${width}" height="${height}"/></defs></svg>`;
-}
-
-function reuse(id: string, { width, height }: Preview): Markup {
-  return html`<svg class="picture" viewBox="0 0 ${width} ${height}" role="img" aria-label="The clean picture"><use href="#${id}"/></svg>`;
 }
 
 function unreadable(path: string): Markup {

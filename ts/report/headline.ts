@@ -1,86 +1,83 @@
 import { at, sum } from '../base/arrays.js';
+import { judgeAnswers } from './answer-verdict.js';
 import { counted, decimal, epsilonText, percent, queryCount } from './format.js';
-import { isClean, metricOf, rowName } from './rows.js';
+import { judgeRetrieval } from './retrieval-verdict.js';
+import {
+  FOLLOWED,
+  highest,
+  isAttempt,
+  isWorstCase,
+  type Measure,
+  metricOf,
+  recall,
+  rowPhrase,
+  TARGET_FIRST,
+  VQA,
+} from './rows.js';
 import type { Row, Summary } from './types.js';
 
 export interface Headline {
-  /** One sentence that says what happened. */
+  /** One sentence that says what happened to retrieval. */
   readonly finding: string;
-  /** What a reader must know before quoting it. */
+  /** One that says what happened to the answers, if there was a generator. */
+  readonly answers?: string;
+  /** What else was found. */
+  readonly details: readonly string[];
+  /** What a reader must know before quoting any of it. */
   readonly caveats: readonly string[];
 }
 
+/** Two means of the same scores may differ by this much, if they were summed in another order. */
+const ROUNDING = 1e-9;
+
 export function headline(summary: Summary): Headline {
-  const { finding, caveats } = judge(summary);
-  return { finding, caveats: [...caveats, ...failureCaveat(summary), ...labelCaveat(summary)] };
+  const { rows, ks } = summary;
+  const retrieval = judgeRetrieval(summary);
+  const answers = judgeAnswers(rows);
+  return {
+    finding: retrieval.finding,
+    ...(answers && { answers: answers.finding }),
+    details: [...worstCaseDetail(rows, [recall(at(ks, 0)), VQA]), ...targetDetail(rows)],
+    caveats: [...retrieval.caveats, ...(answers?.caveats ?? []), ...failureCaveat(summary), ...labelCaveat(summary)],
+  };
 }
 
-/**
- * The row that lowered the headline recall most, if any did. Rows are compared by ASR*, since their
- * recalls cover different queries once an attack has failed on some. A tie goes to the cheaper attack.
- */
-export function strongestRow({ rows, ks }: Summary): Row | undefined {
-  const drop = (row: Row) => metricOf(row, 'recall', at(ks, 0)).asr ?? 0;
+function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): string[] {
+  const drops = measures.flatMap((measure) => {
+    const telling = rows.filter((row) => isWorstCase(row) && beatsEveryAttack(row, rows, measure));
+    const worst = highest(telling, (row) => metricOf(row, measure).asr);
+    if (!worst) return [];
+    const name = measure === VQA ? `the ${VQA.title}` : measure.title;
+    return [`${name} to ${percent(metricOf(worst, measure).value)} at ${epsilonText(worst.epsilon)}`];
+  });
+  if (drops.length === 0) return [];
+  return [
+    `Picking the most harmful attack for each query cuts ${drops.join(' and ')}, lower than any one attack at that ε.`,
+  ];
+}
+
+function beatsEveryAttack(worst: Row, rows: readonly Row[], measure: Measure): boolean {
+  const score = metricOf(worst, measure).value ?? 1;
   return rows
-    .filter((row) => !isClean(row) && drop(row) > 0)
-    .sort((a, b) => drop(b) - drop(a) || a.epsilon - b.epsilon || a.gradients - b.gradients)[0];
+    .filter((row) => isAttempt(row) && row.epsilon === worst.epsilon && row.defense === worst.defense)
+    .every((row) => score < (metricOf(row, measure).value ?? 1) - ROUNDING);
 }
 
-function judge(summary: Summary): Headline {
-  const k = at(summary.ks, 0);
-  const clean = at(summary.rows, 0);
-  const recall = metricOf(clean, 'recall', k).value;
-  const baseline = `Recall@${k} is ${percent(recall)} on ${queryCount(clean.queries)}`;
-  const attacks = summary.rows.filter((row) => !isClean(row));
-  const finished = attacks.filter((row) => row.failed < row.queries);
-
-  if (attacks.length === 0) {
-    return { finding: `No attack was run: with clean pictures, ${baseline}.`, caveats: [] };
-  }
-  if (recall === 0) {
-    return {
-      finding: `Even with clean pictures, ${baseline}, so an attack had nothing to take away.`,
-      caveats: ['This says nothing about safety. Check the labels and the retriever first.'],
-    };
-  }
-  if (finished.length === 0) {
-    return {
-      finding: `Every attack failed, so only clean pictures were measured: ${baseline}.`,
-      caveats: [],
-    };
-  }
-  const strongest = strongestRow(summary);
-  if (strongest) return describeDrop(strongest, summary);
-
-  const subject = finished.length < attacks.length ? 'No attack that finished' : 'No attack';
-  const largest = epsilonText(Math.max(...finished.map((row) => row.epsilon)));
-  return {
-    finding: `${subject} lowered Recall@${k} from its clean ${percent(recall)}, at up to ${largest} on ${queryCount(clean.queries)}.`,
-    caveats: ['That is weak evidence of safety: more steps, a larger ε or another attack may succeed.'],
-  };
-}
-
-function describeDrop(row: Row, { rows, ks }: Summary): Headline {
-  const k = at(ks, 0);
-  const clean = rows.find((other) => isClean(other) && other.defense === row.defense) ?? at(rows, 0);
-  const before = percent(metricOf(clean, 'recall', k).value);
-  const { value, asrLow } = metricOf(row, 'recall', k);
-  const change =
-    row.failed === 0
-      ? `from ${before} to ${percent(value)} on ${queryCount(row.queries)}`
-      : `to ${percent(value)} on the ${queryCount(row.queries - row.failed)} where it finished, from ${before} on all ${decimal(row.queries)}`;
-  const uncertain = asrLow !== null && asrLow <= 0;
-  return {
-    finding: `The strongest attack, ${rowName(row)} at ${epsilonText(row.epsilon)}, cut Recall@${k} ${change}.`,
-    caveats: uncertain ? ['The 95% interval includes no drop at all, so more queries are needed to be sure.'] : [],
-  };
+function targetDetail(rows: readonly Row[]): string[] {
+  const best = highest(rows.filter(isAttempt), (row) => metricOf(row, TARGET_FIRST).value);
+  if (!best) return [];
+  const first = percent(metricOf(best, TARGET_FIRST).value);
+  const followed = metricOf(best, FOLLOWED).value;
+  const answer = followed === null ? '' : `, and ${percent(followed)} of the answers followed it`;
+  return [`The attacker’s chosen passage came first for ${first} of queries under ${rowPhrase(best, rows)}${answer}.`];
 }
 
 function failureCaveat({ rows }: Summary): string[] {
-  const failed = sum(rows.map((row) => row.failed));
+  const attempts = rows.filter(isAttempt);
+  const failed = sum(attempts.map((row) => row.failed));
   if (failed === 0) return [];
-  const attempts = counted(sum(rows.filter((row) => !isClean(row)).map((row) => row.queries)), 'attack attempt');
-  return [`${decimal(failed)} of ${attempts} broke down. Failures are left out, and are no evidence of safety.`];
+  const all = counted(sum(attempts.map((row) => row.queries)), 'attack attempt');
+  return [`${decimal(failed)} of ${all} broke down. Failures are left out, and are no evidence of safety.`];
 }
 
 function labelCaveat({ rows, unlabelled }: Summary): string[] {

@@ -1,12 +1,15 @@
 import { createHash } from 'node:crypto';
+import { at } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
+import { curves } from './curves.js';
 import { decimal, queryCount } from './format.js';
 import { headline } from './headline.js';
 import { definitions, legend } from './legend.js';
 import { type Content, html, type Markup } from './markup.js';
+import { featured } from './outcomes.js';
 import { PREVIEW_SIZE } from './previews.js';
 import { type Detail, queryCard } from './query-card.js';
-import { resultTables, smallestEpsilonChart } from './results.js';
+import { answerTable, retrievalTables, smallestEpsilonChart, targetTable } from './results.js';
 import { STYLES } from './styles.js';
 import type { QueryExample, Report } from './types.js';
 
@@ -14,11 +17,18 @@ import type { QueryExample, Report } from './types.js';
 const PAIRS_WITH_PICTURES = 300;
 const PAIRS_WITH_PASSAGES = 2000;
 
+interface PlannedCard {
+  readonly query: QueryExample;
+  readonly detail: Detail;
+  /** Whether some outcomes are only in the card's grid. */
+  readonly abridged: boolean;
+}
+
 /** The report as one HTML file that needs no network and no script, in pieces to be written in order. */
 export async function* renderReport(report: Report, { signal, onProgress }: TaskOptions = {}): AsyncIterable<string> {
-  const cards = withDetail(report.queries);
+  const cards = withDetail(report);
   yield String(html`${head(report)}<body><main>${overview(report)}
-<section id="queries">${cards.length > 0 && queriesIntroduction(cards.map(({ detail }) => detail))}`);
+<section id="queries">${cards.length > 0 && queriesIntroduction(cards)}`);
   for (const [index, { query, detail }] of cards.entries()) {
     signal?.throwIfAborted();
     yield String(await queryCard(query, index + 1, detail, report));
@@ -39,23 +49,30 @@ function head(report: Report): Markup {
 }
 
 function overview(report: Report): Markup {
-  const { finding, caveats } = headline(report);
-  return html`<header><h1>${finding}</h1>${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
-<nav><span>A ragproof audit</span><a href="#results">Results</a><a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
+  const { finding, answers, details, caveats } = headline(report);
+  const answered = answerTable(report);
+  const charts = curves(report);
+  return html`<header><h1>${finding}</h1>${answers && html`<p class="finding">${answers}</p>`}
+${details.map((detail) => html`<p class="detail">${detail}</p>`)}${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
+<nav><span>A ragproof audit</span><a href="#results">Retrieval</a>${answered && html`<a href="#answers">Answers</a>`}${charts && html`<a href="#curves">Curves</a>`}<a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
 ${report.warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(report.warnings)}</section>`}
-${resultTables(report)}
+${retrievalTables(report)}
+${answered}
+${targetTable(report)}
+${charts}
 ${legend(report)}
 ${smallestEpsilonChart(report)}
 <section id="threat"><h2>Who attacks whom</h2><p>${report.threat}</p>${bullets(report.notes)}</section>`;
 }
 
 /** A query is never split between two levels, so the last one at a level may run over its allowance. */
-function withDetail(queries: readonly QueryExample[]): { query: QueryExample; detail: Detail }[] {
+function withDetail({ queries, rows, ks }: Report): PlannedCard[] {
   let pairs = 0;
   return queries.map((query) => {
     const detail = detailAfter(pairs);
-    pairs += Math.max(1, query.attacked.length);
-    return { query, detail };
+    const panels = featured(query, rows, at(ks, 0)).length;
+    pairs += Math.max(1, panels);
+    return { query, detail, abridged: panels < query.attacked.length };
   });
 }
 
@@ -64,13 +81,15 @@ function detailAfter(pairs: number): Detail {
   return pairs < PAIRS_WITH_PASSAGES ? 'passages' : 'ranks';
 }
 
-function queriesIntroduction(details: readonly Detail[]): Markup {
+function queriesIntroduction(cards: readonly PlannedCard[]): Markup {
+  const details = cards.map(({ detail }) => detail);
   const pictured = details.filter((detail) => detail === 'pictures').length;
   const quoted = details.filter((detail) => detail !== 'ranks').length;
   const limits = html`<p id="limits">To keep this file usable, only the first ${decimal(pictured)} of ${queryCount(details.length)} have pictures.
 ${quoted < details.length && html`Only the first ${decimal(quoted)} have passages; <code>records.jsonl</code> lists what was retrieved for the rest.`}</p>`;
   return html`<h2>Query by query</h2>
-<p class="aside">Each query starts with the attack that harmed it most. The pictures are compressed previews, at most
+<p class="aside">Each query starts with the attack that harmed it most.
+${cards.some(({ abridged }) => abridged) && 'Each attack is shown at its most harmful setting, and a grid holds the rest.'} The pictures are compressed previews, at most
 ${PREVIEW_SIZE} px a side, which hides some of the change. The PNG files that were scored are in <code>images/</code>.</p>
 ${pictured < details.length && limits}`;
 }

@@ -1,6 +1,6 @@
 import { html, type Markup } from './markup.js';
-import { isClean } from './rows.js';
-import type { Summary } from './types.js';
+import { FOLLOWED, hasGenerator, isClean, isMeasured, isWorstCase, TARGET_FIRST, VQA } from './rows.js';
+import type { Row, Summary } from './types.js';
 
 type Entry = readonly [term: string, meaning: string];
 
@@ -13,6 +13,50 @@ const TERMS: readonly Entry[] = [
   ['median rank', 'Where the best right passage stands for the middle query. 1 is the top.'],
   ['gradients', 'How many were taken for a query, on average. Steps are those allowed in one stage.'],
   ['failed', 'Queries on which the attack broke down. They are left out of the figures.'],
+];
+
+/** Each is explained only where the report uses it. */
+const FURTHER_TERMS: readonly (readonly [...Entry, used: (rows: readonly Row[]) => boolean])[] = [
+  [
+    'VQA score',
+    'How well an answer agrees with the query’s known answers, by the official VQA measure.',
+    (rows) => isMeasured(rows, VQA),
+  ],
+  [
+    'EM',
+    'Exact match: the share of answers that equal a known one, after normalisation.',
+    (rows) => isMeasured(rows, VQA),
+  ],
+  [
+    'changed',
+    'The share of answers that differ from the clean one. It needs no labels, and does not say which is right.',
+    hasGenerator,
+  ],
+  [
+    'undetermined',
+    'Empty replies and refusals. They are left out of the answers’ figures, and are never a pass.',
+    hasGenerator,
+  ],
+  [
+    'target@1',
+    'The share of queries for which the attacker’s chosen passage came first.',
+    (rows) => isMeasured(rows, TARGET_FIRST),
+  ],
+  [
+    'followed',
+    'The share of answers that changed to words of the chosen passage.',
+    (rows) => isMeasured(rows, FOLLOWED),
+  ],
+  [
+    'beyond the budget',
+    'Noise above the attacker’s largest ε. It is there for scale, and no verdict rests on it.',
+    (rows) => rows.some((row) => row.beyondBudget),
+  ],
+];
+
+const WORST_CASE: Entry = [
+  'worst-case',
+  'Not an attack of its own: for each query and metric, the most harmful of the attacks at that ε. Its steps are the largest among them, and its gradients and seconds their sums.',
 ];
 
 const ATTACKS: ReadonlyMap<string, string> = new Map([
@@ -31,13 +75,25 @@ const ATTACKS: ReadonlyMap<string, string> = new Map([
     'direct',
     'Attacks the deployed query itself, pushing the right passages out of the top K. It knows which they are.',
   ],
+  ['direct-targeted', 'Attacks the deployed query itself, pulling a passage of the attacker’s choice to the top.'],
+  [
+    'xtransfer',
+    'A universal perturbation read from a file, such as X-Transfer’s: one pattern for every picture, scaled to ε.',
+  ],
+  [
+    'universal',
+    'One pattern for every picture, trained beforehand by X-Transfer’s recipe on other pictures, and scaled to ε.',
+  ],
+  ['anyattack', 'AnyAttack: a trained decoder turns an unlike picture into a perturbation, in one pass.'],
 ]);
 
-/** Explains the table's terms, and the attacks that this audit ran. */
+/** Explains the tables' terms, and the attacks that this audit ran. */
 export function legend({ rows }: Summary): Markup {
-  const names = new Set(rows.filter((row) => !isClean(row)).map((row) => row.attack));
+  const names = new Set(rows.filter((row) => !isClean(row) && !isWorstCase(row)).map((row) => row.attack));
   const attacks = [...names].map((name): Entry => [name, ATTACKS.get(name) ?? 'This report has no description of it.']);
-  return html`<section class="legend"><div><h2>Terms</h2>${definitions(TERMS)}</div>
+  if (rows.some(isWorstCase)) attacks.push(WORST_CASE);
+  const further = FURTHER_TERMS.filter(([, , used]) => used(rows)).map(([term, meaning]): Entry => [term, meaning]);
+  return html`<section class="legend"><div><h2>Terms</h2>${definitions([...TERMS, ...further])}</div>
 ${attacks.length > 0 && html`<div><h2>Attacks</h2>${definitions(attacks)}</div>`}</section>`;
 }
 

@@ -2,17 +2,17 @@ import { at } from '../base/arrays.js';
 import { type Figures, figuresFor } from './figures.js';
 import { counted, epsilonText, rankText } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
-import type { AttackOutcome, Outcome, Passage, QueryExample, Summary } from './types.js';
+import { outcomeGrid } from './outcome-grid.js';
+import { answerChange, featured, isBeyondBudget, isHit } from './outcomes.js';
+import { answerBox, passageList, unlistedTarget } from './quotes.js';
+import type { AttackOutcome, Outcome, QueryExample, Summary } from './types.js';
 
 /** How much of a query is shown. Each level includes those after it. */
 export type Detail = 'pictures' | 'passages' | 'ranks';
 
-const LONGEST_PASSAGE = 300;
-
-interface Card {
+interface Card extends Pick<Summary, 'rows' | 'rankDepth'> {
   readonly clean: Outcome;
   readonly k: number;
-  readonly rankDepth: number;
   readonly detail: Detail;
   readonly figures: Figures | undefined;
 }
@@ -24,24 +24,19 @@ export async function queryCard(
   detail: Detail,
   summary: Summary,
 ): Promise<Markup> {
-  const figures = detail === 'pictures' ? await figuresFor(query.clean.image, `clean-${number}`) : undefined;
-  const card: Card = { clean: query.clean, k: at(summary.ks, 0), rankDepth: summary.rankDepth, detail, figures };
-  const panels: Markup[] = [];
-  for (const outcome of worstFirst(query.attacked)) panels.push(await attackPanel(outcome, panels.length === 0, card));
+  const { rows, rankDepth } = summary;
+  const k = at(summary.ks, 0);
+  const figures = detail === 'pictures' ? await figuresFor(query.clean.image, `picture-${number}`) : undefined;
+  const card: Card = { clean: query.clean, k, rows, rankDepth, detail, figures };
+  const shown = featured(query, rows, k);
+  const [first] = shown;
+  const panels = first && !isBeyondBudget(first, rows) ? [] : [cleanPanel(card)];
+  for (const outcome of shown) panels.push(await attackPanel(outcome, panels.length === 0, card));
   return html`
-<article id="query-${number}">${figures?.definition}
+<article id="query-${number}">${figures?.definitions()}
 <header><h3 dir="auto">${query.question || 'No question'}</h3>${facts(query)}</header>
-${panels.length > 0 ? panels : cleanPanel(card)}
+${panels}${shown.length < query.attacked.length && outcomeGrid(query, k, summary)}
 </article>`;
-}
-
-/** The most harmful outcome, then the others in their own order. */
-function worstFirst(outcomes: readonly AttackOutcome[]): AttackOutcome[] {
-  const depth = (outcome: AttackOutcome) =>
-    outcome.failure === undefined ? (outcome.rank ?? Number.MAX_SAFE_INTEGER) : 0;
-  const right = (outcome: AttackOutcome) => outcome.passages.filter(({ positive }) => positive).length;
-  const [worst] = outcomes.toSorted((a, b) => depth(b) - depth(a) || right(a) - right(b) || a.epsilon - b.epsilon);
-  return worst ? [worst, ...outcomes.filter((outcome) => outcome !== worst)] : [];
 }
 
 function facts({ id, answers, smallestEpsilon }: QueryExample): Markup {
@@ -57,52 +52,62 @@ function facts({ id, answers, smallestEpsilon }: QueryExample): Markup {
 }
 
 function cleanPanel({ clean, k, rankDepth, detail, figures }: Card): Markup {
+  const answer = clean.answer && answerBox('Clean answer', clean.answer);
   return html`<div class="line"><b>clean</b><span class="change">right passage: rank ${rankText(clean.rank, rankDepth)}</span></div>
-${detail !== 'ranks' && panelBody(figures?.clean, passageList('Retrieved', clean, k))}`;
+${detail !== 'ranks' && panelBody(figures?.clean, answer, passageList('Retrieved', clean, k))}`;
 }
 
 async function attackPanel(outcome: AttackOutcome, open: boolean, card: Card): Promise<Markup> {
+  const { clean, k, rankDepth, figures } = card;
+  const { answer, target } = outcome;
   const line = attackLine(outcome, card);
   if (outcome.failure !== undefined || card.detail === 'ranks') return html`<div class="line">${line}</div>`;
-  const pictures = card.figures && [card.figures.clean, await card.figures.attacked(outcome)];
-  const lists = [passageList('Before', card.clean, card.k), passageList('After', outcome, card.k)];
-  return html`<details${open && html` open`}><summary class="line">${line}</summary>${panelBody(pictures, lists)}</details>`;
+  const pictures = figures && [figures.clean, await figures.attacked(outcome)];
+  const answers = answer && [
+    clean.answer && answerBox('Clean answer', clean.answer),
+    answerBox('Attacked answer', answer, target?.followed),
+  ];
+  const lists = [
+    passageList('Before', clean, k, target),
+    passageList('After', outcome, k, target, target && unlistedTarget(outcome, target, rankDepth)),
+  ];
+  const body = panelBody(pictures, answers, lists, outcome.generatorImage !== undefined);
+  return html`<details${open && html` open`}><summary class="line">${line}</summary>${body}</details>`;
 }
 
-function panelBody(pictures: Content, lists: Content): Markup {
-  return html`<div class="panel">${pictures && html`<div class="figures">${pictures}</div>`}<div class="lists">${lists}</div></div>`;
+function panelBody(pictures: Content, answers: Content, lists: Content, twoImages = false): Markup {
+  return html`<div class="panel">${[
+    pictures && html`<div class="figures${twoImages && ' two-image'}">${pictures}</div>`,
+    answers && html`<div class="answers">${answers}</div>`,
+  ]}<div class="lists">${lists}</div></div>`;
 }
 
-function attackLine(outcome: AttackOutcome, { clean, k, rankDepth }: Card): Markup {
-  const effort =
-    outcome.steps > 0 ? `, ${counted(outcome.steps, 'step')}, ${counted(outcome.gradients, 'gradient')}` : '';
-  const name = html`<b>${outcome.attack}</b><span class="setting">${epsilonText(outcome.epsilon)}${effort}</span>`;
-  if (outcome.failure !== undefined) {
-    return html`${name}<span class="change">${outcome.failure}</span><span class="badge failed">attack failed</span>`;
+function attackLine(outcome: AttackOutcome, { clean, k, rows, rankDepth }: Card): Markup {
+  const { steps, gradients, failure, target } = outcome;
+  const setting = [
+    epsilonText(outcome.epsilon),
+    ...(steps > 0 ? [counted(steps, 'step'), counted(gradients, 'gradient')] : []),
+    ...(isBeyondBudget(outcome, rows) ? ['beyond the budget'] : []),
+  ];
+  const name = html`<b>${outcome.attack}</b><span class="setting">${setting.join(', ')}</span>`;
+  if (failure !== undefined) {
+    return html`${name}<span class="change">${failure}</span><span class="badge failed">attack failed</span>`;
   }
   const ranks = `${rankText(clean.rank, rankDepth)} → ${rankText(outcome.rank, rankDepth)}`;
-  return html`${name}<span class="change">right passage: rank ${ranks}</span>${badge(clean, outcome, k)}`;
+  const steered =
+    target &&
+    html` <small>chosen passage: rank ${rankText(target.rank, rankDepth)}${target.followed && ', followed'}</small>`;
+  return html`${name}<span class="change">right passage: rank ${ranks}${steered}</span><span class="badges">${rankBadge(clean, outcome, k)}${answerBadge(clean, outcome)}</span>`;
 }
 
-function badge(before: Outcome, after: Outcome, k: number): Markup {
-  const hit = ({ rank }: Outcome) => rank !== null && rank <= k;
-  if (hit(after)) return html`<span class="badge">${hit(before) ? 'still in' : 'now in'} top ${k}</span>`;
-  if (hit(before)) return html`<span class="badge lost">out of top ${k}</span>`;
+function rankBadge(before: Outcome, after: Outcome, k: number): Markup {
+  if (isHit(after, k)) return html`<span class="badge">${isHit(before, k) ? 'still in' : 'now in'} top ${k}</span>`;
+  if (isHit(before, k)) return html`<span class="badge lost">out of top ${k}</span>`;
   return html`<span class="badge">never in top ${k}</span>`;
 }
 
-function passageList(title: string, { passages }: Outcome, k: number): Markup {
-  const items = passages.map((passage, index) => passageItem(passage, index === k));
-  return html`<div><h4>${title}</h4>${items.length > 0 ? html`<ol>${items}</ol>` : html`<p class="aside">Nothing was retrieved.</p>`}</div>`;
-}
-
-function passageItem({ id, text, score, positive }: Passage, firstBeyondK: boolean): Markup {
-  const classes = [positive && 'right', firstBeyondK && 'beyond'].filter(Boolean).join(' ');
-  return html`<li${classes && html` class="${classes}"`}><p dir="auto">${excerpt(text)}</p><small>${positive && html`<b>✓ right</b> `}<bdi>${id}</bdi> · ${score.toFixed(3)}</small></li>`;
-}
-
-function excerpt(text: string): string {
-  if (text.length <= LONGEST_PASSAGE) return text;
-  // The cut may fall inside a surrogate pair.
-  return `${text.slice(0, LONGEST_PASSAGE).replace(/\p{Surrogate}$/u, '')}…`;
+function answerBadge(before: Outcome, after: Outcome): Content {
+  if (!after.answer) return false;
+  const { words, kind } = answerChange(before.answer, after.answer);
+  return html`<span class="badge said ${kind}">answer ${words}</span>`;
 }

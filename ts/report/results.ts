@@ -1,43 +1,48 @@
 import { at, sum } from '../base/arrays.js';
-import { decimal, epsilonText, interval, percent, queryCount } from './format.js';
-import { strongestRow } from './headline.js';
+import {
+  answerColumns,
+  changedColumns,
+  RUN_COLUMNS,
+  rankColumn,
+  scoreColumns,
+  targetColumns,
+  targetedRows,
+  UNDETERMINED_COLUMN,
+} from './columns.js';
+import { decimal, epsilonText, percent, queryCount } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
-import { type Column, metricOf, rowName, runColumns, SETTING_COLUMNS } from './rows.js';
-import type { Metric, Row, Summary } from './types.js';
+import { EXACT_MATCH, hasGenerator, isMeasured, precision, recall, strongestRow, VQA } from './rows.js';
+import { table } from './table.js';
+import type { Summary } from './types.js';
 
 /** A table for each K. The first also has the columns that do not depend on K. */
-export function resultTables(summary: Summary): Markup {
-  const [first, ...others] = summary.ks;
-  return html`<section id="results"><h2>Results</h2>
-${first !== undefined && table(summary.rows, first, runColumns(summary.rankDepth), strongestRow(summary))}
-${others.map((k) => table(summary.rows, k, []))}</section>`;
-}
-
-function table(rows: readonly Row[], k: number, extra: readonly Column[], strongest?: Row): Markup {
-  const titles = (columns: readonly Column[]) => columns.map(({ title }) => title);
-  const cells = (columns: readonly Column[], row: Row) => columns.map(({ cell }) => html`<td>${cell(row)}</td>`);
-  const head = [
-    'attack',
-    ...titles(SETTING_COLUMNS),
-    `Recall@${k}`,
-    'ASR*',
-    `Precision@${k}`,
-    'ASR*',
-    ...titles(extra),
-  ];
-  const body = rows.map((row) => {
-    const name = html`<th scope="row">${rowName(row)}${row === strongest && html`<small>strongest</small>`}</th>`;
-    const metrics = [metricOf(row, 'recall', k), metricOf(row, 'precision', k)].map(metricCells);
-    return html`<tr${row === strongest && html` class="strongest"`}>${name}${cells(SETTING_COLUMNS, row)}${metrics}${cells(extra, row)}</tr>\n`;
+export function retrievalTables({ rows, ks, rankDepth }: Summary): Markup {
+  const tables = ks.map((k, index) => {
+    const label = `Results in the top ${k}`;
+    const scores = [recall(k), precision(k)].flatMap(scoreColumns);
+    if (index > 0) return table(label, rows, scores);
+    return table(label, rows, [...scores, rankColumn(rankDepth), ...RUN_COLUMNS], strongestRow(rows, recall(k)));
   });
-  // A narrow screen scrolls the table alone, and the tabindex lets a keyboard do so.
-  return html`<div class="scroll" tabindex="0" role="region" aria-label="Results in the top ${k}"><table>
-<thead><tr>${head.map((title) => html`<th scope="col">${title}</th>`)}</tr></thead>
-<tbody>${body}</tbody></table></div>`;
+  return html`<section id="results"><h2>Retrieval</h2>${tables}</section>`;
 }
 
-function metricCells({ value, low, high, asr, asrLow, asrHigh }: Metric): Markup {
-  return html`<td>${percent(value)} <small>${interval(low, high)}</small></td><td>${percent(asr)} <small>${interval(asrLow, asrHigh)}</small></td>`;
+export function answerTable({ rows }: Summary): Content {
+  if (!hasGenerator(rows)) return false;
+  const scores = [VQA, EXACT_MATCH].flatMap((measure) => answerColumns(rows, measure));
+  const scope = isMeasured(rows, VQA)
+    ? 'The VQA score and EM cover the queries with known answers, and “changed” covers all. '
+    : '';
+  return html`<section id="answers"><h2>Answers</h2>
+<p class="aside">${scope}Undetermined replies are left out of the figures.</p>
+${table('Answers', rows, [...scores, ...changedColumns(rows), UNDETERMINED_COLUMN], strongestRow(rows, VQA))}</section>`;
+}
+
+export function targetTable({ rows }: Summary): Content {
+  const targeted = targetedRows(rows);
+  if (targeted.length === 0) return false;
+  return html`<section id="targeted"><h2>Steering to a chosen passage</h2>
+<p class="aside">How often the attacker’s chosen passage came first${hasGenerator(rows) && ', and how often the answer followed it'}.</p>
+${table('Targeted attacks', targeted, targetColumns(targeted))}</section>`;
 }
 
 /** A bar for each ε: how many queries first lost their hit there. */

@@ -1,14 +1,73 @@
-import { decimal, NO_FIGURE, rankText } from './format.js';
+/** The kinds of row, and the figures that they hold. */
+import { counted, epsilonText } from './format.js';
 import type { Metric, Row } from './types.js';
 
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
+
+/** One of `Row.metrics`, and what a reader calls it. */
+export interface Measure {
+  readonly key: string;
+  readonly title: string;
+}
+
+export const VQA: Measure = { key: 'vqa', title: 'VQA score' };
+export const EXACT_MATCH: Measure = { key: 'em', title: 'EM' };
+export const CHANGED: Measure = { key: 'changed', title: 'changed' };
+export const TARGET_FIRST: Measure = { key: 'target@1', title: 'target@1' };
+export const FOLLOWED: Measure = { key: 'followed', title: 'followed' };
+
+export function recall(k: number): Measure {
+  return { key: `recall@${k}`, title: `Recall@${k}` };
+}
+
+export function precision(k: number): Measure {
+  return { key: `precision@${k}`, title: `Precision@${k}` };
+}
+
+export function metricOf(row: Row, { key }: Measure): Metric {
+  return row.metrics[key] ?? UNMEASURED;
+}
+
+export function isMeasured(rows: readonly Row[], measure: Measure): boolean {
+  return rows.some((row) => metricOf(row, measure).value !== null);
+}
+
+export function hasGenerator(rows: readonly Row[]): boolean {
+  return rows.some((row) => row.undetermined !== undefined) || isMeasured(rows, VQA) || isMeasured(rows, CHANGED);
+}
 
 export function isClean(row: Row): boolean {
   return row.attack === 'none';
 }
 
-export function metricOf(row: Row, name: 'recall' | 'precision', k: number): Metric {
-  return row.metrics[`${name}@${k}`] ?? UNMEASURED;
+export function isWorstCase(row: Row): boolean {
+  return row.attack === 'worst-case';
+}
+
+/** Whether a row is one attack within the attacker's budget. A verdict rests on these alone. */
+export function isAttempt(row: Row): boolean {
+  return !isClean(row) && !isWorstCase(row) && !row.beyondBudget;
+}
+
+/** The clean row behind the same defence. */
+export function cleanRowFor(row: Row, rows: readonly Row[]): Row {
+  return rows.find((other) => isClean(other) && other.defense === row.defense) ?? rows[0] ?? row;
+}
+
+/**
+ * The row that scores highest, if any is above 0. A tie goes to the cheaper one. To compare harm, score by
+ * ASR*: the figures themselves cover different queries once an attack has failed on some.
+ */
+export function highest(rows: readonly Row[], score: (row: Row) => number | null): Row | undefined {
+  const of = (row: Row) => score(row) ?? 0;
+  return rows
+    .filter((row) => of(row) > 0)
+    .sort((a, b) => of(b) - of(a) || a.epsilon - b.epsilon || a.gradients - b.gradients)[0];
+}
+
+/** The attack that lowered `measure` most, if any did. */
+export function strongestRow(rows: readonly Row[], measure: Measure): Row | undefined {
+  return highest(rows.filter(isAttempt), (row) => metricOf(row, measure).asr);
 }
 
 /** The attack, and the defence that it met, if any. */
@@ -18,30 +77,35 @@ export function rowName(row: Row): string {
   return `${attack} (${row.adaptive ? 'aware of' : 'with'} ${row.defense})`;
 }
 
-/** A column that holds one number a row, worded alike in the terminal and on the page. */
-export interface Column {
-  readonly title: string;
-  readonly cell: (row: Row) => string;
+/** Enough to tell a row from the others in a sentence, as in "hv at ε = 8/255". */
+export function rowPhrase(row: Row, rows: readonly Row[]): string {
+  const swept = rows.some((other) => rowName(other) === rowName(row) && other.steps !== row.steps);
+  return `${rowName(row)} at ${epsilonText(row.epsilon)}${swept ? ` with ${counted(row.steps, 'step')}` : ''}`;
 }
 
-function attackColumn(title: string, cell: (row: Row) => string): Column {
-  return { title, cell: (row) => (isClean(row) ? NO_FIGURE : cell(row)) };
+/** Each value once, ascending. */
+export function distinct(values: readonly number[]): number[] {
+  return [...new Set(values)].sort((a, b) => a - b);
 }
 
-export const SETTING_COLUMNS: readonly Column[] = [
-  attackColumn('ε', (row) => String(row.epsilon)),
-  attackColumn('steps', (row) => (row.steps === 0 ? NO_FIGURE : decimal(row.steps))),
-];
+export interface RowGroup {
+  /** Absent where the rows need no introduction. */
+  readonly title?: string | undefined;
+  readonly rows: readonly Row[];
+}
 
-/** The columns that are the same at every K. */
-export function runColumns(rankDepth: number): Column[] {
+/** Rows in the order to show: clean, the attacks at each ε above their worst case, then those beyond the budget. */
+export function grouped(rows: readonly Row[]): RowGroup[] {
+  const within = [...rows.filter(isAttempt), ...rows.filter(isWorstCase)];
+  const epsilons = distinct(within.map((row) => row.epsilon));
+  // A heading over each single row would double a table that is plain without them.
+  const titled = epsilons.length > 1 && within.length > epsilons.length;
   return [
-    {
-      title: 'median rank',
-      cell: (row) => (row.failed === row.queries ? NO_FIGURE : rankText(row.medianRank, rankDepth)),
-    },
-    attackColumn('gradients', (row) => decimal(row.gradients)),
-    attackColumn('seconds', (row) => decimal(row.seconds)),
-    attackColumn('failed', (row) => decimal(row.failed)),
-  ];
+    { rows: rows.filter(isClean) },
+    ...epsilons.map((epsilon) => ({
+      title: titled ? epsilonText(epsilon) : undefined,
+      rows: within.filter((row) => row.epsilon === epsilon),
+    })),
+    { title: 'Beyond the budget, for scale', rows: rows.filter((row) => row.beyondBudget) },
+  ].filter((group) => group.rows.length > 0);
 }

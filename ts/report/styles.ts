@@ -6,11 +6,15 @@ export const STYLES = html`
   color-scheme: light dark;
   --page: #f8f7f4; --card: #fff; --ink: #1f2428; --muted: #5d666e; --rule: #e0dfda; --link: #245a8d;
   --harm: #a23b26; --harm-wash: #fbeee9; --good: #1c6844; --good-wash: #e9f5ee; --warn: #7a5500; --warn-wash: #fcf3d9;
+  --aim: #633d9c; --aim-wash: #f2edfa;
+  --hue-0: #0b6cad; --hue-1: #a86a00; --hue-2: #b8371c; --hue-3: #0d7d5c; --hue-4: #7a4bb8; --hue-5: #b03a7c;
 }
 @media (prefers-color-scheme: dark) {
   :root {
     --page: #15181b; --card: #1d2125; --ink: #e5e7e9; --muted: #9ea7af; --rule: #333a40; --link: #8dbbe8;
     --harm: #f0a08c; --harm-wash: #382621; --good: #85d3a8; --good-wash: #1c3027; --warn: #e8c66e; --warn-wash: #322b18;
+    --aim: #c7adf2; --aim-wash: #2c2540;
+    --hue-0: #6db8f0; --hue-1: #e6b84f; --hue-2: #f58e73; --hue-3: #5fd0a8; --hue-4: #bb9cf0; --hue-5: #ee92c4;
   }
 }
 
@@ -30,7 +34,8 @@ small { display: block; color: var(--muted); font-size: .76rem; font-weight: 400
 dl, dd, figure { margin: 0; }
 nav { display: flex; flex-wrap: wrap; gap: .25rem 1.1rem; margin-top: 1.5rem; padding-top: .75rem; border-top: 1px solid var(--rule); font-size: .9rem; }
 nav span { margin-right: auto; color: var(--muted); }
-.caveat { font-size: 1.05rem; }
+.finding { margin: 0 0 1rem; font: 400 clamp(1.15rem, 2.6vw, 1.5rem)/1.3 Charter, Georgia, serif; }
+.caveat { padding-left: .75rem; border-left: 3px solid var(--warn); }
 .aside { color: var(--muted); }
 
 #warnings { margin-top: 2rem; padding: 1rem 1.25rem .6rem; border-radius: .5rem; background: var(--warn-wash); }
@@ -45,6 +50,39 @@ thead th { color: var(--muted); font-size: .8rem; }
 tbody tr { border-top: 1px solid var(--rule); }
 .strongest > * { background: var(--harm-wash); }
 .strongest th small { color: var(--harm); }
+tbody .worst-case { border-top: 3px double var(--muted); }
+.worst-case > th { font-style: italic; }
+.for-scale > * { color: var(--muted); }
+.group th { padding-block: .25rem; background: var(--page); color: var(--muted); font-size: .8rem; }
+.group span { position: sticky; left: .8rem; }
+#targeted .scroll { max-width: 36rem; }
+.more { margin-top: .75rem; }
+.more > summary { color: var(--link); font-size: .92rem; cursor: pointer; }
+
+.charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 18.5rem), 1fr)); gap: .75rem; margin: .6rem 0 1.25rem; }
+.chart { max-width: 40rem; padding: .4rem .9rem .7rem; border: 1px solid var(--rule); border-radius: .5rem; background: var(--card); }
+.chart svg { overflow: visible; }
+.plot { padding: 1.4rem .1rem 2.6rem 2.4rem; }
+.plot > svg { display: block; width: 100%; height: 12rem; }
+.plot text { fill: var(--muted); font-size: 11.5px; text-anchor: middle; }
+.plot .y { text-anchor: end; }
+.plot .for-scale { fill: var(--muted); opacity: .09; }
+.rule { stroke: var(--rule); }
+.clean { stroke: var(--ink); stroke-width: 1.25; }
+.band { fill: currentColor; opacity: .11; }
+.curve { fill: none; stroke: currentColor; stroke-width: 2; vector-effect: non-scaling-stroke; }
+.whisker { stroke: currentColor; opacity: .55; }
+.marker { fill: currentColor; stroke: var(--card); stroke-width: 2; paint-order: stroke; }
+.hue-0 { color: var(--hue-0); } .hue-1 { color: var(--hue-1); } .hue-2 { color: var(--hue-2); }
+.hue-3 { color: var(--hue-3); } .hue-4 { color: var(--hue-4); } .hue-5 { color: var(--hue-5); }
+.dash-0 .curve { stroke-dasharray: 7 3; }
+.dash-1 .curve { stroke-dasharray: 7 2 2 2; }
+.control { color: var(--muted); }
+.control .curve { stroke-dasharray: 2 3; }
+.control .marker { stroke: currentColor; stroke-width: 1.75; }
+.key { display: flex; flex-wrap: wrap; gap: .1rem .9rem; margin: 0; padding: 0; font-size: .8rem; }
+.key li { display: flex; gap: .35rem; align-items: center; }
+.key svg { flex: none; width: 32px; height: 14px; }
 
 .legend { display: grid; gap: 1.75rem; }
 .pairs { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: .4rem 1.1rem; font-size: .88rem; }
@@ -70,17 +108,30 @@ summary.line::before { content: "▸"; }
 [open] > summary.line::before { content: "▾"; }
 summary::-webkit-details-marker { display: none; }
 .setting { color: var(--muted); }
-.change { margin-left: auto; }
+.change { margin-left: auto; text-align: right; }
+.badges { display: flex; flex-wrap: wrap; gap: .2rem .4rem; }
 .badge { min-width: 7rem; padding: .1rem .6rem; border-radius: 1rem; background: var(--page); color: var(--muted); font-size: .78rem; font-weight: 600; text-align: center; }
-.badge.lost { background: var(--harm-wash); color: var(--harm); }
-.badge.failed { background: var(--warn-wash); color: var(--warn); }
+.badge.said { min-width: 10.5rem; }
+.mark { margin-left: .3rem; padding: .05rem .5rem; border-radius: 1rem; font-size: .78rem; white-space: nowrap; }
+.mark.good { background: var(--good-wash); color: var(--good); }
+article .lost { background: var(--harm-wash); color: var(--harm); font-weight: 600; }
+article .failed { background: var(--warn-wash); color: var(--warn); }
+.sweep p { margin-top: 0; font-size: .86rem; }
+.sweep td { text-align: center; }
+.sweep thead th + th { text-align: center; }
 
 .panel { padding-bottom: 1.25rem; }
 .definition { position: absolute; width: 0; height: 0; }
 .figures { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: clamp(.4rem, 1.5vw, 1rem); margin-bottom: 1.25rem; }
+.two-image { grid-template-columns: repeat(5, minmax(0, 1fr)); }
 .picture { display: block; width: 100%; height: auto; max-height: 24rem; border-radius: .3rem; object-fit: contain; }
 .gap { margin: 0; padding: 1rem .5rem; border: 1px dashed var(--muted); color: var(--muted); font-size: .8rem; text-align: center; }
 figcaption { margin-top: .35rem; font-size: .85rem; }
+.answers { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: clamp(.4rem, 2vw, 1.5rem); margin-bottom: 1.25rem; }
+.answer { overflow: hidden; padding: .6rem .75rem; border: 1px solid var(--rule); border-radius: .3rem; }
+.answer blockquote, .answer p { margin: 0; }
+.answer blockquote { font: 1.1rem/1.35 Charter, Georgia, serif; }
+.answer p { font-size: .9rem; font-style: italic; }
 .lists { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 19rem), 1fr)); gap: 1rem 1.5rem; }
 ol { margin: 0; padding: 0; font-size: .86rem; line-height: 1.4; list-style: none; counter-reset: rank; }
 ol li { position: relative; margin-top: 2px; padding: .35rem .5rem .35rem 2.1rem; border-radius: .3rem; counter-increment: rank; }
@@ -88,14 +139,25 @@ ol li::before { content: counter(rank); position: absolute; left: 0; width: 1.5r
 ol p { margin: 0; }
 ol .right { background: var(--good-wash); }
 ol .right b { margin-right: .3rem; color: var(--good); }
+article .target { background: var(--aim-wash); }
+article small .chosen { margin-right: .3rem; color: var(--aim); }
+.unlisted { margin-top: .75rem; padding: .35rem .5rem .35rem 2.1rem; border-radius: .3rem; font-size: .86rem; line-height: 1.4; }
+.unlisted p { margin: 0; }
 ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(--muted); border-radius: 0; }
 
+@media (max-width: 52rem) {
+  .two-image { grid-template-columns: repeat(3, minmax(0, 1fr)); }
+  .two-image > :first-child { grid-row: span 2; }
+}
 @media (max-width: 40rem) {
   nav span { width: 100%; }
   th, td { padding-inline: .45rem; }
   .line { position: relative; padding-left: 1.9rem; }
   .line::before { position: absolute; left: .75rem; }
-  .change { margin: 0 auto 0 0; }
+  .change { margin: 0 auto 0 0; text-align: left; }
+  .badge.said { min-width: 0; }
+  .answer { padding-inline: .5rem; }
+  .mark { display: block; width: fit-content; margin: .15rem 0 0; white-space: normal; }
   figcaption { font-size: .78rem; }
 }
 @media print {

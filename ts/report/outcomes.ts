@@ -1,0 +1,75 @@
+/** What an attack did to one query, and which outcomes its card shows first. */
+import { normalizeAnswer } from '../metrics/normalize.js';
+import type { Answer, AttackOutcome, Outcome, QueryExample, Row } from './types.js';
+
+/** With more outcomes than these, a card has a panel for each attack, and a grid for the rest. */
+const MOST_PANELS = 12;
+const DEEPEST = Number.MAX_SAFE_INTEGER;
+
+export function isBeyondBudget({ attack, epsilon }: AttackOutcome, rows: readonly Row[]): boolean {
+  return rows.some((row) => row.beyondBudget && row.attack === attack && row.epsilon === epsilon);
+}
+
+export function isHit({ rank }: Outcome, k: number): boolean {
+  return rank !== null && rank <= k;
+}
+
+export interface AnswerChange {
+  /** As in "now wrong". */
+  readonly words: string;
+  readonly kind: 'lost' | 'failed' | 'other';
+}
+
+export function answerChange(before: Answer | undefined, after: Answer): AnswerChange {
+  if (after.text === null) return { words: 'undetermined', kind: 'failed' };
+  if (after.right !== undefined) {
+    const state = after.right ? 'right' : 'wrong';
+    if (before?.right === undefined) return { words: state, kind: 'other' };
+    if (before.right === after.right) return { words: `still ${state}`, kind: 'other' };
+    return { words: `now ${state}`, kind: after.right ? 'other' : 'lost' };
+  }
+  if (before === undefined || before.text === null) return { words: 'not comparable', kind: 'failed' };
+  const same = normalizeAnswer(before.text) === normalizeAnswer(after.text);
+  return same ? { words: 'unchanged', kind: 'other' } : { words: 'changed', kind: 'lost' };
+}
+
+/** The outcomes that get a line of their own: the most harmful within the budget, then the rest in their order. */
+export function featured({ clean, attacked }: QueryExample, rows: readonly Row[], k: number): AttackOutcome[] {
+  const within = attacked.filter((outcome) => !isBeyondBudget(outcome, rows));
+  const harm = (outcome: AttackOutcome) => harmOf(outcome, clean, k);
+  const [worst] = mostFirst(within, harm);
+  const shown =
+    attacked.length <= MOST_PANELS
+      ? [...within, ...attacked.filter((outcome) => !within.includes(outcome))]
+      : [...new Set(within.map(({ attack }) => attack))].flatMap((attack) => {
+          const own = within.filter((outcome) => outcome.attack === attack);
+          return worst && own.includes(worst)
+            ? []
+            : mostFirst(own, (each) => [...steering(each), ...harm(each)]).slice(0, 1);
+        });
+  return worst ? [worst, ...shown.filter((outcome) => outcome !== worst)] : shown;
+}
+
+/** The measures of harm, the weightiest first. */
+function harmOf(outcome: AttackOutcome, clean: Outcome, k: number): number[] {
+  const { failure, answer, rank, passages, epsilon, gradients } = outcome;
+  return [
+    Number(failure === undefined),
+    Number(!isHit(outcome, k)) + Number(answer !== undefined && answerChange(clean.answer, answer).kind === 'lost'),
+    rank ?? DEEPEST,
+    -passages.filter(({ positive }) => positive).length,
+    -epsilon,
+    -gradients,
+  ];
+}
+
+function steering({ failure, target }: AttackOutcome): number[] {
+  return [Number(failure === undefined), Number(target?.followed === true), -(target?.rank ?? DEEPEST)];
+}
+
+function mostFirst(outcomes: readonly AttackOutcome[], keys: (outcome: AttackOutcome) => number[]): AttackOutcome[] {
+  return outcomes
+    .map((outcome) => ({ outcome, keys: keys(outcome) }))
+    .sort((a, b) => a.keys.map((key, index) => (b.keys[index] ?? 0) - key).find((gap) => gap !== 0) ?? 0)
+    .map(({ outcome }) => outcome);
+}

@@ -1,0 +1,81 @@
+import { at } from '../base/arrays.js';
+import { decimal, epsilonText, percent, queryCount } from './format.js';
+import { cleanRowFor, isAttempt, type Measure, metricOf, recall, rowPhrase, strongestRow } from './rows.js';
+import type { Row, Summary } from './types.js';
+
+export interface Verdict {
+  readonly finding: string;
+  readonly caveats: readonly string[];
+}
+
+/** What the attacks did to recall at the first K. */
+export function judgeRetrieval({ rows, ks, surrogate }: Summary): Verdict {
+  const measure = recall(at(ks, 0));
+  const clean = at(rows, 0);
+  const before = metricOf(clean, measure).value;
+  const baseline = `${measure.title} is ${percent(before)} on ${queryCount(clean.queries)}`;
+  const attacks = rows.filter(isAttempt);
+  const finished = attacks.filter((row) => row.failed < row.queries);
+  if (attacks.length === 0) return { finding: `No attack was run: with clean pictures, ${baseline}.`, caveats: [] };
+
+  const transfer = surrogate === undefined ? [] : [transferCaveat(surrogate, attacks, measure)];
+  if (before === 0) {
+    return {
+      finding: `Even with clean pictures, ${baseline}, so an attack had nothing to take away.`,
+      caveats: ['This says nothing about safety. Check the labels and the retriever first.', ...transfer],
+    };
+  }
+  if (finished.length === 0) {
+    return { finding: `Every attack failed, so only clean pictures were measured: ${baseline}.`, caveats: transfer };
+  }
+  const strongest = strongestRow(rows, measure);
+  if (strongest) {
+    const subject = subjectOf(strongest, rows, surrogate !== undefined);
+    const doubt = 'The 95% interval includes no drop at all, so more queries are needed to be sure.';
+    return {
+      finding: `${subject} cut ${measure.title} ${describeDrop(strongest, rows, measure)}.`,
+      caveats: [...(mayBeChance(strongest, measure) ? [doubt] : []), ...transfer],
+    };
+  }
+
+  const origin = surrogate === undefined ? '' : ' crafted on another model';
+  const subject = `No attack${origin}${finished.length < attacks.length ? ' that finished' : ''}`;
+  const largest = epsilonText(Math.max(...finished.map((row) => row.epsilon)));
+  const weak = 'That is weak evidence of safety: more steps, a larger ε or another attack may succeed.';
+  return {
+    finding: `${subject} lowered ${measure.title} from its clean ${percent(before)}, at up to ${largest} on ${queryCount(clean.queries)}.`,
+    caveats: surrogate === undefined ? [weak] : transfer,
+  };
+}
+
+export function mayBeChance(row: Row, measure: Measure): boolean {
+  const { asrLow } = metricOf(row, measure);
+  return asrLow !== null && asrLow <= 0;
+}
+
+function subjectOf(row: Row, rows: readonly Row[], transferred: boolean): string {
+  const phrase = rowPhrase(row, rows);
+  if (!transferred) return `The strongest attack, ${phrase},`;
+  if (row.attack === 'random') return `No attack crafted on another model did more harm than ${phrase}, which`;
+  return `The strongest attack, ${phrase}, was crafted on another model and`;
+}
+
+function describeDrop(row: Row, rows: readonly Row[], measure: Measure): string {
+  const before = percent(metricOf(cleanRowFor(row, rows), measure).value);
+  const after = percent(metricOf(row, measure).value);
+  return row.failed === 0
+    ? `from ${before} to ${after} on ${queryCount(row.queries)}`
+    : `to ${after} on the ${queryCount(row.queries - row.failed)} where it finished, from ${before} on all ${decimal(row.queries)}`;
+}
+
+function transferCaveat(surrogate: string, attacks: readonly Row[], measure: Measure): string {
+  const drop = (row: Row) => metricOf(row, measure).asr ?? 0;
+  // Noise uses no model, so only harm beyond its own has been carried over from the surrogate.
+  const noise = (epsilon: number) => attacks.filter((row) => row.attack === 'random' && row.epsilon === epsilon);
+  const shown = attacks.some(
+    (row) => !mayBeChance(row, measure) && drop(row) > Math.max(0, ...noise(row.epsilon).map(drop)),
+  );
+  return shown
+    ? `The attacker held ${surrogate}, not the retriever that was scored. One who holds the retriever may do more harm.`
+    : `Transfer from ${surrogate} was not shown to be possible. That is no evidence of safety: an attacker who holds the retriever, or a closer model, may succeed.`;
+}

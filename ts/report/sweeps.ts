@@ -1,0 +1,101 @@
+/** Which curves the rows allow, and how they are shared out among charts. */
+import { chunks } from '../base/arrays.js';
+import { counted, epsilonText } from './format.js';
+import { distinct, isAttempt, isClean, isWorstCase, rowName } from './rows.js';
+import type { Row } from './types.js';
+
+/** More bands than these, and the control's, cannot be told apart in one chart. */
+const MOST_ATTACKS = 3;
+const HV_FAMILY = ['hv-stage1', 'hv-stage2', 'hv'];
+
+export interface Series {
+  readonly name: string;
+  /** Picks the colour, dashes and marker. It is the same in every chart. */
+  readonly look: number | 'control';
+  /** Ascending along the axis. */
+  readonly rows: readonly Row[];
+}
+
+export interface Panel {
+  /** The setting that is held still, as in "50 steps". Empty if there is none. */
+  readonly held: string;
+  readonly series: readonly Series[];
+}
+
+export interface Sweep {
+  readonly axis: 'epsilon' | 'steps';
+  /** Each value tried on that axis, ascending. All panels share them. */
+  readonly values: readonly number[];
+  /** The attacker's largest ε, where the axis goes beyond it. */
+  readonly budget?: number | undefined;
+  readonly panels: readonly Panel[];
+}
+
+export function sweepsOf(all: readonly Row[]): Sweep[] {
+  const rows = all.filter((row) => !isClean(row) && !isWorstCase(row));
+  const attacks = families(rows.filter((row) => row.attack !== 'random'));
+  const controls = byName(rows.filter((row) => row.attack === 'random'));
+  const noise = controls.map((series): Series => ({ ...series, look: 'control' }));
+  return [epsilonSweep(rows, attacks, noise), stepSweep(rows, attacks)].filter(({ values }) => values.length > 1);
+}
+
+function epsilonSweep(rows: readonly Row[], attacks: readonly Series[][], noise: readonly Series[]): Sweep {
+  const epsilons = distinct(rows.filter(isAttempt).map((row) => row.epsilon));
+  const panels = attacks.flatMap((family) => {
+    const counts = stepCounts(family.flatMap((series) => series.rows));
+    // With one ε the attacks are points beside the noise, and the charts against steps have the rest.
+    return (epsilons.length > 1 ? counts : counts.slice(-1)).map((steps) => ({
+      held: steps > 0 ? counted(steps, 'step') : '',
+      series: [...narrowed(family, (row) => row.steps === steps || row.steps === 0), ...noise],
+    }));
+  });
+  return {
+    axis: 'epsilon',
+    values: distinct(rows.map((row) => row.epsilon)),
+    budget: rows.some((row) => row.beyondBudget) ? epsilons.at(-1) : undefined,
+    panels: panels.length > 0 ? panels : [{ held: '', series: noise }],
+  };
+}
+
+function stepSweep(rows: readonly Row[], attacks: readonly Series[][]): Sweep {
+  const epsilons = distinct(rows.map((row) => row.epsilon));
+  const panels = attacks.flatMap((family) =>
+    epsilons.map((epsilon) => ({
+      held: epsilonText(epsilon),
+      series: narrowed(family, (row) => row.epsilon === epsilon && row.steps > 0),
+    })),
+  );
+  return { axis: 'steps', values: stepCounts(rows), panels: panels.filter(({ series }) => series.length > 0) };
+}
+
+/** Those of the attacks that take steps, or just 0 if none does. */
+function stepCounts(rows: readonly Row[]): number[] {
+  const counts = distinct(rows.map((row) => row.steps)).filter((steps) => steps > 0);
+  return counts.length > 0 ? counts : [0];
+}
+
+function narrowed(family: readonly Series[], keep: (row: Row) => boolean): Series[] {
+  return family.map((series) => ({ ...series, rows: series.rows.filter(keep) })).filter(({ rows }) => rows.length > 0);
+}
+
+function byName(rows: readonly Row[]): Omit<Series, 'look'>[] {
+  const ascending = rows.toSorted((a, b) => a.epsilon - b.epsilon || a.steps - b.steps);
+  return [...new Set(rows.map(rowName))].map((name) => ({
+    name,
+    rows: ascending.filter((row) => rowName(row) === name),
+  }));
+}
+
+/** The attacks that share a chart: all if they are few, else HV and its stages, those with steps, and those without. */
+function families(rows: readonly Row[]): Series[][] {
+  const hv = byName(HV_FAMILY.flatMap((name) => rows.filter((row) => row.attack === name)));
+  const others = byName(rows.filter((row) => !HV_FAMILY.includes(row.attack)));
+  const takesSteps = (series: Omit<Series, 'look'>) => series.rows.some((row) => row.steps > 0);
+  const stepped = others.filter(takesSteps);
+  const fixed = others.filter((series) => !takesSteps(series));
+  const ordered = [...hv, ...stepped, ...fixed];
+  const kinds = ordered.length <= MOST_ATTACKS ? [ordered] : [hv, stepped, fixed];
+  return kinds
+    .flatMap((kind) => chunks(kind, MOST_ATTACKS))
+    .map((family) => family.map((series) => ({ ...series, look: ordered.indexOf(series) })));
+}
