@@ -76,7 +76,11 @@ const BAD_MODELS = [
   ['a config with another patch size', vision({ patch_size: 16 }), /does not fit config\.json/],
   ['a patch larger than the picture', vision({ patch_size: 64 }), /does not fit config\.json/],
   ['a config with a smaller vocabulary', text({ vocab_size: 100 }), /more tokens than the weights/],
-  ['no preprocessor', remove(PROCESSOR), /has no preprocessor_config\.json/],
+  [
+    'no tokenizer',
+    remove('tokenizer.json'),
+    /no tokenizer\.json \(nor vocab\.json with merges\.txt\)\. Copy .* openai/,
+  ],
   ['a preprocessor for another size', processor({ crop_size: 24 }), /does not give the 32×32 pictures/],
 ];
 

@@ -7,18 +7,32 @@ import type { ModelSource } from './hub/source.js';
 import { modelError, readModelJson } from './json.js';
 import { readSafetensors, type StoredTensor } from './safetensors.js';
 
-const SINGLE = 'model.safetensors';
-const SHARDS = 'model.safetensors.index.json';
+/** The file that holds the weights or lists their shards. One saved as a `variant`, such as fp16, comes last. */
+const ENTRIES = [
+  /^model\.safetensors$/,
+  /^model\.safetensors\.index\.json$/,
+  /^model\.\w+\.safetensors$/,
+  /^model\.safetensors\.index\.\w+\.json$/,
+];
+
+function entryOf(source: ModelSource): string | undefined {
+  return ENTRIES.flatMap((pattern) => source.files.filter((file) => pattern.test(file)))[0];
+}
+
+export function hasCheckpoint(source: ModelSource): boolean {
+  return entryOf(source) !== undefined;
+}
 
 async function weightFiles(source: ModelSource, task: TaskOptions): Promise<string[]> {
-  if (source.files.includes(SINGLE)) return [SINGLE];
-  if (!source.files.includes(SHARDS)) {
-    throw modelError(
-      source,
-      `the model has no ${SINGLE}, and only safetensors weights are read. Save it again with transformers' save_pretrained.`,
-    );
+  const entry = entryOf(source);
+  if (!entry) {
+    const remedy = source.files.includes('adapter_config.json')
+      ? "It is an adapter: merge it with peft's merge_and_unload, and save the result with save_pretrained."
+      : "Save it again with transformers' save_pretrained.";
+    throw modelError(source, `the model has no model.safetensors, and pickled weights are not read. ${remedy}`);
   }
-  const index = await readModelJson(source, SHARDS, z.object({ weight_map: z.record(z.string(), z.string()) }), task);
+  if (!entry.endsWith('.json')) return [entry];
+  const index = await readModelJson(source, entry, z.object({ weight_map: z.record(z.string(), z.string()) }), task);
   const files = [...new Set(Object.values(index.weight_map))].sort();
   const missing = files.find((file) => !source.files.includes(file));
   if (missing) throw modelError(source, `the shard ${missing} is missing. Fetch or copy the model again.`);

@@ -95,7 +95,7 @@ export class Encoder implements Disposable {
   /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
   readonly fingerprint = lazy(async () => {
     const digests = await Promise.all(
-      [...this.weights.files, 'tokenizer.json'].map((file) => this.source.digest(file)),
+      [...this.weights.files, ...this.tokenizer.files].map((file) => this.source.digest(file)),
     );
     return sha256(JSON.stringify([this.architecture.family, this.architecture.settings, this.preprocessing, digests]));
   });
@@ -108,7 +108,7 @@ export class Encoder implements Disposable {
     if (tokens.ids.some((id) => id >= this.architecture.vocabulary)) {
       throw modelError(
         this.source,
-        'tokenizer.json has more tokens than the weights. Use the one that came with them.',
+        `${this.tokenizer.files[0]} has more tokens than the weights. Use the one that came with them.`,
       );
     }
     return tokens;

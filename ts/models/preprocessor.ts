@@ -45,13 +45,24 @@ const PROCESSOR = z.object({
   image_std: channels.refine((values) => !values.includes(0), 'a deviation is 0').nullish(),
 });
 
-function readProcessor(source: ModelSource, task: TaskOptions): Promise<z.infer<typeof PROCESSOR>> {
-  // transformers 5 saves a whole processor in one file, and an image processor alone in the other.
-  const whole = !source.files.includes('preprocessor_config.json') && source.files.includes('processor_config.json');
-  const nested = z.object({ image_processor: PROCESSOR }).transform((file) => file.image_processor);
-  return whole
-    ? readModelJson(source, 'processor_config.json', nested, task)
-    : readModelJson(source, 'preprocessor_config.json', PROCESSOR, task);
+async function readProcessor(source: ModelSource, task: TaskOptions): Promise<z.infer<typeof PROCESSOR>> {
+  // transformers 5 saves an image processor alone in one file, and a whole processor in the other.
+  if (source.files.includes('preprocessor_config.json')) {
+    return readModelJson(source, 'preprocessor_config.json', PROCESSOR, task);
+  }
+  if (source.files.includes('processor_config.json')) {
+    const whole = await readModelJson(
+      source,
+      'processor_config.json',
+      z.object({ image_processor: PROCESSOR.optional() }),
+      task,
+    );
+    if (whole.image_processor) return whole.image_processor;
+  }
+  task.onNotice?.(
+    `${source.name} has no preprocessor_config.json, so its architecture's usual resizing and normalisation are used. If it was trained with others, copy that file beside its config.json.`,
+  );
+  return {};
 }
 
 export async function readPreprocessing(

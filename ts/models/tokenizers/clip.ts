@@ -8,8 +8,8 @@ import {
   type TokenizerFile,
 } from './scheme.js';
 
-const START = '<|startoftext|>';
-const END = '<|endoftext|>';
+export const START = '<|startoftext|>';
+export const END = '<|endoftext|>';
 
 /** CLIP's byte-level BPE, as tokenizer.json describes it. */
 export function clipScheme(file: TokenizerFile, config: TokenizerConfig): Scheme {

@@ -10,6 +10,7 @@ export interface Scheme {
 
 /** What is read here of tokenizer.json. */
 export interface TokenizerFile {
+  readonly added_tokens?: readonly object[];
   readonly model:
     | { readonly type: 'Unigram'; readonly unk_id: number; readonly vocab: [piece: string, score: number][] }
     | { readonly type?: 'BPE' };

@@ -1,0 +1,66 @@
+/** Folders as `save_pretrained` leaves them, which is seldom with every file that a published model has. */
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import test from 'ava';
+import { Encoder } from '../../dist/models/encoder.js';
+import { fixture } from '../helpers/files.js';
+import { copyOf } from './copies.js';
+import { allAgree, compareImages, referenceOf } from './reference.js';
+
+function withoutTokenizerJson(name) {
+  const folder = copyOf(name);
+  const { model } = JSON.parse(readFileSync(join(folder, 'tokenizer.json'), 'utf8'));
+  rmSync(join(folder, 'tokenizer.json'));
+  if (model.type === 'BPE') {
+    writeFileSync(join(folder, 'vocab.json'), JSON.stringify(model.vocab));
+    const lines = ['#version: 0.2', ...model.merges.map((pair) => pair.join(' ')), ''];
+    writeFileSync(join(folder, 'merges.txt'), lines.join('\r\n'));
+  }
+  return folder;
+}
+
+for (const [name, file] of [
+  ['tiny-siglip', 'spiece.model'],
+  ['tiny-clip', 'merges.txt'],
+]) {
+  test(`${name} gives Python's ids from ${file}`, async (t) => {
+    const encoder = await Encoder.load(withoutTokenizerJson(name));
+    for (const { text, ids } of referenceOf(name).texts) t.deepEqual([...encoder.tokenize(text).ids], ids, text);
+    const spelled = 'a </s> b <|endoftext|> c';
+    t.deepEqual(encoder.tokenize(spelled), (await Encoder.load(fixture('models', name))).tokenize(spelled));
+    t.regex(await encoder.fingerprint(), /^[0-9a-f]{64}$/);
+  });
+
+  test(`a damaged ${file} is named in one line`, async (t) => {
+    const folder = withoutTokenizerJson(name);
+    writeFileSync(join(folder, file), 'version https://git-lfs.github.com/spec/v1\nsize 1 2\n');
+    await t.throwsAsync(Encoder.load(folder), { name: 'InputError', message: new RegExp(`^.*Restore .*${file}.*$`) });
+  });
+
+  test(`${name} with no processor file uses its architecture's, and says so`, async (t) => {
+    const [folder, notices] = [copyOf(name), []];
+    rmSync(join(folder, 'preprocessor_config.json'));
+    const encoder = await Encoder.load(folder, { onNotice: (line) => notices.push(line) });
+    allAgree(t, await compareImages(encoder, referenceOf(name)), 0.9999);
+    t.regex(notices.join('\n'), /^.*has no preprocessor_config\.json.*$/);
+    t.is(await encoder.fingerprint(), await (await Encoder.load(fixture('models', name))).fingerprint());
+  });
+}
+
+test('weights saved as a variant are found, whole or in shards', async (t) => {
+  for (const [name, from, to] of [
+    ['tiny-clip', 'model.safetensors', 'model.fp16.safetensors'],
+    ['tiny-clip-gelu', 'model.safetensors.index.json', 'model.safetensors.index.fp16.json'],
+  ]) {
+    const folder = copyOf(name);
+    renameSync(join(folder, from), join(folder, to));
+    allAgree(t, await compareImages(await Encoder.load(folder), referenceOf(name)), 0.9999);
+  }
+});
+
+test('an adapter alone is refused with the way to merge it', async (t) => {
+  const folder = copyOf('tiny-clip');
+  renameSync(join(folder, 'model.safetensors'), join(folder, 'adapter_model.safetensors'));
+  writeFileSync(join(folder, 'adapter_config.json'), '{}');
+  await t.throwsAsync(Encoder.load(folder), { name: 'InputError', message: /merge_and_unload/ });
+});
