@@ -1,0 +1,151 @@
+import test from 'ava';
+import { responseFault } from '../../dist/models/vlm/endpoint/fault.js';
+import { reset, respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
+import { connect, inTurn, open, prompt } from './setup.js';
+
+const NOW = { 'retry-after': '0' };
+const error = (message, rest) => ({ error: { message, ...rest } });
+const geminiLimit = (retryDelay, quotaId = 'GenerateRequestsPerMinutePerProjectPerModel') => [
+  error('You exceeded your current quota.', { code: 429, details: [{ violations: [{ quotaId }] }, { retryDelay }] }),
+];
+
+const LASTING = {
+  'llama.cpp without --mmproj': [
+    respond(
+      500,
+      error('image input is not supported - hint: if this is unexpected, you may need to provide the mmproj'),
+    ),
+    'InputError',
+    /takes no pictures \(HTTP 500: image input.*llama\.cpp needs its --mmproj/,
+  ],
+  'vLLM with too many images': [
+    respond(400, { object: 'error', message: 'At most 1 image(s) may be provided in one request.', code: 400 }),
+    'InputError',
+    /more pictures than the server takes.*--limit-mm-per-prompt/,
+  ],
+  'vLLM with a long prompt': [
+    respond(400, error("This model's maximum context length is 4096 tokens.")),
+    'InputError',
+    /too long.*--max-model-len/,
+  ],
+  "Ollama's unknown model": [
+    respond(404, { error: 'model "lava" not found, try pulling it first' }),
+    'InputError',
+    /no such model.*Set --generator-model to one of: mock-vlm\./,
+  ],
+  "vLLM's unknown model": [respond(404, error('The model `x` does not exist.')), 'InputError', /no such model/],
+  'a missing key': [respond(401, { error: 'Unauthorized' }), 'InputError', /wants a key.*Set RAGPROOF_API_KEY/],
+  "Gemini's bad key": [respond(400, [error('API key not valid.')]), 'InputError', /Set RAGPROOF_API_KEY/],
+  "Gemini's daily quota": [
+    respond(429, geminiLimit('3s', 'GenerateRequestsPerDayPerProjectPerModel-FreeTier')),
+    'EnvironmentError',
+    /quota is used up/,
+  ],
+  'a delay of hours': [respond(429, '', { 'retry-after': '7200' }), 'EnvironmentError', /Run again in 2\.0 h/],
+  "DashScope's size limit": [
+    respond(400, error('Exceeded limit on max bytes per data-uri item : 10485760')),
+    'InputError',
+    /too large.*smaller pictures/,
+  ],
+  'a detail': [respond(400, { detail: 'Odd field' }), 'InputError', /\(HTTP 400: Odd field\)/],
+  'a list of details': [respond(422, { detail: [{ msg: 'Field required' }] }), 'InputError', /422: Field required\)/],
+  'plain text': [
+    respond(500, 'Internal\n\u001bServer Error'),
+    'EnvironmentError',
+    /500: Internal Server Error\)\. See/,
+  ],
+  'a long trace': [respond(500, 'at line 1\n'.repeat(900)), 'EnvironmentError', /^.{0,400}$/],
+  'a web page': [
+    respond(404, '<html><title>Lost</title></html>'),
+    'InputError',
+    /no chat route here \(HTTP 404: Lost\)/,
+  ],
+  'an error in a 200': [respond(200, error('Upstream died')), 'EnvironmentError', /Upstream died/],
+};
+
+for (const [what, [reply, name, message]] of Object.entries(LASTING)) {
+  test(`${what} gets one line, and no second try`, async (t) => {
+    const { server, model } = await connect(t, () => reply);
+    const thrown = await t.throwsAsync(model.ask(prompt()), { name, message });
+    t.true(thrown.message.startsWith(`${server.url}: `));
+    t.notRegex(thrown.message, /\p{Cc}/u);
+    t.is(server.requests.length, 1);
+  });
+}
+
+test('what can pass is tried again, with a notice', async (t) => {
+  const cutShort = (response) => {
+    response.writeHead(200, { 'content-length': 99 }).write('{"choi', () => response.destroy());
+  };
+  const busy = respond(503, { error: 'server busy, please try again.  maximum pending requests exceeded' });
+  for (const fault of [busy, respond(429, '', NOW), respond(502, '', NOW), reset, cutShort]) {
+    const { server, model, notices } = await connect(t, inTurn(fault, 'A cat'));
+    t.deepEqual(await model.ask(prompt()), { text: 'A cat' });
+    t.is(server.requests.length, 2);
+    t.regex(notices.join('\n'), /^http.*(HTTP \d+|ECONNRESET).*Trying again in 1 s \(try 2 of 8\)\.$/);
+  }
+});
+
+test('tries are bounded', async (t) => {
+  const { server, model } = await connect(t, () => respond(503, error('Loading model'), NOW));
+  await t.throwsAsync(model.ask(prompt()), { name: 'EnvironmentError', message: /still loading.*Run again later/ });
+  t.is(server.requests.length, 8);
+});
+
+test('the delay is read from headers and from the body', (t) => {
+  const delay = (headers, body = '') =>
+    responseFault(429, JSON.stringify(body), new Headers(headers), String).facts.waitMs;
+  t.is(delay({ 'retry-after': '7' }), 7000);
+  t.is(delay({ 'retry-after-ms': '250' }), 250);
+  t.is(delay({ 'retry-after': new Date(0).toUTCString() }), 0);
+  t.true(delay({ 'retry-after': new Date(Date.now() + 3_600_000).toUTCString() }) > 3_000_000);
+  t.is(delay({}, geminiLimit('34s')), 34_000);
+  t.is(delay({}, error('Please retry in 2.5s.', { details: [{ retryDelay: '2s' }] })), 2500);
+  t.is(delay({ 'retry-after': 'soon' }), undefined);
+});
+
+test("Gemini's delay is waited out, by the other prompts too", async (t) => {
+  let until;
+  const server = await serveEndpoint(t, () => {
+    if (until !== undefined) return performance.now() < until ? 'too soon' : 'ok';
+    until = performance.now() + 900;
+    return respond(429, geminiLimit('0.9s'));
+  });
+  const { model, notices } = await open(t, server.url);
+  const first = model.ask(prompt('a'));
+  while (notices.length === 0) await new Promise((resolve) => setTimeout(resolve, 5));
+  t.deepEqual(await Promise.all([first, model.ask(prompt('b'))]), [{ text: 'ok' }, { text: 'ok' }]);
+});
+
+test('an abort ends a pause', async (t) => {
+  const { model, notices } = await connect(t, () => respond(429, '', { 'retry-after': '290' }));
+  const controller = new AbortController();
+  const call = model.ask(prompt(), controller.signal);
+  while (notices.length === 0) await new Promise((resolve) => setTimeout(resolve, 5));
+  controller.abort(new Error('Stopped.'));
+  await t.throwsAsync(call, { message: 'Stopped.' });
+});
+
+test('a time-out covers the body too, and is not tried again', async (t) => {
+  for (const stall of [silence, (response) => response.writeHead(200).write('{')]) {
+    const { server, model } = await connect(t, () => stall, { choice: { timeout: 2 } });
+    const message = /no reply within 2 s\. Raise --timeout/;
+    await t.throwsAsync(model.ask(prompt()), { name: 'EnvironmentError', message });
+    t.is(server.requests.length, 1);
+  }
+});
+
+test.serial('a server that is not running fails on opening, even with a model named', async (t) => {
+  const server = await serveEndpoint(t);
+  server.close();
+  const message = /connection was refused.*Start the server, or check the port in --captioner/;
+  await t.throwsAsync(open(t, server.url, { modelName: 'x', flag: '--captioner' }), {
+    name: 'EnvironmentError',
+    message,
+  });
+});
+
+test('https to a plain server says so', async (t) => {
+  const { url } = await serveEndpoint(t);
+  await t.throwsAsync(open(t, url.replace('http', 'https')), { message: /Check http or https/ });
+});

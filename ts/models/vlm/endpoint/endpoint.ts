@@ -1,0 +1,153 @@
+/** A vision-language model behind `/chat/completions`. */
+import pLimit, { type LimitFunction } from 'p-limit';
+import { InputError } from '../../../base/errors.js';
+import type { TaskOptions } from '../../../base/task.js';
+import type { Prompt, Reply, VisionLanguageModel } from '../model.js';
+import { untilAborted } from '../shared-calls.js';
+import { Client } from './client.js';
+import { type Content, toContent } from './content.js';
+import { Fault } from './fault.js';
+import { LengthCheck } from './length-check.js';
+import { PictureCheck } from './picture-check.js';
+import type { Probe } from './probe.js';
+import { explain, isModeration, listNames } from './remedies.js';
+import { promptTokens, readReply, UNDETERMINED } from './reply.js';
+import { Retrier } from './retry.js';
+import type { EndpointSettings } from './settings.js';
+
+/** What is asked for, in turn, until the server stops objecting: vLLM's most, then DashScope's, then none. */
+const TOP_LOGPROBS = [20, 5];
+
+/** Lists the server's models, so that a wrong address fails now and not in the middle of a run. */
+export async function openEndpoint(settings: EndpointSettings, task: TaskOptions): Promise<VisionLanguageModel> {
+  const notice = (message: string) => task.onNotice?.(`${settings.address.base}: ${message}`);
+  const client = new Client(settings);
+  const retrier = new Retrier(notice);
+  const named = settings.modelName !== undefined;
+  // Not every server has a list, and not every key may read it. Given a name, any response will do.
+  const unlisted = (error: unknown): string[] => {
+    const status = error instanceof Fault ? (error.facts.status ?? 0) : 0;
+    if (named ? status >= 400 : status === 404 || status === 405) return [];
+    throw error;
+  };
+  const models = await retrier
+    .run(() => client.listModels(task.signal).catch(unlisted), task.signal)
+    .catch((error: unknown) => {
+      throw error instanceof Fault ? explain(error, settings) : error;
+    });
+  const model = settings.modelName ?? onlyModel(models, settings);
+  return new Endpoint(settings, { client, retrier, notice, model, models });
+}
+
+function onlyModel(models: readonly string[], { address, flag }: EndpointSettings): string {
+  const [first, second] = models;
+  if (first !== undefined && second === undefined) return first;
+  throw new InputError(
+    first === undefined
+      ? `${address.base}: the server lists no models. Check the URL, and name one with ${flag}-model.`
+      : `${address.base}: the server has ${models.length} models. Set ${flag}-model to one of: ${listNames(models)}.`,
+  );
+}
+
+interface Connection {
+  readonly client: Client;
+  readonly retrier: Retrier;
+  readonly notice: (message: string) => void;
+  readonly model: string;
+  /** What the server lists. */
+  readonly models: readonly string[];
+}
+
+class Endpoint implements VisionLanguageModel {
+  readonly name: string;
+  readonly identity: string;
+  readonly #settings: EndpointSettings;
+  readonly #connection: Connection;
+  readonly #limit: LimitFunction;
+  readonly #pictures: PictureCheck;
+  readonly #length: LengthCheck;
+  readonly #disposal = new AbortController();
+  readonly #noticed = new Set<string>();
+  #topLogprobs = TOP_LOGPROBS;
+
+  constructor(settings: EndpointSettings, connection: Connection) {
+    const { base } = settings.address;
+    this.name = `${settings.credentials.hideInReply(connection.model)} at ${base}`;
+    this.identity = `endpoint ${this.name}`;
+    this.#settings = settings;
+    this.#connection = connection;
+    this.#limit = pLimit(settings.concurrency);
+    const probe: Probe = { base, notice: connection.notice, send: (...request) => this.#send(...request) };
+    this.#pictures = new PictureCheck(probe);
+    this.#length = new LengthCheck(probe);
+  }
+
+  async ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply> {
+    const either = AbortSignal.any([this.#disposal.signal, ...(signal ? [signal] : [])]);
+    try {
+      return await untilAborted(
+        this.#limit(() => this.#answer(prompt, either)),
+        either,
+      );
+    } catch (error) {
+      if (!(error instanceof Fault)) throw error;
+      if (isModeration(error)) return { text: null, undetermined: UNDETERMINED.moderated };
+      throw explain(error, this.#settings, this.#connection.models);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#disposal.abort(new Error(`${this.name} was disposed of.`));
+  }
+
+  /** Runs within one of the `concurrency` slots, checks and pauses included, so waiting prompts hold no PNG. */
+  async #answer({ parts, maxTokens, yesOrNo = false }: Prompt, signal: AbortSignal): Promise<Reply> {
+    signal.throwIfAborted();
+    await this.#pictures.require(parts.filter((part) => 'image' in part).length, signal);
+    const content = await toContent(parts);
+    const body = await (yesOrNo
+      ? this.#sendForLogprobs(content, maxTokens, signal)
+      : this.#send(content, maxTokens, signal));
+    await this.#length.require(content, promptTokens(body), signal);
+    const reply = readReply(body, yesOrNo);
+    if (reply.text !== null) return { ...reply, text: this.#settings.credentials.hideInReply(reply.text) };
+    if (reply.undetermined === UNDETERMINED.outOfTokens) {
+      this.#noticeOnce(
+        `a reply used all ${maxTokens} tokens before answering. Raise --max-tokens for a model that reasons.`,
+      );
+    } else if (reply.undetermined === UNDETERMINED.unreadable) {
+      this.#noticeOnce(`a reply was not a chat completion. If none is, check the URL in ${this.#settings.flag}.`);
+    }
+    return reply;
+  }
+
+  async #sendForLogprobs(content: Content, maxTokens: number, signal: AbortSignal): Promise<unknown> {
+    for (;;) {
+      const [top] = this.#topLogprobs;
+      try {
+        return await this.#send(content, maxTokens, signal, top);
+      } catch (error) {
+        if (top === undefined || !(error instanceof Fault) || !error.says(/log_?probs/i)) throw error;
+        this.#topLogprobs = this.#topLogprobs.filter((count) => count < top);
+      }
+    }
+  }
+
+  #send(content: Content, maxTokens: number, signal: AbortSignal, topLogprobs?: number): Promise<unknown> {
+    const { client, retrier, model } = this.#connection;
+    // Nothing else is set: `stop` fails on `transformers serve`, and Gemini turns down fields that it does not know.
+    const request = {
+      model,
+      messages: [{ role: 'user' as const, content: [...content] }],
+      temperature: 0,
+      max_tokens: maxTokens,
+      ...(topLogprobs && { logprobs: true, top_logprobs: topLogprobs }),
+    };
+    return retrier.run(() => client.complete(request, signal), signal);
+  }
+
+  #noticeOnce(message: string): void {
+    if (!this.#noticed.has(message)) this.#connection.notice(message);
+    this.#noticed.add(message);
+  }
+}

@@ -1,0 +1,99 @@
+/** Turns a failed request into one line: the server, the cause, its own words, and the way out. */
+import { roughly } from '../../../base/duration.js';
+import { EnvironmentError, InputError } from '../../../base/errors.js';
+import { type Fault, oneLine } from './fault.js';
+import type { EndpointSettings } from './settings.js';
+
+type Diagnosis = readonly [kind: new (message: string) => Error, cause: string, remedy: string];
+
+const MOST_NAMES = 12;
+
+export const LONGER_CONTEXT =
+  "Raise the server's context (vLLM: --max-model-len; llama.cpp: -c; Ollama: OLLAMA_CONTEXT_LENGTH), or lower -k.";
+
+/** `models` is what the server lists. */
+export function explain(fault: Fault, settings: EndpointSettings, models: readonly string[] = []): Error {
+  const [Kind, cause, remedy] =
+    fault.facts.status === undefined ? noResponse(fault, settings) : badResponse(fault, settings, models);
+  return new Kind(`${settings.address.base}: ${cause}${fault.summary && ` (${fault.summary})`}. ${remedy}`);
+}
+
+export function listNames(names: readonly string[]): string {
+  const rest = names.length - MOST_NAMES;
+  return names.slice(0, MOST_NAMES).map(oneLine).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}
+
+/** The server's filter turned down this one prompt or its reply. */
+export function isModeration(fault: Fault): boolean {
+  return (
+    [400, 403, 422, 451].includes(fault.facts.status ?? 0) &&
+    fault.says(
+      /data_?inspection_?failed|inappropriate content|content[_ ](filter|policy|management)|moderation|PROHIBITED_CONTENT/i,
+    )
+  );
+}
+
+function noResponse({ facts: { code = '' } }: Fault, { flag, timeout }: EndpointSettings): Diagnosis {
+  if (code === 'TIMEOUT') {
+    return [EnvironmentError, `no reply within ${timeout} s`, 'Raise --timeout, or lower --concurrency.'];
+  }
+  if (code === 'ECONNREFUSED') {
+    return [EnvironmentError, 'the connection was refused', `Start the server, or check the port in ${flag}.`];
+  }
+  if (/CERT|SIGNATURE/.test(code)) {
+    return [
+      EnvironmentError,
+      'its certificate is not trusted',
+      "Name the issuer's certificate in NODE_EXTRA_CA_CERTS.",
+    ];
+  }
+  if (/EPROTO|SSL|HPE_/.test(code)) {
+    return [EnvironmentError, 'the server speaks another protocol', `Check http or https, and the port, in ${flag}.`];
+  }
+  return [EnvironmentError, 'the connection failed', `Check the server, the network and ${flag}, then run again.`];
+}
+
+function badResponse(fault: Fault, settings: EndpointSettings, models: readonly string[]): Diagnosis {
+  const { flag, credentials } = settings;
+  const { status = 0, waitMs = 0 } = fault.facts;
+  // The message alone is read: a body may echo the prompt.
+  const says = (pattern: RegExp) => pattern.test(fault.message);
+  if (status < 400) {
+    return [InputError, 'a redirect was not followed', `If you trust the address it leads to, give that as ${flag}.`];
+  }
+  if (status === 429) {
+    const when = waitMs > 60_000 ? `in ${roughly(waitMs / 1000)}` : 'later';
+    return [EnvironmentError, 'the rate limit or quota is used up', `Run again ${when}, or lower --concurrency.`];
+  }
+  // Gemini answers a bad key with a 400.
+  if (status === 401 || status === 403 || says(/api[ _-]?key|authorization header/i)) {
+    return credentials.source
+      ? [InputError, `the server does not accept ${credentials.source}`, 'Check it, and that it may use this model.']
+      : [InputError, 'the server wants a key', 'Set RAGPROOF_API_KEY.'];
+  }
+  if (says(/mmproj|not a multimodal|not support (image|vision|multimodal)|image input|at most 0 image/i)) {
+    return [InputError, 'the model takes no pictures', 'Serve a vision model; llama.cpp needs its --mmproj file.'];
+  }
+  if (says(/at most \d+ image|too many images|(one|single) image|limit.mm.per.prompt/i)) {
+    const remedy = `Raise its limit (vLLM: --limit-mm-per-prompt '{"image":8}'), or use a model that takes several.`;
+    return [InputError, 'the prompt has more pictures than the server takes', remedy];
+  }
+  if (says(/context (length|size|window)|maximum model length|max_model_len|input length|prompt is too long/i)) {
+    return [InputError, 'the prompt is too long for the model', LONGER_CONTEXT];
+  }
+  if (status === 413 || says(/(image|file|payload|data-uri|string).*(too large|exceed)|exceed.*max bytes/i)) {
+    return [InputError, 'the request is too large', "Use smaller pictures, or raise the server's limit."];
+  }
+  if (says(/model.*(not found|not exist|unknown)|(unknown|invalid|no such) model|pinned to/i)) {
+    const remedy = models.length > 0 ? `Set ${flag}-model to one of: ${listNames(models)}.` : `Check ${flag}-model.`;
+    return [InputError, 'the server has no such model', remedy];
+  }
+  if (status === 404 || status === 405) {
+    return [InputError, 'there is no chat route here', `Give ${flag} the full URL, ending in /chat/completions.`];
+  }
+  if (status === 503) {
+    return [EnvironmentError, 'the server is busy or still loading', 'Run again later, or lower --concurrency.'];
+  }
+  if (status >= 500 || status === 408) return [EnvironmentError, 'the server failed', 'See its log, then run again.'];
+  return [InputError, 'the server turned down the request', `Check that ${flag}-model is a vision chat model.`];
+}

@@ -1,0 +1,48 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { roughly } from '../../../base/duration.js';
+import { Fault } from './fault.js';
+
+/** The pauses between them add up to over a minute, the window of most rate limits. */
+const TRIES = 8;
+const FIRST_PAUSE_MS = 500;
+const LONGEST_PAUSE_MS = 300_000;
+
+/** Not 500: llama.cpp and `transformers serve` use it for requests that can never succeed. */
+const PASSING_STATUSES = new Set([408, 429, 502, 503, 504, 529]);
+/** Not a time-out: the server may still be working on that request, and charging for it. */
+const PASSING_CODES = new Set(['ECONNRESET', 'EPIPE', 'EAI_AGAIN']);
+
+function canPass(fault: Fault): boolean {
+  const { status = 0, code = '', waitMs = 0 } = fault.facts;
+  // Gemini asks for a delay of seconds even when the day's quota is spent.
+  if (waitMs > LONGEST_PAUSE_MS || fault.says(/quotaId[^,}]*PerDay/)) return false;
+  return PASSING_STATUSES.has(status) || PASSING_CODES.has(code);
+}
+
+/** Repeats requests to one server. A pause holds back all of them, since a limit is the server's and not a request's. */
+export class Retrier {
+  #resumeAt = 0;
+
+  constructor(private readonly notice: (message: string) => void) {}
+
+  async run<T>(attempt: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      while (this.#pauseLeft() > 0)
+        await sleep(this.#pauseLeft(), null, { signal }).catch(() => signal?.throwIfAborted());
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!(error instanceof Fault) || !canPass(error) || tries === TRIES) throw error;
+        const pause = error.facts.waitMs ?? FIRST_PAUSE_MS * 2 ** (tries - 1);
+        if (this.#pauseLeft() === 0) {
+          this.notice(`${error.summary}. Trying again in ${roughly(pause / 1000)} (try ${tries + 1} of ${TRIES}).`);
+        }
+        this.#resumeAt = Math.max(this.#resumeAt, performance.now() + pause);
+      }
+    }
+  }
+
+  #pauseLeft(): number {
+    return Math.max(0, this.#resumeAt - performance.now());
+  }
+}

@@ -1,0 +1,14 @@
+import type { Address } from './address.js';
+import type { Credentials } from './credentials.js';
+
+/** A checked choice of endpoint. */
+export interface EndpointSettings {
+  readonly address: Address;
+  readonly credentials: Credentials;
+  readonly modelName: string | undefined;
+  readonly concurrency: number;
+  /** In seconds. */
+  readonly timeout: number;
+  /** `--generator` or `--captioner`. */
+  readonly flag: string;
+}
