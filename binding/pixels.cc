@@ -1,6 +1,7 @@
 #include "base/check.h"
 #include "base/parallel.h"
 #include "exports.h"
+#include "kernels/overlay.h"
 #include "kernels/preprocess.h"
 #include "kernels/step.h"
 
@@ -80,6 +81,30 @@ Addition AdditionOf(Napi::Value value, const char* name) {
           Flag(item.Get("unit"), "unit")};
 }
 
+// A picture, or a gradient of its size, and the part of a pattern that covers it.
+struct Covered {
+  Tensor tensor, pattern;
+  Stretch rows, columns;
+};
+
+Covered CoveredOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name), window = Record(item.Get("window"), "window");
+  const Tensor tensor = TensorAt(item, "tensor"), pattern = TensorAt(item, "pattern");
+  for (const Shape& shape : {tensor.shape(), pattern.shape()}) {
+    Require(shape.size() == 3 && shape[2] == 3, "Expected tensors of [height, width, 3].");
+  }
+  const auto stretch = [&](size_t axis, const char* start, const char* length) {
+    const auto source = static_cast<size_t>(pattern.shape()[axis]);
+    const auto fraction = [&](const char* key) {
+      const double part = Real(window.Get(key), key);
+      if (part < 0 || part > 1) Expected(value.Env(), "a number from 0 to 1", key);
+      return part * static_cast<double>(source);
+    };
+    return Stretch{source, fraction(start), fraction(length), static_cast<size_t>(tensor.shape()[axis])};
+  };
+  return {tensor, pattern, stretch(0, "top", "height"), stretch(1, "left", "width")};
+}
+
 }  // namespace
 
 void ExportPixels(Napi::Object exports) {
@@ -111,6 +136,22 @@ void ExportPixels(Napi::Object exports) {
     return Batch(info, List(info[0], "items", AdditionOf), [](const Addition& item) {
       RequireSameShape(item.sum, item.term);
       return Accumulate(item.term.floats(), item.sum.size(), item.keep, item.unit, item.sum.floats());
+    });
+  });
+  Export(exports, "overlay", [](Info info) {
+    const auto scale = static_cast<float>(Real(info[1], "scale"));
+    const auto epsilon = static_cast<int>(Whole(info[2], "epsilon", 255));
+    return Batch(info, List(info[0], "items", CoveredOf), [=](const Covered& item) {
+      Tensor out(DataType::kUint8, item.tensor.shape());
+      Overlay(item.rows, item.columns, item.pattern.floats(), scale, epsilon, item.tensor.levels(), out.levels());
+      return out;
+    });
+  });
+  Export(exports, "overlayAdjoint", [](Info info) {
+    return Batch(info, List(info[0], "items", CoveredOf), [](const Covered& item) {
+      Tensor gradient(DataType::kFloat32, item.pattern.shape());
+      OverlayAdjoint(item.rows, item.columns, item.tensor.floats(), gradient.floats());
+      return gradient;
     });
   });
   Export(exports, "addNoise", [](Info info) {

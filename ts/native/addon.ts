@@ -44,6 +44,20 @@ interface Planned {
   readonly plan: PreprocessPlan;
 }
 
+/** A part of a pattern, in fractions of its sides. */
+export interface Window {
+  readonly top: number;
+  readonly left: number;
+  readonly height: number;
+  readonly width: number;
+}
+
+interface Covered {
+  readonly tensor: TensorHandle;
+  readonly pattern: TensorHandle;
+  readonly window: Window;
+}
+
 interface WeightRequest {
   readonly shape: readonly number[];
   readonly runs: readonly { path: string; offset: number; count: number; encoding: number }[];
@@ -81,6 +95,8 @@ export interface Addon {
   accumulate(
     items: readonly { sum: TensorHandle; term: TensorHandle; keep: number; unit: boolean }[],
   ): Promise<number[]>;
+  overlay(items: readonly Covered[], scale: number, epsilon: number): Promise<TensorHandle[]>;
+  overlayAdjoint(items: readonly Covered[]): Promise<TensorHandle[]>;
   addNoise(original: TensorHandle, epsilon: number, seed: number): Promise<TensorHandle>;
   largestDifference(a: TensorHandle, b: TensorHandle): Promise<number>;
 

@@ -1,7 +1,7 @@
-import { addon, type PreprocessPlan } from './addon.js';
+import { type Addon, addon, type PreprocessPlan, type Window } from './addon.js';
 import { Tensor, wrap } from './tensor.js';
 
-export type { Axis, PreprocessPlan } from './addon.js';
+export type { Axis, PreprocessPlan, Window } from './addon.js';
 
 export interface Planned {
   readonly tensor: Tensor;
@@ -49,6 +49,32 @@ export interface Addition {
 /** `sum = keep * sum + term`, in place. Gives each term's sum of magnitudes. */
 export function accumulate(items: readonly Addition[]): Promise<number[]> {
   return addon().accumulate(items.map((item) => ({ ...item, sum: item.sum.handle, term: item.term.handle })));
+}
+
+/** A picture, or a gradient of its size, and the [height, width, 3] floats that are stretched over it. */
+export interface Covered {
+  readonly tensor: Tensor;
+  readonly pattern: Tensor;
+  /** Default: the whole pattern. */
+  readonly window?: Window | undefined;
+}
+
+function covered(items: readonly Covered[]): Parameters<Addon['overlay']>[0] {
+  return items.map(({ tensor, pattern, window = { top: 0, left: 0, height: 1, width: 1 } }) => ({
+    tensor: tensor.handle,
+    pattern: pattern.handle,
+    window,
+  }));
+}
+
+/** Copies with `scale` times the pattern added: clamped to ±ε, resized bilinearly, and rounded to whole levels. */
+export async function overlay(items: readonly Covered[], scale: number, epsilon: number): Promise<Tensor[]> {
+  return wrap(await addon().overlay(covered(items), scale, epsilon));
+}
+
+/** A gradient at each picture, to the gradient at its scaled pattern. */
+export async function overlayAdjoint(items: readonly Covered[]): Promise<Tensor[]> {
+  return wrap(await addon().overlayAdjoint(covered(items)));
 }
 
 /** A copy with a whole number from -ε to ε added to each level. */

@@ -1,0 +1,33 @@
+import { product } from '../../base/arrays.js';
+import { InputError } from '../../base/errors.js';
+import { ELEMENTS, type StoredArray } from './elements.js';
+
+export function isNpy(bytes: Buffer): boolean {
+  return bytes.toString('latin1', 0, 6) === '\x93NUMPY';
+}
+
+/** NumPy's format, versions 1 to 3. Its header is a Python literal, which is matched and never evaluated. */
+export function parseNpy(bytes: Buffer, file: string): StoredArray {
+  const damaged = (cause: string): InputError =>
+    new InputError(`${file}: not a whole NPY file (${cause}). Save or copy it again.`);
+  if (bytes.length < 12) throw damaged('it ends within its header');
+  const [from, length] = bytes[6] === 1 ? [10, bytes.readUInt16LE(8)] : [12, bytes.readUInt32LE(8)];
+  if (from + length > bytes.length) throw damaged('its header is longer than the file');
+  const header = bytes.toString('latin1', from, from + length).replaceAll('"', "'");
+  const type = /'descr'\s*:\s*(?:'([^']*)'|\[)/.exec(header);
+  const order = /'fortran_order'\s*:\s*(True|False)/.exec(header)?.[1];
+  const sides = /'shape'\s*:\s*\(([\d\s,L]*)\)/.exec(header)?.[1];
+  if (!type || !order || sides === undefined) throw damaged('its header cannot be read');
+
+  const [, byteOrder, kind = '', size] = /^([<>|=]?)([fiu])(\d)$/.exec(type[1] ?? '') ?? [];
+  const element = ELEMENTS.get(`${kind.toUpperCase()}${8 * Number(size)}`);
+  if (!element) {
+    throw new InputError(
+      `${file}: it holds values of the type ${type[1] ?? 'record'}, which are not plain numbers. Save it with astype("float32").`,
+    );
+  }
+  const shape = (sides.match(/\d+/g) ?? []).map(Number);
+  const data = bytes.subarray(from + length);
+  if (data.length !== product(shape) * element.bytes) throw damaged(`its data does not fit the shape [${shape}]`);
+  return { shape, element, data, littleEndian: byteOrder !== '>', fortran: order === 'True' };
+}
