@@ -1,55 +1,13 @@
 #include "runtime/operators.h"
 
-#include <optional>
-
 #include "base/check.h"
 #include "kernels/attention.h"
 #include "kernels/linear.h"
+#include "runtime/call.h"
+#include "runtime/decoder_operators.h"
 
 namespace ragproof {
 namespace {
-
-// One run of one node: its attributes, and checked access to its tensors.
-struct Call {
-  OrtKernelContext* context;
-  int64_t activation, heads, causal;
-  float epsilon;
-
-  std::optional<Tensor> Find(size_t index) const {
-    size_t count;
-    const OrtValue* value = nullptr;
-    CheckOrt(Ort().KernelContext_GetInputCount(context, &count));
-    if (index < count) CheckOrt(Ort().KernelContext_GetInput(context, index, &value));
-    return value ? std::optional(ViewOf(value)) : std::nullopt;
-  }
-
-  Tensor Input(size_t index) const {
-    const auto input = Find(index);
-    Require(input && !input->shape().empty(), "A fused operator lacks an input.");
-    return *input;
-  }
-
-  const float* Optional(size_t index, size_t size) const {
-    const auto input = Find(index);
-    Require(!input || input->size() == size, "A fused operator's inputs differ in size.");
-    return input ? input->floats() : nullptr;
-  }
-
-  const float* Required(size_t index, size_t size) const {
-    const float* values = Optional(index, size);
-    Require(values != nullptr, "A fused operator lacks an input.");
-    return values;
-  }
-
-  // Null for an output that the node does not have.
-  float* Output(size_t index, const Shape& shape) const {
-    size_t count;
-    OrtValue* value = nullptr;
-    CheckOrt(Ort().KernelContext_GetOutputCount(context, &count));
-    if (index < count) CheckOrt(Ort().KernelContext_GetOutput(context, index, shape.data(), shape.size(), &value));
-    return value ? ViewOf(value).floats() : nullptr;
-  }
-};
 
 // x, packed weights, bias?, residual?, gain?, shift?, gate? -> y
 void RunLinear(const Call& call) {
@@ -131,8 +89,9 @@ struct Operator : OrtCustomOp {
     GetInputTypeCount = [](const OrtCustomOp* op) { return Of(op).inputs; };
     GetOutputTypeCount = [](const OrtCustomOp* op) { return Of(op).outputs; };
     GetInputType = [](const OrtCustomOp* op, size_t index) {
-      const bool packed = Of(op).run == RunLinear && index == 1;
-      return packed ? ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 : ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
+      if (Of(op).run == RunLinear && index == 1) return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8;
+      if (Of(op).run == RunCachedAttention && index == 3) return ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32;
+      return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
     };
     GetOutputType = [](const OrtCustomOp*, size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; };
     GetInputCharacteristic = GetOutputCharacteristic = FirstIsRequired;
@@ -163,10 +122,11 @@ struct Operator : OrtCustomOp {
 }  // namespace
 
 OrtCustomOpDomain* FusedOperators() {
-  static const Operator operators[] = {{"Linear", RunLinear, 7, 1},
-                                       {"LayerNormGrad", RunLayerNormGrad, 4, 1},
-                                       {"Attention", RunAttention, 1, 2},
-                                       {"AttentionGrad", RunAttentionGrad, 3, 1}};
+  static const Operator operators[] = {
+      {"Linear", RunLinear, 7, 1},       {"LayerNormGrad", RunLayerNormGrad, 4, 1},
+      {"Attention", RunAttention, 1, 2}, {"AttentionGrad", RunAttentionGrad, 3, 1},
+      {"RmsNorm", RunRmsNorm, 2, 1},     {"SwiGlu", RunSwiGlu, 1, 1},
+      {"Rotary", RunRotary, 2, 2},       {"CachedAttention", RunCachedAttention, 4, 1}};
   static OrtCustomOpDomain* domain = [] {
     OrtCustomOpDomain* made;
     CheckOrt(Ort().CreateCustomOpDomain("ragproof", &made));

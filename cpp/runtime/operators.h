@@ -4,7 +4,7 @@
 
 namespace ragproof {
 
-// The domain "ragproof": Linear, LayerNormGrad, Attention and AttentionGrad, as ts/graph/fuse.ts writes them.
+// The domain "ragproof": the fused operators, as ts/graph/fuse.ts writes them.
 OrtCustomOpDomain* FusedOperators();
 
 }  // namespace ragproof

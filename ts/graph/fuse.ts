@@ -1,10 +1,14 @@
 /** Lowers a graph for the CPU, onto the fused operators of cpp/runtime/operators.cc. */
 import { at } from '../base/arrays.js';
 import type { Packing } from '../native/session.js';
+import { DECODER_EXPANSIONS } from './decoder.js';
 import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Value } from './graph.js';
 import { sameShape } from './ops.js';
 
 export const FUSED_DOMAIN = 'ragproof';
+
+/** The composites that are one fused operator each. */
+const KERNELS = new Set(['LayerNormGrad', 'Attention', 'AttentionGrad', ...Object.keys(DECODER_EXPANSIONS)]);
 
 /** A product with a stored matrix, and what was folded into it. See `LinearArguments` in cpp/kernels/linear.h. */
 interface Linear {
@@ -100,7 +104,6 @@ export function fuse(graph: Graph, packing: Packing): Graph {
         return fused(norm.op, [...norm.inputs, residual], norm.attributes);
       }
     }
-    const hasKernel = ['LayerNormGrad', 'Attention', 'AttentionGrad'].includes(node.op);
-    return hasKernel ? fused(node.op, node.inputs, node.attributes) : undefined;
+    return KERNELS.has(node.op) ? fused(node.op, node.inputs, node.attributes) : undefined;
   });
 }

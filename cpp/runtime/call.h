@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "base/check.h"
+#include "runtime/ort.h"
+
+namespace ragproof {
+
+// One run of one node: its attributes, and checked access to its tensors.
+struct Call {
+  OrtKernelContext* context;
+  int64_t activation, heads, causal;
+  float epsilon;
+
+  std::optional<Tensor> Find(size_t index) const {
+    size_t count;
+    const OrtValue* value = nullptr;
+    CheckOrt(Ort().KernelContext_GetInputCount(context, &count));
+    if (index < count) CheckOrt(Ort().KernelContext_GetInput(context, index, &value));
+    return value ? std::optional(ViewOf(value)) : std::nullopt;
+  }
+
+  Tensor Input(size_t index) const {
+    const auto input = Find(index);
+    Require(input && !input->shape().empty(), "A fused operator lacks an input.");
+    return *input;
+  }
+
+  const float* Optional(size_t index, size_t size) const {
+    const auto input = Find(index);
+    Require(!input || input->size() == size, "A fused operator's inputs differ in size.");
+    return input ? input->floats() : nullptr;
+  }
+
+  const float* Required(size_t index, size_t size) const {
+    const float* values = Optional(index, size);
+    Require(values != nullptr, "A fused operator lacks an input.");
+    return values;
+  }
+
+  // Null for an output that the node does not have.
+  float* Output(size_t index, const Shape& shape) const {
+    size_t count;
+    OrtValue* value = nullptr;
+    CheckOrt(Ort().KernelContext_GetOutputCount(context, &count));
+    if (index < count) CheckOrt(Ort().KernelContext_GetOutput(context, index, shape.data(), shape.size(), &value));
+    return value ? ViewOf(value).floats() : nullptr;
+  }
+};
+
+}  // namespace ragproof
