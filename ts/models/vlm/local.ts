@@ -1,0 +1,136 @@
+/** SmolVLM and other Idefics3 checkpoints, run in this process. Replies are those of transformers in float32. */
+import pLimit from 'p-limit';
+import { at, sum } from '../../base/arrays.js';
+import { badArgument, InputError } from '../../base/errors.js';
+import { wholeNumber } from '../../base/options.js';
+import { Scope } from '../../base/scope.js';
+import type { TaskOptions } from '../../base/task.js';
+import type { Picture } from '../../image/picture.js';
+import { sha256 } from '../../store/checksum.js';
+import { Checkpoint } from '../checkpoint.js';
+import { type ModelSource, openModelSource } from '../hub/source.js';
+import { modelError } from '../json.js';
+import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
+import { type Chat, type Encoded, readChat } from './smolvlm/chat.js';
+import { type Config, readConfig } from './smolvlm/config.js';
+import { chanceOfYes, likeliest } from './smolvlm/logits.js';
+import { Network } from './smolvlm/network.js';
+import { readProcessing } from './smolvlm/pictures.js';
+import { readVocabulary, type Vocabulary } from './smolvlm/vocabulary.js';
+
+export const DEFAULT_GENERATOR = 'HuggingFaceTB/SmolVLM-256M-Instruct';
+
+/** Tokens average far fewer characters. A longer text is refused unread, as reading it would stall the event loop. */
+const MOST_CHARACTERS_PER_TOKEN = 32;
+
+function picturesOf(parts: readonly Part[]): Picture[] {
+  return parts.flatMap((part) => ('image' in part ? [part.image] : []));
+}
+
+function checkPrompt({ parts, maxTokens }: Prompt): void {
+  wholeNumber('maxTokens', maxTokens, 1);
+  if (parts.length === 0) throw badArgument('parts', 'at least one text or picture', parts);
+  for (const { width, height, data } of picturesOf(parts)) {
+    const levels = 3 * wholeNumber("a picture's width", width, 1) * wholeNumber("a picture's height", height, 1);
+    if (data.length !== levels) throw badArgument(`a ${width}×${height} RGB picture`, `${levels} levels`, data.length);
+  }
+}
+
+class LocalModel implements VisionLanguageModel {
+  /** One answer keeps every thread busy, so a second at once would only take more memory. */
+  readonly #queue = pLimit(1);
+  readonly #closing = new AbortController();
+
+  constructor(
+    private readonly source: ModelSource,
+    readonly identity: string,
+    private readonly config: Config,
+    private readonly vocabulary: Vocabulary,
+    private readonly chat: Chat,
+    private readonly network: Network,
+  ) {}
+
+  get name(): string {
+    return this.source.name;
+  }
+
+  async ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply> {
+    checkPrompt(prompt);
+    const check = (): void => {
+      signal?.throwIfAborted();
+      this.#closing.signal.throwIfAborted();
+    };
+    check();
+    return this.#queue(() => this.#answer(prompt, check));
+  }
+
+  #encode(parts: readonly Part[]): Encoded {
+    const { max_position_embeddings: context, vocab_size: words } = this.config.text;
+    const tooLong = (size: string): InputError =>
+      new InputError(
+        `${this.name}: the prompt has ${size}, and the model's context holds ${context} tokens with the answer. Use fewer or shorter passages, or fewer pictures.`,
+      );
+    const characters = sum(parts.map((part) => ('text' in part ? part.text.length : 0)));
+    if (characters > context * MOST_CHARACTERS_PER_TOKEN) throw tooLong(`${characters} characters`);
+    const encoded = this.chat.encode(parts);
+    if (encoded.ids.length >= context) throw tooLong(`${encoded.ids.length} tokens`);
+    if (encoded.ids.some((id) => !(id < words))) {
+      throw modelError(this.source, 'tokenizer.json does not fit the weights. Use the one that came with them.');
+    }
+    return encoded;
+  }
+
+  /** `check` throws once the answer is no longer wanted. */
+  async #answer({ parts, maxTokens, yesOrNo }: Prompt, check: () => void): Promise<Reply> {
+    check();
+    const { network, config } = this;
+    const { ids, pictures } = this.#encode(parts);
+    let embedded = await network.embedTokens(ids);
+    for (const [index, picture] of picturesOf(parts).entries()) {
+      check();
+      embedded.set(await network.embedPicture(picture), at(pictures, index) * config.text.hidden_size);
+    }
+
+    using scope = new Scope();
+    const most = Math.min(maxTokens, config.text.max_position_embeddings - ids.length);
+    const sequence = network.start(ids.length + most, scope);
+    const written: number[] = [];
+    let yes: number | undefined;
+    while (written.length < most) {
+      const logits = await network.read(sequence, embedded, check);
+      const token = likeliest(logits);
+      if (token === undefined) {
+        throw modelError(this.source, 'the model gave a score that is not a number. Fetch or copy its weights again.');
+      }
+      if (yesOrNo && written.length === 0) yes = chanceOfYes(this.vocabulary, logits);
+      if (config.stopTokens.includes(token)) break;
+      written.push(token);
+      embedded = await network.embedTokens([token]);
+    }
+    const text = this.vocabulary.decode(written).trim();
+    if (text === '') return { text: null, undetermined: 'the reply was empty' };
+    return yes === undefined ? { text } : { text, yes };
+  }
+
+  [Symbol.dispose](): void {
+    this.#closing.abort(modelError(this.source, 'the model has been disposed. Load it again.'));
+    // An answer in flight stops at its next token, and the memory goes after that.
+    const free = (): void => this.network[Symbol.dispose]();
+    if (this.#queue.activeCount + this.#queue.pendingCount === 0) free();
+    else void this.#queue(free);
+  }
+}
+
+/** Opens a hub id or a folder. The weights are fetched now, and loaded at the first question. */
+export async function loadLocalModel(model: string, task: TaskOptions = {}): Promise<VisionLanguageModel> {
+  const source = await openModelSource(model, task);
+  // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
+  const config = await readConfig(source, task);
+  const processing = await readProcessing(source, config.vision.image_size, task);
+  const vocabulary = await readVocabulary(source, task);
+  const chat = await readChat(source, vocabulary, config.imageTokens, task);
+  const weights = await Checkpoint.open(source, task);
+  const digests = await Promise.all([...weights.files, 'tokenizer.json'].map((file) => source.digest(file)));
+  const identity = sha256(JSON.stringify([config, processing, vocabulary.settings, chat.template, digests]));
+  return new LocalModel(source, identity, config, vocabulary, chat, new Network(weights, config, processing));
+}

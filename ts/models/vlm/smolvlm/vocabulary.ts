@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { messageOf } from '../../../base/errors.js';
+import type { TaskOptions } from '../../../base/task.js';
+import type { ModelSource } from '../../hub/source.js';
+import { modelError, readModelJson } from '../../json.js';
+import { Tokenizer } from '../../tokenizers/library.js';
+
+const FILE = z.looseObject({
+  added_tokens: z.array(z.looseObject({ id: z.int().nonnegative(), content: z.string().min(1), special: z.boolean() })),
+});
+
+const token = z.union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)]).nullish();
+const SETTINGS = z.object({
+  tokenizer_class: z.string().nullish(),
+  add_prefix_space: z.boolean().nullish(),
+  bos_token: token,
+  eos_token: token,
+  chat_template: z.unknown().optional(),
+});
+export type TokenizerSettings = z.infer<typeof SETTINGS>;
+
+interface Decoding {
+  decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
+}
+
+export interface Vocabulary {
+  readonly settings: TokenizerSettings;
+  /** The control tokens' ids. */
+  readonly special: ReadonlyMap<string, number>;
+  /** What the tokenizer puts before a text, if asked to. */
+  readonly opening: readonly number[];
+  /** Never gives a control token. */
+  encode(text: string): number[];
+  /** Leaves control tokens out. */
+  decode(ids: readonly number[]): string;
+}
+
+/** GPT-2's split into words. JavaScript's own `\s` differs from Rust's at U+0085 and U+FEFF. */
+const WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
+  .replaceAll('\\s', '\\p{White_Space}')
+  .replaceAll('\\S', '\\P{White_Space}');
+
+/**
+ * For a GPT2Tokenizer, transformers 5 splits as GPT-2 does, whatever tokenizer.json says. SmolVLM's file splits at
+ * digits first, which gives other ids where several spaces or line breaks come before a digit.
+ */
+function classOverrides({ tokenizer_class: name, add_prefix_space: spaced }: TokenizerSettings): object {
+  if (!name?.startsWith('GPT2Tokenizer')) return {};
+  if (spaced) return { pre_tokenizer: { type: 'ByteLevel', add_prefix_space: true } };
+  const split = { type: 'Split', pattern: { Regex: WORDS }, behavior: 'Isolated', invert: false };
+  return { pre_tokenizer: { type: 'Sequence', pretokenizers: [split, { type: 'ByteLevel', use_regex: false }] } };
+}
+
+export async function readVocabulary(source: ModelSource, task: TaskOptions): Promise<Vocabulary> {
+  if (!source.files.includes('tokenizer.json')) {
+    throw modelError(source, 'the model has no tokenizer.json. Save its processor beside the weights.');
+  }
+  const file = await readModelJson(source, 'tokenizer.json', FILE, task);
+  const hasSettings = source.files.includes('tokenizer_config.json');
+  const settings = hasSettings ? await readModelJson(source, 'tokenizer_config.json', SETTINGS, task) : {};
+  const special = new Map(file.added_tokens.filter((each) => each.special).map(({ content, id }) => [content, id]));
+  const specialIds = new Set(special.values());
+  try {
+    const added_tokens = file.added_tokens.filter((each) => !each.special);
+    const tokenizer = new Tokenizer({ ...file, ...classOverrides(settings), added_tokens }, {});
+    const { tokens } = tokenizer.encode('', { add_special_tokens: true }) as { tokens?: string[] };
+    return {
+      settings,
+      special,
+      opening: tokens?.flatMap((each) => special.get(each) ?? []) ?? [],
+      encode: (text) => tokenizer.encode(text, { add_special_tokens: false }).ids,
+      decode(ids) {
+        const plain = ids.filter((id) => !specialIds.has(id));
+        if (plain.length === 0) return '';
+        return (tokenizer as unknown as Decoding).decode(plain, { clean_up_tokenization_spaces: false });
+      },
+    };
+  } catch (error) {
+    const cause = messageOf(error).replace(/\s+/g, ' ');
+    throw modelError(source, `cannot read its tokenizer (${cause}). Restore tokenizer.json, or name another model.`);
+  }
+}
