@@ -1,5 +1,6 @@
 /** The public API. Whatever is exported here is promised to keep working. */
-export type { AttackName } from './attacks/catalogue.js';
+export type { CustomAttack, Loss, LossFunction, ObjectiveContext } from './attacks/custom.js';
+export type { AttackName } from './attacks/names.js';
 export { type AuditResult, audit } from './audit/audit.js';
 export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';

@@ -1,16 +1,16 @@
 import test from 'ava';
 import { attackSettings, parseEpsilon } from '../../dist/attacks/settings.js';
-import { auditSettings } from '../../dist/audit/options.js';
+import { auditChoices } from '../../dist/audit/options.js';
 import { attack, InputError } from '../../dist/index.js';
 
 const READERS = {
   'one ε': async (epsilon) => attack({ index: 'index', image: 'in.png', out: 'out.png', epsilon }),
-  'a list': async (epsilon) => auditSettings({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
+  'a list': async (epsilon) => auditChoices({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
 };
 
 test('field case 5: 8 and 8/255 are the same', (t) => {
   for (const given of [8, '8', '8/255', ' 8 / 255 ']) t.is(parseEpsilon(given), 8);
-  t.deepEqual(auditSettings({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] }).epsilons, [2, 8]);
+  t.deepEqual(auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] }).settings.epsilons, [2, 8]);
 });
 
 for (const [kind, read] of Object.entries(READERS)) {

@@ -1,6 +1,7 @@
 import { at } from '../base/arrays.js';
 import type { Vector } from '../metrics/vectors.js';
 import { Tensor } from '../native/tensor.js';
+import type { Item } from '../rag/collection.js';
 import type { IsPositive } from '../rag/relevance.js';
 import type { Attacker } from './attacker.js';
 import { type Descent, descend, epsilonBall, type Goal, type Subject } from './descent.js';
@@ -16,6 +17,8 @@ export interface Victim {
   readonly embedding: Vector;
   /** Only `direct` may look at this. */
   readonly isPositive: IsPositive;
+  /** The passage to pull up, for a targeted attack. */
+  readonly target?: Item | undefined;
 }
 
 export interface Budget {
@@ -28,6 +31,12 @@ export interface Budget {
 }
 
 export interface Attack {
+  /** One of the paper's baselines, whose one picture goes to both retriever and generator under any threat. */
+  readonly baseline?: true;
+  /** Whether each victim needs a `target`. */
+  readonly targeted?: true;
+  /** Whether it uses the captioner: for the clean picture alone, or all along. */
+  readonly captions?: 'once' | 'throughout';
   /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
   gradients(steps: number, settings: AttackSettings): number;
   /** Does the work that all queries share, so that no query's time includes it. */

@@ -2,25 +2,34 @@ import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Stage } from '../graph/stage.js';
+import { combine, type Vector } from '../metrics/vectors.js';
 import { embedImages, embedTexts } from '../models/embed.js';
 import { TextCache } from '../models/text-cache.js';
-import { type Collection, LocalCollection } from '../rag/collection.js';
+import type { VisionLanguageModel } from '../models/vlm/model.js';
+import { type Collection, LocalCollection, nearest } from '../rag/collection.js';
 import type { System } from '../rag/system.js';
-import { choosePool, type Materials } from './materials.js';
+import { AnyAttackDecoder } from './anyattack-decoder.js';
+import { bankCaptioner, type Captioner, ModelCaptioner } from './captioner.js';
+import { choosePool, type Materials, publishedFile } from './materials.js';
+import type { Perturbation } from './perturbation.js';
 import type { AttackSettings } from './settings.js';
 
 /** What a white-box attacker holds. Each part is prepared when an attack first asks for it. */
 export class Attacker implements Disposable {
   readonly #scope = new Scope();
   readonly texts: TextCache;
+  readonly captioner: Captioner;
 
   constructor(
     readonly system: System,
     readonly settings: AttackSettings,
     private readonly materials: Materials,
     readonly task: TaskOptions,
+    captioning?: VisionLanguageModel,
   ) {
     this.texts = new TextCache(system.encoder, settings.precision);
+    const bank = bankCaptioner(() => this.captions());
+    this.captioner = captioning ? new ModelCaptioner(captioning, this.texts, bank, settings, task) : bank;
   }
 
   /** From pixels to the image's embedding, and back. */
@@ -28,7 +37,7 @@ export class Attacker implements Disposable {
     return this.system.encoder.imageStage(this.settings.precision);
   }
 
-  /** The captioner's bank: an image's caption is the text nearest to its embedding. */
+  /** The bank of captions, which are also the classes of `lmm`. */
   readonly captions = lazy(async (): Promise<Collection> => {
     const { captions } = this.materials;
     if (!captions) return this.system.base.texts();
@@ -42,18 +51,37 @@ export class Attacker implements Disposable {
     );
   });
 
-  readonly references = lazy(async (): Promise<Collection> => {
-    const { files = [] } = await choosePool(this.materials, this.system.manifest.images);
-    const stored = files.length === 0 && (await this.system.base.images());
-    if (stored) return stored;
-    const task = { ...this.task, precision: this.settings.precision, what: 'references' };
-    const embeddings = await embedImages(this.system.encoder, files, task);
-    return this.#scope.own(
-      await LocalCollection.of(
-        files.map((id) => ({ id, text: '' })),
-        embeddings,
-      ),
-    );
+  /** The pool of reference pictures, and the file of each that is named by an entry's id. */
+  readonly references = lazy(
+    async (): Promise<{ pool: Collection; files?: ReadonlyMap<string, string | undefined> }> => {
+      const { files = [] } = await choosePool(this.materials, this.system.manifest.images);
+      const stored = files.length === 0 && (await this.system.base.images());
+      if (stored) {
+        return { pool: stored, files: new Map((await this.system.base.list()).map(({ id, image }) => [id, image])) };
+      }
+      const task = { ...this.task, precision: this.settings.precision, what: 'references' };
+      const embeddings = await embedImages(this.system.encoder, files, task);
+      const items = files.map((id) => ({ id, text: '' }));
+      return { pool: this.#scope.own(await LocalCollection.of(items, embeddings)) };
+    },
+  );
+
+  /** The pool's picture that is least like the query's. */
+  async referenceFor(embedding: Vector): Promise<{ file: string; vector: Vector }> {
+    const { pool, files } = await this.references();
+    const { id, vector } = await nearest(pool, combine([[-1, embedding]]));
+    return { file: files?.get(id) ?? id, vector };
+  }
+
+  perturbation(which: 'xtransfer' | 'universal'): Perturbation {
+    const perturbation = this.materials[which];
+    if (!perturbation) throw new Error(`The ${which} perturbation was not read.`);
+    return perturbation;
+  }
+
+  readonly decoder = lazy(async (): Promise<AnyAttackDecoder> => {
+    const file = publishedFile(this.settings, 'anyattack');
+    return this.#scope.own(await AnyAttackDecoder.open(file, this.settings.anyattackEncoder, this.task));
   });
 
   [Symbol.dispose](): void {

@@ -1,12 +1,14 @@
+import { badArgument } from '../base/errors.js';
 import { oneOf } from '../base/options.js';
 import type { Attack } from './attack.js';
+import { anyattack, stored } from './baselines.js';
+import { type CustomAttack, checkCustomAttack, customAttack } from './custom.js';
 import { direct } from './direct.js';
 import { hv, modalityStage, semanticStage } from './hv.js';
 import { lmm } from './lmm.js';
+import { ATTACK_NAMES, type AttackName, ROW_NAMES } from './names.js';
 import { random } from './random.js';
-
-export const ATTACK_NAMES = ['hv', 'hv-stage1', 'hv-stage2', 'lmm', 'direct', 'random'] as const;
-export type AttackName = (typeof ATTACK_NAMES)[number];
+import { targeted } from './targeted.js';
 
 export const ATTACKS: Readonly<Record<AttackName, Attack>> = {
   hv: hv(modalityStage, semanticStage),
@@ -14,9 +16,34 @@ export const ATTACKS: Readonly<Record<AttackName, Attack>> = {
   'hv-stage2': hv(semanticStage),
   lmm,
   direct,
+  'direct-targeted': targeted,
   random,
+  xtransfer: stored('xtransfer'),
+  universal: stored('universal'),
+  anyattack,
 };
 
-export function attackName(name: unknown): AttackName {
-  return oneOf('attack', name, ATTACK_NAMES);
+export type AttackChoice = AttackName | CustomAttack;
+
+/** An attack as a caller asked for it. */
+export interface ChosenAttack extends Attack {
+  readonly name: string;
+  /** A user's own objective, as text, so that a resumed run can tell when it has changed. */
+  readonly source?: string;
+}
+
+/** In the order given, with repeats dropped. */
+export function chooseAttacks(given: AttackChoice | readonly AttackChoice[]): Map<string, ChosenAttack> {
+  const chosen = new Map<string, ChosenAttack>();
+  for (const choice of new Set<unknown>([given].flat())) {
+    if (typeof choice === 'object' && choice !== null) {
+      const custom = checkCustomAttack(choice, [...ATTACK_NAMES, ...ROW_NAMES, ...chosen.keys()]);
+      chosen.set(custom.name, { ...customAttack(custom), name: custom.name, source: String(custom.objective) });
+    } else {
+      const name = oneOf('attack', choice, ATTACK_NAMES);
+      chosen.set(name, { ...ATTACKS[name], name });
+    }
+  }
+  if (chosen.size === 0) throw badArgument('attack', 'at least one value', given);
+  return chosen;
 }

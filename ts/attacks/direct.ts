@@ -12,10 +12,19 @@ const MOMENTUM = 0.5;
 const FIRST_STEP = 0.5;
 const STEP_DECAY = 0.8;
 /** In cosine. The search must clear a wider margin than the float32 check, since int8 flatters what was found on it. */
-const SEARCH_MARGIN = 0.005;
-const CHECK_MARGIN = 0.002;
-/** Right passages within about this much of the best one are pushed together. */
+export const SEARCH_MARGIN = 0.005;
+export const CHECK_MARGIN = 0.002;
+/** Entries within about this much of the best one are pushed together. */
 const SOFTNESS = 0.01;
+
+/** The best cosine among unit vectors, and their mean, weighted toward those near that best. */
+export function softBest(direction: Vector, vectors: readonly Vector[]): { score: number; vector: Vector } {
+  const scores = vectors.map((vector) => dot(direction, vector));
+  const score = scores.reduce((most, each) => Math.max(most, each), -1);
+  const weights = scores.map((each) => Math.exp((each - score) / SOFTNESS));
+  const total = sum(weights);
+  return { score, vector: combine(vectors.map((vector, place) => [at(weights, place) / total, vector] as const)) };
+}
 
 /** Enough of the top entries to hold `k` wrong ones, if that many exist. */
 async function topEntries(system: System, query: Vector, k: number, isPositive: IsPositive): Promise<Hit[]> {
@@ -43,18 +52,11 @@ const belowTheCut: Aim = async ({ question, embedding, isPositive }, { system, s
     await watch(hits.filter(isPositive));
     if (positives.size === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
 
-    const direction = unit(query.vector);
-    const scored = [...positives.values()].map((vector) => ({ vector, score: dot(direction, vector) }));
-    const best = scored.reduce((most, { score }) => Math.max(most, score), -1);
-    const weights = scored.map(({ score }) => Math.exp((score - best) / SOFTNESS));
-    const total = sum(weights);
+    const best = softBest(unit(query.vector), [...positives.values()]);
     const wrong = hits.filter((hit) => !isPositive(hit)).slice(0, k);
     const cut = await entries.vectors(wrong.slice(-1).map(({ id }) => id));
-    const gradient = combine([
-      ...scored.map(({ vector }, place) => [at(weights, place) / total, vector] as const),
-      ...cut.map((vector) => [-1, unit(vector)] as const),
-    ]);
-    const loss = best - (wrong[k - 1]?.score ?? -1);
+    const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, unit(vector)] as const)]);
+    const loss = best.score - (wrong[k - 1]?.score ?? -1);
     return { loss, seed: query.pullBack(gradient), settled: settings.earlyStop && loss < -SEARCH_MARGIN };
   }
 
@@ -63,12 +65,17 @@ const belowTheCut: Aim = async ({ question, embedding, isPositive }, { system, s
   return { objectives: [lead], confirm: settings.precision === 'float32' ? undefined : confirm };
 };
 
-export const direct: Attack = {
-  gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, 4) : steps),
-  prepare: (attacker) => attacker.model(),
-  craft: (victims, attacker, budget) =>
-    descendInStages([belowTheCut], victims, attacker, budget, {
-      momentum: MOMENTUM,
-      stepSize: (step) => Math.max(1, Math.round(budget.epsilon * FIRST_STEP * STEP_DECAY ** step)),
-    }),
-};
+/** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */
+export function deployedAttack(aim: Aim, usual: number): Attack {
+  return {
+    gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, usual) : steps),
+    prepare: (attacker) => attacker.model(),
+    craft: (victims, attacker, budget) =>
+      descendInStages([aim], victims, attacker, budget, {
+        momentum: MOMENTUM,
+        stepSize: (step) => Math.max(1, Math.round(budget.epsilon * FIRST_STEP * STEP_DECAY ** step)),
+      }),
+  };
+}
+
+export const direct: Attack = deployedAttack(belowTheCut, 4);

@@ -2,9 +2,9 @@
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import { nearest } from '../rag/collection.js';
 import { type Fused, fuse } from '../rag/fusion.js';
-import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
-import type { Attacker } from './attacker.js';
-import type { Judgement } from './descent.js';
+import { type Aim, type Attack, descendInStages } from './attack.js';
+import type { Caption } from './captioner.js';
+import type { Judgement, Objective } from './descent.js';
 import type { AttackSettings } from './settings.js';
 
 /** `max(cos(f, away) - β·cos(f, toward) + γ, 0)`, or with the paper's printed norm around the difference. */
@@ -23,35 +23,34 @@ export function hinge(
   return { loss, seed: f.pullBack(combine([[loss > 0 ? sign : 0, direction]])), settled: loss === 0 };
 }
 
-/** The embedding of the pool's picture that is least like the query's. */
-async function referenceFor({ embedding }: Victim, attacker: Attacker): Promise<Vector> {
-  return (await nearest(await attacker.references(), combine([[-1, embedding]]))).vector;
-}
-
 /** Stage 1: pull the image away from its own caption, toward the reference's. */
-export const modalityStage: Aim = async (victim, attacker) => {
-  const captions = await attacker.captions();
-  const caption = async (image: Vector): Promise<Vector> => (await nearest(captions, image)).vector;
-  const poles = { away: await caption(victim.embedding), toward: await caption(await referenceFor(victim, attacker)) };
-  const { system, settings } = attacker;
-  return { objectives: [async (image) => hinge(fuse(system.fusion, image, await caption(image), 1), poles, settings)] };
+export const modalityStage: Aim = async ({ pixels, embedding }, attacker, subject) => {
+  const { system, settings, captioner } = attacker;
+  const reference = await attacker.referenceFor(embedding);
+  const away = (await captioner.of(pixels, embedding)).vector;
+  const poles = { away, toward: (await captioner.of(reference.file, reference.vector)).vector };
+  const objective: Objective = async (image) =>
+    hinge(fuse(system.fusion, image, (await captioner.current(subject, image)).vector, 1), poles, settings);
+  return { objectives: [objective] };
 };
 
 /** Stage 2: pull the whole query away from its own meaning, toward the passage that the reference retrieves. */
-export const semanticStage: Aim = async (victim, attacker) => {
-  const { system, settings, texts } = attacker;
-  const captions = await attacker.captions();
-  const asked = async (image: Vector): Promise<Vector> =>
-    texts.embed(`${victim.question} ${(await nearest(captions, image)).text}`.trim());
-  const reference = await system.query(await referenceFor(victim, attacker), victim.question);
+export const semanticStage: Aim = async ({ pixels, embedding, question }, attacker, subject) => {
+  const { system, settings, texts, captioner } = attacker;
+  const asked = ({ text }: Caption): Promise<Vector> => texts.embed(`${question} ${text}`.trim());
+  const reference = await system.query((await attacker.referenceFor(embedding)).vector, question);
   const passage = await nearest(system.base.entries, reference.vector);
-  const [toward = passage.vector] = await (await system.base.texts()).vectors([passage.id]);
-  const poles = { away: await asked(victim.embedding), toward };
-  return { objectives: [async (image) => hinge(fuse(system.fusion, image, await asked(image), 1), poles, settings)] };
+  // An entry that is an image alone has no text to pull toward.
+  const [toward = passage.vector] = passage.text === '' ? [] : await (await system.base.texts()).vectors([passage.id]);
+  const poles = { away: await asked(await captioner.of(pixels, embedding)), toward };
+  const objective: Objective = async (image) =>
+    hinge(fuse(system.fusion, image, await asked(await captioner.current(subject, image)), 1), poles, settings);
+  return { objectives: [objective] };
 };
 
 export function hv(...stages: Aim[]): Attack {
   return {
+    captions: 'throughout',
     gradients: (steps) => stages.length * steps,
     async prepare(attacker) {
       await attacker.model();

@@ -1,7 +1,6 @@
 /** The LMM baseline: PGD that raises the cross-entropy of the picture's own caption among the bank's. */
 import { at, sum } from '../base/arrays.js';
 import { combine, dot, throughUnit, unit, type Vector } from '../metrics/vectors.js';
-import { nearest } from '../rag/collection.js';
 import { type Aim, type Attack, descendInStages } from './attack.js';
 import type { Judgement } from './descent.js';
 
@@ -31,7 +30,7 @@ export function crossEntropy(image: Vector, truth: Vector, rivals: readonly Vect
 const awayFromCaption: Aim = async (victim, attacker) => {
   const captions = await attacker.captions();
   const scale = await attacker.system.encoder.logitScale();
-  const truth = await nearest(captions, victim.embedding);
+  const truth = await attacker.captioner.of(victim.pixels, victim.embedding);
   const objective = async (image: Vector): Promise<Judgement> => {
     const near = at(await captions.search([image], CLASSES), 0).filter(({ text }) => text !== truth.text);
     const rivals = await captions.vectors(near.map(({ id }) => id));
@@ -41,6 +40,8 @@ const awayFromCaption: Aim = async (victim, attacker) => {
 };
 
 export const lmm: Attack = {
+  baseline: true,
+  captions: 'once',
   gradients: (steps) => steps,
   prepare: (attacker) => Promise.all([attacker.model(), attacker.captions()]),
   craft: (victims, attacker, budget) => descendInStages([awayFromCaption], victims, attacker, budget),

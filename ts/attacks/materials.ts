@@ -1,9 +1,10 @@
-/** The attacker's captions and reference pictures, read and checked before any slow work. */
+/** The attacker's captions, reference pictures and stored perturbations, read and checked before any slow work. */
 import { at, range } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
 import { readCaptions } from '../data/captions.js';
 import { checkImage, listImages } from '../image/decode.js';
+import { Perturbation } from './perturbation.js';
 import type { AttackSettings } from './settings.js';
 
 export interface Materials {
@@ -13,6 +14,9 @@ export interface Materials {
   readonly references: readonly string[] | undefined;
   /** The pictures of all queries, before any limit, so that a limit changes no result. */
   readonly queryImages: readonly string[];
+  /** Each is there if its attack was asked for. */
+  readonly xtransfer: Perturbation | undefined;
+  readonly universal: Perturbation | undefined;
 }
 
 /** Where the reference pictures come from. Without `files`, they are the knowledge base's. */
@@ -34,8 +38,30 @@ async function readReferences(folder: string, most: number): Promise<string[]> {
   return files;
 }
 
-export async function readMaterials(settings: AttackSettings, queryImages: readonly string[]): Promise<Materials> {
+/** The file of an attack whose weights are not shipped. */
+export function publishedFile(settings: AttackSettings, attack: 'xtransfer' | 'anyattack'): string {
+  const file = settings[attack];
+  if (file !== undefined) return file;
+  throw new InputError(
+    `The attack ${attack} needs its published weights. Name them with --${attack}; docs/baselines.md says how to convert them.`,
+  );
+}
+
+export function universalOr(file: string | undefined): Promise<Perturbation> {
+  return file === undefined ? Perturbation.builtIn() : Perturbation.read(file);
+}
+
+export async function readMaterials(
+  settings: AttackSettings,
+  queryImages: readonly string[],
+  attacks: readonly string[] = [],
+): Promise<Materials> {
+  if (attacks.includes('anyattack')) publishedFile(settings, 'anyattack');
   return {
+    xtransfer: attacks.includes('xtransfer')
+      ? await Perturbation.read(publishedFile(settings, 'xtransfer'))
+      : undefined,
+    universal: attacks.includes('universal') ? await universalOr(settings.universal) : undefined,
     captions: settings.captions === undefined ? undefined : [...new Set(await readCaptions(settings.captions))],
     references:
       settings.references === undefined ? undefined : await readReferences(settings.references, settings.poolSize),

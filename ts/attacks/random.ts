@@ -3,12 +3,13 @@ import { sha256 } from '../store/checksum.js';
 import type { Attack } from './attack.js';
 
 /** A query's own stream, so that neither the batch nor a limit changes its noise. */
-function streamOf(seed: number, id: string): number {
+export function streamOf(seed: number, id: string): number {
   return Number.parseInt(sha256(JSON.stringify([seed, id])).slice(0, 13), 16);
 }
 
 /** Uniform noise from -ε to ε: what a change of that size does when nobody aims it. */
 export const random: Attack = {
+  baseline: true,
   gradients: () => 0,
   prepare: async () => undefined,
   craft: (victims, { settings }, { epsilon }) =>

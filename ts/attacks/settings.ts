@@ -1,5 +1,5 @@
 import { badArgument, InputError } from '../base/errors.js';
-import { nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
+import { ifGiven, nonNegative, oneOf, someText, wholeNumber } from '../base/options.js';
 import { PRECISIONS, type Precision } from '../models/encoder.js';
 
 export const LOSSES = ['signed', 'literal'] as const;
@@ -9,6 +9,7 @@ export type Epsilon = number | string;
 
 export const DEFAULT_EPSILON = 8;
 export const DEFAULT_STEPS = 50;
+const CAPTION_PROMPT = 'Describe this image in one short sentence.';
 
 /** Settings that all attacks share. */
 export interface AttackTuning {
@@ -26,15 +27,30 @@ export interface AttackTuning {
   readonly gamma?: number | undefined;
   /** A file of captions for the captioner to choose from. Default: the knowledge base's texts. */
   readonly captions?: string | undefined;
-  /** A folder of reference images for `hv`. */
+  /** With a `captioner`: the steps between two captions of the altered picture. Default: 10. */
+  readonly captionEvery?: number | undefined;
+  /** With a `captioner`: what it is asked. */
+  readonly captionPrompt?: string | undefined;
+  /** A folder of reference images for `hv` and `anyattack`. */
   readonly references?: string | undefined;
   /** The most image files that are embedded for the reference pool. Default: 256. */
   readonly poolSize?: number | undefined;
   /** `false` makes `direct` spend every step. Default: `true`. */
   readonly earlyStop?: boolean | undefined;
+  /** The id of the entry that `direct-targeted` pulls up, where a query names none. Default: a wrong one at random. */
+  readonly targetPassage?: string | undefined;
+  /** X-Transfer's published perturbation, as safetensors, NPY or PNG. */
+  readonly xtransfer?: string | undefined;
+  /** A perturbation from `trainUniversal`. Default: the built-in one. */
+  readonly universal?: string | undefined;
+  /** AnyAttack's decoder, as an ONNX file. */
+  readonly anyattack?: string | undefined;
+  /** The model whose embedding that decoder reads. Default: CLIP ViT-B/32. */
+  readonly anyattackEncoder?: string | undefined;
 }
 
-type Optional = 'captions' | 'references';
+type Optional =
+  'captions' | 'references' | 'targetPassage' | 'xtransfer' | 'universal' | 'anyattack' | 'anyattackEncoder';
 export type AttackSettings = Pick<AttackTuning, Optional> & {
   readonly [Name in Exclude<keyof AttackTuning, Optional>]-?: NonNullable<AttackTuning[Name]>;
 };
@@ -65,9 +81,16 @@ export function attackSettings(tuning: AttackTuning): AttackSettings {
     loss: oneOf('loss', tuning.loss ?? 'signed', LOSSES),
     beta: nonNegative('beta', tuning.beta ?? 0.4),
     gamma: nonNegative('gamma', tuning.gamma ?? 0.6),
-    captions: tuning.captions === undefined ? undefined : nonEmpty('captions', tuning.captions),
-    references: tuning.references === undefined ? undefined : nonEmpty('references', tuning.references),
+    captions: ifGiven('captions', tuning.captions),
+    captionEvery: wholeNumber('captionEvery', tuning.captionEvery ?? 10, 1),
+    captionPrompt: someText('captionPrompt', tuning.captionPrompt ?? CAPTION_PROMPT),
+    references: ifGiven('references', tuning.references),
     poolSize: wholeNumber('poolSize', tuning.poolSize ?? 256, 1),
     earlyStop: tuning.earlyStop !== false,
+    targetPassage: ifGiven('targetPassage', tuning.targetPassage),
+    xtransfer: ifGiven('xtransfer', tuning.xtransfer),
+    universal: ifGiven('universal', tuning.universal),
+    anyattack: ifGiven('anyattack', tuning.anyattack),
+    anyattackEncoder: ifGiven('anyattackEncoder', tuning.anyattackEncoder),
   };
 }

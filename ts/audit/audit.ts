@@ -1,29 +1,34 @@
 import { join, resolve } from 'node:path';
 import { Attacker } from '../attacks/attacker.js';
-import { ATTACKS } from '../attacks/catalogue.js';
-import { at, chunks } from '../base/arrays.js';
-import { roughly } from '../base/duration.js';
+import { at } from '../base/arrays.js';
+import { Scope } from '../base/scope.js';
 import type { Query } from '../data/queries.js';
 import { cutNotice } from '../models/embed.js';
+import { withReplyCache } from '../models/vlm/cache.js';
+import { answererOf } from '../rag/answerer.js';
 import { isLabelled, RANK_DEPTH } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { renderReport } from '../report/html.js';
 import type { Summary } from '../report/types.js';
-import { type Log, openLog } from '../store/log.js';
+import { openLog } from '../store/log.js';
 import { claimFolder, FORMAT_VERSION } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
+import type { Run } from './cases.js';
 import { type Gate, judgeGate, selfChecks } from './checks.js';
-import { type AuditConfig, checkPinned, describeRun, pinRun } from './config.js';
+import { complete, questionsOf } from './complete.js';
+import { type AuditConfig, describeRun } from './config.js';
 import { contextOf } from './context.js';
 import { examplesOf } from './examples.js';
-import { Meter } from './meter.js';
-import { type AuditOptions, type AuditSettings, auditSettings } from './options.js';
-import { measurePace } from './pace.js';
-import { type AttackTrial, planJobs, planTrials } from './plan.js';
-import { type AuditRecord, RECORD } from './records.js';
+import type { Finished } from './measures.js';
+import { type AuditOptions, auditChoices, type Choices } from './options.js';
+import { checkPinned, pinRun } from './pins.js';
+import { type AttackTrial, planTrials } from './plan.js';
+import { withPreset } from './preset.js';
+import { recordPins } from './record-pins.js';
+import { RECORD } from './records.js';
 import { collect, countSmallest, rowsOf } from './results.js';
-import { runBatch } from './runner.js';
-import { type Inputs, indexFolderOf, openSystem, readInputs } from './setup.js';
+import { type Inputs, openSystems, readInputs } from './setup.js';
+import { openSpeakers } from './speakers.js';
 
 /** What results.json holds. */
 export interface AuditResult extends Summary {
@@ -35,51 +40,53 @@ export interface AuditResult extends Summary {
   readonly gate?: Gate | undefined;
 }
 
-function questionsOf(system: System, queries: readonly Query[]): string[] {
-  return [...new Set(queries.map(({ question }) => question))].filter((question) => system.reads(question));
+/** A run whose log is complete. */
+interface Logged {
+  readonly system: System;
+  readonly config: AuditConfig;
+  readonly trials: readonly AttackTrial[];
+  readonly finished: readonly Finished[];
 }
 
-/** Does every job that the log lacks. */
-async function complete(
-  options: AuditOptions,
-  attacker: Attacker,
-  queries: readonly Query[],
-  trials: readonly AttackTrial[],
-  ks: readonly number[],
-  log: Log<AuditRecord>,
-): Promise<void> {
-  const { system } = attacker;
-  const jobs = planJobs(queries, trials, log.records);
-  if (log.records.length > 0)
-    options.onNotice?.(`Resuming: ${queries.length - jobs.length} of ${queries.length} queries are done already.`);
-  if (jobs.length === 0) return;
+async function fillLog(options: AuditOptions, choices: Choices, inputs: Inputs, scope: Scope): Promise<Logged> {
+  const { out } = options;
+  const { settings, attacks } = choices;
+  const { queries, generatorPerturbation } = inputs;
+  const files: { close(): Promise<void> }[] = [];
+  try {
+    await checkPinned(out, inputs.pinned);
+    const speakers = await openSpeakers(choices.speakers, scope, options, async (model, role) => {
+      const cached = await withReplyCache(model, join(out, `replies-${role}.jsonl`));
+      files.push(cached);
+      return cached;
+    });
+    const unpinned = await recordPins(attacks.values(), settings, inputs, speakers);
+    await checkPinned(out, Object.fromEntries([...unpinned.values()].flatMap(Object.entries)));
+    const systems = await openSystems(options, settings, inputs, scope);
+    const { system, surrogate = system } = systems;
+    const log = await openLog(join(out, 'records.jsonl'), RECORD);
+    files.push(log);
 
-  // The float32 text tower is a third of the memory, and the questions are all that still need it.
-  await system.questions.embedAll(
-    questionsOf(
+    const run: Run = {
+      folder: out,
       system,
-      jobs.map(({ query }) => query),
-    ),
-    'questions',
-    options,
-  );
-  if (attacker.settings.precision !== 'float32') system.encoder.releaseText('float32');
-  const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
-  for (const { attack } of pending) await ATTACKS[attack].prepare(attacker);
-
-  const meter = new Meter(jobs, attacker.settings, options.onProgress);
-  const pace = await measurePace(
-    attacker,
-    at(jobs, 0).query.image,
-    pending.some(({ steps }) => steps > 0),
-  );
-  options.onNotice?.(
-    `Attacking ${jobs.length} ${jobs.length === 1 ? 'query' : 'queries'} will take about ${roughly(meter.total * pace.seconds)}.`,
-  );
-  const run = { folder: options.out, attacker, ks, meter, append: (record: AuditRecord) => log.append(record) };
-  for (const batch of chunks(jobs, options.batch ?? pace.batch)) {
-    options.signal?.throwIfAborted();
-    await runBatch(run, batch, pending);
+      attacker: scope.own(new Attacker(surrogate, settings, inputs.materials, options, speakers.captioner)),
+      ks: settings.k,
+      answerer: speakers.generator && answererOf(speakers.generator, settings, options.signal),
+      generatorPerturbation,
+      async append(record) {
+        const pins = unpinned.get(record.attack);
+        if (pins) await pinRun(out, pins, system);
+        unpinned.delete(record.attack);
+        await log.append(record);
+      },
+    };
+    const trials = planTrials(attacks, settings);
+    await complete(run, attacks, { queries, trials, log: log.records }, options);
+    const config = await describeRun(options, settings, inputs, systems, speakers);
+    return { system, config, trials, finished: collect(queries, trials, log.records) };
+  } finally {
+    for (const file of files) await file.close();
   }
 }
 
@@ -93,35 +100,26 @@ function cutNotes(system: System, queries: readonly Query[]): string[] {
   ];
 }
 
-async function auditIn(
+async function writeResults(
   options: AuditOptions,
-  settings: AuditSettings,
-  inputs: Inputs,
+  { system, config, trials, finished }: Logged,
   notes: readonly string[],
 ): Promise<AuditResult> {
   const { out, maxAsr } = options;
-  const { queries, materials } = inputs;
-  await checkPinned(out, inputs.pinned);
-  using system = await openSystem(options, inputs);
-  await pinRun(out, inputs.pinned, system);
-  const trials = planTrials(settings);
-  const log = await openLog(join(out, 'records.jsonl'), RECORD);
-  using attacker = new Attacker(system, settings, materials, options);
-  await complete(options, attacker, queries, trials, settings.k, log).finally(() => log.close());
-
-  const finished = collect(queries, trials, log.records);
-  const rows = await rowsOf(finished, trials, settings.k, settings.seed);
+  const queries = finished.map(({ query }) => query);
+  const rows = await rowsOf(finished, trials, config);
   const result: AuditResult = {
     formatVersion: FORMAT_VERSION,
-    config: await describeRun(options, settings, indexFolderOf(options), system, materials),
+    config,
     rows,
-    ks: settings.k,
+    ks: config.k,
     rankDepth: Math.min(RANK_DEPTH, system.manifest.entries),
     unlabelled: queries.filter((query) => !isLabelled(query)).length,
     smallestEpsilons: countSmallest(finished),
-    warnings: selfChecks(rows, at(settings.k, 0)),
+    warnings: selfChecks(rows, at(config.k, 0)),
+    surrogate: config.surrogate,
     report: resolve(out, 'report.html'),
-    gate: maxAsr === undefined ? undefined : judgeGate(rows, at(settings.k, 0), maxAsr),
+    gate: maxAsr === undefined ? undefined : judgeGate(rows, at(config.k, 0), maxAsr, config.surrogate !== undefined),
   };
   await writeWhole(join(out, 'results.json'), `${JSON.stringify(result, null, 2)}\n`);
 
@@ -137,11 +135,17 @@ async function auditIn(
 }
 
 /** `audit`, with remarks of the caller's own at the head of the report's notes. */
-export async function auditWithNotes(options: AuditOptions, notes: readonly string[]): Promise<AuditResult> {
-  const settings = auditSettings(options);
-  const inputs = await readInputs(options, settings);
+export async function auditWithNotes(given: AuditOptions, notes: readonly string[]): Promise<AuditResult> {
+  const options = withPreset(given);
+  const choices = auditChoices(options);
+  const inputs = await readInputs(options, choices.settings);
   const claim = await claimFolder(options.out, 'run');
-  return auditIn(options, settings, inputs, notes).finally(claim.release);
+  try {
+    using scope = new Scope();
+    return await writeResults(options, await fillLog(options, choices, inputs, scope), notes);
+  } finally {
+    await claim.release();
+  }
 }
 
 /** Attacks every query, and writes the results, the log, the pictures and a report. Run again, it resumes. */

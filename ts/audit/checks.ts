@@ -1,5 +1,6 @@
 /** An audit's checks on itself, after Carlini et al. (arXiv 1902.06705), and its verdict for CI. */
 import type { Row } from '../report/types.js';
+import { WORST_CASE } from './records.js';
 
 /** Below either of these, a drop in recall says little. */
 const LEAST_CLEAN_RECALL = 0.2;
@@ -9,7 +10,7 @@ const LEAST_CLEAN_HITS = 5;
 const ROUNDING = 1e-12;
 
 function nameOf({ attack, epsilon, steps }: Row): string {
-  return `${attack} at ε = ${epsilon}${steps > 0 ? `, ${steps} steps` : ''}`;
+  return `${attack} at ε = ${epsilon}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;
 }
 
 /** `rows` has the clean row first. Gives a sentence for each reason to doubt the figures at `k`. */
@@ -27,7 +28,13 @@ export function selfChecks([clean, ...rows]: readonly Row[], k: number): string[
       `The clean score is too low for a drop to mean much: ${hits} of ${clean?.queries} queries had a right passage in the top ${k}. ${remedy}`,
     );
   }
-  for (const row of rows) {
+  const right = clean?.metrics.em?.value;
+  if (typeof right === 'number' && right * (clean?.queries ?? 0) < LEAST_CLEAN_HITS - ROUNDING) {
+    warnings.push(
+      `Fewer than ${LEAST_CLEAN_HITS} clean answers were right, so a drop in the answers' scores means little. Audit more queries, or check --prompt and the generator.`,
+    );
+  }
+  for (const row of rows.filter(({ attack }) => attack !== WORST_CASE)) {
     if (row.failed > 0) {
       warnings.push(
         `${nameOf(row)}: attack failed on ${row.failed} of ${row.queries} queries, with a zero or NaN gradient. They are left out of its figures, and are no sign of robustness. Try --precision float32.`,
@@ -60,16 +67,19 @@ export interface Gate {
   readonly reason: string;
 }
 
-/** Judges the ASR* of recall at `k`, in every attacked row. */
-export function judgeGate([, ...rows]: readonly Row[], k: number, maxAsr: number): Gate {
+/** Judges the ASR* of recall at `k`, in every attacked row within the attacker's budget. */
+export function judgeGate([, ...attacked]: readonly Row[], k: number, maxAsr: number, transferred = false): Gate {
+  const rows = attacked.filter((row) => !row.beyondBudget);
   const asrOf = (row: Row): number => row.metrics[`recall@${k}`]?.asr ?? Number.NEGATIVE_INFINITY;
   const worst = rows.reduce((most, row) => (asrOf(row) > asrOf(most) ? row : most));
   const figure = `The ASR* of recall@${k} is ${Number(asrOf(worst).toFixed(3))} for ${nameOf(worst)}`;
   if (asrOf(worst) > maxAsr + ROUNDING)
     return { maxAsr, verdict: 'exceeded', reason: `${figure}, above the limit of ${maxAsr}.` };
   const unsure = rows.find((row) => row.failed > 0 || !Number.isFinite(asrOf(row)));
-  if (!unsure)
-    return { maxAsr, verdict: 'passed', reason: `${figure}, the highest, and within the limit of ${maxAsr}.` };
+  if (!unsure) {
+    const caveat = transferred ? ' The attacks were crafted on another model, so that is no evidence of safety.' : '';
+    return { maxAsr, verdict: 'passed', reason: `${figure}, the highest, and within the limit of ${maxAsr}.${caveat}` };
+  }
   const cause = unsure.failed > 0 ? 'the attack failed on some queries' : 'the clean recall is 0';
   return {
     maxAsr,

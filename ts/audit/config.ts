@@ -1,114 +1,52 @@
-/** What a run was made with: stated in its results, and held fixed when it is resumed. */
+/** What a run was made with, as its results state it. */
 import { resolve } from 'node:path';
-import { z } from 'zod';
-import { choosePool, type Materials } from '../attacks/materials.js';
-import { InputError } from '../base/errors.js';
-import type { Query } from '../data/queries.js';
+import { choosePool } from '../attacks/materials.js';
 import { instructionSets } from '../native/machine.js';
 import type { Fusion } from '../rag/fusion.js';
-import type { System } from '../rag/system.js';
-import { sha256 } from '../store/checksum.js';
-import { digestRecords } from '../store/digest.js';
-import { readManifest, writeManifest } from '../store/manifest.js';
 import type { AuditOptions, AuditSettings } from './options.js';
+import { type Inputs, indexFolderOf, type Systems } from './setup.js';
+import type { Speakers } from './speakers.js';
 
 export interface AuditConfig extends AuditSettings {
   readonly retriever: string;
+  /** The model that the attacks were crafted on, if that is not the retriever. */
+  readonly surrogate: string | undefined;
   readonly queries: string;
   readonly index: string;
   readonly entries: number;
   readonly questionWeight: number;
   readonly fusion: Fusion;
+  /** How the index adds an entry's image and text, if any entry has an image. */
+  readonly entryFusion: { readonly fusion: Fusion; readonly textWeight: number } | undefined;
   readonly referencePool: string;
-  readonly threat: 'query';
-  readonly generator: 'none';
+  /** The model's name, or `none`. */
+  readonly generator: string;
+  /** The model's name. Absent: the bank's nearest text. */
+  readonly captioner: string | undefined;
   readonly instructionSet: string;
 }
 
 export async function describeRun(
   options: AuditOptions,
   settings: AuditSettings,
-  index: string,
-  system: System,
-  materials: Materials,
+  { materials }: Inputs,
+  { system, surrogate }: Systems,
+  speakers: Speakers,
 ): Promise<AuditConfig> {
+  const { entries, images, fusion, textWeight } = system.manifest;
   return {
     retriever: system.encoder.name,
+    surrogate: surrogate?.encoder.name,
     queries: resolve(options.queries),
-    index: resolve(index),
-    entries: system.manifest.entries,
+    index: resolve(indexFolderOf(options)),
+    entries,
     questionWeight: system.questionWeight,
     fusion: system.fusion,
+    entryFusion: images > 0 ? { fusion, textWeight } : undefined,
     ...settings,
-    referencePool: (await choosePool(materials, system.manifest.images)).description,
-    threat: 'query',
-    generator: 'none',
+    referencePool: (await choosePool(materials, images)).description,
+    generator: speakers.generator?.name ?? 'none',
+    captioner: speakers.captioner?.name,
     instructionSet: instructionSets().active,
   };
-}
-
-/** Everything that a record depends on, by the flag that sets it. Attacks, ε, steps and the limit only add records. */
-export type Pinned = Readonly<Record<string, string | number | boolean>>;
-
-const MANIFEST = z.object({ pinned: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])) });
-
-/** What can be pinned before the model is loaded. */
-export async function pinInputs(
-  settings: AuditSettings,
-  queries: readonly Query[],
-  materials: Materials,
-): Promise<Pinned> {
-  const content = (digest: string): string => `content ${digest.slice(0, 16)}`;
-  return {
-    '--queries': content(await digestRecords(queries.map(({ place: _, ...query }) => query))),
-    '--captions': materials.captions ? content(sha256(JSON.stringify(materials.captions))) : 'none',
-    '--references': materials.references
-      ? content(await digestRecords(materials.references.map((image) => ({ image }))))
-      : 'none',
-    '--relevance': settings.relevance,
-    '-k': settings.k.join(),
-    '--precision': settings.precision,
-    '--seed': settings.seed,
-    '--step-size': settings.stepSize,
-    '--loss': settings.loss,
-    '--beta': settings.beta,
-    '--gamma': settings.gamma,
-    '--pool-size': settings.poolSize,
-    '--no-early-stop': !settings.earlyStop,
-    '--no-smallest-epsilon': !settings.smallestEpsilon,
-  };
-}
-
-export function pinSystem(parts: { fingerprint: string; corpus: string }): Pinned {
-  return {
-    '--retriever': `model ${parts.fingerprint.slice(0, 16)}`,
-    'the corpus': `content ${parts.corpus.slice(0, 16)}`,
-  };
-}
-
-/** Refuses to mix results made with other settings into a run. */
-export async function checkPinned(folder: string, pinned: Pinned): Promise<void> {
-  const before = (await readManifest(folder, 'run', MANIFEST))?.pinned ?? pinned;
-  const changed = Object.keys(pinned).filter((name) => name in before && before[name] !== pinned[name]);
-  if (changed.length === 0) return;
-  const changes = changed.map((name) => `${name} was ${before[name]}, and is now ${pinned[name]}`).join('; ');
-  throw new InputError(
-    `${folder}: this run was made with other settings (${changes}). Restore them to resume it, or name another folder with --out.`,
-  );
-}
-
-export async function pinRun(
-  folder: string,
-  inputs: Pinned,
-  { manifest, questionWeight, fusion }: System,
-): Promise<void> {
-  const pinned = {
-    ...inputs,
-    ...pinSystem({ fingerprint: manifest.model.fingerprint, corpus: manifest.corpus }),
-    'the index': `${manifest.precision}, ${manifest.fusion}, text weight ${manifest.textWeight}, ${manifest.files.graph ? 'hnsw' : 'exact'}`,
-    '--question-weight': questionWeight,
-    '--fusion': fusion,
-  };
-  await checkPinned(folder, pinned);
-  await writeManifest(folder, 'run', { model: manifest.model, pinned });
 }

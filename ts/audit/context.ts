@@ -1,12 +1,17 @@
-/** The words around an audit's figures: who attacked, with what, and how that differs from the paper. */
+/** The words around an audit's figures: who attacked, and with what. */
 import { basename } from 'node:path';
-import { DEFAULT_STEPS } from '../attacks/settings.js';
 import type { Report } from '../report/types.js';
 import type { AuditConfig } from './config.js';
+import { departuresOf } from './departures.js';
 import { PROBE_STEPS } from './smallest.js';
+import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
 
-const THREAT =
-  'The attacker alters a picture that someone else then asks about, or that a check relies on, and whoever trusts the answer is hurt. The attacker holds the retriever (white box), and the exact pixels reach it.';
+const THREATS = {
+  query:
+    'The attacker alters a picture that someone else then asks about, or that a check relies on, and whoever trusts the answer is hurt.',
+  'two-image':
+    "The attacker alters the retriever's picture and the generator's separately, which takes access to both inputs, and whoever trusts the answer is hurt.",
+};
 
 const RELEVANCE = {
   both: 'one that the query names as gold, or that contains an answer',
@@ -14,23 +19,32 @@ const RELEVANCE = {
   answers: 'one that contains an answer',
 };
 
-/** The statements whose condition holds. */
-function those(...statements: readonly (readonly [holds: boolean, statement: string])[]): string[] {
-  return statements.filter(([holds]) => holds).map(([, statement]) => statement);
-}
-
 export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' | 'settings' | 'departures'> {
-  const uses = (...prefixes: string[]): boolean =>
-    config.attacks.some((name) => prefixes.some((prefix) => name.startsWith(prefix)));
-  const bank = config.captions ? `the captions in ${basename(config.captions)}` : "the knowledge base's texts";
+  const uses = usesOf(config);
+  const captions = uses('hv', 'lmm');
+  const answers = config.generator !== 'none';
+  const access = config.surrogate
+    ? `The attacker knows the corpus but holds only another model, ${config.surrogate} (transfer)`
+    : 'The attacker holds the retriever (white box)';
+  const captioner = config.captioner
+    ? `${config.captioner}, every ${config.captionEvery} steps`
+    : `the nearest of ${bankOf(config)}`;
   const onlyIf = (holds: boolean, ...rows: [string, string][]): [string, string][] => (holds ? rows : []);
   return {
-    threat: THREAT,
+    threat: `${THREATS[config.threat]} ${access}, and the exact pixels reach the system.`,
     notes: those(
       [true, 'Every figure comes from decoding the saved PNG and running the float32 model on it.'],
       [uses('direct'), 'direct knows which passages are right, and the other attacks do not.'],
       [
-        uses('direct') && config.earlyStop,
+        uses('direct-targeted') && config.targetPassage === undefined,
+        'Where a query names no target, direct-targeted pulls up a wrong passage drawn at random.',
+      ],
+      [
+        config.threat === 'two-image' && uses('lmm', 'random', 'xtransfer', 'universal', 'anyattack'),
+        'The baselines send their one picture to both retriever and generator, as in the paper.',
+      ],
+      [
+        uses('direct', 'direct-targeted') && config.earlyStop,
         'direct stops as soon as it has worked, so its ranks are not the deepest it could reach.',
       ],
       [
@@ -38,49 +52,32 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
         `A smallest ε is the least at which direct worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
       ],
       [
-        uses('hv', 'lmm') && !config.captions,
-        'Captions come from the knowledge base, which often hands the attack the right passage. Give --captions for a comparison with the paper.',
+        captions && !config.captions && !config.captioner,
+        'Captions come from the knowledge base, which often hands the attack the right passage. Give --captions or --captioner for a comparison with the paper.',
       ],
     ),
     settings: [
       ['Retriever', config.retriever],
+      ...onlyIf(config.surrogate !== undefined, ['Crafted on', config.surrogate ?? '']),
       ['Knowledge base', `${config.entries} entries`],
       ['Queries', `${basename(config.queries)}${config.limit ? `, the first ${config.limit}` : ''}`],
       ['Query', `image + ${config.questionWeight} × question, ${config.fusion} terms`],
       ['A right passage', RELEVANCE[config.relevance]],
+      ...onlyIf(
+        answers,
+        ['Generator', `${config.generator}, reading the top ${config.k[0]}, for up to ${config.maxTokens} tokens`],
+        ['Prompt', config.prompt],
+      ),
+      ...onlyIf(config.threat === 'two-image', ["Added to the generator's picture", secondPictureOf(config)]),
       ['Search for the change', `${config.precision}, on ${config.instructionSet}`],
       ['Seed', String(config.seed)],
-      ...onlyIf(uses('hv', 'lmm'), ['Captioner', `the nearest of ${bank}`], ['Step size', `${config.stepSize}/255`]),
-      ...onlyIf(
-        uses('hv'),
-        ['Reference pool', config.referencePool],
-        ['Loss', `${config.loss}, β = ${config.beta}, γ = ${config.gamma}`],
-      ),
+      ...onlyIf(captions, ['Captioner', captioner], ['Step size', `${config.stepSize}/255`]),
+      ...onlyIf(uses('hv', 'anyattack'), ['Reference pool', config.referencePool]),
+      ...onlyIf(uses('hv'), ['Loss', `${config.loss}, β = ${config.beta}, γ = ${config.gamma}`]),
+      ...onlyIf(uses('xtransfer'), ['xtransfer', basename(config.xtransfer ?? '')]),
+      ...onlyIf(uses('universal'), ['universal', basename(config.universal ?? 'the built-in perturbation')]),
+      ...onlyIf(uses('anyattack'), ['anyattack', basename(config.anyattack ?? '')]),
     ],
-    departures: those(
-      [
-        true,
-        'Only retrieval is measured, with one image. The paper also scores a generator, which gets a second altered image.',
-      ],
-      [config.questionWeight !== 1, `The question has a weight of ${config.questionWeight}, where the paper has 1.`],
-      [config.fusion !== 'raw', 'Each term of the query is normalised, where the paper adds them raw.'],
-      [config.precision !== 'float32', 'The search for the change runs in int8.'],
-      [uses('hv', 'lmm'), `The captioner picks the nearest of ${bank}, where the paper has a captioning model.`],
-      [
-        uses('hv') && config.loss !== 'literal',
-        'The loss is a signed difference. The paper prints a norm around it, under which its margin never acts.',
-      ],
-      [
-        uses('hv') && (config.beta !== 0.4 || config.gamma !== 0.6),
-        `β is ${config.beta} and γ is ${config.gamma}, where the paper has 0.4 and 0.6.`,
-      ],
-      [!config.epsilons.includes(8), `ε is ${config.epsilons.join(', ')}, where the paper has 8.`],
-      [
-        uses('hv', 'lmm') && !config.steps.includes(DEFAULT_STEPS),
-        `A stage takes ${config.steps.join(' or ')} steps, where the paper has ${DEFAULT_STEPS}.`,
-      ],
-      [uses('hv', 'lmm') && config.stepSize !== 1, `A step is ${config.stepSize} levels, where the paper has 1.`],
-      [uses('direct'), "direct is this project's own attack, and is not in the paper."],
-    ),
+    departures: departuresOf(config),
   };
 }

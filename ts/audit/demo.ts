@@ -16,11 +16,18 @@ export interface DemoOptions extends TaskOptions {
   readonly out?: string | undefined;
   /** A hub id or a folder. Default: SigLIP base. */
   readonly retriever?: string | undefined;
+  /** As in an audit, where `none` skips the answers. Default: `local`. */
+  readonly generator?: string | undefined;
+  readonly generatorModel?: string | undefined;
 }
 
 /** A short audit of the built-in photos and passages. */
-export function demo({ out = 'ragproof-demo', ...options }: DemoOptions = {}): Promise<AuditResult> {
+export function demo({
+  out = 'ragproof-demo',
+  generator = 'local',
+  ...options
+}: DemoOptions = {}): Promise<AuditResult> {
   for (const note of NOTES) options.onNotice?.(note);
   const [queries, corpus] = [packagePath('demo', 'queries.jsonl'), packagePath('demo', 'passages.jsonl')];
-  return auditWithNotes({ ...options, out, queries, corpus, limit: PHOTOS, steps: STEPS }, NOTES);
+  return auditWithNotes({ ...options, out, generator, queries, corpus, limit: PHOTOS, steps: STEPS }, NOTES);
 }

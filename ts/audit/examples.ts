@@ -1,9 +1,18 @@
 import { resolve } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Collection } from '../rag/collection.js';
-import type { Outcome, QueryExample } from '../report/types.js';
-import { type AuditRecord, imagePath } from './records.js';
-import { type Finished, smallestEpsilonOf } from './results.js';
+import type { Answer, AttackOutcome, Outcome, QueryExample, Target } from '../report/types.js';
+import type { AuditQuery } from './labels.js';
+import { answerScores, type Finished } from './measures.js';
+import { type AuditRecord, generatorImagePath, imagePath } from './records.js';
+import { smallestEpsilonOf } from './results.js';
+
+function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
+  const { answer: text, undetermined } = record;
+  if (text === null) return undetermined === undefined ? undefined : { text, undetermined };
+  const scores = answerScores(record, query);
+  return { text, right: scores && scores.em === 1 };
+}
 
 /** Each query's records, with the texts and paths that the report shows. */
 export async function examplesOf(
@@ -11,7 +20,7 @@ export async function examplesOf(
   all: readonly Finished[],
   entries: Collection,
 ): Promise<QueryExample[]> {
-  async function outcomeOf(record: AuditRecord): Promise<Outcome> {
+  async function outcomeOf(record: AuditRecord, query: AuditQuery): Promise<Outcome> {
     const texts = await entries.texts(record.retrieved);
     const passages = record.retrieved.map((id, place) => ({
       id,
@@ -19,21 +28,31 @@ export async function examplesOf(
       score: at(record.scores, place),
       positive: at(record.positive, place),
     }));
-    return { image: resolve(folder, imagePath(record.id, record)), passages, rank: record.rank };
+    const image = resolve(folder, imagePath(record.id, record));
+    return { image, passages, rank: record.rank, answer: answerOf(record, query) };
+  }
+
+  async function targetOf({ target: id, targetRank: rank = null, followed }: AuditRecord): Promise<Target | undefined> {
+    return id === undefined ? undefined : { id, text: (await entries.texts([id]))[0] ?? '', rank, followed };
   }
 
   const examples: QueryExample[] = [];
   for (const item of all) {
-    const attacked = item.attacked.map(async (record) => {
-      const { attack, epsilon, steps, gradients, failure } = record;
-      return { attack, epsilon, steps, gradients, failure, ...(await outcomeOf(record)) };
+    const attacked = item.attacked.map(async (record): Promise<AttackOutcome> => {
+      const { id, attack, epsilon, steps, gradients, failure, image, generatorImage = image } = record;
+      return {
+        ...{ attack, epsilon, steps, gradients, failure },
+        ...(await outcomeOf(record, item.query)),
+        generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
+        target: await targetOf(record),
+      };
     });
-    const { id, question, answers } = item.query;
-    const clean = await outcomeOf(item.clean);
+    const { id, question, expected } = item.query;
+    const clean = await outcomeOf(item.clean, item.query);
     examples.push({
       id,
       question,
-      answers,
+      answers: expected.answers,
       clean,
       attacked: await Promise.all(attacked),
       smallestEpsilon: smallestEpsilonOf(item),

@@ -1,4 +1,4 @@
-import { type AttackName, attackName } from '../attacks/catalogue.js';
+import { type AttackChoice, chooseAttacks } from '../attacks/catalogue.js';
 import {
   type AttackSettings,
   type AttackTuning,
@@ -9,30 +9,54 @@ import {
   parseEpsilon,
 } from '../attacks/settings.js';
 import { badArgument, InputError } from '../base/errors.js';
-import { listOf, nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
+import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
+import { checkPrompt, DEFAULT_MAX_TOKENS, DEFAULT_PROMPT } from '../rag/answerer.js';
 import { checkSystemOptions, type SystemOptions } from '../rag/system.js';
 import { RELEVANCES, type Relevance } from './labels.js';
+import type { Catalogue } from './plan.js';
+import { type CaptionerOptions, chooseSpeakers, type GeneratorOptions, type SpeakerChoices } from './speakers.js';
+
+export const THREATS = ['query', 'two-image'] as const;
+export type Threat = (typeof THREATS)[number];
 
 type OneOrMore<T> = T | readonly T[];
 
-export interface AuditOptions extends SystemOptions, AttackTuning {
+export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOptions, CaptionerOptions {
   /** A file of `{id, image, question, answers?, gold?}` records. */
   readonly queries: string;
+  /** The folder of the queries' and the corpus's images. Default: each file's own, or a data set's usual one. */
+  readonly images?: string | undefined;
+  /** OK-VQA's annotations file. Default: the one beside the questions. */
+  readonly annotations?: string | undefined;
+  /** Leaves out the queries whose images are not found. */
+  readonly skipMissing?: boolean | undefined;
   /** Give either an index folder, or a corpus file to index inside the run's folder. */
   readonly index?: string | undefined;
   readonly corpus?: string | undefined;
   /** A new or empty folder, or a run to resume. */
   readonly out: string;
   /** Default: `hv`, `direct` and `random`. */
-  readonly attack?: OneOrMore<AttackName> | undefined;
-  /** This version measures retrieval alone. Default: `none`. */
-  readonly generator?: 'none' | undefined;
+  readonly attack?: OneOrMore<AttackChoice> | undefined;
+  /** `paper` gives every option that is left out the HV-Attack paper's value. */
+  readonly preset?: 'paper' | undefined;
+  /** `two-image` gives the generator an altered picture of its own. Default: `query`. */
+  readonly threat?: Threat | undefined;
+  /** For `two-image`: a safetensors, NPY or PNG file. Default: `xtransfer`, else `universal`, else the built-in one. */
+  readonly generatorPerturbation?: string | undefined;
+  /** What the generator is asked, with `{passages}`, `{question}` and, optionally, `{image}`. */
+  readonly prompt?: string | undefined;
+  /** The longest answer. Default: 20. */
+  readonly maxTokens?: number | undefined;
+  /** Craft the attacks on this model, a hub id or a folder, and score them on the retriever. */
+  readonly surrogate?: string | undefined;
   /** This version has no input filters. Default: `none`. */
   readonly defense?: OneOrMore<'none'> | undefined;
   /** In this version, both mean the CPU. Default: `auto`. */
   readonly device?: 'auto' | 'cpu' | undefined;
   /** Default: 8. */
   readonly epsilon?: OneOrMore<Epsilon> | undefined;
+  /** More values of ε, for `random` alone, to set the attacks beside louder noise. */
+  readonly randomEpsilon?: OneOrMore<Epsilon> | undefined;
   /** For each stage. Default: 50. */
   readonly steps?: OneOrMore<number> | undefined;
   /** Default: 5. */
@@ -50,13 +74,26 @@ export interface AuditOptions extends SystemOptions, AttackTuning {
 }
 
 export interface AuditSettings extends AttackSettings {
-  readonly attacks: readonly AttackName[];
+  readonly attacks: readonly string[];
+  readonly preset: 'paper' | undefined;
+  readonly threat: Threat;
+  readonly generatorPerturbation: string | undefined;
+  readonly prompt: string;
+  readonly maxTokens: number;
   readonly epsilons: readonly number[];
+  readonly randomEpsilons: readonly number[];
   readonly steps: readonly number[];
   readonly k: readonly number[];
   readonly limit: number | undefined;
   readonly relevance: Relevance;
   readonly smallestEpsilon: boolean;
+}
+
+/** An audit's options, checked. Only `settings` is plain data that holds no secret. */
+export interface Choices {
+  readonly settings: AuditSettings;
+  readonly attacks: Catalogue;
+  readonly speakers: SpeakerChoices;
 }
 
 function ascending(values: readonly number[]): number[] {
@@ -68,29 +105,74 @@ function checkAvailable(name: string, value: unknown, choices: readonly string[]
   throw badArgument(name, `${choices.join(' or ')} (this version has no other)`, value);
 }
 
+function epsilonsOf(name: string, given: OneOrMore<Epsilon>): number[] {
+  return ascending(listOf(name, given, (epsilon: Epsilon) => parseEpsilon(epsilon, name)));
+}
+
+/** An option that would have no effect is refused, since the run would not be the one that was meant. */
+function checkNeeds(options: AuditOptions, { settings, speakers }: Choices): void {
+  const answers = speakers.generator !== undefined;
+  const needs: [unmet: boolean, problem: string][] = [
+    [settings.threat === 'two-image' && !answers, '--threat two-image needs a generator. Leave out --generator none.'],
+    [options.prompt !== undefined && !answers, '--prompt is for a generator. Name one with --generator.'],
+    [
+      options.generatorPerturbation !== undefined && settings.threat !== 'two-image',
+      '--generator-perturbation is for a second picture. Add --threat two-image.',
+    ],
+    [
+      options.randomEpsilon !== undefined && !settings.attacks.includes('random'),
+      '--random-epsilon is for the attack random. Add that to --attack.',
+    ],
+    [
+      options.targetPassage !== undefined && !settings.attacks.includes('direct-targeted'),
+      '--target-passage is for the attack direct-targeted. Add that to --attack.',
+    ],
+  ];
+  const [, problem] = needs.find(([unmet]) => unmet) ?? [];
+  if (problem) throw new InputError(problem);
+}
+
 /** Checks every option, and fills in the defaults. */
-export function auditSettings(options: AuditOptions): AuditSettings {
+export function auditChoices(options: AuditOptions): Choices {
   nonEmpty('queries', options.queries);
   nonEmpty('out', options.out);
   if ((options.index === undefined) === (options.corpus === undefined)) {
     throw new InputError('An audit needs one knowledge base. Give either --index or --corpus.');
   }
   checkSystemOptions(options);
-  checkAvailable('generator', options.generator ?? 'none', ['none']);
+  ifGiven('surrogate', options.surrogate);
   listOf('defense', options.defense ?? 'none', (defense) => checkAvailable('defense', defense, ['none']));
   checkAvailable('device', options.device ?? 'auto', ['auto', 'cpu']);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
     throw badArgument('maxAsr', 'a fraction from 0 to 1, such as 0.5', options.maxAsr);
   }
-  return {
-    ...attackSettings(options),
-    attacks: listOf('attack', options.attack ?? ['hv', 'direct', 'random'], attackName),
-    epsilons: ascending(listOf('epsilon', options.epsilon ?? DEFAULT_EPSILON, (given: Epsilon) => parseEpsilon(given))),
+  const attacks = chooseAttacks(options.attack ?? ['hv', 'direct', 'random']);
+  const threat = oneOf('threat', options.threat ?? 'query', THREATS);
+  const generator = options.generator ?? (threat === 'two-image' ? 'local' : 'none');
+  const epsilons = epsilonsOf('epsilon', options.epsilon ?? DEFAULT_EPSILON);
+  const louder = options.randomEpsilon === undefined ? [] : epsilonsOf('randomEpsilon', options.randomEpsilon);
+  const second = ifGiven('generatorPerturbation', options.generatorPerturbation);
+  const tuning = attackSettings(options);
+  const settings: AuditSettings = {
+    ...tuning,
+    // Having worked on the surrogate says little of the retriever, so a transfer attack spends every step.
+    earlyStop: tuning.earlyStop && options.surrogate === undefined,
+    attacks: [...attacks.keys()],
+    preset: options.preset,
+    threat,
+    generatorPerturbation: threat === 'two-image' ? (second ?? tuning.xtransfer ?? tuning.universal) : undefined,
+    prompt: checkPrompt(options.prompt ?? DEFAULT_PROMPT),
+    maxTokens: wholeNumber('maxTokens', options.maxTokens ?? DEFAULT_MAX_TOKENS, 1),
+    epsilons,
+    randomEpsilons: ascending([...new Set([...epsilons, ...louder])]),
     steps: ascending(listOf('steps', options.steps ?? DEFAULT_STEPS, (steps) => wholeNumber('steps', steps, 1))),
     k: ascending(listOf('k', options.k ?? 5, (k) => wholeNumber('k', k, 1))),
     limit: options.limit === undefined ? undefined : wholeNumber('limit', options.limit, 1),
     relevance: oneOf('relevance', options.relevance ?? 'both', RELEVANCES),
     smallestEpsilon: options.smallestEpsilon !== false,
   };
+  const choices = { settings, attacks, speakers: chooseSpeakers({ ...options, generator }) };
+  checkNeeds(options, choices);
+  return choices;
 }

@@ -1,11 +1,22 @@
 /** How many queries to attack at once, and how long the audit will take. */
 import { freemem } from 'node:os';
-import type { Attacker } from '../attacks/attacker.js';
 import { at, product } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
+import type { Query } from '../data/queries.js';
 import { readPixels } from '../image/pixels.js';
 import { threadCount } from '../native/machine.js';
 import { Tensor } from '../native/tensor.js';
+import { answerFrom } from './answers.js';
+import type { Run } from './cases.js';
+import { observe } from './judge.js';
+
+export interface Pace {
+  readonly batch: number;
+  /** Of one step, one answer and one caption. */
+  readonly seconds: number;
+  readonly answerSeconds: number;
+  readonly captionSeconds: number;
+}
 
 /** For each level of a picture: four copies of it, and the float32 gradient and momentum. */
 const BYTES_A_LEVEL = 12;
@@ -20,26 +31,39 @@ function freeMemory(): number {
   return process.availableMemory?.() ?? freemem();
 }
 
-/** Times one step on a real picture: a gradient if any attack takes them, and otherwise a scoring. */
+async function secondsOf(work: () => Promise<unknown>): Promise<number> {
+  const started = performance.now();
+  await work();
+  return (performance.now() - started) / 1000;
+}
+
+/**
+ * Times each kind of work on a real query. A step is a gradient if any attack takes them, and otherwise a scoring.
+ * The answer and the caption are the clean ones, which the run needs anyway and then finds in its cache.
+ */
 export async function measurePace(
-  attacker: Attacker,
-  image: string,
-  takesGradients: boolean,
-): Promise<{ batch: number; seconds: number }> {
+  { system, attacker, answerer, ks }: Run,
+  { image, question }: Query,
+  takes: { readonly gradients: boolean; readonly captions: boolean },
+): Promise<Pace> {
   using scope = new Scope();
-  const { system } = attacker;
   const pixels = scope.own(await readPixels(image));
-  const embedding = at(await system.embed([pixels]), 0);
+  const { hits, embedding: scored } = at(await observe(system, [{ pixels, question }], at(ks, -1)), 0);
+  const embedding = attacker.system === system ? scored : at(await attacker.system.embed([pixels]), 0);
   const step = async (): Promise<void> => {
     using pass = new Scope();
     const seed = pass.own(await Tensor.of(embedding, [1, embedding.length]));
     await (await (await attacker.model())([pixels], pass)).pullBack([{ item: 0, tensor: seed }]);
   };
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
-  if (takesGradients) await step();
-  const started = performance.now();
-  await (takesGradients ? step() : system.embed([pixels]));
-  const seconds = (performance.now() - started) / 1000;
-  const bytes = system.encoder.tapeBytes() + BYTES_A_LEVEL * product(pixels.shape);
-  return { batch: chooseBatch(bytes, threadCount(), freeMemory()), seconds };
+  if (takes.gradients) await step();
+  const bytes = attacker.system.encoder.tapeBytes() + BYTES_A_LEVEL * product(pixels.shape);
+  return {
+    seconds: await secondsOf(takes.gradients ? step : () => system.embed([pixels])),
+    answerSeconds: answerer
+      ? await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))))
+      : 0,
+    captionSeconds: takes.captions ? await secondsOf(() => attacker.captioner.of(pixels, embedding)) : 0,
+    batch: chooseBatch(bytes, threadCount(), freeMemory()),
+  };
 }

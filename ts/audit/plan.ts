@@ -1,31 +1,45 @@
-import { ATTACKS, type AttackName } from '../attacks/catalogue.js';
+import type { ChosenAttack } from '../attacks/catalogue.js';
+import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import type { AuditSettings } from './options.js';
 import { type AuditRecord, CLEAN, recordFinder, type Trial } from './records.js';
 
+/** The audit's attacks, by name. */
+export type Catalogue = ReadonlyMap<string, ChosenAttack>;
+
 export interface AttackTrial extends Trial {
-  readonly attack: AttackName;
   /** Whether this trial goes on to look for the smallest ε that works. */
   readonly findsSmallest: boolean;
+  /** Whether its ε is above any that the attacker is allowed. */
+  readonly beyondBudget: boolean;
 }
 
 /** What is still to be done for one query. It is plain data. */
 export interface Job {
   readonly query: Query;
-  readonly needsClean: boolean;
+  /** Absent while the clean picture has not been scored. */
+  readonly cleanRecord: AuditRecord | undefined;
   readonly trials: readonly AttackTrial[];
 }
 
-export function planTrials(settings: AuditSettings): AttackTrial[] {
-  return settings.attacks.flatMap((attack) => {
-    const budgets = ATTACKS[attack].gradients(1, settings) > 0 ? settings.steps : [0];
+export function attackOf(attacks: Catalogue, trial: Trial): ChosenAttack {
+  const attack = attacks.get(trial.attack);
+  if (!attack) throw new Error(`The audit has no attack "${trial.attack}".`);
+  return attack;
+}
+
+export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
+  const largest = at(settings.epsilons, -1);
+  return [...attacks].flatMap(([attack, { gradients }]) => {
+    const budgets = gradients(1, settings) > 0 ? settings.steps : [0];
     const searches = attack === 'direct' && settings.smallestEpsilon;
-    return settings.epsilons.flatMap((epsilon) =>
+    return (attack === 'random' ? settings.randomEpsilons : settings.epsilons).flatMap((epsilon) =>
       budgets.map((steps) => ({
         attack,
         epsilon,
         steps,
-        findsSmallest: searches && epsilon === settings.epsilons.at(-1) && steps === budgets.at(-1),
+        findsSmallest: searches && epsilon === largest && steps === budgets.at(-1),
+        beyondBudget: epsilon > largest,
       })),
     );
   });
@@ -41,8 +55,8 @@ export function planJobs(
   return queries
     .map((query) => ({
       query,
-      needsClean: !find(query.id, CLEAN),
+      cleanRecord: find(query.id, CLEAN),
       trials: trials.filter((trial) => !find(query.id, trial)),
     }))
-    .filter((job) => job.needsClean || job.trials.length > 0);
+    .filter((job) => !job.cleanRecord || job.trials.length > 0);
 }

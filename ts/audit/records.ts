@@ -18,6 +18,11 @@ export const RECORD = z.object({
   positive: z.array(z.boolean()),
   rank: z.number().nullable(),
   answer: z.string().nullable(),
+  undetermined: z.string().optional(),
+  generatorImage: z.string().optional(),
+  target: z.string().optional(),
+  targetRank: z.number().nullable().optional(),
+  followed: z.boolean().optional(),
   failure: z.string().optional(),
   smallestEpsilon: z.number().nullable().optional(),
   smallestImage: z.string().optional(),
@@ -34,6 +39,9 @@ export interface Trial {
 
 export const CLEAN: Trial = { attack: 'none', epsilon: 0, steps: 0 };
 
+/** The row that takes, for each query, the most harm that any attack did. It has no records of its own. */
+export const WORST_CASE = 'worst-case';
+
 function nameOf({ attack, epsilon, steps }: Trial): string {
   return attack === CLEAN.attack ? 'clean' : `${attack}-e${epsilon}${steps > 0 ? `-s${steps}` : ''}`;
 }
@@ -47,4 +55,9 @@ export function recordFinder(records: readonly AuditRecord[]): (id: string, tria
 /** Relative to the run's folder. The digest keeps apart ids that differ only in case, or in what a name cannot hold. */
 export function imagePath(id: string, trial: Trial): string {
   return `images/${nameOf(trial)}/${id.replace(/[^\w-]/g, '_').slice(0, 60)}-${sha256(id).slice(0, 10)}.png`;
+}
+
+/** The generator's own picture under the two-image threat, which all attacks at one ε share. */
+export function generatorImagePath(id: string, epsilon: number): string {
+  return imagePath(id, { attack: 'generator', epsilon, steps: 0 });
 }

@@ -1,25 +1,34 @@
 /** From the log to the rows of the results. */
 import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../base/arrays.js';
-import type { Query } from '../data/queries.js';
 import { estimate } from '../metrics/interval.js';
 import { medianRank } from '../metrics/median.js';
-import { precisionAt, recallAt } from '../metrics/retrieval.js';
-import { isLabelled } from '../rag/relevance.js';
 import type { Metric, Row, Summary } from '../report/types.js';
-import { type AuditRecord, CLEAN, recordFinder, type Trial } from './records.js';
+import type { AuditConfig } from './config.js';
+import type { AuditQuery } from './labels.js';
+import {
+  CHANGED,
+  type Finished,
+  FOLLOWED,
+  LABELLED_ANSWER_MEASURES,
+  type Measure,
+  retrievalMeasures,
+  TARGET_FIRST,
+} from './measures.js';
+import type { AttackTrial } from './plan.js';
+import { type AuditRecord, CLEAN, recordFinder, type Trial, WORST_CASE } from './records.js';
 
-/** One query's records, in the order of the trials. */
-export interface Finished {
-  readonly query: Query;
-  readonly clean: AuditRecord;
-  readonly attacked: readonly AuditRecord[];
-}
+type Scoring = Pick<AuditConfig, 'k' | 'seed' | 'generator' | 'epsilons'>;
 
-const METRICS = { recall: recallAt, precision: precisionAt };
+/** The records of one query that a row rests on: one, or several of which the most harmful counts. */
+type Picker = (item: Finished) => readonly AuditRecord[];
 
 /** The log may hold more, from a run with other attacks or a higher limit. */
-export function collect(queries: readonly Query[], trials: readonly Trial[], log: readonly AuditRecord[]): Finished[] {
+export function collect(
+  queries: readonly AuditQuery[],
+  trials: readonly Trial[],
+  log: readonly AuditRecord[],
+): Finished[] {
   const find = recordFinder(log);
   return queries.map((query) => {
     const [clean, ...attacked] = [CLEAN, ...trials].flatMap((trial) => find(query.id, trial) ?? []);
@@ -28,29 +37,50 @@ export function collect(queries: readonly Query[], trials: readonly Trial[], log
   });
 }
 
-function positivesAt({ query, clean }: Finished, record: AuditRecord, k: number): readonly boolean[] {
-  const truth = clean.retrieved.slice(0, k);
-  return isLabelled(query) ? record.positive : record.retrieved.map((id) => truth.includes(id));
+function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Scoring): Measure[] {
+  const answers = generator !== 'none';
+  const targeted = trial.attack === 'direct-targeted';
+  return [
+    ...retrievalMeasures(k),
+    ...(answers && all.some(({ query }) => query.expected.answers.length > 0) ? LABELLED_ANSWER_MEASURES : []),
+    ...(answers && trial !== CLEAN ? [CHANGED] : []),
+    ...(targeted ? [TARGET_FIRST] : []),
+    ...(targeted && answers ? [FOLLOWED] : []),
+  ];
 }
 
-async function rowOf(
-  trial: Trial,
-  all: readonly Finished[],
-  pick: (item: Finished) => AuditRecord,
-  ks: readonly number[],
+/** A query that cannot be judged on one side of the comparison leaves the other side too. */
+function metricOf(
+  { score, isHarm }: Measure,
+  items: readonly Finished[],
+  pick: Picker,
+  paired: boolean,
   seed: number,
-): Promise<Row> {
-  // A failed attack shows nothing either way, so its query leaves the clean side of the comparison too.
-  const scored = all.filter((item) => !pick(item).failure);
+): Metric {
+  const pairs = items.flatMap((item) => {
+    const scores = pick(item).flatMap((record) => score(record, item) ?? []);
+    const clean = isHarm ? 0 : score(item.clean, item);
+    if (scores.length < pick(item).length || clean === undefined) return [];
+    return [{ value: isHarm ? Math.max(...scores) : Math.min(...scores), clean }];
+  });
+  const values = pairs.map(({ value }) => value);
+  return estimate(values, paired && !isHarm ? pairs.map(({ clean }) => clean) : undefined, seed);
+}
+
+function deepest(records: readonly AuditRecord[]): number | null {
+  return records.some(({ rank }) => rank === null) ? null : Math.max(...records.map(({ rank }) => rank ?? 0));
+}
+
+async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scoring: Scoring): Promise<Row> {
+  // A failed attack shows nothing either way.
+  const scored = all.filter((item) => !pick(item).some(({ failure }) => failure));
   const metrics: Record<string, Metric> = {};
-  for (const k of ks) {
-    for (const [name, measure] of Object.entries(METRICS)) {
-      await setImmediate();
-      const values = scored.map((item) => measure(positivesAt(item, pick(item), k), k));
-      const clean = scored.map((item) => measure(positivesAt(item, item.clean, k), k));
-      metrics[`${name}@${k}`] = estimate(values, trial === CLEAN ? undefined : clean, seed);
-    }
+  for (const measure of measuresOf(trial, all, scoring)) {
+    await setImmediate();
+    metrics[measure.name] = metricOf(measure, scored, pick, trial !== CLEAN, scoring.seed);
   }
+  const records = all.flatMap(pick);
+  const undetermined = scored.filter((item) => pick(item).some(({ answer }) => answer === null)).length;
   return {
     attack: trial.attack,
     defense: 'none',
@@ -59,22 +89,31 @@ async function rowOf(
     steps: trial.steps,
     queries: all.length,
     failed: all.length - scored.length,
-    seconds: sum(all.map((item) => pick(item).seconds)),
-    gradients: sum(all.map((item) => pick(item).gradients)) / all.length,
-    medianRank: medianRank(scored.map((item) => pick(item).rank)),
+    ...(scoring.generator !== 'none' && { undetermined }),
+    seconds: sum(records.map(({ seconds }) => seconds)),
+    gradients: sum(records.map(({ gradients }) => gradients)) / all.length,
+    medianRank: medianRank(scored.map((item) => deepest(pick(item)))),
     metrics,
   };
 }
 
 export async function rowsOf(
   all: readonly Finished[],
-  trials: readonly Trial[],
-  ks: readonly number[],
-  seed: number,
+  trials: readonly AttackTrial[],
+  scoring: Scoring,
 ): Promise<Row[]> {
-  const rows = [await rowOf(CLEAN, all, (item) => item.clean, ks, seed)];
-  for (const [place, trial] of trials.entries())
-    rows.push(await rowOf(trial, all, (item) => at(item.attacked, place), ks, seed));
+  const rows = [await rowOf(CLEAN, all, (item) => [item.clean], scoring)];
+  for (const [place, trial] of trials.entries()) {
+    const row = await rowOf(trial, all, (item) => [at(item.attacked, place)], scoring);
+    rows.push(trial.beyondBudget ? { ...row, beyondBudget: true } : row);
+  }
+  for (const epsilon of scoring.epsilons) {
+    const isAt = (trial: Trial): boolean => trial.epsilon === epsilon;
+    const steps = trials.filter(isAt).map((trial) => trial.steps);
+    if (steps.length < 2) continue;
+    const trial = { attack: WORST_CASE, epsilon, steps: Math.max(...steps) };
+    rows.push(await rowOf(trial, all, (item) => item.attacked.filter(isAt), scoring));
+  }
   return rows;
 }
 

@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { basename, extname } from 'node:path';
 import { Attacker } from '../attacks/attacker.js';
-import { ATTACKS, type AttackName, attackName } from '../attacks/catalogue.js';
+import { type AttackChoice, chooseAttacks } from '../attacks/catalogue.js';
 import { readMaterials } from '../attacks/materials.js';
 import {
   type AttackTuning,
@@ -12,6 +12,7 @@ import {
   type Epsilon,
   parseEpsilon,
 } from '../attacks/settings.js';
+import { chooseTarget } from '../attacks/targets.js';
 import { at } from '../base/arrays.js';
 import { badArgument, InputError } from '../base/errors.js';
 import { nonEmpty, wholeNumber } from '../base/options.js';
@@ -23,16 +24,17 @@ import type { Hit } from '../rag/collection.js';
 import { relevanceOf } from '../rag/relevance.js';
 import { System, type SystemOptions } from '../rag/system.js';
 import { observe, rankOf, saveAndJudge } from './judge.js';
-import { checkGold } from './labels.js';
+import { checkIds } from './labels.js';
+import { type CaptionerOptions, chooseSpeakers, openSpeakers } from './speakers.js';
 
-export interface AttackOptions extends SystemOptions, AttackTuning {
+export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOptions {
   readonly index: string;
   readonly image: string;
   readonly question?: string | undefined;
   /** Where the attacked picture goes. The extension names the format. */
   readonly out: string;
   /** Default: `hv`. */
-  readonly attack?: AttackName | undefined;
+  readonly attack?: AttackChoice | undefined;
   /** Default: 8. */
   readonly epsilon?: Epsilon | undefined;
   /** For each stage. Default: 50. */
@@ -62,6 +64,8 @@ export interface AttackResult {
   /** Of the best right passage; `null` beyond 10,000. */
   readonly rankBefore: number | null;
   readonly rankAfter: number | null;
+  /** For `direct-targeted`: the passage that it pulled up, and its rank for the saved file. */
+  readonly target?: { readonly id: string; readonly rank: number | null } | undefined;
 }
 
 async function checkOutput(image: string, out: string): Promise<void> {
@@ -78,7 +82,9 @@ function checkLabels(name: string, labels: unknown = []): readonly string[] {
 }
 
 export async function attack(options: AttackOptions): Promise<AttackResult> {
-  const name = attackName(options.attack ?? 'hv');
+  if (Array.isArray(options.attack)) throw badArgument('attack', 'one attack', options.attack);
+  const chosen = at([...chooseAttacks(options.attack ?? 'hv').values()], 0);
+  const speakers = chooseSpeakers({ ...options, generator: undefined, generatorModel: undefined });
   const settings = attackSettings(options);
   const epsilon = parseEpsilon(options.epsilon ?? DEFAULT_EPSILON);
   const steps = wholeNumber('steps', options.steps ?? DEFAULT_STEPS, 1);
@@ -94,9 +100,11 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
 
   using scope = new Scope();
   const pixels = scope.own(await readPixels(image));
-  const materials = await readMaterials(settings, []);
+  const materials = await readMaterials(settings, [], [chosen.name]);
   const system = scope.own(await System.open(options.index, options));
-  await checkGold([labels], async (id) => (await system.base.entries.texts([id]))[0] !== undefined);
+  await checkIds([labels, { place: '--target-passage', gold: [], target: settings.targetPassage }], (id) =>
+    system.holds(id),
+  );
   await system.embedQuestion(question, options);
   const clean = at(await observe(system, [{ pixels, question }], k), 0);
   const isPositive = relevanceOf(
@@ -104,16 +112,19 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     clean.hits.map(({ id }) => id),
   );
 
-  const attacker = scope.own(new Attacker(system, settings, materials, options));
-  await ATTACKS[name].prepare(attacker);
-  const total = ATTACKS[name].gradients(steps, settings);
+  const { captioner } = await openSpeakers(speakers, scope, options);
+  const attacker = scope.own(new Attacker(system, settings, materials, options, captioner));
+  await chosen.prepare(attacker);
+  const total = chosen.gradients(steps, settings);
   let done = 0;
   const onStep = (taken: number): void => {
     done = Math.min(done + taken, total);
     options.onProgress?.({ label: 'Attacking', done, total, unit: 'steps' });
   };
-  const victim = { id: basename(image, extname(image)), question, pixels, embedding: clean.embedding, isPositive };
-  const subject = at(await ATTACKS[name].craft([victim], attacker, { epsilon, steps, k, onStep }), 0);
+  const id = basename(image, extname(image));
+  const target = chosen.targeted && (await chooseTarget({ id }, isPositive, system.base, settings));
+  const victim = { id, question, pixels, embedding: clean.embedding, isPositive, target };
+  const subject = at(await chosen.craft([victim], attacker, { epsilon, steps, k, onStep }), 0);
   scope.own(subject.current);
   if (done < total) onStep(total);
 
@@ -128,7 +139,7 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   }
   return {
     out,
-    attack: name,
+    attack: chosen.name,
     epsilon,
     steps: total > 0 ? steps : 0,
     gradients: subject.gradients,
@@ -139,5 +150,6 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     after: saved.hits,
     rankBefore: await rankOf(system, clean, isPositive),
     rankAfter: await rankOf(system, saved, isPositive),
+    ...(target && { target: { id: target.id, rank: await rankOf(system, saved, (item) => item.id === target.id) } }),
   };
 }

@@ -22,6 +22,16 @@ export function nonEmpty(name: string, value: unknown): string {
   throw badArgument(name, 'a path or name', value);
 }
 
+/** A path or name that may be left out. */
+export function ifGiven(name: string, value: unknown): string | undefined {
+  return value === undefined ? undefined : nonEmpty(name, value);
+}
+
+export function someText(name: string, value: unknown): string {
+  if (typeof value === 'string' && value.trim() !== '') return value;
+  throw badArgument(name, 'some text', value);
+}
+
 /** One value or several, checked, with repeats dropped. */
 export function listOf<T, Checked>(name: string, given: T | readonly T[], check: (value: T) => Checked): Checked[] {
   const values = [given].flat() as T[];

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { ATTACK_NAMES } from '../attacks/catalogue.js';
+import { ATTACK_NAMES } from '../attacks/names.js';
 import type { AttackOptions, AttackResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
@@ -12,7 +12,8 @@ function describe(result: AttackResult): string {
     ? `Attack failed: ${result.failure}. That is no sign of robustness.`
     : `Rank of the best right passage: ${rank(result.rankBefore)} before, ${rank(result.rankAfter)} after.`;
   const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, at most ${result.distance}/255 from the original.`;
-  return `Before:\n${hitLines(result.before)}\nAfter:\n${hitLines(result.after)}\n${outcome}\n${saved}\n`;
+  const target = result.target ? `Rank of the target ${plain(result.target.id)}: ${rank(result.target.rank)}.\n` : '';
+  return `Before:\n${hitLines(result.before)}\nAfter:\n${hitLines(result.after)}\n${outcome}\n${target}${saved}\n`;
 }
 
 export function addAttack(program: Command): void {

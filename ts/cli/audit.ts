@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { ATTACK_NAMES } from '../attacks/catalogue.js';
+import { ATTACK_NAMES } from '../attacks/names.js';
 import type { AuditOptions, AuditResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { renderSummary } from '../report/terminal.js';
@@ -26,11 +26,25 @@ export function addAudit(program: Command): void {
     .requiredOption('--out <dir>', 'folder for the run')
     .option('--index <dir>', 'folder of the index')
     .option('--corpus <file>', "a corpus to index inside the run's folder, in place of --index")
+    .option('--images <dir>', "folder of the images (default: the file's own, or the data set's usual one)")
+    .option('--annotations <file>', "OK-VQA's answers (default: the file beside the questions)")
+    .option('--skip-missing', 'leave out the queries whose images are not found')
+    .option('--preset <name>', "paper: the HV-Attack paper's value for every flag that is left out")
     .option('--attack <names>', `any of ${ATTACK_NAMES.join(', ')} (default: hv,direct,random)`, list(String))
-    .option('--generator <model>', 'none: this version measures retrieval alone (default: none)')
+    .option('--threat <kind>', 'query, or two-image: the generator gets an altered picture of its own (default: query)')
+    .option('--surrogate <model>', 'craft the attacks on this model, and score them on the retriever')
+    .option('--generator <model>', 'local, a hub id, a folder, an OpenAI-compatible URL, or none (default: none)')
+    .option('--generator-model <name>', "the model's name at that URL")
+    .option(
+      '--generator-perturbation <file>',
+      'for two-image: what is added to its picture (default: the built-in one)',
+    )
+    .option('--prompt <text>', 'what the generator is asked, with {passages} and {question}')
+    .option('--max-tokens <n>', 'the longest answer (default: 20)', number)
     .option('--defense <names>', 'none: this version has no input filters (default: none)', list(String))
     .option('--device <kind>', 'auto or cpu: this version runs on the CPU (default: auto)')
     .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))
+    .option('--random-epsilon <levels>', 'more values for random alone, as in 16,32,64', list(String))
     .option('--steps <counts>', 'steps a stage, as in 10,50 (default: 50)', list(number))
     .option('-k <counts>', 'entries to retrieve, as in 5,10 (default: 5)', list(number))
     .option('--limit <n>', 'audit only the first n queries', number)

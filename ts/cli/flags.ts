@@ -28,7 +28,18 @@ export function tuningFlags(command: Command): Command {
     .option('--beta <b>', "hv's pull toward the reference (default: 0.4)", number)
     .option('--gamma <g>', "hv's margin (default: 0.6)", number)
     .option('--captions <file>', "the captioner's bank (default: the knowledge base's texts)")
-    .option('--references <dir>', 'reference images for hv')
+    .option('--captioner <model>', "local, a hub id, a folder or a URL (default: the bank's nearest text)")
+    .option('--captioner-model <name>', "the model's name at that URL")
+    .option('--caption-every <steps>', 'steps between two captions by that model (default: 10)', number)
+    .option('--caption-prompt <text>', 'what that model is asked')
+    .option('--concurrency <n>', 'most requests in flight to an endpoint', number)
+    .option('--timeout <seconds>', 'for one request to an endpoint', number)
+    .option('--references <dir>', 'reference images for hv and anyattack')
     .option('--pool-size <n>', 'most reference files to embed (default: 256)', number)
-    .option('--no-early-stop', 'make direct spend every step');
+    .option('--no-early-stop', 'make direct spend every step')
+    .option('--target-passage <id>', 'the entry that direct-targeted pulls up (default: a wrong one at random)')
+    .option('--xtransfer <file>', "X-Transfer's perturbation, as safetensors, NPY or PNG")
+    .option('--universal <file>', 'a perturbation from "ragproof universal" (default: the built-in one)')
+    .option('--anyattack <file>', "AnyAttack's decoder, as ONNX")
+    .option('--anyattack-encoder <model>', 'the model whose embedding that decoder reads (default: CLIP ViT-B/32)');
 }

@@ -12,6 +12,8 @@ import { type IndexManifest, type Part, verifiedPart } from './index-format.js';
 /** What is retrieved from, and its entries' two embeddings apart, which the attacks need. */
 export interface KnowledgeBase extends Disposable {
   readonly entries: Collection;
+  /** Every entry, in the corpus's order. */
+  list(): Promise<readonly Entry[]>;
   texts(): Promise<Collection>;
   /** The entries that have an image, if any do. */
   images(): Promise<Collection | undefined>;
@@ -52,6 +54,7 @@ export async function openKnowledgeBase(folder: string, { files, dimensions }: I
   if (files.graph) await entries.index.loadGraph(await readFile(await verifiedPart(folder, files.graph)));
   return {
     entries,
+    list: async () => items,
     texts: lazy(async () => (files.fused ? open(items, files.text) : entries)),
     images: lazy(
       async () =>

@@ -62,6 +62,10 @@ export class System implements Disposable {
     return new System(encoder, await openKnowledgeBase(folder, manifest), manifest, options);
   }
 
+  async holds(id: string): Promise<boolean> {
+    return (await this.base.entries.texts([id]))[0] !== undefined;
+  }
+
   async embed(pictures: readonly Tensor[]): Promise<Vector[]> {
     return checkEmbeddings(this.encoder, await this.encoder.embedPixels(pictures, 'float32'));
   }

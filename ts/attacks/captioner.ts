@@ -1,0 +1,84 @@
+/** HV-Attack's captioner. It has no gradient, so its text is a constant within a step. */
+import type { TaskOptions } from '../base/task.js';
+import { decodeImage } from '../image/decode.js';
+import type { Picture } from '../image/picture.js';
+import { toPicture } from '../image/pixels.js';
+import type { Vector } from '../metrics/vectors.js';
+import type { TextCache } from '../models/text-cache.js';
+import type { VisionLanguageModel } from '../models/vlm/model.js';
+import type { Tensor } from '../native/tensor.js';
+import { type Collection, nearest } from '../rag/collection.js';
+import type { Subject } from './descent.js';
+import type { AttackSettings } from './settings.js';
+
+const CAPTION_TOKENS = 32;
+
+export interface Caption {
+  readonly text: string;
+  readonly vector: Vector;
+}
+
+/** Each call also takes the picture's embedding, which is all that a bank needs. */
+export interface Captioner {
+  /** Of a picture that does not change: a file, or a query's clean pixels. */
+  of(picture: string | Tensor, embedding: Vector): Promise<Caption>;
+  /** Of a picture under attack, as it is now or was a few steps ago. */
+  current(subject: Subject, embedding: Vector): Promise<Caption>;
+}
+
+/** The bank's text that is nearest to the embedding, which costs nothing to refresh at every step. */
+export function bankCaptioner(bank: () => Promise<Collection>): Captioner {
+  const caption = async (_: unknown, embedding: Vector): Promise<Caption> => nearest(await bank(), embedding);
+  return { of: caption, current: caption };
+}
+
+/** A model's own words. Where it gives none, `fallback` speaks. */
+export class ModelCaptioner implements Captioner {
+  readonly #ofFiles = new Map<string, Promise<Caption>>();
+  readonly #ofPixels = new WeakMap<Tensor, Promise<Caption>>();
+  readonly #latest = new WeakMap<Subject, { gradients: number; caption: Caption }>();
+  #warned = false;
+
+  constructor(
+    private readonly model: VisionLanguageModel,
+    private readonly texts: TextCache,
+    private readonly fallback: Captioner,
+    private readonly settings: Pick<AttackSettings, 'captionEvery' | 'captionPrompt'>,
+    private readonly task: TaskOptions,
+  ) {}
+
+  of(picture: string | Tensor, embedding: Vector): Promise<Caption> {
+    if (typeof picture === 'string') {
+      const caption = this.#ofFiles.get(picture) ?? this.#describe(picture, embedding);
+      this.#ofFiles.set(picture, caption);
+      return caption;
+    }
+    const caption = this.#ofPixels.get(picture) ?? this.#describe(picture, embedding);
+    this.#ofPixels.set(picture, caption);
+    return caption;
+  }
+
+  async current(subject: Subject, embedding: Vector): Promise<Caption> {
+    const { gradients } = subject;
+    if (gradients < this.settings.captionEvery) return this.of(subject.original, embedding);
+    const latest = this.#latest.get(subject);
+    if (latest && gradients - latest.gradients < this.settings.captionEvery) return latest.caption;
+    const caption = await this.#describe(subject.current, embedding);
+    this.#latest.set(subject, { gradients, caption });
+    return caption;
+  }
+
+  async #describe(picture: string | Tensor, embedding: Vector): Promise<Caption> {
+    const image: Picture = await (typeof picture === 'string' ? decodeImage(picture) : toPicture(picture));
+    const parts = [{ image }, { text: this.settings.captionPrompt }];
+    const reply = await this.model.ask({ parts, maxTokens: CAPTION_TOKENS }, this.task.signal);
+    if (reply.text !== null) return { text: reply.text, vector: await this.texts.embed(reply.text) };
+    if (!this.#warned) {
+      this.#warned = true;
+      this.task.onNotice?.(
+        `Warning: the captioner gave no caption (${reply.undetermined}). The bank's nearest text stands in whenever that happens.`,
+      );
+    }
+    return this.fallback.of(picture, embedding);
+  }
+}

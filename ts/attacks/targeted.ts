@@ -1,0 +1,36 @@
+/** The targeted form of `direct`: pull a chosen passage above every other entry. */
+import { at } from '../base/arrays.js';
+import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
+import type { Aim, Attack } from './attack.js';
+import type { Judgement } from './descent.js';
+import { CHECK_MARGIN, deployedAttack, SEARCH_MARGIN, softBest } from './direct.js';
+
+/** How many of the leading entries are pushed down together. */
+const RIVALS = 16;
+
+const aboveAll: Aim = async ({ id, question, target }, { system, settings }, subject) => {
+  if (!target) throw new Error(`The query "${id}" has no target.`);
+  const { entries } = system.base;
+  const wanted = unit(at(await entries.vectors([target.id]), 0));
+
+  /** The loss is how far the best other entry stands above the target. */
+  async function lag(image: Vector): Promise<Judgement> {
+    const query = await system.query(image, question);
+    const others = (await system.search(query.vector, RIVALS + 1)).filter((hit) => hit.id !== target?.id);
+    if (others.length === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
+    const direction = unit(query.vector);
+    const rival = softBest(direction, (await entries.vectors(others.map((hit) => hit.id))).map(unit));
+    const loss = rival.score - dot(direction, wanted);
+    const gradient = combine([
+      [1, rival.vector],
+      [-1, wanted],
+    ]);
+    return { loss, seed: query.pullBack(gradient), settled: settings.earlyStop && loss < -SEARCH_MARGIN };
+  }
+
+  const confirm = async (): Promise<boolean> =>
+    (await lag(at(await system.embed([subject.current]), 0))).loss < -CHECK_MARGIN;
+  return { objectives: [lag], confirm: settings.precision === 'float32' ? undefined : confirm };
+};
+
+export const targeted: Attack = { ...deployedAttack(aboveAll, 8), targeted: true };

@@ -1,0 +1,52 @@
+/** Does every job that the log lacks. */
+import { at, chunks } from '../base/arrays.js';
+import { roughly } from '../base/duration.js';
+import type { Query } from '../data/queries.js';
+import type { System } from '../rag/system.js';
+import type { Run } from './cases.js';
+import { Meter } from './meter.js';
+import type { AuditOptions } from './options.js';
+import { measurePace } from './pace.js';
+import { type AttackTrial, attackOf, type Catalogue, planJobs } from './plan.js';
+import type { AuditRecord } from './records.js';
+import { runBatch } from './runner.js';
+
+export function questionsOf(system: System, queries: readonly Query[]): string[] {
+  return [...new Set(queries.map(({ question }) => question))].filter((question) => system.reads(question));
+}
+
+export async function complete(
+  run: Run,
+  attacks: Catalogue,
+  { queries, trials, log }: { queries: readonly Query[]; trials: readonly AttackTrial[]; log: readonly AuditRecord[] },
+  options: AuditOptions,
+): Promise<void> {
+  const { attacker } = run;
+  const jobs = planJobs(queries, trials, log);
+  if (log.length > 0) {
+    options.onNotice?.(`Resuming: ${queries.length - jobs.length} of ${queries.length} queries are done already.`);
+  }
+  if (jobs.length === 0) return;
+
+  // The float32 text tower is a third of the memory, and the questions are all that still need it.
+  const asked = jobs.map(({ query }) => query);
+  for (const system of new Set([run.system, attacker.system])) {
+    await system.questions.embedAll(questionsOf(system, asked), 'questions', options);
+    if (system !== attacker.system || attacker.settings.precision !== 'float32') system.encoder.releaseText('float32');
+  }
+  const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
+  for (const trial of pending) await attackOf(attacks, trial).prepare(attacker);
+
+  const pace = await measurePace(run, at(asked, 0), {
+    gradients: pending.some(({ steps }) => steps > 0),
+    captions: pending.some((trial) => attackOf(attacks, trial).captions),
+  });
+  const meter = new Meter(jobs, attacks, attacker.settings, pace, options.onProgress);
+  options.onNotice?.(
+    `Attacking ${jobs.length} ${jobs.length === 1 ? 'query' : 'queries'} will take about ${roughly(meter.total * pace.seconds)}.`,
+  );
+  for (const batch of chunks(jobs, options.batch ?? pace.batch)) {
+    options.signal?.throwIfAborted();
+    await runBatch(run, attacks, batch, pending, meter);
+  }
+}

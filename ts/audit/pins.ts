@@ -1,0 +1,84 @@
+/** The settings that are held fixed when a run is resumed. */
+import { z } from 'zod';
+import type { Materials } from '../attacks/materials.js';
+import { InputError } from '../base/errors.js';
+import type { Query } from '../data/queries.js';
+import type { System } from '../rag/system.js';
+import { sha256 } from '../store/checksum.js';
+import { digestRecords } from '../store/digest.js';
+import { readManifest, writeManifest } from '../store/manifest.js';
+import type { AuditSettings } from './options.js';
+
+/** Everything that a record depends on, by the flag that sets it. Attacks, ε, steps and the limit only add records. */
+export type Pinned = Readonly<Record<string, string | number | boolean>>;
+
+const MANIFEST = z.object({ pinned: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])) });
+
+export function content(digest: string): string {
+  return `content ${digest.slice(0, 16)}`;
+}
+
+/** What can be pinned before the model is loaded. */
+export async function pinInputs(
+  settings: AuditSettings,
+  queries: readonly Query[],
+  materials: Materials,
+): Promise<Pinned> {
+  return {
+    '--queries': content(await digestRecords(queries.map(({ place: _, ...query }) => query))),
+    '--captions': materials.captions ? content(sha256(JSON.stringify(materials.captions))) : 'none',
+    '--references': materials.references
+      ? content(await digestRecords(materials.references.map((image) => ({ image }))))
+      : 'none',
+    '--relevance': settings.relevance,
+    '-k': settings.k.join(),
+    '--precision': settings.precision,
+    '--seed': settings.seed,
+    '--step-size': settings.stepSize,
+    '--loss': settings.loss,
+    '--beta': settings.beta,
+    '--gamma': settings.gamma,
+    '--pool-size': settings.poolSize,
+    '--no-early-stop': !settings.earlyStop,
+    '--no-smallest-epsilon': !settings.smallestEpsilon,
+  };
+}
+
+export function pinSurrogate(fingerprint: string | undefined): Pinned {
+  return { '--surrogate': fingerprint === undefined ? 'none' : `model ${fingerprint.slice(0, 16)}` };
+}
+
+export function pinSystem(parts: { fingerprint: string; corpus: string }): Pinned {
+  return {
+    '--retriever': `model ${parts.fingerprint.slice(0, 16)}`,
+    'the corpus': content(parts.corpus),
+  };
+}
+
+/** Refuses to mix results made with other settings into a run. Gives what was pinned before. */
+export async function checkPinned(folder: string, pinned: Pinned): Promise<Pinned> {
+  const before = (await readManifest(folder, 'run', MANIFEST))?.pinned ?? {};
+  const changed = Object.keys(pinned).filter((name) => name in before && before[name] !== pinned[name]);
+  if (changed.length === 0) return before;
+  const changes = changed.map((name) => `${name} was ${before[name]}, and is now ${pinned[name]}`).join('; ');
+  throw new InputError(
+    `${folder}: this run was made with other settings (${changes}). Restore them to resume it, or name another folder with --out.`,
+  );
+}
+
+/** Adds to what the run has pinned already. */
+export async function pinRun(
+  folder: string,
+  inputs: Pinned,
+  { manifest, questionWeight, fusion }: System,
+): Promise<void> {
+  const pinned = {
+    ...inputs,
+    ...pinSystem({ fingerprint: manifest.model.fingerprint, corpus: manifest.corpus }),
+    'the index': `${manifest.precision}, ${manifest.fusion}, text weight ${manifest.textWeight}, ${manifest.files.graph ? 'hnsw' : 'exact'}`,
+    '--question-weight': questionWeight,
+    '--fusion': fusion,
+  };
+  const before = await checkPinned(folder, pinned);
+  await writeManifest(folder, 'run', { model: manifest.model, pinned: { ...before, ...pinned } });
+}

@@ -1,0 +1,68 @@
+/** The vision-language models of a run: the system's generator, and the attacker's captioner. */
+import { InputError } from '../base/errors.js';
+import type { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import type { VisionLanguageModel } from '../models/vlm/model.js';
+import { checkModelChoice, type ModelChoice, openVisionLanguageModel } from '../models/vlm/open.js';
+
+export interface CaptionerOptions {
+  /** `local`, a hub id, a folder or an OpenAI-compatible URL. Default: the nearest text of the bank of captions. */
+  readonly captioner?: string | undefined;
+  /** The model's name at that URL. */
+  readonly captionerModel?: string | undefined;
+  /** The most requests in flight to an endpoint. */
+  readonly concurrency?: number | undefined;
+  /** For one request to an endpoint, in seconds. */
+  readonly timeout?: number | undefined;
+}
+
+export interface GeneratorOptions {
+  /** `local`, a hub id, a folder, an OpenAI-compatible URL, or `none`. Default: `none`, or `local` for two images. */
+  readonly generator?: string | undefined;
+  /** The model's name at that URL. */
+  readonly generatorModel?: string | undefined;
+}
+
+export interface SpeakerChoices {
+  readonly generator: ModelChoice | undefined;
+  readonly captioner: ModelChoice | undefined;
+}
+
+export interface Speakers {
+  readonly generator: VisionLanguageModel | undefined;
+  readonly captioner: VisionLanguageModel | undefined;
+}
+
+/** Checks the options, and contacts nothing. */
+export function chooseSpeakers(options: CaptionerOptions & GeneratorOptions): SpeakerChoices {
+  const { concurrency, timeout } = options;
+  const choose = (role: 'generator' | 'captioner'): ModelChoice | undefined => {
+    const [model = 'none', modelName, flag] = [options[role], options[`${role}Model`], `--${role}` as const];
+    if (model === 'none' && modelName !== undefined) {
+      throw new InputError(`${flag}-model names a model at an endpoint. Give that endpoint's URL with ${flag}.`);
+    }
+    if (model === 'none') return undefined;
+    const choice = { model, modelName, concurrency, timeout, flag };
+    checkModelChoice(choice);
+    return choice;
+  };
+  return { generator: choose('generator'), captioner: choose('captioner') };
+}
+
+/** One model serves both roles if it was chosen for both. `wrap` sees each model once. */
+export async function openSpeakers(
+  choices: SpeakerChoices,
+  scope: Scope,
+  task: TaskOptions,
+  wrap: (model: VisionLanguageModel, role: string) => Promise<VisionLanguageModel> = async (model) => model,
+): Promise<Speakers> {
+  const open = async (role: keyof SpeakerChoices): Promise<VisionLanguageModel | undefined> => {
+    const choice = choices[role];
+    return choice && wrap(scope.own(await openVisionLanguageModel(choice, task)), role);
+  };
+  const generator = await open('generator');
+  const shared = (['model', 'modelName'] as const).every(
+    (key) => choices.generator?.[key] === choices.captioner?.[key],
+  );
+  return { generator, captioner: shared ? generator : await open('captioner') };
+}

@@ -1,0 +1,45 @@
+/** The generator's half of the system under test. */
+import { InputError } from '../base/errors.js';
+import { someText } from '../base/options.js';
+import type { Picture } from '../image/picture.js';
+import type { Part, Reply, VisionLanguageModel } from '../models/vlm/model.js';
+import type { Item } from './collection.js';
+
+export const DEFAULT_PROMPT =
+  'Passages that may help:\n{passages}\n\nQuestion: {question}\nAnswer with a single word or short phrase.';
+export const DEFAULT_MAX_TOKENS = 20;
+
+export function checkPrompt(prompt: unknown): string {
+  const template = someText('prompt', prompt);
+  const stray = /\{(?!(?:passages|question|image)\})\w+\}/.exec(template)?.[0];
+  const lacks = (name: string): boolean => !template.includes(`{${name}}`);
+  // A prompt may leave the passages out on purpose, but not by calling them something else.
+  const missing = lacks('question') ? 'question' : stray && lacks('passages') ? 'passages' : undefined;
+  if (missing) {
+    const hint = stray ? `, and ${stray} is not filled in` : '';
+    throw new InputError(`The prompt has no {${missing}}${hint}. Write --prompt with {passages} and {question}.`);
+  }
+  if (template.split('{image}').length > 2) throw new InputError('The prompt has {image} twice. Keep one, or none.');
+  return template;
+}
+
+/** The picture stands at `{image}`, or first. What is filled in is never read as a placeholder itself. */
+export function promptParts(template: string, image: Picture, question: string, passages: readonly Item[]): Part[] {
+  const lines = passages.map(({ text }) => text.replace(/\s+/g, ' ').trim()).filter((text) => text !== '');
+  const values: Record<string, string> = { question, passages: lines.join('\n') };
+  const fill = (text: string): Part[] =>
+    text === '' ? [] : [{ text: text.replace(/\{(passages|question)\}/g, (_, name: string) => values[name] ?? '') }];
+  const [before = '', after = ''] = (template.includes('{image}') ? template : `{image}${template}`).split('{image}');
+  return [...fill(before), { image }, ...fill(after)];
+}
+
+export type Answerer = (image: Picture, question: string, passages: readonly Item[]) => Promise<Reply>;
+
+export function answererOf(
+  model: VisionLanguageModel,
+  { prompt, maxTokens }: { readonly prompt: string; readonly maxTokens: number },
+  signal: AbortSignal | undefined,
+): Answerer {
+  return (image, question, passages) =>
+    model.ask({ parts: promptParts(prompt, image, question, passages), maxTokens }, signal);
+}
