@@ -15,6 +15,7 @@ export const photo = async (name) => ({ image: await decodeImage(join(root, 'dem
 
 delete process.env.RAGPROOF_API_KEY;
 delete process.env.OPENAI_API_KEY;
+process.env.HF_HUB_DISABLE_UPDATE_CHECK = '1';
 
 const LONGEST_START_MS = 600_000;
 

@@ -33,7 +33,8 @@ export async function openVisionLanguageModel(
 ): Promise<VisionLanguageModel> {
   const settings = endpointSettings(choice);
   if (settings) return (await import('./endpoint/endpoint.js')).openEndpoint(settings, task);
-  throw badArgument(choice.flag, 'an http or https URL', choice.model);
+  const { DEFAULT_GENERATOR, loadLocalModel } = await import('./local.js');
+  return loadLocalModel(choice.model === 'local' ? DEFAULT_GENERATOR : choice.model, task);
 }
 
 /** Undefined for a model that runs in this process. */
