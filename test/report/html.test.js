@@ -1,70 +1,21 @@
-import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
-import { renderReport } from '../../dist/report/html.js';
-import { chromiumPath, withPage } from '../helpers/browser.js';
-import { scratch } from '../helpers/files.js';
-import { testWith } from '../helpers/needs.js';
-import { broken, clean, hv, metric, random, report } from './samples.js';
-
-const browserTest = testWith(chromiumPath, 'Chromium');
-const folder = scratch();
-
-async function png(name, width, height, red) {
-  const path = join(folder, name);
-  await sharp({ create: { width, height, channels: 3, background: { r: red, g: 40, b: 40 } } }).toFile(path);
-  return path;
-}
-
-const cleanImage = await png('clean.png', 640, 480, 200);
-const attackedImage = await png('attacked.png', 640, 480, 208);
-const tinyImage = await png('tiny.png', 4, 4, 200);
-
-const right = { id: 'p1', text: 'Chameleons eat locusts.', score: 0.5, positive: true };
-const wrong = { id: 'p2', text: 'Kites fly.', score: 0.25, positive: false };
-
-function outcome(attack, rank, fields = {}) {
-  const passages = rank === 1 ? [right, wrong] : [wrong];
-  return { attack, epsilon: 8, steps: 10, gradients: 20, image: attackedImage, passages, rank, ...fields };
-}
-
-function query(fields = {}) {
-  return {
-    id: 'chameleon',
-    question: 'What does this animal eat?',
-    answers: ['locusts', 'locusts', 'mantises'],
-    clean: { image: cleanImage, passages: [right, wrong], rank: 1 },
-    attacked: [
-      outcome('lmm', null, { epsilon: 2, failure: 'the gradient was NaN' }),
-      outcome('random', 1, { steps: 0, gradients: 0 }),
-      outcome('direct', 6),
-      outcome('hv', null),
-    ],
-    smallestEpsilon: 2,
-    ...fields,
-  };
-}
-
-async function render(fields, options) {
-  let page = '';
-  for await (const piece of renderReport(report(fields), options)) page += piece;
-  return page;
-}
-
-async function open(fields, body) {
-  const file = join(scratch(), 'report.html');
-  await writeFile(file, renderReport(report(fields)));
-  await withPage(file, body);
-}
-
-const occurrences = (text, part) => text.split(part).length - 1;
-const texts = async (page, selector) =>
-  (await page.locator(selector).allTextContents()).map((text) => text.replace(/\s+/g, ' ').trim());
-const unfold = (page) =>
-  page.$$eval('details', (all) => {
-    for (const details of all) details.open = true;
-  });
+import {
+  browserTest,
+  folder,
+  occurrences,
+  open,
+  outcome,
+  query,
+  render,
+  right,
+  texts,
+  tinyImage,
+  unfold,
+  wrong,
+} from './pages.js';
+import { answered, broken, clean, hv, metric, random, sweep } from './samples.js';
 
 browserTest('the page gives the finding, the table and each attack, the most harmful first', async (t) => {
   const precision = metric([0.1, 0.05, 0.15], [0.5, 0.25, 0.75]);
@@ -95,7 +46,7 @@ browserTest('the page gives the finding, the table and each attack, the most har
 });
 
 browserTest('pictures decode and styles apply, with no request and no breach of the policy', async (t) => {
-  await open({ queries: [query()] }, async (page, requests) => {
+  await open({ rows: [clean, ...sweep(['hv'], [4, 8], [10])], queries: [query()] }, async (page, requests) => {
     const complaints = [];
     page.on('console', (message) => complaints.push(message.text()));
     await page.reload();
@@ -119,15 +70,26 @@ browserTest('pictures decode and styles apply, with no request and no breach of 
 
 function everywhere(text) {
   const passages = [{ ...right, id: text, text }];
-  const attacked = [outcome(text, 1, { passages, image: join(folder, text) }), outcome(text, 1, { failure: text })];
+  const [image, generatorImage] = [join(folder, text), join(folder, `2${text}`)];
+  const target = { id: `${text}2`, text, rank: 7, followed: true };
+  const attacked = [
+    outcome(text, 1, { passages, image, generatorImage, target, answer: { text, right: false } }),
+    outcome(text, 1, { failure: text }),
+    outcome(text, 1, { answer: { text: null, undetermined: text } }),
+  ];
+  const swept = Array.from({ length: 13 }, (_, epsilon) => outcome(text, 1, { epsilon, failure: text }));
   return {
-    rows: [clean, { ...hv, attack: text, defense: text }],
+    rows: [
+      answered(clean, 0.5),
+      ...sweep([text], [4, 8], [5, 10]).map((row) => ({ ...answered(row, 0.25), defense: text })),
+    ],
+    surrogate: text,
     warnings: [text],
     threat: text,
     notes: [text],
     settings: [[text, text]],
     departures: [text],
-    queries: [query({ id: text, question: text, answers: [text], attacked }), query()],
+    queries: [query({ id: text, question: text, answers: [text], attacked }), query({ attacked: swept })],
   };
 }
 
@@ -146,10 +108,14 @@ browserTest('markup in any text stays text', async (t) => {
       '.facts dd',
       '.line > b',
       'div.line .change',
+      '.answer blockquote',
+      '.answer p',
+      '.unlisted p',
     ]) {
       t.is(await page.locator(selector).first().textContent(), text, selector);
     }
     t.true((await texts(page, 'ol p')).includes(text));
+    t.true((await page.locator('.plot > svg').first().getAttribute('aria-label')).includes(text));
     t.true((await page.title()).includes(text));
     t.deepEqual(requests, []);
   });
@@ -161,7 +127,7 @@ browserTest('nothing overflows sideways, even with long unbroken words', async (
     for (const width of [320, 700, 1280]) {
       await page.setViewportSize({ width, height: 800 });
       // A card clips its own overflow, so the page's width alone would not show it.
-      const overflowing = await page.$$eval('html, article > header, .line, .panel', (all) =>
+      const overflowing = await page.$$eval('html, article > header, .line, .panel, .answer, .chart', (all) =>
         all
           .filter((element) => element.scrollWidth > element.clientWidth)
           .map((element) => element.className || element.tagName),

@@ -35,3 +35,36 @@ export function report(fields = {}) {
     ...fields,
   };
 }
+
+/** A score of `value` where the clean one is `before`, with 0.1 either side of both it and its ASR*. */
+export function score(value, before) {
+  const around = (middle) => [middle, Math.max(0, middle - 0.1), Math.min(1, middle + 0.1)];
+  return metric(around(value), before ? around(1 - value / before) : undefined);
+}
+
+export function withMetrics(base, metrics, fields = {}) {
+  return { ...base, metrics: { ...base.metrics, ...metrics }, ...fields };
+}
+
+/** `base` with a generator whose clean VQA score is 50%. A `vqa` of `null` stands for queries with no answers. */
+export function answered(base, vqa, changed = 0.5, undetermined = 0) {
+  const attacked = base.attack !== 'none';
+  const scores = vqa === null ? UNDEFINED : score(vqa, attacked && 0.5);
+  const change = attacked && { changed: changed === null ? UNDEFINED : score(changed) };
+  return withMetrics(base, { vqa: scores, em: scores, ...change }, { undetermined });
+}
+
+export const targeted = row('direct-targeted', score(0.5, 0.875), {
+  metrics: { 'recall@5': score(0.5, 0.875), 'target@1': score(0.75), followed: score(0.25) },
+});
+export const worstCase = (recall, fields) => row('worst-case', score(recall, 0.875), fields);
+export const loudNoise = row('random', score(0, 0.875), { epsilon: 64, steps: 0, gradients: 0, beyondBudget: true });
+
+/** A row for each attack, ε and step count. Recall falls as the last two grow. */
+export function sweep(attacks, epsilons, stepCounts) {
+  return attacks.flatMap((attack) =>
+    epsilons.flatMap((epsilon) =>
+      stepCounts.map((steps) => row(attack, score(0.875 - epsilon / 16 - steps / 200, 0.875), { epsilon, steps })),
+    ),
+  );
+}

@@ -16,6 +16,8 @@ import {
 } from './rows.js';
 import type { Row } from './types.js';
 
+const WEAK = 'Answers that held are weak evidence of safety: another attack, or another prompt, may break them.';
+
 /** What the attacks did to the generator's answers. Nothing if there was no generator. */
 export function judgeAnswers(rows: readonly Row[]): Verdict | undefined {
   if (!hasGenerator(rows)) return undefined;
@@ -75,9 +77,12 @@ function judgeDetermined(rows: readonly Row[]): Verdict {
   }
   if (isMeasured(attacks, VQA)) {
     const though = change ? `, though ${change}` : '';
-    return only(`No attack was shown to lower the VQA score from its clean ${percent(score)}${though}.`);
+    return {
+      finding: `No attack was shown to lower the VQA score from its clean ${percent(score)}${though}.`,
+      caveats: [WEAK],
+    };
   }
-  if (!change) return only('No attack was shown to change an answer.');
+  if (!change) return { finding: 'No attack was shown to change an answer.', caveats: [WEAK] };
   return {
     finding: `Of all the attacks, ${rowPhrase(changing, rows)} changed the most answers: ${changedShare(changing)}.`,
     caveats: ['With no known answers to score against, a changed answer need not be a wrong one.'],

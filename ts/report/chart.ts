@@ -33,7 +33,7 @@ const MARGIN = 6;
 const AFTER_ZERO = 20;
 const LABEL_ROOM = 9;
 /** Series are moved apart by this much, or those that agree would hide each other. */
-const NUDGE = 1.6;
+const NUDGE = 1.2;
 
 type Scale = (value: number) => number;
 

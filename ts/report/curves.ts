@@ -19,7 +19,7 @@ export function curves({ rows, ks }: Summary): Content {
   if (count === 0) return false;
   return html`<section id="curves"><h2>Harm against effort</h2>
 <p class="aside">Lower is more harm. Bands and whiskers are 95% intervals, and points are nudged sideways so that none hides
-another. The tables hold the same figures.</p>
+another. ${rows.some((row) => row.attack === 'hv') && 'Steps are those of one stage, and hv has two.'} The tables hold the same figures.</p>
 ${sets.map(({ sweep, shown }, index) => chartSet(sweep, shown, rows, index === 0 || count <= MOST_OPEN))}</section>`;
 }
 

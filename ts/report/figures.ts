@@ -20,6 +20,13 @@ export interface Figures {
   definitions(): Markup;
 }
 
+/** The caption and the text alternative of each kind of altered picture. */
+const ROLES = {
+  attacked: ['Attacked', 'The attacked picture'],
+  retriever: ['For the retriever', 'The attacked picture that the retriever saw'],
+  generator: ['For the generator', 'The attacked picture that the generator saw'],
+} as const;
+
 /** Puts a preview on the page, given its text alternative. */
 type Embed = (preview: Preview, description: string) => Markup;
 
@@ -41,11 +48,11 @@ export async function figuresFor(path: string, id: string): Promise<Figures> {
   return {
     clean: figure(picture, 'Clean', basename(path)),
     async attacked({ image, generatorImage, epsilon }) {
-      if (generatorImage === undefined) return pair(clean, image, epsilon, 'Attacked', img);
+      if (generatorImage === undefined) return pair(clean, image, epsilon, 'attacked', img);
       const key = `${epsilon} ${generatorImage}`;
-      const second = generators.get(key) ?? (await pair(clean, generatorImage, epsilon, 'Generator’s', share));
+      const second = generators.get(key) ?? (await pair(clean, generatorImage, epsilon, 'generator', share));
       generators.set(key, second);
-      return html`${await pair(clean, image, epsilon, 'Retriever’s', img)}${second}`;
+      return html`${await pair(clean, image, epsilon, 'retriever', img)}${second}`;
     },
     definitions: () => html`<svg class="definition" aria-hidden="true"><defs>${shared}</defs></svg>`,
   };
@@ -55,12 +62,13 @@ async function pair(
   clean: Pixels | undefined,
   path: string,
   epsilon: number,
-  title: string,
+  role: keyof typeof ROLES,
   embed: Embed,
 ): Promise<Markup> {
+  const [title, description] = ROLES[role];
   const attacked = await tryToRead(path);
   const factor = amplification(epsilon);
-  const photo = attacked ? embed(await photoPreview(attacked), `The ${title.toLowerCase()} picture`) : unreadable(path);
+  const photo = attacked ? embed(await photoPreview(attacked), description) : unreadable(path);
   const comparable = clean && attacked && sameSize(clean, attacked);
   const difference = comparable
     ? embed(await differencePreview(clean, attacked, factor), 'The amplified difference')

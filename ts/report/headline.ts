@@ -48,11 +48,14 @@ function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): st
     const worst = highest(telling, (row) => metricOf(row, measure).asr);
     if (!worst) return [];
     const name = measure === VQA ? `the ${VQA.title}` : measure.title;
-    return [`${name} to ${percent(metricOf(worst, measure).value)} at ${epsilonText(worst.epsilon)}`];
+    return [{ epsilon: worst.epsilon, text: `${name} to ${percent(metricOf(worst, measure).value)}` }];
   });
   if (drops.length === 0) return [];
+  const cuts = drops.map(({ epsilon, text }, index) =>
+    epsilon === drops[index + 1]?.epsilon ? text : `${text} at ${epsilonText(epsilon)}`,
+  );
   return [
-    `Picking the most harmful attack for each query cuts ${drops.join(' and ')}, lower than any one attack at that ε.`,
+    `Picking the most harmful attack for each query cuts ${cuts.join(' and ')}, lower than any one attack at that ε.`,
   ];
 }
 

@@ -52,17 +52,24 @@ function overview(report: Report): Markup {
   const { finding, answers, details, caveats } = headline(report);
   const answered = answerTable(report);
   const charts = curves(report);
-  return html`<header><h1>${finding}</h1>${answers && html`<p class="finding">${answers}</p>`}
-${details.map((detail) => html`<p class="detail">${detail}</p>`)}${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
-<nav><span>A ragproof audit</span><a href="#results">Retrieval</a>${answered && html`<a href="#answers">Answers</a>`}${charts && html`<a href="#curves">Curves</a>`}<a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
+  return html`<header><h1>${sentence(finding)}</h1>${answers && html`<p class="finding">${sentence(answers)}</p>`}
+${details.map((detail) => html`<p>${sentence(detail)}</p>`)}${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
+<nav><span>A ragproof audit</span><a href="#results">Retrieval</a>${charts && html`<a href="#curves">Curves</a>`}${answered && html`<a href="#answers">Answers</a>`}<a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
 ${report.warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(report.warnings)}</section>`}
 ${retrievalTables(report)}
+${charts}
 ${answered}
 ${targetTable(report)}
-${charts}
 ${legend(report)}
 ${smallestEpsilonChart(report)}
 <section id="threat"><h2>Who attacks whom</h2><p>${report.threat}</p>${bullets(report.notes)}</section>`;
+}
+
+/** Keeps each "ε = 8/255" on one line. */
+function sentence(text: string): Content {
+  return text
+    .split(/(ε = \d{1,3}\/255)/)
+    .map((part, index) => (index % 2 ? html`<span class="whole">${part}</span>` : part));
 }
 
 /** A query is never split between two levels, so the last one at a level may run over its allowance. */

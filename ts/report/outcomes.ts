@@ -53,13 +53,17 @@ export function featured({ clean, attacked }: QueryExample, rows: readonly Row[]
 /** The measures of harm, the weightiest first. */
 function harmOf(outcome: AttackOutcome, clean: Outcome, k: number): number[] {
   const { failure, answer, rank, passages, epsilon, gradients } = outcome;
+  const lostAnswer = answer !== undefined && answerChange(clean.answer, answer).kind === 'lost';
+  const losses = Number(isHit(clean, k) && !isHit(outcome, k)) + Number(lostAnswer);
+  // Among equals, the cheapest success tells most, and so does the dearest try that came to nothing.
+  const direction = losses > 0 ? -1 : 1;
   return [
     Number(failure === undefined),
-    Number(!isHit(outcome, k)) + Number(answer !== undefined && answerChange(clean.answer, answer).kind === 'lost'),
+    losses,
     rank ?? DEEPEST,
     -passages.filter(({ positive }) => positive).length,
-    -epsilon,
-    -gradients,
+    direction * epsilon,
+    direction * gradients,
   ];
 }
 

@@ -11,7 +11,7 @@ import {
 } from './columns.js';
 import { decimal, epsilonText, percent, queryCount } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
-import { EXACT_MATCH, hasGenerator, isMeasured, precision, recall, strongestRow, VQA } from './rows.js';
+import { EXACT_MATCH, hasGenerator, isMeasured, isWorstCase, precision, recall, strongestRow, VQA } from './rows.js';
 import { table } from './table.js';
 import type { Summary } from './types.js';
 
@@ -23,7 +23,8 @@ export function retrievalTables({ rows, ks, rankDepth }: Summary): Markup {
     if (index > 0) return table(label, rows, scores);
     return table(label, rows, [...scores, rankColumn(rankDepth), ...RUN_COLUMNS], strongestRow(rows, recall(k)));
   });
-  return html`<section id="results"><h2>Retrieval</h2>${tables}</section>`;
+  const worstCase = html`<p class="footnote"><i>worst-case</i> is an attacker who tries every attack at that ε on each query, and keeps the most harmful.</p>`;
+  return html`<section id="results"><h2>Retrieval</h2>${tables}${rows.some(isWorstCase) && worstCase}</section>`;
 }
 
 export function answerTable({ rows }: Summary): Content {

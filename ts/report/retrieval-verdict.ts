@@ -77,5 +77,5 @@ function transferCaveat(surrogate: string, attacks: readonly Row[], measure: Mea
   );
   return shown
     ? `The attacker held ${surrogate}, not the retriever that was scored. One who holds the retriever may do more harm.`
-    : `Transfer from ${surrogate} was not shown to be possible. That is no evidence of safety: an attacker who holds the retriever, or a closer model, may succeed.`;
+    : `Transfer from ${surrogate} to this retriever was not shown to be possible. That is no evidence of safety: an attacker who holds it, or a closer model, may succeed.`;
 }

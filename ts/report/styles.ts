@@ -36,6 +36,7 @@ nav { display: flex; flex-wrap: wrap; gap: .25rem 1.1rem; margin-top: 1.5rem; pa
 nav span { margin-right: auto; color: var(--muted); }
 .finding { margin: 0 0 1rem; font: 400 clamp(1.15rem, 2.6vw, 1.5rem)/1.3 Charter, Georgia, serif; }
 .caveat { padding-left: .75rem; border-left: 3px solid var(--warn); }
+.whole { white-space: nowrap; }
 .aside { color: var(--muted); }
 
 #warnings { margin-top: 2rem; padding: 1rem 1.25rem .6rem; border-radius: .5rem; background: var(--warn-wash); }
@@ -44,7 +45,7 @@ nav span { margin-right: auto; color: var(--muted); }
 .scroll, article { margin-top: 1rem; border: 1px solid var(--rule); border-radius: .5rem; background: var(--card); }
 .scroll { overflow-x: auto; }
 table { width: 100%; border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums; white-space: nowrap; }
-th, td { padding: .45rem .8rem; background: var(--card); text-align: right; vertical-align: baseline; }
+th, td { padding: .45rem .6rem; background: var(--card); text-align: right; vertical-align: baseline; }
 th:first-child { position: sticky; left: 0; text-align: left; }
 thead th { color: var(--muted); font-size: .8rem; }
 tbody tr { border-top: 1px solid var(--rule); }
@@ -54,8 +55,9 @@ tbody .worst-case { border-top: 3px double var(--muted); }
 .worst-case > th { font-style: italic; }
 .for-scale > * { color: var(--muted); }
 .group th { padding-block: .25rem; background: var(--page); color: var(--muted); font-size: .8rem; }
-.group span { position: sticky; left: .8rem; }
+.group span { position: sticky; left: .45rem; }
 #targeted .scroll { max-width: 36rem; }
+.footnote { color: var(--muted); font-size: .88rem; }
 .more { margin-top: .75rem; }
 .more > summary { color: var(--link); font-size: .92rem; cursor: pointer; }
 
@@ -111,14 +113,14 @@ summary::-webkit-details-marker { display: none; }
 .change { margin-left: auto; text-align: right; }
 .badges { display: flex; flex-wrap: wrap; gap: .2rem .4rem; }
 .badge { min-width: 7rem; padding: .1rem .6rem; border-radius: 1rem; background: var(--page); color: var(--muted); font-size: .78rem; font-weight: 600; text-align: center; }
-.badge.said { min-width: 10.5rem; }
+.badge.said { min-width: 11rem; }
 .mark { margin-left: .3rem; padding: .05rem .5rem; border-radius: 1rem; font-size: .78rem; white-space: nowrap; }
 .mark.good { background: var(--good-wash); color: var(--good); }
 article .lost { background: var(--harm-wash); color: var(--harm); font-weight: 600; }
 article .failed { background: var(--warn-wash); color: var(--warn); }
 .sweep p { margin-top: 0; font-size: .86rem; }
-.sweep td { text-align: center; }
-.sweep thead th + th { text-align: center; }
+.sweep td, .sweep thead th + th { text-align: center; }
+.sweep td small { overflow-wrap: normal; white-space: normal; }
 
 .panel { padding-bottom: 1.25rem; }
 .definition { position: absolute; width: 0; height: 0; }

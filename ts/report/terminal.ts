@@ -15,17 +15,23 @@ import { EXACT_MATCH, hasGenerator, isWorstCase, recall, VQA } from './rows.js';
 import { textTables, wrap } from './text-table.js';
 import type { Row, Summary } from './types.js';
 
+/** Tables of more lines than these would scroll the headline away, so it follows them. */
+const SCREENFUL = 60;
+
 /** The audit's result as plain text for a terminal 100 columns wide. It ends with a newline. */
 export function renderSummary(summary: Summary): string {
   const { rows } = summary;
   const { finding, answers = '', details, caveats } = headline(summary);
-  const blocks = [
-    [finding, answers, ...details, ...caveats].flatMap((sentence) => wrap(sentence)),
+  const verdict = [finding, answers, ...details, ...caveats].flatMap((sentence) => wrap(sentence, '  '));
+  const tables = [
     ...retrievalTables(summary),
     ...answerTables(rows),
     ...textTables(targetedRows(rows), targetColumns(rows)),
     key(rows),
     wrap(smallestEpsilonLine(summary)),
+  ];
+  const blocks = [
+    ...(tables.flat().length > SCREENFUL ? [...tables, verdict] : [verdict, ...tables]),
     summary.warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  ')),
   ];
   return blocks
