@@ -1,11 +1,12 @@
 import test from 'ava';
-import { range } from '../../dist/base/arrays.js';
+import { product, range } from '../../dist/base/arrays.js';
 import { ACTIVATIONS } from '../../dist/graph/activations.js';
 import { activate, selfAttention } from '../../dist/graph/composites.js';
 import { differentiate } from '../../dist/graph/differentiate.js';
-import { input, inputsOf, nodesOf } from '../../dist/graph/graph.js';
+import { input, inputsOf, literal, nodesOf } from '../../dist/graph/graph.js';
 import * as ops from '../../dist/graph/ops.js';
 import { RULES } from '../../dist/graph/rules.js';
+import { conv, convTranspose, maxPool } from '../../dist/graph/windows.js';
 import { dot } from '../../dist/metrics/vectors.js';
 import { relativeError } from './numbers.js';
 import { evaluate, forwardAndBack, graphOf, randomItem, weight } from './running.js';
@@ -69,7 +70,74 @@ const PRODUCTS = [
 const norm = (x, epsilon = 1e-5) =>
   ops.layerNorm(x, weight(x.shape.slice(-1), 1), weight(x.shape.slice(-1), 2), epsilon);
 
+/**
+ * Adds a different amount to each value, of either sign. With values within SMALL, no step of the differences
+ * then crosses 0 or changes which of two is the larger.
+ */
+function apart(x) {
+  const count = product(x.shape);
+  const places = range(count).sort((a, b) => Math.sin(7 * a) - Math.sin(7 * b));
+  return ops.add(
+    x,
+    literal(
+      places.map((place) => (place - Math.floor(count / 2) + 0.5) / 4),
+      x.shape,
+    ),
+  );
+}
+const SMALL = [-0.04, 0.04];
+
+const windowOf = (kernel, changes) => ({
+  kernel_shape: kernel,
+  strides: kernel.map(() => 1),
+  dilations: kernel.map(() => 1),
+  pads: [...kernel, ...kernel].map(() => 0),
+  ...changes,
+});
+/** The input, the kernel, the window's other settings, and the groups. */
+const CONVOLUTIONS = [
+  [[1, 2, 5, 4], [3, 2, 3, 2], {}, 1],
+  [[2, 2, 4, 4], [3, 2, 1, 1], { strides: [2, 2] }, 1],
+  [[1, 1, 8, 7], [2, 1, 3, 3], { strides: [3, 2], pads: [1, 0, 2, 1] }, 1],
+  [[1, 4, 5, 5], [6, 2, 2, 2], { dilations: [2, 3], pads: [1, 1, 1, 1] }, 2],
+  [[1, 3, 6, 6], [3, 1, 3, 3], { strides: [2, 2], dilations: [2, 1], pads: [1, 1, 1, 1] }, 3],
+  [[1, 1, 8, 8], [2, 1, 3, 3], { strides: [3, 3] }, 1],
+  [[1, 2, 9], [2, 2, 3], { strides: [2] }, 1],
+];
+
 const CASES = [
+  ...CONVOLUTIONS.flatMap(([shape, kernelShape, changes, group]) => {
+    const [kernel, window] = [weight(kernelShape, 1), windowOf(kernelShape.slice(2), changes)];
+    const detail = JSON.stringify([shape, kernelShape, changes]);
+    const forward = one(detail, shape, (x) => conv(x, kernel, window, group, weight([kernelShape[0]], 2)));
+    const spread = (x) => convTranspose(x, kernel, window, group, shape.slice(2));
+    return [forward, one(detail, forward.graph.outputs[0].shape, spread)];
+  }),
+  ...[{}, { strides: [2, 2], pads: [1, 1, 1, 1] }].map((changes) =>
+    one(JSON.stringify(changes), [2, 2, 4, 3], (x) => maxPool(apart(x), windowOf([3, 2], changes)), SMALL),
+  ),
+  ...[ops.abs, ops.relu].map((op) => one('on both sides of 0', [3, 4], (x) => op(apart(x)), SMALL)),
+  ...[ops.maximum, ops.minimum].flatMap((op) => [
+    one('first', [3, 4], (x) => op(apart(x), 0), SMALL),
+    one('second, broadcast', [4], (x) => op(literal([-0.25, 0.25], [2, 1]), apart(x)), SMALL),
+  ]),
+  ...[[1], [0, 2]].map((axes) => one(`over ${axes}`, [2, 3, 4], (x) => ops.reduceMax(apart(x), axes), SMALL)),
+  one(
+    'on a condition that varies',
+    [3, 4],
+    (x) => ops.where(ops.greater(apart(x), 0), ops.exp(x), ops.mul(x, -3)),
+    SMALL,
+  ),
+  one('broadcast', [3], (x) => ops.where(literal([1, 0, 1], [3, 1]), x, 2)),
+  ...range(2).map((axis) =>
+    one(`with repeats, along ${axis}`, [3, 4], (x) =>
+      ops.gather(x, ops.cast(literal([2, 0, 2, -1], [2, 2]), 'int32'), axis),
+    ),
+  ),
+  one('at a place that varies', [5], (x) => ops.gather(x, ops.cast(ops.argMax(apart(x), 0, false), 'int32'), 0), SMALL),
+  ...eachOperand(ops.pow, [[2, 3], [3]], POSITIVE),
+  ...eachOperand(ops.log, [[3, 5]], POSITIVE),
+  ...[ops.sin, ops.cos].flatMap((op) => eachOperand(op, [[3, 5]])),
   ...[ops.add, ops.sub, ops.mul].flatMap((op) => BROADCASTS.flatMap((shapes) => eachOperand(op, shapes))),
   ...BROADCASTS.flatMap((shapes) => eachOperand(ops.div, shapes, POSITIVE)),
   ...PRODUCTS.flatMap((shapes) => eachOperand(ops.matMul, shapes)),
@@ -159,18 +227,17 @@ test('the table covers every rule', (t) => {
 });
 
 test('an operator with no rule is named in the error', (t) => {
-  const [x, indices] = [input([4, 3]), input([2], 'int32')];
-  t.throws(() => differentiate({ inputs: [x, indices], outputs: [ops.tanh(ops.gather(x, indices, 0))] }), {
+  t.throws(() => differentiate(graphOf([4, 3], (x) => ops.tanh(ops.floor(x)))), {
     name: 'InputError',
-    message: /^.*operator Gather has no gradient rule.*$/,
+    message: /^.*operator Floor has no gradient rule.*$/,
   });
 });
 
 test('an operator off the path from the variable needs no rule', (t) => {
-  const [x, indices] = [input([2, 3]), input([2], 'int32')];
-  const gathered = ops.gather(weight([4, 3], 1), indices, 0);
-  const { forward } = differentiate({ inputs: [x, indices], outputs: [ops.mul(x, gathered)] });
-  t.is(forward.outputs[1], gathered);
+  const [x, other] = [input([2, 3]), input([3])];
+  const floored = ops.floor(other);
+  const { forward } = differentiate({ inputs: [x, other], outputs: [ops.mul(x, floored)] });
+  t.is(forward.outputs[1], floored);
 });
 
 test('an input or output that a rule does not cover is refused, not given a zero gradient', (t) => {
@@ -179,6 +246,7 @@ test('an input or output that a rule does not cover is refused, not given a zero
     [graphOf([4], (gain) => ops.layerNorm(fixed, gain, fixed, 1e-5)), /LayerNormalization has no/],
     [graphOf([4], (shift) => ops.layerNorm(fixed, fixed, shift, 1e-5)), /LayerNormalization has no/],
     [graphOf([1, 2, 6], (x) => selfAttention(x, 1, false).node.outputs[1]), /Attention has no/],
+    [graphOf([1, 1, 2], (kernel) => conv(weight([1, 1, 4], 1), kernel, windowOf([2]))), /Conv has no/],
     [graphOf([4], () => ops.exp(fixed)), /does not depend on the picture/],
   ]) {
     t.throws(() => differentiate(graph), { name: 'InputError', message });

@@ -17,12 +17,16 @@ function noRule(node: Node): InputError {
   );
 }
 
-/** The given values, and all that is computed from them. */
-function downstream(nodes: readonly Node[], sources: readonly Value[]): Set<Value> {
+/** The given values, and all that is computed from them by way of values that `passes`. */
+function downstream(
+  nodes: readonly Node[],
+  sources: readonly Value[],
+  passes: (value: Value) => boolean = () => true,
+): Set<Value> {
   const reached = new Set(sources);
   for (const node of nodes) {
     if (!inputsOf(node).some((value) => reached.has(value))) continue;
-    for (const output of node.outputs) reached.add(output);
+    for (const output of node.outputs.filter(passes)) reached.add(output);
   }
   return reached;
 }
@@ -31,7 +35,8 @@ function downstream(nodes: readonly Node[], sources: readonly Value[]): Set<Valu
 export function differentiate(graph: Graph): Differentiated {
   const nodes = nodesOf(graph);
   const variable = at(graph.inputs, 0);
-  const varying = downstream(nodes, [variable]);
+  // A comparison or an index is flat almost everywhere, so no gradient passes through it.
+  const varying = downstream(nodes, [variable], ({ type }) => type === 'float32');
   const gradients = new Map<Value, Value>();
   const credit = (value: Value, gradient: Value): void => {
     const earlier = gradients.get(value);

@@ -5,12 +5,12 @@ import type { StoredWeight } from '../native/session.js';
 export type Shape = readonly number[];
 
 /** A plain number is an integer attribute. */
-export type Attribute = number | readonly number[] | { readonly float: number };
+export type Attribute = number | readonly number[] | { readonly float: number } | { readonly text: string };
 
 /** A graph's edge. It is an input unless it has one of the three sources. */
 export interface Value {
   readonly shape: Shape;
-  readonly type: 'float32' | 'uint8' | 'int32' | 'int64';
+  readonly type: 'float32' | 'uint8' | 'int32' | 'int64' | 'bool';
   readonly node?: Node;
   readonly literal?: readonly number[];
   readonly stored?: StoredWeight;
@@ -40,11 +40,19 @@ export function stored(weight: StoredWeight): Value {
   return { shape: weight.shape, type: 'float32', stored: weight };
 }
 
-/** Makes a node, and returns its outputs. */
-export function apply(definition: Omit<Node, 'outputs'>, shapes: readonly Shape[]): Value[] {
+export function literal(values: readonly number[], shape: Shape = [values.length]): Value {
+  return { shape, type: 'float32', literal: values };
+}
+
+/** Makes a node, and returns its outputs, which are float32 unless `types` says otherwise. */
+export function apply(
+  definition: Omit<Node, 'outputs'>,
+  shapes: readonly Shape[],
+  types: readonly Value['type'][] = [],
+): Value[] {
   const outputs: Value[] = [];
   const node: Node = { ...definition, outputs };
-  outputs.push(...shapes.map((shape): Value => ({ shape, type: 'float32', node })));
+  outputs.push(...shapes.map((shape, index): Value => ({ shape, type: types[index] ?? 'float32', node })));
   return outputs;
 }
 
@@ -61,7 +69,7 @@ export function numberOf(node: Node, name: string): number {
 
 export function listOf(node: Node, name: string): readonly number[] {
   const attribute = node.attributes[name];
-  if (typeof attribute === 'object' && !('float' in attribute)) return attribute;
+  if (typeof attribute === 'object' && 'length' in attribute) return attribute;
   throw new TypeError(`${node.op} has no list "${name}".`);
 }
 
@@ -103,6 +111,7 @@ export function rewrite(graph: Graph, rewriter: Rewriter): Graph {
       apply(
         { ...node, inputs: node.inputs.map((each) => each && renew(each)) },
         node.outputs.map((output) => output.shape),
+        node.outputs.map((output) => output.type),
       );
     done.set(node, outputs);
     return at(outputs, node.outputs.indexOf(value));

@@ -1,13 +1,13 @@
 /** Writes a graph as an ONNX model. The field numbers are those of onnx.proto. */
 import protobuf from 'protobufjs/minimal.js';
+import { at } from '../base/arrays.js';
 import type { StoredWeight } from '../native/session.js';
 import { FUSED_DOMAIN } from './fuse.js';
-import { type Attribute, type Graph, inputsOf, type Node, nodesOf, type Value } from './graph.js';
-import { single } from './ops.js';
+import { type Attribute, apply, type Graph, inputsOf, type Node, nodesOf, type Value } from './graph.js';
 
 const IR_VERSION = 9;
 const OPSET = 20;
-const TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7 } as const;
+const TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7, bool: 9 } as const;
 
 type Field = (writer: protobuf.Writer) => unknown;
 
@@ -23,6 +23,10 @@ const text =
   (id: number, value: string): Field =>
   (writer) =>
     writer.uint32((id << 3) | 2).string(value);
+const bytes =
+  (id: number, value: ArrayBufferView): Field =>
+  (writer) =>
+    writer.uint32((id << 3) | 2).bytes(new Uint8Array(value.buffer));
 const message =
   (id: number, fields: readonly Field[]): Field =>
   (writer) => {
@@ -34,6 +38,7 @@ const message =
 function attributeFields(name: string, value: Attribute): Field[] {
   if (typeof value === 'number') return [text(1, name), integer(3, value), integer(20, 2)];
   if ('float' in value) return [text(1, name), float(2, value.float), integer(20, 1)];
+  if ('text' in value) return [text(1, name), text(4, value.text), integer(20, 3)];
   return [text(1, name), ...value.map((each) => integer(8, each)), integer(20, 7)];
 }
 
@@ -44,8 +49,9 @@ function valueFields(name: string, value: Value): Field[] {
 }
 
 function literalFields(name: string, { shape, type, literal = [] }: Value): Field[] {
-  const data = literal.map((each) => (type === 'int64' ? integer(7, each) : float(4, each)));
-  return [...shape.map((side) => integer(1, side)), integer(2, TYPES[type]), text(8, name), ...data];
+  const arrays = { float32: Float32Array, int32: Int32Array, uint8: Uint8Array, bool: Uint8Array };
+  const data = type === 'int64' ? BigInt64Array.from(literal, BigInt) : new arrays[type](literal);
+  return [...shape.map((side) => integer(1, side)), integer(2, TYPES[type]), text(8, name), bytes(9, data)];
 }
 
 export interface Model {
@@ -57,7 +63,9 @@ export interface Model {
 export function toOnnx(source: Graph): Model {
   // Each output needs a name of its own, which an input or a repeated value does not have.
   const outputs = source.outputs.map((value, index) =>
-    value.node && source.outputs.indexOf(value) === index ? value : single('Identity', [value], value.shape),
+    value.node && source.outputs.indexOf(value) === index
+      ? value
+      : at(apply({ op: 'Identity', inputs: [value], attributes: {} }, [value.shape], [value.type]), 0),
   );
   const nodes = nodesOf({ inputs: source.inputs, outputs });
   const read = new Set([...nodes.flatMap(inputsOf), ...outputs]);

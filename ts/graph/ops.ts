@@ -1,6 +1,6 @@
 /** ONNX operators, each with its shape rule. Axes are never negative. */
 import { at, product, range, sum } from '../base/arrays.js';
-import { apply, listOf, type Node, type Shape, type Value } from './graph.js';
+import { apply, listOf, literal, type Node, type Shape, type Value } from './graph.js';
 
 export function single(op: string, inputs: readonly Value[], shape: Shape, attributes: Node['attributes'] = {}): Value {
   return at(apply({ op, inputs, attributes }, [shape]), 0);
@@ -10,12 +10,12 @@ export function sameShape(a: Shape, b: Shape): boolean {
   return a.length === b.length && a.every((side, axis) => side === b[axis]);
 }
 
-function broadcast(a: Shape, b: Shape): Shape {
+export function broadcast(a: Shape, b: Shape): Shape {
   const rank = Math.max(a.length, b.length);
   return range(rank).map((axis) => {
     const [left = 1, right = 1] = [a[axis - rank + a.length], b[axis - rank + b.length]];
     if (left !== right && left !== 1 && right !== 1) throw new RangeError(`[${a}] and [${b}] do not broadcast.`);
-    return Math.max(left, right);
+    return left === 1 ? right : left;
   });
 }
 
@@ -25,8 +25,19 @@ function integers(literal: readonly number[]): Value {
 
 type Operand = Value | number;
 
+const lift = (x: Operand): Value => (typeof x === 'number' ? literal([x], []) : x);
+
+function typed(
+  type: Value['type'],
+  op: string,
+  inputs: readonly Value[],
+  shape: Shape,
+  attributes: Node['attributes'] = {},
+): Value {
+  return at(apply({ op, inputs, attributes }, [shape], [type]), 0);
+}
+
 function binary(op: string): (a: Operand, b: Operand) => Value {
-  const lift = (x: Operand): Value => (typeof x === 'number' ? { shape: [], type: 'float32', literal: [x] } : x);
   return (a, b) => single(op, [lift(a), lift(b)], broadcast(lift(a).shape, lift(b).shape));
 }
 
@@ -38,11 +49,43 @@ export const add = binary('Add');
 export const sub = binary('Sub');
 export const mul = binary('Mul');
 export const div = binary('Div');
+export const maximum = binary('Max');
+export const minimum = binary('Min');
+export const abs = unary('Abs');
+export const cos = unary('Cos');
+export const floor = unary('Floor');
+export const log = unary('Log');
+export const relu = unary('Relu');
+export const round = unary('Round');
+export const sin = unary('Sin');
+export const pow = binary('Pow');
 export const erf = unary('Erf');
 export const exp = unary('Exp');
 export const sigmoid = unary('Sigmoid');
 export const sqrt = unary('Sqrt');
 export const tanh = unary('Tanh');
+
+/** The types that are cast to, numbered as in ONNX. */
+const CASTS = { float32: 1, int32: 6, bool: 9 } as const;
+
+export function cast(x: Value, type: keyof typeof CASTS): Value {
+  if (x.type === type) return x;
+  return typed(type, 'Cast', [x], x.shape, { to: CASTS[type] });
+}
+
+/** Truths are 1 and 0 in float32, so that the tape can hold them. */
+function comparison(op: string): (a: Operand, b: Operand) => Value {
+  return (a, b) => cast(typed('bool', op, [lift(a), lift(b)], broadcast(lift(a).shape, lift(b).shape)), 'float32');
+}
+
+export const equal = comparison('Equal');
+export const greater = comparison('Greater');
+
+/** `a` where the condition is not 0, and `b` elsewhere. */
+export function where(condition: Value, a: Operand, b: Operand): Value {
+  const shape = broadcast(condition.shape, broadcast(lift(a).shape, lift(b).shape));
+  return single('Where', [cast(condition, 'bool'), lift(a), lift(b)], shape);
+}
 
 /** Both have at least two axes. */
 export function matMul(a: Value, b: Value): Value {
@@ -106,11 +149,31 @@ export function gather(x: Value, indices: Value, axis: number): Value {
   return single('Gather', [x, indices], x.shape.toSpliced(axis, 1, ...indices.shape), { axis });
 }
 
+/** Zeros of `shape`, to which each of `updates` is added at the place along `axis` that `indices` gives it. */
+export function scatterAdd(shape: Shape, indices: Value, updates: Value, axis: number): Value {
+  return single('ScatterElements', [expand(lift(0), shape), indices, updates], shape, {
+    axis,
+    reduction: { text: 'add' },
+  });
+}
+
 /** The summed axes stay, with a length of 1. */
 export function reduceSum(x: Value, axes: readonly number[]): Value {
   if (axes.length === 0) return x;
   const shape = x.shape.map((side, axis) => (axes.includes(axis) ? 1 : side));
   return single('ReduceSum', [x, integers(axes)], shape);
+}
+
+/** The axes stay, with a length of 1. */
+export function reduceMax(x: Value, axes: readonly number[]): Value {
+  if (axes.length === 0) return x;
+  return single('ReduceMax', [x, integers(axes)], reduceSum(x, axes).shape);
+}
+
+/** The place of the first or last largest value, as a float32. The axis stays, with a length of 1. */
+export function argMax(x: Value, axis: number, last: boolean): Value {
+  const attributes = { axis, select_last_index: Number(last) };
+  return cast(typed('int64', 'ArgMax', [x], x.shape.with(axis, 1), attributes), 'float32');
 }
 
 export function rowSum(x: Value): Value {

@@ -1,0 +1,142 @@
+/** An ONNX file's constants. Weights stay in their files, and only what shapes the graph is read. */
+import { open } from 'node:fs/promises';
+import { product, range } from '../../base/arrays.js';
+import type { StoredRun } from '../../native/session.js';
+import { literal, type Shape, stored, type Value } from '../graph.js';
+import { type Message, readSpan, varints } from './wire.js';
+
+/** A constant of the file. It has no value if its type is one that is not read, such as text. */
+export interface Constant {
+  readonly value: Value | undefined;
+  readonly type: number;
+}
+
+/** Finds external data, given its location as the file spells it. */
+export type Locate = (location: string) => Promise<{ readonly path: string; readonly size: number }>;
+
+interface NumberType {
+  readonly bytes: number;
+  readonly read: (data: Buffer, offset: number) => number;
+  /** The field of TensorProto that holds the numbers when `raw_data` does not. */
+  readonly field: number;
+  readonly encoding?: StoredRun['encoding'];
+}
+
+function fromFloat16(bits: number): number {
+  const [exponent, fraction] = [(bits >> 10) & 31, bits & 1023];
+  const special = fraction ? Number.NaN : Number.POSITIVE_INFINITY;
+  const size = exponent === 31 ? special : exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24;
+  return bits >> 15 ? -size : size;
+}
+
+const FIELDS = {
+  dims: 1,
+  type: 2,
+  floats: 4,
+  int32s: 5,
+  int64s: 7,
+  raw: 9,
+  doubles: 10,
+  external: 13,
+  location: 14,
+} as const;
+
+/** By their numbers in onnx.proto. */
+const TYPES: Readonly<Record<number, NumberType>> = {
+  1: { bytes: 4, field: FIELDS.floats, read: (data, at) => data.readFloatLE(at), encoding: 'float32' },
+  2: { bytes: 1, field: FIELDS.int32s, read: (data, at) => data.readUInt8(at) },
+  3: { bytes: 1, field: FIELDS.int32s, read: (data, at) => data.readInt8(at) },
+  5: { bytes: 2, field: FIELDS.int32s, read: (data, at) => data.readInt16LE(at) },
+  6: { bytes: 4, field: FIELDS.int32s, read: (data, at) => data.readInt32LE(at) },
+  7: { bytes: 8, field: FIELDS.int64s, read: (data, at) => Number(data.readBigInt64LE(at)) },
+  9: { bytes: 1, field: FIELDS.int32s, read: (data, at) => data.readUInt8(at) },
+  10: { bytes: 2, field: FIELDS.int32s, read: (data, at) => fromFloat16(data.readUInt16LE(at)), encoding: 'float16' },
+  11: { bytes: 8, field: FIELDS.doubles, read: (data, at) => data.readDoubleLE(at) },
+  16: {
+    bytes: 2,
+    field: FIELDS.int32s,
+    read: (data, at) => Buffer.of(0, 0, ...data.subarray(at, at + 2)).readFloatLE(),
+    encoding: 'bfloat16',
+  },
+};
+
+export const BOOL = 9;
+export const isFloatType = (type: number): boolean => [1, 10, 11, 16].includes(type);
+
+/** Floats this few are factors and limits, which patterns and shapes depend on. */
+const FEW = 8;
+/** The most numbers that are ever held in JavaScript for one constant. */
+export const MOST_LITERAL = 1 << 20;
+/** The longest text whose mask is looked for among the weights. */
+const LONGEST_MASK = 256;
+/** Added to a score, this or less leaves no weight after the softmax. */
+export const MASKED = -1e4;
+
+const mayBeMask = (shape: Shape): boolean =>
+  shape.length >= 2 && shape.at(-1) === shape.at(-2) && product(shape) <= LONGEST_MASK ** 2;
+
+async function readAt(path: string, offset: number, length: number): Promise<Buffer> {
+  const file = await open(path);
+  return readSpan(file, { offset, length }).finally(() => file.close());
+}
+
+/** Where the numbers lie one after another, if they do. */
+async function placeOf(
+  tensor: Message,
+  type: NumberType,
+  path: string,
+  locate: Locate,
+  length: number,
+): Promise<{ path: string; offset: number } | undefined> {
+  if (tensor.integer(FIELDS.location) === 1) {
+    const entries = new Map(await tensor.each(FIELDS.external, (entry) => [entry.text(1), entry.text(2)] as const));
+    const location = entries.get('location') ?? '';
+    const [file, offset] = [await locate(location), Number(entries.get('offset') ?? 0)];
+    if (!Number.isSafeInteger(offset) || offset < 0 || Number(entries.get('length') ?? length) !== length)
+      throw new Error("a tensor's size does not fit its shape");
+    if (offset + length > file.size) throw new Error(`its external data, ${location}, is cut short`);
+    return { path: file.path, offset };
+  }
+  const [span, ...more] = [
+    ...tensor.spans(FIELDS.raw),
+    ...(type.field === FIELDS.floats ? tensor.spans(type.field) : []),
+  ];
+  if (!span || more.length > 0) return undefined;
+  if (span.length !== length) throw new Error("a tensor's size does not fit its shape");
+  return { path, offset: span.offset };
+}
+
+/** The numbers of a tensor that lists them in its type's own field. */
+async function listedNumbers(tensor: Message, type: NumberType): Promise<number[]> {
+  const data = await tensor.bytes(type.field);
+  if (type.field === FIELDS.floats || type.field === FIELDS.doubles) return decode(data, type);
+  // Half-precision numbers are listed as their bits.
+  return type.encoding ? decode(Buffer.from(Uint16Array.from(varints(data)).buffer), type) : varints(data);
+}
+
+function decode(data: Buffer, { bytes, read }: NumberType): number[] {
+  return range(data.length / bytes).map((index) => read(data, index * bytes));
+}
+
+async function readValue(tensor: Message, type: NumberType, path: string, locate: Locate): Promise<Value | undefined> {
+  const shape = tensor.integers(FIELDS.dims);
+  if (shape.some((side) => side < 0)) throw new Error('a tensor has a negative side');
+  const count = product(shape);
+  const place = await placeOf(tensor, type, path, locate, count * type.bytes);
+  const weight =
+    place && type.encoding && count > FEW && stored({ shape, runs: [{ ...place, count, encoding: type.encoding }] });
+  if (weight && !mayBeMask(shape)) return weight;
+  if (count > MOST_LITERAL) return undefined;
+  const held = tensor.spans(FIELDS.raw)[0]?.bytes;
+  const values = place
+    ? decode(held ?? (await readAt(place.path, place.offset, count * type.bytes)), type)
+    : await listedNumbers(tensor, type);
+  if (values.length !== count) throw new Error("a tensor's size does not fit its shape");
+  return weight && !values.every((value) => value === 0 || value <= MASKED) ? weight : literal(values, shape);
+}
+
+export async function readConstant(tensor: Message, path: string, locate: Locate): Promise<Constant> {
+  const type = tensor.integer(FIELDS.type);
+  const numbers = TYPES[type];
+  return { type, value: numbers && (await readValue(tensor, numbers, path, locate)) };
+}

@@ -1,0 +1,127 @@
+/** Reads protobuf messages from a file a little at a time, stepping over whatever is long and not asked for. */
+import type { FileHandle } from 'node:fs/promises';
+import protobuf from 'protobufjs/minimal.js';
+import { range } from '../../base/arrays.js';
+import { breather } from './breather.js';
+
+/** A payload up to this long is read along with its message. */
+const WINDOW = 1 << 16;
+/** A tag and a varint. */
+const LONGEST_HEADER = 15;
+const WIRE = { varint: 0, fixed64: 1, delimited: 2, fixed32: 5 } as const;
+
+/** A field's payload: where it lies in the file, and its bytes unless it is long. */
+export interface Span {
+  readonly offset: number;
+  readonly length: number;
+  readonly bytes?: Buffer | undefined;
+}
+
+function signed(reader: protobuf.Reader): number {
+  const value: number | protobuf.Long = reader.int64();
+  return typeof value === 'number' ? value : value.high * 2 ** 32 + (value.low >>> 0);
+}
+
+/** A repeated field reads the same whether it was packed into one payload or written as many. */
+export function varints(bytes: Buffer): number[] {
+  const [reader, values] = [protobuf.Reader.create(bytes), [] as number[]];
+  while (reader.pos < reader.len) values.push(signed(reader));
+  return values;
+}
+
+export class Message {
+  private constructor(
+    private readonly file: FileHandle,
+    private readonly fields: ReadonlyMap<number, Span[]>,
+  ) {}
+
+  /** Throws a plain error if the bytes are not a message. */
+  static async read(file: FileHandle, { offset, length, bytes }: Span): Promise<Message> {
+    const [fields, end] = [new Map<number, Span[]>(), offset + length];
+    let [window, start] = [bytes ?? Buffer.alloc(0), offset];
+    const slide = async (to: number): Promise<void> => {
+      [window, start] = [await readSpan(file, { offset: to, length: Math.min(WINDOW, end - to) }), to];
+    };
+    for (let place = offset; place < end; ) {
+      if (Math.min(place + LONGEST_HEADER, end) > start + window.length) await slide(place);
+      const reader = protobuf.Reader.create(window);
+      reader.pos = place - start;
+      const tag = reader.uint32();
+      if (tag >>> 3 === 0 || !Object.values<number>(WIRE).includes(tag & 7))
+        throw new Error(`a bad tag at byte ${place}`);
+      const declared = (tag & 7) === WIRE.delimited ? signed(reader) : undefined;
+      const from = start + reader.pos;
+      if (declared === undefined) reader.skipType(tag & 7);
+      const size = declared ?? start + reader.pos - from;
+      place = from + size;
+      if (size < 0 || place > end) throw new Error('it ends before its content does');
+      if (size <= WINDOW && place > start + window.length) await slide(from);
+      const spans = fields.get(tag >>> 3) ?? [];
+      spans.push({
+        offset: from,
+        length: size,
+        bytes: size <= WINDOW ? window.subarray(from - start, place - start) : undefined,
+      });
+      fields.set(tag >>> 3, spans);
+    }
+    return new Message(file, fields);
+  }
+
+  spans(field: number): readonly Span[] {
+    return this.fields.get(field) ?? [];
+  }
+
+  /** The field's payloads, joined, however long. */
+  async bytes(field: number): Promise<Buffer> {
+    const parts: Buffer[] = [];
+    for (const span of this.spans(field)) parts.push(span.bytes ?? (await readSpan(this.file, span)));
+    return Buffer.concat(parts);
+  }
+
+  texts(field: number): string[] {
+    return this.spans(field).map((span) => shortBytes(span).toString());
+  }
+
+  text(field: number): string {
+    return this.texts(field).at(-1) ?? '';
+  }
+
+  integers(field: number): number[] {
+    return this.spans(field).flatMap((span) => varints(shortBytes(span)));
+  }
+
+  integer(field: number): number {
+    return this.integers(field).at(-1) ?? 0;
+  }
+
+  floats(field: number): number[] {
+    return this.spans(field).flatMap((span) =>
+      range(span.length / 4).map((index) => shortBytes(span).readFloatLE(4 * index)),
+    );
+  }
+
+  async each<T>(field: number, read: (message: Message) => T | Promise<T>): Promise<T[]> {
+    const [results, breathe] = [[] as T[], breather()];
+    for (const span of this.spans(field)) {
+      await breathe();
+      results.push(await read(await Message.read(this.file, span)));
+    }
+    return results;
+  }
+
+  async child(field: number): Promise<Message | undefined> {
+    const span = this.spans(field).at(-1);
+    return span && Message.read(this.file, span);
+  }
+}
+
+function shortBytes({ bytes, offset }: Span): Buffer {
+  if (!bytes) throw new Error(`a name or list at byte ${offset} is too long`);
+  return bytes;
+}
+
+export async function readSpan(file: FileHandle, { offset, length }: Span): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, offset);
+  if (bytesRead < length) throw new Error('it ends before its content does');
+  return buffer;
+}
