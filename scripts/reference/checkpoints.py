@@ -1,5 +1,6 @@
 """Tiny seeded checkpoints, laid out as the published ones are."""
 
+import json
 import math
 import shutil
 from pathlib import Path
@@ -29,6 +30,7 @@ TOWER = {
     "num_attention_heads": 3,
 }
 VISION = {**TOWER, "image_size": SIDE, "patch_size": 8}
+NARROW = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @torch.no_grad()
@@ -71,6 +73,13 @@ def empty_folder(name: str) -> Path:
     return folder
 
 
+def processor_for(family: str, side: int) -> SiglipImageProcessorPil | CLIPImageProcessorPil:
+    square = {"height": side, "width": side}
+    if family == "siglip":
+        return SiglipImageProcessorPil(size=square)
+    return CLIPImageProcessorPil(size={"shortest_edge": side}, crop_size=square)
+
+
 def write_siglip(name: str, seed: int) -> Path:
     folder = empty_folder(name)
     tokenizer = write_siglip_tokenizer(folder)
@@ -84,8 +93,7 @@ def write_siglip(name: str, seed: int) -> Path:
     model = SiglipModel(SiglipConfig(text_config=text, vision_config=VISION))
     randomise(model, seed)
     model.save_pretrained(folder)
-    processor = SiglipImageProcessorPil(size={"height": SIDE, "width": SIDE})
-    processor.save_pretrained(folder)
+    processor_for("siglip", SIDE).save_pretrained(folder)
     return folder
 
 
@@ -109,8 +117,7 @@ def write_clip(name: str, seed: int, activation: str, *, legacy: bool) -> Path:
         model.half().save_pretrained(folder, max_shard_size="150KB")
     else:
         model.save_pretrained(folder)
-    processor = CLIPImageProcessorPil(size={"shortest_edge": SIDE}, crop_size={"height": SIDE, "width": SIDE})
-    processor.save_pretrained(folder)
+    processor_for("clip", SIDE).save_pretrained(folder)
     return folder
 
 
@@ -120,3 +127,40 @@ def write_checkpoints() -> list[Path]:
         write_clip("tiny-clip", 2, "quick_gelu", legacy=False),
         write_clip("tiny-clip-gelu", 3, "gelu", legacy=True),
     ]
+
+
+def narrow_text(family: str, **settings: object) -> dict[str, object]:
+    """A small text tower for the tokenizer of the family's tiny checkpoint."""
+    tiny = json.loads((MODELS / f"tiny-{family}" / "config.json").read_text("utf-8"))["text_config"]
+    kept = ("vocab_size", "max_position_embeddings", "bos_token_id", "eos_token_id")
+    return {**NARROW, **{key: tiny[key] for key in kept}, **settings}
+
+
+def write_proportioned() -> list[tuple[Path, str]]:
+    """The awkward sizes of the large models, each saved with no tokenizer. Gives each one's family too."""
+    patches = {"patch_size": 14, "num_hidden_layers": 1}
+    # ViT-H/14: heads 80 wide. ViT-L/14: heads 64 wide. Each has a wider image tower than text tower.
+    huge = {**patches, "hidden_size": 160, "num_attention_heads": 2, "intermediate_size": 40, "hidden_act": "gelu"}
+    large = {**patches, "hidden_size": 64, "num_attention_heads": 1, "intermediate_size": 256}
+    # so400m: heads 72 wide, 4304 = 16 · 269, and 384 = 27 · 14 + 6.
+    so400m = {**patches, "hidden_size": 72, "num_attention_heads": 1, "intermediate_size": 269, "image_size": 48}
+    models = {
+        "tiny-clip-h14": CLIPModel(
+            CLIPConfig(
+                text_config=narrow_text("clip", hidden_act="gelu"),
+                vision_config={**huge, "image_size": 42},
+                projection_dim=32,
+            )
+        ).bfloat16(),
+        "tiny-clip-l14": CLIPModel(
+            CLIPConfig(text_config=narrow_text("clip"), vision_config={**large, "image_size": 42}, projection_dim=24)
+        ).half(),
+        "tiny-so400m": SiglipModel(
+            SiglipConfig(text_config=narrow_text("siglip", projection_size=72), vision_config=so400m)
+        ).half(),
+    }
+    for seed, (name, model) in enumerate(models.items(), start=4):
+        randomise(model, seed)
+        model.save_pretrained(empty_folder(name), max_shard_size="300KB")
+        processor_for(model.config.model_type, model.config.vision_config.image_size).save_pretrained(MODELS / name)
+    return [(MODELS / name, model.config.model_type) for name, model in models.items()]

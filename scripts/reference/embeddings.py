@@ -1,16 +1,16 @@
 """What transformers computes in float32: embeddings, token ids and a pixel gradient."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from paths import REFERENCE, write_json
 from pictures import read_picture
+from torch import Tensor
 from transformers import (
     AutoModel,
     AutoTokenizer,
     CLIPImageProcessorPil,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
     SiglipImageProcessorPil,
 )
 
@@ -29,48 +29,59 @@ TEXTS = (
 PROCESSORS = {"siglip": SiglipImageProcessorPil, "clip": CLIPImageProcessorPil}
 
 
-def numbers(vector: torch.Tensor) -> list[float]:
+def numbers(vector: Tensor) -> list[float]:
     """The shortest decimals that read back as the same float32 values."""
     return [float(str(value)) for value in vector.detach().numpy()]
 
 
-def embed_image(model: PreTrainedModel, pixels: torch.Tensor) -> torch.Tensor:
-    return model.get_image_features(pixel_values=pixels).pooler_output[0]
-
-
-def text_case(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, text: str) -> dict[str, object]:
-    inputs = tokenizer(text, padding="max_length", truncation=True, return_tensors="pt")
-    if model.config.model_type == "siglip":
-        inputs.pop("attention_mask", None)
-    return {
-        "text": text,
-        "ids": inputs["input_ids"][0].tolist(),
-        "embedding": numbers(model.get_text_features(**inputs).pooler_output[0]),
-    }
-
-
-def write_gradient(model: PreTrainedModel, pixels: torch.Tensor, path: Path) -> torch.Tensor:
+def write_gradient(embed: Callable[[Tensor], Tensor], pixels: Tensor, path: Path) -> Tensor:
     """Writes d(seed · embedding) / d(pixels) as [3, height, width]; gives the seed."""
     pixels = pixels.clone().requires_grad_()
-    embedding = embed_image(model, pixels)
+    embedding = embed(pixels)[0]
     seed = torch.randn(embedding.shape, generator=torch.Generator().manual_seed(0))
     (gradient,) = torch.autograd.grad(embedding @ seed, pixels)
     path.write_bytes(gradient[0].numpy().astype("<f4").tobytes())
     return seed
 
 
-def write_embeddings(source: str) -> None:
-    """`source` is a hub id or a folder."""
-    name = Path(source).name
-    model = AutoModel.from_pretrained(source, dtype=torch.float32).requires_grad_(False)
-    tokenizer = AutoTokenizer.from_pretrained(source)
-    processor = PROCESSORS[model.config.model_type].from_pretrained(source)
+def write_reference(
+    path: Path,
+    family: str,
+    embed_image: Callable[[Tensor], Tensor],
+    embed_text: Callable[..., Tensor],
+    *,
+    processor_from: str,
+    tokenizer_from: str,
+) -> None:
+    """Writes `path` with the endings .json and .f32."""
+    tokenizer = AutoTokenizer.from_pretrained(tokenizer_from)
+    processor = PROCESSORS[family].from_pretrained(processor_from)
+
+    def text_case(text: str) -> dict[str, object]:
+        inputs = tokenizer(text, padding="max_length", truncation=True, return_tensors="pt")
+        if family == "siglip":
+            inputs.pop("attention_mask", None)
+        return {"text": text, "ids": inputs["input_ids"][0].tolist(), "embedding": numbers(embed_text(**inputs)[0])}
+
     pixels = {file: processor(read_picture(file), return_tensors="pt")["pixel_values"] for file in PICTURES}
-    values = REFERENCE / f"{name}.f32"
-    seed = write_gradient(model, pixels[PICTURES[0]], values)
+    values = path.with_name(f"{path.name}.f32")
+    seed = write_gradient(embed_image, pixels[PICTURES[0]], values)
     reference = {
-        "images": [{"file": file, "embedding": numbers(embed_image(model, pixels[file]))} for file in PICTURES],
-        "texts": [text_case(model, tokenizer, text) for text in TEXTS],
+        "images": [{"file": file, "embedding": numbers(embed_image(pixels[file])[0])} for file in PICTURES],
+        "texts": [text_case(text) for text in TEXTS],
         "gradient": {"file": PICTURES[0], "seed": numbers(seed), "values": values.name},
     }
-    write_json(REFERENCE / f"{name}.json", reference)
+    write_json(path.with_name(f"{path.name}.json"), reference)
+
+
+def write_embeddings(source: str, tokenizer_from: str | None = None, folder: Path = REFERENCE) -> None:
+    """`source` is a hub id or a folder."""
+    model = AutoModel.from_pretrained(source, dtype=torch.float32).requires_grad_(False)
+    write_reference(
+        folder / Path(source).name,
+        model.config.model_type,
+        lambda pixels: model.get_image_features(pixel_values=pixels).pooler_output,
+        lambda **inputs: model.get_text_features(**inputs).pooler_output,
+        processor_from=source,
+        tokenizer_from=tokenizer_from or source,
+    )

@@ -5,8 +5,9 @@ python scripts/reference/main.py
 """
 
 import torch
-from checkpoints import write_checkpoints
+from checkpoints import write_checkpoints, write_proportioned
 from embeddings import write_embeddings
+from exports import write_exports
 from paths import IMAGES, MODELS, REFERENCE
 from pictures import write_pictures, write_resize_cases
 
@@ -22,6 +23,9 @@ def main() -> None:
     write_resize_cases()
     for folder in write_checkpoints():
         write_embeddings(str(folder))
+    for folder, family in write_proportioned():
+        write_embeddings(str(folder), str(MODELS / f"tiny-{family}"))
+    write_exports()
     write_embeddings(REAL_MODEL)
 
 

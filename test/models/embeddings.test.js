@@ -1,4 +1,5 @@
-import { readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import test from 'ava';
 import { cosine, norm } from '../../dist/metrics/vectors.js';
 import { Encoder } from '../../dist/models/encoder.js';
@@ -34,6 +35,23 @@ for (const name of TINY_MODELS) {
     const encoder = await load(t, fixture('models', name));
     allAgree(t, await compareInputGradient(encoder, reference), 0.999);
     allAgree(t, await compareGradient(encoder, reference), 0.999);
+  });
+}
+
+for (const [name, family] of [
+  ['tiny-clip-l14', 'clip'],
+  ['tiny-clip-h14', 'clip'],
+  ['tiny-so400m', 'siglip'],
+]) {
+  test(`${name}, which keeps the large model's awkward sizes, equals Python in embeddings and gradient`, async (t) => {
+    const [folder, reference] = [copyOf(name), referenceOf(name)];
+    copyFileSync(fixture('models', `tiny-${family}`, 'tokenizer.json'), join(folder, 'tokenizer.json'));
+    const encoder = await load(t, folder);
+    allAgree(t, await compareImages(encoder, reference), 0.9999);
+    allAgree(t, await compareTexts(encoder, reference), 0.9999);
+    allAgree(t, await compareInputGradient(encoder, reference), 0.999);
+    allAgree(t, await compareImages(encoder, reference, 'int8'), 0.99, 0.05);
+    allAgree(t, await compareGradient(encoder, reference, 'int8'), 0.95, 0.2);
   });
 }
 

@@ -29,7 +29,10 @@ async function weightFiles(source: ModelSource, task: TaskOptions): Promise<stri
     const remedy = source.files.includes('adapter_config.json')
       ? "It is an adapter: merge it with peft's merge_and_unload, and save the result with save_pretrained."
       : "Save it again with transformers' save_pretrained.";
-    throw modelError(source, `the model has no model.safetensors, and pickled weights are not read. ${remedy}`);
+    throw modelError(
+      source,
+      `the model has no model.safetensors and no ONNX file, and pickled weights are not read. ${remedy}`,
+    );
   }
   if (!entry.endsWith('.json')) return [entry];
   const index = await readModelJson(source, entry, z.object({ weight_map: z.record(z.string(), z.string()) }), task);
@@ -59,6 +62,11 @@ export class Checkpoint {
     const tensors: [string, StoredTensor][] = [];
     for (const file of files) tensors.push(...(await readSafetensors(await source.path(file, task))));
     return new Checkpoint(source, files, new Map(tensors));
+  }
+
+  /** For a model whose graphs point into `files` by themselves. */
+  static unnamed(source: ModelSource, files: readonly string[]): Checkpoint {
+    return new Checkpoint(source, files, new Map());
   }
 
   /** The tensor, read as `shape`. Sides may be joined, and sides of 1 added or dropped. */

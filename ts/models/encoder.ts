@@ -11,7 +11,7 @@ import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 import type { Architecture } from './architectures/architecture.js';
 import { readArchitecture } from './architectures/catalogue.js';
-import { Checkpoint } from './checkpoint.js';
+import { Checkpoint, hasCheckpoint } from './checkpoint.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { modelError } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
@@ -80,6 +80,8 @@ export class Encoder implements Disposable {
 
   static async load(model: string, task: TaskOptions = {}): Promise<Encoder> {
     const source = await openModelSource(model, task);
+    if (source.chosen || (source.onnxFiles.length > 0 && !hasCheckpoint(source)))
+      return Encoder.#loadExport(source, task);
     // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
     const architecture = await readArchitecture(source, task);
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
@@ -87,7 +89,17 @@ export class Encoder implements Disposable {
     return new Encoder(source, architecture, preprocessing, await Checkpoint.open(source, task), tokenizer);
   }
 
-  /** The hub id, or the folder's absolute path. */
+  static async #loadExport(source: ModelSource, task: TaskOptions): Promise<Encoder> {
+    const described = await readArchitecture(source, task, true);
+    // Imported late, so that other models do not pay for the importer.
+    const { readExported } = await import('./architectures/exported.js');
+    const { architecture, files } = await readExported(source, described, task);
+    const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
+    const tokenizer = await loadTokenizer(source, architecture.family, architecture.textLength, task);
+    return new Encoder(source, architecture, preprocessing, Checkpoint.unnamed(source, files), tokenizer);
+  }
+
+  /** The hub id, or the absolute path of the folder or ONNX file. */
   get name(): string {
     return this.source.name;
   }
@@ -101,7 +113,9 @@ export class Encoder implements Disposable {
   });
 
   /** What the model multiplies a cosine by to get a logit. */
-  readonly logitScale = lazy(async () => Math.exp(await this.weights.scalar('logit_scale')));
+  readonly logitScale = lazy(
+    async () => this.architecture.logitScale?.() ?? Math.exp(await this.weights.scalar('logit_scale')),
+  );
 
   tokenize(text: string): Tokens {
     const tokens = this.tokenizer.encode(text);

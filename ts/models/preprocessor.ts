@@ -82,7 +82,7 @@ export async function readPreprocessing(
   if ('shortestEdge' in crop || crop.height !== imageSize || crop.width !== imageSize || smallest < imageSize) {
     throw modelError(
       source,
-      `its preprocessor does not give the ${imageSize}×${imageSize} pictures that config.json names. Use the files that came with the weights.`,
+      `its preprocessor does not give the ${imageSize}×${imageSize} pictures that the model takes. Use the files that came with the weights.`,
     );
   }
   const normalizes = file.do_normalize ?? true;

@@ -19,4 +19,6 @@ export interface Architecture {
   textGraph(weights: Checkpoint, length: number): Graph;
   /** How much of a padded text must be run, and which position is pooled, given where its end token stands. */
   textWindow(end: number): { readonly length: number; readonly pooled: number };
+  /** For a model whose checkpoint does not hold it as `logit_scale`. */
+  logitScale?(): Promise<number>;
 }

@@ -11,7 +11,18 @@ const BY_MODEL_TYPE = new Map([
   ['clip', CLIP],
 ]);
 
-export async function readArchitecture(source: ModelSource, task: TaskOptions): Promise<Architecture> {
+const size = z.int().positive().optional();
+/** All that is read of an export's config, whose layers are in its graph and need not be ones that can be built. */
+const INPUTS = z.object({
+  vision_config: z.object({ image_size: size }).nullish(),
+  text_config: z.object({ max_position_embeddings: size, vocab_size: size }).nullish(),
+});
+
+export async function readArchitecture(
+  source: ModelSource,
+  task: TaskOptions,
+  exported = false,
+): Promise<Architecture> {
   const config = await readModelJson(source, 'config.json', z.looseObject({ model_type: z.string().optional() }), task);
   const schema = BY_MODEL_TYPE.get(config.model_type ?? '');
   if (!schema) {
@@ -21,5 +32,6 @@ export async function readArchitecture(source: ModelSource, task: TaskOptions): 
       `the architecture "${config.model_type ?? 'unnamed'}" is not supported as a retriever. Use a model whose model_type is ${supported}.`,
     );
   }
-  return parseModelJson(source, 'config.json', schema, { vision_config: {}, text_config: {}, ...config });
+  const read = exported ? parseModelJson(source, 'config.json', INPUTS, config) : config;
+  return parseModelJson(source, 'config.json', schema, { vision_config: {}, text_config: {}, ...read });
 }

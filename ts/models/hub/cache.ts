@@ -1,7 +1,7 @@
 import { constants, copyFile, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { fileError } from '../../base/errors.js';
-import { filesIn, jsonField, placeAtomically } from './disk.js';
+import { filesIn, jsonField, onnxFilesIn, placeAtomically } from './disk.js';
 import { isCommit, isSound, type Listing, type RemoteFile } from './listing.js';
 
 const TREE_FORMAT = 1;
@@ -87,9 +87,17 @@ export class ModelCache {
     const held = await this.snapshotFiles(commit);
     const index = this.snapshotPath(commit, 'model.safetensors.index.json');
     const shards = held.includes('model.safetensors') ? undefined : await jsonField(index, 'weight_map');
-    const weights = shards ? new Set(Object.values(shards).map(String)) : ['model.safetensors'];
-    const needed = ['config.json', 'preprocessor_config.json', 'tokenizer.json', ...weights];
-    return needed.filter((file) => !held.includes(file));
+    const exported = (await onnxFilesIn(this.snapshotPath(commit))).length > 0;
+    const variant = held.some((file) => /^model\..*\.safetensors$/.test(file));
+    const weights = shards
+      ? new Set(Object.values(shards).map(String))
+      : exported || variant
+        ? []
+        : ['model.safetensors'];
+    // A model that was saved without one of these is used without it, or with another form of it.
+    const listing = await this.readListing(commit);
+    const usual = ['preprocessor_config.json', 'tokenizer.json'].filter((file) => listing?.has(file) ?? true);
+    return ['config.json', ...usual, ...weights].filter((file) => !held.includes(file));
   }
 
   #treePath(commit: string): string {

@@ -18,6 +18,18 @@ export async function filesIn(folder: string): Promise<string[]> {
   return names.filter((_, index) => kept[index]).sort();
 }
 
+export function isOnnx(name: string): boolean {
+  return /\.onnx$/i.test(name);
+}
+
+/** The ONNX files in a folder and in one folder inside it. */
+export async function onnxFilesIn(folder: string, inner = 'onnx'): Promise<string[]> {
+  const list = (path: string): Promise<string[]> => filesIn(path).catch(() => []);
+  const nested = (await list(join(folder, inner))).map((name) => `${inner}/${name}`);
+  // macOS leaves a ._ file beside each one that it copies to another file system.
+  return [...(await list(folder)), ...nested].filter((name) => isOnnx(name) && !/(^|\/)\._/.test(name));
+}
+
 /** One field of a JSON file, or undefined where the file is missing or damaged. */
 export async function jsonField(path: string, field: string): Promise<unknown> {
   try {

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { fileError, InputError } from '../../base/errors.js';
 import { sha256Of } from './digest.js';
-import { filesIn, isFile } from './disk.js';
+import { filesIn, isFile, onnxFilesIn } from './disk.js';
 import type { ModelSource } from './source.js';
 
-/** A checkpoint as `save_pretrained` leaves it. */
-export async function openFolder(folder: string): Promise<ModelSource> {
+/** A checkpoint as `save_pretrained` leaves it. `inner` is the folder in it that may hold ONNX files. */
+export async function openFolder(folder: string, inner?: string): Promise<ModelSource> {
   const files = await filesIn(folder).catch((error: unknown) => {
     throw fileError(error, folder, 'model folder');
   });
@@ -13,5 +13,6 @@ export async function openFolder(folder: string): Promise<ModelSource> {
     if (await isFile(join(folder, file))) return join(folder, file);
     throw new InputError(`${folder}: the model has no ${file}. Copy it there, or name another model.`);
   };
-  return { name: folder, files, path, digest: async (file) => sha256Of(await path(file)) };
+  const onnxFiles = await onnxFilesIn(folder, inner);
+  return { name: folder, files, onnxFiles, path, digest: async (file) => sha256Of(await path(file)) };
 }

@@ -2,7 +2,7 @@ import { badArgument, InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { ModelCache } from './cache.js';
 import { sha256Of } from './digest.js';
-import { isFile, sizeOf } from './disk.js';
+import { isFile, onnxFilesIn, sizeOf } from './disk.js';
 import { downloadBlob } from './download.js';
 import { fetchListing, fetchMainCommit, type Listing, staysInside } from './listing.js';
 import type { Remote } from './request.js';
@@ -60,6 +60,9 @@ export async function openRepository(id: string, opening: TaskOptions): Promise<
   return {
     name: id,
     files: listed ? [...listed.keys()].filter((name) => !name.includes('/')).sort() : await cache.snapshotFiles(commit),
+    onnxFiles: listed
+      ? [...listed.keys()].filter((name) => /^(onnx\/)?[^/]+\.onnx$/i.test(name)).sort()
+      : await onnxFilesIn(cache.snapshotPath(commit)),
     path,
     digest: async (name) => listed?.get(name)?.sha256 ?? sha256Of(await path(name)),
   };
