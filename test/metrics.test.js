@@ -60,6 +60,14 @@ test('an answer is found in prose as whole words', (t) => {
   t.true(answerMatcher(['ray', 'torpedo'])('a torpedo'));
 });
 
+test('an alias that is also an everyday word counts only in capitals', (t) => {
+  const texts = ['In a bay in Peru.', 'A BIN', 'Goa (IN)', 'in india'];
+  t.deepEqual(texts.map(answerMatcher(['India', 'IN', 'in'])), [false, false, true, true]);
+  t.deepEqual(['the U.S. coast', 'for us'].map(answerMatcher(['United States', 'US'])), [true, false]);
+  t.true(answerMatcher(['CAN'])('a tin can'));
+  t.true(answerMatcher(['can', 'tin'])('A can'));
+});
+
 test('recall and precision look at the top K that exist', (t) => {
   const positives = [false, true, true, false];
   t.deepEqual([recallAt(positives, 1), recallAt(positives, 2), recallAt([], 5)], [0, 1, 0]);

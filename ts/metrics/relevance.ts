@@ -10,6 +10,9 @@ const SIGNS = /[%&#°\p{Sc}\p{Extended_Pictographic}]/gu;
 /** An apostrophe that joins two words, as in "dog's" and "l'Opéra". */
 const CLITIC = /(?<=[\p{L}\p{N}])'s(?![\p{L}\p{N}])|(?<=(?:^| )(?:[dl]|qu))'/gu;
 
+/** Codes of countries and states that are everyday words too. InfoSeek lists "IN" among the names of India. */
+const WORD_CODES = new Set('AM AND ARE AS AT BE BY CAN DO IN IS IT ME MY NO NOR ON OR PER SO TO US'.split(' '));
+
 /**
  * Settles the punctuation of prose. The VQA rules alone were made for a few typed words: they know no typographic
  * marks, and one "1,000" in a passage would make them run every hyphenated word together.
@@ -35,9 +38,17 @@ function words(simplified: string): string {
 
 /** A test for whether a passage contains any of the answers as whole words. */
 export function answerMatcher(answers: readonly string[]): (text: string) => boolean {
-  const wanted = [...new Set(answers.map((answer) => words(simplify(answer))))].filter((answer) => answer.trim());
+  // Beside a fuller name, such a code counts only in capitals. Otherwise nearly every passage would hold it.
+  const hasName = answers.some((answer) => !WORD_CODES.has(answer.toUpperCase()));
+  const codes = hasName ? answers.filter((answer) => WORD_CODES.has(answer)) : [];
+  const capitals = codes.map(
+    (code) => new RegExp(`(?<![\\p{L}\\p{N}])${[...code].join('\\.?')}(?![\\p{L}\\p{N}])`, 'u'),
+  );
+  const names = answers.filter((answer) => !codes.includes(answer.toUpperCase()));
+  const wanted = [...new Set(names.map((answer) => words(simplify(answer))))].filter((answer) => answer.trim());
   const holdsAnswer = (passage: string) => wanted.some((answer) => passage.includes(answer));
   return (text) => {
+    if (capitals.some((code) => code.test(text))) return true;
     if (wanted.length === 0) return false;
     const joined = simplify(text);
     // "McDonald's" holds both "mcdonalds" and "mcdonald".
