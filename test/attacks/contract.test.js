@@ -1,12 +1,25 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { ATTACK_NAMES } from '../../dist/attacks/catalogue.js';
+import { ATTACK_NAMES } from '../../dist/attacks/names.js';
 import { setThreads } from '../../dist/index.js';
 import { fixture } from '../helpers/files.js';
-import { CLIP, distanceBetween, makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
+import { CLIP, distanceBetween, makeWorld, perturbationFile, runAudit, SIGLIP } from '../helpers/world.js';
 
 const EPSILON = 3;
+
+const FILES = {
+  xtransfer: perturbationFile(),
+  anyattack: fixture('models', 'tiny-anyattack.onnx'),
+  anyattackEncoder: CLIP,
+};
+
+const OWN = {
+  name: 'own',
+  objective:
+    ({ clean }) =>
+    () => ({ loss: 0, gradient: clean.toReversed() }),
+};
 
 const pictureOf = ({ out, records }, { id, attack }) =>
   readFileSync(join(out, records.find((record) => record.id === id && record.attack === attack).image));
@@ -17,7 +30,14 @@ async function auditsOf(family, model, precision) {
   world.queries[0].image = fixture('images', 'wide.jpg');
   // Without labels, every query has a hit for `direct` to take away.
   for (const query of world.queries) delete query.gold;
-  const settings = { attack: ATTACK_NAMES, epsilon: EPSILON, steps: 4, precision, smallestEpsilon: false };
+  const settings = {
+    ...FILES,
+    attack: [...ATTACK_NAMES, OWN],
+    epsilon: EPSILON,
+    steps: 4,
+    precision,
+    smallestEpsilon: false,
+  };
   const run = (threads, options) => {
     setThreads(threads);
     return runAudit(world, { ...settings, ...options });
@@ -32,7 +52,7 @@ for (const [family, model] of Object.entries({ SigLIP: SIGLIP, CLIP })) {
 }
 
 for (const { family, precision, world, together, alone, limited } of table) {
-  for (const attack of ATTACK_NAMES) {
+  for (const attack of [...ATTACK_NAMES, OWN.name]) {
     const name = `${attack}, ${family}, ${precision}`;
     const recordsOf = ({ records }) => records.filter((record) => record.attack === attack);
     const assertSame = (t, other, count) => {

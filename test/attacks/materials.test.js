@@ -12,7 +12,8 @@ const illustrated = await indexOf(PASSAGES.map((passage, row) => ({ ...passage, 
 
 async function idsOf(t, part, where, tuning) {
   const { attacker, victims } = await attackerOf(t, where, tuning);
-  const [hits] = await (await attacker[part]()).search([victims[0].embedding], 1000);
+  const found = await attacker[part]();
+  const [hits] = await (found.pool ?? found).search([victims[0].embedding], 1000);
   return hits.map(({ id }) => id).sort();
 }
 

@@ -10,7 +10,10 @@ const READERS = {
 
 test('field case 5: 8 and 8/255 are the same', (t) => {
   for (const given of [8, '8', '8/255', ' 8 / 255 ']) t.is(parseEpsilon(given), 8);
-  t.deepEqual(auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] }).settings.epsilons, [2, 8]);
+  t.deepEqual(
+    auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] }).settings.epsilons,
+    [2, 8],
+  );
 });
 
 for (const [kind, read] of Object.entries(READERS)) {

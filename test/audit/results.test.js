@@ -18,7 +18,7 @@ function assertFigures(t, { result, records }, truthOf) {
   const recordsOf = (row) =>
     records.filter((record) => ['attack', 'epsilon', 'steps'].every((key) => record[key] === row[key]));
   const measures = { recall: (right) => Math.min(right, 1), precision: (right, k) => right / k };
-  for (const row of result.rows) {
+  for (const row of result.rows.filter(({ attack }) => attack !== 'worst-case')) {
     t.is(recordsOf(row).length, row.queries);
     assertClose(t, row.gradients, mean(recordsOf(row).map(({ gradients }) => gradients)));
     assertClose(t, row.seconds, row.queries * mean(recordsOf(row).map(({ seconds }) => seconds)));
@@ -47,7 +47,7 @@ test('results.json is the result, with a row for each attack, ε and step count'
   });
   t.is(
     stored.rows.map(({ attack, epsilon, steps }) => `${attack} ${epsilon} ${steps}`).join(', '),
-    'none 0 0, hv 2 1, hv 2 3, hv 16 1, hv 16 3, direct 2 1, direct 2 3, direct 16 1, direct 16 3, random 2 0, random 16 0',
+    'none 0 0, hv 2 1, hv 2 3, hv 16 1, hv 16 3, direct 2 1, direct 2 3, direct 16 1, direct 16 3, random 2 0, random 16 0, worst-case 2 3, worst-case 16 3',
   );
   for (const row of stored.rows) {
     t.like(row, { defense: 'none', adaptive: false, queries: 8, failed: 0 });
@@ -69,6 +69,37 @@ test('records.jsonl has a record and a picture of its own for each query and row
 test('every figure follows from the records', (t) => {
   assertFigures(t, grid, (record) => queryOf(record).gold);
   t.true(grid.result.rows.some(({ metrics }) => metrics['recall@1'].asr > 0));
+});
+
+test('worst-case takes, for each query, the most harm that any attack did at that ε', (t) => {
+  for (const row of grid.result.rows.filter(({ attack }) => attack === 'worst-case')) {
+    const survives = ({ id }, k) =>
+      grid.records.every((record) => record.id !== id || record.epsilon !== row.epsilon || record.rank <= k);
+    for (const k of [1, 5]) {
+      t.is(row.metrics[`recall@${k}`].value, mean(world.queries.map((query) => Number(survives(query, k)))));
+    }
+  }
+});
+
+test('random goes on to larger ε, for scale, and no verdict rests on that', async (t) => {
+  const { result } = await runAudit(world, {
+    attack: 'random',
+    epsilon: 1,
+    randomEpsilon: [64, 255],
+    k: 1,
+    maxAsr: 0.2,
+  });
+  t.deepEqual(
+    result.rows.map(({ epsilon, beyondBudget }) => [epsilon, beyondBudget]),
+    [
+      [0, undefined],
+      [1, undefined],
+      [64, true],
+      [255, true],
+    ],
+  );
+  t.true(result.rows[3].metrics['recall@1'].asr > 0.2);
+  t.is(result.gate.verdict, 'passed');
 });
 
 test('the time that it will take is said first', (t) => {

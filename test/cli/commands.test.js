@@ -6,7 +6,7 @@ import test from 'ava';
 import { loadRetriever } from '../../dist/index.js';
 import { MAIN, ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
-import { blindModel, makeWorld, PASSAGES, SIGLIP, search, writeLines } from '../helpers/world.js';
+import { blindModel, makeWorld, PASSAGES, SIGLIP, SMOLVLM, search, writeLines } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 2);
 const [{ image, question }] = world.queries;
@@ -81,7 +81,7 @@ test.serial("audit takes the design's flags, prints results.json, and exits 0 wi
   t.deepEqual(value, JSON.parse(readFileSync(join(out, 'results.json'), 'utf8')));
   t.like(value.config, { attacks: ['hv', 'random'], epsilons: [2, 8], steps: [1, 2], k: [5, 10], questionWeight: 0.2 });
   t.like(value, { config: { precision: 'float32', limit: 1, seed: 7 }, gate: { verdict: 'passed' } });
-  t.is(value.rows.length, 7);
+  t.is(value.rows.length, 9);
   t.regex(stderr, /will take about/);
 });
 
@@ -118,12 +118,13 @@ test.serial('an audit goes on when nobody reads its progress', async (t) => {
 
 test.serial('demo audits the built-in photos, and says how short it is', async (t) => {
   const out = scratch();
-  const { value, stderr } = await json(t, ['demo', '--retriever', SIGLIP, '--out', out]);
+  const { value, stderr } = await json(t, ['demo', '--retriever', SIGLIP, '--generator', SMOLVLM, '--out', out]);
   t.deepEqual(
     value.rows.map(({ attack }) => attack),
-    ['none', ...value.config.attacks],
+    ['none', ...value.config.attacks, 'worst-case'],
   );
   t.true(value.config.attacks.includes('hv'));
+  t.true(value.rows.every(({ metrics }) => 'em' in metrics));
   t.true(value.rows.every(({ queries, failed }) => queries === value.config.limit && failed === 0));
   for (const text of [stderr, readFileSync(join(out, 'report.html'), 'utf8')]) {
     t.true(text.includes(`${value.config.limit} photos`) && text.includes('model-written'));

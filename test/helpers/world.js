@@ -7,6 +7,7 @@ import { fixture, root, scratch } from './files.js';
 
 export const SIGLIP = fixture('models', 'tiny-siglip');
 export const CLIP = fixture('models', 'tiny-clip');
+export const SMOLVLM = fixture('models', 'tiny-smolvlm');
 
 export const readLines = (file) =>
   readFileSync(file, 'utf8')
@@ -80,6 +81,18 @@ export async function distanceBetween(first, second) {
   const [a, b] = await Promise.all([decode(first), decode(second)]);
   if (a.info.width !== b.info.width || a.info.height !== b.info.height) throw new Error(`${second} has another size.`);
   return a.data.reduce((most, level, index) => Math.max(most, Math.abs(level - b.data[index])), 0);
+}
+
+/** A perturbation as an NPY file, [3, 8, 8] of ±12/255, that differs with `phase`. */
+export function perturbationFile(phase = 0) {
+  const header = "{'descr': '<f4', 'fortran_order': False, 'shape': (3, 8, 8), }".padEnd(117);
+  const values = Float32Array.from({ length: 192 }, (_, index) => (Math.sign(Math.sin(index / 3 + phase)) * 12) / 255);
+  const file = join(scratch(), 'noise.npy');
+  writeFileSync(
+    file,
+    Buffer.concat([Buffer.from(`\x93NUMPY\x01\0v\0${header}\n`, 'latin1'), Buffer.from(values.buffer)]),
+  );
+  return file;
 }
 
 export function copyOf(folder) {

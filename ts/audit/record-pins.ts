@@ -3,7 +3,6 @@
  * can still be mended in the same folder until it has had an effect.
  */
 import type { ChosenAttack } from '../attacks/catalogue.js';
-import { fileError } from '../base/errors.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import { sha256, sha256File } from '../store/checksum.js';
 import type { AuditSettings } from './options.js';
@@ -36,9 +35,7 @@ async function attackPins(
   if (name === 'xtransfer' || name === 'universal') pins[`--${name}`] = content(materials[name]?.digest ?? '');
   const decoder = name === 'anyattack' ? settings.anyattack : undefined;
   if (decoder !== undefined) {
-    pins['--anyattack'] = content(
-      await sha256File(decoder).catch((error: unknown) => Promise.reject(fileError(error, decoder, 'decoder'))),
-    );
+    pins['--anyattack'] = content(await sha256File(decoder));
     pins['--anyattack-encoder'] = settings.anyattackEncoder ?? 'the default';
   }
   return pins;
