@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <random>
+#include <vector>
 
 #include "base/check.h"
 #include "base/memory.h"
@@ -22,6 +24,22 @@ struct alignas(64) Header {
 constexpr size_t kMostDepth = 1 << 16;
 
 thread_local Scratch column_values, column_codes;
+
+// What each input is multiplied by, and its weights divided by. A product's rounding error grows with the length of
+// both vectors, and an input whose weights are small tends to be large, so this shortens them both.
+std::vector<float> Balance(const float* values, size_t depth, size_t columns, bool transposed, const Isa& isa) {
+  std::vector<float> power(depth);
+  if (transposed) {
+    for (const float* column = values; column < values + depth * columns; column += depth) {
+      for (size_t k = 0; k < depth; ++k) power[k] += column[k] * column[k];
+    }
+  } else {
+    for (size_t k = 0; k < depth; ++k) power[k] = isa.dot(values + k * columns, values + k * columns, columns);
+  }
+  const float mean = std::accumulate(power.begin(), power.end(), 0.f) / static_cast<float>(depth);
+  for (float& each : power) each = std::isnormal(mean) ? std::pow(std::max(each / mean, 1e-6f), 0.25f) : 1;
+  return power;
+}
 
 }  // namespace
 
@@ -72,14 +90,13 @@ void PackedMatrix::Rotate(float* row) const {
 }
 
 // columns: [panel_columns, padded_depth], and is overwritten.
-void PackedMatrix::PackCodes(size_t panel, float* columns, float* rounding) const {
+void PackedMatrix::PackCodes(size_t panel, float* columns, const float* turn, float* rounding) const {
   const size_t width = isa_->panel_columns, depth = padded_depth();
   uint8_t* codes = column_codes.Get<uint8_t>(depth);
   auto* scales = const_cast<float*>(column_scales()) + panel * width;
   for (size_t column = 0; column < width; ++column) {
     float* values = columns + column * depth;
-    // The rotation is orthogonal and its own inverse, so the weights take the same one as the inputs.
-    Rotate(values);
+    if (packing_ == Packing::kRotatedInt8) isa_->rotate(turn, depth, block(), values);
     const float scale = scales[column] = CodeScale(*isa_, values, depth, WeightLimits(*isa_));
     isa_->quantize(values, depth, 1 / scale, kChunk, codes);
     if (rounding && panel * width + column < columns_) {
@@ -121,7 +138,18 @@ Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, boo
   const size_t width = isa.panel_columns, padded = matrix.padded_depth();
   const float size = 1 / std::sqrt(static_cast<float>(matrix.block()));
   std::mt19937 signs;
-  std::generate_n(const_cast<float*>(matrix.factors()), padded, [&] { return signs() & 1 ? size : -size; });
+  auto* factors = const_cast<float*>(matrix.factors());
+  std::generate_n(factors, padded, [&] { return signs() & 1 ? size : -size; });
+  // The rotation is orthogonal and its own inverse, so the weights take the same one as the inputs.
+  std::vector<float> turn(factors, factors + padded);
+  // A bound on the rounding error holds only if lengths are kept.
+  if (packing == Packing::kRotatedInt8 && !rounding) {
+    const std::vector<float> balance = Balance(values, depth, columns, transposed, isa);
+    for (size_t k = 0; k < depth; ++k) {
+      factors[k] *= balance[k];
+      turn[k] /= balance[k];
+    }
+  }
 
   ParallelFor(matrix.panels(), [&](size_t panel) {
     const size_t left = panel * width, count = std::min(width, columns - left);
@@ -137,7 +165,7 @@ Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, boo
     } else {
       isa.transpose_floats(source, columns, depth, count, gathered, padded);
     }
-    matrix.PackCodes(panel, gathered, rounding);
+    matrix.PackCodes(panel, gathered, turn.data(), rounding);
   });
   return packed;
 }

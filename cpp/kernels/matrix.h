@@ -43,7 +43,7 @@ class PackedMatrix {
   size_t size() const;
   size_t block() const;
   const float* factors() const;
-  void PackCodes(size_t panel, float* columns, float* rounding) const;
+  void PackCodes(size_t panel, float* columns, const float* turn, float* rounding) const;
 
   const Isa* isa_;
   Packing packing_;
