@@ -7,6 +7,7 @@ import { packagePath } from '../dist/base/package.js';
 import { list, number } from '../dist/cli/flags.js';
 import { DEFAULT_RETRIEVER } from '../dist/models/encoder.js';
 import { instructionSets, measurePeaks, setThreads } from '../dist/native/machine.js';
+import { answer } from './answer.js';
 import { indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
@@ -30,6 +31,7 @@ const SECTIONS = new Map<string, Section>(
     direct: timeToWin,
     strength,
     growth,
+    answer,
   }),
 );
 
