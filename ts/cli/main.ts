@@ -11,6 +11,7 @@ import { addDemo } from './demo.js';
 import { addEmbed } from './embed.js';
 import { addIndex } from './index-command.js';
 import { addSearch } from './search.js';
+import { addUniversal } from './universal.js';
 
 function complain(message: string): void {
   process.stderr.write(`ragproof: ${plain(message).trim()}\n`);
@@ -72,7 +73,7 @@ const program = new Command('ragproof')
       ),
   });
 // The larger commands import their code when they run, so that a search does not wait for it.
-for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit]) add(program);
+for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit, addUniversal]) add(program);
 
 await program.parseAsync().catch((error: unknown) => {
   process.exitCode = exitCodeOf(error);

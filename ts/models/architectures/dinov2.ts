@@ -1,0 +1,156 @@
+/** DINOv2: a vision tower alone, with scaled residual branches, and position embeddings resized to the picture. */
+import { z } from 'zod';
+import { at, range } from '../../base/arrays.js';
+import { activate, selfAttention } from '../../graph/composites.js';
+import { type Graph, input, type Value } from '../../graph/graph.js';
+import { add, concat, layerNorm, matMul, mul, reshape, sigmoid, slice, transpose } from '../../graph/ops.js';
+import type { Checkpoint } from '../checkpoint.js';
+import type { ProcessorDefaults } from '../preprocessor.js';
+import { dense } from './transformer.js';
+
+const size = z.int().positive();
+export const DINOV2_CONFIG = z
+  .object({
+    hidden_size: size.default(768),
+    num_hidden_layers: size.default(12),
+    num_attention_heads: size.default(12),
+    mlp_ratio: z.number().positive().default(4),
+    hidden_act: z.literal('gelu').default('gelu'),
+    layer_norm_eps: z.number().nonnegative().default(1e-6),
+    /** The size that the stored position embeddings are for. Pictures may have another. */
+    image_size: size.default(224),
+    patch_size: size.default(14),
+    qkv_bias: z.boolean().default(true),
+    use_swiglu_ffn: z.boolean().default(false),
+  })
+  .refine((config) => config.hidden_size % config.num_attention_heads === 0, 'the heads do not divide hidden_size');
+export type Dinov2Config = z.infer<typeof DINOV2_CONFIG>;
+
+export const DINOV2_PROCESSOR: ProcessorDefaults = {
+  crops: true,
+  mean: [0.485, 0.456, 0.406],
+  deviation: [0.229, 0.224, 0.225],
+};
+
+/** The cubic convolution kernel, with PyTorch's coefficient. Pillow's is -0.5. */
+function cubic(distance: number): number {
+  const [a, d] = [-0.75, Math.abs(distance)];
+  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+}
+
+/** PyTorch's bicubic `interpolate` along one axis, as a [to, from] matrix. */
+function bicubicMatrix(from: number, to: number): Value {
+  const literal = range(to).flatMap((output) => {
+    const place = ((output + 0.5) * from) / to - 0.5;
+    const row = new Array<number>(from).fill(0);
+    for (const tap of range(4).map((step) => Math.floor(place) - 1 + step)) {
+      const source = Math.min(Math.max(tap, 0), from - 1);
+      row[source] = at(row, source) + cubic(tap - place);
+    }
+    return row;
+  });
+  return { shape: [to, from], type: 'float32', literal };
+}
+
+export class Dinov2 {
+  readonly width: number;
+
+  constructor(
+    private readonly weights: Checkpoint,
+    readonly config: Dinov2Config,
+  ) {
+    this.width = config.hidden_size;
+  }
+
+  /** [1, 3, side, side] to [1, width]: the class token, which transformers calls `pooler_output`. */
+  imageGraph(side: number): Graph {
+    const pixels = input([1, 3, side, side]);
+    const last = at(this.#states(pixels, this.config.num_hidden_layers), -1);
+    return { inputs: [pixels], outputs: [reshape(this.#norm('layernorm', slice(last, 1, 0, 1)), [1, this.width])] };
+  }
+
+  /**
+   * [1, 3, side, side] to one [1, patches, width] for each of `layers`, counted from 1: the patch tokens after that
+   * layer, through the final norm. Later layers are not run.
+   */
+  tokenGraph(side: number, layers: readonly number[]): Graph {
+    const depth = this.config.num_hidden_layers;
+    if (layers.length === 0 || !layers.every((layer) => Number.isInteger(layer) && layer >= 1 && layer <= depth)) {
+      throw new RangeError(`Expected layers from 1 to ${depth}, but received [${layers}].`);
+    }
+    const pixels = input([1, 3, side, side]);
+    const states = this.#states(pixels, Math.max(...layers));
+    const patches = (tokens: Value): Value => this.#norm('layernorm', slice(tokens, 1, 1, at(tokens.shape, 1)));
+    return { inputs: [pixels], outputs: layers.map((layer) => patches(at(states, layer))) };
+  }
+
+  /** The tokens before the first layer, and after each of `depth` layers. */
+  #states(pixels: Value, depth: number): Value[] {
+    const states = [this.#embed(pixels)];
+    for (const index of range(depth)) states.push(this.#layer(`encoder.layer.${index}`, at(states, -1)));
+    return states;
+  }
+
+  #embed(pixels: Value): Value {
+    const patch = this.config.patch_size;
+    const grid = Math.floor(at(pixels.shape, 2) / patch);
+    const whole = slice(slice(pixels, 2, 0, grid * patch), 3, 0, grid * patch);
+    const cut = transpose(reshape(whole, [3, grid, patch, grid, patch]), [1, 3, 0, 2, 4]);
+    const flat = reshape(cut, [1, grid * grid, 3 * patch * patch]);
+    const patches = this.#linear('embeddings.patch_embeddings.projection', flat);
+    return add(
+      concat([this.weights.get('embeddings.cls_token', [1, 1, this.width]), patches], 1),
+      this.#positions(grid),
+    );
+  }
+
+  #positions(grid: number): Value {
+    const { width } = this;
+    const stored = Math.floor(this.config.image_size / this.config.patch_size);
+    const all = this.weights.get('embeddings.position_embeddings', [1, 1 + stored * stored, width]);
+    if (stored === grid) return all;
+    const matrix = bicubicMatrix(stored, grid);
+    const rows = matMul(matrix, reshape(slice(all, 1, 1, 1 + stored * stored), [stored, stored * width]));
+    const resized = matMul(matrix, reshape(rows, [grid, stored, width]));
+    return concat([slice(all, 1, 0, 1), reshape(resized, [1, grid * grid, width])], 1);
+  }
+
+  #layer(name: string, before: Value): Value {
+    const { width } = this;
+    const stacked = (part: string, ...shape: number[]): Value =>
+      this.weights.stacked(
+        ['query', 'key', 'value'].map((role) => `${name}.attention.attention.${role}.${part}`),
+        shape,
+      );
+    const scaled = (number: number, branch: Value): Value =>
+      mul(branch, this.weights.get(`${name}.layer_scale${number}.lambda1`, [width]));
+
+    const bias = this.config.qkv_bias ? stacked('bias', width) : undefined;
+    const qkv = dense(this.#norm(`${name}.norm1`, before), stacked('weight', width, width), bias);
+    const attended = selfAttention(qkv, this.config.num_attention_heads, false);
+    const x = add(scaled(1, this.#linear(`${name}.attention.output.dense`, attended)), before);
+    return add(scaled(2, this.#mlp(`${name}.mlp`, this.#norm(`${name}.norm2`, x))), x);
+  }
+
+  #mlp(name: string, x: Value): Value {
+    const hidden = Math.floor(this.width * this.config.mlp_ratio);
+    if (!this.config.use_swiglu_ffn) {
+      return this.#linear(`${name}.fc2`, activate(this.#linear(`${name}.fc1`, x, hidden), 'gelu'));
+    }
+    // The giant model's SwiGLU.
+    const half = 8 * Math.ceil(Math.floor((2 * hidden) / 3) / 8);
+    const both = this.#linear(`${name}.weights_in`, x, 2 * half);
+    const gate = slice(both, 2, 0, half);
+    return this.#linear(`${name}.weights_out`, mul(mul(gate, sigmoid(gate)), slice(both, 2, half, 2 * half)));
+  }
+
+  #linear(name: string, x: Value, outputs = this.width): Value {
+    const weight = this.weights.get(`${name}.weight`, [outputs, at(x.shape, -1)]);
+    return dense(x, weight, this.weights.get(`${name}.bias`, [outputs]));
+  }
+
+  #norm(name: string, x: Value): Value {
+    const part = (kind: string): Value => this.weights.get(`${name}.${kind}`, [this.width]);
+    return layerNorm(x, part('weight'), part('bias'), this.config.layer_norm_eps);
+  }
+}
