@@ -28,6 +28,16 @@ const LASTING = {
     'InputError',
     /too long.*--max-model-len/,
   ],
+  'transformers serve with a long prompt': [
+    respond(400, { detail: 'The prompt has 9000 tokens, but the model takes at most 8192 (`--max-model-len`).' }),
+    'InputError',
+    /too long.*lower -k/,
+  ],
+  'an error that echoes a passage on moderation': [
+    respond(422, { detail: [{ type: 'missing', msg: 'Field required', input: 'Drink in moderation.' }] }),
+    'InputError',
+    /turned down the request/,
+  ],
   "Ollama's unknown model": [
     respond(404, { error: 'model "lava" not found, try pulling it first' }),
     'InputError',

@@ -2,6 +2,7 @@ import test from 'ava';
 import { parseAddress } from '../../dist/models/vlm/endpoint/address.js';
 import { checkModelChoice } from '../../dist/models/vlm/open.js';
 import { respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
+import { fixture } from '../helpers/files.js';
 import { connect, held, open, picture, prompt } from './setup.js';
 
 test('a prompt goes greedily, in order, with its very pixels', async (t) => {
@@ -96,6 +97,13 @@ test('a named model needs no place in the list, and no list', async (t) => {
     const { model } = await connect(t, ({ body }) => body.model, { models, choice: { modelName: 'llava' } });
     t.deepEqual(await model.ask(prompt()), { text: 'llava' });
   }
+});
+
+test('a folder is opened in this process', async (t) => {
+  const folder = fixture('models', 'tiny-smolvlm');
+  const { model } = await open(t, folder);
+  t.is(model.name, folder);
+  t.truthy((await model.ask(prompt())).text);
 });
 
 test('a bad choice is refused before anything is contacted', (t) => {

@@ -7,6 +7,7 @@ import type { EndpointSettings } from './settings.js';
 type Diagnosis = readonly [kind: new (message: string) => Error, cause: string, remedy: string];
 
 const MOST_NAMES = 12;
+const MODERATION = /data_?inspection|inappropriate content|content[_ ](filter|policy)|moderation|prohibited_content/i;
 
 export const LONGER_CONTEXT =
   "Raise the server's context (vLLM: --max-model-len; llama.cpp: -c; Ollama: OLLAMA_CONTEXT_LENGTH), or lower -k.";
@@ -24,13 +25,10 @@ export function listNames(names: readonly string[]): string {
 }
 
 /** The server's filter turned down this one prompt or its reply. */
-export function isModeration(fault: Fault): boolean {
-  return (
-    [400, 403, 422, 451].includes(fault.facts.status ?? 0) &&
-    fault.says(
-      /data_?inspection_?failed|inappropriate content|content[_ ](filter|policy|management)|moderation|PROHIBITED_CONTENT/i,
-    )
-  );
+export function isModeration({ message, facts: { status = 0, body = '' } }: Fault): boolean {
+  // Not the whole body, which may echo a passage about moderation.
+  const labels = body.match(/"(code|type|reason)"\s*:\s*"[\w.]*"/g) ?? [];
+  return [400, 403, 422, 451].includes(status) && [message, ...labels].some((text) => MODERATION.test(text));
 }
 
 function noResponse({ facts: { code = '' } }: Fault, { flag, timeout }: EndpointSettings): Diagnosis {
@@ -78,7 +76,7 @@ function badResponse(fault: Fault, settings: EndpointSettings, models: readonly 
     const remedy = `Raise its limit (vLLM: --limit-mm-per-prompt '{"image":8}'), or use a model that takes several.`;
     return [InputError, 'the prompt has more pictures than the server takes', remedy];
   }
-  if (says(/context (length|size|window)|maximum model length|max_model_len|input length|prompt is too long/i)) {
+  if (says(/context (length|size|window)|maximum model length|max.model.len|input length|prompt is too long/i)) {
     return [InputError, 'the prompt is too long for the model', LONGER_CONTEXT];
   }
   if (status === 413 || says(/(image|file|payload|data-uri|string).*(too large|exceed)|exceed.*max bytes/i)) {
