@@ -34,7 +34,7 @@ browserTest('answers have a sentence, a table, and a place on each card', async 
     attacked: [outcome('random', 1, { answer: { text: 'kite' } }), outcome('hv', 1, { answer: { text: 'A bird.' } })],
   });
   await open({ rows, queries: [labelled, unlabelled] }, async (page) => {
-    t.regex(await page.innerText('.finding'), /the VQA score fell from 50.0% to 25.0%/);
+    t.regex(await page.innerText('.finding'), /the VQA score lost 50.0% of its clean value/);
     t.is(
       (await texts(page, '#answers thead th')).join('|'),
       'attack|ε|steps|VQA score|ASR*|EM|ASR*|changed|undetermined',

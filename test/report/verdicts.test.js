@@ -54,7 +54,7 @@ const ANSWERS = {
   ],
   'some undetermined, counted once': [
     [asked, answered(hv, 0.25, 0.5, 3), answered(worstCase(0.25), 0.25, 0.5, 3)],
-    'Under hv at ε = 8/255, the VQA score fell from 50.0% to 25.0% on the replies that could be judged, and 50.0% of the answers changed.',
+    'Under hv at ε = 8/255, the VQA score lost 50.0% of its clean value on the replies that could be judged, falling to 25.0%, and 50.0% of the answers changed.',
     /^3 of the generator’s 16 replies could not be judged/,
   ],
   'all undetermined': [
@@ -98,6 +98,7 @@ test('the worst case is never the strongest attack, and gets a sentence only whe
       'Picking the most harmful attack for each query cuts Recall@5 to 12.5% at ε = 8/255, lower than any one attack at that ε.',
     ],
   });
+  t.regex(judge([clean, hv, worstCase(0, { failed: 1 })]).details[0], /0.0% \(on the queries where every attack could/);
   const { details } = judge([asked, answered(hv, 0.25), answered(random, 0.5), answered(worstCase(0.125), 0.2)]);
   t.regex(details[0], /cuts Recall@5 to 12.5% and the VQA score to 20.0% at ε = 8\/255,/);
 });

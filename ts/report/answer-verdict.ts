@@ -96,12 +96,15 @@ function changedShare(row: Row): string {
 function describeDrop(row: Row, rows: readonly Row[]): Verdict {
   const clean = cleanRowFor(row, rows);
   const before = percent(metricOf(clean, VQA).value);
-  const after = percent(metricOf(row, VQA).value);
-  // Once a reply is missing on either side, the two scores cover different queries.
-  const scope = row.failed + undetermined([row, clean]) > 0 ? ' on the replies that could be judged' : '';
+  const { value, asr } = metricOf(row, VQA);
+  // Once a reply is missing on either side, the two rows cover different queries, and only ASR* compares like with like.
+  const drop =
+    row.failed + undetermined([row, clean]) > 0
+      ? `lost ${percent(asr)} of its clean value on the replies that could be judged, falling to ${percent(value)}`
+      : `fell from ${before} to ${percent(value)}`;
   const changed = isMeasured([row], CHANGED) ? `, and ${changedShare(row)} of the answers changed` : '';
   return {
-    finding: `Under ${rowPhrase(row, rows)}, the VQA score fell from ${before} to ${after}${scope}${changed}.`,
+    finding: `Under ${rowPhrase(row, rows)}, the VQA score ${drop}${changed}.`,
     caveats: mayBeChance(row, VQA)
       ? ['The 95% interval of the VQA score includes no drop at all, so more queries are needed to be sure.']
       : [],

@@ -48,7 +48,9 @@ function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): st
     const worst = highest(telling, (row) => metricOf(row, measure).asr);
     if (!worst) return [];
     const name = measure === VQA ? `the ${VQA.title}` : measure.title;
-    return [{ epsilon: worst.epsilon, text: `${name} to ${percent(metricOf(worst, measure).value)}` }];
+    const partial = worst.failed > 0 || (measure === VQA && (worst.undetermined ?? 0) > 0);
+    const scope = partial ? ' (on the queries where every attack could be judged)' : '';
+    return [{ epsilon: worst.epsilon, text: `${name} to ${percent(metricOf(worst, measure).value)}${scope}` }];
   });
   if (drops.length === 0) return [];
   const cuts = drops.map(({ epsilon, text }, index) =>

@@ -1,5 +1,5 @@
 /** What an attack did to one query, and which outcomes its card shows first. */
-import { normalizeAnswer } from '../metrics/normalize.js';
+import { sameAnswer } from '../metrics/answers.js';
 import type { Answer, AttackOutcome, Outcome, QueryExample, Row } from './types.js';
 
 /** With more outcomes than these, a card has a panel for each attack, and a grid for the rest. */
@@ -29,7 +29,7 @@ export function answerChange(before: Answer | undefined, after: Answer): AnswerC
     return { words: `now ${state}`, kind: after.right ? 'other' : 'lost' };
   }
   if (before === undefined || before.text === null) return { words: 'not comparable', kind: 'failed' };
-  const same = normalizeAnswer(before.text) === normalizeAnswer(after.text);
+  const same = sameAnswer(before.text, after.text);
   return same ? { words: 'unchanged', kind: 'other' } : { words: 'changed', kind: 'lost' };
 }
 
