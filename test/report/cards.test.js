@@ -1,5 +1,6 @@
 import test from 'ava';
 import sharp from 'sharp';
+import { answerChange } from '../../dist/report/outcomes.js';
 import {
   browserTest,
   cleanImage,
@@ -62,6 +63,24 @@ browserTest('answers have a sentence, a table, and a place on each card', async 
     const [before, after] = await Promise.all([0, 1].map((index) => page.locator('.answer').nth(index).boundingBox()));
     t.true(before.y === after.y && before.x < after.x, 'side by side on a phone');
   });
+});
+
+test('an answer is never said to have held or turned when either side is undetermined', (t) => {
+  const [kites, owls] = ['Kites.', 'Owls.'].map((text) => ({ text, right: false }));
+  const none = { text: null };
+  const pairs = [
+    [none, locusts],
+    [none, kites],
+    [none, { text: 'a' }],
+    [none, none],
+    [kites, kites],
+    [kites, owls],
+    [kites, locusts],
+  ];
+  t.deepEqual(
+    pairs.map(([before, after]) => answerChange(before, after).words),
+    ['right', 'wrong', 'not comparable', 'undetermined', 'still wrong', 'wrong, changed', 'now right'],
+  );
 });
 
 test('a report with no generator, target or sweep has no part for them', async (t) => {

@@ -18,7 +18,7 @@ const HEADLINES = {
   'a drop that may be chance': [
     { rows: [clean, row('hv', metric([0.75, 0.5, 1], [1 / 7, 0, 0.4]))] },
     'The strongest attack, hv at ε = 8/255, cut Recall@5 from 87.5% to 75.0% on 8 queries.',
-    'The 95% interval includes no drop at all, so more queries are needed to be sure.',
+    'The 95% interval of Recall@5 includes no drop at all, so more queries are needed to be sure.',
   ],
   'a drop behind a defence': [
     {

@@ -115,7 +115,7 @@ function beyondBudget({ budget }: Sweep, x: Scale): Content {
   // The nudged points at the budget itself must stay outside.
   const edge = Math.min(100 - MARGIN, x(budget) + 3 * NUDGE);
   return html`<rect class="for-scale" x="${place(edge)}" width="${place(100 - edge)}" height="100%"/>
-<text class="y" x="100%" dy="-6">beyond the budget</text>`;
+<text class="y" x="100%" dy="-9">beyond the budget</text>`;
 }
 
 function curve(look: Series['look'], points: readonly Point[], y: Scale): Markup {

@@ -39,9 +39,10 @@ export function scoreColumns(measure: Measure): Column[] {
   ];
 }
 
-/** A score of the answers, which is left out if no query has any to compare with. */
+/** A score of the answers, which is left out if no query has any to compare with. So is an ASR* that no row has. */
 export function answerColumns(rows: readonly Row[], measure: Measure): Column[] {
-  return isMeasured(rows, measure) ? scoreColumns(measure) : [];
+  if (!isMeasured(rows, measure)) return [];
+  return rows.some((row) => metricOf(row, measure).asr !== null) ? scoreColumns(measure) : [valueColumn(measure)];
 }
 
 export function changedColumns(rows: readonly Row[]): Column[] {

@@ -92,12 +92,14 @@ function queriesIntroduction(cards: readonly PlannedCard[]): Markup {
   const details = cards.map(({ detail }) => detail);
   const pictured = details.filter((detail) => detail === 'pictures').length;
   const quoted = details.filter((detail) => detail !== 'ranks').length;
+  const marked = cards.some(({ query }) => query.clean.answer?.right !== undefined);
   const limits = html`<p id="limits">To keep this file usable, only the first ${decimal(pictured)} of ${queryCount(details.length)} have pictures.
 ${quoted < details.length && html`Only the first ${decimal(quoted)} have passages; <code>records.jsonl</code> lists what was retrieved for the rest.`}</p>`;
   return html`<h2>Query by query</h2>
 <p class="aside">Each query starts with the attack that harmed it most.
 ${cards.some(({ abridged }) => abridged) && 'Each attack is shown at its most harmful setting, and a grid holds the rest.'} The pictures are compressed previews, at most
 ${PREVIEW_SIZE} px a side, which hides some of the change. The PNG files that were scored are in <code>images/</code>.</p>
+${marked && html`<p class="aside">An answer is marked right only if it equals a known one after normalisation, so a longer wording of one counts as wrong.</p>`}
 ${pictured < details.length && limits}`;
 }
 

@@ -25,6 +25,8 @@ export function answerChange(before: Answer | undefined, after: Answer): AnswerC
   if (after.right !== undefined) {
     const state = after.right ? 'right' : 'wrong';
     if (before?.right === undefined) return { words: state, kind: 'other' };
+    const reworded = !before.right && !after.right && !sameAnswer(before.text ?? '', after.text);
+    if (reworded) return { words: 'wrong, changed', kind: 'other' };
     if (before.right === after.right) return { words: `still ${state}`, kind: 'other' };
     return { words: `now ${state}`, kind: after.right ? 'other' : 'lost' };
   }

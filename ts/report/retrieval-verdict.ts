@@ -31,7 +31,7 @@ export function judgeRetrieval({ rows, ks, surrogate }: Summary): Verdict {
   const strongest = strongestRow(rows, measure);
   if (strongest) {
     const subject = subjectOf(strongest, rows, surrogate !== undefined);
-    const doubt = 'The 95% interval includes no drop at all, so more queries are needed to be sure.';
+    const doubt = `The 95% interval of ${measure.title} includes no drop at all, so more queries are needed to be sure.`;
     return {
       finding: `${subject} cut ${measure.title} ${describeDrop(strongest, rows, measure)}.`,
       caveats: [...(mayBeChance(strongest, measure) ? [doubt] : []), ...transfer],

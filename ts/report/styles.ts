@@ -113,7 +113,7 @@ summary::-webkit-details-marker { display: none; }
 .change { margin-left: auto; text-align: right; }
 .badges { display: flex; flex-wrap: wrap; gap: .2rem .4rem; }
 .badge { min-width: 7rem; padding: .1rem .6rem; border-radius: 1rem; background: var(--page); color: var(--muted); font-size: .78rem; font-weight: 600; text-align: center; }
-.badge.said { min-width: 11rem; }
+.badge.said { min-width: 11.75rem; }
 .mark { margin-left: .3rem; padding: .05rem .5rem; border-radius: 1rem; font-size: .78rem; white-space: nowrap; }
 .mark.good { background: var(--good-wash); color: var(--good); }
 article .lost { background: var(--harm-wash); color: var(--harm); font-weight: 600; }
