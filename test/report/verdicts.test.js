@@ -146,7 +146,7 @@ for (const [name, [rows, sentence, caveat]] of Object.entries(TRANSFERS)) {
 test('the summary has the answers, the target, and the worst case and loud noise set apart', (t) => {
   const rows = [asked, answered(loudNoise, 0), answered(worstCase(0.25), 0.25), answered(targeted, 0.25, 0.5, 1)];
   const text = renderSummary(report({ rows }));
-  t.regex(text, /\nUnder direct-targeted at ε = 8\/255, the VQA score fell/);
+  t.regex(text, /\nUnder direct-targeted at ε = 8\/255, the VQA score lost 50\.0% of its clean value/);
   t.regex(text, /VQA score +ASR\* +changed\nclean +– +– +50\.0% \[40, 60\] +– +–\n/);
   t.regex(text, /EM +ASR\* +undetermined\n.*\ndirect-targeted +8 +10 +25\.0% \[15, 35\] +50\.0% \[40, 60\] +1\n/);
   t.regex(text, /\ndirect-targeted .*\n-+\nworst-case .*\n\nBeyond the budget, for scale:\nrandom +64 /);
