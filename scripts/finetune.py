@@ -18,7 +18,6 @@ import copy
 import hashlib
 import json
 import random
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +29,6 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoTokenizer, SiglipImageProcessorPil, SiglipModel
-from transformers.utils import cached_file
 
 CHUNK = 32
 
@@ -254,13 +252,11 @@ def train(
     return best, history
 
 
-def load_model(name: str) -> tuple[SiglipModel, str]:
-    """The frozen model, and the path of its tokenizer.json."""
+def load_model(name: str) -> SiglipModel:
     try:
         if (kind := AutoConfig.from_pretrained(name).model_type) != "siglip":
             sys.exit(f"{name}: this is a {kind} model, and only SigLIP's heads are tuned here. Name a SigLIP model.")
-        model = SiglipModel.from_pretrained(name, dtype=torch.float32)
-        return model.requires_grad_(False), cached_file(name, "tokenizer.json")
+        return SiglipModel.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
     except (OSError, ValueError) as error:
         sys.exit(f"{name}: cannot be loaded ({' '.join(str(error).split())}). Check --model.")
 
@@ -274,16 +270,14 @@ def main() -> None:
     validation = chance.sample(queries, round(len(queries) * arguments.validation))
     training = apart_from(queries, validation)
     if not training or not validation:
-        sys.exit(
-            f"{arguments.queries}: too few queries are left to train and validate on. Add some, or use less as --test."
-        )
+        sys.exit(f"{arguments.queries}: too few queries are left to train and validate on. Add some.")
     others = sorted(corpus.keys() - gold_of(queries) - gold_of(test))
     negatives = chance.sample(others, min(arguments.negatives, len(others)))
     passages = {passage: corpus[passage] for passage in sorted({*gold_of(queries), *negatives})}
     counts = {"training": len(training), "validation": len(validation), "test": len(test), "passages": len(passages)}
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
 
-    model, tokenizer_file = load_model(arguments.model)
+    model = load_model(arguments.model)
     towers = Towers(model.to(arguments.device), arguments)
     best, history = train(Task(towers, queries, passages, arguments.question_weight), training, validation, arguments)
     if best == 0:
@@ -291,8 +285,6 @@ def main() -> None:
 
     for part in (model, towers.processor, towers.tokenizer):
         part.save_pretrained(arguments.out)
-    # SiglipTokenizer saves only spiece.model, and ragproof reads this file.
-    shutil.copyfile(tokenizer_file, arguments.out / "tokenizer.json")
     record = {"arguments": vars(arguments), "counts": counts, "epoch": best, "validation": history}
     (arguments.out / "finetune.json").write_text(json.dumps(record, indent=2, default=str))
     print(f"Saved epoch {best} in {arguments.out}.")
