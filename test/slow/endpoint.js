@@ -11,7 +11,10 @@ const url = await startServer([...serve, '--chat-template-kwargs', UNSPLIT], '/h
 
 const notices = [];
 const open = (choice) =>
-  openVisionLanguageModel({ model: url, flag: '--generator', ...choice }, { onNotice: (line) => notices.push(line) });
+  openVisionLanguageModel(
+    { model: url, flag: '--generator', timeout: 1200, ...choice },
+    { onNotice: (line) => notices.push(line) },
+  );
 const model = await open();
 const [cat, dog, owl] = await Promise.all(['cat.jpg', 'dog.jpg', 'owl.jpg'].map(photo));
 const question = { text: 'What animal is this? Answer in one word.' };
