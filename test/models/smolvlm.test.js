@@ -187,6 +187,12 @@ test('a model that cannot run is refused before its weights are needed', async (
   }
 });
 
+test('a model too large for the machine is refused before its weights are needed', async (t) => {
+  const folder = edited('config.json', (file) => Object.assign(file.text_config, { intermediate_size: 1e11 }));
+  rmSync(join(folder, 'model.safetensors'));
+  await t.throwsAsync(loadLocalModel(folder), { name: 'EnvironmentError', message: /take 151200.0 GB .* smaller/ });
+});
+
 test('missing and damaged files are named', async (t) => {
   const faults = [
     ['config.json', undefined, /no config.json/],

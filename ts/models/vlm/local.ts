@@ -14,6 +14,7 @@ import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
 import { type Chat, type Encoded, readChat } from './smolvlm/chat.js';
 import { type Config, readConfig } from './smolvlm/config.js';
 import { chanceOfYes, likeliest } from './smolvlm/logits.js';
+import { checkMemory } from './smolvlm/memory.js';
 import { Network } from './smolvlm/network.js';
 import { readProcessing } from './smolvlm/pictures.js';
 import { readVocabulary, type Vocabulary } from './smolvlm/vocabulary.js';
@@ -126,6 +127,7 @@ export async function loadLocalModel(model: string, task: TaskOptions = {}): Pro
   const source = await openModelSource(model, task);
   // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
   const config = await readConfig(source, task);
+  checkMemory(source.name, config);
   const processing = await readProcessing(source, config.vision.image_size, task);
   const vocabulary = await readVocabulary(source, task);
   const chat = await readChat(source, vocabulary, config.imageTokens, task);
