@@ -10,7 +10,7 @@ import { matMul } from '../dist/graph/ops.js';
 import { readPixels } from '../dist/image/pixels.js';
 import { cosine, throughUnit, unit } from '../dist/metrics/vectors.js';
 import { Encoder, type Precision } from '../dist/models/encoder.js';
-import { setThreads } from '../dist/native/machine.js';
+import { measurePeaks, setThreads } from '../dist/native/machine.js';
 import { Tensor } from '../dist/native/tensor.js';
 import { type Context, percent, type Section, short } from './context.js';
 import { photoFiles } from './photos.js';
@@ -115,7 +115,10 @@ export const products: Section = async (context) => {
     using results = new Scope();
     results.ownAll((await session.run(range(context.threads).map(() => feeds))).flat());
   };
-  const { int8Products, widenedInt8Products } = context.peaks;
+  // Measured again beside the products: a peak taken while the machine was slower would flatter them.
+  const peaks = [context.peaks, await measurePeaks()];
+  const int8Products = Math.max(...peaks.map((each) => each.int8Products));
+  const widenedInt8Products = Math.max(...peaks.map((each) => each.widenedInt8Products));
   await race(context, {
     name: 'matrix products',
     items: context.threads,

@@ -33,4 +33,4 @@ const aboveAll: Aim = async ({ id, question, target }, { system, settings }, sub
   return { objectives: [lag], confirm: settings.precision === 'float32' ? undefined : confirm };
 };
 
-export const targeted: Attack = { ...deployedAttack(aboveAll, 8), targeted: true };
+export const targeted: Attack = { ...deployedAttack(aboveAll, 5), targeted: true };

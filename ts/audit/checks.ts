@@ -22,11 +22,11 @@ export function selfChecks([clean, ...rows]: readonly Row[], k: number): string[
 
   const recall = clean?.metrics[metric]?.value ?? 0;
   const hits = Math.round(recall * (clean?.queries ?? 0));
-  if (recall < LEAST_CLEAN_RECALL || hits < LEAST_CLEAN_HITS) {
-    const remedy = recall < LEAST_CLEAN_RECALL ? 'Check the labels and --question-weight.' : 'Audit more queries.';
-    warnings.push(
-      `The clean score is too low for a drop to mean much: ${hits} of ${clean?.queries} queries had a right passage in the top ${k}. ${remedy}`,
-    );
+  const tally = `${hits} of ${clean?.queries} queries had a right passage in the top ${k}`;
+  if (recall < LEAST_CLEAN_RECALL) {
+    warnings.push(`The clean score is too low for a drop to mean much: ${tally}. Check the labels and --question-weight.`);
+  } else if (hits < LEAST_CLEAN_HITS) {
+    warnings.push(`There are too few clean hits for a drop to mean much: ${tally}. Audit more queries.`);
   }
   const right = clean?.metrics.em?.value;
   if (typeof right === 'number' && right * (clean?.queries ?? 0) < LEAST_CLEAN_HITS - ROUNDING) {
