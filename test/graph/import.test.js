@@ -196,7 +196,7 @@ const CASES = [
   one(
     'Attention',
     CUBE,
-    [random([2, 2, 4]), random([2, 2, 6]), truths([1, 0, 1, 1, 0, 1], [3, 2])],
+    [random([2, 2, 4]), random([2, 2, 6]), truths([1, 0, 0, 0, 1, 1], [3, 2])],
     { q_num_heads: 2, kv_num_heads: 2 },
     { opset: 23 },
   ),

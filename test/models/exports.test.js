@@ -2,10 +2,15 @@ import { cpSync, readdirSync, readFileSync, renameSync, rmSync, statSync, trunca
 import { join } from 'node:path';
 import test from 'ava';
 import { nodesOf } from '../../dist/graph/graph.js';
+import { readPixels } from '../../dist/image/pixels.js';
+import { cosine } from '../../dist/metrics/vectors.js';
 import { Encoder } from '../../dist/models/encoder.js';
+import { largest } from '../graph/numbers.js';
 import { floats, ints, random } from '../graph/onnx-files.js';
+import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { serveHub } from '../helpers/hub-server.js';
+import { PASSAGES, writeLines } from '../helpers/world.js';
 import { editJson } from './copies.js';
 import { exportOf, smallestExport } from './exports.js';
 import { allAgree, compareGradient, compareImages, compareTexts, referenceOf } from './reference.js';
@@ -45,7 +50,7 @@ for (const name of EXPORTS.filter((each) => !each.endsWith('own'))) {
       countIn(architecture.imageGraph(), op),
     );
     t.deepEqual(counts, [6, name.startsWith('siglip') ? 3 : 2, 2]);
-    // The one was exported with a mask for CLIP, and the other with a fixed batch of 2 as well.
+    // These two take an attention mask, which the fused kernel does not.
     t.is(countIn(architecture.textGraph(), 'Attention'), ['clip-script-14', 'clip-dynamo-23'].includes(name) ? 0 : 1);
     t.is(countIn(architecture.imageGraph(), 'Conv'), name === 'clip-dynamo-23' ? 1 : 0);
   });
@@ -129,6 +134,47 @@ test.serial('from the hub, only the files in use are fetched, and they then serv
   process.env.HF_HUB_OFFLINE = '1';
   await equalsPython(t, await load(t, 'acme/exported/onnx/words.onnx'), 'clip-dynamo-20-own');
   t.is(hub.requests.length, asked);
+});
+
+test.serial('the commands index, search, embed and attack with an export', async (t) => {
+  const [model, index] = [join(exportOf(EXTERNAL), 'model.onnx'), scratch()];
+  const run = async (...args) => {
+    const { code, stdout, stderr } = await ragproof([...args, '--json']);
+    t.is(code, 0, stderr);
+    return JSON.parse(stdout);
+  };
+  const image = fixture('images', 'tall.png');
+  await run('index', '--corpus', writeLines(PASSAGES), '--out', index, '--retriever', model, '--precision', 'int8');
+  // The index names its model, so the later commands need no --retriever.
+  const asked = ['--index', index, '--image', image, '--question', 'What is this?', '-k', '3'];
+  t.is((await run('search', ...asked)).results.length, 3);
+  const { embeddings } = await run('embed', '--retriever', model, '--image', image);
+  t.true(cosine(embeddings[0], referenceOf(`export-${EXTERNAL}`).images[1].embedding) >= 0.9999);
+  const before = await readPixels(image).then((pixels) => pixels.levels());
+  for (const [attack, precision] of [
+    ['hv', 'int8'],
+    ['lmm', 'int8'],
+    ['direct', 'float32'],
+  ]) {
+    const out = join(scratch(), 'attacked.png');
+    await run(
+      'attack',
+      ...asked,
+      '--attack',
+      attack,
+      '--precision',
+      precision,
+      '--steps',
+      '3',
+      '--references',
+      fixture('images'),
+      '--out',
+      out,
+    );
+    const after = await readPixels(out).then((pixels) => pixels.levels());
+    const change = largest(Float32Array.from(after, (level, place) => level - before[place]));
+    t.true(change > 0 && change <= 8, `${attack}: ${change}`);
+  }
 });
 
 const altered = (name, alter) => () => {

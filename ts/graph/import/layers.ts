@@ -1,10 +1,10 @@
 /** ONNX's products, norms and attention. */
 import { at, product, range } from '../../base/arrays.js';
-import type { Value } from '../graph.js';
+import { literal, type Value } from '../graph.js';
 import * as ops from '../ops.js';
 import { mean, plus } from './arithmetic.js';
 import type { Call, Converters } from './call.js';
-import { fold } from './fold.js';
+import { fold, numbersOf } from './fold.js';
 import { filled, table } from './layout.js';
 import { asAttention } from './patterns.js';
 import { flipped, permuted, reshaped, scale } from './views.js';
@@ -81,6 +81,8 @@ const affine = (x: Value, gain: Value, shift: Value): Value =>
 
 function attention(call: Call): Value {
   call.only('softcap', 0);
+  call.only('left_window_size', -1);
+  call.only('right_window_size', -1);
   if (call.inputs.slice(4).some(Boolean)) throw new RangeError('It is not supported with a cache.');
   const split = (index: number, attribute: string): Value => {
     const [x, heads] = [call.input(index), call.number(attribute, 1)];
@@ -89,14 +91,15 @@ function attention(call: Call): Value {
       : permuted(reshaped(x, [...x.shape.slice(0, 2), heads, at(x.shape, 2) / heads]), [0, 2, 1, 3]);
   };
   const [queries, keys, values] = [split(0, 'q_num_heads'), split(1, 'kv_num_heads'), split(2, 'kv_num_heads')];
-  const hiding = (open: Value): Value => fold(ops.where(open, 0, -1e30));
-  const [given, causal] = [call.inputs[3], call.number('is_causal', 0)];
-  const masks = [
-    ...(given ? [call.isWhole(3) ? hiding(given) : given] : []),
-    ...(causal ? [hiding(table(at(queries.shape, 2), at(keys.shape, 2), (row, column) => column <= row))] : []),
-  ];
+  const [given, tokens] = [call.inputs[3], [at(queries.shape, 2), at(keys.shape, 2)] as const];
+  const earlier = call.number('is_causal', 0) ? table(...tokens, (row, column) => column <= row) : literal([1], [1, 1]);
+  const open = fold(given && call.isWhole(3) ? ops.mul(given, earlier) : earlier);
+  const masks = [fold(ops.where(open, 0, -1e30)), ...(given && !call.isWhole(3) ? [given] : [])];
   const scores = scale(ops.matMul(queries, flipped(keys)), call.number('scale', at(queries.shape, 3) ** -0.5));
-  const attended = multiplied(ops.softmax(masks.reduce(plus, scores)), values);
+  const mixture = multiplied(ops.softmax(masks.reduce(plus, scores)), values);
+  // A token with nothing to attend to gives zeros.
+  const attends = ops.reduceMax(open, [open.shape.length - 1]);
+  const attended = numbersOf(attends)?.every(Boolean) ? mixture : ops.mul(mixture, attends);
   if (call.x.shape.length === 4) return attended;
   return reshaped(
     permuted(attended, [0, 2, 1, 3]),

@@ -98,14 +98,12 @@ function pad(call: Call): Value {
   const padded = (whole: Value): Value =>
     axes.reduce((x, axis, index) => {
       const [before, after, side] = [at(pads, index), at(pads, index + axes.length), at(x.shape, axis)];
-      if (edge)
-        return picked(
-          x,
-          axis,
-          steps(-before, side + after, 1).map((place) => edge(place, side)),
-        );
       const kept = sliced(x, axis, Math.max(-before, 0), side + Math.min(after, 0));
-      return before > 0 || after > 0 ? ops.pad(kept, axis, Math.max(before, 0), Math.max(after, 0)) : kept;
+      const [start, end, length] = [Math.max(before, 0), Math.max(after, 0), at(kept.shape, axis)];
+      if (start + end === 0) return kept;
+      if (!edge) return ops.pad(kept, axis, start, end);
+      const places = steps(-start, length + end, 1).map((place) => edge(place, length));
+      return picked(kept, axis, places);
     }, whole);
   return edge || filler === 0 ? padded(call.x) : ops.where(padded(filled(call.x.shape, 1)), padded(call.x), filler);
 }
