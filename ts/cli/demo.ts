@@ -8,7 +8,7 @@ export function addDemo(program: Command): void {
     .command('demo')
     .description('audit the built-in photos and passages')
     .option('--out <dir>', 'folder for the run (default: ragproof-demo)')
-    .option('--retriever <model>', 'hub id or folder (default: SigLIP base)')
+    .option('--retriever <model>', 'hub id, folder or .onnx file (default: SigLIP base)')
     .option('--generator <model>', 'local, a hub id, a folder, a URL, or none (default: local)')
     .option('--generator-model <name>', "the model's name at that URL");
   handle<DemoOptions>(command, async (options) => {

@@ -7,7 +7,7 @@ export function addEmbed(program: Command): void {
   const command = program
     .command('embed')
     .description('print the unit-length embeddings of images or texts, one a line')
-    .option('--retriever <model>', 'hub id or folder (default: SigLIP base)')
+    .option('--retriever <model>', 'hub id, folder or .onnx file (default: SigLIP base)')
     .option('--image <file...>', 'pictures to embed')
     .option('--text <text...>', 'texts to embed');
   handle<{ retriever?: string; image?: string[]; text?: string[] }>(command, async ({ image, text, ...options }) => {

@@ -14,7 +14,7 @@ export function list<T>(parse: (text: string) => T): (text: string, earlier?: T[
 
 export function systemFlags(command: Command): Command {
   return command
-    .option('--retriever <model>', "hub id or folder (default: the index's model, or SigLIP base)")
+    .option('--retriever <model>', "hub id, folder or .onnx file (default: the index's model, or SigLIP base)")
     .option('--question-weight <w>', 'weight of the question beside the image (default: 0.1)', number)
     .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)");
 }

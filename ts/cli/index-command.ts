@@ -11,7 +11,7 @@ export function addIndex(program: Command): void {
     .requiredOption('--corpus <file>', 'records of id, text and, optionally, image')
     .requiredOption('--out <dir>', 'folder for the index')
     .option('--images <dir>', "folder that the corpus's image paths start from (default: the file's own)")
-    .option('--retriever <model>', 'hub id or folder (default: SigLIP base)')
+    .option('--retriever <model>', 'hub id, folder or .onnx file (default: SigLIP base)')
     .option('--fusion <kind>', 'normalized or raw terms in the sum (default: normalized)')
     .option('--text-weight <w>', "weight of an entry's text beside its image (default: 1)", number)
     .option('--precision <kind>', 'float32, or int8 for speed (default: float32)')

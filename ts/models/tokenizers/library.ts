@@ -14,7 +14,6 @@ interface Library {
     model: { unk_id: number; vocab: [string, number][] },
     endToken: string,
   ) => {
-    readonly tokens_to_ids: ReadonlyMap<string, number>;
     tokenize(text: string): string[];
   };
   /** SentencePiece's `nmt_nfkc` rules, which the library has built in. */

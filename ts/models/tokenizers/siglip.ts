@@ -1,4 +1,4 @@
-import { PrecompiledNormalizer, Unigram } from './library.js';
+import { PrecompiledNormalizer } from './library.js';
 import {
   CHARACTERS_PER_TOKEN,
   padToken,
@@ -7,6 +7,7 @@ import {
   type TokenizerConfig,
   type TokenizerFile,
 } from './scheme.js';
+import { Splitter } from './unigram.js';
 
 const END = '</s>';
 const WORD_START = '▁';
@@ -40,11 +41,11 @@ export function siglipScheme({ model }: TokenizerFile, config: TokenizerConfig):
     reserved.set(entry[0], id);
     return ['', entry[1]];
   });
-  const unigram = new Unigram({ ...model, vocab }, END);
+  const splitter = new Splitter(vocab, model.unk_id);
   const idOf = (token: string) => requireId(reserved.get(token), token);
   const byteId = (byte: number) => reserved.get(`<0x${byte.toString(16).toUpperCase().padStart(2, '0')}>`);
   const pieceIds = (piece: string) =>
-    unigram.tokens_to_ids.get(piece) ?? Array.from(utf8.encode(piece), (byte) => byteId(byte) ?? model.unk_id);
+    splitter.ids.get(piece) ?? Array.from(utf8.encode(piece), (byte) => byteId(byte) ?? model.unk_id);
 
   function* words(text: string, wanted: number): Generator<number[]> {
     for (const [index, part] of text.split(SPELLED, 2 * wanted + 1).entries()) {
@@ -54,7 +55,7 @@ export function siglipScheme({ model }: TokenizerFile, config: TokenizerConfig):
       }
       const cased = config.do_lower_case === false ? part : part.toLowerCase();
       const head = canonical(cased, index === 0).slice(0, wanted * CHARACTERS_PER_TOKEN);
-      for (const word of head.split(/(?=▁)/)) yield unigram.tokenize(word).flatMap(pieceIds);
+      for (const word of head.split(/(?=▁)/)) yield splitter.split(word).flatMap(pieceIds);
     }
   }
 
