@@ -30,7 +30,8 @@ export async function loaded(t, name, task) {
 
 export async function partsOfModel(name) {
   const source = await openModelSource(name);
-  const [config, vocabulary] = [await readConfig(source, {}), await readVocabulary(source, {})];
+  const config = await readConfig(source, {});
+  const vocabulary = await readVocabulary(source, config.modelType, {});
   const processing = await readProcessing(source, config.vision.image_size, {});
   return { source, config, vocabulary, processing, chat: await readChat(source, vocabulary, config.imageTokens, {}) };
 }

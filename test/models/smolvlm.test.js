@@ -53,6 +53,20 @@ test('the files of transformers 4 give the same replies', async (t) => {
   t.is(model.identity, (await loaded(t, TINY)).identity);
 });
 
+test("as in transformers, only a smolvlm model follows its tokenizer file's split at digits", async (t) => {
+  const folder = edited('tokenizer.json', (file) => {
+    const digits = { type: 'Digits', individual_digits: true };
+    file.pre_tokenizer = { type: 'Sequence', pretokenizers: [digits, file.pre_tokenizer] };
+  });
+  const pieces = async () => {
+    const { vocabulary } = await partsOfModel(folder);
+    return vocabulary.encode('\n\n1').map((id) => vocabulary.decode([id]));
+  };
+  t.deepEqual(await pieces(), ['\n', '\n', '1']);
+  editJson(folder, 'config.json', (config) => Object.assign(config, { model_type: 'smolvlm' }));
+  t.deepEqual(await pieces(), ['\n\n', '1']);
+});
+
 test('a tied head is the token embeddings', async (t) => {
   const tied = edited('config.json', (config) => Object.assign(config, { tie_word_embeddings: true }));
   editWeights(tied, (header) => delete header['lm_head.weight']);

@@ -129,7 +129,7 @@ export async function loadLocalModel(model: string, task: TaskOptions = {}): Pro
   const config = await readConfig(source, task);
   checkMemory(source.name, config);
   const processing = await readProcessing(source, config.vision.image_size, task);
-  const vocabulary = await readVocabulary(source, task);
+  const vocabulary = await readVocabulary(source, config.modelType, task);
   const chat = await readChat(source, vocabulary, config.imageTokens, task);
   const weights = await Checkpoint.open(source, task);
   const digests = await Promise.all([...weights.files, 'tokenizer.json'].map((file) => source.digest(file)));

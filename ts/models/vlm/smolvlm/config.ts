@@ -79,6 +79,7 @@ const GENERATION = z.object({
 export type LlamaConfig = Omit<z.infer<typeof LLAMA>, 'rope'> & { readonly rope: z.infer<typeof ROPE> };
 
 export interface Config {
+  readonly modelType: string;
   readonly vision: z.infer<typeof IDEFICS3>['vision_config'];
   readonly text: LlamaConfig;
   /** A square of this many patches a side becomes one token. */
@@ -104,14 +105,16 @@ export async function readConfig(source: ModelSource, task: TaskOptions): Promis
   }
   const json = await readModelJson(source, 'config.json', named.extend({ text_config: named.nullish() }), task);
   const decoder = json.text_config?.model_type ?? 'llama';
-  const known = MODEL_TYPES.includes(json.model_type ?? '');
+  const modelType = json.model_type ?? 'unnamed';
+  const known = MODEL_TYPES.includes(modelType);
   if (!known || decoder !== 'llama') {
-    const what = known ? `a "${decoder}" decoder` : `the architecture "${json.model_type ?? 'unnamed'}"`;
+    const what = known ? `a "${decoder}" decoder` : `the architecture "${modelType}"`;
     throw modelError(source, `${what} does not run in this process, as only SmolVLM and Idefics3 do. ${SERVE}`);
   }
   const config = parseModelJson(source, 'config.json', IDEFICS3, { vision_config: {}, ...json });
   const { vision_config: vision, text_config: text, scale_factor: shuffle } = config;
   return {
+    modelType,
     vision,
     text: { ...text, ...parseModelJson(source, 'config.json', z.object({ rope: ROPE }), text) },
     shuffle,

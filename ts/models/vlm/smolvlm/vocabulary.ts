@@ -41,17 +41,20 @@ const WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p
   .replaceAll('\\S', '\\P{White_Space}');
 
 /**
- * For a GPT2Tokenizer, transformers 5 splits as GPT-2 does, whatever tokenizer.json says. SmolVLM's file splits at
- * digits first, which gives other ids where several spaces or line breaks come before a digit.
+ * For an idefics3 model with a GPT2Tokenizer, transformers 5 splits as GPT-2 does, whatever tokenizer.json says.
+ * SmolVLM's file splits at digits first, which gives other ids where several spaces or line breaks come before a digit.
  */
-function classOverrides({ tokenizer_class: name, add_prefix_space: spaced }: TokenizerSettings): object {
-  if (!name?.startsWith('GPT2Tokenizer')) return {};
+function classOverrides(
+  modelType: string,
+  { tokenizer_class: name, add_prefix_space: spaced }: TokenizerSettings,
+): object {
+  if (modelType !== 'idefics3' || !name?.startsWith('GPT2Tokenizer')) return {};
   if (spaced) return { pre_tokenizer: { type: 'ByteLevel', add_prefix_space: true } };
   const split = { type: 'Split', pattern: { Regex: WORDS }, behavior: 'Isolated', invert: false };
   return { pre_tokenizer: { type: 'Sequence', pretokenizers: [split, { type: 'ByteLevel', use_regex: false }] } };
 }
 
-export async function readVocabulary(source: ModelSource, task: TaskOptions): Promise<Vocabulary> {
+export async function readVocabulary(source: ModelSource, modelType: string, task: TaskOptions): Promise<Vocabulary> {
   if (!source.files.includes('tokenizer.json')) {
     throw modelError(source, 'the model has no tokenizer.json. Save its processor beside the weights.');
   }
@@ -62,7 +65,7 @@ export async function readVocabulary(source: ModelSource, task: TaskOptions): Pr
   const specialIds = new Set(special.values());
   try {
     const added_tokens = file.added_tokens.filter((each) => !each.special);
-    const tokenizer = new Tokenizer({ ...file, ...classOverrides(settings), added_tokens }, {});
+    const tokenizer = new Tokenizer({ ...file, ...classOverrides(modelType, settings), added_tokens }, {});
     const { tokens } = tokenizer.encode('', { add_special_tokens: true }) as { tokens?: string[] };
     return {
       settings,
