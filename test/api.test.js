@@ -13,6 +13,7 @@ test('the public exports are these and no others', async (t) => {
     'loadRetriever',
     'openIndex',
     'setThreads',
+    'trainUniversal',
   ]);
 });
 

@@ -1,6 +1,13 @@
 /** The public API. Whatever is exported here is promised to keep working. */
 export type { CustomAttack, Loss, LossFunction, ObjectiveContext } from './attacks/custom.js';
 export type { AttackName } from './attacks/names.js';
+export type { Recipe } from './attacks/universal/options.js';
+export {
+  type SurrogateResult,
+  trainUniversal,
+  type UniversalOptions,
+  type UniversalResult,
+} from './attacks/universal/train.js';
 export { type AuditResult, audit } from './audit/audit.js';
 export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
