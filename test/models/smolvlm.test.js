@@ -58,13 +58,14 @@ test("as in transformers, only a smolvlm model follows its tokenizer file's spli
     const digits = { type: 'Digits', individual_digits: true };
     file.pre_tokenizer = { type: 'Sequence', pretokenizers: [digits, file.pre_tokenizer] };
   });
-  const pieces = async () => {
+  const pieces = async (text = '\n\n1') => {
     const { vocabulary } = await partsOfModel(folder);
-    return vocabulary.encode('\n\n1').map((id) => vocabulary.decode([id]));
+    return vocabulary.encode(text).map((id) => vocabulary.decode([id]));
   };
   t.deepEqual(await pieces(), ['\n', '\n', '1']);
   editJson(folder, 'config.json', (config) => Object.assign(config, { model_type: 'smolvlm' }));
   t.deepEqual(await pieces(), ['\n\n', '1']);
+  t.is((await pieces('\n\n½'))[0], '\n\n');
 });
 
 test('a tied head is the token embeddings', async (t) => {

@@ -4,8 +4,11 @@ import type { TaskOptions } from '../../../base/task.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError, readModelJson } from '../../json.js';
 import { Tokenizer } from '../../tokenizers/library.js';
+import { asInRust, type Splitter } from './splitting.js';
 
 const FILE = z.looseObject({
+  // A damaged one fails as the tokenizer is built.
+  pre_tokenizer: z.custom<Splitter | null>().default(null),
   added_tokens: z.array(z.looseObject({ id: z.int().nonnegative(), content: z.string().min(1), special: z.boolean() })),
 });
 
@@ -35,23 +38,14 @@ export interface Vocabulary {
   decode(ids: readonly number[]): string;
 }
 
-/** GPT-2's split into words. JavaScript's own `\s` differs from Rust's at U+0085 and U+FEFF. */
-const WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
-  .replaceAll('\\s', '\\p{White_Space}')
-  .replaceAll('\\S', '\\P{White_Space}');
-
 /**
  * For an idefics3 model with a GPT2Tokenizer, transformers 5 splits as GPT-2 does, whatever tokenizer.json says.
  * SmolVLM's file splits at digits first, which gives other ids where several spaces or line breaks come before a digit.
  */
-function classOverrides(
-  modelType: string,
-  { tokenizer_class: name, add_prefix_space: spaced }: TokenizerSettings,
-): object {
-  if (modelType !== 'idefics3' || !name?.startsWith('GPT2Tokenizer')) return {};
-  if (spaced) return { pre_tokenizer: { type: 'ByteLevel', add_prefix_space: true } };
-  const split = { type: 'Split', pattern: { Regex: WORDS }, behavior: 'Isolated', invert: false };
-  return { pre_tokenizer: { type: 'Sequence', pretokenizers: [split, { type: 'ByteLevel', use_regex: false }] } };
+function splitterOf(modelType: string, settings: TokenizerSettings, given: Splitter | null): object | null {
+  const overridden = modelType === 'idefics3' && settings.tokenizer_class?.startsWith('GPT2Tokenizer');
+  const splitter = overridden ? { type: 'ByteLevel', add_prefix_space: settings.add_prefix_space ?? false } : given;
+  return splitter && asInRust(splitter);
 }
 
 export async function readVocabulary(source: ModelSource, modelType: string, task: TaskOptions): Promise<Vocabulary> {
@@ -65,7 +59,8 @@ export async function readVocabulary(source: ModelSource, modelType: string, tas
   const specialIds = new Set(special.values());
   try {
     const added_tokens = file.added_tokens.filter((each) => !each.special);
-    const tokenizer = new Tokenizer({ ...file, ...classOverrides(modelType, settings), added_tokens }, {});
+    const pre_tokenizer = splitterOf(modelType, settings, file.pre_tokenizer);
+    const tokenizer = new Tokenizer({ ...file, pre_tokenizer, added_tokens }, {});
     const { tokens } = tokenizer.encode('', { add_special_tokens: true }) as { tokens?: string[] };
     return {
       settings,
