@@ -6,7 +6,7 @@ import { oneOf, wholeNumber } from '../dist/base/options.js';
 import { packagePath } from '../dist/base/package.js';
 import { list, number } from '../dist/cli/flags.js';
 import { DEFAULT_RETRIEVER } from '../dist/models/encoder.js';
-import { instructionSets, measurePeaks, setThreads } from '../dist/native/machine.js';
+import { instructionSets, measurePeaks, setThreads, useInstructionSet } from '../dist/native/machine.js';
 import { answer } from './answer.js';
 import { indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
@@ -38,6 +38,7 @@ const SECTIONS = new Map<string, Section>(
 interface Flags extends Settings {
   readonly peers?: boolean;
   readonly python?: string;
+  readonly isa?: string;
   readonly only?: string[];
   readonly json?: string | true;
 }
@@ -51,6 +52,7 @@ const flags = new Command('npm run bench --')
   .option('--queries <file>', 'queries and their pictures', packagePath('demo', 'queries.jsonl'))
   .option('--index <dir>', "a text index for those queries (default: the demo's passages)")
   .option('--threads <n>', 'for both sides', number, availableParallelism())
+  .option('--isa <name>', 'an instruction set other than the best, for ragproof within this process')
   .option('--runs <n>', 'timed runs after the warm-up', number, 5)
   .parse()
   .opts<Flags>();
@@ -58,6 +60,7 @@ const flags = new Command('npm run bench --')
 const chosen = (flags.only ?? [...SECTIONS.keys()]).map((name) => oneOf('--only', name, [...SECTIONS.keys()]));
 wholeNumber('--runs', flags.runs, 1);
 setThreads(flags.threads);
+if (flags.isa) useInstructionSet(flags.isa);
 const python = flags.python ?? (flags.peers ? installPeers() : undefined);
 const lines: Line[] = [];
 const print = (line: Line): void => {

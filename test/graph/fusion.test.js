@@ -234,6 +234,14 @@ for (const { name, image, text } of MODELS) {
     }
   });
 
+  test(`${name}: with 7-bit weights, a text's first layer stays in float32`, (t) => {
+    const exact = (graph, coarse) =>
+      nodesOf(fuse(graph, 'rotated-int8', coarse))
+        .filter(({ op }) => op === 'Linear')
+        .flatMap(({ inputs }, place) => (inputs[1].stored.packed.packing === 'float32' ? [place] : []));
+    t.deepEqual([exact(text, true), exact(text, false), exact(image, true)], [[0, 1, 2, 3], [], [0]]);
+  });
+
   test(`${name}: the patch product, and no other, stays in float32`, (t) => {
     for (const graph of [image, forward]) {
       for (const packing of INT8) {

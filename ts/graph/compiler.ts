@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
+import { hasCoarseWeights } from '../native/machine.js';
 import { loadWeights, type Packing, Session, type StoredWeight } from '../native/session.js';
 import type { Tensor } from '../native/tensor.js';
 import { expandComposites } from './composites.js';
@@ -19,7 +20,7 @@ export class Compiler implements Disposable {
   async compile(graph: Graph, lowering: Lowering): Promise<Session> {
     // Each pass takes a few milliseconds on a large model, so the event loop gets a turn between them.
     await setImmediate();
-    const fused = lowering === 'plain' ? graph : fuse(graph, lowering);
+    const fused = lowering === 'plain' ? graph : fuse(graph, lowering, hasCoarseWeights());
     await setImmediate();
     const expanded = expandComposites(fused);
     await setImmediate();

@@ -4,6 +4,7 @@ import type { Packing } from '../native/session.js';
 import { DECODER_EXPANSIONS } from './decoder.js';
 import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Value } from './graph.js';
 import { sameShape } from './ops.js';
+import { exactProducts, storedMatrix } from './precision.js';
 
 export const FUSED_DOMAIN = 'ragproof';
 
@@ -23,20 +24,10 @@ interface Linear {
 }
 
 function packedMatrix(value: Value, packing: Packing): Value | undefined {
-  const transposed = value.node?.op === 'Transpose';
-  const weight = (transposed ? value.node?.inputs[0] : value)?.stored;
-  if (weight?.shape.length !== 2) return undefined;
+  const found = storedMatrix(value);
+  if (!found) return undefined;
+  const { weight, transposed } = found;
   return { shape: value.shape, type: 'uint8', stored: { ...weight, packed: { packing, transposed } } };
-}
-
-/**
- * Whether a value is the input picture, only rearranged. A product on it stays in float32: a patch's fine detail is
- * small beside its brightness, and rounding it away costs more accuracy than all the later products together.
- */
-function isPixels(value: Value): boolean {
-  const { node } = value;
-  if (!node) return value.shape.length === 4 && !value.stored;
-  return ['Reshape', 'Transpose', 'Slice'].includes(node.op) && isPixels(at(inputsOf(node), 0));
 }
 
 /** Finds the node behind a value, if nothing else needs that value: only then may a fused operator absorb it. */
@@ -59,7 +50,9 @@ function operandsOf(node: Node): [Value, Value][] {
     : [];
 }
 
-export function fuse(graph: Graph, packing: Packing): Graph {
+/** `coarse` says that int8 weights will have only 7 bits. */
+export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
+  const exact = exactProducts(graph, coarse);
   const behind = soleProducers(graph);
 
   function withPrologue(x: Value, matrix: Value): Linear {
@@ -74,7 +67,7 @@ export function fuse(graph: Graph, packing: Packing): Graph {
   function linearAt(node: Node | undefined): Linear | undefined {
     if (!node) return undefined;
     if (node.op === 'MatMul') {
-      const matrix = packedMatrix(at(inputsOf(node), 1), isPixels(at(inputsOf(node), 0)) ? 'float32' : packing);
+      const matrix = packedMatrix(at(inputsOf(node), 1), exact.has(node) ? 'float32' : packing);
       return matrix && withPrologue(at(inputsOf(node), 0), matrix);
     }
     for (const [product, other] of operandsOf(node)) {

@@ -20,6 +20,11 @@ export function instructionSets(): { active: string; supported: string[] } {
   return { active: addon().isa(), supported: addon().isas() };
 }
 
+/** Whether int8 weights stay within ±64, as they must with no instruction that sums their products in 32 bits. */
+export function hasCoarseWeights(): boolean {
+  return ['avx2', 'avx512'].includes(addon().isa());
+}
+
 /** Models that are already prepared keep the instruction set that their weights were packed for. */
 export function useInstructionSet(name: string): void {
   const { supported } = instructionSets();
