@@ -95,7 +95,7 @@ export class Checkpoint {
 
   #run(name: string, shape: Shape): StoredRun {
     const tensor = this.tensors.get(name);
-    if (!tensor) throw modelError(this.source, `the weights lack ${name}. Use a checkpoint that holds both towers.`);
+    if (!tensor) throw modelError(this.source, `the weights lack ${name}. Use a checkpoint of the whole model.`);
     if (!tensor.run) {
       throw modelError(this.source, `${name} is stored as ${tensor.dtype}. Use float32, float16 or bfloat16 weights.`);
     }

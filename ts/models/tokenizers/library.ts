@@ -7,7 +7,8 @@ interface Library {
     file: object,
     config: object,
   ) => {
-    encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
+    encode(text: string, options: { add_special_tokens: boolean }): { ids: number[]; tokens?: string[] };
+    decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
     token_to_id(token: string): number | undefined;
   };
   Unigram: new (

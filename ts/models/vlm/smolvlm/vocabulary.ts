@@ -22,10 +22,6 @@ const SETTINGS = z.object({
 });
 export type TokenizerSettings = z.infer<typeof SETTINGS>;
 
-interface Decoding {
-  decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
-}
-
 export interface Vocabulary {
   readonly settings: TokenizerSettings;
   /** The control tokens' ids. */
@@ -61,7 +57,7 @@ export async function readVocabulary(source: ModelSource, modelType: string, tas
     const added_tokens = file.added_tokens.filter((each) => !each.special);
     const pre_tokenizer = splitterOf(modelType, settings, file.pre_tokenizer);
     const tokenizer = new Tokenizer({ ...file, pre_tokenizer, added_tokens }, {});
-    const { tokens } = tokenizer.encode('', { add_special_tokens: true }) as { tokens?: string[] };
+    const { tokens } = tokenizer.encode('', { add_special_tokens: true });
     return {
       settings,
       special,
@@ -70,7 +66,7 @@ export async function readVocabulary(source: ModelSource, modelType: string, tas
       decode(ids) {
         const plain = ids.filter((id) => !specialIds.has(id));
         if (plain.length === 0) return '';
-        return (tokenizer as unknown as Decoding).decode(plain, { clean_up_tokenization_spaces: false });
+        return tokenizer.decode(plain, { clean_up_tokenization_spaces: false });
       },
     };
   } catch (error) {
