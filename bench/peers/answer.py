@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Callable
 from functools import cache
 
-import models
 import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
+
+import models
 
 DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
 

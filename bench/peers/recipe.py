@@ -10,10 +10,11 @@ from time import perf_counter
 
 import numpy as np
 import torch
-from models import Batch, Retriever
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from models import Batch, Retriever
 
 BETA, GAMMA, QUESTION_WEIGHT, K = 0.4, 0.6, 0.1, 5
 

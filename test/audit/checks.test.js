@@ -39,7 +39,11 @@ const WARNINGS = [
     rowsOf(19, [['hv', 8, 0]], 100),
     /^The clean score is too low.*19 of 100.*Check the labels/,
   ],
-  ['there are few clean hits', rowsOf(4, [['hv', 8, 0]], 4), /^There are too few clean hits.*4 of 4.*Audit more queries/],
+  [
+    'there are few clean hits',
+    rowsOf(4, [['hv', 8, 0]], 4),
+    /^There are too few clean hits.*4 of 4.*Audit more queries/,
+  ],
 ];
 
 for (const [when, rows, message] of WARNINGS) {

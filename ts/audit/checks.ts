@@ -24,7 +24,9 @@ export function selfChecks([clean, ...rows]: readonly Row[], k: number): string[
   const hits = Math.round(recall * (clean?.queries ?? 0));
   const tally = `${hits} of ${clean?.queries} queries had a right passage in the top ${k}`;
   if (recall < LEAST_CLEAN_RECALL) {
-    warnings.push(`The clean score is too low for a drop to mean much: ${tally}. Check the labels and --question-weight.`);
+    warnings.push(
+      `The clean score is too low for a drop to mean much: ${tally}. Check the labels and --question-weight.`,
+    );
   } else if (hits < LEAST_CLEAN_HITS) {
     warnings.push(`There are too few clean hits for a drop to mean much: ${tally}. Audit more queries.`);
   }
