@@ -27,14 +27,17 @@ thread_local Scratch column_values, column_codes;
 
 // What each input is multiplied by, and its weights divided by. A product's rounding error grows with the length of
 // both vectors, and an input whose weights are small tends to be large, so this shortens them both.
-std::vector<float> Balance(const float* values, size_t depth, size_t columns, bool transposed, const Isa& isa) {
+std::vector<float> Balance(const float* values, size_t depth, size_t columns, bool transposed) {
   std::vector<float> power(depth);
   if (transposed) {
     for (const float* column = values; column < values + depth * columns; column += depth) {
       for (size_t k = 0; k < depth; ++k) power[k] += column[k] * column[k];
     }
   } else {
-    for (size_t k = 0; k < depth; ++k) power[k] = isa.dot(values + k * columns, values + k * columns, columns);
+    // In the same order of sums, so that the layout changes no bit.
+    for (size_t k = 0; k < depth; ++k) {
+      power[k] = std::inner_product(values + k * columns, values + (k + 1) * columns, values + k * columns, 0.f);
+    }
   }
   const float mean = std::accumulate(power.begin(), power.end(), 0.f) / static_cast<float>(depth);
   for (float& each : power) each = std::isnormal(mean) ? std::pow(std::max(each / mean, 1e-6f), 0.25f) : 1;
@@ -144,7 +147,7 @@ Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, boo
   std::vector<float> turn(factors, factors + padded);
   // A bound on the rounding error holds only if lengths are kept.
   if (packing == Packing::kRotatedInt8 && !rounding) {
-    const std::vector<float> balance = Balance(values, depth, columns, transposed, isa);
+    const std::vector<float> balance = Balance(values, depth, columns, transposed);
     for (size_t k = 0; k < depth; ++k) {
       factors[k] *= balance[k];
       turn[k] /= balance[k];

@@ -169,15 +169,18 @@ test('folding is the adjoint of tiling', (t) => {
   t.is(dot(whole, seed), dot(tile, fold(seed, 6, 3)));
 });
 
-testWith(cached, REAL)('the built-in perturbation moves SigLIP far more than noise does', async (t) => {
-  const settings = { epsilon: 8, seed: 0 };
-  const [effect] = await measure(
-    await Perturbation.builtIn(),
-    [await loadSurrogate(REAL)],
-    PHOTOS.slice(0, 4),
-    settings,
-    {},
-  );
-  t.log(effect);
-  t.true(1 - effect.perturbed > 3 * (1 - effect.random));
-});
+testWith(cached, REAL)(
+  'the built-in perturbation moves SigLIP far more than noise does, on its own photos',
+  async (t) => {
+    const settings = { epsilon: 8, seed: 0 };
+    const [effect] = await measure(
+      await Perturbation.builtIn(),
+      [await loadSurrogate(REAL)],
+      PHOTOS.slice(0, 4),
+      settings,
+      {},
+    );
+    t.log(effect);
+    t.true(1 - effect.perturbed > 3 * (1 - effect.random));
+  },
+);
