@@ -58,14 +58,27 @@ void LinearFloat32(const PackedMatrix& weights, const LinearArguments& in) {
   });
 }
 
+void RoundRow(const PackedMatrix& weights, const float* values, size_t row, const RowCodes& out) {
+  const Isa& isa = weights.isa();
+  const size_t depth = weights.padded_depth(), within = row % isa.tile_rows;
+  const float scale = out.scales[row] = CodeScale(isa, values, depth, kActivationLimits);
+  isa.quantize(values, depth, 1 / scale, isa.tile_rows * kChunk, out.codes + (row - within) * depth + within * kChunk);
+}
+
 void LinearInt8(const PackedMatrix& weights, const LinearArguments& in) {
   const Isa& isa = weights.isa();
   const size_t depth = weights.depth(), padded = weights.padded_depth();
   const RowCodes rows{prepared_rows.Get<uint8_t>(RoundUp(in.rows, isa.tile_rows) * padded),
                       row_scales.Get<float>(in.rows)};
+  const bool as_given = weights.packing() == Packing::kInt8 && depth == padded && !in.gain && !in.gate &&
+                        in.activation == Activation::kNone;
   ParallelRuns(in.rows, kRowsAtOnce, [&](size_t begin, size_t end) {
     float* values = one_row.Get<float>(padded);
     for (size_t row = begin; row < end; ++row) {
+      if (as_given) {
+        RoundRow(weights, in.x + row * depth, row, rows);
+        continue;
+      }
       PrepareRow(isa, in, row, depth, values);
       std::fill(values + depth, values + padded, 0.f);
       EncodeRow(weights, values, row, rows);
@@ -77,11 +90,8 @@ void LinearInt8(const PackedMatrix& weights, const LinearArguments& in) {
 }  // namespace
 
 void EncodeRow(const PackedMatrix& weights, float* values, size_t row, const RowCodes& out) {
-  const Isa& isa = weights.isa();
-  const size_t depth = weights.padded_depth(), within = row % isa.tile_rows;
   weights.Rotate(values);
-  const float scale = out.scales[row] = CodeScale(isa, values, depth, kActivationLimits);
-  isa.quantize(values, depth, 1 / scale, isa.tile_rows * kChunk, out.codes + (row - within) * depth + within * kChunk);
+  RoundRow(weights, values, row, out);
 }
 
 void MultiplyPanel(const PackedMatrix& weights, size_t panel, const RowCodes& rows, const PanelOutput& out) {

@@ -5,10 +5,12 @@ namespace ragproof {
 namespace {
 
 #if defined(__GNUC__) && !defined(RAGPROOF_EMULATE)
-#define RAGPROOF_UNROLL _Pragma("GCC unroll 16")
+#define RAGPROOF_UNROLL _Pragma("GCC unroll 32")
+#define RAGPROOF_FLATTEN __attribute__((flatten))
 #define RAGPROOF_PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #else
 #define RAGPROOF_UNROLL
+#define RAGPROOF_FLATTEN
 #define RAGPROOF_PREFETCH(address) static_cast<void>(address)
 #endif
 

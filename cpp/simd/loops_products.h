@@ -95,25 +95,36 @@ inline I SplatGroup(const uint8_t* codes) {
   return SplatInt(group);
 }
 
+// A loop that is written out before the optimiser starts. One that it unrolls itself leaves a tile's sums in memory.
+template <size_t kCount, typename Body>
+inline void EachIndex(Body body) {
+  if constexpr (kCount > 1) EachIndex<kCount - 1>(body);
+  body(kCount - 1);
+}
+
 template <size_t kRows>
-inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefetcher& shared_prefetch) {
+RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top,
+                                  Prefetcher& shared_prefetch) {
   constexpr size_t kGroupBytes = 4 * kPanelColumns;
   I sums[kRows][2];
+  // Only narrow sums pass through memory. Any store here waits behind the last tile's output, which misses the cache.
   alignas(64) int32_t totals[kRows][2][kLanes];
-  RAGPROOF_UNROLL for (auto& row : totals) {
-    I zero = SplatInt(0);
-    Pin(zero);
-    StoreInts(zero, row[0]);
-    StoreInts(zero, row[1]);
+  if (kNarrowSums) {
+    RAGPROOF_UNROLL for (auto& row : totals) {
+      I zero = SplatInt(0);
+      Pin(zero);
+      StoreInts(zero, row[0]);
+      StoreInts(zero, row[1]);
+    }
   }
   Prefetcher prefetch = shared_prefetch;
   const uint8_t* a = in.a + top * in.chunks * kChunk;
   const uint8_t* b = in.b;
   const auto start = [&] {
-    RAGPROOF_UNROLL for (auto& row : sums) {
-      row[0] = StartSum(b);
-      row[1] = StartSum(b + kGroupBytes / 2);
-    }
+    EachIndex<kRows>([&](size_t row) {
+      sums[row][0] = StartSum(b);
+      sums[row][1] = StartSum(b + kGroupBytes / 2);
+    });
     b += kGroupBytes;
   };
   const auto flush = [&] {
@@ -124,33 +135,33 @@ inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top, Prefet
     }
   };
   if (!kNarrowSums) start();
-  for (size_t chunks = in.chunks; chunks > 0; --chunks) {
+  size_t chunks = in.chunks;
+  do {
     if (kNarrowSums) start();
     RAGPROOF_UNROLL for (size_t group = 0; group < kChunk / 4; ++group) {
       if (group % (kLanes == 16 ? 2 : 8) == 0) prefetch();
       const I left = LoadInts(b), right = LoadInts(b + kGroupBytes / 2);
-      RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
+      EachIndex<kRows>([&](size_t row) {
         const I codes = SplatGroup(a + row * kChunk + group * 4);
         sums[row][0] = DotBytes(sums[row][0], codes, left);
         Pin(sums[row][0]);
         sums[row][1] = DotBytes(sums[row][1], codes, right);
         Pin(sums[row][1]);
-      }
+      });
       b += kGroupBytes;
     }
     a += kTileRows * kChunk;
     if (kNarrowSums) flush();
-  }
-  if (!kNarrowSums) flush();
+  } while (--chunks > 0);
   shared_prefetch = prefetch;
 
   F scaled[kRows][2];
-  RAGPROOF_UNROLL for (size_t row = 0; row < kRows; ++row) {
-    RAGPROOF_UNROLL for (size_t half = 0; half < 2; ++half) {
+  EachIndex<kRows>([&](size_t row) {
+    EachIndex<2>([&](size_t half) {
       const F scale = Mul(Splat(in.row_scales[top + row]), Load(in.column_scales + half * kLanes));
-      scaled[row][half] = Mul(ToFloat(LoadInts(totals[row][half])), scale);
-    }
-  }
+      scaled[row][half] = Mul(ToFloat(kNarrowSums ? LoadInts(totals[row][half]) : sums[row][half]), scale);
+    });
+  });
   PutTile(scaled, out, top);
 }
 

@@ -112,7 +112,13 @@ inline I StartSum(const void* correction) { return LoadInts(correction); }
 
 #if defined(RAGPROOF_VNNI)
 constexpr bool kNarrowSums = false;
-#if defined(RAGPROOF_WIDE) || defined(RAGPROOF_EMULATE)
+#if defined(RAGPROOF_WIDE) && defined(__GNUC__) && !defined(RAGPROOF_EMULATE)
+// The intrinsic casts its sum to another vector type and back. GCC then keeps two copies of each, and spills.
+inline I DotBytes(I sum, I a, I b) {
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+#elif defined(RAGPROOF_WIDE) || defined(RAGPROOF_EMULATE)
 inline I DotBytes(I sum, I a, I b) { return RAGPROOF_OP(dpbusd_epi32)(sum, a, b); }
 #else
 inline I DotBytes(I sum, I a, I b) { return _mm256_dpbusd_avx_epi32(sum, a, b); }
