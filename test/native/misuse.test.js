@@ -34,6 +34,7 @@ async function soundCalls() {
   const graph = await native.saveGraph(index);
   const axis = { source: 2, resized: 2, start: 0, size: 2 };
   const plan = { filter: 3, rows: axis, columns: axis, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
+  const window = { top: 0, left: 0, height: 1, width: 1 };
   const calls = {
     setThreads: [native.threads()],
     useIsa: [native.isa()],
@@ -46,6 +47,8 @@ async function soundCalls() {
     preprocessAdjoint: [[{ tensor: seed, plan }]],
     signStep: [[{ original: pixels, gradient, current: pixels, step: 1, epsilon: 8 }]],
     accumulate: [[{ sum: gradient, term: gradient, keep: 0, unit: false }]],
+    overlay: [[{ tensor: pixels, pattern: gradient, window }], 1, 8],
+    overlayAdjoint: [[{ tensor: gradient, pattern: gradient, window }]],
     addNoise: [pixels, 8, 1],
     largestDifference: [pixels, pixels],
     loadRuntime: ['already loaded'],
@@ -122,7 +125,7 @@ test.serial('missing arguments, and negative or fractional counts, throw', async
   for (const name of [...Object.keys(calls), 'dispose'])
     await t.throwsAsync(call(name, []), { instanceOf: TypeError }, name);
   for (const { name, path, value, put } of PLACES) {
-    if (typeof value !== 'number' || /rescale|mean|deviation|keep/.test(path)) continue;
+    if (typeof value !== 'number' || /rescale|mean|deviation|keep|window|^overlay 1$/.test(`${name} ${path}`)) continue;
     for (const wrong of [-1, 0.5, 2 ** 53])
       await t.throwsAsync(call(name, put(wrong)), { instanceOf: TypeError }, `${name} ${path}`);
   }
