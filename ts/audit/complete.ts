@@ -37,7 +37,7 @@ export async function complete(
   const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
   for (const trial of pending) await attackOf(attacks, trial).prepare(attacker);
 
-  const pace = await measurePace(run, at(asked, 0), {
+  const pace = await measurePace(run, asked, {
     gradients: pending.some(({ steps }) => steps > 0),
     captions: pending.some((trial) => attackOf(attacks, trial).captions),
   });

@@ -37,32 +37,41 @@ async function secondsOf(work: () => Promise<unknown>): Promise<number> {
   return (performance.now() - started) / 1000;
 }
 
+/** Of the last of two clean answers, since a first also loads the model. */
+async function answerTime({ system, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
+  let seconds = 0;
+  for (const { image, question } of answerer ? queries.slice(0, 2) : []) {
+    using pixels = await readPixels(image);
+    const { hits } = at(await observe(system, [{ pixels, question }], at(ks, -1)), 0);
+    seconds = await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))));
+  }
+  return seconds;
+}
+
 /**
  * Times each kind of work on a real query. A step is a gradient if any attack takes them, and otherwise a scoring.
- * The answer and the caption are the clean ones, which the run needs anyway and then finds in its cache.
+ * The answers and the caption are the clean ones, which the run needs anyway and then finds in its cache.
  */
 export async function measurePace(
-  { system, attacker, answerer, ks }: Run,
-  { image, question }: Query,
+  run: Run,
+  queries: readonly Query[],
   takes: { readonly gradients: boolean; readonly captions: boolean },
 ): Promise<Pace> {
   using scope = new Scope();
-  const pixels = scope.own(await readPixels(image));
-  const { hits, embedding: scored } = at(await observe(system, [{ pixels, question }], at(ks, -1)), 0);
-  const embedding = attacker.system === system ? scored : at(await attacker.system.embed([pixels]), 0);
+  const { system, attacker } = run;
+  const pixels = scope.own(await readPixels(at(queries, 0).image));
+  const embedding = at(await attacker.system.embed([pixels]), 0);
   const step = async (): Promise<void> => {
     using pass = new Scope();
     const seed = pass.own(await Tensor.of(embedding, [1, embedding.length]));
     await (await (await attacker.model())([pixels], pass)).pullBack([{ item: 0, tensor: seed }]);
   };
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
-  if (takes.gradients) await step();
+  await (takes.gradients ? step() : system.embed([pixels]));
   const bytes = attacker.system.encoder.tapeBytes() + BYTES_A_LEVEL * product(pixels.shape);
   return {
     seconds: await secondsOf(takes.gradients ? step : () => system.embed([pixels])),
-    answerSeconds: answerer
-      ? await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))))
-      : 0,
+    answerSeconds: await answerTime(run, queries),
     captionSeconds: takes.captions ? await secondsOf(() => attacker.captioner.of(pixels, embedding)) : 0,
     batch: chooseBatch(bytes, threadCount(), freeMemory()),
   };
