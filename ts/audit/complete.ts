@@ -1,5 +1,5 @@
 /** Does every job that the log lacks. */
-import { at, chunks } from '../base/arrays.js';
+import { chunks } from '../base/arrays.js';
 import { roughly } from '../base/duration.js';
 import type { Query } from '../data/queries.js';
 import type { System } from '../rag/system.js';
