@@ -39,7 +39,10 @@ const CASES = {
   'an unknown attack': [[...audit, '--attack', 'hv,fgsm'], /for --attack, but received "fgsm"/],
   'two knowledge bases': [[...audit, '--corpus', 'c.jsonl'], /either --index or --corpus/],
   'embed with no input': [['embed'], /either --image or --text/],
-  'a generator that is not cached, offline,': [[...audit, '--generator', 'local'], /SmolVLM.*lacks this model, and HF_HUB_OFFLINE is set/],
+  'a generator that is not cached, offline,': [
+    [...audit, '--generator', 'local'],
+    /SmolVLM.*lacks this model, and HF_HUB_OFFLINE is set/,
+  ],
   'a defence': [[...audit, '--defense', 'none,jpeg'], /none \(this version has no other\) for --defense,.*"jpeg"/],
   'a GPU': [[...audit, '--device', 'cuda'], /auto or cpu \(this version has no other\) for --device,/],
   'field case 5: an ε of 0.031': [[...audit, '--epsilon', '0.031'], /epsilon is in 8-bit levels/],
