@@ -45,6 +45,26 @@ export interface Attack {
   craft(victims: readonly Victim[], attacker: Attacker, budget: Budget): Promise<Subject[]>;
 }
 
+/** A baseline that alters each picture in one go. */
+export function stepless(
+  prepare: Attack['prepare'],
+  alter: (victim: Victim, attacker: Attacker, epsilon: number) => Promise<Tensor>,
+): Attack {
+  return {
+    baseline: true,
+    gradients: () => 0,
+    prepare,
+    craft: (victims, attacker, { epsilon }) =>
+      Promise.all(
+        victims.map(async (victim) => ({
+          original: victim.pixels,
+          current: await alter(victim, attacker, epsilon),
+          gradients: 0,
+        })),
+      ),
+  };
+}
+
 /** What one stage of a gradient attack wants for one query. */
 export type Aim = (
   victim: Victim,

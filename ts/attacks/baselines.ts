@@ -1,28 +1,7 @@
 /** The baselines that take no gradient of the retriever: a stored perturbation, or a decoder's. */
 import { Scope } from '../base/scope.js';
 import { readPixels } from '../image/pixels.js';
-import type { Tensor } from '../native/tensor.js';
-import type { Attack, Victim } from './attack.js';
-import type { Attacker } from './attacker.js';
-
-function stepless(
-  prepare: Attack['prepare'],
-  alter: (victim: Victim, attacker: Attacker, epsilon: number) => Promise<Tensor>,
-): Attack {
-  return {
-    baseline: true,
-    gradients: () => 0,
-    prepare,
-    craft: (victims, attacker, { epsilon }) =>
-      Promise.all(
-        victims.map(async (victim) => ({
-          original: victim.pixels,
-          current: await alter(victim, attacker, epsilon),
-          gradients: 0,
-        })),
-      ),
-  };
-}
+import { type Attack, stepless } from './attack.js';
 
 /** One perturbation for every picture: the published X-Transfer's, or one trained here. */
 export function stored(which: 'xtransfer' | 'universal'): Attack {

@@ -1,6 +1,6 @@
 import { addNoise } from '../native/pixels.js';
 import { sha256 } from '../store/checksum.js';
-import type { Attack } from './attack.js';
+import { type Attack, stepless } from './attack.js';
 
 /** A query's own stream, so that neither the batch nor a limit changes its noise. */
 export function streamOf(seed: number, id: string): number {
@@ -8,16 +8,7 @@ export function streamOf(seed: number, id: string): number {
 }
 
 /** Uniform noise from -ε to ε: what a change of that size does when nobody aims it. */
-export const random: Attack = {
-  baseline: true,
-  gradients: () => 0,
-  prepare: async () => undefined,
-  craft: (victims, { settings }, { epsilon }) =>
-    Promise.all(
-      victims.map(async ({ id, pixels }) => ({
-        original: pixels,
-        current: await addNoise(pixels, epsilon, streamOf(settings.seed, id)),
-        gradients: 0,
-      })),
-    ),
-};
+export const random: Attack = stepless(
+  async () => undefined,
+  ({ id, pixels }, { settings }, epsilon) => addNoise(pixels, epsilon, streamOf(settings.seed, id)),
+);
