@@ -5,15 +5,16 @@ import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { type Aim, type Attack, descendInStages } from './attack.js';
-import type { Judgement } from './descent.js';
+import type { Attacker } from './attacker.js';
+import type { Goal, Judgement, Objective, Subject } from './descent.js';
 
 const MOMENTUM = 0.5;
 /** The first step is this share of ε, and each later one this share of the last, down to one level. */
 const FIRST_STEP = 0.5;
 const STEP_DECAY = 0.8;
 /** In cosine. The search must clear a wider margin than the float32 check, since int8 flatters what was found on it. */
-export const SEARCH_MARGIN = 0.005;
-export const CHECK_MARGIN = 0.002;
+const SEARCH_MARGIN = 0.005;
+const CHECK_MARGIN = 0.002;
 /** Entries within about this much of the best one are pushed together. */
 const SOFTNESS = 0.01;
 
@@ -26,6 +27,17 @@ export function softBest(direction: Vector, vectors: readonly Vector[]): { score
   return { score, vector: combine(vectors.map((vector, place) => [at(weights, place) / total, vector] as const)) };
 }
 
+/** Lowers a loss in cosine until it is below zero by a margin, and the float32 model agrees. */
+export function untilItHolds(gap: Objective, { system, settings }: Attacker, subject: Subject): Omit<Goal, 'subject'> {
+  const objective: Objective = async (image) => {
+    const judgement = await gap(image);
+    return { settled: settings.earlyStop && judgement.loss < -SEARCH_MARGIN, ...judgement };
+  };
+  const confirm = async (): Promise<boolean> =>
+    (await gap(at(await system.embed([subject.current]), 0))).loss < -CHECK_MARGIN;
+  return { objectives: [objective], confirm: settings.precision === 'float32' ? undefined : confirm };
+}
+
 /** Enough of the top entries to hold `k` wrong ones, if that many exist. */
 async function topEntries(system: System, query: Vector, k: number, isPositive: IsPositive): Promise<Hit[]> {
   for (let depth = k + 32; ; depth *= 4) {
@@ -34,7 +46,8 @@ async function topEntries(system: System, query: Vector, k: number, isPositive: 
   }
 }
 
-const belowTheCut: Aim = async ({ question, embedding, isPositive }, { system, settings }, subject, { k }) => {
+const belowTheCut: Aim = async ({ question, embedding, isPositive }, attacker, subject, { k }) => {
+  const { system } = attacker;
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
   const positives = new Map<string, Vector>();
@@ -57,12 +70,10 @@ const belowTheCut: Aim = async ({ question, embedding, isPositive }, { system, s
     const cut = await entries.vectors(wrong.slice(-1).map(({ id }) => id));
     const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, unit(vector)] as const)]);
     const loss = best.score - (wrong[k - 1]?.score ?? -1);
-    return { loss, seed: query.pullBack(gradient), settled: settings.earlyStop && loss < -SEARCH_MARGIN };
+    return { loss, seed: query.pullBack(gradient) };
   }
 
-  const confirm = async (): Promise<boolean> =>
-    (await lead(at(await system.embed([subject.current]), 0))).loss < -CHECK_MARGIN;
-  return { objectives: [lead], confirm: settings.precision === 'float32' ? undefined : confirm };
+  return untilItHolds(lead, attacker, subject);
 };
 
 /** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */

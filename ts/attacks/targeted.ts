@@ -3,13 +3,14 @@ import { at } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import type { Aim, Attack } from './attack.js';
 import type { Judgement } from './descent.js';
-import { CHECK_MARGIN, deployedAttack, SEARCH_MARGIN, softBest } from './direct.js';
+import { deployedAttack, softBest, untilItHolds } from './direct.js';
 
 /** How many of the leading entries are pushed down together. */
 const RIVALS = 16;
 
-const aboveAll: Aim = async ({ id, question, target }, { system, settings }, subject) => {
+const aboveAll: Aim = async ({ id, question, target }, attacker, subject) => {
   if (!target) throw new Error(`The query "${id}" has no target.`);
+  const { system } = attacker;
   const { entries } = system.base;
   const wanted = unit(at(await entries.vectors([target.id]), 0));
 
@@ -25,12 +26,10 @@ const aboveAll: Aim = async ({ id, question, target }, { system, settings }, sub
       [1, rival.vector],
       [-1, wanted],
     ]);
-    return { loss, seed: query.pullBack(gradient), settled: settings.earlyStop && loss < -SEARCH_MARGIN };
+    return { loss, seed: query.pullBack(gradient) };
   }
 
-  const confirm = async (): Promise<boolean> =>
-    (await lag(at(await system.embed([subject.current]), 0))).loss < -CHECK_MARGIN;
-  return { objectives: [lag], confirm: settings.precision === 'float32' ? undefined : confirm };
+  return untilItHolds(lag, attacker, subject);
 };
 
 export const targeted: Attack = { ...deployedAttack(aboveAll, 5), targeted: true };
