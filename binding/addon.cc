@@ -27,7 +27,7 @@ void ExportMachine(Napi::Object exports) {
 
 static Napi::Object Initialize(Napi::Env, Napi::Object exports) {
   using namespace ragproof::binding;
-  for (auto add : {ExportMachine, ExportTensors, ExportPixels, ExportRuntime, ExportIndex}) add(exports);
+  for (auto add : {ExportMachine, ExportTensors, ExportPixels, ExportPatches, ExportRuntime, ExportIndex}) add(exports);
   return exports;
 }
 

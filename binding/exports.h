@@ -15,6 +15,7 @@ void Export(Napi::Object exports, const char* name, Function function) {
 void ExportMachine(Napi::Object exports);
 void ExportTensors(Napi::Object exports);
 void ExportPixels(Napi::Object exports);
+void ExportPatches(Napi::Object exports);
 void ExportRuntime(Napi::Object exports);
 void ExportIndex(Napi::Object exports);
 

@@ -1,5 +1,5 @@
 #include "base/check.h"
-#include "base/parallel.h"
+#include "batch.h"
 #include "exports.h"
 #include "kernels/overlay.h"
 #include "kernels/preprocess.h"
@@ -8,19 +8,6 @@
 namespace ragproof::binding {
 namespace {
 
-constexpr size_t kLongestSide = size_t{1} << 31;
-
-// Starts work(item) for each item of a batch, and promises the results in order.
-template <typename Item, typename Work>
-Napi::Value Batch(Info info, std::vector<Item> items, Work work) {
-  return Promise(info, [items = std::move(items), work] {
-    std::vector<std::invoke_result_t<Work, Item>> results(items.size());
-    ParallelFor(items.size(), [&](size_t i) { results[i] = work(items[i]); });
-    return results;
-  });
-}
-
-Tensor TensorAt(Napi::Object item, const char* name) { return Open<Tensor>(item.Get(name), name); }
 int LevelsAt(Napi::Object item, const char* name) { return static_cast<int>(Whole(item.Get(name), name, 255)); }
 
 void RequireSameShape(const Tensor& a, const Tensor& b) {

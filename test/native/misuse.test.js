@@ -25,8 +25,9 @@ async function soundCalls() {
     await floats(2, 2, 3),
     await floats(1, 3, 2, 2),
     await Tensor.of(MODEL),
+    await levels(2, 2),
   ];
-  const [matrix, pixels, gradient, seed, model] = tensors.map((tensor) => tensor.handle);
+  const [matrix, pixels, gradient, seed, model, mask] = tensors.map((tensor) => tensor.handle);
   const session = await native.createSession(model, []);
   const index = native.createIndex(2, 0);
   await native.addVectors(index, matrix);
@@ -35,6 +36,9 @@ async function soundCalls() {
   const axis = { source: 2, resized: 2, start: 0, size: 2 };
   const plan = { filter: 3, rows: axis, columns: axis, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
   const window = { top: 0, left: 0, height: 1, width: 1 };
+  const placement = { x: 1, y: 1, width: 2, height: 2, angle: 0 };
+  const look = { colours: [1, 0, 0, 0, 1, 0, 0, 0, 1], offset: [0, 0, 0], blur: 0, noise: 0, seed: 0 };
+  const patch = { levels: gradient, mask, placement, look };
   const calls = {
     setThreads: [native.threads()],
     useIsa: [native.isa()],
@@ -51,6 +55,10 @@ async function soundCalls() {
     overlayAdjoint: [[{ tensor: gradient, pattern: gradient, window }]],
     addNoise: [pixels, 8, 1],
     largestDifference: [pixels, pixels],
+    paste: [[{ photo: pixels, ...patch }]],
+    pasteAdjoint: [[{ photo: gradient, ...patch }]],
+    cover: [[{ photo: pixels, ...patch }], 2, 2],
+    crop: [[{ tensor: pixels, box: [0, 0, 1, 1] }]],
     loadRuntime: ['already loaded'],
     loadWeights: [
       [{ shape: [2, 2], runs: [{ ...weight([2, 2], 1).stored.runs[0], encoding: 0 }], packing: 1, transposed: false }],
@@ -65,7 +73,7 @@ async function soundCalls() {
     search: [index, matrix, 1, 0],
     vectorsAt: [index, [0]],
   };
-  return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph] };
+  return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask] };
 }
 
 const { calls, handles } = await soundCalls();
@@ -125,7 +133,13 @@ test.serial('missing arguments, and negative or fractional counts, throw', async
   for (const name of [...Object.keys(calls), 'dispose'])
     await t.throwsAsync(call(name, []), { instanceOf: TypeError }, name);
   for (const { name, path, value, put } of PLACES) {
-    if (typeof value !== 'number' || /rescale|mean|deviation|keep|window|^overlay 1$/.test(`${name} ${path}`)) continue;
+    if (
+      typeof value !== 'number' ||
+      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|^overlay 1$/.test(
+        `${name} ${path}`,
+      )
+    )
+      continue;
     for (const wrong of [-1, 0.5, 2 ** 53])
       await t.throwsAsync(call(name, put(wrong)), { instanceOf: TypeError }, `${name} ${path}`);
   }

@@ -25,13 +25,30 @@ const REFUSALS = {
  * since that is what most deployed retrievers see.
  */
 export async function decodeImage(input: string | Uint8Array): Promise<Picture> {
-  const name = typeof input === 'string' ? input : 'image data';
-  const bytes =
-    typeof input === 'string' ? await read(input) : Buffer.from(input.buffer, input.byteOffset, input.byteLength);
+  const { name, bytes } = await load(input);
   const decode = accept(bytes, name) === 'bmp' ? decodeBmp : decodeRaster;
   return decode(bytes).catch((error: unknown) => {
     throw undecodable(error, name);
   });
+}
+
+/** The opacity of each of `decodeImage`'s pixels, if the file has any. */
+export async function decodeAlpha(input: string | Uint8Array): Promise<Uint8Array | undefined> {
+  const { name, bytes } = await load(input);
+  if (accept(bytes, name) === 'bmp') return undefined;
+  try {
+    const image = open(bytes);
+    if (!(await image.metadata()).hasAlpha) return undefined;
+    const { data, info } = await image.toColourspace('srgb').raw().toBuffer({ resolveWithObject: true });
+    return new Uint8Array(await sharp(data, { raw: info }).extractChannel('alpha').raw().toBuffer());
+  } catch (error) {
+    throw undecodable(error, name);
+  }
+}
+
+async function load(input: string | Uint8Array): Promise<{ name: string; bytes: Buffer }> {
+  if (typeof input === 'string') return { name: input, bytes: await read(input) };
+  return { name: 'image data', bytes: Buffer.from(input.buffer, input.byteOffset, input.byteLength) };
 }
 
 /** Throws what `decodeImage` would, as far as the header shows. Damage further in goes unseen. */

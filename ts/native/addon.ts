@@ -58,6 +58,38 @@ interface Covered {
   readonly window: Window;
 }
 
+/** A patch's centre and sides in the photo's pixels, and its clockwise turn in radians. It may hang over an edge. */
+export interface Placement {
+  readonly x: number;
+  readonly y: number;
+  readonly width: number;
+  readonly height: number;
+  readonly angle: number;
+}
+
+/** What a printer and a camera do to a patch. */
+export interface Look {
+  /** Three rows of three: the new RGB is this matrix times the old, plus `offset`. */
+  readonly colours: readonly number[];
+  readonly offset: readonly number[];
+  /** How much wider than itself each of the photo's pixels averages, in pixels. */
+  readonly blur: number;
+  /** The most levels that are added or taken. */
+  readonly noise: number;
+  readonly seed: number;
+}
+
+/** Left, top, width and height, in whole pixels. */
+export type Box = readonly [x: number, y: number, width: number, height: number];
+
+interface Pasted {
+  readonly photo: TensorHandle;
+  readonly levels: TensorHandle;
+  readonly mask: TensorHandle;
+  readonly placement: Placement;
+  readonly look: Look;
+}
+
 interface WeightRequest {
   readonly shape: readonly number[];
   readonly runs: readonly { path: string; offset: number; count: number; encoding: number }[];
@@ -99,6 +131,11 @@ export interface Addon {
   overlayAdjoint(items: readonly Covered[]): Promise<TensorHandle[]>;
   addNoise(original: TensorHandle, epsilon: number, seed: number): Promise<TensorHandle>;
   largestDifference(a: TensorHandle, b: TensorHandle): Promise<number>;
+
+  paste(items: readonly Pasted[]): Promise<TensorHandle[]>;
+  pasteAdjoint(items: readonly Pasted[]): Promise<TensorHandle[]>;
+  cover(items: readonly Pasted[], rows: number, columns: number): Promise<TensorHandle[]>;
+  crop(items: readonly { tensor: TensorHandle; box: Box }[]): Promise<TensorHandle[]>;
 
   loadRuntime(library: string): Promise<void>;
   loadWeights(weights: readonly WeightRequest[]): Promise<TensorHandle[]>;

@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "base/check.h"
+#include "batch.h"
+#include "kernels/paste.h"
+
+namespace ragproof::binding {
+namespace {
+
+constexpr size_t kMostCells = 1 << 12;
+
+Extent ExtentOf(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  Require(shape.size() == 3 && shape[2] == 3, "Expected tensors of [height, width, 3].");
+  return {static_cast<size_t>(shape[0]), static_cast<size_t>(shape[1])};
+}
+
+template <size_t kCount>
+std::array<float, kCount> FloatsAt(Napi::Object item, const char* name) {
+  const auto values = List(item.Get(name), name, Real);
+  if (values.size() != kCount) Expected(item.Env(), std::to_string(kCount) + " numbers", name);
+  std::array<float, kCount> floats;
+  std::transform(values.begin(), values.end(), floats.begin(), [](double value) { return static_cast<float>(value); });
+  return floats;
+}
+
+// `photo` is a picture, or a gradient of its size.
+struct Pasted {
+  Tensor photo, levels, mask;
+  Placement placement;
+  Look look;
+
+  Pasting Open() const {
+    const Extent patch = ExtentOf(levels);
+    Require(mask.shape() == Shape{levels.shape()[0], levels.shape()[1]}, "Expected a mask of the patch's size.");
+    return {ExtentOf(photo), patch, mask.levels(), placement, look};
+  }
+};
+
+Pasted PastedOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name);
+  const Napi::Object place = Record(item.Get("placement"), "placement"), look = Record(item.Get("look"), "look");
+  const auto real = [](Napi::Object object, const char* key) { return Real(object.Get(key), key); };
+  return {TensorAt(item, "photo"),
+          TensorAt(item, "levels"),
+          TensorAt(item, "mask"),
+          {real(place, "x"), real(place, "y"), real(place, "width"), real(place, "height"), real(place, "angle")},
+          {FloatsAt<9>(look, "colours"), FloatsAt<3>(look, "offset"), real(look, "blur"),
+           static_cast<float>(real(look, "noise")), Whole(look.Get("seed"), "seed")}};
+}
+
+struct Boxed {
+  Tensor tensor;
+  size_t top, left;
+  Extent part;
+};
+
+Boxed BoxedOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name);
+  const auto box =
+      List(item.Get("box"), "box", [](Napi::Value side, const char* key) { return Whole(side, key, kLongestSide); });
+  if (box.size() != 4) Expected(value.Env(), "four numbers", "box");
+  return {TensorAt(item, "tensor"), box[1], box[0], {box[3], box[2]}};
+}
+
+}  // namespace
+
+void ExportPatches(Napi::Object exports) {
+  Export(exports, "paste", [](Info info) {
+    return Batch(info, List(info[0], "items", PastedOf), [](const Pasted& item) {
+      Tensor out(DataType::kUint8, item.photo.shape());
+      std::copy_n(item.photo.levels(), out.size(), out.levels());
+      Paste(item.Open(), item.levels.floats(), out.levels());
+      return out;
+    });
+  });
+  Export(exports, "pasteAdjoint", [](Info info) {
+    return Batch(info, List(info[0], "items", PastedOf), [](const Pasted& item) {
+      Tensor gradient(DataType::kFloat32, item.levels.shape());
+      PasteAdjoint(item.Open(), item.photo.floats(), gradient.floats());
+      return gradient;
+    });
+  });
+  Export(exports, "cover", [](Info info) {
+    const Extent grid{Whole(info[1], "rows", kMostCells), Whole(info[2], "columns", kMostCells)};
+    return Batch(info, List(info[0], "items", PastedOf), [grid](const Pasted& item) {
+      Tensor shares(DataType::kFloat32, {static_cast<int64_t>(grid.rows), static_cast<int64_t>(grid.columns)});
+      Cover(item.Open(), grid, shares.floats());
+      return shares;
+    });
+  });
+  Export(exports, "crop", [](Info info) {
+    return Batch(info, List(info[0], "items", BoxedOf), [](const Boxed& item) {
+      const Extent whole = ExtentOf(item.tensor);
+      Require(item.part.rows <= whole.rows && item.part.columns <= whole.columns,
+              "Expected a box that lies inside the picture.");
+      Tensor out(DataType::kUint8, {static_cast<int64_t>(item.part.rows), static_cast<int64_t>(item.part.columns), 3});
+      Crop(item.tensor.levels(), whole, item.top, item.left, item.part, out.levels());
+      return out;
+    });
+  });
+}
+
+}  // namespace ragproof::binding

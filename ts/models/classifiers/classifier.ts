@@ -1,0 +1,31 @@
+import type { Stage } from '../../graph/stage.js';
+import type { Tensor } from '../../native/tensor.js';
+import type { Precision } from '../encoder.js';
+
+/** An image classifier. A picture is squashed whole to its input, with no crop, so that no patch is cut away. */
+export interface Classifier extends Disposable {
+  /** The hub id, or the folder's absolute path. */
+  readonly name: string;
+  /** The side of the pictures that it was trained on. */
+  readonly side: number;
+  readonly classes: number;
+  /** Each class's name, where the checkpoint has them. */
+  readonly labels: readonly string[] | undefined;
+  /** Always in float32. */
+  logits(pictures: readonly Tensor[]): Promise<Float32Array[]>;
+  /** From a picture's own levels to its logits, with the way back. A smaller `side` is faster. */
+  stage(precision: Precision, side?: number): Promise<Stage>;
+  /** For a transformer. */
+  readonly attention?: Attending | undefined;
+}
+
+export interface Attending {
+  /** How many tokens lie along each side of the picture. */
+  readonly grid: number;
+  readonly layers: number;
+  /**
+   * To one vector: the logits, then for each layer the attention that each token receives, averaged over heads and
+   * queries. A layer has 1 + grid² values, the class token's first.
+   */
+  stage(precision: Precision): Promise<Stage>;
+}

@@ -1,0 +1,19 @@
+/** The ordinary photos that patches are pasted on. */
+import { createHash } from 'node:crypto';
+import sharp from 'sharp';
+import type { Picture } from '../image/picture.js';
+import { FRAME } from './placement.js';
+
+/** The photo as the paper's classifiers see it: its shorter side scaled to `side`, and the centre cut out. */
+export async function framed({ data, width, height }: Picture, side = FRAME): Promise<Picture> {
+  const square = await sharp(data, { raw: { width, height, channels: 3 } })
+    .resize(side, side, { fit: 'cover', kernel: 'cubic' })
+    .raw()
+    .toBuffer();
+  return { width: side, height: side, data: new Uint8Array(square) };
+}
+
+/** Names a photo by its upright pixels, so that a renamed or losslessly converted copy is known again. */
+export function photoDigest({ data, width }: Picture): string {
+  return createHash('sha256').update(`${width} `).update(data).digest('hex').slice(0, 16);
+}

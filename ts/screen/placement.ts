@@ -1,0 +1,67 @@
+/** Where a patch lands on a photo, and how it looks there. */
+import type { Draws } from '../base/draws.js';
+import type { Box, Look, Placement } from '../native/patches.js';
+
+/** A patch's size is its longer side on a photo whose shorter side is this. */
+export const FRAME = 224;
+
+interface Sides {
+  readonly width: number;
+  readonly height: number;
+}
+
+export function sidesOf([height = 0, width = 0]: readonly number[]): Sides {
+  return { width, height };
+}
+
+/** Anywhere that the whole patch fits, turned by up to `turn` degrees either way. Unturned, it lies on whole pixels. */
+export function randomPlacement(draws: Draws, photo: Sides, patch: Sides, size: number, turn = 0): Placement {
+  const scale = (size * Math.min(photo.width, photo.height)) / FRAME / Math.max(patch.width, patch.height);
+  const [width, height] = [Math.max(1, Math.round(patch.width * scale)), Math.max(1, Math.round(patch.height * scale))];
+  const angle = (draws.between(-turn, turn) * Math.PI) / 180 || 0;
+  const reach = reachOf({ width, height, angle });
+  const centre = (side: number, room: number): number =>
+    side > room ? room / 2 : side / 2 + draws.whole(0, Math.floor(room - side));
+  return { x: centre(reach.width, photo.width), y: centre(reach.height, photo.height), width, height, angle };
+}
+
+function reachOf({ width, height, angle }: Sides & { readonly angle: number }): Sides {
+  const [cos, sin] = [Math.abs(Math.cos(angle)), Math.abs(Math.sin(angle))];
+  return { width: cos * width + sin * height, height: sin * width + cos * height };
+}
+
+/** The part of the photo that holds the patch's rectangle. */
+export function boxOf(placement: Placement, photo: Sides): Box {
+  const reach = reachOf(placement);
+  const span = (centre: number, side: number, room: number): [number, number] => {
+    const start = Math.min(Math.max(Math.round(centre - side / 2), 0), room - 1);
+    return [start, Math.max(1, Math.min(Math.round(centre + side / 2), room) - start)];
+  };
+  const [[x, width], [y, height]] = [
+    span(placement.x, reach.width, photo.width),
+    span(placement.y, reach.height, photo.height),
+  ];
+  return [x, y, width, height];
+}
+
+const LUMA = [0.299, 0.587, 0.114];
+
+/**
+ * A print seen through a camera: paler, flatter, tinted by the light, a little blurred and grainy. `strength` runs from
+ * 0, for no change, to 1.
+ */
+export function printedLook(draws: Draws, strength = 1): Look {
+  const saturation = 1 - strength * draws.between(0, 0.5);
+  const contrast = 1 - strength * draws.between(0, 0.45);
+  const black = 255 * (1 - contrast) * draws.between(0.1, 0.8);
+  const tints = LUMA.map(() => 1 + strength * draws.between(-0.08, 0.08));
+  return {
+    colours: tints.flatMap((tint, row) =>
+      LUMA.map((luma, column) => tint * contrast * ((1 - saturation) * luma + (row === column ? saturation : 0))),
+    ),
+    offset: tints.map((tint) => tint * black),
+    blur: strength * draws.between(0, 1),
+    noise: strength * draws.between(0, 6),
+    seed: draws.whole(0, 2 ** 31),
+  };
+}
