@@ -10,6 +10,8 @@ import { EXIT } from './command.js';
 import { addDemo } from './demo.js';
 import { addEmbed } from './embed.js';
 import { addIndex } from './index-command.js';
+import { addPatches } from './patches/group.js';
+import { addScan } from './scan.js';
 import { addSearch } from './search.js';
 import { addUniversal } from './universal.js';
 
@@ -73,7 +75,8 @@ const program = new Command('ragproof')
       ),
   });
 // The larger commands import their code when they run, so that a search does not wait for it.
-for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit, addUniversal]) add(program);
+for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit, addUniversal, addScan, addPatches])
+  add(program);
 
 await program.parseAsync().catch((error: unknown) => {
   process.exitCode = exitCodeOf(error);
