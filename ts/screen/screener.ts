@@ -1,0 +1,57 @@
+/** Algorithm 2: search the patch database, and let a judge, if there is one, decide. */
+import { at } from '../base/arrays.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Detector } from './detector.js';
+import type { Judge } from './judge/judge.js';
+import type { Finding } from './method.js';
+import { distinctNeighbours, suspects } from './neighbours.js';
+import { sidesOf } from './placement.js';
+import type { Screening } from './verdict.js';
+
+const NEAREST = 3;
+const VERDICTS = { yes: 'attacked', no: 'clean', undetermined: 'undetermined' } as const;
+
+/** It owns neither the detector nor the judge. */
+export class Screener {
+  constructor(
+    readonly detector: Detector,
+    readonly threshold: number,
+    readonly judge?: Judge | undefined,
+  ) {}
+
+  /** A verdict for each of `pictures`, in order. */
+  async screen(pictures: readonly Tensor[], signal?: AbortSignal): Promise<Screening[]> {
+    signal?.throwIfAborted();
+    const findings = await this.detector.match(pictures, this.threshold);
+    const verdicts = pictures.map((picture, index) => this.decide(picture, at(findings, index), signal));
+    // The caller frees the pictures as soon as this fails, so nothing may still be reading them.
+    await Promise.allSettled(verdicts);
+    return Promise.all(verdicts);
+  }
+
+  /** The verdict for what `detector.match` found in `picture` at this threshold. */
+  async decide(picture: Tensor, finding: Finding, signal?: AbortSignal): Promise<Screening> {
+    signal?.throwIfAborted();
+    const { detector, threshold } = this;
+    const retrieved: Screening = {
+      verdict: finding.regions.length > 0 ? 'attacked' : 'clean',
+      checked: ['patch'],
+      score: finding.best.score,
+      threshold,
+      boxes: finding.regions.map(({ box }) => box),
+      ...sidesOf(picture.shape),
+      method: detector.method,
+      nearest: distinctNeighbours(suspects(finding))
+        .slice(0, NEAREST)
+        .map(({ patch, similarity }) => {
+          const { name, family } = at(detector.patches, patch);
+          return { name, family, similarity };
+        }),
+    };
+    const ruling = await this.judge?.rule(picture, finding, detector, signal);
+    if (!ruling) return retrieved;
+    const { judgement, boxes } = ruling;
+    const checked = judgement.answer === 'undetermined' ? retrieved.checked : ([...retrieved.checked, 'vlm'] as const);
+    return { ...retrieved, verdict: VERDICTS[judgement.answer], checked, boxes, vlm: judgement };
+  }
+}

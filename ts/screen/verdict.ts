@@ -1,0 +1,71 @@
+/** What the screen says about an image. These are the fields of `scan --json`. */
+import type { Box } from '../native/patches.js';
+import type { MethodName } from './method.js';
+
+/** `patch` is the search of the patch database, and `vlm` a vision-language model's decision. */
+export type Check = 'patch' | 'vlm';
+
+export interface NearPatch {
+  readonly name: string;
+  readonly family: string;
+  /** The cosine, or the distance negated: higher is nearer. */
+  readonly similarity: number;
+}
+
+/** What came of one question to a vision-language model. */
+export interface Answer {
+  readonly answer: 'yes' | 'no' | 'undetermined';
+  /** Its own words, if any came. */
+  readonly reply: string | null;
+  /** The probability of "yes" against "no", where the reply starts with one of them and the model gives it. */
+  readonly probability?: number;
+  /** Why the answer is undetermined. */
+  readonly reason?: string;
+  /** How many examples it was shown. A small database may have fewer than were asked for. */
+  readonly shots: number;
+}
+
+/** With a question a region, the fields of `Answer` are those of the region that decided. */
+export interface Judgement extends Answer {
+  readonly model: string;
+  readonly regions?: readonly (Answer & { readonly box: Box })[];
+}
+
+/** The verdict on some pixels, wherever they came from. */
+export interface Screening {
+  readonly verdict: 'clean' | 'attacked' | 'undetermined';
+  /** The checks that ran to a result on this image. */
+  readonly checked: readonly Check[];
+  /** The most suspect region's. A region whose score reaches the threshold is a candidate. */
+  readonly score: number;
+  readonly threshold: number;
+  /** `[x, y, width, height]` in the upright image's pixels, most suspect first. None for a clean image. */
+  readonly boxes: readonly Box[];
+  /** Of the upright image. */
+  readonly width: number;
+  readonly height: number;
+  readonly method: MethodName;
+  /** The known patches most like the most suspect regions, nearest first. A clean image has them too. */
+  readonly nearest: readonly NearPatch[];
+  /** Present if a vision-language model was asked. */
+  readonly vlm?: Judgement;
+}
+
+export interface Verdict extends Screening {
+  /** The path that was given, or `null` for bytes. */
+  readonly file: string | null;
+}
+
+/** A file that is missing or cannot be decoded. Nothing was checked. */
+export interface Unreadable {
+  readonly file: string;
+  readonly verdict: 'undetermined';
+  readonly checked: readonly [];
+  readonly score: null;
+  readonly threshold: number;
+  readonly boxes: readonly [];
+  /** One line, with the cause and the remedy. */
+  readonly error: string;
+}
+
+export type FileVerdict = (Screening & { readonly file: string }) | Unreadable;
