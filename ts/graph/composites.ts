@@ -6,6 +6,7 @@ import { at, range } from '../base/arrays.js';
 import { ACTIVATIONS, type Activation, gateOf } from './activations.js';
 import { DECODER_EXPANSIONS } from './decoder.js';
 import { apply, type Graph, inputsOf, type Node, numberOf, rewrite, type Value } from './graph.js';
+import { MAP_EXPANSIONS } from './maps.js';
 import {
   add,
   concat,
@@ -70,6 +71,7 @@ function rowMean(x: Value): Value {
 
 const EXPANSIONS: Record<string, (node: Node, ...inputs: Value[]) => Value[]> = {
   ...DECODER_EXPANSIONS,
+  ...MAP_EXPANSIONS,
 
   Activation: (node, x) => [mul(x, gateOf(numberOf(node, 'activation'), x).gate)],
 

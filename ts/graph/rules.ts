@@ -79,7 +79,7 @@ export const RULES: Readonly<Record<string, Rule>> = {
   Abs: ({ seed, x }) => mul(seed, sub(greater(x, 0), greater(0, x))),
   Cos: ({ seed, x }) => mul(mul(seed, sin(x)), -1),
   Log: ({ seed, x }) => div(seed, x),
-  Relu: ({ seed, y }) => mul(seed, greater(y, 0)),
+  Relu: ({ seed, y }) => single('ReluGrad', [seed, y], y.shape),
   Sin: ({ seed, x }) => mul(seed, cos(x)),
   Erf: ({ seed, x }) => mul(seed, mul(exp(mul(mul(x, x), -1)), 2 / Math.sqrt(Math.PI))),
   Exp: ({ seed, y }) => mul(seed, y),
@@ -130,6 +130,9 @@ export const RULES: Readonly<Record<string, Rule>> = {
   ConvTranspose: ({ node, seed, index, inputs }) =>
     index === 0 ? conv(seed, at(inputs, 1), windowOf(node), numberOf(node, 'group')) : undefined,
   MaxPool: ({ node, seed, x }) => maxPoolGrad(seed, x, node),
+  Convolution: ({ node, seed, x, index, inputs }) =>
+    index === 0 ? single('ConvolutionGrad', [seed, at(inputs, 1)], x.shape, node.attributes) : undefined,
+  Pool: ({ node, seed, x }) => single('PoolGrad', [seed, x], x.shape, node.attributes),
 
   LayerNormalization: ({ node, seed, x, index, inputs }) =>
     index === 0 ? single('LayerNormGrad', [seed, x, at(inputs, 1)], x.shape, node.attributes) : undefined,

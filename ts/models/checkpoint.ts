@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { at, product } from '../base/arrays.js';
+import type { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { type Shape, stored, type Value } from '../graph/graph.js';
 import { loadWeights, type StoredRun } from '../native/session.js';
@@ -69,6 +70,25 @@ export class Checkpoint {
     return new Checkpoint(source, files, new Map());
   }
 
+  has(name: string): boolean {
+    return this.tensors.has(name);
+  }
+
+  /** For an architecture whose config leaves its sizes to the weights. */
+  shapeOf(name: string, rank: number): Shape {
+    const { shape } = this.#tensor(name);
+    if (shape.length !== rank || shape.includes(0)) throw this.misfit(name);
+    return shape;
+  }
+
+  /** The error for a tensor of the wrong shape. */
+  misfit(name: string): InputError {
+    return modelError(
+      this.source,
+      `${name} has the shape [${this.#tensor(name).shape}], which does not fit config.json. Use the config that came with the weights.`,
+    );
+  }
+
   /** The tensor, read as `shape`. Sides may be joined, and sides of 1 added or dropped. */
   get(name: string, shape: Shape): Value {
     return stored({ shape, runs: [this.#run(name, shape)] });
@@ -93,18 +113,18 @@ export class Checkpoint {
     return at(await tensor.floats(), 0);
   }
 
-  #run(name: string, shape: Shape): StoredRun {
+  #tensor(name: string): StoredTensor {
     const tensor = this.tensors.get(name);
     if (!tensor) throw modelError(this.source, `the weights lack ${name}. Use a checkpoint of the whole model.`);
+    return tensor;
+  }
+
+  #run(name: string, shape: Shape): StoredRun {
+    const tensor = this.#tensor(name);
     if (!tensor.run) {
       throw modelError(this.source, `${name} is stored as ${tensor.dtype}. Use float32, float16 or bfloat16 weights.`);
     }
-    if (!readsAs(tensor.shape, shape)) {
-      throw modelError(
-        this.source,
-        `${name} has the shape [${tensor.shape}], which does not fit config.json. Use the config that came with the weights.`,
-      );
-    }
+    if (!readsAs(tensor.shape, shape)) throw this.misfit(name);
     return tensor.run;
   }
 }

@@ -1,0 +1,24 @@
+import type { Value } from '../../graph/graph.js';
+import type { Checkpoint } from '../checkpoint.js';
+import type { Preprocessing } from '../preprocessor.js';
+
+/** One architecture's layers on one checkpoint's weights. */
+export interface Network {
+  /** [1, 3, side, side] to [1, classes]. */
+  logits(pixels: Value): Value;
+  /** For a transformer, which takes pictures of one size only. */
+  readonly attending?: {
+    readonly grid: number;
+    readonly layers: number;
+    /** To the vector that `Attending.stage` describes. */
+    outputs(pixels: Value): Value;
+  };
+}
+
+/** What a checkpoint's small files say. They come first, so that a model is refused before its weights are fetched. */
+export interface Description {
+  readonly side: number;
+  readonly colours: Omit<Preprocessing, 'resize' | 'crop'>;
+  readonly labels: readonly string[] | undefined;
+  network(weights: Checkpoint): Network;
+}
