@@ -7,6 +7,7 @@ import { toOnnx } from '../../dist/graph/onnx.js';
 import { add, div, expand, reshape, single, slice } from '../../dist/graph/ops.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { largestDifference } from '../../dist/native/pixels.js';
+import { floats, onnxBytes } from '../graph/onnx-files.js';
 import { fixture } from '../helpers/files.js';
 import { agrees, refuses, saved, written } from './baseline-files.js';
 
@@ -71,6 +72,26 @@ test('external weights that are missing, cut short or outside the folder are ref
   await refuses(t, open(file), /outside its folder/, file);
 });
 
+test("external weights are found in a node's attribute too, and only within the folder", async (t) => {
+  const values = floats([1, -1, 1], [1, 3, 1, 1]);
+  const model = (value) =>
+    written(
+      'model.onnx',
+      onnxBytes({
+        nodes: [['Constant', [], 'noise', { value }]],
+        inputs: { embedding: { shape: [1, 40] } },
+        outputs: { noise: { shape: [1, 3, 1, 1] } },
+      }),
+    );
+  const apart = model({ ...values, external: { location: './weights.bin', offset: 4 } });
+  writeFileSync(join(dirname(apart), 'weights.bin'), Float32Array.of(0, ...values.values));
+  const perturbed = async (file) => (await open(file)).perturb(clean, other, 8);
+  t.is(await largestDifference(await perturbed(apart), await perturbed(model(values))), 0);
+  for (const location of ['..\\weights.bin', 'C:weights.bin', join(dirname(apart), 'weights.bin')]) {
+    await refuses(t, open(model({ ...values, external: { location } })), /outside its folder/, 'model.onnx');
+  }
+});
+
 test('a file that is no decoder gets one line', async (t) => {
   const [x, y, ids] = [input([1, 40]), input([1, 40]), input([1, 40], 'int32')];
   const model = (inputs, output) => written('model.onnx', toOnnx({ inputs, outputs: [output] }).bytes);
@@ -78,8 +99,10 @@ test('a file that is no decoder gets one line', async (t) => {
   for (const [file, message] of [
     [saved('none.onnx'), /decoder not found/],
     [saved('delta.pth'), /PyTorch checkpoint/],
-    [written('words.onnx', 'some words'), /not a whole ONNX model/],
-    [written('cut.onnx', readFileSync(DECODER).subarray(0, 9000)), /not a whole ONNX model/],
+    [written('words.onnx', 'some words'), /not a whole ONNX file/],
+    [written('empty.onnx', ''), /is empty/],
+    [written('pointer.onnx', 'version https://git-lfs.github.com/spec/v1\n'), /Git LFS pointer/],
+    [written('cut.onnx', readFileSync(DECODER).subarray(0, 9000)), /not a whole ONNX file/],
     [saved('no-picture.onnx'), /\[1,2\], which is not a picture/],
     [model([x, y], add(x, y)), /2 inputs/],
     [model([ids], ids), /float32/],

@@ -1,5 +1,3 @@
-import { createHash } from 'node:crypto';
-import { setImmediate } from 'node:timers/promises';
 import { at, product } from '../base/arrays.js';
 import { EnvironmentError, InputError, messageOf } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
@@ -9,9 +7,11 @@ import { isUsable } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
 import { planFor } from '../models/preprocessor.js';
+import { DATA_TYPES } from '../native/addon.js';
 import { overlay, preprocess } from '../native/pixels.js';
 import { Session } from '../native/session.js';
 import { Tensor } from '../native/tensor.js';
+import { sha256, sha256File } from '../store/checksum.js';
 import { type OnnxFile, readOnnxFile } from './anyattack/onnx-file.js';
 
 export const DEFAULT_ANYATTACK_ENCODER = 'openai/clip-vit-base-patch32';
@@ -42,7 +42,7 @@ function checkPorts({ inputs, outputs }: OnnxFile, file: string): void {
       `${file}: the model has ${inputs.length} inputs and ${outputs.length} outputs. Export the decoder alone, from one embedding to one perturbation.`,
     );
   }
-  if (![...inputs, ...outputs].every(({ isFloat32 }) => isFloat32)) {
+  if (![...inputs, ...outputs].every(({ type }) => type === DATA_TYPES.float32)) {
     throw new InputError(`${file}: the decoder's input and output must be float32. Export it after calling float().`);
   }
 }
@@ -60,13 +60,9 @@ function inputShape({ inputs }: OnnxFile, encoder: Encoder, file: string): numbe
   );
 }
 
-async function digestOf(model: Uint8Array, encoder: Encoder): Promise<string> {
-  const hash = createHash('sha256').update(await encoder.fingerprint());
-  for (let offset = 0; offset < model.length; offset += 1 << 20) {
-    hash.update(model.subarray(offset, offset + (1 << 20)));
-    await setImmediate();
-  }
-  return hash.digest('hex');
+/** Runs store this, so it is of the files as they lie, and not of how they are laid out in memory. */
+async function digestOf({ files }: OnnxFile, encoder: Encoder): Promise<string> {
+  return sha256([await encoder.fingerprint(), ...(await Promise.all(files.map(sha256File)))].join());
 }
 
 function refusal(file: string, error: unknown): Error {
@@ -99,7 +95,7 @@ export class AnyAttackDecoder implements Disposable {
       const name = nonEmpty('anyattackEncoder', encoderModel ?? DEFAULT_ANYATTACK_ENCODER);
       const encoder = opened.own(await Encoder.load(name, task));
       const shape = inputShape(model, encoder, file);
-      const decoder = new AnyAttackDecoder(file, await digestOf(model.bytes, encoder), encoder, session, shape);
+      const decoder = new AnyAttackDecoder(file, await digestOf(model, encoder), encoder, session, shape);
       // A trial, so that a model of another kind fails now and not in the middle of an audit.
       using _trial = await decoder.#decode(new Float32Array(product(shape)).map((_, i) => Math.sin(i)));
       return decoder;

@@ -1,9 +1,9 @@
 /** Finds and reads the ONNX files of an exported retriever. */
 import { posix } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
+import { withinFolder } from '../graph/import/external.js';
 import { type OnnxFile, oneLine, QuantisedError, readOnnx } from '../graph/import/file.js';
 import { sizeOf } from './hub/disk.js';
-import { staysInside } from './hub/listing.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError } from './json.js';
 
@@ -61,14 +61,7 @@ export async function readExport(
 ): Promise<OnnxFile> {
   const found = new Map<string, { path: string; size: number }>();
   const locate = async (location: string): Promise<{ path: string; size: number }> => {
-    const relative = posix.normalize(location.replaceAll('\\', '/'));
-    if (!staysInside(relative) || /^[a-z]:|\p{Cc}/iu.test(relative)) {
-      throw modelError(
-        source,
-        `${name} keeps its weights at ${JSON.stringify(location)}, which is outside its folder. Save it again with the external data beside it.`,
-      );
-    }
-    const file = posix.join(posix.dirname(name), relative);
+    const file = posix.join(posix.dirname(name), withinFolder(location, `${source.name}: ${name}`));
     const path = found.get(file)?.path ?? (await source.path(file, task));
     const place = found.get(file) ?? { path, size: (await sizeOf(path)) ?? 0 };
     found.set(file, place);

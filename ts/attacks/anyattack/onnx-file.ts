@@ -1,142 +1,111 @@
-/** As much of an ONNX file as is needed to run it unchanged. The field numbers are those of onnx.proto. */
-import { dirname, isAbsolute, join, normalize, sep } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
+/** An ONNX file made whole, to be run unchanged from memory. The field numbers are those of onnx.proto. */
+import { type FileHandle, open } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import protobuf from 'protobufjs/minimal.js';
 import { sum } from '../../base/arrays.js';
-import { EnvironmentError, InputError } from '../../base/errors.js';
-import { isArchiveOrPickle, readBounded } from '../arrays/file.js';
+import { InputError } from '../../base/errors.js';
+import { EXTERNAL_FIELDS, externalData, withinFolder } from '../../graph/import/external.js';
+import { type FileGraph, oneLine, readPorts, withOnnx } from '../../graph/import/file.js';
+import type { Message, Span } from '../../graph/import/wire.js';
+import { isArchiveOrPickle, readHead } from '../arrays/file.js';
 
 /** Protobuf's limit on one message. */
 const LARGEST = 2 ** 31 - 1;
-const MODEL = { graph: 7 } as const;
-const GRAPH = { initializer: 5, input: 11, output: 12 } as const;
-const TENSOR = { name: 8, rawData: 9, externalData: 13, dataLocation: 14 } as const;
-const FLOAT32 = 1;
+const RAW_DATA = 9;
 
-interface Field {
-  readonly id: number;
-  /** The field as it was written, with its tag. */
-  readonly whole: Uint8Array;
-  readonly body?: Uint8Array;
-  readonly number?: number;
+type Kind = 'model' | 'graph' | 'node' | 'attribute' | 'tensor';
+
+/** The fields of each kind of message under which a tensor may lie. */
+const NESTED: Readonly<Record<Exclude<Kind, 'tensor'>, Readonly<Record<number, Kind>>>> = {
+  model: { 7: 'graph' },
+  graph: { 1: 'node', 5: 'tensor' },
+  node: { 5: 'attribute' },
+  attribute: { 5: 'tensor', 6: 'graph' },
+};
+
+/** New bytes, or a stretch of a file, which is read only into its final place. */
+type Piece = Uint8Array | (Span & { readonly path: string });
+
+const lengthOf = (pieces: readonly Piece[]): number => sum(pieces.map(({ length }) => length));
+
+function framed(field: number, pieces: readonly Piece[]): Piece[] {
+  const head = protobuf.Writer.create().uint32((field << 3) | 2);
+  return [head.uint32(lengthOf(pieces)).finish(), ...pieces];
 }
 
-function fieldsOf(message: Uint8Array = new Uint8Array()): Field[] {
-  const reader = protobuf.Reader.create(message);
-  const fields: Field[] = [];
-  while (reader.pos < reader.len) {
-    const [start, tag] = [reader.pos, reader.uint32()];
-    const wire = tag & 7;
-    const value = wire === 2 ? { body: reader.bytes() } : wire === 0 ? { number: reader.uint32() } : undefined;
-    if (!value) reader.skipType(wire);
-    fields.push({ id: tag >>> 3, whole: message.subarray(start, reader.pos), ...value });
-  }
-  return fields;
-}
-
-const all = (message: Uint8Array | undefined, id: number): Field[] =>
-  fieldsOf(message).filter((each) => each.id === id);
-const one = (message: Uint8Array | undefined, id: number): Field | undefined => all(message, id).at(-1);
-const text = (message: Uint8Array | undefined, id: number): string => new TextDecoder().decode(one(message, id)?.body);
-
-/** A field of bytes, in pieces, so that large weights are copied only once. */
-function framed(id: number, pieces: readonly Uint8Array[]): Uint8Array[] {
-  const length = sum(pieces.map((piece) => piece.length));
-  const head = protobuf.Writer.create().uint32((id << 3) | 2);
-  return [head.uint32(length).finish(), ...pieces];
-}
-
-export interface Port {
-  readonly isFloat32: boolean;
-  /** `undefined` for a side that the file leaves open. */
-  readonly shape: readonly (number | undefined)[];
-}
-
-function portOf({ body }: Field): Port {
-  const tensor = one(one(body, 2)?.body, 1)?.body;
-  return {
-    isFloat32: one(tensor, 1)?.number === FLOAT32,
-    shape: all(one(tensor, 2)?.body, 1).map((side) => one(side.body, 1)?.number),
-  };
-}
-
-/** The weights that a model keeps in files beside it, as PyTorch's exporter does by default. */
-class ExternalData {
-  readonly #files = new Map<string, Buffer>();
+/** Lays a model's messages out again, with each tensor's data inside it. */
+class Inliner {
+  /** The size of each file of weights, by its path. */
+  readonly sizes = new Map<string, number>();
 
   constructor(private readonly model: string) {}
 
-  /** The initializer, with its data inside it. */
-  async inline({ whole, body }: Field): Promise<Uint8Array[]> {
-    if (one(body, TENSOR.dataLocation)?.number !== 1) return [whole];
-    const entries = new Map(all(body, TENSOR.externalData).map((pair) => [text(pair.body, 1), text(pair.body, 2)]));
-    const location = normalize(entries.get('location') ?? '');
-    if (isAbsolute(location) || location.split(sep).includes('..')) {
-      throw new InputError(`${this.model}: its weights are said to lie outside its folder. Export the model again.`);
+  async pieces(message: Message, kind: Kind): Promise<Piece[]> {
+    if (kind === 'tensor') return await this.#tensor(message);
+    const fields = [this.#copy(message, Object.keys(NESTED[kind]).map(Number))];
+    for (const [key, inner] of Object.entries(NESTED[kind])) {
+      const field = Number(key);
+      fields.push((await message.each(field, async (child) => framed(field, await this.pieces(child, inner)))).flat());
     }
-    const path = join(dirname(this.model), location);
-    const file = this.#files.get(path) ?? (await readBounded(path, "decoder's weights file", LARGEST));
-    this.#files.set(path, file);
-    const start = Number(entries.get('offset') ?? 0);
-    const end = entries.has('length') ? start + Number(entries.get('length')) : file.length;
-    if (!(start >= 0 && start <= end && end <= file.length)) {
-      throw new InputError(`${path}: the file ends before ${text(body, TENSOR.name)} does. Export or copy it again.`);
+    return fields.flat();
+  }
+
+  #copy(message: Message, omitted: readonly number[]): Piece[] {
+    return message.without(omitted).map((span) => ({ ...span, path: this.model }));
+  }
+
+  async #tensor(tensor: Message): Promise<Piece[]> {
+    const external = await externalData(tensor);
+    if (!external) return this.#copy(tensor, []);
+    const path = join(dirname(this.model), withinFolder(external.location, `${this.model}: the decoder`));
+    const size = this.sizes.get(path) ?? (await readHead(path, "decoder's weights file", LARGEST)).size;
+    this.sizes.set(path, size);
+    const { offset, length = Math.max(0, size - offset) } = external;
+    if (offset + length > size) {
+      throw new InputError(`${path}: the file ends before ${oneLine(tensor.text(8))} does. Export or copy it again.`);
     }
-    const kept = fieldsOf(body).filter(({ id }) => id !== TENSOR.externalData && id !== TENSOR.dataLocation);
-    const data = framed(TENSOR.rawData, [file.subarray(start, end)]);
-    return framed(GRAPH.initializer, [...kept.map((field) => field.whole), ...data]);
+    return [...this.#copy(tensor, Object.values(EXTERNAL_FIELDS)), ...framed(RAW_DATA, [{ path, offset, length }])];
   }
 }
 
-const PIECE = 2 << 20;
-
-/** Joins the pieces without stalling the event loop. */
-async function joined(pieces: readonly Uint8Array[]): Promise<Uint8Array> {
-  const bytes = Buffer.allocUnsafe(sum(pieces.map((piece) => piece.length)));
+async function joined(pieces: readonly Piece[]): Promise<Uint8Array> {
+  const [bytes, files] = [Buffer.allocUnsafe(lengthOf(pieces)), new Map<string, FileHandle>()];
   let filled = 0;
-  for (const piece of pieces) {
-    for (let offset = 0; offset < piece.length; offset += PIECE) {
-      bytes.set(piece.subarray(offset, offset + PIECE), filled + offset);
-      if (piece.length - offset > PIECE / 16) await setImmediate();
+  try {
+    for (const piece of pieces) {
+      if (piece instanceof Uint8Array) bytes.set(piece, filled);
+      else {
+        const file = files.get(piece.path) ?? (await open(piece.path));
+        files.set(piece.path, file);
+        const { bytesRead } = await file.read(bytes, filled, piece.length, piece.offset);
+        if (bytesRead < piece.length) throw new Error('it ends before its content does');
+      }
+      filled += piece.length;
     }
-    filled += piece.length;
+  } finally {
+    for (const file of files.values()) await file.close();
   }
   return bytes;
 }
 
-export interface OnnxFile {
+export interface OnnxFile extends Pick<FileGraph, 'inputs' | 'outputs'> {
   /** The model with all its weights inside it. */
   readonly bytes: Uint8Array;
-  readonly inputs: readonly Port[];
-  readonly outputs: readonly Port[];
-}
-
-async function parse(stored: Buffer, file: string): Promise<OnnxFile> {
-  const graph = one(stored, MODEL.graph)?.body;
-  if (!graph) throw new RangeError('The model has no graph.');
-  const external = new ExternalData(file);
-  const pieces: Uint8Array[] = [];
-  for (const field of fieldsOf(graph)) {
-    pieces.push(...(field.id === GRAPH.initializer ? await external.inline(field) : [field.whole]));
-  }
-  const rest = fieldsOf(stored).flatMap(({ id, whole }) => (id === MODEL.graph ? [] : [whole]));
-  // Older exporters list the weights among the inputs too.
-  const weights = new Set(all(graph, GRAPH.initializer).map(({ body }) => text(body, TENSOR.name)));
-  const inputs = all(graph, GRAPH.input).filter(({ body }) => !weights.has(text(body, 1)));
-  return {
-    bytes: await joined([...rest, ...framed(MODEL.graph, pieces)]),
-    inputs: inputs.map(portOf),
-    outputs: all(graph, GRAPH.output).map(portOf),
-  };
+  /** What it was read from: the model's file, and then those of its weights, by name. */
+  readonly files: readonly string[];
 }
 
 export async function readOnnxFile(file: string): Promise<OnnxFile> {
-  const stored = await readBounded(file, 'decoder', LARGEST);
-  if (isArchiveOrPickle(stored)) {
+  if (isArchiveOrPickle((await readHead(file, 'decoder', LARGEST)).bytes)) {
     throw new InputError(`${file}: this is a PyTorch checkpoint. Export it to ONNX, as docs/baselines.md shows.`);
   }
-  return await parse(stored, file).catch((error: unknown) => {
-    if (error instanceof InputError || error instanceof EnvironmentError) throw error;
-    throw new InputError(`${file}: not a whole ONNX model. Export or copy it again.`, { cause: error });
+  return await withOnnx(file, async (model, graph) => {
+    const inliner = new Inliner(file);
+    const pieces = await inliner.pieces(model, 'model');
+    if (lengthOf(pieces) > LARGEST) {
+      throw new InputError(`${file}: with its weights, the decoder is over 2 GB. Export the decoder alone.`);
+    }
+    const files = [file, ...[...inliner.sizes.keys()].sort()];
+    return { bytes: await joined(pieces), files, ...(await readPorts(graph)) };
   });
 }

@@ -1,8 +1,18 @@
+import { createReadStream } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
 import { fileError, InputError } from '../../base/errors.js';
 
-/** Reads a file whole. One of more than `largest` bytes is another kind of file, named by mistake. */
-export async function readBounded(file: string, what: string, largest: number): Promise<Buffer> {
+/** Enough of a file's beginning to tell its kind. */
+const HEAD = 64;
+
+export interface Checked {
+  readonly size: number;
+  readonly bytes: Buffer;
+}
+
+/** A file of more than `largest` bytes is another kind of file, named by mistake. */
+async function readChecked(file: string, what: string, largest: number, read: () => Promise<Buffer>): Promise<Checked> {
   const fail = (error: unknown): never => {
     throw fileError(error, file, what);
   };
@@ -10,12 +20,22 @@ export async function readBounded(file: string, what: string, largest: number): 
   if (size > largest) {
     throw new InputError(`${file}: at ${Math.round(size / 1e6)} MB, this is too large for a ${what}. Check the path.`);
   }
-  const bytes = await readFile(file).catch(fail);
+  const bytes = await read().catch(fail);
   if (bytes.length === 0) throw new InputError(`${file}: the file is empty. Fetch or copy it again.`);
-  if (bytes.toString('latin1', 0, 64).startsWith('version https://git-lfs')) {
+  if (bytes.toString('latin1', 0, HEAD).startsWith('version https://git-lfs')) {
     throw new InputError(`${file}: this is a Git LFS pointer, not the ${what} itself. Run "git lfs pull".`);
   }
-  return bytes;
+  return { size, bytes };
+}
+
+/** Reads a file whole. */
+export async function readBounded(file: string, what: string, largest: number): Promise<Buffer> {
+  return (await readChecked(file, what, largest, () => readFile(file))).bytes;
+}
+
+/** Makes the same checks, and reads only the beginning. */
+export function readHead(file: string, what: string, largest: number): Promise<Checked> {
+  return readChecked(file, what, largest, () => buffer(createReadStream(file, { end: HEAD - 1 })));
 }
 
 /** What `torch.save` and `numpy.savez` write: a zip archive, or a pickle. Loading a pickle would run its code. */

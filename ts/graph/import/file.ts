@@ -77,6 +77,13 @@ async function readPort(port: Message): Promise<Port> {
   return { name: port.text(1), type: tensor?.integer(1) ?? 0, shape: shape ?? [] };
 }
 
+export async function readPorts(graph: Message): Promise<Pick<FileGraph, 'inputs' | 'outputs'>> {
+  // Older exporters list the weights among the inputs too.
+  const weights = new Set(await graph.each(5, (tensor) => tensor.text(8)));
+  const inputs = (await graph.each(11, readPort)).filter(({ name }) => !weights.has(name));
+  return { inputs, outputs: await graph.each(12, readPort) };
+}
+
 /** The file's weights are rounded to integers, which leaves no gradient. The caller knows which file to use instead. */
 export class QuantisedError extends Error {}
 
@@ -85,27 +92,22 @@ async function readGraph(graph: Message, constant: ReadConstant): Promise<FileGr
   const quantised = nodes.find(({ op }) => QUANTISED.test(op));
   if (quantised) throw new QuantisedError(quantised.op);
   const constants = new Map(await graph.each(5, async (tensor) => [tensor.text(8), await constant(tensor)] as const));
-  const inputs = (await graph.each(11, readPort)).filter(({ name }) => !constants.has(name));
-  return { nodes, constants, inputs, outputs: await graph.each(12, readPort) };
+  return { nodes, constants, ...(await readPorts(graph)) };
 }
 
 /** Names come from the file, and a message is one line. */
 export const oneLine = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, ' ');
 
-export async function readOnnx(path: string, locate: Locate): Promise<OnnxFile> {
+/** Hands `read` the file's ModelProto and its graph, and puts any fault of the file into one line. */
+export async function withOnnx<T>(path: string, read: (model: Message, graph: Message) => Promise<T>): Promise<T> {
   const file = await open(path).catch((error: unknown) => {
     throw fileError(error, path, 'ONNX file');
   });
   try {
     const model = await Message.read(file, { offset: 0, length: (await file.stat()).size });
     const graph = await model.child(7);
-    const opsets = await model.each(8, (entry) => (isStandard(entry.text(1)) ? [entry.integer(2)] : []));
-    const [opset] = opsets.flat();
-    if (!graph || opset === undefined) throw new Error(graph ? 'it names no opset' : 'it holds no graph');
-    if (opset < OLDEST_OPSET) {
-      throw new InputError(`${path}: its opset, ${opset}, is too old. Export it again with opset 14 or later.`);
-    }
-    return { path, opset, ...(await readGraph(graph, (tensor) => readConstant(tensor, path, locate))) };
+    if (!graph) throw new Error('it holds no graph');
+    return await read(model, graph);
   } catch (error) {
     if ([InputError, EnvironmentError, QuantisedError].some((kind) => error instanceof kind)) throw error;
     if (error instanceof Error && error.name === 'AbortError') throw error;
@@ -117,4 +119,16 @@ export async function readOnnx(path: string, locate: Locate): Promise<OnnxFile> 
   } finally {
     await file.close();
   }
+}
+
+export function readOnnx(path: string, locate: Locate): Promise<OnnxFile> {
+  return withOnnx(path, async (model, graph) => {
+    const opsets = await model.each(8, (entry) => (isStandard(entry.text(1)) ? [entry.integer(2)] : []));
+    const [opset] = opsets.flat();
+    if (opset === undefined) throw new Error('it names no opset');
+    if (opset < OLDEST_OPSET) {
+      throw new InputError(`${path}: its opset, ${opset}, is too old. Export it again with opset 14 or later.`);
+    }
+    return { path, opset, ...(await readGraph(graph, (tensor) => readConstant(tensor, path, locate))) };
+  });
 }

@@ -3,6 +3,7 @@ import { open } from 'node:fs/promises';
 import { product, range } from '../../base/arrays.js';
 import type { StoredRun } from '../../native/session.js';
 import { literal, type Shape, stored, type Value } from '../graph.js';
+import { externalData } from './external.js';
 import { type Message, readSpan, varints } from './wire.js';
 
 /** A constant of the file. It has no value if its type is one that is not read, such as text. */
@@ -37,8 +38,6 @@ const FIELDS = {
   int64s: 7,
   raw: 9,
   doubles: 10,
-  external: 13,
-  location: 14,
 } as const;
 
 /** By their numbers in onnx.proto. */
@@ -88,12 +87,11 @@ async function placeOf(
   locate: Locate,
   length: number,
 ): Promise<{ path: string; offset: number } | undefined> {
-  if (tensor.integer(FIELDS.location) === 1) {
-    const entries = new Map(await tensor.each(FIELDS.external, (entry) => [entry.text(1), entry.text(2)] as const));
-    const location = entries.get('location') ?? '';
-    const [file, offset] = [await locate(location), Number(entries.get('offset') ?? 0)];
-    if (!Number.isSafeInteger(offset) || offset < 0 || Number(entries.get('length') ?? length) !== length)
-      throw new Error("a tensor's size does not fit its shape");
+  const external = await externalData(tensor);
+  if (external) {
+    const { location, offset } = external;
+    const file = await locate(location);
+    if ((external.length ?? length) !== length) throw new Error("a tensor's size does not fit its shape");
     if (offset + length > file.size) throw new Error(`its external data, ${location}, is cut short`);
     return { path: file.path, offset };
   }

@@ -17,6 +17,11 @@ export interface Span {
   readonly bytes?: Buffer | undefined;
 }
 
+/** A payload, and where its field's tag begins. */
+interface Field extends Span {
+  readonly tagOffset: number;
+}
+
 function signed(reader: protobuf.Reader): number {
   const value: number | protobuf.Long = reader.int64();
   return typeof value === 'number' ? value : value.high * 2 ** 32 + (value.low >>> 0);
@@ -32,12 +37,12 @@ export function varints(bytes: Buffer): number[] {
 export class Message {
   private constructor(
     private readonly file: FileHandle,
-    private readonly fields: ReadonlyMap<number, Span[]>,
+    private readonly fields: ReadonlyMap<number, Field[]>,
   ) {}
 
   /** Throws a plain error if the bytes are not a message. */
   static async read(file: FileHandle, { offset, length, bytes }: Span): Promise<Message> {
-    const [fields, end] = [new Map<number, Span[]>(), offset + length];
+    const [fields, end] = [new Map<number, Field[]>(), offset + length];
     let [window, start] = [bytes ?? Buffer.alloc(0), offset];
     const slide = async (to: number): Promise<void> => {
       [window, start] = [await readSpan(file, { offset: to, length: Math.min(WINDOW, end - to) }), to];
@@ -50,7 +55,7 @@ export class Message {
       if (tag >>> 3 === 0 || !Object.values<number>(WIRE).includes(tag & 7))
         throw new Error(`a bad tag at byte ${place}`);
       const declared = (tag & 7) === WIRE.delimited ? signed(reader) : undefined;
-      const from = start + reader.pos;
+      const [tagOffset, from] = [place, start + reader.pos];
       if (declared === undefined) reader.skipType(tag & 7);
       const size = declared ?? start + reader.pos - from;
       place = from + size;
@@ -58,6 +63,7 @@ export class Message {
       if (size <= WINDOW && place > start + window.length) await slide(from);
       const spans = fields.get(tag >>> 3) ?? [];
       spans.push({
+        tagOffset,
         offset: from,
         length: size,
         bytes: size <= WINDOW ? window.subarray(from - start, place - start) : undefined,
@@ -69,6 +75,13 @@ export class Message {
 
   spans(field: number): readonly Span[] {
     return this.fields.get(field) ?? [];
+  }
+
+  /** Where the other fields lie, tags included, for a copy of the message that leaves these out. */
+  without(omitted: readonly number[]): Span[] {
+    return [...this.fields]
+      .flatMap(([field, spans]) => (omitted.includes(field) ? [] : spans))
+      .map(({ tagOffset, offset, length }) => ({ offset: tagOffset, length: offset + length - tagOffset }));
   }
 
   /** The field's payloads, joined, however long. */
