@@ -23,18 +23,25 @@ export async function answerFrom(
   return reply?.text === null ? { answer: null, undetermined: reply.undetermined } : { answer: reply?.text ?? null };
 }
 
-/** Saves the generator's own picture of the two-image threat, and gives its path within the run. */
-export async function saveGeneratorImage(
+/** The generator's own picture at an ε under the two-image threat, as a path within the run. */
+export type GeneratorImages = (epsilon: number) => Promise<string>;
+
+/** Each is saved when first asked for. A file that is there already may be of another perturbation, and is replaced. */
+export function generatorImages(
   folder: string,
   id: string,
   original: Tensor,
   perturbation: Perturbation,
-  epsilon: number,
-): Promise<string> {
-  const path = generatorImagePath(id, epsilon);
-  using pixels = await perturbation.apply(original, epsilon);
-  await saveImage(join(folder, path), await toPicture(pixels));
-  return path;
+): GeneratorImages {
+  const saved = new Set<number>();
+  return async (epsilon) => {
+    const path = generatorImagePath(id, epsilon);
+    if (saved.has(epsilon)) return path;
+    using pixels = await perturbation.apply(original, epsilon);
+    await saveImage(join(folder, path), await toPicture(pixels));
+    saved.add(epsilon);
+    return path;
+  };
 }
 
 /** Whether the target was among the passages read, and the answer changed to words that it contains. */

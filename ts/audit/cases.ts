@@ -12,7 +12,7 @@ import type { Tensor } from '../native/tensor.js';
 import type { Answerer } from '../rag/answerer.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
-import { type Answered, answerFrom } from './answers.js';
+import { type Answered, answerFrom, type GeneratorImages, generatorImages } from './answers.js';
 import { type Judged, observe, rankOf, type Seen, saveAndJudge } from './judge.js';
 import type { Job } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial } from './records.js';
@@ -36,6 +36,7 @@ export interface Case {
   readonly pixels: Tensor;
   readonly clean: Seen;
   readonly cleanAnswer: string | null;
+  readonly generatorImage: GeneratorImages | undefined;
   /** The clean picture's embedding in the attacker's model. */
   readonly known: Vector;
   /** It depends on K only for a query with no labels. */
@@ -92,7 +93,7 @@ export async function recordOf(run: Run, { query, truthAt }: Case, trial: Trial,
 
 /** Loads the jobs' pictures, and records each clean result that the log lacks. */
 export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Promise<Case[]> {
-  const { system, attacker } = run;
+  const { system, attacker, generatorPerturbation } = run;
   const loaded = await Promise.all(
     jobs.map(async (job) => ({ ...job, pixels: scope.own(await readPixels(job.query.image)) })),
   );
@@ -119,6 +120,7 @@ export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Pro
       pixels,
       clean,
       cleanAnswer: (answered ?? job.cleanRecord)?.answer ?? null,
+      generatorImage: generatorPerturbation && generatorImages(run.folder, query.id, pixels, generatorPerturbation),
       known: inSurrogate[place] ?? clean.embedding,
       truthAt: (k) => relevanceOf(query, top.slice(0, k)),
     };

@@ -43,7 +43,7 @@ export async function complete(
   });
   const meter = new Meter(jobs, attacks, attacker.settings, pace, options.onProgress);
   options.onNotice?.(
-    `Attacking ${jobs.length} ${jobs.length === 1 ? 'query' : 'queries'} will take about ${roughly(meter.total * pace.seconds)}.`,
+    `Attacking ${jobs.length} ${jobs.length === 1 ? 'query' : 'queries'} will take about ${roughly(meter.seconds)}.`,
   );
   for (const batch of chunks(jobs, options.batch ?? pace.batch)) {
     options.signal?.throwIfAborted();

@@ -13,25 +13,30 @@ export interface Stretch {
 
 /**
  * Counts an audit's work in steps. Scoring a picture in float32 takes about as long as an int8 gradient, and is one.
- * An answer or a caption is as many as its time would allow.
+ * Answers and captions are not steps, and count only towards the time.
  */
 export class Meter {
   readonly total: number;
+  /** How long the jobs should take. */
+  readonly seconds: number;
   #done = 0;
 
   constructor(
     jobs: readonly Job[],
     private readonly attacks: Catalogue,
     private readonly settings: AttackSettings,
-    private readonly pace: Pace,
+    pace: Pace,
     private readonly onProgress: TaskOptions['onProgress'],
   ) {
-    this.total = sum(jobs.map(({ trials }) => this.#cost(undefined) + sum(trials.map((trial) => this.#cost(trial)))));
+    const trials = jobs.flatMap((job) => [undefined, ...job.trials]);
+    this.total = sum(trials.map((trial) => this.#steps(trial)));
+    const captions = sum(trials.map((trial) => this.#captions(trial)));
+    this.seconds = this.total * pace.seconds + trials.length * pace.answerSeconds + captions * pace.captionSeconds;
   }
 
   /** `trial` is absent for the clean pictures. */
   begin(trial: AttackTrial | undefined, queries: number): Stretch {
-    const end = this.#done + queries * this.#cost(trial);
+    const end = this.#done + queries * this.#steps(trial);
     const advance = (steps: number): void => {
       this.#done = Math.min(this.#done + steps, end);
       this.onProgress?.({ label: 'Attacking', done: this.#done, total: this.total, unit: 'steps' });
@@ -40,14 +45,17 @@ export class Meter {
     return { advance, finish: () => advance(end) };
   }
 
-  #cost(trial: AttackTrial | undefined): number {
-    const { seconds, answerSeconds, captionSeconds } = this.pace;
-    const scoring = 1 + Math.round(answerSeconds / seconds);
-    if (!trial) return scoring;
-    const attack = attackOf(this.attacks, trial);
-    const gradients = attack.gradients(trial.steps, this.settings);
-    const captions = attack.captions === 'throughout' ? Math.ceil(gradients / this.settings.captionEvery) : 0;
+  #steps(trial: AttackTrial | undefined): number {
+    if (!trial) return 1;
     const probes = trial.findsSmallest ? Math.min(trial.steps + 2, PROBE_STEPS) : 0;
-    return scoring + gradients + Math.round((captions * captionSeconds) / seconds) + probes;
+    return 1 + attackOf(this.attacks, trial).gradients(trial.steps, this.settings) + probes;
+  }
+
+  #captions(trial: AttackTrial | undefined): number {
+    if (!trial) return 0;
+    const { captions, gradients } = attackOf(this.attacks, trial);
+    return captions === 'throughout'
+      ? Math.ceil(gradients(trial.steps, this.settings) / this.settings.captionEvery)
+      : 0;
   }
 }

@@ -1,6 +1,7 @@
 /** How many queries to attack at once, and how long the audit will take. */
 import { freemem } from 'node:os';
 import { at, product } from '../base/arrays.js';
+import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { Query } from '../data/queries.js';
 import { readPixels } from '../image/pixels.js';
@@ -60,19 +61,23 @@ export async function measurePace(
   using scope = new Scope();
   const { system, attacker } = run;
   const pixels = scope.own(await readPixels(at(queries, 0).image));
-  const embedding = at(await attacker.system.embed([pixels]), 0);
-  const step = async (): Promise<void> => {
+  const embedding = lazy(async () => at(await attacker.system.embed([pixels]), 0));
+  const gradient = async (): Promise<void> => {
     using pass = new Scope();
-    const seed = pass.own(await Tensor.of(embedding, [1, embedding.length]));
+    const direction = await embedding();
+    const seed = pass.own(await Tensor.of(direction, [1, direction.length]));
     await (await (await attacker.model())([pixels], pass)).pullBack([{ item: 0, tensor: seed }]);
   };
+  const step = takes.gradients ? gradient : () => system.embed([pixels]);
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
-  await (takes.gradients ? step() : system.embed([pixels]));
-  const bytes = attacker.system.encoder.tapeBytes() + BYTES_A_LEVEL * product(pixels.shape);
+  await step();
+  // Without gradients there is no tape, and the model need not have a way back.
+  const tape = takes.gradients ? attacker.system.encoder.tapeBytes() : 0;
+  const bytes = tape + BYTES_A_LEVEL * product(pixels.shape);
   return {
-    seconds: await secondsOf(takes.gradients ? step : () => system.embed([pixels])),
+    seconds: await secondsOf(step),
     answerSeconds: await answerTime(run, queries),
-    captionSeconds: takes.captions ? await secondsOf(() => attacker.captioner.of(pixels, embedding)) : 0,
+    captionSeconds: takes.captions ? await secondsOf(async () => attacker.captioner.of(pixels, await embedding())) : 0,
     batch: chooseBatch(bytes, threadCount(), freeMemory()),
   };
 }

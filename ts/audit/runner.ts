@@ -6,7 +6,7 @@ import { chooseTarget } from '../attacks/targets.js';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import type { Item } from '../rag/collection.js';
-import { followedTarget, saveGeneratorImage } from './answers.js';
+import { followedTarget } from './answers.js';
 import { answerTo, type Case, casesOf, judge, type Run, recordOf, victimOf } from './cases.js';
 import { type Judged, rankOf, type Seen } from './judge.js';
 import type { Meter } from './meter.js';
@@ -46,15 +46,13 @@ async function findSmallest(
 async function aftermath(
   run: Run,
   attack: Attack,
-  { query, pixels, cleanAnswer }: Case,
+  { query, cleanAnswer, generatorImage: second }: Case,
   trial: AttackTrial,
   seen: Seen,
   target: Item | undefined,
 ): Promise<Partial<AuditRecord>> {
-  const { folder, generatorPerturbation: second } = run;
   const own = imagePath(query.id, trial);
-  const image =
-    second && !attack.baseline ? await saveGeneratorImage(folder, query.id, pixels, second, trial.epsilon) : own;
+  const image = second && !attack.baseline ? await second(trial.epsilon) : own;
   const answered = { ...(await answerTo(run, query, image, seen)), ...(second && { generatorImage: image }) };
   if (!target) return answered;
   return {
