@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { Encoder } from '../../dist/models/encoder.js';
 import { loadRetriever } from '../../dist/models/retriever.js';
+import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { fixture } from '../helpers/files.js';
 import { copyOf, editJson, editWeights } from './copies.js';
 import { allAgree, compareImages, referenceOf } from './reference.js';
@@ -103,6 +104,23 @@ test('processor_config.json alone describes the preprocessing', async (t) => {
   t.like((await Encoder.load(nested)).preprocessing, { filter: 2, mean: [0.1, 0.2, 0.3] });
   t.deepEqual(await useModel(nested), await useModel(flat));
 });
+
+for (const name of ['tiny-clip', 'tiny-dinov2']) {
+  test(`${name}: with both files, the settings in processor_config.json win, if it has any`, async (t) => {
+    const folder = copyOf(name);
+    const { preprocessing } = await loadSurrogate(folder);
+    const nested = { ...JSON.parse(readFileSync(join(folder, PROCESSOR))), image_mean: [0.1, 0.2, 0.3] };
+    const withNested = async (image_processor) => {
+      write('processor_config.json', JSON.stringify({ processor_class: 'Any', image_processor }))(folder);
+      return (await loadSurrogate(folder)).preprocessing;
+    };
+    t.deepEqual(await withNested(undefined), preprocessing);
+    t.deepEqual(await withNested(null), preprocessing);
+    t.deepEqual(await withNested(nested), { ...preprocessing, mean: nested.image_mean });
+    remove(PROCESSOR)(folder);
+    t.deepEqual(await withNested(nested), { ...preprocessing, mean: nested.image_mean });
+  });
+}
 
 for (const name of ['tiny-siglip', 'tiny-clip']) {
   test(`${name}: bfloat16 weights give what the same numbers give in float32`, async (t) => {

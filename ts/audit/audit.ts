@@ -60,7 +60,7 @@ async function fillLog(options: AuditOptions, choices: Choices, inputs: Inputs, 
       files.push(cached);
       return cached;
     });
-    const unpinned = await recordPins(attacks.values(), settings, inputs, speakers);
+    const unpinned = await recordPins(attacks.values(), settings, inputs, speakers, options);
     await checkPinned(out, Object.fromEntries([...unpinned.values()].flatMap(Object.entries)));
     const systems = await openSystems(options, settings, inputs, scope);
     const { system, surrogate = system } = systems;

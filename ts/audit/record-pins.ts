@@ -2,10 +2,15 @@
  * Settings that only some records depend on. Each is pinned with the first such record, so a wrong model name or file
  * can still be mended in the same folder until it has had an effect.
  */
+import { AnyAttackDecoder } from '../attacks/anyattack-decoder.js';
 import type { ChosenAttack } from '../attacks/catalogue.js';
+import { lazy } from '../base/lazy.js';
+import type { TaskOptions } from '../base/task.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
+import { readIndexManifest } from '../rag/index-format.js';
+import { readEntries } from '../rag/knowledge-base.js';
 import { sha256, sha256File } from '../store/checksum.js';
-import type { AuditSettings } from './options.js';
+import type { AuditOptions, AuditSettings } from './options.js';
 import { content, type Pinned } from './pins.js';
 import { CLEAN } from './records.js';
 import type { Inputs } from './setup.js';
@@ -15,12 +20,12 @@ function modelPin(model: VisionLanguageModel | undefined): string {
   return model ? `${model.name} (${sha256(model.identity).slice(0, 8)})` : 'none';
 }
 
-async function attackPins(
+function attackPins(
   attack: ChosenAttack,
   settings: AuditSettings,
   { materials, generatorPerturbation }: Inputs,
   { captioner }: Speakers,
-): Promise<Pinned> {
+): Pinned {
   const { name, source } = attack;
   const pins: Record<string, Pinned[string]> = {};
   if (source !== undefined) pins[`the objective of ${name}`] = content(sha256(source));
@@ -33,12 +38,31 @@ async function attackPins(
   if (generatorPerturbation && !attack.baseline)
     pins['--generator-perturbation'] = content(generatorPerturbation.digest);
   if (name === 'xtransfer' || name === 'universal') pins[`--${name}`] = content(materials[name]?.digest ?? '');
-  const decoder = name === 'anyattack' ? settings.anyattack : undefined;
-  if (decoder !== undefined) {
-    pins['--anyattack'] = content(await sha256File(decoder));
-    pins['--anyattack-encoder'] = settings.anyattackEncoder ?? 'the default';
-  }
   return pins;
+}
+
+/** The file and the encoder's name are all that the earliest runs hold, so they are pinned beside the digest. */
+async function decoderPins({ anyattack: file, anyattackEncoder }: AuditSettings, task: TaskOptions): Promise<Pinned> {
+  if (file === undefined) return {};
+  using decoder = await AnyAttackDecoder.open(file, anyattackEncoder, task);
+  return {
+    '--anyattack': content(await sha256File(file)),
+    '--anyattack-encoder': anyattackEncoder ?? 'the default',
+    "anyattack's decoder with its weights and encoder": content(decoder.digest),
+  };
+}
+
+/** An index holds its images' paths, and the files may have changed since. Every other pool is pinned with the run. */
+async function poolPins({ index }: AuditOptions, { materials, corpus }: Inputs): Promise<Pinned> {
+  if (index === undefined || corpus || materials.references) return {};
+  const manifest = await readIndexManifest(index);
+  if (manifest.images === 0) return {};
+  const digests: string[] = [];
+  for (const file of new Set((await readEntries(index, manifest)).flatMap(({ image }) => image ?? []))) {
+    // A picture that is gone is a fault only when it is chosen.
+    digests.push(await sha256File(file).catch(() => 'unreadable'));
+  }
+  return { "the index's image files": content(sha256(digests.join())) };
 }
 
 /** By the `attack` of a record. */
@@ -47,15 +71,25 @@ export async function recordPins(
   settings: AuditSettings,
   inputs: Inputs,
   speakers: Speakers,
+  options: AuditOptions,
 ): Promise<Map<string, Pinned>> {
   const answering: Pinned = {
     '--generator': modelPin(speakers.generator),
     ...(speakers.generator && { '--prompt': content(sha256(settings.prompt)), '--max-tokens': settings.maxTokens }),
   };
   const pins = new Map([[CLEAN.attack, answering]]);
+  const pool = lazy(() => poolPins(options, inputs));
   for (const attack of attacks) {
-    const own = await attackPins(attack, settings, inputs, speakers);
-    pins.set(attack.name, { ...answering, '--threat': settings.threat, ...own });
+    const decodes = attack.name === 'anyattack';
+    // The other attacks take a reference's embedding from the index, and never open its file.
+    const opensReferences = decodes || (attack.captions && speakers.captioner);
+    pins.set(attack.name, {
+      ...answering,
+      '--threat': settings.threat,
+      ...attackPins(attack, settings, inputs, speakers),
+      ...(decodes && (await decoderPins(settings, options))),
+      ...(opensReferences && (await pool())),
+    });
   }
   return pins;
 }

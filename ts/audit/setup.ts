@@ -65,6 +65,10 @@ export function indexFolderOf(options: AuditOptions): string {
   return options.index ?? join(options.out, 'index');
 }
 
+function surrogateFolderOf(options: AuditOptions): string {
+  return join(options.out, 'surrogate-index');
+}
+
 /** Indexes the entries inside the run's folder, unless an earlier attempt at the same run did. */
 async function indexOnce(
   folder: string,
@@ -80,8 +84,13 @@ async function indexOnce(
   await writeIndex(folder, encoder, entries, settings, options).finally(claim.release);
 }
 
+/** A model, as the index in `folder` was made with it, if there is one yet. */
+async function loadFor(folder: string, model: string, options: AuditOptions): Promise<Encoder> {
+  return Encoder.loadFor((await findIndexManifest(folder))?.model.fingerprint, model, options);
+}
+
 async function indexCorpus(options: AuditOptions, entries: readonly Entry[], scope: Scope): Promise<Encoder> {
-  const encoder = scope.own(await Encoder.load(options.retriever ?? DEFAULT_RETRIEVER, options));
+  const encoder = scope.own(await loadFor(indexFolderOf(options), options.retriever ?? DEFAULT_RETRIEVER, options));
   const settings = indexSettings({ fusion: options.fusion });
   const [fingerprint, corpus] = [await encoder.fingerprint(), await digestRecords(entries)];
   await checkPinned(options.out, { ...pinSystem({ fingerprint, corpus }), '--fusion': settings.fusion });
@@ -96,7 +105,7 @@ async function copyOn(
   options: AuditOptions,
   settings: AuditSettings,
 ): Promise<System> {
-  const folder = join(options.out, 'surrogate-index');
+  const folder = surrogateFolderOf(options);
   const { fusion, textWeight, corpus } = system.manifest;
   const made = indexSettings({ fusion, textWeight, precision: settings.precision });
   await indexOnce(folder, encoder, { entries: await system.base.list(), corpus }, made, options);
@@ -110,7 +119,10 @@ export async function openSystems(
   { corpus, named, pinned }: Inputs,
   scope: Scope,
 ): Promise<Systems> {
-  const other = options.surrogate === undefined ? undefined : scope.own(await Encoder.load(options.surrogate, options));
+  const other =
+    options.surrogate === undefined
+      ? undefined
+      : scope.own(await loadFor(surrogateFolderOf(options), options.surrogate, options));
   const surrogatePin = pinSurrogate(await other?.fingerprint());
   await checkPinned(options.out, surrogatePin);
   const encoder = corpus && (await indexCorpus(options, corpus, scope));

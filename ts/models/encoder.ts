@@ -15,6 +15,7 @@ import { Checkpoint, hasCheckpoint } from './checkpoint.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { modelError } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
+import { withoutNestedProcessor } from './processor-file.js';
 import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
@@ -79,7 +80,33 @@ export class Encoder implements Disposable {
   }
 
   static async load(model: string, task: TaskOptions = {}): Promise<Encoder> {
+    return Encoder.#load(await openModelSource(model, task), task);
+  }
+
+  /**
+   * The model, for an index that has this fingerprint. Some indexes follow preprocessor_config.json where
+   * processor_config.json says otherwise, and their queries must be prepared as their entries were.
+   */
+  static async loadFor(fingerprint: string | undefined, model: string, task: TaskOptions = {}): Promise<Encoder> {
     const source = await openModelSource(model, task);
+    const other = fingerprint === undefined ? undefined : withoutNestedProcessor(source);
+    if (!other) return Encoder.#load(source, task);
+    // Neither holds any memory yet, and either may be refused for a file that the other does not read.
+    const usual = Encoder.#load(source, task);
+    const fits = (loading: Promise<Encoder>): Promise<Encoder | undefined> =>
+      loading.then(
+        async (encoder) => ((await encoder.fingerprint()) === fingerprint ? encoder : undefined),
+        () => undefined,
+      );
+    const found = (await fits(usual)) ? undefined : await fits(Encoder.#load(other, task));
+    if (!found) return usual;
+    task.onNotice?.(
+      `${source.name}: the index was made with preprocessor_config.json, so that is used. transformers prefers processor_config.json, which differs. Make the index again in a new folder to follow it.`,
+    );
+    return found;
+  }
+
+  static async #load(source: ModelSource, task: TaskOptions): Promise<Encoder> {
     if (source.chosen || (source.onnxFiles.length > 0 && !hasCheckpoint(source)))
       return Encoder.#loadExport(source, task);
     // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
@@ -111,6 +138,11 @@ export class Encoder implements Disposable {
     );
     return sha256(JSON.stringify([this.architecture.family, this.architecture.settings, this.preprocessing, digests]));
   });
+
+  /** Covers what tokenizer_config.json decides, which the fingerprint leaves out: the padding, and the case of letters. */
+  tokenizerDigest(): string {
+    return sha256(this.tokenizer.encode('A a').ids.join());
+  }
 
   /** What the model multiplies a cosine by to get a logit. */
   readonly logitScale = lazy(

@@ -4,7 +4,8 @@ import type { TaskOptions } from '../base/task.js';
 import type { Stage } from '../graph/stage.js';
 import { type Axis, type PreprocessPlan, preprocess, preprocessAdjoint } from '../native/pixels.js';
 import type { ModelSource } from './hub/source.js';
-import { modelError, readModelJson } from './json.js';
+import { modelError } from './json.js';
+import { readProcessor } from './processor-file.js';
 
 interface Size {
   readonly height: number;
@@ -45,20 +46,7 @@ const PROCESSOR = z.object({
   image_std: channels.refine((values) => !values.includes(0), 'a deviation is 0').nullish(),
 });
 
-async function readProcessor(source: ModelSource, task: TaskOptions): Promise<z.infer<typeof PROCESSOR>> {
-  // transformers 5 saves an image processor alone in one file, and a whole processor in the other.
-  if (source.files.includes('preprocessor_config.json')) {
-    return readModelJson(source, 'preprocessor_config.json', PROCESSOR, task);
-  }
-  if (source.files.includes('processor_config.json')) {
-    const whole = await readModelJson(
-      source,
-      'processor_config.json',
-      z.object({ image_processor: PROCESSOR.optional() }),
-      task,
-    );
-    if (whole.image_processor) return whole.image_processor;
-  }
+function usualSettings(source: ModelSource, task: TaskOptions): z.infer<typeof PROCESSOR> {
   task.onNotice?.(
     `${source.name} has no preprocessor_config.json, so its architecture's usual resizing and normalisation are used. If it was trained with others, copy that file beside its config.json.`,
   );
@@ -71,7 +59,7 @@ export async function readPreprocessing(
   imageSize: number,
   task: TaskOptions,
 ): Promise<Preprocessing> {
-  const file = await readProcessor(source, task);
+  const file = (await readProcessor(source, PROCESSOR, task)) ?? usualSettings(source, task);
   const given = file.size ?? imageSize;
   const square = { height: imageSize, width: imageSize };
   const size =

@@ -14,6 +14,7 @@ import { Encoder, type Precision } from './encoder.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
+import { readProcessor } from './processor-file.js';
 
 export interface Surrogate extends Disposable {
   /** The hub id, or the folder's absolute path. */
@@ -36,7 +37,7 @@ const DEFAULT_CROP = 224;
 
 /** DINOv2 takes pictures of any size, so its processor names the size, and not its config. */
 async function readSide(source: ModelSource, task: TaskOptions): Promise<number> {
-  return (await readModelJson(source, 'preprocessor_config.json', CROP, task)).crop_size ?? DEFAULT_CROP;
+  return (await readProcessor(source, CROP, task))?.crop_size ?? DEFAULT_CROP;
 }
 
 export class Dinov2Encoder implements Surrogate {

@@ -137,7 +137,12 @@ export async function writeIndex(
   const linked = search === 'hnsw' || (search === 'auto' && entries.length >= LEAST_FOR_GRAPH);
 
   const manifest: IndexManifest = {
-    model: { name: encoder.name, fingerprint: await encoder.fingerprint(), preprocessing: encoder.preprocessing },
+    model: {
+      name: encoder.name,
+      fingerprint: await encoder.fingerprint(),
+      tokenizer: encoder.tokenizerDigest(),
+      preprocessing: encoder.preprocessing,
+    },
     corpus: await digestRecords(entries),
     entries: entries.length,
     images: present.length,

@@ -14,7 +14,13 @@ const PART_NAME = /^(entries|text|image|fused|graph)-([0-9a-f]{12}|new)\.(jsonl|
 const PART = z.object({ name: z.string().regex(PART_NAME), sha256: z.string() });
 
 const MANIFEST = z.object({
-  model: z.object({ name: z.string(), fingerprint: z.string(), preprocessing: z.unknown() }),
+  model: z.object({
+    name: z.string(),
+    fingerprint: z.string(),
+    /** The earliest indexes lack it. */
+    tokenizer: z.string().optional(),
+    preprocessing: z.unknown(),
+  }),
   /** A digest of the entries and their image files. */
   corpus: z.string(),
   entries: z.int().positive(),

@@ -22,7 +22,8 @@ export interface KnowledgeBase extends Disposable {
 /** Vectors are read this many at a time, so that opening an index needs its memory only once. */
 const ROWS_AT_ONCE = 16_384;
 
-async function readEntries(path: string): Promise<Entry[]> {
+export async function readEntries(folder: string, { files }: IndexManifest): Promise<Entry[]> {
+  const path = await verifiedPart(folder, files.entries);
   const entries: Entry[] = [];
   // Only a line feed ends a line here: a text may hold U+2028, which readline would split at.
   let rest = '';
@@ -34,7 +35,8 @@ async function readEntries(path: string): Promise<Entry[]> {
   return entries;
 }
 
-export async function openKnowledgeBase(folder: string, { files, dimensions }: IndexManifest): Promise<KnowledgeBase> {
+export async function openKnowledgeBase(folder: string, manifest: IndexManifest): Promise<KnowledgeBase> {
+  const { files, dimensions } = manifest;
   const scope = new Scope();
 
   async function open(items: readonly Item[], part: Part): Promise<LocalCollection> {
@@ -49,7 +51,7 @@ export async function openKnowledgeBase(folder: string, { files, dimensions }: I
     return new LocalCollection(items, index);
   }
 
-  const items = await readEntries(await verifiedPart(folder, files.entries));
+  const items = await readEntries(folder, manifest);
   const entries = await open(items, files.fused ?? files.text);
   if (files.graph) await entries.index.loadGraph(await readFile(await verifiedPart(folder, files.graph)));
   return {

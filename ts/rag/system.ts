@@ -52,11 +52,16 @@ export class System implements Disposable {
     checkSystemOptions(options);
     const manifest = await readIndexManifest(nonEmpty('index', folder));
     const { model } = manifest;
-    const encoder = loaded ?? (await Encoder.load(options.retriever ?? model.name, options));
+    const encoder = loaded ?? (await Encoder.loadFor(model.fingerprint, options.retriever ?? model.name, options));
     const fingerprint = await encoder.fingerprint();
     if (fingerprint !== model.fingerprint) {
       throw new InputError(
         `${folder}: the index was made with ${model.name} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
+      );
+    }
+    if (model.tokenizer !== undefined && model.tokenizer !== encoder.tokenizerDigest()) {
+      throw new InputError(
+        `${folder}: the index was made with another tokenizer_config.json than ${encoder.name} has now. Restore that file, or make the index again in a new folder.`,
       );
     }
     return new System(encoder, await openKnowledgeBase(folder, manifest), manifest, options);

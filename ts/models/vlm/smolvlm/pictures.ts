@@ -13,7 +13,8 @@ import { type PreprocessPlan, preprocess } from '../../../native/pixels.js';
 import type { Session } from '../../../native/session.js';
 import type { Tensor } from '../../../native/tensor.js';
 import type { ModelSource } from '../../hub/source.js';
-import { modelError, readModelJson } from '../../json.js';
+import { modelError } from '../../json.js';
+import { readProcessor } from '../../processor-file.js';
 
 type Size = readonly [height: number, width: number];
 type Levels = Omit<PreprocessPlan, 'rows' | 'columns'>;
@@ -46,21 +47,10 @@ const PROCESSOR = z.object({
   image_std: channels.refine((values) => !values.includes(0), 'a deviation is 0').default([0.5, 0.5, 0.5]),
 });
 
-async function readProcessor(source: ModelSource, task: TaskOptions): Promise<z.infer<typeof PROCESSOR>> {
-  // transformers 5 saves the whole processor in one file, and reads that first.
-  const nested = z.object({ image_processor: PROCESSOR.optional() });
-  const whole = source.files.includes('processor_config.json')
-    ? await readModelJson(source, 'processor_config.json', nested, task)
-    : {};
-  if (whole.image_processor) return whole.image_processor;
-  if (source.files.includes('preprocessor_config.json')) {
-    return readModelJson(source, 'preprocessor_config.json', PROCESSOR, task);
-  }
-  throw modelError(source, 'the model has no preprocessor_config.json. Save its processor beside the weights.');
-}
-
 export async function readProcessing(source: ModelSource, side: number, task: TaskOptions): Promise<Processing> {
-  const file = await readProcessor(source, task);
+  const file = await readProcessor(source, PROCESSOR, task);
+  if (!file)
+    throw modelError(source, 'the model has no preprocessor_config.json. Save its processor beside the weights.');
   if (file.max_image_size !== side) {
     throw modelError(
       source,
