@@ -3,6 +3,7 @@
 #include "base/check.h"
 #include "batch.h"
 #include "kernels/paste.h"
+#include "kernels/patch_step.h"
 
 namespace ragproof::binding {
 namespace {
@@ -63,6 +64,22 @@ Boxed BoxedOf(Napi::Value value, const char* name) {
   return {TensorAt(item, "tensor"), box[1], box[0], {box[3], box[2]}};
 }
 
+struct Stepped {
+  Tensor levels, mask, gradient, moments;
+  PatchRule rule;
+};
+
+Stepped SteppedOf(Napi::Value value, const char* name) {
+  const Napi::Object item = Record(value, name), rule = Record(item.Get("rule"), "rule");
+  const auto real = [&](const char* key) { return static_cast<float>(Real(rule.Get(key), key)); };
+  return {TensorAt(item, "levels"),
+          TensorAt(item, "mask"),
+          TensorAt(item, "gradient"),
+          TensorAt(item, "moments"),
+          {static_cast<Optimizer>(Whole(rule.Get("optimizer"), "optimizer", 2)), real("rate"), real("momentum"),
+           real("smooth"), Whole(rule.Get("taken"), "taken")}};
+}
+
 }  // namespace
 
 void ExportPatches(Napi::Object exports) {
@@ -87,6 +104,17 @@ void ExportPatches(Napi::Object exports) {
       Tensor shares(DataType::kFloat32, {static_cast<int64_t>(grid.rows), static_cast<int64_t>(grid.columns)});
       Cover(item.Open(), grid, shares.floats());
       return shares;
+    });
+  });
+  Export(exports, "patchStep", [](Info info) {
+    return Batch(info, List(info[0], "items", SteppedOf), [](const Stepped& item) {
+      const Extent patch = ExtentOf(item.levels);
+      const Shape& shape = item.levels.shape();
+      Require(item.mask.shape() == Shape{shape[0], shape[1]} && item.gradient.shape() == shape &&
+                  item.moments.shape() == Shape{2, shape[0], shape[1], 3},
+              "Expected a mask, a gradient and two moments of the patch's size.");
+      return PatchStep(patch, item.mask.levels(), item.gradient.floats(), item.rule, item.moments.floats(),
+                       item.levels.floats());
     });
   });
   Export(exports, "crop", [](Info info) {

@@ -26,8 +26,9 @@ async function soundCalls() {
     await floats(1, 3, 2, 2),
     await Tensor.of(MODEL),
     await levels(2, 2),
+    await floats(2, 2, 2, 3),
   ];
-  const [matrix, pixels, gradient, seed, model, mask] = tensors.map((tensor) => tensor.handle);
+  const [matrix, pixels, gradient, seed, model, mask, moments] = tensors.map((tensor) => tensor.handle);
   const session = await native.createSession(model, []);
   const index = native.createIndex(2, 0);
   await native.addVectors(index, matrix);
@@ -39,6 +40,7 @@ async function soundCalls() {
   const placement = { x: 1, y: 1, width: 2, height: 2, angle: 0 };
   const look = { colours: [1, 0, 0, 0, 1, 0, 0, 0, 1], offset: [0, 0, 0], blur: 0, noise: 0, seed: 0 };
   const patch = { levels: gradient, mask, placement, look };
+  const rule = { optimizer: 1, rate: 1, momentum: 0.5, smooth: 1, taken: 0 };
   const calls = {
     setThreads: [native.threads()],
     useIsa: [native.isa()],
@@ -59,6 +61,7 @@ async function soundCalls() {
     pasteAdjoint: [[{ photo: gradient, ...patch }]],
     cover: [[{ photo: pixels, ...patch }], 2, 2],
     crop: [[{ tensor: pixels, box: [0, 0, 1, 1] }]],
+    patchStep: [[{ levels: gradient, mask, gradient, moments, rule }]],
     loadRuntime: ['already loaded'],
     loadWeights: [
       [{ shape: [2, 2], runs: [{ ...weight([2, 2], 1).stored.runs[0], encoding: 0 }], packing: 1, transposed: false }],
@@ -73,7 +76,7 @@ async function soundCalls() {
     search: [index, matrix, 1, 0],
     vectorsAt: [index, [0]],
   };
-  return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask] };
+  return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask, moments] };
 }
 
 const { calls, handles } = await soundCalls();

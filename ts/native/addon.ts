@@ -136,6 +136,15 @@ export interface Addon {
   pasteAdjoint(items: readonly Pasted[]): Promise<TensorHandle[]>;
   cover(items: readonly Pasted[], rows: number, columns: number): Promise<TensorHandle[]>;
   crop(items: readonly { tensor: TensorHandle; box: Box }[]): Promise<TensorHandle[]>;
+  patchStep(
+    items: readonly {
+      levels: TensorHandle;
+      mask: TensorHandle;
+      gradient: TensorHandle;
+      moments: TensorHandle;
+      rule: { optimizer: number; rate: number; momentum: number; smooth: number; taken: number };
+    }[],
+  ): Promise<number[]>;
 
   loadRuntime(library: string): Promise<void>;
   loadWeights(weights: readonly WeightRequest[]): Promise<TensorHandle[]>;

@@ -1,14 +1,10 @@
-import { constants } from 'node:fs';
-import { access, mkdir, stat } from 'node:fs/promises';
-import { basename, dirname, isAbsolute, resolve } from 'node:path';
+import { basename, isAbsolute, resolve } from 'node:path';
 import { at } from '../../base/arrays.js';
-import { roughly } from '../../base/duration.js';
-import { fileError, InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
-import type { TaskOptions } from '../../base/task.js';
 import { loadSurrogate, type Surrogate } from '../../models/surrogate.js';
 import { writeWhole } from '../../store/write.js';
 import { toSafetensors } from '../arrays/safetensors.js';
+import { checkWritable, stepReporter } from '../long-run.js';
 import { Perturbation } from '../perturbation.js';
 import { Draws } from './draws.js';
 import { learn } from './learn.js';
@@ -38,35 +34,6 @@ export interface UniversalResult {
   readonly surrogates: readonly SurrogateResult[];
 }
 
-/** So that hours of training do not end in a path that cannot be written. */
-async function checkWritable(out: string): Promise<void> {
-  if ((await stat(out).catch(() => undefined))?.isDirectory()) {
-    throw new InputError(`${out}: this is a folder, but the output must be a file. Name a file.`);
-  }
-  await mkdir(dirname(out), { recursive: true })
-    .then(() => access(dirname(out), constants.W_OK))
-    .catch((error: unknown) => {
-      throw fileError(error, out, 'output');
-    });
-}
-
-/** Reports each step, and estimates the time once. The first `warm` steps load the models, and are not timed. */
-function stepReporter(total: number, warm: number, { onProgress, onNotice }: TaskOptions): () => void {
-  const timed = 2 * warm;
-  let [done, started] = [0, 0];
-  const report = (): void => onProgress?.({ label: 'Training', done, total, unit: 'steps' });
-  report();
-  return () => {
-    done++;
-    if (done === warm) started = performance.now();
-    if (done === warm + timed && done < total) {
-      const seconds = (performance.now() - started) / 1000 / timed;
-      onNotice?.(`The other ${total - done} steps will take about ${roughly(seconds * (total - done))}.`);
-    }
-    report();
-  };
-}
-
 /** Trains one perturbation that moves any photo's embedding, on several surrogates, and saves it as safetensors. */
 export async function trainUniversal(options: UniversalOptions): Promise<UniversalResult> {
   const { surrogates: names, recipe } = checkOptions(options);
@@ -77,7 +44,7 @@ export async function trainUniversal(options: UniversalOptions): Promise<Univers
   const surrogates: Surrogate[] = [];
   for (const name of names) surrogates.push(scope.own(await loadSurrogate(name, options)));
 
-  const onStep = stepReporter(recipe.steps, Math.ceil(names.length / recipe.choose), options);
+  const onStep = stepReporter('Training', recipe.steps, Math.ceil(names.length / recipe.choose), options);
   const { change, chosen } = await learn(surrogates, training, draws, recipe, { signal: options.signal, onStep });
   // The file is for sharing, so it names a folder without the path to it.
   const trainedOn = surrogates.map(({ name }) => (isAbsolute(name) ? basename(name) : name));

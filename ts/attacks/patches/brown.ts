@@ -1,0 +1,73 @@
+/** Brown et al.'s patch: one patch for every photo, wherever it lands. */
+import sharp from 'sharp';
+import { Draws } from '../../base/draws.js';
+import { InputError } from '../../base/errors.js';
+import { Scope } from '../../base/scope.js';
+import { chain, type Stage } from '../../graph/stage.js';
+import { decodeImage } from '../../image/decode.js';
+import type { Classifier } from '../../models/classifiers/classifier.js';
+import type { Tensor } from '../../native/tensor.js';
+import type { Patch } from '../../screen/patch.js';
+import { FRAME } from '../../screen/placement.js';
+import { type Descent, descend, type Objective } from '../descent.js';
+import { Canvas, noiseLike, optimizing, plainPatch } from './canvas.js';
+import { equalSay, overRows, randomViews, repeated } from './expectation.js';
+import { towardClass } from './losses.js';
+import type { PatchRecipe } from './options.js';
+
+export type Watch = Pick<Descent, 'signal' | 'onStep'>;
+
+/** One model to fool. */
+export interface Mark {
+  readonly stage: Stage;
+  readonly objective: Objective;
+  /** The side of the crops that it is shown. */
+  readonly window: number;
+}
+
+export async function startingPatch({ start, resolution, mask }: PatchRecipe, draws: Draws): Promise<Patch> {
+  const grey = plainPatch(resolution, mask);
+  if (start === 'grey') return grey;
+  if (start === 'noise') return noiseLike(grey, draws);
+  const { data, width, height } = await decodeImage(start);
+  const image = sharp(data, { raw: { width, height, channels: 3 } }).resize(resolution, resolution, { fit: 'cover' });
+  return { ...grey, data: new Uint8Array(await image.raw().toBuffer()) };
+}
+
+/** `photos` are framed. Each mark is a term of the loss, with views of its own. */
+export async function learnPatch(
+  marks: readonly Mark[],
+  photos: readonly Tensor[],
+  recipe: PatchRecipe,
+  { signal, onStep }: Watch = {},
+): Promise<Patch> {
+  using scope = new Scope();
+  const { seed, batch } = recipe;
+  const canvas = await Canvas.of(await startingPatch(recipe, new Draws(seed, 'start')), scope);
+  const terms = marks.map(({ stage, window }, term) => {
+    const views = randomViews(photos, canvas.sticker.mask, { ...recipe, window }, new Draws(seed, 'views', term));
+    return chain([equalSay, repeated(chain([views, stage]), batch)]);
+  });
+  const objectives = marks.map(({ objective }) => overRows(objective, batch));
+  await descend([{ subject: canvas, objectives }], { ...optimizing(recipe, recipe.steps), terms, signal, onStep });
+  if (canvas.failure) throw new InputError(`Crafting stopped, as ${canvas.failure}. Check the model's weights.`);
+  return await canvas.patch();
+}
+
+/** A patch that makes each classifier answer `targetClass`. `photos` are framed. */
+export async function brownPatch(
+  classifiers: readonly Classifier[],
+  photos: readonly Tensor[],
+  targetClass: number,
+  recipe: PatchRecipe,
+  watch?: Watch,
+): Promise<Patch> {
+  const marks: Mark[] = [];
+  for (const classifier of classifiers) {
+    // A transformer's positions are learnt for one side.
+    const window = classifier.attention ? FRAME : recipe.window;
+    const stage = await classifier.stage(recipe.precision, Math.round((classifier.side * window) / FRAME));
+    marks.push({ stage, window, objective: towardClass(targetClass) });
+  }
+  return learnPatch(marks, photos, recipe, watch);
+}

@@ -1,0 +1,91 @@
+/** A patch on the one descent loop: its float levels are the subject, a paste is a stage, and its update a projection. */
+import { at } from '../../base/arrays.js';
+import type { Draws } from '../../base/draws.js';
+import type { Scope } from '../../base/scope.js';
+import type { Stage } from '../../graph/stage.js';
+import { type PatchRule, patchStep } from '../../native/patch-step.js';
+import { type Pasting, paste, pasteAdjoint, type Sticker } from '../../native/patches.js';
+import { Tensor } from '../../native/tensor.js';
+import { type Patch, type Shape, shapeMask, toSticker } from '../../screen/patch.js';
+import type { Descent, Subject } from '../descent.js';
+
+const GREY = 128;
+/** The rate falls in a line to this share of the first. */
+const LAST_RATE = 0.06;
+
+export function plainPatch(side: number, shape: Shape): Patch {
+  return {
+    width: side,
+    height: side,
+    data: new Uint8Array(3 * side * side).fill(GREY),
+    mask: shapeMask(shape, side, side),
+  };
+}
+
+/** Uniform noise inside the patch's outline: a start, and what a patch does when nobody aims it. */
+export function noiseLike<T extends Patch>(patch: T, draws: Draws): T {
+  return { ...patch, data: patch.data.map(() => draws.whole(0, 255)) };
+}
+
+/** A patch while it is crafted. No ball holds it near its start, so `original` is the patch itself. */
+export class Canvas implements Subject {
+  gradients = 0;
+  failure: string | undefined;
+  readonly original: Tensor;
+  readonly current: Tensor;
+
+  private constructor(
+    private readonly start: Patch,
+    readonly sticker: Sticker,
+    readonly moments: Tensor,
+  ) {
+    this.original = this.current = sticker.levels;
+  }
+
+  static async of(start: Patch, scope: Scope): Promise<Canvas> {
+    const moments = await Tensor.of(new Float32Array(2 * start.data.length), [2, start.height, start.width, 3]);
+    return new Canvas(start, await toSticker(start, scope), scope.own(moments));
+  }
+
+  /** As it stands, in whole levels. */
+  async patch(): Promise<Patch> {
+    return { ...this.start, data: new Uint8Array((await this.current.floats()).map(Math.round)) };
+  }
+}
+
+/** How the loop moves canvases. */
+export function optimizing(
+  rule: Omit<PatchRule, 'taken'>,
+  steps: number,
+): Pick<Descent, 'projection' | 'steps' | 'stepSize'> {
+  return {
+    steps,
+    stepSize: (step) => rule.rate * (1 - ((1 - LAST_RATE) * step) / steps),
+    projection: (moves, rate) =>
+      patchStep(
+        moves.map(({ subject, direction }) => {
+          if (!(subject instanceof Canvas)) throw new TypeError('Only a canvas can take a patch step.');
+          const { sticker, moments, gradients: taken } = subject;
+          return { ...sticker, moments, gradient: direction, rule: { ...rule, rate, taken } };
+        }),
+      ),
+  };
+}
+
+/** From each patch's levels to a photo with it on. `pastings` is asked anew at each step. */
+export function pasteStage(pastings: (levels: readonly Tensor[], scope: Scope) => Promise<readonly Pasting[]>): Stage {
+  return async (inputs, scope) => {
+    const items = await pastings(inputs, scope);
+    return {
+      outputs: scope.ownAll(await paste(items)),
+      pullBack: async (seeds) =>
+        scope.ownAll(await pasteAdjoint(seeds.map(({ item, tensor }) => ({ ...at(items, item), photo: tensor })))),
+    };
+  };
+}
+
+/** For patches that each keep one place on one photo. */
+export function fixedPasteStage(pastings: readonly Pasting[]): Stage {
+  const byLevels = new Map(pastings.map((pasting) => [pasting.sticker.levels, pasting]));
+  return pasteStage(async (levels) => levels.flatMap((tensor) => byLevels.get(tensor) ?? []));
+}

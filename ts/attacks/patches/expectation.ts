@@ -1,0 +1,80 @@
+/** Expectation over transformation: one patch is judged on a batch of views, drawn anew at each step. */
+import { at, range, sum } from '../../base/arrays.js';
+import type { Draws } from '../../base/draws.js';
+import type { Stage } from '../../graph/stage.js';
+import { crop } from '../../native/patches.js';
+import { accumulate } from '../../native/pixels.js';
+import { Tensor } from '../../native/tensor.js';
+import { FRAME, printedLook, randomPlacement, sidesOf } from '../../screen/placement.js';
+import type { Objective } from '../descent.js';
+import { pasteStage } from './canvas.js';
+import type { PatchRecipe } from './options.js';
+
+/** Pastes each input somewhere on a `window` pixels wide crop of the next framed photo. */
+export function randomViews(
+  photos: readonly Tensor[],
+  mask: Tensor,
+  { size, scale, turn, print, window }: PatchRecipe,
+  draws: Draws,
+): Stage {
+  const stream = draws.endless(photos);
+  const corner = (): number => draws.whole(0, FRAME - window);
+  return pasteStage(async (inputs, scope) => {
+    const boxes = inputs.map(() => ({
+      tensor: stream.next().value,
+      box: [corner(), corner(), window, window] as const,
+    }));
+    return scope.ownAll(await crop(boxes)).map((photo, item) => {
+      const levels = at(inputs, item);
+      // A size is relative to the photo's side, and the patch must not shrink with the crop.
+      const drawn = (size * draws.between(1 - scale, 1 + scale) * FRAME) / window;
+      const placement = randomPlacement(draws, sidesOf(photo.shape), sidesOf(levels.shape), drawn, turn);
+      return { photo, sticker: { levels, mask }, placement, look: print > 0 ? printedLook(draws, print) : undefined };
+    });
+  });
+}
+
+/** Gives the loop's one subject to `stage` `batch` times over. The output has a row for each. */
+export function repeated(stage: Stage, batch: number): Stage {
+  return async (inputs, scope) => {
+    const { outputs, pullBack } = await stage(new Array<Tensor>(batch).fill(at(inputs, 0)), scope);
+    const rows = await Promise.all(outputs.map((tensor) => tensor.floats()));
+    return {
+      outputs: [scope.own(await Tensor.ofRows(rows))],
+      async pullBack([seed]) {
+        if (!seed) return [];
+        const seeds = (await seed.tensor.rows()).map(async (row, item) => ({
+          item,
+          tensor: scope.own(await Tensor.of(row, at(outputs, item).shape)),
+        }));
+        const gradients = await pullBack(await Promise.all(seeds));
+        const total = at(gradients, 0);
+        for (const term of gradients.slice(1)) await accumulate([{ sum: total, term, keep: 1, unit: false }]);
+        return [total];
+      },
+    };
+  };
+}
+
+/** The sum of an objective over the rows of `repeated`. */
+export function overRows(objective: Objective, batch: number): Objective {
+  return async (output) => {
+    const length = output.length / batch;
+    const rows = await Promise.all(
+      range(batch).map((row) => objective(output.subarray(row * length, (row + 1) * length))),
+    );
+    const seed = new Float32Array(output.length);
+    for (const [row, judgement] of rows.entries()) seed.set(judgement.seed, row * length);
+    return { loss: sum(rows.map(({ loss }) => loss)), seed };
+  };
+}
+
+/** Changes nothing, and scales the gradient to a mean magnitude of 1. Two models' differ by orders of magnitude. */
+export const equalSay: Stage = async (inputs, scope) => ({
+  outputs: inputs,
+  async pullBack(seeds) {
+    const scaled = scope.ownAll(await Tensor.copies(seeds.map(({ tensor }) => tensor)));
+    await accumulate(seeds.map(({ tensor }, place) => ({ sum: at(scaled, place), term: tensor, keep: 0, unit: true })));
+    return scaled;
+  },
+});
