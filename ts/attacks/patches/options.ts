@@ -1,6 +1,7 @@
 import { badArgument, InputError } from '../../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, someText, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import { DEFAULT_CLASSIFIER } from '../../models/classifiers/load.js';
 import { PRECISIONS, type Precision } from '../../models/encoder.js';
 import { OPTIMIZERS, type Optimizer } from '../../native/patch-step.js';
 import { SHAPES, type Shape } from '../../screen/patch.js';
@@ -10,8 +11,7 @@ export const PATCH_ATTACKS = ['brown', 'patchfool', 'pgd'] as const;
 export type PatchAttack = (typeof PATCH_ATTACKS)[number];
 
 export const DEFAULT_PATCH_SIZE = 50;
-const DEFAULT_CLASSIFIER = 'microsoft/resnet-50';
-const DEFAULT_TRANSFORMER = 'google/vit-base-patch16-224';
+const DEFAULT_TRANSFORMER = 'vit-b16';
 
 /** How a patch is searched for. */
 export interface PatchTuning {
