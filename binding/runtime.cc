@@ -64,6 +64,19 @@ void ExportRuntime(Napi::Object exports) {
       return loaded;
     });
   });
+  Export(exports, "packMatrices", [](Info info) {
+    const auto packing = static_cast<Packing>(Whole(info[1], "packing", 2));
+    return Promise(info, [matrices = Tensors(info[0], "matrices"), packing] {
+      std::vector<Tensor> packed(matrices.size());
+      ParallelFor(matrices.size(), [&](size_t i) {
+        const Shape& shape = matrices[i].shape();
+        Require(shape.size() == 2, "Expected a matrix to pack.");
+        packed[i] = PackedMatrix::Pack(matrices[i].floats(), static_cast<size_t>(shape[1]),
+                                       static_cast<size_t>(shape[0]), true, packing);
+      });
+      return packed;
+    });
+  });
   Export(exports, "createSession", [](Info info) {
     return Promise(info, [model = Open<Tensor>(info[0], "model"), weights = Tensors(info[1], "weights")] {
       return std::make_shared<Session>(model, weights);

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "runtime/ort.h"
+#include "simd/isa.h"
 
 namespace ragproof {
 
@@ -12,6 +13,15 @@ struct Call {
   OrtKernelContext* context;
   int64_t activation, heads, causal;
   float epsilon;
+  struct Sliding {
+    int64_t height, width, size, stride, adjoint, relu;
+  } sliding;
+
+  Activation KnownActivation() const {
+    Require(activation >= 0 && activation <= static_cast<int64_t>(Activation::kSilu),
+            "A fused operator names an unknown activation.");
+    return static_cast<Activation>(activation);
+  }
 
   std::optional<Tensor> Find(size_t index) const {
     size_t count;

@@ -5,6 +5,7 @@
 #include "kernels/linear.h"
 #include "runtime/call.h"
 #include "runtime/decoder_operators.h"
+#include "runtime/map_operators.h"
 
 namespace ragproof {
 namespace {
@@ -16,12 +17,11 @@ void RunLinear(const Call& call) {
   const size_t depth = weights.depth(), columns = weights.columns(), rows = x.size() / depth;
   Shape shape = x.shape();
   Require(static_cast<size_t>(shape.back()) == depth, "Linear's input does not fit its weights.");
-  Require(call.activation >= 0 && call.activation <= 3, "Linear names an unknown activation.");
   shape.back() = static_cast<int64_t>(columns);
   const float* gain = call.Optional(4, depth);
-  Linear(weights, {rows, x.floats(), call.Output(0, shape), call.Optional(2, columns), call.Optional(3, rows * columns),
-                   gain, gain ? call.Required(5, depth) : nullptr, call.Optional(6, x.size()),
-                   static_cast<Activation>(call.activation), call.epsilon});
+  Linear(weights,
+         {rows, x.floats(), call.Output(0, shape), call.Optional(2, columns), call.Optional(3, rows * columns), gain,
+          gain ? call.Required(5, depth) : nullptr, call.Optional(6, x.size()), call.KnownActivation(), call.epsilon});
 }
 
 // dy, x, gain, residual? -> dx
@@ -89,7 +89,8 @@ struct Operator : OrtCustomOp {
     GetInputTypeCount = [](const OrtCustomOp* op) { return Of(op).inputs; };
     GetOutputTypeCount = [](const OrtCustomOp* op) { return Of(op).outputs; };
     GetInputType = [](const OrtCustomOp* op, size_t index) {
-      if (Of(op).run == RunLinear && index == 1) return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8;
+      if ((Of(op).run == RunLinear || Of(op).run == RunConvolve) && index == 1)
+        return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8;
       if (Of(op).run == RunCachedAttention && index == 3) return ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32;
       return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
     };
@@ -102,7 +103,9 @@ struct Operator : OrtCustomOp {
         return AttributeOrZero<int64_t>(api->KernelInfoGetAttribute_int64, info, key);
       };
       const float epsilon = AttributeOrZero<float>(api->KernelInfoGetAttribute_float, info, "epsilon");
-      *kernel = new Node{Of(op).run, {nullptr, whole("activation"), whole("heads"), whole("causal"), epsilon}};
+      const Call::Sliding sliding{whole("height"), whole("width"),   whole("size"),
+                                  whole("stride"), whole("adjoint"), whole("relu")};
+      *kernel = new Node{Of(op).run, {nullptr, whole("activation"), whole("heads"), whole("causal"), epsilon, sliding}};
       return nullptr;
     };
     KernelDestroy = [](void* kernel) { delete static_cast<Node*>(kernel); };
@@ -122,11 +125,21 @@ struct Operator : OrtCustomOp {
 }  // namespace
 
 OrtCustomOpDomain* FusedOperators() {
-  static const Operator operators[] = {
-      {"Linear", RunLinear, 7, 1},       {"LayerNormGrad", RunLayerNormGrad, 4, 1},
-      {"Attention", RunAttention, 1, 2}, {"AttentionGrad", RunAttentionGrad, 3, 1},
-      {"RmsNorm", RunRmsNorm, 2, 1},     {"SwiGlu", RunSwiGlu, 1, 1},
-      {"Rotary", RunRotary, 2, 2},       {"CachedAttention", RunCachedAttention, 4, 1}};
+  static const Operator operators[] = {{"Linear", RunLinear, 7, 1},
+                                       {"LayerNormGrad", RunLayerNormGrad, 4, 1},
+                                       {"Attention", RunAttention, 1, 2},
+                                       {"AttentionGrad", RunAttentionGrad, 3, 1},
+                                       {"RmsNorm", RunRmsNorm, 2, 1},
+                                       {"SwiGlu", RunSwiGlu, 1, 1},
+                                       {"Rotary", RunRotary, 2, 2},
+                                       {"CachedAttention", RunCachedAttention, 4, 1},
+                                       {"Convolve", RunConvolve, 5, 1},
+                                       {"Depthwise", RunDepthwise, 5, 1},
+                                       {"Fold", RunFold, 5, 1},
+                                       {"Pool", RunPool, 1, 1},
+                                       {"PoolGrad", RunPoolGrad, 5, 1},
+                                       {"Activation", RunActivation, 1, 1},
+                                       {"ActivationGrad", RunActivationGrad, 2, 1}};
   static OrtCustomOpDomain* domain = [] {
     OrtCustomOpDomain* made;
     CheckOrt(Ort().CreateCustomOpDomain("ragproof", &made));

@@ -23,6 +23,7 @@
 #include "simd/loops_products.h"
 #include "simd/loops_quantize.h"
 #include "simd/loops_layers.h"
+#include "simd/loops_maps.h"
 // clang-format on
 
 namespace ragproof {
@@ -35,6 +36,8 @@ const Isa RAGPROOF_TABLE = {RAGPROOF_ISA, kTileRows, kPanelColumns, kNarrowSums,
                             Dot, DotCodes, MultiplyFloats, MultiplyInt8, Rotate, MeasureRow, Quantize, RoundingPower,
                             // Layers.
                             LayerNorm, LayerNormGrad, Activate, ActivateGrad, Softmax, SoftmaxGrad,
+                            // Feature maps.
+                            Rectify, SumProducts, KeepLarger, AddChosen,
                             // Peaks.
                             PeakFloats, PeakInt8};
 

@@ -6,7 +6,7 @@
 namespace ragproof {
 
 // Numbered as in ts/graph/activations.ts.
-enum class Activation { kNone = 0, kGelu = 1, kGeluTanh = 2, kQuickGelu = 3 };
+enum class Activation { kNone = 0, kGelu = 1, kGeluTanh = 2, kQuickGelu = 3, kSilu = 4 };
 
 // An int8 product walks its inputs in chunks of this many, and each chunk in groups of four.
 constexpr size_t kChunk = 64;
@@ -87,6 +87,16 @@ struct Isa {
   // In place: x = softmax(scale * x), and dp = scale * p * (dp - p . dp).
   void (*softmax)(float scale, size_t n, float* x);
   void (*softmax_grad)(float scale, const float* p, size_t n, float* dp);
+
+  // In place: y = 0 wherever gate <= 0. With y as its own gate this is the ReLU, and otherwise the ReLU's gradient.
+  void (*rectify)(const float* gate, size_t n, float* y);
+  // y = start (or 0) + the sum over pairs of a[pair] * b[pair], value by value
+  void (*sum_products)(const float* start, const float* const* a, const float* const* b, size_t pairs, size_t n,
+                       float* y);
+  // Wherever x > largest: largest = x, and chosen = tap.
+  void (*keep_larger)(const float* x, float tap, size_t n, float* largest, float* chosen);
+  // y += x wherever chosen == tap
+  void (*add_chosen)(const float* x, const float* chosen, float tap, size_t n, float* y);
 
   // Runs the multiply-accumulate instructions from registers alone. Returns how many products it formed.
   double (*peak_floats)(size_t rounds);

@@ -77,6 +77,8 @@ inline void WithGate(Activation kind, Use use) {
       });
     case Activation::kQuickGelu:
       return use([](F x) { return Logistic(Mul(x, Splat(-kQuick)), Splat(kQuick)); });
+    case Activation::kSilu:
+      return use([](F x) { return Logistic(Mul(x, Splat(-1)), Splat(1)); });
     case Activation::kNone:
       return use([](F) { return Gate{Splat(1), Splat(0)}; });
   }

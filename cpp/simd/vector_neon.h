@@ -26,6 +26,7 @@ inline F Max(F a, F b) { return vmaxq_f32(a, b); }
 inline F Min(F a, F b) { return vminq_f32(a, b); }
 inline F Abs(F a) { return vabsq_f32(a); }
 inline F CopySign(F size, F sign) { return vbslq_f32(vdupq_n_u32(0x80000000u), sign, size); }
+inline F IfLess(F a, F b, F yes, F no) { return vbslq_f32(vcltq_f32(a, b), yes, no); }
 inline F ToFloat(I a) { return vcvtq_f32_s32(a); }
 inline I Round(F a) { return vcvtnq_s32_f32(a); }
 

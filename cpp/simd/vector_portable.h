@@ -40,6 +40,8 @@ inline F Max(F a, F b) { RAGPROOF_EACH(F, a.v[i] > b.v[i] ? a.v[i] : b.v[i]); }
 inline F Min(F a, F b) { RAGPROOF_EACH(F, a.v[i] < b.v[i] ? a.v[i] : b.v[i]); }
 inline F Abs(F a) { RAGPROOF_EACH(F, std::fabs(a.v[i])); }
 inline F CopySign(F size, F sign) { RAGPROOF_EACH(F, std::copysign(size.v[i], sign.v[i])); }
+// `yes` where a < b, and `no` elsewhere, NaN included.
+inline F IfLess(F a, F b, F yes, F no) { RAGPROOF_EACH(F, a.v[i] < b.v[i] ? yes.v[i] : no.v[i]); }
 inline F ToFloat(I a) { RAGPROOF_EACH(F, static_cast<float>(a.v[i])); }
 
 // To the nearest, for magnitudes under 2^22: adding 1.5 * 2^23 leaves the integer in the low bits.

@@ -49,6 +49,7 @@ inline I Min(I a, I b) { return RAGPROOF_OP(min_epi32)(a, b); }
 #if defined(RAGPROOF_EMULATE)
 #include "simd/emulation_gaps.h"
 #endif
+inline F IfLess(F a, F b, F yes, F no) { return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes); }
 inline F ToFloat(I a) { return _mm512_cvtepi32_ps(a); }
 inline I Round(F a) { return _mm512_cvtps_epi32(a); }
 inline I DropFraction(I a) { return _mm512_srai_epi32(a, kWeightBits); }
@@ -79,6 +80,7 @@ inline F HadamardLanes(F a) {
   return a;
 }
 #else
+inline F IfLess(F a, F b, F yes, F no) { return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ)); }
 inline F ToFloat(I a) { return _mm256_cvtepi32_ps(a); }
 inline I Round(F a) { return _mm256_cvtps_epi32(a); }
 inline I DropFraction(I a) { return _mm256_srai_epi32(a, kWeightBits); }

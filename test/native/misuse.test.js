@@ -66,6 +66,7 @@ async function soundCalls() {
     loadWeights: [
       [{ shape: [2, 2], runs: [{ ...weight([2, 2], 1).stored.runs[0], encoding: 0 }], packing: 1, transposed: false }],
     ],
+    packMatrices: [[matrix], 1],
     createSession: [model, []],
     run: [session, [[matrix]]],
     createIndex: [2, 0],

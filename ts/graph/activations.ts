@@ -2,7 +2,7 @@ import type { Value } from './graph.js';
 import { add, erf, exp, mul, sigmoid, sub, tanh } from './ops.js';
 
 /** Numbered as in cpp/simd/isa.h. */
-export const ACTIVATIONS = { gelu: 1, 'gelu-tanh': 2, 'quick-gelu': 3 } as const;
+export const ACTIVATIONS = { gelu: 1, 'gelu-tanh': 2, 'quick-gelu': 3, silu: 4 } as const;
 export type Activation = keyof typeof ACTIVATIONS;
 
 const ROOT_TWO_OVER_PI = Math.sqrt(2 / Math.PI);
@@ -26,6 +26,10 @@ export function gateOf(activation: number, x: Value): { gate: Value; slope: Valu
     case ACTIVATIONS['quick-gelu']: {
       const gate = sigmoid(mul(x, QUICK));
       return { gate, slope: mul(mul(gate, sub(1, gate)), QUICK) };
+    }
+    case ACTIVATIONS.silu: {
+      const gate = sigmoid(x);
+      return { gate, slope: mul(gate, sub(1, gate)) };
     }
     default:
       throw new RangeError(`There is no activation ${activation}.`);

@@ -2,9 +2,10 @@ import { setImmediate } from 'node:timers/promises';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import { hasCoarseWeights } from '../native/machine.js';
-import { loadWeights, type Packing, Session, type StoredWeight } from '../native/session.js';
+import { loadWeights, type Packing, Session } from '../native/session.js';
 import type { Tensor } from '../native/tensor.js';
 import { expandComposites } from './composites.js';
+import { derive, keyOf } from './derive.js';
 import { fuse } from './fuse.js';
 import type { Graph } from './graph.js';
 import { toOnnx } from './onnx.js';
@@ -26,13 +27,21 @@ export class Compiler implements Disposable {
     await setImmediate();
     const model = toOnnx(expanded);
     await setImmediate();
-    return this.#scope.own(await Session.create(model.bytes, await this.#load(model.weights)));
+    const stored = await this.#share(model.weights, JSON.stringify, async (missing) =>
+      this.#scope.ownAll(await loadWeights(missing)),
+    );
+    const derived = await this.#share(model.derived, keyOf, (missing) => derive(missing, this.#scope));
+    return this.#scope.own(await Session.create(model.bytes, [...stored, ...derived]));
   }
 
-  #load(weights: readonly StoredWeight[]): Promise<Tensor[]> {
-    const keyed = weights.map((weight) => [JSON.stringify(weight), weight] as const);
+  #share<T>(
+    weights: readonly T[],
+    key: (weight: T) => string,
+    load: (missing: T[]) => Promise<Tensor[]>,
+  ): Promise<Tensor[]> {
+    const keyed = weights.map((weight) => [key(weight), weight] as const);
     const missing = new Map(keyed.filter(([key]) => !this.#weights.has(key)));
-    const loading = loadWeights([...missing.values()]).then((tensors) => this.#scope.ownAll(tensors));
+    const loading = load([...missing.values()]);
     for (const [index, key] of [...missing.keys()].entries()) {
       this.#weights.set(
         key,

@@ -1,8 +1,10 @@
 /** Lowers a graph for the CPU, onto the fused operators of cpp/runtime/operators.cc. */
 import { at } from '../base/arrays.js';
 import type { Packing } from '../native/session.js';
+import { ACTIVATIONS } from './activations.js';
 import { DECODER_EXPANSIONS } from './decoder.js';
-import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Value } from './graph.js';
+import { fuseSliding } from './fuse-maps.js';
+import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Shape, type Value } from './graph.js';
 import { sameShape } from './ops.js';
 import { exactProducts, storedMatrix } from './precision.js';
 
@@ -50,6 +52,15 @@ function operandsOf(node: Node): [Value, Value][] {
     : [];
 }
 
+function operator(op: string, inputs: Node['inputs'], shape: Shape, attributes: Node['attributes']): Value {
+  return at(apply({ op, domain: FUSED_DOMAIN, inputs, attributes }, [shape]), 0);
+}
+
+/** A transformer's activations are absorbed by its products. SiLU also runs alone, on whole feature maps. */
+function isKernel({ op, attributes }: Node): boolean {
+  return KERNELS.has(op) || attributes.activation === ACTIVATIONS.silu;
+}
+
 /** `coarse` says that int8 weights will have only 7 bits. */
 export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
   const exact = exactProducts(graph, coarse);
@@ -86,6 +97,8 @@ export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
         node.outputs.map((output) => output.shape),
       );
 
+    const sliding = fuseSliding(node, { packing, behind, renew, operator });
+    if (sliding) return [sliding];
     const linear = linearAt(node);
     if (linear) {
       const { x, matrix, bias, residual, gain, shift, gate } = linear;
@@ -97,6 +110,6 @@ export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
         return fused(norm.op, [...norm.inputs, residual], norm.attributes);
       }
     }
-    return KERNELS.has(node.op) ? fused(node.op, node.inputs, node.attributes) : undefined;
+    return isKernel(node) ? fused(node.op, node.inputs, node.attributes) : undefined;
   });
 }

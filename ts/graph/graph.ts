@@ -1,5 +1,5 @@
 import { at } from '../base/arrays.js';
-import type { StoredWeight } from '../native/session.js';
+import type { Packing, StoredWeight } from '../native/session.js';
 
 /** Shapes are static, so that a gradient rule can read them. */
 export type Shape = readonly number[];
@@ -7,13 +7,22 @@ export type Shape = readonly number[];
 /** A plain number is an integer attribute. */
 export type Attribute = number | readonly number[] | { readonly float: number } | { readonly text: string };
 
-/** A graph's edge. It is an input unless it has one of the three sources. */
+/** A graph's edge. It is an input unless it has one of the four sources. */
 export interface Value {
   readonly shape: Shape;
   readonly type: 'float32' | 'uint8' | 'int32' | 'int64' | 'bool';
   readonly node?: Node;
   readonly literal?: readonly number[];
   readonly stored?: StoredWeight;
+  readonly derived?: Derived;
+}
+
+/** A constant that is computed once, when its graph is compiled. */
+export interface Derived {
+  /** It reads only stored weights and literals. */
+  readonly from: Value;
+  /** For a [columns, depth] matrix that a fused product reads. */
+  readonly packing: Packing | undefined;
 }
 
 /** An ONNX operator, one of the composites in composites.ts, or, once lowered, a fused operator. */
@@ -38,6 +47,10 @@ export function input(shape: Shape, type: Value['type'] = 'float32'): Value {
 
 export function stored(weight: StoredWeight): Value {
   return { shape: weight.shape, type: 'float32', stored: weight };
+}
+
+export function derived(from: Value, packing?: Packing): Value {
+  return { shape: from.shape, type: packing ? 'uint8' : 'float32', derived: { from, packing } };
 }
 
 export function literal(values: readonly number[], shape: Shape = [values.length]): Value {

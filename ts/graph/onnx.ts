@@ -3,7 +3,7 @@ import protobuf from 'protobufjs/minimal.js';
 import { at } from '../base/arrays.js';
 import type { StoredWeight } from '../native/session.js';
 import { FUSED_DOMAIN } from './fuse.js';
-import { type Attribute, apply, type Graph, inputsOf, type Node, nodesOf, type Value } from './graph.js';
+import { type Attribute, apply, type Derived, type Graph, inputsOf, type Node, nodesOf, type Value } from './graph.js';
 
 const IR_VERSION = 9;
 const OPSET = 20;
@@ -44,7 +44,8 @@ function attributeFields(name: string, value: Attribute): Field[] {
 
 function valueFields(name: string, value: Value): Field[] {
   // A packed matrix is bytes, whose number depends on the instruction set.
-  const sides = value.stored?.packed ? [message(1, [])] : value.shape.map((side) => message(1, [integer(1, side)]));
+  const packed = value.stored?.packed ?? value.derived?.packing;
+  const sides = packed ? [message(1, [])] : value.shape.map((side) => message(1, [integer(1, side)]));
   return [text(1, name), message(2, [message(1, [integer(1, TYPES[value.type]), message(2, sides)])])];
 }
 
@@ -58,6 +59,8 @@ export interface Model {
   readonly bytes: Uint8Array;
   /** What must feed the inputs that follow the graph's own. Weights stay outside, so the 2 GB limit does not apply. */
   readonly weights: readonly StoredWeight[];
+  /** What must feed the inputs after those. */
+  readonly derived: readonly Derived[];
 }
 
 export function toOnnx(source: Graph): Model {
@@ -70,6 +73,7 @@ export function toOnnx(source: Graph): Model {
   const nodes = nodesOf({ inputs: source.inputs, outputs });
   const read = new Set([...nodes.flatMap(inputsOf), ...outputs]);
   const storedValues = [...read].filter((value) => value.stored);
+  const derivedValues = [...read].filter((value) => value.derived);
 
   const names = new Map<Value, string>();
   const nameOf = (value: Value): string => {
@@ -88,12 +92,18 @@ export function toOnnx(source: Graph): Model {
     ...nodes.map((node) => message(1, nodeFields(node))),
     text(2, 'ragproof'),
     ...[...read].filter((value) => value.literal).map((value) => message(5, literalFields(nameOf(value), value))),
-    ...[...source.inputs, ...storedValues].map((value) => message(11, valueFields(nameOf(value), value))),
+    ...[...source.inputs, ...storedValues, ...derivedValues].map((value) =>
+      message(11, valueFields(nameOf(value), value)),
+    ),
     ...outputs.map((value) => message(12, valueFields(nameOf(value), value))),
   ];
 
   const writer = protobuf.Writer.create();
   const opsets = [message(8, [text(1, ''), integer(2, OPSET)]), message(8, [text(1, FUSED_DOMAIN), integer(2, 1)])];
   for (const field of [integer(1, IR_VERSION), message(7, graph), ...opsets]) field(writer);
-  return { bytes: writer.finish(), weights: storedValues.flatMap((value) => value.stored ?? []) };
+  return {
+    bytes: writer.finish(),
+    weights: storedValues.flatMap((value) => value.stored ?? []),
+    derived: derivedValues.flatMap((value) => value.derived ?? []),
+  };
 }

@@ -13,7 +13,7 @@ export function storedMatrix(value: Value): { weight: NonNullable<Value['stored'
 }
 
 /** Whether a value is the input picture, only rearranged. */
-function isPixels(value: Value): boolean {
+export function isPixels(value: Value): boolean {
   const { node } = value;
   if (!node) return value.shape.length === 4 && !value.stored;
   return ['Reshape', 'Transpose', 'Slice'].includes(node.op) && isPixels(at(inputsOf(node), 0));

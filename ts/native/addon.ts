@@ -148,6 +148,7 @@ export interface Addon {
 
   loadRuntime(library: string): Promise<void>;
   loadWeights(weights: readonly WeightRequest[]): Promise<TensorHandle[]>;
+  packMatrices(matrices: readonly TensorHandle[], packing: number): Promise<TensorHandle[]>;
   createSession(model: TensorHandle, weights: readonly TensorHandle[]): Promise<Handle<'session'>>;
   run(session: Handle<'session'>, batch: readonly (readonly TensorHandle[])[]): Promise<TensorHandle[][]>;
 

@@ -31,6 +31,11 @@ export async function loadWeights(weights: readonly StoredWeight[]): Promise<Ten
   return wrap(await addon().loadWeights(requests));
 }
 
+/** Matrices of [columns, depth], in the layout that the fused products read. */
+export async function packMatrices(matrices: readonly Tensor[], packing: Packing): Promise<Tensor[]> {
+  return wrap(await addon().packMatrices(handles(matrices), PACKINGS[packing]));
+}
+
 /** scripts/build.js copies ONNX Runtime beside the addon under these names. */
 const LIBRARIES: Partial<Record<NodeJS.Platform, string>> = {
   darwin: 'libragproofort.1.dylib',
