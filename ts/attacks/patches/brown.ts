@@ -12,7 +12,7 @@ import { FRAME } from '../../screen/placement.js';
 import { type Descent, descend, type Objective } from '../descent.js';
 import { Canvas, noiseLike, optimizing, plainPatch } from './canvas.js';
 import { equalSay, overRows, randomViews, repeated } from './expectation.js';
-import { towardClass } from './losses.js';
+import { raiseClass } from './losses.js';
 import type { PatchRecipe } from './options.js';
 
 export type Watch = Pick<Descent, 'signal' | 'onStep'>;
@@ -67,7 +67,7 @@ export async function brownPatch(
     // A transformer's positions are learnt for one side.
     const window = classifier.attention ? FRAME : recipe.window;
     const stage = await classifier.stage(recipe.precision, Math.round((classifier.side * window) / FRAME));
-    marks.push({ stage, window, objective: towardClass(targetClass) });
+    marks.push({ stage, window, objective: raiseClass(targetClass) });
   }
   return learnPatch(marks, photos, recipe, watch);
 }

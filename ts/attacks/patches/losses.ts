@@ -3,12 +3,6 @@ import { at, sum } from '../../base/arrays.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
 import type { Objective } from '../descent.js';
 
-/**
- * Cross-entropy has no gradient left once the patch wins on a view, however narrowly. This much of the target's lead
- * over the mean logit keeps the margin growing, which is what carries over to new photos.
- */
-const LEAD = 0.3;
-
 export function topClass(logits: Vector): number {
   return logits.reduce((best, logit, index) => (logit > at(logits, best) ? index : best), 0);
 }
@@ -23,14 +17,18 @@ function crossEntropy(logits: Vector, label: number): { loss: number; seed: Vect
 }
 
 export function towardClass(target: number): Objective {
-  return async (logits) => {
-    const { loss, seed } = crossEntropy(logits, target);
-    const lead = at(logits, target) - sum([...logits]) / logits.length;
-    return {
-      loss: loss - LEAD * lead,
-      seed: seed.map((slope, index) => slope - LEAD * (Number(index === target) - 1 / logits.length)),
-    };
-  };
+  return async (logits) => crossEntropy(logits, target);
+}
+
+/**
+ * Raises the target's logit over the mean of all. Cross-entropy suits a patch for all photos badly: it rests once a view
+ * is won, however narrowly, and until then much of its gradient fights that one photo's own class.
+ */
+export function raiseClass(target: number): Objective {
+  return async (logits) => ({
+    loss: sum([...logits]) / logits.length - at(logits, target),
+    seed: logits.map((_, index) => 1 / logits.length - Number(index === target)),
+  });
 }
 
 export function awayFromClass(label: number): Objective {

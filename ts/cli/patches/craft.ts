@@ -62,7 +62,7 @@ export function addCraft(patches: Command): void {
     .option('--start <image>', 'grey, noise or an image file (default: grey for brown, noise for the others)')
     .option('--steps <n>', 'steps for a patch (default: 500 for brown, 100 for the others)', number)
     .option('--optimizer <name>', 'sign, adam or sgd (default: adam, or sign for pgd)')
-    .option('--rate <levels>', 'the first step, out of 255 (default: 24 for adam, 12 for the others)', number)
+    .option('--rate <levels>', 'the first step, out of 255 (default: 16 for adam, 12 for the others)', number)
     .option('--smooth <weight>', 'weight of total variation; 1 is strong (default: 0)', number)
     .option('--batch <n>', 'brown: photos a step (default: 4)', number)
     .option('--scale <share>', 'brown: most that the size varies (default: 0.2)', number)
