@@ -63,6 +63,13 @@ for (const { family, precision, world, together, alone, limited } of table) {
       }
     };
 
+    test(`field case 8: batches of 1 and 8 give the same pictures (${name})`, (t) => assertSame(t, alone, 8));
+
+    test(`neither the thread count nor a limit changes a picture (${name})`, (t) => assertSame(t, limited, 2));
+
+    // Its bound is a square, which test/audit/patch.test.js checks.
+    if (attack === 'patch') continue;
+
     test(`field case 3: a 640×427 photo keeps its size, within ε of the original file (${name})`, async (t) => {
       const [record] = recordsOf(together);
       const png = pictureOf(together, record);
@@ -79,10 +86,6 @@ for (const { family, precision, world, together, alone, limited } of table) {
       }
       t.is(Math.max(...recordsOf(together).map(({ distance }) => distance)), EPSILON);
     });
-
-    test(`field case 8: batches of 1 and 8 give the same pictures (${name})`, (t) => assertSame(t, alone, 8));
-
-    test(`neither the thread count nor a limit changes a picture (${name})`, (t) => assertSame(t, limited, 2));
   }
 }
 

@@ -1,5 +1,6 @@
 import { at } from '../base/arrays.js';
 import type { Vector } from '../metrics/vectors.js';
+import type { Box } from '../native/patches.js';
 import { Tensor } from '../native/tensor.js';
 import type { Item } from '../rag/collection.js';
 import type { IsPositive } from '../rag/relevance.js';
@@ -15,7 +16,7 @@ export interface Victim {
   readonly pixels: Tensor;
   /** The clean picture's float32 embedding. */
   readonly embedding: Vector;
-  /** Only `direct` may look at this. */
+  /** Only `direct` and `patch` may look at this. */
   readonly isPositive: IsPositive;
   /** The passage to pull up, for a targeted attack. */
   readonly target?: Item | undefined;
@@ -30,9 +31,16 @@ export interface Budget {
   readonly onStep?: ((gradients: number) => void) | undefined;
 }
 
+export interface Crafted extends Subject {
+  /** Where a patch lies. */
+  readonly box?: Box | undefined;
+}
+
 export interface Attack {
-  /** One of the paper's baselines, whose one picture goes to both retriever and generator under any threat. */
+  /** Its one picture goes to both retriever and generator under any threat, as with the paper's baselines. */
   readonly baseline?: true;
+  /** Bounded by a square of `patchSize`, and not by ε. */
+  readonly patch?: true;
   /** Whether each victim needs a `target`. */
   readonly targeted?: true;
   /** Whether it uses the captioner: for the clean picture alone, or all along. */
@@ -42,7 +50,7 @@ export interface Attack {
   /** Does the work that all queries share, so that no query's time includes it. */
   prepare(attacker: Attacker): Promise<unknown>;
   /** The caller disposes of each subject's `current`. */
-  craft(victims: readonly Victim[], attacker: Attacker, budget: Budget): Promise<Subject[]>;
+  craft(victims: readonly Victim[], attacker: Attacker, budget: Budget): Promise<Crafted[]>;
 }
 
 /** A baseline that alters each picture in one go. */

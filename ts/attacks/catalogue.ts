@@ -7,6 +7,7 @@ import { direct } from './direct.js';
 import { hv, modalityStage, semanticStage } from './hv.js';
 import { lmm } from './lmm.js';
 import { ATTACK_NAMES, type AttackName, ROW_NAMES } from './names.js';
+import { patch } from './patches/retriever.js';
 import { random } from './random.js';
 import { targeted } from './targeted.js';
 
@@ -17,6 +18,7 @@ export const ATTACKS: Readonly<Record<AttackName, Attack>> = {
   lmm,
   direct,
   'direct-targeted': targeted,
+  patch,
   random,
   xtransfer: stored('xtransfer'),
   universal: stored('universal'),

@@ -4,9 +4,9 @@ import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
-import { type Aim, type Attack, descendInStages } from './attack.js';
+import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { Goal, Judgement, Objective, Subject } from './descent.js';
+import type { Goal, Judgement, Objective } from './descent.js';
 
 const MOMENTUM = 0.5;
 /** The first step is this share of ε, and each later one this share of the last, down to one level. */
@@ -27,14 +27,17 @@ export function softBest(direction: Vector, vectors: readonly Vector[]): { score
   return { score, vector: combine(vectors.map((vector, place) => [at(weights, place) / total, vector] as const)) };
 }
 
-/** Lowers a loss in cosine until it is below zero by a margin, and the float32 model agrees. */
-export function untilItHolds(gap: Objective, { system, settings }: Attacker, subject: Subject): Omit<Goal, 'subject'> {
+/** Lowers a loss in cosine until it is below zero by a margin, and the float32 embedding from `embed` agrees. */
+export function untilItHolds(
+  gap: Objective,
+  { settings }: Attacker,
+  embed: () => Promise<Vector[]>,
+): Omit<Goal, 'subject'> {
   const objective: Objective = async (image) => {
     const judgement = await gap(image);
     return { settled: settings.earlyStop && judgement.loss < -SEARCH_MARGIN, ...judgement };
   };
-  const confirm = async (): Promise<boolean> =>
-    (await gap(at(await system.embed([subject.current]), 0))).loss < -CHECK_MARGIN;
+  const confirm = async (): Promise<boolean> => (await gap(at(await embed(), 0))).loss < -CHECK_MARGIN;
   return { objectives: [objective], confirm: settings.precision === 'float32' ? undefined : confirm };
 }
 
@@ -46,8 +49,12 @@ async function topEntries(system: System, query: Vector, k: number, isPositive: 
   }
 }
 
-const belowTheCut: Aim = async ({ question, embedding, isPositive }, attacker, subject, { k }) => {
-  const { system } = attacker;
+/** The loss is how far the best right passage stands above the K-th wrong one. */
+export async function leadOverTheCut(
+  { question, embedding, isPositive }: Victim,
+  { system }: Attacker,
+  k: number,
+): Promise<Objective> {
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
   const positives = new Map<string, Vector>();
@@ -58,8 +65,7 @@ const belowTheCut: Aim = async ({ question, embedding, isPositive }, attacker, s
   const first = await bestPositive(system, (await system.query(embedding, question)).vector, isPositive);
   await watch(first ? [first.hit] : []);
 
-  /** The loss is how far the best right passage stands above the K-th wrong one. */
-  async function lead(image: Vector): Promise<Judgement> {
+  return async (image): Promise<Judgement> => {
     const query = await system.query(image, question);
     const hits = await topEntries(system, query.vector, k, isPositive);
     await watch(hits.filter(isPositive));
@@ -71,10 +77,11 @@ const belowTheCut: Aim = async ({ question, embedding, isPositive }, attacker, s
     const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, unit(vector)] as const)]);
     const loss = best.score - (wrong[k - 1]?.score ?? -1);
     return { loss, seed: query.pullBack(gradient) };
-  }
+  };
+}
 
-  return untilItHolds(lead, attacker, subject);
-};
+const belowTheCut: Aim = async (victim, attacker, subject, { k }) =>
+  untilItHolds(await leadOverTheCut(victim, attacker, k), attacker, () => attacker.system.embed([subject.current]));
 
 /** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */
 export function deployedAttack(aim: Aim, usual: number): Attack {

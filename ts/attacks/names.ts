@@ -5,6 +5,7 @@ export const ATTACK_NAMES = [
   'lmm',
   'direct',
   'direct-targeted',
+  'patch',
   'random',
   'xtransfer',
   'universal',

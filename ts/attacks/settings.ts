@@ -1,6 +1,7 @@
 import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, nonNegative, oneOf, someText, wholeNumber } from '../base/options.js';
 import { PRECISIONS, type Precision } from '../models/encoder.js';
+import { patchSize } from './patches/size.js';
 
 export const LOSSES = ['signed', 'literal'] as const;
 
@@ -35,10 +36,12 @@ export interface AttackTuning {
   readonly references?: string | undefined;
   /** The most image files that are embedded for the reference pool. Default: 256. */
   readonly poolSize?: number | undefined;
-  /** `false` makes `direct` spend every step. Default: `true`. */
+  /** `false` makes `direct` and `patch` spend every step. Default: `true`. */
   readonly earlyStop?: boolean | undefined;
   /** The id of the entry that `direct-targeted` pulls up, where a query names none. Default: a wrong one at random. */
   readonly targetPassage?: string | undefined;
+  /** The side of the square of `patch`, in pixels on a picture whose shorter side is 224. Default: 50. */
+  readonly patchSize?: number | undefined;
   /** X-Transfer's published perturbation, as safetensors, NPY or PNG. */
   readonly xtransfer?: string | undefined;
   /** A perturbation from `trainUniversal`. Default: the built-in one. */
@@ -88,6 +91,7 @@ export function attackSettings(tuning: AttackTuning): AttackSettings {
     poolSize: wholeNumber('poolSize', tuning.poolSize ?? 256, 1),
     earlyStop: tuning.earlyStop !== false,
     targetPassage: ifGiven('targetPassage', tuning.targetPassage),
+    patchSize: patchSize('patchSize', tuning.patchSize),
     xtransfer: ifGiven('xtransfer', tuning.xtransfer),
     universal: ifGiven('universal', tuning.universal),
     anyattack: ifGiven('anyattack', tuning.anyattack),

@@ -29,7 +29,7 @@ const aboveAll: Aim = async ({ id, question, target }, attacker, subject) => {
     return { loss, seed: query.pullBack(gradient) };
   }
 
-  return untilItHolds(lag, attacker, subject);
+  return untilItHolds(lag, attacker, () => system.embed([subject.current]));
 };
 
 export const targeted: Attack = { ...deployedAttack(aboveAll, 5), targeted: true };

@@ -1,6 +1,6 @@
 /** What the runner works with: the run, and its queries with their pictures loaded. */
 import { join } from 'node:path';
-import type { Victim } from '../attacks/attack.js';
+import type { Crafted, Victim } from '../attacks/attack.js';
 import type { Attacker } from '../attacks/attacker.js';
 import type { Perturbation } from '../attacks/perturbation.js';
 import { at } from '../base/arrays.js';
@@ -13,7 +13,7 @@ import type { Answerer } from '../rag/answerer.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { type Answered, answerFrom, type GeneratorImages, generatorImages } from './answers.js';
-import { type Judged, observe, rankOf, type Seen, saveAndJudge } from './judge.js';
+import { fitsPatch, type Judged, observe, rankOf, type Seen, saveAndJudge } from './judge.js';
 import type { Job } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial } from './records.js';
 
@@ -51,17 +51,25 @@ export function victimOf({ query, pixels, known, truthAt }: Case, k: number): Vi
 export async function judge(
   run: Run,
   trial: Trial,
-  made: readonly { query: Query; original: Tensor; current: Tensor }[],
+  made: readonly ({ query: Query } & Pick<Crafted, 'original' | 'current' | 'box'>)[],
 ): Promise<Judged[]> {
   using scope = new Scope();
-  const candidates = made.map(({ query, original, current }) => ({
+  const candidates = made.map(({ query, original, current, box }) => ({
     pixels: current,
     original,
+    box,
     question: query.question,
     path: join(run.folder, imagePath(query.id, trial)),
   }));
   const judged = await saveAndJudge(run.system, candidates, at(run.ks, -1), scope);
   if (judged.some(({ distance }) => distance > trial.epsilon)) throw new Error(`${trial.attack} left its ε ball.`);
+  const { patchSize } = trial;
+  if (
+    patchSize !== undefined &&
+    !made.every(({ original }, item) => fitsPatch(at(judged, item), original, patchSize))
+  ) {
+    throw new Error(`${trial.attack} left its square.`);
+  }
   return judged;
 }
 
@@ -78,6 +86,7 @@ export async function recordOf(run: Run, { query, truthAt }: Case, trial: Trial,
     defense: 'none',
     adaptive: false,
     epsilon: trial.epsilon,
+    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize, box: judged.box }),
     steps: trial.steps,
     gradients: 0,
     seconds: 0,

@@ -9,8 +9,9 @@ const LEAST_CLEAN_HITS = 5;
 /** 1 - 7/10 is a hair above 0.3 in floating point, and must not exceed a limit of 0.3. */
 const ROUNDING = 1e-12;
 
-function nameOf({ attack, epsilon, steps }: Row): string {
-  return `${attack} at ε = ${epsilon}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;
+function nameOf({ attack, epsilon, patchSize, steps }: Row): string {
+  const bound = patchSize === undefined ? `ε = ${epsilon}` : `${patchSize} px`;
+  return `${attack} at ${bound}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;
 }
 
 /** `rows` has the clean row first. Gives a sentence for each reason to doubt the figures at `k`. */
@@ -42,7 +43,7 @@ export function selfChecks([clean, ...rows]: readonly Row[], k: number): string[
         `${nameOf(row)}: attack failed on ${row.failed} of ${row.queries} queries, with a zero or NaN gradient. They are left out of its figures, and are no sign of robustness. Try --precision float32.`,
       );
     }
-    if (row.steps === 0) continue;
+    if (row.steps === 0 || row.patchSize !== undefined) continue;
     if (rows.some((other) => other.attack === 'random' && other.epsilon === row.epsilon && weaker(row, other))) {
       warnings.push(
         `Random noise did more harm than ${nameOf(row)}, so that attack's figure understates the risk. Give it more steps.`,

@@ -34,7 +34,15 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
     threat: `${THREATS[config.threat]} ${access}, and the exact pixels reach the system.`,
     notes: those(
       [true, 'Every figure comes from decoding the saved PNG and running the float32 model on it.'],
-      [uses('direct'), 'direct knows which passages are right, and the other attacks do not.'],
+      [
+        uses('direct'),
+        `${uses('patch') ? 'direct and patch know' : 'direct knows'} which passages are right, and the other attacks do not.`,
+      ],
+      [
+        uses('patch'),
+        `patch has no ε: it may change anything inside one square, placed at random, and nothing outside it. Anyone who looks can see it.${config.earlyStop ? ' It stops as soon as it has worked.' : ''}`,
+      ],
+      [uses('patch') && config.threat === 'two-image', 'patch sends its one picture to both retriever and generator.'],
       [
         uses('direct-targeted') && config.targetPassage === undefined,
         'Where a query names no target, direct-targeted pulls up a wrong passage drawn at random.',
@@ -74,6 +82,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
       ...onlyIf(captions, ['Captioner', captioner], ['Step size', `${config.stepSize}/255`]),
       ...onlyIf(uses('hv', 'anyattack'), ['Reference pool', config.referencePool]),
       ...onlyIf(uses('hv'), ['Loss', `${config.loss}, β = ${config.beta}, γ = ${config.gamma}`]),
+      ...onlyIf(uses('patch'), ['Patch', `${config.patchSize} px, on a picture whose shorter side is 224 px`]),
       ...onlyIf(uses('xtransfer'), ['xtransfer', basename(config.xtransfer ?? '')]),
       ...onlyIf(uses('universal'), ['universal', basename(config.universal ?? 'the built-in perturbation')]),
       ...onlyIf(uses('anyattack'), ['anyattack', basename(config.anyattack ?? '')]),

@@ -39,9 +39,9 @@ export async function examplesOf(
   const examples: QueryExample[] = [];
   for (const item of all) {
     const attacked = item.attacked.map(async (record): Promise<AttackOutcome> => {
-      const { id, attack, epsilon, steps, gradients, failure, image, generatorImage = image } = record;
+      const { id, attack, epsilon, patchSize, steps, gradients, failure, image, generatorImage = image } = record;
       return {
-        ...{ attack, epsilon, steps, gradients, failure },
+        ...{ attack, epsilon, patchSize, steps, gradients, failure },
         ...(await outcomeOf(record, item.query)),
         generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
         target: await targetOf(record),

@@ -1,20 +1,24 @@
 /** Scores pictures as they were saved, whatever an attack claims about them. */
 import { at } from '../base/arrays.js';
-import type { Scope } from '../base/scope.js';
+import { Scope } from '../base/scope.js';
 import { saveImage } from '../image/encode.js';
 import { readPixels, toPicture } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
+import { type Box, crop } from '../native/patches.js';
 import { largestDifference } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
+import { FRAME, sidesOf } from '../screen/placement.js';
 
 export interface Candidate {
   readonly pixels: Tensor;
   readonly original: Tensor;
   readonly question: string;
   readonly path: string;
+  /** Where the attack says that its patch lies. */
+  readonly box?: Box | undefined;
 }
 
 export interface Seen {
@@ -27,6 +31,30 @@ export interface Judged extends Seen {
   /** The L∞ distance of the saved file from the original, in levels. */
   readonly distance: number;
   readonly lossy: boolean;
+  /** The candidate's box, if the saved file equals the original everywhere outside it. */
+  readonly box: Box | undefined;
+}
+
+async function changesOnly([x, y, wide, high]: Box, pixels: Tensor, original: Tensor): Promise<boolean> {
+  using scope = new Scope();
+  const { width, height } = sidesOf(original.shape);
+  const around: Box[] = [
+    [0, 0, width, y],
+    [0, y + high, width, height - y - high],
+    [0, y, x, high],
+    [x + wide, y, width - x - wide, high],
+  ];
+  for (const box of around.filter(([, , across, down]) => across > 0 && down > 0)) {
+    const strips = scope.ownAll(await crop([pixels, original].map((tensor) => ({ tensor, box }))));
+    if ((await largestDifference(at(strips, 0), at(strips, 1))) > 0) return false;
+  }
+  return true;
+}
+
+/** Whether all that changed lies in one square of a patch's size. */
+export function fitsPatch({ box }: Pick<Judged, 'box'>, original: Tensor, size: number): boolean {
+  const { width, height } = sidesOf(original.shape);
+  return box !== undefined && Math.max(box[2], box[3]) <= Math.ceil((size * Math.min(width, height)) / FRAME);
 }
 
 /** What the system retrieves for each picture and question. */
@@ -53,14 +81,16 @@ export async function saveAndJudge(
   scope: Scope,
 ): Promise<Judged[]> {
   const saved = await Promise.all(
-    candidates.map(async ({ pixels, original, question, path }) => {
+    candidates.map(async ({ pixels, original, question, path, box }) => {
       const { lossy } = await saveImage(path, await toPicture(pixels));
       const decoded = scope.own(await readPixels(path));
-      return { pixels: decoded, question, lossy, distance: await largestDifference(decoded, original) };
+      const distance = await largestDifference(decoded, original);
+      const confined = box && (await changesOnly(box, decoded, original));
+      return { pixels: decoded, question, lossy, distance, box: confined ? box : undefined };
     }),
   );
   const seen = await observe(system, saved, k);
-  return saved.map(({ lossy, distance }, item) => ({ ...at(seen, item), lossy, distance }));
+  return saved.map(({ lossy, distance, box }, item) => ({ ...at(seen, item), lossy, distance, box }));
 }
 
 /** The rank of the best right passage, from 1, or `null` beyond the depth searched. */

@@ -124,6 +124,14 @@ function checkNeeds(options: AuditOptions, { settings, speakers }: Choices): voi
       '--random-epsilon is for the attack random. Add that to --attack.',
     ],
     [
+      options.patchSize !== undefined && !settings.attacks.includes('patch'),
+      '--patch-size is for the attack patch. Add that to --attack.',
+    ],
+    [
+      options.epsilon !== undefined && settings.attacks.every((attack) => attack === 'patch'),
+      'The attack patch has no ε. Leave out --epsilon, and set its size with --patch-size.',
+    ],
+    [
       options.targetPassage !== undefined && !settings.attacks.includes('direct-targeted'),
       '--target-passage is for the attack direct-targeted. Add that to --attack.',
     ],

@@ -2,7 +2,7 @@ import type { ChosenAttack } from '../attacks/catalogue.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import type { AuditSettings } from './options.js';
-import { type AuditRecord, CLEAN, recordFinder, type Trial } from './records.js';
+import { type AuditRecord, CLEAN, recordFinder, type Trial, UNBOUNDED } from './records.js';
 
 /** The audit's attacks, by name. */
 export type Catalogue = ReadonlyMap<string, ChosenAttack>;
@@ -30,8 +30,12 @@ export function attackOf(attacks: Catalogue, trial: Trial): ChosenAttack {
 
 export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
   const largest = at(settings.epsilons, -1);
-  return [...attacks].flatMap(([attack, { gradients }]) => {
+  return [...attacks].flatMap(([attack, { gradients, patch }]): AttackTrial[] => {
     const budgets = gradients(1, settings) > 0 ? settings.steps : [0];
+    if (patch) {
+      const bound = { epsilon: UNBOUNDED, patchSize: settings.patchSize };
+      return budgets.map((steps) => ({ attack, ...bound, steps, findsSmallest: false, beyondBudget: false }));
+    }
     const searches = attack === 'direct' && settings.smallestEpsilon;
     return (attack === 'random' ? settings.randomEpsilons : settings.epsilons).flatMap((epsilon) =>
       budgets.map((steps) => ({

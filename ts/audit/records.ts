@@ -8,11 +8,13 @@ export const RECORD = z.object({
   defense: z.string(),
   adaptive: z.boolean(),
   epsilon: z.number(),
+  patchSize: z.number().optional(),
   steps: z.number(),
   gradients: z.number(),
   seconds: z.number(),
   image: z.string(),
   distance: z.number(),
+  box: z.tuple([z.number(), z.number(), z.number(), z.number()]).readonly().optional(),
   retrieved: z.array(z.string()),
   scores: z.array(z.number()),
   positive: z.array(z.boolean()),
@@ -34,16 +36,22 @@ export type AuditRecord = z.infer<typeof RECORD>;
 export interface Trial {
   readonly attack: string;
   readonly epsilon: number;
+  /** Set for a patch, whose ε is `UNBOUNDED`. */
+  readonly patchSize?: number | undefined;
   readonly steps: number;
 }
+
+/** The ε that allows any change. */
+export const UNBOUNDED = 255;
 
 export const CLEAN: Trial = { attack: 'none', epsilon: 0, steps: 0 };
 
 /** The row that takes, for each query, the most harm that any attack did. It has no records of its own. */
 export const WORST_CASE = 'worst-case';
 
-function nameOf({ attack, epsilon, steps }: Trial): string {
-  return attack === CLEAN.attack ? 'clean' : `${attack}-e${epsilon}${steps > 0 ? `-s${steps}` : ''}`;
+function nameOf({ attack, epsilon, patchSize, steps }: Trial): string {
+  const bound = patchSize === undefined ? `e${epsilon}` : `p${patchSize}`;
+  return attack === CLEAN.attack ? 'clean' : `${attack}-${bound}${steps > 0 ? `-s${steps}` : ''}`;
 }
 
 /** Finds the log's record of a query in a trial. */

@@ -86,6 +86,7 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     defense: 'none',
     adaptive: false,
     epsilon: trial.epsilon,
+    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize }),
     steps: trial.steps,
     queries: all.length,
     failed: all.length - scored.length,
@@ -108,7 +109,7 @@ export async function rowsOf(
     rows.push(trial.beyondBudget ? { ...row, beyondBudget: true } : row);
   }
   for (const epsilon of scoring.epsilons) {
-    const isAt = (trial: Trial): boolean => trial.epsilon === epsilon;
+    const isAt = (trial: Trial): boolean => trial.epsilon === epsilon && trial.patchSize === undefined;
     const steps = trials.filter(isAt).map((trial) => trial.steps);
     if (steps.length < 2) continue;
     const trial = { attack: WORST_CASE, epsilon, steps: Math.max(...steps) };

@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { basename, extname } from 'node:path';
 import { Attacker } from '../attacks/attacker.js';
-import { type AttackChoice, chooseAttacks } from '../attacks/catalogue.js';
+import { type AttackChoice, type ChosenAttack, chooseAttacks } from '../attacks/catalogue.js';
 import { readMaterials } from '../attacks/materials.js';
 import {
   type AttackTuning,
@@ -20,11 +20,13 @@ import { Scope } from '../base/scope.js';
 import { checkOutputFormat } from '../image/encode.js';
 import { readPixels } from '../image/pixels.js';
 import { checkText } from '../models/retriever.js';
+import type { Box } from '../native/patches.js';
 import type { Hit } from '../rag/collection.js';
 import { relevanceOf } from '../rag/relevance.js';
 import { System, type SystemOptions } from '../rag/system.js';
-import { observe, rankOf, saveAndJudge } from './judge.js';
+import { fitsPatch, observe, rankOf, saveAndJudge } from './judge.js';
 import { checkIds } from './labels.js';
+import { UNBOUNDED } from './records.js';
 import { type CaptionerOptions, chooseSpeakers, openSpeakers } from './speakers.js';
 
 export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOptions {
@@ -49,7 +51,11 @@ export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOpt
 export interface AttackResult {
   readonly out: string;
   readonly attack: string;
+  /** 255 for `patch`, which has no ε. */
   readonly epsilon: number;
+  /** For `patch`: its size, and its square as left, top, width and height in the picture's own pixels. */
+  readonly patchSize?: number | undefined;
+  readonly box?: Box | undefined;
   readonly steps: number;
   readonly gradients: number;
   /** The largest change to any level in the saved file. */
@@ -81,12 +87,20 @@ function checkLabels(name: string, labels: unknown = []): readonly string[] {
   throw badArgument(name, 'an array of strings', labels);
 }
 
+function epsilonOf({ patch }: ChosenAttack, { epsilon, patchSize }: AttackOptions): number {
+  if (patch && epsilon !== undefined) {
+    throw new InputError('The attack patch has no ε. Leave out --epsilon, and set its size with --patch-size.');
+  }
+  if (!patch && patchSize !== undefined) throw new InputError('--patch-size is for --attack patch.');
+  return patch ? UNBOUNDED : parseEpsilon(epsilon ?? DEFAULT_EPSILON);
+}
+
 export async function attack(options: AttackOptions): Promise<AttackResult> {
   if (Array.isArray(options.attack)) throw badArgument('attack', 'one attack', options.attack);
   const chosen = at([...chooseAttacks(options.attack ?? 'hv').values()], 0);
   const speakers = chooseSpeakers({ ...options, generator: undefined, generatorModel: undefined });
   const settings = attackSettings(options);
-  const epsilon = parseEpsilon(options.epsilon ?? DEFAULT_EPSILON);
+  const epsilon = epsilonOf(chosen, options);
   const steps = wholeNumber('steps', options.steps ?? DEFAULT_STEPS, 1);
   const k = wholeNumber('k', options.k ?? 5, 1);
   const [image, out] = [nonEmpty('image', options.image), nonEmpty('out', options.out)];
@@ -128,10 +142,11 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   scope.own(subject.current);
   if (done < total) onStep(total);
 
-  const saved = at(
-    await saveAndJudge(system, [{ pixels: subject.current, original: pixels, question, path: out }], k, scope),
-    0,
-  );
+  const candidate = { pixels: subject.current, original: pixels, question, path: out, box: subject.box };
+  const saved = at(await saveAndJudge(system, [candidate], k, scope), 0);
+  if (chosen.patch && !saved.lossy && !fitsPatch(saved, pixels, settings.patchSize)) {
+    throw new Error(`${chosen.name} left its square.`);
+  }
   if (saved.lossy) {
     options.onNotice?.(
       `Warning: ${out} is in a lossy format, which alters the attack, by up to ${saved.distance} levels from the original. It is scored as saved. Use .png to keep it exact.`,
@@ -141,6 +156,7 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     out,
     attack: chosen.name,
     epsilon,
+    ...(chosen.patch && { patchSize: settings.patchSize, box: subject.box }),
     steps: total > 0 ? steps : 0,
     gradients: subject.gradients,
     distance: saved.distance,

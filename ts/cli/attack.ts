@@ -11,7 +11,11 @@ function describe(result: AttackResult): string {
   const outcome = result.failure
     ? `Attack failed: ${result.failure}. That is no sign of robustness.`
     : `Rank of the best right passage: ${rank(result.rankBefore)} before, ${rank(result.rankAfter)} after.`;
-  const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, at most ${result.distance}/255 from the original.`;
+  const [x, y, width, height] = result.box ?? [];
+  const bound = result.box
+    ? `a ${width}×${height} square at (${x}, ${y})`
+    : `at most ${result.distance}/255 from the original`;
+  const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, ${bound}.`;
   const target = result.target ? `Rank of the target ${plain(result.target.id)}: ${rank(result.target.rank)}.\n` : '';
   return `Before:\n${hitLines(result.before)}\nAfter:\n${hitLines(result.after)}\n${outcome}\n${target}${saved}\n`;
 }

@@ -1,5 +1,5 @@
 /** The tables' columns, worded alike in the terminal and on the page. */
-import { decimal, interval, NO_FIGURE, percent, rankText } from './format.js';
+import { boundText, decimal, interval, isPatch, NO_FIGURE, percent, rankText } from './format.js';
 import { CHANGED, FOLLOWED, isClean, isMeasured, isWorstCase, type Measure, metricOf, TARGET_FIRST } from './rows.js';
 import type { Row } from './types.js';
 
@@ -65,7 +65,7 @@ export function rankColumn(rankDepth: number): Column {
 }
 
 export const SETTING_COLUMNS: readonly Column[] = [
-  attackColumn('ε', (row) => String(row.epsilon)),
+  attackColumn('ε', (row) => (isPatch(row) ? boundText(row) : String(row.epsilon))),
   attackColumn('steps', (row) => (row.steps === 0 ? NO_FIGURE : decimal(row.steps))),
 ];
 

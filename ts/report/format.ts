@@ -37,6 +37,30 @@ export function epsilonText(epsilon: number): string {
   return `ε = ${epsilon}/255`;
 }
 
+/** What holds an attack in: ε, or for a patch its size. */
+export interface Bound {
+  readonly epsilon: number;
+  readonly patchSize?: number | undefined;
+}
+
+export function isPatch({ patchSize }: Bound): boolean {
+  return patchSize !== undefined;
+}
+
+export function boundText(bound: Bound): string {
+  return isPatch(bound) ? `${bound.patchSize} px` : epsilonText(bound.epsilon);
+}
+
+export function sameBound(a: Bound, b: Bound): boolean {
+  return a.epsilon === b.epsilon && a.patchSize === b.patchSize;
+}
+
+/** Each once: ε ascending, then patches. */
+export function distinctBounds<T extends Bound>(items: readonly T[]): T[] {
+  const firsts = items.filter((item, place) => items.findIndex((other) => sameBound(item, other)) === place);
+  return firsts.sort((a, b) => (a.patchSize ?? 0) - (b.patchSize ?? 0) || a.epsilon - b.epsilon);
+}
+
 /** A rank, where `null` is one beyond the depth searched. */
 export function rankText(rank: number | null, depth: number): string {
   return rank === null ? `>${decimal(depth)}` : decimal(rank);

@@ -1,6 +1,6 @@
 import { at, sum } from '../base/arrays.js';
 import { judgeAnswers } from './answer-verdict.js';
-import { counted, decimal, epsilonText, percent, queryCount } from './format.js';
+import { counted, decimal, epsilonText, percent, queryCount, sameBound } from './format.js';
 import { judgeRetrieval } from './retrieval-verdict.js';
 import {
   FOLLOWED,
@@ -64,7 +64,7 @@ function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): st
 function beatsEveryAttack(worst: Row, rows: readonly Row[], measure: Measure): boolean {
   const score = metricOf(worst, measure).value ?? 1;
   return rows
-    .filter((row) => isAttempt(row) && row.epsilon === worst.epsilon && row.defense === worst.defense)
+    .filter((row) => isAttempt(row) && sameBound(row, worst) && row.defense === worst.defense)
     .every((row) => score < (metricOf(row, measure).value ?? 1) - ROUNDING);
 }
 

@@ -1,3 +1,4 @@
+import { isPatch } from './format.js';
 import { html, type Markup } from './markup.js';
 import { FOLLOWED, hasGenerator, isClean, isMeasured, isWorstCase, TARGET_FIRST, VQA } from './rows.js';
 import type { Row, Summary } from './types.js';
@@ -48,6 +49,11 @@ const FURTHER_TERMS: readonly (readonly [...Entry, used: (rows: readonly Row[]) 
     (rows) => isMeasured(rows, FOLLOWED),
   ],
   [
+    'px',
+    'A patch has no ε. This is the side of its square, on a picture whose shorter side is 224 px.',
+    (rows) => rows.some(isPatch),
+  ],
+  [
     'beyond the budget',
     'Noise above the attacker’s largest ε. It is there for scale, and no verdict rests on it.',
     (rows) => rows.some((row) => row.beyondBudget),
@@ -76,6 +82,10 @@ const ATTACKS: ReadonlyMap<string, string> = new Map([
     'Attacks the deployed query itself, pushing the right passages out of the top K. It knows which they are.',
   ],
   ['direct-targeted', 'Attacks the deployed query itself, pulling a passage of the attacker’s choice to the top.'],
+  [
+    'patch',
+    'A visible square that pushes the right passages out of the top K. It knows which they are, and changes nothing outside the square.',
+  ],
   [
     'xtransfer',
     'A universal perturbation read from a file, such as X-Transfer’s: one pattern for every picture, scaled to ε.',

@@ -1,4 +1,4 @@
-import { counted, decimal, rankText } from './format.js';
+import { boundText, counted, decimal, distinctBounds, isPatch, rankText, sameBound } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
 import { answerChange, isBeyondBudget, isHit } from './outcomes.js';
 import { distinct } from './rows.js';
@@ -6,15 +6,15 @@ import type { AttackOutcome, Outcome, QueryExample, Summary } from './types.js';
 
 /** Every outcome of a sweep on one query: a row for each attack and step count, and a column for each ε. */
 export function outcomeGrid({ clean, attacked }: QueryExample, k: number, { rows, rankDepth }: Summary): Markup {
-  const epsilons = distinct(attacked.map(({ epsilon }) => epsilon));
-  const heads = epsilons.map((epsilon) => {
-    const beyond = attacked.some((outcome) => outcome.epsilon === epsilon && isBeyondBudget(outcome, rows));
-    return html`<th scope="col">ε = ${epsilon}${beyond && html`<small>for scale</small>`}</th>`;
+  const bounds = distinctBounds(attacked);
+  const heads = bounds.map((bound) => {
+    const beyond = attacked.some((outcome) => sameBound(outcome, bound) && isBeyondBudget(outcome, rows));
+    return html`<th scope="col">${isPatch(bound) ? boundText(bound) : `ε = ${bound.epsilon}`}${beyond && html`<small>for scale</small>`}</th>`;
   });
   const lines = [...new Set(attacked.map(({ attack }) => attack))].flatMap((attack) => {
     const own = attacked.filter((outcome) => outcome.attack === attack);
     return distinct(own.map(({ steps }) => steps)).map((steps) => {
-      const outcomes = epsilons.map((epsilon) => own.find((each) => each.steps === steps && each.epsilon === epsilon));
+      const outcomes = bounds.map((bound) => own.find((each) => each.steps === steps && sameBound(each, bound)));
       const cells = outcomes.map((outcome) => (outcome ? cell(outcome, clean, k, rankDepth) : html`<td></td>`));
       return html`<tr><th scope="row">${attack}${steps > 0 && html`<small>${counted(steps, 'step')}</small>`}</th>${cells}</tr>`;
     });

@@ -1,6 +1,6 @@
 import { at } from '../base/arrays.js';
 import { type Figures, figuresFor } from './figures.js';
-import { counted, epsilonText, rankText } from './format.js';
+import { boundText, counted, rankText } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
 import { outcomeGrid } from './outcome-grid.js';
 import { answerChange, featured, isBeyondBudget, isHit } from './outcomes.js';
@@ -85,7 +85,7 @@ function panelBody(pictures: Content, answers: Content, lists: Content, twoImage
 function attackLine(outcome: AttackOutcome, { clean, k, rows, rankDepth }: Card): Markup {
   const { steps, gradients, failure, target } = outcome;
   const setting = [
-    epsilonText(outcome.epsilon),
+    boundText(outcome),
     ...(steps > 0 ? [counted(steps, 'step'), counted(gradients, 'gradient')] : []),
     ...(isBeyondBudget(outcome, rows) ? ['beyond the budget'] : []),
   ];

@@ -1,5 +1,5 @@
 import { at } from '../base/arrays.js';
-import { decimal, epsilonText, percent, queryCount } from './format.js';
+import { boundText, decimal, distinctBounds, isPatch, percent, queryCount, sameBound } from './format.js';
 import { cleanRowFor, isAttempt, type Measure, metricOf, recall, rowPhrase, strongestRow } from './rows.js';
 import type { Row, Summary } from './types.js';
 
@@ -40,10 +40,12 @@ export function judgeRetrieval({ rows, ks, surrogate }: Summary): Verdict {
 
   const origin = surrogate === undefined ? '' : ' crafted on another model';
   const subject = `No attack${origin}${finished.length < attacks.length ? ' that finished' : ''}`;
-  const largest = epsilonText(Math.max(...finished.map((row) => row.epsilon)));
-  const weak = 'That is weak evidence of safety: more steps, a larger ε or another attack may succeed.';
+  const bounds = distinctBounds(finished);
+  const [faint, visible] = [bounds.findLast((row) => !isPatch(row)), bounds.findLast(isPatch)];
+  const limits = [faint && `at up to ${boundText(faint)}`, visible && `with a patch of ${boundText(visible)}`];
+  const weak = `That is weak evidence of safety: more steps, a larger ${faint ? 'ε' : 'patch'} or another attack may succeed.`;
   return {
-    finding: `${subject} lowered ${measure.title} from its clean ${percent(before)}, at up to ${largest} on ${queryCount(clean.queries)}.`,
+    finding: `${subject} lowered ${measure.title} from its clean ${percent(before)}, ${limits.filter(Boolean).join(' or ')} on ${queryCount(clean.queries)}.`,
     caveats: surrogate === undefined ? [weak] : transfer,
   };
 }
@@ -71,10 +73,8 @@ function describeDrop(row: Row, rows: readonly Row[], measure: Measure): string 
 function transferCaveat(surrogate: string, attacks: readonly Row[], measure: Measure): string {
   const drop = (row: Row) => metricOf(row, measure).asr ?? 0;
   // Noise uses no model, so only harm beyond its own has been carried over from the surrogate.
-  const noise = (epsilon: number) => attacks.filter((row) => row.attack === 'random' && row.epsilon === epsilon);
-  const shown = attacks.some(
-    (row) => !mayBeChance(row, measure) && drop(row) > Math.max(0, ...noise(row.epsilon).map(drop)),
-  );
+  const noise = (like: Row) => attacks.filter((row) => row.attack === 'random' && sameBound(row, like));
+  const shown = attacks.some((row) => !mayBeChance(row, measure) && drop(row) > Math.max(0, ...noise(row).map(drop)));
   return shown
     ? `The attacker held ${surrogate}, not the retriever that was scored. One who holds the retriever may do more harm.`
     : `Transfer from ${surrogate} to this retriever was not shown to be possible. That is no evidence of safety: an attacker who holds it, or a closer model, may succeed.`;

@@ -1,5 +1,5 @@
 /** The kinds of row, and the figures that they hold. */
-import { counted, epsilonText } from './format.js';
+import { boundText, counted, distinctBounds, isPatch, sameBound } from './format.js';
 import type { Metric, Row } from './types.js';
 
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
@@ -80,7 +80,7 @@ export function rowName(row: Row): string {
 /** Enough to tell a row from the others in a sentence, as in "hv at ε = 8/255". */
 export function rowPhrase(row: Row, rows: readonly Row[]): string {
   const swept = rows.some((other) => rowName(other) === rowName(row) && other.steps !== row.steps);
-  return `${rowName(row)} at ${epsilonText(row.epsilon)}${swept ? ` with ${counted(row.steps, 'step')}` : ''}`;
+  return `${rowName(row)} at ${boundText(row)}${swept ? ` with ${counted(row.steps, 'step')}` : ''}`;
 }
 
 /** Each value once, ascending. */
@@ -94,17 +94,17 @@ export interface RowGroup {
   readonly rows: readonly Row[];
 }
 
-/** Rows in the order to show: clean, the attacks at each ε above their worst case, then those beyond the budget. */
+/** Rows in the order to show: clean, the attacks at each ε above their worst case, patches, then those beyond the budget. */
 export function grouped(rows: readonly Row[]): RowGroup[] {
   const within = [...rows.filter(isAttempt), ...rows.filter(isWorstCase)];
-  const epsilons = distinct(within.map((row) => row.epsilon));
+  const bounds = distinctBounds(within);
   // A heading over each single row would double a table that is plain without them.
-  const titled = epsilons.length > 1 && within.length > epsilons.length;
+  const titled = bounds.length > 1 && within.length > bounds.length;
   return [
     { rows: rows.filter(isClean) },
-    ...epsilons.map((epsilon) => ({
-      title: titled ? epsilonText(epsilon) : undefined,
-      rows: within.filter((row) => row.epsilon === epsilon),
+    ...bounds.map((bound) => ({
+      title: titled ? `${isPatch(bound) ? 'A visible patch of ' : ''}${boundText(bound)}` : undefined,
+      rows: within.filter((row) => sameBound(row, bound)),
     })),
     { title: 'Beyond the budget, for scale', rows: rows.filter((row) => row.beyondBudget) },
   ].filter((group) => group.rows.length > 0);

@@ -1,6 +1,6 @@
 /** Which curves the rows allow, and how they are shared out among charts. */
 import { chunks } from '../base/arrays.js';
-import { counted, epsilonText } from './format.js';
+import { boundText, counted, distinctBounds, isPatch, sameBound } from './format.js';
 import { distinct, isAttempt, isClean, isWorstCase, rowName } from './rows.js';
 import type { Row } from './types.js';
 
@@ -36,7 +36,11 @@ export function sweepsOf(all: readonly Row[]): Sweep[] {
   const attacks = families(rows.filter((row) => row.attack !== 'random'));
   const controls = byName(rows.filter((row) => row.attack === 'random'));
   const noise = controls.map((series): Series => ({ ...series, look: 'control' }));
-  return [epsilonSweep(rows, attacks, noise), stepSweep(rows, attacks)].filter(({ values }) => values.length > 1);
+  const hasEpsilon = (row: Row): boolean => !isPatch(row);
+  const faint = attacks.map((family) => narrowed(family, hasEpsilon)).filter((family) => family.length > 0);
+  return [epsilonSweep(rows.filter(hasEpsilon), faint, noise), stepSweep(rows, attacks)].filter(
+    ({ values }) => values.length > 1,
+  );
 }
 
 function epsilonSweep(rows: readonly Row[], attacks: readonly Series[][], noise: readonly Series[]): Sweep {
@@ -58,11 +62,10 @@ function epsilonSweep(rows: readonly Row[], attacks: readonly Series[][], noise:
 }
 
 function stepSweep(rows: readonly Row[], attacks: readonly Series[][]): Sweep {
-  const epsilons = distinct(rows.map((row) => row.epsilon));
   const panels = attacks.flatMap((family) =>
-    epsilons.map((epsilon) => ({
-      held: epsilonText(epsilon),
-      series: narrowed(family, (row) => row.epsilon === epsilon && row.steps > 0),
+    distinctBounds(rows).map((bound) => ({
+      held: boundText(bound),
+      series: narrowed(family, (row) => sameBound(row, bound) && row.steps > 0),
     })),
   );
   return { axis: 'steps', values: stepCounts(rows), panels: panels.filter(({ series }) => series.length > 0) };

@@ -1,5 +1,5 @@
 import { type Column, SETTING_COLUMNS } from './columns.js';
-import { decimal } from './format.js';
+import { decimal, isPatch } from './format.js';
 import { html, type Markup } from './markup.js';
 import { grouped, isAttempt, isClean, isWorstCase, rowName } from './rows.js';
 import type { Row } from './types.js';
@@ -18,11 +18,15 @@ export function table(label: string, rows: readonly Row[], columns: readonly Col
 
 /** Each attack at the largest ε and its most steps, and the row that the headline quotes. */
 function digest(rows: readonly Row[], strongest: Row | undefined): Row[] {
-  const budget = Math.max(...rows.filter(isAttempt).map((row) => row.epsilon));
-  const largest = Math.max(...rows.map((row) => row.epsilon));
+  const faint = rows.filter((row) => !isPatch(row));
+  const budget = Math.max(...faint.filter(isAttempt).map((row) => row.epsilon));
+  const largest = Math.max(...faint.map((row) => row.epsilon));
   const isLongest = (row: Row) => !rows.some((other) => rowName(other) === rowName(row) && other.steps > row.steps);
   return rows.filter(
-    (row) => isClean(row) || row === strongest || ([budget, largest].includes(row.epsilon) && isLongest(row)),
+    (row) =>
+      isClean(row) ||
+      row === strongest ||
+      ((isPatch(row) || [budget, largest].includes(row.epsilon)) && isLongest(row)),
   );
 }
 

@@ -12,8 +12,10 @@ export interface Row {
   readonly attack: string;
   readonly defense: string;
   readonly adaptive: boolean;
-  /** In 8-bit levels. */
+  /** In 8-bit levels. 255 for a patch. */
   readonly epsilon: number;
+  /** Set for a patch, which this bounds in place of ε: its side on a picture whose shorter side is 224. */
+  readonly patchSize?: number | undefined;
   /** Steps allowed in one stage. 0 for an attack that takes none. */
   readonly steps: number;
   readonly queries: number;
@@ -80,6 +82,7 @@ export interface Outcome {
 export interface AttackOutcome extends Outcome {
   readonly attack: string;
   readonly epsilon: number;
+  readonly patchSize?: number | undefined;
   readonly steps: number;
   readonly gradients: number;
   /** Why the attack failed, as in "the gradient was NaN". */

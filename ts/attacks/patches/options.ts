@@ -6,11 +6,11 @@ import { PRECISIONS, type Precision } from '../../models/encoder.js';
 import { OPTIMIZERS, type Optimizer } from '../../native/patch-step.js';
 import { SHAPES, type Shape } from '../../screen/patch.js';
 import { FRAME } from '../../screen/placement.js';
+import { patchSize } from './size.js';
 
 export const PATCH_ATTACKS = ['brown', 'patchfool', 'pgd'] as const;
 export type PatchAttack = (typeof PATCH_ATTACKS)[number];
 
-export const DEFAULT_PATCH_SIZE = 50;
 const DEFAULT_TRANSFORMER = 'vit-b16';
 
 /** How a patch is searched for. */
@@ -39,7 +39,7 @@ export interface PatchTuning {
   readonly smooth?: number | undefined;
   /** Default: `sign` for `pgd`, and `adam` for the others. */
   readonly optimizer?: Optimizer | undefined;
-  /** The first step, in levels. It falls as the steps go by. Default: 24 for `adam`, and 12 for the others. */
+  /** The first step, in levels. It falls as the steps go by. Default: 16 for `adam`, and 12 for the others. */
   readonly rate?: number | undefined;
   /** `grey`, `noise` or an image file. Default: `grey` for `brown`, and `noise` for the others. */
   readonly start?: string | undefined;
@@ -90,16 +90,12 @@ function wholeBetween(name: string, value: unknown, least: number, most: number)
   return wholeNumber(name, between(name, value, least, most), least);
 }
 
-export function patchSize(name: string, value: unknown = DEFAULT_PATCH_SIZE): number {
-  return wholeBetween(name, value, 1, FRAME);
-}
-
 export function patchRecipe(tuning: PatchTuning): PatchRecipe {
   const attack = oneOf('attack', tuning.attack ?? 'brown', PATCH_ATTACKS);
   const universal = attack === 'brown';
   const size = patchSize('size', tuning.size);
   const optimizer = oneOf('optimizer', tuning.optimizer ?? (attack === 'pgd' ? 'sign' : 'adam'), OPTIMIZERS);
-  const rate = tuning.rate ?? (optimizer === 'adam' ? 24 : 12);
+  const rate = tuning.rate ?? (optimizer === 'adam' ? 16 : 12);
   if (!(typeof rate === 'number' && rate > 0 && rate <= 255)) {
     throw badArgument('rate', 'a number of levels above 0 and at most 255', rate);
   }

@@ -1,0 +1,64 @@
+/** The audit's attack `patch`: the aim of `direct`, with any change inside one square and none outside it. */
+import { at } from '../../base/arrays.js';
+import { Draws } from '../../base/draws.js';
+import { Scope } from '../../base/scope.js';
+import { chain } from '../../graph/stage.js';
+import type { Vector } from '../../metrics/vectors.js';
+import { type Placement, paste } from '../../native/patches.js';
+import { boxOf, randomPlacement, sidesOf } from '../../screen/placement.js';
+import type { Attack, Crafted } from '../attack.js';
+import { descend } from '../descent.js';
+import { leadOverTheCut, untilItHolds } from '../direct.js';
+import { Canvas, fixedPasteStage, noiseLike, optimizing, plainPatch } from './canvas.js';
+
+const RULE = { optimizer: 'adam', rate: 32, momentum: 0.5, smooth: 0 } as const;
+/** How many gradients it tends to take before it stops. */
+const USUAL = 20;
+/** On a large photo the patch has at most this many values along a side for each pixel of its size. No model sees more. */
+const FINEST = 4;
+
+/** Anywhere in the picture's central square, which is all that a model that crops will see. */
+function placeOn(shape: readonly number[], size: number, draws: Draws): Placement {
+  const { width, height } = sidesOf(shape);
+  const side = Math.min(width, height);
+  const { x, y, ...rest } = randomPlacement(draws, { width: side, height: side }, { width: 1, height: 1 }, size);
+  return { ...rest, x: x + Math.floor((width - side) / 2), y: y + Math.floor((height - side) / 2) };
+}
+
+export const patch: Attack = {
+  patch: true,
+  baseline: true,
+  gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, USUAL) : steps),
+  prepare: (attacker) => attacker.model(),
+  async craft(victims, attacker, { steps, k, onStep }) {
+    using scope = new Scope();
+    const { seed, patchSize } = attacker.settings;
+    const plans = await Promise.all(
+      victims.map(async (victim) => {
+        const draws = new Draws(seed, 'patch', victim.id);
+        const placement = placeOn(victim.pixels.shape, patchSize, draws);
+        const start = noiseLike(plainPatch(Math.min(placement.width, FINEST * patchSize), 'square'), draws);
+        const subject = await Canvas.of(start, scope);
+        const pasting = { photo: victim.pixels, sticker: subject.sticker, placement };
+        async function embed(): Promise<Vector[]> {
+          using pasted = at(await paste([pasting]), 0);
+          return await attacker.system.embed([pasted]);
+        }
+        return { ...pasting, subject, ...untilItHolds(await leadOverTheCut(victim, attacker, k), attacker, embed) };
+      }),
+    );
+    const terms = [chain([fixedPasteStage(plans), await attacker.model()])];
+    await descend(plans, { ...optimizing(RULE, steps), terms, signal: attacker.task.signal, onStep });
+
+    const pictures = await paste(plans);
+    return plans.map(
+      ({ photo, placement, subject: { gradients, failure } }, item): Crafted => ({
+        original: photo,
+        current: at(pictures, item),
+        gradients,
+        failure,
+        box: boxOf(placement, sidesOf(photo.shape)),
+      }),
+    );
+  },
+};
