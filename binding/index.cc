@@ -1,3 +1,4 @@
+#include "base/check.h"
 #include "exports.h"
 #include "index/vector_index.h"
 
@@ -5,6 +6,11 @@ namespace ragproof::binding {
 namespace {
 
 std::shared_ptr<VectorIndex> IndexOf(Info info) { return Open<std::shared_ptr<VectorIndex>>(info[0], "index"); }
+
+Vectors RowsOf(const Tensor& matrix) {
+  Require(matrix.shape().size() == 2 && matrix.shape()[0] < INT32_MAX, "Expected a matrix of [count, dimensions].");
+  return {matrix.floats(), static_cast<size_t>(matrix.shape()[0]), static_cast<size_t>(matrix.shape()[1])};
+}
 
 }  // namespace
 
@@ -35,6 +41,21 @@ void ExportIndex(Napi::Object exports) {
   Export(exports, "vectorsAt", [](Info info) {
     const auto rows = List(info[1], "rows", [](Napi::Value row, const char* name) { return Whole(row, name); });
     return Promise(info, [index = IndexOf(info), rows] { return index->Rows(rows); });
+  });
+  Export(exports, "nearestRows", [](Info info) {
+    return Promise(info, [vectors = Open<Tensor>(info[0], "vectors"), queries = Open<Tensor>(info[1], "queries"),
+                          k = Whole(info[2], "k"), norm = static_cast<Norm>(Whole(info[3], "norm", 1))] {
+      const Vectors stored = RowsOf(vectors), asked = RowsOf(queries);
+      Require(stored.dimensions == asked.dimensions, "Expected queries with as many dimensions as the vectors.");
+      return k == 0 ? std::vector<Matches>(asked.count) : ScanNearest(stored, asked, k, norm);
+    });
+  });
+  Export(exports, "sortRows", [](Info info) {
+    return Promise(info, [vectors = Open<Tensor>(info[0], "vectors")] {
+      Tensor sorted(DataType::kFloat32, vectors.shape());
+      SortRows(RowsOf(vectors), sorted.floats());
+      return sorted;
+    });
   });
 }
 

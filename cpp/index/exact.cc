@@ -35,7 +35,45 @@ Match Score(const Isa& isa, const Vectors& vectors, size_t row, const float* que
   return {static_cast<uint32_t>(row), isa.dot(vectors.Row(row), query, vectors.dimensions)};
 }
 
+// Each lane keeps a sum of its own, which lets the compiler vectorise the loop without reordering any addition.
+template <Norm kNorm>
+float Distance(const float* a, const float* b, size_t width) {
+  constexpr size_t kLanes = 16;
+  const auto term = [](float gap) { return kNorm == Norm::kL1 ? std::abs(gap) : gap * gap; };
+  float lanes[kLanes] = {}, sum = 0;
+  size_t i = 0;
+  for (; i + kLanes <= width; i += kLanes) {
+    for (size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += term(a[i + lane] - b[i + lane]);
+  }
+  for (; i < width; ++i) sum += term(a[i] - b[i]);
+  for (float lane : lanes) sum += lane;
+  return kNorm == Norm::kL1 ? sum : std::sqrt(sum);
+}
+
 }  // namespace
+
+std::vector<Matches> ScanNearest(const Vectors& vectors, const Vectors& queries, size_t k, Norm norm) {
+  const auto measure = norm == Norm::kL1 ? Distance<Norm::kL1> : Distance<Norm::kL2>;
+  return Gather(vectors.count, 256, queries.count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
+    for (size_t row = begin; row < end; ++row) {
+      for (size_t query = 0; query < queries.count; ++query) {
+        const float distance = measure(vectors.Row(row), queries.Row(query), vectors.dimensions);
+        Require(std::isfinite(distance), "Expected vectors that are finite.");
+        best[query].Offer({static_cast<uint32_t>(row), -distance});
+      }
+    }
+  });
+}
+
+void SortRows(const Vectors& vectors, float* sorted) {
+  const size_t width = vectors.dimensions;
+  ParallelRuns(vectors.count, 64, [&](size_t begin, size_t end) {
+    Require(std::all_of(vectors.Row(begin), vectors.Row(end), [](float value) { return std::isfinite(value); }),
+            "Expected vectors that are finite.");
+    std::copy(vectors.Row(begin), vectors.Row(end), sorted + begin * width);
+    for (size_t row = begin; row < end; ++row) std::sort(sorted + row * width, sorted + (row + 1) * width);
+  });
+}
 
 std::vector<Matches> ScanTopK(const Vectors& vectors, const Vectors& queries, size_t k) {
   const Isa& isa = ActiveIsa();

@@ -15,7 +15,7 @@ struct Match {
 // Best first. Equal scores go by row, so the order never depends on the threads.
 using Matches = std::vector<Match>;
 
-// Unit vectors, [count, dimensions].
+// [count, dimensions]. A search by cosine takes them at unit length.
 struct Vectors {
   const float* values;
   size_t count, dimensions;

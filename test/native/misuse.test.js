@@ -76,6 +76,8 @@ async function soundCalls() {
     saveGraph: [index],
     search: [index, matrix, 1, 0],
     vectorsAt: [index, [0]],
+    nearestRows: [matrix, matrix, 1, 0],
+    sortRows: [matrix],
   };
   return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask, moments] };
 }
@@ -169,6 +171,9 @@ test.serial('a handle of another kind, type or shape throws', async (t) => {
     ['run', session, [[(await levels(2, 2)).handle]]],
     ['createSession', pixels, []],
     ['addVectors', index, gradient],
+    ['nearestRows', matrix, (await floats(2, 3)).handle, 1, 0],
+    ['nearestRows', gradient, matrix, 1, 0],
+    ['sortRows', (await levels(2, 2)).handle],
     ['addNoise', gradient, 8, 1],
     ['signStep', [{ ...step, gradient: seed }]],
     ['signStep', [{ ...step, gradient: pixels }]],

@@ -159,6 +159,8 @@ export interface Addon {
   loadGraph(index: Handle<'index'>, bytes: TensorHandle): Promise<void>;
   search(index: Handle<'index'>, queries: TensorHandle, k: number, effort: number): Promise<Matches[]>;
   vectorsAt(index: Handle<'index'>, rows: readonly number[]): Promise<TensorHandle>;
+  nearestRows(vectors: TensorHandle, queries: TensorHandle, k: number, norm: number): Promise<Matches[]>;
+  sortRows(vectors: TensorHandle): Promise<TensorHandle>;
 }
 
 export const PLATFORM = `${process.platform}-${process.arch}`;

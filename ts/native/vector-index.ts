@@ -50,3 +50,16 @@ export class VectorIndex implements Disposable {
     addon().dispose(this.#handle);
   }
 }
+
+/** Numbered as in cpp/index/exact.h. */
+const NORMS = { l1: 0, l2: 1 } as const;
+
+/** Exact top-k among the rows of [count, dimensions], at the lengths they have. A score is the distance negated. */
+export function nearestRows(vectors: Tensor, queries: Tensor, k: number, norm: keyof typeof NORMS): Promise<Matches[]> {
+  return addon().nearestRows(vectors.handle, queries.handle, k, NORMS[norm]);
+}
+
+/** A copy of a matrix, with each row in rising order. */
+export async function sortRows(vectors: Tensor): Promise<Tensor> {
+  return new Tensor(await addon().sortRows(vectors.handle));
+}

@@ -22,6 +22,8 @@ export interface Calibration {
   readonly cleanImages: number;
   /** How many patches the database held then. */
   readonly patches: number;
+  /** Whether `patches build` set it, on the few photos that it held out. */
+  readonly provisional?: boolean | undefined;
 }
 
 export interface KnownPatch {
@@ -43,6 +45,7 @@ export interface Detector extends Disposable {
   readonly patches: readonly KnownPatch[];
   /** Whether a photo, by `photoDigest`, went into the database or its statistics, or set this threshold. */
   usedPhoto(digest: string): 'build' | 'calibrate' | undefined;
+  /** A picture's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
   match(pictures: readonly Tensor[], threshold: number): Promise<Finding[]>;
   /** The same database and encoder under another distance. It lives as long as this does. */
   withDistance(distance: Distance): Promise<Detector>;

@@ -1,12 +1,14 @@
 /** A patch: its pixels and its outline. */
 import sharp, { type Region, type Sharp } from 'sharp';
+import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import { decodeAlpha, decodeImage } from '../image/decode.js';
 import type { Picture } from '../image/picture.js';
-import type { Sticker } from '../native/patches.js';
+import { paste, type Sticker } from '../native/patches.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
+import { sidesOf } from './placement.js';
 
 export interface Patch extends Picture {
   /** [height, width]. 255 is opaque. */
@@ -79,13 +81,18 @@ async function split(image: Sharp): Promise<Patch> {
   return { width, height, data: new Uint8Array(rgb), mask: new Uint8Array(mask) };
 }
 
+/** Just as the file holds it, margins and all. */
+export async function decodePatch(input: string | Uint8Array): Promise<Patch> {
+  const picture = await decodeImage(input);
+  return { ...picture, mask: (await decodeAlpha(input)) ?? new Uint8Array(picture.width * picture.height).fill(255) };
+}
+
 /** Transparent margins are cut off, so that a patch saved on a larger canvas has the same size as one that is not. */
 export async function readPatch(input: string | Uint8Array, mask: MaskName = 'alpha'): Promise<Patch> {
-  const picture = await decodeImage(input);
-  const alpha = (await decodeAlpha(input)) ?? new Uint8Array(picture.width * picture.height).fill(255);
-  const region = outline(alpha, picture.width);
+  const whole = await decodePatch(input);
+  const region = outline(whole.mask, whole.width);
   const shrunk = Math.max(region?.width ?? 0, region?.height ?? 0) > LONGEST;
-  const cut = region && (await open({ ...picture, mask: alpha })).extract(region);
+  const cut = region && (await open(whole)).extract(region);
   const patch = cut && withMask(await split(shrunk ? cut.resize(LONGEST, LONGEST, { fit: 'inside' }) : cut), mask);
   if (patch?.mask.some(Boolean)) return patch;
   const name = typeof input === 'string' ? input : 'image data';
@@ -110,4 +117,11 @@ export async function toSticker({ width, height, data, mask }: Patch, scope: Sco
     levels: scope.own(await Tensor.of(Float32Array.from(data), [height, width, 3])),
     mask: scope.own(await Tensor.of(mask, [height, width])),
   };
+}
+
+/** The patch at its own size, on white where it is transparent. */
+export async function onWhite(sticker: Sticker): Promise<Tensor> {
+  const { width, height } = sidesOf(sticker.mask.shape);
+  using photo = await Tensor.of(new Uint8Array(3 * width * height).fill(255), [height, width, 3]);
+  return at(await paste([{ photo, sticker, placement: { x: width / 2, y: height / 2, width, height, angle: 0 } }]), 0);
 }

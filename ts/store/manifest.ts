@@ -1,14 +1,16 @@
 import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { type ZodType, z } from 'zod';
 import { codeOf, fileError, InputError } from '../base/errors.js';
+import type { TaskOptions } from '../base/task.js';
 import { parseStored } from './json.js';
 import { isLock, type Lock, lockFolder } from './lock.js';
 import { isUnfinishedWrite, writeWhole } from './write.js';
 
 export const FORMAT_VERSION = 1;
 
-export type FolderKind = 'index' | 'run';
+export type FolderKind = 'index' | 'run' | 'database';
 
 const MANIFEST = 'manifest.json';
 
@@ -51,8 +53,26 @@ export async function writeManifest(folder: string, kind: FolderKind, body: obje
   await writeWhole(join(folder, MANIFEST), `${JSON.stringify({ ...header, ...body, ...header }, null, 2)}\n`);
 }
 
-/** Makes and locks a folder to write in. It must be new, empty, or already a ragproof folder of this kind. */
-export async function claimFolder(folder: string, kind: FolderKind): Promise<Lock> {
+const RETRY_MS = 500;
+
+async function waitForLock(folder: string, { signal, onNotice }: TaskOptions): Promise<Lock> {
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await lockFolder(folder);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+    }
+    if (attempt === 0) onNotice?.(`Waiting for another ragproof job to finish with ${folder}.`);
+    await setTimeout(RETRY_MS);
+    signal?.throwIfAborted();
+  }
+}
+
+/**
+ * Makes and locks a folder to write in. It must be new, empty, or already a ragproof folder of this kind. One that
+ * another job holds is an error, unless the caller is `waiting`.
+ */
+export async function claimFolder(folder: string, kind: FolderKind, waiting?: TaskOptions): Promise<Lock> {
   // Until a manifest exists, this file is what marks the half-made folder as ours.
   const marker = `.ragproof-${kind}`;
   const contents = async () => (await readdir(folder)).filter((name) => !CLUTTER.has(name) && !isLock(name));
@@ -76,11 +96,12 @@ export async function claimFolder(folder: string, kind: FolderKind): Promise<Loc
         `${folder}: this folder is not empty and is not a ragproof ${kind}, so nothing was written. Name a new or empty folder.`,
       );
     }
-    lock = await lockFolder(folder);
+    lock = await (waiting ? waitForLock(folder, waiting) : lockFolder(folder));
     await writeFile(join(folder, marker), '');
     for (const name of names.filter(isUnfinishedWrite)) await rm(join(folder, name), { force: true });
   } catch (error) {
     await lock?.release();
+    waiting?.signal?.throwIfAborted();
     throw error instanceof InputError ? error : fileError(error, folder, kind);
   }
   return { release };

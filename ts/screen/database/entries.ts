@@ -1,0 +1,132 @@
+/** One method's stored vectors: writing them, and searching them under each distance. */
+import { join } from 'node:path';
+import { at, sum } from '../../base/arrays.js';
+import { lazy } from '../../base/lazy.js';
+import { Scope } from '../../base/scope.js';
+import type { Vector } from '../../metrics/vectors.js';
+import type { Matches } from '../../native/addon.js';
+import { loadWeights } from '../../native/session.js';
+import { Tensor } from '../../native/tensor.js';
+import { nearestRows, sortRows, VectorIndex } from '../../native/vector-index.js';
+import type { Distance, Entries, Entry, Neighbour } from '../method.js';
+import { toFloat16 } from './float16.js';
+import { damaged, type Part, readPart, type Store, writePart } from './format.js';
+
+/** A walk of the graph compares a few thousand vectors, so below this an exact search is no slower. */
+const LEAST_FOR_GRAPH = 8192;
+
+/** A link is the patch's place and then the example's, or this for none. */
+const NO_EXAMPLE = -1;
+
+type Batches = Store['batches'];
+
+export function entryCount(batches: Batches): number {
+  return sum(batches.map(({ entries }) => entries));
+}
+
+async function loadVectors(folder: string, batches: Batches, dimensions: number): Promise<Tensor> {
+  const runs = [];
+  for (const { entries, vectors } of batches) {
+    const [path, count] = [join(folder, vectors.name), entries * dimensions];
+    if ((await readPart(folder, vectors)).length !== 2 * count) throw damaged(path, 'this file has the wrong size');
+    runs.push({ path, offset: 0, count, encoding: 'float16' as const });
+  }
+  return at(await loadWeights([{ shape: [entryCount(batches), dimensions], runs }]), 0);
+}
+
+/** A graph of all the batches. One that there is already, of all but the last, is extended. */
+async function writeGraph(folder: string, { dimensions, batches, graph }: Store): Promise<Part> {
+  using index = new VectorIndex(dimensions, entryCount(batches));
+  using first = await loadVectors(folder, graph ? batches.slice(0, -1) : batches, dimensions);
+  await index.add(first);
+  if (graph) {
+    await index.loadGraph(await readPart(folder, graph));
+    using last = await loadVectors(folder, batches.slice(-1), dimensions);
+    await index.add(last);
+  } else {
+    await index.buildGraph();
+  }
+  return await writePart(folder, 'graphs', await index.saveGraph());
+}
+
+/** Entries that are yet to be written. */
+export class NewEntries {
+  readonly #vectors: Uint8Array[] = [];
+  readonly #links: number[] = [];
+
+  add(patch: number, entries: readonly Entry[]): void {
+    for (const { vector, example = NO_EXAMPLE } of entries) {
+      this.#vectors.push(toFloat16(vector));
+      this.#links.push(patch, example);
+    }
+  }
+
+  /** Writes them as a batch of their own, and gives the store with that batch added. */
+  async appendTo(folder: string, store: Store | undefined): Promise<Store> {
+    const batch = {
+      entries: this.#vectors.length,
+      vectors: await writePart(folder, 'vectors', Buffer.concat(this.#vectors)),
+      links: await writePart(folder, 'links', new Uint8Array(Int32Array.from(this.#links).buffer)),
+    };
+    const batches = [...(store?.batches ?? []), batch];
+    const grown = { dimensions: at(this.#vectors, 0).length / 2, thresholds: {}, ...store, batches };
+    return { ...grown, graph: entryCount(batches) >= LEAST_FOR_GRAPH ? await writeGraph(folder, grown) : undefined };
+  }
+}
+
+/** Every file is read on opening. What a distance needs besides is made when it is first asked for. */
+export class StoredEntries implements Disposable {
+  readonly #scope = new Scope();
+
+  readonly #index = lazy(async () => {
+    const index = this.#scope.own(new VectorIndex(at(this.vectors.shape, 1)));
+    await index.add(this.vectors);
+    if (this.graph) await index.loadGraph(this.graph);
+    return index;
+  });
+
+  readonly #sorted = lazy(async () => this.#scope.own(await sortRows(this.vectors)));
+
+  private constructor(
+    private readonly vectors: Tensor,
+    private readonly links: Buffer,
+    private readonly graph: Uint8Array | undefined,
+  ) {
+    this.#scope.own(vectors);
+  }
+
+  static async open(folder: string, { dimensions, batches, graph }: Store): Promise<StoredEntries> {
+    const links = [];
+    for (const batch of batches) links.push(await readPart(folder, batch.links));
+    const saved = graph && (await readPart(folder, graph));
+    return new StoredEntries(await loadVectors(folder, batches, dimensions), Buffer.concat(links), saved);
+  }
+
+  under(distance: Distance): Entries {
+    return {
+      nearest: async (queries, k) =>
+        queries.length === 0 ? [] : (await this.#search(distance, queries, k)).map((found) => this.#linked(found)),
+    };
+  }
+
+  async #search(distance: Distance, queries: readonly Vector[], k: number): Promise<Matches[]> {
+    if (distance === 'cosine') return (await this.#index()).search(queries, k);
+    using asked = await Tensor.ofRows(queries);
+    if (distance !== 'wasserstein') return await nearestRows(this.vectors, asked, k, distance);
+    using sorted = await sortRows(asked);
+    const found = await nearestRows(await this.#sorted(), sorted, k, 'l1');
+    const dimensions = at(asked.shape, 1);
+    return found.map(({ rows, scores }) => ({ rows, scores: scores.map((score) => score / dimensions) }));
+  }
+
+  #linked({ rows, scores }: Matches): Neighbour[] {
+    return Array.from(rows, (row, rank) => {
+      const [patch, example] = [this.links.readInt32LE(8 * row), this.links.readInt32LE(8 * row + 4)];
+      return { patch, example: example === NO_EXAMPLE ? undefined : example, similarity: at(scores, rank) };
+    });
+  }
+
+  [Symbol.dispose](): void {
+    this.#scope[Symbol.dispose]();
+  }
+}

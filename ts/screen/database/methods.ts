@@ -1,0 +1,61 @@
+/** A database's encoder, and the methods that run on it. */
+
+import { existsSync } from 'node:fs';
+import { isAbsolute } from 'node:path';
+import { InputError } from '../../base/errors.js';
+import type { TaskOptions } from '../../base/task.js';
+import { Dinov2Encoder, type ImageEncoder, loadSurrogate } from '../../models/surrogate.js';
+import { DISTANCES, type Distance, type Method, type MethodName } from '../method.js';
+import { PaperMethod } from '../paper.js';
+import { openDense } from './dense.js';
+import { type Database, damaged, readPart } from './format.js';
+
+export const DISTANCES_OF: Record<MethodName, readonly Distance[]> = { dense: ['cosine'], paper: DISTANCES };
+
+export function checkDistance(method: MethodName, distance: Distance): Distance {
+  if (DISTANCES_OF[method].includes(distance)) return distance;
+  throw new InputError(`The ${method} method has only the cosine. For --distance ${distance}, add --method paper.`);
+}
+
+/** The encoder that is named, or else the database's own. */
+export async function loadEncoder(
+  { folder, manifest }: Database,
+  name: string | undefined,
+  task: TaskOptions,
+): Promise<ImageEncoder> {
+  const own = manifest.encoder.name;
+  if (name === undefined && isAbsolute(own) && !existsSync(own)) {
+    throw new InputError(`${folder}: this database's encoder was at ${own}, which is gone. Name it with --encoder.`);
+  }
+  return loadSurrogate(name ?? own, task);
+}
+
+export async function isOwnEncoder({ manifest }: Database, encoder: ImageEncoder): Promise<boolean> {
+  return (await encoder.fingerprint()) === manifest.encoder.fingerprint;
+}
+
+export async function checkEncoder(database: Database, encoder: ImageEncoder): Promise<void> {
+  if (await isOwnEncoder(database, encoder)) return;
+  const own = database.manifest.encoder.name;
+  const fault =
+    own === encoder.name
+      ? `${own} has changed since this database was built with it. Name a copy of the old one with --encoder`
+      : `this database was built with ${own}, and ${encoder.name} is another model. Leave out --encoder`;
+  throw new InputError(`${database.folder}: ${fault}, or make a database with "ragproof patches build --encoder".`);
+}
+
+export function forDense(encoder: ImageEncoder): Dinov2Encoder {
+  if (encoder instanceof Dinov2Encoder) return encoder;
+  throw new InputError(`${encoder.name}: the dense method needs a DINOv2 model. For this one, use --method paper.`);
+}
+
+export async function openMethod(
+  { folder, manifest }: Database,
+  method: MethodName,
+  encoder: ImageEncoder,
+): Promise<Method> {
+  const { recipe, statistics } = manifest;
+  if (method === 'paper') return new PaperMethod(encoder, recipe);
+  if (!statistics) throw damaged(folder, 'it has no statistics');
+  return openDense(forDense(encoder), await readPart(folder, statistics), { cover: recipe.cover });
+}

@@ -1,0 +1,120 @@
+/** Opens a patch database for screening. It is only read. */
+import { join } from 'node:path';
+import { at } from '../../base/arrays.js';
+import { InputError } from '../../base/errors.js';
+import { ifGiven, oneOf } from '../../base/options.js';
+import { Scope } from '../../base/scope.js';
+import type { TaskOptions } from '../../base/task.js';
+import { toPicture } from '../../image/pixels.js';
+import { Dinov2Encoder, type ImageEncoder } from '../../models/surrogate.js';
+import type { Sticker } from '../../native/patches.js';
+import type { Detector, DetectorOptions } from '../detector.js';
+import { DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
+import { decodePatch, onWhite, toSticker } from '../patch.js';
+import { BUILT_IN, readBuiltIn } from './built-in.js';
+import { calibrationOf } from './calibration.js';
+import { StoredEntries } from './entries.js';
+import { pasteExamples, readExamples } from './examples.js';
+import { type Database, methodsOf, readDatabase, readDigests, readPart, storeOf } from './format.js';
+import { knownPatches } from './list.js';
+import { checkDistance, checkEncoder, isOwnEncoder, loadEncoder, openMethod } from './methods.js';
+
+/** What it opens goes into `scope`, which the detector disposes of. */
+async function detectorOn(
+  database: Database,
+  encoder: ImageEncoder,
+  name: MethodName,
+  distance: Distance,
+  scope: Scope,
+): Promise<Detector> {
+  const { folder, manifest } = database;
+  const store = storeOf(database, name);
+  const entries = scope.own(await StoredEntries.open(folder, store));
+  const plans = await readExamples(database);
+  const built = new Set(await readDigests(folder, manifest.digests));
+  const calibrated = new Map<string, Set<string>>();
+  for (const [each, { digests }] of Object.entries(store.thresholds)) {
+    calibrated.set(each, new Set(await readDigests(folder, digests)));
+  }
+  const method = scope.own(await openMethod(database, name, encoder));
+  const patches = knownPatches(manifest);
+  const stickerOf = async (patch: number, owner: Scope): Promise<Sticker> =>
+    toSticker(await decodePatch(await readPart(folder, at(manifest.patches, patch).file)), owner);
+
+  function under(distance: Distance): Detector {
+    const threshold = store.thresholds[distance];
+    return {
+      folder,
+      method: name,
+      distance,
+      encoder: encoder.name,
+      calibration: threshold && calibrationOf(threshold),
+      patches,
+      usedPhoto: (digest) =>
+        built.has(digest) ? 'build' : calibrated.get(distance)?.has(digest) ? 'calibrate' : undefined,
+      match: (pictures, least) => method.match(pictures, entries.under(distance), least),
+      withDistance: async (other) => under(checkDistance(name, oneOf('distance', other, DISTANCES))),
+      patchFile: (patch) => join(folder, at(manifest.patches, patch).file.name),
+      async patchPicture(patch) {
+        using own = new Scope();
+        return await toPicture(own.own(await onWhite(await stickerOf(patch, own))));
+      },
+      async examplePicture(patch, example) {
+        using own = new Scope();
+        const pasted = await pasteExamples(database, await stickerOf(patch, own), [at(at(plans, patch), example)], own);
+        return await toPicture(at(pasted, 0).pixels);
+      },
+      [Symbol.dispose]: () => {},
+    };
+  }
+  return { ...under(distance), [Symbol.dispose]: () => scope[Symbol.dispose]() };
+}
+
+/** As `openDetector`, with `builtIn` in place of the package's database. */
+export async function openBeside(builtIn: string, options: DetectorOptions, task: TaskOptions = {}): Promise<Detector> {
+  const db = ifGiven('db', options.db);
+  const asked = options.method === undefined ? undefined : oneOf('method', options.method, METHODS);
+  const distance = oneOf('distance', options.distance ?? 'cosine', DISTANCES);
+  const model = ifGiven('encoder', options.encoder);
+  let database = await (db === undefined ? readBuiltIn(builtIn) : readDatabase(db));
+  const chosen = (): MethodName => {
+    const name = asked ?? at(methodsOf(database.manifest), 0);
+    storeOf(database, name);
+    checkDistance(name, distance);
+    return name;
+  };
+  const mayDerive = db === undefined && model !== undefined;
+  // Loading may mean a download, so what is known to be wrong is refused first.
+  if (!mayDerive) chosen();
+
+  const scope = new Scope();
+  try {
+    const encoder = scope.own(await loadEncoder(database, model, task));
+    if (mayDerive && !(await isOwnEncoder(database, encoder))) {
+      if ((asked ?? (encoder instanceof Dinov2Encoder ? 'dense' : 'paper')) === 'dense') {
+        throw new InputError(
+          `The built-in database's dense method is for ${database.manifest.encoder.name}, and ${encoder.name} is another model. Add --method paper, or pass --db with a database from "ragproof patches build --encoder".`,
+        );
+      }
+      database = await (await import('./derive.js')).derivedDatabase(database, encoder, task);
+    }
+    while (true) {
+      await checkEncoder(database, encoder);
+      try {
+        return await detectorOn(database, encoder, chosen(), distance, scope);
+      } catch (error) {
+        // A reader takes no lock, so a writer may have replaced the manifest, and removed files of the old one.
+        const now = await readDatabase(database.folder);
+        if (JSON.stringify(now.manifest) === JSON.stringify(database.manifest)) throw error;
+        database = now;
+      }
+    }
+  } catch (error) {
+    scope[Symbol.dispose]();
+    throw error;
+  }
+}
+
+export function openDetector(options: DetectorOptions = {}, task: TaskOptions = {}): Promise<Detector> {
+  return openBeside(BUILT_IN, options, task);
+}

@@ -1,0 +1,105 @@
+/** The patches that are to go into a database. */
+import { stat } from 'node:fs/promises';
+import { basename, dirname, parse, resolve } from 'node:path';
+import { fileError, InputError } from '../../base/errors.js';
+import { listOf, nonEmpty, oneOf, someText } from '../../base/options.js';
+import type { TaskOptions } from '../../base/task.js';
+import { listImages } from '../../image/list.js';
+import {
+  decodePatch,
+  encodePatch,
+  MASKS,
+  type MaskName,
+  type Patch,
+  patchDigest,
+  readPatch,
+  withMask,
+} from '../patch.js';
+import { type Database, readPart } from './format.js';
+
+export interface PatchOptions extends TaskOptions {
+  /** The outline to cut. Default: `alpha`, the file's own. */
+  readonly mask?: MaskName | undefined;
+  /** Default: the name of each patch's folder. */
+  readonly family?: string | undefined;
+}
+
+export interface NewPatch {
+  readonly name: string;
+  readonly family: string;
+  readonly digest: string;
+  /** What to call it in a message. */
+  readonly source: string;
+  /** Thousands of patches fit in memory this way, and might not as pixels. */
+  readonly png: Uint8Array;
+}
+
+function settingsOf({ mask = 'alpha', family }: PatchOptions): { mask: MaskName; family: string | undefined } {
+  return { mask: oneOf('mask', mask, MASKS), family: family === undefined ? undefined : someText('family', family) };
+}
+
+async function encoded(patch: Patch): Promise<Pick<NewPatch, 'digest' | 'png'>> {
+  return { digest: patchDigest(patch), png: await encodePatch(patch) };
+}
+
+async function filesAt(path: string): Promise<string[]> {
+  const found = await stat(path).catch((error: unknown) => {
+    throw fileError(error, path, 'patch');
+  });
+  const files = found.isDirectory() ? await listImages(path) : [path];
+  if (files.length > 0) return files;
+  throw new InputError(`${path}: this folder holds no images. Name patch files, or a folder of them.`);
+}
+
+/** Reads files, and the images in and below folders. */
+export async function readNewPatches(paths: string | readonly string[], options: PatchOptions): Promise<NewPatch[]> {
+  const { mask, family } = settingsOf(options);
+  const files: string[] = [];
+  for (const path of listOf('patches', paths, (each) => nonEmpty('patches', each)))
+    files.push(...(await filesAt(path)));
+  const patches: NewPatch[] = [];
+  for (const source of files) {
+    options.signal?.throwIfAborted();
+    const names = { source, name: parse(source).name, family: family ?? basename(dirname(resolve(source))) };
+    patches.push({ ...names, ...(await encoded(await readPatch(source, mask))) });
+    options.onProgress?.({ label: 'Reading patches', done: patches.length, total: files.length, unit: 'patches' });
+  }
+  return patches;
+}
+
+/** Another database's patches, under the names they have there. */
+export async function storedPatches({ folder, manifest }: Database, options: PatchOptions): Promise<NewPatch[]> {
+  const { mask, family } = settingsOf(options);
+  const patches: NewPatch[] = [];
+  for (const stored of manifest.patches) {
+    const patch = withMask(await decodePatch(await readPart(folder, stored.file)), mask);
+    patches.push({
+      source: stored.name,
+      name: stored.name,
+      family: family ?? stored.family,
+      ...(await encoded(patch)),
+    });
+  }
+  return patches;
+}
+
+type Named = Pick<NewPatch, 'name' | 'family' | 'digest'>;
+
+/** The patches that are not yet held, each once. One whose name is taken in its family gets a number. */
+export function unheld(patches: readonly NewPatch[], held: readonly Named[], task: TaskOptions): NewPatch[] {
+  const label = ({ family, name }: Named): string => `${family}/${name}`;
+  const labels = new Map(held.map((patch) => [patch.digest, label(patch)]));
+  const taken = new Set(labels.values());
+  return patches.flatMap((patch) => {
+    const twin = labels.get(patch.digest);
+    if (twin !== undefined) {
+      task.onNotice?.(`Skipping ${patch.source}: the database already holds this patch, as ${twin}.`);
+      return [];
+    }
+    let named = patch;
+    for (let number = 2; taken.has(label(named)); number++) named = { ...patch, name: `${patch.name}-${number}` };
+    labels.set(patch.digest, label(named));
+    taken.add(label(named));
+    return [named];
+  });
+}
