@@ -13,7 +13,7 @@ import { Canvas, fixedPasteStage, noiseLike, optimizing, plainPatch } from './ca
 
 const RULE = { optimizer: 'adam', rate: 32, momentum: 0.5, smooth: 0 } as const;
 /** How many gradients it tends to take before it stops. */
-const USUAL = 20;
+const USUAL = 5;
 /** On a large photo the patch has at most this many values along a side for each pixel of its size. No model sees more. */
 const FINEST = 4;
 
