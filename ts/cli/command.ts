@@ -8,13 +8,17 @@ import { Display } from './progress.js';
 export const EXIT = { done: 0, finding: 1, input: 2, environment: 3, interrupted: 130 } as const;
 
 export interface Output {
+  /** `undefined` prints nothing, as after a stream of lines. */
   readonly json: unknown;
   readonly text: string;
   readonly exitCode?: number;
 }
 
+/** Prints one of a stream of results now. With `--json`, each is a line. */
+export type Print = (output: Pick<Output, 'json' | 'text'>) => void;
+
 /** Commander names each flag as the public functions name their options, and those functions check the values. */
-export function handle<Flags>(command: Command, run: (options: Flags & TaskOptions) => Promise<Output>): void {
+export function handle<Flags>(command: Command, run: (options: Flags & TaskOptions, print: Print) => Promise<Output>): void {
   command
     .option('--threads <n>', 'threads to use (default: one a core)', number)
     .option('--json', 'print the result as JSON')
@@ -25,10 +29,14 @@ export function handle<Flags>(command: Command, run: (options: Flags & TaskOptio
       // Only once: a second Ctrl-C ends the process at once, which is just as safe for its files.
       process.once('SIGINT', () => interrupt.abort());
       const { onProgress, onNotice } = display;
-      const output = await run({ ...flags, signal: interrupt.signal, onProgress, onNotice }).finally(() =>
+      const print: Print = ({ json, text }) => {
+        if (!flags.json) display.print(text);
+        else if (json !== undefined) display.print(`${JSON.stringify(json)}\n`);
+      };
+      const output = await run({ ...flags, signal: interrupt.signal, onProgress, onNotice }, print).finally(() =>
         display.close(),
       );
-      process.stdout.write(flags.json ? `${JSON.stringify(output.json)}\n` : output.text);
+      print(output);
       process.exitCode = output.exitCode ?? EXIT.done;
     });
 }

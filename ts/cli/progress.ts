@@ -54,6 +54,15 @@ export class Display {
     process.stderr.write(`${plain(message)}\n`);
   };
 
+  /** Writes to stdout, above the bar if they share a terminal. The bar comes back at its next update. */
+  print(text: string): void {
+    if (this.#phase?.bar && process.stdout.isTTY) {
+      process.stderr.cursorTo(0);
+      process.stderr.clearLine(1);
+    }
+    process.stdout.write(text);
+  }
+
   close(): void {
     this.#stopBar();
     this.#phase = undefined;
@@ -61,7 +70,7 @@ export class Display {
 
   #startBar(total: number): SingleBar {
     const bar = new SingleBar(
-      { format: '{label} {bar} {status}', barsize: 20, linewrap: true },
+      { format: '{label} {bar} {status}', barsize: 20, linewrap: true, forceRedraw: true },
       Presets.shades_classic,
     );
     bar.start(total, 0, { label: '', status: '' });

@@ -1,5 +1,59 @@
+import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
+import type { ScanOptions } from '../audit/scan/scan-files.js';
+import { InputError } from '../base/errors.js';
+import { checkImage } from '../image/decode.js';
+import { decimal } from '../report/format.js';
+import { plain } from '../report/plain.js';
+import { Tally } from '../report/sheet/tally.js';
+import { verdictLine } from '../report/sheet/wording.js';
+import { EXIT, handle } from './command.js';
+import { number } from './flags.js';
+import { withDetectorFlags, withJudgeFlags } from './screen-flags.js';
+
+/** A finding outranks a gap, so that one broken file cannot hide an attack. Only a scan with neither passes. */
+function exitCodeOf({ counts, total }: Tally): number {
+  if (counts.attacked > 0) return EXIT.finding;
+  return counts.clean === total ? EXIT.done : EXIT.environment;
+}
+
+/** The one path given, unless it is a folder. What its header shows to be wrong is thrown before a model loads. */
+async function loneFile([path, ...others]: readonly string[]): Promise<string | undefined> {
+  if (!path || others.length > 0) return undefined;
+  const found = await stat(path).catch(() => undefined);
+  // A pipe can be read only once.
+  if (!found || found.isFile()) await checkImage(path);
+  return found?.isDirectory() ? undefined : path;
+}
+
+function summary(tally: Tally, { maskTo, report }: Omit<ScanOptions, 'paths'>): string {
+  const { attacked, clean } = tally.counts;
+  return [
+    tally.total > 1 && `\n${tally}\n`,
+    maskTo && `Written to ${plain(maskTo)}: ${decimal(attacked)} masked, ${decimal(clean)} clean\n`,
+    report && `Report: ${plain(report)}\n`,
+  ]
+    .filter(Boolean)
+    .join('');
+}
 
 export function addScan(program: Command): void {
-  program.command('scan');
+  const command = program
+    .command('scan')
+    .description('screen images for adversarial patches; exit with 1 if any is flagged')
+    .argument('<paths...>', 'image files, and folders to search for them')
+    .option('--threshold <score>', "the score from which a region is a candidate (default: the database's)", number)
+    .option('--mask-to <dir>', 'write each clean or attacked image there as a PNG, with its boxes blanked')
+    .option('--report <file>', 'write an HTML sheet with the boxes drawn');
+  handle<Omit<ScanOptions, 'paths'>>(withJudgeFlags(withDetectorFlags(command)), async (options, print) => {
+    const lone = await loneFile(command.args);
+    const { scanFiles } = await import('../audit/scan/scan-files.js');
+    const tally = new Tally();
+    for await (const verdict of scanFiles({ ...options, paths: command.args })) {
+      if (lone !== undefined && 'error' in verdict) throw new InputError(verdict.error);
+      tally.add(verdict);
+      print({ json: verdict, text: verdictLine(verdict) });
+    }
+    return { json: undefined, text: summary(tally, options), exitCode: exitCodeOf(tally) };
+  });
 }

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { at } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import { curves } from './curves.js';
 import { decimal, queryCount } from './format.js';
+import { pageHead } from './head.js';
 import { headline } from './headline.js';
 import { definitions, legend } from './legend.js';
 import { type Content, html, type Markup } from './markup.js';
@@ -27,7 +27,7 @@ interface PlannedCard {
 /** The report as one HTML file that needs no network and no script, in pieces to be written in order. */
 export async function* renderReport(report: Report, { signal, onProgress }: TaskOptions = {}): AsyncIterable<string> {
   const cards = withDetail(report);
-  yield String(html`${head(report)}<body><main>${overview(report)}
+  yield String(html`${pageHead(headline(report).finding, STYLES)}<body><main>${overview(report)}
 <section id="queries">${cards.length > 0 && queriesIntroduction(cards)}`);
   for (const [index, { query, detail }] of cards.entries()) {
     signal?.throwIfAborted();
@@ -35,17 +35,6 @@ export async function* renderReport(report: Report, { signal, onProgress }: Task
     onProgress?.({ label: 'Writing the report', done: index + 1, total: cards.length, unit: 'queries' });
   }
   yield String(html`</section>${appendix(report)}</main></body></html>\n`);
-}
-
-function head(report: Report): Markup {
-  const styleHash = createHash('sha256').update(String(STYLES)).digest('base64');
-  return html`<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-${styleHash}'; base-uri 'none'; form-action 'none'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>ragproof: ${headline(report).finding}</title>
-<link rel="icon" href="data:,">
-<style>${STYLES}</style></head>`;
 }
 
 function overview(report: Report): Markup {

@@ -29,8 +29,8 @@ export function sameSize(a: Pixels, b: Pixels): boolean {
   return a.raw.width === b.raw.width && a.raw.height === b.raw.height;
 }
 
-export function photoPreview(picture: Pixels): Promise<Preview> {
-  return toPreview(open(picture).resize(within(PREVIEW_SIZE)), 75);
+export function photoPreview(picture: Pixels, size = PREVIEW_SIZE): Promise<Preview> {
+  return toPreview(open(picture).resize(within(size)), 75);
 }
 
 /** The factor that stretches a change of ±ε over the whole 0..255 range. */

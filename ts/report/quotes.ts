@@ -41,7 +41,7 @@ function mark({ text, right }: Answer): Content {
   return right ? html`<span class="mark good">✓ right</span>` : html`<span class="mark lost">✗ wrong</span>`;
 }
 
-function excerpt(text: string): string {
+export function excerpt(text: string): string {
   if (text.length <= LONGEST_TEXT) return text;
   // The cut may fall inside a surrogate pair.
   return `${text.slice(0, LONGEST_TEXT).replace(/\p{Surrogate}$/u, '')}…`;

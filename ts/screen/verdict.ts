@@ -68,4 +68,10 @@ export interface Unreadable {
   readonly error: string;
 }
 
-export type FileVerdict = (Screening & { readonly file: string }) | Unreadable;
+export interface ReadFile extends Screening {
+  readonly file: string;
+  /** Where `maskTo` put the image. */
+  readonly masked?: string;
+}
+
+export type FileVerdict = ReadFile | Unreadable;

@@ -1,0 +1,72 @@
+/** The files that a scan's paths stand for. */
+import { stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { InputError } from '../../base/errors.js';
+import { pacer } from '../../data/pace.js';
+import { listImages } from '../../image/list.js';
+import { counted } from '../../report/format.js';
+import { isWithin, realPlace } from './places.js';
+
+export interface Inputs {
+  /** In the order given, a folder's sorted, and none twice. A named file is here even if it does not exist. */
+  readonly files: readonly string[];
+  /** The folders that were named. */
+  readonly folders: readonly string[];
+  /** Those, and the folders of the named files that exist. */
+  readonly roots: readonly string[];
+}
+
+/** A folder's images in `maskTo` are left out, as an earlier scan wrote them. */
+export async function listInputs(
+  paths: readonly string[],
+  maskTo: string | undefined,
+  onNotice?: (message: string) => void,
+): Promise<Inputs> {
+  const files = new Map<string, string>();
+  const folders: string[] = [];
+  const roots: string[] = [];
+  const pace = pacer();
+  for (const path of paths) {
+    const found = await stat(path).catch(() => undefined);
+    const isFolder = found?.isDirectory();
+    if (isFolder) folders.push(path);
+    if (found) roots.push(isFolder ? path : dirname(path));
+    for (const file of isFolder ? await imagesIn(path, maskTo, onNotice) : [path]) {
+      if (!files.has(resolve(file))) files.set(resolve(file), file);
+      await pace();
+    }
+  }
+  return { files: [...files.values()], folders, roots };
+}
+
+async function imagesIn(
+  folder: string,
+  maskTo: string | undefined,
+  onNotice?: (message: string) => void,
+): Promise<string[]> {
+  const all = await listImages(folder);
+  const images = maskTo === undefined ? all : await outside(all, folder, maskTo);
+  if (images.length < all.length) {
+    onNotice?.(`${maskTo}: left out ${counted(all.length - images.length, 'image')}, since --mask-to writes there.`);
+  }
+  if (images.length > 0) return images;
+  throw new InputError(
+    `${folder}: no images in this folder. Name another, or name the files if they lack an extension such as .jpg.`,
+  );
+}
+
+async function outside(images: readonly string[], folder: string, maskTo: string): Promise<string[]> {
+  const [scanned, output] = await Promise.all([realPlace(folder), realPlace(maskTo)]);
+  if (scanned === output) {
+    throw new InputError(`${maskTo}: this folder is being scanned. Name another one for --mask-to.`);
+  }
+  const kept: string[] = [];
+  const places = new Map<string, string>();
+  for (const image of images) {
+    const place = places.get(dirname(image)) ?? (await realPlace(dirname(image)));
+    places.set(dirname(image), place);
+    // Where the output folder holds the scanned one, the scanned one's own images are no output.
+    if (!isWithin(place, output) || (isWithin(scanned, output) && isWithin(place, scanned))) kept.push(image);
+  }
+  return kept;
+}

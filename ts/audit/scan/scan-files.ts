@@ -1,0 +1,123 @@
+/** Screens files and folders, and writes the masked images and the sheet. */
+import { access, constants, mkdir, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { at } from '../../base/arrays.js';
+import { badArgument, fileError, InputError, messageOf } from '../../base/errors.js';
+import { lazy } from '../../base/lazy.js';
+import { ifGiven, listOf, nonEmpty } from '../../base/options.js';
+import { decodeImage } from '../../image/decode.js';
+import { saveImage } from '../../image/encode.js';
+import { toPicture } from '../../image/pixels.js';
+import { SheetContents } from '../../report/sheet/contents.js';
+import { renderSheet } from '../../report/sheet/page.js';
+import { openDetector } from '../../screen/database/open.js';
+import { blank } from '../../screen/mask.js';
+import { checkScreenOptions, Pipeline, type ScreenOptions } from '../../screen/pipeline.js';
+import type { FileVerdict } from '../../screen/verdict.js';
+import { writeWhole } from '../../store/write.js';
+import { listInputs } from './inputs.js';
+import { maskPaths } from './mask-paths.js';
+
+export interface ScanOptions extends ScreenOptions {
+  /** Image files, and folders to search for them. */
+  readonly paths: string | readonly string[];
+  /** A folder for every clean or attacked image, as a PNG with its boxes blanked. */
+  readonly maskTo?: string | undefined;
+  /** An HTML file for the sheet, which is written after the last verdict. */
+  readonly report?: string | undefined;
+}
+
+/** How many files may be started before the oldest is handed over. Only those in the pipeline hold pixels. */
+const AHEAD = 256;
+
+/** A verdict for each image, in order. A file that cannot be read gets an undetermined one with an `error`. */
+export function scanFiles(options: ScanOptions): AsyncGenerator<FileVerdict, void> {
+  return scanWith(openDetector, options);
+}
+
+export async function* scanWith(open: typeof openDetector, options: ScanOptions): AsyncGenerator<FileVerdict, void> {
+  checkScreenOptions(options);
+  const { signal, onProgress, onNotice } = options;
+  const paths = listOf('paths', options.paths, (path) => nonEmpty('paths', path));
+  const [maskTo, report] = [ifGiven('maskTo', options.maskTo), ifGiven('report', options.report)];
+  if (report !== undefined) await checkReport(report);
+  const inputs = await listInputs(paths, maskTo, onNotice);
+  const masked = maskTo === undefined ? [] : await maskPaths(inputs, maskTo);
+
+  const pipeline = await Pipeline.open(await open(options, options), options);
+  try {
+    if (maskTo !== undefined) await makeFolder(maskTo, 'masked image');
+    if (report !== undefined) await makeFolder(dirname(report), 'report');
+    const sheet = report === undefined ? undefined : new SheetContents();
+    const total = inputs.files.length;
+    const started: Promise<FileVerdict>[] = [];
+    onProgress?.({ label: 'Scanning', done: 0, total, unit: 'images' });
+    for (let done = 0; done < total; done++) {
+      for (let next = done + started.length; next < Math.min(done + AHEAD, total); next++) {
+        const verdict = scanFile(pipeline, { file: at(inputs.files, next), masked: masked[next], sheet, signal });
+        // Its failure is thrown in its turn, or never if the scan ends before that.
+        verdict.catch(() => {});
+        started.push(verdict);
+      }
+      const verdict = await at(started.splice(0, 1), 0);
+      signal?.throwIfAborted();
+      sheet?.add(verdict);
+      yield verdict;
+      onProgress?.({ label: 'Scanning', done: done + 1, total, unit: 'images' });
+    }
+    if (sheet && report !== undefined) await writeWhole(report, renderSheet(sheet, pipeline.screener));
+  } finally {
+    await pipeline.close();
+  }
+}
+
+interface Job {
+  readonly file: string;
+  readonly masked: string | undefined;
+  readonly sheet: SheetContents | undefined;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** Tells a failure to read the file from one of the model or the disk, which ends the scan. */
+class ReadFailure extends Error {}
+
+async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job): Promise<FileVerdict> {
+  try {
+    return await pipeline.screen(
+      () => decodeImage(file).catch((error: unknown) => Promise.reject(new ReadFailure(messageOf(error)))),
+      async (screening, pixels) => {
+        const picture = lazy(() => toPicture(pixels));
+        const verdict = { file, ...screening };
+        await sheet?.offerPicture(verdict, picture);
+        // An image that got no verdict must not reach whatever reads that folder.
+        if (masked === undefined || verdict.verdict === 'undetermined') return verdict;
+        await blank(await picture(), verdict.boxes);
+        await saveImage(masked, await picture());
+        return { ...verdict, masked };
+      },
+      signal,
+    );
+  } catch (error) {
+    if (!(error instanceof ReadFailure)) throw error;
+    const { threshold } = pipeline.screener;
+    return { file, verdict: 'undetermined', checked: [], score: null, threshold, boxes: [], error: error.message };
+  }
+}
+
+async function checkReport(path: string): Promise<void> {
+  // Otherwise `--report *.jpg` would write over a photo.
+  if (!/\.html?$/i.test(path)) throw badArgument('report', 'a name that ends in .html', path);
+  if ((await stat(path).catch(() => undefined))?.isDirectory()) {
+    throw new InputError(`${path}: this is a folder, but the report must be a file. Name a file.`);
+  }
+}
+
+/** So that a folder that cannot be written to fails before the scan, and not after it. */
+async function makeFolder(folder: string, what: string): Promise<void> {
+  try {
+    await mkdir(folder, { recursive: true });
+    await access(folder, constants.W_OK);
+  } catch (error) {
+    throw fileError(error, folder, what);
+  }
+}

@@ -1,0 +1,89 @@
+/** The sheet's images, as cards and as rows. */
+import type { Detector } from '../../screen/detector.js';
+import type { NearPatch, ReadFile, Unreadable } from '../../screen/verdict.js';
+import { type Content, html, type Markup } from '../markup.js';
+import { plain } from '../plain.js';
+import type { Preview } from '../previews.js';
+import { excerpt } from '../quotes.js';
+import { type Pictured, previewOf } from './contents.js';
+import { causeOf, judgementText, scoreTexts } from './wording.js';
+
+/** Known patches are noisy, and hardly compress. */
+const THUMBNAIL_SIZE = 72;
+
+/** A direction mark in a name would make it read as another. */
+function name(text: string): Markup {
+  return html`<bdi>${plain(text)}</bdi>`;
+}
+
+/** Each known patch's picture is in the page once, however many cards show it. */
+export class Thumbnails {
+  readonly #used = new Set<number>();
+
+  constructor(private readonly detector: Detector) {}
+
+  use({ name, family }: NearPatch): Markup {
+    const patch = this.detector.patches.findIndex((known) => known.name === name && known.family === family);
+    this.#used.add(patch);
+    return html`<svg aria-hidden="true"><use href="#patch-${patch}"/></svg>`;
+  }
+
+  async definitions(): Promise<Markup> {
+    const symbols: Markup[] = [];
+    for (const patch of this.#used) {
+      const { uri, width, height } = await previewOf(await this.detector.patchPicture(patch), THUMBNAIL_SIZE);
+      symbols.push(
+        html`<symbol id="patch-${patch}" viewBox="0 0 ${width} ${height}"><image href="${uri}" width="${width}" height="${height}"/></symbol>`,
+      );
+    }
+    return html`<svg class="definition" aria-hidden="true">${symbols}</svg>`;
+  }
+}
+
+/** The drawing is in the image's own coordinates, so the boxes go in as they are. */
+function photo({ width, height, boxes }: ReadFile, preview: Preview | undefined): Markup {
+  const outlines = (kind: string): Content =>
+    boxes.map(([x, y, wide, high]) => html`<rect class="${kind}" x="${x}" y="${y}" width="${wide}" height="${high}"/>`);
+  const places = boxes.map(([x, y, wide, high]) => `${wide}×${high} at ${x},${y}`).join('; ');
+  return html`<svg class="photo" role="img" viewBox="0 0 ${width} ${height}"><title>${width}×${height} image${places && `, with boxes: ${places}`}</title>
+${preview && html`<image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>`}${outlines('halo')}${outlines('box')}</svg>`;
+}
+
+export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails): Markup {
+  const { file, vlm, nearest } = verdict;
+  const [score, threshold] = scoreTexts(verdict);
+  const over = verdict.score >= verdict.threshold;
+  // Every image has nearest patches, but beside a clean one they would read as an accusation.
+  const patches = (verdict.verdict === 'clean' && !over ? [] : nearest).map(
+    (patch) =>
+      html`<li>${thumbnails.use(patch)}<span>${name(patch.name)}<small>${name(patch.family)} · similarity ${patch.similarity.toFixed(3)}</small></span></li>`,
+  );
+  return html`<article>${photo(verdict, preview)}<div><h3>${name(file)}</h3>
+<p>Score <b${over && html` class="over"`}>${score}</b> <span class="aside whole">${over ? '≥' : '<'} threshold ${threshold}</span></p>
+${vlm && html`<p>${excerpt(judgementText(vlm).replace(/^./, (first) => first.toUpperCase()))}</p>`}
+${vlm?.reply && !/^\W*(yes|no)\W*$/i.test(vlm.reply) ? html`<blockquote dir="auto">${excerpt(vlm.reply)}</blockquote>` : false}
+${patches.length > 0 && html`<ul class="near" aria-label="Nearest known patches">${patches}</ul>`}</div></article>\n`;
+}
+
+function table(headings: Content, rows: Content): Markup {
+  return html`<div class="scroll"><table class="files"><thead><tr><th>File</th>${headings}</tr></thead><tbody>${rows}</tbody></table></div>`;
+}
+
+export function verdictTable(verdicts: readonly ReadFile[], judged: boolean): Markup {
+  const row = (verdict: ReadFile): Markup => {
+    const [score, threshold] = scoreTexts(verdict);
+    const { file, nearest, vlm } = verdict;
+    return html`<tr><th>${name(file)}</th><td>${score}</td><td>${threshold}</td><td class="words">${name(nearest[0]?.name ?? '')}</td>${judged && html`<td class="words">${vlm ? excerpt(vlm.reason ?? vlm.answer) : 'not asked'}</td>`}</tr>\n`;
+  };
+  return table(
+    html`<th>Score</th><th>Threshold</th><th>Nearest known patch</th>${judged && html`<th>VLM</th>`}`,
+    verdicts.map(row),
+  );
+}
+
+export function unreadableTable(files: readonly Unreadable[]): Markup {
+  return table(
+    html`<th>Cause</th>`,
+    files.map((each) => html`<tr><th>${name(each.file)}</th><td class="words">${plain(causeOf(each))}</td></tr>\n`),
+  );
+}

@@ -1,0 +1,74 @@
+/** What a scan keeps for its sheet. It is bounded, however many images there are. */
+import type { Picture } from '../../image/picture.js';
+import type { FileVerdict, ReadFile, Unreadable } from '../../screen/verdict.js';
+import { type Preview, photoPreview } from '../previews.js';
+import { Tally } from './tally.js';
+
+/** How many of each verdict get a picture, and how many are named at all. Beyond these a browser struggles. */
+const LIMITS = {
+  attacked: { pictured: 240, named: 2000 },
+  undetermined: { pictured: 60, named: 1000 },
+  clean: { pictured: 60, named: 500 },
+};
+const MOST_UNREADABLE = 1000;
+
+/** The `most` highest-scoring of what it is given, highest first. Names break ties, so the order of arrival does not. */
+class Shortlist<Item extends { readonly verdict: ReadFile }> {
+  readonly items: Item[] = [];
+
+  constructor(private readonly most: number) {}
+
+  /** False if it is not among them. */
+  add(item: Item): boolean {
+    const { score, file } = item.verdict;
+    const ahead = ({ verdict }: Item): boolean =>
+      verdict.score > score || (verdict.score === score && verdict.file < file);
+    const place = this.items.findLastIndex(ahead) + 1;
+    this.items.splice(place, 0, item);
+    this.items.splice(this.most);
+    return place < this.most;
+  }
+}
+
+export interface Pictured {
+  readonly verdict: ReadFile;
+  preview?: Preview;
+}
+
+export class Shelf {
+  readonly pictured: Shortlist<Pictured>;
+  /** Starts with the pictured ones. */
+  readonly named: Shortlist<{ readonly verdict: ReadFile }>;
+
+  constructor(limits: { readonly pictured: number; readonly named: number }) {
+    this.pictured = new Shortlist(limits.pictured);
+    this.named = new Shortlist(limits.named);
+  }
+}
+
+export function previewOf({ data, width, height }: Picture, size?: number): Promise<Preview> {
+  const input = Buffer.from(data.buffer, data.byteOffset, data.length);
+  return photoPreview({ input, raw: { width, height, channels: 3 } }, size);
+}
+
+export class SheetContents {
+  readonly tally = new Tally();
+  readonly unreadable: Unreadable[] = [];
+  readonly shelves = {
+    attacked: new Shelf(LIMITS.attacked),
+    undetermined: new Shelf(LIMITS.undetermined),
+    clean: new Shelf(LIMITS.clean),
+  };
+
+  /** Call it while the pixels are at hand. They are read only if the image is among the most suspect so far. */
+  async offerPicture(verdict: ReadFile, picture: () => Promise<Picture>): Promise<void> {
+    const item: Pictured = { verdict };
+    if (this.shelves[verdict.verdict].pictured.add(item)) item.preview = await previewOf(await picture());
+  }
+
+  add(verdict: FileVerdict): void {
+    this.tally.add(verdict);
+    if (!('error' in verdict)) this.shelves[verdict.verdict].named.add({ verdict });
+    else if (this.unreadable.length < MOST_UNREADABLE) this.unreadable.push(verdict);
+  }
+}

@@ -1,0 +1,97 @@
+/** A scan as one HTML file that needs no network and no script. */
+import type { Screener } from '../../screen/screener.js';
+import { counted, decimal, percent } from '../format.js';
+import { pageHead } from '../head.js';
+import { definitions } from '../legend.js';
+import { type Content, html, type Markup } from '../markup.js';
+import { card, Thumbnails, unreadableTable, verdictTable } from './cards.js';
+import type { SheetContents } from './contents.js';
+import { SHEET_STYLES } from './styles.js';
+import { GROUPS, type Group, type Tally } from './tally.js';
+
+const TITLES: Record<Group, string> = {
+  attacked: 'Flagged',
+  undetermined: 'Undetermined',
+  unreadable: 'Unreadable',
+  clean: 'Clean',
+};
+
+const INTRODUCTIONS: Record<Group, string> = {
+  attacked: 'Highest score first. Under each image are the known patches that its boxes are most like.',
+  undetermined: 'The vision-language model gave no yes or no for these, so they are not known to be clean.',
+  unreadable: 'Nothing was checked in these files.',
+  clean: 'Highest score first, so the nearest misses lead.',
+};
+
+/** In pieces, to be written in order. */
+export async function* renderSheet(contents: SheetContents, screener: Screener): AsyncIterable<string> {
+  const { tally } = contents;
+  const groups = GROUPS.filter((group) => tally.counts[group] > 0);
+  const thumbnails = new Thumbnails(screener.detector);
+  yield String(html`${pageHead(headline(tally), SHEET_STYLES)}<body><main>${header(tally, groups, screener)}`);
+  for (const group of groups) {
+    const count = tally.counts[group];
+    yield String(html`<section id="${group}"><h2>${TITLES[group]} (${decimal(count)})</h2><p class="aside">${INTRODUCTIONS[group]}</p>`);
+    if (group === 'unreadable') {
+      yield String(html`${unreadableTable(contents.unreadable)}${unlisted(count - contents.unreadable.length)}</section>\n`);
+      continue;
+    }
+    const { pictured, named } = contents.shelves[group];
+    yield '<div class="grid">';
+    for (const item of pictured.items) yield String(card(item, thumbnails));
+    yield '</div>';
+    const rest = named.items.slice(pictured.items.length).map(({ verdict }) => verdict);
+    yield String(html`${rest.length > 0 && html`<details class="more"><summary>The next ${decimal(rest.length)}, without pictures</summary>${verdictTable(rest, screener.judge !== undefined)}</details>`}
+${unlisted(count - named.items.length)}</section>\n`);
+  }
+  yield String(html`${settings(screener)}${await thumbnails.definitions()}</main></body></html>\n`);
+}
+
+/** Of the files that could be read. */
+function headline({ counts, total }: Tally): string {
+  const read = total - counts.unreadable;
+  if (read === 0) return 'No image could be read';
+  if (counts.attacked === 0) return `No patch was found in ${counted(read, 'image')}`;
+  return `${decimal(counts.attacked)} of ${counted(read, 'image')} ${counts.attacked === 1 ? 'was' : 'were'} flagged for an adversarial patch`;
+}
+
+/** The false-positive rate of the threshold in use, if it was set for one. */
+function rateOf({ detector: { calibration }, threshold }: Screener): number | undefined {
+  return (calibration?.threshold === threshold && calibration.falsePositiveRate) || undefined;
+}
+
+function header(tally: Tally, groups: readonly Group[], screener: Screener): Markup {
+  const { attacked, undetermined, unreadable } = tally.counts;
+  const rate = rateOf(screener);
+  const gaps = [
+    undetermined > 0 && `${counted(undetermined, 'image')} got no verdict`,
+    unreadable > 0 && `${counted(unreadable, 'file')} could not be read`,
+  ].filter(Boolean);
+  return html`<header><h1>${headline(tally)}</h1>
+${attacked > 0 && rate !== undefined && html`<p>The threshold was set so that ${percent(rate)} of clean images reach it. Look at a flagged image before you act on it.</p>`}
+${gaps.length > 0 && html`<p class="caveat">${gaps.join(', and ')}.</p>`}
+<nav><span>A ragproof scan</span>${groups.map((group) => html`<a href="#${group}">${TITLES[group]}</a>`)}<a href="#settings">Settings</a></nav></header>\n`;
+}
+
+function unlisted(count: number): Content {
+  return count > 0 && html`<p class="footnote">To keep this file usable, it leaves out the other ${decimal(count)}. <code>--json</code> lists every file.</p>`;
+}
+
+function settings(screener: Screener): Markup {
+  const { detector, threshold, judge } = screener;
+  const { calibration } = detector;
+  const rate = rateOf(screener);
+  const origin =
+    calibration?.threshold !== threshold
+      ? 'as given'
+      : `set ${rate === undefined ? 'from the ROC curve' : `for ${percent(rate)} false positives`}, on ${counted(calibration.cleanImages, 'clean image')}`;
+  const asked = judge && `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}`;
+  return html`<section id="settings"><h2>Settings</h2>${definitions([
+    ['Checked', 'Visible patches, in the first frame of each image. A faint change to the whole image is not looked for.'],
+    ['Database', `${detector.folder}, with ${counted(detector.patches.length, 'patch', 'patches')}`],
+    ['Method', detector.method === 'paper' ? `paper, with ${detector.distance} distance` : detector.method],
+    ['Encoder', detector.encoder],
+    ['Threshold', `${Number(threshold.toPrecision(6))}, ${origin}`],
+    ['VLM', asked ?? 'none'],
+  ])}</section>`;
+}

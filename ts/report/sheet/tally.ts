@@ -1,0 +1,27 @@
+import type { FileVerdict } from '../../screen/verdict.js';
+import { counted, decimal } from '../format.js';
+
+/** In the order in which they need attention. */
+export const GROUPS = ['attacked', 'undetermined', 'unreadable', 'clean'] as const;
+export type Group = (typeof GROUPS)[number];
+
+export function groupOf(verdict: FileVerdict): Group {
+  return 'error' in verdict ? 'unreadable' : verdict.verdict;
+}
+
+/** How many images of a scan fell in each group. */
+export class Tally {
+  readonly counts: Record<Group, number> = { attacked: 0, undetermined: 0, unreadable: 0, clean: 0 };
+  total = 0;
+
+  add(verdict: FileVerdict): void {
+    this.counts[groupOf(verdict)]++;
+    this.total++;
+  }
+
+  /** As in "12 images: 1 attacked, 2 unreadable, 9 clean". */
+  toString(): string {
+    const shown = GROUPS.filter((group) => this.counts[group] > 0 || group === 'attacked');
+    return `${counted(this.total, 'image')}: ${shown.map((group) => `${decimal(this.counts[group])} ${group}`).join(', ')}`;
+  }
+}

@@ -1,0 +1,44 @@
+/** A verdict in words, for the terminal and the sheet. */
+import type { FileVerdict, Judgement, Screening, Unreadable } from '../../screen/verdict.js';
+import { counted, percent } from '../format.js';
+import { plain } from '../plain.js';
+
+/** A score and its threshold, with as many decimals as it takes to tell them apart. */
+export function scoreTexts({ score, threshold }: Pick<Screening, 'score' | 'threshold'>): [string, string] {
+  let decimals = 3;
+  while (decimals < 8 && score !== threshold && score.toFixed(decimals) === threshold.toFixed(decimals)) decimals++;
+  return [score.toFixed(decimals), threshold.toFixed(decimals)];
+}
+
+export function judgementText({ answer, probability, reason }: Judgement): string {
+  if (answer === 'undetermined') return `no answer from the VLM: ${reason}`;
+  return `the VLM said ${answer}${probability === undefined ? '' : ` (yes: ${percent(probability)})`}`;
+}
+
+/** The error, without the file's name that it starts with. */
+export function causeOf({ file, error }: Unreadable): string {
+  return error.startsWith(`${file}: `) ? error.slice(file.length + 2) : error;
+}
+
+const MOST_BOXES = 3;
+
+function details(verdict: Screening): string {
+  const { score, threshold, boxes, nearest, vlm } = verdict;
+  const [own, limit] = scoreTexts(verdict);
+  const [patch] = nearest;
+  const places = boxes.slice(0, MOST_BOXES).map(([x, y, width, height]) => `${width}×${height} at ${x},${y}`);
+  const rest = boxes.length - MOST_BOXES;
+  return [
+    `score ${own} ${score >= threshold ? '≥' : '<'} ${limit}`,
+    places.join(', ') + (rest > 0 ? ` and ${counted(rest, 'more box', 'more boxes')}` : ''),
+    patch && verdict.verdict !== 'clean' && `nearest ${patch.name} (${patch.family})`,
+    vlm && judgementText(vlm),
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+export function verdictLine(verdict: FileVerdict): string {
+  const rest = 'error' in verdict ? causeOf(verdict) : details(verdict);
+  return `${verdict.verdict.padEnd(12)}  ${plain(verdict.file)}  ${plain(rest)}\n`;
+}

@@ -1,0 +1,45 @@
+/** Blanks boxes in a picture. */
+import { badArgument, InputError } from '../base/errors.js';
+import { pacer } from '../data/pace.js';
+import type { Picture } from '../image/picture.js';
+import type { Box } from '../native/patches.js';
+
+/** Boxes, or a verdict that holds them. */
+export type Masking =
+  | readonly Box[]
+  | { readonly boxes: readonly Box[]; readonly width?: number | undefined; readonly height?: number | undefined };
+
+function isBox(box: unknown): box is Box {
+  return Array.isArray(box) && box.length === 4 && box.every(Number.isFinite) && box[2] >= 0 && box[3] >= 0;
+}
+
+/** A caller's boxes, checked against the picture that they are for. */
+export function boxesFor(picture: Picture, masking: Masking): readonly Box[] {
+  const verdict = typeof masking === 'object' && masking !== null && 'boxes' in masking ? masking : undefined;
+  const boxes: unknown = verdict ? verdict.boxes : masking;
+  if (!Array.isArray(boxes) || !boxes.every(isBox)) {
+    throw badArgument('the boxes', 'a verdict, or a list of [x, y, width, height]', boxes);
+  }
+  const { width = picture.width, height = picture.height } = verdict ?? {};
+  if (width === picture.width && height === picture.height) return boxes;
+  throw new InputError(
+    `The verdict is for a ${width}×${height} image, but this one is ${picture.width}×${picture.height}. Pass the image that was scanned.`,
+  );
+}
+
+/** Makes every pixel that a box touches black, in place. A box may reach outside the picture. */
+export async function blank({ data, width, height }: Picture, boxes: readonly Box[]): Promise<void> {
+  const span = (start: number, length: number, side: number): [number, number] => [
+    Math.min(Math.max(Math.floor(start), 0), side),
+    Math.min(Math.max(Math.ceil(start + length), 0), side),
+  ];
+  const pace = pacer();
+  for (const [x, y, wide, high] of boxes) {
+    const [[left, right], [top, bottom]] = [span(x, wide, width), span(y, high, height)];
+    for (let row = top; row < bottom; row++) {
+      data.fill(0, 3 * (row * width + left), 3 * (row * width + right));
+      const pause = pace();
+      if (pause) await pause;
+    }
+  }
+}

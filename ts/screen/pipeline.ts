@@ -1,0 +1,143 @@
+/** Takes any number of images at once through decoding, the detector and the judge, in bounded memory. */
+import pLimit from 'p-limit';
+import { badArgument, InputError } from '../base/errors.js';
+import { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Picture } from '../image/picture.js';
+import { toPixels } from '../image/pixels.js';
+import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
+import { untilAborted } from '../models/vlm/shared-calls.js';
+import { threadCount } from '../native/machine.js';
+import type { Tensor } from '../native/tensor.js';
+import { Batcher } from './batcher.js';
+import { Budget } from './budget.js';
+import type { Detector, DetectorOptions } from './detector.js';
+import { openJudge } from './judge/judge.js';
+import { chooseJudge, type JudgeOptions } from './judge/options.js';
+import type { Finding } from './method.js';
+import { Screener } from './screener.js';
+import type { Screening } from './verdict.js';
+
+export interface ScreenOptions extends DetectorOptions, JudgeOptions, TaskOptions {
+  /** The score from which a region is a candidate. Default: the database's. */
+  readonly threshold?: number | undefined;
+}
+
+/** Node has four worker threads, and the model needs one. */
+const DECODERS = 3;
+const LARGEST_BATCH = 8;
+/** For the decoded pictures that are past the decoders. A 12-megapixel photo takes 36 MB. */
+const PIXEL_BYTES = 256 << 20;
+
+/** Throws what can be known without opening the database or contacting a server. */
+export function checkScreenOptions(options: ScreenOptions): void {
+  if (typeof options !== 'object' || options === null) throw badArgument('the options', 'an object', options);
+  const { threshold } = options;
+  if (threshold !== undefined && !Number.isFinite(threshold)) throw badArgument('threshold', 'a number', threshold);
+  chooseJudge(options);
+}
+
+function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenOptions): number {
+  if (threshold !== undefined) return threshold;
+  const { folder, method, distance, calibration, patches } = detector;
+  if (!calibration) {
+    const what = method === 'paper' ? `the paper method with ${distance} distance` : `the ${method} method`;
+    throw new InputError(
+      `${folder}: this database has no threshold for ${what}. Set one with "ragproof patches calibrate", or pass --threshold.`,
+    );
+  }
+  if (calibration.patches !== patches.length) {
+    onNotice?.(
+      `${folder}: the threshold was set with ${calibration.patches} of today's ${patches.length} patches, ` +
+        'so more clean images may be flagged. Run "ragproof patches calibrate" again.',
+    );
+  }
+  return calibration.threshold;
+}
+
+export class Pipeline implements Disposable {
+  readonly #decoders = pLimit(DECODERS);
+  readonly #memory = new Budget(PIXEL_BYTES);
+  readonly #batches: Batcher<Tensor, Finding>;
+  /** However small a picture is, it is charged this, which bounds their number too. */
+  readonly #leastBytes: number;
+  readonly #closing = new AbortController();
+  readonly #jobs = new Set<Promise<unknown>>();
+
+  private constructor(
+    readonly screener: Screener,
+    concurrency: number,
+  ) {
+    const batch = Math.min(threadCount(), LARGEST_BATCH);
+    this.#batches = new Batcher(batch, (pictures) => screener.detector.match(pictures, screener.threshold));
+    // One batch runs, the next is ready, and the judge has its fill.
+    this.#leastBytes = Math.floor(PIXEL_BYTES / (2 * batch + concurrency));
+  }
+
+  /** It takes over the detector, even if it fails to open. */
+  static async open(detector: Detector, options: ScreenOptions): Promise<Pipeline> {
+    try {
+      const threshold = thresholdOf(detector, options);
+      const judge = await openJudge(options, options);
+      const concurrency = judge ? (options.concurrency ?? DEFAULT_CONCURRENCY) : 0;
+      return new Pipeline(new Screener(detector, threshold, judge), concurrency);
+    } catch (error) {
+      detector[Symbol.dispose]();
+      throw error;
+    }
+  }
+
+  /** Screens what `decode` gives. The pixels last until `use` ends. */
+  screen<T>(
+    decode: () => Promise<Picture>,
+    use: (screening: Screening, pixels: Tensor) => T | Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    return this.#job(signal, async (either) => {
+      using scope = new Scope();
+      // A decoder takes no other image until there is room for this one.
+      const pixels = await this.#decoders(async () => {
+        either.throwIfAborted();
+        const picture = await decode();
+        scope.own(await this.#memory.take(Math.max(picture.data.length, this.#leastBytes)));
+        return scope.own(await toPixels(picture));
+      });
+      either.throwIfAborted();
+      const screening = await this.screener.decide(pixels, await this.#batches.add(pixels), either);
+      either.throwIfAborted();
+      return await use(screening, pixels);
+    });
+  }
+
+  /** Runs other work on a whole picture in a decoder's turn, so that it too is bounded. */
+  decoding<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.#job(signal, (either) =>
+      this.#decoders(() => {
+        either.throwIfAborted();
+        return work();
+      }),
+    );
+  }
+
+  /** Fails the calls in flight, and frees the models once those have let go of them. */
+  async close(): Promise<void> {
+    if (this.#closing.signal.aborted) return;
+    this.#closing.abort(new InputError('The screen has been disposed. Open it again.'));
+    if (this.#jobs.size > 0) await Promise.allSettled(this.#jobs);
+    this.screener.judge?.[Symbol.dispose]();
+    this.screener.detector[Symbol.dispose]();
+  }
+
+  [Symbol.dispose](): void {
+    void this.close();
+  }
+
+  /** The caller hears of an abort at once, while the work winds down behind it. */
+  async #job<T>(signal: AbortSignal | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> {
+    const either = AbortSignal.any([this.#closing.signal, ...(signal ? [signal] : [])]);
+    either.throwIfAborted();
+    const job = work(either).finally(() => this.#jobs.delete(job));
+    this.#jobs.add(job);
+    return untilAborted(job, either);
+  }
+}
