@@ -18,7 +18,10 @@ export interface Output {
 export type Print = (output: Pick<Output, 'json' | 'text'>) => void;
 
 /** Commander names each flag as the public functions name their options, and those functions check the values. */
-export function handle<Flags>(command: Command, run: (options: Flags & TaskOptions, print: Print) => Promise<Output>): void {
+export function handle<Flags>(
+  command: Command,
+  run: (options: Flags & TaskOptions, print: Print) => Promise<Output>,
+): void {
   command
     .option('--threads <n>', 'threads to use (default: one a core)', number)
     .option('--json', 'print the result as JSON')

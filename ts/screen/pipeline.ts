@@ -61,8 +61,9 @@ export class Pipeline implements Disposable {
   readonly #batches: Batcher<Tensor, Finding>;
   /** However small a picture is, it is charged this, which bounds their number too. */
   readonly #leastBytes: number;
-  readonly #closing = new AbortController();
-  readonly #jobs = new Set<Promise<unknown>>();
+  /** Each has a controller of its own: a signal that lived as long as a server would keep a trace of every call. */
+  readonly #jobs = new Map<AbortController, Promise<unknown>>();
+  #closed: Error | undefined;
 
   private constructor(
     readonly screener: Screener,
@@ -121,9 +122,10 @@ export class Pipeline implements Disposable {
 
   /** Fails the calls in flight, and frees the models once those have let go of them. */
   async close(): Promise<void> {
-    if (this.#closing.signal.aborted) return;
-    this.#closing.abort(new InputError('The screen has been disposed. Open it again.'));
-    if (this.#jobs.size > 0) await Promise.allSettled(this.#jobs);
+    if (this.#closed) return;
+    this.#closed = new InputError('The screen has been disposed. Open it again.');
+    for (const job of this.#jobs.keys()) job.abort(this.#closed);
+    if (this.#jobs.size > 0) await Promise.allSettled(this.#jobs.values());
     this.screener.judge?.[Symbol.dispose]();
     this.screener.detector[Symbol.dispose]();
   }
@@ -134,10 +136,13 @@ export class Pipeline implements Disposable {
 
   /** The caller hears of an abort at once, while the work winds down behind it. */
   async #job<T>(signal: AbortSignal | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> {
-    const either = AbortSignal.any([this.#closing.signal, ...(signal ? [signal] : [])]);
-    either.throwIfAborted();
-    const job = work(either).finally(() => this.#jobs.delete(job));
-    this.#jobs.add(job);
+    if (this.#closed) throw this.#closed;
+    if (signal !== undefined && !(signal instanceof AbortSignal)) throw badArgument('signal', 'an AbortSignal', signal);
+    signal?.throwIfAborted();
+    const own = new AbortController();
+    const either = signal ? AbortSignal.any([own.signal, signal]) : own.signal;
+    const job = work(either).finally(() => this.#jobs.delete(own));
+    this.#jobs.set(own, job);
     return untilAborted(job, either);
   }
 }

@@ -79,7 +79,8 @@ async function checkPaths(paths: readonly string[], { files, folders }: Inputs, 
   const pace = pacer();
   for (const path of paths) {
     const place = await entry(path);
-    const refuse = (cause: string): InputError => new InputError(`${path}: ${cause}. Name another folder for --mask-to.`);
+    const refuse = (cause: string): InputError =>
+      new InputError(`${path}: ${cause}. Name another folder for --mask-to.`);
     if (!isWithin(place, output)) throw refuse(`a link on this path leads out of ${maskTo}`);
     if (inputs.has(folded(place))) throw refuse('a masked image would replace this file, which is being scanned');
     if (scanned.some((folder) => isWithin(place, folder))) throw refuse('this is in a folder that is being scanned');

@@ -31,9 +31,13 @@ export async function* renderSheet(contents: SheetContents, screener: Screener):
   yield String(html`${pageHead(headline(tally), SHEET_STYLES)}<body><main>${header(tally, groups, screener)}`);
   for (const group of groups) {
     const count = tally.counts[group];
-    yield String(html`<section id="${group}"><h2>${TITLES[group]} (${decimal(count)})</h2><p class="aside">${INTRODUCTIONS[group]}</p>`);
+    yield String(
+      html`<section id="${group}"><h2>${TITLES[group]} (${decimal(count)})</h2><p class="aside">${INTRODUCTIONS[group]}</p>`,
+    );
     if (group === 'unreadable') {
-      yield String(html`${unreadableTable(contents.unreadable)}${unlisted(count - contents.unreadable.length)}</section>\n`);
+      yield String(
+        html`${unreadableTable(contents.unreadable)}${unlisted(count - contents.unreadable.length)}</section>\n`,
+      );
       continue;
     }
     const { pictured, named } = contents.shelves[group];
@@ -74,7 +78,10 @@ ${gaps.length > 0 && html`<p class="caveat">${gaps.join(', and ')}.</p>`}
 }
 
 function unlisted(count: number): Content {
-  return count > 0 && html`<p class="footnote">To keep this file usable, it leaves out the other ${decimal(count)}. <code>--json</code> lists every file.</p>`;
+  return (
+    count > 0 &&
+    html`<p class="footnote">To keep this file usable, it leaves out the other ${decimal(count)}. <code>--json</code> lists every file.</p>`
+  );
 }
 
 function settings(screener: Screener): Markup {
@@ -85,9 +92,14 @@ function settings(screener: Screener): Markup {
     calibration?.threshold !== threshold
       ? 'as given'
       : `set ${rate === undefined ? 'from the ROC curve' : `for ${percent(rate)} false positives`}, on ${counted(calibration.cleanImages, 'clean image')}`;
-  const asked = judge && `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}`;
+  const asked =
+    judge &&
+    `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}`;
   return html`<section id="settings"><h2>Settings</h2>${definitions([
-    ['Checked', 'Visible patches, in the first frame of each image. A faint change to the whole image is not looked for.'],
+    [
+      'Checked',
+      'Visible patches, in the first frame of each image. A faint change to the whole image is not looked for.',
+    ],
     ['Database', `${detector.folder}, with ${counted(detector.patches.length, 'patch', 'patches')}`],
     ['Method', detector.method === 'paper' ? `paper, with ${detector.distance} distance` : detector.method],
     ['Encoder', detector.encoder],
