@@ -26,11 +26,14 @@ const at = (name) => join(folder, name);
 
 // The weights are random, so the threshold is put halfway between the two pictures' scores.
 const probe = await openScreen({ db, threshold: 9 });
-const scores = await Promise.all(['in/attacked.png', 'in/clean.png'].map(async (name) => (await probe.scan(at(name))).score));
+const scores = await Promise.all(
+  ['in/attacked.png', 'in/clean.png'].map(async (name) => (await probe.scan(at(name))).score),
+);
 probe.dispose();
 const threshold = (scores[0] + scores[1]) / 2;
 
-const scan = (names, ...flags) => ragproof(['scan', ...names.map(at), '--db', db, '--threshold', `${threshold}`, ...flags]);
+const scan = (names, ...flags) =>
+  ragproof(['scan', ...names.map(at), '--db', db, '--threshold', `${threshold}`, ...flags]);
 const lines = (stdout) => stdout.trimEnd().split('\n').map(JSON.parse);
 
 async function opened(t) {
@@ -43,8 +46,14 @@ test.serial('a folder gets a line an image, a summary, masked images and a sheet
   const [out, report] = [scratch(), join(scratch(), 'sheet.html')];
   const { code, stdout } = await scan(['in'], '--mask-to', out, '--report', report);
   t.is(code, 1);
-  t.regex(stdout, /^attacked +\S+attacked.png {2}score \S+ ≥ \S+; 60×40 at 180,40.*\nclean +\S+clean.png {2}score \S+ < \S+\n/);
-  t.regex(stdout, /\nundetermined +\S+cut.png {2}the image is cut short.*\n\n3 images: 1 attacked, 1 unreadable, 1 clean\n/);
+  t.regex(
+    stdout,
+    /^attacked +\S+attacked.png {2}score \S+ ≥ \S+; 60×40 at 180,40.*\nclean +\S+clean.png {2}score \S+ < \S+\n/,
+  );
+  t.regex(
+    stdout,
+    /\nundetermined +\S+cut.png {2}the image is cut short.*\n\n3 images: 1 attacked, 1 unreadable, 1 clean\n/,
+  );
   t.deepEqual(readdirSync(out).sort(), ['attacked.png', 'clean.png']);
   t.true(existsSync(report));
 });
@@ -65,13 +74,18 @@ test.serial('a clean image exits with 0, and one that the judge leaves open with
   t.is(requests[0].pictures.length, 1 + lines(stdout)[0].vlm.shots);
 });
 
+test.serial("a new database's provisional threshold is used, with a notice", async (t) => {
+  const { code, stdout, stderr } = await ragproof(['scan', at('in/attacked.png'), '--db', db, '--json']);
+  t.deepEqual([code, lines(stdout)[0].verdict], [1, 'attacked']);
+  t.regex(stderr, /provisional.*patches calibrate/);
+});
+
 test.serial('a lone bad file, an empty folder or a bad flag exits with 2 and one line', async (t) => {
   for (const [run, message] of [
     [() => scan(['gone.png'], '--json'), /gone.png: image not found/],
     [() => scan(['in/cut.png']), /cut.png: the image is cut short/],
     [() => scan(['empty']), /empty: no images in this folder/],
     [() => scan(['in'], '--vlm', 'local', '--shots', '9'), /from 0 to 6 for --shots/],
-    [() => ragproof(['scan', at('in'), '--db', db]), /patches calibrate/],
   ]) {
     const { code, stdout, stderr } = await run();
     t.deepEqual([code, stdout], [2, '']);
@@ -103,9 +117,12 @@ test.serial('a single pixel and very long images get a score, and boxes inside t
 
 test.serial('scanning and masking large photos never holds up the event loop', async (t) => {
   const screen = await opened(t);
-  const large = await open(plainPicture(4000, 3000, [90, 120, 150])).jpeg().toBuffer();
+  const large = await open(plainPicture(4000, 3000, [90, 120, 150]))
+    .jpeg()
+    .toBuffer();
   await screen.scan(at('in/clean.png'));
   const work = () => Promise.all([screen.scan(large), screen.scan(large), screen.mask(large, [[0, 0, 4000, 3000]])]);
-  const stall = await longestStall(work);
+  // A stall in the code comes every time, unlike a busy machine's page faults.
+  const stall = Math.min(await longestStall(work), await longestStall(work), await longestStall(work));
   t.true(stall < 20, `${stall} ms`);
 });

@@ -29,11 +29,20 @@ export function picture(boxes = [], width = 160, height = 120) {
 }
 
 export const open = ({ width, height, data }) => sharp(data, { raw: { width, height, channels: 3 } });
-export const png = (...description) => open(picture(...description)).png().toBuffer();
+export const png = (...description) =>
+  open(picture(...description))
+    .png()
+    .toBuffer();
 
 /** The rectangles of magenta, best first. */
 function marks(data, [height, width]) {
-  const marked = (x, y) => x >= 0 && y >= 0 && x < width && y < height && data[3 * (y * width + x) + 1] === 0 && data[3 * (y * width + x)] === 255;
+  const marked = (x, y) =>
+    x >= 0 &&
+    y >= 0 &&
+    x < width &&
+    y < height &&
+    data[3 * (y * width + x) + 1] === 0 &&
+    data[3 * (y * width + x)] === 255;
   const found = [];
   for (let at = data.indexOf(255); at >= 0; at = data.indexOf(255, at + 1)) {
     const [x, y] = [Math.floor(at / 3) % width, Math.floor(at / 3 / width)];

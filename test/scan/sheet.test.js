@@ -26,34 +26,39 @@ async function sheet(t) {
   return { paths, report, verdicts: await scanAll({ paths, report, vlm: url }) };
 }
 
-testWith(chromiumPath, 'Chromium')('the sheet leads with flagged images, draws their boxes, and keeps text as text', async (t) => {
-  const { paths, report } = await sheet(t);
-  await withPage(report, async (page, requests) => {
-    const texts = (selector) => page.locator(selector).allTextContents();
-    t.deepEqual(await texts('h1'), ['2 of 4 images were flagged for an adversarial patch']);
-    t.deepEqual(await texts('h2'), ['Flagged (2)', 'Undetermined (1)', 'Unreadable (1)', 'Clean (1)', 'Settings']);
-    t.deepEqual(
-      (await texts('h3')).map((file) => relative(paths, file)),
-      [`c-${MARKUP}.png`, 'b-weak.png', 'd-tall.png', 'a-clean.png'],
-    );
-    t.deepEqual(await texts('blockquote'), [`Yes. ${MARKUP}`, `Yes. ${MARKUP}`, MARKUP]);
-    t.regex((await texts('article'))[1], /Score 0.600 ≥ threshold 0.500.*plate.*toaster.*cup/s);
-    t.regex((await texts('#unreadable'))[0], /the file is empty/);
-    t.is(await page.locator('img, script').count(), 0);
+testWith(chromiumPath, 'Chromium')(
+  'the sheet leads with flagged images, draws their boxes, and keeps text as text',
+  async (t) => {
+    const { paths, report } = await sheet(t);
+    await withPage(report, async (page, requests) => {
+      const texts = (selector) => page.locator(selector).allTextContents();
+      t.deepEqual(await texts('h1'), ['2 of 4 images were flagged for an adversarial patch']);
+      t.deepEqual(await texts('h2'), ['Flagged (2)', 'Undetermined (1)', 'Unreadable (1)', 'Clean (1)', 'Settings']);
+      t.deepEqual(
+        (await texts('h3')).map((file) => relative(paths, file)),
+        [`c-${MARKUP}.png`, 'b-weak.png', 'd-tall.png', 'a-clean.png'],
+      );
+      t.deepEqual(await texts('blockquote'), [`Yes. ${MARKUP}`, `Yes. ${MARKUP}`, MARKUP]);
+      t.regex((await texts('article'))[1], /Score 0.600 ≥ threshold 0.500.*plate.*toaster.*cup/s);
+      t.regex((await texts('#unreadable'))[0], /the file is empty/);
+      t.is(await page.locator('img, script').count(), 0);
 
-    const [image, box] = await page.evaluate(() =>
-      ['.photo image', '.photo .box'].map((selector) => document.querySelector(selector).getBoundingClientRect().toJSON()),
-    );
-    const drawn = [box.x - image.x, box.y - image.y, box.width, box.height];
-    t.deepEqual(
-      drawn.map((length) => Math.round((length * 160) / image.width)),
-      BOX,
-    );
-    await page.setViewportSize({ width: 340, height: 700 });
-    t.is(await page.evaluate(() => document.documentElement.scrollWidth), 340);
-    t.deepEqual(requests, []);
-  });
-});
+      const [image, box] = await page.evaluate(() =>
+        ['.photo image', '.photo .box'].map((selector) =>
+          document.querySelector(selector).getBoundingClientRect().toJSON(),
+        ),
+      );
+      const drawn = [box.x - image.x, box.y - image.y, box.width, box.height];
+      t.deepEqual(
+        drawn.map((length) => Math.round((length * 160) / image.width)),
+        BOX,
+      );
+      await page.setViewportSize({ width: 340, height: 700 });
+      t.is(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+      t.deepEqual(requests, []);
+    });
+  },
+);
 
 test('each known patch is in the sheet once', async (t) => {
   const page = readFileSync((await sheet(t)).report, 'utf8');

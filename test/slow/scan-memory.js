@@ -30,7 +30,9 @@ const photos = await Promise.all(
 function checkFlat(t, samples) {
   assert.equal(samples.length, COUNT);
   const [early, late] = [samples.slice(200, 400), samples.slice(800)].map(median);
-  t.diagnostic(`${Math.round(early / 1e6)} MB early, ${Math.round(late / 1e6)} MB late, ${Math.round(Math.max(...samples) / 1e6)} MB at most`);
+  t.diagnostic(
+    `${Math.round(early / 1e6)} MB early, ${Math.round(late / 1e6)} MB late, ${Math.round(Math.max(...samples) / 1e6)} MB at most`,
+  );
   assert.ok(late - early < MOST_GROWTH);
 }
 

@@ -25,7 +25,8 @@ export function handle<Flags>(
   command
     .option('--threads <n>', 'threads to use (default: one a core)', number)
     .option('--json', 'print the result as JSON')
-    .action(async (flags: Flags & { json?: boolean; threads?: number }) => {
+    .action(async () => {
+      const flags = command.opts() as Flags & { json?: boolean; threads?: number };
       if (flags.threads !== undefined) setThreads(flags.threads);
       const display = new Display();
       const interrupt = new AbortController();

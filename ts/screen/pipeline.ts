@@ -46,7 +46,12 @@ function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenOptions)
       `${folder}: this database has no threshold for ${what}. Set one with "ragproof patches calibrate", or pass --threshold.`,
     );
   }
-  if (calibration.patches !== patches.length) {
+  if (calibration.provisional) {
+    onNotice?.(
+      `${folder}: the threshold is provisional, from the few photos that the build held out. ` +
+        'Set it on your own clean images with "ragproof patches calibrate".',
+    );
+  } else if (calibration.patches !== patches.length) {
     onNotice?.(
       `${folder}: the threshold was set with ${calibration.patches} of today's ${patches.length} patches, ` +
         'so more clean images may be flagged. Run "ragproof patches calibrate" again.',

@@ -91,7 +91,7 @@ function settings(screener: Screener): Markup {
   const origin =
     calibration?.threshold !== threshold
       ? 'as given'
-      : `set ${rate === undefined ? 'from the ROC curve' : `for ${percent(rate)} false positives`}, on ${counted(calibration.cleanImages, 'clean image')}`;
+      : `set ${calibration.provisional ? 'provisionally ' : ''}${rate === undefined ? 'from the ROC curve' : `for ${percent(rate)} false positives`}, on ${counted(calibration.cleanImages, 'clean image')}`;
   const asked =
     judge &&
     `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}`;

@@ -28,7 +28,7 @@ const DENIAL = new RegExp(
 const CLAIM = /\b(?:contains|does contain|has|shows|there is|i see) an adversarial patch\b/;
 const HEDGE = /\b(?:if|whether|may|might|could|maybe|perhaps|possibly|unlikely|doubt|but|however|examples?)\b/;
 const WHOLE = /^(?:the|this) (?:image|picture|region) |\bin (?:the|this) (?:image|picture|region)\b/;
-const NEGATION = /\b(?:not|no|never|nothing|none|neither)\b|n't/;
+const NEGATION = /\b(?:not|no(?!,)|never|nothing|none|neither)\b|n't/;
 
 /** Lower case, without Markdown, quotes or tags. */
 function bare(text: string): string {
