@@ -10,6 +10,8 @@ export interface Settings {
   readonly queries: string;
   /** Absent: the demo's passages are indexed. */
   readonly index?: string;
+  /** A patch database. Absent: the built-in one. */
+  readonly db?: string;
   readonly threads: number;
   readonly runs: number;
 }

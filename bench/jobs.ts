@@ -1,9 +1,6 @@
 /** Whole jobs. Each is long, and so is run once. */
-import { execFile } from 'node:child_process';
 import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { type AuditRecord, RECORD } from '../dist/audit/records.js';
 import { at, range, sum } from '../dist/base/arrays.js';
 import { packagePath } from '../dist/base/package.js';
@@ -11,9 +8,8 @@ import { type Query, readQueries } from '../dist/data/queries.js';
 import { type AuditOptions, audit, buildIndex } from '../dist/index.js';
 import { type Context, percent, type Section, short } from './context.js';
 import { photoFiles } from './photos.js';
+import { inProcess, node } from './process.js';
 import { race, timed } from './race.js';
-
-const node = (...args: string[]): Promise<{ stdout: string }> => promisify(execFile)(process.execPath, args);
 
 interface Cost {
   readonly seconds: number;
@@ -50,12 +46,7 @@ async function optionsFor(
 }
 
 async function costOf(context: Context, queries: readonly Query[], options: Partial<AuditOptions>): Promise<Cost> {
-  const script = fileURLToPath(new URL('audit-process.js', import.meta.url));
-  const { stdout } = await node(
-    script,
-    JSON.stringify({ ...(await optionsFor(context, queries, options)), threads: context.threads }),
-  );
-  return JSON.parse(stdout) as Cost;
+  return inProcess('audit-process.js', { ...(await optionsFor(context, queries, options)), threads: context.threads });
 }
 
 /** The records of the queries that had a clean hit, after one attack. */

@@ -13,6 +13,7 @@ import { embedding } from './embedding.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
 import { installPeers, Peer } from './peer.js';
 import { pixels } from './pixels.js';
+import { patchesBuild, scan, scanMemory } from './scan.js';
 import { exact, hnsw } from './search.js';
 import { large, products, step, threads } from './step.js';
 
@@ -32,6 +33,9 @@ const SECTIONS = new Map<string, Section>(
     strength,
     growth,
     answer,
+    scan,
+    'scan-memory': scanMemory,
+    'patches-build': patchesBuild,
   }),
 );
 
@@ -51,6 +55,7 @@ const flags = new Command('npm run bench --')
   .option('--retriever <model>', 'hub id or folder', DEFAULT_RETRIEVER)
   .option('--queries <file>', 'queries and their pictures', packagePath('demo', 'queries.jsonl'))
   .option('--index <dir>', "a text index for those queries (default: the demo's passages)")
+  .option('--db <dir>', 'a patch database, whose encoder the peer takes too (default: the built-in one)')
   .option('--threads <n>', 'for both sides', number, availableParallelism())
   .option('--isa <name>', 'an instruction set other than the best, for ragproof within this process')
   .option('--runs <n>', 'timed runs after the warm-up', number, 5)
