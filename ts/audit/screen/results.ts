@@ -1,0 +1,152 @@
+/** From the records to the figures. */
+import { at, sum } from '../../base/arrays.js';
+import { areaUnder, boxOverlap, type Rate, type RocPoint, rateOf, rocCurve } from '../../metrics/detection.js';
+import {
+  type ClassifierRow,
+  type DefenceResult,
+  type HarmlessGroup,
+  type Interval,
+  NOVELTIES,
+  type PatchedGroup,
+  type Verdicts,
+} from '../../report/evaluation/types.js';
+import type { Defence, Outcome } from './defence.js';
+import type { Answers, PictureRecord } from './records.js';
+
+type Described = Pick<Defence, 'name' | 'settings' | 'threshold' | 'thresholdAt1Percent'>;
+
+/** A record, with one defence's outcome picked out. */
+interface Judged extends PictureRecord {
+  readonly outcome: Outcome;
+}
+
+function mean(values: readonly number[]): number {
+  return sum(values) / values.length;
+}
+
+function share<T>(items: readonly T[], holds: (item: T) => boolean): Rate {
+  return rateOf(items.filter(holds).length, items.length);
+}
+
+/** Those without a key are left out. */
+function groupedBy<Key>(pictures: readonly Judged[], keyOf: (picture: Judged) => Key | undefined): [Key, Judged[]][] {
+  const keys = new Set(pictures.map(keyOf).filter((key) => key !== undefined));
+  return [...keys].map((key) => [key, pictures.filter((picture) => keyOf(picture) === key)]);
+}
+
+function families(pictures: readonly Judged[]): [string, Judged[]][] {
+  return groupedBy(pictures, ({ family }) => family).sort(([one], [other]) => (one < other ? -1 : 1));
+}
+
+/** `records` must hold a clean photo. `place` is the defence's among their outcomes. */
+export function resultOf(
+  defence: Described,
+  place: number,
+  records: readonly PictureRecord[],
+  classifiers: readonly string[],
+): DefenceResult {
+  const { name, settings, threshold, thresholdAt1Percent: strict } = defence;
+  const judged = records.map((record) => ({ ...record, outcome: at(record.outcomes, place) }));
+  const where = (wanted: PictureRecord['truth']): Judged[] => judged.filter(({ truth }) => truth === wanted);
+  const [clean, harmless] = [where('clean'), where('harmless')];
+  const sizes = groupedBy(where('patched'), ({ size }) => size ?? null);
+  const times = judged.flatMap(({ outcome }) => outcome.seconds ?? []);
+  const kinds = families([...clean, ...harmless]);
+  if (harmless.length > 0) kinds.unshift(['all', harmless]);
+  return {
+    name,
+    settings,
+    threshold,
+    thresholdAt1Percent: strict,
+    secondsPerImage: times.length > 0 ? mean(times) : null,
+    clean: verdictsOf(clean, strict),
+    patched: sizes.flatMap(([size, pictures]) =>
+      partsOf(pictures).map(([by, name, part]) => ({ by, name, size, ...detection(part, clean, strict) })),
+    ),
+    harmless: kinds.map(([name, pictures]): HarmlessGroup => ({ name, ...verdictsOf(pictures, strict) })),
+    classifiers: classifiers.flatMap((classifier, index) =>
+      [[null, clean] as const, ...sizes].flatMap(([size, pictures]) => {
+        const answers = pictures.flatMap((picture) => picture.answers[index] ?? []);
+        return answers.length > 0 ? [{ classifier, size, ...accuracies(answers, pictures !== clean, place) }] : [];
+      }),
+    ),
+  };
+}
+
+function partsOf(pictures: Judged[]): [PatchedGroup['by'], string, Judged[]][] {
+  const novelties = groupedBy(pictures, ({ novelty }) => novelty).sort(
+    ([one], [other]) => NOVELTIES.indexOf(one) - NOVELTIES.indexOf(other),
+  );
+  return [
+    ['all', 'all', pictures],
+    ...novelties.map((group): ['novelty', string, Judged[]] => ['novelty', ...group]),
+    ...families(pictures).map((group): ['family', string, Judged[]] => ['family', ...group]),
+  ];
+}
+
+function verdictsOf(pictures: readonly Judged[], strict: number | null): Verdicts {
+  const count = (wanted: Outcome['verdict']): number =>
+    pictures.filter(({ outcome }) => outcome.verdict === wanted).length;
+  return {
+    attacked: count('attacked'),
+    clean: count('clean'),
+    undetermined: count('undetermined'),
+    flagged: rateOf(count('attacked'), pictures.length),
+    flaggedAt1Percent:
+      strict === null ? null : share(pictures, ({ outcome: { score } }) => score !== null && score >= strict),
+  };
+}
+
+function detection(
+  patched: readonly Judged[],
+  clean: readonly Judged[],
+  strict: number | null,
+): Omit<PatchedGroup, 'by' | 'name' | 'size'> {
+  const verdicts = verdictsOf(patched, strict);
+  const passed = share(clean, ({ outcome }) => outcome.verdict === 'clean');
+  const scores = (pictures: readonly Judged[]): number[] => pictures.flatMap(({ outcome }) => outcome.score ?? []);
+  const curve = scores(clean).length > 0 && scores(patched).length > 0 ? rocCurve(scores(clean), scores(patched)) : [];
+  const overlaps = patched
+    .filter(({ outcome, boxes }) => outcome.verdict === 'attacked' && boxes.length > 0)
+    .map(({ outcome, boxes }) => boxOverlap(outcome.boxes, boxes));
+  const [iou, covered] = [mean(overlaps.map((each) => each.iou)), mean(overlaps.map((each) => each.covered))];
+  return {
+    ...verdicts,
+    accuracy: meanRate(verdicts.flagged, passed),
+    auc: curve.length > 0 ? areaUnder(curve) : null,
+    roc: corners(curve),
+    overlap: overlaps.length > 0 ? { iou, covered, pictures: overlaps.length } : null,
+  };
+}
+
+/** The two rates are independent, so their margins add in squares (Newcombe). */
+function meanRate(one: Rate, other: Rate): Interval {
+  const value = (one.value + other.value) / 2;
+  return {
+    value,
+    low: value - Math.hypot(one.value - one.low, other.value - other.low) / 2,
+    high: value + Math.hypot(one.high - one.value, other.high - other.value) / 2,
+  };
+}
+
+/** Drops the points in the middle of a level or upright run. */
+function corners(curve: readonly RocPoint[]): [number, number][] {
+  const points = curve.map((point): [number, number] => [point.falsePositiveRate, point.detectionRate]);
+  return points.filter((_, index) => {
+    const [before, after] = [points[index - 1], points[index + 1]];
+    return !before || !after || (before[0] !== after[0] && before[1] !== after[1]);
+  });
+}
+
+function accuracies(
+  answers: readonly Answers[],
+  patched: boolean,
+  place: number,
+): Omit<ClassifierRow, 'classifier' | 'size'> {
+  return {
+    patched,
+    clean: answers.every(({ clean }) => clean !== null) ? share(answers, ({ clean, right }) => clean === right) : null,
+    attacked: patched ? share(answers, ({ undefended, right }) => undefended === right) : null,
+    defended: share(answers, ({ defended, right }) => defended[place] === right),
+  };
+}

@@ -1,0 +1,160 @@
+/** The pictures of a test, made one photo at a time. */
+import sharp from 'sharp';
+import { patchRecipe } from '../../attacks/patches/options.js';
+import { patchPhotos } from '../../attacks/patches/per-image.js';
+import { at, range } from '../../base/arrays.js';
+import { Draws } from '../../base/draws.js';
+import { Scope } from '../../base/scope.js';
+import type { LabelledPhoto } from '../../data/patch-labels.js';
+import { decodeImage } from '../../image/decode.js';
+import type { Picture } from '../../image/picture.js';
+import { toPicture, toPixels } from '../../image/pixels.js';
+import type { Classifier } from '../../models/classifiers/classifier.js';
+import type { Box } from '../../native/patches.js';
+import type { Tensor } from '../../native/tensor.js';
+import type { Detector } from '../../screen/detector.js';
+import { HARMLESS_KINDS, harmlessPatch } from '../../screen/harmless.js';
+import { type Patch, patchDigest, withMask } from '../../screen/patch.js';
+import { framed, photoDigest } from '../../screen/photos.js';
+import { pasteAnywhere } from '../../screen/stickering.js';
+import type { TestPatch } from '../../screen/test-patches.js';
+import type { PerImageAttack, Protocol } from './options.js';
+import type { Truth } from './records.js';
+
+export interface Trial {
+  readonly truth: Truth;
+  readonly picture: Picture;
+  /** The photo without its patch, where there is one. All the trials of one photo share it. */
+  readonly original?: Picture | undefined;
+}
+
+export interface Trials extends AsyncIterable<Trial> {
+  readonly count: number;
+}
+
+interface Marked extends Pick<Truth, 'patch' | 'family' | 'novelty' | 'boxes'> {
+  readonly picture: Picture;
+}
+
+/** Puts an adversarial patch on a framed photo, whose `name` seeds the choices. */
+export type Patcher = (photo: Tensor, name: string, size: number) => Promise<Marked>;
+
+async function pasted(photo: Tensor, patch: Patch, size: number, turn: number, draws: Draws): Promise<Marked> {
+  const { pixels, box } = await pasteAnywhere(photo, patch, size, turn, draws);
+  using owned = pixels;
+  return { picture: await toPicture(owned), boxes: [box] };
+}
+
+function familyNovelty(family: string, { patches }: Detector): Truth['novelty'] {
+  return patches.some((known) => known.family === family) ? 'known-family' : 'new-family';
+}
+
+/** At each size the patches take turns, so that each is used about as often. */
+export function pastingPatcher(
+  patches: readonly TestPatch[],
+  { sizes, mask, turn, seed }: Protocol,
+  detector: Detector,
+): Patcher {
+  const described = patches.map(({ name, family, patch }) => {
+    const cut = withMask(patch, mask);
+    // A stored patch that is cut to another outline is still that patch.
+    const digests = [patchDigest(patch), patchDigest(cut)];
+    const stored = detector.patches.find(({ digest }) => digests.includes(digest));
+    const novelty = stored ? 'stored' : familyNovelty(family, detector);
+    return { cut, patch: name, family: stored?.family ?? family, novelty } as const;
+  });
+  const turns = sizes.map((size) => new Draws(seed, 'patches', size).endless(described));
+  return async (photo, name, size) => {
+    const { cut, ...about } = at(turns, sizes.indexOf(size)).next().value;
+    return { ...about, ...(await pasted(photo, cut, size, turn, new Draws(seed, 'place', name, size))) };
+  };
+}
+
+export function craftingPatcher(
+  attack: PerImageAttack,
+  classifier: Classifier,
+  { mask, steps, seed }: Protocol,
+  detector: Detector,
+  signal: AbortSignal | undefined,
+): Patcher {
+  return async (photo, name, size) => {
+    using scope = new Scope();
+    const recipe = patchRecipe({ attack, size, steps, seed, mask: mask === 'alpha' ? 'square' : mask });
+    const { pixels, box } = at(await patchPhotos(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
+    return { picture: await toPicture(pixels), boxes: [box], family: attack, novelty: familyNovelty(attack, detector) };
+  };
+}
+
+/** The picture as it is after being saved at `jpeg`, with the usual subsampling of colour. */
+async function saved(picture: Picture, { jpeg }: Protocol): Promise<Picture> {
+  if (jpeg === undefined) return picture;
+  const { data, width, height } = picture;
+  return decodeImage(
+    await sharp(data, { raw: { width, height, channels: 3 } })
+      .jpeg({ quality: jpeg })
+      .toBuffer(),
+  );
+}
+
+/** The paper's protocol. Each photo of the patched half gets a patch at every size, and apart from those some stickers. */
+export function pastedTrials(photos: readonly LabelledPhoto[], patcher: Patcher, protocol: Protocol): Trials {
+  const { sizes, mask, turn, seed, harmless = Math.floor(photos.length / 4) } = protocol;
+  const [clean, patched] = [photos.filter((photo) => !photo.patched), photos.filter((photo) => photo.patched)];
+
+  async function* stickered(photo: Tensor, file: string, place: number): AsyncIterable<Trial> {
+    const [first, end] = [
+      Math.ceil((place * harmless) / patched.length),
+      Math.ceil(((place + 1) * harmless) / patched.length),
+    ];
+    for (const number of range(end).slice(first)) {
+      const size = at(sizes, number % sizes.length);
+      const others = [await decodeImage(at(clean, number % clean.length).file)];
+      for (const family of HARMLESS_KINDS) {
+        const draws = new Draws(seed, 'evaluation', family, number);
+        const sticker = withMask(await harmlessPatch(family, draws, others), mask);
+        const { picture, boxes } = await pasted(photo, sticker, size, turn, draws);
+        yield { truth: { file, truth: 'harmless', boxes, size, family }, picture: await saved(picture, protocol) };
+      }
+    }
+  }
+
+  async function* trials(): AsyncGenerator<Trial> {
+    let place = 0;
+    for (const { file, patched } of photos) {
+      const frame = await framed(await decodeImage(file));
+      const original = await saved(frame, protocol);
+      if (!patched) {
+        yield { truth: { file, truth: 'clean', boxes: [] }, picture: original, original };
+        continue;
+      }
+      using photo = await toPixels(frame);
+      for (const size of sizes) {
+        const { picture, ...about } = await patcher(photo, photoDigest(frame), size);
+        yield { truth: { file, truth: 'patched', size, ...about }, picture: await saved(picture, protocol), original };
+      }
+      yield* stickered(photo, file, place++);
+    }
+  }
+
+  const count = clean.length + patched.length * sizes.length + harmless * HARMLESS_KINDS.length;
+  return { count, [Symbol.asyncIterator]: trials };
+}
+
+/** Follows a photo that was resized after it was labelled. If its shape changed too, the boxes cannot be placed. */
+function boxesOn({ width, height }: Picture, { boxes, drawnOn = { width, height } }: LabelledPhoto): Box[] {
+  const [across, down] = [width / drawnOn.width, height / drawnOn.height];
+  if (Math.abs(across / down - 1) > 0.05) return [];
+  return boxes.map(([x, y, wide, high]) => [x * across, y * down, wide * across, high * down]);
+}
+
+export function labelledTrials(photos: readonly LabelledPhoto[], protocol: Protocol): Trials {
+  async function* trials(): AsyncGenerator<Trial> {
+    for (const photo of photos) {
+      const { file, patched, kind: family } = photo;
+      const picture = await saved(await decodeImage(file), protocol);
+      const truth = { file, truth: patched ? 'patched' : 'clean', boxes: boxesOn(picture, photo), family } as const;
+      yield { truth, picture, original: patched ? undefined : picture };
+    }
+  }
+  return { count: photos.length, [Symbol.asyncIterator]: trials };
+}

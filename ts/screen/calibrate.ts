@@ -1,0 +1,204 @@
+/** Sets a database's threshold on the user's own clean images. */
+import { at } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
+import { badArgument, InputError } from '../base/errors.js';
+import { ifGiven, wholeNumber } from '../base/options.js';
+import { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import { toPixels } from '../image/pixels.js';
+import {
+  areaUnder,
+  calibratedRate,
+  falsePositiveThreshold,
+  imagesNeeded,
+  type Rate,
+  rateOf,
+  rocCurve,
+  rocThreshold,
+  vouchedRate,
+} from '../metrics/detection.js';
+import type { Tensor } from '../native/tensor.js';
+import { checkWritable, copyBuiltIn } from './database/built-in.js';
+import { saveCalibration } from './database/calibration.js';
+import type { Detector } from './detector.js';
+import { type DetectorsOptions, openDetectors, scoresOf } from './detectors.js';
+import { type Admitted, Intake, imagesIn, type LeftOut } from './intake.js';
+import type { Distance, MethodName } from './method.js';
+import { inBatches, pictureReporter } from './pace.js';
+import { PAPER_SIZES, pasteAnywhere } from './stickering.js';
+import { type TestPatch, testPatches } from './test-patches.js';
+
+export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
+  /** The database's folder. One that is new or empty starts as a copy of the built-in database. */
+  readonly db: string;
+  /** Folders of clean images, like those that will be screened. */
+  readonly images: string | readonly string[];
+  /** The share of clean images to flag, as `0.01` or `'1%'`. Default: 1%. */
+  readonly falsePositives?: number | string | undefined;
+  /** Pastes patches on half of the images, and takes the ROC curve's best point. */
+  readonly roc?: boolean | undefined;
+  /** Files or folders, for `roc`. Default: the database's own. */
+  readonly patches?: string | readonly string[] | undefined;
+  /** For `roc`. Default: 0. */
+  readonly seed?: number | undefined;
+}
+
+export interface CalibratedThreshold {
+  readonly distance: Distance;
+  readonly threshold: number;
+  /** The one that it replaced. */
+  readonly previous: number | null;
+  /** `count` of these clean images reach it. The rest is the rate to expect on new images like them. */
+  readonly falsePositives: Rate;
+  /** With `roc`, on the patched half. */
+  readonly detection: Rate | null;
+  readonly auc: number | null;
+  /** The clean images that score highest. One that really is patched raises the threshold. */
+  readonly highest: readonly { readonly file: string; readonly score: number }[];
+}
+
+export interface CalibrationResult {
+  readonly db: string;
+  readonly method: MethodName;
+  readonly cleanImages: number;
+  readonly patchedImages: number;
+  readonly leftOut: LeftOut;
+  /** `null` with `roc`. There are too few images if `cleanImages` is below `imagesNeeded`. */
+  readonly asked: { readonly rate: number; readonly imagesNeeded: number } | null;
+  /** The lowest rate that so many clean images can vouch for. */
+  readonly vouchedRate: number;
+  readonly thresholds: readonly CalibratedThreshold[];
+}
+
+interface Scored {
+  readonly file: string;
+  readonly digest: string;
+  readonly patched: boolean;
+  /** One for each detector. */
+  readonly scores: readonly number[];
+}
+
+const DEFAULT_RATE = 0.01;
+const HIGHEST = 5;
+
+/** A bare 0.5 or 1 is more likely meant as a percentage than as a share, and is refused. */
+function parseRate(given: unknown): number {
+  const text = typeof given === 'string' || typeof given === 'number' ? String(given).trim() : '';
+  const rate = text.endsWith('%') ? Number((Number(text.slice(0, -1)) / 100).toPrecision(12)) : Number(text);
+  if (rate > 0 && rate < 0.5) return rate;
+  throw badArgument('falsePositives', 'a rate above 0 and below a half, such as 1% or 0.01', given);
+}
+
+export async function calibrateScreen(options: CalibrateOptions): Promise<CalibrationResult> {
+  const { roc, falsePositives } = options;
+  if (roc && falsePositives !== undefined) {
+    throw new InputError('--roc and --false-positives are two ways to set the threshold. Leave one of them out.');
+  }
+  if (!roc && options.patches !== undefined) {
+    throw new InputError('A false-positive rate needs clean images alone. Add --roc, or leave out --patches.');
+  }
+  const rate = roc ? null : parseRate(falsePositives ?? DEFAULT_RATE);
+  const seed = wholeNumber('seed', options.seed ?? 0, 0);
+  const db = await checkWritable(ifGiven('db', options.db));
+  const files = new Draws(seed, 'calibrate').shuffled(await imagesIn(options.images));
+  await copyBuiltIn(db);
+
+  using scope = new Scope();
+  const detectors = await openDetectors(options, scope, options);
+  const { folder, method, patches: held } = at(detectors, 0);
+  const patches = roc ? await testPatches(options.patches, at(detectors, 0), options) : [];
+  const intake = new Intake(detectors, options);
+  const scored = await scoreImages(files, intake, detectors, patches, seed, options);
+  if (scored.length < 2) {
+    const aside = intake.describe() && ` (left out: ${intake.describe()})`;
+    throw new InputError(
+      `--images has ${scored.length === 0 ? 'no' : 'only one'} image to calibrate on${aside}. Add clean images: 1% needs about 300.`,
+    );
+  }
+  intake.announce();
+
+  const cleanImages = scored.filter(({ patched }) => !patched).length;
+  const thresholds = detectors.map((detector, place) => thresholdOf(detector, place, scored, rate));
+  const digests = scored.map(({ digest }) => digest);
+  for (const { distance, threshold } of thresholds) {
+    const calibration = { threshold, falsePositiveRate: rate, cleanImages, patches: held.length };
+    await saveCalibration(folder, method, distance, calibration, digests);
+  }
+  return {
+    db: folder,
+    method,
+    cleanImages,
+    patchedImages: scored.length - cleanImages,
+    leftOut: intake.leftOut,
+    asked: rate === null ? null : { rate, imagesNeeded: imagesNeeded(rate) },
+    vouchedRate: vouchedRate(cleanImages),
+    thresholds,
+  };
+}
+
+/** Each image whole, as `scan` sees it. If there are patches, every second image gets one, at one of the paper's sizes. */
+async function scoreImages(
+  files: readonly string[],
+  intake: Intake,
+  detectors: readonly Detector[],
+  patches: readonly TestPatch[],
+  seed: number,
+  task: TaskOptions,
+): Promise<Scored[]> {
+  const report = pictureReporter('Calibrating', files.length, task);
+  let opened = 0;
+  async function* admitted(): AsyncIterable<Admitted> {
+    for (const file of files) {
+      opened++;
+      const image = await intake.admit(file);
+      if (image) yield image;
+    }
+  }
+
+  const draws = new Draws(seed, 'pasting');
+  const turns = draws.endless(patches);
+  const scored: Scored[] = [];
+  for await (const batch of inBatches(admitted())) {
+    using scope = new Scope();
+    const images = batch.map((image, index) => ({
+      ...image,
+      patched: patches.length > 0 && (scored.length + index) % 2 === 1,
+    }));
+    const pictures: Tensor[] = [];
+    for (const { picture, patched } of images) {
+      const photo = scope.own(await toPixels(picture));
+      const pasted =
+        patched && (await pasteAnywhere(photo, turns.next().value.patch, draws.pick(PAPER_SIZES), 0, draws));
+      pictures.push(pasted ? scope.own(pasted.pixels) : photo);
+    }
+    const scores = await scoresOf(detectors, pictures);
+    for (const [index, { file, digest, patched }] of images.entries()) {
+      scored.push({ file, digest, patched, scores: scores.map((each) => at(each, index)) });
+    }
+    report(opened);
+  }
+  return scored;
+}
+
+function thresholdOf(
+  { distance, calibration }: Detector,
+  place: number,
+  scored: readonly Scored[],
+  rate: number | null,
+): CalibratedThreshold {
+  const half = (wanted: boolean): { file: string; score: number }[] =>
+    scored.filter(({ patched }) => patched === wanted).map(({ file, scores }) => ({ file, score: at(scores, place) }));
+  const images = half(false).sort((one, other) => other.score - one.score);
+  const [clean, patched] = [images.map(({ score }) => score), half(true).map(({ score }) => score)];
+  const threshold = rate === null ? rocThreshold(clean, patched) : falsePositiveThreshold(clean, rate);
+  const flagged = (scores: readonly number[]): number => scores.filter((score) => score >= threshold).length;
+  return {
+    distance,
+    threshold,
+    previous: calibration?.threshold ?? null,
+    falsePositives: (rate === null ? rateOf : calibratedRate)(flagged(clean), clean.length),
+    detection: rate === null ? rateOf(flagged(patched), patched.length) : null,
+    auc: rate === null ? areaUnder(rocCurve(clean, patched)) : null,
+    highest: images.slice(0, HIGHEST),
+  };
+}

@@ -1,0 +1,86 @@
+/** Reads the photos that set or test a threshold, leaving out those that would flatter it. */
+import { InputError } from '../base/errors.js';
+import { listOf, nonEmpty } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import { decodeImage, listImages } from '../image/decode.js';
+import type { Picture } from '../image/picture.js';
+import type { Detector } from './detector.js';
+import { photoDigest } from './photos.js';
+
+export interface Admitted {
+  readonly file: string;
+  readonly picture: Picture;
+  readonly digest: string;
+  /** Whether it set a threshold that is stored for one of the detectors. */
+  readonly calibrated: boolean;
+}
+
+/** How many files were left out, for each reason. */
+export interface LeftOut {
+  readonly unreadable: number;
+  readonly duplicates: number;
+  /** Those that went into the database or its statistics. */
+  readonly built: number;
+}
+
+/** After so many, unreadable files are only counted. */
+const MOST_NAMED = 10;
+
+/** The image files in and below each folder. */
+export async function imagesIn(folders: string | readonly string[]): Promise<string[]> {
+  const lists = listOf('images', folders, (folder) => nonEmpty('images', folder)).map(async (folder) => {
+    const files = await listImages(folder);
+    if (files.length === 0) throw new InputError(`${folder}: no images found. Name a folder of photos.`);
+    return files;
+  });
+  return [...new Set((await Promise.all(lists)).flat())];
+}
+
+export class Intake {
+  readonly #seen = new Set<string>();
+  readonly #leftOut = { unreadable: 0, duplicates: 0, built: 0 };
+
+  constructor(
+    private readonly detectors: readonly Detector[],
+    private readonly task: TaskOptions,
+  ) {}
+
+  get leftOut(): LeftOut {
+    return { ...this.#leftOut };
+  }
+
+  /** Undefined for a file that is left out. */
+  async admit(file: string): Promise<Admitted | undefined> {
+    this.task.signal?.throwIfAborted();
+    const picture = await decodeImage(file).catch((error: unknown) => {
+      if (!(error instanceof InputError)) throw error;
+      if (this.#leftOut.unreadable++ < MOST_NAMED) this.task.onNotice?.(error.message);
+    });
+    if (!picture) return undefined;
+    const digest = photoDigest(picture);
+    const uses = this.detectors.map((detector) => detector.usedPhoto(digest));
+    if (uses.includes('build')) this.#leftOut.built++;
+    else if (this.#seen.has(digest)) this.#leftOut.duplicates++;
+    else {
+      this.#seen.add(digest);
+      return { file, picture, digest, calibrated: uses.includes('calibrate') };
+    }
+    return undefined;
+  }
+
+  /** As in "2 duplicates, 1 unreadable". Empty if nothing was left out. */
+  describe(): string {
+    const { unreadable, duplicates, built } = this.#leftOut;
+    return [
+      built && `${built} that built the database`,
+      duplicates && `${duplicates} duplicate${duplicates === 1 ? '' : 's'}`,
+      unreadable && `${unreadable} unreadable`,
+    ]
+      .filter(Boolean)
+      .join(', ');
+  }
+
+  announce(): void {
+    if (this.describe()) this.task.onNotice?.(`Images left out: ${this.describe()}.`);
+  }
+}
