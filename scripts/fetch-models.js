@@ -9,7 +9,9 @@ const built = (file) => import(pathToFileURL(join(root, 'dist', 'models', file))
 const { DEFAULT_RETRIEVER, Encoder } = await built('encoder.js');
 const { DEFAULT_GENERATOR, loadLocalModel } = await built('vlm/local.js');
 const { loadSurrogate } = await built('surrogate.js');
+const { loadClassifier } = await built('classifiers/load.js');
 
 await Encoder.load(DEFAULT_RETRIEVER);
 await loadLocalModel(DEFAULT_GENERATOR, {});
 await loadSurrogate('facebook/dinov2-small');
+await loadClassifier('resnet18');

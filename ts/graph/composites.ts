@@ -53,9 +53,8 @@ export function softmaxGrad(seed: Value, weights: Value): Value {
   return mul(weights, sub(seed, rowSum(mul(seed, weights))));
 }
 
-function headsOf(qkv: Value, node: Node): { q: Value; k: Value; v: Value; scale: number } {
+function headsOf(qkv: Value, heads: number): { q: Value; k: Value; v: Value; scale: number } {
   const width = at(qkv.shape, 2) / 3;
-  const heads = numberOf(node, 'heads');
   const part = (index: number): Value => splitHeads(slice(qkv, 2, index * width, (index + 1) * width), heads);
   return { q: part(0), k: part(1), v: part(2), scale: (width / heads) ** -0.5 };
 }
@@ -63,6 +62,14 @@ function headsOf(qkv: Value, node: Node): { q: Value; k: Value; v: Value; scale:
 function causalMask(tokens: number): Value {
   const literal = range(tokens * tokens).map((index) => (index % tokens > index / tokens ? -1e30 : 0));
   return { shape: [tokens, tokens], type: 'float32', literal };
+}
+
+/** `selfAttention` in plain operators. It is slower, but a gradient can pass through its weights. */
+export function openAttention(qkv: Value, heads: number, causal = false): { output: Value; weights: Value } {
+  const { q, k, v, scale } = headsOf(qkv, heads);
+  const scores = mul(matMul(q, flip(k)), scale);
+  const weights = softmax(causal ? add(scores, causalMask(at(qkv.shape, 1))) : scores);
+  return { output: joinHeads(matMul(weights, v)), weights };
 }
 
 function rowMean(x: Value): Value {
@@ -89,14 +96,12 @@ const EXPANSIONS: Record<string, (node: Node, ...inputs: Value[]) => Value[]> = 
   },
 
   Attention(node, qkv) {
-    const { q, k, v, scale } = headsOf(qkv, node);
-    const scores = mul(matMul(q, flip(k)), scale);
-    const weights = softmax(numberOf(node, 'causal') ? add(scores, causalMask(at(qkv.shape, 1))) : scores);
-    return [joinHeads(matMul(weights, v)), weights];
+    const { output, weights } = openAttention(qkv, numberOf(node, 'heads'), Boolean(numberOf(node, 'causal')));
+    return [output, weights];
   },
 
   AttentionGrad(node, seed, qkv, weights) {
-    const { q, k, v, scale } = headsOf(qkv, node);
+    const { q, k, v, scale } = headsOf(qkv, numberOf(node, 'heads'));
     const perHead = splitHeads(seed, numberOf(node, 'heads'));
     const scores = mul(softmaxGrad(matMul(perHead, flip(v)), weights), scale);
     return [concat([matMul(scores, k), matMul(flip(scores), q), matMul(flip(weights), perHead)].map(joinHeads), 2)];

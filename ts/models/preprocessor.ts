@@ -26,6 +26,8 @@ export interface Preprocessing {
 /** What an architecture's processor does where its file is silent. */
 export interface ProcessorDefaults {
   readonly crops: boolean;
+  /** Pillow's number for the filter, if that is not bicubic. */
+  readonly filter?: number;
   readonly mean: readonly number[];
   readonly deviation: readonly number[];
 }
@@ -77,7 +79,7 @@ export async function readPreprocessing(
   return {
     resize,
     crop: square,
-    filter: file.resample ?? 3,
+    filter: file.resample ?? defaults.filter ?? 3,
     rescale: file.do_rescale === false ? 1 : (file.rescale_factor ?? 1 / 255),
     mean: normalizes ? (file.image_mean ?? defaults.mean) : [0, 0, 0],
     deviation: normalizes ? (file.image_std ?? defaults.deviation) : [1, 1, 1],

@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import type { TaskOptions } from '../../base/task.js';
 import { Checkpoint } from '../checkpoint.js';
-import { openModelSource } from '../hub/source.js';
-import { modelError, readModelJson } from '../json.js';
+import { type ModelSource, openModelSource } from '../hub/source.js';
+import { readModelJson } from '../json.js';
 import type { Classifier } from './classifier.js';
 import { LoadedClassifier } from './loaded.js';
+import { type Description, unsupported } from './network.js';
 import { describeTimm } from './timm.js';
+import { describeTransformers } from './transformers.js';
 
 export const DEFAULT_CLASSIFIER = 'timm/resnet50.a1_in1k';
 
@@ -18,10 +20,20 @@ export const CLASSIFIERS: ReadonlyMap<string, string> = new Map([
   ['vit-b16', 'google/vit-base-patch16-224'],
 ]);
 
-/** Loads a short name, a hub id or a folder. */
+/** timm's configs have the first, and transformers' the second. One that transformers wraps round timm has both. */
+const KIND = z.looseObject({ architecture: z.string().optional(), model_type: z.string().optional() });
+
+async function describe(source: ModelSource, task: TaskOptions): Promise<Description> {
+  if (!source.files.includes('config.json')) throw unsupported(source, 'a model with no config.json');
+  const config = await readModelJson(source, 'config.json', KIND, task);
+  if (config.architecture) return describeTimm(source, config.architecture, config);
+  if (config.model_type) return describeTransformers(source, config.model_type, config, task);
+  throw unsupported(source, 'a model whose config.json names no architecture');
+}
+
+/** Loads a short name, a hub id or a folder. A folder that is called like a short name is reached as `./name`. */
 export async function loadClassifier(model: string = DEFAULT_CLASSIFIER, task: TaskOptions = {}): Promise<Classifier> {
   const source = await openModelSource(CLASSIFIERS.get(model) ?? model, task);
-  const description = describeTimm(source, await readModelJson(source, 'config.json', z.unknown(), task));
-  if (!description) throw modelError(source, "its architecture is not supported. Use one of timm's ResNets.");
+  const description = await describe(source, task);
   return new LoadedClassifier(source.name, description, description.network(await Checkpoint.open(source, task)));
 }

@@ -11,9 +11,10 @@ import { preprocessStage } from '../preprocessor.js';
 import type { Attending, Classifier } from './classifier.js';
 import type { Description, Network } from './network.js';
 
+/** Folded norms leave a kernel's outputs very unequal in size, so here the gradient needs the rotation too. */
 const LOWERINGS = {
   float32: { forward: 'float32', backward: 'float32' },
-  int8: { forward: 'rotated-int8', backward: 'int8' },
+  int8: { forward: 'rotated-int8', backward: 'rotated-int8' },
 } as const;
 
 function graphOf(side: number, outputs: (pixels: Value) => Value): Graph {

@@ -1,5 +1,8 @@
+import type { InputError } from '../../base/errors.js';
 import type { Value } from '../../graph/graph.js';
 import type { Checkpoint } from '../checkpoint.js';
+import type { ModelSource } from '../hub/source.js';
+import { modelError } from '../json.js';
 import type { Preprocessing } from '../preprocessor.js';
 
 /** One architecture's layers on one checkpoint's weights. */
@@ -21,4 +24,11 @@ export interface Description {
   readonly colours: Omit<Preprocessing, 'resize' | 'crop'>;
   readonly labels: readonly string[] | undefined;
   network(weights: Checkpoint): Network;
+}
+
+export function unsupported(source: ModelSource, what: string): InputError {
+  return modelError(
+    source,
+    `${what} is not a supported classifier. Use a ResNet, ResNeXt, EfficientNet or ViT from timm, or a ResNet or ViT from transformers.`,
+  );
 }
