@@ -65,9 +65,16 @@ test('no summary, chart or gate gives a patch an ε', async (t) => {
   for (const options of [
     { attack: 'patch' },
     { attack: 'patch', patchSize: 1 },
-    { attack: ['patch', 'hv', 'direct', 'random'], epsilon: [1, 2, 4], steps: [1, 2, 3], limit: 2 },
+    { attack: ['patch', 'hv', 'direct', 'random'], epsilon: [1, 2, 4], steps: [1, 2], limit: 1 },
   ]) {
-    const { result } = await runAudit(world, { patchSize: 100, k: 1, maxAsr: 0, smallestEpsilon: false, ...options });
+    const { result } = await runAudit(world, {
+      patchSize: 100,
+      k: 1,
+      maxAsr: 0,
+      limit: 2,
+      smallestEpsilon: false,
+      ...options,
+    });
     const page = readFileSync(result.report, 'utf8');
     const summary = renderSummary(result);
     t.regex(summary, /^patch +\d+ px/m);

@@ -64,10 +64,14 @@ export function rankColumn(rankDepth: number): Column {
   };
 }
 
-export const SETTING_COLUMNS: readonly Column[] = [
-  attackColumn('ε', (row) => (isPatch(row) ? boundText(row) : String(row.epsilon))),
-  attackColumn('steps', (row) => (row.steps === 0 ? NO_FIGURE : decimal(row.steps))),
-];
+export function settingColumns(rows: readonly Row[]): Column[] {
+  return [
+    rows.some(isPatch)
+      ? attackColumn('bound', (row) => (isPatch(row) ? boundText(row) : `ε = ${row.epsilon}`))
+      : attackColumn('ε', (row) => String(row.epsilon)),
+    attackColumn('steps', (row) => (row.steps === 0 ? NO_FIGURE : decimal(row.steps))),
+  ];
+}
 
 export const RUN_COLUMNS: readonly Column[] = [
   attackColumn('gradients', (row) => decimal(row.gradients)),

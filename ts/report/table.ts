@@ -1,4 +1,4 @@
-import { type Column, SETTING_COLUMNS } from './columns.js';
+import { type Column, settingColumns } from './columns.js';
 import { decimal, isPatch } from './format.js';
 import { html, type Markup } from './markup.js';
 import { grouped, isAttempt, isClean, isWorstCase, rowName } from './rows.js';
@@ -9,7 +9,7 @@ const MOST_ROWS = 18;
 
 /** Rows of results on the page. `label` names the table for a screen reader. */
 export function table(label: string, rows: readonly Row[], columns: readonly Column[], strongest?: Row): Markup {
-  const all = [...SETTING_COLUMNS, ...columns];
+  const all = [...settingColumns(rows), ...columns];
   const shown = rows.length > MOST_ROWS ? digest(rows, strongest) : rows;
   if (shown.length === rows.length) return grid(label, rows, all, strongest);
   return html`${grid(`${label}, at the largest setting`, shown, all, strongest)}

@@ -1,6 +1,6 @@
 /** Tables of rows in plain text, fitted to the terminal. */
 import { at } from '../base/arrays.js';
-import { type Column, SETTING_COLUMNS } from './columns.js';
+import { type Column, settingColumns } from './columns.js';
 import { plain } from './plain.js';
 import { grouped, isWorstCase, rowName } from './rows.js';
 import type { Row } from './types.js';
@@ -25,7 +25,7 @@ function table(rows: readonly Row[], columns: readonly Column[], gap: string): s
   const names = rows.map((row) => plain(rowName(row)));
   const cells = [
     alignLeft([...heading('attack'), ...names.map((name) => (name.length > LONGEST_NAME ? '' : name))]),
-    ...[...SETTING_COLUMNS, ...columns].map((column) => columnCells(column, rows)),
+    ...[...settingColumns(rows), ...columns].map((column) => columnCells(column, rows)),
   ];
   const [above = '', titles = '', ...lines] = at(cells, 0).map((_, line) =>
     cells
