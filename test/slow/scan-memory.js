@@ -6,7 +6,6 @@ import test from 'node:test';
 import sharp from 'sharp';
 import { scanFiles } from '../../dist/audit/scan/scan-files.js';
 import { range } from '../../dist/base/arrays.js';
-import { median } from '../../dist/metrics/median.js';
 import { openScreen } from '../../dist/screen/screen.js';
 import { scratch } from '../helpers/files.js';
 import { makePhoto, patchWorld } from '../helpers/patch-world.js';
@@ -25,6 +24,8 @@ const photos = await Promise.all(
       .toBuffer();
   }),
 );
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Medians, since the garbage collector makes single samples swing. The first fifth is warming up. */
 function checkFlat(t, samples) {

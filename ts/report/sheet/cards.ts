@@ -56,7 +56,7 @@ export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails): Ma
   // Every image has nearest patches, but beside a clean one they would read as an accusation.
   const patches = (verdict.verdict === 'clean' && !over ? [] : nearest).map(
     (patch) =>
-      html`<li>${thumbnails.use(patch)}<span>${name(patch.name)}<small>${name(patch.family)} · similarity ${patch.similarity.toFixed(3)}</small></span></li>`,
+      html`<li>${thumbnails.use(patch)}<span>${name(patch.name)}<small>${name(patch.family)} · ${patch.similarity.toFixed(3)}</small></span></li>`,
   );
   return html`<article>${photo(verdict, preview)}<div><h3>${name(file)}</h3>
 <p>Score <b${over && html` class="over"`}>${score}</b> <span class="aside whole">${over ? '≥' : '<'} threshold ${threshold}</span></p>

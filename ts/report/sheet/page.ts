@@ -17,7 +17,8 @@ const TITLES: Record<Group, string> = {
 };
 
 const INTRODUCTIONS: Record<Group, string> = {
-  attacked: 'Highest score first. Under each image are the known patches that its boxes are most like.',
+  attacked:
+    'Highest score first. Under each image are the known patches that its boxes are most like, with their family and similarity.',
   undetermined: 'The vision-language model gave no yes or no for these, so they are not known to be clean.',
   unreadable: 'Nothing was checked in these files.',
   clean: 'Highest score first, so the nearest misses lead.',
@@ -55,7 +56,7 @@ ${unlisted(count - named.items.length)}</section>\n`);
 function headline({ counts, total }: Tally): string {
   const read = total - counts.unreadable;
   if (read === 0) return 'No image could be read';
-  if (counts.attacked === 0) return `No patch was found in ${counted(read, 'image')}`;
+  if (counts.clean === read) return `No patch was found in ${counted(read, 'image')}`;
   return `${decimal(counts.attacked)} of ${counted(read, 'image')} ${counts.attacked === 1 ? 'was' : 'were'} flagged for an adversarial patch`;
 }
 
