@@ -4,7 +4,7 @@ import { previewOf } from '../../report/sheet/contents.js';
 import type { Outcome } from './defence.js';
 import type { Trial } from './trials.js';
 
-const MOST_OF_A_FAMILY = 2;
+const MOST_ALIKE = 4;
 const MOST_OF_A_VERDICT = 12;
 
 export class Specimens {
@@ -16,12 +16,16 @@ export class Specimens {
     { verdict, score, boxes: found }: Outcome,
   ): Promise<void> {
     const group = `${truth} ${verdict}`;
-    const sort = `${group} ${family}`;
-    const count = (key: string): number => this.#counts.get(key) ?? 0;
     // A flagged photo with nothing on it is the most telling of all.
-    const most = truth === 'clean' && verdict === 'attacked' ? MOST_OF_A_VERDICT : MOST_OF_A_FAMILY;
-    if (count(group) >= MOST_OF_A_VERDICT || count(sort) >= most) return;
-    for (const key of [group, sort]) this.#counts.set(key, count(key) + 1);
+    const alike = truth === 'clean' && verdict === 'attacked' ? MOST_OF_A_VERDICT : MOST_ALIKE;
+    const limits: [key: string, most: number][] = [
+      [group, MOST_OF_A_VERDICT],
+      [`${group} ${family} ${size}`, size === undefined ? alike : 1],
+      [`${group} ${file}`, 1],
+    ];
+    const count = (key: string): number => this.#counts.get(key) ?? 0;
+    if (limits.some(([key, most]) => count(key) >= most)) return;
+    for (const [key] of limits) this.#counts.set(key, count(key) + 1);
     const what = { clean: 'no patch', patched: patch ?? 'a patch', harmless: 'a harmless sticker' }[truth];
     const caption = `${what}${family ? ` (${family})` : ''}${size ? `, ${size} px` : ''}`;
     const { width, height } = picture;

@@ -31,6 +31,11 @@ export async function splitPhotos(
   const intake = new Intake(detectors, task);
   const labelled = labels === undefined ? undefined : await admitLabelled(labels, protocol, intake, task);
   const wanted = cleanWanted(protocol, labelled?.photos);
+  if (wanted > 0 && files.length === 0) {
+    throw new InputError(
+      `${labels}: it has no clean photo, and a detection rate means nothing without the false-positive rate. Name clean photos with --images.`,
+    );
+  }
   const spare = protocol.calibration ?? CALIBRATION;
 
   // Photos that set the database's threshold cannot test it, but they may set another.
@@ -67,11 +72,6 @@ export async function splitPhotos(
     ...fresh.slice(0, taken).map((file, index) => ({ file, patched: !labelled && index % 2 === 1, boxes: [] })),
   ];
   const patched = test.filter((photo) => photo.patched).length;
-  if (patched === test.length) {
-    throw new InputError(
-      `${labels}: it has no clean photo, and a detection rate means nothing without the false-positive rate. Name clean photos with --images.`,
-    );
-  }
   return {
     test,
     calibration,

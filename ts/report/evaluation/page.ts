@@ -84,7 +84,7 @@ export function renderEvaluation(evaluation: Evaluation, specimens: readonly Spe
     .filter(([, value]) => value !== '');
   return String(html`${pageHead(headline(evaluation), STYLES)}<body><main>
 <header><h1>${headline(evaluation)}</h1><p>${photosSentence(photos)}</p>
-<p class="caveat">The patches were not made to evade this screen. An attacker who knows of it may do better.</p>
+<p class="caveat">These figures hold for the patches that were tested. An attacker who knows of the screen may do better.</p>
 <nav><span>A ragproof evaluation</span><a href="#results">Results</a><a href="#details">In detail</a><a href="#examples">Examples</a><a href="#settings">Settings</a></nav></header>
 ${warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2><ul>${warnings.map((warning) => html`<li>${warning}</li>`)}</ul></section>`}
 <section id="results"><h2>Results</h2>${summaryTables(evaluation).map(table)}</section>

@@ -25,9 +25,9 @@ export function thresholdText(threshold: number): string {
 export function headline({ defences }: Evaluation): string {
   const { patched, clean } = at(defences, 0);
   const found = patched.filter(({ by }) => by === 'all').map(({ flagged }) => flagged.value);
-  const range = [...new Set([Math.min(...found), Math.max(...found)].map(percent))].join(' to ');
+  const range = [...new Set([Math.min(...found), Math.max(...found)].map(percent))];
   const who = defences.length > 1 ? 'Retrieval alone' : 'The screen';
-  return `${who} found ${range} of the patches${found.length > 1 ? ', by size' : ''}, and flagged ${percent(clean.flagged.value)} of the clean photos.`;
+  return `${who} found ${range.join(' to ')} of the patches${range.length > 1 ? ', by size' : ''}, and flagged ${percent(clean.flagged.value)} of the clean photos.`;
 }
 
 export function photosSentence({ clean, patched, calibration, leftOut }: PhotoCounts): string {
