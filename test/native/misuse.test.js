@@ -141,7 +141,7 @@ test.serial('missing arguments, and negative or fractional counts, throw', async
   for (const { name, path, value, put } of PLACES) {
     if (
       typeof value !== 'number' ||
-      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|^overlay 1$/.test(
+      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|rule\.(rate|momentum|smooth)|^overlay 1$/.test(
         `${name} ${path}`,
       )
     )
