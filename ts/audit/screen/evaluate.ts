@@ -55,8 +55,18 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   options.onNotice?.(photosSentence(split.counts));
 
   // Where the test's pictures cost what these do, one estimate serves for both.
-  const alike = classifiers.length === 0 && !judge && split.calibration.length >= trials.count / 10;
-  const calibrating = pictureReporter('Calibrating', split.calibration.length, options, alike ? trials.count : null);
+  const alike = classifiers.length === 0 && !judge;
+  let estimated = false;
+  const onNotice = (estimate: string): void => {
+    estimated = true;
+    options.onNotice?.(estimate);
+  };
+  const calibrating = pictureReporter(
+    'Calibrating',
+    split.calibration.length,
+    { ...options, onNotice },
+    alike ? trials.count : null,
+  );
   const retrievals = await setThresholds(detectors, split.calibration, protocol, calibrating);
 
   const model = judge && (await remembering(judge.model, out));
@@ -64,7 +74,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   const grader = new Grader(classifiers, known, defences);
   const specimens = new Specimens();
   const records: PictureRecord[] = [];
-  const screening = pictureReporter('Screening', trials.count, options, alike ? null : 0);
+  const screening = pictureReporter('Screening', trials.count, options, estimated ? null : 0);
   try {
     for await (const batch of inBatches(trials, Math.max(batchSize(), options.concurrency ?? 0))) {
       for (const [index, record] of (await screenBatch(batch, defences, grader, options.signal)).entries()) {
