@@ -106,7 +106,9 @@ def tiny_timm(name: str, architecture: str, side: int, labels: list[str] | None 
     record_timm(model, REFERENCE / f"{name}.f32")
 
 
-def tiny_transformers(name: str, config: transformers.PretrainedConfig, processor: Any, side: int) -> None:
+def tiny_transformers(
+    name: str, config: transformers.PretrainedConfig, processor: transformers.BaseImageProcessor, side: int
+) -> None:
     model = transformers.AutoModelForImageClassification.from_config(config)
     randomise(model, side)
     shutil.rmtree(MODELS / name, ignore_errors=True)

@@ -4,6 +4,7 @@ import { ACTIVATIONS } from '../../dist/graph/activations.js';
 import { activate, selfAttention } from '../../dist/graph/composites.js';
 import { differentiate } from '../../dist/graph/differentiate.js';
 import { input, inputsOf, literal, nodesOf } from '../../dist/graph/graph.js';
+import { convolution, pool } from '../../dist/graph/maps.js';
 import * as ops from '../../dist/graph/ops.js';
 import { RULES } from '../../dist/graph/rules.js';
 import { conv, convTranspose, maxPool } from '../../dist/graph/windows.js';
@@ -116,6 +117,14 @@ const CASES = [
   ...[{}, { strides: [2, 2], pads: [1, 1, 1, 1] }].map((changes) =>
     one(JSON.stringify(changes), [2, 2, 4, 3], (x) => maxPool(apart(x), windowOf([3, 2], changes)), SMALL),
   ),
+  ...[1, 2].flatMap((stride) => [
+    ...[4, 2, 1].map((depth) =>
+      one(`in groups of ${depth}, by ${stride}`, [1, 4, 3, 4], (x) =>
+        convolution(x, weight([4, depth, 3, 3], 1), weight([4], 2), stride),
+      ),
+    ),
+    one(`by ${stride}`, [1, 4, 5, 2], (x) => pool(apart(x), 3, stride), SMALL),
+  ]),
   ...[ops.abs, ops.relu].map((op) => one('on both sides of 0', [3, 4], (x) => op(apart(x)), SMALL)),
   ...[ops.maximum, ops.minimum].flatMap((op) => [
     one('first', [3, 4], (x) => op(apart(x), 0), SMALL),

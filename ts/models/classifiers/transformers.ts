@@ -3,8 +3,9 @@ import { z } from 'zod';
 import { range } from '../../base/arrays.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { ModelSource } from '../hub/source.js';
-import { parseModelJson, readModelJson } from '../json.js';
+import { parseModelJson } from '../json.js';
 import { type ProcessorDefaults, readPreprocessing } from '../preprocessor.js';
+import { readProcessor } from '../processor-file.js';
 import { type Description, unsupported } from './network.js';
 import { resNet, TRANSFORMERS_RESNET } from './resnet.js';
 import { TRANSFORMERS_VIT, vit } from './vit.js';
@@ -33,19 +34,13 @@ const USUAL_SIDE = 224;
 
 /** A ResNet takes pictures of any size, so its processor names the size, and not its config. */
 async function readSide(source: ModelSource, task: TaskOptions): Promise<number> {
-  if (!source.files.includes('preprocessor_config.json')) return USUAL_SIDE;
   const sides = z.union([
     size,
     z.object({ shortest_edge: size }).transform((given) => given.shortest_edge),
     z.object({ height: size }).transform((given) => given.height),
   ]);
-  const file = await readModelJson(
-    source,
-    'preprocessor_config.json',
-    z.object({ size: sides.nullish(), crop_size: sides.nullish() }),
-    task,
-  );
-  return file.crop_size ?? file.size ?? USUAL_SIDE;
+  const file = await readProcessor(source, z.object({ size: sides.nullish(), crop_size: sides.nullish() }), task);
+  return file?.crop_size ?? file?.size ?? USUAL_SIDE;
 }
 
 function labelsOf(source: ModelSource, json: unknown): string[] | undefined {
