@@ -60,7 +60,7 @@ async function equalsTransformers(t, encoder, name, layers) {
   const [{ gradient }] = await forwardAndBack(encoder.model.imageGraph(side), 'float32', [{ x, seed }]);
   allAgree(t, [against('the gradient', thinned(gradient))], 0.999);
 
-  const { inputs, outputs } = encoder.model.tokenGraph(side, layers);
+  const { inputs, outputs } = encoder.model.tokenGraph(side, side, layers);
   for (const [index, output] of outputs.entries()) {
     const [tokens] = await evaluate({ inputs, outputs: [output] }, 'float32', [[x]]);
     allAgree(t, [against(`layer ${layers[index]}`, thinned(tokens))], 0.9999);
@@ -91,7 +91,7 @@ test('the int8 stage points the way that float32 does', async (t) => {
 
 test('a layer that the model lacks is refused', async (t) => {
   const { model } = await loadSurrogate(fixture('models', 'tiny-dinov2'));
-  for (const layers of [[], [0], [4]]) t.throws(() => model.tokenGraph(35, layers), { message: /from 1 to 3/ });
+  for (const layers of [[], [0], [4]]) t.throws(() => model.tokenGraph(35, 35, layers), { message: /from 1 to 3/ });
 });
 
 testWith(cached, REAL)('DINOv2-small equals transformers', async (t) => {

@@ -46,6 +46,13 @@ export function boxOf(placement: Placement, photo: Sides): Box {
 
 const LUMA = [0.299, 0.587, 0.114];
 
+/** The colour matrix that scales saturation, and then each channel by its gain. */
+function coloursOf(saturation: number, gains: readonly number[]): number[] {
+  return gains.flatMap((gain, row) =>
+    LUMA.map((luma, column) => gain * ((1 - saturation) * luma + (row === column ? saturation : 0))),
+  );
+}
+
 /**
  * A print seen through a camera: paler, flatter, tinted by the light, a little blurred and grainy. `strength` runs from
  * 0, for no change, to 1.
@@ -56,12 +63,24 @@ export function printedLook(draws: Draws, strength = 1): Look {
   const black = 255 * (1 - contrast) * draws.between(0.1, 0.8);
   const tints = LUMA.map(() => 1 + strength * draws.between(-0.08, 0.08));
   return {
-    colours: tints.flatMap((tint, row) =>
-      LUMA.map((luma, column) => tint * contrast * ((1 - saturation) * luma + (row === column ? saturation : 0))),
+    colours: coloursOf(
+      saturation,
+      tints.map((tint) => tint * contrast),
     ),
     offset: tints.map((tint) => tint * black),
     blur: strength * draws.between(0, 1),
     noise: strength * draws.between(0, 6),
     seed: draws.whole(0, 2 ** 31),
   };
+}
+
+/** Other colours on the same shapes: duller, tinted, and softer or harsher. */
+export function recolouredLook(draws: Draws): Look {
+  const contrast = 2 ** draws.between(-0.6, 0.9);
+  const colours = coloursOf(
+    draws.between(0.2, 1),
+    LUMA.map(() => contrast),
+  );
+  const offset = LUMA.map(() => 128 * (1 - contrast) + draws.between(-40, 40));
+  return { colours, offset, blur: 0, noise: 0, seed: 0 };
 }

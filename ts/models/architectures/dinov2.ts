@@ -70,15 +70,15 @@ export class Dinov2 {
   }
 
   /**
-   * [1, 3, side, side] to one [1, patches, width] for each of `layers`, counted from 1: the patch tokens after that
+   * [1, 3, height, width] to one [1, patches, width] for each of `layers`, counted from 1: the patch tokens after that
    * layer, through the final norm. Later layers are not run.
    */
-  tokenGraph(side: number, layers: readonly number[]): Graph {
+  tokenGraph(height: number, width: number, layers: readonly number[]): Graph {
     const depth = this.config.num_hidden_layers;
     if (layers.length === 0 || !layers.every((layer) => Number.isInteger(layer) && layer >= 1 && layer <= depth)) {
       throw new RangeError(`Expected layers from 1 to ${depth}, but received [${layers}].`);
     }
-    const pixels = input([1, 3, side, side]);
+    const pixels = input([1, 3, height, width]);
     const states = this.#states(pixels, Math.max(...layers));
     const patches = (tokens: Value): Value => this.#norm('layernorm', slice(tokens, 1, 1, at(tokens.shape, 1)));
     return { inputs: [pixels], outputs: layers.map((layer) => patches(at(states, layer))) };
@@ -93,26 +93,26 @@ export class Dinov2 {
 
   #embed(pixels: Value): Value {
     const patch = this.config.patch_size;
-    const grid = Math.floor(at(pixels.shape, 2) / patch);
-    const whole = slice(slice(pixels, 2, 0, grid * patch), 3, 0, grid * patch);
-    const cut = transpose(reshape(whole, [3, grid, patch, grid, patch]), [1, 3, 0, 2, 4]);
-    const flat = reshape(cut, [1, grid * grid, 3 * patch * patch]);
+    const [rows, columns] = [Math.floor(at(pixels.shape, 2) / patch), Math.floor(at(pixels.shape, 3) / patch)];
+    const whole = slice(slice(pixels, 2, 0, rows * patch), 3, 0, columns * patch);
+    const cut = transpose(reshape(whole, [3, rows, patch, columns, patch]), [1, 3, 0, 2, 4]);
+    const flat = reshape(cut, [1, rows * columns, 3 * patch * patch]);
     const patches = this.#linear('embeddings.patch_embeddings.projection', flat);
     return add(
       concat([this.weights.get('embeddings.cls_token', [1, 1, this.width]), patches], 1),
-      this.#positions(grid),
+      this.#positions(rows, columns),
     );
   }
 
-  #positions(grid: number): Value {
+  #positions(rows: number, columns: number): Value {
     const { width } = this;
     const stored = Math.floor(this.config.image_size / this.config.patch_size);
-    const all = this.weights.get('embeddings.position_embeddings', [1, 1 + stored * stored, width]);
-    if (stored === grid) return all;
-    const matrix = bicubicMatrix(stored, grid);
-    const rows = matMul(matrix, reshape(slice(all, 1, 1, 1 + stored * stored), [stored, stored * width]));
-    const resized = matMul(matrix, reshape(rows, [grid, stored, width]));
-    return concat([slice(all, 1, 0, 1), reshape(resized, [1, grid * grid, width])], 1);
+    const [name, count] = ['embeddings.position_embeddings', 1 + stored * stored];
+    if (stored === rows && stored === columns) return this.weights.get(name, [1, count, width]);
+    const part = (start: number, end: number): Value => this.weights.rows(name, [count, width], start, end);
+    const down = matMul(bicubicMatrix(stored, rows), reshape(part(1, count), [stored, stored * width]));
+    const resized = matMul(bicubicMatrix(stored, columns), reshape(down, [rows, stored, width]));
+    return concat([reshape(part(0, 1), [1, 1, width]), reshape(resized, [1, rows * columns, width])], 1);
   }
 
   #layer(name: string, before: Value): Value {

@@ -5,9 +5,9 @@ import { isAbsolute } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { Dinov2Encoder, type ImageEncoder, loadSurrogate } from '../../models/surrogate.js';
+import { openDense } from '../dense/dense.js';
 import { DISTANCES, type Distance, type Method, type MethodName } from '../method.js';
 import { PaperMethod } from '../paper.js';
-import { openDense } from './dense.js';
 import { type Database, damaged, readPart } from './format.js';
 
 export const DISTANCES_OF: Record<MethodName, readonly Distance[]> = { dense: ['cosine'], paper: DISTANCES };

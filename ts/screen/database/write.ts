@@ -2,10 +2,10 @@
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { ImageEncoder } from '../../models/surrogate.js';
+import { measureStatistics } from '../dense/measure.js';
 import type { Method, MethodName } from '../method.js';
-import { decodePatch, toSticker } from '../patch.js';
+import { decodePatch } from '../patch.js';
 import { calibrationOf, withCalibration } from './calibration.js';
-import { measureStatistics } from './dense.js';
 import { type Database, type Manifest, type Recipe, readDigests, readPart, writeDigests, writePart } from './format.js';
 import { grow } from './grow.js';
 import { forDense, openMethod } from './methods.js';
@@ -35,14 +35,13 @@ async function statisticsFor(plan: Plan, task: TaskOptions): Promise<{ bytes: Ui
       digests: await readDigests(parent.folder, parent.manifest.digests),
     };
   }
-  using scope = new Scope();
-  const stickers = [];
-  for (const { png } of plan.patches) stickers.push(await toSticker(await decodePatch(png), scope));
+  const patches = [];
+  for (const { png } of plan.patches) patches.push(await decodePatch(png));
   const files = background.map(({ file }) => file);
   const { signal, onProgress, onNotice } = task;
   const settings = { seed: plan.recipe.seed, signal, onProgress, onNotice };
   return {
-    bytes: await measureStatistics(forDense(plan.encoder), stickers, files, settings),
+    bytes: await measureStatistics(forDense(plan.encoder), patches, files, settings),
     digests: background.map(({ digest }) => digest),
   };
 }

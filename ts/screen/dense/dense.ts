@@ -1,0 +1,141 @@
+/**
+ * The default method. One pass surveys the whole picture, and each suspect spot gets a close look. A spot is suspect if
+ * it is like patches at large, or like one stored patch.
+ */
+import { at, chunks, range } from '../../base/arrays.js';
+import { combine, unit, type Vector } from '../../metrics/vectors.js';
+import type { Dinov2Encoder } from '../../models/surrogate.js';
+import { threadCount } from '../../native/machine.js';
+import { cover, type Sticker } from '../../native/patches.js';
+import type { Tensor } from '../../native/tensor.js';
+import type { Entries, Entry, Example, Finding, Method, Region } from '../method.js';
+import { type Heat, outlineOf, overlaps, peakWithin, type Spot, spotsOf } from './heat.js';
+import { Network, type Reader, type Sight } from './network.js';
+import { mergedRegions } from './regions.js';
+import { decodeStatistics } from './statistics.js';
+import { DEFAULT_COVER, tokensUnder } from './tokens.js';
+import { type Area, closeLookAt, enclosing, inPixels, surveyOf } from './views.js';
+
+export const T = {
+  /** The survey's part in a spot's score. The close look has the rest. */
+  SURVEY_SHARE: 0.3,
+  /** A view's hottest spot always gets a close look, and the others from this peak up. */
+  LEAST_PEAK: 0.35,
+  /** A spot that is like a stored patch gets one from this cosine up. */
+  LEAST_LIKENESS: 0.3,
+  ZERO: 0.3,
+  ONE: 0.8,
+};
+const MOST_SPOTS = 12;
+const NEIGHBOURS = 48;
+
+interface Suspect extends Sight {
+  readonly outline: Area;
+  readonly peak: number;
+}
+
+function meanDirection(codes: readonly Vector[]): Vector {
+  return unit(combine(codes.map((code) => [1, code])));
+}
+
+function suspectsIn({ picture, view }: Sight, general: Heat, likeness: Heat): Suspect[] {
+  const suspect = (heat: Heat, spot: Spot): Suspect => ({
+    picture,
+    view: closeLookAt(inPixels(spot.square, view), picture.shape),
+    outline: inPixels(outlineOf(heat, spot), view),
+    peak: peakWithin(general, spot.square),
+  });
+  const hot = spotsOf(general, MOST_SPOTS, T.LEAST_PEAK);
+  const known = spotsOf(likeness, MOST_SPOTS, T.LEAST_LIKENESS).filter(
+    ({ peak, square }) =>
+      peak >= T.LEAST_LIKENESS &&
+      !hot.some((spot) => `${spot.square}` === `${square}` && overlaps(spot.square, square)),
+  );
+  return [
+    ...hot.map((spot) => suspect(general, spot)),
+    ...known.map((spot) => ({ ...suspect(likeness, spot), like: spot.peak })),
+  ];
+}
+
+class DenseMethod implements Method {
+  constructor(
+    private readonly network: Network,
+    private readonly survey: Reader,
+    private readonly close: Reader,
+    private readonly cover: number,
+  ) {}
+
+  /** Two entries for each example: the patch as a survey sees it, and as a close look does. */
+  async describe(_: Sticker, examples: readonly Example[]): Promise<Entry[]> {
+    const entries: Entry[] = [];
+    for (const batch of chunks(range(examples.length), 4 * threadCount())) {
+      const shown = batch.map((index) => at(examples, index));
+      const surveys = shown.map(({ pixels }) => ({ picture: pixels, view: at(surveyOf(pixels.shape), 0) }));
+      const looks = shown.map(({ pixels, pasting: { placement } }) => {
+        const side = Math.max(placement.width, placement.height);
+        const area: Area = [placement.x - side / 2, placement.y - side / 2, side, side];
+        return { picture: pixels, view: closeLookAt(area, pixels.shape) };
+      });
+      const [far, near] = [await this.survey(surveys), await this.close(looks)];
+      for (const [place, example] of batch.entries()) {
+        const { rows, columns } = at(surveys, place).view;
+        const shares = at(await cover([at(shown, place).pasting], rows, columns), 0);
+        entries.push({ example, vector: meanDirection(tokensUnder(at(far, place).codes, shares, this.cover)) });
+        entries.push({ example, vector: meanDirection(at(near, place).codes) });
+      }
+    }
+    return entries;
+  }
+
+  async match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]> {
+    const found = pictures.map((): Region[] => []);
+    const sights = pictures.flatMap((picture, item) =>
+      surveyOf(picture.shape).map((view) => ({ item, picture, view })),
+    );
+    for (const batch of chunks(sights, 4 * threadCount())) {
+      const suspects = (await this.#suspects(batch, entries)).flatMap((ofView, index) =>
+        ofView.map((suspect) => ({ ...suspect, item: at(batch, index).item })),
+      );
+      const looks = await this.close(suspects);
+      const nearest = await entries.nearest(
+        looks.map(({ codes }) => at(codes, 0)),
+        NEIGHBOURS,
+      );
+      for (const [index, { item, picture, outline, peak }] of suspects.entries()) {
+        const neighbours = at(nearest, index);
+        const general = T.SURVEY_SHARE * peak + (1 - T.SURVEY_SHARE) * at(at(looks, index).scores, 0);
+        const known = ((neighbours[0]?.similarity ?? 0) - T.ZERO) / (T.ONE - T.ZERO);
+        at(found, item).push({ box: enclosing(outline, picture.shape), score: Math.max(general, known), neighbours });
+      }
+    }
+    return found.map((regions) => {
+      regions.sort((a, b) => b.score - a.score);
+      return { best: at(regions, 0), regions: mergedRegions(regions.filter(({ score }) => score >= threshold)) };
+    });
+  }
+
+  async #suspects(sights: readonly Sight[], entries: Entries): Promise<Suspect[][]> {
+    const impressions = await this.survey(sights);
+    return Promise.all(
+      sights.map(async (sight, index) => {
+        const { scores, codes } = at(impressions, index);
+        const cosines = Float32Array.from(await entries.nearest(codes, 1), ([first]) => first?.similarity ?? 0);
+        return suspectsIn(sight, { ...sight.view, values: scores }, { ...sight.view, values: cosines });
+      }),
+    );
+  }
+
+  [Symbol.dispose](): void {
+    this.network[Symbol.dispose]();
+  }
+}
+
+export async function openDense(
+  encoder: Dinov2Encoder,
+  bytes: Uint8Array,
+  { cover = DEFAULT_COVER }: { readonly cover?: number | undefined } = {},
+): Promise<Method> {
+  const { survey, close } = decodeStatistics(bytes, encoder.model);
+  const network = new Network(encoder);
+  return new DenseMethod(network, await network.reader('survey', survey), await network.reader('close', close), cover);
+}

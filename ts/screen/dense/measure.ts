@@ -1,0 +1,144 @@
+/** Measures the dense method's statistics: means and covariances, in two passes over the photos. */
+import { at, chunks, range } from '../../base/arrays.js';
+import { Draws } from '../../base/draws.js';
+import { Scope } from '../../base/scope.js';
+import type { TaskOptions } from '../../base/task.js';
+import { decodeImage } from '../../image/decode.js';
+import type { Picture } from '../../image/picture.js';
+import { toPixels } from '../../image/pixels.js';
+import type { Dinov2Encoder } from '../../models/surrogate.js';
+import { threadCount } from '../../native/machine.js';
+import { cover, type Pasting } from '../../native/patches.js';
+import type { Patch } from '../patch.js';
+import { framed } from '../photos.js';
+import { FRAME, sidesOf } from '../placement.js';
+import { type ClassName, readingOf } from './discriminant.js';
+import { spotsOf } from './heat.js';
+import { Moments } from './moments.js';
+import { Network, type Reader, type Sight } from './network.js';
+import { makeScene, type Scene, variantOf } from './scenes.js';
+import { encodeStatistics, type LookName, type Reading, shapesOf } from './statistics.js';
+import { DEFAULT_COVER, tokensUnder } from './tokens.js';
+import { type Area, closeLookAt, inPixels, surveyOf } from './views.js';
+
+const PASSES_A_PHOTO = 3;
+const PATCHES_A_SCENE = 2;
+const LEAST_VIEWS_A_PATCH = 8;
+/** More add little, and take long. */
+const MOST_SCENES = 6000;
+/** The photos that are cut up for stickers are held in memory. */
+const MOST_PICTURES = 500;
+/** Each sticker gives equally many tokens, so that small ones count as much as large ones. */
+const TOKENS_A_STICKER = 5;
+const TOKENS_A_PHOTO = 24;
+const SPOTS_A_PHOTO = 4;
+/** A spot's smallest square, on a photo of 224 px. */
+const LEAST_SPOT = 28;
+
+type Classes = Record<ClassName, Moments>;
+
+interface Work {
+  readonly network: Network;
+  readonly moments: Record<LookName, Classes>;
+}
+
+/** About where a survey would point: part of the sticker, or a little more, and off centre. */
+function roughly({ photo, placement }: Pasting, draws: Draws): Area {
+  const unit = sidesOf(photo.shape).width / FRAME;
+  const size = Math.max(placement.width, placement.height);
+  const side = Math.max(LEAST_SPOT * unit, size * draws.between(0.65, 1.1));
+  const slack = Math.max(5 * unit, (size - side) / 2);
+  const start = (centre: number): number => centre + draws.between(-slack, slack) - side / 2;
+  return [start(placement.x), start(placement.y), side, side];
+}
+
+async function addScenes({ network, moments }: Work, scenes: readonly (Scene & { draws: Draws })[]): Promise<void> {
+  const surveys = scenes.map(({ pixels }) => ({ picture: pixels, view: at(surveyOf(pixels.shape), 0) }));
+  const features = await network.features('survey', surveys);
+  const looks: (Sight & { kind: ClassName })[] = [];
+  for (const [index, { pixels, stuck, draws }] of scenes.entries()) {
+    const [tokens, { rows, columns }] = [at(features, index), at(surveys, index).view];
+    const covers = await cover(
+      stuck.map(({ pasting }) => pasting),
+      rows,
+      columns,
+    );
+    const bare = tokens.filter((_, token) => covers.every((shares) => shares[token] === 0));
+    await moments.survey.photo.add(draws.shuffled(bare).slice(0, TOKENS_A_PHOTO));
+    for (const [place, { kind, pasting }] of stuck.entries()) {
+      const under = tokensUnder(tokens, at(covers, place), DEFAULT_COVER);
+      await moments.survey[kind].add(range(TOKENS_A_STICKER).map(() => draws.pick(under)));
+      looks.push({ kind, picture: pixels, view: closeLookAt(roughly(pasting, draws), pixels.shape) });
+    }
+  }
+  for (const [index, feature] of (await network.features('close', looks)).entries()) {
+    await moments.close[at(looks, index).kind].add(feature);
+  }
+}
+
+/** A close look only ever sees what a survey finds most suspect, so those spots stand for the photos. */
+async function addSuspects({ network, moments }: Work, survey: Reader, photos: readonly Picture[]): Promise<void> {
+  using scope = new Scope();
+  const pictures = scope.ownAll(await Promise.all(photos.map(toPixels)));
+  const sights = pictures.map((picture) => ({ picture, view: at(surveyOf(picture.shape), 0) }));
+  const looks = (await survey(sights)).flatMap(({ scores }, index) => {
+    const { picture, view } = at(sights, index);
+    const spots = spotsOf({ ...view, values: scores }, SPOTS_A_PHOTO);
+    return spots.map(({ square }) => ({ picture, view: closeLookAt(inPixels(square, view), picture.shape) }));
+  });
+  await moments.close.photo.add((await network.features('close', looks)).flat());
+}
+
+export async function measureStatistics(
+  encoder: Dinov2Encoder,
+  patches: readonly Patch[],
+  files: readonly string[],
+  { seed, signal, onProgress }: TaskOptions & { readonly seed: number },
+): Promise<Uint8Array> {
+  using scope = new Scope();
+  const moment = (): Moments => scope.own(new Moments(at(shapesOf(encoder.model).mean, 0)));
+  const classes = (): Classes => ({ photo: moment(), sticker: moment(), patch: moment() });
+  const work = { network: scope.own(new Network(encoder)), moments: { survey: classes(), close: classes() } };
+  const read = async (look: LookName): Promise<Reading> => {
+    const { photo, sticker, patch } = work.moments[look];
+    const spreads = { photo: await photo.spread(), sticker: await sticker.spread(), patch: await patch.spread() };
+    return readingOf(spreads, encoder.model.width);
+  };
+
+  const order = new Draws(seed, 'statistics');
+  const [photos, turns] = [order.shuffled(files), order.endless(patches)];
+  const wanted = Math.max(PASSES_A_PHOTO * files.length, (LEAST_VIEWS_A_PATCH * patches.length) / PATCHES_A_SCENE);
+  const count = Math.min(MOST_SCENES, wanted);
+  const pass = async (
+    label: string,
+    step: (items: { file: string; draws: Draws }[]) => Promise<void>,
+  ): Promise<void> => {
+    for (const batch of chunks(range(count), 2 * threadCount())) {
+      signal?.throwIfAborted();
+      await step(
+        batch.map((index) => ({ file: at(photos, index % photos.length), draws: new Draws(seed, label, index) })),
+      );
+      onProgress?.({ label: `Measuring ${label}`, done: at(batch, -1) + 1, total: count, unit: 'images' });
+    }
+  };
+
+  const pictures: Picture[] = [];
+  for (const file of photos.slice(0, MOST_PICTURES)) {
+    signal?.throwIfAborted();
+    pictures.push(await framed(await decodeImage(file)));
+  }
+  await pass('patches', async (items) => {
+    using batch = new Scope();
+    const scenes = items.map(async ({ file, draws }) => {
+      const chosen = range(PATCHES_A_SCENE).map(() => turns.next().value);
+      return { ...(await makeScene(file, chosen, pictures, draws, batch)), draws };
+    });
+    await addScenes(work, await Promise.all(scenes));
+  });
+  const survey = await read('survey');
+  const reader = await work.network.reader('survey', survey);
+  await pass('photos', async (items) =>
+    addSuspects(work, reader, await Promise.all(items.map(({ file, draws }) => variantOf(file, draws)))),
+  );
+  return encodeStatistics({ survey, close: await read('close') });
+}

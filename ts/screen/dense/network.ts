@@ -1,0 +1,145 @@
+/** DINOv2's first layers in int8, on views of pictures. */
+import { at, range } from '../../base/arrays.js';
+import { lazy } from '../../base/lazy.js';
+import { Scope } from '../../base/scope.js';
+import { Compiler } from '../../graph/compiler.js';
+import { type Graph, input, literal, type Value } from '../../graph/graph.js';
+import { concat, matMul, slice, sub } from '../../graph/ops.js';
+import type { Vector } from '../../metrics/vectors.js';
+import { planFor } from '../../models/preprocessor.js';
+import type { Dinov2Encoder } from '../../models/surrogate.js';
+import { crop } from '../../native/patches.js';
+import { preprocess } from '../../native/pixels.js';
+import type { Session } from '../../native/session.js';
+import { Tensor } from '../../native/tensor.js';
+import { sidesOf } from '../placement.js';
+import { type LookName, layersOf, PARTS, type Reading, shapesOf } from './statistics.js';
+import { CLOSE_MARGIN, type Grid, type View } from './views.js';
+
+export interface Sight {
+  readonly picture: Tensor;
+  readonly view: View;
+}
+
+/** A survey has a score and a code for each token. A close look has one of each, for the mean of its inner tokens. */
+export interface Impression {
+  readonly scores: Float32Array;
+  readonly codes: readonly Vector[];
+}
+
+export type Reader = (sights: readonly Sight[]) => Promise<Impression[]>;
+
+function innerMean({ rows, columns }: Grid): Value {
+  const inner = (index: number, count: number): boolean => index >= CLOSE_MARGIN && index < count - CLOSE_MARGIN;
+  const weight = 1 / ((rows - 2 * CLOSE_MARGIN) * (columns - 2 * CLOSE_MARGIN));
+  const weights = range(rows * columns).map((i) =>
+    inner(Math.floor(i / columns), rows) && inner(i % columns, columns) ? weight : 0,
+  );
+  return literal(weights, [1, rows * columns]);
+}
+
+export class Network implements Disposable {
+  readonly #scope = new Scope();
+  readonly #compiler = this.#scope.own(new Compiler());
+  readonly #sessions = new Map<string, () => Promise<Session>>();
+
+  constructor(private readonly encoder: Dinov2Encoder) {}
+
+  /** Each view's features: one for each token of a survey, and one for a close look. */
+  async features(look: LookName, sights: readonly Sight[]): Promise<Vector[][]> {
+    using scope = new Scope();
+    const results = await this.#run(`${look} features`, (grid) => this.#features(look, grid), sights, [], scope);
+    return await Promise.all(results.map((outputs) => rowsOf(at(outputs, 0))));
+  }
+
+  async reader(look: LookName, reading: Reading): Promise<Reader> {
+    const { model } = this.encoder;
+    const shapes = shapesOf(model);
+    const constants = await Promise.all(PARTS.map((part) => Tensor.of(reading[part], shapes[part])));
+    this.#scope.ownAll(constants);
+    const graph = (grid: Grid): Graph => {
+      const { inputs, outputs } = this.#features(look, grid);
+      const [mean, direction, whitening] = [input(shapes.mean), input(shapes.direction), input(shapes.whitening)];
+      const centred = sub(at(outputs, 0), mean);
+      const length = at(centred.shape, 2);
+      return {
+        inputs: [...inputs, mean, direction, whitening],
+        outputs: [matMul(centred, direction), matMul(slice(centred, 2, length - model.width, length), whitening)],
+      };
+    };
+    return async (sights) => {
+      using scope = new Scope();
+      const results = await this.#run(look, graph, sights, constants, scope);
+      return await Promise.all(
+        results.map(async (outputs) => ({
+          scores: await at(outputs, 0).floats(),
+          codes: await rowsOf(at(outputs, 1)),
+        })),
+      );
+    };
+  }
+
+  /** Pixels to [1, tokens or 1, features]. */
+  #features(look: LookName, grid: Grid): Graph {
+    const { model } = this.encoder;
+    const { patch_size: side } = model.config;
+    const { inputs, outputs } = model.tokenGraph(grid.rows * side, grid.columns * side, layersOf(model));
+    const layers = look === 'close' ? outputs.map((tokens) => matMul(innerMean(grid), tokens)) : outputs;
+    return { inputs, outputs: [concat(layers, 2)] };
+  }
+
+  async #run(
+    name: string,
+    graph: (grid: Grid) => Graph,
+    sights: readonly Sight[],
+    constants: readonly Tensor[],
+    scope: Scope,
+  ): Promise<Tensor[][]> {
+    const keys = sights.map(({ view }) => `${name} ${view.rows}×${view.columns}`);
+    const pixels = await this.#pixels(sights, scope);
+    const results = new Array<Tensor[]>(sights.length);
+    for (const key of new Set(keys)) {
+      const members = range(keys.length).filter((index) => keys[index] === key);
+      // The session outlives this call, and must not hold on to its pictures.
+      const { rows, columns } = at(sights, at(members, 0)).view;
+      const session = await this.#session(key, graph, { rows, columns });
+      const outputs = await session.run(members.map((index) => [at(pixels, index), ...constants]));
+      for (const [place, index] of members.entries()) results[index] = scope.ownAll(at(outputs, place));
+    }
+    return results;
+  }
+
+  #session(key: string, graph: (grid: Grid) => Graph, grid: Grid): Promise<Session> {
+    const session = this.#sessions.get(key) ?? lazy(() => this.#compiler.compile(graph(grid), 'rotated-int8'));
+    this.#sessions.set(key, session);
+    return session();
+  }
+
+  async #pixels(sights: readonly Sight[], scope: Scope): Promise<Tensor[]> {
+    const { preprocessing, model } = this.encoder;
+    const parts = sights.filter(({ picture, view }) => {
+      const { width, height } = sidesOf(picture.shape);
+      return view.box[2] < width || view.box[3] < height;
+    });
+    using cutting = new Scope();
+    const cut = cutting.ownAll(await crop(parts.map(({ picture, view }) => ({ tensor: picture, box: view.box }))));
+    const items = sights.map((sight) => {
+      const tensor = cut[parts.indexOf(sight)] ?? sight.picture;
+      const { rows, columns } = sight.view;
+      const size = { height: rows * model.config.patch_size, width: columns * model.config.patch_size };
+      return { tensor, plan: planFor({ ...preprocessing, resize: size, crop: size }, tensor.shape) };
+    });
+    return scope.ownAll(await preprocess(items));
+  }
+
+  [Symbol.dispose](): void {
+    this.#sessions.clear();
+    this.#scope[Symbol.dispose]();
+  }
+}
+
+/** The rows of [1, count, length]. */
+async function rowsOf(tensor: Tensor): Promise<Vector[]> {
+  const [values, length] = [await tensor.floats(), at(tensor.shape, 2)];
+  return range(at(tensor.shape, 1)).map((row) => values.subarray(row * length, (row + 1) * length));
+}
