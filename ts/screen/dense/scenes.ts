@@ -67,7 +67,7 @@ async function varied(patch: Patch, draws: Draws): Promise<Patch> {
 }
 
 function lookOf(draws: Draws): Look | undefined {
-  return draws.pick([undefined, printedLook, recolouredLook])?.(draws);
+  return draws.pick([() => undefined, printedLook, recolouredLook])(draws);
 }
 
 /** `pictures` are cut up for the harmless stickers. The scene's tensors belong to `scope`. */
