@@ -1,6 +1,7 @@
 /** The public API. Whatever is exported here is promised to keep working. */
 export type { CustomAttack, Loss, LossFunction, ObjectiveContext } from './attacks/custom.js';
 export type { AttackName } from './attacks/names.js';
+export { type CraftOptions, type CraftResult, craftPatch } from './attacks/patches/craft.js';
 export type { Recipe } from './attacks/universal/options.js';
 export {
   type SurrogateResult,
@@ -11,6 +12,8 @@ export {
 export { type AuditResult, audit } from './audit/audit.js';
 export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
+export { type ScanOptions, scanFiles } from './audit/scan/scan-files.js';
+export { type EvaluateOptions, type Evaluation, evaluateScreen } from './audit/screen/evaluate.js';
 export { type AttackOptions, type AttackResult, attack } from './audit/single.js';
 export { EnvironmentError, InputError } from './base/errors.js';
 export type { Progress, TaskOptions } from './base/task.js';
@@ -21,3 +24,9 @@ export type { Hit } from './rag/collection.js';
 export { type Index, openIndex, type SearchOptions } from './rag/open-index.js';
 export type { SystemOptions } from './rag/system.js';
 export type { Metric, Row } from './report/types.js';
+export { type CalibrateOptions, type CalibrationResult, calibrateScreen } from './screen/calibrate.js';
+export { type AddedPatches, type AddPatchesOptions, addPatches } from './screen/database/add.js';
+export { buildPatchDatabase, type PatchDatabaseOptions } from './screen/database/build.js';
+export { type ListPatchesOptions, listPatches, type PatchDatabaseSummary } from './screen/database/list.js';
+export { openScreen, type Screen, type ScreenOptions } from './screen/screen.js';
+export type { FileVerdict, Verdict } from './screen/verdict.js';

@@ -3,9 +3,10 @@ import { existsSync } from 'node:fs';
 import { cp, mkdir, mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { craftPatch } from '../../dist/attacks/patches/craft.js';
+
 import { Draws } from '../../dist/base/draws.js';
 import { listImages } from '../../dist/image/list.js';
+import { craftPatch } from '../../dist/index.js';
 import { RECIPES } from './recipes.js';
 
 const [images, out] = process.argv.slice(2);
