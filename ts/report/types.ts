@@ -10,7 +10,12 @@ export type Metric = Estimate;
  */
 export interface Row {
   readonly attack: string;
+  /**
+   * Each defence has a clean row too. Under a defence, ASR* is still taken from the undefended clean row, so the clean
+   * row's is the defence's cost. A rejected attack scores as the undefended clean picture, and a rejected clean one 0.
+   */
   readonly defense: string;
+  /** Whether the attacker knew the defence. */
   readonly adaptive: boolean;
   /** In 8-bit levels. 255 for a patch. */
   readonly epsilon: number;
@@ -35,7 +40,7 @@ export interface Row {
    * Keyed `recall@5`, `precision@5` and so on, for each K. With a generator, `vqa` and `em` cover the queries that
    * have answers, and `changed` is the share of answers that differ from the clean one. A targeted attack has
    * `target@1`, the share whose chosen passage came first, and `followed`, the share whose answer came from it.
-   * Those last three have no ASR*.
+   * Under a detector, `rejected` is the share of uploads that it turned away. Those last four have no ASR*.
    */
   readonly metrics: Readonly<Record<string, Metric>>;
 }
@@ -102,10 +107,18 @@ export interface QueryExample {
   readonly smallestEpsilon?: number | null | undefined;
 }
 
+export interface DefenseSummary {
+  readonly name: string;
+  /** The median time that it adds to an upload. */
+  readonly milliseconds: number;
+}
+
 /** The part of a report that the terminal shows too. */
 export interface Summary {
   /** The clean row first. */
   readonly rows: readonly Row[];
+  /** Absent where none was named. */
+  readonly defenses?: readonly DefenseSummary[] | undefined;
   /** Each K, ascending. The first is the headline. */
   readonly ks: readonly number[];
   readonly rankDepth: number;
