@@ -1,0 +1,70 @@
+/** Every defence by name. Each one's code loads when it is opened. */
+import { badArgument } from '../base/errors.js';
+import { ifGiven, listOf } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Encoder } from '../models/encoder.js';
+import type { Defense } from './defense.js';
+import { type Grammar, parseSpec, type Spec } from './spec.js';
+
+/** What defences need from flags. */
+export interface DefenseOptions {
+  /** For `vrag`: a patch database's folder. Default: the built-in one. */
+  readonly db?: string | undefined;
+  /** For `sac`: the folder of its ONNX weights. */
+  readonly sacWeights?: string | undefined;
+  /** For `diffender`: the folder of its ONNX weights. */
+  readonly diffenderWeights?: string | undefined;
+}
+
+export interface DefenseContext extends DefenseOptions {
+  /** The retriever, where there is one. It must outlive the defence, which does not own it. */
+  readonly encoder?: Encoder | undefined;
+}
+
+interface Entry extends Grammar {
+  /** Whether it only rejects, and never changes a picture. */
+  readonly rejects?: boolean;
+  /** Throws for whatever can be known to be wrong before slow work. */
+  check?(options: DefenseOptions): void | Promise<void>;
+  open(spec: Spec, context: DefenseContext, task: TaskOptions): Promise<Defense>;
+}
+
+const DEFENSES = {
+  jpeg: {
+    setting: { what: 'a quality', usual: 50, least: 1, most: 100 },
+    open: async (spec) => (await import('./jpeg.js')).jpeg(spec),
+  },
+} satisfies Record<string, Entry>;
+
+export type DefenseName = keyof typeof DEFENSES;
+export const DEFENSE_NAMES = Object.keys(DEFENSES) as DefenseName[];
+
+function find(given: unknown): { spec: Spec; entry: Entry } {
+  const kind = DEFENSE_NAMES.find((name) => typeof given === 'string' && given.split(/[:@]/)[0] === name);
+  if (kind === undefined) throw badArgument('defense', `one of ${DEFENSE_NAMES.join(', ')}`, given);
+  return { spec: parseSpec(String(given), DEFENSES[kind]), entry: DEFENSES[kind] };
+}
+
+/** Whether the defence only turns uploads away, and so has no picture to give. */
+export function onlyRejects(spec: string): boolean {
+  return find(spec).entry.rejects === true;
+}
+
+/**
+ * Throws for whatever can be known to be wrong before slow work. Gives each defence's `name`, in order and with repeats
+ * dropped: `jpeg:50` is `jpeg`. A name is itself a spec.
+ */
+export async function checkDefenses(specs: string | readonly string[], options: DefenseOptions): Promise<string[]> {
+  const names = listOf('defense', specs, (spec) => find(spec).spec.name);
+  for (const option of ['db', 'sacWeights', 'diffenderWeights'] as const) ifGiven(option, options[option]);
+  for (const entry of new Set(names.map((name) => find(name).entry))) await entry.check?.(options);
+  return names;
+}
+
+/** `spec` is a name with an optional setting, as in `jpeg` or `jpeg:75`. */
+export async function openDefense(spec: string, context: DefenseContext, task: TaskOptions = {}): Promise<Defense> {
+  await checkDefenses(spec, context);
+  task.signal?.throwIfAborted();
+  const found = find(spec);
+  return found.entry.open(found.spec, context, task);
+}
