@@ -9,10 +9,12 @@ import { answererOf } from '../rag/answerer.js';
 import { isLabelled, RANK_DEPTH } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { renderReport } from '../report/html.js';
+import { renderMarkdown } from '../report/markdown/audit.js';
 import type { Summary } from '../report/types.js';
 import { openLog } from '../store/log.js';
 import { claimFolder, FORMAT_VERSION } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
+import { writeAudited } from './audited.js';
 import type { Run } from './cases.js';
 import { type Gate, judgeGate, selfChecks } from './checks.js';
 import { complete, questionsOf } from './complete.js';
@@ -121,6 +123,7 @@ async function writeResults(
     report: resolve(out, 'report.html'),
     gate: maxAsr === undefined ? undefined : judgeGate(rows, at(config.k, 0), maxAsr, config.surrogate !== undefined),
   };
+  await writeAudited(out, queries);
   await writeWhole(join(out, 'results.json'), `${JSON.stringify(result, null, 2)}\n`);
 
   const context = contextOf(result.config);
@@ -130,6 +133,7 @@ async function writeResults(
     notes: [...notes, ...context.notes, ...cutNotes(system, queries)],
     queries: await examplesOf(out, finished, system.base.entries),
   };
+  await writeWhole(join(out, 'report.md'), renderMarkdown(report));
   await writeWhole(result.report, renderReport(report, options));
   return result;
 }

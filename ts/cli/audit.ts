@@ -1,10 +1,12 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Command } from 'commander';
 import { ATTACK_NAMES } from '../attacks/names.js';
 import type { AuditOptions, AuditResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { renderSummary } from '../report/terminal.js';
 import { EXIT, handle, type Output } from './command.js';
-import { list, number, systemFlags, tuningFlags } from './flags.js';
+import { list, markdownFlag, number, systemFlags, tuningFlags } from './flags.js';
 
 const GATE_EXITS = { passed: EXIT.done, exceeded: EXIT.finding, undetermined: EXIT.environment };
 
@@ -52,8 +54,9 @@ export function addAudit(program: Command): void {
     .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
     .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
-  handle<AuditOptions>(tuningFlags(systemFlags(command)), async (options) => {
+  handle<AuditOptions & { markdown?: true }>(markdownFlag(tuningFlags(systemFlags(command))), async (options) => {
     const { audit } = await import('../audit/audit.js');
-    return auditOutput(await audit(options));
+    const output = auditOutput(await audit(options));
+    return options.markdown ? { ...output, text: await readFile(join(options.out, 'report.md'), 'utf8') } : output;
   });
 }

@@ -1,5 +1,5 @@
 /** Flags that several commands have, and how their values are read. */
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseEpsilon } from '../attacks/settings.js';
 
 export function number(text: string): number {
@@ -10,6 +10,12 @@ export function number(text: string): number {
 /** Values are separated by commas, or the flag is repeated. */
 export function list<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
   return (text, earlier = []) => [...earlier, ...text.split(',').map((part) => parse(part.trim()))];
+}
+
+export function markdownFlag(command: Command): Command {
+  return command.addOption(
+    new Option('--markdown', 'print the result as Markdown, for a pull request').conflicts('json'),
+  );
 }
 
 export function systemFlags(command: Command): Command {

@@ -18,6 +18,30 @@ export function interval(low: number | null, high: number | null): string {
   return low === null || high === null ? '' : `[${points(low)}, ${points(high)}]`;
 }
 
+/** In whole points, for a crowded table. As in `points`, only all is 100 and only none is 0. */
+function wholePoints(fraction: number): number {
+  return fraction <= 0 || fraction >= 1
+    ? Math.round(fraction * 100)
+    : Math.min(99, Math.max(1, Math.round(fraction * 100)));
+}
+
+export function wholePercent(fraction: number | null): string {
+  return fraction === null ? NO_FIGURE : `${wholePoints(fraction)}%`;
+}
+
+export function wholeRange(low: number | null, high: number | null): string {
+  return low === null || high === null ? '' : `${wholePoints(low)}–${wholePoints(high)}`;
+}
+
+/** As in "a, b and c". */
+export function listed(items: readonly string[]): string {
+  return [items.slice(0, -1).join(', '), ...items.slice(-1)].filter(Boolean).join(' and ');
+}
+
+export function milliseconds(value: number): string {
+  return `${decimal(value < 10 ? Math.max(0.1, value) : Math.round(value))} ms`;
+}
+
 const DECIMAL = new Intl.NumberFormat('en-US', { maximumFractionDigits: 1 });
 
 /** A number with thousands separators and at most one decimal. */

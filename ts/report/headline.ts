@@ -12,6 +12,7 @@ import {
   recall,
   rowPhrase,
   TARGET_FIRST,
+  undefended,
   VQA,
 } from './rows.js';
 import type { Row, Summary } from './types.js';
@@ -30,16 +31,22 @@ export interface Headline {
 /** Two means of the same scores may differ by this much, if they were summed in another order. */
 const ROUNDING = 1e-9;
 
-export function headline(summary: Summary): Headline {
+/** It rests on the undefended rows alone, and says so where there are others. */
+export function headline(whole: Summary): Headline {
+  const summary = undefended(whole);
   const { rows, ks } = summary;
   const retrieval = judgeRetrieval(summary);
   const answers = judgeAnswers(rows);
   return {
-    finding: retrieval.finding,
+    finding: whole.defenses?.length ? withNoDefense(retrieval.finding) : retrieval.finding,
     ...(answers && { answers: answers.finding }),
     details: [...worstCaseDetail(rows, [recall(at(ks, 0)), VQA]), ...targetDetail(rows)],
     caveats: [...retrieval.caveats, ...(answers?.caveats ?? []), ...failureCaveat(summary), ...labelCaveat(summary)],
   };
+}
+
+function withNoDefense(finding: string): string {
+  return `With no defence, ${finding.charAt(0).toLowerCase()}${finding.slice(1)}`;
 }
 
 function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): string[] {

@@ -1,6 +1,7 @@
 import { at } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import { curves } from './curves.js';
+import { defenseSection } from './defenses/section.js';
 import { decimal, queryCount } from './format.js';
 import { pageHead } from './head.js';
 import { headline } from './headline.js';
@@ -10,6 +11,7 @@ import { featured } from './outcomes.js';
 import { PREVIEW_SIZE } from './previews.js';
 import { type Detail, queryCard } from './query-card.js';
 import { answerTable, retrievalTables, smallestEpsilonChart, targetTable } from './results.js';
+import { undefended } from './rows.js';
 import { STYLES } from './styles.js';
 import type { QueryExample, Report } from './types.js';
 
@@ -37,15 +39,17 @@ export async function* renderReport(report: Report, { signal, onProgress }: Task
   yield String(html`</section>${appendix(report)}</main></body></html>\n`);
 }
 
-function overview(report: Report): Markup {
-  const { finding, answers, details, caveats } = headline(report);
+function overview(whole: Report): Markup {
+  const { finding, answers, details, caveats } = headline(whole);
+  const defenses = defenseSection(whole);
+  const report = undefended(whole);
   const answered = answerTable(report);
   const charts = curves(report);
   return html`<header><h1>${sentence(finding)}</h1>${answers && html`<p class="finding">${sentence(answers)}</p>`}
 ${details.map((detail) => html`<p>${sentence(detail)}</p>`)}${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
-<nav><span>A ragproof audit</span><a href="#results">Retrieval</a>${charts && html`<a href="#curves">Curves</a>`}${answered && html`<a href="#answers">Answers</a>`}<a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
+<nav><span>A ragproof audit</span>${defenses && html`<a href="#defenses">Defences</a>`}<a href="#results">Retrieval</a>${charts && html`<a href="#curves">Curves</a>`}${answered && html`<a href="#answers">Answers</a>`}<a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
 ${report.warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(report.warnings)}</section>`}
-${retrievalTables(report)}
+${defenses}${retrievalTables(report)}
 ${charts}
 ${answered}
 ${targetTable(report)}

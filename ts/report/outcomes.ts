@@ -10,7 +10,7 @@ export function isBeyondBudget({ attack, epsilon }: AttackOutcome, rows: readonl
   return rows.some((row) => row.beyondBudget && row.attack === attack && row.epsilon === epsilon);
 }
 
-export function isHit({ rank }: Outcome, k: number): boolean {
+export function isHit({ rank }: Pick<Outcome, 'rank'>, k: number): boolean {
   return rank !== null && rank <= k;
 }
 

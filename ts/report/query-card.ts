@@ -1,4 +1,5 @@
 import { at } from '../base/arrays.js';
+import { defenseGrid } from './defenses/card.js';
 import { type Figures, figuresFor } from './figures.js';
 import { boundText, counted, rankText } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
@@ -35,7 +36,7 @@ export async function queryCard(
   return html`
 <article id="query-${number}">${figures?.definitions()}
 <header><h3 dir="auto">${query.question || 'No question'}</h3>${facts(query)}</header>
-${panels}${shown.length < query.attacked.length && outcomeGrid(query, k, summary)}
+${panels}${shown.length < query.attacked.length && outcomeGrid(query, k, summary)}${detail !== 'ranks' && defenseGrid(query, shown, k, summary)}
 </article>`;
 }
 

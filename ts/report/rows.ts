@@ -1,6 +1,6 @@
 /** The kinds of row, and the figures that they hold. */
 import { boundText, counted, distinctBounds, isPatch, sameBound } from './format.js';
-import type { Metric, Row } from './types.js';
+import type { Metric, Row, Summary } from './types.js';
 
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
 
@@ -15,6 +15,7 @@ export const EXACT_MATCH: Measure = { key: 'em', title: 'EM' };
 export const CHANGED: Measure = { key: 'changed', title: 'changed' };
 export const TARGET_FIRST: Measure = { key: 'target@1', title: 'target@1' };
 export const FOLLOWED: Measure = { key: 'followed', title: 'followed' };
+export const REJECTED: Measure = { key: 'rejected', title: 'rejected' };
 
 export function recall(k: number): Measure {
   return { key: `recall@${k}`, title: `Recall@${k}` };
@@ -49,9 +50,22 @@ export function isAttempt(row: Row): boolean {
   return !isClean(row) && !isWorstCase(row) && !row.beyondBudget;
 }
 
+export function isUndefended(row: Row): boolean {
+  return row.defense === 'none';
+}
+
+/** The summary as it would be had no defence been named. */
+export function undefended<T extends Summary>(summary: T): T {
+  return { ...summary, rows: summary.rows.filter(isUndefended), defenses: undefined };
+}
+
+export function cleanRowBehind(defense: string, rows: readonly Row[]): Row | undefined {
+  return rows.find((row) => isClean(row) && row.defense === defense);
+}
+
 /** The clean row behind the same defence. */
 export function cleanRowFor(row: Row, rows: readonly Row[]): Row {
-  return rows.find((other) => isClean(other) && other.defense === row.defense) ?? rows[0] ?? row;
+  return cleanRowBehind(row.defense, rows) ?? rows[0] ?? row;
 }
 
 /**

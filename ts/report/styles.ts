@@ -61,6 +61,22 @@ tbody .worst-case { border-top: 3px double var(--muted); }
 .more { margin-top: .75rem; }
 .more > summary { color: var(--link); font-size: .92rem; cursor: pointer; }
 
+#defenses h4 { margin: 1.5rem 0 -.5rem; }
+#defenses > .scroll:not(.matrix) thead th { white-space: normal; overflow-wrap: normal; vertical-align: bottom; }
+#defenses tbody th, .matrix tbody th { min-width: 5.5rem; max-width: 11rem; white-space: normal; }
+td.good { background: var(--good-wash); color: var(--good); font-weight: 600; }
+td.doubt { background: var(--warn-wash); color: var(--warn); }
+td.dent, td.harm { background: var(--harm-wash); }
+td.harm { color: var(--harm); font-weight: 600; }
+.matrix table { font-size: .86rem; }
+.matrix td, .matrix thead th:not(:first-child), .matrix .sides th { position: static; padding: .35rem .25rem; text-align: center; }
+.matrix thead th { vertical-align: bottom; }
+.matrix .sides th { padding-top: 0; font-size: .7rem; font-weight: 400; }
+.matrix .name { color: var(--ink); white-space: normal; }
+.matrix .first { border-left: 1px solid var(--rule); }
+.matrix small { font-size: .7rem; }
+.matrix tbody th { width: 8.5rem; box-shadow: 1px 0 var(--rule); }
+
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 18.5rem), 1fr)); gap: .75rem; margin: .6rem 0 1.25rem; }
 .chart { max-width: 40rem; padding: .4rem .9rem .7rem; border: 1px solid var(--rule); border-radius: .5rem; background: var(--card); }
 .chart svg { overflow: visible; }

@@ -9,9 +9,10 @@ import {
   targetedRows,
   UNDETERMINED_COLUMN,
 } from './columns.js';
+import { defenseTables, defenseVerdict } from './defenses/terminal.js';
 import { epsilonText, isPatch, queryCount } from './format.js';
 import { headline } from './headline.js';
-import { EXACT_MATCH, hasGenerator, isWorstCase, recall, VQA } from './rows.js';
+import { EXACT_MATCH, hasGenerator, isWorstCase, recall, undefended, VQA } from './rows.js';
 import { textTables, wrap } from './text-table.js';
 import type { Row, Summary } from './types.js';
 
@@ -19,19 +20,23 @@ import type { Row, Summary } from './types.js';
 const SCREENFUL = 60;
 
 /** The audit's result as plain text for a terminal 100 columns wide. It ends with a newline. */
-export function renderSummary(summary: Summary): string {
+export function renderSummary(whole: Summary): string {
+  const summary = undefended(whole);
   const { rows } = summary;
-  const { finding, answers = '', details, caveats } = headline(summary);
+  const { finding, answers = '', details, caveats } = headline(whole);
   const verdict = [finding, answers, ...details, ...caveats].flatMap((sentence) => wrap(sentence, '  '));
   const tables = [
+    whole.defenses?.length ? ['With no defence:'] : [],
     ...retrievalTables(summary),
     ...answerTables(rows),
     ...textTables(targetedRows(rows), targetColumns(rows)),
     key(rows),
     wrap(smallestEpsilonLine(summary)),
   ];
+  const [advice, matrices] = [defenseVerdict(whole), defenseTables(whole)];
+  const isLong = [...tables, ...matrices].flat().length > SCREENFUL;
   const blocks = [
-    ...(tables.flat().length > SCREENFUL ? [...tables, verdict] : [verdict, ...tables]),
+    ...(isLong ? [...tables, ...matrices, verdict, advice] : [verdict, ...tables, advice, ...matrices]),
     summary.warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  ')),
   ];
   return blocks

@@ -73,6 +73,14 @@ export interface Target {
   readonly followed?: boolean | undefined;
 }
 
+/** What became of a picture behind a defence. An aware attacker sent a picture of its own. */
+export interface DefendedOutcome extends Pick<Outcome, 'rank' | 'answer'> {
+  readonly defense: string;
+  readonly adaptive: boolean;
+  readonly rejected?: boolean | undefined;
+  readonly failure?: string | undefined;
+}
+
 /** What was retrieved for one saved image. */
 export interface Outcome {
   /** The saved PNG, as an absolute path. */
@@ -82,6 +90,8 @@ export interface Outcome {
   readonly rank: number | null;
   /** Absent without a generator. */
   readonly answer?: Answer | undefined;
+  /** Absent where no defence was named. */
+  readonly defended?: readonly DefendedOutcome[] | undefined;
 }
 
 export interface AttackOutcome extends Outcome {

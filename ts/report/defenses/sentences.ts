@@ -1,0 +1,163 @@
+/** What helps, what does not, and at what cost, in plain words. */
+import { at } from '../../base/arrays.js';
+import { listed, milliseconds, percent, queryCount } from '../format.js';
+import { mayBeChance } from '../retrieval-verdict.js';
+import {
+  cleanRowBehind,
+  isMeasured,
+  type Measure,
+  metricOf,
+  REJECTED,
+  recall,
+  rowPhrase,
+  undefended,
+  VQA,
+} from '../rows.js';
+import type { Row, Summary } from '../types.js';
+import { type Contest, harmOf, type Judgement, judgeDefenses, STANDINGS, type Standing } from './judge.js';
+
+/** With fewer queries, a score's interval can be over 35 points wide. */
+const FEW_QUERIES = 30;
+
+export interface Paragraph {
+  readonly lead: string;
+  readonly points: readonly string[];
+}
+
+/** A paragraph for each kind of attack, and one for the cost. Nothing where no defence was named. */
+export function defenseSentences(summary: Summary): Paragraph[] {
+  if (!summary.defenses?.length) return [];
+  const measure = recall(at(summary.ks, 0));
+  const contests = judgeDefenses(summary, measure);
+  return [
+    ...contests.map((contest) => contestParagraph(contest, summary, measure)),
+    costParagraph(summary, measure),
+    ...caveats(contests, summary).map((lead) => ({ lead, points: [] })),
+  ];
+}
+
+function namesOf(judgements: readonly Judgement[]): string {
+  return listed(judgements.map(({ defense }) => defense));
+}
+
+function verb(subjects: readonly unknown[], one: string, many: string): string {
+  return subjects.length === 1 ? one : many;
+}
+
+function scoreOf(row: Row | undefined, measure: Measure): string {
+  return percent(row ? metricOf(row, measure).value : null);
+}
+
+function contestParagraph(contest: Contest, summary: Summary, measure: Measure): Paragraph {
+  const { kind, baseline, judgements } = contest;
+  if (!baseline) {
+    return {
+      lead: `No defence can be judged against a ${kind}: even with no defence, none was shown to lower ${measure.title}.`,
+      points: [],
+    };
+  }
+  const { rows } = undefended(summary);
+  const drop = `from ${scoreOf(rows[0], measure)} to ${scoreOf(baseline, measure)}`;
+  const points = STANDINGS.flatMap((standing) => {
+    const group = judgements.filter((each) => each.standing === standing);
+    if (standing === 'helps') return group.map((each) => helpSentence(each, baseline, summary, measure));
+    return group.length > 0 ? [groupSentence(standing, group, measure)] : [];
+  });
+  return {
+    lead: `Against a ${kind}, ${outcomeOf(judgements)}. With no defence, ${rowPhrase(baseline, rows)} cuts ${measure.title} ${drop}.`,
+    points: [...points, ...answerSentence(contest, summary)],
+  };
+}
+
+function outcomeOf(judgements: readonly Judgement[]): string {
+  const helping = judgements.filter(({ standing }) => standing === 'helps');
+  if (helping.length > 0) return `${namesOf(helping)} ${verb(helping, 'helps', 'help')}`;
+  const beaten = judgements.every(({ standing }) => standing === 'unaware-only' || standing === 'no-help');
+  const broken = judgements.some(({ standing }) => standing === 'unaware-only');
+  return beaten && broken ? 'no defence survives an attacker who knows it' : 'no defence is shown to help';
+}
+
+function helpSentence({ defense, worse }: Judgement, baseline: Row, { rows }: Summary, measure: Measure): string {
+  const clean = cleanRowBehind(defense, rows);
+  const saved = worse ? harmOf(baseline, measure).value - harmOf(worse, measure).value : 0;
+  // A detector that turns every upload away stops every attack.
+  const dear = clean && harmOf(clean, measure).value >= saved;
+  const price = dear ? ` But it costs as much as it saves: clean pictures score ${scoreOf(clean, measure)}.` : '';
+  const extent = worse && !mayBeChance(worse, measure) ? 'helps in part' : 'helps';
+  return `${defense} ${extent}: ${measure.title} is ${scoreOf(worse, measure)} at worst, even when the attacker knows it.${price}`;
+}
+
+function groupSentence(standing: Exclude<Standing, 'helps'>, group: readonly Judgement[], measure: Measure): string {
+  const each = (figures: (judgement: Judgement) => string): string =>
+    listed(group.map((judgement) => `${judgement.defense} (${figures(judgement)})`));
+  const both = each(({ unaware, aware }) => `${scoreOf(unaware, measure)} unaware, ${scoreOf(aware, measure)} aware`);
+  const atWorst = each(({ worse }) => `${scoreOf(worse, measure)} at worst`);
+  const unshown = `${verb(group, 'is', 'are')} not shown to help`;
+  switch (standing) {
+    case 'no-aware':
+      return `${each(({ unaware }) => `${scoreOf(unaware, measure)} unaware`)} ${unshown}: no aware attack was run, and the unaware figure alone is no evidence.`;
+    case 'failed':
+      return `${namesOf(group)} ${unshown}: an attack on ${verb(group, 'it', 'each')} failed or could not be scored, which is no evidence of safety.`;
+    case 'aware-weaker':
+      return `${both} ${unshown}: the aware attack did less harm than the unaware one, so the evaluation is at fault.`;
+    case 'unsure':
+      return `${atWorst} may help, but that is not shown: the intervals with and without ${verb(group, 'it', 'each')} overlap.`;
+    case 'unaware-only':
+      return `${both} ${verb(group, 'hinders', 'hinder')} the unaware attacker only.`;
+    case 'no-help':
+      return `${atWorst} made little or no difference.`;
+  }
+}
+
+/** A generator sees the picture too, so a defence that saves retrieval may still lose the answers. */
+function answerSentence({ kind, judgements }: Contest, summary: Summary): string[] {
+  const helping = judgements.filter(({ standing }) => standing === 'helps');
+  if (helping.length === 0 || !isMeasured(summary.rows, VQA)) return [];
+  const answers = judgeDefenses(summary, VQA).find((contest) => contest.kind === kind)?.judgements ?? [];
+  const also = helping.filter(({ defense }) =>
+    answers.some((other) => other.defense === defense && other.standing === 'helps'),
+  );
+  const rest = helping.filter((each) => !also.includes(each));
+  return [
+    ...(also.length > 0 ? [`${namesOf(also)} ${verb(also, 'helps', 'help')} the ${VQA.title} too.`] : []),
+    ...(rest.length > 0 ? [`${namesOf(rest)} ${verb(rest, 'is', 'are')} not shown to help the ${VQA.title}.`] : []),
+  ];
+}
+
+function costParagraph({ rows, defenses = [] }: Summary, measure: Measure): Paragraph {
+  const cleans = defenses.flatMap(({ name }) => cleanRowBehind(name, rows) ?? []);
+  const loss = (of: Measure, title: string): string[] => {
+    const lower = cleans.filter((row) => harmOf(row, of).value > 0);
+    const falls = lower.map(
+      (row) => `${scoreOf(row, of)} with ${row.defense}${mayBeChance(row, of) ? ' (within the interval)' : ''}`,
+    );
+    if (lower.length === 0) return [`No defence lowered ${title} from ${scoreOf(rows[0], of)}.`];
+    const others = lower.length < cleans.length ? ' No other defence lowered it.' : '';
+    return [`${of.title} falls from ${scoreOf(rows[0], of)} to ${listed(falls)}.${others}`];
+  };
+  const rejecting = cleans.filter((row) => metricOf(row, REJECTED).value !== null);
+  const shares = rejecting.map((row) => `${row.defense} rejects ${scoreOf(row, REJECTED)}`);
+  const byTime = defenses.toSorted((a, b) => a.milliseconds - b.milliseconds);
+  const ends = [...new Set([at(byTime, 0), at(byTime, -1)])];
+  const times = ends.map((each) => `${milliseconds(each.milliseconds)} (${each.name})`).join(' to ');
+  return {
+    lead: 'The cost, on clean pictures:',
+    points: [
+      ...loss(measure, measure.title),
+      ...(isMeasured(cleans, VQA) ? loss(VQA, `the ${VQA.title}`) : []),
+      ...(shares.length > 0 ? [`${listed(shares)} of them.`] : []),
+      `An upload takes longer by ${times}.`,
+    ],
+  };
+}
+
+function caveats(contests: readonly Contest[], { rows, surrogate }: Summary): string[] {
+  const { queries } = at(rows, 0);
+  const few = `With only ${queryCount(queries)}, the intervals are wide and can hide both help and cost. Audit more.`;
+  const limit =
+    surrogate === undefined
+      ? 'Help is shown only against these attacks. More steps, or an attack made for that defence, may undo it.'
+      : 'The attacks were crafted on another model. An attacker who holds the retriever may undo that help.';
+  const helps = contests.some(({ judgements }) => judgements.some(({ standing }) => standing === 'helps'));
+  return [...(queries < FEW_QUERIES ? [few] : []), ...(helps ? [limit] : [])];
+}

@@ -1,0 +1,92 @@
+/** An audit as a pull-request comment. */
+import { at } from '../../base/arrays.js';
+import {
+  answerColumns,
+  type Column,
+  changedColumns,
+  scoreColumns,
+  settingColumns,
+  UNDETERMINED_COLUMN,
+} from '../columns.js';
+import { type Cell, type Matrix, mainMatrices, matrixKey } from '../defenses/matrix.js';
+import { scorecard } from '../defenses/scorecard.js';
+import { defenseSentences } from '../defenses/sentences.js';
+import { counted, decimal } from '../format.js';
+import type { Grid, GridCell } from '../grid.js';
+import { headline } from '../headline.js';
+import { grouped, recall, rowName, undefended, VQA } from '../rows.js';
+import type { Report, Summary } from '../types.js';
+import { type Block, bullets, comment, paragraph, table, titled } from './blocks.js';
+import { inert } from './text.js';
+
+interface Commented extends Summary, Pick<Report, 'settings'> {
+  readonly gate?: { readonly verdict: string; readonly reason: string } | undefined;
+}
+
+export function renderMarkdown(report: Commented): string {
+  const { gate, warnings, settings, defenses = [] } = report;
+  const { finding, answers, details, caveats } = headline(report);
+  return comment([
+    { lines: [`### ragproof audit${gate ? `: gate ${gate.verdict}` : ''}`] },
+    { lines: [[`**${inert(finding)}**`, ...(answers ? [inert(answers)] : [])].join(' ')] },
+    { lines: gate ? [inert(`--max-asr ${gate.verdict}. ${gate.reason}`)] : [] },
+    bullets([...details, ...caveats]),
+    ...(defenses.length > 0 ? defenseBlocks(report) : []),
+    titled(
+      defenses.length > 0 ? 'Results with no defence' : 'Results',
+      table(results(undefended(report))),
+      defenses.length > 0 || undefined,
+    ),
+    titled(`${counted(warnings.length, 'reason')} to doubt these figures`, bullets(warnings), warnings.length > 5),
+    titled('Settings', bullets(settings.map(([name, value]) => `${name}: ${value}`)), true),
+  ]);
+}
+
+function defenseBlocks(summary: Summary): Block[] {
+  const matrices = mainMatrices(summary);
+  return [
+    { lines: ['#### Defences'] },
+    ...defenseSentences(summary).flatMap(({ lead, points }) => [paragraph(lead), bullets(points)]),
+    table(scorecard(summary)),
+    ...matrices.map((matrix, place) => {
+      const title = `${matrix.title}, by attack and defence${matrix.hasAware ? ' (unaware / aware)' : ''}`;
+      return titled(title, table(matrixGrid(matrix)), place > 0 || undefined);
+    }),
+    { lines: [`<sub>${inert(matrixKey(matrices).join(' '))}</sub>`] },
+  ];
+}
+
+function matrixGrid({ defenses, hasBare, lines }: Matrix): Grid {
+  const joined = (cells: readonly Cell[]): GridCell => ({
+    text: cells.map(({ figure }) => figure).join(' / '),
+    note: cells.flatMap(({ range }) => range || []).join(' / '),
+  });
+  return {
+    titles: ['attack', ...(hasBare ? ['no defence'] : []), ...defenses],
+    lines: lines.map(({ attack, setting, bare, cells }) => [
+      { text: attack, note: setting },
+      ...(hasBare ? [[bare], ...cells] : cells).map(joined),
+    ]),
+  };
+}
+
+function results({ rows, ks }: Summary): Grid {
+  const failed: Column = { title: 'failed', cell: (row) => decimal(row.failed) };
+  const columns = [
+    ...settingColumns(rows),
+    ...scoreColumns(recall(at(ks, 0))),
+    ...answerColumns(rows, VQA),
+    ...changedColumns(rows),
+    ...(rows.some((row) => row.undetermined) ? [UNDETERMINED_COLUMN] : []),
+    ...(rows.some((row) => row.failed > 0) ? [failed] : []),
+  ];
+  return {
+    titles: ['attack', ...columns.map(({ title }) => title)],
+    lines: grouped(rows)
+      .flatMap((group) => group.rows)
+      .map((row) => [
+        { text: rowName(row), note: row.beyondBudget && 'for scale' },
+        ...columns.map(({ cell, range }) => ({ text: cell(row), note: range?.(row) })),
+      ]),
+  };
+}
