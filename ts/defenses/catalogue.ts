@@ -14,11 +14,17 @@ export interface DefenseOptions {
   readonly sacWeights?: string | undefined;
   /** For `diffender`: the folder of its ONNX weights. */
   readonly diffenderWeights?: string | undefined;
+  /** For `drift`: the score from which an upload is rejected. Default: the retriever's in `db`, or the built-in one. */
+  readonly noiseThreshold?: number | undefined;
+  /** For `drift`: a folder of clean photos to set that threshold on. */
+  readonly calibration?: string | undefined;
 }
 
 export interface DefenseContext extends DefenseOptions {
   /** The retriever, where there is one. It must outlive the defence, which does not own it. */
   readonly encoder?: Encoder | undefined;
+  /** The files that the defence will be tested on, which must not set its threshold. */
+  readonly queryImages?: readonly string[] | undefined;
 }
 
 interface Entry extends Grammar {
@@ -33,6 +39,11 @@ const DEFENSES = {
   jpeg: {
     setting: { what: 'a quality', usual: 50, least: 1, most: 100 },
     open: async (spec) => (await import('./jpeg.js')).jpeg(spec),
+  },
+  drift: {
+    rejects: true,
+    check: async (options) => (await import('./drift.js')).checkDrift(options),
+    open: async (_, context, task) => (await import('./drift.js')).drift(context, task),
   },
 } satisfies Record<string, Entry>;
 

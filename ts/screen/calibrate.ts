@@ -78,7 +78,7 @@ interface Scored {
   readonly scores: readonly number[];
 }
 
-const DEFAULT_RATE = 0.01;
+export const DEFAULT_RATE = 0.01;
 const HIGHEST = 5;
 
 /** A bare 0.5 or 1 is more likely meant as a percentage than as a share, and is refused. */
@@ -109,12 +109,7 @@ export async function calibrateScreen(options: CalibrateOptions): Promise<Calibr
   const patches = roc ? await testPatches(options.patches, at(detectors, 0), options) : [];
   const intake = new Intake(detectors, options);
   const scored = await scoreImages(files, intake, detectors, patches, seed, options);
-  if (scored.length < 2) {
-    const aside = intake.describe() && ` (left out: ${intake.describe()})`;
-    throw new InputError(
-      `--images has ${scored.length === 0 ? 'no' : 'only one'} image to calibrate on${aside}. Add clean images: 1% needs about 300.`,
-    );
-  }
+  intake.checkEnough('--images', scored.length);
   intake.announce();
 
   const cleanImages = scored.filter(({ patched }) => !patched).length;

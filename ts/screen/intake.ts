@@ -39,10 +39,13 @@ export async function imagesIn(folders: string | readonly string[]): Promise<str
 export class Intake {
   readonly #seen = new Set<string>();
   readonly #leftOut = { unreadable: 0, duplicates: 0, built: 0 };
+  #queries = 0;
 
   constructor(
     private readonly detectors: readonly Detector[],
     private readonly task: TaskOptions,
+    /** The digests of an audit's queries. */
+    private readonly queries?: ReadonlySet<string>,
   ) {}
 
   get leftOut(): LeftOut {
@@ -60,6 +63,7 @@ export class Intake {
     const digest = photoDigest(picture);
     const uses = this.detectors.map((detector) => detector.usedPhoto(digest));
     if (uses.includes('build')) this.#leftOut.built++;
+    else if (this.queries?.has(digest)) this.#queries++;
     else if (this.#seen.has(digest)) this.#leftOut.duplicates++;
     else {
       this.#seen.add(digest);
@@ -73,11 +77,21 @@ export class Intake {
     const { unreadable, duplicates, built } = this.#leftOut;
     return [
       built && `${built} that built the database`,
+      this.#queries && `${this.#queries} among the queries`,
       duplicates && `${duplicates} duplicate${duplicates === 1 ? '' : 's'}`,
       unreadable && `${unreadable} unreadable`,
     ]
       .filter(Boolean)
       .join(', ');
+  }
+
+  /** Throws unless `count`, of the images that `flag` named, can set a threshold. */
+  checkEnough(flag: string, count: number): void {
+    if (count >= 2) return;
+    const aside = this.describe() && ` (left out: ${this.describe()})`;
+    throw new InputError(
+      `${flag} has ${count === 0 ? 'no' : 'only one'} image to calibrate on${aside}. Add clean images: 1% needs about 300.`,
+    );
   }
 
   announce(): void {

@@ -39,6 +39,18 @@ const THRESHOLD = z.object({
   digests: PART,
 });
 
+/** Drift's, for one retriever. */
+export const NOISE_THRESHOLD = z.object({
+  /** Its name then. The fingerprint is what identifies it. */
+  retriever: z.string(),
+  fingerprint: z.string(),
+  /** What was done to each picture. */
+  change: z.string(),
+  threshold: z.number().positive(),
+  falsePositiveRate: z.number(),
+  cleanImages: count,
+});
+
 /** The entries that one `build` or `add` made. */
 const BATCH = z.object({ entries: count, vectors: PART, links: PART });
 
@@ -62,6 +74,7 @@ const MANIFEST = z.object({
   encoder: z.object({ name: z.string(), fingerprint: z.string(), preprocessing: z.unknown() }),
   recipe: RECIPE,
   methods: z.partialRecord(z.enum(METHODS), STORE).refine((held) => Object.keys(held).length > 0, 'there is none'),
+  noise: z.array(NOISE_THRESHOLD).optional(),
   statistics: PART.optional(),
   examples: PART.optional(),
   /** Of the photos that were stored, or that the statistics were measured on. */
@@ -72,6 +85,7 @@ const MANIFEST = z.object({
 
 export type Part = z.infer<typeof PART>;
 export type Threshold = z.infer<typeof THRESHOLD>;
+export type NoiseThreshold = z.infer<typeof NOISE_THRESHOLD>;
 /** What a database holds for one method. */
 export type Store = z.infer<typeof STORE>;
 /** How a patch's examples and entries are made. `add` follows it too. */

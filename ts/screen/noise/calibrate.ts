@@ -1,0 +1,68 @@
+/** Sets drift's threshold on clean images. */
+import { at } from '../../base/arrays.js';
+import { Scope } from '../../base/scope.js';
+import type { TaskOptions } from '../../base/task.js';
+import { toPixels } from '../../image/pixels.js';
+import { falsePositiveThreshold } from '../../metrics/detection.js';
+import type { Tensor } from '../../native/tensor.js';
+import type { NoiseThreshold } from '../database/format.js';
+import { type Admitted, Intake, type LeftOut } from '../intake.js';
+import { inBatches, pictureReporter } from '../pace.js';
+import { CHANGE, type DriftMeter } from './drift.js';
+
+export interface CleanImages {
+  readonly files: readonly string[];
+  /** The flag that named them, for messages. */
+  readonly flag: string;
+  /** The `photoDigest` of each query that the threshold will be tested on. These must not set it. */
+  readonly queries?: ReadonlySet<string> | undefined;
+}
+
+export interface NoiseCalibration {
+  readonly calibration: NoiseThreshold;
+  readonly scored: readonly { readonly file: string; readonly score: number }[];
+  readonly leftOut: LeftOut;
+}
+
+export async function calibrateDrift(
+  meter: DriftMeter,
+  { files, flag, queries }: CleanImages,
+  rate: number,
+  task: TaskOptions,
+): Promise<NoiseCalibration> {
+  const intake = new Intake([], task, queries);
+  const report = pictureReporter('Calibrating', files.length, task);
+  let opened = 0;
+  async function* admitted(): AsyncIterable<Admitted> {
+    for (const file of files) {
+      opened++;
+      const image = await intake.admit(file);
+      if (image) yield image;
+    }
+  }
+
+  const scored: { file: string; score: number }[] = [];
+  for await (const batch of inBatches(admitted())) {
+    using scope = new Scope();
+    const pictures: Tensor[] = [];
+    for (const { picture } of batch) pictures.push(scope.own(await toPixels(picture)));
+    const scores = await meter.scores(pictures);
+    scored.push(...batch.map(({ file }, index) => ({ file, score: at(scores, index) })));
+    report(opened);
+  }
+  intake.checkEnough(flag, scored.length);
+  intake.announce();
+
+  const calibration = {
+    retriever: meter.encoder.name,
+    fingerprint: await meter.encoder.fingerprint(),
+    change: CHANGE,
+    threshold: falsePositiveThreshold(
+      scored.map(({ score }) => score),
+      rate,
+    ),
+    falsePositiveRate: rate,
+    cleanImages: scored.length,
+  };
+  return { calibration, scored, leftOut: intake.leftOut };
+}
