@@ -53,7 +53,8 @@ export const DEFENSE_NAMES = Object.keys(DEFENSES) as DefenseName[];
 function find(given: unknown): { spec: Spec; entry: Entry } {
   const kind = DEFENSE_NAMES.find((name) => typeof given === 'string' && given.split(/[:@]/)[0] === name);
   if (kind === undefined) throw badArgument('defense', `one of ${DEFENSE_NAMES.join(', ')}`, given);
-  return { spec: parseSpec(String(given), DEFENSES[kind]), entry: DEFENSES[kind] };
+  const entry: Entry = DEFENSES[kind];
+  return { spec: parseSpec(String(given), entry), entry };
 }
 
 /** Whether the defence only turns uploads away, and so has no picture to give. */

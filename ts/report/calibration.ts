@@ -21,9 +21,9 @@ function span({ low, high }: Rate, text: (rate: number) => string): string {
   return `${text(low)} to ${text(high)}`;
 }
 
-function thresholdLines({ method, asked }: CalibrationResult, found: CalibratedThreshold): string[] {
+function thresholdLines({ method, retriever, asked }: CalibrationResult, found: CalibratedThreshold): string[] {
   const { distance, threshold, previous, falsePositives, detection, auc, highest } = found;
-  const name = method === 'paper' ? `${method}, ${distance}` : method;
+  const name = [method, method === 'paper' && distance, retriever && plain(retriever)].filter(Boolean).join(', ');
   const aim = asked
     ? `for ${share(asked.rate)} false positives`
     : `at the ROC curve's best point (AUC ${auc?.toFixed(3)})`;
@@ -36,7 +36,7 @@ function thresholdLines({ method, asked }: CalibrationResult, found: CalibratedT
   return [
     `Threshold ${thresholdText(threshold)} (${name}), ${aim}.${previous === null ? '' : ` It was ${thresholdText(previous)}.`}`,
     ...wrap(sentences.join(' ')),
-    'These scored highest. If one holds a patch, remove it and calibrate again:',
+    `These scored highest. If one ${retriever ? 'was tampered with' : 'holds a patch'}, remove it and calibrate again:`,
     ...highest.map(
       ({ file, score }) => `  ${score.toPrecision(4)}  ${score >= threshold ? 'flagged' : '       '}  ${plain(file)}`,
     ),

@@ -17,6 +17,7 @@ import {
   rocThreshold,
   vouchedRate,
 } from '../metrics/detection.js';
+import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
 import type { Tensor } from '../native/tensor.js';
 import { checkWritable, copyBuiltIn } from './database/built-in.js';
 import { saveCalibration } from './database/calibration.js';
@@ -24,6 +25,10 @@ import type { Detector } from './detector.js';
 import { type DetectorsOptions, openDetectors, scoresOf } from './detectors.js';
 import { type Admitted, Intake, imagesIn, type LeftOut } from './intake.js';
 import type { Distance, MethodName } from './method.js';
+import { calibrateDrift } from './noise/calibrate.js';
+import { checkWithoutNoise } from './noise/check.js';
+import { DriftMeter } from './noise/drift.js';
+import { findNoiseThreshold, saveNoiseThreshold } from './noise/thresholds.js';
 import { inBatches, pictureReporter } from './pace.js';
 import { PAPER_SIZES, pasteAnywhere } from './stickering.js';
 import { type TestPatch, testPatches } from './test-patches.js';
@@ -41,6 +46,10 @@ export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
   readonly patches?: string | readonly string[] | undefined;
   /** For `roc`. Default: 0. */
   readonly seed?: number | undefined;
+  /** Sets the threshold for faint noise, and leaves those for patches as they are. */
+  readonly noise?: boolean | undefined;
+  /** For `noise`: a hub id, a folder or an ONNX file. Default: SigLIP base. */
+  readonly retriever?: string | undefined;
 }
 
 export interface CalibratedThreshold {
@@ -59,7 +68,10 @@ export interface CalibratedThreshold {
 
 export interface CalibrationResult {
   readonly db: string;
-  readonly method: MethodName;
+  /** `drift` with `noise`. */
+  readonly method: MethodName | 'drift';
+  /** With `noise`, the model that the threshold is for. */
+  readonly retriever?: string;
   readonly cleanImages: number;
   readonly patchedImages: number;
   readonly leftOut: LeftOut;
@@ -80,6 +92,7 @@ interface Scored {
 
 export const DEFAULT_RATE = 0.01;
 const HIGHEST = 5;
+const FOR_PATCHES = ['roc', 'patches', 'method', 'encoder', 'distance'] as const;
 
 /** A bare 0.5 or 1 is more likely meant as a percentage than as a share, and is refused. */
 function parseRate(given: unknown): number {
@@ -90,6 +103,8 @@ function parseRate(given: unknown): number {
 }
 
 export async function calibrateScreen(options: CalibrateOptions): Promise<CalibrationResult> {
+  if (options.noise) return calibrateNoise(options);
+  checkWithoutNoise(options);
   const { roc, falsePositives } = options;
   if (roc && falsePositives !== undefined) {
     throw new InputError('--roc and --false-positives are two ways to set the threshold. Leave one of them out.');
@@ -128,6 +143,35 @@ export async function calibrateScreen(options: CalibrateOptions): Promise<Calibr
     asked: rate === null ? null : { rate, imagesNeeded: imagesNeeded(rate) },
     vouchedRate: vouchedRate(cleanImages),
     thresholds,
+  };
+}
+
+async function calibrateNoise(options: CalibrateOptions): Promise<CalibrationResult> {
+  const stray = FOR_PATCHES.find((name) => options[name] !== undefined && options[name] !== false);
+  if (stray)
+    throw new InputError(`--${stray} is for the patch threshold, and --noise sets another. Leave one of them out.`);
+  const rate = parseRate(options.falsePositives ?? DEFAULT_RATE);
+  const retriever = ifGiven('retriever', options.retriever) ?? DEFAULT_RETRIEVER;
+  const db = await checkWritable(ifGiven('db', options.db));
+  const files = await imagesIn(options.images);
+  await copyBuiltIn(db);
+
+  using encoder = await Encoder.load(retriever, options);
+  using meter = new DriftMeter(encoder);
+  const previous = await findNoiseThreshold(encoder, db);
+  const { calibration, scored, leftOut } = await calibrateDrift(meter, { files, flag: '--images' }, rate, options);
+  await saveNoiseThreshold(db, calibration);
+  const clean = scored.map(({ file, score }) => ({ file, patched: false, scores: [score] }));
+  return {
+    db,
+    method: 'drift',
+    retriever: encoder.name,
+    cleanImages: clean.length,
+    patchedImages: 0,
+    leftOut,
+    asked: { rate, imagesNeeded: imagesNeeded(rate) },
+    vouchedRate: vouchedRate(clean.length),
+    thresholds: [thresholdOf({ distance: 'cosine', calibration: previous }, 0, clean, rate)],
   };
 }
 
@@ -176,9 +220,9 @@ async function scoreImages(
 }
 
 function thresholdOf(
-  { distance, calibration }: Detector,
+  { distance, calibration }: { distance: Distance; calibration: { threshold: number } | undefined },
   place: number,
-  scored: readonly Scored[],
+  scored: readonly Omit<Scored, 'digest'>[],
   rate: number | null,
 ): CalibratedThreshold {
   const half = (wanted: boolean): { file: string; score: number }[] =>

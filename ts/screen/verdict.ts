@@ -2,8 +2,17 @@
 import type { Box } from '../native/patches.js';
 import type { MethodName } from './method.js';
 
-/** `patch` is the search of the patch database, and `vlm` a vision-language model's decision. */
-export type Check = 'patch' | 'vlm';
+/** A visible patch, or faint noise over the whole image. */
+export type AttackKind = 'patch' | 'noise';
+
+/** `patch` is the search of the patch database, `vlm` a vision-language model's decision on it, and `noise` the drift. */
+export type Check = AttackKind | 'vlm';
+
+/** How far the retriever's embedding moves under a mild change. An image that reaches the threshold holds noise. */
+export interface Noise {
+  readonly score: number;
+  readonly threshold: number;
+}
 
 export interface NearPatch {
   readonly name: string;

@@ -19,7 +19,9 @@ export function addCalibrate(patches: Command): void {
       'any of cosine, l2, l1 and wasserstein, for --method paper (default: cosine)',
       list(String),
     )
-    .option('--seed <n>', 'for the pasting (default: 0)', number);
+    .option('--seed <n>', 'for the pasting (default: 0)', number)
+    .option('--noise', 'set the threshold of scan --noise and of the drift defence instead')
+    .option('--retriever <model>', 'hub id, folder or .onnx file, for --noise (default: SigLIP base)');
   handle<CalibrateOptions>(command, async (options) => {
     const { calibrateScreen } = await import('../../screen/calibrate.js');
     const { calibrationText } = await import('../../report/calibration.js');
