@@ -41,6 +41,7 @@ test('verdicts come in order, and a bad file stops nothing', async (t) => {
     file: paths[0],
     verdict: 'undetermined',
     checked: [],
+    found: [],
     score: null,
     threshold: 0.5,
     boxes: [],

@@ -15,6 +15,7 @@ test('a verdict says what was checked, what was found, and what it is like', asy
   const screen = await fakeScreen(t);
   t.deepEqual(await screen.scan(patched), {
     file: null,
+    found: ['patch'],
     verdict: 'attacked',
     checked: ['patch'],
     score: 1,

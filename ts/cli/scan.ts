@@ -28,9 +28,11 @@ async function loneFile([path, ...others]: readonly string[]): Promise<string | 
 
 function summary(tally: Tally, { maskTo, report }: Omit<ScanOptions, 'paths'>): string {
   const { attacked, clean } = tally.counts;
+  const { noise } = tally.found;
+  const withheld = noise > 0 ? `. Left out: ${decimal(noise)} with noise, which no mask removes` : '';
   return [
     tally.total > 1 && `\n${tally}\n`,
-    maskTo && `Written to ${plain(maskTo)}: ${decimal(attacked)} masked, ${decimal(clean)} clean\n`,
+    maskTo && `Written to ${plain(maskTo)}: ${decimal(attacked - noise)} masked, ${decimal(clean)} clean${withheld}\n`,
     report && `Report: ${plain(report)}\n`,
   ]
     .filter(Boolean)
@@ -40,10 +42,19 @@ function summary(tally: Tally, { maskTo, report }: Omit<ScanOptions, 'paths'>): 
 export function addScan(program: Command): void {
   const command = program
     .command('scan')
-    .description('screen images for adversarial patches; exit with 1 if any is flagged')
+    .description(
+      'screen images for adversarial patches, and with --noise for faint noise; exit with 1 if any is flagged',
+    )
     .argument('<paths...>', 'image files, and folders to search for them')
     .option('--threshold <score>', "the score from which a region is a candidate (default: the database's)", number)
-    .option('--mask-to <dir>', 'write each clean or attacked image there as a PNG, with its boxes blanked')
+    .option('--noise', "also look for faint noise over the whole image, such as HV-Attack's")
+    .option('--retriever <model>', 'hub id, folder or .onnx file, for --noise (default: SigLIP base)')
+    .option(
+      '--noise-threshold <score>',
+      "the score from which an image holds noise (default: the retriever's stored one)",
+      number,
+    )
+    .option('--mask-to <dir>', 'write each clean or patched image there as a PNG, with its boxes blanked')
     .option('--report <file>', 'write an HTML sheet with the boxes drawn');
   handle<Omit<ScanOptions, 'paths'>>(withJudgeFlags(withDetectorFlags(command)), async (options, print) => {
     const lone = await loneFile(command.args);

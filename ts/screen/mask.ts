@@ -3,11 +3,17 @@ import { badArgument, InputError } from '../base/errors.js';
 import { pacer } from '../data/pace.js';
 import type { Picture } from '../image/picture.js';
 import type { Box } from '../native/patches.js';
+import type { AttackKind } from './verdict.js';
 
 /** Boxes, or a verdict that holds them. */
 export type Masking =
   | readonly Box[]
-  | { readonly boxes: readonly Box[]; readonly width?: number | undefined; readonly height?: number | undefined };
+  | {
+      readonly boxes: readonly Box[];
+      readonly found?: readonly AttackKind[] | undefined;
+      readonly width?: number | undefined;
+      readonly height?: number | undefined;
+    };
 
 function isBox(box: unknown): box is Box {
   return Array.isArray(box) && box.length === 4 && box.every(Number.isFinite) && box[2] >= 0 && box[3] >= 0;
@@ -19,6 +25,9 @@ export function boxesFor(picture: Picture, masking: Masking): readonly Box[] {
   const boxes: unknown = verdict ? verdict.boxes : masking;
   if (!Array.isArray(boxes) || !boxes.every(isBox)) {
     throw badArgument('the boxes', 'a verdict, or a list of [x, y, width, height]', boxes);
+  }
+  if (Array.isArray(verdict?.found) && verdict.found.includes('noise')) {
+    throw new InputError('This image holds faint noise, which no mask removes. Reject it, or pass the boxes alone.');
   }
   const { width = picture.width, height = picture.height } = verdict ?? {};
   if (width === picture.width && height === picture.height) return boxes;

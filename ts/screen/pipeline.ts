@@ -1,10 +1,10 @@
-/** Takes any number of images at once through decoding, the detector and the judge, in bounded memory. */
+/** Takes any number of images at once through decoding, the detector, the judge and the noise check, in bounded memory. */
 import pLimit from 'p-limit';
 import { badArgument, InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Picture } from '../image/picture.js';
-import { toPixels } from '../image/pixels.js';
+import { toPicture, toPixels } from '../image/pixels.js';
 import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
 import { untilAborted } from '../models/vlm/shared-calls.js';
 import { threadCount } from '../native/machine.js';
@@ -14,11 +14,13 @@ import { Budget } from './budget.js';
 import type { Detector, DetectorOptions } from './detector.js';
 import { openJudge } from './judge/judge.js';
 import { chooseJudge, type JudgeOptions } from './judge/options.js';
+import { blank } from './mask.js';
 import type { Finding } from './method.js';
+import { checkNoiseOptions, type NoiseCheck, type NoiseOptions, openNoiseCheck, withNoise } from './noise/check.js';
 import { Screener } from './screener.js';
-import type { Screening } from './verdict.js';
+import type { Noise, Screening } from './verdict.js';
 
-export interface ScreenOptions extends DetectorOptions, JudgeOptions, TaskOptions {
+export interface ScreenOptions extends DetectorOptions, JudgeOptions, NoiseOptions, TaskOptions {
   /** The score from which a region is a candidate. Default: the database's. */
   readonly threshold?: number | undefined;
 }
@@ -35,6 +37,7 @@ export function checkScreenOptions(options: ScreenOptions): void {
   const { threshold } = options;
   if (threshold !== undefined && !Number.isFinite(threshold)) throw badArgument('threshold', 'a number', threshold);
   chooseJudge(options);
+  checkNoiseOptions(options);
 }
 
 function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenOptions): number {
@@ -64,6 +67,7 @@ export class Pipeline implements Disposable {
   readonly #decoders = pLimit(DECODERS);
   readonly #memory = new Budget(PIXEL_BYTES);
   readonly #batches: Batcher<Tensor, Finding>;
+  readonly #drifts: Batcher<Tensor, Noise> | undefined;
   /** However small a picture is, it is charged this, which bounds their number too. */
   readonly #leastBytes: number;
   /** Each has a controller of its own: a signal that lived as long as a server would keep a trace of every call. */
@@ -72,22 +76,27 @@ export class Pipeline implements Disposable {
 
   private constructor(
     readonly screener: Screener,
+    readonly noise: NoiseCheck | undefined,
     concurrency: number,
   ) {
     const batch = Math.min(threadCount(), LARGEST_BATCH);
     this.#batches = new Batcher(batch, (pictures) => screener.detector.match(pictures, screener.threshold));
+    this.#drifts = noise && new Batcher(batch, (pictures) => noise.measure(pictures));
     // One batch runs, the next is ready, and the judge has its fill.
     this.#leastBytes = Math.floor(PIXEL_BYTES / (2 * batch + concurrency));
   }
 
   /** It takes over the detector, even if it fails to open. */
   static async open(detector: Detector, options: ScreenOptions): Promise<Pipeline> {
+    let noise: NoiseCheck | undefined;
     try {
       const threshold = thresholdOf(detector, options);
+      noise = await openNoiseCheck(options);
       const judge = await openJudge(options, options);
       const concurrency = judge ? (options.concurrency ?? DEFAULT_CONCURRENCY) : 0;
-      return new Pipeline(new Screener(detector, threshold, judge), concurrency);
+      return new Pipeline(new Screener(detector, threshold, judge), noise, concurrency);
     } catch (error) {
+      noise?.[Symbol.dispose]();
       detector[Symbol.dispose]();
       throw error;
     }
@@ -109,7 +118,9 @@ export class Pipeline implements Disposable {
         return scope.own(await toPixels(picture));
       });
       either.throwIfAborted();
-      const screening = await this.screener.decide(pixels, await this.#batches.add(pixels), either);
+      const patches = await this.screener.decide(pixels, await this.#batches.add(pixels), either);
+      either.throwIfAborted();
+      const screening = await this.#checkNoise(patches, pixels);
       either.throwIfAborted();
       return await use(screening, pixels);
     });
@@ -131,12 +142,23 @@ export class Pipeline implements Disposable {
     this.#closed = new InputError('The screen has been disposed. Open it again.');
     for (const job of this.#jobs.keys()) job.abort(this.#closed);
     if (this.#jobs.size > 0) await Promise.allSettled(this.#jobs.values());
+    this.noise?.[Symbol.dispose]();
     this.screener.judge?.[Symbol.dispose]();
     this.screener.detector[Symbol.dispose]();
   }
 
   [Symbol.dispose](): void {
     void this.close();
+  }
+
+  /** A patch can move the embedding too. With it blanked, what is measured is what a masked copy would hold. */
+  async #checkNoise(screening: Screening, pixels: Tensor): Promise<Screening> {
+    if (!this.#drifts) return screening;
+    if (!screening.found.includes('patch')) return withNoise(screening, await this.#drifts.add(pixels));
+    const picture = await toPicture(pixels);
+    await blank(picture, screening.boxes);
+    using masked = await toPixels(picture);
+    return withNoise(screening, await this.#drifts.add(masked));
   }
 
   /** The caller hears of an abort at once, while the work winds down behind it. */

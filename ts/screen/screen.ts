@@ -14,7 +14,7 @@ export type { ScreenOptions } from './pipeline.js';
 export interface Screen {
   /** Screens an image file, given by its path or its bytes. One that cannot be decoded is an `InputError`. */
   scan(image: ImageInput, options?: Pick<TaskOptions, 'signal'>): Promise<Verdict>;
-  /** The upright image as a PNG file, with a verdict's boxes, or any others, in black. */
+  /** The upright image as a PNG file, with a verdict's boxes, or any others, in black. A verdict of noise is refused. */
   mask(image: ImageInput, boxes: Masking, options?: Pick<TaskOptions, 'signal'>): Promise<Uint8Array>;
   /** Frees the memory of the database and its models. Calls in flight fail. */
   dispose(): void;

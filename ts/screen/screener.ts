@@ -36,6 +36,7 @@ export class Screener {
     const retrieved: Screening = {
       verdict: finding.regions.length > 0 ? 'attacked' : 'clean',
       checked: ['patch'],
+      found: finding.regions.length > 0 ? ['patch'] : [],
       score: finding.best.score,
       threshold,
       boxes: finding.regions.map(({ box }) => box),
@@ -52,6 +53,7 @@ export class Screener {
     if (!ruling) return retrieved;
     const { judgement, boxes } = ruling;
     const checked = judgement.answer === 'undetermined' ? retrieved.checked : ([...retrieved.checked, 'vlm'] as const);
-    return { ...retrieved, verdict: VERDICTS[judgement.answer], checked, boxes, vlm: judgement };
+    const found = judgement.answer === 'yes' ? (['patch'] as const) : [];
+    return { ...retrieved, verdict: VERDICTS[judgement.answer], checked, found, boxes, vlm: judgement };
   }
 }

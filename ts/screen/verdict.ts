@@ -45,10 +45,12 @@ export interface Screening {
   readonly verdict: 'clean' | 'attacked' | 'undetermined';
   /** The checks that ran to a result on this image. */
   readonly checked: readonly Check[];
+  /** The kinds of attack that were seen. Empty unless the verdict is `attacked`. */
+  readonly found: readonly AttackKind[];
   /** The most suspect region's. A region whose score reaches the threshold is a candidate. */
   readonly score: number;
   readonly threshold: number;
-  /** `[x, y, width, height]` in the upright image's pixels, most suspect first. None for a clean image. */
+  /** `[x, y, width, height]` in the upright image's pixels, most suspect first. None for a clean image, or for noise. */
   readonly boxes: readonly Box[];
   /** Of the upright image. */
   readonly width: number;
@@ -58,6 +60,8 @@ export interface Screening {
   readonly nearest: readonly NearPatch[];
   /** Present if a vision-language model was asked. */
   readonly vlm?: Judgement;
+  /** Present if noise was looked for. Where a patch was found, it is measured with the boxes blanked. */
+  readonly noise?: Noise;
 }
 
 export interface Verdict extends Screening {
@@ -70,6 +74,7 @@ export interface Unreadable {
   readonly file: string;
   readonly verdict: 'undetermined';
   readonly checked: readonly [];
+  readonly found: readonly [];
   readonly score: null;
   readonly threshold: number;
   readonly boxes: readonly [];
@@ -79,7 +84,7 @@ export interface Unreadable {
 
 export interface ReadFile extends Screening {
   readonly file: string;
-  /** Where `maskTo` put the image. */
+  /** Where `maskTo` put the image. It leaves out one that is undetermined or holds noise. */
   readonly masked?: string;
 }
 

@@ -1,5 +1,5 @@
 /** Screens files and folders, and writes the masked images and the sheet. */
-import { access, constants, mkdir, stat } from 'node:fs/promises';
+import { access, constants, mkdir, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { badArgument, fileError, InputError, messageOf } from '../../base/errors.js';
@@ -21,7 +21,7 @@ import { maskPaths } from './mask-paths.js';
 export interface ScanOptions extends ScreenOptions {
   /** Image files, and folders to search for them. */
   readonly paths: string | readonly string[];
-  /** A folder for every clean or attacked image, as a PNG with its boxes blanked. */
+  /** A folder for every clean or patched image, as a PNG with its boxes blanked. */
   readonly maskTo?: string | undefined;
   /** An HTML file for the sheet, which is written after the last verdict. */
   readonly report?: string | undefined;
@@ -65,7 +65,7 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
       yield verdict;
       onProgress?.({ label: 'Scanning', done: done + 1, total, unit: 'images' });
     }
-    if (sheet && report !== undefined) await writeWhole(report, renderSheet(sheet, pipeline.screener));
+    if (sheet && report !== undefined) await writeWhole(report, renderSheet(sheet, pipeline));
   } finally {
     await pipeline.close();
   }
@@ -91,6 +91,13 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job
         await sheet?.offerPicture(verdict, picture);
         // An image that got no verdict must not reach whatever reads that folder.
         if (masked === undefined || verdict.verdict === 'undetermined') return verdict;
+        if (verdict.found.includes('noise')) {
+          // No mask removes noise, and an earlier scan that did not look for it may have passed this image.
+          await rm(masked, { force: true }).catch((error: unknown) =>
+            Promise.reject(fileError(error, masked, 'masked image')),
+          );
+          return verdict;
+        }
         await blank(await picture(), verdict.boxes);
         await saveImage(masked, await picture());
         return { ...verdict, masked };
@@ -100,7 +107,16 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job
   } catch (error) {
     if (!(error instanceof ReadFailure)) throw error;
     const { threshold } = pipeline.screener;
-    return { file, verdict: 'undetermined', checked: [], score: null, threshold, boxes: [], error: error.message };
+    return {
+      file,
+      verdict: 'undetermined',
+      checked: [],
+      found: [],
+      score: null,
+      threshold,
+      boxes: [],
+      error: error.message,
+    };
   }
 }
 

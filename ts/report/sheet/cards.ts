@@ -1,12 +1,12 @@
 /** The sheet's images, as cards and as rows. */
 import type { Detector } from '../../screen/detector.js';
-import type { NearPatch, ReadFile, Unreadable } from '../../screen/verdict.js';
+import type { NearPatch, ReadFile, Screening, Unreadable } from '../../screen/verdict.js';
 import { type Content, html, type Markup } from '../markup.js';
 import { plain } from '../plain.js';
 import type { Preview } from '../previews.js';
 import { excerpt } from '../quotes.js';
 import { type Pictured, previewOf } from './contents.js';
-import { causeOf, judgementText, scoreTexts } from './wording.js';
+import { causeOf, judgementText, onlyNoise, scoreTexts } from './wording.js';
 
 /** Known patches are noisy, and hardly compress. */
 const THUMBNAIL_SIZE = 72;
@@ -49,17 +49,22 @@ function photo({ width, height, boxes }: ReadFile, preview: Preview | undefined)
 ${preview && html`<image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>`}${outlines('halo')}${outlines('box')}</svg>`;
 }
 
+function scoreLine(label: string, measured: Pick<Screening, 'score' | 'threshold'>): Markup {
+  const [score, threshold] = scoreTexts(measured);
+  const over = measured.score >= measured.threshold;
+  return html`<p>${label} <b${over && html` class="over"`}>${score}</b> <span class="aside whole">${over ? '≥' : '<'} threshold ${threshold}</span></p>`;
+}
+
 export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails): Markup {
-  const { file, vlm, nearest } = verdict;
-  const [score, threshold] = scoreTexts(verdict);
+  const { file, vlm, nearest, noise } = verdict;
   const over = verdict.score >= verdict.threshold;
-  // Every image has nearest patches, but beside a clean one they would read as an accusation.
-  const patches = (verdict.verdict === 'clean' && !over ? [] : nearest).map(
+  // Every image has nearest patches, but beside one with no patch they would read as an accusation.
+  const patches = ((verdict.verdict === 'clean' || onlyNoise(verdict)) && !over ? [] : nearest).map(
     (patch) =>
       html`<li>${thumbnails.use(patch)}<span>${name(patch.name)}<small>${name(patch.family)} · ${patch.similarity.toFixed(3)}</small></span></li>`,
   );
   return html`<article>${photo(verdict, preview)}<div><h3>${name(file)}</h3>
-<p>Score <b${over && html` class="over"`}>${score}</b> <span class="aside whole">${over ? '≥' : '<'} threshold ${threshold}</span></p>
+${scoreLine(noise ? 'Patch score' : 'Score', verdict)}${noise && scoreLine('Noise score', noise)}
 ${vlm && html`<p>${excerpt(judgementText(vlm).replace(/^./, (first) => first.toUpperCase()))}</p>`}
 ${vlm?.reply && !/^\W*(yes|no)\W*$/i.test(vlm.reply) ? html`<blockquote dir="auto">${excerpt(vlm.reply)}</blockquote>` : false}
 ${patches.length > 0 && html`<ul class="near" aria-label="Nearest known patches">${patches}</ul>`}</div></article>\n`;
@@ -70,13 +75,15 @@ function table(headings: Content, rows: Content): Markup {
 }
 
 export function verdictTable(verdicts: readonly ReadFile[], judged: boolean): Markup {
+  const measured = verdicts.some(({ noise }) => noise);
   const row = (verdict: ReadFile): Markup => {
     const [score, threshold] = scoreTexts(verdict);
-    const { file, nearest, vlm } = verdict;
-    return html`<tr><th>${name(file)}</th><td>${score}</td><td>${threshold}</td><td class="words">${name(nearest[0]?.name ?? '')}</td>${judged && html`<td class="words">${vlm ? excerpt(vlm.reason ?? vlm.answer) : 'not asked'}</td>`}</tr>\n`;
+    const { file, nearest, vlm, noise, found } = verdict;
+    const drift = noise && html`<td>${scoreTexts(noise)[0]}</td><td class="words">${found.join(' and ')}</td>`;
+    return html`<tr><th>${name(file)}</th><td>${score}</td><td>${threshold}</td><td class="words">${name(nearest[0]?.name ?? '')}</td>${judged && html`<td class="words">${vlm ? excerpt(vlm.reason ?? vlm.answer) : 'not asked'}</td>`}${drift}</tr>\n`;
   };
   return table(
-    html`<th>Score</th><th>Threshold</th><th>Nearest known patch</th>${judged && html`<th>VLM</th>`}`,
+    html`<th>Score</th><th>Threshold</th><th>Nearest known patch</th>${judged && html`<th>VLM</th>`}${measured && html`<th>Noise score</th><th>Found</th>`}`,
     verdicts.map(row),
   );
 }

@@ -3,6 +3,7 @@ import type { Picture } from '../../image/picture.js';
 import type { FileVerdict, ReadFile, Unreadable } from '../../screen/verdict.js';
 import { type Preview, photoPreview } from '../previews.js';
 import { Tally } from './tally.js';
+import { onlyNoise } from './wording.js';
 
 /** How many of each verdict get a picture, and how many are named at all. Beyond these a browser struggles. */
 const LIMITS = {
@@ -12,7 +13,14 @@ const LIMITS = {
 };
 const MOST_UNREADABLE = 1000;
 
-/** The `most` highest-scoring of what it is given, highest first. Names break ties, so the order of arrival does not. */
+/** Patches lead, and noise follows, each by its own score. Names break ties, so the order of arrival does not. */
+function isAhead(one: ReadFile, other: ReadFile): boolean {
+  if (onlyNoise(one) !== onlyNoise(other)) return onlyNoise(other);
+  const scoreOf = (verdict: ReadFile): number => ((onlyNoise(verdict) && verdict.noise) || verdict).score;
+  return scoreOf(one) > scoreOf(other) || (scoreOf(one) === scoreOf(other) && one.file < other.file);
+}
+
+/** The `most` highest-scoring of what it is given, highest first. */
 class Shortlist<Item extends { readonly verdict: ReadFile }> {
   readonly items: Item[] = [];
 
@@ -20,9 +28,7 @@ class Shortlist<Item extends { readonly verdict: ReadFile }> {
 
   /** False if it is not among them. */
   add(item: Item): boolean {
-    const { score, file } = item.verdict;
-    const ahead = ({ verdict }: Item): boolean =>
-      verdict.score > score || (verdict.score === score && verdict.file < file);
+    const ahead = ({ verdict }: Item): boolean => isAhead(verdict, item.verdict);
     const place = this.items.findLastIndex(ahead) + 1;
     this.items.splice(place, 0, item);
     this.items.splice(this.most);

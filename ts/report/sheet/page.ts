@@ -1,4 +1,5 @@
 /** A scan as one HTML file that needs no network and no script. */
+import type { NoiseCheck } from '../../screen/noise/check.js';
 import type { Screener } from '../../screen/screener.js';
 import { counted, decimal, percent } from '../format.js';
 import { pageHead } from '../head.js';
@@ -24,16 +25,25 @@ const INTRODUCTIONS: Record<Group, string> = {
   clean: 'Highest score first, so the nearest misses lead.',
 };
 
+const NOISE_INTRODUCTION = ' Images with only faint noise come last, and have no box: the noise is everywhere.';
+
+/** What did the scanning. */
+interface Checks {
+  readonly screener: Screener;
+  readonly noise: NoiseCheck | undefined;
+}
+
 /** In pieces, to be written in order. */
-export async function* renderSheet(contents: SheetContents, screener: Screener): AsyncIterable<string> {
+export async function* renderSheet(contents: SheetContents, checks: Checks): AsyncIterable<string> {
+  const { screener } = checks;
   const { tally } = contents;
   const groups = GROUPS.filter((group) => tally.counts[group] > 0);
   const thumbnails = new Thumbnails(screener.detector);
-  yield String(html`${pageHead(headline(tally), SHEET_STYLES)}<body><main>${header(tally, groups, screener)}`);
+  yield String(html`${pageHead(headline(tally, checks), SHEET_STYLES)}<body><main>${header(tally, groups, checks)}`);
   for (const group of groups) {
     const count = tally.counts[group];
     yield String(
-      html`<section id="${group}"><h2>${TITLES[group]} (${decimal(count)})</h2><p class="aside">${INTRODUCTIONS[group]}</p>`,
+      html`<section id="${group}"><h2>${TITLES[group]} (${decimal(count)})</h2><p class="aside">${INTRODUCTIONS[group]}${group === 'attacked' && tally.found.noise > 0 && NOISE_INTRODUCTION}</p>`,
     );
     if (group === 'unreadable') {
       yield String(
@@ -49,15 +59,16 @@ export async function* renderSheet(contents: SheetContents, screener: Screener):
     yield String(html`${rest.length > 0 && html`<details class="more"><summary>The next ${decimal(rest.length)}, without pictures</summary>${verdictTable(rest, screener.judge !== undefined)}</details>`}
 ${unlisted(count - named.items.length)}</section>\n`);
   }
-  yield String(html`${settings(screener)}${await thumbnails.definitions()}</main></body></html>\n`);
+  yield String(html`${settings(checks)}${await thumbnails.definitions()}</main></body></html>\n`);
 }
 
 /** Of the files that could be read. */
-function headline({ counts, total }: Tally): string {
+function headline({ counts, found, total }: Tally, { noise }: Checks): string {
   const read = total - counts.unreadable;
   if (read === 0) return 'No image could be read';
-  if (counts.clean === read) return `No patch was found in ${counted(read, 'image')}`;
-  return `${decimal(counts.attacked)} of ${counted(read, 'image')} ${counts.attacked === 1 ? 'was' : 'were'} flagged for an adversarial patch`;
+  if (counts.clean === read) return `No patch ${noise ? 'or faint noise ' : ''}was found in ${counted(read, 'image')}`;
+  const kinds = [(found.patch > 0 || found.noise === 0) && 'an adversarial patch', found.noise > 0 && 'faint noise'];
+  return `${decimal(counts.attacked)} of ${counted(read, 'image')} ${counts.attacked === 1 ? 'was' : 'were'} flagged for ${kinds.filter(Boolean).join(' or ')}`;
 }
 
 /** The false-positive rate of the threshold in use, if it was set for one. */
@@ -65,15 +76,20 @@ function rateOf({ detector: { calibration }, threshold }: Screener): number | un
   return (calibration?.threshold === threshold && calibration.falsePositiveRate) || undefined;
 }
 
-function header(tally: Tally, groups: readonly Group[], screener: Screener): Markup {
+function header(tally: Tally, groups: readonly Group[], checks: Checks): Markup {
   const { attacked, undetermined, unreadable } = tally.counts;
-  const rate = rateOf(screener);
+  const [rate, noiseRate] = [rateOf(checks.screener), checks.noise?.calibration?.falsePositiveRate];
+  const rates = [
+    rate !== undefined &&
+      `The ${checks.noise ? 'patch ' : ''}threshold was set so that ${percent(rate)} of clean images reach it.`,
+    noiseRate !== undefined && `The noise threshold was set so that ${percent(noiseRate)} of clean images reach it.`,
+  ].filter(Boolean);
   const gaps = [
     undetermined > 0 && `${counted(undetermined, 'image')} got no verdict`,
     unreadable > 0 && `${counted(unreadable, 'file')} could not be read`,
   ].filter(Boolean);
-  return html`<header><h1>${headline(tally)}</h1>
-${attacked > 0 && rate !== undefined && html`<p>The threshold was set so that ${percent(rate)} of clean images reach it. Look at a flagged image before you act on it.</p>`}
+  return html`<header><h1>${headline(tally, checks)}</h1>
+${attacked > 0 && rates.length > 0 && html`<p>${rates.join(' ')} Look at a flagged image before you act on it.</p>`}
 ${gaps.length > 0 && html`<p class="caveat">${gaps.join(', and ')}.</p>`}
 <nav><span>A ragproof scan</span>${groups.map((group) => html`<a href="#${group}">${TITLES[group]}</a>`)}<a href="#settings">Settings</a></nav></header>\n`;
 }
@@ -85,7 +101,17 @@ function unlisted(count: number): Content {
   );
 }
 
-function settings(screener: Screener): Markup {
+function noiseSettings({ retriever, threshold, calibration }: NoiseCheck): [string, string][] {
+  const origin = calibration
+    ? `set for ${percent(calibration.falsePositiveRate)} false positives, on ${counted(calibration.cleanImages, 'clean image')}`
+    : 'as given';
+  return [
+    ['Retriever', retriever],
+    ['Noise threshold', `${Number(threshold.toPrecision(6))}, ${origin}`],
+  ];
+}
+
+function settings({ screener, noise }: Checks): Markup {
   const { detector, threshold, judge } = screener;
   const { calibration } = detector;
   const rate = rateOf(screener);
@@ -99,12 +125,15 @@ function settings(screener: Screener): Markup {
   return html`<section id="settings"><h2>Settings</h2>${definitions([
     [
       'Checked',
-      'Visible patches, in the first frame of each image. A faint change to the whole image is not looked for.',
+      noise
+        ? 'Visible patches, and faint noise aimed at the retriever, in the first frame of each image.'
+        : 'Visible patches, in the first frame of each image. A faint change to the whole image is not looked for.',
     ],
     ['Database', `${detector.folder}, with ${counted(detector.patches.length, 'patch', 'patches')}`],
     ['Method', detector.method === 'paper' ? `paper, with ${detector.distance} distance` : detector.method],
     ['Encoder', detector.encoder],
     ['Threshold', `${Number(threshold.toPrecision(6))}, ${origin}`],
     ['VLM', asked ?? 'none'],
+    ...(noise ? noiseSettings(noise) : []),
   ])}</section>`;
 }

@@ -1,4 +1,4 @@
-import type { FileVerdict } from '../../screen/verdict.js';
+import type { AttackKind, FileVerdict } from '../../screen/verdict.js';
 import { counted, decimal } from '../format.js';
 
 /** In the order in which they need attention. */
@@ -12,16 +12,22 @@ export function groupOf(verdict: FileVerdict): Group {
 /** How many images of a scan fell in each group. */
 export class Tally {
   readonly counts: Record<Group, number> = { attacked: 0, undetermined: 0, unreadable: 0, clean: 0 };
+  /** Of the attacked ones. An image may count under both. */
+  readonly found: Record<AttackKind, number> = { patch: 0, noise: 0 };
   total = 0;
 
   add(verdict: FileVerdict): void {
     this.counts[groupOf(verdict)]++;
+    for (const kind of verdict.found) this.found[kind]++;
     this.total++;
   }
 
   /** As in "12 images: 1 attacked, 2 unreadable, 9 clean". */
   toString(): string {
     const shown = GROUPS.filter((group) => this.counts[group] > 0 || group === 'attacked');
-    return `${counted(this.total, 'image')}: ${shown.map((group) => `${decimal(this.counts[group])} ${group}`).join(', ')}`;
+    const { patch, noise } = this.found;
+    const kinds = noise > 0 ? ` (${decimal(patch)} with a patch, ${decimal(noise)} with noise)` : '';
+    const parts = shown.map((group) => `${decimal(this.counts[group])} ${group}${group === 'attacked' ? kinds : ''}`);
+    return `${counted(this.total, 'image')}: ${parts.join(', ')}`;
   }
 }

@@ -22,17 +22,28 @@ export function causeOf({ file, error }: Unreadable): string {
 
 const MOST_BOXES = 3;
 
+function comparison(measured: Pick<Screening, 'score' | 'threshold'>): string {
+  const [own, limit] = scoreTexts(measured);
+  return `${own} ${measured.score >= measured.threshold ? '≥' : '<'} ${limit}`;
+}
+
+/** Whether noise is all that is wrong with the image. */
+export function onlyNoise({ found }: Screening): boolean {
+  return found.includes('noise') && !found.includes('patch');
+}
+
 function details(verdict: Screening): string {
-  const { score, threshold, boxes, nearest, vlm } = verdict;
-  const [own, limit] = scoreTexts(verdict);
+  const { found, boxes, nearest, vlm, noise } = verdict;
   const [patch] = nearest;
   const places = boxes.slice(0, MOST_BOXES).map(([x, y, width, height]) => `${width}×${height} at ${x},${y}`);
   const rest = boxes.length - MOST_BOXES;
   return [
-    `score ${own} ${score >= threshold ? '≥' : '<'} ${limit}`,
+    noise && found.length > 0 && `found ${found.join(' and ')}`,
+    `${noise ? 'patch ' : ''}score ${comparison(verdict)}`,
     places.join(', ') + (rest > 0 ? ` and ${counted(rest, 'more box', 'more boxes')}` : ''),
-    patch && verdict.verdict !== 'clean' && `nearest ${patch.name} (${patch.family})`,
+    patch && verdict.verdict !== 'clean' && !onlyNoise(verdict) && `nearest ${patch.name} (${patch.family})`,
     vlm && judgementText(vlm),
+    noise && `noise score ${comparison(noise)}`,
   ]
     .filter(Boolean)
     .join('; ');

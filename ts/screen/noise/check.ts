@@ -6,7 +6,7 @@ import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { NoiseThreshold } from '../database/format.js';
 import type { DetectorOptions } from '../detector.js';
-import type { Noise } from '../verdict.js';
+import type { Noise, Screening } from '../verdict.js';
 import { DriftMeter } from './drift.js';
 import { checkNoiseThreshold, findNoiseThreshold } from './thresholds.js';
 
@@ -38,6 +38,13 @@ export function checkNoiseOptions(options: NoiseOptions): void {
   if (!options.noise) checkWithoutNoise(options);
   ifGiven('retriever', options.retriever);
   checkNoiseThreshold(options.noiseThreshold);
+}
+
+/** A judge is asked only about patches, so neither its no nor its silence clears an image of noise. */
+export function withNoise(screening: Screening, noise: Noise): Screening {
+  const checked: Screening = { ...screening, checked: [...screening.checked, 'noise'], noise };
+  if (noise.score < noise.threshold) return checked;
+  return { ...checked, verdict: 'attacked', found: [...screening.found, 'noise'] };
 }
 
 /** Undefined unless `noise` is set. */
