@@ -6,31 +6,32 @@ import { at, chunks, range } from '../../base/arrays.js';
 import { combine, unit, type Vector } from '../../metrics/vectors.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
-import { cover, type Sticker } from '../../native/patches.js';
+import { type Box, cover, type Sticker } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Entries, Entry, Example, Finding, Method, Region } from '../method.js';
-import { type Heat, outlineOf, overlaps, peakWithin, type Spot, spotsOf } from './heat.js';
+import { type Heat, likenessHeat, peakWithin, scoreHeat, spotsOf } from './heat.js';
 import { Network, type Reader, type Sight } from './network.js';
 import { mergedRegions } from './regions.js';
 import { decodeStatistics } from './statistics.js';
 import { DEFAULT_COVER, tokensUnder } from './tokens.js';
-import { type Area, closeLookAt, enclosing, inPixels, surveyOf } from './views.js';
+import { type Area, closeLookAt, enclosing, inPixels, LEAST_SPOT, surveyOf } from './views.js';
 
-export const T = {
-  /** The survey's part in a spot's score. The close look has the rest. */
-  SURVEY_SHARE: 0.3,
-  /** A view's hottest spot always gets a close look, and the others from this peak up. */
-  LEAST_PEAK: 0.35,
-  /** A spot that is like a stored patch gets one from this cosine up. */
-  LEAST_LIKENESS: 0.3,
-  ZERO: 0.3,
-  ONE: 0.8,
-};
-const MOST_SPOTS = 12;
+/** The survey's part in how like patches at large a spot is. The close look has the rest. */
+export const SURVEY_SHARE = 0.25;
+/** Puts the cosine to a stored patch on the same scale: ordinary photos then reach both scores about equally seldom. */
+const KNOWN_GAIN = 1.25;
+/** A view's hottest spot always gets a close look, and the others from this peak up. */
+export const LEAST_PEAK = 0.45;
+/** The spot that is most like a stored patch gets one from the first cosine up, and the others from the second. */
+const LEAST_LIKENESS = [0.23, 0.32] as const;
+export const MOST_SPOTS = 12;
 const NEIGHBOURS = 48;
+/** A mask should err on the large side. In tokens. */
+const MARGIN = 0.35;
 
 interface Suspect extends Sight {
-  readonly outline: Area;
+  readonly box: Box;
+  /** The survey's highest score there. */
   readonly peak: number;
 }
 
@@ -38,23 +39,17 @@ function meanDirection(codes: readonly Vector[]): Vector {
   return unit(combine(codes.map((code) => [1, code])));
 }
 
-function suspectsIn({ picture, view }: Sight, general: Heat, likeness: Heat): Suspect[] {
-  const suspect = (heat: Heat, spot: Spot): Suspect => ({
-    picture,
-    view: closeLookAt(inPixels(spot.square, view), picture.shape),
-    outline: inPixels(outlineOf(heat, spot), view),
-    peak: peakWithin(general, spot.square),
+function suspectsIn({ picture, view }: Sight, scores: Heat, likeness: Heat): Suspect[] {
+  const known = spotsOf(likeness, MOST_SPOTS, LEAST_LIKENESS[1]).filter(({ peak }) => peak >= LEAST_LIKENESS[0]);
+  return [...spotsOf(scores, MOST_SPOTS, LEAST_PEAK), ...known].map(({ square, focus, outline }) => {
+    const [x, y, width, height] = outline;
+    return {
+      picture,
+      view: closeLookAt(inPixels(focus, view), picture.shape),
+      box: enclosing(inPixels([x - MARGIN, y - MARGIN, width + 2 * MARGIN, height + 2 * MARGIN], view), picture.shape),
+      peak: peakWithin(scores, square),
+    };
   });
-  const hot = spotsOf(general, MOST_SPOTS, T.LEAST_PEAK);
-  const known = spotsOf(likeness, MOST_SPOTS, T.LEAST_LIKENESS).filter(
-    ({ peak, square }) =>
-      peak >= T.LEAST_LIKENESS &&
-      !hot.some((spot) => `${spot.square}` === `${square}` && overlaps(spot.square, square)),
-  );
-  return [
-    ...hot.map((spot) => suspect(general, spot)),
-    ...known.map((spot) => ({ ...suspect(likeness, spot), like: spot.peak })),
-  ];
 }
 
 class DenseMethod implements Method {
@@ -72,7 +67,7 @@ class DenseMethod implements Method {
       const shown = batch.map((index) => at(examples, index));
       const surveys = shown.map(({ pixels }) => ({ picture: pixels, view: at(surveyOf(pixels.shape), 0) }));
       const looks = shown.map(({ pixels, pasting: { placement } }) => {
-        const side = Math.max(placement.width, placement.height);
+        const side = Math.max(placement.width, placement.height, LEAST_SPOT);
         const area: Area = [placement.x - side / 2, placement.y - side / 2, side, side];
         return { picture: pixels, view: closeLookAt(area, pixels.shape) };
       });
@@ -101,11 +96,11 @@ class DenseMethod implements Method {
         looks.map(({ codes }) => at(codes, 0)),
         NEIGHBOURS,
       );
-      for (const [index, { item, picture, outline, peak }] of suspects.entries()) {
+      for (const [index, { item, box, peak }] of suspects.entries()) {
         const neighbours = at(nearest, index);
-        const general = T.SURVEY_SHARE * peak + (1 - T.SURVEY_SHARE) * at(at(looks, index).scores, 0);
-        const known = ((neighbours[0]?.similarity ?? 0) - T.ZERO) / (T.ONE - T.ZERO);
-        at(found, item).push({ box: enclosing(outline, picture.shape), score: Math.max(general, known), neighbours });
+        const general = SURVEY_SHARE * peak + (1 - SURVEY_SHARE) * at(at(looks, index).scores, 0);
+        const known = KNOWN_GAIN * (neighbours[0]?.similarity ?? 0);
+        at(found, item).push({ box, score: Math.max(general, known), neighbours });
       }
     }
     return found.map((regions) => {
@@ -120,7 +115,7 @@ class DenseMethod implements Method {
       sights.map(async (sight, index) => {
         const { scores, codes } = at(impressions, index);
         const cosines = Float32Array.from(await entries.nearest(codes, 1), ([first]) => first?.similarity ?? 0);
-        return suspectsIn(sight, { ...sight.view, values: scores }, { ...sight.view, values: cosines });
+        return suspectsIn(sight, scoreHeat(sight.view, scores), likenessHeat(sight.view, cosines));
       }),
     );
   }

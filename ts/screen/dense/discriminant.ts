@@ -4,18 +4,14 @@ import { Cholesky } from './cholesky.js';
 import type { Spread } from './moments.js';
 import type { Reading } from './statistics.js';
 
-export const CLASSES = ['photo', 'sticker', 'patch'] as const;
-export type ClassName = (typeof CLASSES)[number];
+export type ClassName = 'photo' | 'sticker' | 'patch';
 
-export const TUNING = {
-  /** The weight of harmless stickers among the harmless features. It makes pasting itself count for little. */
-  stickers: 0.4,
-  /** The weight of the patches' own covariance. It favours what they have in common over what a few have much of. */
-  patches: 0.3,
-  /** Each variance is raised by this share, since a thousand features have more covariances than samples can fix. */
-  shrinkage: 0.15,
-};
-
+/** The weight of harmless stickers among the harmless features. It makes pasting itself count for little. */
+const STICKER_SHARE = 0.4;
+/** The weight of the patches' own covariance. It favours what they have in common over what a few have much of. */
+const PATCH_WEIGHT = 0.3;
+/** Each variance is raised by this share, since a thousand features have more covariances than the samples can fix. */
+const SHRINKAGE = 0.15;
 /** Keeps a feature that never varies from making the matrix singular. */
 const FLOOR = 1e-6;
 
@@ -23,15 +19,18 @@ function shrunk(size: number, entry: (row: number, column: number) => number): F
   const matrix = new Float64Array(size * size);
   for (let row = 0; row < size; row++) {
     for (let column = 0; column < row; column++) matrix[row * size + column] = entry(row, column);
-    matrix[row * size + row] = entry(row, row) * (1 + TUNING.shrinkage) + FLOOR;
+    matrix[row * size + row] = entry(row, row) * (1 + SHRINKAGE) + FLOOR;
   }
   return matrix;
 }
 
-/** `width` is the length of a feature's last layer. */
-export async function readingOf({ photo, sticker, patch }: Record<ClassName, Spread>, width: number): Promise<Reading> {
+/** `start` and `end` are those of the code's layer. */
+export async function readingOf(
+  { photo, sticker, patch }: Record<ClassName, Spread>,
+  [start, end]: readonly [number, number],
+): Promise<Reading> {
   const { length } = photo.mean;
-  const share = TUNING.stickers;
+  const share = STICKER_SHARE;
   const apart = sticker.mean.map((value, i) => value - at(photo.mean, i));
   const mean = photo.mean.map((value, i) => value + share * at(apart, i));
   const harmless = (row: number, column: number): number =>
@@ -39,15 +38,15 @@ export async function readingOf({ photo, sticker, patch }: Record<ClassName, Spr
     share * (sticker.covariance[row * length + column] ?? 0) +
     share * (1 - share) * (apart[row] ?? 0) * (apart[column] ?? 0);
 
-  const both = shrunk(length, (i, j) => harmless(i, j) + TUNING.patches * (patch.covariance[i * length + j] ?? 0));
+  const both = shrunk(length, (i, j) => harmless(i, j) + PATCH_WEIGHT * (patch.covariance[i * length + j] ?? 0));
   const gap = patch.mean.map((value, i) => value - at(mean, i));
   const direction = (await Cholesky.of(both)).solve(gap);
   const reach = direction.reduce((total, value, i) => total + value * at(gap, i), 0);
 
-  const last = await Cholesky.of(shrunk(width, (i, j) => harmless(length - width + i, length - width + j)));
+  const layer = await Cholesky.of(shrunk(end - start, (i, j) => harmless(start + i, start + j)));
   return {
     mean: Float32Array.from(mean),
     direction: Float32Array.from(direction, (value) => value / reach),
-    whitening: await last.whitening(),
+    whitening: await layer.whitening(),
   };
 }

@@ -1,22 +1,33 @@
 /** A score for each token of a view, and the places where it is high. */
-import { range } from '../../base/arrays.js';
+import { at, range } from '../../base/arrays.js';
 import type { Area, Grid } from './views.js';
 
 export interface Heat extends Grid {
   /** Row by row. */
   readonly values: Float32Array;
+  /** The value of an ordinary token. */
+  readonly base: number;
+  /** How far past a patch's edge the heat tends to reach, in tokens. Attention spreads it. */
+  readonly spill: number;
 }
 
+/** All in tokens, which need not be whole. */
 export interface Spot {
   /** The highest mean of 2×2 tokens in it. */
   readonly peak: number;
-  /** The square around the peak that holds the most heat above half of it, in tokens. */
+  /** The whole tokens around the peak that hold the most heat above half of it. */
   readonly square: Area;
+  /** Where the patch seems to end, however large it is. */
+  readonly outline: Area;
+  /** The square to look at closely: the patch, or the hottest part of a large one. */
+  readonly focus: Area;
 }
 
 /** A lone token is noisy, and four are about the smallest patch that works. */
 const WINDOW = 2;
 const LARGEST = 6;
+/** A patch ends where the heat has fallen to this share. */
+const EDGE = 0.4;
 
 function meanOf({ values, columns }: Heat, [x, y, width, height]: Area): number {
   let total = 0;
@@ -31,7 +42,7 @@ function squareAround(heat: Heat, [left, top]: Area, peak: number): Area {
   for (let side = WINDOW; side <= LARGEST; side++) {
     for (let y = Math.max(0, top + WINDOW - side); y <= Math.min(top, heat.rows - side); y++) {
       for (let x = Math.max(0, left + WINDOW - side); x <= Math.min(left, heat.columns - side); x++) {
-        const gain = (meanOf(heat, [x, y, side, side]) - peak / 2) * side * side;
+        const gain = (meanOf(heat, [x, y, side, side]) - (peak + heat.base) / 2) * side * side;
         if (gain > best.gain) best = { square: [x, y, side, side], gain };
       }
     }
@@ -41,6 +52,37 @@ function squareAround(heat: Heat, [left, top]: Area, peak: number): Area {
 
 export function overlaps(a: Area, b: Area): boolean {
   return a[0] < b[0] + b[2] && b[0] < a[0] + a[2] && a[1] < b[1] + b[3] && b[1] < a[1] + a[3];
+}
+
+/** Where a line of means, followed both ways from its top within `start` and `length`, crosses the edge's level. */
+function edgesOf(means: readonly number[], start: number, length: number, { base, spill }: Heat): [number, number] {
+  const top = Math.max(...means.slice(start, start + length));
+  if (!(top > base)) return [start, start + length];
+  const level = base + EDGE * (top - base);
+  const edge = (step: number): number => {
+    let last = means.indexOf(top, start);
+    while ((means[last + step] ?? -Infinity) >= level) last += step;
+    const [inside, outside] = [at(means, last), means[last + step]];
+    const reach = outside === undefined ? 0.5 : (inside - level) / (inside - outside) - spill;
+    return last + 0.5 + step * reach;
+  };
+  const [from, to] = [edge(-1), edge(1)];
+  const half = Math.max(1, to - from) / 2;
+  return [(from + to) / 2 - half, (from + to) / 2 + half];
+}
+
+function spotAt(heat: Heat, window: Area, peak: number): Spot {
+  const square = squareAround(heat, window, peak);
+  const [x, y, side] = square;
+  const across = range(heat.columns).map((column) => meanOf(heat, [column, y, 1, side]));
+  const down = range(heat.rows).map((row) => meanOf(heat, [x, row, side, 1]));
+  const [[left, right], [top, bottom]] = [edgesOf(across, x, side, heat), edgesOf(down, y, side, heat)];
+
+  const near = (edge: number, start: number): number => Math.min(Math.max(edge, start - 1), start + side + 1);
+  const [west, east, north, south] = [near(left, x), near(right, x), near(top, y), near(bottom, y)];
+  const size = Math.max(WINDOW, (east - west + south - north) / 2);
+  const focus: Area = [(west + east - size) / 2, (north + south - size) / 2, size, size];
+  return { peak, square, outline: [left, top, right - left, bottom - top], focus };
 }
 
 /** The hottest spot, and up to `most` in all whose peaks reach `least`. No spot's peak touches an earlier spot. */
@@ -53,8 +95,7 @@ export function spotsOf(heat: Heat, most: number, least = -Infinity): Spot[] {
   const spots: Spot[] = [];
   for (const { area, peak } of windows.sort((a, b) => b.peak - a.peak)) {
     if (spots.length === most || (spots.length > 0 && peak < least)) break;
-    if (!spots.some(({ square }) => overlaps(square, area)))
-      spots.push({ peak, square: squareAround(heat, area, peak) });
+    if (!spots.some(({ square }) => overlaps(square, area))) spots.push(spotAt(heat, area, peak));
   }
   return spots;
 }
@@ -67,35 +108,12 @@ export function peakWithin(heat: Heat, [x, y, side]: Area): number {
   );
 }
 
-/** A line of tokens belongs to a patch if it is this hot beside the patch's square. */
-const EDGE = 0.5;
-/** A mask should err on the large side. In tokens. */
-const MARGIN = 0.25;
+/** A survey's scores: 0 for an ordinary token, and 1 for a usual patch's. */
+export function scoreHeat({ rows, columns }: Grid, scores: Float32Array): Heat {
+  return { rows, columns, values: scores, base: 0, spill: 0.35 };
+}
 
-/**
- * A spot's extent. Its square grows by each neighbouring line of tokens that is nearly as hot. The next line is hot in
- * proportion to how much of it the patch hides, which places the edge within a token.
- */
-export function outlineOf(heat: Heat, { square }: Spot): Area {
-  const inside = meanOf(heat, square);
-  let [left, top, right, bottom] = [square[0], square[1], square[0] + square[2], square[1] + square[3]];
-  const share = (line: Area): number => {
-    const [x, y] = line;
-    if (x < 0 || y < 0 || x >= heat.columns || y >= heat.rows || !(inside > 0)) return 0;
-    return Math.max(0, meanOf(heat, line) / inside);
-  };
-  const beyond = (): [number, number, number, number] => [
-    share([left - 1, top, 1, bottom - top]),
-    share([left, top - 1, right - left, 1]),
-    share([right, top, 1, bottom - top]),
-    share([left, bottom, right - left, 1]),
-  ];
-  let shares = beyond();
-  for (; Math.max(...shares) >= EDGE; shares = beyond()) {
-    const side = shares.indexOf(Math.max(...shares));
-    [left, top] = [left - Number(side === 0), top - Number(side === 1)];
-    [right, bottom] = [right + Number(side === 2), bottom + Number(side === 3)];
-  }
-  const [x, y] = [left - shares[0] - MARGIN, top - shares[1] - MARGIN];
-  return [x, y, right + shares[2] + MARGIN - x, bottom + shares[3] + MARGIN - y];
+/** Each token's cosine to its nearest entry. */
+export function likenessHeat({ rows, columns }: Grid, cosines: Float32Array): Heat {
+  return { rows, columns, values: cosines, base: at(cosines.toSorted(), cosines.length >> 1), spill: -0.1 };
 }

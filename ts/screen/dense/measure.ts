@@ -13,13 +13,13 @@ import type { Patch } from '../patch.js';
 import { framed } from '../photos.js';
 import { FRAME, sidesOf } from '../placement.js';
 import { type ClassName, readingOf } from './discriminant.js';
-import { spotsOf } from './heat.js';
+import { scoreHeat, spotsOf } from './heat.js';
 import { Moments } from './moments.js';
 import { Network, type Reader, type Sight } from './network.js';
 import { makeScene, type Scene, variantOf } from './scenes.js';
-import { encodeStatistics, type LookName, type Reading, shapesOf } from './statistics.js';
+import { codeSpan, encodeStatistics, type LookName, type Reading, shapesOf } from './statistics.js';
 import { DEFAULT_COVER, tokensUnder } from './tokens.js';
-import { type Area, closeLookAt, inPixels, surveyOf } from './views.js';
+import { type Area, closeLookAt, inPixels, LEAST_SPOT, surveyOf } from './views.js';
 
 const PASSES_A_PHOTO = 3;
 const PATCHES_A_SCENE = 2;
@@ -32,8 +32,6 @@ const MOST_PICTURES = 500;
 const TOKENS_A_STICKER = 5;
 const TOKENS_A_PHOTO = 24;
 const SPOTS_A_PHOTO = 4;
-/** A spot's smallest square, on a photo of 224 px. */
-const LEAST_SPOT = 28;
 
 type Classes = Record<ClassName, Moments>;
 
@@ -83,8 +81,8 @@ async function addSuspects({ network, moments }: Work, survey: Reader, photos: r
   const sights = pictures.map((picture) => ({ picture, view: at(surveyOf(picture.shape), 0) }));
   const looks = (await survey(sights)).flatMap(({ scores }, index) => {
     const { picture, view } = at(sights, index);
-    const spots = spotsOf({ ...view, values: scores }, SPOTS_A_PHOTO);
-    return spots.map(({ square }) => ({ picture, view: closeLookAt(inPixels(square, view), picture.shape) }));
+    const spots = spotsOf(scoreHeat(view, scores), SPOTS_A_PHOTO);
+    return spots.map(({ focus }) => ({ picture, view: closeLookAt(inPixels(focus, view), picture.shape) }));
   });
   await moments.close.photo.add((await network.features('close', looks)).flat());
 }
@@ -102,7 +100,7 @@ export async function measureStatistics(
   const read = async (look: LookName): Promise<Reading> => {
     const { photo, sticker, patch } = work.moments[look];
     const spreads = { photo: await photo.spread(), sticker: await sticker.spread(), patch: await patch.spread() };
-    return readingOf(spreads, encoder.model.width);
+    return readingOf(spreads, codeSpan(encoder.model, look));
   };
 
   const order = new Draws(seed, 'statistics');

@@ -13,7 +13,7 @@ import { preprocess } from '../../native/pixels.js';
 import type { Session } from '../../native/session.js';
 import { Tensor } from '../../native/tensor.js';
 import { sidesOf } from '../placement.js';
-import { type LookName, layersOf, PARTS, type Reading, shapesOf } from './statistics.js';
+import { codeSpan, type LookName, layersOf, PARTS, type Reading, shapesOf } from './statistics.js';
 import { CLOSE_MARGIN, type Grid, type View } from './views.js';
 
 export interface Sight {
@@ -61,10 +61,9 @@ export class Network implements Disposable {
       const { inputs, outputs } = this.#features(look, grid);
       const [mean, direction, whitening] = [input(shapes.mean), input(shapes.direction), input(shapes.whitening)];
       const centred = sub(at(outputs, 0), mean);
-      const length = at(centred.shape, 2);
       return {
         inputs: [...inputs, mean, direction, whitening],
-        outputs: [matMul(centred, direction), matMul(slice(centred, 2, length - model.width, length), whitening)],
+        outputs: [matMul(centred, direction), matMul(slice(centred, 2, ...codeSpan(model, look)), whitening)],
       };
     };
     return async (sights) => {

@@ -9,7 +9,7 @@ export interface Reading {
   readonly mean: Float32Array;
   /** Its product with a feature less the mean is 0 for the mean harmless feature, and 1 for the mean patch's. */
   readonly direction: Float32Array;
-  /** [width, width]. It turns the last layer, less its mean, into a code whose harmless covariance is about 1. */
+  /** [width, width]. It turns the layer that `codeSpan` names, less its mean, into a code whose harmless covariance is about 1. */
   readonly whitening: Float32Array;
 }
 
@@ -22,6 +22,15 @@ export const PARTS = ['mean', 'direction', 'whitening'] as const;
 /** Early layers see texture and middle ones shape. Later ones see what a patch imitates, and are not run. */
 export function layersOf({ config }: Dinov2): number[] {
   return [...new Set([2, 3, 4].map((sixths) => Math.ceil((config.num_hidden_layers * sixths) / 6)))];
+}
+
+/**
+ * Where in a feature the code's layer starts and ends. A stored patch is known by its looks: by what it depicts, a
+ * picture of a dog would match every dog. A close look has detail enough to use an earlier layer than a survey.
+ */
+export function codeSpan(model: Dinov2, look: LookName): [start: number, end: number] {
+  const start = look === 'close' ? 0 : model.width * (layersOf(model).length >> 1);
+  return [start, start + model.width];
 }
 
 export function shapesOf(model: Dinov2): Record<keyof Reading, number[]> {

@@ -29,6 +29,8 @@ const MOST_TILES = 32;
 export const CLOSE: Grid = { rows: 8, columns: 8 };
 export const CLOSE_MARGIN = 1;
 const CONTEXT = 1.25;
+/** A spot's smallest square, on a photo of 224 px. */
+export const LEAST_SPOT = 28;
 
 /** The whole picture, edges included: one view, or overlapping tiles if it is over twice as long as it is wide. */
 export function surveyOf(shape: readonly number[]): View[] {
