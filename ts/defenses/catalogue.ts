@@ -45,6 +45,15 @@ const DEFENSES = {
     check: async (options) => (await import('./drift.js')).checkDrift(options),
     open: async (_, context, task) => (await import('./drift.js')).drift(context, task),
   },
+  sac: {
+    check: async ({ sacWeights }) => void (await (await import('./sac.js')).readSac(sacWeights)),
+    open: async (_, { sacWeights }, task) => (await import('./sac.js')).sac(sacWeights, task),
+  },
+  diffender: {
+    check: async ({ diffenderWeights }) =>
+      void (await (await import('./diffender.js')).readDiffender(diffenderWeights)),
+    open: async (_, { diffenderWeights }, task) => (await import('./diffender.js')).diffender(diffenderWeights, task),
+  },
 } satisfies Record<string, Entry>;
 
 export type DefenseName = keyof typeof DEFENSES;
