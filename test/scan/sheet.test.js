@@ -69,6 +69,7 @@ test('each known patch is in the sheet once', async (t) => {
 const VERDICT = {
   file: 'a.png',
   verdict: 'attacked',
+  found: ['patch'],
   score: 0.9,
   threshold: 0.5,
   boxes: [BOX],
@@ -87,7 +88,7 @@ test('a sheet of 10,000 flagged images keeps the most suspect, and says what it 
     contents.add(verdict);
   }
   let page = '';
-  for await (const piece of renderSheet(contents, new Screener(fakeDetector(), 0.5))) page += piece;
+  for await (const piece of renderSheet(contents, { screener: new Screener(fakeDetector(), 0.5) })) page += piece;
   t.deepEqual(
     page.match(/\d+(?=\.png)/g).map(Number),
     Array.from({ length: 2000 }, (_, rank) => rank),
