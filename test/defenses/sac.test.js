@@ -10,7 +10,6 @@ import { readSac } from '../../dist/defenses/sac.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { floats, onnxBytes } from '../graph/onnx-files.js';
-import { cosine } from '../helpers/algebra.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { changes, farthest, json, learned, refuses, tensors } from './learned.js';
 
@@ -88,7 +87,7 @@ test("the tripwire has PyTorch's score and gradient, and the mask is passed stra
   const pass = await tripwire.stage([await withRed(20, 33), pixels], scope);
   t.true(farthest(await pass.outputs[1].floats(), wanted.score) < 1e-3);
   const [gradient] = await pass.pullBack([{ item: 1, tensor: await Tensor.of(Float32Array.of(1)) }]);
-  t.true(cosine(await gradient.floats(), wanted.gradient) > 0.9999);
+  t.true(farthest(await gradient.floats(), wanted.gradient) < 1e-3 * Math.max(...wanted.gradient));
 
   const seen = await through(() => new Draws(0))([pixels], scope);
   t.is(farthest(await seen.outputs[0].levels(), await (await apply(pixels))[0].pixels.levels()), 0);
