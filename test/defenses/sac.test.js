@@ -108,10 +108,16 @@ test('pictures of any size go through, and more sizes at once than are kept', as
   );
 
   const { defense, scope } = await open(t, folderOf({ 'red.onnx': model([redness('y')]) }));
-  const many = await Promise.all(Array.from({ length: 20 }, (_, i) => withRed(16, 16 + i)));
+  const many = await Promise.all(Array.from({ length: 8 }, (_, i) => withRed(16, 16 + i)));
   const pass = await (await defense.awareness()).tripwire.stage(many, scope);
   const [gradient] = await pass.pullBack([{ item: 0, tensor: await Tensor.of(Float32Array.of(1)) }]);
   t.deepEqual(gradient.shape, [16, 16, 3]);
+
+  // A size that was dropped is built again.
+  const other = await open(t, folderOf({ 'red.onnx': model([redness('y')]) }));
+  const scores = [];
+  for (const pixels of [...many, many[0]]) scores.push((await other.apply(pixels))[0].score);
+  t.is(scores.at(-1), scores[0]);
 });
 
 test('a clean picture is untouched, and a large one is blanked at its own size', async (t) => {

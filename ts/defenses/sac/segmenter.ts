@@ -20,8 +20,8 @@ const USUAL_FILE = 'segmenter.onnx';
 const LONGEST = 640;
 /** The U-Net halves a picture four times. */
 const SHORTEST = 16;
-/** Each size of picture has graphs of its own. This many are kept. */
-const KEPT_SIZES = 16;
+/** Each size of picture has sessions of its own, which hold on to their working memory. This many idle ones are kept. */
+const KEPT_SIZES = 3;
 /** The larger, the nearer the score is to the largest logit, and the fewer pixels share its gradient. */
 const SHARPNESS = 4;
 const BILINEAR = 2;
@@ -136,17 +136,21 @@ export class Segmenter implements Disposable {
   /** The network stays loaded at least until `scope` ends. */
   #borrow(size: Size, scope: Scope): Sized {
     const key = `${size.height},${size.width}`;
+    // Only a new size evicts, so an attack on a batch of many sizes builds each of them once.
+    if (!this.#sizes.has(key)) this.#evict();
     const sized = this.#sizes.get(key) ?? this.#build(size);
     this.#sizes.delete(key);
     this.#sizes.set(key, sized);
     sized.users++;
     scope.own({ [Symbol.dispose]: () => void sized.users-- });
-    for (const [other, { users, compiler }] of this.#sizes) {
-      if (users > 0 || this.#sizes.size <= KEPT_SIZES) continue;
-      compiler[Symbol.dispose]();
-      this.#sizes.delete(other);
-    }
     return sized;
+  }
+
+  #evict(): void {
+    for (const [key, { compiler }] of [...this.#sizes].filter(([, { users }]) => users === 0).slice(0, -KEPT_SIZES)) {
+      compiler[Symbol.dispose]();
+      this.#sizes.delete(key);
+    }
   }
 
   [Symbol.dispose](): void {
