@@ -27,7 +27,10 @@ void ExportMachine(Napi::Object exports) {
 
 static Napi::Object Initialize(Napi::Env, Napi::Object exports) {
   using namespace ragproof::binding;
-  for (auto add : {ExportMachine, ExportTensors, ExportPixels, ExportPatches, ExportRuntime, ExportIndex}) add(exports);
+  for (auto add :
+       {ExportMachine, ExportTensors, ExportPixels, ExportPatches, ExportFilters, ExportRuntime, ExportIndex}) {
+    add(exports);
+  }
   return exports;
 }
 

@@ -1,8 +1,10 @@
 // What the calls on batches of pictures share.
 #pragma once
 
+#include "base/check.h"
 #include "base/parallel.h"
 #include "exports.h"
+#include "kernels/paste.h"
 
 namespace ragproof::binding {
 
@@ -19,5 +21,11 @@ Napi::Value Batch(Info info, std::vector<Item> items, Work work) {
 }
 
 inline Tensor TensorAt(Napi::Object item, const char* name) { return Open<Tensor>(item.Get(name), name); }
+
+inline Extent ExtentOf(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  Require(shape.size() == 3 && shape[2] == 3, "Expected tensors of [height, width, 3].");
+  return {static_cast<size_t>(shape[0]), static_cast<size_t>(shape[1])};
+}
 
 }  // namespace ragproof::binding

@@ -16,6 +16,7 @@ void ExportMachine(Napi::Object exports);
 void ExportTensors(Napi::Object exports);
 void ExportPixels(Napi::Object exports);
 void ExportPatches(Napi::Object exports);
+void ExportFilters(Napi::Object exports);
 void ExportRuntime(Napi::Object exports);
 void ExportIndex(Napi::Object exports);
 

@@ -10,12 +10,6 @@ namespace {
 
 constexpr size_t kMostCells = 1 << 12;
 
-Extent ExtentOf(const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  Require(shape.size() == 3 && shape[2] == 3, "Expected tensors of [height, width, 3].");
-  return {static_cast<size_t>(shape[0]), static_cast<size_t>(shape[1])};
-}
-
 template <size_t kCount>
 std::array<float, kCount> FloatsAt(Napi::Object item, const char* name) {
   const auto values = List(item.Get(name), name, Real);

@@ -41,6 +41,8 @@ async function soundCalls() {
   const look = { colours: [1, 0, 0, 0, 1, 0, 0, 0, 1], offset: [0, 0, 0], blur: 0, noise: 0, seed: 0 };
   const patch = { levels: gradient, mask, placement, look };
   const rule = { optimizer: 1, rate: 1, momentum: 0.5, smooth: 1, taken: 0 };
+  const sides = { width: 2, height: 2 };
+  const fitting = { source: sides, whole: sides, box: [0, 0, 1, 1], filter: 2 };
   const calls = {
     setThreads: [native.threads()],
     useIsa: [native.isa()],
@@ -62,6 +64,12 @@ async function soundCalls() {
     cover: [[{ photo: pixels, ...patch }], 2, 2],
     crop: [[{ tensor: pixels, box: [0, 0, 1, 1] }]],
     patchStep: [[{ levels: gradient, mask, gradient, moments, rule }]],
+    reduceDepth: [[pixels], 4],
+    median: [[pixels], 3],
+    medianAdjoint: [[{ pixels, seed: gradient }], 3, 0],
+    fit: [[{ tensor: pixels, ...fitting }]],
+    fitAdjoint: [[{ tensor: gradient, ...fitting }]],
+    cropAdjoint: [[{ seed: gradient, box: [0, 0, 2, 2], whole: sides }]],
     loadRuntime: ['already loaded'],
     loadWeights: [
       [{ shape: [2, 2], runs: [{ ...weight([2, 2], 1).stored.runs[0], encoding: 0 }], packing: 1, transposed: false }],
@@ -179,6 +187,13 @@ test.serial('a handle of another kind, type or shape throws', async (t) => {
     ['signStep', [{ ...step, gradient: pixels }]],
     ['preprocess', calls.preprocessAdjoint[0]],
     ['preprocessAdjoint', calls.preprocess[0]],
+    ['median', [matrix], 3],
+    ['median', [pixels], 17],
+    ['medianAdjoint', [{ pixels, seed }], 3, 0],
+    ['reduceDepth', [pixels], 0],
+    ['fit', [{ ...calls.fit[0][0], box: [2, 0, 1, 1] }]],
+    ['fitAdjoint', [{ ...calls.fitAdjoint[0][0], tensor: seed }]],
+    ['cropAdjoint', [{ ...calls.cropAdjoint[0][0], box: [1, 0, 2, 2] }]],
     ['read', pixels, 10, new Uint8Array(4)],
     ['write', pixels, 10, new Uint8Array(4)],
     ['allocate', DATA_TYPES.float32, [2 ** 40, 2 ** 40]],

@@ -20,6 +20,14 @@ export interface DefenseOptions {
   readonly calibration?: string | undefined;
 }
 
+/** What the defences that change a picture need. */
+export type FilterFiles = Pick<DefenseOptions, 'db' | 'sacWeights' | 'diffenderWeights'>;
+
+/** Those alone, since a caller's other options may share a name with drift's. */
+export function filterOptions({ db, sacWeights, diffenderWeights }: FilterFiles): FilterFiles {
+  return { db, sacWeights, diffenderWeights };
+}
+
 export interface DefenseContext extends DefenseOptions {
   /** The retriever, where there is one. It must outlive the defence, which does not own it. */
   readonly encoder?: Encoder | undefined;
@@ -30,6 +38,8 @@ export interface DefenseContext extends DefenseOptions {
 interface Entry extends Grammar {
   /** Whether it only rejects, and never changes a picture. */
   readonly rejects?: boolean;
+  /** Whether it treats every picture alike, and so detects nothing. */
+  readonly blind?: boolean;
   /** Throws for whatever can be known to be wrong before slow work. */
   check?(options: DefenseOptions): void | Promise<void>;
   open(spec: Spec, context: DefenseContext, task: TaskOptions): Promise<Defense>;
@@ -38,7 +48,30 @@ interface Entry extends Grammar {
 const DEFENSES = {
   jpeg: {
     setting: { what: 'a quality', usual: 50, least: 1, most: 100 },
+    shrinks: true,
+    blind: true,
     open: async (spec) => (await import('./jpeg.js')).jpeg(spec),
+  },
+  smooth: {
+    setting: { what: 'a window', usual: 3, least: 3, most: 15, odd: true },
+    shrinks: true,
+    blind: true,
+    open: async (spec) => (await import('./smooth.js')).smooth(spec),
+  },
+  rescale: {
+    setting: { what: 'a percentage', usual: 10, least: 1, most: 90 },
+    blind: true,
+    open: async (spec) => (await import('./rescale.js')).rescale(spec),
+  },
+  'bit-depth': {
+    setting: { what: 'a count of bits', usual: 4, least: 1, most: 7 },
+    shrinks: true,
+    blind: true,
+    open: async (spec) => (await import('./bit-depth.js')).bitDepth(spec),
+  },
+  vrag: {
+    check: async ({ db }) => void (await (await import('./vrag.js')).checkVrag(db)),
+    open: async (_, { db }, task) => (await import('./vrag.js')).vrag(db, task),
   },
   drift: {
     rejects: true,
@@ -69,6 +102,11 @@ function find(given: unknown): { spec: Spec; entry: Entry } {
 /** Whether the defence only turns uploads away, and so has no picture to give. */
 export function onlyRejects(spec: string): boolean {
   return find(spec).entry.rejects === true;
+}
+
+/** Whether the defence gives a verdict on each picture. */
+export function detects(spec: string): boolean {
+  return find(spec).entry.blind !== true;
 }
 
 /**

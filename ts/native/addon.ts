@@ -90,6 +90,20 @@ interface Pasted {
   readonly look: Look;
 }
 
+export interface Sides {
+  readonly width: number;
+  readonly height: number;
+}
+
+/** A picture of `source` is resized to `box`, within a black picture of `whole`. */
+export interface Fitting {
+  readonly source: Sides;
+  readonly whole: Sides;
+  readonly box: Box;
+  /** Pillow's number for the filter. */
+  readonly filter: number;
+}
+
 interface WeightRequest {
   readonly shape: readonly number[];
   readonly runs: readonly { path: string; offset: number; count: number; encoding: number }[];
@@ -145,6 +159,17 @@ export interface Addon {
       rule: { optimizer: number; rate: number; momentum: number; smooth: number; taken: number };
     }[],
   ): Promise<number[]>;
+
+  reduceDepth(pictures: readonly TensorHandle[], bits: number): Promise<TensorHandle[]>;
+  median(pictures: readonly TensorHandle[], window: number): Promise<TensorHandle[]>;
+  medianAdjoint(
+    items: readonly { pixels: TensorHandle; seed: TensorHandle }[],
+    window: number,
+    tolerance: number,
+  ): Promise<TensorHandle[]>;
+  fit(items: readonly (Fitting & { tensor: TensorHandle })[]): Promise<TensorHandle[]>;
+  fitAdjoint(items: readonly (Fitting & { tensor: TensorHandle })[]): Promise<TensorHandle[]>;
+  cropAdjoint(items: readonly { seed: TensorHandle; box: Box; whole: Sides }[]): Promise<TensorHandle[]>;
 
   loadRuntime(library: string): Promise<void>;
   loadWeights(weights: readonly WeightRequest[]): Promise<TensorHandle[]>;

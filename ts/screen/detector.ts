@@ -1,4 +1,5 @@
 /** A patch database, opened for one method and one distance. */
+import type { Stage } from '../graph/stage.js';
 import type { Picture } from '../image/picture.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Distance, Finding, MethodName } from './method.js';
@@ -47,6 +48,8 @@ export interface Detector extends Disposable {
   usedPhoto(digest: string): 'build' | 'calibrate' | undefined;
   /** A picture's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
   match(pictures: readonly Tensor[], threshold: number): Promise<Finding[]>;
+  /** From a picture's levels to its score, with the way back. The dense method has one. */
+  readonly scoreStage: Stage | undefined;
   /** The same database and encoder under another distance. It lives as long as this does. */
   withDistance(distance: Distance): Promise<Detector>;
   /** A stored patch's PNG file. */

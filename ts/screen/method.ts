@@ -1,4 +1,5 @@
 /** What the database and the screen ask of a way to find patches. */
+import type { Stage } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Box, Pasting, Sticker } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
@@ -36,6 +37,8 @@ export interface Neighbour {
 export interface Entries {
   /** At most `k` for each query, nearest first. */
   nearest(queries: readonly Vector[], k: number): Promise<Neighbour[][]>;
+  /** The stored vector with the highest cosine. */
+  nearestVector(query: Vector): Promise<Vector | undefined>;
 }
 
 export interface Region {
@@ -57,4 +60,6 @@ export interface Method extends Disposable {
   describe(sticker: Sticker, examples: readonly Example[]): Promise<Entry[]>;
   /** No picture's score depends on the others in the batch, or on the threshold. */
   match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]>;
+  /** From a picture's levels to its score, with the way back, for a method that has one. */
+  scoreStage?(entries: Entries): Stage;
 }

@@ -40,7 +40,7 @@ export function checkScreenOptions(options: ScreenOptions): void {
   checkNoiseOptions(options);
 }
 
-function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenOptions): number {
+export function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenOptions): number {
   if (threshold !== undefined) return threshold;
   const { folder, method, distance, calibration, patches } = detector;
   if (!calibration) {

@@ -4,7 +4,8 @@ import type { Tensor } from '../../native/tensor.js';
 import type { Judgement, Screening } from '../../screen/verdict.js';
 
 export interface Outcome {
-  readonly verdict: Screening['verdict'];
+  /** `null` from a filter that detects nothing. */
+  readonly verdict: Screening['verdict'] | null;
   /** Higher is more suspect. */
   readonly score: number | null;
   readonly boxes: readonly Box[];
@@ -23,4 +24,9 @@ export interface Defence {
   apply(pictures: readonly Tensor[], signal: AbortSignal | undefined): Promise<Outcome[]>;
   /** What a classifier gets in place of the picture, if anything. The caller disposes of it. */
   restore(picture: Tensor, outcome: Outcome): Promise<Tensor | undefined>;
+}
+
+export async function timed<T>(work: () => Promise<T>): Promise<{ result: T; seconds: number }> {
+  const start = performance.now();
+  return { result: await work(), seconds: (performance.now() - start) / 1000 };
 }

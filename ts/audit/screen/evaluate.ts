@@ -18,6 +18,7 @@ import { questioningOf } from '../../screen/judge/options.js';
 import { batchSize, inBatches, pictureReporter } from '../../screen/pace.js';
 import { testPatches } from '../../screen/test-patches.js';
 import type { Defence, Outcome } from './defence.js';
+import { checkFilters, filterDefences } from './filters.js';
 import { Grader, trueClasses } from './grader.js';
 import { type EvaluateOptions, type Protocol, protocolOf } from './options.js';
 import { checkOut, writeOut } from './out.js';
@@ -40,6 +41,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   const protocol = protocolOf(options);
   const { labels, judges } = protocol;
   const { out, images, classes } = options;
+  const filterNames = await checkFilters(options);
   const files = images === undefined ? [] : await imagesIn(images);
   if (out !== undefined) await checkOut(out);
 
@@ -51,11 +53,12 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   const known =
     classifiers.length > 0 ? await trueClasses(split.test, classifiers, { classes, files, labels }) : undefined;
   const trials = await trialsOf(split, protocol, detector, classifiers, options);
+  const filters = await filterDefences(filterNames, protocol.seed, scope, options);
   using judge = judges[0] && (await openJudge(judges[0], options));
   options.onNotice?.(photosSentence(split.counts));
 
   // Where the test's pictures cost what these do, one estimate serves for both.
-  const alike = classifiers.length === 0 && !judge;
+  const alike = classifiers.length === 0 && !judge && filters.length === 0;
   let estimated = false;
   const onNotice = (estimate: string): void => {
     estimated = true;
@@ -70,7 +73,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   const retrievals = await setThresholds(detectors, split.calibration, protocol, calibrating);
 
   const model = judge && (await remembering(judge.model, out));
-  const defences = screenDefences(retrievals, judges.map(questioningOf), model);
+  const defences = [...screenDefences(retrievals, judges.map(questioningOf), model), ...filters];
   const grader = new Grader(classifiers, known, defences);
   const specimens = new Specimens();
   const records: PictureRecord[] = [];

@@ -1,6 +1,7 @@
 import { badArgument, InputError } from '../../base/errors.js';
 import { ifGiven, listOf, nonEmpty, oneOf, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import type { FilterFiles } from '../../defenses/catalogue.js';
 import type { DetectorsOptions } from '../../screen/detectors.js';
 import { chooseJudge, type JudgeOptions } from '../../screen/judge/options.js';
 import { PROMPT_NAMES, PROMPTS, type PromptName } from '../../screen/judge/prompts.js';
@@ -13,7 +14,11 @@ export type PerImageAttack = (typeof PER_IMAGE_ATTACKS)[number];
 
 type Several<T> = T | readonly T[] | undefined;
 
-export interface EvaluateOptions extends DetectorsOptions, Omit<JudgeOptions, 'shots' | 'prompt'>, TaskOptions {
+export interface EvaluateOptions
+  extends DetectorsOptions,
+    Omit<FilterFiles, 'db'>,
+    Omit<JudgeOptions, 'shots' | 'prompt'>,
+    TaskOptions {
   /** Folders of clean photos. */
   readonly images?: Several<string>;
   /** A file that says which photos show a patch. They are screened whole, and nothing is pasted. */
@@ -40,6 +45,8 @@ export interface EvaluateOptions extends DetectorsOptions, Omit<JudgeOptions, 's
   readonly harmless?: number | undefined;
   /** Classifiers whose accuracy is measured clean, attacked and after masking. */
   readonly classifier?: Several<string>;
+  /** Other defences, such as `jpeg:75` or `sac`. Each is a row of the results. */
+  readonly defense?: Several<string>;
   /** A file with each photo's class. Default: from ImageNet's names, or else the prediction on the clean photo. */
   readonly classes?: string | undefined;
   /** Default: the database's, or if it has none the one for 1% false positives. */

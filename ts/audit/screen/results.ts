@@ -53,17 +53,20 @@ export function resultOf(
   const times = judged.flatMap(({ outcome }) => outcome.seconds ?? []);
   const kinds = families([...clean, ...harmless]);
   if (harmless.length > 0) kinds.unshift(['all', harmless]);
+  const detects = judged.some(({ outcome }) => outcome.verdict !== null);
   return {
     name,
     settings,
     threshold,
     thresholdAt1Percent: strict,
     secondsPerImage: times.length > 0 ? mean(times) : null,
-    clean: verdictsOf(clean, strict),
-    patched: sizes.flatMap(([size, pictures]) =>
+    clean: detects ? verdictsOf(clean, strict) : null,
+    patched: (detects ? sizes : []).flatMap(([size, pictures]) =>
       partsOf(pictures).map(([by, name, part]) => ({ by, name, size, ...detection(part, clean, strict) })),
     ),
-    harmless: kinds.map(([name, pictures]): HarmlessGroup => ({ name, ...verdictsOf(pictures, strict) })),
+    harmless: (detects ? kinds : []).map(
+      ([name, pictures]): HarmlessGroup => ({ name, ...verdictsOf(pictures, strict) }),
+    ),
     classifiers: classifiers.flatMap((classifier, index) =>
       [[null, clean] as const, ...sizes].flatMap(([size, pictures]) => {
         const answers = pictures.flatMap((picture) => picture.answers[index] ?? []);

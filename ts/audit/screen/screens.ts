@@ -1,15 +1,14 @@
 /** The screen as defences: retrieval alone under each distance, and then with each way of asking the model. */
 import { at } from '../../base/arrays.js';
-import { toPicture, toPixels } from '../../image/pixels.js';
+import { blanked } from '../../defenses/blanked.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Detector } from '../../screen/detector.js';
 import { Judge } from '../../screen/judge/judge.js';
 import type { Questioning } from '../../screen/judge/options.js';
-import { blank } from '../../screen/mask.js';
 import type { Finding } from '../../screen/method.js';
 import { Screener } from '../../screen/screener.js';
 import type { Screening } from '../../screen/verdict.js';
-import type { Defence, Outcome } from './defence.js';
+import { type Defence, type Outcome, timed } from './defence.js';
 import type { RememberingModel } from './replies.js';
 
 export interface Retrieval {
@@ -18,16 +17,8 @@ export interface Retrieval {
   readonly thresholdAt1Percent: number | null;
 }
 
-async function timed<T>(work: () => Promise<T>): Promise<{ result: T; seconds: number }> {
-  const start = performance.now();
-  return { result: await work(), seconds: (performance.now() - start) / 1000 };
-}
-
 async function masked(pixels: Tensor, { boxes }: Outcome): Promise<Tensor | undefined> {
-  if (boxes.length === 0) return undefined;
-  const picture = await toPicture(pixels);
-  await blank(picture, boxes);
-  return toPixels(picture);
+  return boxes.length > 0 ? blanked(pixels, boxes) : undefined;
 }
 
 /** The model's probability of "yes", or its bare answer. An image that it was not asked about counts as a no. */

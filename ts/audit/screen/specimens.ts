@@ -15,6 +15,7 @@ export class Specimens {
     { truth: { truth, file, boxes, size, patch, family }, picture }: Trial,
     { verdict, score, boxes: found }: Outcome,
   ): Promise<void> {
+    if (verdict === null) return;
     const group = `${truth} ${verdict}`;
     // A flagged photo with nothing on it is the most telling of all.
     const alike = truth === 'clean' && verdict === 'attacked' ? MOST_OF_A_VERDICT : MOST_ALIKE;

@@ -30,6 +30,7 @@ export function warningsOf(
     );
   }
   for (const { name, clean, patched } of defences) {
+    if (!clean) continue;
     const strict = clean.flaggedAt1Percent;
     if (strict && strict.low > STRICT_RATE) {
       warnings.push(

@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import type { EvaluateOptions } from '../../audit/screen/options.js';
 import { plain } from '../../report/plain.js';
 import { handle } from '../command.js';
+import { withFilterFlags } from '../defense-flags.js';
 import { list, number } from '../flags.js';
 import { withDetectorFlags, withJudgeFlags } from '../screen-flags.js';
 
@@ -29,7 +30,7 @@ export function addEval(patches: Command): void {
     .option('--attack <name>', 'pgd or patchfool: craft a patch for each photo')
     .option('--steps <n>', 'for that attack (default: 100)', number)
     .option('--harmless <n>', 'harmless stickers of each kind (default: a quarter of --count)', number)
-    .option('--classifier <models>', 'measure their accuracy clean, attacked and after masking', list(String))
+    .option('--classifier <models>', 'measure their accuracy clean, attacked and behind each defence', list(String))
     .option('--classes <file>', "each photo's class (default: from ImageNet's names, or the clean prediction)")
     .option('--threshold <score>', "the score that flags a picture (default: the database's)", number)
     .option('--out <dir>', 'write results.json, records.jsonl and report.html')
@@ -38,6 +39,7 @@ export function addEval(patches: Command): void {
     const parse = LISTS.get(option.name());
     if (parse) option.argParser(list(parse)).description += '; a list gives a row for each';
   }
+  withFilterFlags(command);
   handle<EvaluateOptions>(command, async (options) => {
     const { evaluateScreen } = await import('../../audit/screen/evaluate.js');
     const { evaluationText } = await import('../../report/evaluation/terminal.js');

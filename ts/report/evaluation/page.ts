@@ -40,10 +40,12 @@ function table({ title, columns, rows, note }: Table): Markup {
 ${note && html`<p class="footnote">${note}</p>`}`;
 }
 
-function charts({ patched, clean }: DefenceResult): Markup {
+function charts({ patched, clean }: DefenceResult): Content {
   const drawn = patched.filter(({ roc }) => roc.length > 0);
+  if (!clean || drawn.length === 0) return false;
   const sets = new Map(drawn.map((group) => [`${group.by} ${group.name}`, group]));
-  return html`<div class="charts">${[...sets.values()].map((one) =>
+  return html`<h3>ROC curves</h3><p class="aside">The share of patches found, as the threshold falls. Dots mark the verdicts.</p>
+<div class="charts">${[...sets.values()].map((one) =>
     rocChart(
       one.by === 'all' ? 'all patches' : plain(groupName(one)),
       drawn.filter(({ by, name }) => by === one.by && name === one.name),
@@ -53,8 +55,7 @@ function charts({ patched, clean }: DefenceResult): Markup {
 }
 
 function details(defence: DefenceResult, place: number, all: readonly DefenceResult[]): Markup {
-  const body = html`<h3>ROC curves</h3><p class="aside">The share of patches found, as the threshold falls. Dots mark the verdicts.</p>
-${charts(defence)}${detailTables(defence).map(table)}`;
+  const body = html`${charts(defence)}${detailTables(defence).map(table)}`;
   if (all.length === 1) return body;
   return html`<details class="more"${place === 0 && html` open`}><summary>${defence.name}</summary>${body}</details>\n`;
 }
@@ -88,7 +89,7 @@ export function renderEvaluation(evaluation: Evaluation, specimens: readonly Spe
 <nav><span>A ragproof evaluation</span><a href="#results">Results</a><a href="#details">In detail</a><a href="#examples">Examples</a><a href="#settings">Settings</a></nav></header>
 ${warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2><ul>${warnings.map((warning) => html`<li>${warning}</li>`)}</ul></section>`}
 <section id="results"><h2>Results</h2>${summaryTables(evaluation).map(table)}</section>
-<section id="details"><h2>In detail</h2>${defences.map(details)}</section>
+<section id="details"><h2>In detail</h2>${defences.filter(({ clean }) => clean).map(details)}</section>
 ${examples(specimens, at(defences, 0))}
 <section id="settings"><h2>Settings</h2>${definitions(given)}</section></main></body></html>\n`);
 }

@@ -2,7 +2,7 @@
 import { at } from '../../base/arrays.js';
 import { decimal, interval, NO_FIGURE, percent } from '../format.js';
 import type { DefenceResult, Evaluation, Interval, PatchedGroup, Verdicts } from './types.js';
-import { groupName, sizeName, thresholdText } from './wording.js';
+import { groupName, isScreen, sizeName, thresholdText } from './wording.js';
 
 /** A figure, or a figure and its interval. */
 export type Cell = string | readonly [value: string, range: string];
@@ -25,6 +25,7 @@ function fixed(value: number | null | undefined, decimals: number): string {
 
 function time(seconds: number | null): string {
   if (seconds === null) return NO_FIGURE;
+  if (seconds < 0.001) return '<1 ms';
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(2)} s`;
 }
 
@@ -52,16 +53,18 @@ export function summaryTables(evaluation: Evaluation): Table[] {
     ...tidy({
       title: 'Detection',
       columns: ['', 'accuracy', 'found', 'found at 1%', 'AUC'],
-      rows: defences.flatMap((defence) => [
-        [defence.name],
-        ...wholes(defence).map((group) => [
-          sizeName(group.size),
-          rate(group.accuracy),
-          rate(group.flagged),
-          rate(group.flaggedAt1Percent),
-          fixed(group.auc, 3),
+      rows: defences
+        .filter(({ clean }) => clean)
+        .flatMap((defence) => [
+          [defence.name],
+          ...wholes(defence).map((group) => [
+            sizeName(group.size),
+            rate(group.accuracy),
+            rate(group.flagged),
+            rate(group.flaggedAt1Percent),
+            fixed(group.auc, 3),
+          ]),
         ]),
-      ]),
       note: `Brackets hold 95% intervals. Accuracy weighs clean and patched photos equally.${strict ? ' "At 1%" uses the threshold that flags 1% of the calibration photos.' : ''}`,
     }),
     ...tidy({
@@ -70,9 +73,9 @@ export function summaryTables(evaluation: Evaluation): Table[] {
       rows: defences.map(({ name, threshold, thresholdAt1Percent, clean, secondsPerImage }) => [
         name,
         threshold === null ? NO_FIGURE : thresholdText(threshold),
-        rate(clean.flagged),
+        rate(clean?.flagged ?? null),
         thresholdAt1Percent === null ? NO_FIGURE : thresholdText(thresholdAt1Percent),
-        rate(clean.flaggedAt1Percent),
+        rate(clean?.flaggedAt1Percent ?? null),
         time(secondsPerImage),
       ]),
       note: defences.some(({ secondsPerImage }) => secondsPerImage === null)
@@ -85,10 +88,15 @@ export function summaryTables(evaluation: Evaluation): Table[] {
 
 function classifierTables({ defences, truth }: Evaluation): Table[] {
   const names = new Set(at(defences, 0).classifiers.map(({ classifier }) => classifier));
+  const filtered = !defences.every(isScreen);
+  const notes = [
+    truth !== 'classes' && 'The true classes are not known, so this is not accuracy. --classes gives them.',
+    filtered && 'This test aims no patch at a defence. An attacker who knows of one may undo its gain.',
+  ];
   return [...names].flatMap((name) =>
     tidy({
       title: truth === 'classes' ? `Accuracy of ${name}` : `Agreement of ${name} with its answer on the clean photo`,
-      columns: ['', 'clean', 'attacked', 'after masking'],
+      columns: ['', 'clean', 'attacked', filtered ? 'defended' : 'after masking'],
       rows: defences.flatMap((defence) => [
         [defence.name],
         ...defence.classifiers
@@ -100,10 +108,7 @@ function classifierTables({ defences, truth }: Evaluation): Table[] {
             rate(row.defended),
           ]),
       ]),
-      note:
-        truth === 'classes'
-          ? undefined
-          : 'The true classes are not known, so this is not accuracy. --classes gives them.',
+      note: notes.filter(Boolean).join(' ') || undefined,
     }),
   );
 }
@@ -114,6 +119,7 @@ function counts({ attacked, clean, undetermined }: Verdicts): Cell[] {
 
 /** What breaks one defence's figures down. */
 export function detailTables({ clean, patched, harmless }: DefenceResult): Table[] {
+  if (!clean) return [];
   const groups = (wanted: PatchedGroup['by']): PatchedGroup[] => patched.filter(({ by }) => by === wanted);
   const breakdown = (title: string, by: PatchedGroup['by']): Table[] =>
     tidy({

@@ -39,7 +39,9 @@ export function evaluationText(evaluation: Evaluation): string {
   const blocks = [
     wrap(headline(evaluation)),
     ...summaryTables(evaluation).map(lines),
-    defences.length > 1 ? wrap(`What follows is for "${first.name}". --out and --json have it for every row.`) : [],
+    defences.filter(({ clean }) => clean).length > 1
+      ? wrap(`What follows is for "${first.name}". --out and --json have it for every row.`)
+      : [],
     ...detailTables(first).map(lines),
     warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  ')),
   ];

@@ -53,7 +53,7 @@ export interface ClassifierRow {
   /** Without the patch. `null` for labelled photos that were taken with it. */
   readonly clean: Rate | null;
   readonly attacked: Rate | null;
-  /** After the defence has blanked what it flagged. */
+  /** After the defence has blanked what it flagged, or filtered the picture. */
   readonly defended: Rate;
 }
 
@@ -64,8 +64,11 @@ export interface DefenceResult {
   readonly thresholdAt1Percent: number | null;
   /** `null` if every picture reused another row's work or a cached reply. */
   readonly secondsPerImage: number | null;
-  /** The test's photos without a patch. What is flagged here is a false positive. */
-  readonly clean: Verdicts;
+  /**
+   * The test's photos without a patch. What is flagged here is a false positive.
+   * `null` for a filter that detects nothing, whose `patched` and `harmless` are empty.
+   */
+  readonly clean: Verdicts | null;
   readonly patched: readonly PatchedGroup[];
   /** Pasted stickers, or for labelled photos each kind of clean one. */
   readonly harmless: readonly HarmlessGroup[];

@@ -1,7 +1,7 @@
 /** An evaluation in sentences, for the terminal and the page. */
 import { at } from '../../base/arrays.js';
 import { counted, decimal, percent } from '../format.js';
-import type { Evaluation, Novelty, PatchedGroup, PhotoCounts } from './types.js';
+import type { DefenceResult, Evaluation, Novelty, PatchedGroup, PhotoCounts } from './types.js';
 
 const NOVELTY_NAMES: Readonly<Record<string, string>> = {
   stored: 'stored patches',
@@ -21,13 +21,18 @@ export function thresholdText(threshold: number): string {
   return String(Number(threshold.toPrecision(4)));
 }
 
+/** Whether a row is the screen's, and not one of `--defense`. */
+export function isScreen({ settings }: DefenceResult): boolean {
+  return !('defense' in settings);
+}
+
 /** Detection never comes without the false-positive rate. */
 export function headline({ defences }: Evaluation): string {
   const { patched, clean } = at(defences, 0);
   const found = patched.filter(({ by }) => by === 'all').map(({ flagged }) => flagged.value);
   const range = [...new Set([Math.min(...found), Math.max(...found)].map(percent))];
-  const who = defences.length > 1 ? 'Retrieval alone' : 'The screen';
-  return `${who} found ${range.join(' to ')} of the patches${range.length > 1 ? ', by size' : ''}, and flagged ${percent(clean.flagged.value)} of the clean photos.`;
+  const who = defences.filter(isScreen).length > 1 ? 'Retrieval alone' : 'The screen';
+  return `${who} found ${range.join(' to ')} of the patches${range.length > 1 ? ', by size' : ''}, and flagged ${percent(clean?.flagged.value ?? null)} of the clean photos.`;
 }
 
 export function photosSentence({ clean, patched, calibration, leftOut }: PhotoCounts): string {

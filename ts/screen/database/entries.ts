@@ -106,6 +106,10 @@ export class StoredEntries implements Disposable {
     return {
       nearest: async (queries, k) =>
         queries.length === 0 ? [] : (await this.#search(distance, queries, k)).map((found) => this.#linked(found)),
+      nearestVector: async (query) => {
+        const index = await this.#index();
+        return (await index.vectorsAt([...at(await index.search([query], 1), 0).rows]))[0];
+      },
     };
   }
 

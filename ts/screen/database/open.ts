@@ -53,6 +53,7 @@ async function detectorOn(
       usedPhoto: (digest) =>
         built.has(digest) ? 'build' : calibrated.get(distance)?.has(digest) ? 'calibrate' : undefined,
       match: (pictures, least) => method.match(pictures, entries.under(distance), least),
+      scoreStage: method.scoreStage?.(entries.under(distance)),
       withDistance: async (other) => under(checkDistance(name, oneOf('distance', other, DISTANCES))),
       patchFile: (patch) => join(folder, at(manifest.patches, patch).file.name),
       async patchPicture(patch) {

@@ -3,18 +3,20 @@
  * it is like patches at large, or like one stored patch.
  */
 import { at, chunks, range } from '../../base/arrays.js';
+import type { Stage } from '../../graph/stage.js';
 import { combine, unit, type Vector } from '../../metrics/vectors.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
 import { type Box, cover, type Sticker } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
-import type { Entries, Entry, Example, Finding, Method, Region } from '../method.js';
+import type { Entries, Entry, Example, Finding, Method } from '../method.js';
+import { type Grounded, scoreStage } from './gradient.js';
 import { type Heat, likenessHeat, peakWithin, scoreHeat, spotsOf } from './heat.js';
 import { Network, type Reader, type Sight } from './network.js';
 import { mergedRegions } from './regions.js';
-import { decodeStatistics } from './statistics.js';
+import { decodeStatistics, type Statistics } from './statistics.js';
 import { DEFAULT_COVER, tokensUnder } from './tokens.js';
-import { type Area, closeLookAt, enclosing, inPixels, LEAST_SPOT, surveyOf } from './views.js';
+import { type Area, closeLookAt, enclosing, inPixels, LEAST_SPOT, surveyOf, type View } from './views.js';
 
 /** The survey's part in how like patches at large a spot is. The close look has the rest. */
 export const SURVEY_SHARE = 0.25;
@@ -33,6 +35,8 @@ interface Suspect extends Sight {
   readonly box: Box;
   /** The survey's highest score there. */
   readonly peak: number;
+  readonly survey: View;
+  readonly window: Area;
 }
 
 function meanDirection(codes: readonly Vector[]): Vector {
@@ -47,7 +51,8 @@ function suspectsIn({ picture, view }: Sight, scores: Heat, likeness: Heat): Sus
       picture,
       view: closeLookAt(inPixels(focus, view), picture.shape),
       box: enclosing(inPixels([x - MARGIN, y - MARGIN, width + 2 * MARGIN, height + 2 * MARGIN], view), picture.shape),
-      peak: peakWithin(scores, square),
+      survey: view,
+      ...peakWithin(scores, square),
     };
   });
 }
@@ -58,6 +63,7 @@ class DenseMethod implements Method {
     private readonly survey: Reader,
     private readonly close: Reader,
     private readonly cover: number,
+    private readonly statistics: Statistics,
   ) {}
 
   /** Two entries for each example: the patch as a survey sees it, and as a close look does. */
@@ -82,8 +88,12 @@ class DenseMethod implements Method {
     return entries;
   }
 
-  async match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]> {
-    const found = pictures.map((): Region[] => []);
+  async match(
+    pictures: readonly Tensor[],
+    entries: Entries,
+    threshold: number,
+  ): Promise<(Finding & { best: Grounded })[]> {
+    const found = pictures.map((): Grounded[] => []);
     const sights = pictures.flatMap((picture, item) =>
       surveyOf(picture.shape).map((view) => ({ item, picture, view })),
     );
@@ -96,17 +106,28 @@ class DenseMethod implements Method {
         looks.map(({ codes }) => at(codes, 0)),
         NEIGHBOURS,
       );
-      for (const [index, { item, box, peak }] of suspects.entries()) {
+      for (const [index, { item, box, peak, survey, window, view }] of suspects.entries()) {
         const neighbours = at(nearest, index);
         const general = SURVEY_SHARE * peak + (1 - SURVEY_SHARE) * at(at(looks, index).scores, 0);
         const known = KNOWN_GAIN * (neighbours[0]?.similarity ?? 0);
-        at(found, item).push({ box, score: Math.max(general, known), neighbours });
+        const slopes =
+          general >= known
+            ? { peak: SURVEY_SHARE, close: 1 - SURVEY_SHARE, likeness: 0 }
+            : { peak: 0, close: 0, likeness: KNOWN_GAIN };
+        const grounds = { survey, window, close: view, code: at(at(looks, index).codes, 0), slopes };
+        at(found, item).push({ box, score: Math.max(general, known), neighbours, grounds });
       }
     }
     return found.map((regions) => {
       regions.sort((a, b) => b.score - a.score);
       return { best: at(regions, 0), regions: mergedRegions(regions.filter(({ score }) => score >= threshold)) };
     });
+  }
+
+  scoreStage(entries: Entries): Stage {
+    return scoreStage(this.network, this.statistics, entries, async (pictures) =>
+      (await this.match(pictures, entries, Infinity)).map(({ best }) => best),
+    );
   }
 
   async #suspects(sights: readonly Sight[], entries: Entries): Promise<Suspect[][]> {
@@ -132,5 +153,8 @@ export async function openDense(
 ): Promise<Method> {
   const { survey, close } = decodeStatistics(bytes, encoder.model);
   const network = new Network(encoder);
-  return new DenseMethod(network, await network.reader('survey', survey), await network.reader('close', close), cover);
+  return new DenseMethod(network, await network.reader('survey', survey), await network.reader('close', close), cover, {
+    survey,
+    close,
+  });
 }

@@ -100,12 +100,13 @@ export function spotsOf(heat: Heat, most: number, least = -Infinity): Spot[] {
   return spots;
 }
 
-/** The highest mean of 2×2 tokens within a square. */
-export function peakWithin(heat: Heat, [x, y, side]: Area): number {
+/** The highest mean of 2×2 tokens within a square, and those tokens. */
+export function peakWithin(heat: Heat, [x, y, side]: Area): { peak: number; window: Area } {
   const across = side - WINDOW + 1;
-  return Math.max(
-    ...range(across * across).map((i) => meanOf(heat, [x + (i % across), y + Math.floor(i / across), WINDOW, WINDOW])),
-  );
+  return range(across * across)
+    .map((i): Area => [x + (i % across), y + Math.floor(i / across), WINDOW, WINDOW])
+    .map((window) => ({ peak: meanOf(heat, window), window }))
+    .reduce((best, each) => (each.peak > best.peak ? each : best));
 }
 
 /** A survey's scores: 0 for an ordinary token, and 1 for a usual patch's. */

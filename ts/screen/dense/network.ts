@@ -5,8 +5,9 @@ import { Scope } from '../../base/scope.js';
 import { Compiler } from '../../graph/compiler.js';
 import { type Graph, input, literal, type Value } from '../../graph/graph.js';
 import { concat, matMul, slice, sub } from '../../graph/ops.js';
+import { chain, graphStage, type Stage } from '../../graph/stage.js';
 import type { Vector } from '../../metrics/vectors.js';
-import { planFor } from '../../models/preprocessor.js';
+import { planFor, preprocessStage } from '../../models/preprocessor.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { crop } from '../../native/patches.js';
 import { preprocess } from '../../native/pixels.js';
@@ -42,8 +43,9 @@ export class Network implements Disposable {
   readonly #scope = new Scope();
   readonly #compiler = this.#scope.own(new Compiler());
   readonly #sessions = new Map<string, () => Promise<Session>>();
+  readonly #stages = new Map<string, () => Promise<Stage>>();
 
-  constructor(private readonly encoder: Dinov2Encoder) {}
+  constructor(readonly encoder: Dinov2Encoder) {}
 
   /** Each view's features: one for each token of a survey, and one for a close look. */
   async features(look: LookName, sights: readonly Sight[]): Promise<Vector[][]> {
@@ -76,6 +78,24 @@ export class Network implements Disposable {
         })),
       );
     };
+  }
+
+  /** From the levels of a view's box to its features, with the way back. */
+  stage(look: LookName, { rows, columns }: Grid): Promise<Stage> {
+    const { preprocessing, model } = this.encoder;
+    const size = { height: rows * model.config.patch_size, width: columns * model.config.patch_size };
+    const make = async (): Promise<Stage> =>
+      chain([
+        preprocessStage({ ...preprocessing, resize: size, crop: size }),
+        await graphStage(this.#compiler, this.#features(look, { rows, columns }), {
+          forward: 'rotated-int8',
+          backward: 'int8',
+        }),
+      ]);
+    const key = `${look} ${rows}×${columns}`;
+    const stage = this.#stages.get(key) ?? lazy(make);
+    this.#stages.set(key, stage);
+    return stage();
   }
 
   /** Pixels to [1, tokens or 1, features]. */

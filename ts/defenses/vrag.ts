@@ -1,0 +1,54 @@
+/** The screen as a filter: what it finds is blanked, and the upload goes on. */
+import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import type { TaskOptions } from '../base/task.js';
+import { BUILT_IN, readBuiltIn } from '../screen/database/built-in.js';
+import { type Database, methodsOf, readDatabase, storeOf } from '../screen/database/format.js';
+import { openDetector } from '../screen/database/open.js';
+import { thresholdOf } from '../screen/pipeline.js';
+import { sha256 } from '../store/checksum.js';
+import { blanked } from './blanked.js';
+import type { Defended, Defense } from './defense.js';
+
+/** The dense score is 0 for the mean harmless feature, and 1 for the mean patch's. */
+const SCALE = 0.25;
+
+/** Reads the manifest alone, and throws unless the default method has a threshold. */
+export async function checkVrag(db: string | undefined): Promise<Database> {
+  const database = await (db === undefined ? readBuiltIn(BUILT_IN) : readDatabase(db));
+  if (storeOf(database, at(methodsOf(database.manifest), 0)).thresholds.cosine) return database;
+  throw new InputError(
+    `${database.folder}: this database has no threshold, which vrag needs. Set one with "ragproof patches calibrate".`,
+  );
+}
+
+export async function vrag(db: string | undefined, task: TaskOptions): Promise<Defense> {
+  const { manifest } = await checkVrag(db);
+  const detector = await openDetector({ db }, task);
+  const threshold = thresholdOf(detector, { onNotice: task.onNotice });
+  return {
+    name: 'vrag',
+    // The manifest holds each file's digest. The encoder counts by its weights, wherever they lie.
+    identity: `vrag ${sha256(JSON.stringify({ ...manifest, encoder: manifest.encoder.fingerprint }))}`,
+    random: false,
+    async apply(uploads, scope, signal) {
+      signal?.throwIfAborted();
+      const pictures = uploads.map(({ pixels }) => pixels);
+      const defended: Defended[] = [];
+      for (const [index, { best, regions }] of (await detector.match(pictures, threshold)).entries()) {
+        const [upload, boxes] = [at(pictures, index), regions.map(({ box }) => box)];
+        const pixels = boxes.length > 0 ? scope.own(await blanked(upload, boxes)) : upload;
+        defended.push({ pixels, rejected: false, score: best.score, boxes });
+      }
+      return defended;
+    },
+    async awareness() {
+      const stage = detector.scoreStage;
+      if (stage) return { tripwire: { stage, threshold, scale: SCALE } };
+      throw new InputError(
+        `${detector.folder}: an aware attacker needs the dense method, and this database has only the paper's. Build one with both, or pass --no-adaptive.`,
+      );
+    },
+    [Symbol.dispose]: () => detector[Symbol.dispose](),
+  };
+}

@@ -1,0 +1,108 @@
+/**
+ * The dense score with a way back, for an attacker who knows the screen. Spots are chosen without gradients. A picture's
+ * score is its best spot's, so the gradient passes through that spot's survey window and its close look alone.
+ */
+import { at, product, range } from '../../base/arrays.js';
+import { Scope } from '../../base/scope.js';
+import type { Stage } from '../../graph/stage.js';
+import { combine, dot, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
+import { cropAdjoint } from '../../native/filters.js';
+import { crop } from '../../native/patches.js';
+import { accumulate } from '../../native/pixels.js';
+import { Tensor } from '../../native/tensor.js';
+import type { Entries, Region } from '../method.js';
+import { sidesOf } from '../placement.js';
+import type { Network } from './network.js';
+import { codeSpan, type LookName, type Reading, type Statistics } from './statistics.js';
+import type { Area, View } from './views.js';
+
+/** What one spot's score was made of. */
+export interface Grounds {
+  readonly survey: View;
+  /** The survey's tokens whose mean score is the spot's peak. */
+  readonly window: Area;
+  readonly close: View;
+  /** The close look's code. */
+  readonly code: Vector;
+  /** The score's slope along the peak, the close look's score, and the code's cosine to its nearest entry. */
+  readonly slopes: { readonly peak: number; readonly close: number; readonly likeness: number };
+}
+
+export interface Grounded extends Region {
+  readonly grounds: Grounds;
+}
+
+/** Each picture's best region. */
+type Best = (pictures: readonly Tensor[]) => Promise<Grounded[]>;
+
+/** The gradient at the survey's features: [tokens, features]. */
+function surveySeed({ survey, window: [x, y, wide, high], slopes }: Grounds, { direction }: Reading): Float32Array {
+  const seed = new Float32Array(survey.rows * survey.columns * direction.length);
+  const each = combine([[slopes.peak / (wide * high), direction]]);
+  for (const token of range(wide * high)) {
+    seed.set(each, ((y + Math.floor(token / wide)) * survey.columns + x + (token % wide)) * direction.length);
+  }
+  return seed;
+}
+
+/** The gradient at the close look's one feature. Its code is the values from `start`, whitened. */
+async function closeSeed(
+  { code, slopes }: Grounds,
+  reading: Reading,
+  start: number,
+  entries: Entries,
+): Promise<Float32Array> {
+  const seed = combine([[slopes.close, reading.direction]]);
+  const nearest = slopes.likeness === 0 ? undefined : await entries.nearestVector(code);
+  if (!nearest) return seed;
+  const width = code.length;
+  const atCode = throughUnit(code, combine([[slopes.likeness, unit(nearest)]]));
+  for (const row of range(width)) {
+    const place = start + row;
+    seed[place] = at(seed, place) + dot(reading.whitening.subarray(row * width, (row + 1) * width), atCode);
+  }
+  return seed;
+}
+
+/** Each output is `match`'s own score. The passes that keep a tape are run only for a picture that is pulled back. */
+export function scoreStage(network: Network, statistics: Statistics, entries: Entries, best: Best): Stage {
+  const [codeStart] = codeSpan(network.encoder.model, 'close');
+
+  async function through(look: LookName, picture: Tensor, view: View, seed: Vector, scope: Scope): Promise<Tensor> {
+    const part = scope.ownAll(await crop([{ tensor: picture, box: view.box }]));
+    const pass = await (await network.stage(look, view))(part, scope);
+    const tensor = scope.own(await Tensor.of(seed, at(pass.outputs, 0).shape));
+    const atPart = at(await pass.pullBack([{ item: 0, tensor }]), 0);
+    return scope.own(at(await cropAdjoint([{ seed: atPart, box: view.box, whole: sidesOf(picture.shape) }]), 0));
+  }
+
+  async function gradientOf(picture: Tensor, grounds: Grounds, weight: number, scope: Scope): Promise<Tensor> {
+    const sum = scope.own(await Tensor.of(new Float32Array(product(picture.shape)), picture.shape));
+    const add = async (look: LookName, seed: Vector): Promise<void> => {
+      using taped = new Scope();
+      const term = await through(look, picture, grounds[look], combine([[weight, seed]]), taped);
+      await accumulate([{ sum, term, keep: 1, unit: false }]);
+    };
+    if (weight === 0) return sum;
+    if (grounds.slopes.peak !== 0) await add('survey', surveySeed(grounds, statistics.survey));
+    await add('close', await closeSeed(grounds, statistics.close, codeStart, entries));
+    return sum;
+  }
+
+  return async (pictures, scope) => {
+    const regions = await best(pictures);
+    const outputs: Tensor[] = [];
+    for (const { score } of regions) outputs.push(scope.own(await Tensor.of(Float32Array.of(score))));
+    return {
+      outputs,
+      async pullBack(seeds) {
+        const gradients: Tensor[] = [];
+        for (const { item, tensor } of seeds) {
+          const weight = at(await tensor.floats(), 0);
+          gradients.push(await gradientOf(at(pictures, item), at(regions, item).grounds, weight, scope));
+        }
+        return gradients;
+      },
+    };
+  };
+}
