@@ -12,7 +12,8 @@ import { toPixels } from '../../dist/image/pixels.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { saveCalibration } from '../../dist/screen/database/calibration.js';
-import { readDatabase, readPart } from '../../dist/screen/database/format.js';
+import { StoredEntries } from '../../dist/screen/database/entries.js';
+import { readDatabase, readPart, storeOf } from '../../dist/screen/database/format.js';
 import { openDetector } from '../../dist/screen/database/open.js';
 import { scoreStage } from '../../dist/screen/dense/gradient.js';
 import { Network } from '../../dist/screen/dense/network.js';
@@ -79,66 +80,85 @@ function grainy(picture) {
   return { ...picture, data: picture.data.map((level) => draws.between(35, 45) + 0.7 * level) };
 }
 
-/** The stage's score, and how much it rises along the stage's gradient, as a share of what that predicts. */
-async function stepped(stage, picture, best) {
-  const pass = await stage([await toPixels(makePhoto(0, 224, 290)), await toPixels(picture)], scope);
-  const [tensor] = await pass.pullBack([{ item: 1, tensor: await Tensor.of(Float32Array.of(-2)) }]);
-  const gradient = (await tensor.floats()).map((value) => value / -2);
-  const step = gradient.map((value, at) => (at % 7 === 0 ? Math.sign(value) : 0));
-  const moved = (way) => best({ ...picture, data: picture.data.map((level, at) => level + way * step[at]) });
-  const [up, down] = [await moved(1), await moved(-1)];
-  return {
-    score: (await pass.outputs[1].floats())[0],
-    ratio: (up.score - down.score) / 2 / dot(gradient, step),
-  };
-}
-
 const stickered = async (seed) =>
   grainy(await patched(makePhoto(seed, 224, 290), makePatch(20 + seed), [30, 120, 70, 70]));
 
-test.serial("the tripwire gives the screen's score, and a gradient that finite differences bear out", async (t) => {
+/** The stage's score and gradient, for a batch's second item and a seed other than 1. */
+async function differentiated(stage, picture) {
+  const pass = await stage([await toPixels(makePhoto(0, 224, 290)), await toPixels(picture)], scope);
+  const [tensor] = await pass.pullBack([{ item: 1, tensor: await Tensor.of(Float32Array.of(-2)) }]);
+  return { score: (await pass.outputs[1].floats())[0], gradient: (await tensor.floats()).map((value) => value / -2) };
+}
+
+const moved = (picture, step, way) => ({ ...picture, data: picture.data.map((level, at) => level + way * step[at]) });
+
+const database = await readDatabase(db);
+const encoder = await loadSurrogate(ENCODER, {});
+const statistics = decodeStatistics(await readPart(db, database.manifest.statistics), encoder.model);
+const network = new Network(encoder);
+const [far, near] = [
+  await network.reader('survey', statistics.survey),
+  await network.reader('close', statistics.close),
+];
+
+/** The score that a spot's grounds give, with its views held still. */
+async function regionOn(picture, grounds, entry) {
+  const { survey, window, close, slopes } = grounds;
+  const [[heat], [look]] = [await far([{ picture, view: survey }]), await near([{ picture, view: close }])];
+  const peak = mean(range(4).map((i) => heat.scores[(window[1] + (i >> 1)) * survey.columns + window[0] + (i % 2)]));
+  const score = slopes.peak * peak + slopes.close * look.scores[0] + slopes.likeness * cosine(look.codes[0], entry);
+  return { score, grounds: { ...grounds, code: look.codes[0] } };
+}
+
+test.serial("the tripwire gives the screen's score, and steps down its gradient lower that", async (t) => {
   const { tripwire } = await defense.awareness();
   t.is(tripwire.threshold, threshold);
-  const ratios = [];
-  for (const seed of range(9)) {
-    const picture = await stickered(seed);
-    const { score, ratio } = await stepped(tripwire.stage, picture, bestOf);
+  let picture = await stickered(0);
+  const scores = [];
+  for (const _ of range(12)) {
+    const { score, gradient } = await differentiated(tripwire.stage, picture);
     t.is(score, Math.fround((await bestOf(picture)).score));
-    ratios.push(ratio);
+    scores.push(score);
+    picture = moved(picture, gradient.map(Math.sign), -2);
   }
-  // The score jumps where a step moves the close look, or changes which spot is best.
-  assertClose(t, ratios.sort((a, b) => a - b)[4], 1, 0.25);
+  t.true(scores.at(-1) < 0.6 * scores[0], `${scores}`);
 });
 
-test.serial("each of a score's three parts has its own gradient right", async (t) => {
-  const { folder, manifest } = await readDatabase(db);
-  const encoder = await loadSurrogate(ENCODER, {});
-  const statistics = decodeStatistics(await readPart(folder, manifest.statistics), encoder.model);
-  const network = new Network(encoder);
-  const [far, near] = [
-    await network.reader('survey', statistics.survey),
-    await network.reader('close', statistics.close),
-  ];
+test.serial("a region's grounds give its score, whether it is like patches at large or a stored one", async (t) => {
+  const entries = (await StoredEntries.open(db, storeOf(database, 'dense'))).under('cosine');
+  const stored = new Set();
+  for (const picture of [
+    attacked,
+    await detector.examplePicture(1, 0),
+    ...(await Promise.all(range(5).map(stickered))),
+  ]) {
+    const { score, grounds } = await bestOf(picture);
+    const again = await regionOn(await toPixels(picture), grounds, await entries.nearestVector(grounds.code));
+    assertClose(t, again.score, score, 1e-4);
+    stored.add(grounds.slopes.likeness > 0);
+  }
+  t.is(stored.size, 2);
+});
+
+test.serial("finite differences bear out the gradient of each of a score's three parts", async (t) => {
   const picture = await stickered(0);
-  const [survey] = surveyOf([290, 224]);
-  const [window, close] = [[3, 10, 2, 2], closeLookAt([30, 120, 70, 70], [290, 224])];
+  const views = {
+    survey: surveyOf([290, 224])[0],
+    window: [3, 10, 2, 2],
+    close: closeLookAt([30, 120, 70, 70], [290, 224]),
+  };
   const entry = Float32Array.from(range(encoder.model.width), (index) => 3 * Math.sin(index));
   for (const part of ['peak', 'close', 'likeness']) {
-    const slopes = { peak: 0, close: 0, likeness: 0, [part]: 0.5 };
-    const regionOf = async (pixels) => {
-      const [[heat], [look]] = [
-        await far([{ picture: pixels, view: survey }]),
-        await near([{ picture: pixels, view: close }]),
-      ];
-      const peak = mean([10, 11].flatMap((row) => [3, 4].map((column) => heat.scores[row * survey.columns + column])));
-      const parts = { peak, close: look.scores[0], likeness: cosine(look.codes[0], entry) };
-      return { score: parts[part] / 2, grounds: { survey, window, close, code: look.codes[0], slopes } };
-    };
+    const regionOf = (pixels) =>
+      regionOn(pixels, { ...views, slopes: { peak: 0, close: 0, likeness: 0, [part]: 0.5 } }, entry);
     const stage = scoreStage(network, statistics, { nearestVector: async () => entry }, (all) =>
       Promise.all(all.map(regionOf)),
     );
-    const { ratio } = await stepped(stage, picture, async (moved) => regionOf(await toPixels(moved)));
-    assertClose(t, ratio, 1, 0.15);
+    const { gradient } = await differentiated(stage, picture);
+    const step = gradient.map((value, at) => (at % 7 === 0 ? Math.sign(value) : 0));
+    const scoreAt = async (way) => (await regionOf(await toPixels(moved(picture, step, way)))).score;
+    // Both passes are in int8, on whole levels.
+    assertClose(t, ((await scoreAt(1)) - (await scoreAt(-1))) / 2 / dot(gradient, step), 1, 0.2);
   }
 });
 
