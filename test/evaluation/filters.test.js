@@ -57,6 +57,7 @@ test.serial('the terminal and the page show no detection for a filter', async (t
   t.is(code, 0);
   const detection = stdout.slice(stdout.indexOf('Detection:'), stdout.indexOf('False positives'));
   t.true(detection.includes('vrag') && !detection.includes('smooth'));
+  t.regex(detection, /box overlap/);
   t.regex(stdout, /^smooth[^%\n]*\d m?s$/m);
   t.regex(stdout, /^The screen found/);
   const page = readFileSync(join(out, 'report.html'), 'utf8');

@@ -10,7 +10,7 @@ import { sha256 } from '../store/checksum.js';
 import { blanked } from './blanked.js';
 import type { Defended, Defense } from './defense.js';
 
-/** The dense score is 0 for the mean harmless feature, and 1 for the mean patch's. */
+/** The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25. */
 const SCALE = 0.25;
 
 /** Reads the manifest alone, and throws unless the default method has a threshold. */

@@ -52,7 +52,7 @@ export function summaryTables(evaluation: Evaluation): Table[] {
   return [
     ...tidy({
       title: 'Detection',
-      columns: ['', 'accuracy', 'found', 'found at 1%', 'AUC'],
+      columns: ['', 'accuracy', 'found', 'found at 1%', 'AUC', 'box overlap'],
       rows: defences
         .filter(({ clean }) => clean)
         .flatMap((defence) => [
@@ -63,6 +63,7 @@ export function summaryTables(evaluation: Evaluation): Table[] {
             rate(group.flagged),
             rate(group.flaggedAt1Percent),
             fixed(group.auc, 3),
+            defences.every(isScreen) ? NO_FIGURE : fixed(group.overlap?.iou, 2),
           ]),
         ]),
       note: `Brackets hold 95% intervals. Accuracy weighs clean and patched photos equally.${strict ? ' "At 1%" uses the threshold that flags 1% of the calibration photos.' : ''}`,
