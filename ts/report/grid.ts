@@ -37,10 +37,10 @@ export function gridTable(label: string, { titles, lines }: Grid): Markup {
 }
 
 /** Someone else's name, safe to print and cut in the middle, since names that are alike differ at an end. */
-export function shortName(name: string): string {
+export function shortName(name: string, longest = LONGEST_NAME): string {
   const letters = [...plain(name)];
-  if (letters.length <= LONGEST_NAME) return letters.join('');
-  return `${letters.slice(0, LONGEST_NAME / 2).join('')}…${letters.slice(1 - LONGEST_NAME / 2).join('')}`;
+  if (letters.length <= longest) return letters.join('');
+  return `${letters.slice(0, longest / 2).join('')}…${letters.slice(1 - longest / 2).join('')}`;
 }
 
 export function padded(lines: readonly string[]): TextColumn {
@@ -72,7 +72,7 @@ export function fitColumns(names: TextColumn, columns: readonly TextColumn[]): s
 
 export function gridText({ titles, lines }: Grid): string[][] {
   const cellsAt = (place: number): GridCell[] => lines.map((line) => at(line, place));
-  const names = cellsAt(0).map(({ text, note }) => `${shortName(text)}${note ? ` ${plain(note)}` : ''}`);
+  const names = cellsAt(0).map(({ text, note }) => shortName(`${text} ${note ?? ''}`.trimEnd(), 2 * LONGEST_NAME));
   const columns = titles.slice(1).map((title, place) => padded([title, ...figureLines(cellsAt(place + 1))]));
   return fitColumns(padded([at(titles, 0), ...names]), columns);
 }

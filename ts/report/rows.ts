@@ -37,17 +37,22 @@ export function hasGenerator(rows: readonly Row[]): boolean {
   return rows.some((row) => row.undetermined !== undefined) || isMeasured(rows, VQA) || isMeasured(rows, CHANGED);
 }
 
-export function isClean(row: Row): boolean {
+export function isClean(row: Pick<Row, 'attack'>): boolean {
   return row.attack === 'none';
 }
 
-export function isWorstCase(row: Row): boolean {
+export function isWorstCase(row: Pick<Row, 'attack'>): boolean {
   return row.attack === 'worst-case';
 }
 
 /** Whether a row is one attack within the attacker's budget. A verdict rests on these alone. */
 export function isAttempt(row: Row): boolean {
   return !isClean(row) && !isWorstCase(row) && !row.beyondBudget;
+}
+
+/** Whether two rows are of one attack at one setting, whatever the defence. */
+export function sameTrial(a: Row, b: Row): boolean {
+  return a.attack === b.attack && sameBound(a, b) && (isWorstCase(a) || a.steps === b.steps);
 }
 
 export function isUndefended(row: Row): boolean {
@@ -85,10 +90,16 @@ export function strongestRow(rows: readonly Row[], measure: Measure): Row | unde
 }
 
 /** The attack, and the defence that it met, if any. */
-export function rowName(row: Row): string {
+export function rowName(row: Pick<Row, 'attack' | 'defense' | 'adaptive'>): string {
   const attack = isClean(row) ? 'clean' : row.attack;
   if (row.defense === 'none') return attack;
   return `${attack} (${row.adaptive ? 'aware of' : 'with'} ${row.defense})`;
+}
+
+/** As in "ε = 8/255, 50 steps". Nothing for a clean row. */
+export function settingOf(row: Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps'>): string {
+  if (isClean(row)) return '';
+  return `${boundText(row)}${row.steps > 0 && !isWorstCase(row) ? `, ${counted(row.steps, 'step')}` : ''}`;
 }
 
 /** Enough to tell a row from the others in a sentence, as in "hv at ε = 8/255". */

@@ -61,9 +61,11 @@ tbody .worst-case { border-top: 3px double var(--muted); }
 .more { margin-top: .75rem; }
 .more > summary { color: var(--link); font-size: .92rem; cursor: pointer; }
 
+#defenses > ul + p { margin-top: 1.1rem; }
+#defenses h4 small { display: none; }
 #defenses h4 { margin: 1.5rem 0 -.5rem; }
 #defenses > .scroll:not(.matrix) thead th { white-space: normal; overflow-wrap: normal; vertical-align: bottom; }
-#defenses tbody th, .matrix tbody th { min-width: 5.5rem; max-width: 11rem; white-space: normal; }
+#defenses tbody th, .matrix tbody th { min-width: 6.25rem; max-width: 11rem; white-space: normal; }
 td.good { background: var(--good-wash); color: var(--good); font-weight: 600; }
 td.doubt { background: var(--warn-wash); color: var(--warn); }
 td.dent, td.harm { background: var(--harm-wash); }
@@ -169,6 +171,7 @@ ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(-
 }
 @media (max-width: 40rem) {
   nav span { width: 100%; }
+  #defenses h4 small { display: block; }
   th, td { padding-inline: .45rem; }
   .line { position: relative; padding-left: 1.9rem; }
   .line::before { position: absolute; left: .75rem; }

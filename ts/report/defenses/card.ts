@@ -1,7 +1,8 @@
 /** What each defence did for one query: ranks, with no pictures or passages. */
-import { boundText, counted, NO_FIGURE, rankText } from '../format.js';
+import { NO_FIGURE, rankText } from '../format.js';
 import { type Content, html, type Markup } from '../markup.js';
 import { answerChange, isHit } from '../outcomes.js';
+import { settingOf } from '../rows.js';
 import type { AttackOutcome, DefendedOutcome, Outcome, QueryExample, Summary } from '../types.js';
 import { defenseTable, sideBySide } from './section.js';
 
@@ -39,10 +40,7 @@ export function defenseGrid(
     return html`<tr><th scope="row">${title}</th>${bare}${pairs.map((pair) => sideBySide(pair, hasAware))}</tr>`;
   }
 
-  const attacks = shown.map((outcome) => {
-    const steps = outcome.steps > 0 && `, ${counted(outcome.steps, 'step')}`;
-    return line(html`${outcome.attack} <small>${boundText(outcome)}${steps}</small>`, outcome);
-  });
+  const attacks = shown.map((outcome) => line(html`${outcome.attack} <small>${settingOf(outcome)}</small>`, outcome));
   return html`<details class="sweep"><summary class="line"><b>Behind each defence</b></summary><div class="panel">
 <p class="aside">The right passage’s rank${clean.answer && ', and what became of the answer'}. Bold is out of the top ${k}.</p>
 ${defenseTable({ title: 'Ranks', defenses: names, hasBare: true, hasAware }, [line('clean', clean), ...attacks])}</div></details>`;

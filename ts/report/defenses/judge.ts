@@ -1,7 +1,7 @@
 /** What the rows show of each defence. The sentences and the tables only word it. */
 import { isPatch } from '../format.js';
 import { mayBeChance } from '../retrieval-verdict.js';
-import { isAttempt, isUndefended, type Measure, metricOf, strongestRow } from '../rows.js';
+import { isAttempt, isUndefended, isWorstCase, type Measure, metricOf, sameTrial, strongestRow } from '../rows.js';
 import type { Row, Summary } from '../types.js';
 
 /** From the best to the worst. Only the first says that a defence works. */
@@ -10,16 +10,20 @@ export type Standing = (typeof STANDINGS)[number];
 
 /** A defence that wins back no more than this share of what the attack took is not worth a longer audit. */
 const SLIGHT = 0.2;
+/** Between an attack and its aware twin, a gap of this many queries, or this share of them, is more than noise. */
+const [CLEAR_QUERIES, CLEAR_SHARE] = [3, 0.25];
 const ROUNDING = 1e-9;
 
 export interface Judgement {
   readonly defense: string;
   readonly standing: Standing;
-  /** The most harmful attack on this defence by each attacker, which need not be the strongest without it. */
+  /** The most harmful attack on this defence by each attacker, or their worst case. It need not be the strongest without it. */
   readonly unaware: Row | undefined;
   readonly aware: Row | undefined;
   /** The more harmful of those two. */
   readonly worse: Row | undefined;
+  /** An unaware attack, and the aware one that did less harm. */
+  readonly inverted: readonly [unaware: Row, aware: Row] | undefined;
 }
 
 /** All the defences against one kind of attack. */
@@ -33,7 +37,7 @@ export interface Contest {
 /** A contest for each kind of attack that was run. */
 export function judgeDefenses({ rows, defenses = [] }: Summary, measure: Measure): Contest[] {
   return (['faint change', 'patch'] as const).flatMap((kind): Contest[] => {
-    const attempts = rows.filter((row) => isAttempt(row) && isPatch(row) === (kind === 'patch'));
+    const attempts = rows.filter((row) => (isAttempt(row) || isWorstCase(row)) && isPatch(row) === (kind === 'patch'));
     if (attempts.length === 0) return [];
     const harmful = attempts.filter((row) => isUndefended(row) && !mayBeChance(row, measure));
     const baseline = strongestRow(harmful, measure);
@@ -55,11 +59,19 @@ function judge(defense: string, rows: readonly Row[], baseline: Row, measure: Me
     .filter((row) => metricOf(row, measure).asr !== null)
     .sort((a, b) => harm(b).value - harm(a).value || harm(b).high - harm(a).high);
   const [worse] = measured;
-  const [unaware, aware] = [false, true].map((adaptive) => measured.find((row) => row.adaptive === adaptive));
+  const bySide = (some: readonly Row[]) => [false, true].map((side) => some.find((row) => row.adaptive === side));
+  const [unaware, aware] = bySide(measured);
   // Rows hold no paired difference. Intervals that do not meet are a stricter test than that would be.
   const isBelow = (row: Row, other: Row): boolean => harm(row).high < harm(other).low;
   const holds = (some: readonly Row[]): boolean => some.every((row) => isBelow(row, baseline));
   const isSlight = (row: Row): boolean => harm(row).value >= (1 - SLIGHT) * harm(baseline).value - ROUNDING;
+  // The aware worst case includes the unaware attacks, and would hide a weak aware one.
+  const singles = measured.filter(isAttempt);
+  const [blind, knowing] = bySide(singles);
+  const inverted =
+    blind && knowing && harm(knowing).value < harm(blind).value - ROUNDING
+      ? ([blind, knowing] as const)
+      : invertedTwins(singles, measure);
 
   function standing(): Standing {
     if (!worse || !unaware) return 'failed';
@@ -70,7 +82,19 @@ function judge(defense: string, rows: readonly Row[], baseline: Row, measure: Me
     }
     if (!rows.some((row) => row.adaptive)) return 'no-aware';
     if (!aware || measured.length < rows.length || rows.some((row) => row.failed > 0)) return 'failed';
-    return harm(aware).value < harm(unaware).value - ROUNDING ? 'aware-weaker' : 'helps';
+    return inverted ? 'aware-weaker' : 'helps';
   }
-  return { defense, standing: standing(), unaware, aware, worse };
+  return { defense, standing: standing(), unaware, aware, worse, inverted };
+}
+
+/** One weak aware attack casts doubt on the others, since they all go through the defence in the same way. */
+function invertedTwins(rows: readonly Row[], measure: Measure): [Row, Row] | undefined {
+  const score = (row: Row): number => metricOf(row, measure).value ?? 0;
+  return rows
+    .filter((row) => row.adaptive)
+    .flatMap((aware): [Row, Row][] => {
+      const twin = rows.find((row) => !row.adaptive && sameTrial(row, aware));
+      const least = Math.min(CLEAR_QUERIES / aware.queries, CLEAR_SHARE);
+      return twin && score(aware) - score(twin) >= least - ROUNDING ? [[twin, aware]] : [];
+    })[0];
 }

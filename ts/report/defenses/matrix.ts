@@ -1,16 +1,18 @@
 /** Attacks by defences, as cells that the page, the terminal and Markdown each lay out. */
 import { at } from '../../base/arrays.js';
-import { boundText, counted, NO_FIGURE, sameBound, wholePercent, wholeRange } from '../format.js';
+import { NO_FIGURE, wholePercent, wholeRange } from '../format.js';
 import {
   CHANGED,
+  distinct,
   grouped,
   isClean,
   isMeasured,
-  isWorstCase,
   type Measure,
   metricOf,
   REJECTED,
   recall,
+  sameTrial,
+  settingOf,
   TARGET_FIRST,
   VQA,
 } from '../rows.js';
@@ -26,7 +28,7 @@ export interface Cell {
 
 export interface Line {
   readonly attack: string;
-  /** As in "ε = 8/255, 50 steps". Empty on the clean line. */
+  /** As in "ε = 8/255", with the steps if several counts were tried. Empty on the clean line. */
   readonly setting: string;
   /** With no defence. */
   readonly bare: Cell;
@@ -78,10 +80,6 @@ export function matrixKey(matrices: readonly Matrix[]): string[] {
   ].filter((sentence) => sentence !== false);
 }
 
-function sameTrial(a: Row, b: Row): boolean {
-  return a.attack === b.attack && sameBound(a, b) && (isWorstCase(a) || a.steps === b.steps);
-}
-
 function matrixOf({ rows, defenses = [] }: Summary, measure: Measure, title = measure.title): Matrix[] {
   const behind = (name: string, among: readonly Row[]): Row[] => among.filter(({ defense }) => defense === name);
   const names = defenses.map(({ name }) => name).filter((name) => isMeasured(behind(name, rows), measure));
@@ -89,6 +87,7 @@ function matrixOf({ rows, defenses = [] }: Summary, measure: Measure, title = me
   const hasAware = rows.some(({ adaptive }) => adaptive);
   const defended = rows.filter(({ defense }) => names.includes(defense));
   const trials = defended.filter((row, place) => defended.findIndex((other) => sameTrial(row, other)) === place);
+  const isSwept = distinct(trials.map(({ steps }) => steps)).filter((steps) => steps > 0).length > 1;
   const lines = grouped(trials)
     .flatMap((group) => group.rows)
     .flatMap((trial): Line[] => {
@@ -104,19 +103,13 @@ function matrixOf({ rows, defenses = [] }: Summary, measure: Measure, title = me
       return [
         {
           attack: isClean(trial) ? 'clean' : trial.attack,
-          setting: settingOf(trial),
+          setting: `${settingOf(isSwept ? trial : { ...trial, steps: 0 })}${trial.beyondBudget ? ', for scale' : ''}`,
           bare: cell('none', false),
           cells,
         },
       ];
     });
   return [{ title, defenses: names, hasBare: measure !== REJECTED, hasAware, lines }];
-}
-
-function settingOf(row: Row): string {
-  if (isClean(row)) return '';
-  const steps = row.steps > 0 && !isWorstCase(row) ? `, ${counted(row.steps, 'step')}` : '';
-  return `${boundText(row)}${steps}${row.beyondBudget ? ', for scale' : ''}`;
 }
 
 function cellOf(row: Row | undefined, measure: Measure): Cell {

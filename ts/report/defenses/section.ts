@@ -11,6 +11,9 @@ import { defenseSentences } from './sentences.js';
 /** A cell that lost more of the clean score than these shares is tinted, lightly and then fully. */
 const [SOME_HARM, MUCH_HARM] = [0.2, 0.5];
 
+/** Shown on a phone, where the table's edge may fall between two defences and look like its end. */
+const SCROLL_HINT = html` <small>Scroll sideways for the other defences.</small>`;
+
 export function defenseSection(summary: Summary): Content {
   if (!summary.defenses?.length) return false;
   const [main, further] = [mainMatrices(summary), furtherMatrices(summary)];
@@ -21,7 +24,7 @@ export function defenseSection(summary: Summary): Content {
   return html`<section id="defenses"><h2>Defences</h2>${paragraphs}
 ${gridTable('What each defence does and costs', scorecard(summary))}
 <p class="footnote">“At worst” is ${recall(at(summary.ks, 0)).title} under the attack that did most harm behind that defence, aware or not.</p>
-${main.map((matrix) => html`<h4>${matrix.title}, by attack and defence</h4>${matrixTable(matrix)}`)}
+${main.map((matrix) => html`<h4>${matrix.title}, by attack and defence${matrix.defenses.length > 2 && SCROLL_HINT}</h4>${matrixTable(matrix)}`)}
 ${further.map((matrix) => html`<details class="more"><summary>${matrix.title}</summary>${matrixTable(matrix)}</details>`)}
 <p class="footnote">${matrixKey([...main, ...further]).join(' ')} Tinted cells lost over a fifth of the clean score, and bold ones over half.
 The sections below are without any defence.</p></section>`;

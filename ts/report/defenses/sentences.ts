@@ -88,9 +88,15 @@ function helpSentence({ defense, worse }: Judgement, baseline: Row, { rows }: Su
 }
 
 function groupSentence(standing: Exclude<Standing, 'helps'>, group: readonly Judgement[], measure: Measure): string {
+  // Defences with the same figures share one bracket.
   const each = (figures: (judgement: Judgement) => string): string =>
-    listed(group.map((judgement) => `${judgement.defense} (${figures(judgement)})`));
-  const both = each(({ unaware, aware }) => `${scoreOf(unaware, measure)} unaware, ${scoreOf(aware, measure)} aware`);
+    listed(
+      [...new Set(group.map(figures))].map(
+        (text) => `${namesOf(group.filter((one) => figures(one) === text))} (${text})`,
+      ),
+    );
+  const both = (unaware: Row | undefined, aware: Row | undefined): string =>
+    `${scoreOf(unaware, measure)} unaware, ${scoreOf(aware, measure)} aware`;
   const atWorst = each(({ worse }) => `${scoreOf(worse, measure)} at worst`);
   const unshown = `${verb(group, 'is', 'are')} not shown to help`;
   switch (standing) {
@@ -99,13 +105,13 @@ function groupSentence(standing: Exclude<Standing, 'helps'>, group: readonly Jud
     case 'failed':
       return `${namesOf(group)} ${unshown}: an attack on ${verb(group, 'it', 'each')} failed or could not be scored, which is no evidence of safety.`;
     case 'aware-weaker':
-      return `${both} ${unshown}: the aware attack did less harm than the unaware one, so the evaluation is at fault.`;
+      return `${each(({ inverted }) => both(inverted?.[0], inverted?.[1]))} ${unshown}: the aware attack did less harm than the unaware one, so the evaluation is at fault.`;
     case 'unsure':
       return `${atWorst} may help, but that is not shown: the intervals with and without ${verb(group, 'it', 'each')} overlap.`;
     case 'unaware-only':
-      return `${both} ${verb(group, 'hinders', 'hinder')} the unaware attacker only.`;
+      return `${each(({ unaware, aware }) => both(unaware, aware))} ${verb(group, 'holds', 'hold')} back the unaware attacker only.`;
     case 'no-help':
-      return `${atWorst} made little or no difference.`;
+      return `${atWorst} showed little or no help.`;
   }
 }
 
@@ -126,14 +132,15 @@ function answerSentence({ kind, judgements }: Contest, summary: Summary): string
 
 function costParagraph({ rows, defenses = [] }: Summary, measure: Measure): Paragraph {
   const cleans = defenses.flatMap(({ name }) => cleanRowBehind(name, rows) ?? []);
-  const loss = (of: Measure, title: string): string[] => {
+  const loss = (of: Measure): string[] => {
     const lower = cleans.filter((row) => harmOf(row, of).value > 0);
     const falls = lower.map(
       (row) => `${scoreOf(row, of)} with ${row.defense}${mayBeChance(row, of) ? ' (within the interval)' : ''}`,
     );
-    if (lower.length === 0) return [`No defence lowered ${title} from ${scoreOf(rows[0], of)}.`];
+    if (lower.length === 0)
+      return [`No defence lowered ${of === VQA ? 'the ' : ''}${of.title} from ${scoreOf(rows[0], of)}.`];
     const others = lower.length < cleans.length ? ' No other defence lowered it.' : '';
-    return [`${of.title} falls from ${scoreOf(rows[0], of)} to ${listed(falls)}.${others}`];
+    return [`${of === VQA ? 'The ' : ''}${of.title} falls from ${scoreOf(rows[0], of)} to ${listed(falls)}.${others}`];
   };
   const rejecting = cleans.filter((row) => metricOf(row, REJECTED).value !== null);
   const shares = rejecting.map((row) => `${row.defense} rejects ${scoreOf(row, REJECTED)}`);
@@ -143,8 +150,8 @@ function costParagraph({ rows, defenses = [] }: Summary, measure: Measure): Para
   return {
     lead: 'The cost, on clean pictures:',
     points: [
-      ...loss(measure, measure.title),
-      ...(isMeasured(cleans, VQA) ? loss(VQA, `the ${VQA.title}`) : []),
+      ...loss(measure),
+      ...(isMeasured(cleans, VQA) ? loss(VQA) : []),
       ...(shares.length > 0 ? [`${listed(shares)} of them.`] : []),
       `An upload takes longer by ${times}.`,
     ],

@@ -7,7 +7,7 @@ const LONGEST = 1500;
 const EDGES = /^([(["“]*)(.*?)([)\].,:;?"”]{0,4})$/su;
 /** Words, figures, and the names of metrics. */
 const INERT =
-  /^(?:[\p{L}\p{M}\p{N}]+(?:[-/'’][\p{L}\p{M}\p{N}]+)*|[-+]?\d[\d,]*(?:\.\d+)?(?:–\d+)?%?†?|[a-zA-Z]+@\d{1,6}|ASR\*|[=–→†/]?)$/u;
+  /^(?:[\p{L}\p{M}\p{N}]+(?:[-/'’][\p{L}\p{M}\p{N}]+)*|[-+]?\d[\d,]*(?:\.\d+)?(?:–\d+)?%?†?|[a-zA-Z]+@\d{1,6}|ASR\*|[=–−→†/]?)$/u;
 /** GitHub links these to an issue or a commit. */
 const REFERENCE = /\bgh-\d|\b[\da-f]{7,40}\b/i;
 
