@@ -13,6 +13,7 @@ namespace ragproof {
 namespace {
 
 constexpr size_t kRowsAtOnce = 32;
+constexpr size_t kBlock = 64;
 // A window's values are counted in one byte.
 constexpr size_t kWidestWindow = 15;
 
@@ -46,20 +47,22 @@ void EachInset(const Inset& inset, Use use) {
   });
 }
 
-// Finds the medians a bit at a time, from the top: a bit stays if over half of the window reaches the result so far.
+// Finds kBlock medians a bit at a time, from the top: a bit stays if over half of the window reaches the result so far.
 // Unlike a sort this has no branches, so the compiler vectorises it along the row.
-void MedianOfRow(const uint8_t* padded, size_t stride, size_t window, size_t line, uint8_t* __restrict reaching,
-                 uint8_t* __restrict out) {
+std::array<uint8_t, kBlock> Medians(const uint8_t* padded, size_t stride, size_t window) {
   const auto half = static_cast<uint8_t>(window * window / 2);
-  std::fill_n(out, line, 0);
+  std::array<uint8_t, kBlock> medians{};
   for (uint8_t bit = 128; bit > 0; bit >>= 1) {
-    std::fill_n(reaching, line, 0);
-    for (size_t tap = 0; tap < window * window; ++tap) {
-      const uint8_t* values = padded + tap / window * stride + 3 * (tap % window);
-      for (size_t i = 0; i < line; ++i) reaching[i] += values[i] >= static_cast<uint8_t>(out[i] | bit);
+    std::array<uint8_t, kBlock> reaching{};
+    for (size_t v = 0; v < window; ++v) {
+      for (size_t u = 0; u < window; ++u) {
+        const uint8_t* values = padded + v * stride + 3 * u;
+        for (size_t i = 0; i < kBlock; ++i) reaching[i] += values[i] >= static_cast<uint8_t>(medians[i] | bit);
+      }
     }
-    for (size_t i = 0; i < line; ++i) out[i] |= reaching[i] > half ? bit : 0;
+    for (size_t i = 0; i < kBlock; ++i) medians[i] |= reaching[i] > half ? bit : 0;
   }
+  return medians;
 }
 
 }  // namespace
@@ -80,7 +83,8 @@ void Median(const uint8_t* pixels, Extent extent, size_t window, uint8_t* out) {
   const size_t line = 3 * extent.columns, margin = 3 * (window / 2), stride = line + 2 * margin;
   ParallelRuns(extent.rows, kRowsAtOnce, [&](size_t top, size_t bottom) {
     const size_t rows = bottom - top + window - 1;
-    std::vector<uint8_t> padded(rows * stride), reaching(line);
+    // A row's last block reads past its end.
+    std::vector<uint8_t> padded(rows * stride + kBlock);
     for (size_t y = 0; y < rows; ++y) {
       const uint8_t* from = pixels + Tap(top, y, window, extent.rows) * line;
       uint8_t* to = padded.data() + y * stride;
@@ -91,7 +95,10 @@ void Median(const uint8_t* pixels, Extent extent, size_t window, uint8_t* out) {
       }
     }
     for (size_t y = top; y < bottom; ++y) {
-      MedianOfRow(padded.data() + (y - top) * stride, stride, window, line, reaching.data(), out + y * line);
+      for (size_t i = 0; i < line; i += kBlock) {
+        const auto medians = Medians(padded.data() + (y - top) * stride + i, stride, window);
+        std::copy_n(medians.begin(), std::min(kBlock, line - i), out + y * line + i);
+      }
     }
   });
 }
