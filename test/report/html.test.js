@@ -81,8 +81,11 @@ function everywhere(text) {
   return {
     rows: [
       answered(clean, 0.5),
-      ...sweep([text], [4, 8], [5, 10]).map((row) => ({ ...answered(row, 0.25), defense: text })),
+      ...['none', text].flatMap((defense) =>
+        sweep([text], [4, 8], [5, 10]).map((row) => ({ ...answered(row, 0.25), defense })),
+      ),
     ],
+    defenses: [{ name: text, milliseconds: 1 }],
     surrogate: text,
     warnings: [text],
     threat: text,
@@ -99,6 +102,7 @@ browserTest('markup in any text stays text', async (t) => {
     t.is(await page.locator('marquee, script, img:not([src^="data:"])').count(), 0);
     for (const selector of [
       '#warnings li',
+      '#defenses .name',
       '#threat p',
       '#threat li',
       '#settings dt',

@@ -20,15 +20,16 @@ const HEADLINES = {
     'The strongest attack, hv at ε = 8/255, cut Recall@5 from 87.5% to 75.0% on 8 queries.',
     'The 95% interval of Recall@5 includes no drop at all, so more queries are needed to be sure.',
   ],
-  'a drop behind a defence': [
+  'a larger drop behind a defence': [
     {
       rows: [
         clean,
+        hv,
         row('none', metric([0.75, 0.5, 1]), { defense: 'jpeg' }),
-        { ...hv, defense: 'jpeg', adaptive: true },
+        row('hv', metric([0, 0, 0.3], [1, 0.6, 1]), { defense: 'jpeg', adaptive: true }),
       ],
     },
-    'The strongest attack, hv (aware of jpeg) at ε = 8/255, cut Recall@5 from 75.0% to 25.0% on 8 queries.',
+    HV_FINDING,
   ],
   'no drop': [
     { rows: [clean, random] },

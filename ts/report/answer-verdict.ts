@@ -3,7 +3,6 @@ import { counted, decimal, percent } from './format.js';
 import { mayBeChance, type Verdict } from './retrieval-verdict.js';
 import {
   CHANGED,
-  cleanRowFor,
   hasGenerator,
   highest,
   isAttempt,
@@ -94,7 +93,7 @@ function changedShare(row: Row): string {
 }
 
 function describeDrop(row: Row, rows: readonly Row[]): Verdict {
-  const clean = cleanRowFor(row, rows);
+  const clean = at(rows, 0);
   const before = percent(metricOf(clean, VQA).value);
   const { value, asr } = metricOf(row, VQA);
   // Once a reply is missing on either side, the two rows cover different queries, and only ASR* compares like with like.

@@ -71,7 +71,7 @@ function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): st
 function beatsEveryAttack(worst: Row, rows: readonly Row[], measure: Measure): boolean {
   const score = metricOf(worst, measure).value ?? 1;
   return rows
-    .filter((row) => isAttempt(row) && sameBound(row, worst) && row.defense === worst.defense)
+    .filter((row) => isAttempt(row) && sameBound(row, worst))
     .every((row) => score < (metricOf(row, measure).value ?? 1) - ROUNDING);
 }
 

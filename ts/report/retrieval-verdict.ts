@@ -1,6 +1,6 @@
 import { at } from '../base/arrays.js';
 import { boundText, decimal, distinctBounds, isPatch, percent, queryCount, sameBound } from './format.js';
-import { cleanRowFor, isAttempt, type Measure, metricOf, recall, rowPhrase, strongestRow } from './rows.js';
+import { isAttempt, type Measure, metricOf, recall, rowPhrase, strongestRow } from './rows.js';
 import type { Row, Summary } from './types.js';
 
 export interface Verdict {
@@ -63,7 +63,7 @@ function subjectOf(row: Row, rows: readonly Row[], transferred: boolean): string
 }
 
 function describeDrop(row: Row, rows: readonly Row[], measure: Measure): string {
-  const before = percent(metricOf(cleanRowFor(row, rows), measure).value);
+  const before = percent(metricOf(at(rows, 0), measure).value);
   const after = percent(metricOf(row, measure).value);
   return row.failed === 0
     ? `from ${before} to ${after} on ${queryCount(row.queries)}`

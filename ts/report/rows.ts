@@ -68,11 +68,6 @@ export function cleanRowBehind(defense: string, rows: readonly Row[]): Row | und
   return rows.find((row) => isClean(row) && row.defense === defense);
 }
 
-/** The clean row behind the same defence. */
-export function cleanRowFor(row: Row, rows: readonly Row[]): Row {
-  return cleanRowBehind(row.defense, rows) ?? rows[0] ?? row;
-}
-
 /**
  * The row that scores highest, if any is above 0. A tie goes to the cheaper one. To compare harm, score by
  * ASR*: the figures themselves cover different queries once an attack has failed on some.
