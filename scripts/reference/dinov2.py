@@ -71,8 +71,18 @@ def write_reference(source: str, layers: tuple[int, int]) -> None:
     (FIXTURES / "reference" / f"{Path(source).name}.f32").write_bytes(values.tobytes())
 
 
+@torch.no_grad()
+def write_oblong(folder: Path) -> None:
+    """The second layer's tokens of a picture of 3 by 6 patches, whose values are a sine."""
+    model = Dinov2Model.from_pretrained(folder, dtype=torch.float32)
+    pixels = torch.arange(3 * 21 * 42, dtype=torch.float32).sin().reshape(1, 3, 21, 42)
+    tokens = model.layernorm(model(pixel_values=pixels, output_hidden_states=True).hidden_states[2][0, 1:])
+    (FIXTURES / "reference" / "tiny-dinov2-oblong.f32").write_bytes(tokens.numpy().astype(np.dtype("<f4")).tobytes())
+
+
 if __name__ == "__main__":
     # The position embeddings shrink in one, as in the published models, and grow in the other.
     write_reference(str(write_checkpoint("tiny-dinov2", 4, 77, swiglu=False)), (1, 2))
     write_reference(str(write_checkpoint("tiny-dinov2-swiglu", 5, 21, swiglu=True)), (1, 2))
     write_reference("facebook/dinov2-small", (6, 9))
+    write_oblong(FIXTURES / "models" / "tiny-dinov2")

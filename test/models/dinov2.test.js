@@ -74,6 +74,14 @@ for (const name of ['tiny-dinov2', 'tiny-dinov2-swiglu']) {
   });
 }
 
+test('an oblong picture has the tokens that transformers gives it', async (t) => {
+  const { model } = await loadSurrogate(fixture('models', 'tiny-dinov2'));
+  const x = new Float32Array(3 * 21 * 42).map((_, i) => Math.sin(i));
+  const [tokens] = await evaluate(model.tokenGraph(21, 42, [2]), 'float32', [[x]]);
+  const expected = Uint8Array.from(readFileSync(fixture('reference', 'tiny-dinov2-oblong.f32')));
+  allAgree(t, [compare('tokens', tokens, new Float32Array(expected.buffer))], 0.99999);
+});
+
 test('the int8 stage points the way that float32 does', async (t) => {
   const encoder = await loadSurrogate(fixture('models', 'tiny-dinov2'));
   const pixels = await readPixels(fixture('images', 'small.png'));
