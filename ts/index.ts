@@ -17,6 +17,7 @@ export { type EvaluateOptions, type Evaluation, evaluateScreen } from './audit/s
 export { type AttackOptions, type AttackResult, attack } from './audit/single.js';
 export { EnvironmentError, InputError } from './base/errors.js';
 export type { Progress, TaskOptions } from './base/task.js';
+export { type Filter, type FilterOptions, openFilter } from './defenses/open-filter.js';
 export { loadRetriever, type Retriever } from './models/retriever.js';
 export { setThreads } from './native/machine.js';
 export { buildIndex, type IndexOptions, type IndexSummary } from './rag/build-index.js';

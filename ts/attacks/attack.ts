@@ -1,11 +1,14 @@
 import { at } from '../base/arrays.js';
+import { chain } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Box } from '../native/patches.js';
 import { Tensor } from '../native/tensor.js';
 import type { Item } from '../rag/collection.js';
 import type { IsPositive } from '../rag/relevance.js';
 import type { Attacker } from './attacker.js';
-import { type Descent, descend, epsilonBall, type Goal, type Subject } from './descent.js';
+import type { KnownDefense } from './aware/known.js';
+import { type Descent, epsilonBall, type Subject } from './descent.js';
+import { type Course, pursue, type Wish } from './pursuit.js';
 import type { AttackSettings } from './settings.js';
 
 /** One query, as an attack sees it. */
@@ -28,6 +31,8 @@ export interface Budget {
   readonly steps: number;
   /** How many entries the system retrieves. */
   readonly k: number;
+  /** The defence to get past, for an attacker who knows of it. */
+  readonly against?: KnownDefense | undefined;
   readonly onStep?: ((gradients: number) => void) | undefined;
 }
 
@@ -74,12 +79,7 @@ export function stepless(
 }
 
 /** What one stage of a gradient attack wants for one query. */
-export type Aim = (
-  victim: Victim,
-  attacker: Attacker,
-  subject: Subject,
-  budget: Budget,
-) => Promise<Omit<Goal, 'subject'>>;
+export type Aim = (victim: Victim, attacker: Attacker, subject: Subject, budget: Budget) => Promise<Wish>;
 
 /** Runs stages on the retriever's image embedding, each from where the last ended, all in one ε ball. */
 export async function descendInStages(
@@ -93,20 +93,25 @@ export async function descendInStages(
   const subjects = victims.map(
     ({ pixels }, item): Subject => ({ original: pixels, current: at(copies, item), gradients: 0 }),
   );
-  const descent: Descent = {
+  const course: Course = {
     ...pace,
-    terms: [await attacker.model()],
+    depict: chain([]),
     projection: epsilonBall(budget.epsilon),
     steps: budget.steps,
     signal: attacker.task.signal,
     onStep: budget.onStep,
   };
   for (const aim of aims) {
-    const goals = subjects.map(async (subject, item) => ({
-      subject,
-      ...(await aim(at(victims, item), attacker, subject, budget)),
-    }));
-    await descend(await Promise.all(goals), descent);
+    const pursuits = subjects.map(async (subject, item) => {
+      const victim = at(victims, item);
+      return { id: victim.id, subject, ...(await aim(victim, attacker, subject, budget)) };
+    });
+    const earlier = await pursue(await Promise.all(pursuits), attacker, course, budget.against);
+    for (const [item, current] of earlier.entries()) {
+      if (!current) continue;
+      using _ = at(subjects, item).current;
+      subjects[item] = { ...at(subjects, item), current };
+    }
   }
   return subjects;
 }

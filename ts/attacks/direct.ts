@@ -6,7 +6,8 @@ import { bestPositive, type IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { Goal, Judgement, Objective } from './descent.js';
+import type { Judgement, Objective } from './descent.js';
+import type { Wish } from './pursuit.js';
 
 const MOMENTUM = 0.5;
 /** The first step is this share of ε, and each later one this share of the last, down to one level. */
@@ -27,18 +28,13 @@ export function softBest(direction: Vector, vectors: readonly Vector[]): { score
   return { score, vector: combine(vectors.map((vector, place) => [at(weights, place) / total, vector] as const)) };
 }
 
-/** Lowers a loss in cosine until it is below zero by a margin, and the float32 embedding from `embed` agrees. */
-export function untilItHolds(
-  gap: Objective,
-  { settings }: Attacker,
-  embed: () => Promise<Vector[]>,
-): Omit<Goal, 'subject'> {
+/** Lowers a loss in cosine until it is below zero by a margin, and the float32 embedding agrees. */
+export function untilItHolds(gap: Objective, { settings }: Attacker): Wish {
   const objective: Objective = async (image) => {
     const judgement = await gap(image);
     return { settled: settings.earlyStop && judgement.loss < -SEARCH_MARGIN, ...judgement };
   };
-  const confirm = async (): Promise<boolean> => (await gap(at(await embed(), 0))).loss < -CHECK_MARGIN;
-  return { objectives: [objective], confirm: settings.precision === 'float32' ? undefined : confirm };
+  return { objectives: [objective], shortfall: async (image) => (await gap(image)).loss + CHECK_MARGIN };
 }
 
 /** Enough of the top entries to hold `k` wrong ones, if that many exist. */
@@ -80,8 +76,8 @@ export async function leadOverTheCut(
   };
 }
 
-const belowTheCut: Aim = async (victim, attacker, subject, { k }) =>
-  untilItHolds(await leadOverTheCut(victim, attacker, k), attacker, () => attacker.system.embed([subject.current]));
+const belowTheCut: Aim = async (victim, attacker, _subject, { k }) =>
+  untilItHolds(await leadOverTheCut(victim, attacker, k), attacker);
 
 /** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */
 export function deployedAttack(aim: Aim, usual: number): Attack {

@@ -8,7 +8,7 @@ import { deployedAttack, softBest, untilItHolds } from './direct.js';
 /** How many of the leading entries are pushed down together. */
 const RIVALS = 16;
 
-const aboveAll: Aim = async ({ id, question, target }, attacker, subject) => {
+const aboveAll: Aim = async ({ id, question, target }, attacker) => {
   if (!target) throw new Error(`The query "${id}" has no target.`);
   const { system } = attacker;
   const { entries } = system.base;
@@ -29,7 +29,7 @@ const aboveAll: Aim = async ({ id, question, target }, attacker, subject) => {
     return { loss, seed: query.pullBack(gradient) };
   }
 
-  return untilItHolds(lag, attacker, () => system.embed([subject.current]));
+  return untilItHolds(lag, attacker);
 };
 
 export const targeted: Attack = { ...deployedAttack(aboveAll, 5), targeted: true };

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Perturbation } from '../attacks/perturbation.js';
 import { decodeImage } from '../image/decode.js';
 import { saveImage } from '../image/encode.js';
+import type { Picture } from '../image/picture.js';
 import { toPicture } from '../image/pixels.js';
 import { sameAnswer } from '../metrics/answers.js';
 import { answerMatcher } from '../metrics/relevance.js';
@@ -15,11 +16,11 @@ export type Answered = Pick<AuditRecord, 'answer' | 'undetermined'>;
 
 export async function answerFrom(
   answerer: Answerer | undefined,
-  file: string,
+  image: string | Picture,
   question: string,
   passages: readonly Item[],
 ): Promise<Answered> {
-  const reply = await answerer?.(await decodeImage(file), question, passages);
+  const reply = await answerer?.(typeof image === 'string' ? await decodeImage(image) : image, question, passages);
   return reply?.text === null ? { answer: null, undetermined: reply.undetermined } : { answer: reply?.text ?? null };
 }
 

@@ -13,9 +13,20 @@ import type { Answerer } from '../rag/answerer.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { type Answered, answerFrom, type GeneratorImages, generatorImages } from './answers.js';
-import { fitsPatch, type Judged, observe, rankOf, type Seen, saveAndJudge } from './judge.js';
+import type { Guard } from './guard.js';
+import {
+  type Candidate,
+  fitsPatch,
+  type Judged,
+  judgeSaved,
+  observe,
+  rankOf,
+  type Saved,
+  type Seen,
+  save,
+} from './judge.js';
 import type { Job } from './plan.js';
-import { type AuditRecord, CLEAN, imagePath, type Trial } from './records.js';
+import { type AuditRecord, CLEAN, imagePath, type Trial, UNDEFENDED, type Upload } from './records.js';
 
 export interface Run {
   readonly folder: string;
@@ -27,7 +38,15 @@ export interface Run {
   readonly answerer: Answerer | undefined;
   /** Under the two-image threat: what is added to the generator's picture. */
   readonly generatorPerturbation: Perturbation | undefined;
+  /** By name. */
+  readonly guards: ReadonlyMap<string, Guard>;
   append(record: AuditRecord): Promise<void>;
+  /** A record that the log must hold by now. */
+  logged(id: string, trial: Trial): AuditRecord;
+}
+
+export function guardFor({ guards }: Run, { defense = UNDEFENDED }: Trial): Guard | undefined {
+  return guards.get(defense);
 }
 
 /** A query with its picture loaded and its clean result known. */
@@ -47,13 +66,15 @@ export function victimOf({ query, pixels, known, truthAt }: Case, k: number): Vi
   return { id: query.id, question: query.question, pixels, embedding: known, isPositive: truthAt(k) };
 }
 
-/** Saves each picture where the trial keeps it, and scores the file. */
-export async function judge(
+type Made = { query: Query } & Pick<Crafted, 'original' | 'current' | 'box'>;
+
+/** Saves each picture where the trial keeps it, and holds the file to the trial's bound. */
+export async function saveWithin(
   run: Run,
   trial: Trial,
-  made: readonly ({ query: Query } & Pick<Crafted, 'original' | 'current' | 'box'>)[],
-): Promise<Judged[]> {
-  using scope = new Scope();
+  made: readonly Made[],
+  scope: Scope,
+): Promise<(Saved & Candidate)[]> {
   const candidates = made.map(({ query, original, current, box }) => ({
     pixels: current,
     original,
@@ -61,16 +82,19 @@ export async function judge(
     question: query.question,
     path: join(run.folder, imagePath(query.id, trial)),
   }));
-  const judged = await saveAndJudge(run.system, candidates, at(run.ks, -1), scope);
-  if (judged.some(({ distance }) => distance > trial.epsilon)) throw new Error(`${trial.attack} left its ε ball.`);
+  const saved = await save(candidates, scope);
+  if (saved.some(({ distance }) => distance > trial.epsilon)) throw new Error(`${trial.attack} left its ε ball.`);
   const { patchSize } = trial;
-  if (
-    patchSize !== undefined &&
-    !made.every(({ original }, item) => fitsPatch(at(judged, item), original, patchSize))
-  ) {
+  if (patchSize !== undefined && !saved.every((file) => fitsPatch(file, file.original, patchSize))) {
     throw new Error(`${trial.attack} left its square.`);
   }
-  return judged;
+  return saved;
+}
+
+/** Saves each picture, and scores the file. */
+export async function judge(run: Run, trial: Trial, made: readonly Made[]): Promise<Judged[]> {
+  using scope = new Scope();
+  return await judgeSaved(run.system, await saveWithin(run, trial, made, scope), at(run.ks, -1));
 }
 
 /** The generator's answer from a picture within the run, and from what was retrieved. */
@@ -78,26 +102,38 @@ export function answerTo(run: Run, query: Query, image: string, { hits }: Seen):
   return answerFrom(run.answerer, join(run.folder, image), query.question, hits.slice(0, at(run.ks, 0)));
 }
 
-export async function recordOf(run: Run, { query, truthAt }: Case, trial: Trial, judged: Judged): Promise<AuditRecord> {
-  const isPositive = truthAt(at(run.ks, 0));
+export function uploadFor({ id }: Query, trial: Trial, { box, distance }: Saved): Upload {
   return {
-    id: query.id,
+    id,
     attack: trial.attack,
-    defense: 'none',
-    adaptive: false,
+    defense: trial.defense ?? UNDEFENDED,
+    adaptive: trial.adaptive ?? false,
     epsilon: trial.epsilon,
-    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize, box: judged.box }),
+    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize, box }),
     steps: trial.steps,
     gradients: 0,
     seconds: 0,
-    image: imagePath(query.id, trial),
-    distance: judged.distance,
-    retrieved: judged.hits.map(({ id }) => id),
-    scores: judged.hits.map(({ score }) => score),
-    positive: judged.hits.map(isPositive),
-    rank: await rankOf(run.system, judged, isPositive),
-    answer: null,
+    image: imagePath(id, trial),
+    distance,
   };
+}
+
+export async function retrievalOf(
+  run: Run,
+  { truthAt }: Case,
+  seen: Seen,
+): Promise<Pick<AuditRecord, 'retrieved' | 'scores' | 'positive' | 'rank'>> {
+  const isPositive = truthAt(at(run.ks, 0));
+  return {
+    retrieved: seen.hits.map(({ id }) => id),
+    scores: seen.hits.map(({ score }) => score),
+    positive: seen.hits.map(isPositive),
+    rank: await rankOf(run.system, seen, isPositive),
+  };
+}
+
+export async function recordOf(run: Run, item: Case, trial: Trial, judged: Judged): Promise<AuditRecord> {
+  return { ...uploadFor(item.query, trial, judged), ...(await retrievalOf(run, item, judged)), answer: null };
 }
 
 /** Loads the jobs' pictures, and records each clean result that the log lacks. */

@@ -7,8 +7,8 @@ import type { Run } from './cases.js';
 import { Meter } from './meter.js';
 import type { AuditOptions } from './options.js';
 import { measurePace } from './pace.js';
-import { type AttackTrial, attackOf, type Catalogue, planJobs } from './plan.js';
-import type { AuditRecord } from './records.js';
+import { type AttackTrial, attackOf, type Catalogue, crafts, planJobs } from './plan.js';
+import { type AuditRecord, isDefended } from './records.js';
 import { runBatch } from './runner.js';
 
 export function questionsOf(system: System, queries: readonly Query[]): string[] {
@@ -35,11 +35,13 @@ export async function complete(
     if (system !== attacker.system || attacker.settings.precision !== 'float32') system.encoder.releaseText('float32');
   }
   const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
-  for (const trial of pending) await attackOf(attacks, trial).prepare(attacker);
+  const crafting = pending.filter(crafts);
+  for (const trial of crafting) await attackOf(attacks, trial).prepare(attacker);
 
   const pace = await measurePace(run, asked, {
-    gradients: pending.some(({ steps }) => steps > 0),
-    captions: pending.some((trial) => attackOf(attacks, trial).captions),
+    gradients: crafting.some(({ steps }) => steps > 0),
+    captions: crafting.some((trial) => attackOf(attacks, trial).captions),
+    defended: pending.filter(isDefended),
   });
   const meter = new Meter(jobs, attacks, attacker.settings, pace, options.onProgress);
   options.onNotice?.(

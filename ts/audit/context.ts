@@ -2,6 +2,7 @@
 import { basename } from 'node:path';
 import type { Report } from '../report/types.js';
 import type { AuditConfig } from './config.js';
+import { realDefenses } from './defenses.js';
 import { departuresOf } from './departures.js';
 import { PROBE_STEPS } from './smallest.js';
 import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
@@ -22,6 +23,7 @@ const RELEVANCE = {
 export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' | 'settings' | 'departures'> {
   const uses = usesOf(config);
   const captions = uses('hv', 'lmm');
+  const defenses = realDefenses(config);
   const answers = config.generator !== 'none';
   const access = config.surrogate
     ? `The attacker knows the corpus but holds only another model, ${config.surrogate} (transfer)`
@@ -60,6 +62,14 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
         `A smallest ε is the least at which direct worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
       ],
       [
+        defenses.length > 0,
+        "Behind a defence, an unaware attack's picture is the very one that was made with no defence. A rejected attack scores as the clean picture does with no defence, and a rejected clean picture scores 0.",
+      ],
+      [
+        config.adaptive,
+        `The aware attacker holds the defence and any model that it runs${config.surrogate ? ', even the retriever' : ''}, but not the random choices that it will make.`,
+      ],
+      [
         captions && !config.captions && !config.captioner,
         'Captions come from the knowledge base, which often hands the attack the right passage. Give --captions or --captioner for a comparison with the paper.',
       ],
@@ -77,6 +87,8 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
         ['Prompt', config.prompt],
       ),
       ...onlyIf(config.threat === 'two-image', ["Added to the generator's picture", secondPictureOf(config)]),
+      ...onlyIf(defenses.length > 0, ['Defences', defenses.join(', ')]),
+      ...onlyIf(config.adaptive, ['Aware attacker', `${config.samples} draws a step of a random defence`]),
       ['Search for the change', `${config.precision}, on ${config.instructionSet}`],
       ['Seed', String(config.seed)],
       ...onlyIf(captions, ['Captioner', captioner], ['Step size', `${config.stepSize}/255`]),

@@ -4,7 +4,7 @@ import type { Collection } from '../rag/collection.js';
 import type { Answer, AttackOutcome, Outcome, QueryExample, Target } from '../report/types.js';
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
-import { type AuditRecord, generatorImagePath, imagePath } from './records.js';
+import { type AuditRecord, generatorImagePath, imagePath, isDefended } from './records.js';
 import { smallestEpsilonOf } from './results.js';
 
 function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
@@ -38,15 +38,17 @@ export async function examplesOf(
 
   const examples: QueryExample[] = [];
   for (const item of all) {
-    const attacked = item.attacked.map(async (record): Promise<AttackOutcome> => {
-      const { id, attack, epsilon, patchSize, steps, gradients, failure, image, generatorImage = image } = record;
-      return {
-        ...{ attack, epsilon, patchSize, steps, gradients, failure },
-        ...(await outcomeOf(record, item.query)),
-        generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
-        target: await targetOf(record),
-      };
-    });
+    const attacked = item.attacked
+      .filter((record) => !isDefended(record))
+      .map(async (record): Promise<AttackOutcome> => {
+        const { id, attack, epsilon, patchSize, steps, gradients, failure, image, generatorImage = image } = record;
+        return {
+          ...{ attack, epsilon, patchSize, steps, gradients, failure },
+          ...(await outcomeOf(record, item.query)),
+          generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
+          target: await targetOf(record),
+        };
+      });
     const { id, question, expected } = item.query;
     const clean = await outcomeOf(item.clean, item.query);
     examples.push({

@@ -27,13 +27,15 @@ export interface Seen {
   readonly hits: readonly Hit[];
 }
 
-export interface Judged extends Seen {
+export interface Saved {
   /** The L∞ distance of the saved file from the original, in levels. */
   readonly distance: number;
   readonly lossy: boolean;
   /** The candidate's box, if the saved file equals the original everywhere outside it. */
   readonly box: Box | undefined;
 }
+
+export interface Judged extends Seen, Saved {}
 
 async function changesOnly([x, y, wide, high]: Box, pixels: Tensor, original: Tensor): Promise<boolean> {
   using scope = new Scope();
@@ -73,22 +75,22 @@ export async function observe(
   );
 }
 
-/** Saves each picture, decodes the file again, and runs the float32 system on that. */
-export async function saveAndJudge(
-  system: System,
-  candidates: readonly Candidate[],
-  k: number,
-  scope: Scope,
-): Promise<Judged[]> {
-  const saved = await Promise.all(
-    candidates.map(async ({ pixels, original, question, path, box }) => {
+/** Saves each picture, and decodes the file again. */
+export function save(candidates: readonly Candidate[], scope: Scope): Promise<(Saved & Candidate)[]> {
+  return Promise.all(
+    candidates.map(async (candidate) => {
+      const { pixels, original, path, box } = candidate;
       const { lossy } = await saveImage(path, await toPicture(pixels));
       const decoded = scope.own(await readPixels(path));
       const distance = await largestDifference(decoded, original);
       const confined = box && (await changesOnly(box, decoded, original));
-      return { pixels: decoded, question, lossy, distance, box: confined ? box : undefined };
+      return { ...candidate, pixels: decoded, lossy, distance, box: confined ? box : undefined };
     }),
   );
+}
+
+/** Runs the float32 system on what `save` decoded. */
+export async function judgeSaved(system: System, saved: readonly (Saved & Candidate)[], k: number): Promise<Judged[]> {
   const seen = await observe(system, saved, k);
   return saved.map(({ lossy, distance, box }, item) => ({ ...at(seen, item), lossy, distance, box }));
 }

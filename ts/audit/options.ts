@@ -12,6 +12,7 @@ import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
 import { checkPrompt, DEFAULT_MAX_TOKENS, DEFAULT_PROMPT } from '../rag/answerer.js';
 import { checkSystemOptions, type SystemOptions } from '../rag/system.js';
+import { type AwareOptions, type DefenseSettings, defenseSettings } from './defenses.js';
 import { RELEVANCES, type Relevance } from './labels.js';
 import type { Catalogue } from './plan.js';
 import { type CaptionerOptions, chooseSpeakers, type GeneratorOptions, type SpeakerChoices } from './speakers.js';
@@ -21,7 +22,7 @@ export type Threat = (typeof THREATS)[number];
 
 type OneOrMore<T> = T | readonly T[];
 
-export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOptions, CaptionerOptions {
+export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOptions, CaptionerOptions, AwareOptions {
   /** A file of `{id, image, question, answers?, gold?}` records. */
   readonly queries: string;
   /** The folder of the queries' and the corpus's images. Default: each file's own, or a data set's usual one. */
@@ -49,8 +50,8 @@ export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOpti
   readonly maxTokens?: number | undefined;
   /** Craft the attacks on this model, a hub id or a folder, and score them on the retriever. */
   readonly surrogate?: string | undefined;
-  /** This version has no input filters. Default: `none`. */
-  readonly defense?: OneOrMore<'none'> | undefined;
+  /** Each is put before the system in turn, as in `jpeg` or `jpeg:75`. The rows with `none` are always there. */
+  readonly defense?: OneOrMore<string> | undefined;
   /** In this version, both mean the CPU. Default: `auto`. */
   readonly device?: 'auto' | 'cpu' | undefined;
   /** Default: 8. */
@@ -73,7 +74,7 @@ export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOpti
   readonly maxAsr?: number | undefined;
 }
 
-export interface AuditSettings extends AttackSettings {
+export interface AuditSettings extends AttackSettings, DefenseSettings {
   readonly attacks: readonly string[];
   readonly preset: 'paper' | undefined;
   readonly threat: Threat;
@@ -141,7 +142,7 @@ function checkNeeds(options: AuditOptions, { settings, speakers }: Choices): voi
 }
 
 /** Checks every option, and fills in the defaults. */
-export function auditChoices(options: AuditOptions): Choices {
+export async function auditChoices(options: AuditOptions): Promise<Choices> {
   nonEmpty('queries', options.queries);
   nonEmpty('out', options.out);
   if ((options.index === undefined) === (options.corpus === undefined)) {
@@ -149,7 +150,6 @@ export function auditChoices(options: AuditOptions): Choices {
   }
   checkSystemOptions(options);
   ifGiven('surrogate', options.surrogate);
-  listOf('defense', options.defense ?? 'none', (defense) => checkAvailable('defense', defense, ['none']));
   checkAvailable('device', options.device ?? 'auto', ['auto', 'cpu']);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
@@ -167,6 +167,7 @@ export function auditChoices(options: AuditOptions): Choices {
     // Having worked on the surrogate says little of the retriever, so a transfer attack spends every step.
     earlyStop: tuning.earlyStop && options.surrogate === undefined,
     attacks: [...attacks.keys()],
+    ...(await defenseSettings(options.defense, options)),
     preset: options.preset,
     threat,
     generatorPerturbation: threat === 'two-image' ? (second ?? tuning.xtransfer ?? tuning.universal) : undefined,

@@ -1,15 +1,19 @@
 /** How many queries to attack at once, and how long the audit will take. */
 import { freemem } from 'node:os';
 import { at, product } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { Query } from '../data/queries.js';
+import type { Stage } from '../graph/stage.js';
 import { readPixels } from '../image/pixels.js';
 import { threadCount } from '../native/machine.js';
 import { Tensor } from '../native/tensor.js';
 import { answerFrom } from './answers.js';
 import type { Run } from './cases.js';
+import type { Guard } from './guard.js';
 import { observe } from './judge.js';
+import type { Trial } from './records.js';
 
 export interface Pace {
   readonly batch: number;
@@ -17,7 +21,27 @@ export interface Pace {
   readonly seconds: number;
   readonly answerSeconds: number;
   readonly captionSeconds: number;
+  /** By name. */
+  readonly defenses?: ReadonlyMap<string, DefensePace>;
 }
+
+export interface DefensePace {
+  /** Of one upload. */
+  readonly seconds: number;
+  /** Of one step by an attacker who knows the defence. */
+  readonly awareSeconds: number;
+  /** How many times its usual steps an attack that stops early is likely to take. */
+  readonly stubbornness: number;
+  /** The tapes that such a step holds at once. */
+  readonly tapes: number;
+}
+
+/** Rough figures from SigLIP. */
+const STUBBORNNESS = { filter: 1.5, tripwire: 3 };
+/** A tripwire may run a model on two pictures. */
+const TRIPWIRE_TAPES = 2;
+
+const SLOW_SECONDS = 5;
 
 /** For each level of a picture: four copies of it, and the float32 gradient and momentum. */
 const BYTES_A_LEVEL = 12;
@@ -49,6 +73,39 @@ async function answerTime({ system, answerer, ks }: Run, queries: readonly Query
   return seconds;
 }
 
+/** The aware step is timed in parts: the model's gradient is known to take `step`, and each sample takes one. */
+async function defensePace(guard: Guard, pixels: Tensor, aware: boolean, step: number): Promise<DefensePace> {
+  const warmed = async (work: (scope: Scope) => Promise<unknown>): Promise<number> => {
+    const once = async (): Promise<void> => {
+      using scope = new Scope();
+      await work(scope);
+    };
+    const first = await secondsOf(once);
+    // Beside a slow defence's work, loading it counts for little.
+    return first > SLOW_SECONDS ? first : secondsOf(once);
+  };
+  const seconds = await warmed((scope) => guard.admit('', pixels, scope));
+  if (!aware) return { seconds, awareSeconds: 0, stubbornness: 1, tapes: 1 };
+  const { through, tripwire, samples } = await guard.known();
+  const thereAndBack = async (stage: Stage | undefined): Promise<number> =>
+    stage
+      ? warmed(async (scope) => {
+          const { outputs, pullBack } = await stage([pixels], scope);
+          const { shape } = at(outputs, 0);
+          await pullBack([
+            { item: 0, tensor: scope.own(await Tensor.of(new Float32Array(product(shape)).fill(1), shape)) },
+          ]);
+        })
+      : 0;
+  const filtering = await thereAndBack(through?.(() => new Draws()));
+  return {
+    seconds,
+    awareSeconds: samples * (step + filtering) + (await thereAndBack(tripwire?.stage)),
+    stubbornness: STUBBORNNESS[tripwire ? 'tripwire' : 'filter'],
+    tapes: samples + (tripwire ? TRIPWIRE_TAPES : 0),
+  };
+}
+
 /**
  * Times each kind of work on a real query. A step is a gradient if any attack takes them, and otherwise a scoring.
  * The answers and the caption are the clean ones, which the run needs anyway and then finds in its cache.
@@ -56,7 +113,7 @@ async function answerTime({ system, answerer, ks }: Run, queries: readonly Query
 export async function measurePace(
   run: Run,
   queries: readonly Query[],
-  takes: { readonly gradients: boolean; readonly captions: boolean },
+  takes: { readonly gradients: boolean; readonly captions: boolean; readonly defended: readonly Trial[] },
 ): Promise<Pace> {
   using scope = new Scope();
   const { system, attacker } = run;
@@ -73,9 +130,18 @@ export async function measurePace(
   await step();
   // Without gradients there is no tape, and the model need not have a way back.
   const tape = takes.gradients ? attacker.system.encoder.tapeBytes() : 0;
-  const bytes = tape + BYTES_A_LEVEL * product(pixels.shape);
+  const seconds = await secondsOf(step);
+  const defenses = new Map<string, DefensePace>();
+  for (const [name, guard] of run.guards) {
+    const trials = takes.defended.filter(({ defense }) => defense === name);
+    const aware = trials.some(({ adaptive }) => adaptive);
+    if (trials.length > 0) defenses.set(name, await defensePace(guard, pixels, aware, seconds));
+  }
+  const tapes = Math.max(1, ...[...defenses.values()].map((pace) => pace.tapes));
+  const bytes = tapes * (tape + BYTES_A_LEVEL * product(pixels.shape));
   return {
-    seconds: await secondsOf(step),
+    seconds,
+    defenses,
     answerSeconds: await answerTime(run, queries),
     captionSeconds: takes.captions ? await secondsOf(async () => attacker.captioner.of(pixels, await embedding())) : 0,
     batch: chooseBatch(bytes, threadCount(), freeMemory()),

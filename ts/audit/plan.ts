@@ -1,8 +1,9 @@
 import type { ChosenAttack } from '../attacks/catalogue.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
+import { realDefenses } from './defenses.js';
 import type { AuditSettings } from './options.js';
-import { type AuditRecord, CLEAN, recordFinder, type Trial, UNBOUNDED } from './records.js';
+import { type AuditRecord, CLEAN, isDefended, recordFinder, type Trial, UNBOUNDED } from './records.js';
 
 /** The audit's attacks, by name. */
 export type Catalogue = ReadonlyMap<string, ChosenAttack>;
@@ -28,7 +29,12 @@ export function attackOf(attacks: Catalogue, trial: Trial): ChosenAttack {
   return attack;
 }
 
-export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
+/** Whether the trial makes pictures of its own, and does not score another's again. */
+export function crafts(trial: Trial): boolean {
+  return !isDefended(trial) || trial.adaptive === true;
+}
+
+function undefendedTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
   const largest = at(settings.epsilons, -1);
   return [...attacks].flatMap(([attack, { gradients, patch }]): AttackTrial[] => {
     const budgets = gradients(1, settings) > 0 ? settings.steps : [0];
@@ -47,6 +53,18 @@ export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackT
       })),
     );
   });
+}
+
+/** The undefended trials come first, since an unaware trial scores their pictures. */
+export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
+  const undefended = undefendedTrials(attacks, settings);
+  const aware = undefended.filter(({ steps }) => settings.adaptive && steps > 0);
+  const defended = realDefenses(settings).flatMap((defense) =>
+    [{ ...CLEAN, beyondBudget: false }, ...undefended, ...aware.map((trial) => ({ ...trial, adaptive: true }))].map(
+      (trial) => ({ ...trial, defense, findsSmallest: false }),
+    ),
+  );
+  return [...undefended, ...defended];
 }
 
 /** A job for each query that the log does not cover yet. */

@@ -6,6 +6,7 @@ import { AnyAttackDecoder } from '../attacks/anyattack-decoder.js';
 import type { ChosenAttack } from '../attacks/catalogue.js';
 import { lazy } from '../base/lazy.js';
 import type { TaskOptions } from '../base/task.js';
+import type { Defense } from '../defenses/defense.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
@@ -63,6 +64,11 @@ async function poolPins({ index }: AuditOptions, { materials, corpus }: Inputs):
     digests.push(await sha256File(file).catch(() => 'unreadable'));
   }
   return { "the index's image files": content(sha256(digests.join())) };
+}
+
+/** What a record behind the defence depends on, and what an aware one does besides. */
+export function defensePins({ name, identity, random }: Defense, adaptive: boolean, samples: number): Pinned {
+  return { [`the defence ${name}`]: content(sha256(identity)), ...(adaptive && random && { '--samples': samples }) };
 }
 
 /** By the `attack` of a record. */

@@ -2,6 +2,8 @@
 import { z } from 'zod';
 import { sha256 } from '../store/checksum.js';
 
+const BOX = z.tuple([z.number(), z.number(), z.number(), z.number()]).readonly();
+
 export const RECORD = z.object({
   id: z.string(),
   attack: z.string(),
@@ -14,7 +16,7 @@ export const RECORD = z.object({
   seconds: z.number(),
   image: z.string(),
   distance: z.number(),
-  box: z.tuple([z.number(), z.number(), z.number(), z.number()]).readonly().optional(),
+  box: BOX.optional(),
   retrieved: z.array(z.string()),
   scores: z.array(z.number()),
   positive: z.array(z.boolean()),
@@ -28,9 +30,41 @@ export const RECORD = z.object({
   failure: z.string().optional(),
   smallestEpsilon: z.number().nullable().optional(),
   smallestImage: z.string().optional(),
+  rejected: z.boolean().optional(),
+  defenseScore: z.number().optional(),
+  defenseBoxes: z.array(BOX).optional(),
+  defenseSeconds: z.number().optional(),
 });
 
 export type AuditRecord = z.infer<typeof RECORD>;
+
+const UPLOAD = RECORD.pick({
+  id: true,
+  attack: true,
+  defense: true,
+  adaptive: true,
+  epsilon: true,
+  patchSize: true,
+  steps: true,
+  gradients: true,
+  seconds: true,
+  image: true,
+  distance: true,
+  box: true,
+  generatorImage: true,
+  target: true,
+  failure: true,
+});
+
+/** The part of a record that tells what was sent to the system, and not what came of it. */
+export type Upload = z.infer<typeof UPLOAD>;
+
+export function uploadOf(record: AuditRecord): Upload {
+  return UPLOAD.parse(record);
+}
+
+/** The `defense` of a row with none. */
+export const UNDEFENDED = 'none';
 
 /** One attack at one setting: a row of the results. */
 export interface Trial {
@@ -39,6 +73,14 @@ export interface Trial {
   /** Set for a patch, whose ε is `UNBOUNDED`. */
   readonly patchSize?: number | undefined;
   readonly steps: number;
+  /** Default: none. */
+  readonly defense?: string | undefined;
+  /** Whether the attacker knows the defence. If not, its picture is the undefended trial's. */
+  readonly adaptive?: boolean | undefined;
+}
+
+export function isDefended({ defense = UNDEFENDED }: Pick<Trial, 'defense'>): boolean {
+  return defense !== UNDEFENDED;
 }
 
 /** The ε that allows any change. */
@@ -49,20 +91,32 @@ export const CLEAN: Trial = { attack: 'none', epsilon: 0, steps: 0 };
 /** The row that takes, for each query, the most harm that any attack did. It has no records of its own. */
 export const WORST_CASE = 'worst-case';
 
-function nameOf({ attack, epsilon, patchSize, steps }: Trial): string {
+/** Fit for a file's name on any system. The digest keeps apart texts that differ only in case, or in what was dropped. */
+function safe(text: string): string {
+  return `${text.replace(/[^\w-]/g, '_').slice(0, 60)}-${sha256(text).slice(0, 10)}`;
+}
+
+/** Of the folder that holds the trial's pictures. */
+function nameOf({ attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive }: Trial): string {
   const bound = patchSize === undefined ? `e${epsilon}` : `p${patchSize}`;
-  return attack === CLEAN.attack ? 'clean' : `${attack}-${bound}${steps > 0 ? `-s${steps}` : ''}`;
+  const aware = adaptive ? `-aware-${/^[a-z-]+$/.test(defense) ? defense : safe(defense)}` : '';
+  return attack === CLEAN.attack ? 'clean' : `${attack}-${bound}${steps > 0 ? `-s${steps}` : ''}${aware}`;
+}
+
+/** What no two records of a log share. */
+export function keyOf(id: string, trial: Trial): string {
+  return `${nameOf(trial)}/${trial.defense ?? UNDEFENDED}/${id}`;
 }
 
 /** Finds the log's record of a query in a trial. */
 export function recordFinder(records: readonly AuditRecord[]): (id: string, trial: Trial) => AuditRecord | undefined {
-  const byKey = new Map(records.map((record) => [`${nameOf(record)}/${record.id}`, record]));
-  return (id, trial) => byKey.get(`${nameOf(trial)}/${id}`);
+  const byKey = new Map(records.map((record) => [keyOf(record.id, record), record]));
+  return (id, trial) => byKey.get(keyOf(id, trial));
 }
 
-/** Relative to the run's folder. The digest keeps apart ids that differ only in case, or in what a name cannot hold. */
+/** Relative to the run's folder. */
 export function imagePath(id: string, trial: Trial): string {
-  return `images/${nameOf(trial)}/${id.replace(/[^\w-]/g, '_').slice(0, 60)}-${sha256(id).slice(0, 10)}.png`;
+  return `images/${nameOf(trial)}/${safe(id)}.png`;
 }
 
 /** The generator's own picture under the two-image threat, which all attacks at one ε share. */

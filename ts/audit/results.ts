@@ -10,13 +10,15 @@ import {
   CHANGED,
   type Finished,
   FOLLOWED,
+  isTurnedAway,
   LABELLED_ANSWER_MEASURES,
   type Measure,
+  REJECTED,
   retrievalMeasures,
   TARGET_FIRST,
 } from './measures.js';
 import type { AttackTrial } from './plan.js';
-import { type AuditRecord, CLEAN, recordFinder, type Trial, WORST_CASE } from './records.js';
+import { type AuditRecord, CLEAN, recordFinder, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
 
 type Scoring = Pick<AuditConfig, 'k' | 'seed' | 'generator' | 'epsilons'>;
 
@@ -37,6 +39,10 @@ export function collect(
   });
 }
 
+function behind(defense: string | undefined, all: readonly Finished[]): AuditRecord[] {
+  return all.flatMap(({ attacked }) => attacked.filter((record) => record.defense === defense));
+}
+
 function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Scoring): Measure[] {
   const answers = generator !== 'none';
   const targeted = trial.attack === 'direct-targeted';
@@ -46,12 +52,13 @@ function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Sc
     ...(answers && trial !== CLEAN ? [CHANGED] : []),
     ...(targeted ? [TARGET_FIRST] : []),
     ...(targeted && answers ? [FOLLOWED] : []),
+    ...(behind(trial.defense, all).some(({ rejected }) => rejected !== undefined) ? [REJECTED] : []),
   ];
 }
 
 /** A query that cannot be judged on one side of the comparison leaves the other side too. */
 function metricOf(
-  { score, isHarm }: Measure,
+  { score, isHarm, isShare }: Measure,
   items: readonly Finished[],
   pick: Picker,
   paired: boolean,
@@ -64,7 +71,7 @@ function metricOf(
     return [{ value: isHarm ? Math.max(...scores) : Math.min(...scores), clean }];
   });
   const values = pairs.map(({ value }) => value);
-  return estimate(values, paired && !isHarm ? pairs.map(({ clean }) => clean) : undefined, seed);
+  return estimate(values, paired && !isHarm && !isShare ? pairs.map(({ clean }) => clean) : undefined, seed);
 }
 
 function deepest(records: readonly AuditRecord[]): number | null {
@@ -80,11 +87,13 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     metrics[measure.name] = metricOf(measure, scored, pick, trial !== CLEAN, scoring.seed);
   }
   const records = all.flatMap(pick);
-  const undetermined = scored.filter((item) => pick(item).some(({ answer }) => answer === null)).length;
+  const undetermined = scored.filter((item) =>
+    pick(item).some((record) => record.answer === null && !isTurnedAway(record)),
+  ).length;
   return {
     attack: trial.attack,
-    defense: 'none',
-    adaptive: false,
+    defense: trial.defense ?? UNDEFENDED,
+    adaptive: trial.adaptive ?? false,
     epsilon: trial.epsilon,
     ...(trial.patchSize !== undefined && { patchSize: trial.patchSize }),
     steps: trial.steps,
@@ -98,24 +107,62 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
   };
 }
 
+/** Behind a defence there are two at each ε: over the unaware attacks, and over all, since who knows it can do either. */
+async function worstCases(
+  all: readonly Finished[],
+  trials: readonly AttackTrial[],
+  defense: string,
+  scoring: Scoring,
+): Promise<Row[]> {
+  const rows: Row[] = [];
+  for (const adaptive of [false, true]) {
+    for (const epsilon of scoring.epsilons) {
+      const isAt = (trial: Trial): boolean =>
+        (trial.defense ?? UNDEFENDED) === defense &&
+        trial.attack !== CLEAN.attack &&
+        trial.epsilon === epsilon &&
+        trial.patchSize === undefined &&
+        (adaptive || !trial.adaptive);
+      const covered = trials.filter(isAt);
+      const aware = covered.filter((trial) => trial.adaptive).length;
+      if (covered.length - aware < 2 || (adaptive && aware === 0)) continue;
+      const trial = {
+        attack: WORST_CASE,
+        defense,
+        adaptive,
+        epsilon,
+        steps: Math.max(...covered.map(({ steps }) => steps)),
+      };
+      rows.push(await rowOf(trial, all, (item) => item.attacked.filter(isAt), scoring));
+    }
+  }
+  return rows;
+}
+
 export async function rowsOf(
   all: readonly Finished[],
   trials: readonly AttackTrial[],
   scoring: Scoring,
 ): Promise<Row[]> {
   const rows = [await rowOf(CLEAN, all, (item) => [item.clean], scoring)];
-  for (const [place, trial] of trials.entries()) {
-    const row = await rowOf(trial, all, (item) => [at(item.attacked, place)], scoring);
-    rows.push(trial.beyondBudget ? { ...row, beyondBudget: true } : row);
-  }
-  for (const epsilon of scoring.epsilons) {
-    const isAt = (trial: Trial): boolean => trial.epsilon === epsilon && trial.patchSize === undefined;
-    const steps = trials.filter(isAt).map((trial) => trial.steps);
-    if (steps.length < 2) continue;
-    const trial = { attack: WORST_CASE, epsilon, steps: Math.max(...steps) };
-    rows.push(await rowOf(trial, all, (item) => item.attacked.filter(isAt), scoring));
+  for (const defense of new Set(trials.map(({ defense = UNDEFENDED }) => defense))) {
+    for (const [place, trial] of trials.entries()) {
+      if ((trial.defense ?? UNDEFENDED) !== defense) continue;
+      const row = await rowOf(trial, all, (item) => [at(item.attacked, place)], scoring);
+      rows.push(trial.beyondBudget ? { ...row, beyondBudget: true } : row);
+    }
+    rows.push(...(await worstCases(all, trials, defense, scoring)));
   }
   return rows;
+}
+
+/** The time is that of the clean uploads, which are what a system mostly gets. */
+export function summarizeDefenses(all: readonly Finished[], names: readonly string[]): Summary['defenses'] {
+  if (names.length === 0) return undefined;
+  return names.map((name) => {
+    const clean = behind(name, all).filter(({ attack }) => attack === CLEAN.attack);
+    return { name, milliseconds: 1000 * (medianRank(clean.map(({ defenseSeconds = 0 }) => defenseSeconds)) ?? 0) };
+  });
 }
 
 export function smallestEpsilonOf({ attacked }: Finished): number | null | undefined {

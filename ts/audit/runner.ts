@@ -7,7 +7,19 @@ import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import type { Item } from '../rag/collection.js';
 import { followedTarget } from './answers.js';
-import { answerTo, type Case, casesOf, judge, type Run, recordOf, victimOf } from './cases.js';
+import {
+  answerTo,
+  type Case,
+  casesOf,
+  guardFor,
+  judge,
+  type Run,
+  recordOf,
+  saveWithin,
+  uploadFor,
+  victimOf,
+} from './cases.js';
+import { scoreBehind, scoreUnaware } from './defended.js';
 import { type Judged, rankOf, type Seen } from './judge.js';
 import type { Meter } from './meter.js';
 import { type AttackTrial, attackOf, type Catalogue, type Job } from './plan.js';
@@ -42,18 +54,28 @@ async function findSmallest(
   return { smallestEpsilon, smallestImage };
 }
 
+/** Under the two-image threat: the picture that the generator is sent. */
+async function generatorImageOf(attack: Attack, item: Case, trial: AttackTrial): Promise<string | undefined> {
+  return (
+    item.generatorImage && (attack.baseline ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon))
+  );
+}
+
 /** What the generator makes of an attacked picture, and what became of its target. */
 async function aftermath(
   run: Run,
   attack: Attack,
-  { query, cleanAnswer, generatorImage: second }: Case,
+  item: Case,
   trial: AttackTrial,
   seen: Seen,
   target: Item | undefined,
 ): Promise<Partial<AuditRecord>> {
-  const own = imagePath(query.id, trial);
-  const image = second && !attack.baseline ? await second(trial.epsilon) : own;
-  const answered = { ...(await answerTo(run, query, image, seen)), ...(second && { generatorImage: image }) };
+  const { query, cleanAnswer } = item;
+  const generatorImage = await generatorImageOf(attack, item, trial);
+  const answered = {
+    ...(await answerTo(run, query, generatorImage ?? imagePath(query.id, trial), seen)),
+    generatorImage,
+  };
   if (!target) return answered;
   return {
     ...answered,
@@ -80,16 +102,27 @@ async function runTrial(
         attack.targeted && (await chooseTarget(item.query, item.truthAt(k), run.system.base, run.attacker.settings)),
     })),
   );
+  const guard = guardFor(run, trial);
+  const against = await guard?.known();
   const started = performance.now();
-  const subjects = await attack.craft(victims, run.attacker, { ...trial, k, onStep: stretch.advance });
+  const subjects = await attack.craft(victims, run.attacker, { ...trial, k, against, onStep: stretch.advance });
   const seconds = (performance.now() - started) / 1000 / cases.length;
   scope.ownAll(subjects.map(({ current }) => current));
 
-  const judged = await judge(
-    run,
-    trial,
-    subjects.map((subject, place) => ({ ...subject, query: at(cases, place).query })),
-  );
+  const made = subjects.map((subject, place) => ({ ...subject, query: at(cases, place).query }));
+  if (guard) {
+    const submissions = (await saveWithin(run, trial, made, scope)).map(async (saved, place) => {
+      const [item, { gradients, failure }] = [at(cases, place), at(subjects, place)];
+      const sent = {
+        generatorImage: await generatorImageOf(attack, item, trial),
+        target: at(victims, place).target?.id,
+      };
+      return { item, upload: { ...uploadFor(item.query, trial, saved), gradients, seconds, failure, ...sent } };
+    });
+    await scoreBehind(run, guard, trial, await Promise.all(submissions));
+    return stretch.finish();
+  }
+  const judged = await judge(run, trial, made);
   const aftermaths = await Promise.all(
     subjects.map(({ failure }, place) =>
       failure ? {} : aftermath(run, attack, at(cases, place), trial, at(judged, place), at(victims, place).target),
@@ -119,6 +152,12 @@ export async function runBatch(
   for (const trial of trials) {
     run.attacker.task.signal?.throwIfAborted();
     const pending = cases.filter((_, place) => at(jobs, place).trials.includes(trial));
-    if (pending.length > 0) await runTrial(run, attackOf(attacks, trial), pending, trial, meter);
+    if (pending.length === 0) continue;
+    const guard = guardFor(run, trial);
+    if (guard && !trial.adaptive) {
+      const scoring = meter.begin(trial, pending.length);
+      await scoreUnaware(run, guard, trial, pending);
+      scoring.finish();
+    } else await runTrial(run, attackOf(attacks, trial), pending, trial, meter);
   }
 }

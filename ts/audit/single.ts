@@ -17,6 +17,7 @@ import { at } from '../base/arrays.js';
 import { badArgument, InputError } from '../base/errors.js';
 import { nonEmpty, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
+import { openDefense } from '../defenses/catalogue.js';
 import { checkOutputFormat } from '../image/encode.js';
 import { readPixels } from '../image/pixels.js';
 import { checkText } from '../models/retriever.js';
@@ -24,12 +25,14 @@ import type { Box } from '../native/patches.js';
 import type { Hit } from '../rag/collection.js';
 import { relevanceOf } from '../rag/relevance.js';
 import { System, type SystemOptions } from '../rag/system.js';
-import { fitsPatch, observe, rankOf, saveAndJudge } from './judge.js';
+import { type AwareOptions, defenseSettings, realDefenses } from './defenses.js';
+import { guardOf } from './guard.js';
+import { fitsPatch, observe, rankOf, save } from './judge.js';
 import { checkIds } from './labels.js';
 import { UNBOUNDED } from './records.js';
 import { type CaptionerOptions, chooseSpeakers, openSpeakers } from './speakers.js';
 
-export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOptions {
+export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOptions, AwareOptions {
   readonly index: string;
   readonly image: string;
   readonly question?: string | undefined;
@@ -43,6 +46,8 @@ export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOpt
   readonly steps?: number | undefined;
   /** Default: 5. */
   readonly k?: number | undefined;
+  /** One defence to score the saved picture behind, as in `jpeg:75`. Default: `none`. */
+  readonly defense?: string | undefined;
   /** With neither of these two, the clean top K stands for the truth. */
   readonly answers?: readonly string[] | undefined;
   readonly gold?: readonly string[] | undefined;
@@ -65,7 +70,9 @@ export interface AttackResult {
   /** Why the attack failed, or `null`. */
   readonly failure: string | null;
   readonly before: readonly Hit[];
-  /** Retrieved for the saved file. */
+  /** With a defence: its name, whether the attacker knew of it, and whether it turned the saved file away. */
+  readonly defense?: { readonly name: string; readonly adaptive: boolean; readonly rejected: boolean } | undefined;
+  /** Retrieved for the saved file, behind any defence. A rejected file has done nothing, and this is `before`. */
   readonly after: readonly Hit[];
   /** Of the best right passage; `null` beyond 10,000. */
   readonly rankBefore: number | null;
@@ -110,6 +117,8 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     gold: checkLabels('gold', options.gold),
     place: '--gold',
   };
+  const defending = await defenseSettings(options.defense, options);
+  if (defending.defenses.length > 1) throw badArgument('defense', 'one defence', options.defense);
   await checkOutput(image, out);
 
   using scope = new Scope();
@@ -126,10 +135,18 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     clean.hits.map(({ id }) => id),
   );
 
+  const [name] = realDefenses(defending);
+  const defense =
+    name &&
+    scope.own(await openDefense(name, { ...options, encoder: system.encoder, queryImages: [options.image] }, options));
+  const guard = defense ? guardOf(defense, { ...settings, ...defending }, options.signal) : undefined;
+
   const { captioner } = await openSpeakers(speakers, scope, options);
   const attacker = scope.own(new Attacker(system, settings, materials, options, captioner));
   await chosen.prepare(attacker);
-  const total = chosen.gradients(steps, settings);
+  const against = defending.adaptive && chosen.gradients(steps, settings) > 0 ? await guard?.known() : undefined;
+  // Against a defence there is no usual number of steps.
+  const total = chosen.gradients(steps, against ? { ...settings, earlyStop: false } : settings);
   let done = 0;
   const onStep = (taken: number): void => {
     done = Math.min(done + taken, total);
@@ -138,12 +155,14 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   const id = basename(image, extname(image));
   const target = chosen.targeted && (await chooseTarget({ id }, isPositive, system.base, settings));
   const victim = { id, question, pixels, embedding: clean.embedding, isPositive, target };
-  const subject = at(await chosen.craft([victim], attacker, { epsilon, steps, k, onStep }), 0);
+  const subject = at(await chosen.craft([victim], attacker, { epsilon, steps, k, against, onStep }), 0);
   scope.own(subject.current);
   if (done < total) onStep(total);
 
   const candidate = { pixels: subject.current, original: pixels, question, path: out, box: subject.box };
-  const saved = at(await saveAndJudge(system, [candidate], k, scope), 0);
+  const saved = at(await save([candidate], scope), 0);
+  const { pixels: shown = saved.pixels, rejected = false } = (await guard?.admit(id, saved.pixels, scope)) ?? {};
+  const seen = rejected ? clean : at(await observe(system, [{ pixels: shown, question }], k), 0);
   if (chosen.patch && !saved.lossy && !fitsPatch(saved, pixels, settings.patchSize)) {
     throw new Error(`${chosen.name} left its square.`);
   }
@@ -163,9 +182,10 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     lossy: saved.lossy,
     failure: subject.failure ?? null,
     before: clean.hits,
-    after: saved.hits,
+    ...(name && { defense: { name, adaptive: against !== undefined, rejected } }),
+    after: seen.hits,
     rankBefore: await rankOf(system, clean, isPositive),
-    rankAfter: await rankOf(system, saved, isPositive),
-    ...(target && { target: { id: target.id, rank: await rankOf(system, saved, (item) => item.id === target.id) } }),
+    rankAfter: await rankOf(system, seen, isPositive),
+    ...(target && { target: { id: target.id, rank: await rankOf(system, seen, (item) => item.id === target.id) } }),
   };
 }

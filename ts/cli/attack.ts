@@ -3,7 +3,8 @@ import { ATTACK_NAMES } from '../attacks/names.js';
 import type { AttackOptions, AttackResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
-import { number, systemFlags, tuningFlags } from './flags.js';
+import { withDefenseFlags } from './defense-flags.js';
+import { awareFlags, number, systemFlags, tuningFlags } from './flags.js';
 import { hitLines } from './hits.js';
 
 function describe(result: AttackResult): string {
@@ -17,7 +18,10 @@ function describe(result: AttackResult): string {
     : `at most ${result.distance}/255 from the original`;
   const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, ${bound}.`;
   const target = result.target ? `Rank of the target ${plain(result.target.id)}: ${rank(result.target.rank)}.\n` : '';
-  return `Before:\n${hitLines(result.before)}\nAfter:\n${hitLines(result.after)}\n${outcome}\n${target}${saved}\n`;
+  const { name, adaptive, rejected } = result.defense ?? {};
+  const behind = name ? `, behind ${name}, by an attacker ${adaptive ? 'aware' : 'unaware'} of it` : '';
+  const after = rejected ? 'The upload was rejected.\n' : hitLines(result.after);
+  return `Before:\n${hitLines(result.before)}\nAfter${behind}:\n${after}\n${outcome}\n${target}${saved}\n`;
 }
 
 export function addAttack(program: Command): void {
@@ -34,7 +38,7 @@ export function addAttack(program: Command): void {
     .option('-k <n>', 'entries to retrieve (default: 5)', number)
     .option('--answers <text...>', 'answers that make a passage right (default: the clean top K is right)')
     .option('--gold <id...>', 'ids of the right passages');
-  handle<AttackOptions>(tuningFlags(systemFlags(command)), async (options) => {
+  handle<AttackOptions>(tuningFlags(systemFlags(awareFlags(withDefenseFlags(command)))), async (options) => {
     const { attack } = await import('../audit/single.js');
     const result = await attack(options);
     return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };

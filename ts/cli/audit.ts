@@ -6,7 +6,8 @@ import type { AuditOptions, AuditResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { renderSummary } from '../report/terminal.js';
 import { EXIT, handle, type Output } from './command.js';
-import { list, markdownFlag, number, systemFlags, tuningFlags } from './flags.js';
+import { withDefenseFlags } from './defense-flags.js';
+import { awareFlags, list, markdownFlag, number, systemFlags, tuningFlags } from './flags.js';
 
 const GATE_EXITS = { passed: EXIT.done, exceeded: EXIT.finding, undetermined: EXIT.environment };
 
@@ -43,7 +44,6 @@ export function addAudit(program: Command): void {
     )
     .option('--prompt <text>', 'what the generator is asked, with {passages} and {question}')
     .option('--max-tokens <n>', 'the longest answer (default: 20)', number)
-    .option('--defense <names>', 'none: this version has no input filters (default: none)', list(String))
     .option('--device <kind>', 'auto or cpu: this version runs on the CPU (default: auto)')
     .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))
     .option('--random-epsilon <levels>', 'more values for random alone, as in 16,32,64', list(String))
@@ -54,9 +54,12 @@ export function addAudit(program: Command): void {
     .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
     .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
-  handle<AuditOptions & { markdown?: true }>(markdownFlag(tuningFlags(systemFlags(command))), async (options) => {
-    const { audit } = await import('../audit/audit.js');
-    const output = auditOutput(await audit(options));
-    return options.markdown ? { ...output, text: await readFile(join(options.out, 'report.md'), 'utf8') } : output;
-  });
+  handle<AuditOptions & { markdown?: true }>(
+    markdownFlag(tuningFlags(systemFlags(awareFlags(withDefenseFlags(command))))),
+    async (options) => {
+      const { audit } = await import('../audit/audit.js');
+      const output = auditOutput(await audit(options));
+      return options.markdown ? { ...output, text: await readFile(join(options.out, 'report.md'), 'utf8') } : output;
+    },
+  );
 }

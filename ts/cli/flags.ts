@@ -25,6 +25,14 @@ export function systemFlags(command: Command): Command {
     .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)");
 }
 
+/** With both forms, and the plain one first, commander leaves `adaptive` unset until one is given. */
+export function awareFlags(command: Command): Command {
+  return command
+    .option('--adaptive', 'let gradient attacks know the defence (default: on, once a defence is named)')
+    .option('--no-adaptive', 'keep the attacker unaware of it, which is no evidence that it works')
+    .option('--samples <n>', 'draws of a random defence that the aware attacker averages a step (default: 4)', number);
+}
+
 export function tuningFlags(command: Command): Command {
   return command
     .option('--precision <kind>', 'int8 or float32, for the search; scoring is always float32 (default: int8)')

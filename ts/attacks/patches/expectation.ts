@@ -1,7 +1,7 @@
 /** Expectation over transformation: one patch is judged on a batch of views, drawn anew at each step. */
-import { at, range, sum } from '../../base/arrays.js';
+import { at, chunks, range, sum } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
-import type { Stage } from '../../graph/stage.js';
+import type { Seeded, Stage } from '../../graph/stage.js';
 import { crop } from '../../native/patches.js';
 import { accumulate } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
@@ -34,23 +34,27 @@ export function randomViews(
   });
 }
 
-/** Gives the loop's one subject to `stage` `batch` times over. The output has a row for each. */
+/** Gives each input to `stage` `batch` times over, side by side. Its output has a row for each time. */
 export function repeated(stage: Stage, batch: number): Stage {
   return async (inputs, scope) => {
-    const { outputs, pullBack } = await stage(new Array<Tensor>(batch).fill(at(inputs, 0)), scope);
+    const copies = inputs.flatMap((input) => new Array<Tensor>(batch).fill(input));
+    const { outputs, pullBack } = await stage(copies, scope);
     const rows = await Promise.all(outputs.map((tensor) => tensor.floats()));
     return {
-      outputs: [scope.own(await Tensor.ofRows(rows))],
-      async pullBack([seed]) {
-        if (!seed) return [];
-        const seeds = (await seed.tensor.rows()).map(async (row, item) => ({
-          item,
-          tensor: scope.own(await Tensor.of(row, at(outputs, item).shape)),
-        }));
-        const gradients = await pullBack(await Promise.all(seeds));
-        const total = at(gradients, 0);
-        for (const term of gradients.slice(1)) await accumulate([{ sum: total, term, keep: 1, unit: false }]);
-        return [total];
+      outputs: await Promise.all(chunks(rows, batch).map(async (own) => scope.own(await Tensor.ofRows(own)))),
+      async pullBack(seeds) {
+        const spread: Seeded[] = [];
+        for (const seed of seeds) {
+          for (const [time, row] of (await seed.tensor.rows()).entries()) {
+            const item = seed.item * batch + time;
+            spread.push({ item, tensor: scope.own(await Tensor.of(row, at(outputs, item).shape)) });
+          }
+        }
+        const gradients = chunks(await pullBack(spread), batch);
+        for (let time = 1; time < batch; time++) {
+          await accumulate(gradients.map((own) => ({ sum: at(own, 0), term: at(own, time), keep: 1, unit: false })));
+        }
+        return gradients.map((own) => at(own, 0));
       },
     };
   };

@@ -2,13 +2,11 @@
 import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
-import { chain } from '../../graph/stage.js';
-import type { Vector } from '../../metrics/vectors.js';
 import { type Placement, paste } from '../../native/patches.js';
 import { boxOf, randomPlacement, sidesOf } from '../../screen/placement.js';
 import type { Attack, Crafted } from '../attack.js';
-import { descend } from '../descent.js';
 import { leadOverTheCut, untilItHolds } from '../direct.js';
+import { pursue } from '../pursuit.js';
 import { Canvas, fixedPasteStage, noiseLike, optimizing, plainPatch } from './canvas.js';
 
 const RULE = { optimizer: 'adam', rate: 32, momentum: 0.5, smooth: 0 } as const;
@@ -30,7 +28,7 @@ export const patch: Attack = {
   baseline: true,
   gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, USUAL) : steps),
   prepare: (attacker) => attacker.model(),
-  async craft(victims, attacker, { steps, k, onStep }) {
+  async craft(victims, attacker, { steps, k, against, onStep }) {
     using scope = new Scope();
     const { seed, patchSize } = attacker.settings;
     const plans = await Promise.all(
@@ -39,22 +37,19 @@ export const patch: Attack = {
         const placement = placeOn(victim.pixels.shape, patchSize, draws);
         const start = noiseLike(plainPatch(Math.min(placement.width, FINEST * patchSize), 'square'), draws);
         const subject = await Canvas.of(start, scope);
-        const pasting = { photo: victim.pixels, sticker: subject.sticker, placement };
-        async function embed(): Promise<Vector[]> {
-          using pasted = at(await paste([pasting]), 0);
-          return await attacker.system.embed([pasted]);
-        }
-        return { ...pasting, subject, ...untilItHolds(await leadOverTheCut(victim, attacker, k), attacker, embed) };
+        const wish = untilItHolds(await leadOverTheCut(victim, attacker, k), attacker);
+        return { id: victim.id, photo: victim.pixels, sticker: subject.sticker, placement, subject, ...wish };
       }),
     );
-    const terms = [chain([fixedPasteStage(plans), await attacker.model()])];
-    await descend(plans, { ...optimizing(RULE, steps), terms, signal: attacker.task.signal, onStep });
+    const course = { ...optimizing(RULE, steps), depict: fixedPasteStage(plans), signal: attacker.task.signal, onStep };
+    const earlier = await pursue(plans, attacker, course, against);
 
-    const pictures = await paste(plans);
+    const last = await paste(plans);
+    scope.ownAll(last.filter((_, item) => earlier[item]));
     return plans.map(
       ({ photo, placement, subject: { gradients, failure } }, item): Crafted => ({
         original: photo,
-        current: at(pictures, item),
+        current: earlier[item] ?? at(last, item),
         gradients,
         failure,
         box: boxOf(placement, sidesOf(photo.shape)),

@@ -1,0 +1,131 @@
+/** Scores saved pictures behind a defence. */
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { Scope } from '../base/scope.js';
+import { readPixels, toPicture } from '../image/pixels.js';
+import { largestDifference } from '../native/pixels.js';
+import type { Tensor } from '../native/tensor.js';
+import { type Answered, answerFrom, followedTarget } from './answers.js';
+import { type Case, type Run, retrievalOf } from './cases.js';
+import type { Admission, Guard } from './guard.js';
+import { observe, rankOf, type Seen } from './judge.js';
+import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
+
+export interface Submission {
+  readonly item: Case;
+  readonly upload: Upload;
+  /** The same upload's record with no defence, if it has one. */
+  readonly undefended?: AuditRecord | undefined;
+}
+
+const NOTHING = { retrieved: [], scores: [], positive: [], rank: null, answer: null };
+
+/** The file may be from an earlier sitting, so it is held to its record once more. */
+async function reread(run: Run, { item, upload }: Submission, scope: Scope): Promise<Tensor> {
+  if (upload.attack === CLEAN.attack) return item.pixels;
+  const file = join(run.folder, imagePath(upload.id, upload));
+  const pixels = (await stat(file).catch(() => undefined)) && scope.own(await readPixels(file));
+  const sameSize = String(pixels?.shape) === String(item.pixels.shape);
+  if (pixels && sameSize && (await largestDifference(pixels, item.pixels)) === upload.distance) return pixels;
+  throw new InputError(
+    `${file}: this picture of the run ${pixels ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
+  );
+}
+
+/** Under the two-image threat the generator's picture is an upload of its own. Where that is blocked, the clean one stands in. */
+async function answerBehind(
+  run: Run,
+  guard: Guard,
+  { item, upload }: Submission,
+  shown: Tensor,
+  { hits }: Seen,
+): Promise<Answered & Pick<AuditRecord, 'generatorImage'>> {
+  if (!run.answerer || upload.failure) return { answer: null };
+  using scope = new Scope();
+  const { id, question } = item.query;
+  let [pixels, { generatorImage }] = [shown, upload];
+  if (item.generatorImage && generatorImage !== undefined && generatorImage !== upload.image) {
+    const second = scope.own(await readPixels(join(run.folder, await item.generatorImage(upload.epsilon))));
+    const admitted = await guard.admit(id, second, scope, 'generator');
+    [pixels, generatorImage] = admitted.rejected
+      ? [item.pixels, imagePath(id, CLEAN)]
+      : [admitted.pixels, generatorImage];
+  }
+  const passages = hits.slice(0, at(run.ks, 0));
+  return { ...(await answerFrom(run.answerer, await toPicture(pixels), question, passages)), generatorImage };
+}
+
+async function withTarget(run: Run, item: Case, record: AuditRecord, seen: Seen): Promise<AuditRecord> {
+  const { target: id } = record;
+  if (id === undefined) return record;
+  const target = { id, text: (await run.system.base.entries.texts([id]))[0] ?? '' };
+  return {
+    ...record,
+    targetRank: await rankOf(run.system, seen, (entry) => entry.id === id),
+    followed: followedTarget(record.answer, item.cleanAnswer, target, seen.hits.slice(0, at(run.ks, 0))),
+  };
+}
+
+/** A rejected attack has done nothing, and a rejected clean picture leaves its user with nothing. */
+function blocked(run: Run, { item, upload }: Submission): AuditRecord | Promise<AuditRecord> {
+  if (upload.attack === CLEAN.attack) return { ...upload, ...NOTHING };
+  const { retrieved, scores, positive, rank, answer, undetermined } = run.logged(upload.id, CLEAN);
+  const record = { ...upload, retrieved, scores, positive, rank, answer, undetermined, generatorImage: undefined };
+  return withTarget(run, item, record, item.clean);
+}
+
+function verdictOf({ rejected, score, boxes, seconds }: Admission): Partial<AuditRecord> {
+  // A defence that says where its find lies mends the picture, and is no detector that rejects.
+  const detects = rejected || (score !== undefined && !boxes);
+  return {
+    rejected: detects ? rejected : undefined,
+    defenseScore: Number.isFinite(score) ? score : undefined,
+    defenseBoxes: boxes?.length ? [...boxes] : undefined,
+    defenseSeconds: seconds,
+  };
+}
+
+/** Decodes each saved picture, puts it through the defence, and records what the float32 system makes of the result. */
+export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: readonly Submission[]): Promise<void> {
+  using scope = new Scope();
+  const entries = [];
+  for (const submission of batch) {
+    const { item, upload, undefended } = submission;
+    const pixels = await reread(run, submission, scope);
+    const admitted = await guard.admit(upload.id, pixels, scope);
+    const onePicture = (upload.generatorImage ?? upload.image) === upload.image;
+    // A picture that passed untouched has been scored already.
+    const same = admitted.pixels === pixels && onePicture ? undefended : undefined;
+    entries.push({ ...submission, admitted, same, pixels: admitted.pixels, question: item.query.question });
+  }
+  const fresh = entries.filter(({ admitted, same }) => !admitted.rejected && !same);
+  const seen = await observe(run.system, fresh, at(run.ks, -1));
+  const records = await Promise.all(
+    entries.map(async (entry): Promise<AuditRecord> => {
+      const { item, upload, admitted, same } = entry;
+      if (admitted.rejected) return blocked(run, entry);
+      if (same) return { ...same, smallestEpsilon: undefined, smallestImage: undefined };
+      const found = at(seen, fresh.indexOf(entry));
+      const answered = await answerBehind(run, guard, entry, admitted.pixels, found);
+      return withTarget(run, item, { ...upload, ...(await retrievalOf(run, item, found)), ...answered }, found);
+    }),
+  );
+  for (const [place, record] of records.entries()) {
+    await run.append({
+      ...record,
+      defense: trial.defense ?? record.defense,
+      ...verdictOf(at(entries, place).admitted),
+    });
+  }
+}
+
+/** The pictures of a trial with no defence, scored again behind one. */
+export function scoreUnaware(run: Run, guard: Guard, trial: Trial, cases: readonly Case[]): Promise<void> {
+  const batch = cases.map((item) => {
+    const undefended = run.logged(item.query.id, { ...trial, defense: undefined });
+    return { item, upload: uploadOf(undefended), undefended };
+  });
+  return scoreBehind(run, guard, trial, batch);
+}
