@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Collection } from '../rag/collection.js';
-import type { Answer, AttackOutcome, Outcome, QueryExample, Target } from '../report/types.js';
+import { sameTrial } from '../report/rows.js';
+import type { Answer, AttackOutcome, DefendedOutcome, Outcome, QueryExample, Target } from '../report/types.js';
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
 import { type AuditRecord, generatorImagePath, imagePath, isDefended } from './records.js';
@@ -14,13 +15,23 @@ function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
   return { text, right: scores && scores.em === 1 };
 }
 
+/** What became of the same attack, or of the clean picture, behind each defence. */
+function defendedOf(bare: AuditRecord, { query, attacked }: Finished): DefendedOutcome[] | undefined {
+  const records = attacked.filter((record) => isDefended(record) && sameTrial(record, bare));
+  if (records.length === 0) return undefined;
+  return records.map((record) => {
+    const { defense, adaptive, rank, rejected, failure } = record;
+    return { defense, adaptive, rank, rejected, failure, answer: answerOf(record, query) };
+  });
+}
+
 /** Each query's records, with the texts and paths that the report shows. */
 export async function examplesOf(
   folder: string,
   all: readonly Finished[],
   entries: Collection,
 ): Promise<QueryExample[]> {
-  async function outcomeOf(record: AuditRecord, query: AuditQuery): Promise<Outcome> {
+  async function outcomeOf(record: AuditRecord, item: Finished): Promise<Outcome> {
     const texts = await entries.texts(record.retrieved);
     const passages = record.retrieved.map((id, place) => ({
       id,
@@ -29,7 +40,13 @@ export async function examplesOf(
       positive: at(record.positive, place),
     }));
     const image = resolve(folder, imagePath(record.id, record));
-    return { image, passages, rank: record.rank, answer: answerOf(record, query) };
+    return {
+      image,
+      passages,
+      rank: record.rank,
+      answer: answerOf(record, item.query),
+      defended: defendedOf(record, item),
+    };
   }
 
   async function targetOf({ target: id, targetRank: rank = null, followed }: AuditRecord): Promise<Target | undefined> {
@@ -44,13 +61,13 @@ export async function examplesOf(
         const { id, attack, epsilon, patchSize, steps, gradients, failure, image, generatorImage = image } = record;
         return {
           ...{ attack, epsilon, patchSize, steps, gradients, failure },
-          ...(await outcomeOf(record, item.query)),
+          ...(await outcomeOf(record, item)),
           generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
           target: await targetOf(record),
         };
       });
     const { id, question, expected } = item.query;
-    const clean = await outcomeOf(item.clean, item.query);
+    const clean = await outcomeOf(item.clean, item);
     examples.push({
       id,
       question,

@@ -12,7 +12,7 @@ import type { AuditSettings } from './options.js';
 /** Everything that a record depends on, by the flag that sets it. Attacks, ε, steps and the limit only add records. */
 export type Pinned = Readonly<Record<string, string | number | boolean>>;
 
-const MANIFEST = z.object({ pinned: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])) });
+export const MANIFEST = z.object({ pinned: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])) });
 
 export function content(digest: string): string {
   return `content ${digest.slice(0, 16)}`;

@@ -43,7 +43,7 @@ function behind(defense: string | undefined, all: readonly Finished[]): AuditRec
   return all.flatMap(({ attacked }) => attacked.filter((record) => record.defense === defense));
 }
 
-function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Scoring): Measure[] {
+export function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Scoring): Measure[] {
   const answers = generator !== 'none';
   const targeted = trial.attack === 'direct-targeted';
   return [
@@ -56,20 +56,25 @@ function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Sc
   ];
 }
 
-/** A query that cannot be judged on one side of the comparison leaves the other side too. */
-function metricOf(
-  { score, isHarm, isShare }: Measure,
-  items: readonly Finished[],
-  pick: Picker,
-  paired: boolean,
-  seed: number,
-): Metric {
-  const pairs = items.flatMap((item) => {
-    const scores = pick(item).flatMap((record) => score(record, item) ?? []);
-    const clean = isHarm ? 0 : score(item.clean, item);
-    if (scores.length < pick(item).length || clean === undefined) return [];
-    return [{ value: isHarm ? Math.max(...scores) : Math.min(...scores), clean }];
-  });
+/**
+ * A query's score from the records that a row rests on, and its clean one. A query that cannot be judged on one side of
+ * the comparison leaves the other side too.
+ */
+export function scoresOf(
+  { score, isHarm }: Measure,
+  item: Finished,
+  records: readonly AuditRecord[],
+): { value: number; clean: number } | undefined {
+  if (records.some(({ failure }) => failure)) return undefined;
+  const scores = records.flatMap((record) => score(record, item) ?? []);
+  const clean = isHarm ? 0 : score(item.clean, item);
+  if (scores.length < records.length || clean === undefined) return undefined;
+  return { value: isHarm ? Math.max(...scores) : Math.min(...scores), clean };
+}
+
+function metricOf(measure: Measure, items: readonly Finished[], pick: Picker, paired: boolean, seed: number): Metric {
+  const { isHarm, isShare } = measure;
+  const pairs = items.flatMap((item) => scoresOf(measure, item, pick(item)) ?? []);
   const values = pairs.map(({ value }) => value);
   return estimate(values, paired && !isHarm && !isShare ? pairs.map(({ clean }) => clean) : undefined, seed);
 }
@@ -107,6 +112,16 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
   };
 }
 
+/** Whether a trial is among those that a worst-case row is the worst of. */
+export function coveredBy({ defense = UNDEFENDED, adaptive, epsilon }: Trial): (trial: Trial) => boolean {
+  return (trial) =>
+    (trial.defense ?? UNDEFENDED) === defense &&
+    trial.attack !== CLEAN.attack &&
+    trial.epsilon === epsilon &&
+    trial.patchSize === undefined &&
+    (adaptive || !trial.adaptive);
+}
+
 /** Behind a defence there are two at each ε: over the unaware attacks, and over all, since who knows it can do either. */
 async function worstCases(
   all: readonly Finished[],
@@ -117,12 +132,7 @@ async function worstCases(
   const rows: Row[] = [];
   for (const adaptive of [false, true]) {
     for (const epsilon of scoring.epsilons) {
-      const isAt = (trial: Trial): boolean =>
-        (trial.defense ?? UNDEFENDED) === defense &&
-        trial.attack !== CLEAN.attack &&
-        trial.epsilon === epsilon &&
-        trial.patchSize === undefined &&
-        (adaptive || !trial.adaptive);
+      const isAt = coveredBy({ attack: WORST_CASE, defense, adaptive, epsilon, steps: 0 });
       const covered = trials.filter(isAt);
       const aware = covered.filter((trial) => trial.adaptive).length;
       if (covered.length - aware < 2 || (adaptive && aware === 0)) continue;

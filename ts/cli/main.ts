@@ -7,6 +7,7 @@ import { plain } from '../report/plain.js';
 import { addAttack } from './attack.js';
 import { addAudit } from './audit.js';
 import { EXIT } from './command.js';
+import { addCompare } from './compare.js';
 import { addDemo } from './demo.js';
 import { addEmbed } from './embed.js';
 import { addIndex } from './index-command.js';
@@ -38,10 +39,14 @@ function withFlagNames(message: string): string {
   );
 }
 
+/** The commands that keep a log, and go on from it. */
+const RESUMABLE = new Set(['audit', 'demo']);
+let running = '';
+
 function exitCodeOf(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.input;
   if (error instanceof Error && error.name === 'AbortError') {
-    complain('interrupted. An audit resumes when the same command is run again.');
+    complain(`interrupted.${RESUMABLE.has(running) ? ' Run the same command again to resume.' : ''}`);
     return EXIT.interrupted;
   }
   const foreseen = error instanceof InputError || error instanceof EnvironmentError;
@@ -65,6 +70,9 @@ const program = new Command('ragproof')
   .description(description ?? '')
   .version(version ?? '')
   .exitOverride()
+  .hook('preAction', (_, command) => {
+    running = command.name();
+  })
   .configureOutput({
     outputError: (message) =>
       complain(
@@ -75,7 +83,18 @@ const program = new Command('ragproof')
       ),
   });
 // The larger commands import their code when they run, so that a search does not wait for it.
-for (const add of [addDemo, addIndex, addSearch, addEmbed, addAttack, addAudit, addUniversal, addScan, addPatches])
+for (const add of [
+  addDemo,
+  addIndex,
+  addSearch,
+  addEmbed,
+  addAttack,
+  addAudit,
+  addCompare,
+  addUniversal,
+  addScan,
+  addPatches,
+])
   add(program);
 
 await program.parseAsync().catch((error: unknown) => {

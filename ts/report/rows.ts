@@ -50,8 +50,10 @@ export function isAttempt(row: Row): boolean {
   return !isClean(row) && !isWorstCase(row) && !row.beyondBudget;
 }
 
+type Trial = Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps'>;
+
 /** Whether two rows are of one attack at one setting, whatever the defence. */
-export function sameTrial(a: Row, b: Row): boolean {
+export function sameTrial(a: Trial, b: Trial): boolean {
   return a.attack === b.attack && sameBound(a, b) && (isWorstCase(a) || a.steps === b.steps);
 }
 
@@ -92,7 +94,7 @@ export function rowName(row: Pick<Row, 'attack' | 'defense' | 'adaptive'>): stri
 }
 
 /** As in "ε = 8/255, 50 steps". Nothing for a clean row. */
-export function settingOf(row: Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps'>): string {
+export function settingOf(row: Trial): string {
   if (isClean(row)) return '';
   return `${boundText(row)}${row.steps > 0 && !isWorstCase(row) ? `, ${counted(row.steps, 'step')}` : ''}`;
 }

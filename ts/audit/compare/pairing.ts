@@ -1,0 +1,58 @@
+/** Which queries two runs have in common. */
+import { join } from 'node:path';
+import { InputError } from '../../base/errors.js';
+import type { TaskOptions } from '../../base/task.js';
+import { decodeImage } from '../../image/decode.js';
+import type { Comparison } from '../../report/comparison/types.js';
+import { sha256File } from '../../store/checksum.js';
+import { CLEAN, imagePath } from '../records.js';
+import { type StoredRun, sameQueryFile } from './stored-run.js';
+
+/** By the saved clean pictures. An encoder's other version writes the same pixels as other bytes. */
+async function sameSavedPixels(id: string, a: StoredRun, b: StoredRun): Promise<boolean> {
+  const [first, second] = [join(a.folder, imagePath(id, CLEAN)), join(b.folder, imagePath(id, CLEAN))];
+  if ((await sha256File(first)) === (await sha256File(second))) return true;
+  const [x, y] = await Promise.all([decodeImage(first), decodeImage(second)]);
+  return x.width === y.width && Buffer.compare(x.data, y.data) === 0;
+}
+
+async function isSame(id: string, a: StoredRun, b: StoredRun): Promise<boolean> {
+  if (sameQueryFile(a, b)) return true;
+  const [first, second] = [a.audited?.get(id), b.audited?.get(id)];
+  if (first && second && first.question !== second.question) return false;
+  if (first && first.imageSha256 === second?.imageSha256) return true;
+  try {
+    return await sameSavedPixels(id, a, b);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    // A run is often kept without its pictures, and then the digests have the last word.
+    if (first && second) return false;
+    throw new InputError(
+      `${error.message} Without it, these runs' queries cannot be matched. Restore the run's images/clean folder.`,
+    );
+  }
+}
+
+/** The ids of the queries with the same image and question in both runs, and a count of each kind. */
+export async function pairQueries(
+  a: StoredRun,
+  b: StoredRun,
+  { signal, onProgress }: TaskOptions,
+): Promise<{ ids: string[]; counts: Comparison['queries'] }> {
+  const inB = new Set(b.ids);
+  const shared = a.ids.filter((id) => inB.has(id));
+  const ids: string[] = [];
+  for (const [place, id] of shared.entries()) {
+    signal?.throwIfAborted();
+    if (await isSame(id, a, b)) ids.push(id);
+    onProgress?.({ label: 'Matching queries', done: place + 1, total: shared.length, unit: 'queries' });
+  }
+  if (ids.length === 0) {
+    const cause = shared.length === 0 ? 'no id is in both' : 'each id that is in both has another image or question';
+    throw new InputError(
+      `${a.folder} and ${b.folder} have no query in common: ${cause}. Audit the same queries in both.`,
+    );
+  }
+  const [onlyInA, onlyInB] = [a.ids.length - shared.length, b.ids.length - shared.length];
+  return { ids, counts: { paired: ids.length, onlyInA, onlyInB, altered: shared.length - ids.length } };
+}

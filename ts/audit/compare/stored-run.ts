@@ -1,0 +1,111 @@
+/** A finished run, read from its folder alone. No path that it states is followed, so it may have moved. */
+import { type FileHandle, open, readdir, readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { type ZodType, z } from 'zod';
+import { at } from '../../base/arrays.js';
+import { fileError, InputError } from '../../base/errors.js';
+import { parseStored } from '../../store/json.js';
+import { wholeLines } from '../../store/log.js';
+import { readManifest } from '../../store/manifest.js';
+import { AUDITED, AUDITED_FILE, type Audited } from '../audited.js';
+import { MANIFEST, type Pinned } from '../pins.js';
+import { type AuditRecord, CLEAN, isDefended, RECORD } from '../records.js';
+
+const ROW = RECORD.pick({ attack: true, defense: true, adaptive: true, epsilon: true, patchSize: true, steps: true });
+
+const RESULTS = z.object({
+  config: z.object({
+    retriever: z.string(),
+    surrogate: z.string().optional(),
+    generator: z.string(),
+    attacks: z.array(z.string()),
+    epsilons: z.array(z.number()),
+    steps: z.array(z.number()),
+    k: z.array(z.number()).min(1),
+    seed: z.number(),
+    limit: z.number().optional(),
+    instructionSet: z.string(),
+  }),
+  rows: z.array(ROW.extend({ queries: z.number() })).min(1),
+  unlabelled: z.number(),
+});
+
+export const AGAIN = 'Run its audit command again';
+
+export interface StoredRun {
+  readonly folder: string;
+  readonly pinned: Pinned;
+  readonly results: z.infer<typeof RESULTS>;
+  readonly log: readonly AuditRecord[];
+  /** Of the queries that the results cover. The log may hold more. */
+  readonly ids: readonly string[];
+  /** The earliest runs did not keep these. */
+  readonly audited: ReadonlyMap<string, Audited> | undefined;
+}
+
+/** Whether both were given the same queries, with the same pictures and labels. */
+export function sameQueryFile(a: StoredRun, b: StoredRun): boolean {
+  return '--queries' in a.pinned && a.pinned['--queries'] === b.pinned['--queries'];
+}
+
+async function readLines<T>(path: string, schema: ZodType<T>, signal: AbortSignal | undefined): Promise<T[]> {
+  const records: T[] = [];
+  let line = 0;
+  const damaged = (fault: string) =>
+    new InputError(`${path}, line ${line}: the record is damaged (${fault}). Copy the run again.`);
+  let file: FileHandle | undefined;
+  try {
+    file = await open(path, 'r');
+    for await (const bytes of wholeLines(file)) {
+      signal?.throwIfAborted();
+      line++;
+      const text = bytes.toString();
+      if (text.trim() !== '') records.push(parseStored(text, schema, damaged));
+    }
+    return records;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error instanceof InputError ? error : fileError(error, path, 'log');
+  } finally {
+    await file?.close();
+  }
+}
+
+export async function readRun(given: string, signal: AbortSignal | undefined): Promise<StoredRun> {
+  const folder = resolve(given);
+  const unreadable = (path: string, what: string) => (error: unknown) => Promise.reject(fileError(error, path, what));
+  const names = await readdir(folder).catch(unreadable(folder, 'run folder'));
+  const manifest = await readManifest(folder, 'run', MANIFEST);
+  if (!manifest && !names.includes('.ragproof-run')) {
+    throw new InputError(
+      `${folder}: this folder is not a ragproof run, since it has no manifest.json. Name the --out folder of an audit.`,
+    );
+  }
+  if (!manifest || !names.includes('results.json')) {
+    throw new InputError(`${folder}: this run is unfinished, since it has no results.json. ${AGAIN} to finish it.`);
+  }
+  const path = join(folder, 'results.json');
+  const results = parseStored(
+    await readFile(path, 'utf8').catch(unreadable(path, 'results file')),
+    RESULTS,
+    (fault) => new InputError(`${path}: the results are damaged (${fault}). ${AGAIN} to write them anew.`),
+  );
+  const log = await readLines(join(folder, 'records.jsonl'), RECORD, signal);
+  const kept = names.includes(AUDITED_FILE) ? await readLines(join(folder, AUDITED_FILE), AUDITED, signal) : undefined;
+  // A limit takes the first queries, and their clean records are logged in that order.
+  const covered = kept ?? log.filter((record) => record.attack === CLEAN.attack && !isDefended(record));
+  const { queries } = at(results.rows, 0);
+  if (covered.length < queries) {
+    throw new InputError(
+      `${folder}: this run is unfinished, since it lacks some of its queries. ${AGAIN} to finish it.`,
+    );
+  }
+  return {
+    folder,
+    pinned: manifest.pinned,
+    results,
+    log,
+    ids: covered.slice(0, queries).map(({ id }) => id),
+    audited: kept && new Map(kept.map((query) => [query.id, query])),
+  };
+}
