@@ -1,16 +1,17 @@
 /** How much say a detector's score has in the next step, beside the attack's own objective. */
 import type { Tripwire } from '../../defenses/defense.js';
 
-const T = JSON.parse(process.env.TUNE ?? '{}');
 /** These three are in units of the tripwire's scale. The score is steered to this far under the threshold. */
-const MARGIN = T.margin ?? 0.15;
+const MARGIN = 0.15;
 /** Further under that than this, the score has no say, and its gradient is not taken. */
-const SLACK = T.slack ?? 0.5;
+const SLACK = 0.5;
 /** The aim is lowered by this each time that the real detector turns away what the search took for quiet. */
 const RETREAT = 0.1;
 /** In the logarithm of the weight: how it follows the excess of this step, and the sum of the earlier ones. */
-const PROPORTIONAL = T.p ?? 1;
-const INTEGRAL = T.i ?? 0.25;
+const PROPORTIONAL = 1;
+const INTEGRAL = 0.25;
+/** And what it gains once the attack has worked. */
+const ONCE_WORKED = 0.7;
 /** Neither side is ever silenced for good. */
 const MOST_MEMORY = 2;
 
@@ -37,7 +38,7 @@ export class Balance {
       return;
     }
     this.#memory = clamp(this.#memory + INTEGRAL * excess, MOST_MEMORY);
-    this.weight = Math.exp(this.#memory + PROPORTIONAL * excess + (worked ? (T.w ?? 0.7) : 0) + (T.b ?? 0));
+    this.weight = Math.exp(this.#memory + PROPORTIONAL * excess + (worked ? ONCE_WORKED : 0));
   }
 
   retreat(score: number): void {

@@ -62,15 +62,6 @@ export class Campaign implements Disposable {
     const loss = sum(judgements.map((judgement) => judgement.loss)) / samples;
     const worked = judgements.every(({ settled }) => settled);
     const quiet = !tripwire || this.score < tripwire.threshold;
-    if (process.env.TRACE)
-      console.log(
-        this.pursuit.id,
-        this.pursuit.subject.gradients,
-        loss.toFixed(4),
-        this.score.toFixed(4),
-        tripwire?.threshold.toFixed(4),
-        this.balance?.weight.toFixed(2),
-      );
 
     // A defence that mends what it finds may fail to, and `through` has then shown as much.
     if (quiet || through) {
@@ -106,7 +97,7 @@ export class Campaign implements Disposable {
   async #upload(pixels: Tensor, scope: Scope): Promise<Tensor | undefined> {
     const { defense, through, tripwire } = this.known;
     const defended = at(await defense.apply([{ pixels, draws: this.#fresh }], scope, this.attacker.task.signal), 0);
-    const tripped = tripwire && !through && defended.score !== undefined && defended.score > tripwire.threshold;
+    const tripped = tripwire && !through && defended.score !== undefined && defended.score >= tripwire.threshold;
     return defended.rejected || tripped ? undefined : defended.pixels;
   }
 

@@ -73,5 +73,5 @@ export async function descendAware(
     );
     for (const [item, campaign] of open.entries()) await campaign.judge(await at(outputs, item).floats());
   }
-  return Promise.all(all.map((campaign) => campaign.best()));
+  return await Promise.all(all.map((campaign) => campaign.best()));
 }
