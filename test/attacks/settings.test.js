@@ -8,10 +8,10 @@ const READERS = {
   'a list': async (epsilon) => auditChoices({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
 };
 
-test('field case 5: 8 and 8/255 are the same', (t) => {
+test('field case 5: 8 and 8/255 are the same', async (t) => {
   for (const given of [8, '8', '8/255', ' 8 / 255 ']) t.is(parseEpsilon(given), 8);
   t.deepEqual(
-    auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] }).settings.epsilons,
+    (await auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] })).settings.epsilons,
     [2, 8],
   );
 });

@@ -43,7 +43,7 @@ const CASES = {
     [...audit, '--generator', 'local'],
     /SmolVLM.*lacks this model, and HF_HUB_OFFLINE is set/,
   ],
-  'a defence': [[...audit, '--defense', 'none,jpeg'], /none \(this version has no other\) for --defense,.*"jpeg"/],
+  'a defence': [[...audit, '--defense', 'none,blur'], /one of jpeg, .* for --defense,.*"blur"/],
   'a GPU': [[...audit, '--device', 'cuda'], /auto or cpu \(this version has no other\) for --device,/],
   'field case 5: an ε of 0.031': [[...audit, '--epsilon', '0.031'], /epsilon is in 8-bit levels/],
   'field case 5: a negative ε': [[...audit, '--epsilon', '-8'], /8-bit levels.* for --epsilon,/],

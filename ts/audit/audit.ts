@@ -76,7 +76,7 @@ async function fillLog(
     await checkPinned(out, Object.fromEntries([...unpinned.values()].flatMap(Object.entries)));
     const systems = await openSystems(options, settings, inputs, scope);
     const { system, surrogate = system } = systems;
-    const queryImages = queries.map(({ image }) => image);
+    const { queryImages } = inputs;
     const guards = new Map<string, Guard>();
     for (const name of realDefenses(settings)) {
       const defense = scope.own(await open(name, { ...options, encoder: system.encoder, queryImages }, options));

@@ -6,6 +6,15 @@ import { UNDEFENDED } from './records.js';
 
 const DEFAULT_SAMPLES = 4;
 
+/** An option that would have no effect is refused, since the run would not be the one that was meant. */
+const NEEDS = [
+  ['db', '--db', ['vrag', 'drift']],
+  ['sacWeights', '--sac-weights', ['sac']],
+  ['diffenderWeights', '--diffender-weights', ['diffender']],
+  ['noiseThreshold', '--noise-threshold', ['drift']],
+  ['calibration', '--calibration', ['drift']],
+] as const;
+
 export interface AwareOptions extends DefenseOptions {
   /** Whether each gradient attack is also run by an attacker who knows the defence. Default: `true`. */
   readonly adaptive?: boolean | undefined;
@@ -37,6 +46,10 @@ export async function defenseSettings(
   }
   if (options.samples !== undefined && !adaptive) {
     throw new InputError('--samples is for the aware attacker. Name a --defense, and leave out --no-adaptive.');
+  }
+  for (const [option, flag, users] of NEEDS) {
+    if (options[option] === undefined || users.some((user) => names.includes(user))) continue;
+    throw new InputError(`${flag} is for the defence ${users.join(' or ')}. Add that to --defense.`);
   }
   return {
     defenses: real.length < specs.length ? [UNDEFENDED, ...names] : names,

@@ -37,7 +37,7 @@ export interface DefensePace {
 }
 
 /** Rough figures from SigLIP. */
-const STUBBORNNESS = { filter: 1.5, tripwire: 3 };
+const STUBBORNNESS = { filter: 1, tripwire: 1.5 };
 /** A tripwire may run a model on two pictures. */
 const TRIPWIRE_TAPES = 2;
 

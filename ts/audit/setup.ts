@@ -20,6 +20,8 @@ import { checkPinned, type Pinned, pinInputs, pinRun, pinSurrogate, pinSystem } 
 export interface Inputs {
   /** Those within the limit. */
   readonly queries: readonly AuditQuery[];
+  /** Of all the queries, so that a limit changes no result. */
+  readonly queryImages: readonly string[];
   readonly named: readonly NamedIds[];
   readonly corpus: readonly Entry[] | undefined;
   readonly materials: Materials;
@@ -53,6 +55,7 @@ export async function readInputs(options: AuditOptions, settings: AuditSettings)
     settings.threat === 'two-image' ? await universalOr(settings.generatorPerturbation) : undefined;
   return {
     queries,
+    queryImages: images,
     named,
     corpus,
     materials,
