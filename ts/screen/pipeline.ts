@@ -6,12 +6,12 @@ import type { TaskOptions } from '../base/task.js';
 import type { Picture } from '../image/picture.js';
 import { toPicture, toPixels } from '../image/pixels.js';
 import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
-import { untilAborted } from '../models/vlm/shared-calls.js';
 import { threadCount } from '../native/machine.js';
 import type { Tensor } from '../native/tensor.js';
 import { Batcher } from './batcher.js';
 import { Budget } from './budget.js';
 import type { Detector, DetectorOptions } from './detector.js';
+import { Jobs } from './jobs.js';
 import { openJudge } from './judge/judge.js';
 import { chooseJudge, type JudgeOptions } from './judge/options.js';
 import { blank } from './mask.js';
@@ -70,9 +70,11 @@ export class Pipeline implements Disposable {
   readonly #drifts: Batcher<Tensor, Noise> | undefined;
   /** However small a picture is, it is charged this, which bounds their number too. */
   readonly #leastBytes: number;
-  /** Each has a controller of its own: a signal that lived as long as a server would keep a trace of every call. */
-  readonly #jobs = new Map<AbortController, Promise<unknown>>();
-  #closed: Error | undefined;
+  readonly #jobs = new Jobs('The screen has been disposed. Open it again.', () => {
+    this.noise?.[Symbol.dispose]();
+    this.screener.judge?.[Symbol.dispose]();
+    this.screener.detector[Symbol.dispose]();
+  });
 
   private constructor(
     readonly screener: Screener,
@@ -108,7 +110,7 @@ export class Pipeline implements Disposable {
     use: (screening: Screening, pixels: Tensor) => T | Promise<T>,
     signal?: AbortSignal,
   ): Promise<T> {
-    return this.#job(signal, async (either) => {
+    return this.#jobs.run(signal, async (either) => {
       using scope = new Scope();
       // A decoder takes no other image until there is room for this one.
       const pixels = await this.#decoders(async () => {
@@ -128,7 +130,7 @@ export class Pipeline implements Disposable {
 
   /** Runs other work on a whole picture in a decoder's turn, so that it too is bounded. */
   decoding<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    return this.#job(signal, (either) =>
+    return this.#jobs.run(signal, (either) =>
       this.#decoders(() => {
         either.throwIfAborted();
         return work();
@@ -137,14 +139,8 @@ export class Pipeline implements Disposable {
   }
 
   /** Fails the calls in flight, and frees the models once those have let go of them. */
-  async close(): Promise<void> {
-    if (this.#closed) return;
-    this.#closed = new InputError('The screen has been disposed. Open it again.');
-    for (const job of this.#jobs.keys()) job.abort(this.#closed);
-    if (this.#jobs.size > 0) await Promise.allSettled(this.#jobs.values());
-    this.noise?.[Symbol.dispose]();
-    this.screener.judge?.[Symbol.dispose]();
-    this.screener.detector[Symbol.dispose]();
+  close(): Promise<void> {
+    return this.#jobs.close();
   }
 
   [Symbol.dispose](): void {
@@ -159,17 +155,5 @@ export class Pipeline implements Disposable {
     await blank(picture, screening.boxes);
     using masked = await toPixels(picture);
     return withNoise(screening, await this.#drifts.add(masked));
-  }
-
-  /** The caller hears of an abort at once, while the work winds down behind it. */
-  async #job<T>(signal: AbortSignal | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> {
-    if (this.#closed) throw this.#closed;
-    if (signal !== undefined && !(signal instanceof AbortSignal)) throw badArgument('signal', 'an AbortSignal', signal);
-    signal?.throwIfAborted();
-    const own = new AbortController();
-    const either = signal ? AbortSignal.any([own.signal, signal]) : own.signal;
-    const job = work(either).finally(() => this.#jobs.delete(own));
-    this.#jobs.set(own, job);
-    return untilAborted(job, either);
   }
 }
