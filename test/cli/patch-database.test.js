@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
+import { saveNoiseThreshold } from '../../dist/screen/noise/thresholds.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { ENCODER, writePatches, writePhotos } from '../helpers/patch-world.js';
@@ -41,6 +42,8 @@ test('build, add and list tell what the database holds', async (t) => {
   t.regex(added.stderr, /Skipping .*patch-1\.png/);
   t.regex(added.stdout, /^Added 1 patch\. [\s\S]*set on fewer patches/);
 
+  const noise = { retriever: 'my/model', threshold: 0.125, falsePositiveRate: 0.02, cleanImages: 80 };
+  await saveNoiseThreshold(db, { ...noise, fingerprint: 'abc', change: 'any' });
   const [text, json] = [
     await ragproof(['patches', 'list', '--db', db]),
     await ragproof(['patches', 'list', '--db', db, '--json']),
@@ -50,6 +53,8 @@ test('build, add and list tell what the database holds', async (t) => {
     /more +patch-2 +2\n[\s\S]*tiny-dinov2[\s\S]*wasserstein +-[\d.]+ +provisional: ROC on 2 clean photos, with 2 patches/,
   );
   t.like(JSON.parse(json.stdout), { folder: db, encoder: ENCODER, methods: [{ method: 'paper', search: 'exact' }] });
+  t.regex(text.stdout, /noise threshold.*\n +my\/model +0\.1250 +2% false positives on 80 clean photos\n$/);
+  t.deepEqual(JSON.parse(json.stdout).noiseThresholds, [noise]);
   const again = await ragproof(['patches', 'add', join(more, 'patch-2.png'), '--db', db, '--json']);
   t.deepEqual(JSON.parse(again.stdout), {
     ...JSON.parse(json.stdout),

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { plain } from '../../report/plain.js';
 import type { ListPatchesOptions, PatchDatabaseSummary } from '../../screen/database/list.js';
 import { handle } from '../command.js';
-import { contents, lines, table, thresholdTable } from './summary.js';
+import { contents, lines, noiseTable, table, thresholdTable } from './summary.js';
 
 function describe(held: PatchDatabaseSummary): string {
   const rows = held.patches
@@ -14,6 +14,7 @@ function describe(held: PatchDatabaseSummary): string {
     plain(`${held.folder} holds ${contents(held)}.`),
     plain(`Its encoder is ${held.encoder}.`),
     ...thresholdTable(held),
+    ...noiseTable(held),
   );
 }
 

@@ -28,11 +28,16 @@ export function contents({ patches, photos }: PatchDatabaseSummary): string {
   return `${counted(patches.length, 'patch', 'patches')} in ${families}, with ${examples} on ${counted(photos, 'photo')}`;
 }
 
-function basis({ falsePositiveRate, cleanImages, patches, provisional }: Threshold, held: number): string {
+function purpose({ falsePositiveRate, cleanImages }: Pick<Threshold, 'falsePositiveRate' | 'cleanImages'>): string {
   const aim =
     falsePositiveRate === null ? 'ROC' : `${Number((100 * falsePositiveRate).toPrecision(3))}% false positives`;
+  return `${aim} on ${counted(cleanImages, 'clean photo')}`;
+}
+
+function basis(threshold: Threshold, held: number): string {
+  const { patches, provisional } = threshold;
   const then = patches === held ? '' : `, with ${counted(patches, 'patch', 'patches')}`;
-  return `${provisional ? 'provisional: ' : ''}${aim} on ${counted(cleanImages, 'clean photo')}${then}`;
+  return `${provisional ? 'provisional: ' : ''}${purpose(threshold)}${then}`;
 }
 
 export function thresholdTable({ methods, thresholds, patches }: PatchDatabaseSummary): string[] {
@@ -44,6 +49,11 @@ export function thresholdTable({ methods, thresholds, patches }: PatchDatabaseSu
     return (own.length > 0 ? own : [['', 'none', '']]).map((row, index) => [...(index ? ['', ''] : head), ...row]);
   });
   return table([['method', 'vectors', 'distance', 'threshold', 'set for'], ...rows]);
+}
+
+export function noiseTable({ noiseThresholds }: PatchDatabaseSummary): string[] {
+  const rows = noiseThresholds.map((each) => [each.retriever, each.threshold.toPrecision(4), purpose(each)]);
+  return rows.length > 0 ? ['', ...table([['retriever', 'noise threshold', 'set for'], ...rows])] : [];
 }
 
 export function calibrateHint({ folder }: PatchDatabaseSummary): string {

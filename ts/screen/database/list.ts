@@ -23,6 +23,13 @@ export interface PatchDatabaseSummary {
     readonly search: 'exact' | 'hnsw';
   }[];
   readonly thresholds: readonly (Calibration & { readonly method: MethodName; readonly distance: Distance })[];
+  /** Those of the check for faint noise: one for each retriever that was calibrated. */
+  readonly noiseThresholds: readonly {
+    readonly retriever: string;
+    readonly threshold: number;
+    readonly falsePositiveRate: number;
+    readonly cleanImages: number;
+  }[];
   readonly patches: readonly KnownPatch[];
 }
 
@@ -48,6 +55,12 @@ export function summaryOf(database: Database): PatchDatabaseSummary {
         return stored ? [{ method, distance, ...calibrationOf(stored) }] : [];
       }),
     ),
+    noiseThresholds: (manifest.noise ?? []).map(({ retriever, threshold, falsePositiveRate, cleanImages }) => ({
+      retriever,
+      threshold,
+      falsePositiveRate,
+      cleanImages,
+    })),
     patches: knownPatches(manifest),
   };
 }
