@@ -10,6 +10,7 @@ export {
   type UniversalResult,
 } from './attacks/universal/train.js';
 export { type AuditResult, audit } from './audit/audit.js';
+export { compareRuns } from './audit/compare/compare.js';
 export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
 export { type ScanOptions, scanFiles } from './audit/scan/scan-files.js';
@@ -24,6 +25,7 @@ export { buildIndex, type IndexOptions, type IndexSummary } from './rag/build-in
 export type { Hit } from './rag/collection.js';
 export { type Index, openIndex, type SearchOptions } from './rag/open-index.js';
 export type { SystemOptions } from './rag/system.js';
+export type { Comparison, MetricChange, RowChange } from './report/comparison/types.js';
 export type { Metric, Row } from './report/types.js';
 export { type CalibrateOptions, type CalibrationResult, calibrateScreen } from './screen/calibrate.js';
 export { type AddedPatches, type AddPatchesOptions, addPatches } from './screen/database/add.js';
