@@ -92,6 +92,24 @@ test('a run of format 1 takes more queries and attacks, and keeps what it had', 
   t.deepEqual(stamps(out, names), before);
 });
 
+test('a run of format 1 takes a defence, and keeps what it had', async (t) => {
+  const { options } = relocated();
+  const { out } = options;
+  const log = () => readLines(join(out, 'records.jsonl'));
+  const [early, names, { rows }] = [log(), madeOnce(out), readJson(out, 'results.json')];
+  // The generator's pictures are saved again in each sitting that needs them.
+  const state = () => names.map((name) => (name.includes('generator') ? sha256(join(out, name)) : stamps(out, [name])));
+  const before = state();
+  const result = await audit({ ...options, defense: 'jpeg' });
+  t.deepEqual(log().slice(0, early.length), early);
+  t.deepEqual(state(), before);
+  t.like(JSON.parse(JSON.stringify(result.rows.slice(0, rows.length))), rows);
+  const added = log().slice(early.length);
+  t.true(added.every(({ defense }) => defense === 'jpeg'));
+  t.is(added.filter(({ adaptive }) => !adaptive).length, early.length);
+  t.deepEqual(new Set(added.filter(({ adaptive }) => adaptive).map(({ attack }) => attack)), new Set(['hv', 'direct']));
+});
+
 test('a run of format 1 still holds its settings fixed', async (t) => {
   const { options } = relocated();
   for (const [change, message] of [
