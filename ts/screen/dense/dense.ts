@@ -2,21 +2,21 @@
  * The default method. One pass surveys the whole picture, and each suspect spot gets a close look. A spot is suspect if
  * it is like patches at large, or like one stored patch.
  */
-import { at, chunks, range } from '../../base/arrays.js';
+import { at, chunks } from '../../base/arrays.js';
 import type { Stage } from '../../graph/stage.js';
-import { combine, unit, type Vector } from '../../metrics/vectors.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
-import { type Box, cover, type Sticker } from '../../native/patches.js';
+import type { Box, Sticker } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Entries, Entry, Example, Finding, Method } from '../method.js';
+import { entriesOf } from './entries.js';
 import { type Grounded, scoreStage } from './gradient.js';
 import { type Heat, likenessHeat, peakWithin, scoreHeat, spotsOf } from './heat.js';
 import { Network, type Reader, type Sight } from './network.js';
 import { mergedRegions } from './regions.js';
 import { decodeStatistics, type Statistics } from './statistics.js';
-import { DEFAULT_COVER, tokensUnder } from './tokens.js';
-import { type Area, closeLookAt, enclosing, inPixels, LEAST_SPOT, surveyOf, type View } from './views.js';
+import { DEFAULT_COVER } from './tokens.js';
+import { type Area, closeLookAt, enclosing, inPixels, surveyOf, type View } from './views.js';
 
 /** The survey's part in how like patches at large a spot is. The close look has the rest. */
 export const SURVEY_SHARE = 0.25;
@@ -37,10 +37,6 @@ interface Suspect extends Sight {
   readonly peak: number;
   readonly survey: View;
   readonly window: Area;
-}
-
-function meanDirection(codes: readonly Vector[]): Vector {
-  return unit(combine(codes.map((code) => [1, code])));
 }
 
 function suspectsIn({ picture, view }: Sight, scores: Heat, likeness: Heat): Suspect[] {
@@ -66,26 +62,8 @@ class DenseMethod implements Method {
     private readonly statistics: Statistics,
   ) {}
 
-  /** Two entries for each example: the patch as a survey sees it, and as a close look does. */
-  async describe(_: Sticker, examples: readonly Example[]): Promise<Entry[]> {
-    const entries: Entry[] = [];
-    for (const batch of chunks(range(examples.length), 4 * threadCount())) {
-      const shown = batch.map((index) => at(examples, index));
-      const surveys = shown.map(({ pixels }) => ({ picture: pixels, view: at(surveyOf(pixels.shape), 0) }));
-      const looks = shown.map(({ pixels, pasting: { placement } }) => {
-        const side = Math.max(placement.width, placement.height, LEAST_SPOT);
-        const area: Area = [placement.x - side / 2, placement.y - side / 2, side, side];
-        return { picture: pixels, view: closeLookAt(area, pixels.shape) };
-      });
-      const [far, near] = [await this.survey(surveys), await this.close(looks)];
-      for (const [place, example] of batch.entries()) {
-        const { rows, columns } = at(surveys, place).view;
-        const shares = at(await cover([at(shown, place).pasting], rows, columns), 0);
-        entries.push({ example, vector: meanDirection(tokensUnder(at(far, place).codes, shares, this.cover)) });
-        entries.push({ example, vector: meanDirection(at(near, place).codes) });
-      }
-    }
-    return entries;
+  describe(_: Sticker, examples: readonly Example[]): Promise<Entry[]> {
+    return entriesOf(examples, { survey: this.survey, close: this.close }, this.cover);
   }
 
   async match(

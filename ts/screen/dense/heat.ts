@@ -28,6 +28,8 @@ const WINDOW = 2;
 const LARGEST = 6;
 /** A patch ends where the heat has fallen to this share. */
 const EDGE = 0.4;
+/** Far from the peak it takes this share to go on, or the outline would run along a background that is merely warm. */
+const FAR_EDGE = 0.65;
 
 function meanOf({ values, columns }: Heat, [x, y, width, height]: Area): number {
   let total = 0;
@@ -61,9 +63,12 @@ function edgesOf(means: readonly number[], start: number, length: number, { base
   const level = base + EDGE * (top - base);
   const edge = (step: number): number => {
     let last = means.indexOf(top, start);
-    while ((means[last + step] ?? -Infinity) >= level) last += step;
+    const needed = (index: number): number =>
+      index < start - 1 || index > start + length ? base + FAR_EDGE * (top - base) : level;
+    while ((means[last + step] ?? -Infinity) >= needed(last + step)) last += step;
     const [inside, outside] = [at(means, last), means[last + step]];
-    const reach = outside === undefined ? 0.5 : (inside - level) / (inside - outside) - spill;
+    if (outside === undefined) return last + 0.5 + step / 2;
+    const reach = (outside >= level ? 1 : (inside - level) / (inside - outside)) - spill;
     return last + 0.5 + step * reach;
   };
   const [from, to] = [edge(-1), edge(1)];
