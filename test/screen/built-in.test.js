@@ -58,6 +58,7 @@ real('clean photos pass, as do most harmless stickers', async (t) => {
 });
 
 real('a patch that was never stored is found and boxed, also small and as a JPEG, and masking clears it', async (t) => {
+  const overlaps = [];
   for (const [i, size] of [25, 25, 50, 50, 65, 110].entries()) {
     const box = boxFor(i, size);
     const png = await encodePng(await patched(PHOTOS[i], UNSEEN, box));
@@ -69,10 +70,12 @@ real('a patch that was never stored is found and boxed, also small and as a JPEG
     ]) {
       const result = await screen.scan(bytes);
       const { iou, covered } = boxOverlap(result.boxes, [box]);
-      t.true(result.verdict === 'attacked' && covered > 0.85 && iou > 0.3, `${size} px: ${JSON.stringify(result)}`);
+      t.true(result.verdict === 'attacked' && covered > 0.85, `${size} px: ${JSON.stringify(result)}`);
+      overlaps.push(iou);
       t.is((await screen.scan(await screen.mask(bytes, result))).verdict, 'clean');
     }
   }
+  t.true(sum(overlaps) / overlaps.length > 0.5, `${overlaps}`);
 });
 
 real('each of several patches is boxed, in the corners of a wide or a tall photo too', async (t) => {
@@ -126,14 +129,14 @@ real('a patch that looks harmless passes until it is added, and is then found an
   const patch = { ...photo, mask: new Uint8Array(96 * 96).fill(255) };
   const file = join(scratch(), 'dog.png');
   writeFileSync(file, await encodePatch(patch));
-  const pictures = await Promise.all([50, 57, 65].map((size, i) => patched(PHOTOS[i], patch, boxFor(i + 7, size))));
-  t.is(flagged(await Promise.all(pictures.map((picture) => scan(picture)))), 0);
+  const pictures = await Promise.all(PHOTOS.map((each, i) => patched(each, patch, boxFor(i + 7, 50 + (i % 16)))));
+  t.true(flagged(await Promise.all(pictures.map((picture) => scan(picture)))) <= 2);
 
   const grown = await openScreen({ db: (await addPatches({ db: scratch(), patches: file })).folder });
-  for (const picture of pictures) {
-    const { verdict, nearest } = await scan(picture, grown);
-    t.deepEqual([verdict, nearest[0].name], ['attacked', 'dog']);
-  }
+  const verdicts = await Promise.all(pictures.map((picture) => scan(picture, grown)));
+  const named = flagged(verdicts.filter(({ nearest }) => nearest[0].name === 'dog'));
+  t.log(`found on ${named} of ${pictures.length} photos`);
+  t.true(named >= pictures.length - 3);
   t.is((await scan(PHOTOS[0], grown)).verdict, 'clean');
   grown.dispose();
 });

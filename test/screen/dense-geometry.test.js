@@ -86,7 +86,7 @@ test('spots come hottest first, down to the least peak, and there is always one'
   const heat = heatOf([1, 1, 3, 3, 0.5], [10, 10, 3, 3, 1], [16, 2, 3, 3, 0.25]);
   const peaks = (...limits) => spotsOf(heat, ...limits).map(({ peak }) => peak);
   t.deepEqual([peaks(9, 0.2), peaks(9, 0.4), peaks(1, 0.2), peaks(9, 2)], [[1, 0.5, 0.25], [1, 0.5], [1], [1]]);
-  t.is(peakWithin(heat, [0, 0, 5, 5]), 0.5);
+  t.deepEqual(peakWithin(heat, [0, 0, 5, 5]), { peak: 0.5, window: [1, 1, 2, 2] });
   t.true(spotsOf(heatOf(), 3, 0.1)[0].outline.every(Number.isFinite));
 });
 

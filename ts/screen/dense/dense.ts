@@ -29,7 +29,7 @@ const LEAST_LIKENESS = [0.23, 0.32] as const;
 export const MOST_SPOTS = 12;
 const NEIGHBOURS = 48;
 /** A mask should err on the large side. In tokens. */
-const MARGIN = 0.35;
+const MARGIN = 0.15;
 
 interface Suspect extends Sight {
   readonly box: Box;
