@@ -9,8 +9,9 @@
 namespace ragproof {
 namespace {
 
-// A sieve costs about as much as this many scans, and is of no use on vectors that fit in the cache.
-constexpr size_t kScansBeforeSieve = 16, kLeastForSieve = 4096;
+// A sieve costs about as much as this many scans. On vectors that fit in the cache, it pays only for many queries at
+// once.
+constexpr size_t kScansBeforeSieve = 16, kLeastForSieve = 4096, kManyQueries = 128;
 constexpr size_t kQueriesAtOnce = 384;
 
 Tensor Matrix(size_t rows, size_t columns) {
@@ -91,7 +92,8 @@ std::vector<Matches> VectorIndex::Search(const Tensor& queries, size_t k, size_t
   if (graph_ && effort > 0 && k < count_ / 64) return graph_->TopMatches(View(), asked, k, effort);
 
   scans_ += asked.count;
-  if (!sieve_ && scans_ > kScansBeforeSieve && count_ >= kLeastForSieve) sieve_.emplace(View());
+  const bool pays = count_ >= kLeastForSieve || (count_ > 0 && asked.count >= kManyQueries);
+  if (!sieve_ && scans_ > kScansBeforeSieve && pays) sieve_.emplace(View());
   std::vector<Matches> matches;
   for (size_t first = 0; first < asked.count; first += kQueriesAtOnce) {
     const Vectors part{asked.Row(first), std::min(kQueriesAtOnce, asked.count - first), dimensions_};

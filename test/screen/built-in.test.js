@@ -136,7 +136,7 @@ real('a patch that looks harmless passes until it is added, and is then found an
   const verdicts = await Promise.all(pictures.map((picture) => scan(picture, grown)));
   const named = flagged(verdicts.filter(({ nearest }) => nearest[0].name === 'dog'));
   t.log(`found on ${named} of ${pictures.length} photos`);
-  t.true(named >= pictures.length - 3);
+  t.true(named >= 0.7 * pictures.length);
   t.is((await scan(PHOTOS[0], grown)).verdict, 'clean');
   grown.dispose();
 });

@@ -15,6 +15,10 @@ import { damaged, type Part, readPart, type Store, writePart } from './format.js
 /** A walk of the graph compares a few thousand vectors, so below this an exact search is no slower. */
 const LEAST_FOR_GRAPH = 8192;
 
+/** A survey asks about all its tokens at once. That is one matrix product, which beats as many walks up to this size. */
+const MANY_QUERIES = 128;
+const MOST_FOR_ONE_PRODUCT = 1 << 17;
+
 /** A link is the patch's place and then the example's, or this for none. */
 const NO_EXAMPLE = -1;
 
@@ -114,7 +118,10 @@ export class StoredEntries implements Disposable {
   }
 
   async #search(distance: Distance, queries: readonly Vector[], k: number): Promise<Matches[]> {
-    if (distance === 'cosine') return (await this.#index()).search(queries, k);
+    if (distance === 'cosine') {
+      const exact = queries.length >= MANY_QUERIES && at(this.vectors.shape, 0) < MOST_FOR_ONE_PRODUCT;
+      return (await this.#index()).search(queries, k, exact ? 0 : undefined);
+    }
     using asked = await Tensor.ofRows(queries);
     if (distance !== 'wasserstein') return await nearestRows(this.vectors, asked, k, distance);
     using sorted = await sortRows(asked);
