@@ -72,6 +72,16 @@ for (const instructionSet of INSTRUCTION_SETS) {
   }
 }
 
+test.serial('many queries at once get from a small index what each gets alone', async (t) => {
+  const queries = randomVectors(130, 2);
+  for (const count of [1, 3, 300]) {
+    const index = await indexOf(t, randomVectors(count, 1));
+    const alone = [];
+    for (const query of queries) alone.push(...(await index.search([query], 2)));
+    t.deepEqual(await index.search(queries, 2), alone);
+  }
+});
+
 test.serial('equal scores come in the order of their rows, on any number of threads', async (t) => {
   const distinct = randomVectors(1000, 1);
   const index = await indexOf(
