@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
+import { counted } from '../../report/format.js';
 import { plain } from '../../report/plain.js';
 import type { AddedPatches, AddPatchesOptions } from '../../screen/database/add.js';
 import { handle } from '../command.js';
 import { withPatchFlags } from './build.js';
-import { calibrateHint, contents, counted, lines } from './summary.js';
+import { calibrateHint, contents, lines } from './summary.js';
 
 function describe(grown: AddedPatches): string {
   const { added, folder, thresholds } = grown;

@@ -1,13 +1,11 @@
 /** A patch database, in words. */
+
 import { at, sum } from '../../base/arrays.js';
+import { counted } from '../../report/format.js';
 import { plain } from '../../report/plain.js';
 import type { PatchDatabaseSummary } from '../../screen/database/list.js';
 
 type Threshold = PatchDatabaseSummary['thresholds'][number];
-
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count.toLocaleString('en')} ${count === 1 ? one : many}`;
-}
 
 export function lines(...all: string[]): string {
   return all.map((line) => `${line}\n`).join('');
