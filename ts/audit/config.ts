@@ -9,8 +9,16 @@ import type { Speakers } from './speakers.js';
 
 export interface AuditConfig extends AuditSettings {
   readonly retriever: string;
-  /** The model that the attacks were crafted on, if that is not the retriever. */
+  /** The model that the attacks were crafted on, if that is not the retriever. Several are joined by commas. */
   readonly surrogate: string | undefined;
+  readonly surrogates: readonly string[];
+  /** The service that was scored, with no secret. `retriever` is then the same. */
+  readonly target: string | undefined;
+  /** The upload path. */
+  readonly preprocess: string | undefined;
+  /** Whether the attacks on surrogates went without momentum and varied inputs. */
+  readonly plainTransfer: boolean;
+  readonly groupBy: string | undefined;
   readonly queries: string;
   readonly index: string;
   readonly entries: number;
@@ -37,6 +45,11 @@ export async function describeRun(
   return {
     retriever: system.encoder.name,
     surrogate: surrogate?.encoder.name,
+    surrogates: surrogate ? [surrogate.encoder.name] : [],
+    target: undefined,
+    preprocess: undefined,
+    plainTransfer: true,
+    groupBy: undefined,
     queries: resolve(options.queries),
     index: resolve(indexFolderOf(options)),
     entries,

@@ -37,8 +37,8 @@ export interface Row {
   /** Set on `random` above the attacker's largest ε. Such a row is there for scale, and no verdict rests on it. */
   readonly beyondBudget?: true | undefined;
   /**
-   * Keyed `recall@5`, `precision@5` and so on, for each K. With a generator, `vqa` and `em` cover the queries that
-   * have answers, and `changed` is the share of answers that differ from the clean one. A targeted attack has
+   * Keyed `recall@5`, `precision@5` and so on, for each K. With a generator, `vqa`, `em` and `contains` cover the
+   * queries that have answers, and `changed` is the share of answers that differ from the clean one. A targeted attack has
    * `target@1`, the share whose chosen passage came first, and `followed`, the share whose answer came from it.
    * Under a detector, `rejected` is the share of uploads that it turned away. Those last four have no ASR*.
    */
@@ -48,7 +48,8 @@ export interface Row {
 export interface Passage {
   readonly id: string;
   readonly text: string;
-  readonly score: number;
+  /** Absent where a service gave none. */
+  readonly score?: number | undefined;
   /** Whether it counts as a right passage for the query. */
   readonly positive: boolean;
 }
@@ -136,8 +137,17 @@ export interface Summary {
   readonly unlabelled: number;
   /** Among the queries with a clean hit: how many lost it first at each ε (`null`: at none tried). May be empty. */
   readonly smallestEpsilons: readonly { readonly epsilon: number | null; readonly queries: number }[];
-  /** The model that the attacks were crafted on, where that is not the retriever that is scored. */
+  /** The model or models that the attacks were crafted on, where that is not the retriever that is scored. */
   readonly surrogate?: string | undefined;
+  /** The user's own service, where that is what is scored. */
+  readonly target?: string | undefined;
+  /** What the server does to every upload, as in `resize:1024,jpeg:80`. */
+  readonly preprocess?: string | undefined;
+  /**
+   * What changes with no attacker. The `attack` of each is `reencode` (the clean picture saved as JPEG, where queries
+   * have no labels) or `repeat` (the clean picture asked about again, where a server writes the answers).
+   */
+  readonly floors?: readonly Row[] | undefined;
   /** Failed self-checks: reasons to doubt the figures. */
   readonly warnings: readonly string[];
 }
