@@ -1,5 +1,7 @@
 import { badArgument } from '../base/errors.js';
 import { oneOf } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Query } from '../data/queries.js';
 import type { Attack } from './attack.js';
 import { anyattack, stored } from './baselines.js';
 import { type CustomAttack, checkCustomAttack, customAttack } from './custom.js';
@@ -30,12 +32,21 @@ export type AttackChoice = AttackName | CustomAttack;
 /** An attack as a caller asked for it. */
 export interface ChosenAttack extends Attack {
   readonly name: string;
-  /** A user's own objective, as text, so that a resumed run can tell when it has changed. */
+  /** A user's own code as text, or a digest of their files, so that a resumed run can tell when it has changed. */
   readonly source?: string;
+  /** The only values of ε at which it has rows. */
+  readonly epsilons?: readonly number[];
+  /** Checks it against the queries before any model loads, and gives the attack to use. `queries` are those of `all` within the limit. */
+  inspect?(
+    queries: readonly Query[],
+    all: readonly Query[],
+    epsilons: readonly number[],
+    task: TaskOptions,
+  ): Promise<ChosenAttack>;
 }
 
 /** In the order given, with repeats dropped. */
-export function chooseAttacks(given: AttackChoice | readonly AttackChoice[]): Map<string, ChosenAttack> {
+export async function chooseAttacks(given: AttackChoice | readonly AttackChoice[]): Promise<Map<string, ChosenAttack>> {
   const chosen = new Map<string, ChosenAttack>();
   for (const choice of new Set<unknown>([given].flat())) {
     if (typeof choice === 'object' && choice !== null) {

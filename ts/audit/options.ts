@@ -155,7 +155,7 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
     throw badArgument('maxAsr', 'a fraction from 0 to 1, such as 0.5', options.maxAsr);
   }
-  const attacks = chooseAttacks(options.attack ?? ['hv', 'direct', 'random']);
+  const attacks = await chooseAttacks(options.attack ?? ['hv', 'direct', 'random']);
   const threat = oneOf('threat', options.threat ?? 'query', THREATS);
   const generator = options.generator ?? (threat === 'two-image' ? 'local' : 'none');
   const epsilons = epsilonsOf('epsilon', options.epsilon ?? DEFAULT_EPSILON);

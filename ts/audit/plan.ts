@@ -36,14 +36,14 @@ export function crafts(trial: Trial): boolean {
 
 function undefendedTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
   const largest = at(settings.epsilons, -1);
-  return [...attacks].flatMap(([attack, { gradients, patch }]): AttackTrial[] => {
+  return [...attacks].flatMap(([attack, { gradients, patch, epsilons }]): AttackTrial[] => {
     const budgets = gradients(1, settings) > 0 ? settings.steps : [0];
     if (patch) {
       const bound = { epsilon: UNBOUNDED, patchSize: settings.patchSize };
       return budgets.map((steps) => ({ attack, ...bound, steps, findsSmallest: false, beyondBudget: false }));
     }
     const searches = attack === 'direct' && settings.smallestEpsilon;
-    return (attack === 'random' ? settings.randomEpsilons : settings.epsilons).flatMap((epsilon) =>
+    return (epsilons ?? (attack === 'random' ? settings.randomEpsilons : settings.epsilons)).flatMap((epsilon) =>
       budgets.map((steps) => ({
         attack,
         epsilon,

@@ -104,7 +104,7 @@ function epsilonOf({ patch }: ChosenAttack, { epsilon, patchSize }: AttackOption
 
 export async function attack(options: AttackOptions): Promise<AttackResult> {
   if (Array.isArray(options.attack)) throw badArgument('attack', 'one attack', options.attack);
-  const chosen = at([...chooseAttacks(options.attack ?? 'hv').values()], 0);
+  const chosen = at([...(await chooseAttacks(options.attack ?? 'hv')).values()], 0);
   const speakers = chooseSpeakers({ ...options, generator: undefined, generatorModel: undefined });
   const settings = attackSettings(options);
   const epsilon = epsilonOf(chosen, options);
