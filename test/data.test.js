@@ -5,6 +5,7 @@ import test from 'ava';
 import fc from 'fast-check';
 import { readCaptions } from '../dist/data/captions.js';
 import { readCorpus } from '../dist/data/corpus.js';
+import { withoutFields } from '../dist/data/other-fields.js';
 import { readQueries } from '../dist/data/queries.js';
 import { scratch } from './helpers/files.js';
 
@@ -51,7 +52,8 @@ for (const [title, extension, content] of [
   ['a database export', 'jsonl', jsonLines(records.map((record) => ({ _id: { $oid: 'f' }, ...record })))],
   ['gzip', 'csv.gz', gzipSync(csv)],
 ]) {
-  test(`a corpus is read from ${title}`, async (t) => t.deepEqual(await readCorpus(file(extension, content)), entries));
+  test(`a corpus is read from ${title}`, async (t) =>
+    t.deepEqual((await readCorpus(file(extension, content))).map(withoutFields), entries));
 }
 
 test('long numeric ids keep every digit', async (t) => {

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { Materials } from '../attacks/materials.js';
 import { InputError } from '../base/errors.js';
+import { withoutFields } from '../data/other-fields.js';
 import type { Query } from '../data/queries.js';
 import type { System } from '../rag/system.js';
 import { sha256 } from '../store/checksum.js';
@@ -25,7 +26,7 @@ export async function pinInputs(
   materials: Materials,
 ): Promise<Pinned> {
   return {
-    '--queries': content(await digestRecords(queries.map(({ place: _, ...query }) => query))),
+    '--queries': content(await digestRecords(queries.map(({ place: _, ...query }) => withoutFields(query)))),
     '--captions': materials.captions ? content(sha256(JSON.stringify(materials.captions))) : 'none',
     '--references': materials.references
       ? content(await digestRecords(materials.references.map((image) => ({ image }))))

@@ -5,6 +5,7 @@ import type { Perturbation } from '../attacks/perturbation.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import type { Entry } from '../data/corpus.js';
+import { withoutFields } from '../data/other-fields.js';
 import { readQueries } from '../data/queries.js';
 import { checkImage } from '../image/decode.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
@@ -95,7 +96,7 @@ async function loadFor(folder: string, model: string, options: AuditOptions): Pr
 async function indexCorpus(options: AuditOptions, entries: readonly Entry[], scope: Scope): Promise<Encoder> {
   const encoder = scope.own(await loadFor(indexFolderOf(options), options.retriever ?? DEFAULT_RETRIEVER, options));
   const settings = indexSettings({ fusion: options.fusion });
-  const [fingerprint, corpus] = [await encoder.fingerprint(), await digestRecords(entries)];
+  const [fingerprint, corpus] = [await encoder.fingerprint(), await digestRecords(entries.map(withoutFields))];
   await checkPinned(options.out, { ...pinSystem({ fingerprint, corpus }), '--fusion': settings.fusion });
   await indexOnce(indexFolderOf(options), encoder, { entries, corpus }, settings, options);
   return encoder;

@@ -1,9 +1,10 @@
 import type { TaskOptions } from '../base/task.js';
 import { IdColumn } from './ids.js';
 import { ImagePaths, imageFolder } from './image-paths.js';
-import { IMAGE_NAMES, type Layout } from './layout.js';
+import { IMAGE_NAMES, type Layout, plainName } from './layout.js';
 import { isMbeir } from './mbeir.js';
 import { MissingImages } from './missing-images.js';
+import { type OtherFields, otherFields } from './other-fields.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
 
@@ -14,6 +15,8 @@ export interface Entry {
   readonly text: string;
   /** An absolute path. */
   readonly image?: string;
+  /** Absent when there are none. */
+  readonly fields?: OtherFields;
 }
 
 export interface CorpusOptions extends TaskOptions {
@@ -64,8 +67,10 @@ export async function readCorpus(file: string, options: CorpusOptions = {}): Pro
     const mayBeEmpty =
       isMbeir(record) || (record.has('text') && (image !== '' || PUBLISHED_IDS.includes(record.nameOf('id'))));
     const text = mayBeEmpty ? record.optional('text') : record.required('text');
-    if (image !== '') entries.push({ id, text, image: (await paths.find(image, record)) ?? image });
-    else if (text !== '') entries.push({ id, text });
+    // A SKU names the thing as well as the entry, so queries may be labelled by it.
+    const others = otherFields(record, plainName(record.nameOf('id')) === 'sku' ? ['id'] : []);
+    if (image !== '') entries.push({ id, text, image: (await paths.find(image, record)) ?? image, ...others });
+    else if (text !== '') entries.push({ id, text, ...others });
     else blank++;
   }
   missing.complain(entries.length, 'entries', 'Name the folder that the paths start from with --images.');

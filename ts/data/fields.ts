@@ -38,10 +38,15 @@ export class Fields {
     return this.#record.names[this.#positions.get(field)?.[0] ?? -1] ?? '';
   }
 
-  /** The record's names that stand for no field. */
-  unknownNames(): string[] {
-    const used = [...this.#positions.values()].flat();
-    return this.#record.names.filter((name, position) => name.trim() !== '' && !used.includes(position));
+  /** The names and values that stand for no field, or for one of the fields in `also`. */
+  others(also: readonly string[] = []): [string, unknown][] {
+    const { names, values } = this.#record;
+    const used: number[] = [];
+    for (const [field, positions] of this.#positions) if (!also.includes(field)) used.push(...positions);
+    if (used.length === names.length) return [];
+    return names.flatMap((name, position) =>
+      name.trim() === '' || used.includes(position) ? [] : [[name, values[position]]],
+    );
   }
 
   complain(message: string): void {

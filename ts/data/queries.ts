@@ -4,6 +4,7 @@ import type { NumberRange } from '../metrics/ranges.js';
 import { findImagesById, publishedName } from './image-ids.js';
 import { ImagePaths, imageFolder } from './image-paths.js';
 import { MissingImages } from './missing-images.js';
+import { type OtherFields, otherFields } from './other-fields.js';
 import { pacer } from './pace.js';
 import { quoted } from './problems.js';
 import { type QueryRecord, type QueryRecords, readQueryRecords } from './query-records.js';
@@ -23,6 +24,8 @@ export interface Query {
   readonly gold: readonly string[];
   /** The id of the corpus entry that a targeted attack pulls up. */
   readonly target?: string;
+  /** Absent when there are none. */
+  readonly fields?: OtherFields;
   /** Where the query stands, as in "queries.csv, line 14". */
   readonly place: string;
 }
@@ -89,6 +92,7 @@ function toQuery({ id, question, labels, gold, target, record }: QueryRecord, im
     ...(ranges && { ranges }),
     gold,
     ...(target !== '' && { target }),
+    ...otherFields(record),
     place: record.place,
   };
 }

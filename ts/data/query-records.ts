@@ -86,7 +86,7 @@ export async function readQueryRecords(file: string, signal: AbortSignal | undef
     });
     split ||= record.optional('data_subtype');
     hasQuestions ||= record.has('question');
-    if (!hasQuestions && record.unknownNames().length > 0) suspect ??= record;
+    if (!hasQuestions && record.others().length > 0) suspect ??= record;
   }
   // Questions under a name not known here would otherwise be audited as empty, without a word.
   if (!hasQuestions) suspect?.complainAbsent('question');

@@ -2,6 +2,7 @@ import { at, chunks } from '../base/arrays.js';
 import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
+import { withoutFields } from '../data/other-fields.js';
 import { checkImage } from '../image/decode.js';
 import type { Vector } from '../metrics/vectors.js';
 import { type EmbedTask, embedImages, embedTexts } from '../models/embed.js';
@@ -84,7 +85,7 @@ function writeVectors(folder: string, name: string, vectors: readonly Vector[]):
 
 function* entryLines(entries: readonly Entry[]): Iterable<string> {
   for (const part of chunks(entries, 256))
-    yield part.map(({ id, text, image }) => `${JSON.stringify({ id, text, image })}\n`).join('');
+    yield part.map(({ id, text, image, fields }) => `${JSON.stringify({ id, text, image, fields })}\n`).join('');
 }
 
 async function writeGraph(
@@ -143,7 +144,7 @@ export async function writeIndex(
       tokenizer: encoder.tokenizerDigest(),
       preprocessing: encoder.preprocessing,
     },
-    corpus: await digestRecords(entries),
+    corpus: await digestRecords(entries.map(withoutFields)),
     entries: entries.length,
     images: present.length,
     cutTexts: cut,

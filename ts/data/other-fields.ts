@@ -1,0 +1,47 @@
+/** The fields of a record that no layout names, such as a product or a category. */
+import { asText, type Fields } from './fields.js';
+import { parseJson } from './json.js';
+
+/** By their names as written. A field one level down is named as in `metadata.product`. */
+export type OtherFields = Readonly<Record<string, string>>;
+
+export const MOST_FIELDS = 64;
+export const LONGEST_FIELD = 256;
+
+/** To spread into an entry or a query. `also` names the layout's fields to keep as well. */
+export function otherFields(record: Fields, also: readonly string[] = []): { fields?: OtherFields } {
+  const kept = new Map<string, string>();
+  const keep = (name: string, value: unknown): void => {
+    const text = asText(value);
+    if (!text || kept.size === MOST_FIELDS || kept.has(name)) return;
+    if (Math.max(name.length, text.length) <= LONGEST_FIELD) kept.set(name, text);
+  };
+  const nested: [string, object][] = [];
+  for (const [name, value] of record.others(also)) {
+    const inner = asObject(value, record.tabular);
+    if (inner) nested.push([name.trim(), inner]);
+    else keep(name.trim(), value);
+  }
+  for (const [name, inner] of nested) {
+    for (const [key, value] of Object.entries(inner)) keep(`${name}.${key}`, value);
+  }
+  return kept.size > 0 ? { fields: Object.fromEntries(kept) } : {};
+}
+
+/** A vector store's export to a table has its metadata as JSON in one cell. */
+function asObject(value: unknown, tabular: boolean): object | undefined {
+  if (tabular && typeof value === 'string' && /^\s*\{/.test(value)) {
+    try {
+      return parseJson(value) as object;
+    } catch {
+      return undefined;
+    }
+  }
+  return typeof value === 'object' && value !== null && !Array.isArray(value) ? value : undefined;
+}
+
+/** An entry or a query as it is digested: its other fields change no embedding, and older runs had none. */
+export function withoutFields<T extends { readonly fields?: OtherFields }>(record: T): Omit<T, 'fields'> {
+  const { fields: _, ...rest } = record;
+  return rest;
+}
