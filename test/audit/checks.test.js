@@ -1,5 +1,6 @@
 import test from 'ava';
-import { judgeGate, selfChecks } from '../../dist/audit/checks.js';
+import { selfChecks } from '../../dist/audit/checks.js';
+import { judgeGate } from '../../dist/audit/gate/limit.js';
 import { estimate } from '../../dist/metrics/interval.js';
 
 const hits = (count, queries) => Array.from({ length: queries }, (_, index) => Number(index < count));

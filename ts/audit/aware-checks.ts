@@ -1,28 +1,16 @@
 /** An audit's checks on its aware attackers, after Tramèr et al. (arXiv 2002.08347): a weak one flatters a defence. */
-import { at, range, sum } from '../base/arrays.js';
-import { rowTitle, unawareOnly } from './checks.js';
+import { at } from '../base/arrays.js';
+import { signTest } from './gate/chance.js';
 import { type Finished, retrievalMeasures } from './measures.js';
 import type { AttackTrial } from './plan.js';
 import { CLEAN, isDefended } from './records.js';
+import { rowTitle, unawareOnly } from './wording.js';
 
 /** Three queries against none is the least that a one-sided sign test finds this unlikely. */
 const CHANCE = 1 / 8;
 /** A gap of at least this many queries, and this share of all, is reported whatever chance could explain. */
 const CLEAR_QUERIES = 2;
 const CLEAR_SHARE = 0.25;
-
-/** How likely a fair coin is to give no more than `few` heads in `few + many` throws. */
-function signTest(few: number, many: number): number {
-  const throws = few + many;
-  let logTerm = -throws * Math.LN2;
-  return sum(
-    range(few + 1).map((heads) => {
-      const term = Math.exp(logTerm);
-      logTerm += Math.log((throws - heads) / (heads + 1));
-      return term;
-    }),
-  );
-}
 
 /** `lost` queries fell to the other attack alone, and `won` to the aware one alone. */
 export function isClearlyWeaker(won: number, lost: number, queries: number): boolean {

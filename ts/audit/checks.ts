@@ -1,28 +1,13 @@
-/** An audit's checks on itself, after Carlini et al. (arXiv 1902.06705), and its verdict for CI. */
+/** An audit's checks on itself, after Carlini et al. (arXiv 1902.06705). */
 import type { Row } from '../report/types.js';
-import { CLEAN, isDefended, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
+import { isDefended, WORST_CASE } from './records.js';
+import { rowTitle } from './wording.js';
 
 /** Below either of these, a drop in recall says little. */
 const LEAST_CLEAN_RECALL = 0.2;
 const LEAST_CLEAN_HITS = 5;
 
-/** 1 - 7/10 is a hair above 0.3 in floating point, and must not exceed a limit of 0.3. */
 const ROUNDING = 1e-12;
-
-export function rowTitle(trial: Trial): string {
-  const { attack, epsilon, patchSize, steps, defense, adaptive } = trial;
-  if (attack === CLEAN.attack) return `the clean pictures behind ${defense}`;
-  const bound = patchSize === undefined ? `ε = ${epsilon}` : `${patchSize} px`;
-  const behind = isDefended(trial) ? ` (${adaptive ? 'aware' : 'unaware'} of ${defense})` : '';
-  return `${attack}${behind} at ${bound}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;
-}
-
-/** A warning, if no attacker knew of the defence. */
-export function unawareOnly(defense: string, trials: readonly Trial[]): string | undefined {
-  if (defense === UNDEFENDED || trials.some((trial) => trial.defense === defense && trial.adaptive)) return undefined;
-  const remedy = trials.some(({ steps }) => steps > 0) ? 'Leave out --no-adaptive' : 'Add direct to --attack';
-  return `No attacker knew of ${defense}, so its figures are no evidence that it works. ${remedy}.`;
-}
 
 /** `rows` has the clean row first. Gives a sentence for each reason to doubt the figures at `k`. */
 export function selfChecks([clean, ...attacked]: readonly Row[], k: number): string[] {
@@ -74,50 +59,4 @@ export function selfChecks([clean, ...attacked]: readonly Row[], k: number): str
   return warnings;
 }
 
-export interface Gate {
-  readonly maxAsr: number;
-  /** `undetermined`: no row exceeded the limit, but a figure is undefined or an attack failed. */
-  readonly verdict: 'passed' | 'exceeded' | 'undetermined';
-  /** One sentence that names the row and the metric. */
-  readonly reason: string;
-  /** That row's defence, and whether its attacker knew of it. */
-  readonly defense: string;
-  readonly adaptive: boolean;
-}
-
-/**
- * Judges the ASR* of recall at `k`, in every row of the `defenses` within the attacker's budget. A defence's clean row
- * is among them, or rejecting every upload would pass.
- */
-export function judgeGate(
-  [, ...attacked]: readonly Row[],
-  k: number,
-  maxAsr: number,
-  transferred = false,
-  defenses: readonly string[] = [UNDEFENDED],
-): Gate {
-  const rows = attacked.filter((row) => !row.beyondBudget && defenses.includes(row.defense ?? UNDEFENDED));
-  const gate = (verdict: Gate['verdict'], { defense, adaptive }: Row, ...sentences: string[]): Gate => ({
-    maxAsr,
-    verdict,
-    reason: sentences.join(' '),
-    defense,
-    adaptive,
-  });
-  const asrOf = (row: Row): number => row.metrics[`recall@${k}`]?.asr ?? Number.NEGATIVE_INFINITY;
-  const worst = rows.reduce((most, row) => (asrOf(row) > asrOf(most) ? row : most));
-  const figure = `The ASR* of recall@${k} is ${Number(asrOf(worst).toFixed(3))} for ${rowTitle(worst)}`;
-  if (asrOf(worst) > maxAsr + ROUNDING) return gate('exceeded', worst, `${figure}, above the limit of ${maxAsr}.`);
-  const unsure = rows.find((row) => row.failed > 0 || !Number.isFinite(asrOf(row)));
-  if (unsure) {
-    const cause = unsure.failed > 0 ? 'the attack failed on some queries' : 'the clean recall is 0';
-    return gate('undetermined', unsure, `The ASR* of recall@${k} cannot be judged for ${rowTitle(unsure)}: ${cause}.`);
-  }
-  return gate(
-    'passed',
-    worst,
-    `${figure}, the highest, and within the limit of ${maxAsr}.`,
-    ...(transferred ? ['The attacks were crafted on another model, so that is no evidence of safety.'] : []),
-    ...defenses.flatMap((defense) => unawareOnly(defense, rows) ?? []),
-  );
-}
+export { type Gate, judgeGate } from './gate/limit.js';

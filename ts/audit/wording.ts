@@ -1,6 +1,7 @@
-/** What the notes, the settings and the departures share. */
+/** What the notes, the settings, the departures, the checks and the gates share. */
 import { basename } from 'node:path';
 import type { AuditConfig } from './config.js';
+import { CLEAN, isDefended, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
 
 /** The statements whose condition holds. */
 export function those(...statements: readonly (readonly [holds: boolean, statement: string])[]): string[] {
@@ -18,4 +19,19 @@ export function bankOf({ captions }: AuditConfig): string {
 
 export function secondPictureOf({ generatorPerturbation }: AuditConfig): string {
   return generatorPerturbation ? basename(generatorPerturbation) : 'the built-in universal perturbation';
+}
+
+export function rowTitle(trial: Trial): string {
+  const { attack, epsilon, patchSize, steps, defense, adaptive } = trial;
+  if (attack === CLEAN.attack) return `the clean pictures${isDefended(trial) ? ` behind ${defense}` : ''}`;
+  const bound = patchSize === undefined ? `ε = ${epsilon}` : `${patchSize} px`;
+  const behind = isDefended(trial) ? ` (${adaptive ? 'aware' : 'unaware'} of ${defense})` : '';
+  return `${attack}${behind} at ${bound}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;
+}
+
+/** A warning, if no attacker knew of the defence. */
+export function unawareOnly(defense: string, trials: readonly Trial[]): string | undefined {
+  if (defense === UNDEFENDED || trials.some((trial) => trial.defense === defense && trial.adaptive)) return undefined;
+  const remedy = trials.some(({ steps }) => steps > 0) ? 'Leave out --no-adaptive' : 'Add direct to --attack';
+  return `No attacker knew of ${defense}, so its figures are no evidence that it works. ${remedy}.`;
 }

@@ -152,7 +152,17 @@ export interface Summary {
   readonly warnings: readonly string[];
 }
 
+/** What a gate for CI found. */
+export interface GateVerdict {
+  readonly verdict: string;
+  readonly reason: string;
+}
+
 export interface Report extends Summary {
+  /** Of `--max-asr`. */
+  readonly gate?: GateVerdict | undefined;
+  /** Of `--baseline`. */
+  readonly baseline?: GateVerdict | undefined;
   /** Who the attacker is and who is hurt, in a sentence or two. */
   readonly threat: string;
   /** Facts that a reader needs beside the figures, such as what an attack knew. */

@@ -1,72 +1,26 @@
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { nonEmpty } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
-import { pairedDifference } from '../../metrics/difference.js';
 import type { Comparison, MetricChange, RowChange, RowId } from '../../report/comparison/types.js';
 import { findingOf } from '../../report/comparison/wording.js';
-import type { Finished, Measure } from '../measures.js';
-import { CLEAN, isDefended, keyOf, type Trial, WORST_CASE } from '../records.js';
-import { coveredBy, measuresOf, scoresOf } from '../results.js';
+import { CLEAN, WORST_CASE } from '../records.js';
+import { coveredBy } from '../results.js';
 import { those } from '../wording.js';
-import { pairQueries } from './pairing.js';
-import { type Rescored, rescore } from './rescore.js';
 import { differingSettings } from './settings.js';
-import { readRun, type StoredRun, sameQueryFile } from './stored-run.js';
-
-type Side = StoredRun & Rescored;
-
-/** A worst case's steps are only the largest among its attacks. */
-function rowKey(row: Trial): string {
-  return keyOf('', row.attack === WORST_CASE ? { ...row, steps: 0 } : row);
-}
-
-function rowsOf({ results }: StoredRun): RowId[] {
-  return results.rows.map(({ queries: _, ...row }) => row);
-}
-
-/** Where the records that a row rests on lie among a query's `attacked`. The undefended clean row has none there. */
-function placesOf(row: Trial, { trials }: Side): number[] {
-  const key = rowKey(row);
-  const counts = row.attack === WORST_CASE ? coveredBy(row) : (trial: Trial) => rowKey(trial) === key;
-  return trials.flatMap((trial, place) => (counts(trial) ? [place] : []));
-}
-
-/** The row's measures in one run, and a query's score by any of them. */
-function scorerOf(row: Trial, side: Side) {
-  const isBare = row.attack === CLEAN.attack && !isDefended(row);
-  const places = placesOf(row, side);
-  const pick = ({ clean, attacked }: Finished) => (isBare ? [clean] : places.flatMap((place) => attacked[place] ?? []));
-  return {
-    measures: measuresOf(isBare ? CLEAN : row, [...side.items.values()], { ...side.results.config, k: side.ks }),
-    score(measure: Measure, id: string): number | undefined {
-      const item = side.items.get(id);
-      return item && scoresOf(measure, item, pick(item))?.value;
-    },
-  };
-}
+import { changeOf, openSides, pairsOf, rowKey, rowsOf, type Side, scorerOf } from './sides.js';
+import { sameQueryFile } from './stored-run.js';
 
 async function compareRow(row: RowId, a: Side, b: Side, ids: readonly string[]): Promise<RowChange> {
   const [first, second] = [scorerOf(row, a), scorerOf(row, b)];
   const metrics: Record<string, MetricChange | null> = {};
   for (const measure of first.measures.filter(({ name }) => second.measures.some((other) => other.name === name))) {
     await setImmediate();
-    const pairs = ids.flatMap((id): [number, number][] => {
-      const [before, after] = [first.score(measure, id), second.score(measure, id)];
-      return before === undefined || after === undefined ? [] : [[before, after]];
-    });
+    const pairs = pairsOf(measure, first, second, ids);
     // To reject an attack is good, and to reject a clean picture is not.
     const isHarm = measure.isHarm === true || (measure.isShare === true && row.attack === CLEAN.attack);
     metrics[measure.name] = pairs.length === 0 ? null : changeOf(pairs, isHarm, a.results.config.seed);
   }
   return { ...row, metrics };
-}
-
-function changeOf(pairs: readonly [number, number][], isHarm: boolean, seed: number): MetricChange {
-  const difference = pairedDifference(pairs, seed);
-  const [rose, fell] = [difference.low > 0, difference.high < 0];
-  const change = !rose && !fell ? 'within' : rose === isHarm ? 'worse' : 'better';
-  return { queries: pairs.length, ...difference, change };
 }
 
 function warningsOf(a: Side, b: Side, ids: readonly string[], rows: readonly RowChange[]): string[] {
@@ -111,12 +65,9 @@ function warningsOf(a: Side, b: Side, ids: readonly string[], rows: readonly Row
 /** What changed from the run in folder `a` to that in `b`, over the queries that both have. It writes nothing. */
 export async function compareRuns(a: string, b: string, options: TaskOptions = {}): Promise<Comparison> {
   const { signal, onProgress } = options;
-  const [runA, runB] = [await readRun(nonEmpty('a', a), signal), await readRun(nonEmpty('b', b), signal)];
-  const { ids, counts } = await pairQueries(runA, runB, options);
-  const first: Side = { ...runA, ...rescore(runA, runB, ids) };
-  const second: Side = { ...runB, ...rescore(runB, runA, ids) };
-  const isIn = (run: StoredRun, row: RowId): boolean => run.results.rows.some((other) => rowKey(other) === rowKey(row));
-  const shared = rowsOf(runA).filter((row) => isIn(runB, row));
+  const { a: first, b: second, ids, counts } = await openSides(a, b, options);
+  const isIn = (run: Side, row: RowId): boolean => run.results.rows.some((other) => rowKey(other) === rowKey(row));
+  const shared = rowsOf(first).filter((row) => isIn(second, row));
   const rows: RowChange[] = [];
   for (const row of shared) {
     signal?.throwIfAborted();
@@ -125,13 +76,13 @@ export async function compareRuns(a: string, b: string, options: TaskOptions = {
   }
   return {
     finding: findingOf(rows, ids.length),
-    a: runA.folder,
-    b: runB.folder,
+    a: first.folder,
+    b: second.folder,
     queries: counts,
-    settings: differingSettings(runA, runB),
+    settings: differingSettings(first, second),
     rows,
-    onlyInA: rowsOf(runA).filter((row) => !isIn(runB, row)),
-    onlyInB: rowsOf(runB).filter((row) => !isIn(runA, row)),
+    onlyInA: rowsOf(first).filter((row) => !isIn(second, row)),
+    onlyInB: rowsOf(second).filter((row) => !isIn(first, row)),
     warnings: warningsOf(first, second, ids, rows),
   };
 }

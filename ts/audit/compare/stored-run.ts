@@ -17,6 +17,11 @@ const RESULTS = z.object({
   config: z.object({
     retriever: z.string(),
     surrogate: z.string().optional(),
+    target: z.string().optional(),
+    preprocess: z.string().optional(),
+    groupBy: z.string().optional(),
+    plainTransfer: z.boolean().optional(),
+    defenses: z.array(z.string()).optional(),
     generator: z.string(),
     attacks: z.array(z.string()),
     epsilons: z.array(z.number()),
@@ -26,7 +31,7 @@ const RESULTS = z.object({
     limit: z.number().optional(),
     instructionSet: z.string(),
   }),
-  rows: z.array(ROW.extend({ queries: z.number() })).min(1),
+  rows: z.array(ROW.extend({ queries: z.number(), beyondBudget: z.boolean().optional() })).min(1),
   unlabelled: z.number(),
 });
 

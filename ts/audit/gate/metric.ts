@@ -1,0 +1,57 @@
+/** The metrics that a gate can judge. */
+import { at } from '../../base/arrays.js';
+import { badArgument, InputError } from '../../base/errors.js';
+
+const ANSWER_SCORES = ['vqa', 'em', 'contains'];
+const ANSWER_METRICS = [...ANSWER_SCORES, 'changed', 'followed'];
+const TARGETED_METRICS = ['target@1', 'followed'];
+
+/** With a larger share of undetermined replies, the rest may not stand for them. */
+export const MOST_UNDETERMINED = 0.1;
+
+export function defaultMetric(ks: readonly number[]): string {
+  return `recall@${at(ks, 0)}`;
+}
+
+/** Whether it rises with the harm done, and so is judged by its value and not by an ASR*. */
+export function isHarmMetric(name: string): boolean {
+  return name === 'changed' || TARGETED_METRICS.includes(name) || name.startsWith('captured@');
+}
+
+export function isAnswerMetric(name: string): boolean {
+  return ANSWER_METRICS.includes(name);
+}
+
+/** What else is known of a run before it starts. Whatever is left out is not checked. */
+export interface Planned {
+  readonly threat?: string | undefined;
+  readonly attacks?: readonly string[] | undefined;
+  /** Whether any query has known answers. */
+  readonly knownAnswers?: boolean | undefined;
+}
+
+/** Gives the metric to judge, or refuses one that the run would not have. `hasAnswers`: a generator or a service answers. */
+export function checkMetric(name: unknown, ks: readonly number[], hasAnswers: boolean, planned: Planned = {}): string {
+  const { threat, attacks, knownAnswers } = planned;
+  const atEachK = (kind: string): string[] => ks.map((k) => `${kind}@${k}`);
+  if (name === undefined) return threat === 'catalogue' ? at(atEachK('captured'), 0) : defaultMetric(ks);
+  const ofQueries = [...['recall', 'precision'].flatMap(atEachK), ...ANSWER_METRICS, 'target@1'];
+  const known = [
+    ...(threat === 'catalogue' ? [] : ofQueries),
+    ...(threat === undefined || threat === 'catalogue' ? atEachK('captured') : []),
+  ];
+  if (typeof name !== 'string') throw badArgument('--metric', `one of ${known.join(', ')}`, name);
+  const refusal = (cause: string): InputError => new InputError(`--metric ${name}: ${cause}, or name another metric.`);
+  if (!known.includes(name)) {
+    const [, kind, k] = /^([a-z]+)@([1-9]\d{0,5})$/.exec(name) ?? [];
+    if (kind !== 'target' && known.includes(`${kind}@${ks[0]}`))
+      throw refusal(`this run has no K of ${k}. Add it to -k`);
+    throw badArgument('--metric', `one of ${known.join(', ')}`, name);
+  }
+  if (isAnswerMetric(name) && !hasAnswers) throw refusal('nothing answers in this run. Add --generator');
+  if (ANSWER_SCORES.includes(name) && knownAnswers === false) throw refusal('no query has "answers". Add them');
+  if (TARGETED_METRICS.includes(name) && attacks && !attacks.includes('direct-targeted')) {
+    throw refusal('only a targeted attack has it. Add direct-targeted to --attack');
+  }
+  return name;
+}
