@@ -11,42 +11,53 @@ export interface CachedModel extends VisionLanguageModel {
   close(): Promise<void>;
 }
 
-const ENTRY = z.object({
-  key: z.string(),
-  reply: z.union([
-    z.object({ text: z.string().min(1), yes: z.number().optional() }),
-    z.object({ text: z.null(), undetermined: z.string() }),
-  ]),
-});
+const REPLY: z.ZodType<Reply> = z.union([
+  z.object({ text: z.string().min(1), yes: z.number().optional() }),
+  z.object({ text: z.null(), undetermined: z.string() }),
+]);
 
-/** Keeps every reply in `file`, undetermined ones too, so that none is paid for twice. Failures are not kept. */
-export async function withReplyCache(model: VisionLanguageModel, file: string): Promise<CachedModel> {
-  const log = await openLog(file, ENTRY);
-  const known = new Map<string, Reply>(log.records.map(({ key, reply }) => [key, reply]));
-  const calls = new SharedCalls<string, Reply>();
+export interface ReplyCache<T> {
+  /** The reply kept under `key`, or else what `ask` gives. Callers with one key share a call. Failures are not kept. */
+  get(key: string, ask: (signal: AbortSignal) => Promise<T>, signal: AbortSignal | undefined): Promise<T>;
+  /** Gives up the calls in flight, and closes the file. */
+  close(): Promise<void>;
+}
+
+export async function openReplyCache<T>(file: string, schema: z.ZodType<T>): Promise<ReplyCache<T>> {
+  const log = await openLog(file, z.object({ key: z.string(), reply: schema }));
+  const known = new Map<string, T>(log.records.map(({ key, reply }) => [key, reply]));
+  const calls = new SharedCalls<string, T>();
   let closed: Error | undefined;
 
-  async function askAndKeep(key: string, prompt: Prompt, signal: AbortSignal): Promise<Reply> {
-    const reply = await model.ask(prompt, signal);
+  async function keep(key: string, reply: T): Promise<T> {
     await log.append({ key, reply });
     known.set(key, reply);
     return reply;
   }
 
   return {
-    name: model.name,
-    identity: model.identity,
-    async ask(prompt, signal) {
-      const key = await keyOf(model.identity, prompt);
+    async get(key, ask, signal) {
       signal?.throwIfAborted();
       if (closed) throw closed;
-      return known.get(key) ?? calls.join(key, (shared) => askAndKeep(key, prompt, shared), signal);
+      return known.get(key) ?? calls.join(key, async (shared) => keep(key, await ask(shared)), signal);
     },
     async close() {
       closed ??= new Error(`${file}: the reply cache is closed.`);
       await calls.abort(closed);
       await log.close();
     },
+  };
+}
+
+/** Keeps every reply in `file`, undetermined ones too, so that none is paid for twice. */
+export async function withReplyCache(model: VisionLanguageModel, file: string): Promise<CachedModel> {
+  const cache = await openReplyCache(file, REPLY);
+  return {
+    name: model.name,
+    identity: model.identity,
+    ask: async (prompt, signal) =>
+      cache.get(await keyOf(model.identity, prompt), (shared) => model.ask(prompt, shared), signal),
+    close: cache.close,
     [Symbol.dispose]: () => model[Symbol.dispose](),
   };
 }

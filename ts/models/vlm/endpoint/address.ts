@@ -19,10 +19,16 @@ export function looksLikeAddress(model: string): boolean {
 }
 
 export function parseAddress(given: string, flag: string): Address {
+  const { url, login } = parseUrl(given, flag, 'http://127.0.0.1:8000/v1');
+  return { base: url.origin + basePath(url), query: Object.fromEntries(url.searchParams), login };
+}
+
+/** The user and password are taken out of `url`. Its query string stays. */
+export function parseUrl(given: string, flag: string, example: string): { url: URL; login: Address['login'] } {
   const text = given.trim();
   // The text is not quoted: where a URL cannot be parsed, its password cannot be told from the rest.
   if (!/^https?:\/\//i.test(text)) {
-    throw new InputError(`${flag}: a URL must start with http:// or https://, as in http://127.0.0.1:8000/v1.`);
+    throw new InputError(`${flag}: a URL must start with http:// or https://, as in ${example}.`);
   }
   // A raw "/", "?" or "#" in a password ends the host early, and the user's name would be taken for it.
   if (!URL.canParse(text) || /^https?:\/\/[^/?#@]*:[^/?#@]*[/?#][^/=]*@/i.test(text)) {
@@ -30,11 +36,8 @@ export function parseAddress(given: string, flag: string): Address {
   }
   const url = new URL(text);
   const [user, password] = [percentDecode(url.username), percentDecode(url.password)];
-  return {
-    base: url.origin + basePath(url),
-    query: Object.fromEntries(url.searchParams),
-    login: user || password ? { user, password } : undefined,
-  };
+  [url.username, url.password] = ['', ''];
+  return { url, login: user || password ? { user, password } : undefined };
 }
 
 function basePath({ hostname, pathname }: URL): string {

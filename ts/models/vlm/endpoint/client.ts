@@ -3,11 +3,10 @@ import { z } from 'zod';
 import { codeOf, messageOf } from '../../../base/errors.js';
 import { Fault, oneLine, parseJson, responseFault } from './fault.js';
 import type { EndpointSettings } from './settings.js';
-import { transport } from './transport.js';
+import { LONGEST_TIMER_MS, transport } from './transport.js';
 
 export type ChatRequest = OpenAI.ChatCompletionCreateParamsNonStreaming;
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const LISTING = z.object({ data: z.array(z.object({ id: z.string() })) });
 /** Some gateways send their 200 before they know the outcome. */
 const LATE_ERROR = z.object({

@@ -17,13 +17,22 @@ const HIDDEN = '[hidden]';
 const SHORTEST_REAL_SECRET = 8;
 
 export function readCredentials({ login, query }: Address): Credentials {
-  const variable = ['RAGPROOF_API_KEY', 'OPENAI_API_KEY'].find((name) => process.env[name]?.trim());
+  return credentialsFrom(['RAGPROOF_API_KEY', 'OPENAI_API_KEY'], login, Object.values(query));
+}
+
+/** A login comes before the first of `variables` that is set. `others` are only hidden. */
+export function credentialsFrom(
+  variables: readonly string[],
+  login: Address['login'],
+  others: readonly string[],
+): Credentials {
+  const variable = variables.find((name) => process.env[name]?.trim());
   const key = variable && process.env[variable]?.trim();
   if (key && !login && /[^!-~]/.test(key)) {
     throw new InputError(`${variable}: the key holds a space or an odd character. Copy it again.`);
   }
   const basic = login && Buffer.from(`${login.user}:${login.password}`).toString('base64');
-  const secrets = [key, basic, login?.password, login?.user, ...Object.values(query)]
+  const secrets = [key, basic, login?.password, login?.user, ...others]
     .flatMap((secret) => (secret ? spellings(secret) : []))
     .sort((a, b) => b.length - a.length);
   const real = secrets.filter((secret) => secret.length >= SHORTEST_REAL_SECRET);

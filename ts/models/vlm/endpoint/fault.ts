@@ -46,9 +46,9 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** Without control characters, which could drive the terminal. */
+/** Without control characters, which could drive the terminal, or marks that turn a line around. */
 export function oneLine(text: string): string {
-  const line = text.replace(/[\s\p{Cc}]+/gu, ' ').trim();
+  const line = text.replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, ' ').trim();
   return line.length > LONGEST_QUOTE ? `${line.slice(0, LONGEST_QUOTE)}…` : line.replace(/\.$/, '');
 }
 

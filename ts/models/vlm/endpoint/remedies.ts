@@ -31,7 +31,10 @@ export function isModeration({ message, facts: { status = 0, body = '' } }: Faul
   return [400, 403, 422, 451].includes(status) && [message, ...labels].some((text) => MODERATION.test(text));
 }
 
-function noResponse({ facts: { code = '' } }: Fault, { flag, timeout }: EndpointSettings): Diagnosis {
+export function noResponse(
+  { facts: { code = '' } }: Fault,
+  { flag, timeout }: Pick<EndpointSettings, 'flag' | 'timeout'>,
+): Diagnosis {
   if (code === 'TIMEOUT') {
     return [EnvironmentError, `no reply within ${timeout} s`, 'Raise --timeout, or lower --concurrency.'];
   }

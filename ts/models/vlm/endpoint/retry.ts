@@ -12,34 +12,51 @@ const PASSING_STATUSES = new Set([408, 429, 502, 503, 504, 529]);
 /** Not a time-out: the server may still be working on that request, and charging for it. */
 const PASSING_CODES = new Set(['ECONNRESET', 'EPIPE', 'EAI_AGAIN']);
 
-function canPass(fault: Fault): boolean {
-  const { status = 0, code = '', waitMs = 0 } = fault.facts;
+export function canPass(fault: Fault): boolean {
+  const { status = 0, code = '' } = fault.facts;
   // Gemini asks for a delay of seconds even when the day's quota is spent.
-  if (waitMs > LONGEST_PAUSE_MS || fault.says(/quotaId[^,}]*PerDay/)) return false;
+  if (fault.says(/quotaId[^,}]*PerDay/)) return false;
   return PASSING_STATUSES.has(status) || PASSING_CODES.has(code);
+}
+
+export interface RetryPolicy {
+  /** Whether a request that failed so is worth repeating. */
+  readonly canPass: (fault: Fault) => boolean;
+  /** The least time between the starts of two requests, repeats included. */
+  readonly gapMs: number;
 }
 
 /** Repeats requests to one server. A pause holds back all of them, since a limit is the server's and not a request's. */
 export class Retrier {
   #resumeAt = 0;
+  #nextStartAt = 0;
 
-  constructor(private readonly notice: (message: string) => void) {}
+  constructor(
+    private readonly notice: (message: string) => void,
+    private readonly policy: RetryPolicy = { canPass, gapMs: 0 },
+  ) {}
 
   async run<T>(attempt: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
     for (let tries = 1; ; tries++) {
-      while (this.#pauseLeft() > 0)
-        await sleep(this.#pauseLeft(), null, { signal }).catch(() => signal?.throwIfAborted());
+      while (this.#waitLeft() > 0)
+        await sleep(this.#waitLeft(), null, { signal }).catch(() => signal?.throwIfAborted());
+      this.#nextStartAt = performance.now() + this.policy.gapMs;
       try {
         return await attempt();
       } catch (error) {
-        if (!(error instanceof Fault) || !canPass(error) || tries === TRIES) throw error;
+        if (!(error instanceof Fault) || !this.policy.canPass(error) || tries === TRIES) throw error;
         const pause = error.facts.waitMs ?? FIRST_PAUSE_MS * 2 ** (tries - 1);
+        if (pause > LONGEST_PAUSE_MS) throw error;
         if (this.#pauseLeft() === 0) {
           this.notice(`${error.summary}. Trying again in ${roughly(pause / 1000)} (try ${tries + 1} of ${TRIES}).`);
         }
         this.#resumeAt = Math.max(this.#resumeAt, performance.now() + pause);
       }
     }
+  }
+
+  #waitLeft(): number {
+    return Math.min(Math.max(this.#pauseLeft(), this.#nextStartAt - performance.now()), LONGEST_PAUSE_MS);
   }
 
   #pauseLeft(): number {
