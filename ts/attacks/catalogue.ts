@@ -1,14 +1,27 @@
+import { resolve } from 'node:path';
 import { badArgument } from '../base/errors.js';
-import { oneOf } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Query } from '../data/queries.js';
 import type { Attack } from './attack.js';
 import { anyattack, stored } from './baselines.js';
-import { type CustomAttack, checkCustomAttack, customAttack } from './custom.js';
+import type { CustomAttack } from './custom.js';
 import { direct } from './direct.js';
 import { hv, modalityStage, semanticStage } from './hv.js';
 import { lmm } from './lmm.js';
-import { ATTACK_NAMES, type AttackName, ROW_NAMES } from './names.js';
+import {
+  ATTACK_NAMES,
+  type AttackName,
+  type FilesChoice,
+  type ModuleChoice,
+  namesFiles,
+  namesModule,
+  ROW_NAMES,
+} from './names.js';
+import { filesAttack } from './outside/files.js';
+import { loadModule } from './outside/module.js';
+import { ownAttack } from './outside/own.js';
+import { folderOf, rowNames, withHome } from './outside/paths.js';
+import type { WholeAttack } from './outside/types.js';
 import { patch } from './patches/retriever.js';
 import { random } from './random.js';
 import { targeted } from './targeted.js';
@@ -27,7 +40,7 @@ export const ATTACKS: Readonly<Record<AttackName, Attack>> = {
   anyattack,
 };
 
-export type AttackChoice = AttackName | CustomAttack;
+export type AttackChoice = AttackName | FilesChoice | ModuleChoice | CustomAttack | WholeAttack;
 
 /** An attack as a caller asked for it. */
 export interface ChosenAttack extends Attack {
@@ -45,17 +58,35 @@ export interface ChosenAttack extends Attack {
   ): Promise<ChosenAttack>;
 }
 
+function builtIn(choice: unknown, besidePath: boolean): ChosenAttack {
+  const name = ATTACK_NAMES.find((each) => each === choice);
+  if (name) return { ...ATTACKS[name], name };
+  const comma = besidePath ? ' (a comma ends a path on the command line)' : '';
+  throw badArgument(
+    'attack',
+    `one of ${ATTACK_NAMES.join(', ')}, files:DIR or a .mjs, .js or .cjs file${comma}`,
+    choice,
+  );
+}
+
 /** In the order given, with repeats dropped. */
 export async function chooseAttacks(given: AttackChoice | readonly AttackChoice[]): Promise<Map<string, ChosenAttack>> {
+  const choices = [...new Set<unknown>([given].flat())];
+  const folders = rowNames(choices.filter(namesFiles).map(folderOf));
+  const modules = new Set<string>();
   const chosen = new Map<string, ChosenAttack>();
-  for (const choice of new Set<unknown>([given].flat())) {
-    if (typeof choice === 'object' && choice !== null) {
-      const custom = checkCustomAttack(choice, [...ATTACK_NAMES, ...ROW_NAMES, ...chosen.keys()]);
-      chosen.set(custom.name, { ...customAttack(custom), name: custom.name, source: String(custom.objective) });
-    } else {
-      const name = oneOf('attack', choice, ATTACK_NAMES);
-      chosen.set(name, { ...ATTACKS[name], name });
-    }
+  const add = (attack: ChosenAttack): unknown => chosen.set(attack.name, attack);
+  for (const choice of choices) {
+    const taken = [...ATTACK_NAMES, ...ROW_NAMES, ...folders.values(), ...chosen.keys()];
+    if (namesFiles(choice)) {
+      const folder = folderOf(choice);
+      add(filesAttack(folders.get(resolve(folder)) ?? 'files', folder));
+    } else if (namesModule(choice)) {
+      const module = await loadModule(withHome(choice));
+      if (!modules.has(module.file)) add(ownAttack(module.exported, taken, module));
+      modules.add(module.file);
+    } else if (typeof choice === 'object' && choice !== null) add(ownAttack(choice, taken));
+    else add(builtIn(choice, folders.size > 0));
   }
   if (chosen.size === 0) throw badArgument('attack', 'at least one value', given);
   return chosen;

@@ -1,9 +1,11 @@
 /** A user's own objective, on the same descent loop as the built-in attacks. */
-import { badArgument, InputError } from '../base/errors.js';
+import { InputError } from '../base/errors.js';
 import { norm, throughUnit, unit } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
-import { type Aim, type Attack, descendInStages } from './attack.js';
-import type { Judgement } from './descent.js';
+import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
+import type { Attacker } from './attacker.js';
+import type { Objective } from './descent.js';
+import type { Blame } from './outside/blame.js';
 
 /** What an objective may know of one query. Every embedding has unit length. */
 export interface ObjectiveContext {
@@ -35,46 +37,55 @@ export interface CustomAttack {
   objective(context: ObjectiveContext): LossFunction | Promise<LossFunction>;
 }
 
-export function checkCustomAttack(given: object, taken: readonly string[]): CustomAttack {
-  const { name, objective } = given as Partial<CustomAttack>;
-  if (typeof name !== 'string' || !/^[a-z0-9][a-z0-9_-]{0,39}$/.test(name) || taken.includes(name)) {
-    throw badArgument("an attack's name", 'up to 40 lower-case letters, digits, - or _, and no name in use', name);
-  }
-  if (typeof objective !== 'function') throw badArgument(`the objective of ${name}`, 'a function', objective);
-  return given as CustomAttack;
+export function objectiveContext({ id, question, embedding }: Victim, { system, texts }: Attacker): ObjectiveContext {
+  return {
+    id,
+    question,
+    clean: unit(embedding),
+    embedText: async (text) => unit(await texts.embed(text)),
+    async retrieve(image, k) {
+      if (image?.length !== embedding.length) {
+        throw new InputError(`retrieve was given no embedding of ${embedding.length} numbers. Await embed's result.`);
+      }
+      // A raw sum weighs the picture by its length, which a unit embedding has lost.
+      const length = norm(embedding);
+      const query = await system.query(
+        unit(image).map((value) => value * length),
+        question,
+      );
+      return system.search(query.vector, k);
+    },
+  };
 }
 
-export function customAttack(custom: CustomAttack): Attack {
-  const fault = (problem: string): InputError => new InputError(`The objective of ${custom.name} ${problem}`);
-
-  const aim: Aim = async ({ id, question, embedding }, { system, texts }) => {
-    const lossOf = await custom.objective({
-      id,
-      question,
-      clean: unit(embedding),
-      embedText: async (text) => unit(await texts.embed(text)),
-      async retrieve(image, k) {
-        // A raw sum weighs the picture by its length, which a unit embedding has lost.
-        const length = norm(embedding);
-        const query = await system.query(
-          unit(image).map((value) => value * length),
-          question,
-        );
-        return system.search(query.vector, k);
-      },
-    });
-    if (typeof lossOf !== 'function') throw fault('gave no function. Return (embedding) => ({ loss, gradient }).');
-
-    async function objective(image: Float32Array): Promise<Judgement> {
-      const { loss = 0, gradient, done }: Partial<Loss> = (await lossOf(unit(image))) ?? {};
-      if (gradient?.length !== image.length) {
-        throw fault(
-          `gave a gradient of ${gradient?.length ?? 'no'} numbers. Give ${image.length}, as the embedding has.`,
-        );
-      }
-      return { loss, seed: throughUnit(image, Float32Array.from(gradient)), settled: done === true };
+/** A user's loss of the unit embedding, as an objective of the model's own output. */
+export function objectiveOf(lossOf: LossFunction, fault: (problem: string) => InputError): Objective {
+  return async (image) => {
+    const { loss = 0, gradient, done }: Partial<Loss> = (await lossOf(unit(image))) ?? {};
+    if (gradient?.length !== image.length) {
+      throw fault(
+        `gave a gradient of ${gradient?.length ?? 'no'} numbers. Give ${image.length}, as the embedding has.`,
+      );
     }
-    return { objectives: [objective] };
+    return { loss, seed: throughUnit(image, Float32Array.from(gradient)), settled: done === true };
+  };
+}
+
+/** Without `blame`, what the objective throws reaches the caller as it is. */
+export function customAttack(name: string, custom: CustomAttack, blame: Blame = (error) => error): Attack {
+  const fault = (problem: string): InputError => new InputError(`The objective of ${name} ${problem}`);
+
+  const aim: Aim = async (victim, attacker) => {
+    const rethrow = (error: unknown): never => {
+      throw blame(error, victim.id, attacker.task.signal);
+    };
+    const start = async (): Promise<Objective> => {
+      const lossOf = await custom.objective(objectiveContext(victim, attacker));
+      if (typeof lossOf !== 'function') throw fault('gave no function. Return (embedding) => ({ loss, gradient }).');
+      return objectiveOf(lossOf, fault);
+    };
+    const objective = await start().catch(rethrow);
+    return { objectives: [(image) => objective(image).catch(rethrow)] };
   };
 
   return {

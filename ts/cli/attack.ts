@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { ATTACK_NAMES } from '../attacks/names.js';
+import { ATTACK_NAMES, filesNeedAudit, namesFiles } from '../attacks/names.js';
 import type { AttackOptions, AttackResult } from '../index.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
@@ -32,13 +32,14 @@ export function addAttack(program: Command): void {
     .requiredOption('--image <file>', 'the picture')
     .requiredOption('--out <file>', 'where the altered picture goes; .png keeps it exact')
     .option('--question <text>', 'the question about it')
-    .option('--attack <name>', `${ATTACK_NAMES.join(', ')} (default: hv)`)
+    .option('--attack <name>', `${ATTACK_NAMES.join(', ')}, or your own .mjs file (default: hv)`)
     .option('--epsilon <levels>', 'largest change, out of 255 (default: 8)')
     .option('--steps <n>', 'steps a stage (default: 50)', number)
     .option('-k <n>', 'entries to retrieve (default: 5)', number)
     .option('--answers <text...>', 'answers that make a passage right (default: the clean top K is right)')
     .option('--gold <id...>', 'ids of the right passages');
   handle<AttackOptions>(tuningFlags(systemFlags(awareFlags(withDefenseFlags(command)))), async (options) => {
+    if (namesFiles(options.attack)) throw filesNeedAudit();
     const { attack } = await import('../audit/single.js');
     const result = await attack(options);
     return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };

@@ -1,0 +1,54 @@
+/** Loads a user's attack from a JavaScript file. */
+import { readFile, realpath } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { pathToFileURL } from 'node:url';
+import { fileError, InputError, messageOf } from '../../base/errors.js';
+import { sha256 } from '../../store/checksum.js';
+
+export interface AttackModule {
+  /** As the user gave it. */
+  readonly path: string;
+  /** Absolute, with links resolved. */
+  readonly file: string;
+  readonly text: string;
+  readonly exported: object;
+}
+
+/** An error's message, with the line of `file` that it came from. */
+export function describeThrow(error: unknown, file: string | undefined): string {
+  const stack = (error instanceof Error && error.stack) || '';
+  const lines = (file === undefined ? [] : [pathToFileURL(file).href, file]).map((place) =>
+    stack.includes(place) ? /^(?:\?\w+)?:(\d+)/.exec(stack.slice(stack.indexOf(place) + place.length))?.[1] : undefined,
+  );
+  const line = lines.find(Boolean);
+  return `${messageOf(error).replace(/[.\s]+$/, '')}${line ? ` (line ${line})` : ''}`;
+}
+
+function fieldOf(value: unknown, name: string): unknown {
+  return typeof value === 'object' && value !== null ? Reflect.get(value, name) : undefined;
+}
+
+export async function loadModule(path: string): Promise<AttackModule> {
+  const [file, text] = await Promise.all([realpath(path), readFile(path, 'utf8')]).catch((error: unknown) => {
+    throw fileError(error, path, 'attack module');
+  });
+  // Node keeps a module for the life of the process, and what runs must be the text that the run pins.
+  delete createRequire(file).cache[file];
+  const loaded: unknown = await import(`${pathToFileURL(file).href}?${sha256(text).slice(0, 16)}`).catch(
+    (error: unknown) => {
+      throw new InputError(
+        `${path}: this attack module cannot be loaded: ${describeThrow(error, file)}. Run it with node to see more.`,
+        { cause: error },
+      );
+    },
+  );
+  const outer = fieldOf(loaded, 'default');
+  // TypeScript's CommonJS output keeps the default export one level down.
+  const exported = fieldOf(outer, '__esModule') ? fieldOf(outer, 'default') : outer;
+  if (typeof exported === 'object' && exported !== null && ('craft' in exported || 'objective' in exported)) {
+    return { path, file, text, exported };
+  }
+  throw new InputError(
+    `${path}: its default export is no attack. Write export default { craft(context) { … } }, or { objective(context) { … } }.`,
+  );
+}
