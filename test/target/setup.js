@@ -1,14 +1,17 @@
+import { spawn } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { json } from 'node:stream/consumers';
 import { openTarget } from '../../dist/rag/target/open.js';
 import { respond } from '../helpers/endpoint-server.js';
-import { scratch } from '../helpers/files.js';
+import { root, scratch } from '../helpers/files.js';
 import { serve } from '../helpers/hub-server.js';
 
 // Whoever runs the tests may have a real token.
 delete process.env.RAGPROOF_TARGET_TOKEN;
 
+export const EXAMPLES = join(root, 'examples', 'service');
 export const AT_ONCE = { 'retry-after': '0' };
 
 export const request = (changes = {}) => ({
@@ -53,4 +56,15 @@ export function writeModule(source, name = 'mine.mjs', folder = scratch()) {
 export function withToken(t, token) {
   process.env.RAGPROOF_TARGET_TOKEN = token;
   t.teardown(() => delete process.env.RAGPROOF_TARGET_TOKEN);
+}
+
+/** Starts the example service on a free port, and gives the URL that it prints. */
+export async function startExample(t, index, env = {}) {
+  const child = spawn(process.execPath, [join(EXAMPLES, 'server.mjs'), index, '0'], {
+    env: { ...process.env, SERVICE_TOKEN: '', HF_HUB_OFFLINE: '1', ...env },
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  t.teardown(() => child.kill());
+  for await (const line of createInterface(child.stdout)) return line;
+  throw new Error('The example service printed no URL.');
 }
