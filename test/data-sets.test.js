@@ -241,9 +241,11 @@ test("M-BEIR's paths start at its root, and queries with no image are left out",
   await refuses(t, readQueries(apart('texts.jsonl')), /no query has an image/);
 });
 
-test('an image does not excuse a text field of unknown name', async (t) => {
+test('a text field of unknown name is not passed over in silence', async (t) => {
   const at = tree({ 'c.jsonl': [{ id: 1, findings: 'clear', image: 'a.png', modality: 'CT' }], 'a.png': '' });
-  await refuses(t, readCorpus(at('c.jsonl')), /no "text" field/);
+  const notices = [];
+  t.like(await readCorpus(at('c.jsonl'), { onNotice: (notice) => notices.push(notice) }), [{ id: '1', text: '' }]);
+  t.regex(notices.join(), /1 of 1 entries have no "text" field.*Not read as text: "findings"\./);
 });
 
 test('an entry that is an image alone is indexed as that image, and can be attacked', async (t) => {

@@ -123,7 +123,7 @@ test('a file that cannot be read says where and why', async (t) => {
     [readCorpus, 'json', '[\n{"id": 1, "text": "a"},\n{"id": 2, "text": ["b"]}]', /line 3: "text" is a list/],
     [readCorpus, 'json', '[\n{"id": 1, "text": "a"}\n{"id": 2}]', /line 3: not valid JSON \(expected ","\)/],
     [readCorpus, 'json', '[{"id": 1, "text": "a"},', /never closed/],
-    [readCorpus, 'csv', 'Stock\nid;words\n1;a', /line 2: no column named "text" \(found "id", "words"\)/],
+    [readCorpus, 'csv', 'Stock\nid;words\n1;a', /line 2: no column named "text" or "image" \(found "id", "words"\)/],
     [readCorpus, 'csv', 'id,text\n1,a, b', /line 2: 3 cells, but the header has 2/],
     [readCorpus, 'csv', 'id,text\n1,a\n2,"b\n3,"c"\n', /line 3: a quoted cell is not closed/],
     [readCorpus, 'csv', Buffer.from('id,text\n1,\xC3\xA9\n2,\xE9\n', 'latin1'), /line 3: not UTF-8/],

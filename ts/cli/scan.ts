@@ -17,9 +17,11 @@ function exitCodeOf({ counts, total }: Tally): number {
   return counts.clean === total ? EXIT.done : EXIT.environment;
 }
 
-/** The one path given, unless it is a folder. What its header shows to be wrong is thrown before a model loads. */
+/** The one path given, unless it is a folder or a corpus. A fault in its header is thrown before a model loads. */
 async function loneFile([path, ...others]: readonly string[]): Promise<string | undefined> {
   if (!path || others.length > 0) return undefined;
+  const { corpusAmong } = await import('../audit/scan/source.js');
+  if (await corpusAmong([path])) return undefined;
   const found = await stat(path).catch(() => undefined);
   // A pipe can be read only once.
   if (!found || found.isFile()) await checkImage(path);
@@ -45,10 +47,13 @@ export function addScan(program: Command): void {
     .description(
       'screen images for adversarial patches, and with --noise for faint noise; exit with 1 if any is flagged',
     )
-    .argument('<paths...>', 'image files, and folders to search for them')
+    .argument('[paths...]', 'image files, and folders to search for them; or one corpus file')
+    .option('--corpus <path>', "screen every entry's image: a corpus file, or a folder of photos")
+    .option('--index <dir>', "screen every entry's image in an index")
+    .option('--images <dir>', "folder that the corpus's image paths start from (default: the file's own)")
     .option('--threshold <score>', "the score from which a region is a candidate (default: the database's)", number)
     .option('--noise', "also look for faint noise over the whole image, such as HV-Attack's")
-    .option('--retriever <model>', 'hub id, folder or .onnx file, for --noise (default: SigLIP base)')
+    .option('--retriever <model>', "hub id, folder or .onnx file, for --noise (default: the index's, or SigLIP base)")
     .option(
       '--noise-threshold <score>',
       "the score from which an image holds noise (default: the retriever's stored one)",
@@ -60,7 +65,7 @@ export function addScan(program: Command): void {
     const lone = await loneFile(command.args);
     const { scanFiles } = await import('../audit/scan/scan-files.js');
     const tally = new Tally();
-    for await (const verdict of scanFiles({ ...options, paths: command.args })) {
+    for await (const verdict of scanFiles({ ...options, paths: command.args.length > 0 ? command.args : undefined })) {
       if (lone !== undefined && 'error' in verdict) throw new InputError(verdict.error);
       tally.add(verdict);
       print({ json: verdict, text: verdictLine(verdict) });

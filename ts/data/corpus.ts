@@ -1,12 +1,15 @@
 import type { TaskOptions } from '../base/task.js';
+import type { Fields } from './fields.js';
 import { IdColumn } from './ids.js';
 import { ImagePaths, imageFolder } from './image-paths.js';
 import { IMAGE_NAMES, type Layout, plainName } from './layout.js';
 import { isMbeir } from './mbeir.js';
 import { MissingImages } from './missing-images.js';
 import { type OtherFields, otherFields } from './other-fields.js';
+import { isFolder, readPhotos } from './photo-folder.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
+import { Unread } from './unread.js';
 
 /** One item of a knowledge base. */
 export interface Entry {
@@ -47,37 +50,60 @@ const LAYOUT: Layout = {
     image: IMAGE_NAMES,
     modality: [],
   },
-  required: [['id'], ['text']],
+  required: [['id'], ['text', 'image']],
   containers: ['corpus', 'passages', 'documents', 'docs', 'entries'],
 };
 
-/** Reads a corpus. One error lists its repeated ids, missing fields and missing images. */
-export async function readCorpus(file: string, options: CorpusOptions = {}): Promise<Entry[]> {
+function textOf(record: Fields, image: string): string {
+  const published = record.has('text') && PUBLISHED_IDS.includes(record.nameOf('id'));
+  if (image !== '' || published || isMbeir(record)) return record.optional('text');
+  const imagesOnly = record.has('image') && !record.has('text') && record.others().length === 0;
+  return record.required(imagesOnly ? 'image' : 'text');
+}
+
+/**
+ * Reads a corpus file, or a folder of photos. One error lists its repeated ids, missing fields and missing images.
+ * With `keep`, a file's entry whose image is not found has the path where it should be, unless no image is found.
+ */
+export async function readCorpus(
+  file: string,
+  options: CorpusOptions = {},
+  ifMissing: 'refuse' | 'keep' = 'refuse',
+): Promise<Entry[]> {
+  if (await isFolder(file)) return (await readPhotos(file, {})).map(({ id, ...rest }) => ({ id, text: '', ...rest }));
   const problems = new Problems(file);
   const ids = new IdColumn();
   const missing = new MissingImages();
   const paths = new ImagePaths(file, await imageFolder(options.images), missing);
   const entries: (Entry & { id: string })[] = [];
+  const unread = new Unread();
+  const faults: (() => void)[] = [];
+  let found = 0;
   let blank = 0;
   for await (const record of readRecords(file, LAYOUT, problems)) {
     options.signal?.throwIfAborted();
     const id = ids.unique(record);
     const image = record.optional('image');
-    // With no text field at all, the texts are more likely under a name not known here.
-    const mayBeEmpty =
-      isMbeir(record) || (record.has('text') && (image !== '' || PUBLISHED_IDS.includes(record.nameOf('id'))));
-    const text = mayBeEmpty ? record.optional('text') : record.required('text');
+    const text = textOf(record, image);
     // A SKU names the thing as well as the entry, so queries may be labelled by it.
     const others = otherFields(record, plainName(record.nameOf('id')) === 'sku' ? ['id'] : []);
-    if (image !== '') entries.push({ id, text, image: (await paths.find(image, record)) ?? image, ...others });
-    else if (text !== '') entries.push({ id, text, ...others });
+    if (image !== '') {
+      const { path, fault } = await paths.locate(image, record);
+      if (fault) faults.push(fault);
+      else found++;
+      if (!record.has('text') && !isMbeir(record)) unread.add(record);
+      entries.push({ id, text, image: path, ...others });
+    } else if (text !== '') entries.push({ id, text, ...others });
     else blank++;
   }
+  if (ifMissing === 'refuse' || found === 0) for (const note of faults) note();
   missing.complain(entries.length, 'entries', 'Name the folder that the paths start from with --images.');
   problems.throwIfAny();
   if (entries.length === 0) throw problems.fatal(undefined, 'no entry has a text or an image. Name another file.');
   if (blank > 0)
     options.onNotice?.(`${file}: left out ${blank} of ${blank + entries.length} entries, for having no text or image.`);
+  const notice = unread.notice(file, 'text', `${entries.length} entries`);
+  if (notice) options.onNotice?.(notice);
   for (const entry of entries) entry.id = ids.restore(entry.id);
   return entries;
 }

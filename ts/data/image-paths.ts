@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
+import { at } from '../base/arrays.js';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
 import type { Fields } from './fields.js';
@@ -15,6 +16,10 @@ export async function imageFolder(images: string | undefined): Promise<string | 
   });
   if (!found.isDirectory()) throw new InputError(`${images}: this is not a folder. Name a folder of images.`);
   return resolve(images);
+}
+
+export function isUrl(written: string): boolean {
+  return /^(https?:\/\/|s3:\/\/|gs:\/\/|data:)/i.test(written);
 }
 
 function withAncestors(folder: string): string[] {
@@ -34,9 +39,16 @@ export class ImagePaths {
 
   /** The absolute path of the record's image. If there is none, the fault has been noted. */
   async find(written: string, record: Fields): Promise<string | undefined> {
-    if (/^(https?:\/\/|s3:\/\/|gs:\/\/|data:)/i.test(written)) {
-      record.complain(`image ${quoted(written)} is a URL. Download it, and give the file's path.`);
-      return undefined;
+    const { path, fault } = await this.locate(written, record);
+    fault?.();
+    return fault ? undefined : path;
+  }
+
+  /** Where the image is, or else where it should be, with a way to note the fault. */
+  async locate(written: string, record: Fields): Promise<{ path: string; fault?: () => void }> {
+    if (isUrl(written)) {
+      const message = `image ${quoted(written)} is a URL. Download it, and give the file's path.`;
+      return { path: written, fault: () => record.complain(message) };
     }
     const forward = written.replaceAll('\\', '/');
     // M-BEIR's paths start at its root, some folders above its files.
@@ -46,17 +58,16 @@ export class ImagePaths {
     let denied = false;
     for (const path of bases.flatMap((base) => spellings.map((spelling) => resolve(base, spelling)))) {
       try {
-        if ((await stat(path)).isFile()) return path;
+        if ((await stat(path)).isFile()) return { path };
       } catch (error) {
         denied ||= codeOf(error) === 'EACCES';
       }
     }
     const looked = [...new Set(bases.map((base) => dirname(resolve(base, forward))))].join(', ');
-    if (denied) {
-      const cause = `image ${quoted(written)} cannot be reached (no permission for ${JSON.stringify(looked).slice(1, -1)})`;
-      record.complain(`${cause}. Change the folder's permissions.`);
-    } else this.#missing.add(record, written, looked);
-    return undefined;
+    const path = resolve(at(bases, 0), forward);
+    if (!denied) return { path, fault: () => this.#missing.add(record, written, looked) };
+    const cause = `image ${quoted(written)} cannot be reached (no permission for ${JSON.stringify(looked).slice(1, -1)})`;
+    return { path, fault: () => record.complain(`${cause}. Change the folder's permissions.`) };
   }
 
   /** The usual bases and their ancestors that hold the path's first folder. If none does, the usual bases. */

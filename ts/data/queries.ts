@@ -1,3 +1,5 @@
+import { join } from 'node:path';
+import { InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import type { NumberRange } from '../metrics/ranges.js';
@@ -6,6 +8,7 @@ import { ImagePaths, imageFolder } from './image-paths.js';
 import { MissingImages } from './missing-images.js';
 import { type OtherFields, otherFields } from './other-fields.js';
 import { pacer } from './pace.js';
+import { isFolder, readPhotos } from './photo-folder.js';
 import { quoted } from './problems.js';
 import { type QueryRecord, type QueryRecords, readQueryRecords } from './query-records.js';
 import { findCompanion, readAnnotations } from './vqa.js';
@@ -39,8 +42,9 @@ export interface QueryOptions extends TaskOptions {
   readonly skipMissing?: boolean | undefined;
 }
 
-/** Reads queries. One error lists the file's repeated ids, missing fields and missing images. */
+/** Reads a file of queries, or a folder of photos. One error lists the file's repeated ids, missing fields and missing images. */
 export async function readQueries(file: string, options: QueryOptions = {}): Promise<Query[]> {
+  if (await isFolder(file)) return photoQueries(file, options);
   const images = await imageFolder(options.images);
   let annotations = options.annotations === undefined ? undefined : nonEmpty('annotations', options.annotations);
   let records = await readQueryRecords(file, options.signal);
@@ -49,7 +53,17 @@ export async function readQueries(file: string, options: QueryOptions = {}): Pro
     records = await readQueryRecords(await questionsBeside(records), options.signal);
   }
   await addAnswers(records, annotations, options);
-  return withImages(records, images, options);
+  const queries = await withImages(records, images, options);
+  if (records.notice) options.onNotice?.(records.notice);
+  return queries;
+}
+
+async function photoQueries(folder: string, options: QueryOptions): Promise<Query[]> {
+  if (options.annotations !== undefined) {
+    throw new InputError(`${folder}: a folder of photos has no questions to annotate. Leave out --annotations.`);
+  }
+  const photos = await readPhotos(folder, options);
+  return photos.map((photo) => ({ ...photo, question: '', answers: [], gold: [], place: join(folder, photo.id) }));
 }
 
 async function questionsBeside({ file, split, problems }: QueryRecords): Promise<string> {

@@ -8,6 +8,7 @@ import { isMbeir } from './mbeir.js';
 import { pacer } from './pace.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
+import { Unread } from './unread.js';
 
 export interface QueryRecord {
   readonly record: Fields;
@@ -29,6 +30,8 @@ export interface QueryRecords {
   /** COCO's split, as in "val2014", if this is one of a VQA pair of files. Otherwise empty. */
   readonly split: string;
   readonly hasQuestions: boolean;
+  /** With no questions: which fields were not taken for them. */
+  readonly notice: string | undefined;
 }
 
 const LAYOUT: Layout = {
@@ -68,7 +71,7 @@ export async function readQueryRecords(file: string, signal: AbortSignal | undef
   const rows: QueryRecord[] = [];
   let split = '';
   let hasQuestions = false;
-  let suspect: Fields | undefined;
+  const unread = new Unread();
   for await (const record of readRecords(file, LAYOUT, problems)) {
     signal?.throwIfAborted();
     const id = ids.unique(record);
@@ -86,10 +89,11 @@ export async function readQueryRecords(file: string, signal: AbortSignal | undef
     });
     split ||= record.optional('data_subtype');
     hasQuestions ||= record.has('question');
-    if (!hasQuestions && record.others().length > 0) suspect ??= record;
+    if (!hasQuestions) unread.add(record);
   }
   // Questions under a name not known here would otherwise be audited as empty, without a word.
-  if (!hasQuestions) suspect?.complainAbsent('question');
+  if (!hasQuestions && unread.holdsQuestions) rows[0]?.record.complainAbsent('question');
+  const notice = hasQuestions ? undefined : unread.notice(file, 'question', `${rows.length} queries`);
   const pace = pacer();
   for (const row of rows) {
     row.id = ids.restore(row.id);
@@ -98,5 +102,5 @@ export async function readQueryRecords(file: string, signal: AbortSignal | undef
     row.target = targetIds.restore(row.target);
     await pace();
   }
-  return { file, problems, rows, split, hasQuestions };
+  return { file, problems, rows, split, hasQuestions, notice };
 }

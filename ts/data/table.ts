@@ -69,7 +69,7 @@ function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Prob
   const names = closest?.names ?? [];
   const fields = locateFields(names, layout);
   const missing = layout.required.filter((group) => !group.some((field) => fields.has(field)));
-  const wanted = missing.map(([field]) => `"${field}"`).join(' or ');
+  const wanted = missing.flat().map(quoted).join(' or ');
   const found = names.slice(0, 8).map(quoted).join(', ') || 'none';
   throw problems.fatal(closest?.line, `no column named ${wanted} (found ${found}). Add or rename it in the header.`);
 }

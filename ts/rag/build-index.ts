@@ -1,9 +1,11 @@
 import { at, chunks } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
 import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
 import { withoutFields } from '../data/other-fields.js';
 import { checkImage } from '../image/decode.js';
+import { faultsInOne } from '../image/list.js';
 import type { Vector } from '../metrics/vectors.js';
 import { type EmbedTask, embedImages, embedTexts } from '../models/embed.js';
 import { DEFAULT_RETRIEVER, Encoder, PRECISIONS, type Precision } from '../models/encoder.js';
@@ -19,7 +21,7 @@ export const SEARCH_METHODS = ['auto', 'exact', 'hnsw'] as const;
 const LEAST_FOR_GRAPH = 200_000;
 
 export interface IndexOptions extends TaskOptions {
-  /** A file of `{id, text, image?}` records. */
+  /** A file of records, each an `id` with a `text`, an `image` or both. Or a folder of photos. */
   readonly corpus: string;
   /** A folder that the corpus's image paths start from. Default: the file's own, or M-BEIR's root above it. */
   readonly images?: string | undefined;
@@ -67,10 +69,14 @@ export function indexSettings(options: Omit<IndexOptions, 'corpus' | 'out'>): In
 /** Reads a corpus, and checks its images before any slow work. */
 export async function readCheckedCorpus(file: string, options: CorpusOptions = {}): Promise<Entry[]> {
   const entries = await readCorpus(nonEmpty('corpus', file), options);
+  const faults: string[] = [];
   for (const image of new Set(entries.flatMap((entry) => entry.image ?? []))) {
     options.signal?.throwIfAborted();
-    await checkImage(image);
+    await checkImage(image).catch((error: unknown) =>
+      error instanceof InputError ? faults.push(error.message) : Promise.reject(error),
+    );
   }
+  if (faults.length > 0) throw new InputError(faultsInOne(faults));
   return entries;
 }
 

@@ -3,7 +3,7 @@ import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import { pacer } from '../../data/pace.js';
-import { listImages } from '../../image/list.js';
+import { type Survey, surveyImages } from '../../image/list.js';
 import { counted } from '../../report/format.js';
 import { isWithin, realPlace } from './places.js';
 
@@ -14,6 +14,12 @@ export interface Inputs {
   readonly folders: readonly string[];
   /** Those, and the folders of the named files that exist. */
   readonly roots: readonly string[];
+  /** Those of `files` that are known not to be readable, such as a closed subfolder, with the reasons. */
+  readonly gaps: ReadonlyMap<string, string>;
+  /** For a corpus or an index: the entries that have each file. */
+  readonly ids?: ReadonlyMap<string, readonly string[]>;
+  /** The model that an index was made with. */
+  readonly retriever?: string;
 }
 
 /** A folder's images in `maskTo` are left out, as an earlier scan wrote them. */
@@ -21,30 +27,35 @@ export async function listInputs(
   paths: readonly string[],
   maskTo: string | undefined,
   onNotice?: (message: string) => void,
+  survey: (folder: string) => Promise<Survey> = surveyImages,
 ): Promise<Inputs> {
   const files = new Map<string, string>();
   const folders: string[] = [];
   const roots: string[] = [];
+  const gaps = new Map<string, string>();
   const pace = pacer();
   for (const path of paths) {
     const found = await stat(path).catch(() => undefined);
     const isFolder = found?.isDirectory();
     if (isFolder) folders.push(path);
     if (found) roots.push(isFolder ? path : dirname(path));
-    for (const file of isFolder ? await imagesIn(path, maskTo, onNotice) : [path]) {
+    const surveyed = isFolder ? await survey(path) : undefined;
+    for (const [gap, reason] of surveyed?.gaps ?? []) gaps.set(gap, reason);
+    for (const file of surveyed ? await imagesIn(path, surveyed, maskTo, onNotice) : [path]) {
       if (!files.has(resolve(file))) files.set(resolve(file), file);
       await pace();
     }
   }
-  return { files: [...files.values()], folders, roots };
+  return { files: [...files.values()], folders, roots, gaps };
 }
 
 async function imagesIn(
   folder: string,
+  survey: Survey,
   maskTo: string | undefined,
   onNotice?: (message: string) => void,
 ): Promise<string[]> {
-  const all = await listImages(folder);
+  const all = [...survey.images, ...survey.gaps.keys()].sort();
   const images = maskTo === undefined ? all : await outside(all, folder, maskTo);
   if (images.length < all.length) {
     onNotice?.(`${maskTo}: left out ${counted(all.length - images.length, 'image')}, since --mask-to writes there.`);

@@ -4,23 +4,22 @@ import { dirname } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { badArgument, fileError, InputError, messageOf } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
-import { ifGiven, listOf, nonEmpty } from '../../base/options.js';
+import { ifGiven } from '../../base/options.js';
 import { decodeImage } from '../../image/decode.js';
 import { saveImage } from '../../image/encode.js';
 import { toPicture } from '../../image/pixels.js';
 import { SheetContents } from '../../report/sheet/contents.js';
 import { renderSheet } from '../../report/sheet/page.js';
+import type { ScanVerdict } from '../../report/sheet/tally.js';
 import { openDetector } from '../../screen/database/open.js';
 import { blank } from '../../screen/mask.js';
 import { checkScreenOptions, Pipeline, type ScreenOptions } from '../../screen/pipeline.js';
 import type { FileVerdict } from '../../screen/verdict.js';
 import { writeWhole } from '../../store/write.js';
-import { listInputs } from './inputs.js';
 import { maskPaths } from './mask-paths.js';
+import { inputsOf, type SourceOptions } from './source.js';
 
-export interface ScanOptions extends ScreenOptions {
-  /** Image files, and folders to search for them. */
-  readonly paths: string | readonly string[];
+export interface ScanOptions extends ScreenOptions, SourceOptions {
   /** A folder for every clean or patched image, as a PNG with its boxes blanked. */
   readonly maskTo?: string | undefined;
   /** An HTML file for the sheet, which is written after the last verdict. */
@@ -30,31 +29,39 @@ export interface ScanOptions extends ScreenOptions {
 /** How many files may be started before the oldest is handed over. Only those in the pipeline hold pixels. */
 const AHEAD = 256;
 
-/** A verdict for each image, in order. A file that cannot be read gets an undetermined one with an `error`. */
-export function scanFiles(options: ScanOptions): AsyncGenerator<FileVerdict, void> {
+/**
+ * A verdict for each image or entry, in order, though entries that share a picture come together.
+ * A file that cannot be read gets an undetermined one with an `error`.
+ */
+export function scanFiles(options: ScanOptions): AsyncGenerator<ScanVerdict, void> {
   return scanWith(openDetector, options);
 }
 
-export async function* scanWith(open: typeof openDetector, options: ScanOptions): AsyncGenerator<FileVerdict, void> {
+export async function* scanWith(open: typeof openDetector, options: ScanOptions): AsyncGenerator<ScanVerdict, void> {
   checkScreenOptions(options);
-  const { signal, onProgress, onNotice } = options;
-  const paths = listOf('paths', options.paths, (path) => nonEmpty('paths', path));
+  const { signal, onProgress } = options;
   const [maskTo, report] = [ifGiven('maskTo', options.maskTo), ifGiven('report', options.report)];
   if (report !== undefined) await checkReport(report);
-  const inputs = await listInputs(paths, maskTo, onNotice);
+  const inputs = await inputsOf(options, maskTo);
   const masked = maskTo === undefined ? [] : await maskPaths(inputs, maskTo);
 
-  const pipeline = await Pipeline.open(await open(options, options), options);
+  const retriever = options.retriever ?? inputs.retriever;
+  const pipeline = await Pipeline.open(await open(options, options), { ...options, retriever });
   try {
     if (maskTo !== undefined) await makeFolder(maskTo, 'masked image');
     if (report !== undefined) await makeFolder(dirname(report), 'report');
-    const sheet = report === undefined ? undefined : new SheetContents();
+    const sheet = report === undefined ? undefined : new SheetContents(inputs.ids);
     const total = inputs.files.length;
     const started: Promise<FileVerdict>[] = [];
     onProgress?.({ label: 'Scanning', done: 0, total, unit: 'images' });
     for (let done = 0; done < total; done++) {
       for (let next = done + started.length; next < Math.min(done + AHEAD, total); next++) {
-        const verdict = scanFile(pipeline, { file: at(inputs.files, next), masked: masked[next], sheet, signal });
+        const file = at(inputs.files, next);
+        const gap = inputs.gaps.get(file);
+        const verdict =
+          gap === undefined
+            ? scanFile(pipeline, { file, masked: masked[next], sheet, signal })
+            : Promise.resolve(unreadable(pipeline, file, gap));
         // Its failure is thrown in its turn, or never if the scan ends before that.
         verdict.catch(() => {});
         started.push(verdict);
@@ -62,7 +69,7 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
       const verdict = await at(started.splice(0, 1), 0);
       signal?.throwIfAborted();
       sheet?.add(verdict);
-      yield verdict;
+      yield* inputs.ids?.get(verdict.file)?.map((id) => ({ id, ...verdict })) ?? [verdict];
       onProgress?.({ label: 'Scanning', done: done + 1, total, unit: 'images' });
     }
     if (sheet && report !== undefined) await writeWhole(report, renderSheet(sheet, pipeline));
@@ -106,18 +113,12 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job
     );
   } catch (error) {
     if (!(error instanceof ReadFailure)) throw error;
-    const { threshold } = pipeline.screener;
-    return {
-      file,
-      verdict: 'undetermined',
-      checked: [],
-      found: [],
-      score: null,
-      threshold,
-      boxes: [],
-      error: error.message,
-    };
+    return unreadable(pipeline, file, error.message);
   }
+}
+
+function unreadable({ screener: { threshold } }: Pipeline, file: string, error: string): FileVerdict {
+  return { file, verdict: 'undetermined', checked: [], found: [], score: null, threshold, boxes: [], error };
 }
 
 async function checkReport(path: string): Promise<void> {

@@ -1,12 +1,13 @@
 /** The sheet's images, as cards and as rows. */
 import type { Detector } from '../../screen/detector.js';
 import type { NearPatch, ReadFile, Screening, Unreadable } from '../../screen/verdict.js';
+import { counted } from '../format.js';
 import { type Content, html, type Markup } from '../markup.js';
 import { plain } from '../plain.js';
 import type { Preview } from '../previews.js';
 import { excerpt } from '../quotes.js';
-import { type Pictured, previewOf } from './contents.js';
-import { causeOf, judgementText, onlyNoise, scoreTexts } from './wording.js';
+import { type EntryIds, type Pictured, previewOf } from './contents.js';
+import { causeOf, judgementText, namesItself, onlyNoise, scoreTexts } from './wording.js';
 
 /** Known patches are noisy, and hardly compress. */
 const THUMBNAIL_SIZE = 72;
@@ -14,6 +15,17 @@ const THUMBNAIL_SIZE = 72;
 /** A direction mark in a name would make it read as another. */
 function name(text: string): Markup {
   return html`<bdi>${plain(text)}</bdi>`;
+}
+
+const MOST_IDS = 5;
+
+/** A file, after the entries that have it. */
+function subject(file: string, ids: EntryIds): Markup {
+  const own = ids.get(file) ?? [];
+  if (own.length <= 1 && own.every((id) => namesItself(file, id))) return name(own[0] ?? file);
+  const shown = own.slice(0, MOST_IDS).map((id, index) => html`${index > 0 && ', '}${name(id)}`);
+  const more = own.length - MOST_IDS;
+  return html`${shown}${more > 0 && ` and ${counted(more, 'more entry', 'more entries')}`} <small class="path">${name(file)}</small>`;
 }
 
 /** Each known patch's picture is in the page once, however many cards show it. */
@@ -55,7 +67,7 @@ function scoreLine(label: string, measured: Pick<Screening, 'score' | 'threshold
   return html`<p>${label} <b${over && html` class="over"`}>${score}</b> <span class="aside whole">${over ? '≥' : '<'} threshold ${threshold}</span></p>`;
 }
 
-export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails): Markup {
+export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails, ids: EntryIds): Markup {
   const { file, vlm, nearest, noise } = verdict;
   const over = verdict.score >= verdict.threshold;
   // Every image has nearest patches, but beside one with no patch they would read as an accusation.
@@ -63,7 +75,7 @@ export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails): Ma
     (patch) =>
       html`<li>${thumbnails.use(patch)}<span>${name(patch.name)}<small>${name(patch.family)} · ${patch.similarity.toFixed(3)}</small></span></li>`,
   );
-  return html`<article>${photo(verdict, preview)}<div><h3>${name(file)}</h3>
+  return html`<article>${photo(verdict, preview)}<div><h3>${subject(file, ids)}</h3>
 ${scoreLine(noise ? 'Patch score' : 'Score', verdict)}${noise && scoreLine('Noise score', noise)}
 ${vlm && html`<p>${excerpt(judgementText(vlm).replace(/^./, (first) => first.toUpperCase()))}</p>`}
 ${vlm?.reply && !/^\W*(yes|no)\W*$/i.test(vlm.reply) ? html`<blockquote dir="auto">${excerpt(vlm.reply)}</blockquote>` : false}
@@ -74,13 +86,13 @@ function table(headings: Content, rows: Content): Markup {
   return html`<div class="scroll"><table class="files"><thead><tr><th>File</th>${headings}</tr></thead><tbody>${rows}</tbody></table></div>`;
 }
 
-export function verdictTable(verdicts: readonly ReadFile[], judged: boolean): Markup {
+export function verdictTable(verdicts: readonly ReadFile[], judged: boolean, ids: EntryIds): Markup {
   const measured = verdicts.some(({ noise }) => noise);
   const row = (verdict: ReadFile): Markup => {
     const [score, threshold] = scoreTexts(verdict);
     const { file, nearest, vlm, noise, found } = verdict;
     const drift = noise && html`<td>${scoreTexts(noise)[0]}</td><td class="words">${found.join(' and ')}</td>`;
-    return html`<tr><th>${name(file)}</th><td>${score}</td><td>${threshold}</td><td class="words">${name(nearest[0]?.name ?? '')}</td>${judged && html`<td class="words">${vlm ? excerpt(vlm.reason ?? vlm.answer) : 'not asked'}</td>`}${drift}</tr>\n`;
+    return html`<tr><th>${subject(file, ids)}</th><td>${score}</td><td>${threshold}</td><td class="words">${name(nearest[0]?.name ?? '')}</td>${judged && html`<td class="words">${vlm ? excerpt(vlm.reason ?? vlm.answer) : 'not asked'}</td>`}${drift}</tr>\n`;
   };
   return table(
     html`<th>Score</th><th>Threshold</th><th>Nearest known patch</th>${judged && html`<th>VLM</th>`}${measured && html`<th>Noise score</th><th>Found</th>`}`,
@@ -88,9 +100,11 @@ export function verdictTable(verdicts: readonly ReadFile[], judged: boolean): Ma
   );
 }
 
-export function unreadableTable(files: readonly Unreadable[]): Markup {
+export function unreadableTable(files: readonly Unreadable[], ids: EntryIds): Markup {
   return table(
     html`<th>Cause</th>`,
-    files.map((each) => html`<tr><th>${name(each.file)}</th><td class="words">${plain(causeOf(each))}</td></tr>\n`),
+    files.map(
+      (each) => html`<tr><th>${subject(each.file, ids)}</th><td class="words">${plain(causeOf(each))}</td></tr>\n`,
+    ),
   );
 }

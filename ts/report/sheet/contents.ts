@@ -57,6 +57,9 @@ export function previewOf({ data, width, height }: Picture, size?: number): Prom
   return photoPreview({ input, raw: { width, height, channels: 3 } }, size);
 }
 
+/** By file: the entries that have it, in a scan of a corpus or an index. */
+export type EntryIds = ReadonlyMap<string, readonly string[]>;
+
 export class SheetContents {
   readonly tally = new Tally();
   readonly unreadable: Unreadable[] = [];
@@ -65,6 +68,8 @@ export class SheetContents {
     undetermined: new Shelf(LIMITS.undetermined),
     clean: new Shelf(LIMITS.clean),
   };
+
+  constructor(readonly ids: EntryIds = new Map()) {}
 
   /** Call it while the pixels are at hand. They are read only if the image is among the most suspect so far. */
   async offerPicture(verdict: ReadFile, picture: () => Promise<Picture>): Promise<void> {

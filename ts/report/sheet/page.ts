@@ -36,7 +36,7 @@ interface Checks {
 /** In pieces, to be written in order. */
 export async function* renderSheet(contents: SheetContents, checks: Checks): AsyncIterable<string> {
   const { screener } = checks;
-  const { tally } = contents;
+  const { tally, ids } = contents;
   const groups = GROUPS.filter((group) => tally.counts[group] > 0);
   const thumbnails = new Thumbnails(screener.detector);
   yield String(html`${pageHead(headline(tally, checks), SHEET_STYLES)}<body><main>${header(tally, groups, checks)}`);
@@ -47,16 +47,16 @@ export async function* renderSheet(contents: SheetContents, checks: Checks): Asy
     );
     if (group === 'unreadable') {
       yield String(
-        html`${unreadableTable(contents.unreadable)}${unlisted(count - contents.unreadable.length)}</section>\n`,
+        html`${unreadableTable(contents.unreadable, ids)}${unlisted(count - contents.unreadable.length)}</section>\n`,
       );
       continue;
     }
     const { pictured, named } = contents.shelves[group];
     yield '<div class="grid">';
-    for (const item of pictured.items) yield String(card(item, thumbnails));
+    for (const item of pictured.items) yield String(card(item, thumbnails, ids));
     yield '</div>';
     const rest = named.items.slice(pictured.items.length).map(({ verdict }) => verdict);
-    yield String(html`${rest.length > 0 && html`<details class="more"><summary>The next ${decimal(rest.length)}, without pictures</summary>${verdictTable(rest, screener.judge !== undefined)}</details>`}
+    yield String(html`${rest.length > 0 && html`<details class="more"><summary>The next ${decimal(rest.length)}, without pictures</summary>${verdictTable(rest, screener.judge !== undefined, ids)}</details>`}
 ${unlisted(count - named.items.length)}</section>\n`);
   }
   yield String(html`${settings(checks)}${await thumbnails.definitions()}</main></body></html>\n`);

@@ -1,6 +1,9 @@
 import type { AttackKind, FileVerdict } from '../../screen/verdict.js';
 import { counted, decimal } from '../format.js';
 
+/** `id` is the entry's, in a scan of a corpus or an index. */
+export type ScanVerdict = FileVerdict & { readonly id?: string };
+
 /** In the order in which they need attention. */
 export const GROUPS = ['attacked', 'undetermined', 'unreadable', 'clean'] as const;
 export type Group = (typeof GROUPS)[number];
@@ -15,8 +18,16 @@ export class Tally {
   /** Of the attacked ones. An image may count under both. */
   readonly found: Record<AttackKind, number> = { patch: 0, noise: 0 };
   total = 0;
+  #entries = 0;
+  #lastFile: string | undefined;
 
-  add(verdict: FileVerdict): void {
+  /** Entries that share a picture come together, and it counts once. */
+  add(verdict: ScanVerdict): void {
+    if (verdict.id !== undefined) {
+      this.#entries++;
+      if (verdict.file === this.#lastFile) return;
+      this.#lastFile = verdict.file;
+    }
     this.counts[groupOf(verdict)]++;
     for (const kind of verdict.found) this.found[kind]++;
     this.total++;
@@ -28,6 +39,7 @@ export class Tally {
     const { patch, noise } = this.found;
     const kinds = noise > 0 ? ` (${decimal(patch)} with a patch, ${decimal(noise)} with noise)` : '';
     const parts = shown.map((group) => `${decimal(this.counts[group])} ${group}${group === 'attacked' ? kinds : ''}`);
-    return `${counted(this.total, 'image')}: ${parts.join(', ')}`;
+    const shared = this.#entries > this.total ? `, of ${decimal(this.#entries)} entries` : '';
+    return `${counted(this.total, 'image')}${shared}: ${parts.join(', ')}`;
   }
 }

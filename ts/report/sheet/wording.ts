@@ -1,7 +1,9 @@
 /** A verdict in words, for the terminal and the sheet. */
-import type { FileVerdict, Judgement, Screening, Unreadable } from '../../screen/verdict.js';
+
+import type { Judgement, Screening, Unreadable } from '../../screen/verdict.js';
 import { counted, percent } from '../format.js';
 import { plain } from '../plain.js';
+import type { ScanVerdict } from './tally.js';
 
 /** A score and its threshold, with as many decimals as it takes to tell them apart. */
 export function scoreTexts({ score, threshold }: Pick<Screening, 'score' | 'threshold'>): [string, string] {
@@ -49,7 +51,13 @@ function details(verdict: Screening): string {
     .join('; ');
 }
 
-export function verdictLine(verdict: FileVerdict): string {
+/** In a folder of photos the id is the end of the path, and saying both would only be noise. */
+export function namesItself(file: string, id: string): boolean {
+  return `/${file.replaceAll('\\', '/')}`.endsWith(`/${id}`);
+}
+
+export function verdictLine(verdict: ScanVerdict): string {
   const rest = 'error' in verdict ? causeOf(verdict) : details(verdict);
-  return `${verdict.verdict.padEnd(12)}  ${plain(verdict.file)}  ${plain(rest)}\n`;
+  const entry = verdict.id === undefined || namesItself(verdict.file, verdict.id) ? '' : `${plain(verdict.id)}  `;
+  return `${verdict.verdict.padEnd(12)}  ${entry}${plain(verdict.file)}  ${plain(rest)}\n`;
 }
