@@ -29,7 +29,7 @@ test('every entry gets a verdict, a shared picture is screened once, and a missi
   );
   t.deepEqual(notices, [`${corpus}: left out 1 of 6 entries, for having no image.`]);
   t.deepEqual(readdirSync(maskTo), ['bad.png', 'ok.png']);
-  t.regex(readFileSync(report, 'utf8'), /<h3><bdi>&lt;b&gt;1<\/bdi>, <bdi>5<\/bdi>/);
+  t.regex(readFileSync(report, 'utf8'), /<h3><bdi>&#60;b&#62;1<\/bdi>, <bdi>5<\/bdi>/);
 });
 
 test('a path is a corpus only if it is alone, and no image', async (t) => {

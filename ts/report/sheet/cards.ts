@@ -25,7 +25,7 @@ function subject(file: string, ids: EntryIds): Markup {
   if (own.length <= 1 && own.every((id) => namesItself(file, id))) return name(own[0] ?? file);
   const shown = own.slice(0, MOST_IDS).map((id, index) => html`${index > 0 && ', '}${name(id)}`);
   const more = own.length - MOST_IDS;
-  return html`${shown}${more > 0 && ` and ${counted(more, 'more entry', 'more entries')}`} <small class="path">${name(file)}</small>`;
+  return html`${shown}${more > 0 && ` and ${counted(more, 'more entry', 'more entries')}`} <small>${name(file)}</small>`;
 }
 
 /** Each known patch's picture is in the page once, however many cards show it. */

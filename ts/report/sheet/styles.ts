@@ -11,7 +11,6 @@ export const SHEET_STYLES = html`${STYLES}
 .grid b { font-variant-numeric: tabular-nums; }
 .grid .over { color: var(--harm); }
 .grid blockquote { margin: .3rem 0; padding-left: .6rem; overflow: hidden; border-left: 2px solid var(--rule); color: var(--muted); }
-.path { display: block; font-weight: 400; color: var(--muted); }
 .photo { display: block; width: 100%; height: auto; aspect-ratio: 1; max-height: 60vh; background: var(--rule); }
 .photo rect { fill: none; vector-effect: non-scaling-stroke; }
 .photo .halo { stroke: #fff; stroke-width: 5; }
