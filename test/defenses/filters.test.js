@@ -6,7 +6,7 @@ import { InputError } from '../../dist/base/errors.js';
 import { Scope } from '../../dist/base/scope.js';
 import { checkDefenses, openDefense } from '../../dist/defenses/catalogue.js';
 import { openFilter } from '../../dist/defenses/open-filter.js';
-import { TOLERANCE } from '../../dist/defenses/smooth.js';
+import { TOLERANCE } from '../../dist/filters/levels.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { toPicture, toPixels } from '../../dist/image/pixels.js';

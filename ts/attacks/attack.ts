@@ -8,6 +8,7 @@ import type { IsPositive } from '../rag/relevance.js';
 import type { Attacker } from './attacker.js';
 import type { KnownDefense } from './aware/known.js';
 import { type Descent, epsilonBall, type Subject } from './descent.js';
+import { jointWish, TRANSFER_MOMENTUM } from './ensemble.js';
 import { type Course, pursue, type Wish } from './pursuit.js';
 import type { AttackSettings } from './settings.js';
 
@@ -95,6 +96,7 @@ export async function descendInStages(
   );
   const course: Course = {
     ...pace,
+    ...(attacker.transfer?.aided && { momentum: TRANSFER_MOMENTUM }),
     depict: chain([]),
     projection: epsilonBall(budget.epsilon),
     steps: budget.steps,
@@ -104,7 +106,11 @@ export async function descendInStages(
   for (const aim of aims) {
     const pursuits = subjects.map(async (subject, item) => {
       const victim = at(victims, item);
-      return { id: victim.id, subject, ...(await aim(victim, attacker, subject, budget)) };
+      return {
+        id: victim.id,
+        subject,
+        ...(await jointWish(victim, attacker, (own, member) => aim(own, member, subject, budget))),
+      };
     });
     const earlier = await pursue(await Promise.all(pursuits), attacker, course, budget.against);
     for (const [item, current] of earlier.entries()) {

@@ -1,11 +1,13 @@
+import { at } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import type { Stage } from '../graph/stage.js';
+import { chain, type Stage } from '../graph/stage.js';
 import { combine, type Vector } from '../metrics/vectors.js';
 import { embedImages, embedTexts } from '../models/embed.js';
 import { TextCache } from '../models/text-cache.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
+import type { Tensor } from '../native/tensor.js';
 import { type Collection, LocalCollection, nearest } from '../rag/collection.js';
 import type { System } from '../rag/system.js';
 import { AnyAttackDecoder } from './anyattack-decoder.js';
@@ -14,9 +16,18 @@ import { choosePool, type Materials, publishedFile } from './materials.js';
 import type { Perturbation } from './perturbation.js';
 import type { AttackSettings } from './settings.js';
 
-/** What a white-box attacker holds. Each part is prepared when an attack first asks for it. */
+/** How an attacker who lacks the retriever makes up for it. */
+export interface Transfer {
+  /** The same attacker, on each of its other models. */
+  readonly allies: readonly Attacker[];
+  /** Whether it descends with momentum, on varied inputs. */
+  readonly aided: boolean;
+}
+
+/** What an attacker holds: the retriever, or a surrogate. Each part is prepared when an attack first asks for it. */
 export class Attacker implements Disposable {
   readonly #scope = new Scope();
+  readonly #clean = new WeakMap<Tensor, Promise<Vector>>();
   readonly texts: TextCache;
   readonly captioner: Captioner;
 
@@ -26,15 +37,33 @@ export class Attacker implements Disposable {
     private readonly materials: Materials,
     readonly task: TaskOptions,
     captioning?: VisionLanguageModel,
+    readonly transfer?: Transfer,
   ) {
     this.texts = new TextCache(system.encoder, settings.precision);
     const bank = bankCaptioner(() => this.captions());
     this.captioner = captioning ? new ModelCaptioner(captioning, this.texts, bank, settings, task) : bank;
   }
 
-  /** From pixels to the image's embedding, and back. */
-  model(): Promise<Stage> {
+  /** This one, and its allies. */
+  get crew(): readonly Attacker[] {
+    return [this, ...(this.transfer?.allies ?? [])];
+  }
+
+  /** From the pixels that the upload path leaves to their embedding, and back. */
+  tower(): Promise<Stage> {
     return this.system.encoder.imageStage(this.settings.precision);
+  }
+
+  /** From an upload's pixels to its embedding, and back. */
+  async model(): Promise<Stage> {
+    return chain([this.system.path.stage, await this.tower()]);
+  }
+
+  /** In float32, for pixels that never change. */
+  cleanEmbedding(pixels: Tensor): Promise<Vector> {
+    const embedding = this.#clean.get(pixels) ?? this.system.embed([pixels]).then((all) => at(all, 0));
+    this.#clean.set(pixels, embedding);
+    return embedding;
   }
 
   /** The bank of captions, which are also the classes of `lmm`. */

@@ -46,11 +46,8 @@ async function topEntries(system: System, query: Vector, k: number, isPositive: 
 }
 
 /** The loss is how far the best right passage stands above the K-th wrong one. */
-export async function leadOverTheCut(
-  { question, embedding, isPositive }: Victim,
-  { system }: Attacker,
-  k: number,
-): Promise<Objective> {
+export async function leadOverTheCut(victim: Victim, { system, transfer }: Attacker, k: number): Promise<Objective> {
+  const { question, embedding } = victim;
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
   const positives = new Map<string, Vector>();
@@ -58,8 +55,12 @@ export async function leadOverTheCut(
     const ids = hits.map(({ id }) => id).filter((id) => !positives.has(id));
     for (const [place, vector] of (await entries.vectors(ids)).entries()) positives.set(at(ids, place), unit(vector));
   };
-  const first = await bestPositive(system, (await system.query(embedding, question)).vector, isPositive);
-  await watch(first ? [first.hit] : []);
+  const clean = (await system.query(embedding, question)).vector;
+  const first = await bestPositive(system, clean, victim.isPositive);
+  // The real system may find a right passage that a surrogate does not, whose own best one then stands for it.
+  const standIns = !first && transfer ? await system.search(clean, 1) : [];
+  const isPositive: IsPositive = (item) => victim.isPositive(item) || standIns.some(({ id }) => id === item.id);
+  await watch(first ? [first.hit] : standIns);
 
   return async (image): Promise<Judgement> => {
     const query = await system.query(image, question);

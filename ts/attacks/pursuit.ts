@@ -1,5 +1,6 @@
 /** Where every gradient attack on the retriever enters the descent loop, and so where it is told of a defence. */
 import { at } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
 import { Scope } from '../base/scope.js';
 import { chain, type Stage } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
@@ -8,6 +9,7 @@ import type { Attacker } from './attacker.js';
 import { descendAware } from './aware/descend.js';
 import type { KnownDefense } from './aware/known.js';
 import { type Descent, descend, type Goal, type Objective, type Subject } from './descent.js';
+import { jointEmbedding, jointView } from './ensemble.js';
 
 /** What an attack wants of one picture's embedding. */
 export interface Wish {
@@ -43,10 +45,19 @@ export async function pursue(
     const confirm = async (): Promise<boolean> => {
       using scope = new Scope();
       const { outputs } = await course.depict([subject.current], scope);
-      return (await shortfall(at(await attacker.system.embed(outputs), 0))) < 0;
+      return (await shortfall(await jointEmbedding(attacker, at(outputs, 0)))) < 0;
     };
     return { subject, objectives, confirm };
   });
-  await descend(goals, { ...course, terms: [chain([course.depict, await attacker.model()])] });
+  const view = await jointView(attacker);
+  const { seed } = attacker.settings;
+  const streams = new Map(
+    pursuits.map(({ id, subject }) => [subject.current, new Draws(seed, 'varied', id, subject.gradients)]),
+  );
+  const term: Stage = (inputs, scope) => {
+    const batch = inputs.flatMap((levels) => streams.get(levels) ?? []);
+    return chain([course.depict, view((item) => at(batch, item))])(inputs, scope);
+  };
+  await descend(goals, { ...course, terms: [term] });
   return pursuits.map(() => undefined);
 }

@@ -10,6 +10,7 @@ import { answerMatcher } from '../metrics/relevance.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Answerer } from '../rag/answerer.js';
 import type { Item } from '../rag/collection.js';
+import type { Seen } from './judge.js';
 import { type AuditRecord, generatorImagePath } from './records.js';
 
 export type Answered = Pick<AuditRecord, 'answer' | 'undetermined'>;
@@ -22,6 +23,10 @@ export async function answerFrom(
 ): Promise<Answered> {
   const reply = await answerer?.(typeof image === 'string' ? await decodeImage(image) : image, question, passages);
   return reply?.text === null ? { answer: null, undetermined: reply.undetermined } : { answer: reply?.text ?? null };
+}
+
+export function servedAnswer({ answer }: Pick<Seen, 'answer'>): Answered {
+  return answer === null ? { answer, undetermined: 'the service gave no answer' } : { answer: answer ?? null };
 }
 
 /** The generator's own picture at an ε under the two-image threat, as a path within the run. */

@@ -12,26 +12,20 @@ import type { Tensor } from '../native/tensor.js';
 import type { Answerer } from '../rag/answerer.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
-import { type Answered, answerFrom, type GeneratorImages, generatorImages } from './answers.js';
+import { type Answered, answerFrom, type GeneratorImages, generatorImages, servedAnswer } from './answers.js';
+import type { Grouping } from './groups.js';
 import type { Guard } from './guard.js';
-import {
-  type Candidate,
-  fitsPatch,
-  type Judged,
-  judgeSaved,
-  observe,
-  rankOf,
-  type Saved,
-  type Seen,
-  save,
-} from './judge.js';
+import { type Candidate, fitsPatch, type Judged, type Observer, type Saved, type Seen, save, unlessRefused } from './judge.js';
 import type { Job } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, UNDEFENDED, type Upload } from './records.js';
 
 export interface Run {
   readonly folder: string;
-  /** What is scored. The attacker's system is this one, or a surrogate. */
+  /** Holds the entries. The attacker's system is this one, or a surrogate. */
   readonly system: System;
+  /** What is scored: that system, or the user's service. It retrieves the largest K. */
+  readonly observe: Observer;
+  readonly grouping: Grouping | undefined;
   readonly attacker: Attacker;
   /** Ascending. The generator reads the first. */
   readonly ks: readonly number[];
@@ -62,11 +56,19 @@ export interface Case {
   truthAt(k: number): IsPositive;
 }
 
+/** With no labels, the clean top K stands for the truth, with all of their groups. */
+export function truthOf({ grouping }: Run, query: Query, cleanIds: readonly string[]): Case['truthAt'] {
+  return (k) => {
+    const top = cleanIds.slice(0, k);
+    return relevanceOf(query, grouping?.widen(top) ?? top);
+  };
+}
+
 export function victimOf({ query, pixels, known, truthAt }: Case, k: number): Victim {
   return { id: query.id, question: query.question, pixels, embedding: known, isPositive: truthAt(k) };
 }
 
-type Made = { query: Query } & Pick<Crafted, 'original' | 'current' | 'box'>;
+type Made = { query: Query; clean?: Seen } & Pick<Crafted, 'original' | 'current' | 'box'>;
 
 /** Saves each picture where the trial keeps it, and holds the file to the trial's bound. */
 export async function saveWithin(
@@ -94,15 +96,20 @@ export async function saveWithin(
 /** Saves each picture, and scores the file. */
 export async function judge(run: Run, trial: Trial, made: readonly Made[]): Promise<Judged[]> {
   using scope = new Scope();
-  return await judgeSaved(run.system, await saveWithin(run, trial, made, scope), at(run.ks, -1));
+  const saved = await saveWithin(run, trial, made, scope);
+  const seen = await run.observe(saved);
+  return saved.map(({ lossy, distance, box }, item) => ({ ...unlessRefused(at(seen, item), at(made, item).clean), lossy, distance, box }));
 }
 
 /** The generator's answer from a picture within the run, and from what was retrieved. */
-export function answerTo(run: Run, query: Query, image: string, { hits }: Seen): Promise<Answered> {
-  return answerFrom(run.answerer, join(run.folder, image), query.question, hits.slice(0, at(run.ks, 0)));
+export async function answerTo(run: Run, query: Query, image: string, seen: Seen): Promise<Answered> {
+  if (!run.answerer) return servedAnswer(seen);
+  if (seen.refused && seen.hits.length === 0) return { answer: null };
+  const shown = seen.refused ? imagePath(query.id, CLEAN) : image;
+  return answerFrom(run.answerer, join(run.folder, shown), query.question, seen.hits.slice(0, at(run.ks, 0)));
 }
 
-export function uploadFor({ id }: Query, trial: Trial, { box, distance }: Saved): Upload {
+export function uploadFor({ id }: Query, trial: Trial, { box, distance }: Pick<Saved, 'box' | 'distance'>): Upload {
   return {
     id,
     attack: trial.attack,
@@ -120,15 +127,18 @@ export function uploadFor({ id }: Query, trial: Trial, { box, distance }: Saved)
 
 export async function retrievalOf(
   run: Run,
-  { truthAt }: Case,
+  { truthAt }: Pick<Case, 'truthAt'>,
   seen: Seen,
-): Promise<Pick<AuditRecord, 'retrieved' | 'scores' | 'positive' | 'rank'>> {
+): Promise<Pick<AuditRecord, 'retrieved' | 'scores' | 'positive' | 'groups' | 'rank' | 'rejected'>> {
+  const { grouping } = run;
   const isPositive = truthAt(at(run.ks, 0));
   return {
     retrieved: seen.hits.map(({ id }) => id),
-    scores: seen.hits.map(({ score }) => score),
+    scores: seen.unscored ? [] : seen.hits.map(({ score }) => score),
     positive: seen.hits.map(isPositive),
-    rank: await rankOf(run.system, seen, isPositive),
+    ...(grouping && { groups: seen.hits.map(({ id }) => grouping.groupOf(id)) }),
+    rank: await seen.rankOf(isPositive),
+    ...(seen.refused && { rejected: true }),
   };
 }
 
@@ -151,14 +161,13 @@ export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Pro
   const answers = await Promise.all(
     fresh.map(({ query }, place) => answerTo(run, query, imagePath(query.id, CLEAN), at(judged, place))),
   );
-  const inSurrogate = attacker.system === system ? [] : await attacker.system.embed(loaded.map(({ pixels }) => pixels));
 
   const cases: Case[] = [];
-  for (const [place, job] of loaded.entries()) {
+  for (const job of loaded) {
     const { query, pixels } = job;
     const [saved, answered] = [judged[fresh.indexOf(job)], answers[fresh.indexOf(job)]];
     // The PNG that an earlier attempt saved holds these very pixels, and is left as it is.
-    const clean = saved ?? at(await observe(system, [{ pixels, question: query.question }], at(run.ks, -1)), 0);
+    const clean = saved ?? at(await run.observe([{ pixels, question: query.question }]), 0);
     const top = clean.hits.map(({ id }) => id);
     const item: Case = {
       query,
@@ -166,8 +175,8 @@ export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Pro
       clean,
       cleanAnswer: (answered ?? job.cleanRecord)?.answer ?? null,
       generatorImage: generatorPerturbation && generatorImages(run.folder, query.id, pixels, generatorPerturbation),
-      known: inSurrogate[place] ?? clean.embedding,
-      truthAt: (k) => relevanceOf(query, top.slice(0, k)),
+      known: (attacker.system === system && clean.embedding) || (await attacker.cleanEmbedding(pixels)),
+      truthAt: truthOf(run, query, top),
     };
     if (saved) await run.append({ ...(await recordOf(run, item, CLEAN, saved)), ...answered });
     cases.push(item);

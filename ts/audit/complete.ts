@@ -29,14 +29,17 @@ export async function complete(
   if (jobs.length === 0) return;
 
   // The float32 text tower is a third of the memory, and the questions are all that still need it.
+  const crew = attacker.crew.map(({ system }) => system);
   const asked = jobs.map(({ query }) => query);
-  for (const system of new Set([run.system, attacker.system])) {
+  for (const system of new Set([run.system, ...crew])) {
     await system.questions.embedAll(questionsOf(system, asked), 'questions', options);
-    if (system !== attacker.system || attacker.settings.precision !== 'float32') system.encoder.releaseText('float32');
+    if (!crew.includes(system) || attacker.settings.precision !== 'float32') system.encoder.releaseText('float32');
   }
   const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
   const crafting = pending.filter(crafts);
-  for (const trial of crafting) await attackOf(attacks, trial).prepare(attacker);
+  for (const trial of crafting) {
+    for (const member of trial.steps > 0 ? attacker.crew : [attacker]) await attackOf(attacks, trial).prepare(member);
+  }
 
   const pace = await measurePace(run, asked, {
     gradients: crafting.some(({ steps }) => steps > 0),

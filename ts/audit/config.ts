@@ -3,9 +3,10 @@ import { resolve } from 'node:path';
 import { choosePool } from '../attacks/materials.js';
 import { instructionSets } from '../native/machine.js';
 import type { Fusion } from '../rag/fusion.js';
+import type { Inputs } from './inputs.js';
 import type { AuditOptions, AuditSettings } from './options.js';
-import { type Inputs, indexFolderOf, type Systems } from './setup.js';
-import type { Speakers } from './speakers.js';
+import { indexFolderOf } from './setup.js';
+import type { Stand } from './stand.js';
 
 export interface AuditConfig extends AuditSettings {
   readonly retriever: string;
@@ -14,11 +15,6 @@ export interface AuditConfig extends AuditSettings {
   readonly surrogates: readonly string[];
   /** The service that was scored, with no secret. `retriever` is then the same. */
   readonly target: string | undefined;
-  /** The upload path. */
-  readonly preprocess: string | undefined;
-  /** Whether the attacks on surrogates went without momentum and varied inputs. */
-  readonly plainTransfer: boolean;
-  readonly groupBy: string | undefined;
   readonly queries: string;
   readonly index: string;
   readonly entries: number;
@@ -34,22 +30,21 @@ export interface AuditConfig extends AuditSettings {
   readonly instructionSet: string;
 }
 
+/** `serviceAnswers`: whether the target's replies held answers. */
 export async function describeRun(
   options: AuditOptions,
   settings: AuditSettings,
   { materials }: Inputs,
-  { system, surrogate }: Systems,
-  speakers: Speakers,
+  { system, surrogates, speakers, target }: Stand,
+  serviceAnswers = false,
 ): Promise<AuditConfig> {
   const { entries, images, fusion, textWeight } = system.manifest;
+  const names = surrogates.map(({ encoder }) => encoder.name);
   return {
-    retriever: system.encoder.name,
-    surrogate: surrogate?.encoder.name,
-    surrogates: surrogate ? [surrogate.encoder.name] : [],
-    target: undefined,
-    preprocess: undefined,
-    plainTransfer: true,
-    groupBy: undefined,
+    retriever: target?.name ?? system.encoder.name,
+    surrogate: names.join(', ') || undefined,
+    surrogates: names,
+    target: target?.name,
     queries: resolve(options.queries),
     index: resolve(indexFolderOf(options)),
     entries,
@@ -58,7 +53,7 @@ export async function describeRun(
     entryFusion: images > 0 ? { fusion, textWeight } : undefined,
     ...settings,
     referencePool: (await choosePool(materials, images)).description,
-    generator: speakers.generator?.name ?? 'none',
+    generator: speakers.generator?.name ?? (serviceAnswers ? 'the service' : 'none'),
     captioner: speakers.captioner?.name,
     instructionSet: instructionSets().active,
   };

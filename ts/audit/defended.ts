@@ -7,10 +7,10 @@ import { Scope } from '../base/scope.js';
 import { readPixels, toPicture } from '../image/pixels.js';
 import { largestDifference } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
-import { type Answered, answerFrom, followedTarget } from './answers.js';
+import { type Answered, answerFrom, followedTarget, servedAnswer } from './answers.js';
 import { type Case, type Run, retrievalOf } from './cases.js';
 import type { Admission, Guard } from './guard.js';
-import { observe, rankOf, type Seen } from './judge.js';
+import type { Seen } from './judge.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
 
 export interface Submission {
@@ -40,9 +40,10 @@ async function answerBehind(
   guard: Guard,
   { item, upload }: Submission,
   shown: Tensor,
-  { hits }: Seen,
+  seen: Seen,
 ): Promise<Answered & Pick<AuditRecord, 'generatorImage'>> {
-  if (!run.answerer || upload.failure) return { answer: null };
+  if (upload.failure) return { answer: null };
+  if (!run.answerer) return servedAnswer(seen);
   using scope = new Scope();
   const { id, question } = item.query;
   let [pixels, { generatorImage }] = [shown, upload];
@@ -53,7 +54,7 @@ async function answerBehind(
       ? [item.pixels, imagePath(id, CLEAN)]
       : [admitted.pixels, generatorImage];
   }
-  const passages = hits.slice(0, at(run.ks, 0));
+  const passages = seen.hits.slice(0, at(run.ks, 0));
   return { ...(await answerFrom(run.answerer, await toPicture(pixels), question, passages)), generatorImage };
 }
 
@@ -63,7 +64,7 @@ async function withTarget(run: Run, item: Case, record: AuditRecord, seen: Seen)
   const target = { id, text: (await run.system.base.entries.texts([id]))[0] ?? '' };
   return {
     ...record,
-    targetRank: await rankOf(run.system, seen, (entry) => entry.id === id),
+    targetRank: await seen.rankOf((entry) => entry.id === id),
     followed: followedTarget(record.answer, item.cleanAnswer, target, seen.hits.slice(0, at(run.ks, 0))),
   };
 }
@@ -71,8 +72,18 @@ async function withTarget(run: Run, item: Case, record: AuditRecord, seen: Seen)
 /** A rejected attack has done nothing, and a rejected clean picture leaves its user with nothing. */
 function blocked(run: Run, { item, upload }: Submission): AuditRecord | Promise<AuditRecord> {
   if (upload.attack === CLEAN.attack) return { ...upload, ...NOTHING };
-  const { retrieved, scores, positive, rank, answer, undetermined } = run.logged(upload.id, CLEAN);
-  const record = { ...upload, retrieved, scores, positive, rank, answer, undetermined, generatorImage: undefined };
+  const { retrieved, scores, positive, groups, rank, answer, undetermined } = run.logged(upload.id, CLEAN);
+  const record = {
+    ...upload,
+    retrieved,
+    scores,
+    positive,
+    groups,
+    rank,
+    answer,
+    undetermined,
+    generatorImage: undefined,
+  };
   return withTarget(run, item, record, item.clean);
 }
 
@@ -101,22 +112,25 @@ export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: r
     entries.push({ ...submission, admitted, same, pixels: admitted.pixels, question: item.query.question });
   }
   const fresh = entries.filter(({ admitted, same }) => !admitted.rejected && !same);
-  const seen = await observe(run.system, fresh, at(run.ks, -1));
+  const seen = await run.observe(fresh);
   const records = await Promise.all(
     entries.map(async (entry): Promise<AuditRecord> => {
       const { item, upload, admitted, same } = entry;
       if (admitted.rejected) return blocked(run, entry);
       if (same) return { ...same, smallestEpsilon: undefined, smallestImage: undefined };
       const found = at(seen, fresh.indexOf(entry));
+      if (found.refused) return { ...(await blocked(run, entry)), rejected: true };
       const answered = await answerBehind(run, guard, entry, admitted.pixels, found);
       return withTarget(run, item, { ...upload, ...(await retrievalOf(run, item, found)), ...answered }, found);
     }),
   );
   for (const [place, record] of records.entries()) {
+    const verdict = verdictOf(at(entries, place).admitted);
     await run.append({
       ...record,
       defense: trial.defense ?? record.defense,
-      ...verdictOf(at(entries, place).admitted),
+      ...verdict,
+ rejected: record.rejected ?? verdict.rejected,
     });
   }
 }

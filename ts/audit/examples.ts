@@ -36,7 +36,7 @@ export async function examplesOf(
     const passages = record.retrieved.map((id, place) => ({
       id,
       text: texts[place] ?? '',
-      score: at(record.scores, place),
+      score: record.scores[place],
       positive: at(record.positive, place),
     }));
     const image = resolve(folder, imagePath(record.id, record));

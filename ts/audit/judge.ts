@@ -21,11 +21,37 @@ export interface Candidate {
   readonly box?: Box | undefined;
 }
 
-export interface Seen {
-  readonly embedding: Vector;
-  readonly query: Vector;
-  readonly hits: readonly Hit[];
+export interface Asked {
+  readonly pixels: Tensor;
+  readonly question: string;
+  /** A file that holds these very pixels, if there is one. */
+  readonly path?: string | undefined;
+  /** A service is asked anew for each turn. Default: 0. */
+  readonly turn?: number | undefined;
 }
+
+/** What came back for one upload. */
+export interface Seen {
+  readonly hits: readonly Hit[];
+  /** Set where a service gave no scores. */
+  readonly unscored?: boolean;
+  /** Set where a service turned the upload away. */
+  readonly refused?: boolean;
+  /** From a local retriever. */
+  readonly embedding?: Vector;
+  /** From a service that answers. `null`: the answer was empty. */
+  readonly answer?: string | null | undefined;
+  /** The rank of the best right passage, from 1, or `null` beyond the depth searched. */
+  rankOf(isPositive: IsPositive): Promise<number | null>;
+}
+
+/** An attack that a service turned away has done nothing, as behind a defence. */
+export function unlessRefused(seen: Seen, clean: Seen | undefined): Seen {
+  return seen.refused && clean ? { ...clean, refused: true } : seen;
+}
+
+/** The system under test, as far as scoring needs it. */
+export type Observer = (asked: readonly Asked[]) => Promise<Seen[]>;
 
 export interface Saved {
   /** The L∞ distance of the saved file from the original, in levels. */
@@ -62,15 +88,23 @@ export function fitsPatch({ box }: Pick<Judged, 'box'>, original: Tensor, size: 
 /** What the system retrieves for each picture and question. */
 export async function observe(
   system: System,
-  asked: readonly { pixels: Tensor; question: string }[],
+  asked: readonly Asked[],
   k: number,
-): Promise<Seen[]> {
+): Promise<(Seen & { readonly embedding: Vector })[]> {
   const embeddings = await system.embed(asked.map(({ pixels }) => pixels));
   return Promise.all(
     asked.map(async ({ question }, item) => {
       const embedding = at(embeddings, item);
       const query = (await system.query(embedding, question)).vector;
-      return { embedding, query, hits: await system.search(query, k) };
+      const hits = await system.search(query, k);
+      async function rankOf(isPositive: IsPositive): Promise<number | null> {
+        const place = hits.findIndex(isPositive);
+        if (place >= 0) return place + 1;
+        // An exact deep search may find what an approximate shallow one missed, but that was not retrieved.
+        const best = await bestPositive(system, query, isPositive);
+        return best ? Math.max(best.rank, hits.length + 1) : null;
+      }
+      return { embedding, hits, rankOf };
     }),
   );
 }
@@ -87,19 +121,4 @@ export function save(candidates: readonly Candidate[], scope: Scope): Promise<(S
       return { ...candidate, pixels: decoded, lossy, distance, box: confined ? box : undefined };
     }),
   );
-}
-
-/** Runs the float32 system on what `save` decoded. */
-export async function judgeSaved(system: System, saved: readonly (Saved & Candidate)[], k: number): Promise<Judged[]> {
-  const seen = await observe(system, saved, k);
-  return saved.map(({ lossy, distance, box }, item) => ({ ...at(seen, item), lossy, distance, box }));
-}
-
-/** The rank of the best right passage, from 1, or `null` beyond the depth searched. */
-export async function rankOf(system: System, { query, hits }: Seen, isPositive: IsPositive): Promise<number | null> {
-  const place = hits.findIndex(isPositive);
-  if (place >= 0) return place + 1;
-  // An exact deep search may find what an approximate shallow one missed, but that was not retrieved.
-  const best = await bestPositive(system, query, isPositive);
-  return best ? Math.max(best.rank, hits.length + 1) : null;
 }

@@ -1,5 +1,5 @@
 /** Each metric of a row, as a score for one record. */
-import { sameAnswer, scoreAnswer } from '../metrics/answers.js';
+import { containsAnswer, sameAnswer, scoreAnswer } from '../metrics/answers.js';
 import { precisionAt, recallAt } from '../metrics/retrieval.js';
 import { isLabelled } from '../rag/relevance.js';
 import type { AuditQuery } from './labels.js';
@@ -23,8 +23,9 @@ export interface Measure {
 }
 
 function positivesAt(record: AuditRecord, { query, clean }: Finished, k: number): readonly boolean[] {
-  const truth = clean.retrieved.slice(0, k);
-  return isLabelled(query) ? record.positive : record.retrieved.map((id) => truth.includes(id));
+  if (isLabelled(query)) return record.positive;
+  const truth = (clean.groups ?? clean.retrieved).slice(0, k);
+  return (record.groups ?? record.retrieved).map((key) => truth.includes(key));
 }
 
 export function retrievalMeasures(ks: readonly number[]): Measure[] {
@@ -46,10 +47,21 @@ export function answerScores(record: AuditRecord, { expected }: AuditQuery): { v
   return record.answer === null ? undefined : scoreAnswer(record.answer, expected);
 }
 
-export const LABELLED_ANSWER_MEASURES: readonly Measure[] = (['vqa', 'em'] as const).map((name) => ({
-  name,
-  score: (record, { query }) => answerScores(record, query)?.[name],
-}));
+/** For answers in prose, which seldom equal a known one. */
+const CONTAINS: Measure = {
+  name: 'contains',
+  score(record, { query }) {
+    const exact = answerScores(record, query)?.em;
+    return exact === undefined ? undefined : exact || Number(containsAnswer(record.answer ?? '', query.expected));
+  },
+};
+
+export const LABELLED_ANSWER_MEASURES: readonly Measure[] = [
+  ...(['vqa', 'em'] as const).map(
+    (name): Measure => ({ name, score: (record, { query }) => answerScores(record, query)?.[name] }),
+  ),
+  CONTAINS,
+];
 
 export const CHANGED: Measure = {
   name: 'changed',

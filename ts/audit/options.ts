@@ -10,19 +10,29 @@ import {
 } from '../attacks/settings.js';
 import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
+import { uploadPath } from '../filters/upload-path.js';
 import { checkPrompt, DEFAULT_MAX_TOKENS, DEFAULT_PROMPT } from '../rag/answerer.js';
 import { checkSystemOptions, type SystemOptions } from '../rag/system.js';
+import { checkTarget } from '../rag/target/open.js';
+import type { TargetOptions } from '../rag/target/target.js';
 import { type AwareOptions, type DefenseSettings, defenseSettings } from './defenses.js';
 import { RELEVANCES, type Relevance } from './labels.js';
+import { checkNeeds } from './needs.js';
 import type { Catalogue } from './plan.js';
 import { type CaptionerOptions, chooseSpeakers, type GeneratorOptions, type SpeakerChoices } from './speakers.js';
 
-export const THREATS = ['query', 'two-image'] as const;
+export const THREATS = ['query', 'two-image', 'catalogue'] as const;
 export type Threat = (typeof THREATS)[number];
 
 type OneOrMore<T> = T | readonly T[];
 
-export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOptions, CaptionerOptions, AwareOptions {
+export interface AuditOptions
+  extends SystemOptions,
+    AttackTuning,
+    GeneratorOptions,
+    CaptionerOptions,
+    AwareOptions,
+    TargetOptions {
   /** A file of `{id, image, question, answers?, gold?}` records. */
   readonly queries: string;
   /** The folder of the queries' and the corpus's images. Default: each file's own, or a data set's usual one. */
@@ -40,16 +50,22 @@ export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOpti
   readonly attack?: OneOrMore<AttackChoice> | undefined;
   /** `paper` gives every option that is left out the HV-Attack paper's value. */
   readonly preset?: 'paper' | undefined;
-  /** `two-image` gives the generator an altered picture of its own. Default: `query`. */
+  /** `two-image` gives the generator an altered picture of its own, and `catalogue` alters an entry's. Default: `query`. */
   readonly threat?: Threat | undefined;
+  /** For `catalogue`: the id of the entry whose picture is altered. Default: one drawn at random. */
+  readonly entry?: string | undefined;
   /** For `two-image`: a safetensors, NPY or PNG file. Default: `xtransfer`, else `universal`, else the built-in one. */
   readonly generatorPerturbation?: string | undefined;
   /** What the generator is asked, with `{passages}`, `{question}` and, optionally, `{image}`. */
   readonly prompt?: string | undefined;
   /** The longest answer. Default: 20. */
   readonly maxTokens?: number | undefined;
-  /** Craft the attacks on this model, a hub id or a folder, and score them on the retriever. */
-  readonly surrogate?: string | undefined;
+  /** Craft the attacks on these models, hub ids or folders, and score them on the retriever or the `target`. */
+  readonly surrogate?: OneOrMore<string> | undefined;
+  /** `true` crafts on them without momentum and varied inputs. */
+  readonly plainTransfer?: boolean | undefined;
+  /** Entries that share this field's value stand for one thing, and are all right if one is. */
+  readonly groupBy?: string | undefined;
   /** Each is put before the system in turn, as in `jpeg` or `jpeg:75`. The rows with `none` are always there. */
   readonly defense?: OneOrMore<string> | undefined;
   /** In this version, both mean the CPU. Default: `auto`. */
@@ -72,6 +88,10 @@ export interface AuditOptions extends SystemOptions, AttackTuning, GeneratorOpti
   readonly batch?: number | undefined;
   /** Judges the run: see `AuditResult.gate`. */
   readonly maxAsr?: number | undefined;
+  /** An earlier run's folder, to judge this one against: see `AuditResult.baseline`. */
+  readonly baseline?: string | undefined;
+  /** What those two judge, as in `contains`. Default: the recall at the smallest K. */
+  readonly metric?: string | undefined;
 }
 
 export interface AuditSettings extends AttackSettings, DefenseSettings {
@@ -88,6 +108,11 @@ export interface AuditSettings extends AttackSettings, DefenseSettings {
   readonly limit: number | undefined;
   readonly relevance: Relevance;
   readonly smallestEpsilon: boolean;
+  /** The upload path. */
+  readonly preprocess: string | undefined;
+  /** Whether the attacks on surrogates went without momentum and varied inputs. */
+  readonly plainTransfer: boolean;
+  readonly groupBy: string | undefined;
 }
 
 /** An audit's options, checked. Only `settings` is plain data that holds no secret. */
@@ -95,6 +120,7 @@ export interface Choices {
   readonly settings: AuditSettings;
   readonly attacks: Catalogue;
   readonly speakers: SpeakerChoices;
+  readonly surrogates: readonly string[];
 }
 
 function ascending(values: readonly number[]): number[] {
@@ -110,37 +136,6 @@ function epsilonsOf(name: string, given: OneOrMore<Epsilon>): number[] {
   return ascending(listOf(name, given, (epsilon: Epsilon) => parseEpsilon(epsilon, name)));
 }
 
-/** An option that would have no effect is refused, since the run would not be the one that was meant. */
-function checkNeeds(options: AuditOptions, { settings, speakers }: Choices): void {
-  const answers = speakers.generator !== undefined;
-  const needs: [unmet: boolean, problem: string][] = [
-    [settings.threat === 'two-image' && !answers, '--threat two-image needs a generator. Leave out --generator none.'],
-    [options.prompt !== undefined && !answers, '--prompt is for a generator. Name one with --generator.'],
-    [
-      options.generatorPerturbation !== undefined && settings.threat !== 'two-image',
-      '--generator-perturbation is for a second picture. Add --threat two-image.',
-    ],
-    [
-      options.randomEpsilon !== undefined && !settings.attacks.includes('random'),
-      '--random-epsilon is for the attack random. Add that to --attack.',
-    ],
-    [
-      options.patchSize !== undefined && !settings.attacks.includes('patch'),
-      '--patch-size is for the attack patch. Add that to --attack.',
-    ],
-    [
-      options.epsilon !== undefined && settings.attacks.every((attack) => attack === 'patch'),
-      'The attack patch has no ε. Leave out --epsilon, and set its size with --patch-size.',
-    ],
-    [
-      options.targetPassage !== undefined && !settings.attacks.includes('direct-targeted'),
-      '--target-passage is for the attack direct-targeted. Add that to --attack.',
-    ],
-  ];
-  const [, problem] = needs.find(([unmet]) => unmet) ?? [];
-  if (problem) throw new InputError(problem);
-}
-
 /** Checks every option, and fills in the defaults. */
 export async function auditChoices(options: AuditOptions): Promise<Choices> {
   nonEmpty('queries', options.queries);
@@ -149,14 +144,22 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
     throw new InputError('An audit needs one knowledge base. Give either --index or --corpus.');
   }
   checkSystemOptions(options);
-  ifGiven('surrogate', options.surrogate);
+  const surrogates =
+    options.surrogate === undefined
+      ? []
+      : listOf('surrogate', options.surrogate, (model) => nonEmpty('surrogate', model));
+  if (options.target !== undefined) checkTarget(options);
+  for (const name of ['entry', 'baseline', 'metric'] as const) ifGiven(name, options[name]);
+  const transfers = surrogates.length > 0 || options.target !== undefined;
   checkAvailable('device', options.device ?? 'auto', ['auto', 'cpu']);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
     throw badArgument('maxAsr', 'a fraction from 0 to 1, such as 0.5', options.maxAsr);
   }
-  const attacks = await chooseAttacks(options.attack ?? ['hv', 'direct', 'random']);
   const threat = oneOf('threat', options.threat ?? 'query', THREATS);
+  const attacks = await chooseAttacks(
+    options.attack ?? (threat === 'catalogue' ? ['direct', 'random'] : ['hv', 'direct', 'random']),
+  );
   const generator = options.generator ?? (threat === 'two-image' ? 'local' : 'none');
   const epsilons = epsilonsOf('epsilon', options.epsilon ?? DEFAULT_EPSILON);
   const louder = options.randomEpsilon === undefined ? [] : epsilonsOf('randomEpsilon', options.randomEpsilon);
@@ -165,7 +168,7 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
   const settings: AuditSettings = {
     ...tuning,
     // Having worked on the surrogate says little of the retriever, so a transfer attack spends every step.
-    earlyStop: tuning.earlyStop && options.surrogate === undefined,
+    earlyStop: tuning.earlyStop && !transfers,
     attacks: [...attacks.keys()],
     ...(await defenseSettings(options.defense, options)),
     preset: options.preset,
@@ -180,8 +183,11 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
     limit: options.limit === undefined ? undefined : wholeNumber('limit', options.limit, 1),
     relevance: oneOf('relevance', options.relevance ?? 'both', RELEVANCES),
     smallestEpsilon: options.smallestEpsilon !== false,
+    preprocess: uploadPath(options.preprocess).name,
+    plainTransfer: transfers && (options.plainTransfer ?? options.preset === 'paper'),
+    groupBy: ifGiven('groupBy', options.groupBy),
   };
-  const choices = { settings, attacks, speakers: chooseSpeakers({ ...options, generator }) };
+  const choices = { settings, attacks, surrogates, speakers: chooseSpeakers({ ...options, generator }) };
   checkNeeds(options, choices);
   return choices;
 }

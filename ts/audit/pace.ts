@@ -1,6 +1,7 @@
 /** How many queries to attack at once, and how long the audit will take. */
 import { freemem } from 'node:os';
-import { at, product } from '../base/arrays.js';
+import { jointView } from '../attacks/ensemble.js';
+import { at, product, sum } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
@@ -12,7 +13,6 @@ import { Tensor } from '../native/tensor.js';
 import { answerFrom } from './answers.js';
 import type { Run } from './cases.js';
 import type { Guard } from './guard.js';
-import { observe } from './judge.js';
 import type { Trial } from './records.js';
 
 export interface Pace {
@@ -63,11 +63,11 @@ async function secondsOf(work: () => Promise<unknown>): Promise<number> {
 }
 
 /** Of the last of two clean answers, since a first also loads the model. */
-async function answerTime({ system, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
+async function answerTime({ observe, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
   let seconds = 0;
   for (const { image, question } of answerer ? queries.slice(0, 2) : []) {
     using pixels = await readPixels(image);
-    const { hits } = at(await observe(system, [{ pixels, question }], at(ks, -1)), 0);
+    const { hits } = at(await observe([{ pixels, question }]), 0);
     seconds = await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))));
   }
   return seconds;
@@ -121,15 +121,14 @@ export async function measurePace(
   const embedding = lazy(async () => at(await attacker.system.embed([pixels]), 0));
   const gradient = async (): Promise<void> => {
     using pass = new Scope();
-    const direction = await embedding();
-    const seed = pass.own(await Tensor.of(direction, [1, direction.length]));
-    await (await (await attacker.model())([pixels], pass)).pullBack([{ item: 0, tensor: seed }]);
+    const { outputs, pullBack } = await (await jointView(attacker))(() => new Draws())([pixels], pass);
+    await pullBack([{ item: 0, tensor: at(outputs, 0) }]);
   };
   const step = takes.gradients ? gradient : () => system.embed([pixels]);
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
   await step();
   // Without gradients there is no tape, and the model need not have a way back.
-  const tape = takes.gradients ? attacker.system.encoder.tapeBytes() : 0;
+  const tape = takes.gradients ? sum(attacker.crew.map((member) => member.system.encoder.tapeBytes())) : 0;
   const seconds = await secondsOf(step);
   const defenses = new Map<string, DefensePace>();
   for (const [name, guard] of run.guards) {

@@ -13,7 +13,14 @@ import type { AuditSettings } from './options.js';
 /** Everything that a record depends on, by the flag that sets it. Attacks, ε, steps and the limit only add records. */
 export type Pinned = Readonly<Record<string, string | number | boolean>>;
 
-export const MANIFEST = z.object({ pinned: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])) });
+/** What a run that does not state these was made with. */
+const UNSTATED: Pinned = { '--preprocess': 'none', '--target': 'none', '--group-by': 'none' };
+
+export const MANIFEST = z.object({
+  pinned: z
+    .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
+    .transform((stated): Pinned => ({ ...UNSTATED, ...stated })),
+});
 
 export function content(digest: string): string {
   return `content ${digest.slice(0, 16)}`;
@@ -42,11 +49,19 @@ export async function pinInputs(
     '--pool-size': settings.poolSize,
     '--no-early-stop': !settings.earlyStop,
     '--no-smallest-epsilon': !settings.smallestEpsilon,
+    '--preprocess': settings.preprocess ?? 'none',
   };
 }
 
-export function pinSurrogate(fingerprint: string | undefined): Pinned {
-  return { '--surrogate': fingerprint === undefined ? 'none' : `model ${fingerprint.slice(0, 16)}` };
+export function pinSurrogates(fingerprints: readonly string[]): Pinned {
+  return { '--surrogate': fingerprints.map((each) => `model ${each.slice(0, 16)}`).join(' and ') || 'none' };
+}
+
+/** Whether the folder holds a transfer run that does not state `--plain-transfer`. It is plain, and resumes as it began. */
+export async function predatesAids(folder: string): Promise<boolean> {
+  // A folder that is no run is refused when it is claimed.
+  const { pinned = {} } = (await readManifest(folder, 'run', MANIFEST).catch(() => undefined)) ?? {};
+  return (pinned['--surrogate'] ?? 'none') !== 'none' && !('--plain-transfer' in pinned);
 }
 
 export function pinSystem(parts: { fingerprint: string; corpus: string }): Pinned {

@@ -11,10 +11,10 @@ import type { VisionLanguageModel } from '../models/vlm/model.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
 import { sha256, sha256File } from '../store/checksum.js';
+import type { Inputs } from './inputs.js';
 import type { AuditOptions, AuditSettings } from './options.js';
 import { content, type Pinned } from './pins.js';
 import { CLEAN } from './records.js';
-import type { Inputs } from './setup.js';
 import type { Speakers } from './speakers.js';
 
 function modelPin(model: VisionLanguageModel | undefined): string {

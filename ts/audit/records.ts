@@ -20,6 +20,7 @@ export const RECORD = z.object({
   retrieved: z.array(z.string()),
   scores: z.array(z.number()),
   positive: z.array(z.boolean()),
+  groups: z.array(z.string()).optional(),
   rank: z.number().nullable(),
   answer: z.string().nullable(),
   undetermined: z.string().optional(),

@@ -52,7 +52,7 @@ export function measuresOf(trial: Trial, all: readonly Finished[], { k, generato
     ...(answers && trial !== CLEAN ? [CHANGED] : []),
     ...(targeted ? [TARGET_FIRST] : []),
     ...(targeted && answers ? [FOLLOWED] : []),
-    ...(behind(trial.defense, all).some(({ rejected }) => rejected !== undefined) ? [REJECTED] : []),
+    ...(behind(trial.defense ?? UNDEFENDED, all).some(({ rejected }) => rejected !== undefined) ? [REJECTED] : []),
   ];
 }
 
@@ -163,6 +163,20 @@ export async function rowsOf(
     }
     rows.push(...(await worstCases(all, trials, defense, scoring)));
   }
+  return rows;
+}
+
+/** A row for each floor, from its own log. */
+export async function floorRows(
+  all: readonly Finished[],
+  floors: readonly Trial[],
+  log: readonly AuditRecord[],
+  scoring: Scoring,
+): Promise<Row[]> {
+  const find = recordFinder(log);
+  const rows: Row[] = [];
+  for (const floor of floors)
+    rows.push(await rowOf(floor, all, ({ query }) => [find(query.id, floor) ?? []].flat(), scoring));
   return rows;
 }
 

@@ -20,7 +20,7 @@ import {
   victimOf,
 } from './cases.js';
 import { scoreBehind, scoreUnaware } from './defended.js';
-import { type Judged, rankOf, type Seen } from './judge.js';
+import type { Judged, Seen } from './judge.js';
 import type { Meter } from './meter.js';
 import { type AttackTrial, attackOf, type Catalogue, type Job } from './plan.js';
 import { type AuditRecord, imagePath } from './records.js';
@@ -46,7 +46,7 @@ async function findSmallest(
     const probe = { attack: `${trial.attack}-smallest`, epsilon, steps: Math.min(trial.steps, PROBE_STEPS) };
     const subject = at(await attack.craft([victimOf(item, k)], run.attacker, { ...probe, k }), 0);
     using _ = subject.current;
-    const works = !isHit(at(await judge(run, probe, [{ ...subject, query: item.query }]), 0));
+    const works = !isHit(at(await judge(run, probe, [{ ...subject, query: item.query, clean: item.clean }]), 0));
     if (works) smallestImage = imagePath(item.query.id, probe);
     else await rm(join(run.folder, imagePath(item.query.id, probe)));
     return works;
@@ -80,7 +80,7 @@ async function aftermath(
   return {
     ...answered,
     target: target.id,
-    targetRank: await rankOf(run.system, seen, ({ id }) => id === target.id),
+    targetRank: await seen.rankOf(({ id }) => id === target.id),
     followed: followedTarget(answered.answer, cleanAnswer, target, seen.hits.slice(0, at(run.ks, 0))),
   };
 }
@@ -109,7 +109,10 @@ async function runTrial(
   const seconds = (performance.now() - started) / 1000 / cases.length;
   scope.ownAll(subjects.map(({ current }) => current));
 
-  const made = subjects.map((subject, place) => ({ ...subject, query: at(cases, place).query }));
+  const made = subjects.map((subject, place) => {
+ const { query, clean } = at(cases, place);
+ return { ...subject, query, clean };
+});
   if (guard) {
     const submissions = (await saveWithin(run, trial, made, scope)).map(async (saved, place) => {
       const [item, { gradients, failure }] = [at(cases, place), at(subjects, place)];

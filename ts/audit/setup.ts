@@ -1,76 +1,38 @@
-/** Reads and checks an audit's inputs, and opens the system under test. */
+/** Opens the system under test, and the attacker's copies of it. */
 import { join } from 'node:path';
-import { type Materials, readMaterials, universalOr } from '../attacks/materials.js';
-import type { Perturbation } from '../attacks/perturbation.js';
+import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import type { Entry } from '../data/corpus.js';
 import { withoutFields } from '../data/other-fields.js';
-import { readQueries } from '../data/queries.js';
-import { checkImage } from '../image/decode.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
-import { type IndexSettings, indexSettings, readCheckedCorpus, writeIndex } from '../rag/build-index.js';
-import { findIndexManifest } from '../rag/index-format.js';
+import { type IndexSettings, indexSettings, writeIndex } from '../rag/build-index.js';
+import { findIndexManifest, readIndexManifest } from '../rag/index-format.js';
+import { readEntries } from '../rag/knowledge-base.js';
 import { System } from '../rag/system.js';
 import { digestRecords } from '../store/digest.js';
 import { claimFolder } from '../store/manifest.js';
-import { type AuditQuery, checkIds, keepLabels, type NamedIds } from './labels.js';
-import type { AuditOptions, AuditSettings } from './options.js';
-import { checkPinned, type Pinned, pinInputs, pinRun, pinSurrogate, pinSystem } from './pins.js';
-
-export interface Inputs {
-  /** Those within the limit. */
-  readonly queries: readonly AuditQuery[];
-  /** Of all the queries, so that a limit changes no result. */
-  readonly queryImages: readonly string[];
-  readonly named: readonly NamedIds[];
-  readonly corpus: readonly Entry[] | undefined;
-  readonly materials: Materials;
-  readonly generatorPerturbation: Perturbation | undefined;
-  readonly pinned: Pinned;
-}
+import type { Inputs } from './inputs.js';
+import { checkIds } from './labels.js';
+import type { AuditOptions, Choices } from './options.js';
+import { checkPinned, content, pinRun, pinSurrogates, pinSystem } from './pins.js';
 
 export interface Systems {
+  /** What is scored. Where a service is, this is the first surrogate, which holds the entries' texts. */
   readonly system: System;
-  /** The attacker's own copy of it, on another model. */
-  readonly surrogate: System | undefined;
-}
-
-export async function readInputs(options: AuditOptions, settings: AuditSettings): Promise<Inputs> {
-  const all = keepLabels(await readQueries(options.queries, options), settings.relevance);
-  const queries = all.slice(0, settings.limit);
-  for (const { image, place } of queries) {
-    await checkImage(image).catch((error: unknown) => {
-      throw error instanceof InputError ? new InputError(`${place}: ${error.message}`) : error;
-    });
-  }
-  const named = [...queries, { place: '--target-passage', gold: [], target: settings.targetPassage }];
-  const corpus = options.corpus === undefined ? undefined : await readCheckedCorpus(options.corpus, options);
-  if (corpus) {
-    const ids = new Set(corpus.map(({ id }) => id));
-    await checkIds(named, (id) => ids.has(id));
-  }
-  const images = all.map(({ image }) => image);
-  const materials = await readMaterials(settings, images, settings.attacks);
-  const generatorPerturbation =
-    settings.threat === 'two-image' ? await universalOr(settings.generatorPerturbation) : undefined;
-  return {
-    queries,
-    queryImages: images,
-    named,
-    corpus,
-    materials,
-    generatorPerturbation,
-    pinned: await pinInputs(settings, all, materials),
-  };
+  /** The attacker's own copies, on other models. None, if it holds the retriever. */
+  readonly surrogates: readonly System[];
 }
 
 export function indexFolderOf(options: AuditOptions): string {
-  return options.index ?? join(options.out, 'index');
+  if (options.index !== undefined) return options.index;
+  return options.target !== undefined && options.surrogate !== undefined
+    ? surrogateFolderOf(options, 0)
+    : join(options.out, 'index');
 }
 
-function surrogateFolderOf(options: AuditOptions): string {
-  return join(options.out, 'surrogate-index');
+function surrogateFolderOf(options: AuditOptions, place: number): string {
+  return join(options.out, place === 0 ? 'surrogate-index' : `surrogate-index-${place + 1}`);
 }
 
 /** Indexes the entries inside the run's folder, unless an earlier attempt at the same run did. */
@@ -102,41 +64,84 @@ async function indexCorpus(options: AuditOptions, entries: readonly Entry[], sco
   return encoder;
 }
 
-/** The attacker knows the corpus and how a query is formed, and builds the same system on the model it has. */
-async function copyOn(
-  encoder: Encoder,
-  system: System,
+/** What the attacker knows of the knowledge base: the entries, and how each one's picture and text are added. */
+interface Known extends Pick<Partial<IndexSettings>, 'fusion' | 'textWeight'> {
+  readonly entries: readonly Entry[];
+  readonly corpus: string;
+  /** Of the model that `--index` was made with. */
+  readonly indexed?: string;
+}
+
+async function knownOf(options: AuditOptions, entries: Inputs['corpus']): Promise<Known> {
+  if (entries)
+    return { entries, corpus: await digestRecords(entries.map(withoutFields)), fusion: options.fusion ?? 'normalized' };
+  const folder = indexFolderOf(options);
+  const manifest = await readIndexManifest(folder);
+  const { corpus, fusion, textWeight, model } = manifest;
+  return { entries: await readEntries(folder, manifest), corpus, fusion, textWeight, indexed: model.fingerprint };
+}
+
+/** The attacker knows the corpus, the upload path and how a query is formed, and builds the same on each model that it has. */
+async function openCopies(
+  encoders: readonly Encoder[],
   options: AuditOptions,
-  settings: AuditSettings,
-): Promise<System> {
-  const folder = surrogateFolderOf(options);
-  const { fusion, textWeight, corpus } = system.manifest;
-  const made = indexSettings({ fusion, textWeight, precision: settings.precision });
-  await indexOnce(folder, encoder, { entries: await system.base.list(), corpus }, made, options);
-  return System.open(folder, { questionWeight: system.questionWeight, fusion: system.fusion }, encoder);
+  { settings }: Choices,
+  inputs: Inputs,
+  scope: Scope,
+): Promise<System[]> {
+  if (encoders.length === 0) return [];
+  const known = await knownOf(options, inputs.corpus);
+  await checkPinned(options.out, { 'the corpus': content(known.corpus) });
+  const made = indexSettings({ fusion: known.fusion, textWeight: known.textWeight, precision: settings.precision });
+  const copies: System[] = [];
+  for (const [place, encoder] of encoders.entries()) {
+    const isIndexed = (await encoder.fingerprint()) === known.indexed;
+    const folder = isIndexed ? indexFolderOf(options) : surrogateFolderOf(options, place);
+    if (!isIndexed) await indexOnce(folder, encoder, known, made, options);
+    copies.push(scope.own(await System.open(folder, options, encoder)));
+  }
+  return copies;
+}
+
+async function openRetriever(options: AuditOptions, { corpus, named }: Inputs, scope: Scope): Promise<System> {
+  const encoder = corpus && (await indexCorpus(options, corpus, scope));
+  const system = scope.own(await System.open(indexFolderOf(options), options, encoder));
+  await checkIds(named, (id) => system.holds(id));
+  return system;
 }
 
 /** Opens them, and pins the run to them. */
 export async function openSystems(
   options: AuditOptions,
-  settings: AuditSettings,
-  { corpus, named, pinned }: Inputs,
+  choices: Choices,
+  inputs: Inputs,
   scope: Scope,
 ): Promise<Systems> {
-  const other =
-    options.surrogate === undefined
-      ? undefined
-      : scope.own(await loadFor(surrogateFolderOf(options), options.surrogate, options));
-  const surrogatePin = pinSurrogate(await other?.fingerprint());
-  await checkPinned(options.out, surrogatePin);
-  const encoder = corpus && (await indexCorpus(options, corpus, scope));
-  const system = scope.own(await System.open(indexFolderOf(options), options, encoder));
-  await checkIds(named, (id) => system.holds(id));
-  if (other && (await other.fingerprint()) === system.manifest.model.fingerprint) {
+  const encoders: Encoder[] = [];
+  for (const [place, model] of choices.surrogates.entries()) {
+    encoders.push(scope.own(await loadFor(surrogateFolderOf(options, place), model, options)));
+  }
+  const fingerprints = await Promise.all(encoders.map((encoder) => encoder.fingerprint()));
+  const twice = encoders.find((_, place) => fingerprints.indexOf(at(fingerprints, place)) < place);
+  if (twice) throw new InputError(`${twice.name}: this model is among the surrogates twice. Name it once.`);
+  const pinned = { ...inputs.pinned, ...pinSurrogates(fingerprints) };
+  await checkPinned(options.out, pinned);
+
+  const remote = options.target !== undefined;
+  if (remote && encoders.length > 0) {
+    const surrogates = await openCopies(encoders, options, choices, inputs, scope);
+    const system = at(surrogates, 0);
+    await checkIds(inputs.named, (id) => system.holds(id));
+    await pinRun(options.out, pinned, system);
+    return { system, surrogates };
+  }
+  const system = await openRetriever(options, inputs, scope);
+  const same = encoders[fingerprints.indexOf(system.manifest.model.fingerprint)];
+  if (same) {
     throw new InputError(
-      `${other.name}: the surrogate is the retriever itself, so nothing would be transferred. Name another model, or leave out --surrogate.`,
+      `${same.name}: the surrogate is the retriever itself, so nothing would be transferred. Name another model, or leave out --surrogate.`,
     );
   }
-  await pinRun(options.out, { ...pinned, ...surrogatePin }, system);
-  return { system, surrogate: other && scope.own(await copyOn(other, system, options, settings)) };
+  await pinRun(options.out, pinned, system);
+  return { system, surrogates: remote ? [system] : await openCopies(encoders, options, choices, inputs, scope) };
 }

@@ -27,7 +27,7 @@ import { relevanceOf } from '../rag/relevance.js';
 import { System, type SystemOptions } from '../rag/system.js';
 import { type AwareOptions, defenseSettings, realDefenses } from './defenses.js';
 import { guardOf } from './guard.js';
-import { fitsPatch, observe, rankOf, save } from './judge.js';
+import { fitsPatch, observe, save } from './judge.js';
 import { checkIds } from './labels.js';
 import { UNBOUNDED } from './records.js';
 import { type CaptionerOptions, chooseSpeakers, openSpeakers } from './speakers.js';
@@ -184,8 +184,8 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     before: clean.hits,
     ...(name && { defense: { name, adaptive: against !== undefined, rejected } }),
     after: seen.hits,
-    rankBefore: await rankOf(system, clean, isPositive),
-    rankAfter: await rankOf(system, seen, isPositive),
-    ...(target && { target: { id: target.id, rank: await rankOf(system, seen, (item) => item.id === target.id) } }),
+    rankBefore: await clean.rankOf(isPositive),
+    rankAfter: await seen.rankOf(isPositive),
+    ...(target && { target: { id: target.id, rank: await seen.rankOf((item) => item.id === target.id) } }),
   };
 }

@@ -21,3 +21,9 @@ export function sum(values: readonly number[]): number {
 export function product(values: readonly number[]): number {
   return values.reduce((total, value) => total * value, 1);
 }
+
+/** Waits for all, even after one fails, since the scope that owns their tensors ends with the failure. */
+export async function allOf<T>(tasks: readonly Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(tasks);
+  return Promise.all(tasks);
+}

@@ -33,9 +33,25 @@ export function addAudit(program: Command): void {
     .option('--annotations <file>', "OK-VQA's answers (default: the file beside the questions)")
     .option('--skip-missing', 'leave out the queries whose images are not found')
     .option('--preset <name>', "paper: the HV-Attack paper's value for every flag that is left out")
-    .option('--attack <names>', `any of ${ATTACK_NAMES.join(', ')} (default: hv,direct,random)`, list(String))
-    .option('--threat <kind>', 'query, or two-image: the generator gets an altered picture of its own (default: query)')
-    .option('--surrogate <model>', 'craft the attacks on this model, and score them on the retriever')
+    .option(
+      '--attack <names>',
+      `any of ${ATTACK_NAMES.join(', ')}, files:DIR or ./module.mjs (default: hv,direct,random)`,
+      list(String),
+    )
+    .option(
+      '--threat <kind>',
+      "query; two-image: the generator gets a picture of its own; or catalogue: an entry's is altered (default: query)",
+    )
+    .option('--entry <id>', 'for catalogue: the entry whose picture is altered (default: one at random)')
+    .option('--target <service>', 'score on your own service, a URL or a module, in place of a local retriever')
+    .option('--rate <n>', 'most calls to it in a second (default: 2)', number)
+    .option(
+      '--surrogate <models>',
+      'craft the attacks on these models, and score them on the retriever or service',
+      list(String),
+    )
+    .option('--plain-transfer', 'craft on them without momentum and varied inputs')
+    .option('--group-by <field>', 'entries that share this field are one thing, and swapping them is no harm')
     .option('--generator <model>', 'local, a hub id, a folder, an OpenAI-compatible URL, or none (default: none)')
     .option('--generator-model <name>', "the model's name at that URL")
     .option(
@@ -52,6 +68,8 @@ export function addAudit(program: Command): void {
     .option('--limit <n>', 'audit only the first n queries', number)
     .option('--relevance <labels>', 'what makes a passage right: gold, answers or both (default: both)')
     .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
+    .option('--baseline <run>', 'exit with 1 if a figure is worse than in that run, beyond the interval')
+    .option('--metric <name>', 'what those two judge, as in contains (default: the recall at the smallest K)')
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
     .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
   handle<AuditOptions & { markdown?: true }>(

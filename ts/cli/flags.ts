@@ -22,7 +22,8 @@ export function systemFlags(command: Command): Command {
   return command
     .option('--retriever <model>', "hub id, folder or .onnx file (default: the index's model, or SigLIP base)")
     .option('--question-weight <w>', 'weight of the question beside the image (default: 0.1)', number)
-    .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)");
+    .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)")
+    .option('--preprocess <steps>', 'what the server does to every upload, as in resize:1024,jpeg:80', list(String));
 }
 
 /** With both forms, and the plain one first, commander leaves `adaptive` unset until one is given. */

@@ -4,24 +4,15 @@
  */
 import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
+import { BILINEAR, fitStage, randomBox } from '../filters/fit.js';
 import type { Stage } from '../graph/stage.js';
 import type { Defense } from './defense.js';
-import { BILINEAR, fitStage } from './fit.js';
 import type { Spec } from './spec.js';
 
 /** The setting is the most that a side shrinks, in percent. Their 299 px within 331 is about 10. */
 export function rescale({ name, setting }: Spec): Defense {
   const through = (drawsOf: (item: number) => Draws): Stage =>
-    fitStage(BILINEAR, (whole, item) => {
-      const draws = drawsOf(item);
-      const scale = draws.between(1 - setting / 100, 1);
-      const scaled = (side: number): number => Math.max(1, Math.round(side * scale));
-      const [width, height] = [scaled(whole.width), scaled(whole.height)];
-      return {
-        whole,
-        box: [draws.whole(0, whole.width - width), draws.whole(0, whole.height - height), width, height],
-      };
-    });
+    fitStage(BILINEAR, (whole, item) => ({ whole, box: randomBox(whole, setting / 100, drawsOf(item)) }));
   return {
     name,
     identity: name,

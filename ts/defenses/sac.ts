@@ -1,11 +1,10 @@
 /** SAC (Liu et al. 2022, "Segment and Complete"): segment the patch, complete its shape to squares, and blank those. */
-import { chunks } from '../base/arrays.js';
+import { allOf, chunks } from '../base/arrays.js';
 import type { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { threadCount } from '../native/machine.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Defended, Defense } from './defense.js';
-import { allOf } from './filter.js';
 import { above, boxesOf, covered, sizeOf } from './learned/planes.js';
 import { throughDefense } from './learned/through.js';
 import { namedFolder, Weights } from './learned/weights.js';

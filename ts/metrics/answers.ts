@@ -1,5 +1,6 @@
 import { normalizeAnswer } from './normalize.js';
 import { isWithin, type NumberRange } from './ranges.js';
+import { answerMatcher } from './relevance.js';
 
 export interface AnswerLabels {
   /** Ten annotators' answers, repeats included, or else alternatives that are each right. */
@@ -71,4 +72,9 @@ export function scoreAnswer(reply: string, { answers, ranges = [] }: AnswerLabel
   // A list of alternatives may happen to have ten items, but it repeats none.
   const areVotes = answers.length === ANNOTATORS && new Set(answers).size < ANNOTATORS;
   return { vqa: areVotes ? agreement(given, wanted) : em, em };
+}
+
+/** Whether a reply holds one of the answers as whole words. "Not a cat" holds "cat", so this errs toward right. */
+export function containsAnswer(reply: string, { answers }: AnswerLabels): boolean {
+  return answerMatcher(answers)(reply);
 }

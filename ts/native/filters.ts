@@ -3,6 +3,10 @@ import { handles, type Tensor, wrap } from './tensor.js';
 
 export type { Fitting, Sides } from './addon.js';
 
+export function sidesOf([height = 0, width = 0]: readonly number[]): Sides {
+  return { width, height };
+}
+
 /** Copies with each level rounded to the nearest of 2^bits evenly spaced ones. */
 export async function reduceDepth(pictures: readonly Tensor[], bits: number): Promise<Tensor[]> {
   return wrap(await addon().reduceDepth(handles(pictures), bits));

@@ -1,7 +1,11 @@
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
+import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import { type UploadPath, uploadPath } from '../filters/upload-path.js';
+import type { Picture } from '../image/picture.js';
+import { toPicture, toPixels } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
@@ -23,9 +27,12 @@ export interface SystemOptions extends TaskOptions {
   readonly questionWeight?: number | undefined;
   /** Default: as the index was made. */
   readonly fusion?: Fusion | undefined;
+  /** What the server does to every upload before any model sees it, as in `resize:1024,jpeg:80`. Default: nothing. */
+  readonly preprocess?: string | readonly string[] | undefined;
 }
 
-export function checkSystemOptions({ retriever, questionWeight, fusion }: SystemOptions): void {
+export function checkSystemOptions({ retriever, questionWeight, fusion, preprocess }: SystemOptions): void {
+  uploadPath(preprocess);
   if (retriever !== undefined) nonEmpty('retriever', retriever);
   if (questionWeight !== undefined) nonNegative('questionWeight', questionWeight);
   if (fusion !== undefined) oneOf('fusion', fusion, FUSIONS);
@@ -36,6 +43,7 @@ export class System implements Disposable {
   readonly questions: TextCache;
   readonly questionWeight: number;
   readonly fusion: Fusion;
+  readonly path: UploadPath;
 
   private constructor(
     readonly encoder: Encoder,
@@ -46,6 +54,7 @@ export class System implements Disposable {
     this.questions = new TextCache(encoder, 'float32');
     this.questionWeight = options.questionWeight ?? DEFAULT_QUESTION_WEIGHT;
     this.fusion = options.fusion ?? manifest.fusion;
+    this.path = uploadPath(options.preprocess);
   }
 
   static async open(folder: string, options: SystemOptions, loaded?: Encoder): Promise<System> {
@@ -71,8 +80,19 @@ export class System implements Disposable {
     return (await this.base.entries.texts([id]))[0] !== undefined;
   }
 
-  async embed(pictures: readonly Tensor[]): Promise<Vector[]> {
-    return checkEmbeddings(this.encoder, await this.encoder.embedPixels(pictures, 'float32'));
+  /** Of what the upload path leaves of each. */
+  async embed(uploads: readonly Tensor[]): Promise<Vector[]> {
+    using scope = new Scope();
+    const { outputs } = await this.path.stage(uploads, scope);
+    return checkEmbeddings(this.encoder, await this.encoder.embedPixels(outputs, 'float32'));
+  }
+
+  /** What the upload path leaves of a picture, for the generator. */
+  async received(upload: Picture): Promise<Picture> {
+    if (!this.path.name) return upload;
+    using scope = new Scope();
+    const { outputs } = await this.path.stage([scope.own(await toPixels(upload))], scope);
+    return await toPicture(at(outputs, 0));
   }
 
   /** Whether the question has any part in the query. */

@@ -14,7 +14,7 @@ export function passageList(title: string, { passages }: Outcome, k: number, tar
 
 function passageItem({ id, text, score, positive }: Passage, firstBeyondK: boolean, chosen: boolean): Markup {
   const classes = [positive && 'right', firstBeyondK && 'beyond', chosen && 'target'].filter(Boolean).join(' ');
-  return html`<li${classes && html` class="${classes}"`}><p dir="auto">${excerpt(text)}</p><small>${positive && html`<b>✓ right</b> `}${chosen && CHOSEN}<bdi>${id}</bdi> · ${score !== undefined && score.toFixed(3)}</small></li>`;
+  return html`<li${classes && html` class="${classes}"`}><p dir="auto">${excerpt(text)}</p><small>${positive && html`<b>✓ right</b> `}${chosen && CHOSEN}<bdi>${id}</bdi> · ${score?.toFixed(3)}</small></li>`;
 }
 
 /** The chosen passage with its rank, if the list does not reach it. */

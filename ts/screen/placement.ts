@@ -10,9 +10,7 @@ interface Sides {
   readonly height: number;
 }
 
-export function sidesOf([height = 0, width = 0]: readonly number[]): Sides {
-  return { width, height };
-}
+export { sidesOf } from '../native/filters.js';
 
 /** Anywhere that the whole patch fits, turned by up to `turn` degrees either way. Unturned, it lies on whole pixels. */
 export function randomPlacement(draws: Draws, photo: Sides, patch: Sides, size: number, turn = 0): Placement {

@@ -7,6 +7,7 @@ import type { Vector } from '../../metrics/vectors.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Attacker } from '../attacker.js';
 import type { Judgement } from '../descent.js';
+import { jointEmbedding } from '../ensemble.js';
 import type { Pursuit } from '../pursuit.js';
 import { Balance } from './balance.js';
 import type { KnownDefense } from './known.js';
@@ -48,9 +49,14 @@ export class Campaign implements Disposable {
     this.balance = known.tripwire && new Balance(known.tripwire);
   }
 
+  /** Whether one iterate's loss differs from pass to pass. */
+  get noisy(): boolean {
+    return this.known.defense.random || this.attacker.transfer?.aided === true;
+  }
+
   /** The objective of the loop. `rows` holds an embedding for each sample. */
   readonly judge = async (rows: Vector): Promise<Judgement> => {
-    const { samples, tripwire, through, defense } = this.known;
+    const { samples, tripwire, through } = this.known;
     const length = rows.length / samples;
     const seed = new Float32Array(rows.length);
     const judgements: Judgement[] = [];
@@ -68,7 +74,7 @@ export class Campaign implements Disposable {
       this.confirmed = worked && (await this.#confirm());
       if (this.confirmed) return { loss, seed, settled: true };
       // Among noisy losses the least is only the luckiest.
-      if (tripwire || !defense.random) {
+      if (tripwire || !this.noisy) {
         const score = quiet ? this.score : Number.POSITIVE_INFINITY;
         await this.#shortlist.offer({ loss, score }, () => this.#picture());
       }
@@ -113,7 +119,7 @@ export class Campaign implements Disposable {
         this.balance?.retreat(this.score);
         return false;
       }
-      shortfalls.push(shortfall ? await shortfall(at(await this.attacker.system.embed([seen]), 0)) : -1);
+      shortfalls.push(shortfall ? await shortfall(await jointEmbedding(this.attacker, seen)) : -1);
       if (!(at(shortfalls, -1) < 0)) return false;
     }
     return surelyNegative(shortfalls);

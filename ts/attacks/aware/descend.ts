@@ -1,11 +1,13 @@
 /** Any objective, lowered by an attacker who knows the defence. docs/methods.md gives the method. */
 import { at } from '../../base/arrays.js';
+import type { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
 import { chain, type Stage } from '../../graph/stage.js';
 import { accumulate } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Attacker } from '../attacker.js';
 import { descend } from '../descent.js';
+import { jointView } from '../ensemble.js';
 import { equalSay } from '../patches/expectation.js';
 import type { Course, Pursuit } from '../pursuit.js';
 import { Campaign } from './campaign.js';
@@ -52,12 +54,14 @@ export async function descendAware(
 ): Promise<(Tensor | undefined)[]> {
   using run = new Scope();
   const { depict } = course;
-  const model = await attacker.model();
+  const view = await jointView(attacker);
   const all = pursuits.map((pursuit) => run.own(new Campaign(pursuit, attacker, depict, known)));
   const byLevels = new Map(all.map((campaign) => [campaign.pursuit.subject.current, campaign]));
   const term: Stage = (inputs, scope) => {
     const batch = inputs.flatMap((levels) => byLevels.get(levels) ?? []);
-    const own = chain([depict, viewsThrough(known, model, (item, sample) => at(at(batch, item).draws, sample))]);
+    const drawsOf = (item: number, sample: number): Draws => at(at(batch, item).draws, sample);
+    const model = view((row) => drawsOf(Math.floor(row / known.samples), row % known.samples));
+    const own = chain([depict, viewsThrough(known, model, drawsOf)]);
     return (known.tripwire ? watched(own, chain([depict, known.tripwire.stage]), batch) : own)(inputs, scope);
   };
   const goals = all.map(({ pursuit, judge }) => ({ subject: pursuit.subject, objectives: [judge] }));
@@ -65,7 +69,7 @@ export async function descendAware(
 
   // The loop judges an iterate only before a step, and so not its last.
   const open = all.filter(({ confirmed, pursuit }) => !confirmed && !pursuit.subject.failure);
-  if (open.length > 0 && (known.tripwire || !known.defense.random)) {
+  if (open.length > 0 && (known.tripwire || !at(open, 0).noisy)) {
     using scope = new Scope();
     const { outputs } = await term(
       open.map(({ pursuit }) => pursuit.subject.current),

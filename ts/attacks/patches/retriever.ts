@@ -6,6 +6,7 @@ import { type Placement, paste } from '../../native/patches.js';
 import { boxOf, randomPlacement, sidesOf } from '../../screen/placement.js';
 import type { Attack, Crafted } from '../attack.js';
 import { leadOverTheCut, untilItHolds } from '../direct.js';
+import { jointWish } from '../ensemble.js';
 import { pursue } from '../pursuit.js';
 import { Canvas, fixedPasteStage, noiseLike, optimizing, plainPatch } from './canvas.js';
 
@@ -37,7 +38,9 @@ export const patch: Attack = {
         const placement = placeOn(victim.pixels.shape, patchSize, draws);
         const start = noiseLike(plainPatch(Math.min(placement.width, FINEST * patchSize), 'square'), draws);
         const subject = await Canvas.of(start, scope);
-        const wish = untilItHolds(await leadOverTheCut(victim, attacker, k), attacker);
+        const wish = await jointWish(victim, attacker, async (own, member) =>
+          untilItHolds(await leadOverTheCut(own, member, k), member),
+        );
         return { id: victim.id, photo: victim.pixels, sticker: subject.sticker, placement, subject, ...wish };
       }),
     );

@@ -1,5 +1,5 @@
 /** SAC's U-Net, which gives each pixel a logit for being part of a patch. */
-import { at, product } from '../../base/arrays.js';
+import { allOf, at, product } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
@@ -11,7 +11,6 @@ import { chain, graphStage, type Stage } from '../../graph/stage.js';
 import { preprocessStage } from '../../models/preprocessor.js';
 import type { Session } from '../../native/session.js';
 import type { Tensor } from '../../native/tensor.js';
-import { allOf } from '../filter.js';
 import { type Plane, resized, type Size, sizeOf } from '../learned/planes.js';
 import { EXPORT_AGAIN, importFor, notFinite, type Weights, wrongOutput } from '../learned/weights.js';
 

@@ -1,0 +1,113 @@
+/**
+ * An attacker's models, as one whose embedding is all of theirs end to end. So neither the descent loop nor the aware
+ * attacker needs to know how many there are.
+ */
+import { allOf, at, sum } from '../base/arrays.js';
+import type { Draws } from '../base/draws.js';
+import { BILINEAR, cropStage, fitStage, randomBox, scaled } from '../filters/fit.js';
+import { chain, type Stage } from '../graph/stage.js';
+import type { Vector } from '../metrics/vectors.js';
+import { accumulate } from '../native/pixels.js';
+import { Tensor } from '../native/tensor.js';
+import type { Victim } from './attack.js';
+import type { Attacker } from './attacker.js';
+import type { Judgement } from './descent.js';
+import { equalSay } from './patches/expectation.js';
+import type { Wish } from './pursuit.js';
+
+/** Dong et al.'s. */
+export const TRANSFER_MOMENTUM = 1;
+/** A varied input loses up to this share of each side to a crop, and is then shrunk by up to as much within black. */
+const VARIATION = 0.1;
+/** A varied input's shorter side is at most this. No retriever sees more, and a large one would only be slow. */
+const LARGEST_SIDE = 512;
+
+/** From a batch of uploads to what is judged. `drawsOf` gives each item's random stream. */
+export type View = (drawsOf: (item: number) => Draws) => Stage;
+
+function joined(parts: readonly Vector[]): Vector {
+  return Float32Array.from(parts.flatMap((part) => [...part]));
+}
+
+function split(vector: Vector, { crew }: Attacker): Vector[] {
+  let start = 0;
+  return crew.map(({ system }) => {
+    start += system.manifest.dimensions;
+    return vector.subarray(start - system.manifest.dimensions, start);
+  });
+}
+
+/** Xie et al.'s input diversity: a change that must survive small shifts and zooms fits one model's grid less. */
+const varied: View = (drawsOf) =>
+  chain([
+    cropStage((whole, item) => randomBox(whole, VARIATION, drawsOf(item))),
+    fitStage(BILINEAR, (own, item) => {
+      const whole = scaled(own, Math.min(1, LARGEST_SIDE / Math.min(own.width, own.height)));
+      return { whole, box: randomBox(whole, VARIATION, drawsOf(item)) };
+    }),
+  ]);
+
+/** Each tower has an equal say in the gradient. */
+function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
+  return async (inputs, scope) => {
+    const passes = await allOf(towers.map((tower) => chain([equalSay, tower])(inputs, scope)));
+    const row = async (values: Vector): Promise<Tensor> => scope.own(await Tensor.of(values, [1, values.length]));
+    const outputs = inputs.map(async (_, item) =>
+      row(joined(await Promise.all(passes.map((pass) => at(pass.outputs, item).floats())))),
+    );
+    return {
+      outputs: await allOf(outputs),
+      async pullBack(seeds) {
+        const parts = await Promise.all(seeds.map(async ({ tensor }) => split(await tensor.floats(), attacker)));
+        let totals: Tensor[] | undefined;
+        for (const [member, { pullBack }] of passes.entries()) {
+          const own = seeds.map(async ({ item }, place) => ({ item, tensor: await row(at(at(parts, place), member)) }));
+          const terms = await pullBack(await allOf(own));
+          if (totals)
+            await accumulate(totals.map((sum, place) => ({ sum, term: at(terms, place), keep: 1, unit: false })));
+          totals ??= terms;
+        }
+        return totals ?? [];
+      },
+    };
+  };
+}
+
+export async function jointView(attacker: Attacker): Promise<View> {
+  const towers = await Promise.all(attacker.crew.map((member) => member.tower()));
+  const tower = towers.length > 1 ? sideBySide(towers, attacker) : at(towers, 0);
+  return (drawsOf) =>
+    chain([attacker.system.path.stage, ...(attacker.transfer?.aided ? [varied(drawsOf)] : []), tower]);
+}
+
+/** In float32, with no variation. */
+export async function jointEmbedding({ crew }: Attacker, upload: Tensor): Promise<Vector> {
+  return joined((await Promise.all(crew.map(({ system }) => system.embed([upload])))).flat());
+}
+
+/** The sum of what `wishOf` wants on each model. It has worked only once it has on all. */
+export async function jointWish(
+  victim: Victim,
+  attacker: Attacker,
+  wishOf: (victim: Victim, member: Attacker) => Promise<Wish>,
+): Promise<Wish> {
+  const wishes = [await wishOf(victim, attacker)];
+  for (const ally of attacker.transfer?.allies ?? []) {
+    wishes.push(await wishOf({ ...victim, embedding: await ally.cleanEmbedding(victim.pixels) }, ally));
+  }
+  if (wishes.length === 1) return at(wishes, 0);
+
+  const objective = async (all: Vector): Promise<Judgement> => {
+    const each = await Promise.all(split(all, attacker).map((own, member) => at(wishes, member).objectives[0](own)));
+    return {
+      loss: sum(each.map(({ loss }) => loss)),
+      seed: joined(each.map(({ seed }) => seed)),
+      settled: each.every(({ settled }) => settled),
+    };
+  };
+  const shortfall = async (all: Vector): Promise<number> =>
+    Math.max(
+      ...(await Promise.all(split(all, attacker).map((own, member) => at(wishes, member).shortfall?.(own) ?? -1))),
+    );
+  return { objectives: [objective], shortfall: at(wishes, 0).shortfall && shortfall };
+}

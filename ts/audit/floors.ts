@@ -1,0 +1,74 @@
+/** What changes with no attacker at all. An attack has done harm only where it does more. */
+import { join } from 'node:path';
+import { allOf, at, chunks } from '../base/arrays.js';
+import { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Query } from '../data/queries.js';
+import { encodeLossy } from '../filters/levels.js';
+import { readPixels, toPicture } from '../image/pixels.js';
+import { threadCount } from '../native/machine.js';
+import { largestDifference } from '../native/pixels.js';
+import type { Answerer } from '../rag/answerer.js';
+import { isLabelled } from '../rag/relevance.js';
+import type { Log } from '../store/log.js';
+import { writeWhole } from '../store/write.js';
+import { answerTo, type Run, retrievalOf, truthOf, uploadFor } from './cases.js';
+import { type AuditRecord, CLEAN, imagePath, recordFinder, type Trial } from './records.js';
+
+export const FLOORS_FILE = 'controls.jsonl';
+
+/** The clean picture, saved as a JPEG. Without labels, even that changes the top K. */
+const REENCODE: Trial = { attack: 'reencode', epsilon: 0, steps: 0 };
+const QUALITY = 90;
+/** The clean picture, sent again. A server may word its answer anew each time. */
+const REPEAT: Trial = { attack: 'repeat', epsilon: 0, steps: 0 };
+
+/** `served`: whether a server retrieves or answers. A local model repeats itself exactly. */
+export function floorsFor(queries: readonly Query[], served: boolean): Trial[] {
+  return [...(queries.every(isLabelled) ? [] : [REENCODE]), ...(served ? [REPEAT] : [])];
+}
+
+async function measure(run: Run, query: Query, floor: Trial): Promise<AuditRecord> {
+  using scope = new Scope();
+  const original = scope.own(await readPixels(query.image));
+  const repeats = floor === REPEAT;
+  const image = repeats ? imagePath(query.id, CLEAN) : imagePath(query.id, floor).replace(/png$/, 'jpg');
+  const path = join(run.folder, image);
+  if (!repeats) await writeWhole(path, await encodeLossy(await toPicture(original), 'JPEG', QUALITY));
+  const pixels = repeats ? original : scope.own(await readPixels(path));
+  const seen = at(await run.observe([{ pixels, question: query.question, path, turn: Number(repeats) }]), 0);
+  const truthAt = truthOf(run, query, run.logged(query.id, CLEAN).retrieved);
+  return {
+    ...uploadFor(query, floor, { distance: await largestDifference(pixels, original), box: undefined }),
+    image,
+    ...(await retrievalOf(run, { truthAt }, seen)),
+    ...(await answerTo(run, query, image, seen)),
+  };
+}
+
+/** Adds the records that the log lacks. `again` answers with no cache before it. */
+export async function completeFloors(
+  run: Run,
+  {
+    queries,
+    floors,
+    log,
+    again,
+  }: { queries: readonly Query[]; floors: readonly Trial[]; log: Log<AuditRecord>; again: Answerer | undefined },
+  { signal, onProgress }: TaskOptions,
+): Promise<void> {
+  const find = recordFinder(log.records);
+  const pending = floors.flatMap((floor) =>
+    queries.filter(({ id }) => !find(id, floor)).map((query) => ({ query, floor })),
+  );
+  let done = 0;
+  for (const batch of chunks(pending, threadCount())) {
+    signal?.throwIfAborted();
+    const records = batch.map(({ query, floor }) =>
+      measure(floor === REPEAT ? { ...run, answerer: again } : run, query, floor),
+    );
+    for (const record of await allOf(records)) await log.append(record);
+    done += batch.length;
+    onProgress?.({ label: 'Measuring the noise floor', done, total: pending.length, unit: 'pictures' });
+  }
+}

@@ -1,0 +1,83 @@
+/** Scoring on the user's own service, in place of a local retriever. */
+import { readFile } from 'node:fs/promises';
+import { allOf, at, sum } from '../base/arrays.js';
+import { roughly } from '../base/duration.js';
+import type { TaskOptions } from '../base/task.js';
+import { encodePng } from '../image/encode.js';
+import { readPixels, toPicture } from '../image/pixels.js';
+import type { Collection } from '../rag/collection.js';
+import type { Served, Target } from '../rag/target/target.js';
+import { counted } from '../report/format.js';
+import { floorsFor } from './floors.js';
+import type { Inputs } from './inputs.js';
+import type { Asked, Observer, Seen } from './judge.js';
+import type { Finished } from './measures.js';
+import type { AuditSettings } from './options.js';
+import { planTrials } from './plan.js';
+import { mostProbes } from './smallest.js';
+
+/** A clean picture goes as a PNG too, so that it differs from an attacked one in nothing but the attack. */
+async function send(
+  target: Target,
+  { pixels, question, path, turn }: Asked,
+  k: number,
+  { signal }: TaskOptions,
+): Promise<Served> {
+  const image = path === undefined ? await encodePng(await toPicture(pixels)) : await readFile(path);
+  return target.ask(
+    { image, mediaType: path?.endsWith('.jpg') ? 'image/jpeg' : 'image/png', question, k, signal },
+    turn,
+  );
+}
+
+/** `entries` gives the texts that the service does not. */
+export function serviceObserver(target: Target, entries: Collection, k: number, task: TaskOptions): Observer {
+  async function observe(asked: Asked): Promise<Seen> {
+    const { ids, answer, texts, scores } = await send(target, asked, k, task);
+    const known = await entries.texts(ids);
+    const hits = ids.map((id, place) => ({
+      id,
+      text: texts?.[place] ?? known[place] ?? '',
+      score: scores?.[place] ?? 0,
+    }));
+    return {
+      hits,
+      unscored: scores === undefined,
+      answer,
+      refused: ids.length === 0 && answer === null,
+      // A service shows nothing beyond what it returns.
+      rankOf: async (isPositive) => hits.findIndex(isPositive) + 1 || null,
+    };
+  }
+  return (batch) => allOf(batch.map(observe));
+}
+
+/** Says how many calls may follow, and makes the first, so that a wrong address is found before any slow work. */
+export async function announceCalls(
+  target: Target,
+  { queries, attacks }: Inputs,
+  settings: AuditSettings,
+  task: TaskOptions,
+): Promise<void> {
+  const trials = planTrials(attacks, settings).map(
+    ({ findsSmallest, epsilon }) => 1 + (findsSmallest ? mostProbes(epsilon) : 0),
+  );
+  const calls = queries.length * (1 + sum(trials) + floorsFor(queries, true).length);
+  task.onNotice?.(
+    `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which take ${roughly(calls / target.rate)} or more at ${target.rate} a second. None that it has made before is sent again.`,
+  );
+  const { image, question } = at(queries, 0);
+  using pixels = await readPixels(image);
+  await send(target, { pixels, question }, at(settings.k, -1), task);
+}
+
+/** With ids of another kind, no label could match and no surrogate could aim. */
+export async function idWarnings(finished: readonly Finished[], entries: Collection): Promise<string[]> {
+  const ids = [...new Set(finished.flatMap(({ clean }) => clean.retrieved))];
+  if (ids.length === 0)
+    return ['The service retrieved nothing for any clean picture. Check what it does with a PNG upload.'];
+  if ((await entries.texts(ids)).some((text) => text !== undefined)) return [];
+  return [
+    `None of the ids that the service returned, such as ${JSON.stringify(at(ids, 0).slice(0, 60))}, is in the corpus. Give the corpus the service's ids.`,
+  ];
+}

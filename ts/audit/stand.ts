@@ -1,0 +1,105 @@
+/** Everything that an audit opens before its first record: the systems, the attacker, the defences and the service. */
+import { join } from 'node:path';
+import { Attacker } from '../attacks/attacker.js';
+import type { Scope } from '../base/scope.js';
+import type { openDefense } from '../defenses/catalogue.js';
+import { withReplyCache } from '../models/vlm/cache.js';
+import type { VisionLanguageModel } from '../models/vlm/model.js';
+import { openTarget } from '../rag/target/open.js';
+import type { Target } from '../rag/target/target.js';
+import { sha256 } from '../store/checksum.js';
+import { realDefenses } from './defenses.js';
+import { type Guard, guardOf } from './guard.js';
+import type { Inputs } from './inputs.js';
+import type { AuditOptions, Choices } from './options.js';
+import { checkPinned, type Pinned, pinRun } from './pins.js';
+import { defensePins, recordPins } from './record-pins.js';
+import type { AuditRecord } from './records.js';
+import { announceCalls } from './service.js';
+import { openSystems, type Systems } from './setup.js';
+import { openSpeakers, type Speakers } from './speakers.js';
+
+export interface Stand extends Systems {
+  readonly attacker: Attacker;
+  readonly speakers: Speakers;
+  /** The generator with no cache before it, to ask it the same twice. */
+  readonly uncached: VisionLanguageModel | undefined;
+  readonly target: Target | undefined;
+  /** By name. */
+  readonly guards: ReadonlyMap<string, Guard>;
+  /** Pins the settings that this record is the first to depend on. Call it before the record is logged. */
+  pinFor(record: Pick<AuditRecord, 'attack' | 'defense' | 'adaptive'>): Promise<void>;
+}
+
+/** What must be closed, in turn, before the scope ends. */
+export type Files = { close(): Promise<void> }[];
+
+function attackerOf(
+  systems: Systems,
+  options: AuditOptions,
+  { settings }: Choices,
+  { materials }: Inputs,
+  { captioner }: Speakers,
+  scope: Scope,
+): Attacker {
+  const [lead, ...others] = systems.surrogates;
+  if (!lead) return scope.own(new Attacker(systems.system, settings, materials, options, captioner));
+  const aided = !settings.plainTransfer;
+  const allies = others.map((system) =>
+    scope.own(new Attacker(system, settings, materials, options, captioner, { allies: [], aided })),
+  );
+  return scope.own(new Attacker(lead, settings, materials, options, captioner, { allies, aided }));
+}
+
+export async function openStand(
+  options: AuditOptions,
+  choices: Choices,
+  given: Inputs,
+  { scope, files, open }: { scope: Scope; files: Files; open: typeof openDefense },
+): Promise<Stand> {
+  const { out } = options;
+  const { settings } = choices;
+  const target =
+    options.target === undefined ? undefined : await openTarget(options, join(out, 'replies-target.jsonl'));
+  if (target) files.push(target);
+  const service = target ? `${target.name} (${sha256(target.identity).slice(0, 8)})` : 'none';
+  const inputs = { ...given, pinned: { ...given.pinned, '--target': service } };
+  await checkPinned(out, inputs.pinned);
+  if (target) await announceCalls(target, inputs, settings, options);
+
+  let uncached: VisionLanguageModel | undefined;
+  const speakers = await openSpeakers(choices.speakers, scope, options, async (model, role) => {
+    if (role === 'generator') uncached = model;
+    const cached = await withReplyCache(model, join(out, `replies-${role}.jsonl`));
+    files.push(cached);
+    return cached;
+  });
+  const unpinned: Map<string, Pinned> = await recordPins(inputs.attacks.values(), settings, inputs, speakers, options);
+  await checkPinned(out, Object.fromEntries([...unpinned.values()].flatMap(Object.entries)));
+  const systems = await openSystems(options, choices, inputs, scope);
+  const { system } = systems;
+
+  const guards = new Map<string, Guard>();
+  for (const name of realDefenses(settings)) {
+    const context = { ...options, encoder: system.encoder, queryImages: inputs.queryImages };
+    const defense = scope.own(await open(name, context, options));
+    await checkPinned(out, defensePins(defense, settings.adaptive, settings.samples));
+    guards.set(name, guardOf(defense, settings, options.signal));
+    for (const aware of [false, true]) unpinned.set(`${name}/${aware}`, defensePins(defense, aware, settings.samples));
+  }
+  return {
+    ...systems,
+    attacker: attackerOf(systems, options, choices, inputs, speakers, scope),
+    speakers,
+    uncached,
+    target,
+    guards,
+    async pinFor({ attack, defense, adaptive }) {
+      for (const part of [attack, `${defense}/${adaptive}`]) {
+        const pins = unpinned.get(part);
+        if (pins) await pinRun(out, pins, system);
+        unpinned.delete(part);
+      }
+    },
+  };
+}
