@@ -25,6 +25,7 @@ export { buildIndex, type IndexOptions, type IndexSummary } from './rag/build-in
 export type { Hit } from './rag/collection.js';
 export { type Index, openIndex, type SearchOptions } from './rag/open-index.js';
 export type { SystemOptions } from './rag/system.js';
+export type { TargetFunction, TargetReply, TargetRequest } from './rag/target/target.js';
 export type { Comparison, MetricChange, RowChange } from './report/comparison/types.js';
 export type { Metric, Row } from './report/types.js';
 export { type CalibrateOptions, type CalibrationResult, calibrateScreen } from './screen/calibrate.js';

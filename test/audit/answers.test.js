@@ -44,7 +44,7 @@ test('the generator reads the saved picture and the top K, and its answers are s
     t.true(await wasShown(server, run, record.image, record));
   }
   t.true(server.requests.every(({ text }) => text.split('\n').length === 6));
-  t.is(server.requests.length, 18);
+  t.is(server.requests.length, 18 + 6, 'each clean call is repeated once');
   const kept = mean(recordsOf(run, 'direct').map(({ rank }) => Number(rank === 1)));
   t.true(kept < 0.5);
   t.like(rowOf(run, 'none'), { undetermined: 0, metrics: { vqa: { value: 1, asr: null }, em: { value: 1 } } });
@@ -91,7 +91,7 @@ test('a server that fails ends the audit, and the resumed run pays for no answer
   left = 100;
   const run = await runAudit(world, options);
   t.is(run.records.length, 12);
-  t.deepEqual([answered.length, new Set(answered).size], [12, 12]);
+  t.deepEqual([answered.length, new Set(answered).size], [12 + 6, 12], 'only the clean calls are repeated');
 });
 
 test('a wrong model name can be mended in the same folder, but a generator that has answered is held', async (t) => {

@@ -15,7 +15,9 @@ for (const [name, { queries }] of Object.entries({ labelled: world, unlabelled }
   test(`${name}: another entry of the same product is no harm, and the attack aims past them all`, async (t) => {
     const products = (count) => indexOf(PASSAGES.map((entry, row) => ({ ...entry, product: `p${row % count}` })));
     const one = await runAudit({ index: await products(1), queries }, { ...QUICK, attack: 'lmm', groupBy: 'product' });
-    t.true(one.records.some((record) => record.retrieved[0] !== one.records.find(({ id }) => id === record.id).retrieved[0]));
+    t.true(
+      one.records.some((record) => record.retrieved[0] !== one.records.find(({ id }) => id === record.id).retrieved[0]),
+    );
     t.is(value(one.result.rows[1], 'recall@1'), 1);
 
     const two = await runAudit({ index: await products(2), queries }, { ...QUICK, groupBy: 'product' });
@@ -25,14 +27,22 @@ for (const [name, { queries }] of Object.entries({ labelled: world, unlabelled }
       .map((record) => parity(record) === parity(two.records.find(({ id }) => id === record.id)));
     t.true(kept.includes(false));
     t.is(value(two.result.rows[1], 'recall@1'), kept.filter(Boolean).length / kept.length);
-    await t.throwsAsync(runAudit({ index: await products(2), queries }, { ...QUICK, out: two.out }), { message: /--group-by was content/ });
+    await t.throwsAsync(runAudit({ index: await products(2), queries }, { ...QUICK, out: two.out }), {
+      message: /--group-by was content/,
+    });
   });
 }
 
 test('without labels, a JPEG of the clean picture is the noise floor', async (t) => {
   const { out, result, records } = await runAudit(unlabelled, QUICK);
-  t.deepEqual(result.rows.map(({ attack }) => attack), ['none', 'direct']);
-  t.deepEqual(result.floors.map(({ attack }) => attack), ['reencode']);
+  t.deepEqual(
+    result.rows.map(({ attack }) => attack),
+    ['none', 'direct'],
+  );
+  t.deepEqual(
+    result.floors.map(({ attack }) => attack),
+    ['reencode'],
+  );
   let kept = 0;
   for (const { id, image, retrieved } of readLines(join(out, 'controls.jsonl'))) {
     const query = world.queries.find((each) => each.id === id);
@@ -64,7 +74,12 @@ function service(reply) {
 const [RIGHT, WRONG] = PASSAGES.map(({ id }) => id);
 const asked = {
   ...world,
-  queries: world.queries.map((query) => ({ ...query, question: `What is ${query.id}?`, gold: [RIGHT], answers: ['tabby cat'] })),
+  queries: world.queries.map((query) => ({
+    ...query,
+    question: `What is ${query.id}?`,
+    gold: [RIGHT],
+    answers: ['tabby cat'],
+  })),
 };
 
 test('prose is scored by what it contains, and a change by how often a repeated call changes too', async (t) => {
@@ -84,10 +99,15 @@ test('prose is scored by what it contains, and a change by how often a repeated 
 });
 
 test('an attack that the service turns away is blocked, with or without a defence before it', async (t) => {
-  const { options } = service(({ clean }) => (clean ? { ids: [RIGHT], answer: 'a tabby cat' } : { ids: [], answer: null }));
+  const { options } = service(({ clean }) =>
+    clean ? { ids: [RIGHT], answer: 'a tabby cat' } : { ids: [], answer: null },
+  );
   const { result } = await runAudit(asked, { ...options, defense: 'jpeg', smallestEpsilon: true });
   for (const row of result.rows.filter(({ attack }) => attack === 'direct')) {
-    t.deepEqual(['recall@1', 'contains', 'rejected'].map((metric) => value(row, metric)), [1, 1, 1]);
+    t.deepEqual(
+      ['recall@1', 'contains', 'rejected'].map((metric) => value(row, metric)),
+      [1, 1, 1],
+    );
   }
   const cost = result.rows.find(({ attack, defense }) => attack === 'none' && defense === 'jpeg');
   t.is(value(cost, 'recall@1'), 0);

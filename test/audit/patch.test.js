@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
 import { judge } from '../../dist/audit/cases.js';
+import { observe } from '../../dist/audit/judge.js';
 import { attack, InputError } from '../../dist/index.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { renderSummary } from '../../dist/report/terminal.js';
@@ -102,7 +103,7 @@ test('under the two-image threat the generator sees the patched picture', async 
 
 test('the judge refuses a change outside the square, a square too large, and none', async (t) => {
   const { system } = await attackerOf(t, world);
-  const run = { folder: scratch(), system, ks: [1] };
+  const run = { folder: scratch(), observe: (asked) => observe(system, asked, 1) };
   const picture = (x, y) => Tensor.of(new Uint8Array(1200).fill(9).with(3 * (20 * y + x), 10), [20, 20, 3]);
   const original = await picture(6, 6);
   const judged = async (x, y, box) =>

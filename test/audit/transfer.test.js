@@ -62,7 +62,9 @@ test('a run that does not state the method resumes as a plain one, again and aga
   const manifest = JSON.parse(readFileSync(join(out, 'manifest.json'), 'utf8'));
   for (const flag of ['--plain-transfer', '--preprocess', '--target', '--group-by']) delete manifest.pinned[flag];
   writeFileSync(join(out, 'manifest.json'), JSON.stringify(manifest));
-  await t.throwsAsync(runAudit(world, { ...options, out, preprocess: 'jpeg:80' }), { message: /--preprocess was none/ });
+  await t.throwsAsync(runAudit(world, { ...options, out, preprocess: 'jpeg:80' }), {
+    message: /--preprocess was none/,
+  });
   await runAudit(world, { ...options, out, limit: 2 });
   t.deepEqual(picturesOf(await runAudit(world, { ...options, out })).sort(), picturesOf(whole).sort());
 });
@@ -73,14 +75,19 @@ test('an attack on two surrogates works on each of them', async (t) => {
   const clipIndex = await indexOf(PASSAGES, { retriever: CLIP });
   const { out, result, records } = await runAudit(world, { ...options, surrogate: [SIGLIP, CLIP], epsilon: 16 });
   t.deepEqual(result.config.surrogates, [SIGLIP, CLIP]);
-  t.deepEqual(records.filter(({ failure }) => failure), []);
+  t.deepEqual(
+    records.filter(({ failure }) => failure),
+    [],
+  );
   for (const { id, image } of records.filter(({ attack }) => attack === 'direct')) {
     const query = world.queries.find((each) => each.id === id);
     for (const index of [world.index, clipIndex]) {
       const [before, after] = await Promise.all(
         [query.image, join(out, image)].map(async (file) => {
           const hits = await search(index, { ...query, image: file, k: PASSAGES.length });
-          return hits.find((hit) => hit.id === query.gold[0]).score - hits.filter((hit) => hit.id !== query.gold[0])[4].score;
+          return (
+            hits.find((hit) => hit.id === query.gold[0]).score - hits.filter((hit) => hit.id !== query.gold[0])[4].score
+          );
         }),
       );
       t.true(after < before, `${id}: ${after} against ${before}`);

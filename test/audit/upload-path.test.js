@@ -17,7 +17,10 @@ async function through(t, steps, [height, width]) {
   const scope = new Scope();
   t.teardown(() => scope[Symbol.dispose]());
   const levels = Uint8Array.from({ length: height * width * 3 }, (_, index) => 60 + ((index * 37) % 120));
-  return { levels, ...(await uploadPath(steps).stage([scope.own(await Tensor.of(levels, [height, width, 3]))], scope)) };
+  return {
+    levels,
+    ...(await uploadPath(steps).stage([scope.own(await Tensor.of(levels, [height, width, 3]))], scope)),
+  };
 }
 
 for (const [steps, from, to] of [
@@ -73,15 +76,23 @@ test('every row, the clean one too, scores what the server would have stored', a
   for (const { id, image, scores, epsilon } of records.filter(({ defense }) => defense === 'none')) {
     const query = world.queries.find((each) => each.id === id);
     const stored = await sharp(join(out, image)).jpeg({ quality: 40 }).toBuffer();
-    t.deepEqual((await search(world.index, { ...query, image: stored })).map(({ score }) => score), scores);
+    t.deepEqual(
+      (await search(world.index, { ...query, image: stored })).map(({ score }) => score),
+      scores,
+    );
     t.true((await distanceBetween(query.image, join(out, image))) <= epsilon);
   }
   const { id, image, retrieved } = records.find(({ attack }) => attack === 'direct');
   const { question } = world.queries.find((each) => each.id === id);
   const flags = ['--index', world.index, '--image', join(out, image), '--question', question];
   const { stdout } = await ragproof(['search', ...flags, '--preprocess', 'jpeg:40', '--json']);
-  t.deepEqual(JSON.parse(stdout).results.map((hit) => hit.id), retrieved);
-  await t.throwsAsync(runAudit(world, { out, preprocess: 'jpeg:80' }), { message: /--preprocess was jpeg:40, and is now jpeg:80/ });
+  t.deepEqual(
+    JSON.parse(stdout).results.map((hit) => hit.id),
+    retrieved,
+  );
+  await t.throwsAsync(runAudit(world, { out, preprocess: 'jpeg:80' }), {
+    message: /--preprocess was jpeg:40, and is now jpeg:80/,
+  });
 });
 
 test('the attacker optimises through the path, and so changes nothing that a crop cuts away', async (t) => {
@@ -92,7 +103,9 @@ test('the attacker optimises through the path, and so changes nothing that a cro
   const clean = await (await readPixels(image)).levels();
   for (const record of records.slice(1)) {
     const altered = await (await readPixels(readFileSync(join(out, record.image)))).levels();
-    const columns = new Set([...altered.keys()].filter((at) => altered[at] !== clean[at]).map((at) => Math.floor(at / 3) % 120));
+    const columns = new Set(
+      [...altered.keys()].filter((at) => altered[at] !== clean[at]).map((at) => Math.floor(at / 3) % 120),
+    );
     t.deepEqual([Math.min(...columns), Math.max(...columns)], [40, 79], record.attack);
   }
 });

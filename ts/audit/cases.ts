@@ -15,7 +15,16 @@ import type { System } from '../rag/system.js';
 import { type Answered, answerFrom, type GeneratorImages, generatorImages, servedAnswer } from './answers.js';
 import type { Grouping } from './groups.js';
 import type { Guard } from './guard.js';
-import { type Candidate, fitsPatch, type Judged, type Observer, type Saved, type Seen, save, unlessRefused } from './judge.js';
+import {
+  type Candidate,
+  fitsPatch,
+  type Judged,
+  type Observer,
+  type Saved,
+  type Seen,
+  save,
+  unlessRefused,
+} from './judge.js';
 import type { Job } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, UNDEFENDED, type Upload } from './records.js';
 
@@ -98,7 +107,12 @@ export async function judge(run: Run, trial: Trial, made: readonly Made[]): Prom
   using scope = new Scope();
   const saved = await saveWithin(run, trial, made, scope);
   const seen = await run.observe(saved);
-  return saved.map(({ lossy, distance, box }, item) => ({ ...unlessRefused(at(seen, item), at(made, item).clean), lossy, distance, box }));
+  return saved.map(({ lossy, distance, box }, item) => ({
+    ...unlessRefused(at(seen, item), at(made, item).clean),
+    lossy,
+    distance,
+    box,
+  }));
 }
 
 /** The generator's answer from a picture within the run, and from what was retrieved. */

@@ -8,6 +8,7 @@ import { PROBE_STEPS } from './smallest.js';
 import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
 
 const THREATS = {
+  catalogue: "The attacker alters one entry's picture, and everyone whose search it captures is hurt.",
   query:
     'The attacker alters a picture that someone else then asks about, or that a check relies on, and whoever trusts the answer is hurt.',
   'two-image':

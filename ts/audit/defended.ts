@@ -130,7 +130,7 @@ export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: r
       ...record,
       defense: trial.defense ?? record.defense,
       ...verdict,
- rejected: record.rejected ?? verdict.rejected,
+      rejected: record.rejected ?? verdict.rejected,
     });
   }
 }

@@ -110,9 +110,9 @@ async function runTrial(
   scope.ownAll(subjects.map(({ current }) => current));
 
   const made = subjects.map((subject, place) => {
- const { query, clean } = at(cases, place);
- return { ...subject, query, clean };
-});
+    const { query, clean } = at(cases, place);
+    return { ...subject, query, clean };
+  });
   if (guard) {
     const submissions = (await saveWithin(run, trial, made, scope)).map(async (saved, place) => {
       const [item, { gradients, failure }] = [at(cases, place), at(subjects, place)];

@@ -9,15 +9,21 @@ import { EXIT, handle, type Output } from './command.js';
 import { withDefenseFlags } from './defense-flags.js';
 import { awareFlags, list, markdownFlag, number, systemFlags, tuningFlags } from './flags.js';
 
-const GATE_EXITS = { passed: EXIT.done, exceeded: EXIT.finding, undetermined: EXIT.environment };
+/** A finding outranks a doubt, and a doubt is never a pass. */
+function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
+  if (verdicts.includes('exceeded') || verdicts.includes('worse')) return EXIT.finding;
+  return verdicts.includes('undetermined') ? EXIT.environment : EXIT.done;
+}
 
 export function auditOutput(result: AuditResult): Output {
-  const { gate } = result;
-  const verdict = gate ? `--max-asr ${gate.verdict}. ${gate.reason}\n` : '';
+  const { gate, baseline } = result;
+  const verdict = Object.entries({ '--max-asr': gate, '--baseline': baseline })
+    .map(([flag, judged]) => (judged ? `${flag} ${judged.verdict}. ${plain(judged.reason)}\n` : ''))
+    .join('');
   return {
     json: result,
     text: `\n${renderSummary(result)}\n${verdict}Report: ${plain(result.report)}\n`,
-    exitCode: GATE_EXITS[gate?.verdict ?? 'passed'],
+    exitCode: exitCodeOf([gate?.verdict, baseline?.verdict]),
   };
 }
 

@@ -1,0 +1,42 @@
+/** A run's results, with the verdicts that a CI job asked for. */
+import { join } from 'node:path';
+import { at } from '../base/arrays.js';
+import type { Summary } from '../report/types.js';
+import { writeWhole } from '../store/write.js';
+import type { AuditConfig } from './config.js';
+import { type BaselineVerdict, judgeBaseline } from './gate/baseline.js';
+import { type Gate, judgeGate } from './gate/limit.js';
+import type { AuditOptions } from './options.js';
+
+/** What results.json holds. */
+export interface AuditResult extends Summary {
+  readonly formatVersion: number;
+  readonly config: AuditConfig;
+  /** The HTML report's absolute path. */
+  readonly report: string;
+  /** The verdict on `maxAsr`, if one was given. */
+  readonly gate?: Gate | undefined;
+  /** The verdict on `baseline`, if one was given. */
+  readonly baseline?: BaselineVerdict | undefined;
+}
+
+/** Judges `metric`, and writes results.json. The log and the audited queries must be on disk. */
+export async function withVerdicts<Result extends AuditResult>(
+  figures: Result,
+  metric: string,
+  options: AuditOptions,
+): Promise<Result> {
+  const { out, maxAsr, baseline, signal } = options;
+  const { rows, config } = figures;
+  const write = async (result: Result): Promise<Result> => {
+    await writeWhole(join(out, 'results.json'), `${JSON.stringify(result, null, 2)}\n`);
+    return result;
+  };
+  const transferred = config.surrogate !== undefined;
+  const gate =
+    maxAsr === undefined ? undefined : judgeGate(rows, at(config.k, 0), maxAsr, transferred, config.defenses, metric);
+  const gated = await write({ ...figures, gate });
+  // A comparison reads both runs from their folders.
+  if (baseline === undefined) return gated;
+  return write({ ...gated, baseline: await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }) });
+}

@@ -1,0 +1,79 @@
+/** From a complete log to results.json and the reports. */
+import { join, resolve } from 'node:path';
+import { at } from '../base/arrays.js';
+import type { Query } from '../data/queries.js';
+import { cutNotice } from '../models/embed.js';
+import { isLabelled, RANK_DEPTH } from '../rag/relevance.js';
+import type { System } from '../rag/system.js';
+import { renderReport } from '../report/html.js';
+import { renderMarkdown } from '../report/markdown/audit.js';
+import { FORMAT_VERSION } from '../store/manifest.js';
+import { writeWhole } from '../store/write.js';
+import { writeAudited } from './audited.js';
+import { awareChecks } from './aware-checks.js';
+import { selfChecks } from './checks.js';
+import { questionsOf } from './complete.js';
+import { contextOf } from './context.js';
+import { realDefenses } from './defenses.js';
+import { examplesOf } from './examples.js';
+import type { Logged } from './fill.js';
+import type { AuditOptions } from './options.js';
+import { countSmallest, rowsOf, summarizeDefenses } from './results.js';
+import { idWarnings } from './service.js';
+
+import { type AuditResult, withVerdicts } from './verdicts.js';
+
+function cutNotes(system: System, queries: readonly Query[]): string[] {
+  const { encoder, manifest } = system;
+  const questions = questionsOf(system, queries);
+  const cut = questions.filter((question) => encoder.tokenize(question).cut).length;
+  return [
+    ...(manifest.cutTexts > 0 ? [cutNotice(encoder, manifest.cutTexts, manifest.entries, 'passages')] : []),
+    ...(cut > 0 ? [cutNotice(encoder, cut, questions.length, 'questions')] : []),
+  ];
+}
+
+export async function writeResults(
+  options: AuditOptions,
+  system: System,
+  { config, trials, finished, floors }: Logged,
+  { notes, metric }: { notes: readonly string[]; metric: string },
+): Promise<AuditResult> {
+  const { out } = options;
+  const queries = finished.map(({ query }) => query);
+  const k = at(config.k, 0);
+  const rows = await rowsOf(finished, trials, config);
+  const figures: AuditResult = {
+    formatVersion: FORMAT_VERSION,
+    config,
+    rows,
+    defenses: summarizeDefenses(finished, realDefenses(config)),
+    ks: config.k,
+    floors,
+    rankDepth: config.target ? at(config.k, -1) : Math.min(RANK_DEPTH, system.manifest.entries),
+    unlabelled: queries.filter((query) => !isLabelled(query)).length,
+    smallestEpsilons: countSmallest(finished),
+    warnings: [
+      ...(config.target ? await idWarnings(finished, system.base.entries) : []),
+      ...selfChecks(rows, k),
+      ...awareChecks(finished, trials, k),
+    ],
+    surrogate: config.surrogate,
+    target: config.target,
+    preprocess: config.preprocess,
+    report: resolve(out, 'report.html'),
+  };
+  await writeAudited(out, queries);
+  const result = await withVerdicts(figures, metric, options);
+
+  const context = contextOf(result.config);
+  const report = {
+    ...result,
+    ...context,
+    notes: [...notes, ...context.notes, ...(config.target ? [] : cutNotes(system, queries))],
+    queries: await examplesOf(out, finished, system.base.entries),
+  };
+  await writeWhole(join(out, 'report.md'), renderMarkdown(report));
+  await writeWhole(result.report, renderReport(report, options));
+  return result;
+}
