@@ -7,7 +7,7 @@ import { open, request, writeModule } from './setup.js';
 for (const [name, start] of [
   ['my #1 service.mjs', 'export default'],
   ['mine.cjs', 'module.exports ='],
-  ['mine.js', 'module.exports ='],
+  ['compiled.js', 'exports.__esModule = true; exports.default ='],
 ]) {
   test(`${name} is called, and an edit changes its identity and its replies`, async (t) => {
     const source = (id) => `${start} async ({ image, k }) => ({ ids: [image.toString('hex'), k, '${id}'] });`;

@@ -1,9 +1,8 @@
 /** A service that the user's own code reaches: a module's default export, or a function. */
 import { readFileSync, realpathSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { basename } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import { fileError, InputError, messageOf } from '../../base/errors.js';
+import { importDefault } from '../../base/import-default.js';
 import { Fault, oneLine } from '../../models/vlm/endpoint/fault.js';
 import { sha256 } from '../../store/checksum.js';
 import { type Service, tokenOnly } from './service.js';
@@ -18,12 +17,10 @@ export function functionService(target: TargetFunction, timeout: number): Servic
 export function moduleService(path: string, timeout: number): Service {
   const { file, hash } = readModule(path);
   return codeService(basename(path), `module ${hash}`, timeout, async () => {
-    // Node keeps what it has loaded, and an edited module must not answer under its new identity with its old code.
-    delete createRequire(file).cache[file];
-    const loaded: { default?: unknown } = await import(`${pathToFileURL(file)}?${hash}`).catch((error: unknown) => {
+    const exported = await importDefault(file, hash).catch((error: unknown) => {
       throw new InputError(`${path}: the module does not load (${wordsOf(error)}). Run it with node to see where.`);
     });
-    if (typeof loaded.default === 'function') return loaded.default as TargetFunction;
+    if (typeof exported === 'function') return exported as TargetFunction;
     throw new InputError(
       `${path}: the default export is not a function. Write: export default async ({ image, question, k }) => ({ ids }).`,
     );
