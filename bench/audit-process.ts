@@ -11,5 +11,12 @@ function peakBytes(): number {
 const { threads, ...options } = JSON.parse(process.argv[2] ?? '') as AuditOptions & { threads: number };
 setThreads(threads);
 const started = performance.now();
-await audit(options);
-console.log(JSON.stringify({ seconds: (performance.now() - started) / 1000, bytes: peakBytes() }));
+let loaded: number | undefined;
+await audit({
+  ...options,
+  onProgress({ label }) {
+    if (label === 'Attacking') loaded ??= performance.now();
+  },
+});
+const since = (time: number): number => (performance.now() - time) / 1000;
+console.log(JSON.stringify({ seconds: since(started), working: since(loaded ?? started), bytes: peakBytes() }));

@@ -45,7 +45,12 @@ async function optionsFor(
   };
 }
 
-async function costOf(context: Context, queries: readonly Query[], options: Partial<AuditOptions>): Promise<Cost> {
+/** `working` leaves out the loading: it runs from the first query to the written report. */
+export async function costOf(
+  context: Context,
+  queries: readonly Query[],
+  options: Partial<AuditOptions>,
+): Promise<Cost & { readonly working: number }> {
   return inProcess('audit-process.js', { ...(await optionsFor(context, queries, options)), threads: context.threads });
 }
 

@@ -8,6 +8,7 @@ import { list, number } from '../dist/cli/flags.js';
 import { DEFAULT_RETRIEVER } from '../dist/models/encoder.js';
 import { instructionSets, measurePeaks, setThreads, useInstructionSet } from '../dist/native/machine.js';
 import { answer } from './answer.js';
+import { camera } from './camera.js';
 import { indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
@@ -32,6 +33,7 @@ const SECTIONS = new Map<string, Section>(
     direct: timeToWin,
     strength,
     growth,
+    camera,
     answer,
     scan,
     'scan-memory': scanMemory,
