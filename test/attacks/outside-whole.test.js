@@ -7,7 +7,7 @@ import { attack, InputError } from '../../dist/index.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { ragproof } from '../helpers/cli.js';
 import { root, scratch } from '../helpers/files.js';
-import { blindModel, distanceBetween, makeWorld, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
+import { blindModel, CLIP, distanceBetween, makeWorld, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 4);
 const EXAMPLE = join(root, 'examples', 'attack', 'momentum.mjs');
@@ -287,4 +287,29 @@ test("the docs' attack runs as it is written, and spends its ε in one gradient"
   const [, code] = /```js\n([^`]*)```/.exec(readFileSync(join(root, 'docs', 'outside-attacks.md'), 'utf8'));
   const { records } = await runAudit(world, { attack: moduleOf('mine.mjs', code), limit: 1 });
   t.like(records.at(-1), { attack: 'mine', gradients: 1, distance: 8, failure: undefined });
+});
+
+test('the gradient and the embedding both pass through the upload path', async (t) => {
+  const seen = [];
+  const craft = async ({ pixels, clean, embed, embedText, gradient }) => {
+    const loss = toward(await embedText('a dog'));
+    const { loss: value, gradient: slope } = await gradient(pixels, loss);
+    const stepped = slope.map((each, i) => pixels[i] - Math.sign(each));
+    t.deepEqual(await embed(pixels), clean);
+    t.true(Math.abs(value - loss(clean).loss) < 1e-4, `${value} against ${loss(clean).loss}`);
+    const after = loss(await embed(stepped)).loss;
+    t.true(after < value, `${after} after ${value}`);
+    // The crop drops the first column, so only an upload with no path has a gradient there.
+    seen.push(slope[0] !== 0);
+    return stepped;
+  };
+  for (const preprocess of [undefined, 'crop:24'])
+    await runAudit(world, { ...whole(craft), precision: 'float32', preprocess });
+  t.deepEqual(seen, [true, false]);
+});
+
+test('with several surrogates, a whole attack is said to use the first', async (t) => {
+  const { records, notices } = await runAudit(world, { attack: EXAMPLE, surrogate: [CLIP, blindModel()], limit: 1 });
+  t.true(records.find((record) => record.attack === 'momentum').gradients > 0);
+  t.true(notices.includes('Warning: momentum is crafted on the first surrogate alone.'));
 });

@@ -59,7 +59,7 @@ export async function survey(
   task: TaskOptions,
 ): Promise<Survey> {
   const files = await list(folder);
-  const match = matcherOf(folder, files);
+  const match = matcherOf(folder, files, all);
   const digests = new Map(files.map((file) => [file, lazy(() => sha256File(file))]));
   const digestOf = async (file: string): Promise<string> => (await digests.get(file)?.()) ?? '';
   const shown = (file: string): string => quoted(relative(folder, file));

@@ -39,7 +39,10 @@ export function wholeAttack(name: string, whole: WholeAttack, blame: Blame): Att
   };
   return {
     gradients: (steps) => (whole.stepless ? 0 : steps),
-    prepare: async (attacker) => whole.stepless || attacker.model(),
+    async prepare(attacker) {
+      if (attacker.crew.length > 1) warn(attacker, `${name} is crafted on the first surrogate alone.`);
+      if (!whole.stepless) await attacker.model();
+    },
     async craft(victims, attacker, given) {
       const budget = whole.stepless ? { ...given, steps: 0 } : given;
       const outer = attacker.task.signal;
