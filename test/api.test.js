@@ -22,6 +22,7 @@ test('the public exports are these and no others', async (t) => {
     'openIndex',
     'openScreen',
     'scanFiles',
+    'setLimits',
     'setThreads',
     'trainUniversal',
   ]);

@@ -1,5 +1,6 @@
-/** What every command shares: `--json`, `--threads`, progress, and Ctrl-C. */
+/** What every command shares: `--json`, `--threads`, the limits, progress, and Ctrl-C. */
 import type { Command } from 'commander';
+import { DEFAULT_LIMITS, type Limits, setLimits } from '../base/limits.js';
 import type { TaskOptions } from '../base/task.js';
 import { setThreads } from '../native/machine.js';
 import { number } from './flags.js';
@@ -24,10 +25,19 @@ export function handle<Flags>(
 ): void {
   command
     .option('--threads <n>', 'threads to use (default: one a core)', number)
+    .option('--max-pixels <n>', `most pixels of an image (default: ${DEFAULT_LIMITS.maxPixels})`, number)
+    .option(
+      '--max-line-bytes <n>',
+      `longest line or record of a file (default: ${DEFAULT_LIMITS.maxLineBytes})`,
+      number,
+    )
+    .option('--max-nesting <n>', `deepest JSON (default: ${DEFAULT_LIMITS.maxNesting})`, number)
     .option('--json', 'print the result as JSON')
     .action(async () => {
-      const flags = command.opts() as Flags & { json?: boolean; threads?: number };
+      const flags = command.opts() as Flags & Partial<Limits> & { json?: boolean; threads?: number };
       if (flags.threads !== undefined) setThreads(flags.threads);
+      const { maxPixels, maxLineBytes, maxNesting } = flags;
+      setLimits({ maxPixels, maxLineBytes, maxNesting });
       const display = new Display();
       const interrupt = new AbortController();
       // Only once: a second Ctrl-C ends the process at once, which is just as safe for its files.
