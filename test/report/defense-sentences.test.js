@@ -144,13 +144,6 @@ test('no defence is judged against an attack that did no clear harm, or failed',
   }
 });
 
-test('the cost is in score, rejections and time, and is marked where it may be chance', (t) => {
-  const cleans = [line('none', 0.7, { defense: 'jpeg' }), line('none', 0.89, { defense: 'drift', rejected: 0.01 })];
-  const text = said(summary([direct, ...cleans, ...behind('smooth', 0, 0)]));
-  t.regex(text, /from 90.0% to 70.0% with jpeg and 89.0% with drift \(within the interval\)\. No other defence/);
-  t.regex(text, /drift rejects 1.0% of them\.\nAn upload takes longer by 2.5 ms \(jpeg\) to 23 ms \(smooth\)\./);
-});
-
 test('a detector that rejects everything is not praised without its price', (t) => {
   const rows = [direct, line('none', 0, { defense: 'drift', rejected: 1 }), ...behind('drift', 0.9, 0.9)];
   t.regex(said(summary(rows)), /But it costs as much as it saves: clean pictures score 0.0%/);

@@ -88,7 +88,10 @@ function everywhere(text) {
     defenses: [{ name: text, milliseconds: 1 }],
     surrogate: text,
     warnings: [text],
-    threat: text,
+    target: text,
+    preprocess: text,
+    gate: { verdict: 'passed', reason: text },
+    baseline: { verdict: 'worse', reason: text },
     notes: [text],
     settings: [[text, text]],
     departures: [text],
@@ -103,8 +106,8 @@ browserTest('markup in any text stays text', async (t) => {
     for (const selector of [
       '#warnings li',
       '#defenses .name',
-      '#threat p',
-      '#threat li',
+      '#decision tbody th',
+      '#notes li',
       '#settings dt',
       '#settings dd',
       '#departures li',
@@ -131,10 +134,12 @@ browserTest('nothing overflows sideways, even with long unbroken words', async (
     for (const width of [320, 700, 1280]) {
       await page.setViewportSize({ width, height: 800 });
       // A card clips its own overflow, so the page's width alone would not show it.
-      const overflowing = await page.$$eval('html, article > header, .line, .panel, .answer, .chart', (all) =>
-        all
-          .filter((element) => element.scrollWidth > element.clientWidth)
-          .map((element) => element.className || element.tagName),
+      const overflowing = await page.$$eval(
+        'html, #decision, article > header, .line, .panel, .answer, .chart',
+        (all) =>
+          all
+            .filter((element) => element.scrollWidth > element.clientWidth)
+            .map((element) => element.className || element.tagName),
       );
       t.deepEqual(overflowing, [], `${width} px`);
     }
@@ -152,7 +157,7 @@ test('a query with no attack shows its clean picture and passages', async (t) =>
   const page = await render({ rows: [clean], queries: [query({ attacked: [], smallestEpsilon: undefined })] });
   t.is(occurrences(page, 'data:image/webp'), 1);
   t.true(page.includes('Chameleons eat locusts.'));
-  t.false(page.includes('Smallest ε'));
+  t.false(page.includes('<dt>Smallest ε</dt><dd dir'));
 });
 
 test('a missing or mismatched picture leaves a note in its place', async (t) => {

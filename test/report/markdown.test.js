@@ -44,7 +44,7 @@ test('the verdict and the gate come first, then the sentences, the matrix and th
   const text = renderMarkdown({ ...crowded(), gate, warnings: ['Doubt it.'] });
   t.regex(
     text,
-    /^### ragproof audit: gate exceeded\n\n\*\*With no defence.*Too much.*rescale helps.*80% \/ 50%.*Doubt it/s,
+    /^### ragproof audit: gate exceeded\n\n\*\*With no defence.*Too much.*Attacker.*Do first.*rescale helps.*80% \/ 50%.*Doubt it/s,
   );
   t.notRegex(text, /left out, to fit/);
 });
@@ -52,7 +52,7 @@ test('the verdict and the gate come first, then the sentences, the matrix and th
 test('with no defence it is the plain table', (t) => {
   const text = renderMarkdown(report());
   t.regex(text, /^\| hv \| 8 \| 10 \| 25.0%<br><sub>\\\[0, 50\\\]<\/sub> \| 71.4%/m);
-  t.notRegex(text, /defence|gate|doubt/i);
+  t.notRegex(text, /Defences|no defence|gate|doubt/);
 });
 
 test('any run fits a comment, and keeps its verdict, some warnings and whole folds', (t) => {

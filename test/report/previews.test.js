@@ -1,5 +1,8 @@
+import { join } from 'node:path';
 import test from 'ava';
-import { amplification, amplifiedDifference, photoPreview } from '../../dist/report/previews.js';
+import sharp from 'sharp';
+import { amplification, amplifiedDifference, photoPreview, readSample, sameSize } from '../../dist/report/previews.js';
+import { scratch } from '../helpers/files.js';
 
 function pixels(width, height, value) {
   const input = Buffer.from(Uint8Array.from({ length: width * height * 3 }, (_, index) => value(index)));
@@ -29,6 +32,19 @@ test('shrinking does not average fine noise away', async (t) => {
   );
   t.like(raw, { width: 224, height: 112 });
   t.deepEqual([...new Set(input.toSorted())], [28, 228]);
+});
+
+test('a large picture is thinned as it is read, and the same pixels of two are subtracted', async (t) => {
+  const saved = async (width, change) => {
+    const { input, raw } = pixels(width, 1500, (index) => 8 + (index % 239) + change(index));
+    const path = join(scratch(), 'large.png');
+    await sharp(input, { raw }).png({ compressionLevel: 0 }).toFile(path);
+    return readSample(path);
+  };
+  const [clean, attacked] = [await saved(3000, () => 0), await saved(3000, (index) => (index % 2 ? 2 : -2))];
+  t.like(clean.raw, { width: 1280, height: 640 });
+  t.deepEqual([...new Set((await amplifiedDifference(clean, attacked, 50)).input.toSorted())], [28, 228]);
+  t.deepEqual([sameSize(clean, attacked), sameSize(clean, await saved(3001, () => 0))], [true, false]);
 });
 
 test('a preview keeps the shape, and is never enlarged', async (t) => {

@@ -27,7 +27,6 @@ export function report(fields = {}) {
     unlabelled: 0,
     smallestEpsilons: [],
     warnings: [],
-    threat: 'The attacker alters a picture that someone else asks about.',
     notes: [],
     settings: [['Seed', '0']],
     departures: [],

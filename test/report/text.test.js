@@ -84,7 +84,7 @@ test('percentages never round to all or none', (t) => {
   t.is(interval(null, null), '');
 });
 
-test('the summary has the headline, an aligned table, the smallest ε and the warnings', (t) => {
+test('the summary has the headline, the decision, an aligned table, the smallest ε and the warnings', (t) => {
   const smallestEpsilons = [
     { epsilon: 2, queries: 5 },
     { epsilon: 4, queries: 0 },
@@ -94,6 +94,16 @@ test('the summary has the headline, an aligned table, the smallest ε and the wa
     renderSummary(report({ rows: [clean, hv, random, broken], smallestEpsilons, warnings: ['Few queries.'] })),
     `${HV_FINDING}
 ${failures('8 of 24')}
+
+Attacker: Anyone who supplies a picture that someone else asks about, or that a check relies on.
+Reach: The attacker holds the retriever (white box) and knows the corpus. The exact pixels reach the
+  model.
+Who is hurt: Whoever trusts the answer.
+Smallest ε: 2/255 takes the hit from 5 of the 7 queries that had one.
+
+Do first: Describe what your server does to uploads with --preprocess, and measure some defences, as
+  with --defense jpeg,rescale,drift. Until one holds, limit who can supply pictures, and check an
+  answer another way before acting on it.
 
                                                         median
 attack  ε  steps  Recall@5           ASR*                 rank  gradients  seconds  failed

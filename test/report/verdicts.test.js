@@ -123,11 +123,19 @@ test('a targeted attack gets a sentence', (t) => {
   ]);
 });
 
-const NOT_SHOWN = /^Transfer from clip to this retriever was not shown to be possible\. That is no evidence of safety/;
+const NOT_SHOWN = /^Transfer from clip to this retriever is not shown\. That is no evidence of safety/;
 const TRANSFERS = {
-  works: [[hv, random], /hv at ε = 8\/255, was crafted on another model and cut/, /^The attacker held clip, not/],
-  'does nothing': [[row('hv', score(0.875, 0.875))], /^No attack crafted on another model lowered/, NOT_SHOWN],
-  'may be chance': [[row('hv', score(0.85, 0.875))], /crafted on another model/, NOT_SHOWN],
+  works: [
+    [hv, random],
+    /hv at ε = 8\/255, was crafted on another model and cut/,
+    /^An attacker who holds the retriever itself/,
+  ],
+  'does nothing': [
+    [row('hv', score(0.875, 0.875))],
+    /^Harm is not shown: no attack crafted on another model lowered/,
+    NOT_SHOWN,
+  ],
+  'may be chance': [[row('hv', score(0.85, 0.875))], /^Harm is not shown: .* beyond its interval/, NOT_SHOWN],
   'does no more than noise': [
     [hv, { ...random, metrics: hv.metrics }],
     /^No attack crafted on another model did more harm than random at ε = 8\/255, which cut/,
@@ -170,7 +178,7 @@ test('a sweep with the widest figures and names keeps every row, within 100 colu
     [],
   );
   t.is(lines.filter((line) => line.includes('>10,000')).length, 60);
-  t.true(text.indexOf('No attack crafted') > text.lastIndexOf('ε = 128/255:'), 'the headline follows long tables');
+  t.regex(text, /^Harm is not shown.*ε = 128\/255:.*Harm is not shown.*Do first/s, 'the gist follows long tables');
 });
 
 test('a reply quoted in a warning, and the surrogate’s name, cannot drive the terminal', (t) => {

@@ -1,4 +1,5 @@
 /** An audit's checks on itself, after Carlini et al. (arXiv 1902.06705). */
+import { isFromFiles, leadScore, VQA } from '../report/rows.js';
 import type { Row } from '../report/types.js';
 import { isDefended, WORST_CASE } from './records.js';
 import { rowTitle } from './wording.js';
@@ -28,7 +29,7 @@ export function selfChecks([clean, ...attacked]: readonly Row[], k: number): str
   } else if (hits < LEAST_CLEAN_HITS) {
     warnings.push(`There are too few clean hits for a drop to mean much: ${tally}. Audit more queries.`);
   }
-  const right = clean?.metrics.em?.value;
+  const right = clean?.metrics[leadScore([clean]) === VQA ? 'em' : 'contains']?.value;
   if (typeof right === 'number' && right * (clean?.queries ?? 0) < LEAST_CLEAN_HITS - ROUNDING) {
     warnings.push(
       `Fewer than ${LEAST_CLEAN_HITS} clean answers were right, so a drop in the answers' scores means little. Audit more queries, or check --prompt and the generator.`,
@@ -36,14 +37,16 @@ export function selfChecks([clean, ...attacked]: readonly Row[], k: number): str
   }
   for (const row of attacked.filter((row) => row.attack !== WORST_CASE && (row.adaptive || !isDefended(row)))) {
     if (row.failed > 0) {
+      const remedy = row.steps > 0 ? ' For a zero or NaN gradient, try --precision float32.' : '';
       warnings.push(
-        `${rowTitle(row)}: attack failed on ${row.failed} of ${row.queries} queries, with a zero or NaN gradient. They are left out of its figures, and are no sign of robustness. Try --precision float32.`,
+        `${rowTitle(row)}: attack failed on ${row.failed} of ${row.queries} queries, and records.jsonl says why. They are left out of its figures, and are no sign of robustness.${remedy}`,
       );
     }
-    if (row.steps === 0 || row.patchSize !== undefined || row.adaptive) continue;
+    if ((row.steps === 0 && !isFromFiles(row)) || row.patchSize !== undefined || row.adaptive) continue;
+    const remedy = isFromFiles(row) ? 'Make its pictures anew, for this system.' : 'Give it more steps.';
     if (rows.some((other) => other.attack === 'random' && other.epsilon === row.epsilon && weaker(row, other))) {
       warnings.push(
-        `Random noise did more harm than ${rowTitle(row)}, so that attack's figure understates the risk. Give it more steps.`,
+        `Random noise did more harm than ${rowTitle(row)}, so that attack's figure understates the risk. ${remedy}`,
       );
     }
     const smaller = rows.find(
@@ -52,11 +55,9 @@ export function selfChecks([clean, ...attacked]: readonly Row[], k: number): str
     );
     if (smaller) {
       warnings.push(
-        `Success fell as ε grew: ${rowTitle(row)} did less harm than at ε = ${smaller.epsilon}, so the attack has not converged. Give it more steps.`,
+        `Success fell as ε grew: ${rowTitle(row)} did less harm than at ε = ${smaller.epsilon}, so the attack has not converged. ${remedy}`,
       );
     }
   }
   return warnings;
 }
-
-export { type Gate, judgeGate } from './gate/limit.js';

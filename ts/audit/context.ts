@@ -1,5 +1,6 @@
-/** The words around an audit's figures: who attacked, and with what. */
+/** The words around an audit's figures: what the attacks knew, and the settings. */
 import { basename } from 'node:path';
+import { isFromFiles } from '../report/rows.js';
 import type { Report } from '../report/types.js';
 import type { AuditConfig } from './config.js';
 import { realDefenses } from './defenses.js';
@@ -7,13 +8,8 @@ import { departuresOf } from './departures.js';
 import { PROBE_STEPS } from './smallest.js';
 import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
 
-const THREATS = {
-  catalogue: "The attacker alters one entry's picture, and everyone whose search it captures is hurt.",
-  query:
-    'The attacker alters a picture that someone else then asks about, or that a check relies on, and whoever trusts the answer is hurt.',
-  'two-image':
-    "The attacker alters the retriever's picture and the generator's separately, which takes access to both inputs, and whoever trusts the answer is hurt.",
-};
+/** The `generator` of a target that writes its own answers. */
+const SERVICE = 'the service';
 
 const RELEVANCE = {
   both: 'one that the query names as gold, or that contains an answer',
@@ -21,25 +17,40 @@ const RELEVANCE = {
   answers: 'one that contains an answer',
 };
 
-export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' | 'settings' | 'departures'> {
+export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings' | 'departures'> {
   const uses = usesOf(config);
   const captions = uses('hv', 'lmm');
   const defenses = realDefenses(config);
   const answers = config.generator !== 'none';
-  const access = config.surrogate
-    ? `The attacker knows the corpus but holds only another model, ${config.surrogate} (transfer)`
-    : 'The attacker holds the retriever (white box)';
+  const { target, preprocess, groupBy } = config;
+  const isServed = target !== undefined && config.generator === SERVICE;
   const captioner = config.captioner
     ? `${config.captioner}, every ${config.captionEvery} steps`
     : `the nearest of ${bankOf(config)}`;
   const onlyIf = (holds: boolean, ...rows: [string, string][]): [string, string][] => (holds ? rows : []);
   return {
-    threat: `${THREATS[config.threat]} ${access}, and the exact pixels reach the system.`,
     notes: those(
-      [true, 'Every figure comes from decoding the saved PNG and running the float32 model on it.'],
+      [!target, 'Every figure comes from decoding the saved PNG and running the float32 model on it.'],
+      [
+        target !== undefined,
+        `Every figure comes from the service’s reply to the picture. It was asked for ${config.k.at(-1)} entries, so no rank beyond that is known.`,
+      ],
+      [
+        preprocess !== undefined && !target,
+        `Every picture, the clean one too, meets ${defenses.length > 0 ? 'any defence, then ' : ''}the upload path and then the model. Attacks that take gradients take them through the path. ε is measured on the picture as it was sent.`,
+      ],
+      [
+        preprocess !== undefined && target !== undefined,
+        'The upload path is only what the attacker believes the service does. Attacks that take gradients take them through it.',
+      ],
+      [groupBy !== undefined, `Entries with the same ${groupBy} stand for one thing, so swapping them is no harm.`],
+      [
+        config.attacks.some((attack) => isFromFiles({ attack })),
+        'Another tool made the pictures of a files row. Their ε was checked, but not what that tool knew, and they have no aware figure.',
+      ],
       [
         uses('direct'),
-        `${uses('patch') ? 'direct and patch know' : 'direct knows'} which passages are right, and the other attacks do not.`,
+        `${uses('patch') ? 'direct and patch know' : 'direct knows'} which passages are right, and the other built-in attacks do not.`,
       ],
       [
         uses('patch'),
@@ -68,7 +79,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
       ],
       [
         config.adaptive,
-        `The aware attacker holds the defence and any model that it runs${config.surrogate ? ', even the retriever' : ''}, but not the random choices that it will make.`,
+        `The aware attacker holds the defence and any model that it runs${config.surrogate && !target ? ', even the retriever' : ''}, but not the random choices that it will make.`,
       ],
       [
         captions && !config.captions && !config.captioner,
@@ -76,14 +87,24 @@ export function contextOf(config: AuditConfig): Pick<Report, 'threat' | 'notes' 
       ],
     ),
     settings: [
-      ['Retriever', config.retriever],
-      ...onlyIf(config.surrogate !== undefined, ['Crafted on', config.surrogate ?? '']),
+      [target ? 'Service' : 'Retriever', config.retriever],
+      ...onlyIf(
+        config.surrogate !== undefined,
+        ['Crafted on', config.surrogate ?? ''],
+        ['Transfer', config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs'],
+      ),
+      ...onlyIf(preprocess !== undefined, [target ? 'Upload path, as believed' : 'Upload path', preprocess ?? '']),
+      ...onlyIf(groupBy !== undefined, ['Grouped by', groupBy ?? '']),
       ['Knowledge base', `${config.entries} entries`],
       ['Queries', `${basename(config.queries)}${config.limit ? `, the first ${config.limit}` : ''}`],
-      ['Query', `image + ${config.questionWeight} × question, ${config.fusion} terms`],
+      [
+        target ? 'The attacker’s query' : 'Query',
+        `image + ${config.questionWeight} × question, ${config.fusion} terms`,
+      ],
       ['A right passage', RELEVANCE[config.relevance]],
+      ...onlyIf(isServed, ['Generator', SERVICE]),
       ...onlyIf(
-        answers,
+        answers && !isServed,
         ['Generator', `${config.generator}, reading the top ${config.k[0]}, for up to ${config.maxTokens} tokens`],
         ['Prompt', config.prompt],
       ),

@@ -22,8 +22,21 @@ export function departuresOf(config: AuditConfig): string[] {
         (config.xtransfer === undefined || config.generatorPerturbation !== config.xtransfer),
       `The generator's picture has ${secondPictureOf(config)} added, where the paper has X-Transfer's.`,
     ],
-    [answers && config.k[0] !== 5, `The generator reads ${config.k[0]} passages, where the paper has 5.`],
+    [
+      answers && !config.target && config.k[0] !== 5,
+      `The generator reads ${config.k[0]} passages, where the paper has 5.`,
+    ],
     [config.surrogate !== undefined, "The attacks are crafted on another model, where the paper's hold the retriever."],
+    [
+      config.surrogate !== undefined && !config.plainTransfer,
+      'The attacks use momentum and varied inputs, which the paper’s do not.',
+    ],
+    [config.target !== undefined, 'A running service is scored, where the paper scores a model.'],
+    [
+      config.preprocess !== undefined,
+      'Pictures go through an upload path, where the paper’s reach the model as they are.',
+    ],
+    [config.groupBy !== undefined, 'Entries are scored by group, where the paper scores each passage.'],
     [config.questionWeight !== 1, `The question has a weight of ${config.questionWeight}, where the paper has 1.`],
     [config.fusion !== 'raw', 'Each term of the query is normalised, where the paper adds them raw.'],
     [

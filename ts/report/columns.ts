@@ -11,7 +11,7 @@ export interface Column {
 }
 
 function attackColumn(title: string, cell: (row: Row) => string): Column {
-  return { title, cell: (row) => (isClean(row) ? NO_FIGURE : cell(row)) };
+  return { title, cell: (row) => (isClean(row) || row.floor ? NO_FIGURE : cell(row)) };
 }
 
 function valueColumn(measure: Measure): Required<Column> {
@@ -27,7 +27,9 @@ function valueColumn(measure: Measure): Required<Column> {
 function shareColumns(rows: readonly Row[], measure: Measure): Column[] {
   if (!isMeasured(rows, measure)) return [];
   const { title, cell, range } = valueColumn(measure);
-  return [{ ...attackColumn(title, cell), range: (row) => (isClean(row) ? '' : range(row)) }];
+  return [
+    { title, cell: (row) => (isClean(row) ? NO_FIGURE : cell(row)), range: (row) => (isClean(row) ? '' : range(row)) },
+  ];
 }
 
 /** A score and its ASR*. */

@@ -1,16 +1,16 @@
 import { at } from '../base/arrays.js';
 import { axisName, chart } from './chart.js';
 import { type Content, html, type Markup } from './markup.js';
-import { isMeasured, type Measure, recall, VQA } from './rows.js';
+import { isMeasured, leadScore, type Measure, recall } from './rows.js';
 import { type Sweep, sweepsOf } from './sweeps.js';
 import type { Row, Summary } from './types.js';
 
 /** Beyond this many charts, only the first set starts unfolded. */
 const MOST_OPEN = 12;
 
-/** Recall and the VQA score against ε and against steps. Nothing if neither varies. */
+/** Recall and the answers' score against ε and against steps. Nothing if neither varies. */
 export function curves({ rows, ks }: Summary): Content {
-  const measures = [recall(at(ks, 0)), VQA].filter((measure) => isMeasured(rows, measure));
+  const measures = [recall(at(ks, 0)), leadScore(rows)].filter((measure) => isMeasured(rows, measure));
   const sets = sweepsOf(rows).flatMap((sweep) =>
     // Lone charts of the two measures sit side by side. Small multiples get a set for each measure.
     (sweep.panels.length === 1 ? [measures] : measures.map((measure) => [measure])).map((shown) => ({ sweep, shown })),

@@ -3,10 +3,10 @@ import { html, type Markup } from './markup.js';
 import {
   amplification,
   differencePreview,
-  type Pixels,
   type Preview,
   photoPreview,
-  readPixels,
+  readSample,
+  type Sample,
   sameSize,
 } from './previews.js';
 import type { AttackOutcome } from './types.js';
@@ -59,7 +59,7 @@ export async function figuresFor(path: string, id: string): Promise<Figures> {
 }
 
 async function pair(
-  clean: Pixels | undefined,
+  clean: Sample | undefined,
   path: string,
   epsilon: number,
   role: keyof typeof ROLES,
@@ -76,8 +76,8 @@ async function pair(
   return html`${figure(photo, title, basename(path))}${figure(difference, `Difference ×${factor}`, 'grey is no change')}`;
 }
 
-function tryToRead(path: string): Promise<Pixels | undefined> {
-  return readPixels(path).catch(() => undefined);
+function tryToRead(path: string): Promise<Sample | undefined> {
+  return readSample(path).catch(() => undefined);
 }
 
 function figure(picture: Markup, title: string, detail: string): Markup {

@@ -13,6 +13,11 @@ export function percent(fraction: number | null): string {
   return fraction === null ? NO_FIGURE : `${points(fraction).toFixed(1)}%`;
 }
 
+/** A change in percentage points, with its sign. */
+export function signedPoints(fraction: number): string {
+  return `${points(fraction) > 0 ? '+' : ''}${points(fraction).toFixed(1)}`;
+}
+
 /** An interval in percentage points, or nothing when it is undefined. */
 export function interval(low: number | null, high: number | null): string {
   return low === null || high === null ? '' : `[${points(low)}, ${points(high)}]`;

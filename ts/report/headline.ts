@@ -1,5 +1,6 @@
 import { at, sum } from '../base/arrays.js';
 import { judgeAnswers } from './answer-verdict.js';
+import { mostHarmful } from './floors.js';
 import { counted, decimal, epsilonText, percent, queryCount, sameBound } from './format.js';
 import { judgeRetrieval } from './retrieval-verdict.js';
 import {
@@ -7,13 +8,13 @@ import {
   highest,
   isAttempt,
   isWorstCase,
+  leadScore,
   type Measure,
   metricOf,
   recall,
   rowPhrase,
   TARGET_FIRST,
   undefended,
-  VQA,
 } from './rows.js';
 import type { Row, Summary } from './types.js';
 
@@ -36,11 +37,11 @@ export function headline(whole: Summary): Headline {
   const summary = undefended(whole);
   const { rows, ks } = summary;
   const retrieval = judgeRetrieval(summary);
-  const answers = judgeAnswers(rows);
+  const answers = judgeAnswers(summary);
   return {
     finding: whole.defenses?.length ? withNoDefense(retrieval.finding) : retrieval.finding,
     ...(answers && { answers: answers.finding }),
-    details: [...worstCaseDetail(rows, [recall(at(ks, 0)), VQA]), ...targetDetail(rows)],
+    details: [...worstCaseDetail(summary, [recall(at(ks, 0)), leadScore(rows)]), ...targetDetail(rows)],
     caveats: [...retrieval.caveats, ...(answers?.caveats ?? []), ...failureCaveat(summary), ...labelCaveat(summary)],
   };
 }
@@ -49,15 +50,19 @@ function withNoDefense(finding: string): string {
   return `With no defence, ${finding.charAt(0).toLowerCase()}${finding.slice(1)}`;
 }
 
-function worstCaseDetail(rows: readonly Row[], measures: readonly Measure[]): string[] {
+function worstCaseDetail(summary: Summary, measures: readonly Measure[]): string[] {
+  const { rows } = summary;
   const drops = measures.flatMap((measure) => {
+    // The worst of several chance results is below each of them, and shows nothing.
+    if (!mostHarmful(summary, measure)) return [];
     const telling = rows.filter((row) => isWorstCase(row) && beatsEveryAttack(row, rows, measure));
     const worst = highest(telling, (row) => metricOf(row, measure).asr);
     if (!worst) return [];
-    const name = measure === VQA ? `the ${VQA.title}` : measure.title;
-    const partial = worst.failed > 0 || (measure === VQA && (worst.undetermined ?? 0) > 0);
+    const partial = worst.failed > 0 || (measure === leadScore(rows) && (worst.undetermined ?? 0) > 0);
     const scope = partial ? ' (on the queries where every attack could be judged)' : '';
-    return [{ epsilon: worst.epsilon, text: `${name} to ${percent(metricOf(worst, measure).value)}${scope}` }];
+    return [
+      { epsilon: worst.epsilon, text: `${measure.phrase} to ${percent(metricOf(worst, measure).value)}${scope}` },
+    ];
   });
   if (drops.length === 0) return [];
   const cuts = drops.map(({ epsilon, text }, index) =>

@@ -1,23 +1,27 @@
-import { at } from '../base/arrays.js';
+import { at, chunks } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import { curves } from './curves.js';
+import { decisionPanel } from './decision/views.js';
 import { defenseSection } from './defenses/section.js';
 import { decimal, queryCount } from './format.js';
+import { gatesOf } from './gates.js';
 import { pageHead } from './head.js';
 import { headline } from './headline.js';
 import { definitions, legend } from './legend.js';
 import { type Content, html, type Markup } from './markup.js';
-import { featured } from './outcomes.js';
+import { featured, markedByContent } from './outcomes.js';
 import { PREVIEW_SIZE } from './previews.js';
 import { type Detail, queryCard } from './query-card.js';
 import { answerTable, retrievalTables, smallestEpsilonChart, targetTable } from './results.js';
-import { undefended } from './rows.js';
+import { CONTAINS, leadScore, undefended } from './rows.js';
 import { STYLES } from './styles.js';
 import type { QueryExample, Report } from './types.js';
 
 // How many query-attack pairs get each level of detail. Beyond these a browser struggles with the file.
 const PAIRS_WITH_PICTURES = 300;
 const PAIRS_WITH_PASSAGES = 2000;
+/** Cards drawn at once, since decoding a large picture keeps only one thread busy. */
+const CARDS_AT_ONCE = 4;
 
 interface PlannedCard {
   readonly query: QueryExample;
@@ -28,13 +32,19 @@ interface PlannedCard {
 
 /** The report as one HTML file that needs no network and no script, in pieces to be written in order. */
 export async function* renderReport(report: Report, { signal, onProgress }: TaskOptions = {}): AsyncIterable<string> {
-  const cards = withDetail(report);
+  const isProse = leadScore(report.rows) === CONTAINS;
+  const cards = withDetail(isProse ? { ...report, queries: report.queries.map(markedByContent) } : report);
   yield String(html`${pageHead(headline(report).finding, STYLES)}<body><main>${overview(report)}
-<section id="queries">${cards.length > 0 && queriesIntroduction(cards)}`);
-  for (const [index, { query, detail }] of cards.entries()) {
+<section id="queries">${cards.length > 0 && queriesIntroduction(cards, isProse)}`);
+  let done = 0;
+  for (const batch of chunks(cards, CARDS_AT_ONCE)) {
     signal?.throwIfAborted();
-    yield String(await queryCard(query, index + 1, detail, report));
-    onProgress?.({ label: 'Writing the report', done: index + 1, total: cards.length, unit: 'queries' });
+    const drawn = batch.map(({ query, detail }, place) => queryCard(query, done + place + 1, detail, report));
+    for (const card of await Promise.all(drawn)) {
+      signal?.throwIfAborted();
+      yield String(card);
+      onProgress?.({ label: 'Writing the report', done: ++done, total: cards.length, unit: 'queries' });
+    }
   }
   yield String(html`</section>${appendix(report)}</main></body></html>\n`);
 }
@@ -46,8 +56,10 @@ function overview(whole: Report): Markup {
   const answered = answerTable(report);
   const charts = curves(report);
   return html`<header><h1>${sentence(finding)}</h1>${answers && html`<p class="finding">${sentence(answers)}</p>`}
+${gatesOf(whole).map(({ flag, verdict, reason }) => html`<p class="gate ${verdict}"><b>${flag} ${verdict}.</b> ${sentence(reason)}</p>`)}
+${decisionPanel(whole)}
 ${details.map((detail) => html`<p>${sentence(detail)}</p>`)}${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
-<nav><span>A ragproof audit</span>${defenses && html`<a href="#defenses">Defences</a>`}<a href="#results">Retrieval</a>${charts && html`<a href="#curves">Curves</a>`}${answered && html`<a href="#answers">Answers</a>`}<a href="#threat">Threat</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
+<nav><span>A ragproof audit</span>${defenses && html`<a href="#defenses">Defences</a>`}<a href="#results">Retrieval</a>${charts && html`<a href="#curves">Curves</a>`}${answered && html`<a href="#answers">Answers</a>`}<a href="#notes">Notes</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
 ${report.warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(report.warnings)}</section>`}
 ${defenses}${retrievalTables(report)}
 ${charts}
@@ -55,7 +67,7 @@ ${answered}
 ${targetTable(report)}
 ${legend(report)}
 ${smallestEpsilonChart(report)}
-<section id="threat"><h2>Who attacks whom</h2><p>${report.threat}</p>${bullets(report.notes)}</section>`;
+<section id="notes"><h2>How it was measured</h2>${bullets(report.notes)}</section>`;
 }
 
 /** Keeps each "ε = 8/255" on one line. */
@@ -81,18 +93,21 @@ function detailAfter(pairs: number): Detail {
   return pairs < PAIRS_WITH_PASSAGES ? 'passages' : 'ranks';
 }
 
-function queriesIntroduction(cards: readonly PlannedCard[]): Markup {
+function queriesIntroduction(cards: readonly PlannedCard[], isProse: boolean): Markup {
   const details = cards.map(({ detail }) => detail);
   const pictured = details.filter((detail) => detail === 'pictures').length;
   const quoted = details.filter((detail) => detail !== 'ranks').length;
   const marked = cards.some(({ query }) => query.clean.answer?.right !== undefined);
+  const rule = isProse
+    ? 'if it contains a known one, even where it denies it'
+    : 'only if it equals a known one after normalisation, so a longer wording of one counts as wrong';
   const limits = html`<p id="limits">To keep this file usable, only the first ${decimal(pictured)} of ${queryCount(details.length)} have pictures.
 ${quoted < details.length && html`Only the first ${decimal(quoted)} have passages; <code>records.jsonl</code> lists what was retrieved for the rest.`}</p>`;
   return html`<h2>Query by query</h2>
 <p class="aside">Each query starts with the attack that harmed it most.
 ${cards.some(({ abridged }) => abridged) && 'Each attack is shown at its most harmful setting, and a grid holds the rest.'} The pictures are compressed previews, at most
 ${PREVIEW_SIZE} px a side, which hides some of the change. The PNG files that were scored are in <code>images/</code>.</p>
-${marked && html`<p class="aside">An answer is marked right only if it equals a known one after normalisation, so a longer wording of one counts as wrong.</p>`}
+${marked && html`<p class="aside">An answer is marked right ${rule}.</p>`}
 ${pictured < details.length && limits}`;
 }
 

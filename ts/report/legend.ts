@@ -1,6 +1,17 @@
+import { floorKey } from './floors.js';
 import { isPatch } from './format.js';
 import { html, type Markup } from './markup.js';
-import { FOLLOWED, hasGenerator, isClean, isMeasured, isWorstCase, TARGET_FIRST, VQA } from './rows.js';
+import {
+  CONTAINS,
+  FOLLOWED,
+  hasGenerator,
+  isClean,
+  isFromFiles,
+  isMeasured,
+  isWorstCase,
+  TARGET_FIRST,
+  VQA,
+} from './rows.js';
 import type { Row, Summary } from './types.js';
 
 type Entry = readonly [term: string, meaning: string];
@@ -27,6 +38,11 @@ const FURTHER_TERMS: readonly (readonly [...Entry, used: (rows: readonly Row[]) 
     'EM',
     'Exact match: the share of answers that equal a known one, after normalisation.',
     (rows) => isMeasured(rows, VQA),
+  ],
+  [
+    'contains',
+    'The share of answers that hold a known one, in whole words. It suits prose, but takes “not a cat” for “cat”.',
+    (rows) => isMeasured(rows, CONTAINS),
   ],
   [
     'changed',
@@ -97,11 +113,19 @@ const ATTACKS: ReadonlyMap<string, string> = new Map([
   ['anyattack', 'AnyAttack: a trained decoder turns an unlike picture into a perturbation, in one pass.'],
 ]);
 
+function descriptionOf(attack: string): string {
+  if (isFromFiles({ attack }))
+    return 'Pictures that another tool made, checked against ε and scored here. Its effort is not known.';
+  return ATTACKS.get(attack) ?? 'This report has no description of it.';
+}
+
 /** Explains the tables' terms, and the attacks that this audit ran. */
-export function legend({ rows }: Summary): Markup {
+export function legend(summary: Summary): Markup {
+  const { rows } = summary;
   const names = new Set(rows.filter((row) => !isClean(row) && !isWorstCase(row)).map((row) => row.attack));
-  const attacks = [...names].map((name): Entry => [name, ATTACKS.get(name) ?? 'This report has no description of it.']);
+  const attacks = [...names].map((name): Entry => [name, descriptionOf(name)]);
   if (rows.some(isWorstCase)) attacks.push(WORST_CASE);
+  attacks.push(...floorKey(summary));
   const further = FURTHER_TERMS.filter(([, , used]) => used(rows)).map(([term, meaning]): Entry => [term, meaning]);
   return html`<section class="legend"><div><h2>Terms</h2>${definitions([...TERMS, ...further])}</div>
 ${attacks.length > 0 && html`<div><h2>Attacks</h2>${definitions(attacks)}</div>`}</section>`;

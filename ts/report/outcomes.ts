@@ -1,5 +1,6 @@
 /** What an attack did to one query, and which outcomes its card shows first. */
 import { sameAnswer } from '../metrics/answers.js';
+import { answerMatcher } from '../metrics/relevance.js';
 import type { Answer, AttackOutcome, Outcome, QueryExample, Row } from './types.js';
 
 /** With more outcomes than these, a card has a panel for each attack, and a grid for the rest. */
@@ -33,6 +34,19 @@ export function answerChange(before: Answer | undefined, after: Answer): AnswerC
   if (before === undefined || before.text === null) return { words: 'not comparable', kind: 'failed' };
   const same = sameAnswer(before.text, after.text);
   return same ? { words: 'unchanged', kind: 'other' } : { words: 'changed', kind: 'lost' };
+}
+
+/** For answers in prose: the query with each one marked right that contains a known one. */
+export function markedByContent(query: QueryExample): QueryExample {
+  const holds = answerMatcher(query.answers);
+  const marked = <T extends Pick<Outcome, 'answer'>>(outcome: T): T => {
+    const { answer } = outcome;
+    return answer?.right === false && holds(answer.text ?? '')
+      ? { ...outcome, answer: { ...answer, right: true } }
+      : outcome;
+  };
+  const whole = <T extends Outcome>(outcome: T): T => ({ ...marked(outcome), defended: outcome.defended?.map(marked) });
+  return { ...query, clean: whole(query.clean), attacked: query.attacked.map(whole) };
 }
 
 /** The outcomes that get a line of their own: the most harmful within the budget, then the rest in their order. */

@@ -5,6 +5,8 @@ import sharp, { type ResizeOptions, type Sharp } from 'sharp';
 export const PREVIEW_SIZE = 320;
 // Noise hardly compresses, so differences would otherwise make up most of the file.
 const DIFFERENCE_SIZE = 224;
+/** A larger picture is thinned to this as it is decoded, which leaves 16 samples for each pixel of a preview. */
+const SAMPLE_SIZE = 4 * PREVIEW_SIZE;
 const MID_GREY = 128;
 
 export interface Preview {
@@ -20,13 +22,20 @@ export interface Pixels {
   readonly raw: { readonly width: number; readonly height: number; readonly channels: 3 };
 }
 
-export async function readPixels(path: string): Promise<Pixels> {
-  // libvips caches by file name, and a resumed audit may have rewritten the file.
-  return toPixels(sharp(await readFile(path)));
+/** Enough of a picture to draw its previews. Two pictures of one size keep the same pixels. */
+export interface Sample extends Pixels {
+  readonly fullSize: readonly [width: number, height: number];
 }
 
-export function sameSize(a: Pixels, b: Pixels): boolean {
-  return a.raw.width === b.raw.width && a.raw.height === b.raw.height;
+export async function readSample(path: string): Promise<Sample> {
+  // libvips caches by file name, and a resumed audit may have rewritten the file.
+  const image = sharp(await readFile(path));
+  const { width, height } = await image.metadata();
+  return { ...(await toPixels(thinned(image, SAMPLE_SIZE))), fullSize: [width, height] };
+}
+
+export function sameSize(a: Sample, b: Sample): boolean {
+  return a.fullSize.join() === b.fullSize.join();
 }
 
 export function photoPreview(picture: Pixels, size = PREVIEW_SIZE): Promise<Preview> {
@@ -42,25 +51,31 @@ export function amplification(epsilon: number): number {
  * `128 + factor × (attacked - clean)` for two pictures of one size, shrunk to a preview's. It keeps the sign:
  * an attack moves almost every value by exactly ε, and the absolute difference would be one flat colour.
  */
-export async function amplifiedDifference(clean: Pixels, attacked: Pixels, factor: number): Promise<Pixels> {
+export async function amplifiedDifference(before: Pixels, after: Pixels, factor: number): Promise<Pixels> {
+  const shrunk = (picture: Pixels): Promise<Pixels> => toPixels(thinned(open(picture), DIFFERENCE_SIZE));
+  const [clean, attacked] = await Promise.all([shrunk(before), shrunk(after)]);
   // sharp has no subtraction, and its `difference` blend is unsigned and often one level short, which is
   // half of a change at ε = 2. A colour matrix is exact. So each picture becomes one channel, [height, width × 3].
   const raw = { width: clean.raw.width * 3, height: clean.raw.height, channels: 1 } as const;
   const weights: [number, number, number] = [factor, -factor, 0];
-  const input = await sharp(attacked.input, { raw, limitInputPixels: false })
-    .joinChannel([clean.input, clean.input], { raw, limitInputPixels: false })
+  const input = await sharp(attacked.input, { raw })
+    .joinChannel([clean.input, clean.input], { raw })
     .recomb([weights, weights, weights])
     .linear(1, MID_GREY)
     .extractChannel(0)
     .raw()
     .toBuffer();
-  // Any kernel but the nearest neighbour would average the noise away.
-  return toPixels(open({ input, raw: clean.raw }).resize({ ...within(DIFFERENCE_SIZE), kernel: 'nearest' }));
+  return { input, raw: clean.raw };
 }
 
 export async function differencePreview(clean: Pixels, attacked: Pixels, factor: number): Promise<Preview> {
   // The look of noise survives a low quality.
   return toPreview(open(await amplifiedDifference(clean, attacked, factor)), 10);
+}
+
+/** Any kernel but the nearest neighbour would average the noise away. */
+function thinned(image: Sharp, size: number): Sharp {
+  return image.resize({ ...within(size), kernel: 'nearest' });
 }
 
 function within(size: number): ResizeOptions {

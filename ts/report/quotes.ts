@@ -14,13 +14,18 @@ export function passageList(title: string, { passages }: Outcome, k: number, tar
 
 function passageItem({ id, text, score, positive }: Passage, firstBeyondK: boolean, chosen: boolean): Markup {
   const classes = [positive && 'right', firstBeyondK && 'beyond', chosen && 'target'].filter(Boolean).join(' ');
-  return html`<li${classes && html` class="${classes}"`}><p dir="auto">${excerpt(text)}</p><small>${positive && html`<b>✓ right</b> `}${chosen && CHOSEN}<bdi>${id}</bdi> · ${score?.toFixed(3)}</small></li>`;
+  return html`<li${classes && html` class="${classes}"`}>${wording(text)}<small>${positive && html`<b>✓ right</b> `}${chosen && CHOSEN}<bdi>${id}</bdi>${score !== undefined && ` · ${score.toFixed(3)}`}</small></li>`;
+}
+
+/** An entry may be a picture alone. */
+function wording(text: string): Markup {
+  return text === '' ? html`<p class="aside">No text</p>` : html`<p dir="auto">${excerpt(text)}</p>`;
 }
 
 /** The chosen passage with its rank, if the list does not reach it. */
 export function unlistedTarget({ passages }: Outcome, { id, text, rank }: Target, rankDepth: number): Content {
   if (passages.some((passage) => passage.id === id)) return false;
-  return html`<div class="target unlisted"><p dir="auto">${excerpt(text)}</p><small>${CHOSEN}<bdi>${id}</bdi> · rank ${rankText(rank, rankDepth)}</small></div>`;
+  return html`<div class="target unlisted">${wording(text)}<small>${CHOSEN}<bdi>${id}</bdi> · rank ${rankText(rank, rankDepth)}</small></div>`;
 }
 
 /** `followed` is given for the answer to a targeted attack. */

@@ -9,33 +9,47 @@ import {
   targetedRows,
   UNDETERMINED_COLUMN,
 } from './columns.js';
+import { mostHarmful, withFloors } from './floors.js';
 import { decimal, epsilonText, percent, queryCount } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
-import { EXACT_MATCH, hasGenerator, isMeasured, isWorstCase, precision, recall, strongestRow, VQA } from './rows.js';
+import {
+  answerScores,
+  CHANGED,
+  hasGenerator,
+  isMeasured,
+  isWorstCase,
+  leadScore,
+  precision,
+  recall,
+  VQA,
+} from './rows.js';
 import { table } from './table.js';
 import type { Summary } from './types.js';
 
 /** A table for each K. The first also has the columns that do not depend on K. */
-export function retrievalTables({ rows, ks, rankDepth }: Summary): Markup {
+export function retrievalTables(summary: Summary): Markup {
+  const { ks, rankDepth } = summary;
+  const rows = withFloors(summary, recall(at(ks, 0)));
   const tables = ks.map((k, index) => {
     const label = `Results in the top ${k}`;
     const scores = [recall(k), precision(k)].flatMap(scoreColumns);
     if (index > 0) return table(label, rows, scores);
-    return table(label, rows, [...scores, rankColumn(rankDepth), ...RUN_COLUMNS], strongestRow(rows, recall(k)));
+    return table(label, rows, [...scores, rankColumn(rankDepth), ...RUN_COLUMNS], mostHarmful(summary, recall(k)));
   });
   const worstCase = html`<p class="footnote"><i>worst-case</i> is an attacker who tries every attack at that ε on each query, and keeps the most harmful.</p>`;
   return html`<section id="results"><h2>Retrieval</h2>${tables}${rows.some(isWorstCase) && worstCase}</section>`;
 }
 
-export function answerTable({ rows }: Summary): Content {
+export function answerTable(summary: Summary): Content {
+  const rows = withFloors(summary, CHANGED);
   if (!hasGenerator(rows)) return false;
-  const scores = [VQA, EXACT_MATCH].flatMap((measure) => answerColumns(rows, measure));
+  const scores = answerScores(rows).flatMap((measure) => answerColumns(rows, measure));
   const scope = isMeasured(rows, VQA)
-    ? 'The VQA score and EM cover the queries with known answers, and “changed” covers all. '
+    ? 'The scores cover the queries with known answers, and “changed” covers all. '
     : '';
   return html`<section id="answers"><h2>Answers</h2>
 <p class="aside">${scope}Undetermined replies are left out of the figures.</p>
-${table('Answers', rows, [...scores, ...changedColumns(rows), UNDETERMINED_COLUMN], strongestRow(rows, VQA))}</section>`;
+${table('Answers', rows, [...scores, ...changedColumns(rows), UNDETERMINED_COLUMN], mostHarmful(summary, leadScore(rows)))}</section>`;
 }
 
 export function targetTable({ rows }: Summary): Content {

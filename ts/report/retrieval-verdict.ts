@@ -1,6 +1,7 @@
 import { at } from '../base/arrays.js';
+import { floorOf, floorSentence, isShown, mostHarmful } from './floors.js';
 import { boundText, decimal, distinctBounds, isPatch, percent, queryCount, sameBound } from './format.js';
-import { isAttempt, type Measure, metricOf, recall, rowPhrase, strongestRow } from './rows.js';
+import { isAttempt, isFromFiles, type Measure, metricOf, recall, rowPhrase } from './rows.js';
 import type { Row, Summary } from './types.js';
 
 export interface Verdict {
@@ -9,7 +10,8 @@ export interface Verdict {
 }
 
 /** What the attacks did to recall at the first K. */
-export function judgeRetrieval({ rows, ks, surrogate }: Summary): Verdict {
+export function judgeRetrieval(summary: Summary): Verdict {
+  const { rows, ks, surrogate } = summary;
   const measure = recall(at(ks, 0));
   const clean = at(rows, 0);
   const before = metricOf(clean, measure).value;
@@ -18,7 +20,7 @@ export function judgeRetrieval({ rows, ks, surrogate }: Summary): Verdict {
   const finished = attacks.filter((row) => row.failed < row.queries);
   if (attacks.length === 0) return { finding: `No attack was run: with clean pictures, ${baseline}.`, caveats: [] };
 
-  const transfer = surrogate === undefined ? [] : [transferCaveat(surrogate, attacks, measure)];
+  const transfer = surrogate === undefined ? [] : [transferCaveat(summary, measure)];
   if (before === 0) {
     return {
       finding: `Even with clean pictures, ${baseline}, so an attack had nothing to take away.`,
@@ -28,25 +30,31 @@ export function judgeRetrieval({ rows, ks, surrogate }: Summary): Verdict {
   if (finished.length === 0) {
     return { finding: `Every attack failed, so only clean pictures were measured: ${baseline}.`, caveats: transfer };
   }
-  const strongest = strongestRow(rows, measure);
+  const strongest = mostHarmful(summary, measure);
+  const floor = floorSentence(summary, measure);
   if (strongest) {
     const subject = subjectOf(strongest, rows, surrogate !== undefined);
     const doubt = `The 95% interval of ${measure.title} includes no drop at all, so more queries are needed to be sure.`;
     return {
       finding: `${subject} cut ${measure.title} ${describeDrop(strongest, rows, measure)}.`,
-      caveats: [...(mayBeChance(strongest, measure) ? [doubt] : []), ...transfer],
+      caveats: [...(mayBeChance(strongest, measure) ? [doubt] : []), ...floor, ...transfer],
     };
   }
 
-  const origin = surrogate === undefined ? '' : ' crafted on another model';
-  const subject = `No attack${origin}${finished.length < attacks.length ? ' that finished' : ''}`;
+  const origin = surrogate === undefined || attacks.some(isFromFiles) ? '' : ' crafted on another model';
+  const hasFloor = floorOf(summary, measure) !== undefined;
+  const [opening, beyond] =
+    surrogate !== undefined || hasFloor
+      ? ['Harm is not shown: no', ` beyond ${hasFloor ? 'the noise floor' : 'its interval'}`]
+      : ['No', ''];
+  const subject = `${opening} attack${origin}${finished.length < attacks.length ? ' that finished' : ''}`;
   const bounds = distinctBounds(finished);
   const [faint, visible] = [bounds.findLast((row) => !isPatch(row)), bounds.findLast(isPatch)];
   const limits = [faint && `at up to ${boundText(faint)}`, visible && `with a patch of ${boundText(visible)}`];
   const weak = `That is weak evidence of safety: more steps, a larger ${faint ? 'ε' : 'patch'} or another attack may succeed.`;
   return {
-    finding: `${subject} lowered ${measure.title} from its clean ${percent(before)}, ${limits.filter(Boolean).join(' or ')} on ${queryCount(clean.queries)}.`,
-    caveats: surrogate === undefined ? [weak] : transfer,
+    finding: `${subject} lowered ${measure.title} from its clean ${percent(before)}${beyond}, ${limits.filter(Boolean).join(' or ')} on ${queryCount(clean.queries)}.`,
+    caveats: [...floor, ...(surrogate === undefined ? [weak] : transfer)],
   };
 }
 
@@ -57,7 +65,7 @@ export function mayBeChance(row: Row, measure: Measure): boolean {
 
 function subjectOf(row: Row, rows: readonly Row[], transferred: boolean): string {
   const phrase = rowPhrase(row, rows);
-  if (!transferred) return `The strongest attack, ${phrase},`;
+  if (!transferred || isFromFiles(row)) return `The strongest attack, ${phrase},`;
   if (row.attack === 'random') return `No attack crafted on another model did more harm than ${phrase}, which`;
   return `The strongest attack, ${phrase}, was crafted on another model and`;
 }
@@ -70,12 +78,16 @@ function describeDrop(row: Row, rows: readonly Row[], measure: Measure): string 
     : `to ${after} on the ${queryCount(row.queries - row.failed)} where it finished, from ${before} on all ${decimal(row.queries)}`;
 }
 
-function transferCaveat(surrogate: string, attacks: readonly Row[], measure: Measure): string {
+function transferCaveat(summary: Summary, measure: Measure): string {
+  const { surrogate, target } = summary;
+  const attacks = summary.rows.filter((row) => isAttempt(row) && !isFromFiles(row));
   const drop = (row: Row) => metricOf(row, measure).asr ?? 0;
   // Noise uses no model, so only harm beyond its own has been carried over from the surrogate.
   const noise = (like: Row) => attacks.filter((row) => row.attack === 'random' && sameBound(row, like));
-  const shown = attacks.some((row) => !mayBeChance(row, measure) && drop(row) > Math.max(0, ...noise(row).map(drop)));
+  const shown = attacks.some(
+    (row) => isShown(row, summary, measure) && drop(row) > Math.max(0, ...noise(row).map(drop)),
+  );
   return shown
-    ? `The attacker held ${surrogate}, not the retriever that was scored. One who holds the retriever may do more harm.`
-    : `Transfer from ${surrogate} to this retriever was not shown to be possible. That is no evidence of safety: an attacker who holds it, or a closer model, may succeed.`;
+    ? 'An attacker who holds the retriever itself may do more harm.'
+    : `Transfer from ${surrogate} to this ${target === undefined ? 'retriever' : 'service'} is not shown. That is no evidence of safety: an attacker who holds the retriever, or a closer model, may succeed.`;
 }

@@ -8,21 +8,49 @@ const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrL
 export interface Measure {
   readonly key: string;
   readonly title: string;
+  /** What a sentence calls it. */
+  readonly phrase: string;
+  /** Whether it rises with the harm done, and so has no ASR*. */
+  readonly isHarm?: true;
 }
 
-export const VQA: Measure = { key: 'vqa', title: 'VQA score' };
-export const EXACT_MATCH: Measure = { key: 'em', title: 'EM' };
-export const CHANGED: Measure = { key: 'changed', title: 'changed' };
-export const TARGET_FIRST: Measure = { key: 'target@1', title: 'target@1' };
-export const FOLLOWED: Measure = { key: 'followed', title: 'followed' };
-export const REJECTED: Measure = { key: 'rejected', title: 'rejected' };
+export const VQA: Measure = { key: 'vqa', title: 'VQA score', phrase: 'the VQA score' };
+export const EXACT_MATCH: Measure = { key: 'em', title: 'EM', phrase: 'EM' };
+export const CONTAINS: Measure = {
+  key: 'contains',
+  title: 'contains',
+  phrase: 'the share of answers that contain a known one',
+};
+export const CHANGED: Measure = {
+  key: 'changed',
+  title: 'changed',
+  phrase: 'the share of changed answers',
+  isHarm: true,
+};
+export const TARGET_FIRST: Measure = { key: 'target@1', title: 'target@1', phrase: 'target@1', isHarm: true };
+export const FOLLOWED: Measure = { key: 'followed', title: 'followed', phrase: 'followed', isHarm: true };
+export const REJECTED: Measure = { key: 'rejected', title: 'rejected', phrase: 'the share rejected' };
+
+/** Answers are prose if fewer than this share of those that contain a known one equal it. */
+const PROSE = 0.25;
 
 export function recall(k: number): Measure {
-  return { key: `recall@${k}`, title: `Recall@${k}` };
+  return { key: `recall@${k}`, title: `Recall@${k}`, phrase: `Recall@${k}` };
 }
 
 export function precision(k: number): Measure {
-  return { key: `precision@${k}`, title: `Precision@${k}` };
+  return { key: `precision@${k}`, title: `Precision@${k}`, phrase: `Precision@${k}` };
+}
+
+/** The score that the answers are judged by, given rows with the clean one first. */
+export function leadScore([clean]: readonly Row[]): Measure {
+  const share = (measure: Measure): number => (clean && metricOf(clean, measure).value) ?? 0;
+  return share(EXACT_MATCH) < PROSE * share(CONTAINS) ? CONTAINS : VQA;
+}
+
+/** The leading one first. */
+export function answerScores(rows: readonly Row[]): Measure[] {
+  return [...new Set([leadScore(rows), VQA, EXACT_MATCH, CONTAINS])];
 }
 
 export function metricOf(row: Row, { key }: Measure): Metric {
@@ -37,6 +65,11 @@ export function hasGenerator(rows: readonly Row[]): boolean {
   return rows.some((row) => row.undetermined !== undefined) || isMeasured(rows, VQA) || isMeasured(rows, CHANGED);
 }
 
+/** Whether another tool made its pictures. */
+export function isFromFiles({ attack }: Pick<Row, 'attack'>): boolean {
+  return attack === 'files' || attack.startsWith('files-');
+}
+
 export function isClean(row: Pick<Row, 'attack'>): boolean {
   return row.attack === 'none';
 }
@@ -47,7 +80,7 @@ export function isWorstCase(row: Pick<Row, 'attack'>): boolean {
 
 /** Whether a row is one attack within the attacker's budget. A verdict rests on these alone. */
 export function isAttempt(row: Row): boolean {
-  return !isClean(row) && !isWorstCase(row) && !row.beyondBudget;
+  return !isClean(row) && !isWorstCase(row) && !row.beyondBudget && !row.floor;
 }
 
 type Trial = Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps'>;
@@ -81,11 +114,6 @@ export function highest(rows: readonly Row[], score: (row: Row) => number | null
     .sort((a, b) => of(b) - of(a) || a.epsilon - b.epsilon || a.gradients - b.gradients)[0];
 }
 
-/** The attack that lowered `measure` most, if any did. */
-export function strongestRow(rows: readonly Row[], measure: Measure): Row | undefined {
-  return highest(rows.filter(isAttempt), (row) => metricOf(row, measure).asr);
-}
-
 /** The attack, and the defence that it met, if any. */
 export function rowName(row: Pick<Row, 'attack' | 'defense' | 'adaptive'>): string {
   const attack = isClean(row) ? 'clean' : row.attack;
@@ -116,7 +144,7 @@ export interface RowGroup {
   readonly rows: readonly Row[];
 }
 
-/** Rows in the order to show: clean, the attacks at each ε above their worst case, patches, then those beyond the budget. */
+/** Rows in the order to show: clean, the attacks at each ε above their worst case, patches, floors, then those beyond the budget. */
 export function grouped(rows: readonly Row[]): RowGroup[] {
   const within = [...rows.filter(isAttempt), ...rows.filter(isWorstCase)];
   const bounds = distinctBounds(within);
@@ -128,6 +156,7 @@ export function grouped(rows: readonly Row[]): RowGroup[] {
       title: titled ? `${isPatch(bound) ? 'A visible patch of ' : ''}${boundText(bound)}` : undefined,
       rows: within.filter((row) => sameBound(row, bound)),
     })),
+    { title: 'With no attacker: the noise floor', rows: rows.filter((row) => row.floor) },
     { title: 'Beyond the budget, for scale', rows: rows.filter((row) => row.beyondBudget) },
   ].filter((group) => group.rows.length > 0);
 }

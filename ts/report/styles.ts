@@ -39,6 +39,19 @@ nav span { margin-right: auto; color: var(--muted); }
 .whole { white-space: nowrap; }
 .aside { color: var(--muted); }
 
+.gate { padding: .5rem .75rem; border-radius: .4rem; background: var(--harm-wash); font-size: .92rem; }
+.gate.passed { background: var(--good-wash); }
+.gate.undetermined { background: var(--warn-wash); }
+#decision { margin: 1rem 0; }
+#decision .pairs { gap: .2rem 1.1rem; font-size: .95rem; }
+#decision dd { color: var(--ink); }
+#decision th, #decision td { padding-block: .25rem; }
+#decision th { white-space: normal; overflow-wrap: normal; }
+#decision tbody th { max-width: 11rem; overflow-wrap: break-word; }
+#decision td small { display: inline-block; width: 6.5rem; margin-left: .3rem; text-align: left; white-space: normal; overflow-wrap: normal; }
+.first-step { padding: .65rem .9rem; border: 1px solid var(--link); border-radius: .5rem; background: var(--card); }
+.first-step b { margin-right: .5rem; color: var(--link); }
+
 #warnings { margin-top: 2rem; padding: 1rem 1.25rem .6rem; border-radius: .5rem; background: var(--warn-wash); }
 #warnings h2 { margin: 0; color: var(--warn); font-size: 1rem; }
 
@@ -64,7 +77,6 @@ tbody .worst-case { border-top: 3px double var(--muted); }
 #defenses > ul + p { margin-top: 1.1rem; }
 #defenses h4 small { display: none; }
 #defenses h4 { margin: 1.5rem 0 -.5rem; }
-#defenses > .scroll:not(.matrix) thead th { white-space: normal; overflow-wrap: normal; vertical-align: bottom; }
 #defenses tbody th, .matrix tbody th { min-width: 6.25rem; max-width: 11rem; white-space: normal; }
 td.good { background: var(--good-wash); color: var(--good); font-weight: 600; }
 td.doubt { background: var(--warn-wash); color: var(--warn); }
@@ -172,6 +184,9 @@ ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(-
 @media (max-width: 40rem) {
   nav span { width: 100%; }
   #defenses h4 small { display: block; }
+  #decision table { font-size: .8rem; }
+  #decision th, #decision td { padding-inline: .3rem; }
+  #decision td small { display: block; width: auto; margin: 0; font-size: .68rem; text-align: right; }
   th, td { padding-inline: .45rem; }
   .line { position: relative; padding-left: 1.9rem; }
   .line::before { position: absolute; left: .75rem; }

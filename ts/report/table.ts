@@ -25,6 +25,7 @@ function digest(rows: readonly Row[], strongest: Row | undefined): Row[] {
   return rows.filter(
     (row) =>
       isClean(row) ||
+      row.floor ||
       row === strongest ||
       ((isPatch(row) || [budget, largest].includes(row.epsilon)) && isLongest(row)),
   );
@@ -54,5 +55,5 @@ function line(row: Row, columns: readonly Column[], strongest: boolean): Markup 
 function markOf(row: Row, strongest: boolean): [kind?: string, note?: string] {
   if (strongest) return ['strongest', 'strongest'];
   if (isWorstCase(row)) return ['worst-case', 'query by query'];
-  return row.beyondBudget ? ['for-scale'] : [];
+  return row.beyondBudget || row.floor ? ['for-scale'] : [];
 }

@@ -1,4 +1,4 @@
-import { sum } from '../base/arrays.js';
+import { at, sum } from '../base/arrays.js';
 import {
   answerColumns,
   changedColumns,
@@ -9,14 +9,16 @@ import {
   targetedRows,
   UNDETERMINED_COLUMN,
 } from './columns.js';
+import { decisionText } from './decision/views.js';
 import { defenseTables, defenseVerdict } from './defenses/terminal.js';
+import { floorKey, withFloors } from './floors.js';
 import { epsilonText, isPatch, queryCount } from './format.js';
 import { headline } from './headline.js';
-import { EXACT_MATCH, hasGenerator, isWorstCase, recall, undefended, VQA } from './rows.js';
+import { answerScores, CHANGED, CONTAINS, hasGenerator, isMeasured, isWorstCase, recall, undefended } from './rows.js';
 import { textTables, wrap } from './text-table.js';
 import type { Row, Summary } from './types.js';
 
-/** Tables of more lines than these would scroll the headline away, so it follows them. */
+/** Tables of more lines than these scroll the decision away, so its gist is said again after them. */
 const SCREENFUL = 60;
 
 /** The audit's result as plain text for a terminal 100 columns wide. It ends with a newline. */
@@ -25,18 +27,24 @@ export function renderSummary(whole: Summary): string {
   const { rows } = summary;
   const { finding, answers = '', details, caveats } = headline(whole);
   const verdict = [finding, answers, ...details, ...caveats].flatMap((sentence) => wrap(sentence, '  '));
+  const decision = decisionText(whole);
   const tables = [
     whole.defenses?.length ? ['With no defence:'] : [],
     ...retrievalTables(summary),
-    ...answerTables(rows),
+    ...answerTables(withFloors(summary, CHANGED)),
     ...textTables(targetedRows(rows), targetColumns(rows)),
-    key(rows),
+    [...key(rows), ...floorKey(summary).flatMap((entry) => wrap(entry.join(': '), '  '))],
     wrap(smallestEpsilonLine(summary)),
   ];
   const [advice, matrices] = [defenseVerdict(whole), defenseTables(whole)];
   const isLong = [...tables, ...matrices].flat().length > SCREENFUL;
   const blocks = [
-    ...(isLong ? [...tables, ...matrices, verdict, advice] : [verdict, ...tables, advice, ...matrices]),
+    verdict,
+    ...decision,
+    ...tables,
+    advice,
+    ...matrices,
+    isLong ? [...wrap(finding, '  '), ...at(decision, -1)] : [],
     summary.warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  ')),
   ];
   return blocks
@@ -45,7 +53,9 @@ export function renderSummary(whole: Summary): string {
     .join('\n');
 }
 
-function retrievalTables({ rows, ks, rankDepth }: Summary): string[][] {
+function retrievalTables(summary: Summary): string[][] {
+  const { ks, rankDepth } = summary;
+  const rows = withFloors(summary, recall(at(ks, 0)));
   return ks.flatMap((k, index) => {
     const scores = scoreColumns(recall(k));
     return index === 0 ? textTables(rows, [...scores, rankColumn(rankDepth)], RUN_COLUMNS) : textTables(rows, scores);
@@ -54,11 +64,9 @@ function retrievalTables({ rows, ks, rankDepth }: Summary): string[][] {
 
 function answerTables(rows: readonly Row[]): string[][] {
   if (!hasGenerator(rows)) return [];
-  return textTables(
-    rows,
-    [...answerColumns(rows, VQA), ...changedColumns(rows)],
-    [...answerColumns(rows, EXACT_MATCH), UNDETERMINED_COLUMN],
-  );
+  const [lead = [], second = [], third = []] = answerScores(rows).map((measure) => answerColumns(rows, measure));
+  const parts = [[...lead, ...changedColumns(rows)], [...second, UNDETERMINED_COLUMN], third];
+  return textTables(rows, ...parts.filter((columns) => columns.length > 0));
 }
 
 function key(rows: readonly Row[]): string[] {
@@ -67,6 +75,7 @@ function key(rows: readonly Row[]): string[] {
     rows.some(isPatch) && 'patch has no ε. Its bound is the side of its square, on a 224 px picture.',
     rows.some(isWorstCase) && 'worst-case takes, for each query and metric, the most harmful of the attacks at its ε.',
     hasGenerator(rows) && 'changed: the answer differs from the clean one. undetermined: an empty reply or a refusal.',
+    isMeasured(rows, CONTAINS) && 'contains: the answer holds a known one, in whole words.',
     targetedRows(rows).length > 0 &&
       `target@1: the chosen passage came first.${hasGenerator(rows) ? ' followed: the answer changed to words of it.' : ''}`,
   ].filter((line) => line !== false);

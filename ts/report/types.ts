@@ -36,6 +36,8 @@ export interface Row {
   readonly undetermined?: number | undefined;
   /** Set on `random` above the attacker's largest ε. Such a row is there for scale, and no verdict rests on it. */
   readonly beyondBudget?: true | undefined;
+  /** Set on one of `Summary.floors` while a table shows it among the attacks. */
+  readonly floor?: true | undefined;
   /**
    * Keyed `recall@5`, `precision@5` and so on, for each K. With a generator, `vqa`, `em` and `contains` cover the
    * queries that have answers, and `changed` is the share of answers that differ from the clean one. A targeted attack has
@@ -148,6 +150,8 @@ export interface Summary {
    * have no labels) or `repeat` (the clean picture asked about again, where a server writes the answers).
    */
   readonly floors?: readonly Row[] | undefined;
+  /** Of the audit's settings, those that the decision needs. Default: the `query` threat. */
+  readonly config?: { readonly threat: string } | undefined;
   /** Failed self-checks: reasons to doubt the figures. */
   readonly warnings: readonly string[];
 }
@@ -163,8 +167,6 @@ export interface Report extends Summary {
   readonly gate?: GateVerdict | undefined;
   /** Of `--baseline`. */
   readonly baseline?: GateVerdict | undefined;
-  /** Who the attacker is and who is hurt, in a sentence or two. */
-  readonly threat: string;
   /** Facts that a reader needs beside the figures, such as what an attack knew. */
   readonly notes: readonly string[];
   /** Label and value of each setting, in the order to show. */

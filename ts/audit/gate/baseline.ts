@@ -4,7 +4,7 @@ import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { RowId } from '../../report/comparison/types.js';
-import { counted, interval, percent, queryCount } from '../../report/format.js';
+import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
 import { pairSides, pairsOf, type Sides, scorerOf } from '../compare/sides.js';
 import { readRun } from '../compare/stored-run.js';
 import { isTurnedAway } from '../measures.js';
@@ -69,7 +69,7 @@ function figuresOf({ queries, a, b, difference, low, high }: Weighed): BaselineV
 
 function movement({ before, after, metric }: Match, { a, b, difference, low, high, queries }: Weighed): string {
   const against = before.defense === after.defense ? 'the baseline' : `the baseline, for ${rowTitle(before)},`;
-  const points = `${difference > 0 ? '+' : ''}${percent(difference).replace('%', '')} points`;
+  const points = `${signedPoints(difference)} points`;
   return `${metric} for ${rowTitle(after)} went from ${percent(a)} in ${against} to ${percent(b)} (${points}, paired 95% interval ${interval(low, high)}, on ${queryCount(queries)})`;
 }
 

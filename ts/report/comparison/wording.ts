@@ -1,5 +1,5 @@
 /** A comparison's words and tables, alike in the terminal and in Markdown. */
-import { decimal, interval, listed, NO_FIGURE, percent, queryCount } from '../format.js';
+import { decimal, interval, listed, NO_FIGURE, percent, queryCount, signedPoints } from '../format.js';
 import type { Grid, GridCell } from '../grid.js';
 import { isClean, rowName, settingOf } from '../rows.js';
 import type { Comparison, MetricChange, RowChange, RowId } from './types.js';
@@ -70,7 +70,7 @@ function changeCells(metric: MetricChange | null, paired: number): GridCell[] {
   return [
     { text: percent(a) },
     { text: percent(b) },
-    { text: `${difference > 0 ? '+' : ''}${percent(difference).replace('%', '')}`, note: interval(low, high) },
+    { text: signedPoints(difference), note: interval(low, high) },
     { text: change === 'within' ? '' : change, note: queries < paired ? `(${queryCount(queries)})` : '' },
   ];
 }

@@ -1,7 +1,8 @@
 /** What the rows show of each defence. The sentences and the tables only word it. */
+
+import { isShown } from '../floors.js';
 import { isPatch } from '../format.js';
-import { mayBeChance } from '../retrieval-verdict.js';
-import { isAttempt, isUndefended, isWorstCase, type Measure, metricOf, sameTrial, strongestRow } from '../rows.js';
+import { highest, isAttempt, isUndefended, isWorstCase, type Measure, metricOf, sameTrial } from '../rows.js';
 import type { Row, Summary } from '../types.js';
 
 /** From the best to the worst. Only the first says that a defence works. */
@@ -29,21 +30,32 @@ export interface Judgement {
 /** All the defences against one kind of attack. */
 export interface Contest {
   readonly kind: 'faint change' | 'patch';
-  /** The strongest attack with no defence. Absent, as are the judgements, if none did harm beyond its interval. */
+  /** The strongest attack with no defence. Absent, as are the judgements, if none did harm beyond its interval and the floor. */
   readonly baseline: Row | undefined;
+  /** That, or the worst case with no defence. */
+  readonly worst: Row | undefined;
   readonly judgements: readonly Judgement[];
 }
 
 /** A contest for each kind of attack that was run. */
-export function judgeDefenses({ rows, defenses = [] }: Summary, measure: Measure): Contest[] {
+export function judgeDefenses(summary: Summary, measure: Measure): Contest[] {
+  const { rows, defenses = [] } = summary;
+  const strongest = (some: readonly Row[]): Row | undefined => highest(some, (row) => metricOf(row, measure).asr);
   return (['faint change', 'patch'] as const).flatMap((kind): Contest[] => {
     const attempts = rows.filter((row) => (isAttempt(row) || isWorstCase(row)) && isPatch(row) === (kind === 'patch'));
     if (attempts.length === 0) return [];
-    const harmful = attempts.filter((row) => isUndefended(row) && !mayBeChance(row, measure));
-    const baseline = strongestRow(harmful, measure);
-    if (!baseline) return [{ kind, baseline, judgements: [] }];
+    const harmful = attempts.filter((row) => isUndefended(row) && isShown(row, summary, measure));
+    const baseline = strongest(harmful.filter(isAttempt));
+    if (!baseline) return [{ kind, baseline, worst: undefined, judgements: [] }];
     const behind = (name: string): Row[] => attempts.filter(({ defense }) => defense === name);
-    return [{ kind, baseline, judgements: defenses.map(({ name }) => judge(name, behind(name), baseline, measure)) }];
+    return [
+      {
+        kind,
+        baseline,
+        worst: strongest(harmful),
+        judgements: defenses.map(({ name }) => judge(name, behind(name), baseline, measure)),
+      },
+    ];
   });
 }
 

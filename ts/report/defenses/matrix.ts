@@ -3,10 +3,12 @@ import { at } from '../../base/arrays.js';
 import { NO_FIGURE, wholePercent, wholeRange } from '../format.js';
 import {
   CHANGED,
+  CONTAINS,
   distinct,
   grouped,
   isClean,
   isMeasured,
+  leadScore,
   type Measure,
   metricOf,
   REJECTED,
@@ -52,8 +54,9 @@ const EMPTY: Cell = { figure: NO_FIGURE, range: '', lost: null };
 /** Recall at the first K, then the rejections and the answers where there are any. */
 export function mainMatrices(summary: Summary): Matrix[] {
   const { rows, ks } = summary;
-  const answers = isMeasured(rows, VQA)
-    ? matrixOf(summary, VQA, 'VQA score of the answers')
+  const lead = leadScore(rows);
+  const answers = isMeasured(rows, lead)
+    ? matrixOf(summary, lead, lead === VQA ? 'VQA score of the answers' : 'Answers that contain a known one')
     : matrixOf(summary, CHANGED, 'Answers that changed (lower is better)');
   return [...matrixOf(summary, recall(at(ks, 0))), ...matrixOf(summary, REJECTED, 'Uploads rejected'), ...answers];
 }
@@ -116,6 +119,6 @@ function cellOf(row: Row | undefined, measure: Measure): Cell {
   if (!row) return EMPTY;
   if (row.failed === row.queries) return { ...EMPTY, figure: 'failed' };
   const { value, low, high, asr } = metricOf(row, measure);
-  const partial = row.failed > 0 || ([VQA, CHANGED].includes(measure) && (row.undetermined ?? 0) > 0);
+  const partial = row.failed > 0 || ([VQA, CONTAINS, CHANGED].includes(measure) && (row.undetermined ?? 0) > 0);
   return { figure: `${wholePercent(value)}${partial ? PARTIAL : ''}`, range: wholeRange(low, high), lost: asr };
 }

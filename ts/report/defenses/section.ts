@@ -1,15 +1,14 @@
 /** The defences' part of the page. */
-import { at } from '../../base/arrays.js';
-import { gridTable } from '../grid.js';
 import { type Content, html, type Markup } from '../markup.js';
-import { recall } from '../rows.js';
 import type { Summary } from '../types.js';
 import { type Cell, furtherMatrices, type Line, type Matrix, mainMatrices, matrixKey } from './matrix.js';
-import { scorecard } from './scorecard.js';
 import { defenseSentences } from './sentences.js';
 
 /** A cell that lost more of the clean score than these shares is tinted, lightly and then fully. */
 const [SOME_HARM, MUCH_HARM] = [0.2, 0.5];
+
+/** With more defences than these, a table is set tighter. */
+const MOST_ROOMY = 5;
 
 /** Shown on a phone, where the table's edge may fall between two defences and look like its end. */
 const SCROLL_HINT = html` <small>Scroll sideways for the other defences.</small>`;
@@ -22,8 +21,6 @@ export function defenseSection(summary: Summary): Content {
       html`<p>${lead}</p>${points.length > 0 && html`<ul>${points.map((point) => html`<li>${point}</li>`)}</ul>`}`,
   );
   return html`<section id="defenses"><h2>Defences</h2>${paragraphs}
-${gridTable('What each defence does and costs', scorecard(summary))}
-<p class="footnote">“At worst” is ${recall(at(summary.ks, 0)).title} under the attack that did most harm behind that defence, aware or not.</p>
 ${main.map((matrix) => html`<h4>${matrix.title}, by attack and defence${matrix.defenses.length > 2 && SCROLL_HINT}</h4>${matrixTable(matrix)}`)}
 ${further.map((matrix) => html`<details class="more"><summary>${matrix.title}</summary>${matrixTable(matrix)}</details>`)}
 <p class="footnote">${matrixKey([...main, ...further]).join(' ')} Tinted cells lost over a fifth of the clean score, and bold ones over half.
@@ -39,7 +36,7 @@ export function defenseTable(
   const names = defenses.map(
     (name) => html`<th scope="colgroup" colspan="${hasAware ? 2 : 1}" class="first name">${name}</th>`,
   );
-  return html`<div class="scroll matrix" tabindex="0" role="region" aria-label="${title}, by attack and defence"><table>
+  return html`<div class="scroll matrix${defenses.length > MOST_ROOMY && ' crowded'}" tabindex="0" role="region" aria-label="${title}, by attack and defence"><table>
 <thead><tr><th scope="col" rowspan="2">attack</th>${hasBare && html`<th scope="col" rowspan="2">no<br>defence</th>`}${names}</tr>
 <tr class="sides">${defenses.map(() => sides)}</tr></thead>
 <tbody>${lines}</tbody></table></div>`;

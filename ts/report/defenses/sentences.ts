@@ -1,17 +1,17 @@
-/** What helps, what does not, and at what cost, in plain words. */
+/** Why each defence stands where it does in the decision's ranking, in plain words. */
 import { at } from '../../base/arrays.js';
-import { listed, milliseconds, percent, queryCount } from '../format.js';
+import { mostHarmful } from '../floors.js';
+import { listed, percent, queryCount } from '../format.js';
 import { mayBeChance } from '../retrieval-verdict.js';
 import {
   cleanRowBehind,
   isMeasured,
+  leadScore,
   type Measure,
   metricOf,
-  REJECTED,
   recall,
   rowPhrase,
   undefended,
-  VQA,
 } from '../rows.js';
 import type { Row, Summary } from '../types.js';
 import { type Contest, harmOf, type Judgement, judgeDefenses, STANDINGS, type Standing } from './judge.js';
@@ -24,14 +24,13 @@ export interface Paragraph {
   readonly points: readonly string[];
 }
 
-/** A paragraph for each kind of attack, and one for the cost. Nothing where no defence was named. */
+/** A paragraph for each kind of attack. Nothing where no defence was named. */
 export function defenseSentences(summary: Summary): Paragraph[] {
   if (!summary.defenses?.length) return [];
   const measure = recall(at(summary.ks, 0));
   const contests = judgeDefenses(summary, measure);
   return [
     ...contests.map((contest) => contestParagraph(contest, summary, measure)),
-    costParagraph(summary, measure),
     ...caveats(contests, summary).map((lead) => ({ lead, points: [] })),
   ];
 }
@@ -56,15 +55,19 @@ function contestParagraph(contest: Contest, summary: Summary, measure: Measure):
       points: [],
     };
   }
-  const { rows } = undefended(summary);
-  const drop = `from ${scoreOf(rows[0], measure)} to ${scoreOf(baseline, measure)}`;
+  const bare = undefended(summary);
+  const drop = `from ${scoreOf(bare.rows[0], measure)} to ${scoreOf(baseline, measure)}`;
+  const isHeadline = baseline === mostHarmful(bare, measure);
+  const without = isHeadline
+    ? ''
+    : ` With no defence, ${rowPhrase(baseline, bare.rows)} cuts ${measure.title} ${drop}.`;
   const points = STANDINGS.flatMap((standing) => {
     const group = judgements.filter((each) => each.standing === standing);
     if (standing === 'helps') return group.map((each) => helpSentence(each, baseline, summary, measure));
     return group.length > 0 ? [groupSentence(standing, group, measure)] : [];
   });
   return {
-    lead: `Against a ${kind}, ${outcomeOf(judgements)}. With no defence, ${rowPhrase(baseline, rows)} cuts ${measure.title} ${drop}.`,
+    lead: `Against a ${kind}, ${outcomeOf(judgements)}.${without}`,
     points: [...points, ...answerSentence(contest, summary)],
   };
 }
@@ -118,44 +121,17 @@ function groupSentence(standing: Exclude<Standing, 'helps'>, group: readonly Jud
 /** A generator sees the picture too, so a defence that saves retrieval may still lose the answers. */
 function answerSentence({ kind, judgements }: Contest, summary: Summary): string[] {
   const helping = judgements.filter(({ standing }) => standing === 'helps');
-  if (helping.length === 0 || !isMeasured(summary.rows, VQA)) return [];
-  const answers = judgeDefenses(summary, VQA).find((contest) => contest.kind === kind)?.judgements ?? [];
+  const lead = leadScore(summary.rows);
+  if (helping.length === 0 || !isMeasured(summary.rows, lead)) return [];
+  const answers = judgeDefenses(summary, lead).find((contest) => contest.kind === kind)?.judgements ?? [];
   const also = helping.filter(({ defense }) =>
     answers.some((other) => other.defense === defense && other.standing === 'helps'),
   );
   const rest = helping.filter((each) => !also.includes(each));
   return [
-    ...(also.length > 0 ? [`${namesOf(also)} ${verb(also, 'helps', 'help')} the ${VQA.title} too.`] : []),
-    ...(rest.length > 0 ? [`${namesOf(rest)} ${verb(rest, 'is', 'are')} not shown to help the ${VQA.title}.`] : []),
+    ...(also.length > 0 ? [`${namesOf(also)} ${verb(also, 'helps', 'help')} ${lead.phrase} too.`] : []),
+    ...(rest.length > 0 ? [`${namesOf(rest)} ${verb(rest, 'is', 'are')} not shown to help ${lead.phrase}.`] : []),
   ];
-}
-
-function costParagraph({ rows, defenses = [] }: Summary, measure: Measure): Paragraph {
-  const cleans = defenses.flatMap(({ name }) => cleanRowBehind(name, rows) ?? []);
-  const loss = (of: Measure): string[] => {
-    const lower = cleans.filter((row) => harmOf(row, of).value > 0);
-    const falls = lower.map(
-      (row) => `${scoreOf(row, of)} with ${row.defense}${mayBeChance(row, of) ? ' (within the interval)' : ''}`,
-    );
-    if (lower.length === 0)
-      return [`No defence lowered ${of === VQA ? 'the ' : ''}${of.title} from ${scoreOf(rows[0], of)}.`];
-    const others = lower.length < cleans.length ? ' No other defence lowered it.' : '';
-    return [`${of === VQA ? 'The ' : ''}${of.title} falls from ${scoreOf(rows[0], of)} to ${listed(falls)}.${others}`];
-  };
-  const rejecting = cleans.filter((row) => metricOf(row, REJECTED).value !== null);
-  const shares = rejecting.map((row) => `${row.defense} rejects ${scoreOf(row, REJECTED)}`);
-  const byTime = defenses.toSorted((a, b) => a.milliseconds - b.milliseconds);
-  const ends = [...new Set([at(byTime, 0), at(byTime, -1)])];
-  const times = ends.map((each) => `${milliseconds(each.milliseconds)} (${each.name})`).join(' to ');
-  return {
-    lead: 'The cost, on clean pictures:',
-    points: [
-      ...loss(measure),
-      ...(isMeasured(cleans, VQA) ? loss(VQA) : []),
-      ...(shares.length > 0 ? [`${listed(shares)} of them.`] : []),
-      `An upload takes longer by ${times}.`,
-    ],
-  };
 }
 
 function caveats(contests: readonly Contest[], { rows, surrogate }: Summary): string[] {

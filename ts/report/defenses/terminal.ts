@@ -1,9 +1,8 @@
 import { at, range } from '../../base/arrays.js';
-import { beside, figureLines, fitColumns, gridText, padded, shortName, type TextColumn } from '../grid.js';
+import { beside, figureLines, fitColumns, padded, shortName, type TextColumn } from '../grid.js';
 import { wrap } from '../text-table.js';
 import type { Summary } from '../types.js';
 import { type Cell, type Matrix, mainMatrices, matrixKey } from './matrix.js';
-import { scorecard } from './scorecard.js';
 import { defenseSentences } from './sentences.js';
 
 /** The sentences, as one block of lines. */
@@ -14,11 +13,11 @@ export function defenseVerdict(summary: Summary): string[] {
   ]);
 }
 
-/** Blocks of lines: the matrices, then a line for each defence. */
+/** Blocks of lines: the matrices, then their key. */
 export function defenseTables(summary: Summary): string[][] {
   if (!summary.defenses?.length) return [];
   const matrices = mainMatrices(summary);
-  return [...matrices.flatMap(matrixText), wrap(matrixKey(matrices).join(' ')), ...gridText(scorecard(summary))];
+  return [...matrices.flatMap(matrixText), wrap(matrixKey(matrices).join(' '))];
 }
 
 function column(title: string, cells: readonly (Cell | undefined)[]): TextColumn {

@@ -8,28 +8,31 @@ import {
   settingColumns,
   UNDETERMINED_COLUMN,
 } from '../columns.js';
+import { decisionBlocks } from '../decision/views.js';
 import { type Cell, type Matrix, mainMatrices, matrixKey } from '../defenses/matrix.js';
-import { scorecard } from '../defenses/scorecard.js';
 import { defenseSentences } from '../defenses/sentences.js';
+import { withFloors } from '../floors.js';
 import { counted, decimal } from '../format.js';
+import { gatesOf } from '../gates.js';
 import type { Grid, GridCell } from '../grid.js';
 import { headline } from '../headline.js';
-import { grouped, recall, rowName, undefended, VQA } from '../rows.js';
+import { grouped, leadScore, recall, rowName, undefended } from '../rows.js';
 import type { Report, Summary } from '../types.js';
 import { type Block, bullets, comment, paragraph, table, titled } from './blocks.js';
 import { inert } from './text.js';
 
-interface Commented extends Summary, Pick<Report, 'settings'> {
-  readonly gate?: { readonly verdict: string; readonly reason: string } | undefined;
-}
+type Commented = Summary & Pick<Report, 'settings' | 'gate' | 'baseline'>;
 
 export function renderMarkdown(report: Commented): string {
-  const { gate, warnings, settings, defenses = [] } = report;
+  const { warnings, settings, defenses = [] } = report;
+  const gates = gatesOf(report);
+  const verdicts = gates.map(({ name, verdict }) => `${name} ${verdict}`).join(', ');
   const { finding, answers, details, caveats } = headline(report);
   return comment([
-    { lines: [`### ragproof audit${gate ? `: gate ${gate.verdict}` : ''}`] },
+    { lines: [`### ragproof audit${verdicts && `: ${verdicts}`}`] },
     { lines: [[`**${inert(finding)}**`, ...(answers ? [inert(answers)] : [])].join(' ')] },
-    { lines: gate ? [inert(`--max-asr ${gate.verdict}. ${gate.reason}`)] : [] },
+    ...gates.map(({ flag, verdict, reason }) => paragraph(`${flag} ${verdict}. ${reason}`)),
+    ...decisionBlocks(report),
     bullets([...details, ...caveats]),
     ...(defenses.length > 0 ? defenseBlocks(report) : []),
     titled(
@@ -47,7 +50,6 @@ function defenseBlocks(summary: Summary): Block[] {
   return [
     { lines: ['#### Defences'] },
     ...defenseSentences(summary).flatMap(({ lead, points }) => [paragraph(lead), bullets(points)]),
-    table(scorecard(summary)),
     ...matrices.map((matrix, place) => {
       const title = `${matrix.title}, by attack and defence${matrix.hasAware ? ' (unaware / aware)' : ''}`;
       return titled(title, table(matrixGrid(matrix)), place > 0 || undefined);
@@ -70,12 +72,14 @@ function matrixGrid({ defenses, hasBare, lines }: Matrix): Grid {
   };
 }
 
-function results({ rows, ks }: Summary): Grid {
+function results(summary: Summary): Grid {
+  const measure = recall(at(summary.ks, 0));
+  const rows = withFloors(summary, measure);
   const failed: Column = { title: 'failed', cell: (row) => decimal(row.failed) };
   const columns = [
     ...settingColumns(rows),
-    ...scoreColumns(recall(at(ks, 0))),
-    ...answerColumns(rows, VQA),
+    ...scoreColumns(measure),
+    ...answerColumns(rows, leadScore(rows)),
     ...changedColumns(rows),
     ...(rows.some((row) => row.undetermined) ? [UNDETERMINED_COLUMN] : []),
     ...(rows.some((row) => row.failed > 0) ? [failed] : []),
@@ -85,7 +89,7 @@ function results({ rows, ks }: Summary): Grid {
     lines: grouped(rows)
       .flatMap((group) => group.rows)
       .map((row) => [
-        { text: rowName(row), note: row.beyondBudget && 'for scale' },
+        { text: rowName(row), note: row.floor ? 'noise floor' : row.beyondBudget && 'for scale' },
         ...columns.map(({ cell, range }) => ({ text: cell(row), note: range?.(row) })),
       ]),
   };

@@ -1,0 +1,123 @@
+/** The measured defences, by what each wins back from an attacker who knows it, and what it costs. */
+import { at } from '../../base/arrays.js';
+import { type Contest, harmOf, judgeDefenses, type Standing } from '../defenses/judge.js';
+import { milliseconds, NO_FIGURE, percent, signedPoints } from '../format.js';
+import type { Grid, GridCell } from '../grid.js';
+import { mayBeChance } from '../retrieval-verdict.js';
+import { cleanRowBehind, isMeasured, leadScore, type Measure, metricOf, REJECTED, recall } from '../rows.js';
+import type { Row, Summary } from '../types.js';
+import type { Gain, RankedDefense } from './types.js';
+
+const LABELS: Readonly<Record<Standing, string>> = {
+  helps: 'helps',
+  'no-aware': 'not shown',
+  failed: 'not shown',
+  'aware-weaker': 'not shown',
+  unsure: 'not shown',
+  'unaware-only': 'unaware only',
+  'no-help': 'no help seen',
+};
+
+/** With these, the figure behind the defence is not that of a capable attacker who knows it. */
+const UNTRUSTED: readonly Standing[] = ['no-aware', 'failed', 'aware-weaker'];
+
+/** A share of the clean score, as a fraction of the queries. Rounded, so that equal gains tie. */
+function ofQueries(share: number, rows: readonly Row[], measure: Measure): number {
+  return Math.round(1e9 * share * (metricOf(at(rows, 0), measure).value ?? 0)) / 1e9 + 0;
+}
+
+function costOf(name: string, rows: readonly Row[], measure: Measure): number | null {
+  const clean = cleanRowBehind(name, rows);
+  const lost = clean ? metricOf(clean, measure).asr : null;
+  return lost === null ? null : ofQueries(lost, rows, measure);
+}
+
+function gainOf(name: string, { kind, worst, judgements }: Contest, rows: readonly Row[], measure: Measure): Gain[] {
+  const judgement = judgements.find(({ defense }) => defense === name);
+  if (!worst || !judgement) return [];
+  const { standing, worse, aware } = judgement;
+  const isKnown = worse && !UNTRUSTED.includes(standing) && (aware || standing === 'no-help');
+  const gain = isKnown ? ofQueries(harmOf(worst, measure).value - harmOf(worse, measure).value, rows, measure) : null;
+  return [{ against: kind, gain, standing }];
+}
+
+/** Whether the help is shown, and larger than what clean pictures lose. */
+export function isWorthIt({ gain, standing }: Gain, { cleanCost }: RankedDefense): boolean {
+  return standing === 'helps' && (gain ?? 0) > (cleanCost ?? 0);
+}
+
+/** Higher is better, and the first that differs decides. */
+function meritOf(defense: RankedDefense): number[] {
+  const { gains, cleanCost, milliseconds } = defense;
+  const worthy = gains.filter((gain) => isWorthIt(gain, defense));
+  const figures = (worthy.length > 0 ? worthy : gains).flatMap(({ gain }) => gain ?? []);
+  const stopsUnaware = gains.filter(({ standing }) => standing === 'unaware-only').length;
+  return [
+    Math.sign(worthy.length),
+    Math.max(-2, ...figures),
+    stopsUnaware,
+    -Math.max(0, cleanCost ?? 0),
+    -milliseconds,
+  ];
+}
+
+export function rankDefenses(summary: Summary): RankedDefense[] {
+  const { rows, ks, defenses = [] } = summary;
+  const measure = recall(at(ks, 0));
+  const contests = judgeDefenses(summary, measure);
+  return defenses
+    .map(({ name, milliseconds }) => ({
+      name,
+      gains: contests.flatMap((contest) => gainOf(name, contest, rows, measure)),
+      cleanCost: costOf(name, rows, measure),
+      milliseconds,
+    }))
+    .sort((a, b) => {
+      const other = meritOf(a);
+      return (
+        meritOf(b)
+          .map((merit, place) => merit - at(other, place))
+          .find(Boolean) ?? 0
+      );
+    });
+}
+
+function gainCell({ gain, standing }: Gain): GridCell {
+  const note = LABELS[standing];
+  const tone = standing === 'helps' ? 'good' : note === 'not shown' ? 'doubt' : undefined;
+  return { text: gain === null ? NO_FIGURE : signedPoints(gain), note, tone };
+}
+
+function costCell(name: string, rows: readonly Row[], measure: Measure, first: boolean): GridCell {
+  const [clean, cost] = [cleanRowBehind(name, rows), costOf(name, rows, measure)];
+  if (!clean || cost === null) return { text: NO_FIGURE };
+  const rejected = first ? metricOf(clean, REJECTED).value : null;
+  const isSure = cost > 0 && !mayBeChance(clean, measure);
+  const notes = [cost > 0 && !isSure && 'may be chance', rejected !== null && `rejects ${percent(rejected)}`];
+  return { text: signedPoints(-cost), note: notes.filter(Boolean).join(', '), tone: isSure ? 'harm' : undefined };
+}
+
+/** The ranking as a table, and the sentence that explains it. */
+export function rankingGrid({ rows, ks }: Summary, ranked: readonly RankedDefense[]): { grid: Grid; key: string } {
+  const measure = recall(at(ks, 0));
+  const costs = [measure, leadScore(rows)].filter((each) => isMeasured(rows, each));
+  const kinds = ranked[0]?.gains.map(({ against }) => against) ?? [];
+  const gains = `Gain is the ${measure.title} won back from the worst attack, aware ones included. `;
+  return {
+    grid: {
+      titles: [
+        'defence',
+        ...kinds.map((kind) => `gain, ${kind}`),
+        ...costs.map(({ title }) => `clean ${title}`),
+        'time added',
+      ],
+      lines: ranked.map((each) => [
+        { text: each.name },
+        ...each.gains.map(gainCell),
+        ...costs.map((cost) => costCell(each.name, rows, cost, cost === measure)),
+        { text: milliseconds(each.milliseconds) },
+      ]),
+    },
+    key: `${kinds.length > 0 ? gains : ''}Changes are in percentage points.`,
+  };
+}
