@@ -55,6 +55,11 @@ browserTest('pictures decode and styles apply, with no request and no breach of 
       Promise.all(all.map((image) => image.decode().then(() => `${image.naturalWidth}×${image.naturalHeight}`))),
     );
     t.deepEqual(sizes, Array(3).fill(['320×240', '224×168']).flat());
+    // A card far below the screen has no layout until it comes near.
+    await page.locator('article').scrollIntoViewIfNeeded();
+    await page.waitForFunction(() =>
+      document.querySelector('.picture').checkVisibility({ contentVisibilityAuto: true }),
+    );
     // The clean picture is drawn by reference, so only a screenshot shows that it is there.
     const { channels } = await sharp(await page.locator('svg.picture').last().screenshot()).stats();
     t.true([200, 40, 40].every((level, index) => Math.abs(channels[index].mean - level) < 8));
