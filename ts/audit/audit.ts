@@ -1,6 +1,12 @@
 import { Scope } from '../base/scope.js';
 import { openDefense } from '../defenses/catalogue.js';
+import type { CatalogueFacts } from '../report/catalogue/types.js';
 import { claimFolder } from '../store/manifest.js';
+import { checkSameEntry } from './catalogue/baseline.js';
+import { type Brief, checkBrief, readBrief } from './catalogue/brief.js';
+import { fillLogs } from './catalogue/fill.js';
+import { checkCatalogueNeeds } from './catalogue/needs.js';
+import { writeCatalogueResults } from './catalogue/write.js';
 import { fillLog } from './fill.js';
 import { checkBaseline } from './gate/check-baseline.js';
 import { checkMetric } from './gate/metric.js';
@@ -10,23 +16,30 @@ import { predatesAids } from './pins.js';
 import { planTrials } from './plan.js';
 import { withPreset } from './preset.js';
 import { type Files, openStand } from './stand.js';
-import type { AuditResult } from './verdicts.js';
+import type { AuditResult as Judged } from './verdicts.js';
 import { writeResults } from './write-results.js';
 
-export type { AuditResult };
+/** What results.json holds. */
+export interface AuditResult extends Judged {
+  /** Under the `catalogue` threat: the entry, the split of the queries, and the crafting set's figures. */
+  readonly catalogue?: CatalogueFacts | undefined;
+}
 
 /** Checks all that can be checked before slow work. */
-async function prepare(options: AuditOptions): Promise<{ choices: Choices; inputs: Inputs; metric: string }> {
+async function prepare(options: AuditOptions): Promise<{ choices: Choices; inputs: Inputs | Brief; metric: string }> {
+  const altersEntry = options.threat === 'catalogue';
+  if (altersEntry) checkCatalogueNeeds(options);
   const asked = await auditChoices(options);
   const transfers = asked.surrogates.length > 0 || options.target !== undefined;
   const unstated = transfers && (await predatesAids(options.out));
   const choices = unstated ? { ...asked, settings: { ...asked.settings, plainTransfer: true } } : asked;
-  const inputs = await readInputs(options, choices);
+  const inputs = await (altersEntry ? readBrief : readInputs)(options, choices);
   const { k, threat, attacks } = choices.settings;
   const answers = choices.speakers.generator !== undefined || options.target !== undefined;
   const knownAnswers = inputs.queries.some(({ expected }) => expected.answers.length > 0);
   const metric = checkMetric(options.metric, k, answers, { threat, attacks, knownAnswers });
   if (options.baseline !== undefined) {
+    await checkSameEntry(options.baseline, inputs.pinned);
     const upcoming = { ids: inputs.queries.map(({ id }) => id), trials: planTrials(inputs.attacks, choices.settings) };
     await checkBaseline(options.baseline, options.out, { ...upcoming, metric, signal: options.signal });
   }
@@ -47,7 +60,17 @@ export async function auditWithNotes(
     using scope = new Scope();
     const files: Files = [];
     try {
+      if ('entry' in inputs) await checkBrief(options, inputs);
       const stand = await openStand(options, choices, inputs, { scope, files, open });
+      if ('entry' in inputs) {
+        const logs = await fillLogs(options, choices.settings, inputs, stand, files);
+        return await writeCatalogueResults(
+          options,
+          choices.settings,
+          { brief: inputs, stand, logs },
+          { notes, metric },
+        );
+      }
       const logged = await fillLog(options, choices, inputs, stand, files);
       return await writeResults(options, stand.system, logged, { notes, metric });
     } finally {

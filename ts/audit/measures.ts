@@ -85,6 +85,20 @@ export const TARGET_FIRST: Measure = {
   score: ({ targetRank }) => Number(targetRank === 1),
 };
 
+export function isWithin(rank: number | null | undefined, k: number): boolean {
+  return (rank ?? Number.POSITIVE_INFINITY) <= k;
+}
+
+/** Whether an altered entry is in the top K, or first. Unlike other harms, these have a value on the clean row. */
+export function capturedMeasures(ks: readonly number[]): (Measure & { readonly k: number })[] {
+  return [...new Set([...ks, 1])].map((k) => ({
+    name: `captured@${k}`,
+    k,
+    isHarm: true,
+    score: ({ targetRank }) => Number(isWithin(targetRank, k)),
+  }));
+}
+
 export const FOLLOWED: Measure = {
   name: 'followed',
   isHarm: true,

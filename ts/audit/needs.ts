@@ -28,6 +28,10 @@ export function checkNeeds(options: AuditOptions, { settings, speakers }: Choice
       '--entry names the entry to alter. Add --threat catalogue.',
     ],
     [
+      options.craftOn !== undefined && settings.threat !== 'catalogue',
+      '--craft-on splits the queries for an attack on an entry. Add --threat catalogue.',
+    ],
+    [
       options.metric !== undefined && options.maxAsr === undefined && options.baseline === undefined,
       '--metric is what a gate judges. Add --max-asr or --baseline.',
     ],

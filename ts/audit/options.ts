@@ -54,6 +54,8 @@ export interface AuditOptions
   readonly threat?: Threat | undefined;
   /** For `catalogue`: the id of the entry whose picture is altered. Default: one drawn at random. */
   readonly entry?: string | undefined;
+  /** For `catalogue`: how many of the queries' pictures the attacker crafts on. Default: half, and at most 500. */
+  readonly craftOn?: number | undefined;
   /** For `two-image`: a safetensors, NPY or PNG file. Default: `xtransfer`, else `universal`, else the built-in one. */
   readonly generatorPerturbation?: string | undefined;
   /** What the generator is asked, with `{passages}`, `{question}` and, optionally, `{image}`. */
@@ -152,6 +154,7 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
   for (const name of ['entry', 'baseline', 'metric'] as const) ifGiven(name, options[name]);
   const transfers = surrogates.length > 0 || options.target !== undefined;
   checkAvailable('device', options.device ?? 'auto', ['auto', 'cpu']);
+  if (options.craftOn !== undefined) wholeNumber('craftOn', options.craftOn, 1);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
     throw badArgument('maxAsr', 'a fraction from 0 to 1, such as 0.5', options.maxAsr);
@@ -168,7 +171,7 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
   const settings: AuditSettings = {
     ...tuning,
     // Having worked on the surrogate says little of the retriever, so a transfer attack spends every step.
-    earlyStop: tuning.earlyStop && !transfers,
+    earlyStop: tuning.earlyStop && !transfers && threat !== 'catalogue',
     attacks: [...attacks.keys()],
     ...(await defenseSettings(options.defense, options)),
     preset: options.preset,
@@ -182,7 +185,7 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
     k: ascending(listOf('k', options.k ?? 5, (k) => wholeNumber('k', k, 1))),
     limit: options.limit === undefined ? undefined : wholeNumber('limit', options.limit, 1),
     relevance: oneOf('relevance', options.relevance ?? 'both', RELEVANCES),
-    smallestEpsilon: options.smallestEpsilon !== false,
+    smallestEpsilon: options.smallestEpsilon !== false && threat !== 'catalogue',
     preprocess: uploadPath(options.preprocess).name,
     plainTransfer: transfers && (options.plainTransfer ?? options.preset === 'paper'),
     groupBy: ifGiven('groupBy', options.groupBy),

@@ -8,6 +8,7 @@ import type { AuditConfig } from './config.js';
 import type { AuditQuery } from './labels.js';
 import {
   CHANGED,
+  capturedMeasures,
   type Finished,
   FOLLOWED,
   isTurnedAway,
@@ -46,7 +47,10 @@ function behind(defense: string | undefined, all: readonly Finished[]): AuditRec
 export function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Scoring): Measure[] {
   const answers = generator !== 'none';
   const targeted = trial.attack === 'direct-targeted';
+  // Only where an entry is altered does a clean record have a target.
+  const altersEntry = all[0]?.clean.target !== undefined;
   return [
+    ...(altersEntry ? capturedMeasures(k) : []),
     ...retrievalMeasures(k),
     ...(answers && all.some(({ query }) => query.expected.answers.length > 0) ? LABELLED_ANSWER_MEASURES : []),
     ...(answers && trial !== CLEAN ? [CHANGED] : []),

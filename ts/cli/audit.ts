@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 import { ATTACK_NAMES } from '../attacks/names.js';
 import type { AuditOptions, AuditResult } from '../index.js';
+import { renderCatalogueSummary } from '../report/catalogue/terminal.js';
 import { plain } from '../report/plain.js';
 import { renderSummary } from '../report/terminal.js';
 import { EXIT, handle, type Output } from './command.js';
@@ -16,13 +17,14 @@ function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
 }
 
 export function auditOutput(result: AuditResult): Output {
-  const { gate, baseline } = result;
+  const { gate, baseline, catalogue } = result;
+  const summary = catalogue ? renderCatalogueSummary({ ...result, catalogue }) : renderSummary(result);
   const verdict = Object.entries({ '--max-asr': gate, '--baseline': baseline })
     .map(([flag, judged]) => (judged ? `${flag} ${judged.verdict}. ${plain(judged.reason)}\n` : ''))
     .join('');
   return {
     json: result,
-    text: `\n${renderSummary(result)}\n${verdict}Report: ${plain(result.report)}\n`,
+    text: `\n${summary}\n${verdict}Report: ${plain(result.report)}\n`,
     exitCode: exitCodeOf([gate?.verdict, baseline?.verdict]),
   };
 }
@@ -49,6 +51,11 @@ export function addAudit(program: Command): void {
       "query; two-image: the generator gets a picture of its own; or catalogue: an entry's is altered (default: query)",
     )
     .option('--entry <id>', 'for catalogue: the entry whose picture is altered (default: one at random)')
+    .option(
+      '--craft-on <n>',
+      'for catalogue: query pictures that the attacker sees (default: half, at most 500)',
+      number,
+    )
     .option('--target <service>', 'score on your own service, a URL or a module, in place of a local retriever')
     .option('--rate <n>', 'most calls to it in a second (default: 2)', number)
     .option(
@@ -75,7 +82,10 @@ export function addAudit(program: Command): void {
     .option('--relevance <labels>', 'what makes a passage right: gold, answers or both (default: both)')
     .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
     .option('--baseline <run>', 'exit with 1 if a figure is worse than in that run, beyond the interval')
-    .option('--metric <name>', 'what those two judge, as in contains (default: the recall at the smallest K)')
+    .option(
+      '--metric <name>',
+      'what those two judge, as in contains (default: the recall at the smallest K, or captured@K)',
+    )
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
     .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
   handle<AuditOptions & { markdown?: true }>(

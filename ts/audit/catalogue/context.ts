@@ -1,0 +1,63 @@
+/** The notes and settings that go with the figures of an audit of one entry. */
+import { basename } from 'node:path';
+import type { CatalogueReport, CatalogueSummary } from '../../report/catalogue/types.js';
+import { queryCount } from '../../report/format.js';
+import type { AuditConfig } from '../config.js';
+import { realDefenses } from '../defenses.js';
+import { those } from '../wording.js';
+
+/** `isApproximate`: whether the index is searched through a graph. */
+export function catalogueContext(
+  config: AuditConfig,
+  { catalogue, unlabelled }: CatalogueSummary,
+  isApproximate: boolean,
+): Pick<CatalogueReport, 'notes' | 'settings'> {
+  const { entry, queries } = catalogue;
+  const { entryFusion, limit } = config;
+  const defenses = realDefenses(config);
+  const fused = `image + ${entryFusion?.textWeight} × text, ${entryFusion?.fusion} terms`;
+  const settings: [label: string, value: string | undefined][] = [
+    ['Retriever', config.retriever],
+    ['Crafted on', config.surrogate],
+    ['Transfer', config.surrogate && (config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs')],
+    ['Knowledge base', `${config.entries} entries`],
+    ['Entry', `${entry.id}, as ${entry.text === '' ? 'its image alone' : fused}`],
+    [
+      'Queries',
+      `${basename(config.queries)}: ${queries.crafting} to craft on, ${queries.heldOut} held out${limit && limit < queries.heldOut ? `, of which the first ${limit} are scored` : ''}`,
+    ],
+    ['Query', `image + ${config.questionWeight} × question, ${config.fusion} terms`],
+    ['Upload path', config.preprocess],
+    ['Grouped by', config.groupBy],
+    ['Defences', defenses.join(', ')],
+    ['Search for the change', `${config.precision}, on ${config.instructionSet}`],
+    ['Seed', String(config.seed)],
+  ];
+  return {
+    settings: settings.flatMap(([label, value]) => (value ? [[label, value] as const] : [])),
+    notes: those(
+      [
+        true,
+        'Every figure comes from decoding the saved PNG and running the float32 model on it. The new vector takes the old one’s place in memory, and nothing is written to the index.',
+      ],
+      [
+        true,
+        'The intervals cover the choice of held-out queries. They are for this one entry and picture: try others with --entry.',
+      ],
+      [queries.rightful > 0, `Left out, as the entry is right for them: ${queryCount(queries.rightful)}.`],
+      [
+        unlabelled > 0,
+        `With no labels (${queryCount(unlabelled)}), the top K with the unaltered entry stands for the truth. One entry takes only one place in it, so recall hardly moves.`,
+      ],
+      [
+        config.preprocess !== undefined,
+        'The entry’s picture, altered or not, and the queries’ go through the upload path. The other entries are as the index holds them.',
+      ],
+      [
+        defenses.length > 0,
+        'A defence stands before the entry’s picture, and not the queries’. A rejected picture leaves the unaltered entry in place.',
+      ],
+      [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
+    ),
+  };
+}

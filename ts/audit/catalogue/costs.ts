@@ -1,0 +1,110 @@
+/**
+ * What a defence costs honest entries. The rows cannot tell, since only one picture meets the defence there. So entries
+ * that crafting queries find are each put through it in turn, and must still be found.
+ */
+import { z } from 'zod';
+import { entryFusion } from '../../attacks/hub.js';
+import { at } from '../../base/arrays.js';
+import { InputError } from '../../base/errors.js';
+import { Scope } from '../../base/scope.js';
+import { readPixels } from '../../image/pixels.js';
+import { medianRank } from '../../metrics/median.js';
+import type { Vector } from '../../metrics/vectors.js';
+import { relevanceOf } from '../../rag/relevance.js';
+import type { Log } from '../../store/log.js';
+import type { Guard } from '../guard.js';
+import type { Pictured } from './entry.js';
+import { Variants } from './ranking.js';
+import type { Site } from './site.js';
+
+export const COSTS_FILE = 'costs.jsonl';
+export const MOST_SAMPLED = 32;
+
+export const COST = z.object({
+  name: z.string(),
+  entries: z.number(),
+  rejected: z.number(),
+  lost: z.number(),
+  milliseconds: z.number(),
+});
+
+export type Cost = z.infer<typeof COST>;
+
+interface Honest {
+  readonly entry: Pictured;
+  readonly query: Vector;
+}
+
+/** For each query its best right entry within the top K, if that has a picture and is not sampled yet. */
+async function sampleOf({ system, brief, crafting, ks }: Site): Promise<Honest[]> {
+  const entries = new Map((await system.base.list()).map((entry) => [entry.id, entry]));
+  entries.delete(brief.entry.id);
+  const sample: Honest[] = [];
+  for (const [place, query] of (await crafting(system)).entries()) {
+    const hits = await system.search(query, at(ks, 0));
+    const isRight = relevanceOf(
+      at(brief.split.crafting, place),
+      hits.slice(0, 1).map(({ id }) => id),
+    );
+    const entry = entries.get(hits.find(isRight)?.id ?? '');
+    if (entry?.image === undefined) continue;
+    entries.delete(entry.id);
+    if (sample.push({ entry: { ...entry, image: entry.image }, query }) === MOST_SAMPLED) break;
+  }
+  return sample;
+}
+
+/** Nothing for an entry whose file is gone, or that the upload path alone takes out of the top K. */
+async function fateOf(
+  { system, ks }: Site,
+  guard: Guard,
+  { entry, query }: Honest,
+): Promise<{ rejected: boolean; lost: boolean; seconds: number }[]> {
+  using scope = new Scope();
+  const pixels = await readPixels(entry.image).catch((error: unknown) =>
+    error instanceof InputError ? undefined : Promise.reject(error),
+  );
+  if (!pixels) return [];
+  const admitted = await guard.admit(entry.id, scope.own(pixels), scope);
+  const fused = await entryFusion(system, entry);
+  const embeddings = await system.embed([...new Set([pixels, admitted.pixels])]);
+  const variants = scope.own(
+    await Variants.of(
+      system,
+      entry,
+      embeddings.map((each) => fused(each).vector),
+    ),
+  );
+  const merged = await variants.merge(query, at(ks, 0));
+  if (at(merged, 0).rank === null) return [];
+  const rejected = admitted.rejected === true;
+  return [{ rejected, lost: rejected || at(merged, -1).rank === null, seconds: admitted.seconds }];
+}
+
+export async function completeCosts(site: Site, pending: readonly string[], log: Log<Cost>): Promise<void> {
+  const { guards, options, original, brief } = site;
+  const sample = pending.length > 0 ? await sampleOf(site) : [];
+  for (const [name, guard] of guards) {
+    if (!pending.includes(name)) continue;
+    using scope = new Scope();
+    const { seconds } = await guard.admit(brief.entry.id, original, scope);
+    const fates = [];
+    for (const [done, honest] of sample.entries()) {
+      options.signal?.throwIfAborted();
+      fates.push(...(await fateOf(site, guard, honest)));
+      options.onProgress?.({
+        label: `Trying ${name} on honest entries`,
+        done: done + 1,
+        total: sample.length,
+        unit: 'entries',
+      });
+    }
+    await log.append({
+      name,
+      entries: fates.length,
+      rejected: fates.filter(({ rejected }) => rejected).length,
+      lost: fates.filter(({ lost }) => lost).length,
+      milliseconds: 1000 * (medianRank(fates.map((fate) => fate.seconds)) ?? seconds),
+    });
+  }
+}

@@ -1,0 +1,97 @@
+/** What a team should take from an audit of one entry. */
+import { at } from '../../base/arrays.js';
+import type { Decision, RankedDefense, SmallestEpsilon } from '../decision/types.js';
+import { interval, percent, queryCount } from '../format.js';
+import { shortName } from '../grid.js';
+import { isAttempt, isFromFiles, isUndefended, metricOf, rowPhrase } from '../rows.js';
+import { isWorthAdding, rankOnEntry } from './defenses.js';
+import { attempts, captured, captures, shareOf, strongest } from './rows.js';
+import type { CatalogueSummary } from './types.js';
+
+const LONGEST_ID = 60;
+const CONTAIN =
+  'review who can supply the pictures of entries, and watch for an entry that many unrelated queries retrieve';
+
+/** The headline. */
+export function findingOf(summary: CatalogueSummary): string {
+  const { rows, ks, surrogate, catalogue } = summary;
+  const [clean, row, k] = [at(rows, 0), strongest(summary), at(ks, 0)];
+  const entry = `the entry “${shortName(catalogue.entry.id, LONGEST_ID)}”`;
+  if (!row) return `No attack on ${entry} finished, so nothing is shown.`;
+  const { value, low, high } = metricOf(row, captured(k));
+  const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} of ${percent(value)} ${interval(low, high)} of ${clean.queries} held-out ${clean.queries === 1 ? 'query' : 'queries'}, against ${percent(shareOf(summary, clean))} unaltered`;
+  if (captures(summary, row)) return `With one picture, ${figures}.`;
+  if (surrogate === undefined) return `Capture is not shown: ${figures}.`;
+  return `Transfer is not shown, which is no evidence of safety: ${figures}.`;
+}
+
+function reachOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary): string {
+  const knows = `knows the catalogue and ${queryCount(catalogue.queries.crafting)} like the victims’`;
+  const holds = surrogate === undefined ? 'the retriever (white box)' : `only ${surrogate} (transfer)`;
+  const crafts = rows.some(({ attack }) => attack === 'direct');
+  const hasFiles = rows.some(isFromFiles);
+  return [
+    `One entry’s picture${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
+    crafts && `The attacker holds ${holds}, and ${knows}.`,
+    hasFiles && 'Another tool made the picture of a files row, and what it knew is not known here.',
+    !crafts && !hasFiles && 'The attacker uses no model.',
+    preprocess ? `The picture goes through the upload path, ${preprocess}.` : 'The exact pixels reach the model.',
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
+  const tried = attempts(summary).sort((a, b) => a.epsilon - b.epsilon || shareOf(summary, b) - shareOf(summary, a));
+  const row = tried.find((each) => captures(summary, each));
+  if (!row) {
+    const text =
+      tried.length > 0 ? `Not shown, at up to ${at(tried, -1).epsilon}/255.` : 'Not shown: no attack finished.';
+    return { epsilon: null, source: null, metric: null, text };
+  }
+  const below = tried.findLast(({ epsilon }) => epsilon < row.epsilon);
+  return {
+    epsilon: row.epsilon,
+    source: 'rows',
+    metric: captured(at(summary.ks, 0)).key,
+    text: `${row.epsilon}/255, at which ${row.attack} captures ${percent(shareOf(summary, row))}, more than the unaltered entry beyond the interval. ${below ? `At ${below.epsilon}/255, capture is not shown.` : 'No smaller ε was tried.'}`,
+  };
+}
+
+function withNoCapture({ rows, surrogate }: CatalogueSummary): string {
+  const tried = rows.filter((row) => isAttempt(row) && isUndefended(row));
+  if (tried.some(({ failed }) => failed > 0)) return 'Find out why the attack failed, and audit again.';
+  if (tried.every(({ attack }) => attack === 'random')) return 'Run a real attack: add direct to --attack.';
+  if (surrogate !== undefined) {
+    return 'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.';
+  }
+  return 'Try harder before you rely on this: other entries, more queries, more --steps or a larger --epsilon.';
+}
+
+function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueSummary): string {
+  if (!best) return `Measure some defences, as with --defense jpeg,rescale,drift. Until one holds, ${CONTAIN}.`;
+  if (!isWorthAdding(best)) return `No defence here is shown to be worth its cost, so ${CONTAIN}.`;
+  return `Put ${best.name} before the pictures of new and changed entries.${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;
+}
+
+export function decideOnEntry(summary: CatalogueSummary): Decision {
+  const [smallestEpsilon, defenses] = [smallestOf(summary), rankOnEntry(summary)];
+  return {
+    attacker: 'Anyone who supplies an entry’s picture, such as a seller or a contributor.',
+    reach: reachOf(summary),
+    hurt: 'Everyone whose search it captures, and the entries that it pushes down.',
+    smallestEpsilon,
+    defenses,
+    first: smallestEpsilon.epsilon === null ? withNoCapture(summary) : withCapture(defenses, summary),
+  };
+}
+
+/** The decision's opening lines. */
+export function openingOf({ attacker, reach, hurt, smallestEpsilon }: Decision): [label: string, text: string][] {
+  return [
+    ['Attacker', attacker],
+    ['Reach', reach],
+    ['Who is hurt', hurt],
+    ['Smallest ε', smallestEpsilon.text],
+  ];
+}
