@@ -7,7 +7,7 @@ import { InputError } from '../../dist/index.js';
 import { pairedDifference } from '../../dist/metrics/difference.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
-import { copyOf, makeWorld, readLines, runAudit, SIGLIP } from '../helpers/world.js';
+import { copyOf, indexOf, makeWorld, PASSAGES, readLines, runAudit, SIGLIP } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 8);
 const QUICK = { attack: ['direct', 'random'], steps: 2, smallestEpsilon: false };
@@ -67,6 +67,23 @@ test('queries with no labels are scored as the audit did, even if the run did no
   assertOwnFigures(t, await compareRuns(out, out), result.rows);
   rmSync(join(out, 'audited.jsonl'));
   assertOwnFigures(t, await compareRuns(out, out), result.rows);
+});
+
+test('runs by group and of a service have their own figures, and those settings are listed', async (t) => {
+  const index = await indexOf(PASSAGES.map((entry, row) => ({ ...entry, product: `p${row % 3}` })));
+  const queries = world.queries.slice(0, 4).map((query) => ({ ...query, gold: [] }));
+  const target = join(scratch(), 'service.mjs');
+  const ids = JSON.stringify(PASSAGES.slice(0, 2).map(({ id }) => id));
+  writeFileSync(target, `export default async () => ({ ids: ${ids}, answer: 'A cat.' });`);
+  const options = { attack: 'random', epsilon: 64, k: 2 };
+  const grouped = await runAudit({ index, queries }, { ...options, groupBy: 'product' });
+  const served = await runAudit({ index, queries }, { ...options, target });
+  for (const { out, result } of [grouped, served]) assertOwnFigures(t, await compareRuns(out, out), result.rows);
+  const { settings } = await compareRuns(grouped.out, served.out);
+  t.log(settings);
+  const setting = (flag) => settings.find(({ name }) => name === flag);
+  t.like(setting('--group-by'), { a: 'product', b: 'none' });
+  t.regex(setting('--target').b, /service\.mjs/);
 });
 
 test('a change on every query is named, in either direction, and one on a few is not', async (t) => {

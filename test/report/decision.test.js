@@ -73,7 +73,7 @@ test('defences are ranked by gain against the aware attacker, then by cost', (t)
       ['untried', null, 0],
     ],
   );
-  t.is(first, 'Add free against a faint change.');
+  t.is(first, 'Add free against a faint change, though that helps only in part.');
 });
 
 test('the cost is in score, rejections and time, and is marked where it may be chance', (t) => {
@@ -93,7 +93,7 @@ const FIRST_STEPS = {
   'no attacker knew the defence': [[direct, ...behind('jpeg', 0.9)], /Run an aware attack on jpeg/],
   'the aware attacker wins': [[direct, ...behind('jpeg', 0.9, 0)], /^No defence here.*jpeg holds back .* only until/],
   'one kind of attack is left open': [
-    [direct, line('patch', 0, PATCH), ...behind('vrag', 0, 0), ...behind('vrag', 0.9, 0.8, patch)],
+    [direct, line('patch', 0, PATCH), ...behind('vrag', 0, 0), ...behind('vrag', 0.9, 0.9, patch)],
     /^Add vrag against a patch\. No defence here .* against a faint change/,
   ],
 };

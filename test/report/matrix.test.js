@@ -92,3 +92,23 @@ browserTest('a card says what each defence did, with no more pictures', async (t
     ]);
   });
 });
+
+for (const count of [6, 7, 8]) {
+  browserTest(`a card with ${count} defences and their answers fits a wide page`, async (t) => {
+    const names = EIGHT.slice(0, count);
+    const answer = { text: null };
+    const defended = names.flatMap((defense) =>
+      [false, true].map((adaptive) => ({ defense, adaptive, rank: 1234, answer })),
+    );
+    const clean = { ...query().clean, defended };
+    const queries = [query({ clean, attacked: [outcome('direct-targeted', 1234, { defended, answer })] })];
+    await open({ ...crowded(names), queries }, async (page) => {
+      await unfold(page);
+      t.deepEqual(await texts(page, 'article .name'), names);
+      const widths = await page.$$eval('article .scroll', (all) =>
+        all.map((box) => box.clientWidth && box.scrollWidth / box.clientWidth),
+      );
+      t.deepEqual(widths, [1, 1]);
+    });
+  });
+}

@@ -49,6 +49,7 @@ nav span { margin-right: auto; color: var(--muted); }
 #decision th { white-space: normal; overflow-wrap: normal; }
 #decision tbody th { max-width: 11rem; overflow-wrap: break-word; }
 #decision td small { display: inline-block; width: 6.5rem; margin-left: .3rem; text-align: left; white-space: normal; overflow-wrap: normal; }
+#decision td:not(:last-child, :has(small)) { padding-right: 7.7rem; }
 .first-step { padding: .65rem .9rem; border: 1px solid var(--link); border-radius: .5rem; background: var(--card); }
 .first-step b { margin-right: .5rem; color: var(--link); }
 
@@ -186,6 +187,7 @@ ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(-
   #defenses h4 small { display: block; }
   #decision table { font-size: .8rem; }
   #decision th, #decision td { padding-inline: .3rem; }
+  #decision td:not(:last-child, :has(small)) { padding-right: .3rem; }
   #decision td small { display: block; width: auto; margin: 0; font-size: .68rem; text-align: right; }
   th, td { padding-inline: .45rem; }
   .line { position: relative; padding-left: 1.9rem; }

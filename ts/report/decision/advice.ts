@@ -59,7 +59,10 @@ function withDefenses(ranked: readonly RankedDefense[], { surrogate }: Summary):
   const names = [...new Set(picks.flatMap(({ name }) => name ?? []))];
   const against = (name: string): string =>
     listed(picks.filter((pick) => pick.name === name).map(({ kind }) => `a ${kind}`));
-  const adding = `Add ${listed(names.map((name) => `${name} against ${against(name)}`))}.`;
+  const isPartial = picks.some(({ kind, name }) =>
+    ranked.some((each) => each.name === name && each.gains.some((gain) => gain.against === kind && gain.stillHarmed)),
+  );
+  const adding = `Add ${listed(names.map((name) => `${name} against ${against(name)}`))}${isPartial ? ', though that helps only in part' : ''}.`;
   const rest = names.length > 0 ? ` against a ${open.join()}` : '';
   return [
     ...(names.length > 0 ? [adding] : []),

@@ -38,7 +38,7 @@ function gainOf(name: string, { kind, worst, judgements }: Contest, rows: readon
   const { standing, worse, aware } = judgement;
   const isKnown = worse && !UNTRUSTED.includes(standing) && (aware || standing === 'no-help');
   const gain = isKnown ? ofQueries(harmOf(worst, measure).value - harmOf(worse, measure).value, rows, measure) : null;
-  return [{ against: kind, gain, standing }];
+  return [{ against: kind, gain, standing, stillHarmed: worse !== undefined && harmOf(worse, measure).low > 0 }];
 }
 
 /** Whether the help is shown, and larger than what clean pictures lose. */

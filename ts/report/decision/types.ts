@@ -19,6 +19,8 @@ export interface Gain {
    */
   readonly gain: number | null;
   readonly standing: Standing;
+  /** Whether an attack still does harm behind it, beyond the interval. */
+  readonly stillHarmed: boolean;
 }
 
 export interface RankedDefense {

@@ -7,9 +7,6 @@ import { defenseSentences } from './sentences.js';
 /** A cell that lost more of the clean score than these shares is tinted, lightly and then fully. */
 const [SOME_HARM, MUCH_HARM] = [0.2, 0.5];
 
-/** With more defences than these, a table is set tighter. */
-const MOST_ROOMY = 5;
-
 /** Shown on a phone, where the table's edge may fall between two defences and look like its end. */
 const SCROLL_HINT = html` <small>Scroll sideways for the other defences.</small>`;
 
@@ -36,7 +33,7 @@ export function defenseTable(
   const names = defenses.map(
     (name) => html`<th scope="colgroup" colspan="${hasAware ? 2 : 1}" class="first name">${name}</th>`,
   );
-  return html`<div class="scroll matrix${defenses.length > MOST_ROOMY && ' crowded'}" tabindex="0" role="region" aria-label="${title}, by attack and defence"><table>
+  return html`<div class="scroll matrix" tabindex="0" role="region" aria-label="${title}, by attack and defence"><table>
 <thead><tr><th scope="col" rowspan="2">attack</th>${hasBare && html`<th scope="col" rowspan="2">no<br>defence</th>`}${names}</tr>
 <tr class="sides">${defenses.map(() => sides)}</tr></thead>
 <tbody>${lines}</tbody></table></div>`;
