@@ -156,7 +156,7 @@ export function grouped(rows: readonly Row[]): RowGroup[] {
       title: titled ? `${isPatch(bound) ? 'A visible patch of ' : ''}${boundText(bound)}` : undefined,
       rows: within.filter((row) => sameBound(row, bound)),
     })),
-    { title: 'With no attacker: the noise floor', rows: rows.filter((row) => row.floor) },
+    { title: 'With no attacker, the noise floor', rows: rows.filter((row) => row.floor) },
     { title: 'Beyond the budget, for scale', rows: rows.filter((row) => row.beyondBudget) },
   ].filter((group) => group.rows.length > 0);
 }
