@@ -41,7 +41,7 @@ test('undetermined replies are no pass if they are many, or could exceed the lim
 
 test('a metric that the run would not have is refused, with the remedy', (t) => {
   t.deepEqual([checkMetric(undefined, [3, 5], false), checkMetric('contains', [5], true)], ['recall@3', 'contains']);
-  t.is(checkMetric('captured@5', [5], false), 'captured@5');
+  for (const name of ['captured@5', 'captured@1']) t.is(checkMetric(name, [5], false, { threat: 'catalogue' }), name);
   for (const [message, ...given] of [
     [/one of recall@5, precision@5, vqa/, 'recal', [5], true],
     [/one of/, 5, [5], true],

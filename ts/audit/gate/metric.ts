@@ -38,7 +38,7 @@ export function checkMetric(name: unknown, ks: readonly number[], hasAnswers: bo
   const ofQueries = [...['recall', 'precision'].flatMap(atEachK), ...ANSWER_METRICS, 'target@1'];
   const known = [
     ...(threat === 'catalogue' ? [] : ofQueries),
-    ...(threat === undefined || threat === 'catalogue' ? atEachK('captured') : []),
+    ...(threat === undefined || threat === 'catalogue' ? new Set([...atEachK('captured'), 'captured@1']) : []),
   ];
   if (typeof name !== 'string') throw badArgument('--metric', `one of ${known.join(', ')}`, name);
   const refusal = (cause: string): InputError => new InputError(`--metric ${name}: ${cause}, or name another metric.`);
