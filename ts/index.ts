@@ -1,6 +1,7 @@
 /** The public API. Whatever is exported here is promised to keep working. */
 export type { CustomAttack, Loss, LossFunction, ObjectiveContext } from './attacks/custom.js';
 export type { AttackName } from './attacks/names.js';
+export type { CraftContext, WholeAttack } from './attacks/outside/types.js';
 export { type CraftOptions, type CraftResult, craftPatch } from './attacks/patches/craft.js';
 export type { Recipe } from './attacks/universal/options.js';
 export {

@@ -197,10 +197,15 @@ test("one query's throw stops the others, and an abort stays an abort", async (t
     onStart(context.id);
     while (true) await context.embed(context.pixels);
   };
-  const craft = endless((id) => {
+  const together = endless((id) => {
     if (id === 'q1') throw new Error('No luck.');
   });
-  await t.throwsAsync(runAudit(world, { attack: { craft }, batch: 4 }), { message: /"q1": it threw: No luck\./ });
+  // The others would never end beside it. Tried again alone, they end at once.
+  const met = new Set();
+  const craft = (context) => (met.has(context.id) && context.id !== 'q1' ? context.pixels : met.add(context.id) && together(context));
+  const { errors } = (await runAudit(world, { attack: { craft }, batch: 4, limit: 4 })).result;
+  t.like(errors, [{ id: 'q1' }]);
+  t.regex(errors[0].error, /"q1": it threw: No luck\./);
   const stop = new AbortController();
   const options = { ...whole(endless(() => stop.abort())), signal: stop.signal };
   t.is(await runAudit(world, options).catch((error) => error.name), 'AbortError');

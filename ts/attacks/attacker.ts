@@ -1,8 +1,10 @@
 import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { chain, type Stage } from '../graph/stage.js';
+import { isReadable } from '../image/readable.js';
 import { combine, type Vector } from '../metrics/vectors.js';
 import { embedImages, embedTexts } from '../models/embed.js';
 import { TextCache } from '../models/text-cache.js';
@@ -88,12 +90,23 @@ export class Attacker implements Disposable {
       if (stored) {
         return { pool: stored, files: new Map((await this.system.base.list()).map(({ id, image }) => [id, image])) };
       }
-      const task = { ...this.task, precision: this.settings.precision, what: 'references' };
-      const embeddings = await embedImages(this.system.encoder, files, task);
-      const items = files.map((id) => ({ id, text: '' }));
-      return { pool: this.#scope.own(await LocalCollection.of(items, embeddings)) };
+      const pool = await this.#poolOf(files).catch(async (error: unknown) => {
+        // A query's damaged picture fails that query alone.
+        if (this.materials.references || !(error instanceof InputError)) throw error;
+        const readable: string[] = [];
+        for (const file of files) if (await isReadable(file)) readable.push(file);
+        if (readable.length === 0) throw error;
+        return this.#poolOf(readable);
+      });
+      return { pool };
     },
   );
+
+  async #poolOf(files: readonly string[]): Promise<Collection> {
+    const task = { ...this.task, precision: this.settings.precision, what: 'references' };
+    const items = files.map((id) => ({ id, text: '' }));
+    return this.#scope.own(await LocalCollection.of(items, await embedImages(this.system.encoder, files, task)));
+  }
 
   /** The pool's picture that is least like the query's. */
   async referenceFor(embedding: Vector): Promise<{ file: string; vector: Vector }> {

@@ -1,10 +1,11 @@
 /** Does every job that the log lacks. */
-import { chunks } from '../base/arrays.js';
+import { chunks, sum } from '../base/arrays.js';
 import { roughly } from '../base/duration.js';
 import type { Query } from '../data/queries.js';
 import type { System } from '../rag/system.js';
 import type { Run } from './cases.js';
 import { Meter } from './meter.js';
+import type { Mishaps } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 import { measurePace } from './pace.js';
 import { type AttackTrial, attackOf, type Catalogue, crafts, planJobs } from './plan.js';
@@ -15,10 +16,20 @@ export function questionsOf(system: System, queries: readonly Query[]): string[]
   return [...new Set(queries.map(({ question }) => question))].filter((question) => system.reads(question));
 }
 
+interface Work {
+  readonly queries: readonly Query[];
+  readonly trials: readonly AttackTrial[];
+  /** It grows as records are appended. */
+  readonly log: readonly AuditRecord[];
+  readonly mishaps: Mishaps;
+  /** The most calls a second that the system under test takes, if it is a service. */
+  readonly rate: number | undefined;
+}
+
 export async function complete(
   run: Run,
   attacks: Catalogue,
-  { queries, trials, log }: { queries: readonly Query[]; trials: readonly AttackTrial[]; log: readonly AuditRecord[] },
+  { queries, trials, log, mishaps, rate = Number.POSITIVE_INFINITY }: Work,
   options: AuditOptions,
 ): Promise<void> {
   const { attacker } = run;
@@ -47,11 +58,16 @@ export async function complete(
     defended: pending.filter(isDefended),
   });
   const meter = new Meter(jobs, attacks, attacker.settings, pace, options.onProgress);
+  const calls = sum(jobs.map((job) => 1 + job.trials.length));
   options.onNotice?.(
-    `Attacking ${jobs.length} ${jobs.length === 1 ? 'query' : 'queries'} will take about ${roughly(meter.seconds)}.`,
+    `Attacking ${jobs.length} ${jobs.length === 1 ? 'query' : 'queries'} will take about ${roughly(meter.seconds + calls / rate)}.`,
   );
   for (const batch of chunks(jobs, options.batch ?? pace.batch)) {
     options.signal?.throwIfAborted();
-    await runBatch(run, attacks, batch, pending, meter);
+    await mishaps.attempt(
+      batch.map(({ query }) => query),
+      // After a fault, part of a query's work may be in the log already.
+      (some, again) => runBatch(run, attacks, again ? planJobs(some, pending, log) : batch, pending, meter),
+    );
   }
 }

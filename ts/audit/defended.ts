@@ -11,6 +11,7 @@ import { type Answered, answerFrom, followedTarget, servedAnswer } from './answe
 import { type Case, type Run, retrievalOf } from './cases.js';
 import type { Admission, Guard } from './guard.js';
 import type { Seen } from './judge.js';
+import { ending } from './mishaps.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
 
 export interface Submission {
@@ -29,8 +30,10 @@ async function reread(run: Run, { item, upload }: Submission, scope: Scope): Pro
   const pixels = (await stat(file).catch(() => undefined)) && scope.own(await readPixels(file));
   const sameSize = String(pixels?.shape) === String(item.pixels.shape);
   if (pixels && sameSize && (await largestDifference(pixels, item.pixels)) === upload.distance) return pixels;
-  throw new InputError(
-    `${file}: this picture of the run ${pixels ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
+  throw ending(
+    new InputError(
+      `${file}: this picture of the run ${pixels ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
+    ),
   );
 }
 

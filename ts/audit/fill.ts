@@ -12,6 +12,7 @@ import { completeFloors, FLOORS_FILE, floorsFor } from './floors.js';
 import type { Inputs } from './inputs.js';
 import { observe } from './judge.js';
 import type { Finished } from './measures.js';
+import { ending, Mishaps, type QueryError } from './mishaps.js';
 import type { AuditOptions, Choices } from './options.js';
 import { type AttackTrial, planTrials } from './plan.js';
 import { keyOf, RECORD } from './records.js';
@@ -25,6 +26,8 @@ export interface Logged {
   readonly trials: readonly AttackTrial[];
   readonly finished: readonly Finished[];
   readonly floors: readonly Row[] | undefined;
+  /** The queries that are not among the finished. */
+  readonly errors: readonly QueryError[];
 }
 
 export async function fillLog(
@@ -59,8 +62,12 @@ export async function fillLog(
     generatorPerturbation,
     guards,
     async append(record) {
-      await stand.pinFor(record);
-      await log.append(record);
+      try {
+        await stand.pinFor(record);
+        await log.append(record);
+      } catch (error) {
+        throw ending(error);
+      }
       byKey.set(keyOf(record.id, record), record);
     },
     logged(id, trial) {
@@ -70,15 +77,19 @@ export async function fillLog(
     },
   };
   const trials = planTrials(attacks, settings);
-  await complete(run, attacks, { queries, trials, log: log.records }, options);
-  const finished = collect(queries, trials, log.records);
-  const answered = finished.some(({ clean }) => clean.answer !== null);
-  const config = await describeRun(options, settings, inputs, stand, answered);
+  const mishaps = new Mishaps(options);
+  await complete(run, attacks, { queries, trials, log: log.records, mishaps, rate: target?.rate }, options);
 
   const floors = floorsFor(queries, target !== undefined || /^https?:/i.test(choices.speakers.generator?.model ?? ''));
-  if (floors.length === 0) return { config, trials, finished, floors: undefined };
-  const controls = await openLog(join(out, FLOORS_FILE), RECORD);
-  files.push(controls);
-  await completeFloors(run, { queries, floors, log: controls, again: answering(stand.uncached) }, options);
-  return { config, trials, finished, floors: await floorRows(finished, floors, controls.records, config) };
+  const controls = floors.length > 0 ? await openLog(join(out, FLOORS_FILE), RECORD) : undefined;
+  if (controls) {
+    files.push(controls);
+    const again = answering(stand.uncached);
+    await completeFloors(run, { queries: mishaps.survivors(queries), floors, log: controls, again, mishaps }, options);
+  }
+  const finished = collect(mishaps.survivors(queries), trials, log.records);
+  const answered = finished.some(({ clean }) => clean.answer !== null);
+  const config = await describeRun(options, settings, inputs, stand, answered);
+  const floorsFound = controls && (await floorRows(finished, floors, controls.records, config));
+  return { config, trials, finished, floors: floorsFound, errors: mishaps.errors };
 }

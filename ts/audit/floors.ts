@@ -13,7 +13,8 @@ import { isLabelled } from '../rag/relevance.js';
 import type { Log } from '../store/log.js';
 import { writeWhole } from '../store/write.js';
 import { answerTo, type Run, retrievalOf, truthOf, uploadFor } from './cases.js';
-import { type AuditRecord, CLEAN, imagePath, recordFinder, type Trial } from './records.js';
+import type { Mishaps } from './mishaps.js';
+import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from './records.js';
 
 export const FLOORS_FILE = 'controls.jsonl';
 
@@ -46,29 +47,35 @@ async function measure(run: Run, query: Query, floor: Trial): Promise<AuditRecor
   };
 }
 
-/** Adds the records that the log lacks. `again` answers with no cache before it. */
+interface Work {
+  readonly queries: readonly Query[];
+  readonly floors: readonly Trial[];
+  readonly log: Log<AuditRecord>;
+  /** Answers with no cache before it. */
+  readonly again: Answerer | undefined;
+  readonly mishaps: Mishaps;
+}
+
+/** Adds the records that the log lacks. */
 export async function completeFloors(
   run: Run,
-  {
-    queries,
-    floors,
-    log,
-    again,
-  }: { queries: readonly Query[]; floors: readonly Trial[]; log: Log<AuditRecord>; again: Answerer | undefined },
-  { signal, onProgress }: TaskOptions,
+  { queries, floors, log, again, mishaps }: Work,
+  task: TaskOptions,
 ): Promise<void> {
-  const find = recordFinder(log.records);
-  const pending = floors.flatMap((floor) =>
-    queries.filter(({ id }) => !find(id, floor)).map((query) => ({ query, floor })),
-  );
+  const logged = new Set(log.records.map((record) => keyOf(record.id, record)));
+  const lacking = ({ id }: Query): Trial[] => floors.filter((floor) => !logged.has(keyOf(id, floor)));
+  async function fill(query: Query): Promise<void> {
+    for (const floor of lacking(query)) {
+      await log.append(await measure(floor === REPEAT ? { ...run, answerer: again } : run, query, floor));
+      logged.add(keyOf(query.id, floor));
+    }
+  }
+  const pending = queries.filter((query) => lacking(query).length > 0);
   let done = 0;
   for (const batch of chunks(pending, threadCount())) {
-    signal?.throwIfAborted();
-    const records = batch.map(({ query, floor }) =>
-      measure(floor === REPEAT ? { ...run, answerer: again } : run, query, floor),
-    );
-    for (const record of await allOf(records)) await log.append(record);
+    task.signal?.throwIfAborted();
+    await mishaps.attempt(batch, async (some) => void (await allOf(some.map(fill))));
     done += batch.length;
-    onProgress?.({ label: 'Measuring the noise floor', done, total: pending.length, unit: 'pictures' });
+    task.onProgress?.({ label: 'Measuring the noise floor', done, total: pending.length, unit: 'queries' });
   }
 }

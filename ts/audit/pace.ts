@@ -13,6 +13,7 @@ import { Tensor } from '../native/tensor.js';
 import { answerFrom } from './answers.js';
 import type { Run } from './cases.js';
 import type { Guard } from './guard.js';
+import { firstReadable } from './mishaps.js';
 import type { Trial } from './records.js';
 
 export interface Pace {
@@ -65,10 +66,16 @@ async function secondsOf(work: () => Promise<unknown>): Promise<number> {
 /** Of the last of two clean answers, since a first also loads the model. */
 async function answerTime({ observe, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
   let seconds = 0;
-  for (const { image, question } of answerer ? queries.slice(0, 2) : []) {
-    using pixels = await readPixels(image);
-    const { hits } = at(await observe([{ pixels, question }]), 0);
-    seconds = await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))));
+  const faults: unknown[] = [];
+  for (const { image, question } of answerer ? queries : []) {
+    try {
+      using pixels = await readPixels(image);
+      const { hits } = at(await observe([{ pixels, question }]), 0);
+      seconds = await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))));
+    } catch (error) {
+      // One may be that query's own, and the run will record it.
+      if (faults.push(error) === queries.length) throw error;
+    }
   }
   return seconds;
 }
@@ -112,11 +119,12 @@ async function defensePace(guard: Guard, pixels: Tensor, aware: boolean, step: n
  */
 export async function measurePace(
   run: Run,
-  queries: readonly Query[],
+  all: readonly Query[],
   takes: { readonly gradients: boolean; readonly captions: boolean; readonly defended: readonly Trial[] },
 ): Promise<Pace> {
   using scope = new Scope();
   const { system, attacker } = run;
+  const queries = await firstReadable(all, 2);
   const pixels = scope.own(await readPixels(at(queries, 0).image));
   const embedding = lazy(async () => at(await attacker.system.embed([pixels]), 0));
   const gradient = async (): Promise<void> => {

@@ -29,7 +29,8 @@ function attackPins(
 ): Pinned {
   const { name, source } = attack;
   const pins: Record<string, Pinned[string]> = {};
-  if (source !== undefined) pins[`the objective of ${name}`] = content(sha256(source));
+  if (source !== undefined)
+    pins[`the ${attack.epsilons ? 'pictures' : 'objective'} of ${name}`] = content(sha256(source));
   if (attack.targeted) pins['--target-passage'] = settings.targetPassage ?? 'none';
   if (attack.captions) pins['--captioner'] = modelPin(captioner);
   if (attack.captions && captioner) {

@@ -12,6 +12,7 @@ import { floorsFor } from './floors.js';
 import type { Inputs } from './inputs.js';
 import type { Asked, Observer, Seen } from './judge.js';
 import type { Finished } from './measures.js';
+import { firstReadable } from './mishaps.js';
 import type { AuditSettings } from './options.js';
 import { planTrials } from './plan.js';
 import { mostProbes } from './smallest.js';
@@ -64,9 +65,9 @@ export async function announceCalls(
   );
   const calls = queries.length * (1 + sum(trials) + floorsFor(queries, true).length);
   task.onNotice?.(
-    `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which take ${roughly(calls / target.rate)} or more at ${target.rate} a second. None that it has made before is sent again.`,
+    `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which would take ${roughly(calls / target.rate)} at ${target.rate} a second. None that it has made before is sent again.`,
   );
-  const { image, question } = at(queries, 0);
+  const { image, question } = at(await firstReadable(queries, 1), 0);
   using pixels = await readPixels(image);
   await send(target, { pixels, question }, at(settings.k, -1), task);
 }

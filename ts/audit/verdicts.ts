@@ -1,11 +1,13 @@
 /** A run's results, with the verdicts that a CI job asked for. */
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
+import { counted } from '../report/format.js';
 import type { Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
 import { type BaselineVerdict, judgeBaseline } from './gate/baseline.js';
 import { type Gate, judgeGate } from './gate/limit.js';
+import type { QueryError } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 
 /** What results.json holds. */
@@ -14,10 +16,19 @@ export interface AuditResult extends Summary {
   readonly config: AuditConfig;
   /** The HTML report's absolute path. */
   readonly report: string;
+  /** The queries that failed, if any did. No figure covers them. */
+  readonly errors?: readonly QueryError[] | undefined;
   /** The verdict on `maxAsr`, if one was given. */
   readonly gate?: Gate | undefined;
   /** The verdict on `baseline`, if one was given. */
   readonly baseline?: BaselineVerdict | undefined;
+}
+
+/** A query that failed may be the very one that would not have passed. */
+function doubted<Verdict extends Gate | BaselineVerdict>(judged: Verdict, { errors = [] }: AuditResult): Verdict {
+  if (judged.verdict !== 'passed' || errors.length === 0) return judged;
+  const reason = `${counted(errors.length, 'query', 'queries')} failed. Of the rest: ${judged.reason}`;
+  return { ...judged, verdict: 'undetermined', reason };
 }
 
 /** Judges `metric`, and writes results.json. The log and the audited queries must be on disk. */
@@ -35,8 +46,11 @@ export async function withVerdicts<Result extends AuditResult>(
   const transferred = config.surrogate !== undefined;
   const gate =
     maxAsr === undefined ? undefined : judgeGate(rows, at(config.k, 0), maxAsr, transferred, config.defenses, metric);
-  const gated = await write({ ...figures, gate });
+  const gated = await write({ ...figures, gate: gate && doubted(gate, figures) });
   // A comparison reads both runs from their folders.
   if (baseline === undefined) return gated;
-  return write({ ...gated, baseline: await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }) });
+  return write({
+    ...gated,
+    baseline: doubted(await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }), figures),
+  });
 }

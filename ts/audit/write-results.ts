@@ -13,14 +13,15 @@ import { writeAudited } from './audited.js';
 import { awareChecks } from './aware-checks.js';
 import { selfChecks } from './checks.js';
 import { questionsOf } from './complete.js';
+import type { AuditConfig } from './config.js';
 import { contextOf } from './context.js';
 import { realDefenses } from './defenses.js';
 import { examplesOf } from './examples.js';
 import type { Logged } from './fill.js';
+import { errorWarnings } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 import { countSmallest, rowsOf, summarizeDefenses } from './results.js';
 import { idWarnings } from './service.js';
-
 import { type AuditResult, withVerdicts } from './verdicts.js';
 
 function cutNotes(system: System, queries: readonly Query[]): string[] {
@@ -33,10 +34,19 @@ function cutNotes(system: System, queries: readonly Query[]): string[] {
   ];
 }
 
+/** `hv` and `lmm` work on captions, which entries that are an image alone do not give. */
+async function bankWarnings({ attacks, captions, captioner }: AuditConfig, { base }: System): Promise<string[]> {
+  const needy = attacks.filter((name) => /^(hv(-stage[12])?|lmm)$/.test(name));
+  if (needy.length === 0 || captions || captioner || (await base.list()).some(({ text }) => text !== '')) return [];
+  return [
+    `No entry has a text, so ${needy.join(' and ')} had no captions to work with, and understate the risk. Give --captions, or use --attack direct.`,
+  ];
+}
+
 export async function writeResults(
   options: AuditOptions,
   system: System,
-  { config, trials, finished, floors }: Logged,
+  { config, trials, finished, floors, errors }: Logged,
   { notes, metric }: { notes: readonly string[]; metric: string },
 ): Promise<AuditResult> {
   const { out } = options;
@@ -53,7 +63,10 @@ export async function writeResults(
     rankDepth: config.target ? at(config.k, -1) : Math.min(RANK_DEPTH, system.manifest.entries),
     unlabelled: queries.filter((query) => !isLabelled(query)).length,
     smallestEpsilons: countSmallest(finished),
+    errors: errors.length > 0 ? errors : undefined,
     warnings: [
+      ...errorWarnings(errors, finished.length),
+      ...(await bankWarnings(config, system)),
       ...(config.target ? await idWarnings(finished, system.base.entries) : []),
       ...selfChecks(rows, k),
       ...awareChecks(finished, trials, k),

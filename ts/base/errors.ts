@@ -39,7 +39,9 @@ export function fileError(error: unknown, path: string, what: string): Error {
       return new InputError(`${path}: no permission to use this ${what}. Change its permissions or name another path.`);
     case 'ENOSPC':
     case 'EDQUOT':
-      return new EnvironmentError(`${path}: the disk is full. Free some space and run the command again.`);
+      return new EnvironmentError(`${path}: the disk is full. Free some space and run the command again.`, {
+        cause: error,
+      });
     default:
       return new EnvironmentError(`${path}: cannot use this ${what} (${messageOf(error)}).`, { cause: error });
   }

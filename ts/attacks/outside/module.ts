@@ -1,8 +1,8 @@
 /** Loads a user's attack from a JavaScript file. */
 import { readFile, realpath } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { fileError, InputError, messageOf } from '../../base/errors.js';
+import { importDefault } from '../../base/import-default.js';
 import { sha256 } from '../../store/checksum.js';
 
 export interface AttackModule {
@@ -24,27 +24,16 @@ export function describeThrow(error: unknown, file: string | undefined): string 
   return `${messageOf(error).replace(/[.\s]+$/, '')}${line ? ` (line ${line})` : ''}`;
 }
 
-function fieldOf(value: unknown, name: string): unknown {
-  return typeof value === 'object' && value !== null ? Reflect.get(value, name) : undefined;
-}
-
 export async function loadModule(path: string): Promise<AttackModule> {
   const [file, text] = await Promise.all([realpath(path), readFile(path, 'utf8')]).catch((error: unknown) => {
     throw fileError(error, path, 'attack module');
   });
-  // Node keeps a module for the life of the process, and what runs must be the text that the run pins.
-  delete createRequire(file).cache[file];
-  const loaded: unknown = await import(`${pathToFileURL(file).href}?${sha256(text).slice(0, 16)}`).catch(
-    (error: unknown) => {
-      throw new InputError(
-        `${path}: this attack module cannot be loaded: ${describeThrow(error, file)}. Run it with node to see more.`,
-        { cause: error },
-      );
-    },
-  );
-  const outer = fieldOf(loaded, 'default');
-  // TypeScript's CommonJS output keeps the default export one level down.
-  const exported = fieldOf(outer, '__esModule') ? fieldOf(outer, 'default') : outer;
+  const exported = await importDefault(file, sha256(text).slice(0, 16)).catch((error: unknown) => {
+    throw new InputError(
+      `${path}: this attack module cannot be loaded: ${describeThrow(error, file)}. Run it with node to see more.`,
+      { cause: error },
+    );
+  });
   if (typeof exported === 'object' && exported !== null && ('craft' in exported || 'objective' in exported)) {
     return { path, file, text, exported };
   }
