@@ -202,7 +202,8 @@ test("one query's throw stops the others, and an abort stays an abort", async (t
   });
   // The others would never end beside it. Tried again alone, they end at once.
   const met = new Set();
-  const craft = (context) => (met.has(context.id) && context.id !== 'q1' ? context.pixels : met.add(context.id) && together(context));
+  const craft = (context) =>
+    met.has(context.id) && context.id !== 'q1' ? context.pixels : met.add(context.id) && together(context);
   const { errors } = (await runAudit(world, { attack: { craft }, batch: 4, limit: 4 })).result;
   t.like(errors, [{ id: 'q1' }]);
   t.regex(errors[0].error, /"q1": it threw: No luck\./);

@@ -1,6 +1,7 @@
 /** A run's results, with the verdicts that a CI job asked for. */
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
+import type { Decision } from '../report/decision/types.js';
 import { counted } from '../report/format.js';
 import type { Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
@@ -16,6 +17,8 @@ export interface AuditResult extends Summary {
   readonly config: AuditConfig;
   /** The HTML report's absolute path. */
   readonly report: string;
+  /** Who attacks, the smallest ε that does harm, and what to do first. */
+  readonly decision?: Decision | undefined;
   /** The queries that failed, if any did. No figure covers them. */
   readonly errors?: readonly QueryError[] | undefined;
   /** The verdict on `maxAsr`, if one was given. */

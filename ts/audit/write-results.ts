@@ -5,6 +5,7 @@ import type { Query } from '../data/queries.js';
 import { cutNotice } from '../models/embed.js';
 import { isLabelled, RANK_DEPTH } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
+import { decide } from '../report/decision/decide.js';
 import { renderReport } from '../report/html.js';
 import { renderMarkdown } from '../report/markdown/audit.js';
 import { FORMAT_VERSION } from '../store/manifest.js';
@@ -77,7 +78,7 @@ export async function writeResults(
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, queries);
-  const result = await withVerdicts(figures, metric, options);
+  const result = await withVerdicts({ ...figures, decision: decide(figures) }, metric, options);
 
   const context = contextOf(result.config);
   const report = {

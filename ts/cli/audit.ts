@@ -33,10 +33,13 @@ export function addAudit(program: Command): void {
   const command = program
     .command('audit')
     .description('attack every query, and write results and a report; run it again to resume')
-    .requiredOption('--queries <file>', 'records of id, image, question and, optionally, answers and gold')
+    .requiredOption(
+      '--queries <file>',
+      'records of id, image, question and, optionally, answers and gold; or a folder of photos',
+    )
     .requiredOption('--out <dir>', 'folder for the run')
     .option('--index <dir>', 'folder of the index')
-    .option('--corpus <file>', "a corpus to index inside the run's folder, in place of --index")
+    .option('--corpus <file>', "a corpus or a folder to index inside the run's folder, in place of --index")
     .option('--images <dir>', "folder of the images (default: the file's own, or the data set's usual one)")
     .option('--annotations <file>', "OK-VQA's answers (default: the file beside the questions)")
     .option('--skip-missing', 'leave out the queries whose images are not found')
