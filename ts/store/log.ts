@@ -1,8 +1,10 @@
-import { type FileHandle, mkdir, open } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { appendFile, type FileHandle, mkdir, open, truncate } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
 import type { ZodType } from 'zod';
 import { fileError, InputError } from '../base/errors.js';
 import { parseStored } from './json.js';
+import { readSums, sumOf, sumsPath } from './line-sums.js';
+import { writeWhole } from './write.js';
 
 export interface Log<T> {
   /** What the file held when it was opened, followed by every record appended since. */
@@ -12,52 +14,112 @@ export interface Log<T> {
   close(): Promise<void>;
 }
 
-/** Opens or creates an append-only JSON Lines file. A last line that a kill cut short is dropped. */
-export async function openLog<T>(path: string, schema: ZodType<T>): Promise<Log<T>> {
-  const records: T[] = [];
+export interface LogOptions {
+  /** What becomes of a damaged line. A cache drops it, since it can be had again. Default: `refuse`. */
+  readonly damage?: 'refuse' | 'drop';
+  /** What the error tells the user to do. */
+  readonly remedy?: string;
+  readonly signal?: AbortSignal | undefined;
+}
+
+interface Contents<T> {
+  readonly records: T[];
+  /** The bytes of the whole lines. */
+  readonly size: number;
+  /** What the sums file should hold, and whether it does. */
+  readonly sums: string;
+  readonly summed: boolean;
+  /** The sound lines, if any line was dropped. */
+  readonly mended: string[] | undefined;
+}
+
+async function scan<T>(path: string, schema: ZodType<T>, options: LogOptions): Promise<Contents<T>> {
+  const { damage = 'refuse', remedy = 'Delete that line and run again.', signal } = options;
+  const stored = await readSums(path);
+  const [records, sums, sound]: [T[], string[], string[]] = [[], [], []];
+  let [line, size, dropped] = [0, 0, false];
+  const damaged = (fault: string, more = '') =>
+    new InputError(`${path}, line ${line}: the record is damaged (${fault}). ${remedy}${more}`);
   let file: FileHandle | undefined;
-  let size = 0;
   try {
-    await mkdir(dirname(path), { recursive: true });
-    file = await open(path, 'a+');
-    let line = 0;
-    const damaged = (fault: string) =>
-      new InputError(`${path}, line ${line}: the record is damaged (${fault}). Delete that line and run again.`);
+    file = await open(path, 'r');
     for await (const bytes of wholeLines(file)) {
+      signal?.throwIfAborted();
       line++;
       size += bytes.length;
       const text = bytes.toString();
-      if (text.trim() !== '') records.push(parseStored(text, schema, damaged));
+      if (text.trim() === '') continue;
+      const sum = sumOf(text);
+      try {
+        const record = parseStored(text, schema, damaged);
+        if (!stored.accepts(sum)) {
+          throw damaged('its checksum is wrong', ` To keep an edit of your own, delete ${basename(sumsPath(path))}.`);
+        }
+        records.push(record);
+        sums.push(sum);
+        if (damage === 'drop') sound.push(text);
+      } catch (error) {
+        if (damage === 'refuse') throw error;
+        dropped = true;
+      }
     }
-    if ((await file.stat()).size > size) await file.truncate(size);
   } catch (error) {
-    await file?.close();
+    signal?.throwIfAborted();
     throw error instanceof InputError ? error : fileError(error, path, 'log');
+  } finally {
+    await file?.close();
   }
-  return appender(path, file, records, size);
+  const text = sums.join('');
+  return { records, size, sums: text, summed: text === stored.text, mended: dropped ? sound : undefined };
 }
 
-function appender<T>(path: string, file: FileHandle, records: T[], initialSize: number): Log<T> {
-  let size = initialSize;
+/** The records of a log that must exist. It writes nothing. */
+export async function readLog<T>(path: string, schema: ZodType<T>, options: LogOptions = {}): Promise<T[]> {
+  return (await scan(path, schema, options)).records;
+}
+
+/** Opens or creates an append-only JSON Lines file. A last line that a kill cut short is dropped. */
+export async function openLog<T>(path: string, schema: ZodType<T>, options: LogOptions = {}): Promise<Log<T>> {
+  const failed = (error: unknown): Promise<never> => Promise.reject(fileError(error, path, 'log'));
+  await mkdir(dirname(path), { recursive: true }).catch(failed);
+  await appendFile(path, '').catch(failed);
+  const { records, size, sums, summed, mended } = await scan(path, schema, options);
+  if (mended) await writeWhole(path, mended.join(''));
+  if (!summed) await writeWhole(sumsPath(path), sums);
+  const file = await open(path, 'a').catch(failed);
+  try {
+    if (!mended && (await file.stat()).size > size) await file.truncate(size);
+    return appender(path, file, records, { lines: (await file.stat()).size, sums: sums.length });
+  } catch (error) {
+    await file.close();
+    return failed(error);
+  }
+}
+
+function appender<T>(path: string, file: FileHandle, records: T[], sizes: { lines: number; sums: number }): Log<T> {
   let queue: Promise<void> = Promise.resolve();
 
-  async function write(record: T, line: Buffer): Promise<void> {
+  async function write(record: T, line: string): Promise<void> {
+    const sum = sumOf(line);
     try {
       await file.appendFile(line);
       await file.datasync();
+      await appendFile(sumsPath(path), sum);
     } catch (error) {
       // Half a line, as a full disk leaves, would spoil the next record too.
-      await file.truncate(size).catch(() => {});
+      await truncate(sumsPath(path), sizes.sums).catch(() => {});
+      await file.truncate(sizes.lines).catch(() => {});
       throw fileError(error, path, 'log');
     }
-    size += line.length;
+    sizes.lines += Buffer.byteLength(line);
+    sizes.sums += sum.length;
     records.push(record);
   }
 
   return {
     records,
     async append(record) {
-      const line = Buffer.from(`${JSON.stringify(record)}\n`);
+      const line = `${JSON.stringify(record)}\n`;
       const written = queue.then(() => write(record, line));
       queue = written.catch(() => {});
       await written;
