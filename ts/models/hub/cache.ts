@@ -1,6 +1,10 @@
-import { constants, copyFile, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
+import { constants, copyFile, mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { fileError } from '../../base/errors.js';
+import type { TaskOptions } from '../../base/task.js';
+import { sha256 } from '../../store/checksum.js';
+import { isIntact, notesOf, stampOf } from './checked.js';
+import { hashOf } from './digest.js';
 import { filesIn, jsonField, onnxFilesIn, placeAtomically } from './disk.js';
 import { isCommit, isSound, type Listing, type RemoteFile } from './listing.js';
 
@@ -32,7 +36,23 @@ export class ModelCache {
   }
 
   blobPath(file: RemoteFile): string {
-    return join(this.#folder, 'blobs', file.sha256 ?? file.gitId);
+    return join(this.#folder, 'blobs', hashOf(file));
+  }
+
+  isIntact(path: string, hash: string, task: TaskOptions): Promise<boolean> {
+    return isIntact(path, hash, this.#folder, task);
+  }
+
+  /** Removes a blob that is there but damaged, and gives whether a sound one is. */
+  async checkBlob(file: RemoteFile, task: TaskOptions): Promise<boolean> {
+    const blob = this.blobPath(file);
+    const before = await stampOf(blob);
+    if (!before) return false;
+    if (await this.isIntact(blob, hashOf(file), task)) return true;
+    // Another process may have mended it meanwhile.
+    if ((await stampOf(blob))?.stamp !== before.stamp) return this.checkBlob(file, task);
+    await rm(blob, { force: true }).catch((error: unknown) => Promise.reject(fileError(error, blob, 'model cache')));
+    return false;
   }
 
   snapshotPath(commit: string, file = ''): string {
@@ -59,9 +79,11 @@ export class ModelCache {
   /** Undefined where the listing is damaged, or missing, as older releases of huggingface_hub leave it. */
   async readListing(commit: string): Promise<Listing | undefined> {
     try {
-      const tree: { format_version: number; files: Record<string, TreeEntry> } = JSON.parse(
-        await readFile(this.#treePath(commit), 'utf8'),
-      );
+      const text = await readFile(this.#treePath(commit), 'utf8');
+      // Python's listings have no checksum.
+      const sum = await readFile(this.#treeSumPath(commit), 'utf8').catch(() => undefined);
+      if (sum !== undefined && sum !== sha256(text)) return undefined;
+      const tree: { format_version: number; files: Record<string, TreeEntry> } = JSON.parse(text);
       const entries = Object.entries(tree.files).map(([path, entry]) => [path, fromTreeEntry(entry)] as const);
       return tree.format_version === TREE_FORMAT && entries.every(isSound) ? new Map(entries) : undefined;
     } catch {
@@ -73,6 +95,7 @@ export class ModelCache {
     const files = Object.fromEntries([...listing].map(([path, file]) => [path, toTreeEntry(file)]));
     const text = JSON.stringify({ format_version: TREE_FORMAT, files });
     await this.#place(this.#treePath(commit), (draft) => writeFile(draft, text));
+    await this.#place(this.#treeSumPath(commit), (draft) => writeFile(draft, sha256(text)));
   }
 
   /** Shows a blob in a snapshot, as a copy where the file system has no symbolic links. */
@@ -102,6 +125,10 @@ export class ModelCache {
 
   #treePath(commit: string): string {
     return join(this.#folder, 'trees', `${commit}.json`);
+  }
+
+  #treeSumPath(commit: string): string {
+    return join(notesOf(this.#folder), `tree-${commit}`);
   }
 
   #place(path: string, create: (draft: string) => Promise<void>): Promise<void> {

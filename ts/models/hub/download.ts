@@ -3,7 +3,8 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, EnvironmentError, fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { matchesListing } from './digest.js';
+import { noteIntact } from './checked.js';
+import { hasHash, hashOf } from './digest.js';
 import { sizeOf } from './disk.js';
 import type { RemoteFile } from './listing.js';
 import { claimPartial, releasePartial } from './partial.js';
@@ -54,12 +55,15 @@ async function complete(job: Download, partial: string, report: Report, signal?:
     const { size } = await output.stat();
     report(Math.min(size, file.size));
     if (size < file.size) resumed = await receive(job, output, size, report, signal);
-    // A blob is never checked again, so a power cut must not leave a hollow one.
+    // A large blob is seldom checked again, so a power cut must not leave a hollow one.
     await output.datasync();
   } finally {
     await output.close();
   }
-  if (await matchesListing(partial, file, signal)) return rename(partial, blob);
+  if (await hasHash(partial, hashOf(file), file.size, signal)) {
+    await rename(partial, blob);
+    return noteIntact(blob, hashOf(file), dirname(dirname(blob)));
+  }
   await rm(partial);
   if (resumed) throw new PassingFault('its hash is wrong');
   throw new EnvironmentError(
