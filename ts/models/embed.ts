@@ -1,5 +1,4 @@
 /** Embeds many files or texts, in batches, with progress. */
-import { chunks } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
@@ -19,46 +18,79 @@ export function checkEmbeddings(encoder: Encoder, embeddings: Vector[]): Vector[
   throw new InputError(`${encoder.name}: the model gave an embedding that is zero or not finite. Check its weights.`);
 }
 
-async function inBatches<T>(
-  encoder: Encoder,
-  items: readonly T[],
-  { what, signal, onProgress }: EmbedTask,
-  embed: (batch: T[]) => Promise<Vector[]>,
-): Promise<Vector[]> {
-  const embeddings: Vector[] = [];
-  const report = (): void =>
-    onProgress?.({ label: `Embedding ${what}`, done: embeddings.length, total: items.length, unit: what });
-  if (items.length > 0) report();
-  for (const batch of chunks(items, 4 * threadCount())) {
-    signal?.throwIfAborted();
-    embeddings.push(...checkEmbeddings(encoder, await embed(batch)));
-    report();
-  }
-  return embeddings;
+export interface Batch {
+  readonly embeddings: Vector[];
+  /** How many were texts too long for the model. */
+  readonly cut: number;
 }
 
-export function embedImages(encoder: Encoder, images: readonly ImageInput[], task: EmbedTask): Promise<Vector[]> {
-  return inBatches(encoder, images, task, async (batch) => {
+async function* inBatches<T>(
+  encoder: Encoder,
+  items: readonly T[],
+  from: number,
+  { what, signal, onProgress }: EmbedTask,
+  embed: (batch: T[]) => Promise<Batch>,
+): AsyncIterable<Batch> {
+  let done = from;
+  const report = (): void => onProgress?.({ label: `Embedding ${what}`, done, total: items.length, unit: what });
+  if (done < items.length) report();
+  while (done < items.length) {
+    signal?.throwIfAborted();
+    const some = items.slice(done, done + 4 * threadCount());
+    const batch = await embed(some);
+    checkEmbeddings(encoder, batch.embeddings);
+    yield batch;
+    done += some.length;
+    report();
+  }
+}
+
+/** Leaves out the first `from`. No embedding depends on the batch that it falls in. */
+export function imageBatches(
+  encoder: Encoder,
+  images: readonly ImageInput[],
+  task: EmbedTask,
+  from = 0,
+): AsyncIterable<Batch> {
+  return inBatches(encoder, images, from, task, async (batch) => {
     using scope = new Scope();
     const pixels = await Promise.all(batch.map(async (image) => scope.own(await readPixels(image))));
-    return await encoder.embedPixels(pixels, task.precision);
+    return { embeddings: await encoder.embedPixels(pixels, task.precision), cut: 0 };
   });
 }
 
-/** Also counts the texts that were too long for the model, and says so. */
-export async function embedTexts(
+export function textBatches(
   encoder: Encoder,
   texts: readonly string[],
   task: EmbedTask,
-): Promise<{ embeddings: Vector[]; cut: number }> {
-  let cut = 0;
-  const embeddings = await inBatches(encoder, texts, task, (batch) => {
+  from = 0,
+): AsyncIterable<Batch> {
+  return inBatches(encoder, texts, from, task, async (batch) => {
     const tokens = batch.map((text) => encoder.tokenize(text));
-    cut += tokens.filter((each) => each.cut).length;
-    return encoder.embedTokens(tokens, task.precision);
+    const cut = tokens.filter((each) => each.cut).length;
+    return { embeddings: await encoder.embedTokens(tokens, task.precision), cut };
   });
-  if (cut > 0) task.onNotice?.(cutNotice(encoder, cut, texts.length, task.what));
+}
+
+async function joined(batches: AsyncIterable<Batch>): Promise<Batch> {
+  const embeddings: Vector[] = [];
+  let cut = 0;
+  for await (const batch of batches) {
+    embeddings.push(...batch.embeddings);
+    cut += batch.cut;
+  }
   return { embeddings, cut };
+}
+
+export async function embedImages(encoder: Encoder, images: readonly ImageInput[], task: EmbedTask): Promise<Vector[]> {
+  return (await joined(imageBatches(encoder, images, task))).embeddings;
+}
+
+/** Also counts the texts that were too long for the model, and says so. */
+export async function embedTexts(encoder: Encoder, texts: readonly string[], task: EmbedTask): Promise<Batch> {
+  const all = await joined(textBatches(encoder, texts, task));
+  if (all.cut > 0) task.onNotice?.(cutNotice(encoder, all.cut, texts.length, task.what));
+  return all;
 }
 
 export function cutNotice(encoder: Encoder, cut: number, total: number, what: string): string {

@@ -3,10 +3,10 @@ import { createHash } from 'node:crypto';
 import { readdir, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { InputError } from '../base/errors.js';
+import { fileError, InputError } from '../base/errors.js';
 import { PRECISIONS } from '../models/encoder.js';
 import { sha256File } from '../store/checksum.js';
-import { readManifest } from '../store/manifest.js';
+import { isUnfinished, readManifest } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
 import { FUSIONS } from './fusion.js';
 
@@ -49,14 +49,23 @@ export function findIndexManifest(folder: string): Promise<IndexManifest | undef
 export async function readIndexManifest(folder: string): Promise<IndexManifest> {
   const manifest = await findIndexManifest(folder);
   if (manifest) return manifest;
+  if (isUnfinished(folder, 'index')) {
+    throw new InputError(
+      `${folder}: this index is unfinished. Wait for the job that is making it, or run the same "ragproof index" command again to finish it.`,
+    );
+  }
   throw new InputError(`${folder}: no index found here. Check the path, or make one with "ragproof index".`);
 }
 
 /** Names the file for its content, so that a rebuild leaves the old index whole until the manifest is replaced. */
-export async function writePart(folder: string, file: string, pieces: Iterable<string | Uint8Array>): Promise<Part> {
+export async function writePart(
+  folder: string,
+  file: string,
+  pieces: Iterable<string | Uint8Array> | AsyncIterable<Uint8Array>,
+): Promise<Part> {
   const hash = createHash('sha256');
-  function* hashed(): Iterable<string | Uint8Array> {
-    for (const piece of pieces) {
+  async function* hashed(): AsyncIterable<string | Uint8Array> {
+    for await (const piece of pieces) {
       hash.update(piece);
       yield piece;
     }
@@ -65,7 +74,9 @@ export async function writePart(folder: string, file: string, pieces: Iterable<s
   await writeWhole(unnamed, hashed());
   const sha256 = hash.digest('hex');
   const name = file.replace('.', `-${sha256.slice(0, 12)}.`);
-  await rename(unnamed, join(folder, name));
+  await rename(unnamed, join(folder, name)).catch((error: unknown) =>
+    Promise.reject(fileError(error, folder, 'index')),
+  );
   return { name, sha256 };
 }
 
@@ -74,6 +85,10 @@ export async function removeUnlistedParts(folder: string, manifest: IndexManifes
   for (const name of await readdir(folder)) {
     if (PART_NAME.test(name) && !listed.has(name)) await rm(join(folder, name));
   }
+}
+
+export async function isSoundPart(folder: string, part: Part): Promise<boolean> {
+  return (await sha256File(join(folder, part.name)).catch(() => undefined)) === part.sha256;
 }
 
 /** The file's path, once its checksum, and its size if one is given, have been found right. */

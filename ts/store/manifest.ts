@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -53,6 +54,45 @@ export async function writeManifest(folder: string, kind: FolderKind, body: obje
   await writeWhole(join(folder, MANIFEST), `${JSON.stringify({ ...header, ...body, ...header }, null, 2)}\n`);
 }
 
+/** It is there while a job writes in the folder. Until a manifest exists, it marks the half-made folder as ours. */
+function markerOf(kind: FolderKind): string {
+  return `.ragproof-${kind}`;
+}
+
+/** For a folder with no manifest: whether a job is making it, or was stopped while it did. */
+export function isUnfinished(folder: string, kind: FolderKind): boolean {
+  return existsSync(join(folder, markerOf(kind)));
+}
+
+/** Whether the folder holds a lock, a marker, checkpoints or a half-written file. */
+export async function hasWorkingFiles(folder: string): Promise<boolean> {
+  return (await readdir(folder).catch(() => [])).some((name) => name.startsWith('.ragproof-'));
+}
+
+/** For a damaged folder in ragproof's own cache: leaves it as a half-made one, which can be claimed. */
+export async function discardManifest(folder: string, kind: FolderKind): Promise<void> {
+  try {
+    await mkdir(folder, { recursive: true });
+    await writeFile(join(folder, markerOf(kind)), '');
+    await rm(join(folder, MANIFEST), { force: true });
+  } catch (error) {
+    throw fileError(error, folder, kind);
+  }
+}
+
+/** As deep as a run's pictures lie. */
+const SWEPT_DEPTH = 2;
+
+/** Removes the writes that a kill cut short. A folder within that has a lock of its own is left to its holder. */
+async function sweep(folder: string, depth = 0): Promise<void> {
+  const found = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  if (depth > 0 && found.some(({ name }) => isLock(name))) return;
+  for (const entry of found) {
+    if (isUnfinishedWrite(entry.name)) await rm(join(folder, entry.name), { force: true });
+    else if (entry.isDirectory() && depth < SWEPT_DEPTH) await sweep(join(folder, entry.name), depth + 1);
+  }
+}
+
 const RETRY_MS = 500;
 
 async function waitForLock(folder: string, { signal, onNotice }: TaskOptions): Promise<Lock> {
@@ -73,8 +113,7 @@ async function waitForLock(folder: string, { signal, onNotice }: TaskOptions): P
  * another job holds is an error, unless the caller is `waiting`.
  */
 export async function claimFolder(folder: string, kind: FolderKind, waiting?: TaskOptions): Promise<Lock> {
-  // Until a manifest exists, this file is what marks the half-made folder as ours.
-  const marker = `.ragproof-${kind}`;
+  const marker = markerOf(kind);
   const contents = async () => (await readdir(folder)).filter((name) => !CLUTTER.has(name) && !isLock(name));
   let lock: Lock | undefined;
 
@@ -98,7 +137,7 @@ export async function claimFolder(folder: string, kind: FolderKind, waiting?: Ta
     }
     lock = await (waiting ? waitForLock(folder, waiting) : lockFolder(folder));
     await writeFile(join(folder, marker), '');
-    for (const name of names.filter(isUnfinishedWrite)) await rm(join(folder, name), { force: true });
+    await sweep(folder);
   } catch (error) {
     await lock?.release();
     waiting?.signal?.throwIfAborted();

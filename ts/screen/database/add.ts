@@ -1,6 +1,7 @@
 /** `patches add`. */
 import { ifGiven } from '../../base/options.js';
 import { Scope } from '../../base/scope.js';
+import { Checkpoints } from '../../store/checkpoints.js';
 import type { KnownPatch } from '../detector.js';
 import type { Method, MethodName } from '../method.js';
 import { BUILT_IN, checkWritable, copyFiles, readBuiltIn } from './built-in.js';
@@ -46,7 +47,7 @@ export async function addBeside(builtIn: string, options: AddPatchesOptions): Pr
     const methods = new Map<MethodName, Method>();
     for (const name of methodsOf(base.manifest))
       methods.set(name, scope.own(await openMethod(database, name, encoder)));
-    return await grow(database, fresh, methods, options);
+    return await grow(database, fresh, methods, new Checkpoints(options));
   });
 
   const summary = summaryOf(grown);

@@ -5,7 +5,7 @@ import { packagePath } from '../../base/package.js';
 import { Dinov2Encoder, loadSurrogate } from '../../models/surrogate.js';
 import { METHODS, type MethodName } from '../method.js';
 import { BUILT_IN, readBuiltIn } from './built-in.js';
-import { findDatabase, rewrite } from './format.js';
+import { findDatabase, rebuild } from './format.js';
 import { type PatchDatabaseSummary, summaryOf } from './list.js';
 import { forDense, isOwnEncoder } from './methods.js';
 import { type PatchOptions, readNewPatches, storedPatches, unheld } from './patch-files.js';
@@ -54,7 +54,7 @@ export async function buildBeside(builtIn: string, options: PatchDatabaseOptions
       : await readNewPatches(paths, options);
   const patches = unheld(given, [], options);
 
-  const database = await rewrite(out, async () => {
+  const database = await rebuild(out, async () => {
     using encoder = await loadSurrogate(model, options);
     const methods = asked ?? [encoder instanceof Dinov2Encoder ? 'dense' : 'paper'];
     const dense = methods.includes('dense');
@@ -100,7 +100,7 @@ export async function buildBeside(builtIn: string, options: PatchDatabaseOptions
   return summaryOf(database);
 }
 
-/** Pastes patches on photos, and stores what the screen needs to find them again. */
+/** Pastes patches on photos, and stores what the screen needs to find them again. Run again after a stop, it resumes. */
 export function buildPatchDatabase(options: PatchDatabaseOptions): Promise<PatchDatabaseSummary> {
   return buildBeside(BUILT_IN, options);
 }

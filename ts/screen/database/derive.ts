@@ -1,16 +1,19 @@
 /** The built-in patches under another encoder, for the `paper` method. They are embedded once, into the user's cache. */
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { roughly } from '../../base/duration.js';
+import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { type ImageEncoder, UncroppedEncoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
 import { Tensor } from '../../native/tensor.js';
+import { cacheFolder } from '../../store/cache-folder.js';
 import { sha256 } from '../../store/checksum.js';
+import { discardManifest, isUnfinished } from '../../store/manifest.js';
 import { FRAME } from '../placement.js';
 import { DEMO_PHOTOS } from './build.js';
-import { type Database, findDatabase, rewrite } from './format.js';
+import { type Database, findDatabase, partsOf, readPart, rebuild } from './format.js';
 import { storedPatches } from './patch-files.js';
 import { listPhotos, readPhotos } from './photo-files.js';
 import { heldOutCount, patchedCount } from './provisional.js';
@@ -19,10 +22,6 @@ import { type Plan, writeDatabase } from './write.js';
 
 /** A small, a middling and a large example of each patch keep the wait to minutes. */
 const RECIPE = recipeOf({ photosPerPatch: 3 });
-
-function cacheFolder(): string {
-  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'ragproof');
-}
 
 async function estimateSeconds({ encoder, recipe, patches, heldOut }: Plan): Promise<number> {
   using uncropped = new UncroppedEncoder(encoder);
@@ -35,6 +34,26 @@ async function estimateSeconds({ encoder, recipe, patches, heldOut }: Plan): Pro
   const cellsTouched = (1 + (((at(sizes, 0) + at(sizes, 1)) / 2) * grid) / FRAME) ** 2;
   const scanned = heldOut.length + patchedCount(heldOut.length);
   return each * (patches.length * (1 + photosPerPatch * cellsTouched) + scanned * grid ** 2);
+}
+
+function hasLostManifest(folder: string): boolean {
+  const has = (name: string): boolean => existsSync(join(folder, name));
+  // In this order, since a job that finishes writes its manifest and then unmarks the folder.
+  return (has('photos') || has('vectors')) && !isUnfinished(folder, 'database') && !has('manifest.json');
+}
+
+/** The cached database, if it is whole. A damaged one is marked as unmade. */
+async function findSound(folder: string, task: TaskOptions): Promise<Database | undefined> {
+  try {
+    const database = await findDatabase(folder);
+    for (const part of database ? partsOf(database.manifest) : []) await readPart(folder, part);
+    if (database || !hasLostManifest(folder)) return database;
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+  }
+  task.onNotice?.(`${folder}: this cache is damaged, so it is made again.`);
+  await discardManifest(folder, 'database');
+  return undefined;
 }
 
 export async function derivedDatabase(builtIn: Database, encoder: ImageEncoder, task: TaskOptions): Promise<Database> {
@@ -56,5 +75,5 @@ export async function derivedDatabase(builtIn: Database, encoder: ImageEncoder, 
     return writeDatabase(folder, plan, task);
   }
 
-  return (await findDatabase(folder)) ?? rewrite(folder, make, task);
+  return (await findSound(folder, task)) ?? rebuild(folder, make, task);
 }

@@ -1,5 +1,5 @@
 /** One method's stored vectors: writing them, and searching them under each distance. */
-import { join } from 'node:path';
+import { join, parse } from 'node:path';
 import { at, sum } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
@@ -8,6 +8,8 @@ import type { Matches } from '../../native/addon.js';
 import { loadWeights } from '../../native/session.js';
 import { Tensor } from '../../native/tensor.js';
 import { nearestRows, sortRows, VectorIndex } from '../../native/vector-index.js';
+import { Checkpoints } from '../../store/checkpoints.js';
+import { linkGraph } from '../../store/link-graph.js';
 import type { Distance, Entries, Entry, Neighbour } from '../method.js';
 import { toFloat16 } from './float16.js';
 import { damaged, type Part, readPart, type Store, writePart } from './format.js';
@@ -28,29 +30,44 @@ export function entryCount(batches: Batches): number {
   return sum(batches.map(({ entries }) => entries));
 }
 
-async function loadVectors(folder: string, batches: Batches, dimensions: number): Promise<Tensor> {
-  const runs = [];
+/** The batches' files, once they have been checked. */
+async function vectorFiles(
+  folder: string,
+  batches: Batches,
+  dimensions: number,
+): Promise<{ path: string; rows: number }[]> {
+  const files = [];
   for (const { entries, vectors } of batches) {
-    const [path, count] = [join(folder, vectors.name), entries * dimensions];
-    if ((await readPart(folder, vectors)).length !== 2 * count) throw damaged(path, 'this file has the wrong size');
-    runs.push({ path, offset: 0, count, encoding: 'float16' as const });
+    const path = join(folder, vectors.name);
+    if ((await readPart(folder, vectors)).length !== 2 * entries * dimensions) {
+      throw damaged(path, 'this file has the wrong size');
+    }
+    files.push({ path, rows: entries });
   }
+  return files;
+}
+
+async function loadVectors(folder: string, batches: Batches, dimensions: number): Promise<Tensor> {
+  const files = await vectorFiles(folder, batches, dimensions);
+  const runs = files.map(({ path, rows }) => ({
+    path,
+    offset: 0,
+    count: rows * dimensions,
+    encoding: 'float16' as const,
+  }));
   return at(await loadWeights([{ shape: [entryCount(batches), dimensions], runs }]), 0);
 }
 
 /** A graph of all the batches. One that there is already, of all but the last, is extended. */
-async function writeGraph(folder: string, { dimensions, batches, graph }: Store): Promise<Part> {
-  using index = new VectorIndex(dimensions, entryCount(batches));
-  using first = await loadVectors(folder, graph ? batches.slice(0, -1) : batches, dimensions);
-  await index.add(first);
-  if (graph) {
-    await index.loadGraph(await readPart(folder, graph));
-    using last = await loadVectors(folder, batches.slice(-1), dimensions);
-    await index.add(last);
-  } else {
-    await index.buildGraph();
-  }
-  return await writePart(folder, 'graphs', await index.saveGraph());
+async function writeGraph(
+  folder: string,
+  { dimensions, batches, graph }: Store,
+  checkpoints: Checkpoints,
+): Promise<Part> {
+  const stored = { files: await vectorFiles(folder, batches, dimensions), dimensions, encoding: 'float16' } as const;
+  const given = graph && { rows: entryCount(batches.slice(0, -1)), graph: await readPart(folder, graph) };
+  const name = `graph-${parse(at(batches, -1).vectors.name).name}`;
+  return writePart(folder, 'graphs', await linkGraph(stored, checkpoints, name, given));
 }
 
 /** Entries that are yet to be written. */
@@ -66,7 +83,7 @@ export class NewEntries {
   }
 
   /** Writes them as a batch of their own, and gives the store with that batch added. */
-  async appendTo(folder: string, store: Store | undefined): Promise<Store> {
+  async appendTo(folder: string, store: Store | undefined, checkpoints = new Checkpoints()): Promise<Store> {
     const batch = {
       entries: this.#vectors.length,
       vectors: await writePart(folder, 'vectors', Buffer.concat(this.#vectors)),
@@ -74,7 +91,10 @@ export class NewEntries {
     };
     const batches = [...(store?.batches ?? []), batch];
     const grown = { dimensions: at(this.#vectors, 0).length / 2, thresholds: {}, ...store, batches };
-    return { ...grown, graph: entryCount(batches) >= LEAST_FOR_GRAPH ? await writeGraph(folder, grown) : undefined };
+    return {
+      ...grown,
+      graph: entryCount(batches) >= LEAST_FOR_GRAPH ? await writeGraph(folder, grown, checkpoints) : undefined,
+    };
   }
 }
 

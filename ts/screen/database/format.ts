@@ -1,96 +1,16 @@
-/** A patch database's manifest and files. docs/patch-database.md describes them. */
+/** Reads and writes a patch database's manifest and files. */
 import { subtle } from 'node:crypto';
 import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
 import { codeOf, fileError, InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { claimFolder, readManifest, writeManifest } from '../../store/manifest.js';
-import { isUnfinishedWrite, writeWhole } from '../../store/write.js';
-import { DISTANCES, METHODS, type MethodName } from '../method.js';
+import { dropCheckpoints, hasCheckpoints } from '../../store/checkpoints.js';
+import { claimFolder, isUnfinished, readManifest, writeManifest } from '../../store/manifest.js';
+import { writeWhole } from '../../store/write.js';
+import { METHODS, type MethodName } from '../method.js';
+import { KINDS, MANIFEST, type Manifest, PART_NAME, type Part, type Store } from './schema.js';
 
-/** Each kind of file has a folder, and an extension. */
-const KINDS = {
-  patches: 'png',
-  photos: 'jpg',
-  examples: 'json',
-  digests: 'txt',
-  statistics: 'bin',
-  vectors: 'f16',
-  links: 'i32',
-  graphs: 'usearch',
-} as const;
-
-const PART_NAME = new RegExp(
-  `^(${Object.entries(KINDS)
-    .map(([kind, extension]) => `${kind}/[0-9a-f]{16}\\.${extension}`)
-    .join('|')})$`,
-);
-const PART = z.object({ name: z.string().regex(PART_NAME), sha256: z.string() });
-const count = z.int().positive();
-
-const THRESHOLD = z.object({
-  threshold: z.number(),
-  falsePositiveRate: z.number().nullable(),
-  cleanImages: z.int().nonnegative(),
-  patches: z.int().nonnegative(),
-  provisional: z.boolean().optional(),
-  /** Of the photos that set it. */
-  digests: PART,
-});
-
-/** Drift's, for one retriever. */
-export const NOISE_THRESHOLD = z.object({
-  /** Its name then. The fingerprint is what identifies it. */
-  retriever: z.string(),
-  fingerprint: z.string(),
-  /** What was done to each picture. */
-  change: z.string(),
-  threshold: z.number().positive(),
-  falsePositiveRate: z.number(),
-  cleanImages: count,
-});
-
-/** The entries that one `build` or `add` made. */
-const BATCH = z.object({ entries: count, vectors: PART, links: PART });
-
-const STORE = z.object({
-  dimensions: count,
-  batches: z.array(BATCH).min(1),
-  graph: PART.optional(),
-  thresholds: z.partialRecord(z.enum(DISTANCES), THRESHOLD),
-});
-
-const RECIPE = z.object({
-  photosPerPatch: count,
-  placements: count,
-  sizes: z.tuple([count, count]),
-  grid: count,
-  cover: z.number().optional(),
-  seed: z.int(),
-});
-
-const MANIFEST = z.object({
-  encoder: z.object({ name: z.string(), fingerprint: z.string(), preprocessing: z.unknown() }),
-  recipe: RECIPE,
-  methods: z.partialRecord(z.enum(METHODS), STORE).refine((held) => Object.keys(held).length > 0, 'there is none'),
-  noise: z.array(NOISE_THRESHOLD).optional(),
-  statistics: PART.optional(),
-  examples: PART.optional(),
-  /** Of the photos that were stored, or that the statistics were measured on. */
-  digests: PART,
-  photos: z.array(PART).min(1),
-  patches: z.array(z.object({ name: z.string(), family: z.string(), examples: count, digest: z.string(), file: PART })),
-});
-
-export type Part = z.infer<typeof PART>;
-export type Threshold = z.infer<typeof THRESHOLD>;
-export type NoiseThreshold = z.infer<typeof NOISE_THRESHOLD>;
-/** What a database holds for one method. */
-export type Store = z.infer<typeof STORE>;
-/** How a patch's examples and entries are made. `add` follows it too. */
-export type Recipe = z.infer<typeof RECIPE>;
-export type Manifest = z.infer<typeof MANIFEST>;
+export * from './schema.js';
 
 /** The files are in the folder. The manifest may not be there yet. */
 export interface Database {
@@ -115,9 +35,17 @@ export async function findDatabase(folder: string): Promise<Database | undefined
   return manifest && { folder, manifest };
 }
 
+function unfinished(folder: string): InputError {
+  const command = hasCheckpoints(folder) ? 'the same "ragproof patches build" command' : 'the command that began it';
+  return new InputError(
+    `${folder}: this patch database is unfinished. Wait for the job that is making it, or run ${command} again to finish it.`,
+  );
+}
+
 export async function readDatabase(folder: string): Promise<Database> {
   const database = await findDatabase(folder);
   if (database) return database;
+  if (isUnfinished(folder, 'database')) throw unfinished(folder);
   throw new InputError(
     `${folder}: no patch database found here. Check the path, or make one with "ragproof patches build".`,
   );
@@ -131,7 +59,9 @@ async function checksum(bytes: Uint8Array): Promise<string> {
 export async function writePart(folder: string, kind: keyof typeof KINDS, bytes: Uint8Array): Promise<Part> {
   const sha256 = await checksum(bytes);
   const name = `${kind}/${sha256.slice(0, 16)}.${KINDS[kind]}`;
-  await writeWhole(join(folder, name), bytes);
+  // A resumed job finds most of its files there, and may have little room.
+  const held = await readFile(join(folder, name)).catch(() => undefined);
+  if (!held?.equals(bytes)) await writeWhole(join(folder, name), bytes);
   return { name, sha256 };
 }
 
@@ -174,23 +104,43 @@ async function removeUnlistedParts(folder: string, manifest: Manifest): Promise<
   for (const kind of Object.keys(KINDS)) {
     for (const file of await readdir(join(folder, kind)).catch(() => [])) {
       const name = `${kind}/${file}`;
-      if (isUnfinishedWrite(file) || (PART_NAME.test(name) && !listed.has(name))) await rm(join(folder, name));
+      if (PART_NAME.test(name) && !listed.has(name)) await rm(join(folder, name));
     }
   }
 }
 
-/**
- * Locks the folder while `make` writes files into it, and then replaces its manifest with the one that `make` gives.
- * If another job holds the lock, that is an error, unless the caller is `waiting`.
- */
-export async function rewrite(folder: string, make: () => Promise<Manifest>, waiting?: TaskOptions): Promise<Database> {
+type Make = () => Promise<Manifest>;
+
+async function replace(
+  folder: string,
+  make: Make,
+  after?: () => Promise<void>,
+  waiting?: TaskOptions,
+): Promise<Database> {
   const claim = await claimFolder(folder, 'database', waiting);
   try {
     const manifest = MANIFEST.parse(await make());
     await writeManifest(folder, 'database', manifest);
     await removeUnlistedParts(folder, manifest);
+    await after?.();
     return { folder, manifest };
   } finally {
     await claim.release();
   }
+}
+
+/**
+ * Locks the folder while `make` writes files into it, and then replaces its manifest with the one that `make` gives.
+ * The checkpoints of an unfinished build stay, and if the folder holds nothing else, that is an error.
+ */
+export function rewrite(folder: string, make: Make): Promise<Database> {
+  return replace(folder, async () => {
+    if (hasCheckpoints(folder) && !(await findDatabase(folder))) throw unfinished(folder);
+    return make();
+  });
+}
+
+/** The same for a build, whose checkpoints it ends. A folder in use is an error, unless the caller is `waiting`. */
+export function rebuild(folder: string, make: Make, waiting?: TaskOptions): Promise<Database> {
+  return replace(folder, make, () => dropCheckpoints(folder), waiting);
 }

@@ -2,11 +2,12 @@
 import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
-import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
 import { toPixels } from '../../image/pixels.js';
 import { rocThreshold } from '../../metrics/detection.js';
 import { paste } from '../../native/patches.js';
+import type { Tensor } from '../../native/tensor.js';
+import type { Checkpoints } from '../../store/checkpoints.js';
 import type { Method, MethodName } from '../method.js';
 import { decodePatch, toSticker } from '../patch.js';
 import { framed } from '../photos.js';
@@ -37,7 +38,7 @@ export async function withProvisionalThresholds(
   name: MethodName,
   method: Method,
   photos: readonly PhotoFile[],
-  task: TaskOptions,
+  checkpoints: Checkpoints,
 ): Promise<Manifest> {
   const { folder } = database;
   const { recipe, patches } = database.manifest;
@@ -56,24 +57,21 @@ export async function withProvisionalThresholds(
   const pictures = [...clean, ...scope.ownAll(await paste(pastings))];
 
   using entries = await StoredEntries.open(folder, storeOf(database, name));
-  const scores = new Map(DISTANCES_OF[name].map((distance) => [distance, [] as number[]]));
-  for (const [index, picture] of pictures.entries()) {
-    task.signal?.throwIfAborted();
-    for (const [distance, own] of scores) {
-      own.push(at(await method.match([picture], entries.under(distance), Infinity), 0).best.score);
-    }
-    task.onProgress?.({
-      label: `Setting ${name}'s threshold`,
-      done: index + 1,
-      total: pictures.length,
-      unit: 'images',
-    });
+  const distances = DISTANCES_OF[name];
+  async function scoresOf(picture: Tensor): Promise<number[]> {
+    const found = [];
+    for (const distance of distances) found.push(await method.match([picture], entries.under(distance), Infinity));
+    return found.map((findings) => at(findings, 0).best.score);
   }
+  const scores: number[][] = [];
+  const phase = { name: `${name}-scores`, label: `Setting ${name}'s threshold`, unit: 'images' };
+  await checkpoints.each(phase, pictures, scoresOf, (own) => scores.push(own));
 
   let { manifest } = database;
   const digests = photos.map(({ digest }) => digest);
   const basis = { falsePositiveRate: null, cleanImages: photos.length, patches: patches.length, provisional: true };
-  for (const [distance, own] of scores) {
+  for (const [place, distance] of distances.entries()) {
+    const own = scores.map((each) => at(each, place));
     const threshold = rocThreshold(own.slice(0, clean.length), own.slice(clean.length));
     manifest = await withCalibration({ folder, manifest }, name, distance, { threshold, ...basis }, digests);
   }
