@@ -1,8 +1,29 @@
-import { readFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import type { ZodType } from 'zod';
-import { InputError, messageOf } from '../base/errors.js';
+import { fileError, InputError, messageOf } from '../base/errors.js';
+import { limits } from '../base/limits.js';
 import type { TaskOptions } from '../base/task.js';
 import type { ModelSource } from './hub/source.js';
+
+/** The largest tokenizers take about 35 MB. */
+const LARGEST_FILE = 2 ** 27;
+const [QUOTE, BACKSLASH, OPEN, CLOSE] = Buffer.from('"\\{}');
+/** With this bit set, a square bracket is a curly one. */
+const CURLY = 0x20;
+
+/** Refuses JSON that nests too deeply, before a parser has built any of it. */
+export function checkNesting(json: Buffer, name: string): void {
+  const { maxNesting } = limits();
+  let [depth, inText] = [0, false];
+  for (let place = 0; place < json.length && depth <= maxNesting; place++) {
+    const byte = json[place] ?? 0;
+    if (byte === QUOTE) inText = !inText;
+    else if (inText) place += Number(byte === BACKSLASH);
+    else depth += Number((byte | CURLY) === OPEN) - Number((byte | CURLY) === CLOSE);
+  }
+  if (depth <= maxNesting) return;
+  throw new InputError(`${name}: its JSON nests more than ${maxNesting} deep. Fetch it again, or raise --max-nesting.`);
+}
 
 export function modelError(source: ModelSource, problem: string): InputError {
   return new InputError(`${source.name}: ${problem}`);
@@ -31,13 +52,21 @@ export async function readModelJson<T>(
       `the model has no ${file}. Name a folder or hub id that holds a whole SigLIP or CLIP checkpoint.`,
     );
   }
-  const text = await readFile(await source.path(file, task), 'utf8');
+  const path = await source.path(file, task);
+  const fail = (error: unknown): never => {
+    throw fileError(error, path, 'model file');
+  };
+  if ((await stat(path).catch(fail)).size > LARGEST_FILE) {
+    throw modelError(source, `${file} is over ${LARGEST_FILE >> 20} MiB, which no model's is. Fetch or copy it again.`);
+  }
+  const bytes = await readFile(path).catch(fail);
+  checkNesting(bytes, `${source.name}: ${file}`);
   let json: unknown;
   try {
-    json = JSON.parse(text.replace(/^\ufeff/, ''));
+    json = JSON.parse(bytes.toString().replace(/^\ufeff/, ''));
   } catch (error) {
     // The parser quotes the text around the fault, line breaks and all.
-    const cause = messageOf(error).replace(/\s+/g, ' ');
+    const cause = messageOf(error).replace(/[\p{Cc}\s]+/gu, ' ');
     throw modelError(source, `${file} is not valid JSON (${cause}). Fetch or copy it again.`);
   }
   return parseModelJson(source, file, schema, json);

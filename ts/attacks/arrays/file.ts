@@ -34,8 +34,12 @@ export async function readBounded(file: string, what: string, largest: number): 
 }
 
 /** Makes the same checks, and reads only the beginning. */
-export function readHead(file: string, what: string, largest: number): Promise<Checked> {
-  return readChecked(file, what, largest, () => buffer(createReadStream(file, { end: HEAD - 1 })));
+export async function readHead(file: string, what: string, largest: number): Promise<Checked> {
+  // Opening a pipe would wait for a writer.
+  if ((await stat(file).catch(() => undefined))?.isFIFO()) {
+    throw new InputError(`${file}: this is a pipe, but the ${what} must be a file. Save it as one.`);
+  }
+  return await readChecked(file, what, largest, () => buffer(createReadStream(file, { end: HEAD - 1 })));
 }
 
 /** What `torch.save` and `numpy.savez` write: a zip archive, or a pickle. Loading a pickle would run its code. */

@@ -1,7 +1,10 @@
 /** Reads the structure of an ONNX file. The field numbers are those of onnx.proto. */
 import { open } from 'node:fs/promises';
 import { codeOf, EnvironmentError, fileError, InputError, messageOf } from '../../base/errors.js';
-import { type Constant, type Locate, readConstant } from './tensors.js';
+import { limits } from '../../base/limits.js';
+import { countOf } from '../../store/claims.js';
+import { ExternalFiles, type Locate } from './external.js';
+import { type Constant, readConstant } from './tensors.js';
 import { Message } from './wire.js';
 
 export interface FileAttribute {
@@ -41,13 +44,18 @@ export interface OnnxFile extends FileGraph {
   readonly opset: number;
 }
 
-type ReadConstant = (tensor: Message) => Promise<Constant>;
+interface Reading {
+  readonly path: string;
+  readonly files: ExternalFiles;
+  /** How many graphs lie around what is being read. */
+  readonly depth: number;
+}
 
 const isStandard = (domain: string): boolean => domain === '' || domain === 'ai.onnx';
 const OLDEST_OPSET = 11;
 const QUANTISED = /(^|\.)((Dynamic|De)?[Qq]uantize|QLinear|QGemm|QAttention|(MatMul|Conv)Integer|MatMul(NBits|Bnb4))/;
 
-async function readAttribute(attribute: Message, constant: ReadConstant): Promise<[string, FileAttribute]> {
+async function readAttribute(attribute: Message, reading: Reading): Promise<[string, FileAttribute]> {
   const [tensor, graph] = [await attribute.child(5), await attribute.child(6)];
   const numbers = [...attribute.floats(2), ...attribute.integers(3), ...attribute.floats(7), ...attribute.integers(8)];
   return [
@@ -55,25 +63,27 @@ async function readAttribute(attribute: Message, constant: ReadConstant): Promis
     {
       numbers,
       text: attribute.text(4),
-      tensor: tensor && (await constant(tensor)),
-      graph: graph && (await readGraph(graph, constant)),
+      tensor: tensor && (await readConstant(tensor, reading.path, reading.files)),
+      graph: graph && (await readGraph(graph, reading)),
     },
   ];
 }
 
-async function readNode(node: Message, constant: ReadConstant): Promise<FileNode> {
+async function readNode(node: Message, reading: Reading): Promise<FileNode> {
   return {
     op: isStandard(node.text(7)) ? node.text(4) : `${node.text(7)}.${node.text(4)}`,
     name: node.text(3),
     inputs: node.texts(1),
     outputs: node.texts(2),
-    attributes: new Map(await node.each(5, (attribute) => readAttribute(attribute, constant))),
+    attributes: new Map(await node.each(5, (attribute) => readAttribute(attribute, reading))),
   };
 }
 
 async function readPort(port: Message): Promise<Port> {
   const tensor = await (await port.child(2))?.child(1);
   const shape = await (await tensor?.child(2))?.each(1, (side) => (side.integer(1) > 0 ? side.integer(1) : undefined));
+  if (countOf(shape?.map((side) => side ?? 1) ?? []) === undefined)
+    throw new Error("an input's or output's shape overflows");
   return { name: port.text(1), type: tensor?.integer(1) ?? 0, shape: shape ?? [] };
 }
 
@@ -87,11 +97,26 @@ export async function readPorts(graph: Message): Promise<Pick<FileGraph, 'inputs
 /** The file's weights are rounded to integers, which leaves no gradient. The caller knows which file to use instead. */
 export class QuantisedError extends Error {}
 
-async function readGraph(graph: Message, constant: ReadConstant): Promise<FileGraph> {
-  const nodes = await graph.each(1, (node) => readNode(node, constant));
+/** The depth of a graph that lies within `depth` others. */
+export function deeper(depth: number, path: string): number {
+  const { maxNesting } = limits();
+  if (depth < maxNesting) return depth + 1;
+  throw new InputError(
+    `${path}: its graphs nest more than ${maxNesting} deep. Export it again, or raise --max-nesting.`,
+  );
+}
+
+async function readGraph(graph: Message, outer: Reading): Promise<FileGraph> {
+  const reading = { ...outer, depth: deeper(outer.depth, outer.path) };
+  const nodes = await graph.each(1, (node) => readNode(node, reading));
   const quantised = nodes.find(({ op }) => QUANTISED.test(op));
   if (quantised) throw new QuantisedError(quantised.op);
-  const constants = new Map(await graph.each(5, async (tensor) => [tensor.text(8), await constant(tensor)] as const));
+  const constants = new Map(
+    await graph.each(
+      5,
+      async (tensor) => [tensor.text(8), await readConstant(tensor, reading.path, reading.files)] as const,
+    ),
+  );
   return { nodes, constants, ...(await readPorts(graph)) };
 }
 
@@ -129,6 +154,9 @@ export function readOnnx(path: string, locate: Locate): Promise<OnnxFile> {
     if (opset < OLDEST_OPSET) {
       throw new InputError(`${path}: its opset, ${opset}, is too old. Export it again with opset 14 or later.`);
     }
-    return { path, opset, ...(await readGraph(graph, (tensor) => readConstant(tensor, path, locate))) };
+    const files = new ExternalFiles(path, locate);
+    const read = await readGraph(graph, { path, files, depth: 0 });
+    files.checkApart();
+    return { path, opset, ...read };
   });
 }

@@ -2,8 +2,9 @@
 import { open } from 'node:fs/promises';
 import { product, range } from '../../base/arrays.js';
 import type { StoredRun } from '../../native/session.js';
+import { countOf } from '../../store/claims.js';
 import { literal, type Shape, stored, type Value } from '../graph.js';
-import { externalData } from './external.js';
+import { type ExternalFiles, externalData } from './external.js';
 import { type Message, readSpan, varints } from './wire.js';
 
 /** A constant of the file. It has no value if its type is one that is not read, such as text. */
@@ -11,9 +12,6 @@ export interface Constant {
   readonly value: Value | undefined;
   readonly type: number;
 }
-
-/** Finds external data, given its location as the file spells it. */
-export type Locate = (location: string) => Promise<{ readonly path: string; readonly size: number }>;
 
 interface NumberType {
   readonly bytes: number;
@@ -74,6 +72,10 @@ export const MASKED = -1e4;
 const mayBeMask = (shape: Shape): boolean =>
   shape.length >= 2 && shape.at(-1) === shape.at(-2) && product(shape) <= LONGEST_MASK ** 2;
 
+const LONGEST_VARINT = 10;
+
+export const misfit = (): Error => new Error("a tensor's size does not fit its shape");
+
 async function readAt(path: string, offset: number, length: number): Promise<Buffer> {
   const file = await open(path);
   return readSpan(file, { offset, length }).finally(() => file.close());
@@ -84,23 +86,20 @@ async function placeOf(
   tensor: Message,
   type: NumberType,
   path: string,
-  locate: Locate,
+  files: ExternalFiles,
   length: number,
 ): Promise<{ path: string; offset: number } | undefined> {
   const external = await externalData(tensor);
   if (external) {
-    const { location, offset } = external;
-    const file = await locate(location);
-    if ((external.length ?? length) !== length) throw new Error("a tensor's size does not fit its shape");
-    if (offset + length > file.size) throw new Error(`its external data, ${location}, is cut short`);
-    return { path: file.path, offset };
+    if ((external.length ?? length) !== length) throw misfit();
+    return await files.claim(external, length);
   }
   const [span, ...more] = [
     ...tensor.spans(FIELDS.raw),
     ...(type.field === FIELDS.floats ? tensor.spans(type.field) : []),
   ];
   if (!span || more.length > 0) return undefined;
-  if (span.length !== length) throw new Error("a tensor's size does not fit its shape");
+  if (span.length !== length) throw misfit();
   return { path, offset: span.offset };
 }
 
@@ -116,25 +115,61 @@ function decode(data: Buffer, { bytes, read }: NumberType): number[] {
   return range(data.length / bytes).map((index) => read(data, index * bytes));
 }
 
-async function readValue(tensor: Message, type: NumberType, path: string, locate: Locate): Promise<Value | undefined> {
+function shapeOf(tensor: Message): Shape {
   const shape = tensor.integers(FIELDS.dims);
-  if (shape.some((side) => side < 0)) throw new Error('a tensor has a negative side');
+  if (countOf(shape) === undefined) throw new Error("a tensor's shape is negative or overflows");
+  return shape;
+}
+
+interface Layout {
+  readonly shape: Shape;
+  readonly count: number;
+  readonly place: { path: string; offset: number } | undefined;
+}
+
+/** Holds a tensor's shape against the bytes that it has. */
+async function layoutOf(tensor: Message, type: NumberType, path: string, files: ExternalFiles): Promise<Layout> {
+  const shape = shapeOf(tensor);
   const count = product(shape);
-  const place = await placeOf(tensor, type, path, locate, count * type.bytes);
+  const place = await placeOf(tensor, type, path, files, count * type.bytes);
+  const listed = tensor.lengthOf(type.field);
+  if (!place && (listed < count || listed > LONGEST_VARINT * count)) throw misfit();
+  return { shape, count, place };
+}
+
+/** What a tensor's shape and type come to. Undefined for a type that is not read. */
+export function byteLength(tensor: Message): number | undefined {
+  const type = TYPES[tensor.integer(FIELDS.type)];
+  return type && product(shapeOf(tensor)) * type.bytes;
+}
+
+/** For a tensor that is handed on unread. */
+export async function checkTensor(tensor: Message, path: string, files: ExternalFiles): Promise<void> {
+  const type = TYPES[tensor.integer(FIELDS.type)];
+  if (type) await layoutOf(tensor, type, path, files);
+}
+
+async function readValue(
+  tensor: Message,
+  type: NumberType,
+  path: string,
+  files: ExternalFiles,
+): Promise<Value | undefined> {
+  const { shape, count, place } = await layoutOf(tensor, type, path, files);
   const weight =
     place && type.encoding && count > FEW && stored({ shape, runs: [{ ...place, count, encoding: type.encoding }] });
   if (weight && !mayBeMask(shape)) return weight;
   if (count > MOST_LITERAL) return undefined;
-  const held = tensor.spans(FIELDS.raw)[0]?.bytes;
+  const held = place?.path === path ? tensor.spans(FIELDS.raw)[0]?.bytes : undefined;
   const values = place
     ? decode(held ?? (await readAt(place.path, place.offset, count * type.bytes)), type)
     : await listedNumbers(tensor, type);
-  if (values.length !== count) throw new Error("a tensor's size does not fit its shape");
+  if (values.length !== count) throw misfit();
   return weight && !values.every((value) => value === 0 || value <= MASKED) ? weight : literal(values, shape);
 }
 
-export async function readConstant(tensor: Message, path: string, locate: Locate): Promise<Constant> {
+export async function readConstant(tensor: Message, path: string, files: ExternalFiles): Promise<Constant> {
   const type = tensor.integer(FIELDS.type);
   const numbers = TYPES[type];
-  return { type, value: numbers && (await readValue(tensor, numbers, path, locate)) };
+  return { type, value: numbers && (await readValue(tensor, numbers, path, files)) };
 }

@@ -1,13 +1,16 @@
 /** Reads protobuf messages from a file a little at a time, stepping over whatever is long and not asked for. */
 import type { FileHandle } from 'node:fs/promises';
 import protobuf from 'protobufjs/minimal.js';
-import { range } from '../../base/arrays.js';
+import { range, sum } from '../../base/arrays.js';
 import { breather } from './breather.js';
 
 /** A payload up to this long is read along with its message. */
 const WINDOW = 1 << 16;
 /** A tag and a varint. */
 const LONGEST_HEADER = 15;
+/** A graph has one for each node, and the largest have tens of thousands. Two bytes of file cost 200 of memory. */
+const MOST_FIELDS = 1 << 17;
+const MOST_FIELDS_IN_FILE = 1 << 21;
 const WIRE = { varint: 0, fixed64: 1, delimited: 2, fixed32: 5 } as const;
 
 /** A field's payload: where it lies in the file, and its bytes unless it is long. */
@@ -20,6 +23,11 @@ export interface Span {
 /** A payload, and where its field's tag begins. */
 interface Field extends Span {
   readonly tagOffset: number;
+}
+
+/** Of the fields read so far from one file. */
+interface Tally {
+  fields: number;
 }
 
 function signed(reader: protobuf.Reader): number {
@@ -38,16 +46,19 @@ export class Message {
   private constructor(
     private readonly file: FileHandle,
     private readonly fields: ReadonlyMap<number, Field[]>,
+    private readonly tally: Tally,
   ) {}
 
   /** Throws a plain error if the bytes are not a message. */
-  static async read(file: FileHandle, { offset, length, bytes }: Span): Promise<Message> {
+  static async read(file: FileHandle, { offset, length, bytes }: Span, tally: Tally = { fields: 0 }): Promise<Message> {
     const [fields, end] = [new Map<number, Field[]>(), offset + length];
     let [window, start] = [bytes ?? Buffer.alloc(0), offset];
     const slide = async (to: number): Promise<void> => {
       [window, start] = [await readSpan(file, { offset: to, length: Math.min(WINDOW, end - to) }), to];
     };
-    for (let place = offset; place < end; ) {
+    for (let place = offset, count = 0; place < end; count++) {
+      if (count === MOST_FIELDS) throw new Error(`the message at byte ${offset} has over ${MOST_FIELDS} fields`);
+      if (++tally.fields > MOST_FIELDS_IN_FILE) throw new Error(`it has over ${MOST_FIELDS_IN_FILE} fields`);
       if (Math.min(place + LONGEST_HEADER, end) > start + window.length) await slide(place);
       const reader = protobuf.Reader.create(window);
       reader.pos = place - start;
@@ -70,7 +81,7 @@ export class Message {
       });
       fields.set(tag >>> 3, spans);
     }
-    return new Message(file, fields);
+    return new Message(file, fields, tally);
   }
 
   spans(field: number): readonly Span[] {
@@ -82,6 +93,11 @@ export class Message {
     return [...this.fields]
       .flatMap(([field, spans]) => (omitted.includes(field) ? [] : spans))
       .map(({ tagOffset, offset, length }) => ({ offset: tagOffset, length: offset + length - tagOffset }));
+  }
+
+  /** Of all the field's payloads. */
+  lengthOf(field: number): number {
+    return sum(this.spans(field).map(({ length }) => length));
   }
 
   /** The field's payloads, joined, however long. */
@@ -100,7 +116,7 @@ export class Message {
   }
 
   integers(field: number): number[] {
-    return this.spans(field).flatMap((span) => varints(shortBytes(span)));
+    return this.#short(field).flatMap(varints);
   }
 
   integer(field: number): number {
@@ -108,23 +124,28 @@ export class Message {
   }
 
   floats(field: number): number[] {
-    return this.spans(field).flatMap((span) =>
-      range(span.length / 4).map((index) => shortBytes(span).readFloatLE(4 * index)),
-    );
+    return this.#short(field).flatMap((bytes) => range(bytes.length / 4).map((index) => bytes.readFloatLE(4 * index)));
+  }
+
+  /** The payloads of a list of numbers, which must be short as a whole. */
+  #short(field: number): Buffer[] {
+    const spans = this.spans(field);
+    if (this.lengthOf(field) > WINDOW) throw new Error(`a list at byte ${spans[0]?.offset} is too long`);
+    return spans.map(shortBytes);
   }
 
   async each<T>(field: number, read: (message: Message) => T | Promise<T>): Promise<T[]> {
     const [results, breathe] = [[] as T[], breather()];
     for (const span of this.spans(field)) {
       await breathe();
-      results.push(await read(await Message.read(this.file, span)));
+      results.push(await read(await Message.read(this.file, span, this.tally)));
     }
     return results;
   }
 
   async child(field: number): Promise<Message | undefined> {
     const span = this.spans(field).at(-1);
-    return span && Message.read(this.file, span);
+    return span && Message.read(this.file, span, this.tally);
   }
 }
 
