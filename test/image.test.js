@@ -95,7 +95,7 @@ test('a bad file gets one line with its name and the cause', async (t) => {
     ['', /empty/],
     ['BMW parts list, as plain text', /not an image/],
     ['<?xml version="1.0"?><svg width="9" height="9"/>', /SVG/],
-    ['\0\0\0\x18ftypheic\0\0\0\0mif1heic', /HEIC/],
+    ['\0\0\0\x18ftypheic\0\0\0\0mif1heic', /cut short/],
     [Uint8Array.of(0xff, 0xd8, 0xff, 0xe0), /damaged/],
   ]) {
     writeFileSync(path, content);

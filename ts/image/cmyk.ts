@@ -1,6 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
-
-const PIXELS_PER_TURN = 1 << 18;
+import { inTurns } from './turns.js';
 
 /**
  * Pillow's conversion, which uses no colour profile. sharp offers only the profiled one.
@@ -9,10 +7,7 @@ const PIXELS_PER_TURN = 1 << 18;
 export async function cmykToRgb(inks: Uint8Array, channels: number): Promise<Uint8Array> {
   const pixels = inks.length / channels;
   const rgb = new Uint8Array(pixels * 3);
-  for (let start = 0; start < pixels; start += PIXELS_PER_TURN) {
-    convert(inks, channels, rgb, start, Math.min(start + PIXELS_PER_TURN, pixels));
-    await setImmediate();
-  }
+  await inTurns(pixels, (start, end) => convert(inks, channels, rgb, start, end));
   return rgb;
 }
 

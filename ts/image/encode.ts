@@ -19,13 +19,13 @@ const FORMATS = new Map(
 );
 
 export async function encodePng(picture: Picture): Promise<Uint8Array> {
-  return PNG.encode(load(picture)).toBuffer();
+  return PNG.encode(sharpOf(picture)).toBuffer();
 }
 
 /** Saves in the format that the extension names. After a lossy save, the file no longer holds these very pixels. */
 export async function saveImage(path: string, picture: Picture): Promise<{ lossy: boolean }> {
   const { lossy, encode } = formatOf(path);
-  const bytes = await encode(load(picture))
+  const bytes = await encode(sharpOf(picture))
     .toBuffer()
     .catch((error: unknown) => {
       const cause = messageOf(error).split('\n')[0];
@@ -48,9 +48,10 @@ function formatOf(path: string): Format {
   throw new InputError(`${path}: ${cause}. End the name in .png, .tiff or .webp (lossless), or .jpg (lossy).`);
 }
 
-function load({ width, height, data }: Picture): Sharp {
+/** The limit on pixels was held to when the picture was decoded, and sharp's own must not undercut it. */
+export function sharpOf({ width, height, data }: Picture): Sharp {
   if (data.length !== width * height * 3) {
     throw badArgument(`a ${width}×${height} RGB picture`, `${width * height * 3} bytes`, data.length);
   }
-  return sharp(data, { raw: { width, height, channels: 3 } });
+  return sharp(data, { raw: { width, height, channels: 3 }, limitInputPixels: false });
 }

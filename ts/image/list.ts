@@ -1,20 +1,35 @@
-import { readdir, realpath, stat } from 'node:fs/promises';
+import { open, readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, fileError, InputError } from '../base/errors.js';
+import { imageFormat, SIGNATURE_BYTES } from './format.js';
 
-/** HEIC is listed though it cannot be decoded, so that such photos are reported rather than passed over. */
-const IMAGE_NAME = /\.(jpe?g|jpe|jfif|mpo|png|apng|webp|avifs?|gif|tiff?|bmp|hei[cf])$/i;
+const IMAGE_NAME = /\.(jpe?g|jpe|jfif|mpo|png|apng|webp|avifs?|gif|tiff?|bmp|dib|hei[cf]|hif)$/i;
 const EXTENSION = /\.[a-z][a-z\d]{0,4}$/i;
+/** What a download is called when its kind was not known. */
+const BLANK_EXTENSION = /\.(bin|dat)$/i;
 const FAULTS_SHOWN = 5;
 
 export interface Survey {
   /** Sorted. Each path starts with the folder's. */
   readonly images: string[];
-  /** By path: the subfolders and links that may hold images and could not be read, each with a line that says why. */
+  /** By path: the subfolders, links and files that may hold images and could not be read, each with a line that says why. */
   readonly gaps: ReadonlyMap<string, string>;
 }
 
-function linkFault(error: unknown, path: string): string {
+async function holdsImage(path: string): Promise<boolean> {
+  const file = await open(path);
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(SIGNATURE_BYTES)).finally(() => file.close());
+  return imageFormat(buffer.subarray(0, bytesRead)) !== undefined;
+}
+
+/** Another extension is believed: a camera's raw file starts as a TIFF does, and is none. */
+async function isImage(path: string, name: string): Promise<boolean> {
+  if (IMAGE_NAME.test(name)) return true;
+  return (!EXTENSION.test(name) || BLANK_EXTENSION.test(name)) && (await holdsImage(path));
+}
+
+function faultOf(error: unknown, path: string, isLink: boolean): string {
+  if (!isLink) return fileError(error, path, 'file').message;
   return ['ENOENT', 'ENOTDIR', 'ELOOP'].includes(codeOf(error) ?? '')
     ? `${path}: this link leads nowhere. Mend it, or remove it.`
     : fileError(error, path, 'link').message;
@@ -35,11 +50,12 @@ export async function surveyImages(folder: string, skips?: (subfolder: string) =
       const path = join(parent, name);
       try {
         const target = entry.isSymbolicLink() ? await stat(path) : entry;
-        if (target.isFile() && IMAGE_NAME.test(name)) images.push(path);
+        if (target.isFile() && (await isImage(path, name))) images.push(path);
         if (!target.isDirectory() || (await skips?.(path))) continue;
       } catch (error) {
-        // With no extension, it may have led to a folder.
-        if (IMAGE_NAME.test(name) || !EXTENSION.test(name)) gaps.push([path, linkFault(error, path)]);
+        // With no extension, it may be an image or lead to a folder.
+        if (IMAGE_NAME.test(name) || !EXTENSION.test(name))
+          gaps.push([path, faultOf(error, path, entry.isSymbolicLink())]);
         continue;
       }
       await visit(path, [...ancestors, real]).catch((error: unknown) =>

@@ -3,7 +3,8 @@ import pLimit from 'p-limit';
 import { badArgument, InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import type { Picture } from '../image/picture.js';
+import { BACKGROUNDS, type Background, flatten } from '../image/alpha.js';
+import type { Decoded } from '../image/picture.js';
 import { toPicture, toPixels } from '../image/pixels.js';
 import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
 import { threadCount } from '../native/machine.js';
@@ -19,6 +20,7 @@ import type { Finding } from './method.js';
 import { checkNoiseOptions, type NoiseCheck, type NoiseOptions, openNoiseCheck, withNoise } from './noise/check.js';
 import { Screener } from './screener.js';
 import type { Noise, Screening } from './verdict.js';
+import { gravest } from './views.js';
 
 export interface ScreenOptions extends DetectorOptions, JudgeOptions, NoiseOptions, TaskOptions {
   /** The score from which a region is a candidate. Default: the database's. */
@@ -30,6 +32,8 @@ const DECODERS = 3;
 const LARGEST_BATCH = 8;
 /** For the decoded pictures that are past the decoders. A 12-megapixel photo takes 36 MB. */
 const PIXEL_BYTES = 256 << 20;
+/** A transparent picture keeps its colours and its alpha, and holds one flattened view twice over. */
+const TRANSPARENT_COPIES = 4.5;
 
 /** Throws what can be known without opening the database or contacting a server. */
 export function checkScreenOptions(options: ScreenOptions): void {
@@ -61,6 +65,11 @@ export function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenO
     );
   }
   return calibration.threshold;
+}
+
+async function flattened(picture: Decoded, background: Background): Promise<Tensor | undefined> {
+  const flat = await flatten(picture, background);
+  return flat && (await toPixels(flat));
 }
 
 export class Pipeline implements Disposable {
@@ -104,27 +113,27 @@ export class Pipeline implements Disposable {
     }
   }
 
-  /** Screens what `decode` gives. The pixels last until `use` ends. */
+  /** Screens what `decode` gives. `use` gets the view that earned the verdict, whose pixels last until it ends. */
   screen<T>(
-    decode: () => Promise<Picture>,
+    decode: () => Promise<Decoded>,
     use: (screening: Screening, pixels: Tensor) => T | Promise<T>,
     signal?: AbortSignal,
   ): Promise<T> {
     return this.#jobs.run(signal, async (either) => {
       using scope = new Scope();
       // A decoder takes no other image until there is room for this one.
-      const pixels = await this.#decoders(async () => {
+      const [pixels, transparent] = await this.#decoders(async () => {
         either.throwIfAborted();
         const picture = await decode();
-        scope.own(await this.#memory.take(Math.max(picture.data.length, this.#leastBytes)));
-        return scope.own(await toPixels(picture));
+        const bytes = Math.ceil(picture.data.length * (picture.alpha ? TRANSPARENT_COPIES : 1));
+        scope.own(await this.#memory.take(Math.max(bytes, this.#leastBytes)));
+        return [scope.own(await toPixels(picture)), picture.alpha && picture] as const;
       });
-      either.throwIfAborted();
-      const patches = await this.screener.decide(pixels, await this.#batches.add(pixels), either);
-      either.throwIfAborted();
-      const screening = await this.#checkNoise(patches, pixels);
-      either.throwIfAborted();
-      return await use(screening, pixels);
+      const bare = await this.#screenView(pixels, either);
+      if (!transparent) return await use(bare, pixels);
+      const screening = gravest(bare, await this.#screenFlattened(transparent, either));
+      using shown = screening.background && (await flattened(transparent, screening.background));
+      return await use(screening, shown ?? pixels);
     });
   }
 
@@ -145,6 +154,25 @@ export class Pipeline implements Disposable {
 
   [Symbol.dispose](): void {
     void this.close();
+  }
+
+  async #screenView(pixels: Tensor, signal: AbortSignal): Promise<Screening> {
+    signal.throwIfAborted();
+    const patches = await this.screener.decide(pixels, await this.#batches.add(pixels), signal);
+    signal.throwIfAborted();
+    const screening = await this.#checkNoise(patches, pixels);
+    signal.throwIfAborted();
+    return screening;
+  }
+
+  /** A server that flattens an upload sees another picture, which the alpha alone can draw. */
+  async #screenFlattened(picture: Decoded, signal: AbortSignal): Promise<Screening[]> {
+    const views: Screening[] = [];
+    for (const background of BACKGROUNDS) {
+      using pixels = await flattened(picture, background);
+      if (pixels) views.push({ ...(await this.#screenView(pixels, signal)), background });
+    }
+    return views;
   }
 
   /** A patch can move the embedding too. With it blanked, what is measured is what a masked copy would hold. */

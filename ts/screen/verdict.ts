@@ -1,4 +1,5 @@
 /** What the screen says about an image. These are the fields of `scan --json`. */
+import type { Background } from '../image/alpha.js';
 import type { Box } from '../native/patches.js';
 import type { MethodName } from './method.js';
 
@@ -62,6 +63,8 @@ export interface Screening {
   readonly vlm?: Judgement;
   /** Present if noise was looked for. Where a patch was found, it is measured with the boxes blanked. */
   readonly noise?: Noise;
+  /** Present if a transparent image earns this verdict only when it is laid over this colour. */
+  readonly background?: Background;
 }
 
 export interface Verdict extends Screening {

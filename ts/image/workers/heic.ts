@@ -1,0 +1,78 @@
+/** Decodes HEIC with libheif-js. Its plainer calls print their errors on stdout, and pass over the primary image. */
+import { createRequire } from 'node:module';
+import type { Raster } from '../picture.js';
+
+const require = createRequire(import.meta.url);
+const LIBHEIF = 'libheif-js/wasm-bundle.js';
+
+interface Failure {
+  readonly code: unknown;
+  readonly message: string;
+}
+
+interface Plane {
+  readonly width: number;
+  readonly height: number;
+  readonly stride: number;
+  readonly data: Uint8Array;
+}
+
+/** What is used of the package, which is optional and so cannot lend its types. */
+interface Libheif {
+  readonly heif_error_Ok: unknown;
+  readonly heif_colorspace_RGB: unknown;
+  readonly heif_chroma_interleaved_RGB: unknown;
+  readonly heif_chroma_interleaved_RGBA: unknown;
+  heif_context_alloc(): object;
+  heif_context_read_from_memory(context: object, bytes: Uint8Array): Failure;
+  heif_js_context_get_primary_image_handle(context: object): object | Failure;
+  heif_image_handle_get_width(handle: object): number;
+  heif_image_handle_get_height(handle: object): number;
+  heif_image_handle_has_alpha_channel(handle: object): number;
+  heif_js_decode_image2(
+    handle: object,
+    space: unknown,
+    chroma: unknown,
+  ): Promise<{ image: object; channels: Plane[] } | Failure>;
+  heif_image_release(image: object): void;
+  heif_image_handle_release(handle: object): void;
+  heif_context_free(context: object): void;
+}
+
+export function hasHeicDecoder(): boolean {
+  try {
+    return Boolean(require.resolve(LIBHEIF));
+  } catch {
+    return false;
+  }
+}
+
+function succeeded<T extends object>(result: T | Failure): T {
+  if ('code' in result) throw new Error(result.message);
+  return result;
+}
+
+/** libheif applies the container's rotation and crop. A failure frees nothing, since it ends the thread. */
+export async function decodeHeic(bytes: Buffer, maxPixels: number): Promise<Raster> {
+  const heif: Libheif = require(LIBHEIF);
+  const context = heif.heif_context_alloc();
+  const opened = heif.heif_context_read_from_memory(context, bytes);
+  if (opened.code !== heif.heif_error_Ok) throw new Error(opened.message);
+  const handle = succeeded(heif.heif_js_context_get_primary_image_handle(context));
+  if (heif.heif_image_handle_get_width(handle) * heif.heif_image_handle_get_height(handle) > maxPixels) {
+    throw new Error('it is larger than its header says');
+  }
+  const channels = heif.heif_image_handle_has_alpha_channel(handle) ? 4 : 3;
+  const chroma = channels === 4 ? heif.heif_chroma_interleaved_RGBA : heif.heif_chroma_interleaved_RGB;
+  const decoded = succeeded(await heif.heif_js_decode_image2(handle, heif.heif_colorspace_RGB, chroma));
+  const [plane] = decoded.channels;
+  if (!plane) throw new Error('it holds no pixels');
+  const { width, height, stride } = plane;
+  const data = new Uint8Array(width * height * channels);
+  for (let y = 0; y < height; y++)
+    data.set(plane.data.subarray(y * stride, y * stride + width * channels), y * width * channels);
+  heif.heif_image_release(decoded.image);
+  heif.heif_image_handle_release(handle);
+  heif.heif_context_free(context);
+  return { width, height, data };
+}
