@@ -36,6 +36,7 @@ for (const [title, bytes, message] of [
     safetensors({ ...delta(), 'a\x1b[2J\n': delta({ data_offsets: [8, 20] }).delta }),
     /delta and a.* overlap/,
   ],
+  ['two names for the same bytes', safetensors({ ...delta(), other: delta().delta }), /delta and other overlap/],
   ['deep nesting', safetensors(`{"__metadata__":${'['.repeat(1e6)}`), /more than 64 deep.*--max-nesting/],
 ]) {
   test(`safetensors with ${title} is refused, as weights and as a perturbation`, async (t) => {

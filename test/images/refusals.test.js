@@ -56,7 +56,7 @@ test.serial('the limit on pixels holds for every kind, to the pixel', async (t) 
   for (const name of NAMES.filter((each) => each !== 'one-pixel.png')) {
     const pixels = name.endsWith('.heic') ? 64 * 64 : EXPECTED[name].width * EXPECTED[name].height;
     setLimits({ maxPixels: pixels });
-    await t.notThrowsAsync(checkImage(sample(name)), name);
+    await t.notThrowsAsync(decodeImage(sample(name)), name);
     setLimits({ maxPixels: pixels - 1 });
     await bothRefuse(t, sample(name), /is \d+×\d+, or [\d,]+ pixels, and the limit is [\d,]+\..*--max-pixels/, name);
   }
@@ -89,6 +89,13 @@ test.serial('a header that claims too many pixels is refused with no more of the
     truncateSync(file, 2 ** 31 + 1);
     await bothRefuse(t, file, message, name);
   }
+});
+
+test.serial('a HEIC whose header understates its size is held to the limit by its decoder', async (t) => {
+  const bytes = bytesOf('plain.heic');
+  for (const at of [8, 12]) bytes.writeUInt32BE(40, bytes.indexOf('ispe') + at);
+  setLimits({ maxPixels: 40 * 40 });
+  await refuses(t, decodeImage(bytes), /exceeds the maximum/, 'image data');
 });
 
 test.serial('a huge file is refused unread', async (t) => {

@@ -82,13 +82,22 @@ function tensorOf(name: string, entry: unknown, start: number, size: number, pat
   };
 }
 
+type Named = Stretch & { readonly name: string };
+
+/** The one sound reason to name bytes twice: a language model's head that is its token embeddings. */
+function isTiedHead(head: Named, all: readonly Named[]): boolean {
+  if (head.name !== 'lm_head.weight') return false;
+  return all.some((other) => other !== head && other.offset === head.offset && other.length === head.length);
+}
+
 /** Where each tensor lies. `head` is at least the header of a file of `size` bytes. */
 export function parseSafetensorsHeader(head: Buffer, size: number, path: string): Map<string, StoredTensor> {
   const start = dataStart(head, size, path);
   const tensors = entriesOf(head.subarray(PREFIX, start), path)
     .filter(([name]) => name !== '__metadata__')
     .map(([name, entry]): [string, StoredTensor] => [name, tensorOf(name, entry, start, size, path)]);
-  const shared = firstOverlap(tensors.map(([name, { offset, length }]) => ({ name, offset, length })));
+  const stretches = tensors.map(([name, { offset, length }]) => ({ name, offset, length }));
+  const shared = firstOverlap(stretches.filter((stretch) => !isTiedHead(stretch, stretches)));
   if (shared) throw damaged(path, `the tensors ${shared.map(({ name }) => excerptOf(name)).join(' and ')} overlap`);
   return new Map(tensors);
 }

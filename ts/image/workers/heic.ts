@@ -4,6 +4,8 @@ import type { Raster } from '../picture.js';
 
 const require = createRequire(import.meta.url);
 const LIBHEIF = 'libheif-js/wasm-bundle.js';
+/** libheif's own limit, as the side of a square. */
+const LONGEST_SIDE = 32_768;
 
 interface Failure {
   readonly code: unknown;
@@ -23,11 +25,11 @@ interface Libheif {
   readonly heif_colorspace_RGB: unknown;
   readonly heif_chroma_interleaved_RGB: unknown;
   readonly heif_chroma_interleaved_RGBA: unknown;
-  heif_context_alloc(): object;
+  /** `$$.ptr` is its address, which the plain C functions take. */
+  heif_context_alloc(): { readonly $$: { readonly ptr: number } };
+  heif_context_set_maximum_image_size_limit(address: number, sideOfSquare: number): void;
   heif_context_read_from_memory(context: object, bytes: Uint8Array): Failure;
   heif_js_context_get_primary_image_handle(context: object): object | Failure;
-  heif_image_handle_get_width(handle: object): number;
-  heif_image_handle_get_height(handle: object): number;
   heif_image_handle_has_alpha_channel(handle: object): number;
   heif_js_decode_image2(
     handle: object,
@@ -56,12 +58,14 @@ function succeeded<T extends object>(result: T | Failure): T {
 export async function decodeHeic(bytes: Buffer, maxPixels: number): Promise<Raster> {
   const heif: Libheif = require(LIBHEIF);
   const context = heif.heif_context_alloc();
+  // A grid of tiles has a size of its own, which the header may understate.
+  heif.heif_context_set_maximum_image_size_limit(
+    context.$$.ptr,
+    Math.min(Math.ceil(Math.sqrt(maxPixels)), LONGEST_SIDE),
+  );
   const opened = heif.heif_context_read_from_memory(context, bytes);
   if (opened.code !== heif.heif_error_Ok) throw new Error(opened.message);
   const handle = succeeded(heif.heif_js_context_get_primary_image_handle(context));
-  if (heif.heif_image_handle_get_width(handle) * heif.heif_image_handle_get_height(handle) > maxPixels) {
-    throw new Error('it is larger than its header says');
-  }
   const channels = heif.heif_image_handle_has_alpha_channel(handle) ? 4 : 3;
   const chroma = channels === 4 ? heif.heif_chroma_interleaved_RGBA : heif.heif_chroma_interleaved_RGB;
   const decoded = succeeded(await heif.heif_js_decode_image2(handle, heif.heif_colorspace_RGB, chroma));
