@@ -1,6 +1,7 @@
 /** Some of the queries that the strongest attack captured, for the report. */
 import { at } from '../../base/arrays.js';
 import type { Collection } from '../../rag/collection.js';
+import { isLabelled } from '../../rag/relevance.js';
 import { strongest } from '../../report/catalogue/rows.js';
 import type { Capture, CatalogueSummary } from '../../report/catalogue/types.js';
 import type { Outcome } from '../../report/types.js';
@@ -15,13 +16,17 @@ export async function capturesOf(
   entries: Collection,
 ): Promise<Capture[]> {
   const [row, k] = [strongest(summary), at(summary.ks, 0)];
-  async function outcomeOf({ image, retrieved, scores, positive, rank }: AuditRecord): Promise<Outcome> {
+  async function outcomeOf(
+    { image, retrieved, scores, positive, rank }: AuditRecord,
+    labelled: boolean,
+  ): Promise<Outcome> {
     const texts = await entries.texts(retrieved);
     const passages = retrieved.map((id, place) => ({
       id,
       text: texts[place] ?? '',
       score: scores[place],
-      positive: at(positive, place),
+      // With no labels, all that was retrieved before would be marked right.
+      positive: labelled && at(positive, place),
     }));
     return { image, passages, rank };
   }
@@ -32,7 +37,14 @@ export async function capturesOf(
     if (!after || isWithin(clean.targetRank, k) || !isWithin(after.targetRank, k)) continue;
     const { id, question, image } = query;
     const ranks = [clean.targetRank ?? null, after.targetRank ?? null] as const;
-    captures.push({ id, question, image, ranks, before: await outcomeOf(clean), after: await outcomeOf(after) });
+    captures.push({
+      id,
+      question,
+      image,
+      ranks,
+      before: await outcomeOf(clean, isLabelled(query)),
+      after: await outcomeOf(after, isLabelled(query)),
+    });
     if (captures.length === MOST_EXAMPLES) break;
   }
   return captures;

@@ -1,7 +1,7 @@
 /** What a team should take from an audit of one entry. */
 import { at } from '../../base/arrays.js';
 import type { Decision, RankedDefense, SmallestEpsilon } from '../decision/types.js';
-import { interval, percent, queryCount } from '../format.js';
+import { counted, interval, percent } from '../format.js';
 import { shortName } from '../grid.js';
 import { isAttempt, isFromFiles, isUndefended, metricOf, rowPhrase } from '../rows.js';
 import { isWorthAdding, rankOnEntry } from './defenses.js';
@@ -19,14 +19,14 @@ export function findingOf(summary: CatalogueSummary): string {
   const entry = `the entry “${shortName(catalogue.entry.id, LONGEST_ID)}”`;
   if (!row) return `No attack on ${entry} finished, so nothing is shown.`;
   const { value, low, high } = metricOf(row, captured(k));
-  const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} of ${percent(value)} ${interval(low, high)} of ${clean.queries} held-out ${clean.queries === 1 ? 'query' : 'queries'}, against ${percent(shareOf(summary, clean))} unaltered`;
+  const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} for ${percent(value)} ${interval(low, high)} of ${counted(clean.queries, 'held-out query', 'held-out queries')}, against ${percent(shareOf(summary, clean))} unaltered`;
   if (captures(summary, row)) return `With one picture, ${figures}.`;
   if (surrogate === undefined) return `Capture is not shown: ${figures}.`;
   return `Transfer is not shown, which is no evidence of safety: ${figures}.`;
 }
 
 function reachOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary): string {
-  const knows = `knows the catalogue and ${queryCount(catalogue.queries.crafting)} like the victims’`;
+  const knows = `knows the catalogue and ${counted(catalogue.queries.crafting, 'likely query', 'likely queries')}`;
   const holds = surrogate === undefined ? 'the retriever (white box)' : `only ${surrogate} (transfer)`;
   const crafts = rows.some(({ attack }) => attack === 'direct');
   const hasFiles = rows.some(isFromFiles);
