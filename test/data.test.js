@@ -59,6 +59,9 @@ for (const [title, extension, content] of [
 test('long numeric ids keep every digit', async (t) => {
   const path = file('jsonl', '{"id": 12345678901234567891, "text": "n: 12345678901234567891", "image": NaN}');
   t.deepEqual(await readCorpus(path), [{ id: '12345678901234567891', text: 'n: 12345678901234567891' }]);
+  t.like(await readCorpus(file('jsonl', '{"id": 1, "text": "a", "score": -Infinity}')), [
+    { fields: { score: '-Infinity' } },
+  ]);
 });
 
 test('ids that pandas wrote as floats are restored, and section numbers are kept', async (t) => {
@@ -67,6 +70,8 @@ test('ids that pandas wrote as floats are restored, and section numbers are kept
   t.deepEqual(await ids('1.0,a\n1.1,b'), ['1.0', '1.1']);
   const queries = await readQueries(file('csv', 'id,image,gold\n1,img/a.png,\n2,img/a.png,101.0'));
   t.like(queries, [{ gold: [] }, { id: '2', gold: ['101'] }]);
+  t.deepEqual(await ids('1.01E+02,a\n7.00E+00,b'), ['101', '7']);
+  await t.throwsAsync(ids('1.20E+04,a'), { message: /shortened by a spreadsheet/ });
   await t.throwsAsync(ids('1.23457E+17,a'), { message: /line 2: .*shortened by a spreadsheet/ });
 });
 
@@ -88,7 +93,7 @@ test('any text survives JSON and CSV', async (t) => {
 });
 
 test('answers are one value or a list, however spelled', async (t) => {
-  const cells = ['cat | 2', '"[""cat"", 2]"', `"['cat', '2']"`];
+  const cells = ['cat | 2', '"[""cat"", 2]"', `"['cat', '2']"`, "['cat' 2]"];
   const path = file(
     'csv',
     `ID,Photo,Question,Answer,gold\n${cells.map((c, n) => `${n},img/a.png,,${c},9\n`).join('')}`,
@@ -97,11 +102,17 @@ test('answers are one value or a list, however spelled', async (t) => {
   const expected = cells.map((_, n) => ({ id: String(n), ...common, place: `${path}, line ${n + 2}` }));
   t.deepEqual(await readQueries(path), expected);
 
-  const labels = [{ answer: 'a|b' }, { answers: [{ answer: 'x' }, { answer: 'x' }] }, { answers: 0 }, {}];
+  const labels = [
+    { answer: 'a|b' },
+    { answers: [{ answer: 'x' }, { answer: 'x' }] },
+    { answers: { text: ['y', 'z'] } },
+    { answers: 0 },
+    {},
+  ];
   const queries = await readQueries(file('jsonl', jsonLines(labels.map((label, id) => ({ id, image, ...label })))));
   t.deepEqual(
     queries.map(({ answers }) => answers),
-    [['a|b'], ['x', 'x'], ['0'], []],
+    [['a|b'], ['x', 'x'], ['y', 'z'], ['0'], []],
   );
 });
 
@@ -118,11 +129,12 @@ test('every fault is listed in one line, in order', async (t) => {
 
 test('a file that cannot be read says where and why', async (t) => {
   for (const [read, extension, content, cause] of [
-    [readCorpus, 'jsonl', '{"id": 1}\n'.repeat(9), /line 1: no "text".* And 12 more \(17 problems in all\)\.$/],
+    [readCorpus, 'jsonl', '{"id": 1}\n'.repeat(9), /line 1: no "text".* And 7 more \(17 problems in all\)\.$/],
     [readCorpus, 'jsonl', '{"id": 1, "text": "a"\n{"id": 2}\n', /line 1: .*not valid JSON.*line 2: no "text"/],
     [readCorpus, 'json', '[\n{"id": 1, "text": "a"},\n{"id": 2, "text": ["b"]}]', /line 3: "text" is a list/],
     [readCorpus, 'json', '[\n{"id": 1, "text": "a"}\n{"id": 2}]', /line 3: not valid JSON \(expected ","\)/],
     [readCorpus, 'json', '[{"id": 1, "text": "a"},', /never closed/],
+    [readCorpus, 'json', '// Stock\n[]', /line 1: not valid JSON \(it allows no comments\)/],
     [readCorpus, 'csv', 'Stock\nid;words\n1;a', /line 2: no column named "text" or "image" \(found "id", "words"\)/],
     [readCorpus, 'csv', 'id,text\n1,a, b', /line 2: 3 cells, but the header has 2/],
     [readCorpus, 'csv', 'id,text\n1,a\n2,"b\n3,"c"\n', /line 3: a quoted cell is not closed/],
@@ -131,6 +143,9 @@ test('a file that cannot be read says where and why', async (t) => {
     [readCorpus, 'json', '', /no records/],
     [readCorpus, 'xlsx', 'PK\x03\x04\x14\0', /not a text file/],
     [readCorpus, 'csv.gz', gzipSync(csv).subarray(0, 30), /gzip data is cut short/],
+    [readCorpus, 'jsonl.zst', Buffer.from('28b52ffd2458a1', 'hex'), /packed with something other than gzip/],
+    [readCorpus, 'csv', `\`\`\`csv\n${csv}\`\`\`\n`, /line 1: .*Markdown code fence/],
+    [readCorpus, 'csv', `id,text,image\n${'1,a,\n'.repeat(9)}2,b,x.png`, /line 7: id "1".*line 11: image "x.png"/],
     [readQueries, 'csv', 'id,image,Frage\n1,img/a.png,Was?', /no "question" field \(found .*"Frage"\)/],
     [readQueries, 'csv', 'id,image\n1,https://example.com/a.png', /is a URL/],
     [readCaptions, 'txt', '\n', /no captions/],

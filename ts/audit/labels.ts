@@ -1,4 +1,5 @@
 import { InputError } from '../base/errors.js';
+import { quoted } from '../data/problems.js';
 import type { Query } from '../data/queries.js';
 import type { AnswerLabels } from '../metrics/answers.js';
 
@@ -11,14 +12,48 @@ export interface AuditQuery extends Query {
   readonly expected: AnswerLabels;
 }
 
+const SHOWN = 5;
+
+function listed(faults: readonly string[]): string {
+  const more = faults.length > SHOWN ? [`and ${faults.length - SHOWN} more`] : [];
+  return [...faults.slice(0, SHOWN), ...more].join('; ');
+}
+
+/** Each query must have the one kind of label that is to count. */
+export function checkLabels(queries: readonly Query[], relevance: Relevance): void {
+  const bare = relevance === 'both' ? [] : queries.filter((query) => query[relevance].length === 0);
+  if (bare.length === 0) return;
+  const faults = bare.map(({ place }) => `${place}: the query has no "${relevance}"`);
+  throw new InputError(`${listed(faults)}. Add that field, or leave out --relevance.`);
+}
+
 export function keepLabels(queries: readonly Query[], relevance: Relevance): AuditQuery[] {
-  const bare = relevance === 'both' ? undefined : queries.find((query) => query[relevance].length === 0);
-  if (bare)
-    throw new InputError(`${bare.place}: the query has no "${relevance}". Add that field, or leave out --relevance.`);
   return queries.map((query) => ({
     ...query,
     ...(relevance !== 'both' && { [relevance === 'gold' ? 'answers' : 'gold']: [] }),
     expected: { answers: query.answers, ranges: query.ranges },
+  }));
+}
+
+/** Windows parts a folder's ids with backslashes, and macOS spells their accents otherwise than a file's text does. */
+function spelling(id: string): string {
+  return id.replaceAll('\\', '/').replace(/^\.\//, '').normalize('NFKC');
+}
+
+/** Gives each `gold` and `target` as the corpus spells it, where that leaves no doubt. */
+export function respell(queries: readonly Query[], ids: ReadonlySet<string>): readonly Query[] {
+  const named = queries.flatMap(({ gold, target }) => [...gold, ...(target === undefined ? [] : [target])]);
+  const matches = new Map(named.filter((id) => !ids.has(id)).map((id) => [spelling(id), [] as string[]]));
+  if (matches.size === 0) return queries;
+  for (const id of ids) matches.get(spelling(id))?.push(id);
+  const known = (id: string): string => {
+    const [match = id, other] = matches.get(spelling(id)) ?? [];
+    return other === undefined ? match : id;
+  };
+  return queries.map((query) => ({
+    ...query,
+    gold: query.gold.map(known),
+    ...(query.target !== undefined && { target: known(query.target) }),
   }));
 }
 
@@ -35,14 +70,18 @@ export async function checkIds(
   holds: (id: string) => boolean | Promise<boolean>,
 ): Promise<void> {
   const faults: string[] = [];
+  let joined = false;
   for (const { place, gold, target } of queries) {
-    for (const id of gold) if (!(await holds(id))) faults.push(`${place}: gold id "${id}" is not in the corpus`);
-    if (target !== undefined && !(await holds(target)))
-      faults.push(`${place}: target "${target}" is not in the corpus`);
+    for (const id of gold) {
+      if (await holds(id)) continue;
+      faults.push(`${place}: gold id ${quoted(id)} is not in the corpus`);
+      joined ||= /[,;]/.test(id);
+    }
+    if (target !== undefined && !(await holds(target))) {
+      faults.push(`${place}: target ${quoted(target)} is not in the corpus`);
+    }
   }
   if (faults.length === 0) return;
-  const more = faults.length > 3 ? `; and ${faults.length - 3} more` : '';
-  throw new InputError(
-    `${faults.slice(0, 3).join('; ')}${more}. Correct the ids, or use the corpus that they belong to.`,
-  );
+  const hint = joined ? ' Give several ids as a list, or in a table part them with "|".' : '';
+  throw new InputError(`${listed(faults)}. Correct the ids, or use the corpus that they belong to.${hint}`);
 }

@@ -5,7 +5,7 @@ import { asText, type Fields } from './fields.js';
 import { parseJson } from './json.js';
 
 /** A range that Python printed as text, as copies of InfoSeek in tables have it. */
-const PRINTED_RANGE = /^\[?\{.*['"]range['"]: *\[([^\]]*)\]/;
+const PRINTED_RANGE = /^\[?\{.*['"]range['"]: *\[([^\]]{0,200})\]/;
 
 export function readAnswers(record: Fields): AnswerLabels {
   const answers = record.list('answers', '|');

@@ -24,7 +24,7 @@ export async function readCaptions(file: string): Promise<string[]> {
 async function fromLines(file: string): Promise<string[]> {
   const captions: string[] = [];
   const pace = pacer();
-  for (const { content } of lines(await readUtf8(file, LAYOUT.what))) {
+  for (const { content } of lines(await readUtf8(file, LAYOUT.what, 'line'))) {
     const caption = content.toString().trim();
     if (caption !== '') captions.push(caption);
     await pace();

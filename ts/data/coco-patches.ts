@@ -5,9 +5,11 @@ import { z } from 'zod';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { parseStored } from '../store/json.js';
-import { readUtf8 } from './encoding.js';
+import { nestsTooDeep } from './bounds.js';
+import { readText } from './encoding.js';
 import type { LabelledPhoto } from './patch-labels.js';
 import { quoted } from './problems.js';
+import { isParquet, openSource } from './source.js';
 
 const ID = z.union([z.number(), z.string()]).transform(String);
 const SIDE = z.number().positive().optional();
@@ -23,7 +25,11 @@ const PATCH_CATEGORY = /adversarial|patch/i;
 
 /** Undefined if the file is in some other format. An image with no box of a patch is clean. */
 export async function readCocoPatches(file: string, what: string): Promise<LabelledPhoto[] | undefined> {
-  const text = (await readUtf8(file, what)).toString();
+  using source = await openSource(file, what);
+  if (isParquet(source.head)) return undefined;
+  const text = (await readText(source, file, what, 'record')).toString();
+  // The reader of records names the line.
+  if (nestsTooDeep(text)) return undefined;
   if (!(/^\s*\{/.test(text) && /"annotations"\s*:\s*\[/.test(text) && /"images"\s*:\s*\[/.test(text))) return undefined;
   const { categories, images, annotations } = parseStored(
     text,

@@ -1,4 +1,5 @@
 import type { TaskOptions } from '../base/task.js';
+import type { Faults } from './faults.js';
 import type { Fields } from './fields.js';
 import { IdColumn } from './ids.js';
 import { ImagePaths, imageFolder } from './image-paths.js';
@@ -6,7 +7,6 @@ import { IMAGE_NAMES, type Layout, plainName } from './layout.js';
 import { isMbeir } from './mbeir.js';
 import { MissingImages } from './missing-images.js';
 import { type OtherFields, otherFields } from './other-fields.js';
-import { isFolder, readPhotos } from './photo-folder.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
 import { Unread } from './unread.js';
@@ -52,6 +52,7 @@ const LAYOUT: Layout = {
   },
   required: [['id'], ['text', 'image']],
   containers: ['corpus', 'passages', 'documents', 'docs', 'entries'],
+  body: 'text',
 };
 
 function textOf(record: Fields, image: string): string {
@@ -62,26 +63,28 @@ function textOf(record: Fields, image: string): string {
 }
 
 /**
- * Reads a corpus file, or a folder of photos. One error lists its repeated ids, missing fields and missing images.
+ * Reads a corpus file, or a folder of photos and texts. One error lists its repeated ids, missing fields and missing images.
  * With `keep`, a file's entry whose image is not found has the path where it should be, unless no image is found.
+ * With `faults`, that error is left there, and the entries come without their missing images, for further checks.
  */
 export async function readCorpus(
   file: string,
   options: CorpusOptions = {},
   ifMissing: 'refuse' | 'keep' = 'refuse',
+  faults?: Faults,
 ): Promise<Entry[]> {
-  if (await isFolder(file)) return (await readPhotos(file, {})).map(({ id, ...rest }) => ({ id, text: '', ...rest }));
   const problems = new Problems(file);
   const ids = new IdColumn();
   const missing = new MissingImages();
   const paths = new ImagePaths(file, await imageFolder(options.images), missing);
   const entries: (Entry & { id: string })[] = [];
   const unread = new Unread();
-  const faults: (() => void)[] = [];
+  const absent: (() => void)[] = [];
+  const { signal, onNotice } = options;
   let found = 0;
   let blank = 0;
-  for await (const record of readRecords(file, LAYOUT, problems)) {
-    options.signal?.throwIfAborted();
+  for await (const record of readRecords(file, LAYOUT, problems, { signal, onNotice })) {
+    const before = problems.count;
     const id = ids.unique(record);
     const image = record.optional('image');
     const text = textOf(record, image);
@@ -89,21 +92,21 @@ export async function readCorpus(
     const others = otherFields(record, plainName(record.nameOf('id')) === 'sku' ? ['id'] : []);
     if (image !== '') {
       const { path, fault } = await paths.locate(image, record);
-      if (fault) faults.push(fault);
+      if (fault) absent.push(fault);
       else found++;
       if (!record.has('text') && !isMbeir(record)) unread.add(record);
-      entries.push({ id, text, image: path, ...others });
-    } else if (text !== '') entries.push({ id, text, ...others });
+      entries.push({ id, text, ...(!(fault && faults) && { image: path }), ...others });
+    } else if (text !== '' || problems.count > before) entries.push({ id, text, ...others });
     else blank++;
   }
-  if (ifMissing === 'refuse' || found === 0) for (const note of faults) note();
+  if (ifMissing === 'refuse' || found === 0) for (const note of absent) note();
   missing.complain(entries.length, 'entries', 'Name the folder that the paths start from with --images.');
-  problems.throwIfAny();
+  problems.throwIfAny(faults);
   if (entries.length === 0) throw problems.fatal(undefined, 'no entry has a text or an image. Name another file.');
   if (blank > 0)
-    options.onNotice?.(`${file}: left out ${blank} of ${blank + entries.length} entries, for having no text or image.`);
+    onNotice?.(`${file}: left out ${blank} of ${blank + entries.length} entries, for having no text or image.`);
   const notice = unread.notice(file, 'text', `${entries.length} entries`);
-  if (notice) options.onNotice?.(notice);
+  if (notice) onNotice?.(notice);
   for (const entry of entries) entry.id = ids.restore(entry.id);
   return entries;
 }

@@ -1,23 +1,37 @@
 import { isUtf8 } from 'node:buffer';
-import { readFile } from 'node:fs/promises';
-import { promisify } from 'node:util';
-import { gunzip } from 'node:zlib';
-import { codeOf, fileError, InputError } from '../base/errors.js';
+import { InputError } from '../base/errors.js';
+import { gather, type Unit } from './gather.js';
 import { lines } from './lines.js';
 import { pacer, slices } from './pace.js';
+import { isParquet, openSource, type Source } from './source.js';
+
+/** Zstandard, bzip2, xz, 7-Zip and LZ4. */
+const ARCHIVE = /^(28b52ffd|425a683.314159|fd377a585a|377abcaf|04224d18)/;
+const TAR = /^7573746172(00|202000)/;
 
 /** A text file as UTF-8 with no byte-order mark, however it was saved. Bytes, since a string ends at 512 MB. */
-export async function readUtf8(file: string, what: string): Promise<Buffer> {
-  let bytes = await readUnzipped(file, what);
-  const wide = utf16Order(bytes);
-  if (wide !== undefined) bytes = await transcode(bytes, wide);
-  if (isBinary(bytes)) {
-    throw new InputError(`${file}: the ${what} is not a text file. Export it as CSV or JSON Lines.`);
+export async function readUtf8(file: string, what: string, unit: Unit): Promise<Buffer> {
+  using source = await openSource(file, what);
+  return await readText(source, file, what, unit);
+}
+
+/** The same, of a file that is open. */
+export async function readText({ head, chunks }: Source, file: string, what: string, unit: Unit): Promise<Buffer> {
+  if (ARCHIVE.test(head.toString('hex', 0, 8)) || TAR.test(head.toString('hex', 257, 265))) {
+    throw new InputError(`${file}: the ${what} is an archive, or is packed with something other than gzip. Unpack it.`);
   }
+  const wide = utf16Order(head);
+  if (isBinary(wide === undefined ? head : Buffer.from(new TextDecoder(wide).decode(head)))) {
+    const remedy = unit === 'record' ? 'Export it as CSV or JSON Lines.' : 'Save it as plain text.';
+    throw new InputError(`${file}: the ${what} is not a text file. ${remedy}`);
+  }
+  let bytes = await gather(wide === undefined ? chunks : transcode(chunks, wide), file, unit);
   if (bytes.toString('hex', 0, 3) === 'efbbbf') bytes = bytes.subarray(3);
   if (!isUtf8(bytes)) {
     await refuseMixed(bytes, file);
-    bytes = await transcode(bytes, 'windows-1252');
+    const parts: Buffer[] = [];
+    for await (const part of transcode(slices(bytes), 'windows-1252')) parts.push(part);
+    bytes = Buffer.concat(parts);
   }
   // Excel's "CSV (Macintosh)" ends lines with a bare CR.
   if (bytes.indexOf('\r') >= 0 && !bytes.subarray(0, -1).includes('\n')) {
@@ -26,22 +40,10 @@ export async function readUtf8(file: string, what: string): Promise<Buffer> {
   return bytes;
 }
 
-async function readUnzipped(file: string, what: string): Promise<Buffer> {
-  try {
-    const bytes = await readFile(file);
-    return bytes.toString('hex', 0, 2) === '1f8b' ? await promisify(gunzip)(bytes) : bytes;
-  } catch (error) {
-    const code = codeOf(error) ?? '';
-    if (code.startsWith('Z_')) throw new InputError(`${file}: the gzip data is cut short or damaged. Copy it again.`);
-    if (code.endsWith('TOO_LARGE')) throw new InputError(`${file}: the ${what} is over 2 GB. Use a part of it.`);
-    throw fileError(error, file, what);
-  }
-}
-
 /** NULs further in prove nothing, since fixed-width exports pad their texts with them. */
 function isBinary(bytes: Buffer): boolean {
   const head = bytes.toString('latin1', 0, 1024);
-  return /^(%PDF|PAR1)/.test(head) || head.slice(0, 16).includes('\0') || head.startsWith('\x89PNG');
+  return head.startsWith('%PDF') || isParquet(bytes) || head.slice(0, 16).includes('\0') || head.startsWith('\x89PNG');
 }
 
 function utf16Order(bytes: Buffer): string | undefined {
@@ -66,10 +68,8 @@ async function refuseMixed(bytes: Buffer, file: string): Promise<void> {
   if (lead >= 0) throw new InputError(`${file}, line ${firstBad}: not UTF-8, unlike other lines. Save all as UTF-8.`);
 }
 
-async function transcode(bytes: Buffer, encoding: string): Promise<Buffer> {
+async function* transcode(chunks: AsyncIterable<Buffer>, encoding: string): AsyncIterable<Buffer> {
   // Streaming also avoids a shortcut in some Node versions that decodes Windows-1252 as Latin-1.
   const decoder = new TextDecoder(encoding);
-  const parts: Buffer[] = [];
-  for await (const slice of slices(bytes)) parts.push(Buffer.from(decoder.decode(slice, { stream: true })));
-  return Buffer.concat(parts);
+  for await (const chunk of chunks) yield Buffer.from(decoder.decode(chunk, { stream: true }));
 }

@@ -2,8 +2,8 @@ import { parseJson } from './json.js';
 import type { RawRecord } from './layout.js';
 import { type Problems, quoted } from './problems.js';
 
-/** A list as Python prints it, which is how pandas writes one into a cell. */
-const PYTHON_STRING = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"/g;
+/** An item of a list as Python or NumPy prints it, which is how pandas writes one into a cell. */
+const PYTHON_ITEM = /[\s,]*(?:'([^'\\]*(?:\\.[^'\\]*)*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|(-?\d+(?:\.\d+)?)(?![^\s,]))/gy;
 
 /** Typed access to one record. A fault is noted, and the value then reads as empty. */
 export class Fields {
@@ -29,6 +29,11 @@ export class Fields {
     return this.#problems.place(this.line);
   }
 
+  /** Another record's place, as in "on line 2". */
+  mention(line: number): string {
+    return this.#problems.naming.mention(line);
+  }
+
   has(field: string): boolean {
     return this.#positions.has(field);
   }
@@ -41,11 +46,12 @@ export class Fields {
   /** The names and values that stand for no field, or for one of the fields in `also`. */
   others(also: readonly string[] = []): [string, unknown][] {
     const { names, values } = this.#record;
-    const used: number[] = [];
-    for (const [field, positions] of this.#positions) if (!also.includes(field)) used.push(...positions);
-    if (used.length === names.length) return [];
+    const used = new Set<number>();
+    for (const [field, positions] of this.#positions)
+      if (!also.includes(field)) for (const at of positions) used.add(at);
+    if (used.size === names.length) return [];
     return names.flatMap((name, position) =>
-      name.trim() === '' || used.includes(position) ? [] : [[name, values[position]]],
+      name.trim() === '' || used.has(position) ? [] : [[name, values[position]]],
     );
   }
 
@@ -79,7 +85,7 @@ export class Fields {
 
   /** The items as text, empty ones included. */
   texts(field: string, separator?: string): string[] {
-    const texts = this.items(field, separator).map((item) => asText(unwrap(item)));
+    const texts = this.items(field, separator).flatMap(unwrap).map(asText);
     if (texts.includes(undefined)) this.complain(`"${field}" holds nested data. Give text, or a list of texts.`);
     return texts.filter((text) => text !== undefined);
   }
@@ -110,7 +116,7 @@ export function asText(value: unknown): string | undefined {
   return typeof value === 'object' ? undefined : String(value).replaceAll('\0', '').replace(/\r\n?/g, '\n').trim();
 }
 
-/** VQA and COCO wrap each item, as in `{"answer": "dog", "answer_id": 1}`. */
+/** VQA and COCO wrap each item, as in `{"answer": "dog", "answer_id": 1}`, and SQuAD a list of them. */
 function unwrap(item: unknown): unknown {
   if (typeof item !== 'object' || item === null) return item;
   return Object.entries(item).find(([key]) => ['answer', 'caption', 'text'].includes(key))?.[1] ?? item;
@@ -121,8 +127,11 @@ function splitCell(cell: string, separator: string | undefined): unknown {
     try {
       return parseJson(cell);
     } catch {
-      if (/^\[[\s,]*\]$/.test(cell.replace(PYTHON_STRING, ''))) {
-        return [...cell.matchAll(PYTHON_STRING)].map(([item]) => item.slice(1, -1).replace(/\\(['"\\])/g, '$1'));
+      const inner = cell.slice(1, -1);
+      if (/^[\s,]*$/.test(inner.replace(PYTHON_ITEM, ''))) {
+        return [...inner.matchAll(PYTHON_ITEM)].map(
+          ([, single, double, number]) => number ?? (single ?? double)?.replace(/\\(['"\\])/g, '$1'),
+        );
       }
     }
   }

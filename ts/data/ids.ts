@@ -12,16 +12,22 @@ export class IdColumn {
   unique(record: Fields): string {
     const id = this.note(record.required(this.field), record);
     const earlier = this.#lines.get(id);
-    if (earlier !== undefined) record.complain(`id ${quoted(id)} is already used on line ${earlier}. Change one.`);
+    if (earlier !== undefined)
+      record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. Change one.`);
     else if (id !== '') this.#lines.set(id, record.line);
     return id;
   }
 
   note(id: string, record: Fields): string {
     this.#allFloats &&= record.tabular && /^\d+\.0+$/.test(id);
-    if (record.tabular && /^\d(\.\d+)?E\+\d+$/i.test(id)) {
-      record.complain(`id ${quoted(id)} was shortened by a spreadsheet. Format the column as text and export again.`);
-    }
+    const [, first, rest = '', exponent] = (record.tabular && /^(\d)(?:\.(\d+))?E\+(\d+)$/i.exec(id)) || [];
+    if (first === undefined) return id;
+    // "1.01E+02" has all the digits of 101. A double holds 15.
+    const places = Number(exponent);
+    if (places < 15 && places <= rest.length && Number(rest.slice(places)) === 0) return first + rest.slice(0, places);
+    record.complain(
+      `id ${quoted(id)} was shortened by a spreadsheet or a float. Format the column as text and export again.`,
+    );
     return id;
   }
 

@@ -1,3 +1,5 @@
+import { limits } from '../base/limits.js';
+import { tooDeep } from './bounds.js';
 import { lineFinder } from './lines.js';
 import { pacer } from './pace.js';
 import type { Problems } from './problems.js';
@@ -84,11 +86,14 @@ export class JsonSpans {
     await this.#pace();
     if (!'"[{'.includes(this.charAt(start))) {
       const literal = /^[\w.+-]+/.exec(this.#bytes.toString('latin1', start, start + 128));
+      if ('/#'.includes(this.charAt(start) || ' ')) throw this.#invalid(start, 'it allows no comments');
       if (literal === null) throw this.#invalid(start, 'expected a value');
       return start + literal[0].length;
     }
     const state = { offset: start, depth: 0, inString: false };
-    while (!scan(this.#bytes, state)) {
+    const { maxNesting } = limits();
+    while (!scan(this.#bytes, state, maxNesting)) {
+      if (state.depth > maxNesting) throw this.#problems.fatal(lineFinder(this.#bytes)(state.offset - 1), tooDeep());
       if (state.offset >= this.#bytes.length) throw this.#invalid(start, 'a bracket or quote is never closed');
       await this.#pace();
     }
@@ -101,8 +106,8 @@ export class JsonSpans {
   }
 }
 
-/** Advances `state` by one turn's bytes, and says whether the value ended. */
-function scan(bytes: Buffer, state: { offset: number; depth: number; inString: boolean }): boolean {
+/** Advances `state` by one turn's bytes or until it is too deep, and says whether the value ended. */
+function scan(bytes: Buffer, state: { offset: number; depth: number; inString: boolean }, deepest: number): boolean {
   let { offset, depth, inString } = state;
   const stop = Math.min(offset + BYTES_PER_TURN, bytes.length);
   do {
@@ -111,7 +116,7 @@ function scan(bytes: Buffer, state: { offset: number; depth: number; inString: b
     else if (inString) offset += byte === BACKSLASH ? 1 : 0;
     else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) depth++;
     else if (byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) depth--;
-  } while (offset < stop && (inString || depth > 0));
+  } while (offset < stop && (inString || depth > 0) && depth <= deepest);
   Object.assign(state, { offset, depth, inString });
   return !inString && depth === 0;
 }

@@ -1,3 +1,5 @@
+import { limits } from '../base/limits.js';
+import { nestsTooDeep, tooDeep, tooLong } from './bounds.js';
 import { JsonSpans, type Span } from './json-spans.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
 import { lineFinder, lines } from './lines.js';
@@ -6,50 +8,63 @@ import { type Problems, quoted } from './problems.js';
 
 const CONTAINERS = ['data', 'records', 'items', 'rows', 'results'];
 
-const MAYBE_INEXACT = /[:,[]\s*(?:-?\d{16}|NaN)/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*|NaN/g;
+export const JSON_HEAD_BYTES = 1 << 18;
 
-/** `JSON.parse`, but an integer too long for a double keeps its digits as a string, and Python's NaN is null. */
+const CR = 0x0d;
+const MAYBE_INEXACT = /[:,[]\s*(?:-?\d{16}|NaN|-?Infinity)/;
+// An unclosed string matches too, or the search would start again at each quote within it.
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*|NaN|-?Infinity/g;
+
+/** `JSON.parse`, but an integer too long for a double is a string, as is Python's Infinity. Its NaN is null. */
 export function parseJson(text: string): unknown {
-  const exact = (token: string) => (token === 'NaN' ? 'null' : token.replace(/^-?\d{16,}$/, '"$&"'));
+  if (nestsTooDeep(text)) throw new RangeError(tooDeep());
+  const exact = (token: string) => (token === 'NaN' ? 'null' : token.replace(/^-?(\d{16,}|Infinity)$/, '"$&"'));
   return JSON.parse(MAYBE_INEXACT.test(text) ? text.replace(STRING_OR_NUMBER, exact) : text);
 }
 
 /** The records of JSON Lines or of a JSON document, whichever the content is. */
-export async function readJson(bytes: Buffer, layout: Layout, problems: Problems): Promise<RawRecord[]> {
-  const records: RawRecord[] = [];
+export async function* readJson(bytes: Buffer, layout: Layout, problems: Problems): AsyncIterable<RawRecord> {
   const pace = pacer();
 
-  function add(line: number, text: string, outer?: object): void {
+  function parsed(line: number, text: string, outer?: object): RawRecord | undefined {
     try {
-      records.push(toRecord(line, parseJson(text), outer));
+      return toRecord(line, parseJson(text), outer);
     } catch {
+      if (nestsTooDeep(text)) throw problems.fatal(line, tooDeep());
       problems.add(line, 'the record is not valid JSON. Check its quotes, commas, backslashes and closing brace.');
+      return undefined;
     }
   }
 
   if (isJsonLines(bytes)) {
     for (const { line, content } of lines(bytes)) {
+      if (content.length - Number(content.at(-1) === CR) > limits().maxLineBytes) {
+        throw problems.fatal(line, tooLong('the line'));
+      }
       // Files joined with `cat` keep each one's byte-order mark, which `trim` removes.
       const text = content.toString().trim();
-      if (text !== '') add(line, text);
-      await pace();
+      const record = text !== '' && parsed(line, text);
+      if (record) yield record;
+      else await pace();
     }
-  } else {
-    const lineAt = lineFinder(bytes);
-    const { spans, beside = [] } = await recordSpans(new JsonSpans(bytes, problems), layout, problems);
-    const inherited = inheritedFields(bytes, beside, layout);
-    for (const { key, start, end } of spans) {
-      add(lineAt(start), bytes.toString('utf8', start, end), key === undefined ? inherited : { ...inherited, id: key });
-      await pace();
-    }
+    return;
   }
-  return records;
+  const lineAt = lineFinder(bytes);
+  const { spans, beside = [] } = await recordSpans(new JsonSpans(bytes, problems), layout, problems);
+  const inherited = inheritedFields(bytes, beside, layout);
+  for (const { key, start, end } of spans) {
+    const line = lineAt(start);
+    if (end - start > limits().maxLineBytes) throw problems.fatal(line, tooLong('a record'));
+    const outer = key === undefined ? inherited : { ...inherited, id: key };
+    const record = parsed(line, bytes.toString('utf8', start, end), outer);
+    if (record) yield record;
+    else await pace();
+  }
 }
 
 /** Read line by line, a broken record does not hide the faults after it. */
-function isJsonLines(bytes: Buffer): boolean {
-  return /^\s*\{[^\n]*[^\s,:[][ \t\r]*\n\s*\{/.test(bytes.toString('utf8', 0, 1 << 18));
+export function isJsonLines(bytes: Buffer): boolean {
+  return /^\s*\{[^\n]*[^\s,:[][ \t\r]*\n\s*\{/.test(bytes.toString('utf8', 0, JSON_HEAD_BYTES));
 }
 
 function toRecord(line: number, value: unknown, outer: object | undefined): RawRecord {

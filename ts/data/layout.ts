@@ -1,3 +1,5 @@
+import { quoted } from './problems.js';
+
 /** What one kind of file holds. */
 export interface Layout {
   /** What the file is, as in "corpus". */
@@ -10,6 +12,8 @@ export interface Layout {
   readonly containers: readonly string[];
   /** Keys of such an object that count as fields of every record in it. */
   readonly inherited?: readonly string[];
+  /** If a folder can stand for the file: the field that each of its texts fills. */
+  readonly body?: 'text' | 'question';
 }
 
 /** One record as the file has it. */
@@ -38,6 +42,15 @@ export function locateFields(names: readonly string[], layout: Layout): Map<stri
     if (positions.length > 0) found.set(field, exact.length > 0 ? exact : positions);
   }
   return found;
+}
+
+/** Says which required columns a table with these `names` lacks, if any. */
+export function missingColumns(names: readonly string[], layout: Layout): string | undefined {
+  const fields = locateFields(names, layout);
+  const missing = layout.required.filter((group) => !group.some((field) => fields.has(field)));
+  if (missing.length === 0) return undefined;
+  const wanted = missing.map((group) => group.map(quoted).join(' or ')).join(', and none named ');
+  return `no column named ${wanted} (found ${names.slice(0, 8).map(quoted).join(', ') || 'none'})`;
 }
 
 export const IMAGE_NAMES = ['image_path', 'image_file', 'image_filename', 'img', 'img_path', 'photo', 'picture'];

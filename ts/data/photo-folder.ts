@@ -1,21 +1,12 @@
-/** A folder of photos that stands for a corpus or for queries. */
-import { readFile, stat } from 'node:fs/promises';
-import { basename, join, posix, relative, resolve, sep } from 'node:path';
-import { InputError } from '../base/errors.js';
-import type { TaskOptions } from '../base/task.js';
-import { faultsInOne, type Survey, surveyImages } from '../image/list.js';
-import type { OtherFields } from './other-fields.js';
+/** The photos and texts in a folder that stands for a corpus or for queries. */
+import { readdir, readFile, realpath, stat } from 'node:fs/promises';
+import { basename, dirname, join, relative, sep } from 'node:path';
+import { type Survey, surveyImages } from '../image/list.js';
 
 /** Where archivers, file servers and operating systems keep thumbnails and deleted files. */
 const JUNK = /^(__MACOSX|@eaDir|@Recycle|#recycle|#snapshot|\$RECYCLE\.BIN|System Volume Information|lost\+found)$/i;
 
-export interface Photo {
-  readonly id: string;
-  /** An absolute path. */
-  readonly image: string;
-  /** `folder`, unless the photo lies at the top. */
-  readonly fields?: OtherFields;
-}
+export const TEXT_NAME = /\.(txt|text|md|markdown|mdx|rst)(\.gz)?$/i;
 
 export async function isFolder(path: string): Promise<boolean> {
   return (await stat(path).catch(() => undefined))?.isDirectory() ?? false;
@@ -32,30 +23,37 @@ export function surveyPhotos(folder: string): Promise<Survey> {
   return surveyImages(folder, holdsNoPhotos);
 }
 
+/** The photos, and the text files of the folders that their search goes through. */
+export async function surveyPhotosAndTexts(folder: string): Promise<Survey & { readonly texts: string[] }> {
+  const texts: string[] = [];
+  /** For each folder entered: its real path, and those of the folders above it. */
+  const trails = new Map<string, readonly string[]>();
+
+  // A folder that cannot be read is among the survey's gaps.
+  async function enter(path: string): Promise<void> {
+    const real = await realpath(path).catch(() => path);
+    const above = trails.get(relative(folder, dirname(path))) ?? [];
+    if (above.includes(real)) return;
+    trails.set(relative(folder, path), [...above, real]);
+    for (const entry of await readdir(path, { withFileTypes: true }).catch(() => [])) {
+      if (entry.name.startsWith('.') || !TEXT_NAME.test(entry.name)) continue;
+      const text = join(path, entry.name);
+      const target = entry.isSymbolicLink() ? await stat(text).catch(() => undefined) : entry;
+      // A broken link is reported when it is read.
+      if (target?.isFile() ?? true) texts.push(text);
+    }
+  }
+
+  await enter(folder);
+  const survey = await surveyImages(folder, async (subfolder) => {
+    if (await holdsNoPhotos(subfolder)) return true;
+    await enter(subfolder);
+    return false;
+  });
+  return { ...survey, texts: texts.sort() };
+}
+
 /** The same on every system. */
 export function photoId(folder: string, path: string): string {
   return relative(folder, path).split(sep).join('/');
-}
-
-/** In the order of their ids. `skipMissing` makes a notice of what cannot be read, in place of an error. */
-export async function readPhotos(
-  folder: string,
-  { skipMissing, onNotice }: TaskOptions & { readonly skipMissing?: boolean | undefined },
-): Promise<Photo[]> {
-  const { images, gaps } = await surveyPhotos(folder);
-  if (gaps.size > 0) {
-    const faults = faultsInOne([...gaps.values()]);
-    if (!skipMissing || images.length === 0) throw new InputError(faults);
-    onNotice?.(`${folder}: left out what could not be read. ${faults}`);
-  }
-  if (images.length === 0) {
-    throw new InputError(
-      `${folder}: no photos in or below this folder. Name a folder of photos, or a file of records.`,
-    );
-  }
-  const photos = images.map((path): Photo => {
-    const id = photoId(folder, path);
-    return { id, image: resolve(path), ...(id.includes('/') && { fields: { folder: posix.dirname(id) } }) };
-  });
-  return photos.sort((a, b) => (a.id < b.id ? -1 : 1));
 }

@@ -1,38 +1,84 @@
 import { InputError } from '../base/errors.js';
 
-const SHOWN = 5;
+const SHOWN_OF_A_KIND = 5;
+
+interface Problem {
+  readonly line: number;
+  readonly text: string;
+}
+
+/** How a record's number is put into words. */
+export interface Naming {
+  /** At the head of a message. */
+  place(line: number): string;
+  /** Within one, as in "on line 2". */
+  mention(line: number): string;
+}
 
 /** Gathers a file's faults, so that one run shows them all rather than the first. */
 export class Problems {
+  /** A reader whose records are not lines sets its own. */
+  naming: Naming;
   readonly #file: string;
-  #first: { line: number; message: string }[] = [];
+  /** The first few of each kind, so that many of one cannot hide another. */
+  readonly #kinds = new Map<string, Problem[]>();
   #count = 0;
 
   constructor(file: string) {
     this.#file = file;
+    this.naming = { place: (line) => `${file}, line ${line}`, mention: (line) => `on line ${line}` };
+  }
+
+  get count(): number {
+    return this.#count;
   }
 
   place(line: number): string {
-    return `${this.#file}, line ${line}`;
+    return this.naming.place(line);
   }
 
-  /** `message` is the cause, then the remedy. */
+  /** `message` is the cause, then the remedy. Its first words, less the user's values, are its kind. */
   add(line: number, message: string): void {
-    this.#count++;
-    this.#first = [...this.#first, { line, message }].sort((a, b) => a.line - b.line).slice(0, SHOWN);
+    const words = message.replace(/"(?:[^"\\]|\\.)*"|\d+/g, '').trim();
+    this.#keep(words.split(/ +/, 3).join(), { line, text: `${this.place(line)}: ${message}` });
   }
 
-  /** For a fault after which nothing more can be read. */
+  /** For a fault that names a file of its own. */
+  addPlaced(text: string): void {
+    this.#keep('', { line: 0, text });
+  }
+
+  /** For a fault after which nothing more can be read. Those before it are listed too. */
   fatal(line: number | undefined, message: string): InputError {
-    return new InputError(`${line === undefined ? this.#file : this.place(line)}: ${message}`);
+    const place = line === undefined ? this.#file : this.place(line);
+    return new InputError([...this.#listed(), `${place}: ${message}`].join(' '));
   }
 
-  throwIfAny(): void {
+  /** With `faults`, they are left there, so that the caller can go on checking. */
+  throwIfAny(faults?: { add(message: string): void }): void {
     if (this.#count === 0) return;
-    const listed = this.#first.map(({ line, message }) => `${this.place(line)}: ${message}`);
-    if (this.#count > SHOWN) listed.push(`And ${this.#count - SHOWN} more (${this.#count} problems in all).`);
-    throw new InputError(listed.join(' '));
+    const message = this.#listed().join(' ');
+    if (faults === undefined) throw new InputError(message);
+    faults.add(message);
   }
+
+  #keep(kind: string, problem: Problem): void {
+    this.#count++;
+    this.#kinds.set(kind, [...(this.#kinds.get(kind) ?? []), problem].sort(byLine).slice(0, SHOWN_OF_A_KIND));
+  }
+
+  #listed(): string[] {
+    const shown = [...this.#kinds.values()].flat().sort(byLine);
+    const more = this.#count - shown.length;
+    return [
+      ...shown.map(({ text }) => text),
+      ...(more > 0 ? [`And ${more} more (${this.#count} problems in all).`] : []),
+    ];
+  }
+}
+
+function byLine(a: Problem, b: Problem): number {
+  return a.line - b.line;
 }
 
 /** A user's value, fit for a one-line message. */

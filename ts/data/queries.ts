@@ -1,14 +1,15 @@
-import { join } from 'node:path';
 import { InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import type { NumberRange } from '../metrics/ranges.js';
+import type { Faults } from './faults.js';
 import { findImagesById, publishedName } from './image-ids.js';
 import { ImagePaths, imageFolder } from './image-paths.js';
+import { isMbeir } from './mbeir.js';
 import { MissingImages } from './missing-images.js';
 import { type OtherFields, otherFields } from './other-fields.js';
 import { pacer } from './pace.js';
-import { isFolder, readPhotos } from './photo-folder.js';
+import { isFolder } from './photo-folder.js';
 import { quoted } from './problems.js';
 import { type QueryRecord, type QueryRecords, readQueryRecords } from './query-records.js';
 import { findCompanion, readAnnotations } from './vqa.js';
@@ -42,28 +43,25 @@ export interface QueryOptions extends TaskOptions {
   readonly skipMissing?: boolean | undefined;
 }
 
-/** Reads a file of queries, or a folder of photos. One error lists the file's repeated ids, missing fields and missing images. */
-export async function readQueries(file: string, options: QueryOptions = {}): Promise<Query[]> {
-  if (await isFolder(file)) return photoQueries(file, options);
+/**
+ * Reads a file of queries, or a folder of photos. One error lists its repeated ids, missing fields and missing images.
+ * With `faults`, that error is left there, and a query whose image is missing comes with an empty one, for further checks.
+ */
+export async function readQueries(file: string, options: QueryOptions = {}, faults?: Faults): Promise<Query[]> {
+  if (options.annotations !== undefined && (await isFolder(file))) {
+    throw new InputError(`${file}: a folder of photos has no questions to annotate. Leave out --annotations.`);
+  }
   const images = await imageFolder(options.images);
   let annotations = options.annotations === undefined ? undefined : nonEmpty('annotations', options.annotations);
-  let records = await readQueryRecords(file, options.signal);
+  let records = await readQueryRecords(file, options);
   if (records.split !== '' && !records.hasQuestions && records.rows[0]?.record.has('answers')) {
     annotations ??= file;
-    records = await readQueryRecords(await questionsBeside(records), options.signal);
+    records = await readQueryRecords(await questionsBeside(records), options);
   }
   await addAnswers(records, annotations, options);
-  const queries = await withImages(records, images, options);
+  const queries = await withImages(records, images, options, faults);
   if (records.notice) options.onNotice?.(records.notice);
   return queries;
-}
-
-async function photoQueries(folder: string, options: QueryOptions): Promise<Query[]> {
-  if (options.annotations !== undefined) {
-    throw new InputError(`${folder}: a folder of photos has no questions to annotate. Leave out --annotations.`);
-  }
-  const photos = await readPhotos(folder, options);
-  return photos.map((photo) => ({ ...photo, question: '', answers: [], gold: [], place: join(folder, photo.id) }));
 }
 
 async function questionsBeside({ file, split, problems }: QueryRecords): Promise<string> {
@@ -74,7 +72,7 @@ async function questionsBeside({ file, split, problems }: QueryRecords): Promise
 }
 
 async function addAnswers(
-  { file, rows, split, problems }: QueryRecords,
+  { file, rows, split }: QueryRecords,
   named: string | undefined,
   { onNotice }: TaskOptions,
 ): Promise<void> {
@@ -87,11 +85,10 @@ async function addAnswers(
     return;
   }
   const answers = await readAnnotations(annotations);
-  problems.throwIfAny();
-  const [first, ...others] = rows.filter(({ id }) => !answers.has(id));
+  const [first, ...others] = rows.filter(({ id }) => id !== '' && !answers.has(id));
   if (first) {
     const cause = `${annotations} has no answers for ${others.length + 1} of ${rows.length} questions, such as ${quoted(first.id)}`;
-    throw problems.fatal(first.record.line, `${cause}. Name these questions' own file with --annotations.`);
+    first.record.complain(`${cause}. Name these questions' own file with --annotations.`);
   }
   for (const row of rows) row.labels = { answers: answers.get(row.id) ?? [] };
 }
@@ -115,19 +112,23 @@ async function withImages(
   { file, rows, split, problems }: QueryRecords,
   images: string | undefined,
   { skipMissing, signal, onNotice }: QueryOptions,
+  faults: Faults | undefined,
 ): Promise<Query[]> {
   const missing = new MissingImages();
   const byPath = new ImagePaths(file, images, missing);
   const ids = new Set(rows.map(({ imageId }) => imageId).filter((id) => id !== ''));
   const byId = await findImagesById(ids, { file, images, split, signal });
   const queries: Query[] = [];
+  const all: Query[] = [];
   const pace = pacer();
   let textOnly = 0;
   for (const row of rows) {
     signal?.throwIfAborted();
     const { path, imageId, record } = row;
     const image = path === '' ? byId.paths.get(imageId) : await byPath.find(path, record);
-    if (image !== undefined) queries.push(toQuery(row, image));
+    const query = toQuery(row, image ?? '');
+    if (image !== undefined || !(skipMissing || isMbeir(record))) all.push(query);
+    if (image !== undefined) queries.push(query);
     else if (imageId !== '') missing.add(record, publishedName(imageId, split), byId.looked);
     else if (path === '') textOnly++;
     await pace();
@@ -136,7 +137,8 @@ async function withImages(
     const skip = queries.length > 0 ? ', or leave those queries out with --skip-missing' : '';
     missing.complain(rows.length, 'queries', `Name the folder of images with --images${skip}.`);
   }
-  problems.throwIfAny();
+  problems.throwIfAny(faults);
+  if (problems.count > 0) return all;
   if (queries.length === 0) {
     throw problems.fatal(undefined, 'no query has an image, so there is nothing to attack. Name another file.');
   }

@@ -2,6 +2,7 @@
 import type { AnswerLabels } from '../metrics/answers.js';
 import { readAnswers } from './answers.js';
 import type { Fields } from './fields.js';
+import type { FolderOptions } from './folder.js';
 import { IdColumn } from './ids.js';
 import { IMAGE_NAMES, type Layout } from './layout.js';
 import { isMbeir } from './mbeir.js';
@@ -54,6 +55,7 @@ const LAYOUT: Layout = {
   required: [['id'], ['image', 'image_id']],
   containers: ['queries', 'questions', 'annotations'],
   inherited: ['data_subtype'],
+  body: 'question',
 };
 
 function imageOf(record: Fields): { path: string; imageId: string } {
@@ -65,15 +67,14 @@ function imageOf(record: Fields): { path: string; imageId: string } {
   return { path: isMbeir(record) ? record.optional('image') : record.required('image'), imageId: '' };
 }
 
-export async function readQueryRecords(file: string, signal: AbortSignal | undefined): Promise<QueryRecords> {
+export async function readQueryRecords(file: string, options: FolderOptions): Promise<QueryRecords> {
   const problems = new Problems(file);
   const [ids, imageIds, goldIds, targetIds] = [new IdColumn(), new IdColumn(), new IdColumn(), new IdColumn()];
   const rows: QueryRecord[] = [];
   let split = '';
   let hasQuestions = false;
   const unread = new Unread();
-  for await (const record of readRecords(file, LAYOUT, problems)) {
-    signal?.throwIfAborted();
+  for await (const record of readRecords(file, LAYOUT, problems, options)) {
     const id = ids.unique(record);
     const { path, imageId } = imageOf(record);
     const target = record.optional('target');

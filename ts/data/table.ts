@@ -2,7 +2,9 @@ import { pipeline } from 'node:stream/promises';
 import { type Options, parse } from 'csv-parse';
 import { parse as parseSync } from 'csv-parse/sync';
 import { codeOf } from '../base/errors.js';
-import { type Layout, locateFields, type RawRecord } from './layout.js';
+import { limits } from '../base/limits.js';
+import { nestsTooDeep, tooDeep, tooLong } from './bounds.js';
+import { type Layout, locateFields, missingColumns, type RawRecord } from './layout.js';
 import { lineFinder } from './lines.js';
 import { pacer, slices } from './pace.js';
 import { type Problems, quoted } from './problems.js';
@@ -36,6 +38,7 @@ export async function readTable(
   const pace = pacer();
   for (const { line, cells } of rows) {
     await pace();
+    if (cells.some((cell) => /^\s*[[{]/.test(cell) && nestsTooDeep(cell))) throw problems.fatal(line, tooDeep());
     // Joined exports repeat the header.
     if (cells.every(isBlank) || names.every((name, column) => cells[column]?.trim() === name.trim())) continue;
     if (cells.slice(names.length).every(isBlank)) records.push({ line, names, values: cells, tabular: true });
@@ -66,12 +69,10 @@ function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Prob
     }
     offset += Buffer.byteLength(text) + 1;
   }
-  const names = closest?.names ?? [];
-  const fields = locateFields(names, layout);
-  const missing = layout.required.filter((group) => !group.some((field) => fields.has(field)));
-  const wanted = missing.flat().map(quoted).join(' or ');
-  const found = names.slice(0, 8).map(quoted).join(', ') || 'none';
-  throw problems.fatal(closest?.line, `no column named ${wanted} (found ${found}). Add or rename it in the header.`);
+  throw problems.fatal(
+    closest?.line,
+    `${missingColumns(closest?.names ?? [], layout)}. Add or rename it in the header.`,
+  );
 }
 
 function splitLine(text: string, delimiter: string): string[] {
@@ -96,6 +97,7 @@ async function readRows(bytes: Buffer, header: Header, problems: Problems): Prom
       delimiter,
       record_delimiter: ['\r\n', '\n'],
       relax_column_count: true,
+      max_record_size: limits().maxLineBytes,
       ...quoting,
       on_record(cells: string[], { bytes: end }) {
         rows.push({ line, cells });
@@ -107,7 +109,7 @@ async function readRows(bytes: Buffer, header: Header, problems: Problems): Prom
       await pipeline(slices(bytes), parser.resume());
       return undefined;
     } catch (error) {
-      if (codeOf(error)?.match(/QUOTE/)) return codeOf(error);
+      if (codeOf(error)?.match(/QUOTE|MAX_RECORD_SIZE/)) return codeOf(error);
       throw error;
     }
   }
@@ -117,5 +119,7 @@ async function readRows(bytes: Buffer, header: Header, problems: Problems): Prom
   if (fault !== undefined && delimiter === '\t') fault = await attempt({ quote: false });
   else if (fault === 'INVALID_OPENING_QUOTE') fault = await attempt({ relax_quotes: true, ltrim: true });
   if (fault === undefined) return rows;
+  if (fault === 'CSV_MAX_RECORD_SIZE')
+    throw problems.fatal(line, tooLong('the record', 'Close any open quote, split it'));
   throw problems.fatal(line, 'a quoted cell is not closed properly. Close it, and write a quote inside it as "".');
 }

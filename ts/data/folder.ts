@@ -1,0 +1,159 @@
+/** A folder's photos and texts as records: one a file, or one for a photo and the text of its name. */
+import { basename, dirname, join, posix, resolve } from 'node:path';
+import pLimit from 'p-limit';
+import { at, chunks } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import type { TaskOptions } from '../base/task.js';
+import { faultsInOne } from '../image/list.js';
+import { readTextFile, type TextFile } from './front-matter.js';
+import { isUrl } from './image-paths.js';
+import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
+import { pacer } from './pace.js';
+import { photoId, surveyPhotosAndTexts, TEXT_NAME } from './photo-folder.js';
+import { type Problems, quoted } from './problems.js';
+
+export interface FolderOptions extends TaskOptions {
+  /** Makes a notice of the subfolders and links that cannot be read, in place of an error. */
+  readonly skipMissing?: boolean | undefined;
+}
+
+interface Text extends TextFile {
+  readonly path: string;
+  /** The image that the front matter names. */
+  readonly image: string | undefined;
+}
+
+interface Item {
+  readonly id: string;
+  readonly photo?: string;
+  readonly text?: Text | undefined;
+}
+
+const TEXTS_AT_ONCE = 8;
+/** What accompanies a set of photos, and is not about any of them. */
+const PAPERWORK = /^(readme|licen[cs]e|copying|credits|attributions?|notice)\b/i;
+
+/** In the order of their paths. `body` is the field that a text fills. */
+export async function readFolder(
+  folder: string,
+  layout: Layout,
+  body: NonNullable<Layout['body']>,
+  problems: Problems,
+  { skipMissing, signal, onNotice }: FolderOptions,
+): Promise<RawRecord[]> {
+  const { images, texts, gaps } = await surveyPhotosAndTexts(folder);
+  const faults = [...gaps.values()];
+  if (!skipMissing || images.length === 0) for (const fault of faults) problems.addPlaced(fault);
+  else if (faults.length > 0) onNotice?.(`${folder}: left out what could not be read. ${faultsInOne(faults)}`);
+
+  const all = await pair(folder, images, await readTexts(folder, texts, images, layout, problems, signal), problems);
+  const usable = ({ photo, text }: Item): unknown => photo ?? text?.image ?? (body === 'text' && text?.body);
+  const items = all.filter(usable).sort((a, b) => (a.id < b.id ? -1 : 1));
+  const wanted = body === 'text' ? 'photos or texts' : 'photos';
+  if (items.length === 0 && problems.count === 0) {
+    const remedy = `Name a folder of ${wanted}, or a file of records.`;
+    throw problems.fatal(undefined, `no ${wanted} in or below this folder. ${remedy}`);
+  }
+  const withText = items.filter(({ photo, text }) => photo && text).length;
+  if (withText > 0)
+    onNotice?.(`${folder}: ${withText} of ${images.length} photos take their ${body} from a file of the same name.`);
+  const [unused, ...more] = all.filter((item) => !usable(item));
+  if (unused) {
+    const cause = body === 'text' ? 'no text' : 'no photo of the same name';
+    onNotice?.(
+      `${folder}: left out ${more.length + 1} of ${texts.length} text files, such as ${quoted(unused.id)}, for having ${cause}.`,
+    );
+  }
+
+  const place = (line: number): string => at(items, line - 1).text?.path ?? join(folder, at(items, line - 1).id);
+  problems.naming = { place, mention: (line) => `by ${place(line)}` };
+  const records: RawRecord[] = [];
+  const pace = pacer();
+  for (const item of items) {
+    records.push(toRecord(item, records.length + 1, layout, body));
+    await pace();
+  }
+  return records;
+}
+
+async function readTexts(
+  folder: string,
+  paths: readonly string[],
+  photos: readonly string[],
+  layout: Layout,
+  problems: Problems,
+  signal: AbortSignal | undefined,
+): Promise<Text[]> {
+  const known = new Set(photos.map((photo) => resolve(photo)));
+
+  async function read(path: string): Promise<Text> {
+    const { fields, body } = await readTextFile(path);
+    const [position = -1] =
+      locateFields(
+        fields.map(([name]) => name),
+        layout,
+      ).get('image') ?? [];
+    const written = fields[position]?.[1];
+    if (typeof written !== 'string' || written === '') return { path, fields, body, image: undefined };
+    const forward = written.replaceAll('\\', '/');
+    // A site's pages give paths from its root.
+    const [near, fromTop] = [resolve(dirname(path), forward), resolve(join(folder, forward))];
+    const image = isUrl(written) ? written : !known.has(near) && known.has(fromTop) ? fromTop : near;
+    return { path, fields: fields.toSpliced(position, 1), body, image };
+  }
+
+  const limit = pLimit(TEXTS_AT_ONCE);
+  const texts: Text[] = [];
+  for (const batch of chunks(paths, 32 * TEXTS_AT_ONCE)) {
+    signal?.throwIfAborted();
+    for (const result of await Promise.allSettled(batch.map((path) => limit(read, path)))) {
+      if (result.status === 'fulfilled') texts.push(result.value);
+      else if (result.reason instanceof InputError) problems.addPlaced(result.reason.message);
+      else throw result.reason;
+    }
+  }
+  return texts;
+}
+
+/** `cat.jpg` goes with `cat.txt` or `cat.jpg.txt`, unless that names an image of its own. */
+async function pair(
+  folder: string,
+  photos: readonly string[],
+  texts: readonly Text[],
+  problems: Problems,
+): Promise<Item[]> {
+  const byStem = new Map<string, Text[]>();
+  for (const text of texts.filter(({ image }) => image === undefined)) {
+    const stem = text.path.replace(TEXT_NAME, '').normalize();
+    if (!byStem.get(stem)?.push(text)) byStem.set(stem, [text]);
+  }
+  const taken = new Set(texts.map(({ image }) => image?.normalize()));
+  const lone = new Set(texts);
+  const items: Item[] = [];
+  const pace = pacer();
+  for (const photo of photos) {
+    const own = [photo, photo.replace(/\.\w+$/, '')].flatMap((stem) => byStem.get(stem.normalize()) ?? []);
+    if (own.length > 1) {
+      const names = own.map(({ path }) => quoted(basename(path))).join(' and ');
+      problems.addPlaced(`${photo}: ${names} could each be its text. Rename or remove all but one.`);
+    }
+    for (const text of own) lone.delete(text);
+    if (own.length > 0 || !taken.has(resolve(photo).normalize())) {
+      items.push({ id: photoId(folder, photo), photo: resolve(photo), text: own[0] });
+    }
+    await pace();
+  }
+  if (items.length > 0 && [...lone].every(({ path }) => PAPERWORK.test(basename(path)))) return items;
+  return [...items, ...[...lone].map((text) => ({ id: photoId(folder, text.path), text }))];
+}
+
+function toRecord({ id, photo, text }: Item, line: number, layout: Layout, body: string): RawRecord {
+  const fields = [...(text?.fields ?? [])];
+  const names = fields.map(([name]) => name);
+  const image = photo ?? text?.image;
+  if (!names.some((name) => plainName(name) === 'id')) fields.push(['id', id]);
+  if (image !== undefined) fields.push(['image', image]);
+  if (text?.body || names.length === 0 || !locateFields(names, layout).has(body)) fields.push([body, text?.body ?? '']);
+  if (id.includes('/')) fields.push(['folder', posix.dirname(id)]);
+  return { line, names: fields.map(([name]) => name), values: fields.map(([, value]) => value), tabular: false };
+}
