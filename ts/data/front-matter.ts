@@ -1,5 +1,6 @@
 /** A text or Markdown file, as its YAML front matter and the rest. */
 import { InputError, messageOf } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
 import { isTooDeep, nestsTooDeep, tooDeep } from './bounds.js';
 import { readUtf8 } from './encoding.js';
 
@@ -7,6 +8,8 @@ export interface TextFile {
   readonly fields: readonly (readonly [name: string, value: unknown])[];
   readonly body: string;
 }
+
+const loadYaml = lazy(() => import('yaml'));
 
 /** Markdown may also open with a rule, so the first line that says anything must look like a field. */
 function splitFrontMatter(text: string): { front: string; body: string } | undefined {
@@ -27,7 +30,7 @@ export async function readTextFile(file: string): Promise<TextFile> {
 
 async function parseFront(front: string, file: string): Promise<object> {
   if (nestsTooDeep(front)) throw new InputError(`${file}, line 2: ${tooDeep()}`);
-  const { parse, YAMLError } = await import('yaml');
+  const { parse, YAMLError } = await loadYaml();
   let fields: unknown;
   try {
     // Every value stays as it was typed, so that an id such as 007 or 1.10 is not taken for a number.
