@@ -1,12 +1,6 @@
 /** Runs one audit in a process of its own, and prints its time and peak memory. */
-import { readFileSync } from 'node:fs';
 import { type AuditOptions, audit, setThreads } from '../dist/index.js';
-
-/** On Linux, the usual figure starts from what the parent process held, and this one does not. */
-function peakBytes(): number {
-  const status = process.platform === 'linux' ? readFileSync('/proc/self/status', 'utf8') : '';
-  return 1024 * Number(/VmHWM:\s*(\d+)/.exec(status)?.[1] ?? process.resourceUsage().maxRSS);
-}
+import { peakBytes } from './peak.js';
 
 const { threads, ...options } = JSON.parse(process.argv[2] ?? '') as AuditOptions & { threads: number };
 setThreads(threads);

@@ -14,6 +14,7 @@ import { embedding } from './embedding.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
 import { installPeers, Peer } from './peer.js';
 import { pixels } from './pixels.js';
+import { indexGrowth } from './scale.js';
 import { patchesBuild, scan, scanMemory } from './scan.js';
 import { exact, hnsw } from './search.js';
 import { large, products, step, threads } from './step.js';
@@ -33,6 +34,7 @@ const SECTIONS = new Map<string, Section>(
     direct: timeToWin,
     strength,
     growth,
+    'index-growth': indexGrowth,
     camera,
     answer,
     scan,

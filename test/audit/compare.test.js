@@ -17,6 +17,7 @@ const RELEASED = fixture('format-1', 'run');
 function rewrite(folder, name, change) {
   const lines = readLines(join(folder, name)).flatMap(change);
   writeFileSync(join(folder, name), lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+  rmSync(join(folder, `${name}.sums`), { force: true });
 }
 
 /** A copy of a run with other records. */
@@ -184,7 +185,10 @@ test('a folder that is no finished run is refused in a line that says why', asyn
   };
   const cut = copyOf(base.out);
   rewrite(cut, 'records.jsonl', (record) => (isDirect(record) && record.id === 'q3' ? [] : record));
+  const flipped = edited(() => ({ gradients: 77 }));
+  writeFileSync(join(flipped, 'records.jsonl.sums'), readFileSync(join(base.out, 'records.jsonl.sums')));
   for (const [folder, message] of [
+    [flipped, /line 1: the record is damaged \(its checksum is wrong/],
     [join(scratch(), 'absent'), /run folder not found/],
     [scratch(), /not a ragproof run/],
     [world.index, /holds a ragproof index/],

@@ -1,4 +1,4 @@
-import { appendFile } from 'node:fs/promises';
+import { appendFile, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import test from 'ava';
 import { withReplyCache } from '../../dist/models/vlm/cache.js';
@@ -35,6 +35,20 @@ test('a resumed run pays for nothing twice, even after a kill in the middle of a
   t.deepEqual(await Promise.all(prompts.map((each) => second.ask(each))), replies);
   t.is(server.requests.length + server.probes.length, paid);
   t.deepEqual([second.name, second.identity], [model.name, model.identity]);
+});
+
+test('a reply that is damaged is asked for again, and the others are not', async (t) => {
+  const { server, model } = await connect(t, ({ text }) => `Reply ${text}`);
+  const file = newFile();
+  async function askAll() {
+    const cached = await withReplyCache(model, file);
+    for (const text of '123') t.deepEqual(await cached.ask(prompt(text)), { text: `Reply ${text}` });
+    await cached.close();
+    return server.requests.length;
+  }
+  t.is(await askAll(), 3);
+  await writeFile(file, (await readFile(file, 'utf8')).replace('Reply 1', 'Reply 7').replace('Reply 3"', ''));
+  t.deepEqual([await askAll(), await askAll()], [5, 5]);
 });
 
 test('any difference in the prompt or the model is another entry', async (t) => {

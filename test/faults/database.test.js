@@ -2,7 +2,7 @@ import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
-import { addPatches, buildPatchDatabase, InputError, listPatches } from '../../dist/index.js';
+import { addPatches, buildPatchDatabase, InputError, listPatches, setThreads } from '../../dist/index.js';
 import { copyBuiltIn } from '../../dist/screen/database/built-in.js';
 import { openBeside } from '../../dist/screen/database/open.js';
 import { scratch } from '../helpers/files.js';
@@ -30,6 +30,22 @@ test.serial('a build resumes in each of its phases, to the same bytes', async (t
   const last = await build(out);
   t.deepEqual([work(last), last.notices], [{ [THRESHOLD]: 5 }, [`Resuming the unfinished patch database in ${out}.`]]);
   t.deepEqual(contentsOf(out), contentsOf(whole));
+});
+
+test.serial('the statistics resume within each pass, on other threads too, to the same bytes', async (t) => {
+  // Twelve scenes fill a block of the moments before the second stop, and begin another.
+  const dense = { method: 'dense', background: await writePhotos([10, 11, 12, 13, 14]) };
+  const [FIRST, SECOND] = ['Measuring patches', 'Measuring photos'];
+  const [out, unbroken] = [scratch(), scratch()];
+  await build(unbroken, dense);
+  setThreads(1);
+  await build(out, dense, [FIRST, 2]);
+  t.deepEqual(work(await build(out, dense, [FIRST, 12])), { [FIRST]: 2 });
+  setThreads(2);
+  t.deepEqual(work(await build(out, dense, [SECOND, 4])), { [FIRST]: 12, [SECOND]: 0 });
+  t.deepEqual(work(await build(out, dense, [PATCHES, 0])), { [SECOND]: 4, [PATCHES]: 0 });
+  t.deepEqual(Object.keys(work(await build(out, dense))), [PATCHES, "Setting dense's threshold"]);
+  t.deepEqual(contentsOf(out), contentsOf(unbroken));
 });
 
 test.serial('an unfinished database says how to finish it, and is not taken for an empty folder', async (t) => {

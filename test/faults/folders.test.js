@@ -18,6 +18,17 @@ const build = (out) => buildPatchDatabase({ out, patches, images, encoder: ENCOD
 const { folder: builtIn } = await build(scratch());
 const { pid: deadPid } = spawnSync(process.execPath, ['--version']);
 
+test.serial('an audit clears what a kill left beside its finished index', async (t) => {
+  const out = scratch();
+  const run = () => audit({ ...system, queries, attack: 'random', out });
+  await run();
+  const before = contentsOf(out);
+  mkdirSync(join(out, 'index', '.ragproof-unfinished'));
+  writeFileSync(join(out, 'index', '.ragproof-index'), '');
+  await run();
+  t.deepEqual(contentsOf(out), before);
+});
+
 for (const [name, kind, run] of [
   ['index', 'index', (out) => buildIndex({ ...system, out })],
   ['audit', 'run', (out) => audit({ ...system, queries, attack: 'random', out })],

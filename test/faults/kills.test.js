@@ -11,6 +11,7 @@ for (const [name, job] of Object.entries(JOBS)) {
       const { code, stderr } = await attempt(args, out, { fault, at: Math.round(changes * draws.between(0.2, 0.3)) });
       t.is(code, ending, stderr);
       if (fault === 'ENOSPC') t.regex(stderr, DISK_FULL);
+      if (fault === 'SIGINT') t.regex(stderr, /Run the same command again to resume/);
     }
     const { code, stderr } = await attempt(args, out);
     t.is(code, 0, stderr);

@@ -6,10 +6,11 @@ import type { Scope } from '../base/scope.js';
 import type { Entry } from '../data/corpus.js';
 import { withoutFields } from '../data/other-fields.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
-import { type IndexSettings, indexSettings, writeIndex } from '../rag/build-index.js';
+import { type IndexSettings, indexSettings } from '../rag/build-index.js';
 import { findIndexManifest, readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
 import { System } from '../rag/system.js';
+import { tidyIndex, writeIndex } from '../rag/write-index.js';
 import { digestRecords } from '../store/digest.js';
 import { claimFolder } from '../store/manifest.js';
 import type { Inputs } from './inputs.js';
@@ -45,7 +46,8 @@ async function indexOnce(
 ): Promise<void> {
   const made = await findIndexManifest(folder);
   const fingerprint = await encoder.fingerprint();
-  if (made?.model.fingerprint === fingerprint && made.corpus === corpus && made.fusion === settings.fusion) return;
+  if (made?.model.fingerprint === fingerprint && made.corpus === corpus && made.fusion === settings.fusion)
+    return tidyIndex(folder, made);
   const claim = await claimFolder(folder, 'index');
   await writeIndex(folder, encoder, entries, settings, options).finally(claim.release);
 }

@@ -39,8 +39,8 @@ function withFlagNames(message: string): string {
   );
 }
 
-/** The commands that keep a log, and go on from it. */
-const RESUMABLE = new Set(['audit', 'demo']);
+/** The commands that keep what they have done, and go on from it. */
+const RESUMABLE = new Set(['audit', 'demo', 'index', 'build']);
 let running = '';
 
 function exitCodeOf(error: unknown): number {

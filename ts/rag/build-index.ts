@@ -9,7 +9,7 @@ import { claimFolder } from '../store/manifest.js';
 import { FUSIONS, type Fusion } from './fusion.js';
 import { type IndexSettings, SEARCH_METHODS, writeIndex } from './write-index.js';
 
-export { type IndexSettings, writeIndex };
+export type { IndexSettings };
 
 export interface IndexOptions extends TaskOptions {
   /** A file of records, each an `id` with a `text`, an `image` or both. Or a folder of photos. */

@@ -132,7 +132,7 @@ function appender<T>(path: string, file: FileHandle, records: T[], sizes: { line
 }
 
 /** Each line that ends in a newline, with it. */
-export async function* wholeLines(file: FileHandle): AsyncIterable<Buffer> {
+async function* wholeLines(file: FileHandle): AsyncIterable<Buffer> {
   let rest = Buffer.alloc(0);
   for await (const chunk of file.createReadStream({ start: 0, autoClose: false })) {
     rest = Buffer.concat([rest, chunk]);

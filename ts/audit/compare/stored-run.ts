@@ -1,11 +1,11 @@
 /** A finished run, read from its folder alone. No path that it states is followed, so it may have moved. */
-import { type FileHandle, open, readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { type ZodType, z } from 'zod';
+import { z } from 'zod';
 import { at } from '../../base/arrays.js';
 import { fileError, InputError } from '../../base/errors.js';
 import { parseStored } from '../../store/json.js';
-import { wholeLines } from '../../store/log.js';
+import { readLog } from '../../store/log.js';
 import { readManifest } from '../../store/manifest.js';
 import { AUDITED, AUDITED_FILE, type Audited } from '../audited.js';
 import { MANIFEST, type Pinned } from '../pins.js';
@@ -53,29 +53,6 @@ export function sameQueryFile(a: StoredRun, b: StoredRun): boolean {
   return '--queries' in a.pinned && a.pinned['--queries'] === b.pinned['--queries'];
 }
 
-async function readLines<T>(path: string, schema: ZodType<T>, signal: AbortSignal | undefined): Promise<T[]> {
-  const records: T[] = [];
-  let line = 0;
-  const damaged = (fault: string) =>
-    new InputError(`${path}, line ${line}: the record is damaged (${fault}). Copy the run again.`);
-  let file: FileHandle | undefined;
-  try {
-    file = await open(path, 'r');
-    for await (const bytes of wholeLines(file)) {
-      signal?.throwIfAborted();
-      line++;
-      const text = bytes.toString();
-      if (text.trim() !== '') records.push(parseStored(text, schema, damaged));
-    }
-    return records;
-  } catch (error) {
-    signal?.throwIfAborted();
-    throw error instanceof InputError ? error : fileError(error, path, 'log');
-  } finally {
-    await file?.close();
-  }
-}
-
 export async function readRun(given: string, signal: AbortSignal | undefined): Promise<StoredRun> {
   const folder = resolve(given);
   const unreadable = (path: string, what: string) => (error: unknown) => Promise.reject(fileError(error, path, what));
@@ -95,8 +72,9 @@ export async function readRun(given: string, signal: AbortSignal | undefined): P
     RESULTS,
     (fault) => new InputError(`${path}: the results are damaged (${fault}). ${AGAIN} to write them anew.`),
   );
-  const log = await readLines(join(folder, 'records.jsonl'), RECORD, signal);
-  const kept = names.includes(AUDITED_FILE) ? await readLines(join(folder, AUDITED_FILE), AUDITED, signal) : undefined;
+  const reading = { remedy: 'Copy the run again.', signal };
+  const log = await readLog(join(folder, 'records.jsonl'), RECORD, reading);
+  const kept = names.includes(AUDITED_FILE) ? await readLog(join(folder, AUDITED_FILE), AUDITED, reading) : undefined;
   // A limit takes the first queries, and their clean records are logged in that order.
   const covered = kept ?? log.filter((record) => record.attack === CLEAN.attack && !isDefended(record));
   const { queries } = at(results.rows, 0);

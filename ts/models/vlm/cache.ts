@@ -24,7 +24,7 @@ export interface ReplyCache<T> {
 }
 
 export async function openReplyCache<T>(file: string, schema: z.ZodType<T>): Promise<ReplyCache<T>> {
-  const log = await openLog(file, z.object({ key: z.string(), reply: schema }));
+  const log = await openLog(file, z.object({ key: z.string(), reply: schema }), { damage: 'drop' });
   const known = new Map<string, T>(log.records.map(({ key, reply }) => [key, reply]));
   const calls = new SharedCalls<string, T>();
   let closed: Error | undefined;

@@ -71,7 +71,8 @@ async function statisticsFor(plan: Plan, checkpoints: Checkpoints): Promise<{ by
     for (const { png } of plan.patches) patches.push(await decodePatch(png));
     const files = background.map(({ file }) => file);
     const { signal, onProgress } = checkpoints.task;
-    return measureStatistics(forDense(plan.encoder), patches, files, { seed: plan.recipe.seed, signal, onProgress });
+    const settings = { seed: plan.recipe.seed, signal, onProgress };
+    return measureStatistics(forDense(plan.encoder), patches, files, settings, checkpoints);
   }
   return { bytes: await checkpoints.once('statistics', measure), digests: background.map(({ digest }) => digest) };
 }

@@ -9,12 +9,13 @@ import { toPixels } from '../../image/pixels.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
 import { cover, type Pasting } from '../../native/patches.js';
+import { Checkpoints } from '../../store/checkpoints.js';
 import type { Patch } from '../patch.js';
 import { framed } from '../photos.js';
 import { FRAME, sidesOf } from '../placement.js';
 import { type ClassName, readingOf } from './discriminant.js';
 import { scoreHeat, spotsOf } from './heat.js';
-import { Moments } from './moments.js';
+import { Moments, type MomentsState } from './moments.js';
 import { Network, type Reader, type Sight } from './network.js';
 import { makeScene, type Scene, variantOf } from './scenes.js';
 import { codeSpan, encodeStatistics, type LookName, type Reading, shapesOf } from './statistics.js';
@@ -34,6 +35,16 @@ const TOKENS_A_PHOTO = 24;
 const SPOTS_A_PHOTO = 4;
 
 type Classes = Record<ClassName, Moments>;
+
+/** How far the two passes have come, and the moments so far. */
+interface State {
+  readonly done: Record<'patches' | 'photos', number>;
+  readonly moments: Record<LookName, Record<ClassName, MomentsState>>;
+}
+
+async function statesOf({ photo, sticker, patch }: Classes): Promise<State['moments'][LookName]> {
+  return { photo: await photo.state(), sticker: await sticker.state(), patch: await patch.state() };
+}
 
 interface Work {
   readonly network: Network;
@@ -92,11 +103,22 @@ export async function measureStatistics(
   patches: readonly Patch[],
   files: readonly string[],
   { seed, signal, onProgress }: TaskOptions & { readonly seed: number },
+  checkpoints = new Checkpoints(),
 ): Promise<Uint8Array> {
   using scope = new Scope();
-  const moment = (): Moments => scope.own(new Moments(at(shapesOf(encoder.model).mean, 0)));
-  const classes = (): Classes => ({ photo: moment(), sticker: moment(), patch: moment() });
-  const work = { network: scope.own(new Network(encoder)), moments: { survey: classes(), close: classes() } };
+  const { kept, offer } = await checkpoints.slot<State>('moments');
+  const done = kept?.done ?? { patches: 0, photos: 0 };
+  const classes = (look: LookName): Classes => {
+    const moment = (name: ClassName): Moments =>
+      scope.own(new Moments(at(shapesOf(encoder.model).mean, 0), kept?.moments[look][name]));
+    return { photo: moment('photo'), sticker: moment('sticker'), patch: moment('patch') };
+  };
+  const moments = { survey: classes('survey'), close: classes('close') };
+  const work = { network: scope.own(new Network(encoder)), moments };
+  const state = async (): Promise<State> => ({
+    done,
+    moments: { survey: await statesOf(moments.survey), close: await statesOf(moments.close) },
+  });
   const read = async (look: LookName): Promise<Reading> => {
     const { photo, sticker, patch } = work.moments[look];
     const spreads = { photo: await photo.spread(), sticker: await sticker.spread(), patch: await patch.spread() };
@@ -108,23 +130,29 @@ export async function measureStatistics(
   const wanted = Math.max(PASSES_A_PHOTO * files.length, (LEAST_VIEWS_A_PATCH * patches.length) / PATCHES_A_SCENE);
   const count = Math.min(MOST_SCENES, wanted);
   const pass = async (
-    label: string,
+    label: keyof State['done'],
     step: (items: { file: string; draws: Draws }[]) => Promise<void>,
   ): Promise<void> => {
-    for (const batch of chunks(range(count), 2 * threadCount())) {
+    const report = (): void =>
+      onProgress?.({ label: `Measuring ${label}`, done: done[label], total: count, unit: 'images' });
+    if (done[label] < count) report();
+    for (const batch of chunks(range(count).slice(done[label]), 2 * threadCount())) {
       signal?.throwIfAborted();
       await step(
         batch.map((index) => ({ file: at(photos, index % photos.length), draws: new Draws(seed, label, index) })),
       );
-      onProgress?.({ label: `Measuring ${label}`, done: at(batch, -1) + 1, total: count, unit: 'images' });
+      done[label] += batch.length;
+      report();
+      await offer(state);
     }
   };
 
   const pictures: Picture[] = [];
-  for (const file of photos.slice(0, MOST_PICTURES)) {
+  for (const file of photos.slice(0, done.patches < count ? MOST_PICTURES : 0)) {
     signal?.throwIfAborted();
     pictures.push(await framed(await decodeImage(file)));
   }
+  for (let dealt = 0; dealt < PATCHES_A_SCENE * done.patches; dealt++) turns.next();
   await pass('patches', async (items) => {
     using batch = new Scope();
     const scenes = items.map(async ({ file, draws }) => {

@@ -15,6 +15,15 @@ export interface Spread {
   readonly covariance: Float64Array;
 }
 
+/** All that a `Moments` holds, to the last bit. */
+export interface MomentsState {
+  readonly count: number;
+  readonly origin: Vector | undefined;
+  readonly sums: Float64Array;
+  readonly block: Float32Array;
+  readonly products: Float32Array | undefined;
+}
+
 /** Features are multiplied out this many at a time. */
 const BLOCK = 256;
 
@@ -26,10 +35,23 @@ export class Moments implements Disposable {
   #origin: Vector | undefined;
   #count = 0;
   #native: { session: Session; products: Tensor } | undefined;
+  readonly #firstProducts: Float32Array | undefined;
 
-  constructor(private readonly length: number) {
-    this.#sums = new Float64Array(length);
-    this.#block = new Float32Array(BLOCK * length);
+  constructor(
+    private readonly length: number,
+    from?: MomentsState,
+  ) {
+    this.#sums = from?.sums ?? new Float64Array(length);
+    this.#block = from?.block ?? new Float32Array(BLOCK * length);
+    this.#origin = from?.origin;
+    this.#count = from?.count ?? 0;
+    this.#firstProducts = from?.products;
+  }
+
+  /** Valid until the next call. */
+  async state(): Promise<MomentsState> {
+    const products = this.#native ? await this.#native.products.floats() : this.#firstProducts;
+    return { count: this.#count, origin: this.#origin, sums: this.#sums, block: this.#block, products };
   }
 
   get count(): number {
@@ -68,7 +90,8 @@ export class Moments implements Disposable {
       const rows = input([BLOCK, length]);
       const graph = { inputs: [rows], outputs: [matMul(flip(rows), rows)] };
       const session = await this.#scope.own(new Compiler()).compile(graph, 'plain');
-      const products = this.#scope.own(await Tensor.of(new Float32Array(length * length), [length, length]));
+      const first = this.#firstProducts ?? new Float32Array(length * length);
+      const products = this.#scope.own(await Tensor.of(first, [length, length]));
       this.#native = { session, products };
     }
     using block = await Tensor.of(this.#block, [BLOCK, length]);
