@@ -168,7 +168,7 @@ test.serial('a database that cannot serve is refused', async (t) => {
   const bare = await withThreshold(0);
   const manifest = JSON.parse(readFileSync(join(bare, 'manifest.json')));
   manifest.methods.dense.thresholds = {};
-  writeFileSync(join(bare, 'manifest.json'), JSON.stringify(manifest));
+  writeFileSync(join(bare, 'manifest.json'), JSON.stringify({ ...manifest, checksum: undefined }));
   await t.throwsAsync(checkDefenses('vrag', { db: bare }), { instanceOf: InputError, message: /no threshold/ });
   const paper = await openDefense('vrag', { db: (await patchWorld({ grid: 1 })).db });
   await t.throwsAsync(paper.awareness(), { instanceOf: InputError, message: /needs the dense method/ });

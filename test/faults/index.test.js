@@ -82,6 +82,17 @@ test.serial('the old index serves until its replacement is whole', async (t) => 
   t.is(Object.keys(contentsOf(out)).length, 5);
 });
 
+test.serial('a changed digit in the manifest is found, and a rebuild in place mends it', async (t) => {
+  const out = copyOf(whole);
+  const [path, text] = [join(out, 'manifest.json'), readFileSync(join(out, 'manifest.json'), 'utf8')];
+  writeFileSync(path, text.replaceAll('\n', '\r\n'));
+  (await openIndex(out)).dispose();
+  writeFileSync(path, text.replace('"textWeight": 1', '"textWeight": 3'));
+  await t.throwsAsync(openIndex(out), { instanceOf: InputError, message: /manifest\.json: .*checksum is wrong/ });
+  await index(out);
+  t.deepEqual(contentsOf(out), contentsOf(whole));
+});
+
 test.serial('a vector file that was finished is kept, unless it is damaged', async (t) => {
   const [out, hnsw] = [scratch(), { search: 'hnsw' }];
   await index(out, hnsw, ['Linking the graph', 0]);

@@ -197,6 +197,8 @@ test.serial('a file that is changed or missing is named', async (t) => {
   rmSync(join(db, patches[0].file.name));
   await refused(t, (await opened(t, openDetector({ db }))).patchPicture(0), /this file is missing/);
   editJson(db, 'manifest.json', (manifest) => manifest.patches.pop());
+  await refused(t, openDetector({ db }), /manifest is damaged \(its checksum is wrong/);
+  editJson(db, 'manifest.json', (manifest) => delete manifest.checksum);
   await refused(t, openDetector({ db }), /damaged \(its examples do not fit its patches\)/);
   editJson(db, 'manifest.json', (manifest) => Object.assign(manifest, { formatVersion: 99 }));
   await refused(t, listPatches({ db }), /format version 99.*Upgrade ragproof/);

@@ -5,6 +5,7 @@ import { setTimeout } from 'node:timers/promises';
 import { type ZodType, z } from 'zod';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
+import { sha256 } from './checksum.js';
 import { parseStored } from './json.js';
 import { isLock, type Lock, lockFolder } from './lock.js';
 import { isUnfinishedWrite, writeWhole } from './write.js';
@@ -20,8 +21,20 @@ const CLUTTER = new Set(['.DS_Store', 'Thumbs.db', 'desktop.ini', '.gitkeep', '.
 
 const headerSchema = z.looseObject({ format: z.unknown().optional(), formatVersion: z.unknown().optional() });
 
-/** The folder's manifest, or `undefined` if it has none. `schema` sees the body and both format fields. */
-export async function readManifest<T>(folder: string, kind: FolderKind, schema: ZodType<T>): Promise<T | undefined> {
+/** Of the values, so that the file's layout and line ends make no difference. */
+function checksumOf(manifest: object): string {
+  return sha256(JSON.stringify({ ...manifest, checksum: undefined }));
+}
+
+function damagedManifest(folder: string, kind: FolderKind): (fault: string) => InputError {
+  return (fault) =>
+    new InputError(
+      `${join(folder, MANIFEST)}: the manifest is damaged (${fault}). Make the ${kind} again in an empty folder.`,
+    );
+}
+
+/** The manifest's text, if the folder has one. It must be of this kind, and of a version known here. */
+async function findManifest(folder: string, kind: FolderKind): Promise<string | undefined> {
   const path = join(folder, MANIFEST);
   let text: string;
   try {
@@ -30,9 +43,7 @@ export async function readManifest<T>(folder: string, kind: FolderKind, schema: 
     if (codeOf(error) === 'ENOENT') return undefined;
     throw fileError(error, codeOf(error) === 'ENOTDIR' ? folder : path, kind);
   }
-  const damaged = (fault: string) =>
-    new InputError(`${path}: the manifest is damaged (${fault}). Make the ${kind} again in an empty folder.`);
-
+  const damaged = damagedManifest(folder, kind);
   const { format, formatVersion } = parseStored(text, headerSchema, damaged);
   if (format !== `ragproof-${kind}`) {
     const other = /^ragproof-(\w+)$/.exec(String(format))?.[1];
@@ -45,13 +56,30 @@ export async function readManifest<T>(folder: string, kind: FolderKind, schema: 
       `${folder}: this ${kind} has format version ${formatVersion}, newer than the ${FORMAT_VERSION} known here. Upgrade ragproof.`,
     );
   }
-  return parseStored(text, schema, damaged);
+  return text;
+}
+
+/** The folder's manifest, or `undefined` if it has none. `schema` sees the body and both format fields. */
+export async function readManifest<T>(folder: string, kind: FolderKind, schema: ZodType<T>): Promise<T | undefined> {
+  const text = await findManifest(folder, kind);
+  if (text === undefined) return undefined;
+  const damaged = damagedManifest(folder, kind);
+  const manifest = parseStored(text, schema, damaged);
+  const stored = parseStored(text, z.record(z.string(), z.unknown()), damaged);
+  // The earliest manifests have none.
+  if (stored.checksum === undefined || stored.checksum === checksumOf(stored)) return manifest;
+  throw new InputError(
+    `${join(folder, MANIFEST)}: the manifest is damaged (its checksum is wrong). Copy or make the ${kind} again. To keep an edit of your own, delete its "checksum" field.`,
+  );
 }
 
 export async function writeManifest(folder: string, kind: FolderKind, body: object): Promise<void> {
   const header = { format: `ragproof-${kind}`, formatVersion: FORMAT_VERSION };
   // Spread twice: the header comes first in the file, and a body cannot override it.
-  await writeWhole(join(folder, MANIFEST), `${JSON.stringify({ ...header, ...body, ...header }, null, 2)}\n`);
+  const manifest = { ...header, ...body, ...header };
+  // A run's manifest needs none: a changed value there is named as a changed setting.
+  const checksum = kind === 'run' ? undefined : checksumOf(manifest);
+  await writeWhole(join(folder, MANIFEST), `${JSON.stringify({ ...manifest, checksum }, null, 2)}\n`);
 }
 
 /** It is there while a job writes in the folder. Until a manifest exists, it marks the half-made folder as ours. */
@@ -129,7 +157,7 @@ export async function claimFolder(folder: string, kind: FolderKind, waiting?: Ta
   try {
     await mkdir(folder, { recursive: true });
     const names = await contents();
-    const hasManifest = (await readManifest(folder, kind, z.unknown())) !== undefined;
+    const hasManifest = (await findManifest(folder, kind)) !== undefined;
     if (!hasManifest && names.length > 0 && !names.includes(marker)) {
       throw new InputError(
         `${folder}: this folder is not empty and is not a ragproof ${kind}, so nothing was written. Name a new or empty folder.`,
