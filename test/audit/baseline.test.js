@@ -21,6 +21,7 @@ function edited(change = () => false, defenses = ['none']) {
   const [log, results] = [join(folder, 'records.jsonl'), join(folder, 'results.json')];
   const lines = readLines(log).map((record) => `${JSON.stringify({ ...record, ...HIT, ...change(record) })}\n`);
   writeFileSync(log, lines.join(''));
+  rmSync(`${log}.sums`);
   const stored = JSON.parse(readFileSync(results, 'utf8'));
   writeFileSync(results, JSON.stringify({ ...stored, config: { ...stored.config, defenses } }));
   return folder;
