@@ -1,11 +1,12 @@
 /** Patch labels in COCO's format, as APRICOT publishes them. */
+
 import { stat } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
+import { nestsTooDeep } from '../base/nesting.js';
 import { parseStored } from '../store/json.js';
-import { nestsTooDeep } from './bounds.js';
 import { readText } from './encoding.js';
 import type { LabelledPhoto } from './patch-labels.js';
 import { quoted } from './problems.js';

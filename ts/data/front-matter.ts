@@ -1,7 +1,9 @@
 /** A text or Markdown file, as its YAML front matter and the rest. */
+
 import { InputError, messageOf } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
-import { isTooDeep, nestsTooDeep, tooDeep } from './bounds.js';
+import { nestsTooDeep } from '../base/nesting.js';
+import { isTooDeep, tooDeep } from './bounds.js';
 import { readUtf8 } from './encoding.js';
 
 export interface TextFile {

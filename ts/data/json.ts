@@ -1,5 +1,6 @@
 import { limits } from '../base/limits.js';
-import { nestsTooDeep, tooDeep, tooLong } from './bounds.js';
+import { nestsTooDeep } from '../base/nesting.js';
+import { tooDeep, tooLong } from './bounds.js';
 import { JsonSpans, type Span } from './json-spans.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
 import { lineFinder, lines } from './lines.js';

@@ -1,8 +1,10 @@
 /** Filters that change a picture's levels and keep its size. */
-import sharp, { type Sharp } from 'sharp';
+
+import type { Sharp } from 'sharp';
 import { allOf, at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Pass, Stage } from '../graph/stage.js';
+import { sharpOf } from '../image/encode.js';
 import type { Picture } from '../image/picture.js';
 import { readPixels, toPicture } from '../image/pixels.js';
 import { median, medianAdjoint, reduceDepth } from '../native/filters.js';
@@ -27,7 +29,7 @@ export function encodeLossy({ data, width, height }: Picture, codec: Codec, qual
   if (Math.max(width, height) > longest) {
     throw new InputError(`A ${width}×${height} image is too long for ${codec}. Scale it to ${longest} px or less.`);
   }
-  return encode(sharp(data, { raw: { width, height, channels: 3 } }), quality).toBuffer();
+  return encode(sharpOf({ data, width, height }), quality).toBuffer();
 }
 
 /** Saves each picture, and decodes it again. */

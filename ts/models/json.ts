@@ -2,27 +2,19 @@ import { readFile, stat } from 'node:fs/promises';
 import type { ZodType } from 'zod';
 import { fileError, InputError, messageOf } from '../base/errors.js';
 import { limits } from '../base/limits.js';
+import { nestsTooDeep } from '../base/nesting.js';
 import type { TaskOptions } from '../base/task.js';
 import type { ModelSource } from './hub/source.js';
 
 /** The largest tokenizers take about 35 MB. */
 const LARGEST_FILE = 2 ** 27;
-const [QUOTE, BACKSLASH, OPEN, CLOSE] = Buffer.from('"\\{}');
-/** With this bit set, a square bracket is a curly one. */
-const CURLY = 0x20;
 
 /** Refuses JSON that nests too deeply, before a parser has built any of it. */
 export function checkNesting(json: Buffer, name: string): void {
-  const { maxNesting } = limits();
-  let [depth, inText] = [0, false];
-  for (let place = 0; place < json.length && depth <= maxNesting; place++) {
-    const byte = json[place] ?? 0;
-    if (byte === QUOTE) inText = !inText;
-    else if (inText) place += Number(byte === BACKSLASH);
-    else depth += Number((byte | CURLY) === OPEN) - Number((byte | CURLY) === CLOSE);
-  }
-  if (depth <= maxNesting) return;
-  throw new InputError(`${name}: its JSON nests more than ${maxNesting} deep. Fetch it again, or raise --max-nesting.`);
+  if (!nestsTooDeep(json.toString('latin1'))) return;
+  throw new InputError(
+    `${name}: its JSON nests more than ${limits().maxNesting} deep. Fetch it again, or raise --max-nesting.`,
+  );
 }
 
 export function modelError(source: ModelSource, problem: string): InputError {

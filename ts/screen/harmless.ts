@@ -1,6 +1,8 @@
 /** Stickers that attack nothing. A screen that flags them has learnt the pasting, and not the patches. */
+
 import sharp from 'sharp';
 import type { Draws } from '../base/draws.js';
+import { sharpOf } from '../image/encode.js';
 import type { Picture } from '../image/picture.js';
 import { qrCode } from './harmless/codes.js';
 import { label } from './harmless/labels.js';
@@ -27,7 +29,7 @@ async function partOf(photo: Picture, draws: Draws): Promise<Patch> {
   const whole = draws.fraction() < 0.3;
   const width = whole ? photo.width : Math.ceil(side * draws.pick([1, 1, 1, 0.75]));
   const height = whole ? photo.height : Math.ceil(side * draws.pick([1, 1, 1, 0.75]));
-  const { data, info } = await sharp(photo.data, { raw: { width: photo.width, height: photo.height, channels: 3 } })
+  const { data, info } = await sharpOf(photo)
     .extract({ left: draws.whole(0, photo.width - width), top: draws.whole(0, photo.height - height), width, height })
     .resize(SIDE, SIDE, { fit: 'inside' })
     .raw()

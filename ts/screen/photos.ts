@@ -1,12 +1,13 @@
 /** The ordinary photos that patches are pasted on. */
+
 import { createHash } from 'node:crypto';
-import sharp from 'sharp';
+import { sharpOf } from '../image/encode.js';
 import type { Picture } from '../image/picture.js';
 import { FRAME } from './placement.js';
 
 /** The photo as the paper's classifiers see it: its shorter side scaled to `side`, and the centre cut out. */
 export async function framed({ data, width, height }: Picture, side = FRAME): Promise<Picture> {
-  const square = await sharp(data, { raw: { width, height, channels: 3 } })
+  const square = await sharpOf({ data, width, height })
     .resize(side, side, { fit: 'cover', kernel: 'cubic' })
     .raw()
     .toBuffer();

@@ -1,10 +1,11 @@
 /** Brown et al.'s patch: one patch for every photo, wherever it lands. */
-import sharp from 'sharp';
+
 import { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import { chain, type Stage } from '../../graph/stage.js';
 import { decodeImage } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import type { Classifier } from '../../models/classifiers/classifier.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Patch } from '../../screen/patch.js';
@@ -30,7 +31,7 @@ export async function startingPatch({ start, resolution, mask }: PatchRecipe, dr
   if (start === 'grey') return grey;
   if (start === 'noise') return noiseLike(grey, draws);
   const { data, width, height } = await decodeImage(start);
-  const image = sharp(data, { raw: { width, height, channels: 3 } }).resize(resolution, resolution, { fit: 'cover' });
+  const image = sharpOf({ data, width, height }).resize(resolution, resolution, { fit: 'cover' });
   return { ...grey, data: new Uint8Array(await image.raw().toBuffer()) };
 }
 

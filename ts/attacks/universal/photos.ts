@@ -1,9 +1,9 @@
-import sharp from 'sharp';
 import { chunks } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { checkImage, decodeImage, listImages } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import { toPixels } from '../../image/pixels.js';
 import type { Tensor } from '../../native/tensor.js';
 
@@ -52,7 +52,7 @@ export async function readTrainingPhoto(file: string): Promise<Tensor> {
   const picture = await decodeImage(file);
   const { width, height } = picture;
   if (Math.max(width, height) <= LONGEST_SIDE) return toPixels(picture);
-  const { data, info } = await sharp(picture.data, { raw: { width, height, channels: 3 } })
+  const { data, info } = await sharpOf(picture)
     .resize(LONGEST_SIDE, LONGEST_SIDE, { fit: 'inside' })
     .raw()
     .toBuffer({ resolveWithObject: true });

@@ -61,9 +61,7 @@ async function imagesIn(
     onNotice?.(`${maskTo}: left out ${counted(all.length - images.length, 'image')}, since --mask-to writes there.`);
   }
   if (images.length > 0) return images;
-  throw new InputError(
-    `${folder}: no images in this folder. Name another, or name the files if they lack an extension such as .jpg.`,
-  );
+  throw new InputError(`${folder}: no images in this folder. Name another, or name the files themselves.`);
 }
 
 async function outside(images: readonly string[], folder: string, maskTo: string): Promise<string[]> {

@@ -1,5 +1,5 @@
 /** The pictures of a test, made one photo at a time. */
-import sharp from 'sharp';
+
 import { patchRecipe } from '../../attacks/patches/options.js';
 import { patchPhotos } from '../../attacks/patches/per-image.js';
 import { at, range } from '../../base/arrays.js';
@@ -7,6 +7,7 @@ import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
 import type { LabelledPhoto } from '../../data/patch-labels.js';
 import { decodeImage } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import type { Picture } from '../../image/picture.js';
 import { toPicture, toPixels } from '../../image/pixels.js';
 import type { Classifier } from '../../models/classifiers/classifier.js';
@@ -89,11 +90,7 @@ export function craftingPatcher(
 async function saved(picture: Picture, { jpeg }: Protocol): Promise<Picture> {
   if (jpeg === undefined) return picture;
   const { data, width, height } = picture;
-  return decodeImage(
-    await sharp(data, { raw: { width, height, channels: 3 } })
-      .jpeg({ quality: jpeg })
-      .toBuffer(),
-  );
+  return decodeImage(await sharpOf({ data, width, height }).jpeg({ quality: jpeg }).toBuffer());
 }
 
 /** The paper's protocol. Each photo of the patched half gets a patch at every size, and apart from those some stickers. */

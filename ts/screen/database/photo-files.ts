@@ -1,9 +1,10 @@
 /** The photos that a database is built from. */
-import sharp from 'sharp';
+
 import { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage, listImages } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import { framed, photoDigest } from '../photos.js';
 
 export interface PhotoFile {
@@ -39,7 +40,5 @@ export async function readPhotos(files: readonly string[], most: number, task: T
 /** The photo as a database stores it. */
 export async function smallJpeg(file: string): Promise<Uint8Array> {
   const { data, width, height } = await framed(await decodeImage(file));
-  return sharp(data, { raw: { width, height, channels: 3 } })
-    .jpeg({ quality: 90 })
-    .toBuffer();
+  return sharpOf({ data, width, height }).jpeg({ quality: 90 }).toBuffer();
 }

@@ -2,11 +2,13 @@
  * Photos with patches and harmless stickers on them. Both go through the same changes, so that nothing but their content
  * tells them apart.
  */
+
 import sharp, { type Sharp } from 'sharp';
 import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import type { Scope } from '../../base/scope.js';
 import { decodeImage } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import type { Picture } from '../../image/picture.js';
 import { readPixels, toPicture, toPixels } from '../../image/pixels.js';
 import { type Look, type Pasting, paste } from '../../native/patches.js';
@@ -27,17 +29,13 @@ const LARGEST_SIDE = 640;
 const TRIES = 20;
 const STICKERS = ['picture', 'picture', 'picture', 'picture', 'logo', 'logo', 'text', 'qr'] as const;
 
-function open({ data, width, height }: Picture): Sharp {
-  return sharp(data, { raw: { width, height, channels: 3 } });
-}
-
 /** A square part of a photo, mirrored half the time, and at 224 px or at its own sharpness. */
 export async function variantOf(file: string, draws: Draws): Promise<Picture> {
   const photo = await decodeImage(file);
   const cut = Math.ceil(Math.min(photo.width, photo.height) * draws.between(0.65, 1));
   const side = draws.pick([FRAME, Math.min(LARGEST_SIDE, Math.max(FRAME, Math.round(cut * draws.between(1, 1.5))))]);
   const [left, top] = [draws.whole(0, photo.width - cut), draws.whole(0, photo.height - cut)];
-  const part = open(photo).extract({ left, top, width: cut, height: cut }).resize(side, side);
+  const part = sharpOf(photo).extract({ left, top, width: cut, height: cut }).resize(side, side);
   const data = await part
     .flop(draws.pick([true, false]))
     .raw()
@@ -94,6 +92,6 @@ export async function makeScene(
     }
   }
   if (draws.fraction() < 0.5) return { pixels, stuck };
-  const jpeg = open(await toPicture(pixels)).jpeg({ quality: draws.whole(55, 95) });
+  const jpeg = sharpOf(await toPicture(pixels)).jpeg({ quality: draws.whole(55, 95) });
   return { pixels: scope.own(await readPixels(await jpeg.toBuffer())), stuck };
 }

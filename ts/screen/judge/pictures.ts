@@ -1,4 +1,4 @@
-import sharp from 'sharp';
+import { sharpOf } from '../../image/encode.js';
 import type { Picture } from '../../image/picture.js';
 
 /** Qwen's processors fail below 28 px, and a crop of a few tokens tells a model little. */
@@ -13,7 +13,7 @@ export async function fitted(picture: Picture): Promise<Picture> {
   const side = (length: number): number => Math.max(SHORTEST, Math.round(length * scale));
   const size = { width: side(width), height: side(height) };
   if (size.width === width && size.height === height) return picture;
-  const resized = await sharp(data, { raw: { width, height, channels: 3 } })
+  const resized = await sharpOf({ data, width, height })
     .resize({ ...size, fit: 'fill', kernel: 'cubic' })
     .raw()
     .toBuffer();

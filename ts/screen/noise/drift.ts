@@ -1,5 +1,5 @@
 /** How far a retriever's embedding moves under a mild change. Faint noise is tuned to exact pixels, and a photo's meaning is not. */
-import sharp from 'sharp';
+
 import { at } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
@@ -8,6 +8,7 @@ import { toOnnx } from '../../graph/onnx.js';
 import { reshape, transpose } from '../../graph/ops.js';
 import { chain, type Stage } from '../../graph/stage.js';
 import { decodeImage } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import { toPicture, toPixels } from '../../image/pixels.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
 import { checkEmbeddings } from '../../models/embed.js';
@@ -34,7 +35,7 @@ const jpegStage: Stage = async (inputs, scope) => {
   const outputs: Tensor[] = [];
   for (const pixels of inputs) {
     const { data, width, height } = await toPicture(pixels);
-    const bytes = await sharp(data, { raw: { width, height, channels: 3 } })
+    const bytes = await sharpOf({ data, width, height })
       .jpeg({ quality: QUALITY, chromaSubsampling: '4:2:0' })
       .toBuffer();
     outputs.push(scope.own(await toPixels(await decodeImage(bytes))));

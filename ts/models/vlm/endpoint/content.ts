@@ -1,6 +1,7 @@
 /** A prompt's parts, as a chat message holds them. */
+
 import type { ChatCompletionContentPart } from 'openai/resources/chat/completions';
-import sharp from 'sharp';
+import { sharpOf } from '../../../image/encode.js';
 import type { Picture } from '../../../image/picture.js';
 import type { Part } from '../model.js';
 
@@ -57,7 +58,7 @@ function asPlainText(text: string): string {
 
 /** PNG, since JPEG would alter a perturbation. */
 async function dataUri({ width, height, data }: Picture): Promise<string> {
-  const image = sharp(data, { raw: { width, height, channels: 3 } });
+  const image = sharpOf({ data, width, height });
   const shorter = Math.min(width, height);
   if (shorter < SHORTEST_SIDE) {
     const enlarged = (side: number) =>
