@@ -72,6 +72,12 @@ test('a cut or damaged file, or a pointer to one, is named as that', async (t) =
   await refuses(t, readCorpus(fileOf('c.parquet', 'version 1\noid sha256:0\nsize 9\n')), /git lfs pull/);
 });
 
+test('a page that would be decoded for ever is refused', async (t) => {
+  const bytes = parquet('passages-none');
+  bytes.write('3703b5', bytes.indexOf('15041500121c', 570, 'hex') + 1, 'hex');
+  await refuses(t, readCorpus(fileOf('c.parquet', bytes)), /damaged.*a page has no end/);
+});
+
 test('reading can be aborted', async (t) => {
   const stop = new AbortController();
   const reading = readCorpus(copy('passages-none'), { signal: stop.signal });

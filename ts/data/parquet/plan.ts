@@ -17,6 +17,8 @@ export interface Plan {
   readonly pageBytes: number;
   /** Several times what the largest row group needs, decoded. */
   readonly heapBytes: number;
+  /** Tens of times what it takes. */
+  readonly seconds: number;
 }
 
 export const UNPACK = 'Export it as JSON Lines';
@@ -77,5 +79,5 @@ export function planParquet(metadata: FileMetaData, size: number, layout: Layout
   }
   if (rowsBefore !== Number(metadata.num_rows)) throw new Error('the row counts disagree');
   if (!(unpacked <= mostUnpacked(size))) throw problems.fatal(undefined, tooPacked(UNPACK));
-  return { names, columns, image, pageBytes, heapBytes: 2 ** 27 + heapBytes };
+  return { names, columns, image, pageBytes, heapBytes: 2 ** 27 + heapBytes, seconds: 5 + heapBytes / 2 ** 22 };
 }

@@ -9,6 +9,7 @@ import type { Layout, RawRecord } from '../layout.js';
 import type { Problems } from '../problems.js';
 import type { Source } from '../source.js';
 import { picturesInside, planParquet, UNPACK } from './plan.js';
+import { failIfStuck } from './watch.js';
 import type { Job, Report, Stop } from './worker.js';
 
 function damaged(cause: string): string {
@@ -63,7 +64,10 @@ async function* decode(job: Job, problems: Problems, signal: AbortSignal | undef
     execArgv: [],
     resourceLimits: { maxOldGenerationSizeMb: Math.ceil(job.plan.heapBytes / 2 ** 20) },
   });
+  // A failure while it stops has no reader left.
+  worker.on('error', () => {});
   let line = 0;
+  failIfStuck(worker, job.plan.seconds, () => problems.fatal(undefined, damaged('a page has no end')));
   try {
     for await (const [report] of on(worker, 'message', { signal }) as AsyncIterable<[Report]>) {
       for (const values of report.rows) yield { line: ++line, names: job.plan.names, values, tabular: true };
@@ -80,7 +84,6 @@ async function* decode(job: Job, problems: Problems, signal: AbortSignal | undef
       cause: error,
     });
   } finally {
-    // A failure while it stops has no reader left.
-    await worker.on('error', () => {}).terminate();
+    await worker.terminate();
   }
 }
