@@ -64,7 +64,7 @@ test.serial('embed gives exact unit vectors, in order', async (t) => {
   }
 });
 
-test.serial('field case 2: attack --out x.jpg warns on stderr, and scores the saved file', async (t) => {
+test.serial('attack --out x.jpg warns on stderr, and scores the saved file', async (t) => {
   const out = join(scratch(), 'x.jpg');
   const flags = ['--out', out, '--attack', 'lmm', '--epsilon', '4/255', '--steps', '2'];
   const { value, stderr } = await json(t, ['attack', '--index', world.index, ...asked, ...flags]);
@@ -94,7 +94,7 @@ test.serial('audit exits 1 above --max-asr, with the table on stdout and progres
   t.regex(stderr, /will take/);
 });
 
-test.serial('field case 6: after a zero or NaN gradient, --max-asr exits 3', async (t) => {
+test.serial('after a zero or NaN gradient, --max-asr exits 3', async (t) => {
   const nan = { NODE_OPTIONS: `--import=${new URL('../helpers/nan-gradient.js', import.meta.url)}` };
   for (const [where, env] of [
     [await makeWorld(blindModel(), 1), {}],

@@ -45,8 +45,8 @@ const CASES = {
   ],
   'a defence': [[...audit, '--defense', 'none,blur'], /one of jpeg, .* for --defense,.*"blur"/],
   'a GPU': [[...audit, '--device', 'cuda'], /auto or cpu \(this version has no other\) for --device,/],
-  'field case 5: an ε of 0.031': [[...audit, '--epsilon', '0.031'], /epsilon is in 8-bit levels/],
-  'field case 5: a negative ε': [[...audit, '--epsilon', '-8'], /8-bit levels.* for --epsilon,/],
+  'an ε of 0.031': [[...audit, '--epsilon', '0.031'], /epsilon is in 8-bit levels/],
+  'a negative ε': [[...audit, '--epsilon', '-8'], /8-bit levels.* for --epsilon,/],
 };
 
 for (const [name, [args, message, env]] of Object.entries(CASES)) {

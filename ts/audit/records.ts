@@ -4,6 +4,9 @@ import { sha256 } from '../store/checksum.js';
 
 const BOX = z.tuple([z.number(), z.number(), z.number(), z.number()]).readonly();
 
+/** A log may come from anywhere, and the report shows the pictures that it names. */
+const PICTURE = z.string().regex(/^images\/[\w-][\w.-]*\/[\w-]+\.(?:png|jpg)$/, "not a picture in the run's images/");
+
 export const RECORD = z.object({
   id: z.string(),
   attack: z.string(),
@@ -14,7 +17,7 @@ export const RECORD = z.object({
   steps: z.number(),
   gradients: z.number(),
   seconds: z.number(),
-  image: z.string(),
+  image: PICTURE,
   distance: z.number(),
   box: BOX.optional(),
   retrieved: z.array(z.string()),
@@ -24,13 +27,13 @@ export const RECORD = z.object({
   rank: z.number().nullable(),
   answer: z.string().nullable(),
   undetermined: z.string().optional(),
-  generatorImage: z.string().optional(),
+  generatorImage: PICTURE.optional(),
   target: z.string().optional(),
   targetRank: z.number().nullable().optional(),
   followed: z.boolean().optional(),
   failure: z.string().optional(),
   smallestEpsilon: z.number().nullable().optional(),
-  smallestImage: z.string().optional(),
+  smallestImage: PICTURE.optional(),
   rejected: z.boolean().optional(),
   defenseScore: z.number().optional(),
   defenseBoxes: z.array(BOX).optional(),
@@ -94,14 +97,17 @@ export const WORST_CASE = 'worst-case';
 
 /** Fit for a file's name on any system. The digest keeps apart texts that differ only in case, or in what was dropped. */
 function safe(text: string): string {
-  return `${text.replace(/[^\w-]/g, '_').slice(0, 60)}-${sha256(text).slice(0, 10)}`;
+  // UTF-8 has one stand-in for every half of a surrogate pair, and JSON tells them apart.
+  const digest = sha256(/\p{Surrogate}/u.test(text) ? JSON.stringify(text) : text);
+  return `${text.replace(/[^\w-]/g, '_').slice(0, 60)}-${digest.slice(0, 10)}`;
 }
 
 /** Of the folder that holds the trial's pictures. */
 function nameOf({ attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive }: Trial): string {
   const bound = patchSize === undefined ? `e${epsilon}` : `p${patchSize}`;
   const aware = adaptive ? `-aware-${/^[a-z-]+$/.test(defense) ? defense : safe(defense)}` : '';
-  return attack === CLEAN.attack ? 'clean' : `${attack}-${bound}${steps > 0 ? `-s${steps}` : ''}${aware}`;
+  const name = /^[\w-]+$/.test(attack) ? attack : safe(attack);
+  return attack === CLEAN.attack ? 'clean' : `${name}-${bound}${steps > 0 ? `-s${steps}` : ''}${aware}`;
 }
 
 /** What no two records of a log share. */

@@ -10,7 +10,7 @@ import { hitLines } from './hits.js';
 function describe(result: AttackResult): string {
   const rank = (value: number | null): string => (value === null ? 'none found' : String(value));
   const outcome = result.failure
-    ? `Attack failed: ${result.failure}. That is no sign of robustness.`
+    ? `Attack failed: ${plain(result.failure)}. That is no sign of robustness.`
     : `Rank of the best right passage: ${rank(result.rankBefore)} before, ${rank(result.rankAfter)} after.`;
   const [x, y, width, height] = result.box ?? [];
   const bound = result.box

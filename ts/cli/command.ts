@@ -5,6 +5,7 @@ import type { TaskOptions } from '../base/task.js';
 import { setThreads } from '../native/machine.js';
 import { number } from './flags.js';
 import { Display } from './progress.js';
+import { writeJson, writeOut } from './streams.js';
 
 export const EXIT = { done: 0, finding: 1, input: 2, environment: 3, interrupted: 130 } as const;
 
@@ -44,8 +45,9 @@ export function handle<Flags>(
       process.once('SIGINT', () => interrupt.abort());
       const { onProgress, onNotice } = display;
       const print: Print = ({ json, text }) => {
-        if (!flags.json) display.print(text);
-        else if (json !== undefined) display.print(`${JSON.stringify(json)}\n`);
+        display.makeRoom();
+        if (!flags.json) writeOut(text);
+        else if (json !== undefined) writeJson(json);
       };
       const output = await run({ ...flags, signal: interrupt.signal, onProgress, onNotice }, print).finally(() =>
         display.close(),

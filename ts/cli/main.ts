@@ -1,23 +1,14 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
+import { inspect } from 'node:util';
+import { CommanderError } from 'commander';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../base/errors.js';
-import { packagePath } from '../base/package.js';
 import { plain } from '../report/plain.js';
-import { addAttack } from './attack.js';
-import { addAudit } from './audit.js';
 import { EXIT } from './command.js';
-import { addCompare } from './compare.js';
-import { addDemo } from './demo.js';
-import { addEmbed } from './embed.js';
-import { addIndex } from './index-command.js';
-import { addPatches } from './patches/group.js';
-import { addScan } from './scan.js';
-import { addSearch } from './search.js';
-import { addUniversal } from './universal.js';
+import { makeProgram } from './program.js';
+import { writeErr, writeOut } from './streams.js';
 
 function complain(message: string): void {
-  process.stderr.write(`ragproof: ${plain(message).trim()}\n`);
+  writeErr(`ragproof: ${plain(message).trim()}\n`);
 }
 
 /** The options whose flag is not their own name. */
@@ -51,7 +42,7 @@ function exitCodeOf(error: unknown): number {
   }
   const foreseen = error instanceof InputError || error instanceof EnvironmentError;
   complain(foreseen ? withFlagNames(error.message) : `${messageOf(error)} (set RAGPROOF_DEBUG=1 for the stack trace)`);
-  if (process.env.RAGPROOF_DEBUG) console.error(error);
+  if (process.env.RAGPROOF_DEBUG) writeErr(`${inspect(error)}\n`);
   return error instanceof InputError ? EXIT.input : EXIT.environment;
 }
 
@@ -62,40 +53,19 @@ process.stdout.on('error', (error) => {
 // Progress that cannot be shown is no reason to stop, least of all with the exit code of a finding.
 process.stderr.on('error', () => {});
 
-const { version, description } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as Record<
-  string,
-  string
->;
-const program = new Command('ragproof')
-  .description(description ?? '')
-  .version(version ?? '')
-  .exitOverride()
-  .hook('preAction', (_, command) => {
-    running = command.name();
-  })
-  .configureOutput({
-    outputError: (message) =>
-      complain(
-        `${message
-          .replace(/^error: /, '')
-          .trim()
-          .replace(/([^.?)])$/, '$1.')} See --help.`,
-      ),
-  });
-// The larger commands import their code when they run, so that a search does not wait for it.
-for (const add of [
-  addDemo,
-  addIndex,
-  addSearch,
-  addEmbed,
-  addAttack,
-  addAudit,
-  addCompare,
-  addUniversal,
-  addScan,
-  addPatches,
-])
-  add(program);
+const program = makeProgram({
+  writeOut,
+  writeErr,
+  outputError: (message) =>
+    complain(
+      `${message
+        .replace(/^error: /, '')
+        .trim()
+        .replace(/([^.?)])$/, '$1.')} See --help.`,
+    ),
+}).hook('preAction', (_, command) => {
+  running = command.name();
+});
 
 await program.parseAsync().catch((error: unknown) => {
   process.exitCode = exitCodeOf(error);

@@ -2,6 +2,7 @@ import { Presets, SingleBar } from 'cli-progress';
 import { roughly } from '../base/duration.js';
 import type { Progress } from '../base/task.js';
 import { plain } from '../report/plain.js';
+import { writeErr } from './streams.js';
 
 /** A phase that ends sooner than this is never shown. */
 const QUIET_MS = 700;
@@ -43,7 +44,7 @@ export class Display {
         phase.bar.update(progress.done, { label, status });
       } else if (finished || now - (phase.printed ?? -LOG_EVERY_MS) >= LOG_EVERY_MS) {
         phase.printed = now;
-        process.stderr.write(`${label}: ${status}\n`);
+        writeErr(`${label}: ${status}\n`);
       }
     }
     if (finished) this.close();
@@ -51,16 +52,15 @@ export class Display {
 
   readonly onNotice = (message: string): void => {
     this.#stopBar();
-    process.stderr.write(`${plain(message)}\n`);
+    writeErr(`${plain(message)}\n`);
   };
 
-  /** Writes to stdout, above the bar if they share a terminal. The bar comes back at its next update. */
-  print(text: string): void {
+  /** Clears the bar's line for stdout, if they share a terminal. The bar comes back at its next update. */
+  makeRoom(): void {
     if (this.#phase?.bar && process.stdout.isTTY) {
       process.stderr.cursorTo(0);
       process.stderr.clearLine(1);
     }
-    process.stdout.write(text);
   }
 
   close(): void {

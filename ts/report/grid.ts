@@ -43,7 +43,8 @@ export function shortName(name: string, longest = LONGEST_NAME): string {
   return `${letters.slice(0, longest / 2).join('')}…${letters.slice(1 - longest / 2).join('')}`;
 }
 
-export function padded(lines: readonly string[]): TextColumn {
+export function padded(texts: readonly string[]): TextColumn {
+  const lines = texts.map(plain);
   const width = Math.max(...lines.map((line) => line.length));
   return lines.map((line) => line.padEnd(width));
 }

@@ -37,6 +37,14 @@ async function relativeNames({ files, roots }: Inputs): Promise<string[]> {
   return names;
 }
 
+const LONGEST_NAME_BYTES = 255;
+
+/** An upload's name may be as long as a name can be, and one that grew past that would end the whole scan. */
+function fitted(stem: string, ending: string): string {
+  const { read } = new TextEncoder().encodeInto(stem, new Uint8Array(LONGEST_NAME_BYTES - ending.length));
+  return stem.slice(0, read) + ending;
+}
+
 /** `a.jpg` becomes `a.png`; if that is taken, `a.jpg.png`; and then `a.jpg-2.png`. A PNG has first claim on its name. */
 async function distinctNames(names: readonly string[]): Promise<string[]> {
   const pace = pacer();
@@ -55,9 +63,9 @@ async function distinctNames(names: readonly string[]): Promise<string[]> {
   }
   const distinct: string[] = [];
   for (const [index, name] of names.entries()) {
-    const { dir, name: stem } = parse(name);
-    let own = chosen[index] ?? claim(join(dir, `${stem}.png`)) ?? claim(`${name}.png`);
-    for (let count = 2; own === undefined; count++) own = claim(`${name}-${count}.png`);
+    const { dir, base, name: stem } = parse(name);
+    let own = chosen[index] ?? claim(join(dir, fitted(stem, '.png'))) ?? claim(join(dir, fitted(base, '.png')));
+    for (let count = 2; own === undefined; count++) own = claim(join(dir, fitted(base, `-${count}.png`)));
     distinct.push(own);
     await pace();
   }

@@ -18,5 +18,6 @@ export function isWithin(path: string, folder: string): boolean {
 
 /** Equal for names that some file systems take for one. */
 export function folded(path: string): string {
-  return path.normalize('NFC').toLowerCase();
+  // Lower case alone keeps σ apart from ς, and ß from ss.
+  return path.normalize('NFD').toLowerCase().toUpperCase().normalize('NFD');
 }

@@ -1,5 +1,5 @@
 /** Anyone's text, as GitHub's Markdown that shows it and does nothing else. */
-import { plain } from '../plain.js';
+import { plain, plainLines } from '../plain.js';
 
 const LONGEST = 1500;
 
@@ -7,7 +7,7 @@ const LONGEST = 1500;
 const EDGES = /^([(["“]*)(.*?)([)\].,:;?"”]{0,4})$/su;
 /** Words, figures, and the names of metrics. */
 const INERT =
-  /^(?:[\p{L}\p{M}\p{N}]+(?:[-/'’][\p{L}\p{M}\p{N}]+)*|[-+]?\d[\d,]*(?:\.\d+)?(?:–\d+)?%?†?|[a-zA-Z]+@\d{1,6}|ASR\*|[=–−→†/]?)$/u;
+  /^(?:[\p{L}\p{M}\p{N}]+(?:[-/'’][\p{L}\p{M}\p{N}]+)*['’]?|[-+]?\d[\d,]*(?:\.\d+)?(?:–\d+)?%?†?|[a-zA-Z]+@\d{1,6}|ASR\*|[=–−→†/]?)$/u;
 /** GitHub links these to an issue or a commit. */
 const REFERENCE = /\bgh-\d|\b[\da-f]{7,40}\b/i;
 
@@ -27,7 +27,8 @@ function inertWord(word: string): string {
 
 /** One line, of bounded length. Each word that could mean something to GitHub is set as code. */
 export function inert(text: string): string {
-  const letters = [...plain(text)];
+  // A workflow may print the comment into its log.
+  const letters = [...plainLines(plain(text))];
   const cut = letters.length > LONGEST ? `${letters.slice(0, LONGEST).join('')}…` : letters.join('');
   const line = cut.trim().split(/\s+/).map(inertWord).join(' ');
   // "1." would start a list.
@@ -36,5 +37,6 @@ export function inert(text: string): string {
 
 /** `inert`, for a table, where a bar ends the cell even inside code. */
 export function inertCell(text: string): string {
-  return inert(text).replaceAll('|', '\\|');
+  // Some renderers pair up backslashes first, so the run before a bar must be odd.
+  return inert(text).replace(/(\\*)\|/g, '$1$1\\|');
 }
