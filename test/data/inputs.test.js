@@ -30,13 +30,15 @@ test('one error lists the faults of the queries, the corpus, their images and th
       { id: 'p1', image: 'lost.png' },
     ])}{"id":\n`,
     'captions.txt': '\n',
+    'refs/r1.png': '',
+    'refs/r2.png': '',
     'a.png': photo,
     'words.png': 'words',
     'empty.png': '',
     'broken.png': 'words',
   });
   const options = { queries: at('q.csv'), corpus: at('c.jsonl'), captions: at('captions.txt'), out: scratch() };
-  const { message } = await refuses(t, audit({ ...options, retriever: NO_MODEL }), /^[^\n]*$/);
+  const { message } = await refuses(t, audit({ ...options, references: at('refs'), retriever: NO_MODEL }), /^[^\n]*$/);
   const corpusFaults = [
     /c\.jsonl, line 2: "text" is empty/,
     /c\.jsonl, line 3: id "p1" is already used on line 1/,
@@ -53,6 +55,7 @@ test('one error lists the faults of the queries, the corpus, their images and th
     /q\.csv, line 5: \S+empty\.png: the file is empty/,
     /q\.csv, line 5: gold id "p1,p2" .*part them with "\|"/,
     /captions\.txt: no captions/,
+    /r1\.png: the file is empty.*r2\.png: the file is empty/,
   ]);
   t.notRegex(message, /gold id "p[12]"/);
   t.is(message.match(/(gone|lost)\.png/g).length, 2);

@@ -3,7 +3,8 @@ import { at, range } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
 import { readCaptions } from '../data/captions.js';
-import { checkImage, listImages } from '../image/decode.js';
+import { checkImages, Faults } from '../data/faults.js';
+import { listImages } from '../image/decode.js';
 import { Perturbation } from './perturbation.js';
 import type { AttackSettings } from './settings.js';
 
@@ -34,7 +35,7 @@ function spread(files: readonly string[], most: number): string[] {
 async function readReferences(folder: string, most: number): Promise<string[]> {
   const files = spread(await listImages(folder), most);
   if (files.length === 0) throw new InputError(`${folder}: no images found for --references. Name a folder of photos.`);
-  for (const file of files) await checkImage(file);
+  await checkImages(files.map((image) => ({ image })));
   return files;
 }
 
@@ -56,17 +57,19 @@ export async function readMaterials(
   queryImages: readonly string[],
   attacks: readonly string[] = [],
 ): Promise<Materials> {
-  if (attacks.includes('anyattack')) publishedFile(settings, 'anyattack');
-  return {
-    xtransfer: attacks.includes('xtransfer')
-      ? await Perturbation.read(publishedFile(settings, 'xtransfer'))
-      : undefined,
-    universal: attacks.includes('universal') ? await universalOr(settings.universal) : undefined,
-    captions: settings.captions === undefined ? undefined : [...new Set(await readCaptions(settings.captions))],
-    references:
-      settings.references === undefined ? undefined : await readReferences(settings.references, settings.poolSize),
-    queryImages: spread([...new Set(queryImages)], settings.poolSize),
+  const { captions, references, poolSize } = settings;
+  const faults = new Faults();
+  const forAttack = async <T>(name: string, read: () => T | Promise<T>): Promise<T | undefined> =>
+    attacks.includes(name) ? faults.attempt(read) : undefined;
+  await forAttack('anyattack', () => publishedFile(settings, 'anyattack'));
+  const materials = {
+    xtransfer: await forAttack('xtransfer', () => Perturbation.read(publishedFile(settings, 'xtransfer'))),
+    universal: await forAttack('universal', () => universalOr(settings.universal)),
+    captions: captions === undefined ? undefined : [...new Set(await faults.attempt(() => readCaptions(captions)))],
+    references: references === undefined ? undefined : await faults.attempt(() => readReferences(references, poolSize)),
+    queryImages: spread([...new Set(queryImages)], poolSize),
   };
+  return faults.last(() => materials);
 }
 
 export async function choosePool({ references, queryImages }: Materials, baseImages: number): Promise<PoolChoice> {

@@ -8,7 +8,10 @@ export function addIndex(program: Command): void {
   const command = program
     .command('index')
     .description('embed a corpus, and store it as an index')
-    .requiredOption('--corpus <path>', 'a file of records (id, with text, image or both), or a folder of photos')
+    .requiredOption(
+      '--corpus <path>',
+      'a file of records (id, with text, image or both), or a folder of photos and texts',
+    )
     .requiredOption('--out <dir>', 'folder for the index')
     .option('--images <dir>', "folder that the corpus's image paths start from (default: the file's own)")
     .option('--retriever <model>', 'hub id, folder or .onnx file (default: SigLIP base)')

@@ -1,9 +1,6 @@
-import { InputError } from '../base/errors.js';
 import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
-import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
-import { checkImage } from '../image/decode.js';
-import { faultsInOne } from '../image/list.js';
+import { readCheckedCorpus } from '../data/checked.js';
 import { DEFAULT_RETRIEVER, Encoder, PRECISIONS, type Precision } from '../models/encoder.js';
 import { claimFolder } from '../store/manifest.js';
 import { FUSIONS, type Fusion } from './fusion.js';
@@ -12,7 +9,7 @@ import { type IndexSettings, SEARCH_METHODS, writeIndex } from './write-index.js
 export type { IndexSettings };
 
 export interface IndexOptions extends TaskOptions {
-  /** A file of records, each an `id` with a `text`, an `image` or both. Or a folder of photos. */
+  /** A file of records, each an `id` with a `text`, an `image` or both. Or a folder of photos and texts. */
   readonly corpus: string;
   /** A folder that the corpus's image paths start from. Default: the file's own, or M-BEIR's root above it. */
   readonly images?: string | undefined;
@@ -48,20 +45,6 @@ export function indexSettings(options: Omit<IndexOptions, 'corpus' | 'out'>): In
     precision: oneOf('precision', options.precision ?? 'float32', PRECISIONS),
     search: oneOf('search', options.search ?? 'auto', SEARCH_METHODS),
   };
-}
-
-/** Reads a corpus, and checks its images before any slow work. */
-export async function readCheckedCorpus(file: string, options: CorpusOptions = {}): Promise<Entry[]> {
-  const entries = await readCorpus(nonEmpty('corpus', file), options);
-  const faults: string[] = [];
-  for (const image of new Set(entries.flatMap((entry) => entry.image ?? []))) {
-    options.signal?.throwIfAborted();
-    await checkImage(image).catch((error: unknown) =>
-      error instanceof InputError ? faults.push(error.message) : Promise.reject(error),
-    );
-  }
-  if (faults.length > 0) throw new InputError(faultsInOne(faults));
-  return entries;
 }
 
 /** Embeds a corpus, and stores it as an index. Run again after a stop, it resumes. */

@@ -20,7 +20,7 @@ export interface SourceOptions extends TaskOptions {
   readonly images?: string | undefined;
 }
 
-const RECORDS = ['.jsonl', '.ndjson', '.json', '.csv', '.tsv'];
+const RECORDS = ['.jsonl', '.ndjson', '.json', '.csv', '.tsv', '.parquet'];
 
 /** Only a lone path counts, so that a stray table among `uploads/*` can neither stop a scan nor widen it. */
 export async function corpusAmong([path, ...others]: readonly string[]): Promise<string | undefined> {
