@@ -61,3 +61,10 @@ test('pictures that are damaged past their headers fail their own queries, howev
     [2, 2, 2],
   );
 });
+
+test('a file that is no picture does not stop a run whose limit leaves it out', async (t) => {
+  const image = join(scratch(), 'empty.png');
+  writeFileSync(image, '');
+  const queries = [...world.queries, { ...world.queries[0], id: 'empty', image }];
+  t.is((await runAudit({ ...world, queries }, { attack: 'hv', limit: 1 })).result.errors, undefined);
+});

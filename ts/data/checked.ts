@@ -11,10 +11,14 @@ export async function surveyCorpus(file: string, options: CorpusOptions, faults:
   return entries;
 }
 
-/** The same for queries. */
-export async function surveyQueries(file: string, options: QueryOptions, faults: Faults): Promise<Query[] | undefined> {
+/** The same for queries. The pictures of those beyond the `limit` need only exist. */
+export async function surveyQueries(
+  file: string,
+  options: QueryOptions & { readonly limit?: number | undefined },
+  faults: Faults,
+): Promise<Query[] | undefined> {
   const queries = await faults.attempt(() => readQueries(file, options, faults));
-  await faults.attempt(() => checkImages(queries ?? [], options.signal));
+  await faults.attempt(() => checkImages(queries?.slice(0, options.limit) ?? [], options.signal));
   return queries;
 }
 
