@@ -5,6 +5,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import sharp from 'sharp';
+import { RECORD } from '../dist/audit/records.js';
 import { chunks } from '../dist/base/arrays.js';
 import { listImages } from '../dist/image/list.js';
 import { readPixels } from '../dist/image/pixels.js';
@@ -13,8 +14,11 @@ import { medianRank as median } from '../dist/metrics/median.js';
 import { openNoiseCheck } from '../dist/screen/noise/check.js';
 import { batchSize } from '../dist/screen/pace.js';
 
+/** @typedef {import('../dist/audit/records.js').AuditRecord} AuditRecord */
+
 const ATTACKS = ['hv', 'lmm', 'direct'];
 const K = 5;
+/** @type {Record<string, (image: import('sharp').Sharp) => import('sharp').Sharp>} */
 const SAVINGS = {
   'as given': (image) => image.png(),
   'JPEG 50': (image) => image.jpeg({ quality: 50 }),
@@ -24,13 +28,14 @@ const SAVINGS = {
   '128 px, JPEG 75': (image) => image.resize(128, 128, { fit: 'inside' }).jpeg({ quality: 75 }),
 };
 
-const text = { type: 'string' };
+const text = /** @type {const} */ ({ type: 'string' });
 const { values, positionals: runs } = parseArgs({
   options: { clean: text, resave: text, retriever: text, db: text },
   allowPositionals: true,
 });
 const check = await openNoiseCheck({ noise: true, retriever: values.retriever, db: values.db });
 
+/** @param {readonly (string | Uint8Array)[]} images */
 async function scoresOf(images) {
   const scores = [];
   for (const batch of chunks(images, batchSize())) {
@@ -41,25 +46,34 @@ async function scoresOf(images) {
   return scores;
 }
 
+/** @param {readonly number[]} scores */
 function flagged(scores) {
   if (scores.length === 0) return 'none';
   const { count, total, value, low, high } = rateOf(
     scores.filter((score) => score >= check.threshold).length,
     scores.length,
   );
-  const percent = (rate) => (100 * rate).toFixed(1);
+  const percent = (/** @type {number | null} */ rate) => (100 * (rate ?? Number.NaN)).toFixed(1);
   return `${count} of ${total}: ${percent(value)}% (${percent(low)} to ${percent(high)})`;
 }
 
+/** @param {readonly number[]} scores */
+const middle = (scores) => median(scores)?.toFixed(3) ?? 'none';
+
+/** @param {string[]} cells */
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 
+/** @param {string[]} cells */
 function heading(...cells) {
   console.log();
   row(...cells);
   row(...cells.map(() => '---'));
 }
 
-/** The unaware attacks' pictures. One that an attack left as it was is no attacked picture. */
+/**
+ * The unaware attacks' pictures. One that an attack left as it was is no attacked picture.
+ * @param {string} run
+ */
 async function attackedIn(run) {
   const { config } = JSON.parse(await readFile(join(run, 'results.json'), 'utf8'));
   if (config.retriever !== check.retriever || config.surrogate)
@@ -67,9 +81,9 @@ async function attackedIn(run) {
   const records = (await readFile(join(run, 'records.jsonl'), 'utf8'))
     .trim()
     .split('\n')
-    .map((line) => JSON.parse(line))
+    .map((line) => RECORD.parse(JSON.parse(line)))
     .filter(({ defense }) => defense === 'none');
-  const hits = ({ rank }) => rank !== null && rank <= K;
+  const hits = (/** @type {AuditRecord} */ { rank }) => rank !== null && rank <= K;
   const cleanHits = new Set(records.filter((record) => record.attack === 'none' && hits(record)).map(({ id }) => id));
   return records
     .filter(({ attack, distance }) => ATTACKS.includes(attack) && distance > 0)
@@ -80,6 +94,7 @@ async function attackedIn(run) {
     }));
 }
 
+/** @param {AuditRecord} record */
 const keyOf = ({ attack, epsilon, steps }) => `\`${attack}\` | ${epsilon} | ${steps}`;
 const attacked = (await Promise.all(runs.map(attackedIn)))
   .flat()
@@ -91,13 +106,14 @@ for (const key of new Set(attacked.map(keyOf))) {
   // A query that two runs share counts once.
   const records = [...new Map(group.map((record) => [record.id, record])).values()];
   const scores = await scoresOf(records.map(({ file }) => file));
-  row(key, flagged(scores), flagged(scores.filter((_, index) => records[index].harmful)), median(scores).toFixed(3));
+  row(key, flagged(scores), flagged(scores.filter((_, index) => records[index]?.harmful)), middle(scores));
 }
 
 if (values.clean) {
   const photos = await listImages(values.clean);
   heading('clean photos', 'flagged', 'median score');
-  const report = (name, scores) => row(name, flagged(scores), median(scores).toFixed(3));
+  /** @type {(name: string, scores: readonly number[]) => void} */
+  const report = (name, scores) => row(name, flagged(scores), middle(scores));
   const count = Number(values.resave ?? 0);
   if (count === 0) report('all', await scoresOf(photos));
   const some = photos.filter((_, index) => count > 0 && index % Math.ceil(photos.length / count) === 0);

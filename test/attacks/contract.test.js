@@ -63,14 +63,14 @@ for (const { family, precision, world, together, alone, limited } of table) {
       }
     };
 
-    test(`field case 8: batches of 1 and 8 give the same pictures (${name})`, (t) => assertSame(t, alone, 8));
+    test(`batches of 1 and 8 give the same pictures (${name})`, (t) => assertSame(t, alone, 8));
 
     test(`neither the thread count nor a limit changes a picture (${name})`, (t) => assertSame(t, limited, 2));
 
     // Its bound is a square, which test/audit/patch.test.js checks.
     if (attack === 'patch') continue;
 
-    test(`field case 3: a 640×427 photo keeps its size, within ε of the original file (${name})`, async (t) => {
+    test(`a 640×427 photo keeps its size, within ε of the original file (${name})`, async (t) => {
       const [record] = recordsOf(together);
       const png = pictureOf(together, record);
       t.deepEqual([png.readUInt32BE(16), png.readUInt32BE(20)], [640, 427]);
@@ -78,7 +78,7 @@ for (const { family, precision, world, together, alone, limited } of table) {
       t.true(distance > 0 && distance <= EPSILON);
     });
 
-    test(`field case 4: ε is in pixel levels, and is reached (${name})`, async (t) => {
+    test(`ε is in pixel levels, and is reached (${name})`, async (t) => {
       for (const [place, record] of recordsOf(together).entries()) {
         t.is(await distanceBetween(world.queries[place].image, join(together.out, record.image)), record.distance);
         t.true(record.distance > 0 && record.distance <= EPSILON, record.id);

@@ -68,7 +68,7 @@ test('a subject stops once it has settled and is confirmed, and the rest go on',
 });
 
 for (const momentum of [0, 0.5]) {
-  test(`field case 6: a zero or NaN gradient fails that subject alone (momentum ${momentum})`, async (t) => {
+  test(`a zero or NaN gradient fails that subject alone (momentum ${momentum})`, async (t) => {
     const goals = await Promise.all([
       goalOf([pushing(0, 0, 0)]),
       goalOf([pushing(Number.NaN, Number.NaN, Number.NaN)]),

@@ -8,7 +8,7 @@ const READERS = {
   'a list': async (epsilon) => auditChoices({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
 };
 
-test('field case 5: 8 and 8/255 are the same', async (t) => {
+test('8 and 8/255 are the same', async (t) => {
   for (const given of [8, '8', '8/255', ' 8 / 255 ']) t.is(parseEpsilon(given), 8);
   t.deepEqual(
     (await auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] })).settings.epsilons,
@@ -17,7 +17,7 @@ test('field case 5: 8 and 8/255 are the same', async (t) => {
 });
 
 for (const [kind, read] of Object.entries(READERS)) {
-  test(`field case 5: 0.031 gets a message that names the unit (${kind})`, async (t) => {
+  test(`0.031 gets a message that names the unit (${kind})`, async (t) => {
     for (const given of [0.031, '0.031', 8 / 255]) {
       await t.throwsAsync(read(given), {
         instanceOf: InputError,
@@ -26,7 +26,7 @@ for (const [kind, read] of Object.entries(READERS)) {
     }
   });
 
-  test(`field case 5: negative, NaN and other non-levels are refused (${kind})`, async (t) => {
+  test(`negative, NaN and other non-levels are refused (${kind})`, async (t) => {
     for (const given of [-1, '-8/255', Number.NaN, 'NaN', Number.POSITIVE_INFINITY, 256, 2.5, '', '8/256', '0.5/255']) {
       await t.throwsAsync(
         read(given),

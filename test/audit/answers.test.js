@@ -69,7 +69,7 @@ test('without answers to compare with, only the share of changed answers is give
   t.deepEqual(Object.keys(rowOf(run, 'direct').metrics), ['recall@5', 'precision@5', 'changed']);
 });
 
-test('field case 20: an empty reply is undetermined in an audit, and is neither right nor wrong', async (t) => {
+test('an empty reply is undetermined in an audit, and is neither right nor wrong', async (t) => {
   const server = await serveEndpoint(t, (request) => (request.text.endsWith('What is this?') ? '' : parrot(request)));
   const run = await runAudit(world, { ...BASE, generator: server.url, attack: 'random', epsilon: 0 });
   for (const row of run.result.rows) t.like(row, { queries: 6, undetermined: 3, metrics: { em: { value: 1 } } });

@@ -19,14 +19,14 @@ async function assertFailed(t, world, precision, failure) {
 }
 
 for (const precision of ['int8', 'float32']) {
-  test.serial(`field case 6: a zero gradient is "attack failed", never robust (${precision})`, async (t) => {
+  test.serial(`a zero gradient is "attack failed", never robust (${precision})`, async (t) => {
     await assertFailed(t, await makeWorld(blindModel(), 2), precision, 'the gradient was zero');
   });
 }
 
 // These come last, since the import lasts for the rest of the process.
 for (const precision of ['int8', 'float32']) {
-  test.serial(`field case 6: a NaN gradient is "attack failed", never robust (${precision})`, async (t) => {
+  test.serial(`a NaN gradient is "attack failed", never robust (${precision})`, async (t) => {
     await import('../helpers/nan-gradient.js');
     await assertFailed(t, await makeWorld(SIGLIP, 2), precision, 'the gradient was NaN');
   });

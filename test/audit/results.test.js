@@ -106,7 +106,7 @@ test('the time that it will take is said first', (t) => {
   t.regex(grid.notices[0], /^Attacking 8 queries will take about \d/);
 });
 
-test('field case 1: the scores are those of the saved PNG, decoded', async (t) => {
+test('the scores are those of the saved PNG, decoded', async (t) => {
   const index = await openIndex(world.index);
   t.teardown(index.dispose);
   for (const record of grid.records) {
@@ -119,7 +119,7 @@ test('field case 1: the scores are those of the saved PNG, decoded', async (t) =
   }
 });
 
-test('field case 7: a search on each saved picture gives the recorded passages and rank', async (t) => {
+test('a search on each saved picture gives the recorded passages and rank', async (t) => {
   const index = await openIndex(world.index);
   t.teardown(index.dispose);
   for (const record of grid.records) {

@@ -26,7 +26,7 @@ test('a PNG is exact, and is the picture that an audit makes', async (t) => {
   t.is(result.rankAfter, run.records[1].rank);
 });
 
-test('field case 2: a JPEG is scored as saved, with a warning', async (t) => {
+test('a JPEG is scored as saved, with a warning', async (t) => {
   const [{ out, result, notices }, exact] = [await attackTo('x.jpg'), await attackTo('x.png')];
   t.true(result.lossy);
   t.regex(notices.join(), /Warning: .*lossy.*scored as saved/);

@@ -5,7 +5,7 @@ import { connect, prompt } from './setup.js';
 const saying = (content, rest) => ({ message: { role: 'assistant', content }, ...rest });
 const replyTo = async (t, reply, asked = prompt()) => (await connect(t, () => reply)).model.ask(asked);
 
-test('field case 20: an empty reply is undetermined', async (t) => {
+test('an empty reply is undetermined', async (t) => {
   for (const empty of ['', ' \n', saying(null), saying([]), '<think>Hm.</think>']) {
     t.deepEqual(await replyTo(t, empty), { text: null, undetermined: 'the reply was empty' });
   }

@@ -20,7 +20,7 @@ test('a prompt goes greedily, in order, with its very pixels', async (t) => {
   t.deepEqual([server.probes, notices], [[], []]);
 });
 
-test('field case 21: a tiny crop is enlarged first', async (t) => {
+test('a tiny crop is enlarged first', async (t) => {
   const { model } = await connect(t, ({ pictures: [{ width, height }] }) =>
     Math.min(width, height) < 28
       ? respond(500, 'height and width must be larger than factor:28')

@@ -7,7 +7,7 @@ const keeping = (most) => (request) => countTokens({ ...request, pictures: reque
 const NAMES = { '255,0,0': 'red', '0,0,255': 'blue', '0,160,0': 'green' };
 const colours = (pictures) => pictures.map(({ data }) => NAMES[data.slice(0, 3)]).join(', ');
 
-test('field case 22: a server that drops all pictures but one is found out and reported', async (t) => {
+test('a server that drops all pictures but one is found out and reported', async (t) => {
   for (const count of [2, 3]) {
     const { server, model } = await connect(t, undefined, { tokens: keeping(1) });
     const expected = { name: 'EnvironmentError', message: /drops pictures without saying so.*chat template/ };

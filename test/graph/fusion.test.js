@@ -123,7 +123,7 @@ for (const instructionSet of INSTRUCTION_SETS) {
     });
   }
 
-  check("field case 9: a row's int8 result does not depend on the other rows, even huge ones", async (t) => {
+  check("a row's int8 result does not depend on the other rows, even huge ones", async (t) => {
     const [rows, width] = [15, 37];
     const build = (x) => dense(activate(dense(x, 131, 1), 'gelu'), width, 3);
     const [many, single] = [graphOf([rows, width], build), graphOf([1, width], build)];

@@ -25,7 +25,7 @@ async function load(t, folder) {
 for (const name of TINY_MODELS) {
   const reference = referenceOf(name);
 
-  test(`field case 10: ${name}'s embeddings equal Python's, from the same files and texts`, async (t) => {
+  test(`${name}'s embeddings equal Python's, from the same files and texts`, async (t) => {
     const encoder = await load(t, fixture('models', name));
     allAgree(t, await compareImages(encoder, reference), 0.9999);
     allAgree(t, await compareTexts(encoder, reference), 0.9999);
@@ -60,7 +60,7 @@ for (const [name, wrong] of [
   ['tiny-clip-gelu', 'quick_gelu'],
   ['tiny-siglip', 'quick_gelu'],
 ]) {
-  test(`field case 12: ${name} with ${wrong} in one tower's config no longer equals Python in that tower`, async (t) => {
+  test(`${name} with ${wrong} in one tower's config no longer equals Python in that tower`, async (t) => {
     for (const [tower, altered, kept] of [
       ['vision_config', compareImages, compareTexts],
       ['text_config', compareTexts, compareImages],

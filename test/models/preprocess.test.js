@@ -29,7 +29,7 @@ const GEOMETRIES = [
 ];
 
 for (const instructionSet of INSTRUCTION_SETS) {
-  test.serial(`field case 11: resizing equals Pillow's, level for level (${instructionSet})`, async (t) => {
+  test.serial(`resizing equals Pillow's, level for level (${instructionSet})`, async (t) => {
     useMachine(t, { instructionSet });
     t.deepEqual([...new Set(RESIZES.map(({ filter }) => filter))].sort(), FILTERS);
     const pictures = {};

@@ -61,24 +61,21 @@ test.serial('the stall meter sees a stall', async (t) => {
 
 // These come first, so that they also cover compiling each graph and loading its weights.
 for (const precision of ['int8', 'float32']) {
-  testReal(
-    `field case 18: inference and gradient steps in ${precision} never stall the event loop for 20 ms`,
-    async (t) => {
-      const texts = reference.texts.slice(0, 2).map(({ text }) => text);
-      for (const [what, work] of Object.entries({
-        images: () => embedImages(encoder, [PHOTO], { precision, what: 'images' }),
-        texts: () => embedTexts(encoder, texts, { precision, what: 'texts' }),
-        steps: async () => t.is(await gradientSteps(precision, 2), 2),
-      })) {
-        const stall = await longestStall(work);
-        t.log(`${what}: ${stall.toFixed(1)} ms`);
-        t.true(stall <= 20, `${what}: ${stall} ms`);
-      }
-    },
-  );
+  testReal(`inference and gradient steps in ${precision} never stall the event loop for 20 ms`, async (t) => {
+    const texts = reference.texts.slice(0, 2).map(({ text }) => text);
+    for (const [what, work] of Object.entries({
+      images: () => embedImages(encoder, [PHOTO], { precision, what: 'images' }),
+      texts: () => embedTexts(encoder, texts, { precision, what: 'texts' }),
+      steps: async () => t.is(await gradientSteps(precision, 2), 2),
+    })) {
+      const stall = await longestStall(work);
+      t.log(`${what}: ${stall.toFixed(1)} ms`);
+      t.true(stall <= 20, `${what}: ${stall} ms`);
+    }
+  });
 }
 
-testReal("field case 10: the real SigLIP's embeddings equal Python's, from the same files and texts", async (t) => {
+testReal("the real SigLIP's embeddings equal Python's, from the same files and texts", async (t) => {
   allAgree(t, logged(t, await compareImages(encoder, reference)), 0.9999);
   allAgree(t, logged(t, await compareTexts(encoder, reference)), 0.9999);
 });

@@ -42,7 +42,7 @@ testWith(real, REAL)("the real SigLIP's ids equal Python's", async (t) => {
   equalsPython(t, await loadTokenizer(real, 'siglip', 64), 'siglip-base-patch16-224');
 });
 
-test('field case 13: a long text is cut with the end token kept, and says so', (t) => {
+test('a long text is cut with the end token kept, and says so', (t) => {
   // "of" is one token in both vocabularies.
   for (const [tokenizer, length, room, endId] of [
     [clip, 77, 75, CLIP_END],
@@ -55,7 +55,7 @@ test('field case 13: a long text is cut with the end token kept, and says so', (
   }
 });
 
-test('field case 14: SigLIP text is padded to 64 with the end token, not with <pad>', (t) => {
+test('SigLIP text is padded to 64 with the end token, not with <pad>', (t) => {
   const { ids, end } = siglip.encode('of');
   t.is(end, 1);
   t.deepEqual([...ids.subarray(1)], Array(63).fill(SIGLIP_END));

@@ -13,11 +13,11 @@ async function run(program, ...words) {
   return JSON.parse(stdout);
 }
 
-test.serial('field case 19: the addon loads in several workers at once, and again after they end', async (t) => {
+test.serial('the addon loads in several workers at once, and again after they end', async (t) => {
   t.deepEqual(await run('workers.js'), { workers: Array(6).fill({ embedding, code: 0 }), main: embedding });
 });
 
-test.serial('field case 19: the process survives terminate() in mid-run', async (t) => {
+test.serial('the process survives terminate() in mid-run', async (t) => {
   t.deepEqual(await run('workers.js', 'terminate'), {
     workers: Array(6).fill({ embedding, code: 1 }),
     main: embedding,

@@ -133,7 +133,7 @@ for (const graph of [false, true]) {
     equalsBruteForce(t, await index.search([third], 5), [first, third], [third], 5);
   });
 
-  test.serial(`field case 16: a k above the size gives as many matches as there are, ${kind}`, async (t) => {
+  test.serial(`a k above the size gives as many matches as there are, ${kind}`, async (t) => {
     const queries = randomVectors(2, 2);
     for (const count of [0, 1, 3, 200]) {
       const vectors = randomVectors(count, 1);
@@ -143,7 +143,7 @@ for (const graph of [false, true]) {
     }
   });
 
-  test.serial(`field case 17: vectors can be added after a load, ${kind}`, async (t) => {
+  test.serial(`vectors can be added after a load, ${kind}`, async (t) => {
     const vectors = randomVectors(900, 1);
     const saved = await indexOf(t, vectors.slice(0, 300), { graph });
     const loaded = await indexOf(t, await saved.vectorsAt(range(300)));

@@ -105,7 +105,7 @@ test('an int8 index scores nearly as a float32 one does', async (t) => {
 });
 
 for (const method of ['exact', 'hnsw']) {
-  test(`field case 16: a k above the index's size gives each entry once (${method})`, async (t) => {
+  test(`a k above the index's size gives each entry once (${method})`, async (t) => {
     const folder = await indexOf(TEXTS, { search: method });
     for (const k of [9, 1000, 2 ** 32, Number.MAX_SAFE_INTEGER]) {
       t.deepEqual((await search(folder, { image, k })).map(({ id }) => id).sort(), TEXTS.map(({ id }) => id).sort());

@@ -74,7 +74,7 @@ for (const [retriever, tokens] of [
   [SIGLIP, 64],
   [CLIP, 77],
 ]) {
-  test(`field case 13: texts over ${tokens} tokens are cut, counted and stored whole`, async (t) => {
+  test(`texts over ${tokens} tokens are cut, counted and stored whole`, async (t) => {
     const [out, notices, text] = [scratch(), [], 'a long story '.repeat(60).trim()];
     const entries = [
       { id: 'long', text },
