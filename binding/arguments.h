@@ -1,53 +1,63 @@
 // Checked conversions from JavaScript values. Each throws a TypeError that names the argument.
+//
+// Reading a field or an item may run a getter, which can do anything. So each result is a copy that JavaScript cannot
+// reach, and no pointer into a JavaScript value is held across a read.
 #pragma once
 
 #include <napi.h>
 
-#include <cmath>
 #include <string>
 #include <vector>
 
 namespace ragproof::binding {
 
-[[noreturn]] inline void Expected(Napi::Env env, const std::string& what, const char* name) {
-  throw Napi::TypeError::New(env, "Expected " + what + " for " + name + ".");
-}
+// A getter threw, or its thread is ending. What it threw stays with the engine: looking at it could run more code.
+struct Pending {};
 
-inline double Real(Napi::Value value, const char* name) {
-  if (!value.IsNumber() || !std::isfinite(value.As<Napi::Number>().DoubleValue()))
-    Expected(value.Env(), "a finite number", name);
-  return value.As<Napi::Number>().DoubleValue();
-}
+// Bounds what one call's arguments may take once they are converted: lists that repeat one long list are small in
+// JavaScript. It lasts for a call, and a getter's own calls get one each.
+class Allowance {
+ public:
+  Allowance();
+  ~Allowance();
+  static void Spend(Napi::Env env, size_t bytes, const char* name);
 
-inline size_t Whole(Napi::Value value, const char* name, size_t most = (size_t{1} << 53) - 1) {
-  const double number = Real(value, name);
-  if (number < 0 || number > static_cast<double>(most) || number != std::floor(number)) {
-    Expected(value.Env(), "a whole number from 0 to " + std::to_string(most), name);
-  }
-  return static_cast<size_t>(number);
-}
+ private:
+  size_t outer_;
+};
 
-inline bool Flag(Napi::Value value, const char* name) {
-  if (!value.IsBoolean()) Expected(value.Env(), "true or false", name);
-  return value.As<Napi::Boolean>();
-}
+[[noreturn]] void Expected(Napi::Env env, const std::string& what, const char* name);
 
-inline std::string Text(Napi::Value value, const char* name) {
-  if (!value.IsString()) Expected(value.Env(), "a string", name);
-  return value.As<Napi::String>();
-}
+double Real(Napi::Value value, const char* name);
+// One that is still finite as a float32.
+float Single(Napi::Value value, const char* name);
+size_t Whole(Napi::Value value, const char* name, size_t most = (size_t{1} << 53) - 1);
+bool Flag(Napi::Value value, const char* name);
+// A name or a path.
+std::string Text(Napi::Value value, const char* name);
 
-inline Napi::Object Record(Napi::Value value, const char* name) {
-  if (!value.IsObject()) Expected(value.Env(), "an object", name);
-  return value.As<Napi::Object>();
-}
+class Record {
+ public:
+  Record(Napi::Value value, const char* name);
+  Napi::Value Get(const char* key) const;
+  Napi::Env Env() const { return object_.Env(); }
+
+ private:
+  Napi::Value object_;
+};
+
+Napi::Value ItemAt(Napi::Value array, uint32_t index);
 
 template <typename Convert>
 auto List(Napi::Value value, const char* name, Convert convert) {
+  using Item = decltype(convert(value, name));
+  // About what the engine and the heap keep for each item besides.
+  constexpr size_t kOverhead = 64;
   if (!value.IsArray()) Expected(value.Env(), "an array", name);
-  const auto array = value.As<Napi::Array>();
-  std::vector<decltype(convert(value, name))> items;
-  for (uint32_t i = 0; i < array.Length(); ++i) items.push_back(convert(array.Get(i), name));
+  const uint32_t length = value.As<Napi::Array>().Length();
+  Allowance::Spend(value.Env(), length * (sizeof(Item) + kOverhead), name);
+  std::vector<Item> items;
+  for (uint32_t i = 0; i < length; ++i) items.push_back(convert(ItemAt(value, i), name));
   return items;
 }
 

@@ -9,7 +9,20 @@ using Info = const Napi::CallbackInfo&;
 
 template <typename Function>
 void Export(Napi::Object exports, const char* name, Function function) {
-  exports[name] = Napi::Function::New(exports.Env(), function, name);
+  const auto guarded = [function](Info info) -> Napi::Value {
+    const Allowance allowance;
+    try {
+      if constexpr (std::is_void_v<decltype(function(info))>) {
+        function(info);
+        return {};
+      } else {
+        return function(info);
+      }
+    } catch (const Pending&) {
+      return {};
+    }
+  };
+  exports[name] = Napi::Function::New(exports.Env(), guarded, name);
 }
 
 void ExportMachine(Napi::Object exports);

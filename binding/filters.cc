@@ -9,12 +9,12 @@ Shape ShapeOf(Extent extent) { return {static_cast<int64_t>(extent.rows), static
 
 size_t Side(Napi::Value value, const char* name) { return Whole(value, name, kLongestSide); }
 
-Extent SizeAt(Napi::Object item, const char* name) {
-  const Napi::Object size = Record(item.Get(name), name);
+Extent SizeAt(const Record& item, const char* name) {
+  const Record size(item.Get(name), name);
   return {Side(size.Get("height"), "height"), Side(size.Get("width"), "width")};
 }
 
-Inset InsetOf(Napi::Object item) {
+Inset InsetOf(const Record& item) {
   const auto box = List(item.Get("box"), "box", Side);
   if (box.size() != 4) Expected(item.Env(), "four numbers", "box");
   return {SizeAt(item, "whole"), {box[3], box[2]}, box[1], box[0]};
@@ -29,7 +29,7 @@ struct Fitted {
 };
 
 Fitted FittedOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
+  const Record item(value, name);
   return {TensorAt(item, "tensor"), SizeAt(item, "source"), static_cast<Filter>(Whole(item.Get("filter"), "filter", 5)),
           InsetOf(item)};
 }
@@ -40,7 +40,7 @@ struct Cropped {
 };
 
 Cropped CroppedOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
+  const Record item(value, name);
   return {TensorAt(item, "seed"), InsetOf(item)};
 }
 
@@ -49,7 +49,7 @@ struct Seeded {
 };
 
 Seeded SeededOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
+  const Record item(value, name);
   return {TensorAt(item, "pixels"), TensorAt(item, "seed")};
 }
 

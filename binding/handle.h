@@ -16,20 +16,15 @@ namespace ragproof::binding {
 
 using Held = std::variant<std::monostate, Tensor, std::shared_ptr<Session>, std::shared_ptr<VectorIndex>>;
 
-constexpr napi_type_tag kHandleTag = {0x72616770726f6f66, 0x9c41d2e87b3a5f10};
+Napi::Value Handle(Napi::Env env, Held held);
+Held& HeldBy(Napi::Value value, const char* name);
+void Dispose(Napi::Value value, const char* name);
 
-inline Napi::Value Handle(Napi::Env env, Held held) {
-  auto handle = Napi::External<Held>::New(env, new Held(std::move(held)), [](Napi::Env, Held* gone) { delete gone; });
-  handle.TypeTag(&kHandleTag);
-  return handle;
-}
-
-inline Held& HeldBy(Napi::Value value, const char* name) {
-  if (!value.IsExternal() || !value.As<Napi::External<Held>>().CheckTypeTag(&kHandleTag)) {
-    Expected(value.Env(), "a native handle", name);
-  }
-  return *value.As<Napi::External<Held>>().Data();
-}
+// For the whole process. `collected` are those that were never disposed, and that the garbage collector freed.
+struct HandleCounts {
+  size_t live, collected;
+};
+HandleCounts CountHandles();
 
 template <typename T>
 T Open(Napi::Value value, const char* name) {

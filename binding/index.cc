@@ -47,7 +47,7 @@ void ExportIndex(Napi::Object exports) {
                           k = Whole(info[2], "k"), norm = static_cast<Norm>(Whole(info[3], "norm", 1))] {
       const Vectors stored = RowsOf(vectors), asked = RowsOf(queries);
       Require(stored.dimensions == asked.dimensions, "Expected queries with as many dimensions as the vectors.");
-      return k == 0 ? std::vector<Matches>(asked.count) : ScanNearest(stored, asked, k, norm);
+      return ScanNearest(stored, asked, k, norm);
     });
   });
   Export(exports, "sortRows", [](Info info) {

@@ -11,11 +11,11 @@ namespace {
 constexpr size_t kMostCells = 1 << 12;
 
 template <size_t kCount>
-std::array<float, kCount> FloatsAt(Napi::Object item, const char* name) {
-  const auto values = List(item.Get(name), name, Real);
+std::array<float, kCount> FloatsAt(const Record& item, const char* name) {
+  const auto values = List(item.Get(name), name, Single);
   if (values.size() != kCount) Expected(item.Env(), std::to_string(kCount) + " numbers", name);
-  std::array<float, kCount> floats;
-  std::transform(values.begin(), values.end(), floats.begin(), [](double value) { return static_cast<float>(value); });
+  std::array<float, kCount> floats{};
+  std::copy(values.begin(), values.end(), floats.begin());
   return floats;
 }
 
@@ -33,15 +33,15 @@ struct Pasted {
 };
 
 Pasted PastedOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
-  const Napi::Object place = Record(item.Get("placement"), "placement"), look = Record(item.Get("look"), "look");
-  const auto real = [](Napi::Object object, const char* key) { return Real(object.Get(key), key); };
+  const Record item(value, name);
+  const Record place(item.Get("placement"), "placement"), look(item.Get("look"), "look");
+  const auto real = [](const Record& object, const char* key) { return Real(object.Get(key), key); };
   return {TensorAt(item, "photo"),
           TensorAt(item, "levels"),
           TensorAt(item, "mask"),
           {real(place, "x"), real(place, "y"), real(place, "width"), real(place, "height"), real(place, "angle")},
           {FloatsAt<9>(look, "colours"), FloatsAt<3>(look, "offset"), real(look, "blur"),
-           static_cast<float>(real(look, "noise")), Whole(look.Get("seed"), "seed")}};
+           Single(look.Get("noise"), "noise"), Whole(look.Get("seed"), "seed")}};
 }
 
 struct Boxed {
@@ -51,7 +51,7 @@ struct Boxed {
 };
 
 Boxed BoxedOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
+  const Record item(value, name);
   const auto box =
       List(item.Get("box"), "box", [](Napi::Value side, const char* key) { return Whole(side, key, kLongestSide); });
   if (box.size() != 4) Expected(value.Env(), "four numbers", "box");
@@ -61,11 +61,14 @@ Boxed BoxedOf(Napi::Value value, const char* name) {
 struct Stepped {
   Tensor levels, mask, gradient, moments;
   PatchRule rule;
+
+  std::array<const void*, 2> Changed() const { return {levels.raw(), moments.raw()}; }
+  std::array<const void*, 2> Read() const { return {mask.raw(), gradient.raw()}; }
 };
 
 Stepped SteppedOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name), rule = Record(item.Get("rule"), "rule");
-  const auto real = [&](const char* key) { return static_cast<float>(Real(rule.Get(key), key)); };
+  const Record item(value, name), rule(item.Get("rule"), "rule");
+  const auto real = [&](const char* key) { return Single(rule.Get(key), key); };
   return {TensorAt(item, "levels"),
           TensorAt(item, "mask"),
           TensorAt(item, "gradient"),
@@ -101,7 +104,7 @@ void ExportPatches(Napi::Object exports) {
     });
   });
   Export(exports, "patchStep", [](Info info) {
-    return Batch(info, List(info[0], "items", SteppedOf), [](const Stepped& item) {
+    return BatchInPlace(info, List(info[0], "items", SteppedOf), [](const Stepped& item) {
       const Extent patch = ExtentOf(item.levels);
       const Shape& shape = item.levels.shape();
       Require(item.mask.shape() == Shape{shape[0], shape[1]} && item.gradient.shape() == shape &&

@@ -8,7 +8,7 @@
 namespace ragproof::binding {
 namespace {
 
-int LevelsAt(Napi::Object item, const char* name) { return static_cast<int>(Whole(item.Get(name), name, 255)); }
+int LevelsAt(const Record& item, const char* name) { return static_cast<int>(Whole(item.Get(name), name, 255)); }
 
 void RequireSameShape(const Tensor& a, const Tensor& b) {
   Require(a.shape() == b.shape(), "Expected tensors of one shape.");
@@ -20,9 +20,9 @@ Axis AxisOf(Napi::Value value, const char* name) {
 }
 
 std::array<float, 3> ChannelsOf(Napi::Value value, const char* name) {
-  const auto values = List(value, name, Real);
+  const auto values = List(value, name, Single);
   if (values.size() != 3) Expected(value.Env(), "three numbers", name);
-  return {static_cast<float>(values[0]), static_cast<float>(values[1]), static_cast<float>(values[2])};
+  return {values[0], values[1], values[2]};
 }
 
 struct Planned {
@@ -36,7 +36,7 @@ struct Planned {
 };
 
 Planned PlannedOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name), plan = Record(item.Get("plan"), "plan");
+  const Record item(value, name), plan(item.Get("plan"), "plan");
   return {TensorAt(item, "tensor"),
           {static_cast<Filter>(Whole(plan.Get("filter"), "filter", 5)), AxisOf(plan.Get("rows"), "rows"),
            AxisOf(plan.Get("columns"), "columns"), Real(plan.Get("rescale"), "rescale"),
@@ -46,10 +46,13 @@ Planned PlannedOf(Napi::Value value, const char* name) {
 struct Step {
   Tensor original, gradient, current;
   StepSize size;
+
+  std::array<const void*, 1> Changed() const { return {current.raw()}; }
+  std::array<const void*, 2> Read() const { return {original.raw(), gradient.raw()}; }
 };
 
 Step StepOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
+  const Record item(value, name);
   return {TensorAt(item, "original"),
           TensorAt(item, "gradient"),
           TensorAt(item, "current"),
@@ -60,11 +63,14 @@ struct Addition {
   Tensor sum, term;
   float keep;
   bool unit;
+
+  std::array<const void*, 1> Changed() const { return {sum.raw()}; }
+  std::array<const void*, 1> Read() const { return {term.raw()}; }
 };
 
 Addition AdditionOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
-  return {TensorAt(item, "sum"), TensorAt(item, "term"), static_cast<float>(Real(item.Get("keep"), "keep")),
+  const Record item(value, name);
+  return {TensorAt(item, "sum"), TensorAt(item, "term"), Single(item.Get("keep"), "keep"),
           Flag(item.Get("unit"), "unit")};
 }
 
@@ -75,7 +81,7 @@ struct Covered {
 };
 
 Covered CoveredOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name), window = Record(item.Get("window"), "window");
+  const Record item(value, name), window(item.Get("window"), "window");
   const Tensor tensor = TensorAt(item, "tensor"), pattern = TensorAt(item, "pattern");
   for (const Shape& shape : {tensor.shape(), pattern.shape()}) {
     Require(shape.size() == 3 && shape[2] == 3, "Expected tensors of [height, width, 3].");
@@ -112,7 +118,7 @@ void ExportPixels(Napi::Object exports) {
     });
   });
   Export(exports, "signStep", [](Info info) {
-    return Batch(info, List(info[0], "items", StepOf), [](const Step& item) {
+    return BatchInPlace(info, List(info[0], "items", StepOf), [](const Step& item) {
       RequireSameShape(item.original, item.gradient);
       RequireSameShape(item.original, item.current);
       return SignStep(item.original.levels(), item.gradient.floats(), item.original.size(), item.size,
@@ -120,13 +126,13 @@ void ExportPixels(Napi::Object exports) {
     });
   });
   Export(exports, "accumulate", [](Info info) {
-    return Batch(info, List(info[0], "items", AdditionOf), [](const Addition& item) {
+    return BatchInPlace(info, List(info[0], "items", AdditionOf), [](const Addition& item) {
       RequireSameShape(item.sum, item.term);
       return Accumulate(item.term.floats(), item.sum.size(), item.keep, item.unit, item.sum.floats());
     });
   });
   Export(exports, "overlay", [](Info info) {
-    const auto scale = static_cast<float>(Real(info[1], "scale"));
+    const float scale = Single(info[1], "scale");
     const auto epsilon = static_cast<int>(Whole(info[2], "epsilon", 255));
     return Batch(info, List(info[0], "items", CoveredOf), [=](const Covered& item) {
       Tensor out(DataType::kUint8, item.tensor.shape());

@@ -1,8 +1,7 @@
 // Runs native work off the event loop, and settles a promise with its result.
 #pragma once
 
-#include <cstring>
-#include <optional>
+#include <functional>
 
 #include "handle.h"
 #include "index/top_k.h"
@@ -34,29 +33,17 @@ Napi::Value ToJs(Napi::Env env, const std::vector<T>& items) {
   return array;
 }
 
-template <typename Work>
-class Worker : public Napi::AsyncWorker {
- public:
-  Worker(Napi::Env env, Work work) : AsyncWorker(env, "ragproof"), work_(std::move(work)), deferred_(env) {}
-  Napi::Promise promise() const { return deferred_.Promise(); }
+// Makes the JavaScript value, back on the calling thread.
+using Result = std::function<Napi::Value(Napi::Env)>;
 
- private:
-  void Execute() override { result_ = work_(); }
-  void OnOK() override { deferred_.Resolve(ToJs(Env(), *result_)); }
-  void OnError(const Napi::Error& error) override { deferred_.Reject(error.Value()); }
-
-  Work work_;
-  Napi::Promise::Deferred deferred_;
-  std::optional<std::invoke_result_t<Work>> result_;
-};
+Napi::Value Start(Napi::Env env, std::function<Result()> work);
 
 // `work` must capture by value, and touch no JavaScript value.
 template <typename Work>
 Napi::Value Promise(const Napi::CallbackInfo& info, Work work) {
-  auto* worker = new Worker<Work>(info.Env(), std::move(work));
-  const Napi::Promise promise = worker->promise();
-  worker->Queue();
-  return promise;
+  return Start(info.Env(), [work = std::move(work)]() -> Result {
+    return [result = work()](Napi::Env env) { return ToJs(env, result); };
+  });
 }
 
 }  // namespace ragproof::binding

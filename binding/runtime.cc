@@ -1,4 +1,5 @@
 #include <atomic>
+#include <optional>
 
 #include "base/check.h"
 #include "base/memory.h"
@@ -12,7 +13,7 @@ namespace ragproof::binding {
 namespace {
 
 StoredRun RunOf(Napi::Value value, const char* name) {
-  const Napi::Object run = Record(value, name);
+  const Record run(value, name);
   return {Text(run.Get("path"), "path"), Whole(run.Get("offset"), "offset"), Whole(run.Get("count"), "count"),
           static_cast<Encoding>(Whole(run.Get("encoding"), "encoding", 2))};
 }
@@ -25,7 +26,7 @@ struct Weight {
 };
 
 Weight WeightOf(Napi::Value value, const char* name) {
-  const Napi::Object item = Record(value, name);
+  const Record item(value, name);
   Weight weight{ShapeOf(item.Get("shape"), "shape"), List(item.Get("runs"), "runs", RunOf), std::nullopt, false};
   if (item.Get("packing").IsUndefined()) return weight;
   if (weight.shape.size() != 2) Expected(value.Env(), "two sides", "a packed shape");
@@ -35,15 +36,16 @@ Weight WeightOf(Napi::Value value, const char* name) {
 }
 
 Tensor Load(const Weight& weight, Scratch& scratch) {
+  const size_t size = Tensor(DataType::kFloat32, weight.shape, nullptr).size();
+  CheckStored(weight.runs, size);
   if (!weight.packing) {
     Tensor plain(DataType::kFloat32, weight.shape);
-    ReadStored(weight.runs, plain.floats(), plain.size());
+    ReadStored(weight.runs, plain.floats());
     return plain;
   }
-  const size_t size = Tensor(DataType::kFloat32, weight.shape, nullptr).size();
   const auto depth = static_cast<size_t>(weight.shape[weight.transposed ? 1 : 0]);
   float* values = scratch.Get<float>(size);
-  ReadStored(weight.runs, values, size);
+  ReadStored(weight.runs, values);
   return PackedMatrix::Pack(values, depth, size / depth, weight.transposed, *weight.packing);
 }
 
@@ -51,7 +53,9 @@ Tensor Load(const Weight& weight, Scratch& scratch) {
 
 void ExportRuntime(Napi::Object exports) {
   Export(exports, "loadRuntime", [](Info info) {
-    return Promise(info, [library = Text(info[0], "library")] { return LoadRuntime(library), std::monostate{}; });
+    const std::string library = Text(info[0], "library");
+    DisableTelemetry();
+    return Promise(info, [library] { return LoadRuntime(library), std::monostate{}; });
   });
   Export(exports, "loadWeights", [](Info info) {
     return Promise(info, [weights = List(info[0], "weights", WeightOf)] {

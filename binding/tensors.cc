@@ -1,4 +1,7 @@
+#include <cstring>
+
 #include "base/check.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "exports.h"
 
@@ -22,7 +25,15 @@ void Copy(Info info, bool into_tensor) {
 }  // namespace
 
 void ExportTensors(Napi::Object exports) {
-  Export(exports, "dispose", [](Info info) { HeldBy(info[0], "handle") = std::monostate{}; });
+  Export(exports, "dispose", [](Info info) { Dispose(info[0], "handle"); });
+  Export(exports, "usage", [](Info info) {
+    const HandleCounts handles = CountHandles();
+    auto usage = Napi::Object::New(info.Env());
+    usage["handles"] = static_cast<double>(handles.live);
+    usage["collected"] = static_cast<double>(handles.collected);
+    usage["bytes"] = static_cast<double>(BytesHeld());
+    return usage;
+  });
   Export(exports, "allocate", [](Info info) {
     return Handle(info.Env(), Tensor(static_cast<DataType>(Whole(info[0], "type", 6)), ShapeOf(info[1], "shape")));
   });
@@ -35,10 +46,7 @@ void ExportTensors(Napi::Object exports) {
   Export(exports, "clone", [](Info info) {
     return Promise(info, [tensors = Tensors(info[0], "tensors")] {
       std::vector<Tensor> copies(tensors.size());
-      ParallelFor(tensors.size(), [&](size_t i) {
-        copies[i] = Tensor(tensors[i].type(), tensors[i].shape());
-        std::memcpy(copies[i].raw(), tensors[i].raw(), tensors[i].bytes());
-      });
+      ParallelFor(tensors.size(), [&](size_t i) { copies[i] = tensors[i].Copy(); });
       return copies;
     });
   });

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/check.h"
+#include "base/memory.h"
 
 namespace ragproof {
 namespace {
@@ -47,6 +48,7 @@ class Pool {
     for (;;) {
       if (rank < threads) {
         HelpOrWait(0, lock);
+        Scratch::ReleaseLarge();
       } else {
         changed_.wait(lock);
       }

@@ -1,5 +1,6 @@
 #include "base/tensor.h"
 
+#include <cstring>
 #include <utility>
 
 #include "base/check.h"
@@ -12,6 +13,8 @@ Tensor::Tensor(DataType type, Shape shape) : Tensor(type, std::move(shape), null
 Tensor::Tensor(DataType type, Shape shape, std::shared_ptr<void> data)
     : type_(type), shape_(std::move(shape)), size_(1), data_(std::move(data)) {
   constexpr int64_t kMostElements = int64_t{1} << 36;
+  constexpr size_t kMostAxes = 32;
+  Require(shape_.size() <= kMostAxes, "Expected a tensor of at most 32 axes.");
   Require(type == DataType::kFloat32 || type == DataType::kUint8 || type == DataType::kInt32,
           "Expected a tensor of float32, uint8 or int32.");
   for (int64_t side : shape_) {
@@ -19,6 +22,12 @@ Tensor::Tensor(DataType type, Shape shape, std::shared_ptr<void> data)
             "Expected a tensor shape of positive sides that fits in memory.");
     size_ *= static_cast<size_t>(side);
   }
+}
+
+Tensor Tensor::Copy() const {
+  Tensor copy(type_, shape_);
+  std::memcpy(copy.raw(), raw(), bytes());
+  return copy;
 }
 
 float* Tensor::floats() const {

@@ -24,6 +24,9 @@ class Tensor {
   size_t bytes() const { return size_ * (type_ == DataType::kUint8 ? 1 : 4); }
   void* raw() const { return data_.get(); }
 
+  // One with data of its own, which no other call can change between a check and its use.
+  Tensor Copy() const;
+
   // Both throw on a tensor of another type.
   float* floats() const;
   uint8_t* levels() const;

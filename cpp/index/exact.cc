@@ -13,8 +13,10 @@ namespace {
 
 // Each thread takes runs of [0, size) and keeps its own top k for every query. Those are merged at the end.
 template <typename Visit>
-std::vector<Matches> Gather(size_t size, size_t grain, size_t queries, size_t k, Visit visit) {
-  std::vector<std::vector<TopK>> found(std::min(ThreadCount(), CeilDiv(size, grain)), std::vector(queries, TopK(k)));
+std::vector<Matches> Gather(size_t rows, size_t size, size_t grain, size_t queries, size_t k, Visit visit) {
+  const size_t parts = std::min(ThreadCount(), CeilDiv(size, grain)), kept = std::min(parts * std::min(k, rows), rows);
+  const Reservation room = Reserve(queries, parts * sizeof(TopK) + 2 * kept * sizeof(Match));
+  std::vector<std::vector<TopK>> found(parts, std::vector(queries, TopK(k)));
   std::atomic<size_t> next{0};
   ParallelFor(found.size(), [&](size_t part) {
     for (size_t begin; (begin = next.fetch_add(grain)) < size;)
@@ -52,37 +54,49 @@ float Distance(const float* a, const float* b, size_t width) {
 
 }  // namespace
 
+Reservation RoomForMatches(size_t queries, size_t k) {
+  // Each query's result takes this much of JavaScript's heap, and a full heap ends the process.
+  constexpr size_t kBytesAQuery = 512, kMostQueries = 1'000'000;
+  Require(queries <= kMostQueries, "Expected at most a million queries in one call.");
+  return Reserve(queries, kBytesAQuery + 2 * k * sizeof(Match));
+}
+
 std::vector<Matches> ScanNearest(const Vectors& vectors, const Vectors& queries, size_t k, Norm norm) {
+  const Reservation room = RoomForMatches(queries.count, std::min(k, vectors.count));
+  if (k == 0) return std::vector<Matches>(queries.count);
   const auto measure = norm == Norm::kL1 ? Distance<Norm::kL1> : Distance<Norm::kL2>;
-  return Gather(vectors.count, 256, queries.count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
-    for (size_t row = begin; row < end; ++row) {
-      for (size_t query = 0; query < queries.count; ++query) {
-        const float distance = measure(vectors.Row(row), queries.Row(query), vectors.dimensions);
-        Require(std::isfinite(distance), "Expected vectors that are finite.");
-        best[query].Offer({static_cast<uint32_t>(row), -distance});
-      }
-    }
-  });
+  return Gather(vectors.count, vectors.count, 256, queries.count, k,
+                [&](size_t begin, size_t end, std::vector<TopK>& best) {
+                  for (size_t row = begin; row < end; ++row) {
+                    for (size_t query = 0; query < queries.count; ++query) {
+                      const float distance = measure(vectors.Row(row), queries.Row(query), vectors.dimensions);
+                      Require(std::isfinite(distance), "Expected vectors that are finite.");
+                      best[query].Offer({static_cast<uint32_t>(row), -distance});
+                    }
+                  }
+                });
 }
 
 void SortRows(const Vectors& vectors, float* sorted) {
   const size_t width = vectors.dimensions;
   ParallelRuns(vectors.count, 64, [&](size_t begin, size_t end) {
-    Require(std::all_of(vectors.Row(begin), vectors.Row(end), [](float value) { return std::isfinite(value); }),
+    // The copy is what is checked: the vectors may change meanwhile, and a NaN can send a sort out of bounds.
+    float* last = std::copy(vectors.Row(begin), vectors.Row(end), sorted + begin * width);
+    Require(std::all_of(sorted + begin * width, last, [](float value) { return std::isfinite(value); }),
             "Expected vectors that are finite.");
-    std::copy(vectors.Row(begin), vectors.Row(end), sorted + begin * width);
     for (size_t row = begin; row < end; ++row) std::sort(sorted + row * width, sorted + (row + 1) * width);
   });
 }
 
 std::vector<Matches> ScanTopK(const Vectors& vectors, const Vectors& queries, size_t k) {
   const Isa& isa = ActiveIsa();
-  return Gather(vectors.count, 1024, queries.count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
-    for (size_t row = begin; row < end; ++row) {
-      for (size_t query = 0; query < queries.count; ++query)
-        best[query].Offer(Score(isa, vectors, row, queries.Row(query)));
-    }
-  });
+  return Gather(vectors.count, vectors.count, 1024, queries.count, k,
+                [&](size_t begin, size_t end, std::vector<TopK>& best) {
+                  for (size_t row = begin; row < end; ++row) {
+                    for (size_t query = 0; query < queries.count; ++query)
+                      best[query].Offer(Score(isa, vectors, row, queries.Row(query)));
+                  }
+                });
 }
 
 Matches reference::ScanTopK(const Vectors& vectors, const float* query, size_t k) {
@@ -118,7 +132,7 @@ std::vector<Matches> Sieve::TopMatches(const Vectors& vectors, const Vectors& qu
     query_rounding[query] = scales[query] * std::sqrt(isa.rounding_power(values.data(), depth, 1 / scales[query]));
   }
 
-  return Gather(matrix.panels(), 64, count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
+  return Gather(vectors.count, matrix.panels(), 64, count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
     std::vector<float> rough(count * width);
     for (size_t panel = begin; panel < end; ++panel) {
       const size_t first = panel * width, columns = std::min(width, vectors.count - first);

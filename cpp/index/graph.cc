@@ -7,9 +7,11 @@
 #include <shared_mutex>
 #include <usearch/index.hpp>
 
+#include "base/budget.h"
 #include "base/check.h"
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "index/saved_graph.h"
 #include "simd/dispatch.h"
 
 namespace ragproof {
@@ -20,7 +22,9 @@ namespace us = unum::usearch;
 // A member's key is its row. Its slot is its place in the order of insertion, which threads make differ from that.
 using Links = us::index_gt<float, uint32_t, uint32_t>;
 
-constexpr size_t kConnectivity = 32, kBuildEffort = 128;
+constexpr size_t kBuildEffort = 128;
+// What USearch allocates for a member: about its lowest level's links.
+constexpr size_t kBytesAMember = 320;
 
 struct Code {
   const int8_t* values;
@@ -103,34 +107,20 @@ void Check(Result& result) {
   if (result.error) throw std::runtime_error(result.error.release());
 }
 
-// Whether the bytes hold a header, each member's level, and each member. USearch crashes if they end among the members.
-bool IsWhole(const uint8_t* bytes, size_t size) {
-  us::index_serialized_header_t header;
-  if (size < sizeof header) return false;
-  std::memcpy(&header, bytes, sizeof header);
-  int16_t level;
-  if (header.size > (size - sizeof header) / sizeof level) return false;
-  uint64_t expected = sizeof header;
-  for (size_t slot = 0; slot < header.size; ++slot) {
-    std::memcpy(&level, bytes + sizeof header + slot * sizeof level, sizeof level);
-    // A member is its key, its level again, and a count and a list of links for each layer.
-    const uint64_t words =
-        1 + (1 + header.connectivity_base) + static_cast<uint16_t>(level) * (1 + header.connectivity);
-    expected += 2 * sizeof level + words * sizeof(uint32_t);
-  }
-  return size == expected;
-}
-
 }  // namespace
 
 struct Graph::State {
   Links links{us::index_config_t(kConnectivity)};
   Codes codes;
+  Reservation room;
+  size_t reserved = 0;
 
   // Returns the number of threads that there is now room for.
   size_t Reserve(const Vectors& vectors) {
     const size_t threads = ThreadCount(), held = links.capacity();
     const size_t capacity = vectors.count > held ? std::max(vectors.count, held + held / 2) : held;
+    if (capacity > reserved) room = ragproof::Reserve(capacity, kBytesAMember);
+    reserved = capacity;
     if (!links.try_reserve(us::index_limits_t(capacity, threads))) throw std::bad_alloc();
     codes.Reserve(capacity, vectors.dimensions);
     return threads;
@@ -193,7 +183,7 @@ std::vector<uint8_t> Graph::Save() const {
 }
 
 void Graph::Load(const uint8_t* bytes, size_t size, const Vectors& vectors) {
-  Require(IsWhole(bytes, size), "Expected a whole saved graph.");
+  CheckSavedGraph(bytes, size, vectors.count);
   auto loaded = state_->links.load_from_stream([&](void* data, size_t wanted) {
     if (wanted > size) return false;
     std::memcpy(data, bytes, wanted);
@@ -202,10 +192,8 @@ void Graph::Load(const uint8_t* bytes, size_t size, const Vectors& vectors) {
     return true;
   });
   Check(loaded);
-  Require(state_->links.size() == vectors.count, "The graph was built for another number of vectors.");
   Share(state_->Reserve(vectors), 0, vectors.count, [&](size_t, size_t slot) {
     const uint32_t row = state_->links.at(static_cast<uint32_t>(slot)).key;
-    Require(row < vectors.count, "The graph names a vector that the index lacks.");
     std::vector<int8_t> values;
     state_->codes.Put(slot, state_->codes.Encode(vectors.Row(row), values));
   });

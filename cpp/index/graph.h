@@ -19,7 +19,7 @@ class Graph {
   // `effort` is the number of candidates that the walk keeps.
   std::vector<Matches> TopMatches(const Vectors& vectors, const Vectors& queries, size_t k, size_t effort);
 
-  // The links alone. USearch trusts what it loads, so check a checksum first.
+  // The links alone. Loading refuses bytes that are not safe to follow, and they must not change meanwhile.
   std::vector<uint8_t> Save() const;
   void Load(const uint8_t* bytes, size_t size, const Vectors& vectors);
 

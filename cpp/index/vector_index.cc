@@ -29,16 +29,18 @@ size_t VectorIndex::CountOf(const Tensor& vectors) const {
   return static_cast<size_t>(vectors.shape()[0]);
 }
 
-std::vector<float> VectorIndex::Normalize(const Tensor& vectors, float* out) const {
+Buffer<float> VectorIndex::Normalize(const Tensor& vectors, float* out) const {
   const Isa& isa = ActiveIsa();
   const float* values = vectors.floats();
-  std::vector<float> lengths(CountOf(vectors));
+  Buffer<float> lengths(CountOf(vectors));
   ParallelRuns(lengths.size(), 256, [&](size_t begin, size_t end) {
+    // The copy is what is checked, since the tensor may change meanwhile.
+    std::copy(values + begin * dimensions_, values + end * dimensions_, out + begin * dimensions_);
     for (size_t at = begin * dimensions_; at < end * dimensions_; at += dimensions_) {
-      const float length = std::sqrt(isa.dot(values + at, values + at, dimensions_));
+      const float length = std::sqrt(isa.dot(out + at, out + at, dimensions_));
       Require(std::isfinite(length) && length > 0, "Expected vectors that are finite and not zero.");
       lengths[at / dimensions_] = length;
-      for (size_t i = at; i < at + dimensions_; ++i) out[i] = values[i] / length;
+      for (size_t i = at; i < at + dimensions_; ++i) out[i] /= length;
     }
   });
   return lengths;
@@ -53,40 +55,49 @@ void VectorIndex::Add(const Tensor& vectors) {
     std::copy_n(storage_.floats(), count_ * dimensions_, larger.floats());
     storage_ = larger;
   }
-  const std::vector<float> lengths = Normalize(vectors, storage_.floats() + count_ * dimensions_);
-  lengths_.insert(lengths_.end(), lengths.begin(), lengths.end());
+  const Buffer<float> lengths = Normalize(vectors, storage_.floats() + count_ * dimensions_);
+  lengths_.resize(total);
+  std::copy(lengths.begin(), lengths.end(), lengths_.data() + count_);
+  if (graph_) ExtendGraph(total);
   count_ = total;
   sieve_.reset();
   scans_ = 0;
-  if (graph_) graph_->Extend(View());
+}
+
+void VectorIndex::ExtendGraph(size_t count) {
+  auto graph = graph_ ? std::move(graph_) : std::make_unique<Graph>();
+  graph->Extend({storage_.floats(), count, dimensions_});
+  graph_ = std::move(graph);
 }
 
 void VectorIndex::BuildGraph() {
   std::lock_guard lock(mutex_);
-  if (!graph_) graph_ = std::make_unique<Graph>();
-  graph_->Extend(View());
+  ExtendGraph(count_);
 }
 
 Tensor VectorIndex::SaveGraph() {
   std::lock_guard lock(mutex_);
   Require(graph_ != nullptr, "The index has no graph to save.");
-  const auto bytes = std::make_shared<std::vector<uint8_t>>(graph_->Save());
-  return Tensor(DataType::kUint8, {static_cast<int64_t>(bytes->size())}, {bytes, bytes->data()});
+  const std::vector<uint8_t> bytes = graph_->Save();
+  const Tensor saved(DataType::kUint8, {static_cast<int64_t>(bytes.size())});
+  std::copy(bytes.begin(), bytes.end(), saved.levels());
+  return saved;
 }
 
 void VectorIndex::LoadGraph(const Tensor& bytes) {
   std::lock_guard lock(mutex_);
   auto graph = std::make_unique<Graph>();
-  graph->Load(bytes.levels(), bytes.size(), View());
+  graph->Load(bytes.Copy().levels(), bytes.size(), View());
   graph_ = std::move(graph);
 }
 
 std::vector<Matches> VectorIndex::Search(const Tensor& queries, size_t k, size_t effort) {
   std::lock_guard lock(mutex_);
+  k = std::min(k, count_);
+  const Reservation room = RoomForMatches(CountOf(queries), k);
   const Tensor unit = Matrix(CountOf(queries), dimensions_);
   Normalize(queries, unit.floats());
   const Vectors asked{unit.floats(), CountOf(queries), dimensions_};
-  k = std::min(k, count_);
   if (k == 0) return std::vector<Matches>(asked.count);
   // A walk may not reach every vector, and one that wants a large share of them is slower than a scan.
   if (graph_ && effort > 0 && k < count_ / 64) return graph_->TopMatches(View(), asked, k, effort);

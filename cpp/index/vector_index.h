@@ -32,13 +32,15 @@ class VectorIndex {
  private:
   Vectors View() const { return {storage_.floats(), count_, dimensions_}; }
   size_t CountOf(const Tensor& vectors) const;
+  // Drops the graph if that fails, since it may then lack rows. Search is exact without one.
+  void ExtendGraph(size_t count);
   // Returns their lengths.
-  std::vector<float> Normalize(const Tensor& vectors, float* out) const;
+  Buffer<float> Normalize(const Tensor& vectors, float* out) const;
 
   std::mutex mutex_;
   const size_t dimensions_;
   Tensor storage_;
-  std::vector<float> lengths_;
+  Buffer<float> lengths_;
   size_t count_ = 0, scans_ = 0;
   std::optional<Sieve> sieve_;
   std::unique_ptr<Graph> graph_;

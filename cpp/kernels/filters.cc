@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <vector>
 
+#include "base/budget.h"
 #include "base/check.h"
 #include "base/parallel.h"
 #include "kernels/preprocess.h"
@@ -84,7 +84,7 @@ void Median(const uint8_t* pixels, Extent extent, size_t window, uint8_t* out) {
   ParallelRuns(extent.rows, kRowsAtOnce, [&](size_t top, size_t bottom) {
     const size_t rows = bottom - top + window - 1;
     // A row's last block reads past its end.
-    std::vector<uint8_t> padded(rows * stride + kBlock);
+    Buffer<uint8_t> padded(rows * stride + kBlock);
     for (size_t y = 0; y < rows; ++y) {
       const uint8_t* from = pixels + Tap(top, y, window, extent.rows) * line;
       uint8_t* to = padded.data() + y * stride;
@@ -106,7 +106,7 @@ void Median(const uint8_t* pixels, Extent extent, size_t window, uint8_t* out) {
 // Neighbouring windows add into the same values, so one thread takes a whole picture. A batch spreads over the others.
 void MedianAdjoint(const uint8_t* pixels, Extent extent, size_t window, int tolerance, const float* seed,
                    float* gradient) {
-  std::vector<uint8_t> medians(3 * extent.rows * extent.columns);
+  Buffer<uint8_t> medians(3 * extent.rows * extent.columns);
   Median(pixels, extent, window, medians.data());
   std::fill_n(gradient, medians.size(), 0.f);
   std::array<size_t, kWidestWindow * kWidestWindow> taps, chosen;
@@ -131,7 +131,7 @@ void MedianAdjoint(const uint8_t* pixels, Extent extent, size_t window, int tole
 
 void Fit(const uint8_t* pixels, Extent source, Filter filter, const Inset& inset, uint8_t* out) {
   Check(inset);
-  std::vector<float> planes(3 * inset.part.rows * inset.part.columns);
+  Buffer<float> planes(3 * inset.part.rows * inset.part.columns);
   Preprocess(ResizeAlone(source, filter, inset.part), pixels, planes.data());
   std::fill_n(out, 3 * inset.whole.rows * inset.whole.columns, 0);
   EachInset(inset, [&](size_t plane, size_t whole) { out[whole] = static_cast<uint8_t>(planes[plane]); });
@@ -139,7 +139,7 @@ void Fit(const uint8_t* pixels, Extent source, Filter filter, const Inset& inset
 
 void FitAdjoint(const float* seed, Extent source, Filter filter, const Inset& inset, float* gradient) {
   Check(inset);
-  std::vector<float> planes(3 * inset.part.rows * inset.part.columns);
+  Buffer<float> planes(3 * inset.part.rows * inset.part.columns);
   EachInset(inset, [&](size_t plane, size_t whole) { planes[plane] = seed[whole]; });
   PreprocessAdjoint(ResizeAlone(source, filter, inset.part), planes.data(), gradient);
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
+#include "base/budget.h"
 #include "base/check.h"
 #include "base/parallel.h"
 
@@ -27,9 +27,9 @@ Between Locate(const Stretch& axis, size_t pixel) {
   return {low, std::min(low + 1, axis.source - 1), static_cast<float>(place - static_cast<double>(low))};
 }
 
-std::vector<Between> LocateAll(const Stretch& axis) {
+Buffer<Between> LocateAll(const Stretch& axis) {
   Require(axis.source > 0 && axis.length > 0, "Expected a pattern, and a span of it, that are not empty.");
-  std::vector<Between> places(axis.size);
+  Buffer<Between> places(axis.size);
   for (size_t i = 0; i < axis.size; ++i) places[i] = Locate(axis, i);
   return places;
 }
@@ -48,13 +48,13 @@ uint8_t AddLevels(uint8_t level, float change) {
 
 void Overlay(const Stretch& rows, const Stretch& columns, const float* pattern, float scale, int epsilon,
              const uint8_t* original, uint8_t* out) {
-  const std::vector<Between> down = LocateAll(rows), across = LocateAll(columns);
+  const Buffer<Between> down = LocateAll(rows), across = LocateAll(columns);
   const size_t pattern_line = 3 * columns.source, line = 3 * columns.size;
-  std::vector<float> limited(rows.source * pattern_line);
+  Buffer<float> limited(rows.source * pattern_line);
   for (size_t i = 0; i < limited.size(); ++i) limited[i] = Limit(pattern[i], scale, epsilon);
 
   ParallelRuns(rows.size, kRowsAtOnce, [&](size_t top, size_t bottom) {
-    std::vector<float> mixed(pattern_line);
+    Buffer<float> mixed(pattern_line);
     for (size_t y = top; y < bottom; ++y) {
       const Between row = down[y];
       const float *above = &limited[row.low * pattern_line], *below = &limited[row.high * pattern_line];
@@ -73,10 +73,10 @@ void Overlay(const Stretch& rows, const Stretch& columns, const float* pattern, 
 
 // Neighbouring rows add into the same values, so one thread takes a whole picture. A batch spreads over the others.
 void OverlayAdjoint(const Stretch& rows, const Stretch& columns, const float* seed, float* gradient) {
-  const std::vector<Between> down = LocateAll(rows), across = LocateAll(columns);
+  const Buffer<Between> down = LocateAll(rows), across = LocateAll(columns);
   const size_t pattern_line = 3 * columns.source;
   std::fill_n(gradient, rows.source * pattern_line, 0.f);
-  std::vector<float> narrowed(pattern_line);
+  Buffer<float> narrowed(pattern_line);
   for (const Between row : down) {
     std::fill(narrowed.begin(), narrowed.end(), 0.f);
     for (const Between column : across) {

@@ -60,7 +60,7 @@ Taps<int32_t> ResampleTaps(Filter filter, const Axis& axis) {
   const double scale = static_cast<double>(axis.source) / static_cast<double>(axis.resized);
   const double stretch = std::max(scale, 1.0), radius = kernel.radius * stretch, shrink = 1 / stretch;
   Taps<int32_t> taps;
-  std::vector<double> exact;
+  Buffer<double> exact;
   for (size_t i = axis.start; i < axis.start + axis.size; ++i) {
     const double centre = (static_cast<double>(i) + 0.5) * scale;
     const auto first = static_cast<size_t>(std::max(centre - radius + 0.5, 0.0));

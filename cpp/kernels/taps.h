@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+
+#include "base/budget.h"
 
 namespace ragproof {
 
@@ -17,8 +18,8 @@ struct Axis {
 // A banded matrix. Output i is the weighted sum of count[i] inputs from first[i].
 template <typename Weight>
 struct Taps {
-  std::vector<size_t> first, count, offset;
-  std::vector<Weight> weights;
+  Buffer<size_t> first, count, offset;
+  Buffer<Weight> weights;
 
   const Weight* WeightsOf(size_t i) const { return weights.data() + offset[i]; }
   // The inputs that any output reads.

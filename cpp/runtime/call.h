@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/budget.h"
 #include "base/check.h"
 #include "runtime/ort.h"
 #include "simd/isa.h"
@@ -54,7 +55,9 @@ struct Call {
     size_t count;
     OrtValue* value = nullptr;
     CheckOrt(Ort().KernelContext_GetOutputCount(context, &count));
-    if (index < count) CheckOrt(Ort().KernelContext_GetOutput(context, index, shape.data(), shape.size(), &value));
+    if (index >= count) return nullptr;
+    const Reservation room = Reserve(Tensor(DataType::kFloat32, shape, nullptr).size(), sizeof(float));
+    CheckOrt(Ort().KernelContext_GetOutput(context, index, shape.data(), shape.size(), &value));
     return value ? ViewOf(value).floats() : nullptr;
   }
 };

@@ -35,6 +35,7 @@ void RunLayerNormGrad(const Call& call) {
 AttentionShape ShapeOf(const Call& call, const Shape& qkv) {
   Require(qkv.size() == 3 && call.heads > 0 && call.heads <= qkv[2] && qkv[2] % (3 * call.heads) == 0,
           "Attention's input does not divide into its heads.");
+  Require(qkv[1] <= 1 << 20, "Attention's input has too many tokens.");
   return {static_cast<size_t>(qkv[0]), static_cast<size_t>(qkv[1]), static_cast<size_t>(call.heads),
           static_cast<size_t>(qkv[2] / (3 * call.heads)), call.causal != 0};
 }

@@ -22,12 +22,10 @@ std::atomic<OrtEnv*> environment{nullptr};
 
 void* FindEntry(const std::string& library) {
 #if defined(_WIN32)
-  _putenv_s("ORT_DISABLE_TELEMETRY", "1");
   const HMODULE module = LoadLibraryW(std::filesystem::u8path(library).c_str());
   if (!module) throw std::runtime_error("error " + std::to_string(GetLastError()) + " on loading " + library);
   return reinterpret_cast<void*>(GetProcAddress(module, "OrtGetApiBase"));
 #else
-  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
   void* module = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!module) throw std::runtime_error(dlerror());
   return dlsym(module, "OrtGetApiBase");
@@ -35,6 +33,15 @@ void* FindEntry(const std::string& library) {
 }
 
 }  // namespace
+
+void DisableTelemetry() {
+  if (environment) return;
+#if defined(_WIN32)
+  _putenv_s("ORT_DISABLE_TELEMETRY", "1");
+#else
+  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
+#endif
+}
 
 void LoadRuntime(const std::string& library) {
   static std::mutex mutex;
@@ -67,7 +74,8 @@ void CheckOrt(OrtStatus* status) {
   throw std::runtime_error(message);
 }
 
-Tensor ViewOf(const OrtValue* value, const std::shared_ptr<void>& owner) {
+Tensor ViewOf(const OrtValue* value) {
+  if (!value) throw std::runtime_error("The graph left an output empty.");
   const auto info = MakeOrt(Ort().ReleaseTensorTypeAndShapeInfo, Ort().GetTensorTypeAndShape, value);
   ONNXTensorElementDataType type;
   size_t rank;
@@ -77,7 +85,7 @@ Tensor ViewOf(const OrtValue* value, const std::shared_ptr<void>& owner) {
   Shape shape(rank);
   CheckOrt(Ort().GetDimensions(info.get(), shape.data(), rank));
   CheckOrt(Ort().GetTensorMutableData(const_cast<OrtValue*>(value), &data));
-  return Tensor(static_cast<DataType>(type), std::move(shape), {owner, data});
+  return Tensor(static_cast<DataType>(type), std::move(shape), {std::shared_ptr<void>(), data});
 }
 
 }  // namespace ragproof

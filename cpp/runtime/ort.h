@@ -9,6 +9,9 @@
 
 namespace ragproof {
 
+// Comes before LoadRuntime, on JavaScript's thread: changing the environment while that thread reads it can crash.
+void DisableTelemetry();
+
 // Opens the shared library and creates the process's one environment. Later calls do nothing.
 void LoadRuntime(const std::string& library);
 
@@ -27,7 +30,7 @@ std::shared_ptr<T> MakeOrt(void(ORT_API_CALL* release)(T*), Create create, Argum
   return {made, release};
 }
 
-// A view of the value's data, which `owner` keeps alive.
-Tensor ViewOf(const OrtValue* value, const std::shared_ptr<void>& owner = nullptr);
+// A view of the value's data, which does not keep it alive.
+Tensor ViewOf(const OrtValue* value);
 
 }  // namespace ragproof

@@ -16,7 +16,10 @@ struct StoredRun {
   Encoding encoding;
 };
 
+// Throws unless the runs hold `size` numbers and lie within their files. It comes before any memory is taken for them.
+void CheckStored(const std::vector<StoredRun>& runs, size_t size);
+
 // Reads the runs one after another, as float32. A file is read and not mapped, so overwriting it cannot crash us.
-void ReadStored(const std::vector<StoredRun>& runs, float* out, size_t size);
+void ReadStored(const std::vector<StoredRun>& runs, float* out);
 
 }  // namespace ragproof

@@ -66,5 +66,37 @@ TEST_P(GraphTest, RefusesBytesThatAreCutShortOrMadeForOtherVectors) {
   }
 }
 
+// Most changes are refused. The rest name other members, or fall among unused slots, and must be safe to follow.
+TEST(SavedGraphTest, RefusesOrSurvivesAnyChangedByte) {
+  SetThreadCount(1);
+  const Corpus corpus;
+  const Vectors part = corpus.First(40);
+  Graph built;
+  built.Extend(part);
+  const Levels sound = built.Save();
+  ASSERT_GT(sound[24], 0) << "the graph has no upper level";
+  int refused = 0, followed = 0;
+  // Every byte of the header, the levels and the first member, and a sample of the rest.
+  for (size_t at = 0; at < sound.size(); at += at < 200 ? 1 : 53) {
+    for (uint8_t flip : {1, 128}) {
+      Levels bytes = sound;
+      bytes[at] ^= flip;
+      Graph loaded;
+      try {
+        loaded.Load(bytes.data(), bytes.size(), part);
+      } catch (const std::invalid_argument&) {
+        ++refused;
+        continue;
+      }
+      ++followed;
+      EXPECT_TRUE(at == 32 || at >= 40 + 2 * part.count) << "byte " << at << " of the header or the levels was taken";
+      loaded.Extend(corpus.First(41));
+      for (Match match : Joined(loaded.TopMatches(corpus.First(41), corpus.First(1), 5, 8))) EXPECT_LT(match.row, 41u);
+    }
+  }
+  EXPECT_GT(refused, 0);
+  EXPECT_GT(followed, 0);
+}
+
 }  // namespace
 }  // namespace ragproof

@@ -122,7 +122,7 @@ test.serial('the table of calls is sound, and covers the addon', async (t) => {
     Object.keys(native)
       .filter((name) => !(name in calls))
       .sort(),
-    ['dispose', 'isa', 'isas', 'measurePeaks', 'threads'],
+    ['dispose', 'isa', 'isas', 'measurePeaks', 'threads', 'usage'],
   );
 });
 

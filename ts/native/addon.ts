@@ -111,6 +111,16 @@ interface WeightRequest {
   readonly transposed: boolean;
 }
 
+/** What the whole process holds in native memory. It is exact while no call runs. */
+export interface Usage {
+  /** Tensors, sessions and indexes that are neither disposed nor collected. */
+  readonly handles: number;
+  /** How many were never disposed, and were left to the garbage collector. */
+  readonly collected: number;
+  /** Their data, without the threads' working memory or ONNX Runtime's. */
+  readonly bytes: number;
+}
+
 /** The whole addon. The other files of this folder wrap it, and describe each call. */
 export interface Addon {
   setThreads(count: number): void;
@@ -121,6 +131,7 @@ export interface Addon {
   measurePeaks(): Promise<[number, number, number, number]>;
 
   dispose(handle: Handle<string>): void;
+  usage(): Usage;
   allocate(type: number, shape: readonly number[]): TensorHandle;
   shape(tensor: TensorHandle): number[];
   write(tensor: TensorHandle, offset: number, bytes: Uint8Array): void;

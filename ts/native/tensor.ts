@@ -9,8 +9,10 @@ const PIECE = 2 << 20;
 
 async function inPieces(values: Values, copy: (offset: number, piece: Uint8Array) => void): Promise<void> {
   const bytes = new Uint8Array(values.buffer, values.byteOffset, values.byteLength);
-  for (let offset = 0; offset < bytes.length; offset += PIECE) {
+  const { length } = bytes;
+  for (let offset = 0; offset < length; offset += PIECE) {
     if (offset > 0) await setImmediate();
+    if (bytes.length !== length) throw new TypeError('The buffer was detached or shrunk while it was being copied.');
     copy(offset, bytes.subarray(offset, offset + PIECE));
   }
 }
@@ -25,7 +27,12 @@ export class Tensor implements Disposable {
     if (values.length !== product(shape)) throw new RangeError(`${values.length} values do not fill [${shape}].`);
     const type = values instanceof Float32Array ? 'float32' : values instanceof Int32Array ? 'int32' : 'uint8';
     const tensor = new Tensor(addon().allocate(DATA_TYPES[type], shape));
-    await inPieces(values, (offset, piece) => addon().write(tensor.handle, offset, piece));
+    try {
+      await inPieces(values, (offset, piece) => addon().write(tensor.handle, offset, piece));
+    } catch (error) {
+      tensor[Symbol.dispose]();
+      throw error;
+    }
     return tensor;
   }
 

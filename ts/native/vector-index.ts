@@ -26,7 +26,7 @@ export class VectorIndex implements Disposable {
     return await bytes.levels();
   }
 
-  /** For the vectors added so far. USearch trusts these bytes, so check their checksum first. */
+  /** For the vectors added so far. Bytes that are unsafe to follow are refused, but only a checksum finds all damage. */
   async loadGraph(saved: Uint8Array): Promise<void> {
     using bytes = await Tensor.of(saved);
     await addon().loadGraph(this.#handle, bytes.handle);
