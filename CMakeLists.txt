@@ -3,6 +3,8 @@ project(ragproof CXX)
 
 option(RAGPROOF_TESTS "Build the kernels' tests" OFF)
 option(RAGPROOF_EMULATE "Build the x86 kernels on SIMDe's portable intrinsics, to test them on any CPU" OFF)
+set(RAGPROOF_SANITIZE "" CACHE STRING "Build with these sanitizers: address,undefined or thread")
+set(RAGPROOF_ONLY_ISA "" CACHE STRING "Build only this instruction set, which the CPU must run, and the portable one")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,6 +25,18 @@ else()
   endif()
 endif()
 
+if(RAGPROOF_SANITIZE)
+  set(sanitizers -fsanitize=${RAGPROOF_SANITIZE})
+  if(RAGPROOF_SANITIZE MATCHES undefined)
+    # GCC leaves this one out of "undefined". It finds a NaN or a huge number that becomes an index.
+    list(APPEND sanitizers -fsanitize=float-cast-overflow)
+  endif()
+  # GCC's guesses at uninitialised values go wrong in instrumented code.
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O1 -g1 -Wno-maybe-uninitialized)
+  add_link_options(${sanitizers})
+  add_compile_definitions(RAGPROOF_SANITIZE)
+endif()
+
 foreach(package usearch node-addon-api)
   execute_process(
     COMMAND node scripts/locate.js ${package}
@@ -39,6 +53,9 @@ target_link_libraries(core PUBLIC Threads::Threads)
 
 # One copy of the inner loops. Only this file gets the instruction set's flags, and dispatch.cc picks at run time.
 function(add_isa name definitions flags msvc_flags)
+  if(RAGPROOF_ONLY_ISA AND NOT name MATCHES "^(portable|${RAGPROOF_ONLY_ISA})$")
+    return()
+  endif()
   add_library(isa_${name} OBJECT cpp/simd/isa.cc)
   target_include_directories(isa_${name} PRIVATE cpp)
   target_compile_definitions(isa_${name} PRIVATE RAGPROOF_ISA="${name}" RAGPROOF_TABLE=${name}_isa ${definitions})
@@ -72,10 +89,15 @@ if(RAGPROOF_EMULATE OR CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   endif()
   add_isa(avx512 RAGPROOF_WIDE "${avx512}" /arch:AVX512)
   add_isa(avx512vnni "RAGPROOF_WIDE;RAGPROOF_VNNI" "${avx512};-mavx512vnni" /arch:AVX512)
-  target_compile_definitions(core PRIVATE $<IF:$<BOOL:${RAGPROOF_EMULATE}>,RAGPROOF_EMULATE,RAGPROOF_X86>)
+  set(detection $<IF:$<BOOL:${RAGPROOF_EMULATE}>,RAGPROOF_EMULATE,RAGPROOF_X86>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_SYSTEM_NAME MATCHES "Linux|Darwin")
   add_isa(neon RAGPROOF_NEON -march=armv8.2-a+dotprod "")
-  target_compile_definitions(core PRIVATE RAGPROOF_ARM)
+  set(detection RAGPROOF_ARM)
+endif()
+if(NOT RAGPROOF_ONLY_ISA)
+  target_compile_definitions(core PRIVATE ${detection})
+elseif(NOT RAGPROOF_ONLY_ISA STREQUAL portable)
+  target_compile_definitions(core PRIVATE RAGPROOF_ONLY_ISA=${RAGPROOF_ONLY_ISA}_isa)
 endif()
 
 if(CMAKE_JS_VERSION)

@@ -4,9 +4,22 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export RAGPROOF_WERROR=1
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'report_times; rm -rf "$scratch"' EXIT
 
-step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+# Steps are noted in a file, since some run in a subshell.
+step() {
+  printf '\n== %s (at %d s)\n' "$1" "$SECONDS"
+  printf '%d\t%s\n' "$SECONDS" "$1" >>"$scratch/steps"
+}
+
+report_times() {
+  [[ -f $scratch/steps ]] || return 0
+  printf '\n== Seconds for each step\n'
+  awk -F '\t' -v end="$SECONDS" '
+    NR > 1 { printf "%6d  %s\n", $1 - start, name }
+    { start = $1; name = $2 }
+    END { printf "%6d  %s\n%6d  in all\n", end - start, name, end }' "$scratch/steps"
+}
 
 # Installs those of the named Debian packages that are missing.
 need_packages() {
@@ -27,4 +40,9 @@ build_native_tests() {
   cmake --build "$folder" --parallel "$(nproc)"
 }
 
-export GTEST_BRIEF=1
+# GCC 12's sanitizers cannot start under the wider address randomisation of newer kernels. Some containers refuse this.
+unrandomized() {
+  if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}
+
+export GTEST_BRIEF=1 UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1

@@ -67,6 +67,8 @@ std::vector<const Isa*> Detect() {
   // Every Apple processor has the dot product.
   return {&neon_isa, &portable_isa};
 }
+#elif defined(RAGPROOF_ONLY_ISA)
+std::vector<const Isa*> Detect() { return {&RAGPROOF_ONLY_ISA, &portable_isa}; }
 #elif defined(RAGPROOF_EMULATE)
 std::vector<const Isa*> Detect() { return {&avx512vnni_isa, &avx512_isa, &avxvnni_isa, &avx2_isa, &portable_isa}; }
 #else

@@ -4,7 +4,7 @@
 namespace ragproof {
 namespace {
 
-#if defined(__GNUC__) && !defined(RAGPROOF_EMULATE)
+#if defined(__GNUC__) && !defined(RAGPROOF_EMULATE) && !defined(RAGPROOF_SANITIZE)
 #define RAGPROOF_UNROLL _Pragma("GCC unroll 32")
 #define RAGPROOF_FLATTEN __attribute__((flatten))
 #define RAGPROOF_PREFETCH(address) __builtin_prefetch(address, 0, 2)

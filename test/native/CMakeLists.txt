@@ -15,6 +15,9 @@ target_link_libraries(native_tests PRIVATE core GTest::gtest)
 # GoogleTest's headers take longer to compile than the tests do, so they are compiled once.
 set_target_properties(native_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
                                               RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-if(NOT MSVC)
+if(RAGPROOF_SANITIZE)
+  # Optimising instrumented tests takes longer than running them unoptimised.
+  target_compile_options(native_tests PRIVATE -O0)
+elseif(NOT MSVC)
   target_compile_options(native_tests PRIVATE -O1)
 endif()
