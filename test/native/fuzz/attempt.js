@@ -2,7 +2,7 @@
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { CALLS } from './calls.js';
-import { RECIPE_CHANGES, VALUE_CHANGES } from './changes.js';
+import { kindsFor, RECIPE_CHANGES, VALUE_CHANGES } from './changes.js';
 import { FILLS, floats, native, Workshop } from './recipes.js';
 
 const settled = (work) =>
@@ -47,14 +47,15 @@ async function useAgain(workshop, result) {
 
 export function attemptsAt(name) {
   const whole = fc.noBias(fc.nat());
-  const kind = fc.constantFrom(...Object.keys(RECIPE_CHANGES), ...Object.keys(VALUE_CHANGES));
-  return fc.record({
-    recipes: CALLS[name],
-    changes: fc.array(fc.tuple(fc.noBias(kind), whole, whole), { maxLength: 3 }),
-    meanwhile: fc.constantFrom(...Object.keys(MEANWHILE)),
-    isa: fc.constantFrom(...native.isas()),
-    threads: fc.integer({ min: 1, max: 3 }),
-  });
+  return CALLS[name].chain((recipes) =>
+    fc.record({
+      recipes: fc.constant(recipes),
+      changes: fc.array(fc.tuple(fc.noBias(fc.constantFrom(...kindsFor(recipes))), whole, whole), { maxLength: 3 }),
+      meanwhile: fc.constantFrom(...Object.keys(MEANWHILE)),
+      isa: fc.constantFrom(...native.isas()),
+      threads: fc.integer({ min: 1, max: 3 }),
+    }),
+  );
 }
 
 /** Gives `{ value }` or `{ error }`, or nothing if the changed recipes cannot be made. It disposes of all it made. */

@@ -25,6 +25,7 @@ const atOne = (fits, change) => (values, where, pick, workshop) => {
 };
 
 const isNumber = (value) => typeof value === 'number';
+const isBytes = (value) => ['graph', 'packed', 'model'].includes(value?.make);
 const always = () => true;
 const put = ({ parent, key }, value) => Reflect.set(parent, key, value);
 
@@ -43,13 +44,11 @@ export const RECIPE_CHANGES = {
     (value) => ['tensor', 'packed'].includes(value?.make),
     ({ value }, { pick }) => Object.assign(value, { fill: choose(Object.keys(FILLS), pick) }),
   ),
-  damage: atOne(
-    (value) => ['graph', 'packed', 'model'].includes(value?.make),
-    ({ value }, { pick }) => {
-      const at = (pick >> 4) % choose([16, 48, 600, 50_000], pick);
-      value.damage = [...(value.damage ?? []), [at, choose([0, 1, 127, 255], pick >> 2)]];
-    },
-  ),
+  damage: atOne(isBytes, ({ value }, { pick }) => {
+    const [at, byte] = [(pick >> 6) % choose([16, 48, 600, 50_000], pick), choose([0, 1, 127, 255], pick >> 2)];
+    const count = choose([1, 1, 4, 16], pick >> 4);
+    value.damage = Array.from({ length: count }, (_, next) => [at + 7 * next, byte]);
+  }),
 };
 
 const detach = (buffer) => structuredClone(buffer, { transfer: [buffer] });
@@ -115,3 +114,9 @@ export const VALUE_CHANGES = {
     Object.defineProperty(parent, key, { get });
   }),
 };
+
+/** The kinds to draw from. Bytes that the addon parses can go wrong in many ways, so they are damaged more often. */
+export function kindsFor(recipes) {
+  const kinds = Object.keys({ ...RECIPE_CHANGES, ...VALUE_CHANGES }).filter((kind) => kind !== 'damage');
+  return placesIn(recipes).some(({ value }) => isBytes(value)) ? [...kinds, ...kinds.map(() => 'damage')] : kinds;
+}
