@@ -33,7 +33,9 @@ const { values, positionals: runs } = parseArgs({
   options: { clean: text, resave: text, retriever: text, db: text },
   allowPositionals: true,
 });
-const check = await openNoiseCheck({ noise: true, retriever: values.retriever, db: values.db });
+const opened = await openNoiseCheck({ noise: true, retriever: values.retriever, db: values.db });
+if (!opened) throw new Error('The noise check did not open.');
+const check = opened;
 
 /** @param {readonly (string | Uint8Array)[]} images */
 async function scoresOf(images) {

@@ -42,6 +42,7 @@ function details(verdict: Screening): string {
   return [
     noise && found.length > 0 && `found ${found.join(' and ')}`,
     `${noise ? 'patch ' : ''}score ${comparison(verdict)}`,
+    verdict.background && `when laid over ${verdict.background}`,
     places.join(', ') + (rest > 0 ? ` and ${counted(rest, 'more box', 'more boxes')}` : ''),
     patch && verdict.verdict !== 'clean' && !onlyNoise(verdict) && `nearest ${patch.name} (${patch.family})`,
     vlm && judgementText(vlm),
