@@ -11,6 +11,7 @@ import type { Sticker } from '../../native/patches.js';
 import type { Detector, DetectorOptions } from '../detector.js';
 import { DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
 import { decodePatch, onWhite, toSticker } from '../patch.js';
+import { loadHeldEncoder } from '../prepare/held.js';
 import { BUILT_IN, readBuiltIn } from './built-in.js';
 import { calibrationOf } from './calibration.js';
 import { StoredEntries } from './entries.js';
@@ -90,7 +91,8 @@ export async function openBeside(builtIn: string, options: DetectorOptions, task
 
   const scope = new Scope();
   try {
-    const encoder = scope.own(await loadEncoder(database, model, task));
+    const held = model === undefined ? await loadHeldEncoder(database, task) : undefined;
+    const encoder = scope.own(held ?? (await loadEncoder(database, model, task)));
     if (mayDerive && !(await isOwnEncoder(database, encoder))) {
       if ((asked ?? (encoder instanceof Dinov2Encoder ? 'dense' : 'paper')) === 'dense') {
         throw new InputError(
