@@ -1,22 +1,21 @@
-import { readFileSync } from 'node:fs';
 import { Command, type OutputConfiguration } from 'commander';
-import { packagePath } from '../base/package.js';
+import { packageFacts } from '../base/package.js';
 import { addAttack } from './attack.js';
 import { addAudit } from './audit.js';
 import { addCompare } from './compare.js';
 import { addDemo } from './demo.js';
+import { addDoctor } from './doctor.js';
 import { addEmbed } from './embed.js';
 import { addIndex } from './index-command.js';
 import { addPatches } from './patches/group.js';
+import { addPrepare } from './prepare.js';
 import { addScan } from './scan.js';
 import { addSearch } from './search.js';
 import { addUniversal } from './universal.js';
 
 /** Every command and flag. It throws where commander would exit. */
 export function makeProgram(output: OutputConfiguration): Command {
-  const { version = '', description = '' }: Record<string, string> = JSON.parse(
-    readFileSync(packagePath('package.json'), 'utf8'),
-  );
+  const { version, description } = packageFacts();
   const program = new Command('ragproof')
     .description(description)
     .version(version)
@@ -34,6 +33,8 @@ export function makeProgram(output: OutputConfiguration): Command {
     addUniversal,
     addScan,
     addPatches,
+    addPrepare,
+    addDoctor,
   ])
     add(program);
   return program;

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { EnvironmentError, messageOf } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
+import { installation, PLATFORM, wayOut } from './platform.js';
 
 declare const kind: unique symbol;
 export interface Handle<Kind extends string> {
@@ -199,13 +200,15 @@ export interface Addon {
   sortRows(vectors: TensorHandle): Promise<TensorHandle>;
 }
 
-export const PLATFORM = `${process.platform}-${process.arch}`;
+export { PLATFORM };
 
 export function loadFailure(what: string, error: unknown): EnvironmentError {
-  return new EnvironmentError(
-    `Cannot load ${what} for ${PLATFORM} (${messageOf(error).split('\n')[0]}). Run "npm run build" in ${packagePath()}; it needs CMake and a C++17 compiler.`,
-    { cause: error },
-  );
+  const [fault = ''] = messageOf(error).split('\n');
+  // node-gyp-build follows these words with every tag that it looked for.
+  const shown = fault.startsWith('No native build was found') ? 'no binary was found' : fault;
+  return new EnvironmentError(`Cannot load ${what} for ${PLATFORM} (${shown}). ${wayOut(fault, installation())}`, {
+    cause: error,
+  });
 }
 
 let loaded: Addon | undefined;

@@ -26,7 +26,8 @@ function pathSetting(name: string): string | undefined {
 function readEndpoint(): string {
   const endpoint = process.env.HF_ENDPOINT || DEFAULT_ENDPOINT;
   if (/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint)) return endpoint.replace(/\/+$/, '');
-  throw badArgument('HF_ENDPOINT', 'an http or https address', endpoint);
+  // An address that cannot be parsed may still hold a password.
+  throw badArgument('HF_ENDPOINT', 'an http or https address', endpoint.replace(/^.*@|\?.*$/gs, '…'));
 }
 
 async function readToken(home: string): Promise<string | undefined> {
