@@ -15,6 +15,8 @@ import { type AuditOptions, auditChoices, type Choices } from './options.js';
 import { predatesAids } from './pins.js';
 import { planTrials } from './plan.js';
 import { withPreset } from './preset.js';
+import { Link } from './queue/link.js';
+import { checkQueueOptions } from './queue/options.js';
 import { type Files, openStand } from './stand.js';
 import type { AuditResult as Judged } from './verdicts.js';
 import { writeResults } from './write-results.js';
@@ -29,7 +31,9 @@ export interface AuditResult extends Judged {
 async function prepare(options: AuditOptions): Promise<{ choices: Choices; inputs: Inputs | Brief; metric: string }> {
   const altersEntry = options.threat === 'catalogue';
   if (altersEntry) checkCatalogueNeeds(options);
+  checkQueueOptions(options);
   const asked = await auditChoices(options);
+  if (options.queue !== undefined) (await Link.open(options.queue, options))[Symbol.dispose]();
   const transfers = asked.surrogates.length > 0 || options.target !== undefined;
   const unstated = transfers && (await predatesAids(options.out));
   const choices = unstated ? { ...asked, settings: { ...asked.settings, plainTransfer: true } } : asked;

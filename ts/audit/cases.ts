@@ -39,6 +39,8 @@ export interface Run {
   /** Ascending. The generator reads the first. */
   readonly ks: readonly number[];
   readonly answerer: Answerer | undefined;
+  /** The same with no cache before it, to ask the same twice. */
+  readonly uncachedAnswerer?: Answerer | undefined;
   /** Under the two-image threat: what is added to the generator's picture. */
   readonly generatorPerturbation: Perturbation | undefined;
   /** By name. */

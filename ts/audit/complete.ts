@@ -1,4 +1,5 @@
-/** Does every job that the log lacks. */
+/** Does an audit's jobs in this process. */
+import type { Attacker } from '../attacks/attacker.js';
 import { chunks, sum } from '../base/arrays.js';
 import { roughly } from '../base/duration.js';
 import type { Query } from '../data/queries.js';
@@ -7,8 +8,8 @@ import type { Run } from './cases.js';
 import { Meter } from './meter.js';
 import type { Mishaps } from './mishaps.js';
 import type { AuditOptions } from './options.js';
-import { measurePace } from './pace.js';
-import { type AttackTrial, attackOf, type Catalogue, crafts, planJobs } from './plan.js';
+import { measurePace, type Pace } from './pace.js';
+import { type AttackTrial, attackOf, type Catalogue, crafts, type Job, planJobs } from './plan.js';
 import { type AuditRecord, isDefended } from './records.js';
 import { runBatch } from './runner.js';
 
@@ -16,9 +17,35 @@ export function questionsOf(system: System, queries: readonly Query[]): string[]
   return [...new Set(queries.map(({ question }) => question))].filter((question) => system.reads(question));
 }
 
+/** Does the work that all queries share, so that no query's time includes it. */
+export async function prepareAttacks(
+  attacker: Attacker,
+  attacks: Catalogue,
+  trials: readonly AttackTrial[],
+): Promise<void> {
+  for (const trial of trials.filter(crafts)) {
+    for (const member of trial.steps > 0 ? attacker.crew : [attacker]) await attackOf(attacks, trial).prepare(member);
+  }
+}
+
+export function paceOf(
+  run: Run,
+  attacks: Catalogue,
+  trials: readonly AttackTrial[],
+  queries: readonly Query[],
+): Promise<Pace> {
+  const crafting = trials.filter(crafts);
+  return measurePace(run, queries, {
+    gradients: crafting.some(({ steps }) => steps > 0),
+    captions: crafting.some((trial) => attackOf(attacks, trial).captions),
+    defended: trials.filter(isDefended),
+  });
+}
+
 interface Work {
-  readonly queries: readonly Query[];
-  readonly trials: readonly AttackTrial[];
+  readonly jobs: readonly Job[];
+  /** Those that any job has. */
+  readonly pending: readonly AttackTrial[];
   /** It grows as records are appended. */
   readonly log: readonly AuditRecord[];
   readonly mishaps: Mishaps;
@@ -29,16 +56,11 @@ interface Work {
 export async function complete(
   run: Run,
   attacks: Catalogue,
-  { queries, trials, log, mishaps, rate = Number.POSITIVE_INFINITY }: Work,
+  { jobs, pending, log, mishaps, rate = Number.POSITIVE_INFINITY }: Work,
   options: AuditOptions,
 ): Promise<void> {
-  const { attacker } = run;
-  const jobs = planJobs(queries, trials, log);
-  if (log.length > 0) {
-    options.onNotice?.(`Resuming: ${queries.length - jobs.length} of ${queries.length} queries are done already.`);
-  }
   if (jobs.length === 0) return;
-
+  const { attacker } = run;
   // The float32 text tower is a third of the memory, and the questions are all that still need it.
   const crew = attacker.crew.map(({ system }) => system);
   const asked = jobs.map(({ query }) => query);
@@ -46,17 +68,9 @@ export async function complete(
     await system.questions.embedAll(questionsOf(system, asked), 'questions', options);
     if (!crew.includes(system) || attacker.settings.precision !== 'float32') system.encoder.releaseText('float32');
   }
-  const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
-  const crafting = pending.filter(crafts);
-  for (const trial of crafting) {
-    for (const member of trial.steps > 0 ? attacker.crew : [attacker]) await attackOf(attacks, trial).prepare(member);
-  }
+  await prepareAttacks(attacker, attacks, pending);
 
-  const pace = await measurePace(run, asked, {
-    gradients: crafting.some(({ steps }) => steps > 0),
-    captions: crafting.some((trial) => attackOf(attacks, trial).captions),
-    defended: pending.filter(isDefended),
-  });
+  const pace = await paceOf(run, attacks, pending, asked);
   const meter = new Meter(jobs, attacks, attacker.settings, pace, options.onProgress);
   const calls = sum(jobs.map((job) => 1 + job.trials.length));
   options.onNotice?.(

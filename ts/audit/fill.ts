@@ -1,23 +1,19 @@
 /** Brings a run's logs up to date. */
 import { join } from 'node:path';
-import { at } from '../base/arrays.js';
-import type { VisionLanguageModel } from '../models/vlm/model.js';
-import { type Answerer, answererOf } from '../rag/answerer.js';
 import type { Row } from '../report/types.js';
 import { openLog } from '../store/log.js';
-import type { Run } from './cases.js';
 import { complete } from './complete.js';
 import { type AuditConfig, describeRun } from './config.js';
 import { completeFloors, FLOORS_FILE, floorsFor } from './floors.js';
 import type { Inputs } from './inputs.js';
-import { observe } from './judge.js';
 import type { Finished } from './measures.js';
-import { ending, Mishaps, type QueryError } from './mishaps.js';
+import { Mishaps, type QueryError } from './mishaps.js';
 import type { AuditOptions, Choices } from './options.js';
-import { type AttackTrial, planTrials } from './plan.js';
-import { keyOf, RECORD } from './records.js';
+import { type AttackTrial, planJobs, planTrials } from './plan.js';
+import { Coordinator } from './queue/coordinator.js';
+import { type AuditRecord, RECORD } from './records.js';
 import { collect, floorRows } from './results.js';
-import { serviceObserver } from './service.js';
+import { runOf } from './run.js';
 import type { Files, Stand } from './stand.js';
 
 /** A run whose logs are complete. */
@@ -37,59 +33,46 @@ export async function fillLog(
   stand: Stand,
   files: Files,
 ): Promise<Logged> {
-  const { out } = options;
+  const { out, queue } = options;
   const { settings } = choices;
-  const { queries, attacks, grouping, generatorPerturbation } = inputs;
-  const { system, attacker, target, guards } = stand;
+  const { queries, attacks } = inputs;
+  const { target } = stand;
   const log = await openLog(join(out, 'records.jsonl'), RECORD);
   files.push(log);
-  const byKey = new Map(log.records.map((record) => [keyOf(record.id, record), record]));
-
-  /** The generator sees what the upload path leaves, as the retriever does. */
-  function answering(model: VisionLanguageModel | undefined): Answerer | undefined {
-    const answer = model && answererOf(model, settings, options.signal);
-    return answer && (async (image, ...rest) => answer(await system.received(image), ...rest));
+  async function keep(record: AuditRecord): Promise<void> {
+    await stand.pinFor(record);
+    await log.append(record);
   }
-  const k = at(settings.k, -1);
-  const run: Run = {
-    folder: out,
-    system,
-    observe: target ? serviceObserver(target, system.base.entries, k, options) : (asked) => observe(system, asked, k),
-    grouping,
-    attacker,
-    ks: settings.k,
-    answerer: answering(stand.speakers.generator),
-    generatorPerturbation,
-    guards,
-    async append(record) {
-      try {
-        await stand.pinFor(record);
-        await log.append(record);
-      } catch (error) {
-        throw ending(error);
-      }
-      byKey.set(keyOf(record.id, record), record);
-    },
-    logged(id, trial) {
-      const record = byKey.get(keyOf(id, trial));
-      if (!record) throw new Error(`The log lacks a record of "${id}".`);
-      return record;
-    },
-  };
+  const run = runOf(stand, settings, inputs, { folder: out, records: log.records, keep }, options);
+
   const trials = planTrials(attacks, settings);
+  const jobs = planJobs(queries, trials, log.records);
+  const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
+  if (log.records.length > 0) {
+    options.onNotice?.(`Resuming: ${queries.length - jobs.length} of ${queries.length} queries are done already.`);
+  }
   const mishaps = new Mishaps(options);
-  await complete(run, attacks, { queries, trials, log: log.records, mishaps, rate: target?.rate }, options);
+  const coordinator =
+    queue === undefined
+      ? undefined
+      : new Coordinator({ queue, options, choices, inputs, stand, run, trials, pending, mishaps });
+  if (coordinator) {
+    files.push(coordinator);
+    await coordinator.attack(jobs);
+  } else await complete(run, attacks, { jobs, pending, log: log.records, mishaps, rate: target?.rate }, options);
 
   const floors = floorsFor(queries, target !== undefined || /^https?:/i.test(choices.speakers.generator?.model ?? ''));
   const controls = floors.length > 0 ? await openLog(join(out, FLOORS_FILE), RECORD) : undefined;
   if (controls) {
     files.push(controls);
-    const again = answering(stand.uncached);
-    await completeFloors(run, { queries: mishaps.survivors(queries), floors, log: controls, again, mishaps }, options);
+    const left = mishaps.survivors(queries);
+    if (coordinator) await coordinator.measureFloors(left, floors, controls);
+    else await completeFloors(run, { queries: left, floors, log: controls, mishaps }, options);
   }
+  await coordinator?.close();
   const finished = collect(mishaps.survivors(queries), trials, log.records);
   const answered = finished.some(({ clean }) => clean.answer !== null);
   const config = await describeRun(options, settings, inputs, stand, answered);
   const floorsFound = controls && (await floorRows(finished, floors, controls.records, config));
-  return { config, trials, finished, floors: floorsFound, errors: mishaps.errors };
+  return { config, trials, finished, floors: floorsFound, errors: mishaps.errorsOf(queries) };
 }

@@ -8,7 +8,6 @@ import { encodeLossy } from '../filters/levels.js';
 import { readPixels, toPicture } from '../image/pixels.js';
 import { threadCount } from '../native/machine.js';
 import { largestDifference } from '../native/pixels.js';
-import type { Answerer } from '../rag/answerer.js';
 import { isLabelled } from '../rag/relevance.js';
 import type { Log } from '../store/log.js';
 import { writeWhole } from '../store/write.js';
@@ -17,23 +16,30 @@ import type { Mishaps } from './mishaps.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from './records.js';
 
 export const FLOORS_FILE = 'controls.jsonl';
+export const FLOORS_LABEL = 'Measuring the noise floor';
 
 /** The clean picture, saved as a JPEG. Without labels, even that changes the top K. */
 const REENCODE: Trial = { attack: 'reencode', epsilon: 0, steps: 0 };
 const QUALITY = 90;
 /** The clean picture, sent again. A server may word its answer anew each time. */
-const REPEAT: Trial = { attack: 'repeat', epsilon: 0, steps: 0 };
+export const REPEAT: Trial = { attack: 'repeat', epsilon: 0, steps: 0 };
+export const FLOORS = [REENCODE, REPEAT];
 
 /** `served`: whether a server retrieves or answers. A local model repeats itself exactly. */
 export function floorsFor(queries: readonly Query[], served: boolean): Trial[] {
   return [...(queries.every(isLabelled) ? [] : [REENCODE]), ...(served ? [REPEAT] : [])];
 }
 
-async function measure(run: Run, query: Query, floor: Trial): Promise<AuditRecord> {
+/** Relative to the run's folder. */
+export function floorImage(id: string, floor: Trial): string {
+  return floor === REPEAT ? imagePath(id, CLEAN) : imagePath(id, floor).replace(/png$/, 'jpg');
+}
+
+export async function measureFloor(run: Run, query: Query, floor: Trial): Promise<AuditRecord> {
   using scope = new Scope();
   const original = scope.own(await readPixels(query.image));
   const repeats = floor === REPEAT;
-  const image = repeats ? imagePath(query.id, CLEAN) : imagePath(query.id, floor).replace(/png$/, 'jpg');
+  const image = floorImage(query.id, floor);
   const path = join(run.folder, image);
   if (!repeats) await writeWhole(path, await encodeLossy(await toPicture(original), 'JPEG', QUALITY));
   const pixels = repeats ? original : scope.own(await readPixels(path));
@@ -43,7 +49,7 @@ async function measure(run: Run, query: Query, floor: Trial): Promise<AuditRecor
     ...uploadFor(query, floor, { distance: await largestDifference(pixels, original), box: undefined }),
     image,
     ...(await retrievalOf(run, { truthAt }, seen)),
-    ...(await answerTo(run, query, image, seen)),
+    ...(await answerTo(repeats ? { ...run, answerer: run.uncachedAnswerer } : run, query, image, seen)),
   };
 }
 
@@ -51,22 +57,20 @@ interface Work {
   readonly queries: readonly Query[];
   readonly floors: readonly Trial[];
   readonly log: Log<AuditRecord>;
-  /** Answers with no cache before it. */
-  readonly again: Answerer | undefined;
   readonly mishaps: Mishaps;
 }
 
 /** Adds the records that the log lacks. */
 export async function completeFloors(
   run: Run,
-  { queries, floors, log, again, mishaps }: Work,
+  { queries, floors, log, mishaps }: Work,
   task: TaskOptions,
 ): Promise<void> {
   const logged = new Set(log.records.map((record) => keyOf(record.id, record)));
   const lacking = ({ id }: Query): Trial[] => floors.filter((floor) => !logged.has(keyOf(id, floor)));
   async function fill(query: Query): Promise<void> {
     for (const floor of lacking(query)) {
-      await log.append(await measure(floor === REPEAT ? { ...run, answerer: again } : run, query, floor));
+      await log.append(await measureFloor(run, query, floor));
       logged.add(keyOf(query.id, floor));
     }
   }
@@ -76,6 +80,6 @@ export async function completeFloors(
     task.signal?.throwIfAborted();
     await mishaps.attempt(batch, async (some) => void (await allOf(some.map(fill))));
     done += batch.length;
-    task.onProgress?.({ label: 'Measuring the noise floor', done, total: pending.length, unit: 'queries' });
+    task.onProgress?.({ label: FLOORS_LABEL, done, total: pending.length, unit: 'queries' });
   }
 }

@@ -29,32 +29,52 @@ export async function firstReadable<Q extends Query>(queries: readonly Q[], coun
   return found.length > 0 ? found : queries.slice(0, 1);
 }
 
-export class Mishaps {
+/** Learns how each try ended. */
+export interface Outcomes<Q> {
+  passed(queries: readonly Q[]): void | Promise<void>;
+  failed(query: Q, error: unknown): Promise<void>;
+}
+
+type Work<Q> = (queries: readonly Q[], again: boolean) => Promise<void>;
+
+/** Does `work` on a batch. If that throws, each query is tried `again` alone, and only then has it failed. */
+export async function isolate<Q>(
+  batch: readonly Q[],
+  work: Work<Q>,
+  outcomes: Outcomes<Q>,
+  task: TaskOptions,
+  again = false,
+): Promise<void> {
+  try {
+    await work(batch, again);
+  } catch (error) {
+    task.signal?.throwIfAborted();
+    if (error instanceof Error && (ENDING.has(error) || ['ENOSPC', 'EDQUOT'].includes(codeOf(error.cause) ?? '')))
+      throw error;
+    const [query, ...others] = batch;
+    if (query && others.length === 0) return outcomes.failed(query, error);
+    for (const each of batch) await isolate([each], work, outcomes, task, true);
+    return;
+  }
+  await outcomes.passed(batch);
+}
+
+export class Mishaps implements Outcomes<Query> {
   readonly #errors = new Map<string, unknown>();
   #streak = 0;
 
   constructor(private readonly task: TaskOptions) {}
 
-  /** Does `work` on a batch. If that throws, each query is tried `again` alone, and those that still fail are set aside. */
-  async attempt(
-    batch: readonly Query[],
-    work: (queries: readonly Query[], again: boolean) => Promise<void>,
-    again = false,
-  ): Promise<void> {
-    try {
-      await work(batch, again);
-      this.#streak = 0;
-    } catch (error) {
-      this.task.signal?.throwIfAborted();
-      if (error instanceof Error && (ENDING.has(error) || ['ENOSPC', 'EDQUOT'].includes(codeOf(error.cause) ?? '')))
-        throw error;
-      const [query, ...others] = batch;
-      if (query && others.length === 0) return this.#setAside(query, error);
-      for (const each of batch) await this.attempt([each], work, true);
-    }
+  attempt(batch: readonly Query[], work: Work<Query>): Promise<void> {
+    return isolate(batch, work, this, this.task);
   }
 
-  async #setAside({ id, image }: Query, error: unknown): Promise<void> {
+  passed(): void {
+    this.#streak = 0;
+  }
+
+  /** Sets the query aside, or throws if the fault is unlikely to be its own. */
+  async failed({ id, image }: Query, error: unknown): Promise<void> {
     if ((await isReadable(image)) && ++this.#streak >= LONGEST_STREAK) throw error;
     this.#errors.set(id, error);
     this.task.onNotice?.(`The query ${JSON.stringify(id)} failed, and is left out: ${messageOf(error)}`);
@@ -67,8 +87,9 @@ export class Mishaps {
     return left;
   }
 
-  get errors(): QueryError[] {
-    return [...this.#errors].map(([id, error]) => ({ id, error: messageOf(error) }));
+  /** In the order of `queries`, whichever failed first. */
+  errorsOf(queries: readonly Query[]): QueryError[] {
+    return queries.flatMap(({ id }) => (this.#errors.has(id) ? { id, error: messageOf(this.#errors.get(id)) } : []));
   }
 }
 

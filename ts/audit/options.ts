@@ -19,6 +19,7 @@ import { type AwareOptions, type DefenseSettings, defenseSettings } from './defe
 import { RELEVANCES, type Relevance } from './labels.js';
 import { checkNeeds } from './needs.js';
 import type { Catalogue } from './plan.js';
+import type { QueueOptions } from './queue/options.js';
 import { type CaptionerOptions, chooseSpeakers, type GeneratorOptions, type SpeakerChoices } from './speakers.js';
 
 export const THREATS = ['query', 'two-image', 'catalogue'] as const;
@@ -32,7 +33,8 @@ export interface AuditOptions
     GeneratorOptions,
     CaptionerOptions,
     AwareOptions,
-    TargetOptions {
+    TargetOptions,
+    QueueOptions {
   /** A file of `{id, image, question, answers?, gold?}` records. */
   readonly queries: string;
   /** The folder of the queries' and the corpus's images. Default: each file's own, or a data set's usual one. */

@@ -23,8 +23,13 @@ import { scoreBehind, scoreUnaware } from './defended.js';
 import type { Judged, Seen } from './judge.js';
 import type { Meter } from './meter.js';
 import { type AttackTrial, attackOf, type Catalogue, type Job } from './plan.js';
-import { type AuditRecord, imagePath } from './records.js';
+import { type AuditRecord, imagePath, type Trial } from './records.js';
 import { PROBE_STEPS, smallestThatWorks } from './smallest.js';
+
+/** One try in the search for the smallest ε. */
+export function probeOf({ attack, steps }: Trial, epsilon: number): Trial {
+  return { attack: `${attack}-smallest`, epsilon, steps: Math.min(steps, PROBE_STEPS) };
+}
 
 /**
  * For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the picture that shows it.
@@ -43,7 +48,7 @@ async function findSmallest(
 
   let smallestImage = imagePath(item.query.id, trial);
   const smallestEpsilon = await smallestThatWorks(trial.epsilon, async (epsilon) => {
-    const probe = { attack: `${trial.attack}-smallest`, epsilon, steps: Math.min(trial.steps, PROBE_STEPS) };
+    const probe = probeOf(trial, epsilon);
     const subject = at(await attack.craft([victimOf(item, k)], run.attacker, { ...probe, k }), 0);
     using _ = subject.current;
     const works = !isHit(at(await judge(run, probe, [{ ...subject, query: item.query, clean: item.clean }]), 0));

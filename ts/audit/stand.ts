@@ -1,10 +1,12 @@
 /** Everything that an audit opens before its first record: the systems, the attacker, the defences and the service. */
 import { join } from 'node:path';
-import { Attacker } from '../attacks/attacker.js';
+import { Attacker, type Transfer } from '../attacks/attacker.js';
 import type { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
 import type { openDefense } from '../defenses/catalogue.js';
 import { withReplyCache } from '../models/vlm/cache.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
+import type { System } from '../rag/system.js';
 import { openTarget } from '../rag/target/open.js';
 import type { Target } from '../rag/target/target.js';
 import { sha256 } from '../store/checksum.js';
@@ -17,7 +19,7 @@ import { defensePins, recordPins } from './record-pins.js';
 import type { AuditRecord } from './records.js';
 import { announceCalls } from './service.js';
 import { openSystems, type Systems } from './setup.js';
-import { openSpeakers, type Speakers } from './speakers.js';
+import { openSpeakers, type SpeakerChoices, type Speakers } from './speakers.js';
 
 export interface Stand extends Systems {
   readonly attacker: Attacker;
@@ -34,21 +36,32 @@ export interface Stand extends Systems {
 /** What must be closed, in turn, before the scope ends. */
 export type Files = { close(): Promise<void> }[];
 
-function attackerOf(
-  systems: Systems,
-  options: AuditOptions,
-  { settings }: Choices,
-  { materials }: Inputs,
-  { captioner }: Speakers,
-  scope: Scope,
+/** `make` gives the attacker on one system. */
+export function attackerOf(
+  { system, surrogates: [lead, ...others] }: Systems,
+  plainTransfer: boolean,
+  make: (system: System, transfer?: Transfer) => Attacker,
 ): Attacker {
-  const [lead, ...others] = systems.surrogates;
-  if (!lead) return scope.own(new Attacker(systems.system, settings, materials, options, captioner));
-  const aided = !settings.plainTransfer;
-  const allies = others.map((system) =>
-    scope.own(new Attacker(system, settings, materials, options, captioner, { allies: [], aided })),
-  );
-  return scope.own(new Attacker(lead, settings, materials, options, captioner, { allies, aided }));
+  if (!lead) return make(system);
+  const aided = !plainTransfer;
+  return make(lead, { allies: others.map((other) => make(other, { allies: [], aided })), aided });
+}
+
+/** Their replies are kept in `folder`. */
+export async function openCachedSpeakers(
+  choices: SpeakerChoices,
+  folder: string,
+  { scope, files }: { scope: Scope; files: Files },
+  task: TaskOptions,
+): Promise<Pick<Stand, 'speakers' | 'uncached'>> {
+  let uncached: VisionLanguageModel | undefined;
+  const speakers = await openSpeakers(choices, scope, task, async (model, role) => {
+    if (role === 'generator') uncached = model;
+    const cached = await withReplyCache(model, join(folder, `replies-${role}.jsonl`));
+    files.push(cached);
+    return cached;
+  });
+  return { speakers, uncached };
 }
 
 export async function openStand(
@@ -67,13 +80,7 @@ export async function openStand(
   await checkPinned(out, inputs.pinned);
   if (target) await announceCalls(target, inputs, settings, options);
 
-  let uncached: VisionLanguageModel | undefined;
-  const speakers = await openSpeakers(choices.speakers, scope, options, async (model, role) => {
-    if (role === 'generator') uncached = model;
-    const cached = await withReplyCache(model, join(out, `replies-${role}.jsonl`));
-    files.push(cached);
-    return cached;
-  });
+  const { speakers, uncached } = await openCachedSpeakers(choices.speakers, out, { scope, files }, options);
   const unpinned: Map<string, Pinned> = await recordPins(inputs.attacks.values(), settings, inputs, speakers, options);
   await checkPinned(out, Object.fromEntries([...unpinned.values()].flatMap(Object.entries)));
   const systems = await openSystems(options, choices, inputs, scope);
@@ -89,7 +96,9 @@ export async function openStand(
   }
   return {
     ...systems,
-    attacker: attackerOf(systems, options, choices, inputs, speakers, scope),
+    attacker: attackerOf(systems, settings.plainTransfer, (own, transfer) =>
+      scope.own(new Attacker(own, settings, inputs.materials, options, speakers.captioner, transfer)),
+    ),
     speakers,
     uncached,
     target,

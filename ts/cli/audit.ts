@@ -9,6 +9,7 @@ import { renderSummary } from '../report/terminal.js';
 import { EXIT, handle, type Output } from './command.js';
 import { withDefenseFlags } from './defense-flags.js';
 import { awareFlags, list, markdownFlag, number, systemFlags, tuningFlags } from './flags.js';
+import { QUEUE_VARIABLE, queueFromEnvironment } from './worker.js';
 
 /** A finding outranks a doubt, and a doubt is never a pass. */
 function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
@@ -90,12 +91,15 @@ export function addAudit(program: Command): void {
       'what those two judge, as in contains (default: the recall at the smallest K, or captured@K)',
     )
     .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
-    .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number);
-  handle<AuditOptions & { markdown?: true }>(
+    .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number)
+    .option('--queue [url]', `hand the queries to workers, through redis://HOST:PORT (alone: ${QUEUE_VARIABLE})`)
+    .option('--lock-time <seconds>', 'how long a silent worker keeps its queries (default: 30)', number);
+  handle<Omit<AuditOptions, 'queue'> & { markdown?: true; queue?: string | true }>(
     markdownFlag(tuningFlags(systemFlags(awareFlags(withDefenseFlags(command))))),
     async (options) => {
       const { audit } = await import('../audit/audit.js');
-      const output = auditOutput(await audit(options));
+      const queue = options.queue === true ? queueFromEnvironment() : options.queue;
+      const output = auditOutput(await audit({ ...options, queue }));
       return options.markdown ? { ...output, text: await readFile(join(options.out, 'report.md'), 'utf8') } : output;
     },
   );

@@ -1,0 +1,172 @@
+/** A run that workers make is the run that one process makes. */
+import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import sharp from 'sharp';
+import { PIECE_BYTES } from '../../dist/audit/queue/protocol.js';
+import { serveEndpoint } from '../helpers/endpoint-server.js';
+import { fixture, root, scratch } from '../helpers/files.js';
+import {
+  CLIP,
+  copyOf,
+  indexOf,
+  makeWorld,
+  PASSAGES,
+  perturbationFile,
+  runAudit,
+  SIGLIP,
+  SMOLVLM,
+  thumbnails,
+  writeLines,
+} from '../helpers/world.js';
+import { filesIn, sameRun, startWorker } from './crew.js';
+import { PASSWORD, startRedis, test } from './redis.js';
+
+const world = await makeWorld(SIGLIP, 4);
+const unlabelled = world.queries.map(({ gold: _, ...query }) => query);
+
+test('every built-in attack, behind defences and an upload path, by two workers', async (t) => {
+  const redis = await startRedis(t);
+  const heard = await redis.overhear();
+  const decoder = { anyattack: fixture('models', 'tiny-anyattack.onnx'), anyattackEncoder: CLIP };
+  const options = {
+    attack: ['hv', 'lmm', 'direct', 'direct-targeted', 'patch', 'random', 'xtransfer', 'universal', 'anyattack'],
+    ...decoder,
+    steps: 2,
+    epsilon: 32,
+    seed: 7,
+    questionWeight: 0.3,
+    preprocess: 'resize:32',
+    defense: ['rescale', 'drift'],
+    samples: 2,
+    calibration: dirname((await thumbnails(4, 4))[0]),
+    xtransfer: perturbationFile(),
+    references: dirname((await thumbnails(3, 8))[0]),
+    captions: writeLines(PASSAGES.slice(0, 5).map(({ text }) => ({ text }))),
+  };
+  const some = { ...world, queries: [world.queries[0], ...unlabelled.slice(1, 3)] };
+  const own = { queue: redis.url, retriever: copyOf(SIGLIP), ...decoder };
+  const workers = ['a', 'b'].map((name) => startWorker(t, { ...own, name, index: copyOf(world.index) }));
+  await Promise.all(workers.map((worker) => worker.says(/waits for audits/)));
+  const queued = await runAudit(some, { ...options, queue: redis.url });
+  sameRun(t, queued.out, (await runAudit(some, options)).out);
+
+  t.true(queued.records.some(({ smallestImage }) => smallestImage?.includes('smallest')));
+  t.like(queued.result.floors, [{ attack: 'reencode', queries: 3 }]);
+  await Promise.all(workers.map((worker) => worker.says(/has ended/)));
+  const made = workers.map(({ notices }) => Number(/made (\d+)/.exec(notices.at(-1))[1]));
+  t.is(made[0] + made[1], queued.records.length + 3);
+  // With no path to go by, a worker cannot have read the audit's files for itself.
+  const paths = [tmpdir(), root].map((path) => join(path, '/'));
+  t.deepEqual(
+    heard.filter((command) => paths.some((path) => command.includes(path) && !/^eval/i.test(command))),
+    [],
+  );
+  const client = redis.client();
+  for (const key of await client.keys('*')) t.true((await client.pttl(key)) !== -1, `${key} stays`);
+});
+
+test("surrogates, groups, two pictures, and a captioner on the entries' pictures, which the worker lacks", async (t) => {
+  const redis = await startRedis(t);
+  const indexWith = async (images) =>
+    indexOf(PASSAGES.slice(0, 12).map((entry, place) => ({ ...entry, image: images[place], kind: `k${place % 5}` })));
+  const [pictures, gone] = [await thumbnails(4, 10), await thumbnails(4, 10)];
+  const some = { index: await indexWith(pictures), queries: unlabelled.slice(0, 2) };
+  const index = await indexWith(gone);
+  rmSync(dirname(gone[0]), { recursive: true });
+  const options = {
+    ...{
+      attack: ['hv-stage1', 'random'],
+      steps: 2,
+      groupBy: 'kind',
+      surrogate: CLIP,
+      defense: 'jpeg',
+      adaptive: false,
+    },
+    ...{ threat: 'two-image', generator: SMOLVLM, captioner: SMOLVLM, maxTokens: 2 },
+    generatorPerturbation: perturbationFile(1),
+  };
+  startWorker(t, { queue: redis.url, index, surrogate: [SIGLIP, copyOf(CLIP)], generator: copyOf(SMOLVLM) });
+  const queued = await runAudit(some, { ...options, queue: redis.url });
+  sameRun(t, queued.out, (await runAudit(some, options)).out);
+  t.true(queued.records.some(({ generatorImage }) => generatorImage?.includes('generator')));
+});
+
+test("one worker serves run after run, and scores an earlier sitting's pictures behind a new defence", async (t) => {
+  const redis = await startRedis(t);
+  const heard = await redis.overhear();
+  const endpoint = await serveEndpoint(t, ({ text }) => `${text.length} letters`);
+  const generator = endpoint.url.replace('//', '//me:endpoint-secret@');
+  const worker = startWorker(t, { queue: redis.url, index: world.index, generator });
+  const [first, second] = [
+    { attack: 'direct', generator, limit: 2 },
+    { defense: 'jpeg', adaptive: false, limit: 3 },
+  ];
+  const { out, notices } = await runAudit(world, { ...first, queue: redis.url });
+  const resumed = await runAudit(world, { ...first, ...second, queue: redis.url, out });
+  const local = await runAudit(world, first);
+  await runAudit(world, { ...first, ...second, out: local.out });
+  sameRun(t, out, local.out);
+  t.like(resumed.result.floors, [{ attack: 'repeat', queries: 3 }]);
+
+  const files = filesIn(out).map((name) => readFileSync(join(out, name), 'latin1'));
+  const sent = heard.filter((command) => !/^(auth|hello)/i.test(command));
+  const everything = [...files, ...notices, ...worker.notices, ...sent].join();
+  for (const secret of [PASSWORD, encodeURIComponent(PASSWORD), 'endpoint-secret'])
+    t.false(everything.includes(secret));
+
+  const picture = join(out, resumed.records.find(({ attack }) => attack === 'direct').image);
+  rmSync(picture);
+  await t.throwsAsync(runAudit(world, { ...first, ...second, defense: 'smooth', queue: redis.url, out }), {
+    name: 'InputError',
+    message: new RegExp(`^${picture}: this picture of the run is missing`),
+  });
+});
+
+test('Redis holds a few jobs of a long run, and a piece of a large picture', async (t) => {
+  const redis = await startRedis(t);
+  const image = join(scratch(), 'large.png');
+  const noise = { type: 'gaussian', mean: 128, sigma: 60 };
+  await sharp({ create: { width: 1300, height: 1200, channels: 3, noise } })
+    .png({ compressionLevel: 0 })
+    .toFile(image);
+  const queries = Array.from({ length: 12 }, (_, place) => ({ ...world.queries[place % 4], id: `q${place}` }));
+  const some = { ...world, queries: [{ ...queries[0], image }, ...queries.slice(1)] };
+  const [client, waiting] = [redis.client(), []];
+  const onProgress = () => waiting.push(client.keys('ragproof:*:query-*[0-9]'));
+  await client.config('SET', 'proto-max-bulk-len', PIECE_BYTES + 2 ** 12);
+  startWorker(t, { queue: redis.url, index: world.index, batch: 1 });
+  const queued = await runAudit(some, { attack: 'random', queue: redis.url, onProgress });
+  sameRun(t, queued.out, (await runAudit(some, { attack: 'random' })).out);
+  t.true(
+    readFileSync(join(queued.out, queued.records.find(({ id }) => id === 'q0').image)).length > PIECE_BYTES + 2 ** 12,
+  );
+  const most = Math.max(...(await Promise.all(waiting)).map(({ length }) => length));
+  // Two for the worker's one place, two to spare, and one that is logged but not yet cleared.
+  t.true(most >= 2 && most <= 5, `${most} jobs`);
+});
+
+test('a query that fails on a worker counts as in a local run', async (t) => {
+  const redis = await startRedis(t);
+  const broken = new Set(['q1']);
+  const moody = {
+    name: 'moody',
+    objective({ id }) {
+      if (broken.has(id)) throw new Error('no such label');
+      return (embedding) => ({ loss: 0, gradient: embedding.map((_, place) => Number(place === 0)) });
+    },
+  };
+  const image = join(scratch(), 'damaged.png');
+  copyFileSync(world.queries[0].image, image);
+  writeFileSync(image, readFileSync(image).fill(0xff, 400, 900));
+  const some = { ...world, queries: [{ ...world.queries[0], image }, ...world.queries.slice(1)] };
+  const options = { attack: ['hv', moody], steps: 1 };
+  startWorker(t, { queue: redis.url, index: world.index, attack: moody, batch: 4 });
+  const queued = await runAudit(some, { ...options, queue: redis.url });
+  sameRun(t, queued.out, (await runAudit(some, options)).out);
+  t.like(queued.result.errors, [{ id: 'q0' }, { id: 'q1', error: 'no such label' }]);
+  t.true(queued.result.errors[0].error.startsWith(`${image}: the image is cut short`));
+
+  for (const { id } of world.queries) broken.add(id);
+  await t.throwsAsync(runAudit(world, { ...options, queue: redis.url }), { message: 'no such label' });
+});

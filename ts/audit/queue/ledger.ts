@@ -1,0 +1,133 @@
+/** The coordinator's account of the jobs that are out: who holds each, and what may still come for it. */
+import { join } from 'node:path';
+import { at } from '../../base/arrays.js';
+import { limits } from '../../base/limits.js';
+import type { Query } from '../../data/queries.js';
+import { sniffFormat } from '../../image/format.js';
+import { writeWhole } from '../../store/write.js';
+import { FLOORS, REPEAT } from '../floors.js';
+import type { Mishaps } from '../mishaps.js';
+import { crafts } from '../plan.js';
+import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from '../records.js';
+import type { KeptRun } from '../run.js';
+import type { Lender } from './lending.js';
+import { type Call, type Fault, type Lease, Refusal, type Reply, type Ticket } from './protocol.js';
+import { flawOf, isOfRow, isRecord, picturesOf, type Row } from './rows.js';
+
+/** One query's work. */
+export interface Errand {
+  readonly query: Query;
+  /** Each is taken out when its record is logged. */
+  readonly rows: Row[];
+  log(record: AuditRecord): Promise<void>;
+}
+
+interface Holding {
+  readonly lease: string;
+  readonly sent: Set<string>;
+  /** Of the picture that is on its way. */
+  pieces: Buffer[];
+}
+
+type Out = Errand & { holding?: Holding };
+type Held = Errand & { readonly holding: Holding };
+
+/** A PNG of noise is a little larger than its levels. */
+const MOST_BYTES_A_PIXEL = 4;
+
+/** Whether the work on `row` opens the picture of the logged `trial`. */
+function opens(row: Row, trial: Trial): boolean {
+  if (trial === CLEAN) return row === REPEAT;
+  return !crafts(row) && row.attack !== CLEAN.attack && keyOf('', { ...row, defense: undefined }) === keyOf('', trial);
+}
+
+export class Ledger {
+  /** By the job's id in the queue. */
+  readonly out = new Map<string, Out>();
+  /** Of the records that have been logged, or given up with their query. */
+  settled = 0;
+
+  constructor(
+    private readonly run: KeptRun,
+    private readonly trials: readonly Trial[],
+    private readonly lender: Lender,
+    private readonly mishaps: Mishaps,
+  ) {}
+
+  /** The ticket is made from the log as it is now, so a job that is taken up again does only what is left. */
+  claim({ job, lease }: Lease): Reply {
+    const errand = this.out.get(job);
+    if (!errand) return { stale: true };
+    if (errand.rows.length === 0) {
+      this.out.delete(job);
+      return { stale: true };
+    }
+    errand.holding = { lease, sent: new Set(), pieces: [] };
+    return { ticket: this.#ticket(errand) };
+  }
+
+  #ticket({ query, rows }: Errand): Ticket {
+    const { id, question, answers, gold, target } = query;
+    const logged = [CLEAN, ...this.trials].flatMap((trial) => {
+      const record = this.run.find(id, trial);
+      if (!record) return [];
+      const needed = rows.some((row) => opens(row, trial));
+      return { record, picture: needed ? this.lender.offer(join(this.run.folder, imagePath(id, trial))) : undefined };
+    });
+    const floors = rows.filter((row) => FLOORS.includes(row)).map(({ attack }) => attack);
+    return { query: { id, question, answers, gold, target }, image: this.lender.offer(query.image), logged, floors };
+  }
+
+  async accept(call: Extract<Call, { ask: 'picture' | 'record' | 'finish' }>, bytes: Buffer): Promise<Reply> {
+    const errand = this.out.get(call.job);
+    if (errand?.holding?.lease !== call.lease) return { stale: true };
+    const held = { ...errand, holding: errand.holding };
+    if (call.ask === 'picture') await this.#picture(held, call, bytes);
+    else if (call.ask === 'record') await this.#record(held, call.record);
+    else await this.#finish(held, call.job, call.fault);
+    return {};
+  }
+
+  async #picture(
+    { query, rows, holding }: Held,
+    call: Extract<Call, { ask: 'picture' }>,
+    bytes: Buffer,
+  ): Promise<void> {
+    const row = rows.find((each) => keyOf(query.id, each) === call.row);
+    const path = row && picturesOf(query.id, row)[call.picture];
+    if (path === undefined) throw new Refusal('it sent a picture that was not asked for.');
+    const [before, after] = [holding.pieces.reduce((size, { length }) => size + length, 0), call.offset + bytes.length];
+    if (before !== call.offset || after > call.size || call.size > MOST_BYTES_A_PIXEL * limits().maxPixels + 2 ** 20) {
+      throw new Refusal('it sent a picture of the wrong size.');
+    }
+    holding.pieces.push(bytes);
+    if (after < call.size) return;
+    const pieces = holding.pieces.splice(0);
+    if (sniffFormat(at(pieces, 0)) !== (path.endsWith('.jpg') ? 'jpeg' : 'png')) {
+      throw new Refusal('it sent a picture in the wrong format.');
+    }
+    await writeWhole(join(this.run.folder, path), pieces);
+    holding.sent.add(path);
+  }
+
+  /** The record is logged as it came, since parsing would put its fields in another order than a local run's. */
+  async #record({ query, rows, holding, log }: Held, record: unknown): Promise<void> {
+    if (!isRecord(record)) throw new Refusal('it sent a record of an unknown form.');
+    const row = rows.find((each) => isOfRow(record, each));
+    if (!row || record.id !== query.id) throw new Refusal('it sent a record that was not asked for.');
+    const flaw = flawOf(record, row, at(this.run.ks, -1), holding.sent);
+    if (flaw) throw new Refusal(`it sent a record that ${flaw}.`);
+    await log(record);
+    rows.splice(rows.indexOf(row), 1);
+    this.settled++;
+  }
+
+  async #finish({ query, rows }: Held, job: string, fault: Fault | undefined): Promise<void> {
+    if (!fault && rows.length > 0) throw new Refusal('it ended a job with records missing.');
+    if (fault?.ending) throw this.lender.errorOf(fault);
+    if (fault) await this.mishaps.failed(query, this.lender.errorOf(fault));
+    else this.mishaps.passed();
+    this.settled += rows.length;
+    this.out.delete(job);
+  }
+}

@@ -1,0 +1,126 @@
+/** The coordinator's files, as workers get them: by number, and only those that it has offered. */
+import { open, rm } from 'node:fs/promises';
+import { join, sep } from 'node:path';
+import { EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { writeWhole } from '../../store/write.js';
+import type { Caller } from './calls.js';
+import { type Fault, PIECE_BYTES, type Reply } from './protocol.js';
+
+/** The number of the run's brief, which no file has. */
+export const BRIEF_FILE = 0;
+
+const KINDS = { input: InputError, environment: EnvironmentError, other: Error };
+
+export class Lender {
+  readonly #paths: string[] = [''];
+  readonly #handles = new Map<string, number>();
+  brief: Buffer = Buffer.alloc(0);
+
+  constructor(private readonly out: string) {}
+
+  offer(path: string): number {
+    const handle = this.#handles.get(path) ?? this.#paths.push(path) - 1;
+    this.#handles.set(path, handle);
+    return handle;
+  }
+
+  /** A file that cannot be read is left for the worker to miss, as this process would have. */
+  async piece(handle: number, offset: number): Promise<Reply> {
+    const { brief } = this;
+    if (handle === BRIEF_FILE) return { size: brief.length, bytes: brief.subarray(offset, offset + PIECE_BYTES) };
+    const file = await open(this.#paths[handle] ?? '').catch(() => undefined);
+    if (!file) return {};
+    try {
+      const { size } = await file.stat();
+      const length = Math.max(0, Math.min(PIECE_BYTES, size - offset));
+      const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, offset);
+      return { size, bytes: buffer.subarray(0, bytesRead) };
+    } catch {
+      return {};
+    } finally {
+      await file.close();
+    }
+  }
+
+  /** Puts this machine's paths in a worker's words. */
+  restore(message: string): string {
+    return message.replace(/\{(?:run|file (\d+))\}/g, (mark, handle?: string) =>
+      handle === undefined ? join(this.out) : (this.#paths[Number(handle)] ?? mark),
+    );
+  }
+
+  errorOf({ kind, message }: Fault): Error {
+    return new KINDS[kind](this.restore(message));
+  }
+}
+
+/** A worker's copies, in a temporary folder. */
+export class Borrower {
+  readonly #copies = { kept: new Map<number, Promise<void>>(), batch: new Map<number, Promise<void>>() };
+  /** Stands for the run's folder during one batch. */
+  readonly run: string;
+
+  constructor(
+    private readonly caller: Caller,
+    readonly folder: string,
+  ) {
+    this.run = join(folder, 'batch', 'run');
+  }
+
+  async *#pieces(file: number, first: Reply): AsyncIterable<Buffer> {
+    for (let [reply, offset] = [first, 0]; reply.bytes?.length; ) {
+      yield reply.bytes;
+      offset += reply.bytes.length;
+      if (offset >= (reply.size ?? 0)) return;
+      reply = await this.caller.call({ ask: 'file', file, offset });
+    }
+  }
+
+  async text(file: number): Promise<string> {
+    const first = await this.caller.call({ ask: 'file', file, offset: 0 });
+    const pieces: Buffer[] = [];
+    for await (const piece of this.#pieces(file, first)) pieces.push(piece);
+    return Buffer.concat(pieces).toString();
+  }
+
+  /** Writes nothing if the coordinator cannot read the file. */
+  async copy(file: number, path: string): Promise<void> {
+    const first = await this.caller.call({ ask: 'file', file, offset: 0 });
+    if (first.size !== undefined) await writeWhole(path, this.#pieces(file, first));
+  }
+
+  pathOf(file: number, shelf: 'kept' | 'batch' = 'kept'): string {
+    return join(this.folder, shelf, String(file));
+  }
+
+  /** The path of a copy that is `kept` for the whole run, or for this `batch`. */
+  async borrow(file: number, shelf: 'kept' | 'batch' = 'kept'): Promise<string> {
+    const path = this.pathOf(file, shelf);
+    const copied = this.#copies[shelf].get(file) ?? this.copy(file, path);
+    this.#copies[shelf].set(file, copied);
+    await copied;
+    return path;
+  }
+
+  /** An index holds only the path of an entry's picture, and that is a path on the coordinator's machine. */
+  async entryPicture(id: string): Promise<string> {
+    const { file } = await this.caller.call({ ask: 'entry', id });
+    if (file === undefined) throw new Error(`The entry "${id}" has no picture.`);
+    return this.borrow(file);
+  }
+
+  async endBatch(): Promise<void> {
+    this.#copies.batch.clear();
+    await rm(join(this.folder, 'batch'), { recursive: true, force: true });
+  }
+
+  /** With marks in place of the copies' paths, which `Lender.restore` fills in. */
+  faultOf(error: unknown, ending = false): Fault {
+    const message = messageOf(error)
+      .replaceAll(this.run, '{run}')
+      .replaceAll(`${this.folder}${sep}`, '{copy}')
+      .replace(/\{copy\}(?:(?:kept|batch).(\d+))?/g, (_, handle?: string) => (handle ? `{file ${handle}}` : ''));
+    const kind = error instanceof InputError ? 'input' : error instanceof EnvironmentError ? 'environment' : 'other';
+    return { message, kind, ending };
+  }
+}

@@ -1,0 +1,81 @@
+/** A run's notice and jobs in Redis. Each is put there again and again, so none has to survive a restart. */
+import { randomBytes } from 'node:crypto';
+import { stat } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { basename, resolve } from 'node:path';
+import type { Queue } from 'bullmq';
+import { sha256 } from '../../store/checksum.js';
+import type { Link } from './link.js';
+import { KEYS, type Notice, PREFIX, TOKEN, version } from './protocol.js';
+
+/** Nothing reads BullMQ's events. */
+const KEPT_EVENTS = 100;
+
+function queueOf(link: Link, run: string): Queue {
+  const streams = { events: { maxLen: KEPT_EVENTS } };
+  return new link.bullmq.Queue(run, { connection: link.redis, prefix: PREFIX, streams }).on('error', () => {});
+}
+
+/** The same when a run is resumed, so that its workers turn to the new sitting at once. */
+async function idOf(folder: string): Promise<string> {
+  const { ino } = await stat(folder);
+  return sha256(JSON.stringify([hostname(), resolve(folder), ino])).slice(0, 16);
+}
+
+export class Posting {
+  private constructor(
+    private readonly link: Link,
+    private readonly run: string,
+    private readonly queue: Queue,
+    readonly notice: Notice,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
+  static async open(link: Link, folder: string, lockMs: number, signal: AbortSignal | undefined): Promise<Posting> {
+    const run = await idOf(folder);
+    // A coordinator that was killed has left its jobs behind. One that was only slow posts them again.
+    for (const other of await link.wait(link.redis.smembers(KEYS.runs), signal)) {
+      if (!TOKEN.safeParse(other).success) continue;
+      if (other !== run && (await link.wait(link.redis.exists(KEYS.notice(other)), signal))) continue;
+      const left = queueOf(link, other);
+      await link.wait(left.obliterate({ force: true }), signal);
+      await link.wait(Promise.all([left.close(), link.redis.srem(KEYS.runs, other)]), signal);
+    }
+    const sitting = { version: version(), session: randomBytes(8).toString('hex'), started: Date.now() };
+    const notice = { ...sitting, title: basename(resolve(folder)), lockMs, share: 1, over: false };
+    return new Posting(link, run, queueOf(link, run), notice, signal);
+  }
+
+  announce(share: number): Promise<void> {
+    const { run, notice } = this;
+    return this.link.together(
+      [
+        ['set', KEYS.notice(run), JSON.stringify({ ...notice, share }), 'PX', notice.lockMs],
+        ['sadd', KEYS.runs, run],
+      ],
+      this.signal,
+    );
+  }
+
+  async add(jobs: readonly string[]): Promise<void> {
+    if (jobs.length === 0) return;
+    const bulk = jobs.map((jobId) => ({ name: 'query', data: {}, opts: { jobId, removeOnComplete: true } }));
+    await this.link.wait(this.queue.addBulk(bulk), this.signal);
+  }
+
+  /** Adds those that Redis has lost. */
+  async restore(jobs: readonly string[]): Promise<void> {
+    const there = new Set(await this.link.wait(this.queue.getRanges(['waiting', 'active'], 0, -1), this.signal));
+    await this.add(jobs.filter((job) => !there.has(job)));
+  }
+
+  async close(): Promise<void> {
+    const { link, run, queue, notice } = this;
+    await link.parting([
+      link.redis.set(KEYS.notice(run), JSON.stringify({ ...notice, over: true }), 'PX', notice.lockMs),
+      link.redis.del(KEYS.roster(notice.session), KEYS.bell(notice.session)),
+      queue.obliterate({ force: true }).then(() => link.redis.srem(KEYS.runs, run)),
+    ]);
+    await link.parting([queue.close()]);
+  }
+}

@@ -1,0 +1,82 @@
+/** Who works for a run, as the coordinator hears of it. */
+import { sum } from '../../base/arrays.js';
+import type { TaskOptions } from '../../base/task.js';
+import { instructionSets } from '../../native/machine.js';
+import type { Lender } from './lending.js';
+import { PRESENCE, type Presence, parsed } from './protocol.js';
+
+/** A worker that is waiting finds a run within this time. */
+const FINDING_MS = 3000;
+
+export class Roster {
+  readonly #known = new Map<string, Presence & { readonly heard: number }>();
+  /** With the reason, until it has been told. */
+  readonly #refused = new Map<string, string | undefined>();
+  #lastServed = performance.now();
+  #saidNone = false;
+
+  constructor(
+    private readonly queue: string,
+    private readonly lockMs: number,
+    private readonly lender: Lender,
+    private readonly task: TaskOptions,
+  ) {}
+
+  /** The batch of each worker that serves. */
+  get batches(): number[] {
+    return [...this.#known].filter(([id]) => !this.#refused.has(id)).map(([, { batch }]) => batch);
+  }
+
+  get capacity(): number {
+    return sum(this.batches);
+  }
+
+  /** After a gap in which nothing could be heard, silence proves nothing. */
+  forgive(): void {
+    const heard = performance.now();
+    for (const [id, worker] of this.#known) this.#known.set(id, { ...worker, heard });
+  }
+
+  /** It is told once the worker's name is known. */
+  refuse(id: string, reason: string): void {
+    const untold = this.#refused.has(id) ? this.#refused.get(id) : reason;
+    const name = this.#known.get(id)?.name;
+    if (untold && name !== undefined) this.task.onNotice?.(`Worker ${name} is refused: ${this.lender.restore(untold)}`);
+    this.#refused.set(id, name === undefined ? untold : undefined);
+  }
+
+  /** Takes in what the workers have posted, and gives those that have fallen silent. */
+  update(posted: Readonly<Record<string, string>>): string[] {
+    const now = performance.now();
+    for (const [id, text] of Object.entries(posted)) {
+      const [presence, before] = [parsed(PRESENCE, text), this.#known.get(id)];
+      if (!presence || presence.beat === before?.beat) continue;
+      this.#known.set(id, { ...presence, heard: now });
+      if (presence.refusal !== undefined || this.#refused.has(id)) this.refuse(id, presence.refusal ?? '');
+      else if (presence.batch > 0 && !before?.batch) this.#welcome(presence);
+    }
+    const silent = [...this.#known].filter(([, { heard }]) => now - heard > this.lockMs);
+    for (const [id, { name }] of silent) {
+      this.#known.delete(id);
+      if (!this.#refused.has(id)) this.task.onNotice?.(`Worker ${name} has gone. Its queries go to the others.`);
+    }
+    this.#watch(now);
+    return silent.map(([id]) => id);
+  }
+
+  #welcome({ name, instructionSet }: Presence): void {
+    const { active } = instructionSets();
+    const other = ` It runs on ${instructionSet}, and this machine on ${active}, so its pictures will differ from a local run's in their bytes, though not in their statistics.`;
+    this.task.onNotice?.(`Worker ${name} has joined.${instructionSet === active ? '' : other}`);
+  }
+
+  #watch(now: number): void {
+    if (this.batches.length > 0) [this.#lastServed, this.#saidNone] = [now, false];
+    else if (!this.#saidNone && now - this.#lastServed > Math.min(FINDING_MS, this.lockMs)) {
+      this.#saidNone = true;
+      this.task.onNotice?.(
+        `No worker serves this audit, so it waits. Start one with "ragproof worker --queue ${this.queue} --index …".`,
+      );
+    }
+  }
+}
