@@ -9,7 +9,7 @@ import { DEFAULT_RETRIEVER } from '../dist/models/encoder.js';
 import { instructionSets, measurePeaks, setThreads, useInstructionSet } from '../dist/native/machine.js';
 import { answer } from './answer.js';
 import { camera } from './camera.js';
-import { indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
+import { type Context, indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
 import { installPeers, Peer } from './peer.js';
@@ -18,6 +18,7 @@ import { indexGrowth } from './scale.js';
 import { patchesBuild, scan, scanMemory } from './scan.js';
 import { exact, hnsw } from './search.js';
 import { large, products, step, threads } from './step.js';
+import { twoMillion } from './two-million.js';
 
 const SECTIONS = new Map<string, Section>(
   Object.entries({
@@ -40,18 +41,22 @@ const SECTIONS = new Map<string, Section>(
     scan,
     'scan-memory': scanMemory,
     'patches-build': patchesBuild,
+    'two-million': (context: Context) => twoMillion(context, flags.count),
   }),
 );
+/** It takes as long as the rest together, and 15 GB of disk. */
+const ONLY_IF_NAMED = 'two-million';
 
 interface Flags extends Settings {
   readonly peers?: boolean;
   readonly python?: string;
   readonly isa?: string;
   readonly only?: string[];
+  readonly count: number;
   readonly json?: string | true;
 }
 
-const flags = new Command('npm run bench --')
+const flags: Flags = new Command('npm run bench --')
   .option('--peers', 'also run PyTorch, transformers and FAISS, installed from PyPI into .bench/peers')
   .option('--python <path>', 'run the peers with this Python, which has them already')
   .option('--only <sections>', `some of ${[...SECTIONS.keys()].join(', ')}`, list(String))
@@ -63,11 +68,14 @@ const flags = new Command('npm run bench --')
   .option('--threads <n>', 'for both sides', number, availableParallelism())
   .option('--isa <name>', 'an instruction set other than the best, for ragproof within this process')
   .option('--runs <n>', 'timed runs after the warm-up', number, 5)
+  .option('--count <n>', 'vectors in the two-million section', number, 2_000_000)
   .parse()
   .opts<Flags>();
 
-const chosen = (flags.only ?? [...SECTIONS.keys()]).map((name) => oneOf('--only', name, [...SECTIONS.keys()]));
+const usual = [...SECTIONS.keys()].filter((name) => name !== ONLY_IF_NAMED);
+const chosen = (flags.only ?? usual).map((name) => oneOf('--only', name, [...SECTIONS.keys()]));
 wholeNumber('--runs', flags.runs, 1);
+wholeNumber('--count', flags.count, 1000);
 setThreads(flags.threads);
 if (flags.isa) useInstructionSet(flags.isa);
 const python = flags.python ?? (flags.peers ? installPeers() : undefined);

@@ -5,6 +5,7 @@ import { Tensor } from '../dist/native/tensor.js';
 import { VectorIndex } from '../dist/native/vector-index.js';
 import { type Context, percent, type Section } from './context.js';
 import { race, timed } from './race.js';
+import { synthetic } from './synthetic.js';
 
 const DIMENSIONS = 768;
 const K = 10;
@@ -12,32 +13,12 @@ const QUERIES = 256;
 const RECALL = 0.95;
 const EFFORTS = [16, 20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 384, 512, 1024];
 
-/** Like real embeddings, these share a direction, and each mixes a few of many topics, with noise. */
-function synthetic(count: number): Float32Array {
-  let state = 1;
-  const uniform = (): number => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return state / 2 ** 32;
-  };
-  const direction = (): Float32Array => Float32Array.from({ length: DIMENSIONS }, () => uniform() - 0.5);
-  const [shared, topics] = [direction(), range(500).map(direction)];
-  const values = new Float32Array(count * DIMENSIONS);
-  const topic = (): Float32Array => at(topics, Math.floor(uniform() * topics.length));
-  for (let start = 0; start < values.length; start += DIMENSIONS) {
-    const [a, b, c] = [topic(), topic(), topic()];
-    for (let i = 0; i < DIMENSIONS; i++) {
-      values[start + i] = (shared[i] ?? 0) + (a[i] ?? 0) + 0.8 * (b[i] ?? 0) + 0.6 * (c[i] ?? 0) + uniform() - 0.5;
-    }
-  }
-  return values;
-}
-
 /** An index of `count` vectors, queries that are not among them, and the peer's arguments for the same. */
 async function setUp(
   context: Context,
   count: number,
 ): Promise<{ index: VectorIndex; queries: Float32Array[]; data: object }> {
-  const values = synthetic(count + QUERIES);
+  const values = synthetic(DIMENSIONS)(count + QUERIES);
   const file = join(context.scratch, 'vectors.f32');
   if (context.peer) await writeFile(file, values);
   const index = new VectorIndex(DIMENSIONS, count);

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
-#include <random>
 #include <shared_mutex>
 #include <usearch/index.hpp>
 
@@ -11,8 +10,7 @@
 #include "base/check.h"
 #include "base/memory.h"
 #include "base/parallel.h"
-#include "index/saved_graph.h"
-#include "simd/dispatch.h"
+#include "index/coder.h"
 
 namespace ragproof {
 namespace {
@@ -22,42 +20,24 @@ namespace us = unum::usearch;
 // A member's key is its row. Its slot is its place in the order of insertion, which threads make differ from that.
 using Links = us::index_gt<float, uint32_t, uint32_t>;
 
-constexpr size_t kBuildEffort = 128;
 // What USearch allocates for a member: about its lowest level's links.
 constexpr size_t kBytesAMember = 320;
-
-struct Code {
-  const int8_t* values;
-  float scale;
-};
 
 // The int8 copy of each member, by slot.
 class Codes {
  public:
   void Reserve(size_t count, size_t dimensions) {
     if (count <= scales_.size()) return;
-    dimensions_ = dimensions;
-    width_ = RoundUp(dimensions, kChunk);
-    std::mt19937 signs;
-    factors_.resize(width_);
-    std::generate(factors_.begin(), factors_.end(), [&] { return signs() & 1 ? 0.125f : -0.125f; });
+    coder_ = Coder(dimensions);
+    width_ = coder_.width();
     auto larger = Allocate(count * width_);
     if (block_) std::memcpy(larger.get(), block_.get(), scales_.size() * width_);
     block_ = larger;
     scales_.resize(count);
   }
 
-  Code Encode(const float* vector, std::vector<int8_t>& out) const {
-    std::vector<float> values(vector, vector + dimensions_);
-    values.resize(width_);
-    out.resize(width_);
-    isa_.rotate(factors_.data(), width_, kChunk, values.data());
-    const float scale = isa_.row_range(values.data(), width_).largest / 127;
-    auto* bytes = reinterpret_cast<uint8_t*>(out.data());
-    isa_.quantize(values.data(), width_, 1 / scale, kChunk, bytes);
-    for (size_t i = 0; i < out.size(); ++i) bytes[i] ^= 0x80;
-    return {out.data(), scale};
-  }
+  const Coder& coder() const { return coder_; }
+  Code Get(size_t slot) const { return {At(slot), scales_[slot]}; }
 
   void Put(size_t slot, Code code) {
     std::memcpy(At(slot), code.values, width_);
@@ -67,12 +47,11 @@ class Codes {
   // USearch's metric: between a query and a member, or between two members.
   template <typename Member>
   float operator()(const Code& query, const Member& member) const {
-    const size_t slot = get_slot(member);
-    return 1 - static_cast<float>(isa_.dot_codes(query.values, At(slot), width_)) * query.scale * scales_[slot];
+    return 1 - coder_.Dot(query, Get(get_slot(member)));
   }
   template <typename First, typename Second>
   float operator()(const First& first, const Second& second) const {
-    return (*this)(Code{At(get_slot(first)), scales_[get_slot(first)]}, second);
+    return (*this)(Get(get_slot(first)), second);
   }
 
   auto Prefetcher() const {
@@ -87,9 +66,9 @@ class Codes {
  private:
   int8_t* At(size_t slot) const { return static_cast<int8_t*>(block_.get()) + slot * width_; }
 
-  const Isa& isa_ = ActiveIsa();
-  size_t dimensions_ = 0, width_ = 0;
-  std::vector<float> factors_, scales_;
+  Coder coder_{0};
+  size_t width_ = 0;
+  std::vector<float> scales_;
   std::shared_ptr<void> block_;
 };
 
@@ -110,7 +89,10 @@ void Check(Result& result) {
 }  // namespace
 
 struct Graph::State {
-  Links links{us::index_config_t(kConnectivity)};
+  State(Lengths lengths, size_t connectivity) : lengths(lengths), links(us::index_config_t(connectivity)) {}
+
+  const Lengths lengths;
+  Links links;
   Codes codes;
   Reservation room;
   size_t reserved = 0;
@@ -125,19 +107,30 @@ struct Graph::State {
     codes.Reserve(capacity, vectors.dimensions);
     return threads;
   }
+
+  Code Encode(const Vectors& vectors, size_t row, std::vector<int8_t>& out) const {
+    const float length = lengths == Lengths::kUnit ? 1 : LengthOf(vectors.Row(row), vectors.dimensions);
+    const Code code = codes.coder().Encode(vectors.Row(row), out);
+    return {code.values, code.scale / length};
+  }
 };
 
-Graph::Graph() : state_(std::make_unique<State>()) {}
+Graph::Graph(Lengths lengths, size_t connectivity) {
+  Require(IsKnownConnectivity(connectivity), "Expected a connectivity from 2 to 32.");
+  state_ = std::make_unique<State>(lengths, connectivity);
+}
+
 Graph::~Graph() = default;
 
-void Graph::Extend(const Vectors& vectors) {
+void Graph::Extend(const Vectors& vectors, size_t end, size_t effort) {
+  Require(end >= state_->links.size(), "Expected a row that is not linked yet.");
   Codes& codes = state_->codes;
   // USearch links a member on its upper levels first, and then clears its lower lists. Members that found it in between
   // would be cut off for good, so the few with an upper level are linked alone.
   std::shared_mutex linking;
-  Share(state_->Reserve(vectors), state_->links.size(), vectors.count, [&](size_t thread, size_t row) {
+  Share(state_->Reserve(vectors), state_->links.size(), end, [&](size_t thread, size_t row) {
     std::vector<int8_t> values;
-    const Code code = codes.Encode(vectors.Row(row), values);
+    const Code code = state_->Encode(vectors, row, values);
     std::unique_lock alone(linking, std::defer_lock);
     std::shared_lock together(linking, std::defer_lock);
     const auto keep = [&](auto member) {
@@ -145,8 +138,7 @@ void Graph::Extend(const Vectors& vectors) {
       codes.Put(slot, code);
       state_->links.level_of(slot) > 0 ? alone.lock() : together.lock();
     };
-    auto added =
-        state_->links.add(static_cast<uint32_t>(row), code, codes, {kBuildEffort, thread}, keep, codes.Prefetcher());
+    auto added = state_->links.add(static_cast<uint32_t>(row), code, codes, {effort, thread}, keep, codes.Prefetcher());
     Check(added);
   });
 }
@@ -154,11 +146,11 @@ void Graph::Extend(const Vectors& vectors) {
 std::vector<Matches> Graph::TopMatches(const Vectors& vectors, const Vectors& queries, size_t k, size_t effort) {
   const Isa& isa = ActiveIsa();
   const Codes& codes = state_->codes;
-  const size_t candidates = k + k / 2 + 4;
+  const size_t candidates = CandidatesFor(k);
   std::vector<Matches> matches(queries.count);
   Share(state_->Reserve(vectors), 0, queries.count, [&](size_t thread, size_t query) {
     std::vector<int8_t> values;
-    auto found = state_->links.search(codes.Encode(queries.Row(query), values), candidates, codes,
+    auto found = state_->links.search(codes.coder().Encode(queries.Row(query), values), candidates, codes,
                                       {effort, thread, false}, us::dummy_predicate_t{}, codes.Prefetcher());
     Check(found);
     TopK best(k);
@@ -171,14 +163,29 @@ std::vector<Matches> Graph::TopMatches(const Vectors& vectors, const Vectors& qu
   return matches;
 }
 
-std::vector<uint8_t> Graph::Save() const {
-  std::vector<uint8_t> bytes;
-  bytes.reserve(state_->links.serialized_length());
+Tensor Graph::Save() const {
+  const Tensor bytes(DataType::kUint8, {static_cast<int64_t>(state_->links.serialized_length())});
+  size_t filled = 0;
   auto saved = state_->links.save_to_stream([&](const void* data, size_t size) {
-    bytes.insert(bytes.end(), static_cast<const uint8_t*>(data), static_cast<const uint8_t*>(data) + size);
+    if (size > bytes.size() - filled) return false;
+    std::memcpy(bytes.levels() + filled, data, size);
+    filled += size;
     return true;
   });
   Check(saved);
+  return bytes;
+}
+
+Tensor Graph::SaveCodes(size_t begin, size_t end) const {
+  Require(begin <= end && end <= state_->links.size(), "Expected members that the graph holds.");
+  const Coder& coder = state_->codes.coder();
+  const Tensor bytes(DataType::kUint8, {static_cast<int64_t>((end - begin) * coder.stored_bytes())});
+  for (size_t slot = begin; slot < end; ++slot) {
+    const Code code = state_->codes.Get(slot);
+    uint8_t* out = bytes.levels() + (slot - begin) * coder.stored_bytes();
+    std::memcpy(out, code.values, coder.width());
+    std::memcpy(out + coder.width(), &code.scale, sizeof code.scale);
+  }
   return bytes;
 }
 
@@ -195,7 +202,7 @@ void Graph::Load(const uint8_t* bytes, size_t size, const Vectors& vectors) {
   Share(state_->Reserve(vectors), 0, vectors.count, [&](size_t, size_t slot) {
     const uint32_t row = state_->links.at(static_cast<uint32_t>(slot)).key;
     std::vector<int8_t> values;
-    state_->codes.Put(slot, state_->codes.Encode(vectors.Row(row), values));
+    state_->codes.Put(slot, state_->Encode(vectors, row, values));
   });
 }
 

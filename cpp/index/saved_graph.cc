@@ -12,10 +12,6 @@ namespace {
 
 constexpr char kCutShort[] = "Expected a whole saved graph.", kDamaged[] = "The saved graph is damaged.";
 
-struct Header {
-  uint64_t members, connectivity, base_connectivity, top_level, entry;
-};
-
 struct Reader {
   const uint8_t* next;
   size_t left;
@@ -31,8 +27,8 @@ struct Reader {
   }
 };
 
-void CheckLinks(Reader& reader, int level, const std::vector<int16_t>& levels) {
-  const size_t room = level == 0 ? 2 * kConnectivity : kConnectivity, used = reader.Take<uint32_t>();
+void CheckLinks(Reader& reader, size_t connectivity, int level, const std::vector<int16_t>& levels) {
+  const size_t room = level == 0 ? 2 * connectivity : connectivity, used = reader.Take<uint32_t>();
   Require(used <= room, kDamaged);
   for (size_t i = 0; i < room; ++i) {
     const auto slot = reader.Take<uint32_t>();
@@ -42,10 +38,12 @@ void CheckLinks(Reader& reader, int level, const std::vector<int16_t>& levels) {
 
 }  // namespace
 
+GraphHeader ReadGraphHeader(const uint8_t* bytes, size_t size) { return Reader{bytes, size}.Take<GraphHeader>(); }
+
 void CheckSavedGraph(const uint8_t* bytes, size_t size, size_t count) {
   Reader reader{bytes, size};
-  const auto header = reader.Take<Header>();
-  Require(header.connectivity == kConnectivity && header.base_connectivity == 2 * kConnectivity, kDamaged);
+  const auto header = reader.Take<GraphHeader>();
+  Require(header.HasKnownConnectivity(), kDamaged);
   Require(header.members == count, "The graph was built for another number of vectors.");
   std::vector<int16_t> levels(count);
   for (int16_t& level : levels) level = reader.Take<int16_t>();
@@ -56,7 +54,7 @@ void CheckSavedGraph(const uint8_t* bytes, size_t size, size_t count) {
     const auto row = reader.Take<uint32_t>();
     Require(top >= 0 && reader.Take<int16_t>() == top && row < count && !seen[row], kDamaged);
     seen[row] = true;
-    for (int level = 0; level <= top; ++level) CheckLinks(reader, level, levels);
+    for (int level = 0; level <= top; ++level) CheckLinks(reader, header.connectivity, level, levels);
   }
   Require(reader.left == 0, kDamaged);
 }

@@ -1,49 +1,42 @@
 #pragma once
 
-#include <mutex>
-#include <optional>
-
+#include "base/budget.h"
 #include "base/tensor.h"
-#include "index/exact.h"
-#include "index/graph.h"
+#include "index/top_k.h"
 
 namespace ragproof {
 
-// Cosine top-k over a growing set of vectors. Calls from several threads take turns.
+// Cosine top-k, over vectors in memory or in a file. Calls from several threads take turns.
 class VectorIndex {
  public:
-  // `capacity` is the number of vectors to make room for at once.
-  VectorIndex(size_t dimensions, size_t capacity);
+  virtual ~VectorIndex() = default;
 
-  // vectors: [count, dimensions], of any length but zero. If one is refused, none is added.
-  void Add(const Tensor& vectors);
-
-  // Links the vectors into an HNSW graph, now and as more are added.
-  void BuildGraph();
-  Tensor SaveGraph();
-  void LoadGraph(const Tensor& bytes);
+  // The links of the HNSW graph that is being built, and the way to go on from them.
+  virtual Tensor SaveGraph() = 0;
+  virtual void LoadGraph(const Tensor& bytes) = 0;
 
   // Walks the graph if there is one and `effort` is not 0, and is exact otherwise. Gives at most one match a vector.
-  std::vector<Matches> Search(const Tensor& queries, size_t k, size_t effort);
+  virtual std::vector<Matches> Search(const Tensor& queries, size_t k, size_t effort) = 0;
 
-  // The vectors at the length they were added with, [rows, dimensions].
-  Tensor Rows(const std::vector<size_t>& rows);
+  // The vectors at the length they were given with, [rows, dimensions].
+  virtual Tensor Rows(const std::vector<size_t>& rows) = 0;
 
- private:
-  Vectors View() const { return {storage_.floats(), count_, dimensions_}; }
-  size_t CountOf(const Tensor& vectors) const;
-  // Drops the graph if that fails, since it may then lack rows. Search is exact without one.
-  void ExtendGraph(size_t count);
-  // Returns their lengths.
-  Buffer<float> Normalize(const Tensor& vectors, float* out) const;
+ protected:
+  // A sieve costs about as much as this many scans.
+  static constexpr size_t kScansBeforeSieve = 16;
+  static constexpr size_t kQueriesAtOnce = 384;
 
-  std::mutex mutex_;
+  explicit VectorIndex(size_t dimensions) : dimensions_(dimensions) {}
+
+  // A walk may not reach every vector, and one that wants a large share of them is slower than a scan.
+  static bool WalkPays(size_t k, size_t count) { return k < count / 64; }
+
+  Tensor Matrix(size_t rows) const;
+  Vectors RowsOf(const Tensor& vectors) const;
+  // Copies them to `out` at unit length, and returns their lengths.
+  static Buffer<float> Normalize(const Vectors& vectors, float* out);
+
   const size_t dimensions_;
-  Tensor storage_;
-  Buffer<float> lengths_;
-  size_t count_ = 0, scans_ = 0;
-  std::optional<Sieve> sieve_;
-  std::unique_ptr<Graph> graph_;
 };
 
 }  // namespace ragproof

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "each_isa.h"
-#include "index/vector_index.h"
+#include "index/memory_index.h"
 #include "kernels/attention.h"
 #include "kernels/filters.h"
 #include "kernels/linear.h"
@@ -77,7 +77,7 @@ TEST(CallersTest, AnIndexGrowsAndIsLinkedAndSavedWhileItIsSearched) {
   SetThreadCount(3);
   const Floats values = Clustered(330, 24, 1, 0.7f);
   const Vectors all = ViewOf(values, 24);
-  VectorIndex index(24, 0);
+  MemoryIndex index(24, 0);
   index.Add(RowsFrom(all, 0, 130));
   std::atomic<size_t> next{130};
   const auto add = [&] {

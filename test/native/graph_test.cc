@@ -11,6 +11,11 @@ namespace {
 
 SUITE_FOR_EACH_ISA(GraphTest);
 
+Levels BytesOf(const Graph& graph) {
+  const Tensor saved = graph.Save();
+  return Levels(saved.levels(), saved.levels() + saved.size());
+}
+
 struct Corpus {
   Floats values = Clustered(400, 40, 1, 0.7f), asked = Clustered(20, 40, 2, 0.7f);
   Vectors all = ViewOf(values, 40), queries = ViewOf(asked, 40);
@@ -37,7 +42,7 @@ TEST_P(GraphTest, FindsTheExactMatchesAsItGrows) {
   const Corpus corpus;
   Graph graph;
   for (size_t count : {11, 150, 151, 400}) {
-    graph.Extend(corpus.First(count));
+    graph.Extend(corpus.First(count), count);
     EXPECT_GE(corpus.Recall(graph, corpus.First(count)), 0.95) << count << " vectors";
   }
 }
@@ -46,20 +51,20 @@ TEST_P(GraphTest, AnswersTheSameOnceLoadedAndCanStillGrow) {
   const Corpus corpus;
   const Vectors part = corpus.First(200);
   Graph built, loaded;
-  built.Extend(part);
-  const Levels bytes = built.Save();
+  built.Extend(part, part.count);
+  const Levels bytes = BytesOf(built);
   loaded.Load(bytes.data(), bytes.size(), part);
   EXPECT_TRUE(SameBits(corpus.Search(loaded, part), corpus.Search(built, part)));
-  EXPECT_TRUE(SameBits(loaded.Save(), bytes));
-  loaded.Extend(corpus.all);
+  EXPECT_TRUE(SameBits(BytesOf(loaded), bytes));
+  loaded.Extend(corpus.all, 400);
   EXPECT_GE(corpus.Recall(loaded, corpus.all), 0.95);
 }
 
 TEST_P(GraphTest, RefusesBytesThatAreCutShortOrMadeForOtherVectors) {
   const Corpus corpus;
   Graph built;
-  built.Extend(corpus.First(30));
-  const Levels bytes = built.Save();
+  built.Extend(corpus.First(30), 30);
+  const Levels bytes = BytesOf(built);
   EXPECT_THROW(Graph().Load(bytes.data(), bytes.size(), corpus.First(31)), std::invalid_argument);
   for (size_t size : {size_t{0}, size_t{50}, bytes.size() / 2, bytes.size() - 1}) {
     EXPECT_THROW(Graph().Load(bytes.data(), size, corpus.First(30)), std::invalid_argument) << size << " bytes";
@@ -72,8 +77,8 @@ TEST(SavedGraphTest, RefusesOrSurvivesAnyChangedByte) {
   const Corpus corpus;
   const Vectors part = corpus.First(40);
   Graph built;
-  built.Extend(part);
-  const Levels sound = built.Save();
+  built.Extend(part, part.count);
+  const Levels sound = BytesOf(built);
   ASSERT_GT(sound[24], 0) << "the graph has no upper level";
   int refused = 0, followed = 0;
   // Every byte of the header, the levels and the first member, and a sample of the rest.
@@ -90,7 +95,7 @@ TEST(SavedGraphTest, RefusesOrSurvivesAnyChangedByte) {
       }
       ++followed;
       EXPECT_TRUE(at == 32 || at >= 40 + 2 * part.count) << "byte " << at << " of the header or the levels was taken";
-      loaded.Extend(corpus.First(41));
+      loaded.Extend(corpus.First(41), 41);
       for (Match match : Joined(loaded.TopMatches(corpus.First(41), corpus.First(1), 5, 8))) EXPECT_LT(match.row, 41u);
     }
   }

@@ -6,7 +6,7 @@
 
 #include "base/budget.h"
 #include "base/tensor.h"
-#include "index/vector_index.h"
+#include "index/memory_index.h"
 #include "kernels/filters.h"
 #include "samples.h"
 
@@ -61,7 +61,7 @@ TEST(MemoryTest, AnIndexThatRanOutOfRoomStillAnswers) {
   const Floats values = RandomFloats(100 * 4, 1);
   const Tensor vectors(DataType::kFloat32, {100, 4});
   std::copy(values.begin(), values.end(), vectors.floats());
-  VectorIndex index(4, 200);
+  MemoryIndex index(4, 200);
   index.Add(vectors);
   index.BuildGraph();
   {

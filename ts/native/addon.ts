@@ -196,6 +196,17 @@ export interface Addon {
   loadGraph(index: Handle<'index'>, bytes: TensorHandle): Promise<void>;
   search(index: Handle<'index'>, queries: TensorHandle, k: number, effort: number): Promise<Matches[]>;
   vectorsAt(index: Handle<'index'>, rows: readonly number[]): Promise<TensorHandle>;
+  mapVectors(path: string, count: number, dimensions: number): Handle<'index'>;
+  linkRows(index: Handle<'index'>, end: number, connectivity: number, effort: number): Promise<void>;
+  saveCodes(index: Handle<'index'>, begin: number, end: number): Promise<TensorHandle>;
+  mapGraph(index: Handle<'index'>, links: string, codes: string): Promise<void>;
+  measureRecalls(
+    index: Handle<'index'>,
+    rows: readonly number[],
+    k: number,
+    efforts: readonly number[],
+    enough: number,
+  ): Promise<number[]>;
   nearestRows(vectors: TensorHandle, queries: TensorHandle, k: number, norm: number): Promise<Matches[]>;
   sortRows(vectors: TensorHandle): Promise<TensorHandle>;
 }

@@ -2,7 +2,24 @@ import { addon, type Handle, type Matches } from './addon.js';
 import { Tensor } from './tensor.js';
 
 /** How many candidates a walk of the HNSW graph keeps. */
-const DEFAULT_EFFORT = 256;
+export const DEFAULT_EFFORT = 256;
+
+export async function searchIndex(
+  index: Handle<'index'>,
+  queries: readonly Float32Array[],
+  k: number,
+  effort: number,
+): Promise<Matches[]> {
+  if (queries.length === 0) return [];
+  using asked = await Tensor.ofRows(queries);
+  return await addon().search(index, asked.handle, k, effort);
+}
+
+export async function vectorsOfIndex(index: Handle<'index'>, rows: readonly number[]): Promise<Float32Array[]> {
+  if (rows.length === 0) return [];
+  using vectors = new Tensor(await addon().vectorsAt(index, rows));
+  return await vectors.rows();
+}
 
 /** Cosine top-k: exact, or through an HNSW graph once one is built or loaded. */
 export class VectorIndex implements Disposable {
@@ -33,17 +50,13 @@ export class VectorIndex implements Disposable {
   }
 
   /** Gives at most as many matches as there are vectors. An `effort` of 0 is exact, even with a graph. */
-  async search(queries: readonly Float32Array[], k: number, effort = DEFAULT_EFFORT): Promise<Matches[]> {
-    if (queries.length === 0) return [];
-    using asked = await Tensor.ofRows(queries);
-    return await addon().search(this.#handle, asked.handle, k, effort);
+  search(queries: readonly Float32Array[], k: number, effort = DEFAULT_EFFORT): Promise<Matches[]> {
+    return searchIndex(this.#handle, queries, k, effort);
   }
 
   /** The vectors, at the length they were added with. */
-  async vectorsAt(rows: readonly number[]): Promise<Float32Array[]> {
-    if (rows.length === 0) return [];
-    using vectors = new Tensor(await addon().vectorsAt(this.#handle, rows));
-    return await vectors.rows();
+  vectorsAt(rows: readonly number[]): Promise<Float32Array[]> {
+    return vectorsOfIndex(this.#handle, rows);
   }
 
   [Symbol.dispose](): void {

@@ -1,14 +1,16 @@
 import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
+import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { readCheckedCorpus } from '../data/checked.js';
 import { DEFAULT_RETRIEVER, Encoder, PRECISIONS, type Precision } from '../models/encoder.js';
 import { claimFolder } from '../store/manifest.js';
 import { FUSIONS, type Fusion } from './fusion.js';
+import { findImportFiles, type ImportOptions, openImports } from './import/imports.js';
 import { type IndexSettings, SEARCH_METHODS, writeIndex } from './write-index.js';
 
 export type { IndexSettings };
 
-export interface IndexOptions extends TaskOptions {
+export interface IndexOptions extends ImportOptions, TaskOptions {
   /** A file of records, each an `id` with a `text`, an `image` or both. Or a folder of photos and texts. */
   readonly corpus: string;
   /** A folder that the corpus's image paths start from. Default: the file's own, or M-BEIR's root above it. */
@@ -32,7 +34,7 @@ export interface IndexSummary {
   readonly entries: number;
   /** Entries that have an image. */
   readonly images: number;
-  /** Texts that were longer than the model reads. */
+  /** Texts that were longer than the model reads. Those whose embeddings were imported are not counted. */
   readonly cutTexts: number;
   readonly dimensions: number;
   readonly search: 'exact' | 'hnsw';
@@ -51,16 +53,25 @@ export function indexSettings(options: Omit<IndexOptions, 'corpus' | 'out'>): In
 export async function buildIndex(options: IndexOptions): Promise<IndexSummary> {
   const settings = indexSettings(options);
   const out = nonEmpty('out', options.out);
+  const given = await findImportFiles(options);
   const corpus = await readCheckedCorpus(options.corpus, options);
   using encoder = await Encoder.load(nonEmpty('retriever', options.retriever ?? DEFAULT_RETRIEVER), options);
   const claim = await claimFolder(out, 'index');
   try {
+    using scope = new Scope();
+    const imports = await openImports(
+      given,
+      { folder: out, entries: corpus, encoder, fusion: settings.fusion },
+      scope,
+      options,
+    );
     const { model, entries, images, cutTexts, dimensions, files } = await writeIndex(
       out,
       encoder,
       corpus,
       settings,
       options,
+      { imports },
     );
     return { retriever: model.name, entries, images, cutTexts, dimensions, search: files.graph ? 'hnsw' : 'exact' };
   } finally {

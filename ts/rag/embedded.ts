@@ -7,6 +7,7 @@ import { type Batch, cutNotice, type EmbedTask, embedTexts, imageBatches, textBa
 import type { Encoder } from '../models/encoder.js';
 import type { KeptCheckpoints } from '../store/checkpoints.js';
 import type { Journal } from '../store/journal.js';
+import type { Imports } from './import/imports.js';
 
 export interface Row {
   readonly entry: Entry;
@@ -61,13 +62,17 @@ export async function embedEntries(
   entries: readonly Entry[],
   checkpoints: KeptCheckpoints,
   task: Omit<EmbedTask, 'what'>,
+  imports: Imports = {},
 ): Promise<Embedded> {
   const uses = new Map<string, number>();
   for (const { image } of entries) if (image !== undefined) uses.set(image, (uses.get(image) ?? 0) + 1);
   const passages = entries.map(({ text }) => text).filter((text) => text !== '');
   const [images, texts] = [checkpoints.journal<Batch>('images'), checkpoints.journal<Batch>('passages')];
-  await fill(images, (done) => imageBatches(encoder, [...uses.keys()], { ...task, what: 'images' }, done));
-  const cut = await fill(texts, (done) => textBatches(encoder, passages, { ...task, what: 'passages' }, done));
+  if (!imports.image)
+    await fill(images, (done) => imageBatches(encoder, [...uses.keys()], { ...task, what: 'images' }, done));
+  const cut = imports.text
+    ? 0
+    : await fill(texts, (done) => textBatches(encoder, passages, { ...task, what: 'passages' }, done));
   if (cut > 0) task.onNotice?.(cutNotice(encoder, cut, passages.length, 'passages'));
 
   const bare = entries.length - passages.length;
@@ -76,7 +81,10 @@ export async function embedEntries(
   const empty = await embedTexts(encoder, bare > 0 ? [''] : [], { ...task, what: 'passages', onProgress: undefined });
 
   async function* rows(): AsyncIterable<Row> {
-    const [nextImages, nextTexts] = [vectorsIn(images), vectorsIn(texts)];
+    const [nextImages, nextTexts] = [
+      imports.image?.vectors() ?? vectorsIn(images),
+      imports.text?.vectors() ?? vectorsIn(texts),
+    ];
     const next = async (vectors: typeof nextTexts): Promise<Vector> => (await vectors.next()).value as Vector;
     const shared = new Map<string, Vector>();
     async function imageAt(path: string): Promise<Vector> {
@@ -84,7 +92,7 @@ export async function embedEntries(
       if (known) return known;
       const vector = await next(nextImages);
       // A copy, since the vector is a view of a whole block of the journal.
-      if (uses.get(path) !== 1) shared.set(path, vector.slice());
+      if (!imports.image && uses.get(path) !== 1) shared.set(path, vector.slice());
       return vector;
     }
     try {

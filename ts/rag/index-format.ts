@@ -1,17 +1,27 @@
 /** An index folder's manifest and files. docs/formats.md describes them. */
 import { createHash } from 'node:crypto';
 import { readdir, rename, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import { fileError, InputError } from '../base/errors.js';
+import { codeOf, fileError, InputError } from '../base/errors.js';
 import { PRECISIONS } from '../models/encoder.js';
-import { sha256File } from '../store/checksum.js';
+import { isIntact, noteIntact } from '../models/hub/checked.js';
+import { cacheFolder } from '../store/cache-folder.js';
+import { sha256, sha256File } from '../store/checksum.js';
 import { isUnfinished, readManifest } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
 import { FUSIONS } from './fusion.js';
 
-const PART_NAME = /^(entries|text|image|fused|graph)-([0-9a-f]{12}|new)\.(jsonl|f32|usearch)$/;
+const PART_NAME = /^(entries|text|image|fused|graph|codes|lookup)-([0-9a-f]{12}|new)\.(jsonl|f32|usearch|bin)$/;
 const PART = z.object({ name: z.string().regex(PART_NAME), sha256: z.string() });
+/** How many candidates a search of the mapped graph keeps, and the recall that was measured with that many. */
+const WALK = z.object({
+  effort: z
+    .int()
+    .positive()
+    .max(2 ** 20),
+  recall: z.number(),
+});
 
 const MANIFEST = z.object({
   model: z.object({
@@ -30,16 +40,22 @@ const MANIFEST = z.object({
   precision: z.enum(PRECISIONS),
   fusion: z.enum(FUSIONS),
   textWeight: z.number(),
+  /** Which embeddings came from the user's files. */
+  imported: z.array(z.enum(['text', 'image'])).optional(),
+  walk: WALK.optional(),
   files: z.object({
     entries: PART,
     text: PART,
     image: PART.optional(),
     fused: PART.optional(),
     graph: PART.optional(),
+    codes: PART.optional(),
+    lookup: PART.optional(),
   }),
 });
 
 export type Part = z.infer<typeof PART>;
+export type Walk = z.infer<typeof WALK>;
 export type IndexManifest = z.infer<typeof MANIFEST>;
 
 export function findIndexManifest(folder: string): Promise<IndexManifest | undefined> {
@@ -72,18 +88,22 @@ export async function writePart(
   }
   const unnamed = join(folder, file.replace('.', '-new.'));
   await writeWhole(unnamed, hashed());
-  const sha256 = hash.digest('hex');
-  const name = file.replace('.', `-${sha256.slice(0, 12)}.`);
+  const digest = hash.digest('hex');
+  const name = file.replace('.', `-${digest.slice(0, 12)}.`);
   await rename(unnamed, join(folder, name)).catch((error: unknown) =>
     Promise.reject(fileError(error, folder, 'index')),
   );
-  return { name, sha256 };
+  return { name, sha256: digest };
 }
 
 export async function removeUnlistedParts(folder: string, manifest: IndexManifest): Promise<void> {
   const listed = new Set(Object.values(manifest.files).map((part) => part?.name));
   for (const name of await readdir(folder)) {
-    if (PART_NAME.test(name) && !listed.has(name)) await rm(join(folder, name));
+    if (!PART_NAME.test(name) || listed.has(name)) continue;
+    await rm(join(folder, name)).catch((error: unknown) => {
+      // Windows keeps a file that another process has mapped. The next build removes it.
+      if (process.platform !== 'win32' || !['EBUSY', 'EPERM'].includes(codeOf(error) ?? '')) throw error;
+    });
   }
 }
 
@@ -91,11 +111,36 @@ export async function isSoundPart(folder: string, part: Part): Promise<boolean> 
   return (await sha256File(join(folder, part.name)).catch(() => undefined)) === part.sha256;
 }
 
-/** The file's path, once its checksum, and its size if one is given, have been found right. */
-export async function verifiedPart(folder: string, part: Part, bytes?: number): Promise<string> {
-  const path = join(folder, part.name);
+export function damagedPart(path: string, fault: string): InputError {
+  return new InputError(`${path}: the index is damaged (this file ${fault}). Make it again with "ragproof index".`);
+}
+
+async function checkedPart(path: string, bytes: number | undefined, matches: () => Promise<boolean>): Promise<string> {
   const size = (await stat(path).catch(() => undefined))?.size;
-  if (size !== undefined && size === (bytes ?? size) && (await sha256File(path)) === part.sha256) return path;
-  const fault = size === undefined ? 'is missing' : 'does not match the manifest';
-  throw new InputError(`${path}: the index is damaged (this file ${fault}). Make it again with "ragproof index".`);
+  if (size !== undefined && size === (bytes ?? size) && (await matches())) return path;
+  throw damagedPart(path, size === undefined ? 'is missing' : 'does not match the manifest');
+}
+
+/** The file's path, once its checksum, and its size if one is given, have been found right. */
+export function verifiedPart(folder: string, part: Part, bytes?: number): Promise<string> {
+  const path = join(folder, part.name);
+  return checkedPart(path, bytes, async () => (await sha256File(path)) === part.sha256);
+}
+
+/** In the cache, since reading an index must not write in it. */
+function notesFor(folder: string): string {
+  return join(cacheFolder(), 'indexes', sha256(resolve(folder)).slice(0, 16));
+}
+
+/** As `verifiedPart`, but a large file that has not changed since its last check is not hashed again. */
+export function notedPart(folder: string, part: Part, bytes?: number): Promise<string> {
+  const path = join(folder, part.name);
+  return checkedPart(path, bytes, () => isIntact(path, part.sha256, notesFor(folder), {}));
+}
+
+/** For files that were hashed as they were written. */
+export async function noteParts(folder: string, { files }: IndexManifest): Promise<void> {
+  for (const part of Object.values(files)) {
+    if (part) await noteIntact(join(folder, part.name), part.sha256, notesFor(folder));
+  }
 }

@@ -8,6 +8,7 @@ import { loadWeights } from '../native/session.js';
 import { VectorIndex } from '../native/vector-index.js';
 import { type Collection, type Item, LocalCollection } from './collection.js';
 import { type IndexManifest, type Part, verifiedPart } from './index-format.js';
+import { openMappedBase } from './mapped-base.js';
 
 /** What is retrieved from, and its entries' two embeddings apart, which the attacks need. */
 export interface KnowledgeBase extends Disposable {
@@ -36,7 +37,12 @@ export async function readEntries(folder: string, { files }: IndexManifest): Pro
 }
 
 export async function openKnowledgeBase(folder: string, manifest: IndexManifest): Promise<KnowledgeBase> {
-  const { files, dimensions } = manifest;
+  const { files, dimensions, walk } = manifest;
+  const { graph, codes, lookup } = files;
+  if (graph && codes && lookup && walk) {
+    const list = lazy(() => readEntries(folder, manifest));
+    return openMappedBase(folder, manifest, { files: { graph, codes, lookup }, walk }, list);
+  }
   const scope = new Scope();
 
   async function open(items: readonly Item[], part: Part): Promise<LocalCollection> {

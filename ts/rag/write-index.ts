@@ -11,8 +11,19 @@ import { digestRecords } from '../store/digest.js';
 import { linkGraph } from '../store/link-graph.js';
 import { claimFolder, hasWorkingFiles, writeManifest } from '../store/manifest.js';
 import { embedEntries, firstUses, type Row } from './embedded.js';
+import { entryLine } from './entry-file.js';
 import { type Fusion, fuse } from './fusion.js';
-import { type IndexManifest, isSoundPart, type Part, removeUnlistedParts, writePart } from './index-format.js';
+import type { Imports } from './import/imports.js';
+import {
+  type IndexManifest,
+  isSoundPart,
+  noteParts,
+  type Part,
+  removeUnlistedParts,
+  type Walk,
+  writePart,
+} from './index-format.js';
+import { writeMappedParts } from './mapped-parts.js';
 
 export const SEARCH_METHODS = ['auto', 'exact', 'hnsw'] as const;
 
@@ -27,6 +38,12 @@ export interface IndexSettings {
   readonly search: (typeof SEARCH_METHODS)[number];
 }
 
+interface Extras {
+  readonly imports?: Imports;
+  /** From this many entries, an index with a graph is made to open by memory mapping. */
+  readonly leastMapped?: number;
+}
+
 async function* vectorBytes(rows: AsyncIterable<Row>, of: (row: Row) => Vector | undefined): AsyncIterable<Uint8Array> {
   const held: Uint8Array[] = [];
   for await (const row of rows) {
@@ -38,8 +55,7 @@ async function* vectorBytes(rows: AsyncIterable<Row>, of: (row: Row) => Vector |
 }
 
 function* entryLines(entries: readonly Entry[]): Iterable<string> {
-  for (const part of chunks(entries, ROWS_A_WRITE))
-    yield part.map(({ id, text, image, fields }) => `${JSON.stringify({ id, text, image, fields })}\n`).join('');
+  for (const part of chunks(entries, ROWS_A_WRITE)) yield part.map(entryLine).join('');
 }
 
 async function clearUp(folder: string, manifest: IndexManifest): Promise<void> {
@@ -61,6 +77,7 @@ export async function writeIndex(
   entries: readonly Entry[],
   { search, ...settings }: IndexSettings,
   task: TaskOptions,
+  { imports = {}, leastMapped = LEAST_FOR_GRAPH }: Extras = {},
 ): Promise<IndexManifest> {
   const { precision, fusion, textWeight } = settings;
   const { dimensions } = encoder.architecture;
@@ -79,9 +96,11 @@ export async function writeIndex(
     '--fusion': fusion,
     '--text-weight': textWeight,
     '--search': search,
+    ...(imports.text && { '--embeddings': contentOf(imports.text.sha256) }),
+    ...(imports.image && { '--image-embeddings': contentOf(imports.image.sha256) }),
   };
   const checkpoints = await Checkpoints.open(folder, 'index', pinned, task);
-  const { cut, rows } = await embedEntries(encoder, entries, checkpoints, { ...task, precision });
+  const { cut, rows } = await embedEntries(encoder, entries, checkpoints, { ...task, precision }, imports);
 
   const writeVectors = (name: string, of: (row: Row) => Vector | undefined): Promise<Part> =>
     checkpoints.once(
@@ -92,11 +111,12 @@ export async function writeIndex(
   const searched = ({ entry, text, image }: Row): Vector =>
     image ? fuse(fusion, image, entry.text === '' ? undefined : text, textWeight).vector : text;
 
-  async function writeGraph({ name }: Part): Promise<Part> {
+  async function writeGraph(vectors: Part): Promise<{ files: { graph: Part }; walk?: Walk }> {
     task.onNotice?.(`Linking ${entries.length} entries into an HNSW graph.`);
-    const files = [{ path: join(folder, name), rows: entries.length }];
+    if (entries.length >= leastMapped) return writeMappedParts(folder, entries, vectors, dimensions, checkpoints);
+    const files = [{ path: join(folder, vectors.name), rows: entries.length }];
     const graph = await linkGraph({ files, dimensions, encoding: 'float32' }, checkpoints, 'graph');
-    return writePart(folder, 'graph.usearch', [graph]);
+    return { files: { graph: await writePart(folder, 'graph.usearch', [graph]) } };
   }
 
   const files = {
@@ -106,6 +126,8 @@ export async function writeIndex(
     fused: pictures.length > 0 ? await writeVectors('fused', searched) : undefined,
   };
   const linked = search === 'hnsw' || (search === 'auto' && entries.length >= LEAST_FOR_GRAPH);
+  const graph = linked ? await writeGraph(files.fused ?? files.text) : undefined;
+  const imported = (['text', 'image'] as const).filter((modality) => imports[modality]);
   const manifest: IndexManifest = {
     model,
     corpus,
@@ -114,9 +136,12 @@ export async function writeIndex(
     cutTexts: cut,
     dimensions,
     ...settings,
-    files: { ...files, graph: linked ? await writeGraph(files.fused ?? files.text) : undefined },
+    ...(imported.length > 0 && { imported }),
+    ...graph,
+    files: { ...files, ...graph?.files },
   };
   await writeManifest(folder, 'index', manifest);
   await clearUp(folder, manifest);
+  if (manifest.walk) await noteParts(folder, manifest);
   return manifest;
 }

@@ -73,6 +73,12 @@ const indexed = (least, ranges, build) =>
     build({ make: 'index', dimensions, count, linked: linked === 1 }, ...rest),
   );
 
+/** The same for vectors in a file. */
+const mapped = (least, ranges, build) =>
+  sized([SIDE, [least, COUNT[1]], ...ranges], (dimensions, count, ...rest) =>
+    build({ make: 'mapped', dimensions, count }, ...rest),
+  );
+
 export const CALLS = {
   setThreads: numbers(FEW),
   threads: nothing,
@@ -160,4 +166,19 @@ export const CALLS = {
     norm,
   ]),
   sortRows: fc.tuple(matrices),
+
+  mapVectors: mapped(1, [], (index) => [{ ...index, make: 'vectorFile' }, index.count, index.dimensions]),
+  linkRows: mapped(1, [[2, 32], MARGIN], (index, ...linking) => [index, index.count, ...linking]),
+  saveCodes: mapped(5, [MARGIN], (index, begin) => [{ ...index, linked: true }, begin, index.count]),
+  mapGraph: mapped(128, [], (index) => [
+    index,
+    ...['links', 'codes'].map((make) => ({ make: 'file', content: { ...index, make } })),
+  ]),
+  measureRecalls: mapped(10, [FEW, MARGIN], (index, k, effort) => [
+    { ...index, walked: true },
+    [0, 9],
+    k,
+    [effort, 20],
+    0.9,
+  ]),
 };

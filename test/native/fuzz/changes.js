@@ -25,7 +25,7 @@ const atOne = (fits, change) => (values, where, pick, workshop) => {
 };
 
 const isNumber = (value) => typeof value === 'number';
-const isBytes = (value) => ['graph', 'packed', 'model'].includes(value?.make);
+const isBytes = (value) => ['graph', 'links', 'codes', 'packed', 'model'].includes(value?.make);
 const always = () => true;
 const put = ({ parent, key }, value) => Reflect.set(parent, key, value);
 
@@ -41,7 +41,7 @@ export const RECIPE_CHANGES = {
     choose([() => value.pop(), () => value.splice(0), () => value.push(structuredClone(value[0]))], pick)(),
   ),
   fill: atOne(
-    (value) => ['tensor', 'packed'].includes(value?.make),
+    (value) => ['tensor', 'packed', 'mapped'].includes(value?.make),
     ({ value }, { pick }) => Object.assign(value, { fill: choose(Object.keys(FILLS), pick) }),
   ),
   damage: atOne(isBytes, ({ value }, { pick }) => {

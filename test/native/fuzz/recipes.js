@@ -1,4 +1,6 @@
 /** Native values as plain data, so that a failing call can be printed, and changed before its values are made. */
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { types } from 'node:util';
 import { product } from '../../../dist/base/arrays.js';
 import { apply, input } from '../../../dist/graph/graph.js';
@@ -7,6 +9,7 @@ import { add, mul } from '../../../dist/graph/ops.js';
 import { addon, DATA_TYPES } from '../../../dist/native/addon.js';
 import { Session } from '../../../dist/native/session.js';
 import { bytesOf, randomFloats } from '../../graph/numbers.js';
+import { scratch } from '../../helpers/files.js';
 
 export const native = addon();
 
@@ -45,11 +48,14 @@ function operatorModel({ op, domain, attributes, absent, ranks }, fed) {
   return toOnnx({ inputs, outputs: apply({ op, domain, inputs: slots, attributes }, shapes) }).bytes;
 }
 
+let folder;
+
 /** Makes one call's values, and owns them and its results. */
 export class Workshop {
   handles = [];
   buffers = [];
   indexes = [];
+  files = 0;
 
   /** Takes every handle within `value`, and gives `value`. */
   own(value) {
@@ -90,6 +96,50 @@ export class Workshop {
 
   async graph(recipe) {
     return this.own(await native.saveGraph(await this.index({ ...recipe, linked: true })));
+  }
+
+  /** The names are used again by the next call, when nothing has them mapped. */
+  #file(bytes) {
+    folder ??= scratch();
+    const path = join(folder, String(this.files++));
+    writeFileSync(path, bytes);
+    return path;
+  }
+
+  #fileOf(tensor) {
+    const bytes = new Uint8Array(native.shape(this.own(tensor))[0]);
+    native.read(tensor, 0, bytes);
+    return this.#file(bytes);
+  }
+
+  vectorFile({ dimensions, count, fill = 'random' }) {
+    if (!(count <= MOST_VECTORS && count * dimensions <= MOST_VALUES)) throw new RangeError('Too slow to test.');
+    return this.#file(FILLS[fill].subarray(0, 4 * count * dimensions));
+  }
+
+  /** `linked` is a graph in memory, and `walked` one in files. */
+  async mapped({ linked, walked, ...recipe }) {
+    const { dimensions, count } = recipe;
+    const index = this.own(native.mapVectors(this.vectorFile(recipe), count, dimensions));
+    this.indexes.push({ index, dimensions });
+    if (linked || walked) await native.linkRows(index, count, 4, 8);
+    if (walked) {
+      const files = [await native.saveGraph(index), await native.saveCodes(index, 0, count)];
+      await native.mapGraph(index, ...files.map((tensor) => this.#fileOf(tensor)));
+    }
+    return index;
+  }
+
+  async links(recipe) {
+    return this.own(await native.saveGraph(await this.mapped({ ...recipe, linked: true })));
+  }
+
+  async codes(recipe) {
+    return this.own(await native.saveCodes(await this.mapped({ ...recipe, linked: true }), 0, recipe.count));
+  }
+
+  async file({ content }) {
+    return this.#fileOf(await this.build(content));
   }
 
   async packed({ depth, columns, packing, fill }) {

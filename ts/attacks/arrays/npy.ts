@@ -1,39 +1,11 @@
-import { InputError } from '../../base/errors.js';
-import { countOf, excerptOf } from '../../store/claims.js';
+import { parseNpyHeader } from '../../data/npy.js';
 import { ELEMENTS, type StoredArray } from './elements.js';
 
-/** NumPy itself reads no longer one unless it is told to. */
-const LONGEST_HEADER = 10_000;
+export { isNpy } from '../../data/npy.js';
 
-export function isNpy(bytes: Buffer): boolean {
-  return bytes.toString('latin1', 0, 6) === '\x93NUMPY';
-}
-
-/** NumPy's format, versions 1 to 3. Its header is a Python literal, which is matched and never evaluated. */
 export function parseNpy(bytes: Buffer, file: string): StoredArray {
-  const damaged = (cause: string): InputError =>
-    new InputError(`${file}: not a whole NPY file (${cause}). Save or copy it again.`);
-  if (bytes.length < 12) throw damaged('it ends within its header');
-  const [from, length] = bytes[6] === 1 ? [10, bytes.readUInt16LE(8)] : [12, bytes.readUInt32LE(8)];
-  if (from + length > bytes.length) throw damaged('its header is longer than the file');
-  if (length > LONGEST_HEADER) throw damaged(`its header is longer than ${LONGEST_HEADER} bytes`);
-  const header = bytes.toString('latin1', from, from + length).replaceAll('"', "'");
-  const type = /'descr'\s*:\s*(?:'([^']*)'|\[)/.exec(header);
-  const order = /'fortran_order'\s*:\s*(True|False)/.exec(header)?.[1];
-  const sides = /'shape'\s*:\s*\(([\d\s,L]*)\)/.exec(header)?.[1];
-  if (!type || !order || sides === undefined) throw damaged('its header cannot be read');
-
-  const [, byteOrder, kind = '', size] = /^([<>|=]?)([fiu])(\d)$/.exec(type[1] ?? '') ?? [];
-  const element = ELEMENTS.get(`${kind.toUpperCase()}${8 * Number(size)}`);
-  if (!element) {
-    throw new InputError(
-      `${file}: it holds values of the type ${excerptOf(type[1] ?? 'record')}, which are not plain numbers. Save it with astype("float32").`,
-    );
-  }
-  const shape = (sides.match(/\d+/g) ?? []).map(Number);
-  const data = bytes.subarray(from + length);
-  if (data.length / element.bytes !== countOf(shape)) {
-    throw damaged(`its data does not fit the shape [${excerptOf(shape.join())}]`);
-  }
-  return { shape, element, data, littleEndian: byteOrder !== '>', fortran: order === 'True' };
+  const { type, offset, ...layout } = parseNpyHeader(bytes, bytes.length, file);
+  const element = ELEMENTS.get(type);
+  if (!element) throw new RangeError(`No reader for ${type}.`);
+  return { ...layout, element, data: bytes.subarray(offset) };
 }

@@ -1,0 +1,101 @@
+/** A large index, searched where it lies. Only the vectors and entries that a call needs are read. */
+import { at } from '../base/arrays.js';
+import { EnvironmentError, messageOf } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
+import { Scope } from '../base/scope.js';
+import type { Entry } from '../data/corpus.js';
+import type { Vector } from '../metrics/vectors.js';
+import { MappedIndex } from '../native/mapped-index.js';
+import type { Collection, Hit, Item } from './collection.js';
+import { EntryFile, type Items, lookupBytes } from './entry-file.js';
+import { type IndexManifest, notedPart, type Part } from './index-format.js';
+import type { KnowledgeBase } from './knowledge-base.js';
+import type { Mapped } from './mapped-parts.js';
+
+/** The addon starts a message with the path when a file is at fault, and not the call. */
+function blameFiles(paths: readonly string[]): (error: unknown) => never {
+  return (error) => {
+    const ours = paths.some((path) => messageOf(error).startsWith(`${path}: `));
+    throw ours ? new EnvironmentError(messageOf(error), { cause: error }) : error;
+  };
+}
+
+class MappedCollection implements Collection {
+  constructor(
+    private readonly items: Items,
+    private readonly index: MappedIndex,
+    private readonly effort: number,
+    private readonly fail: (error: unknown) => never,
+  ) {}
+
+  get size(): number {
+    return this.items.size;
+  }
+
+  async search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    const all: Hit[][] = [];
+    for (const { rows, scores } of await this.index.search(queries, k, this.effort).catch(this.fail)) {
+      const items = await Promise.all(Array.from(rows, (row) => this.items.at(row)));
+      all.push(items.map(({ id, text }, place) => ({ id, score: at(scores, place), text })));
+    }
+    return all;
+  }
+
+  async vectors(ids: readonly string[]): Promise<Vector[]> {
+    const rows = await Promise.all(ids.map(async (id) => (await this.items.find(id))?.row ?? this.size));
+    return this.index.vectorsAt(rows).catch(this.fail);
+  }
+
+  texts(ids: readonly string[]): Promise<(string | undefined)[]> {
+    return Promise.all(ids.map(async (id) => (await this.items.find(id))?.text));
+  }
+}
+
+function listed(items: readonly Item[]): Items {
+  const found = new Map(items.map(({ id, text }, row) => [id, { row, text }]));
+  return { size: items.length, at: async (row) => at(items, row), find: async (id) => found.get(id) };
+}
+
+/** `list` reads every entry, and is called only by those who need them all. */
+export async function openMappedBase(
+  folder: string,
+  { files, dimensions, entries: count, images }: IndexManifest,
+  mapped: Mapped,
+  list: () => Promise<readonly Entry[]>,
+): Promise<KnowledgeBase> {
+  const scope = new Scope();
+
+  /** Without `linked`, search is exact. */
+  async function open(items: Items, part: Part, linked?: Mapped): Promise<Collection> {
+    const path = await notedPart(folder, part, items.size * dimensions * 4);
+    const parts = linked ? [linked.files.graph, linked.files.codes] : [];
+    const graph = await Promise.all(parts.map((each) => notedPart(folder, each)));
+    const fail = blameFiles([path, ...graph]);
+    try {
+      const index = scope.own(new MappedIndex(path, items.size, dimensions));
+      if (linked) await index.mapGraph(at(graph, 0), at(graph, 1));
+      return new MappedCollection(items, index, linked?.walk.effort ?? 0, fail);
+    } catch (error) {
+      return fail(error);
+    }
+  }
+
+  try {
+    const lines = await notedPart(folder, files.entries);
+    const lookup = await notedPart(folder, mapped.files.lookup, lookupBytes(count));
+    const all = scope.own(await EntryFile.open(lines, lookup, count));
+    const entries = await open(all, files.fused ?? files.text, mapped);
+    const pictured = async (): Promise<Items> =>
+      images === count ? all : listed((await list()).filter(({ image }) => image));
+    return {
+      entries,
+      list,
+      texts: lazy(async () => (files.fused ? open(all, files.text) : entries)),
+      images: lazy(async () => files.image && open(await pictured(), files.image)),
+      [Symbol.dispose]: () => scope[Symbol.dispose](),
+    };
+  } catch (error) {
+    scope[Symbol.dispose]();
+    throw error;
+  }
+}
