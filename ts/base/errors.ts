@@ -8,6 +8,33 @@ export class EnvironmentError extends Error {
   override readonly name = 'EnvironmentError';
 }
 
+// Each of these keeps its parent's `name`, which callers compare. Its `code` tells it apart.
+
+/** The bytes are empty, damaged, or in no format that can be decoded. */
+export class UnreadableImageError extends InputError {
+  readonly code = 'ERR_UNREADABLE_IMAGE';
+}
+
+/** The image is over the limit `maxPixels`. */
+export class TooManyPixelsError extends InputError {
+  readonly code = 'ERR_TOO_MANY_PIXELS';
+}
+
+/** The screen or filter was disposed of, before the call or during it. */
+export class DisposedError extends InputError {
+  readonly code = 'ERR_DISPOSED';
+}
+
+/** The screen has `maxQueue` calls pending. Nothing was done, and the call can be made again. */
+export class BusyError extends EnvironmentError {
+  readonly code = 'ERR_BUSY';
+}
+
+/** The call took longer than `timeoutMs`. It says nothing of the image. */
+export class TimedOutError extends EnvironmentError {
+  readonly code = 'ERR_TIMED_OUT';
+}
+
 /** The one shape of message for a bad argument: what was expected, for which name, and what came. */
 export function badArgument(name: string, expected: string, received: unknown): InputError {
   const shown = typeof received === 'number' ? String(received) : JSON.stringify(received);

@@ -1,6 +1,6 @@
-import { EnvironmentError, InputError, messageOf } from '../base/errors.js';
+import { EnvironmentError, InputError, messageOf, TooManyPixelsError, UnreadableImageError } from '../base/errors.js';
 import { partAlpha } from './alpha.js';
-import type { ImageFormat } from './format.js';
+import { type ImageFormat, imageFormat } from './format.js';
 import { inspect } from './headers/inspect.js';
 import type { Decoded } from './picture.js';
 import { isReadFailure, Source } from './source.js';
@@ -47,12 +47,16 @@ function withImage<T>(
     try {
       const { format, sound } = await inspect(source);
       if (format === 'heic' && !hasHeicDecoder()) {
-        throw new InputError(
+        throw new UnreadableImageError(
           `${source.name}: HEIC needs the optional package libheif-js. Run "npm install libheif-js", or convert the image to PNG or JPEG.`,
         );
       }
       return await use(source, format, sound);
     } catch (error) {
+      if (error instanceof InputError && !(error instanceof UnreadableImageError)) {
+        // A known format is refused only for its size.
+        throw new (imageFormat(source.head) ? TooManyPixelsError : UnreadableImageError)(error.message);
+      }
       const worded = error instanceof InputError || error instanceof EnvironmentError;
       throw worded || isReadFailure(error) ? error : undecodable(error, source.name);
     }
@@ -62,7 +66,7 @@ function withImage<T>(
 function undecodable(error: unknown, name: string): InputError {
   // A decoder may quote the file's own bytes.
   const cause = (messageOf(error).split('\n')[0] ?? '').replace(/\p{Cc}/gu, ' ').replace(/[:\s]+$/, '');
-  return new InputError(`${name}: the image is cut short or damaged (${cause}). Copy or export it again.`, {
+  return new UnreadableImageError(`${name}: the image is cut short or damaged (${cause}). Copy or export it again.`, {
     cause: error,
   });
 }

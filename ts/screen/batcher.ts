@@ -4,6 +4,8 @@ interface Waiting<Item, Result> {
   readonly item: Item;
   readonly resolve: (result: Result) => void;
   readonly reject: (error: unknown) => void;
+  /** From then on an abort must wait, since the batch is reading the item. */
+  readonly start: () => void;
 }
 
 /** Runs one batch at a time, of whatever came while the last one ran. So a lone item waits for nothing. */
@@ -16,9 +18,17 @@ export class Batcher<Item, Result> {
     private readonly run: (items: Item[]) => Promise<Result[]>,
   ) {}
 
-  add(item: Item): Promise<Result> {
+  /** An abort withdraws an item that is still waiting. */
+  add(item: Item, signal?: AbortSignal): Promise<Result> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ item, resolve, reject });
+      signal?.throwIfAborted();
+      const waiting = { item, resolve, reject, start: () => signal?.removeEventListener('abort', leave) };
+      const leave = (): void => {
+        this.#waiting.splice(this.#waiting.indexOf(waiting), 1);
+        reject(signal?.reason);
+      };
+      signal?.addEventListener('abort', leave, { once: true });
+      this.#waiting.push(waiting);
       if (!this.#running) void this.#drain();
     });
   }
@@ -30,6 +40,7 @@ export class Batcher<Item, Result> {
   }
 
   async #settle(batch: readonly Waiting<Item, Result>[]): Promise<void> {
+    for (const { start } of batch) start();
     try {
       const results = await this.run(batch.map(({ item }) => item));
       for (const [index, { resolve }] of batch.entries()) resolve(at(results, index));

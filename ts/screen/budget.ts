@@ -1,17 +1,37 @@
+interface Waiting {
+  readonly amount: number;
+  readonly admit: () => void;
+}
+
 /** Shares out a fixed amount, first come first served. */
 export class Budget {
   #left: number;
-  readonly #waiting: { readonly amount: number; readonly admit: () => void }[] = [];
+  readonly #waiting = new Set<Waiting>();
 
   constructor(private readonly total: number) {
     this.#left = total;
   }
 
-  /** Waits until `wanted` is free, and holds it until disposed of. More than the total waits for all of it. */
-  async take(wanted: number): Promise<Disposable> {
+  /**
+   * Waits until `wanted` is free, and holds it until disposed of. More than the total waits for all of it.
+   * An abort leaves the line at once, so that what the caller holds can be freed.
+   */
+  async take(wanted: number, signal?: AbortSignal): Promise<Disposable> {
+    signal?.throwIfAborted();
     const amount = Math.min(wanted, this.total);
-    await new Promise<void>((admit) => {
-      this.#waiting.push({ amount, admit });
+    await new Promise<void>((resolve, reject) => {
+      const admit = (): void => {
+        signal?.removeEventListener('abort', leave);
+        resolve();
+      };
+      const waiting = { amount, admit };
+      const leave = (): void => {
+        this.#waiting.delete(waiting);
+        reject(signal?.reason);
+        this.#admit();
+      };
+      signal?.addEventListener('abort', leave, { once: true });
+      this.#waiting.add(waiting);
       this.#admit();
     });
     return {
@@ -22,9 +42,17 @@ export class Budget {
     };
   }
 
+  /** Holds `wanted` while `work` runs. */
+  async lend<T>(wanted: number, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    using _share = await this.take(wanted, signal);
+    signal.throwIfAborted();
+    return await work();
+  }
+
   #admit(): void {
-    for (let next = this.#waiting[0]; next && next.amount <= this.#left; next = this.#waiting[0]) {
-      this.#waiting.shift();
+    for (const next of this.#waiting) {
+      if (next.amount > this.#left) return;
+      this.#waiting.delete(next);
       this.#left -= next.amount;
       next.admit();
     }

@@ -1,5 +1,4 @@
 /** Takes any number of images at once through decoding, the detector, the judge and the noise check, in bounded memory. */
-import pLimit from 'p-limit';
 import { badArgument, InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
@@ -12,7 +11,7 @@ import type { Tensor } from '../native/tensor.js';
 import { Batcher } from './batcher.js';
 import { Budget } from './budget.js';
 import type { Detector, DetectorOptions } from './detector.js';
-import { Jobs } from './jobs.js';
+import { type Bounds, Jobs } from './jobs.js';
 import { openJudge } from './judge/judge.js';
 import { chooseJudge, type JudgeOptions } from './judge/options.js';
 import { blank } from './mask.js';
@@ -73,7 +72,7 @@ async function flattened(picture: Decoded, background: Background): Promise<Tens
 }
 
 export class Pipeline implements Disposable {
-  readonly #decoders = pLimit(DECODERS);
+  readonly #decoders = new Budget(DECODERS);
   readonly #memory = new Budget(PIXEL_BYTES);
   readonly #batches: Batcher<Tensor, Finding>;
   readonly #drifts: Batcher<Tensor, Noise> | undefined;
@@ -113,20 +112,24 @@ export class Pipeline implements Disposable {
     }
   }
 
+  get pending(): number {
+    return this.#jobs.pending;
+  }
+
   /** Screens what `decode` gives. `use` gets the view that earned the verdict, whose pixels last until it ends. */
   screen<T>(
     decode: () => Promise<Decoded>,
     use: (screening: Screening, pixels: Tensor) => T | Promise<T>,
     signal?: AbortSignal,
+    bounds?: Bounds,
   ): Promise<T> {
-    return this.#jobs.run(signal, async (either) => {
+    const work = async (either: AbortSignal): Promise<T> => {
       using scope = new Scope();
       // A decoder takes no other image until there is room for this one.
-      const [pixels, transparent] = await this.#decoders(async () => {
-        either.throwIfAborted();
+      const [pixels, transparent] = await this.#decoders.lend(1, either, async () => {
         const picture = await decode();
         const bytes = Math.ceil(picture.data.length * (picture.alpha ? TRANSPARENT_COPIES : 1));
-        scope.own(await this.#memory.take(Math.max(bytes, this.#leastBytes)));
+        scope.own(await this.#memory.take(Math.max(bytes, this.#leastBytes), either));
         return [scope.own(await toPixels(picture)), picture.alpha && picture] as const;
       });
       const bare = await this.#screenView(pixels, either);
@@ -134,17 +137,13 @@ export class Pipeline implements Disposable {
       const screening = gravest(bare, await this.#screenFlattened(transparent, either));
       using shown = screening.background && (await flattened(transparent, screening.background));
       return await use(screening, shown ?? pixels);
-    });
+    };
+    return this.#jobs.run(signal, work, bounds);
   }
 
   /** Runs other work on a whole picture in a decoder's turn, so that it too is bounded. */
-  decoding<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    return this.#jobs.run(signal, (either) =>
-      this.#decoders(() => {
-        either.throwIfAborted();
-        return work();
-      }),
-    );
+  decoding<T>(work: () => Promise<T>, signal?: AbortSignal, bounds?: Bounds): Promise<T> {
+    return this.#jobs.run(signal, (either) => this.#decoders.lend(1, either, work), bounds);
   }
 
   /** Fails the calls in flight, and frees the models once those have let go of them. */
@@ -157,10 +156,9 @@ export class Pipeline implements Disposable {
   }
 
   async #screenView(pixels: Tensor, signal: AbortSignal): Promise<Screening> {
+    const patches = await this.screener.decide(pixels, await this.#batches.add(pixels, signal), signal);
     signal.throwIfAborted();
-    const patches = await this.screener.decide(pixels, await this.#batches.add(pixels), signal);
-    signal.throwIfAborted();
-    const screening = await this.#checkNoise(patches, pixels);
+    const screening = await this.#checkNoise(patches, pixels, signal);
     signal.throwIfAborted();
     return screening;
   }
@@ -176,12 +174,12 @@ export class Pipeline implements Disposable {
   }
 
   /** A patch can move the embedding too. With it blanked, what is measured is what a masked copy would hold. */
-  async #checkNoise(screening: Screening, pixels: Tensor): Promise<Screening> {
+  async #checkNoise(screening: Screening, pixels: Tensor, signal: AbortSignal): Promise<Screening> {
     if (!this.#drifts) return screening;
-    if (!screening.found.includes('patch')) return withNoise(screening, await this.#drifts.add(pixels));
+    if (!screening.found.includes('patch')) return withNoise(screening, await this.#drifts.add(pixels, signal));
     const picture = await toPicture(pixels);
     await blank(picture, screening.boxes);
     using masked = await toPixels(picture);
-    return withNoise(screening, await this.#drifts.add(masked));
+    return withNoise(screening, await this.#drifts.add(masked, signal));
   }
 }
