@@ -2,23 +2,24 @@
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import { type CustomGenerator, checkCustom } from '../models/vlm/custom.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import { checkModelChoice, type ModelChoice, openVisionLanguageModel } from '../models/vlm/open.js';
 
 export interface CaptionerOptions {
-  /** `local`, a hub id, a folder or an OpenAI-compatible URL. Default: the nearest text of the bank of captions. */
-  readonly captioner?: string | undefined;
+  /** `local`, a hub id, a folder, an OpenAI-compatible URL or your own code. Default: the nearest text of the bank of captions. */
+  readonly captioner?: string | CustomGenerator | undefined;
   /** The model's name at that URL. */
   readonly captionerModel?: string | undefined;
-  /** The most requests in flight to an endpoint. */
+  /** The most requests in flight to an endpoint, or to your own code. */
   readonly concurrency?: number | undefined;
-  /** For one request to an endpoint, in seconds. */
+  /** For one such request, in seconds. */
   readonly timeout?: number | undefined;
 }
 
 export interface GeneratorOptions {
-  /** `local`, a hub id, a folder, an OpenAI-compatible URL, or `none`. Default: `none`, or `local` for two images. */
-  readonly generator?: string | undefined;
+  /** `local`, a hub id, a folder, an OpenAI-compatible URL, your own code, or `none`. Default: `none`, or `local` for two images. */
+  readonly generator?: string | CustomGenerator | undefined;
   /** The model's name at that URL. */
   readonly generatorModel?: string | undefined;
 }
@@ -42,7 +43,8 @@ export function chooseSpeakers(options: CaptionerOptions & GeneratorOptions): Sp
       throw new InputError(`${flag}-model names a model at an endpoint. Give that endpoint's URL with ${flag}.`);
     }
     if (model === 'none') return undefined;
-    const choice = { model, modelName, concurrency, timeout, flag };
+    const named = typeof model === 'string' ? { model } : { custom: checkCustom(role, model), model: model.name };
+    const choice = { ...named, modelName, concurrency, timeout, flag };
     checkModelChoice(choice);
     return choice;
   };
@@ -61,7 +63,7 @@ export async function openSpeakers(
     return choice && wrap(scope.own(await openVisionLanguageModel(choice, task)), role);
   };
   const generator = await open('generator');
-  const shared = (['model', 'modelName'] as const).every(
+  const shared = (['model', 'modelName', 'custom'] as const).every(
     (key) => choices.generator?.[key] === choices.captioner?.[key],
   );
   return { generator, captioner: shared ? generator : await open('captioner') };

@@ -1,6 +1,7 @@
 import { badArgument, InputError } from '../../base/errors.js';
 import { wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import { type CustomGenerator, customModel } from './custom.js';
 import { looksLikeAddress, parseAddress } from './endpoint/address.js';
 import { readCredentials } from './endpoint/credentials.js';
 import type { EndpointSettings } from './endpoint/settings.js';
@@ -9,6 +10,8 @@ import type { VisionLanguageModel } from './model.js';
 export interface ModelChoice {
   /** `local`, a hub id, a folder, or an endpoint's URL. A URL may hold a password, so store the model's `name`. */
   readonly model: string;
+  /** The caller's own code, checked. `model` is then its name. */
+  readonly custom?: CustomGenerator | undefined;
   /** Which of an endpoint's models. Not needed if it lists only one. */
   readonly modelName?: string | undefined;
   /** How many requests an endpoint gets at once. */
@@ -32,6 +35,8 @@ export async function openVisionLanguageModel(
   task: TaskOptions = {},
 ): Promise<VisionLanguageModel> {
   const settings = endpointSettings(choice);
+  const { custom, concurrency = DEFAULT_CONCURRENCY, timeout = DEFAULT_TIMEOUT } = choice;
+  if (custom) return customModel(custom, concurrency, timeout);
   if (settings) return (await import('./endpoint/endpoint.js')).openEndpoint(settings, task);
   const { DEFAULT_GENERATOR, loadLocalModel } = await import('./local.js');
   return loadLocalModel(choice.model === 'local' ? DEFAULT_GENERATOR : choice.model, task);
@@ -49,7 +54,7 @@ function endpointSettings(choice: ModelChoice): EndpointSettings | undefined {
   wholeNumber('--concurrency', concurrency, 1);
   if (!Number.isFinite(timeout) || timeout <= 0)
     throw badArgument('--timeout', 'a positive number of seconds', timeout);
-  if (looksLikeAddress(model)) {
+  if (!choice.custom && looksLikeAddress(model)) {
     const address = parseAddress(model, flag);
     const credentials = readCredentials(address);
     return { address, credentials, modelName: modelName?.trim(), concurrency, timeout, flag };

@@ -1,0 +1,101 @@
+/** A generator that is the caller's own code. */
+import pLimit from 'p-limit';
+import { badArgument, EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { encodePng } from '../../image/encode.js';
+import { sha256 } from '../../store/checksum.js';
+import { credentialsFrom } from './endpoint/credentials.js';
+import { oneLine } from './endpoint/fault.js';
+import { LONGEST_TIMER_MS } from './endpoint/transport.js';
+import type { Prompt, Reply, VisionLanguageModel } from './model.js';
+import { untilAborted } from './shared-calls.js';
+
+export interface GeneratorRequest {
+  /** A PNG file of the picture, after any defence and the upload path. */
+  readonly image: Uint8Array;
+  readonly question: string;
+  /** What was retrieved at the smallest K, best first. */
+  readonly passages: readonly { readonly id: string; readonly text: string }[];
+  /** The audit's `prompt`, with the question and the passages filled in. */
+  readonly prompt: string;
+  readonly maxTokens: number;
+  /** Aborts on a time-out, and when the audit is stopped. */
+  readonly signal: AbortSignal;
+}
+
+export interface CustomGenerator {
+  /** For reports. A run is pinned to it, and to the source text of `answer`. */
+  readonly name: string;
+  /** `null` or a blank text is undetermined: neither right nor wrong. */
+  answer(request: GeneratorRequest): string | null | Promise<string | null>;
+}
+
+type Grounded = Prompt & { readonly grounds?: Pick<GeneratorRequest, 'question' | 'passages'> };
+
+/** A run's results give these in place of a generator's name. */
+const RESERVED = ['none', 'the service'];
+
+export function checkCustom(option: string, given: unknown): CustomGenerator {
+  const { name, answer } = Object(given) as Partial<CustomGenerator>;
+  if (typeof answer !== 'function') {
+    // What came is not quoted: an SDK's client holds its key.
+    throw new InputError(`Expected local, a hub id, a folder, a URL or { name, answer(request) } for ${option}.`);
+  }
+  if (typeof name !== 'string' || !/^\S(.{0,98}\S)?$/.test(name) || /\p{C}/u.test(name) || RESERVED.includes(name)) {
+    throw badArgument(`${option}.name`, 'a line of up to 100 characters, other than "none" or "the service"', name);
+  }
+  return given as CustomGenerator;
+}
+
+/** `timeout` is for one call, in seconds, from its turn on. */
+export function customModel(custom: CustomGenerator, concurrency: number, timeout: number): VisionLanguageModel {
+  const { name } = custom;
+  const turns = pLimit(concurrency);
+  // ragproof sends no key for it, but its code may, and its errors may quote that.
+  const { hideInFault, hideInReply } = credentialsFrom(['RAGPROOF_API_KEY', 'OPENAI_API_KEY'], undefined, []);
+
+  /** It ends on time even if `answer` ignores the signal. */
+  async function call(request: Omit<GeneratorRequest, 'signal'>, outer: AbortSignal | undefined): Promise<unknown> {
+    const late = new AbortController();
+    const expire = (): void =>
+      late.abort(new EnvironmentError(`${name}: no answer within ${timeout} s. Raise timeout, or lower concurrency.`));
+    const timer = setTimeout(expire, Math.min(timeout * 1000, LONGEST_TIMER_MS));
+    const signal = outer ? AbortSignal.any([outer, late.signal]) : late.signal;
+    try {
+      return await untilAborted(Promise.resolve(custom.answer({ ...request, signal })), signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      const chain = error instanceof Error && error.cause ? [error, error.cause] : [error];
+      const words = oneLine(hideInFault(chain.map(messageOf).join(': ')));
+      throw new EnvironmentError(`${name}: answer() threw (${words}). Check the code and the model behind it.`);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async function ask({ parts, maxTokens, grounds }: Grounded, signal: AbortSignal | undefined): Promise<Reply> {
+    signal?.throwIfAborted();
+    const [picture, ...more] = parts.flatMap((part) => ('image' in part ? [part.image] : []));
+    if (!picture || more.length > 0) throw new Error(`${name} takes one picture a prompt.`);
+    const prompt = parts.map((part) => ('text' in part ? part.text : '')).join('');
+    const image = await encodePng(picture);
+    signal?.throwIfAborted();
+    // A captioner is asked its prompt alone. The passages are copies, so that the code cannot alter what is scored.
+    const question = grounds?.question ?? prompt;
+    const passages = grounds?.passages.map(({ id, text }) => ({ id, text })) ?? [];
+    const reply = await call({ image, question, passages, prompt, maxTokens }, signal);
+    if (reply !== null && typeof reply !== 'string') {
+      throw new InputError(
+        `${name}: answer() gave a value of type ${typeof reply}. Return a string, or null for none.`,
+      );
+    }
+    const text = hideInReply(reply ?? '').trim();
+    return text === '' ? { text: null, undetermined: 'the generator gave no answer' } : { text };
+  }
+
+  return {
+    name,
+    identity: `function ${name} ${sha256(String(custom.answer))}`,
+    ask: (prompt, signal) => turns(() => ask(prompt, signal)),
+    [Symbol.dispose]() {},
+  };
+}
