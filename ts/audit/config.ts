@@ -3,9 +3,11 @@ import { resolve } from 'node:path';
 import { choosePool } from '../attacks/materials.js';
 import { instructionSets } from '../native/machine.js';
 import type { Fusion } from '../rag/fusion.js';
+import type { StoreSummary } from '../rag/stores/open.js';
+import { fullNameOf } from '../rag/stores/source.js';
 import type { Inputs } from './inputs.js';
 import type { AuditOptions, AuditSettings } from './options.js';
-import { indexFolderOf } from './setup.js';
+import { indexOf } from './setup.js';
 import type { Stand } from './stand.js';
 
 export interface AuditConfig extends AuditSettings {
@@ -16,7 +18,10 @@ export interface AuditConfig extends AuditSettings {
   /** The service that was scored, with no secret. `retriever` is then the same. */
   readonly target: string | undefined;
   readonly queries: string;
+  /** A folder, or a store's name or URL with no secret. */
   readonly index: string;
+  /** For a store: how it searches, and how well the retriever reproduced the vectors of the entries that were checked. */
+  readonly store?: Pick<StoreSummary, 'name' | 'search' | 'checked' | 'cosine'> | undefined;
   readonly entries: number;
   readonly questionWeight: number;
   readonly fusion: Fusion;
@@ -39,6 +44,8 @@ export async function describeRun(
   serviceAnswers = false,
 ): Promise<AuditConfig> {
   const { entries, images, fusion, textWeight } = system.manifest;
+  const { store } = system;
+  const isSampled = store && !materials.references && surrogates.length === 0 && store.references < images;
   const names = surrogates.map(({ encoder }) => encoder.name);
   return {
     retriever: target?.name ?? system.encoder.name,
@@ -46,13 +53,16 @@ export async function describeRun(
     surrogates: names,
     target: target?.name,
     queries: resolve(options.queries),
-    index: resolve(indexFolderOf(options)),
+    index: fullNameOf(indexOf(options)),
+    ...(store && { store: { name: store.name, search: store.search, checked: store.checked, cosine: store.cosine } }),
     entries,
     questionWeight: system.questionWeight,
     fusion: system.fusion,
     entryFusion: images > 0 ? { fusion, textWeight } : undefined,
     ...settings,
-    referencePool: (await choosePool(materials, images)).description,
+    referencePool: isSampled
+      ? `up to ${store.references} of the knowledge base's ${images} images`
+      : (await choosePool(materials, images)).description,
     generator: speakers.generator?.name ?? (serviceAnswers ? 'the service' : 'none'),
     captioner: speakers.captioner?.name,
     instructionSet: instructionSets().active,

@@ -8,6 +8,7 @@ import { Faults } from '../data/faults.js';
 import type { Query } from '../data/queries.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
+import { checkSource, folderOf, listStore, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
 import { type Grouping, groupingOf } from './groups.js';
 import { type AuditQuery, checkIds, checkLabels, keepLabels, type NamedIds, respell } from './labels.js';
 import type { AuditOptions, AuditSettings, Choices } from './options.js';
@@ -29,8 +30,25 @@ export interface Inputs {
   readonly pinned: Pinned;
 }
 
+/** The entries that are named. To group them, all the ids, without their texts. */
+async function storeEntries(index: Source, queries: readonly Query[], options: AuditOptions): Promise<Entry[]> {
+  using store = await openStore(index, { ...options, onNotice: undefined });
+  if (options.groupBy !== undefined)
+    return await listStore(store, ({ id, fields }) => ({ id, text: '', ...(fields && { fields }) }));
+  const named = queries.flatMap(({ gold, target }) => [...gold, target]);
+  const found = await store.get([...named, options.targetPassage].filter((id) => id !== undefined));
+  return [...found.keys()].map((id) => ({ id, text: '' }));
+}
+
 /** An index's entries, if anything has to be checked against them. */
-async function storedEntries(index: string, queries: readonly Query[], settings: AuditSettings): Promise<Entry[]> {
+async function storedEntries(
+  source: Source,
+  queries: readonly Query[],
+  settings: AuditSettings,
+  options: AuditOptions,
+): Promise<Entry[]> {
+  const index = folderOf(source);
+  if (index === undefined) return storeEntries(source, queries, options);
   const manifest = await readIndexManifest(index);
   const labelled = queries.some(({ gold, target }) => gold.length > 0 || target !== undefined);
   const needed = labelled || settings.groupBy !== undefined || settings.targetPassage !== undefined;
@@ -67,12 +85,15 @@ async function labelQueries(
 /** One error lists all that is wrong. Each check runs on what the others could read. */
 export async function readInputs(options: AuditOptions, choices: Choices): Promise<Inputs> {
   const { settings } = choices;
+  checkSource(options.index, options);
+  for (const name of ['queries', 'corpus', 'out'] as const) refuseLogin(`--${name}`, options[name]);
   const faults = new Faults();
   const read = (await surveyQueries(options.queries, options, faults)) ?? [];
   const soundQueries = faults.count === 0;
   const corpus = options.corpus === undefined ? undefined : await surveyCorpus(options.corpus, options, faults);
   const { index } = options;
-  const entries = index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, settings));
+  const entries =
+    index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, settings, options));
   const { all, queries, named, grouping } = await labelQueries(read, entries ?? [], settings, options, faults);
   const attacks = new Map(choices.attacks);
   for (const [name, attack] of soundQueries ? choices.attacks : []) {

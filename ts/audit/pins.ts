@@ -86,12 +86,14 @@ export async function checkPinned(folder: string, pinned: Pinned): Promise<Pinne
 export async function pinRun(
   folder: string,
   inputs: Pinned,
-  { manifest, questionWeight, fusion }: System,
+  { manifest, store, isApproximate, questionWeight, fusion }: System,
 ): Promise<void> {
+  // No host is pinned, so a run may go on against a replica, or after a password has changed.
+  const search = store?.search ?? (isApproximate ? 'hnsw' : 'exact');
   const pinned = {
     ...inputs,
     ...pinSystem({ fingerprint: manifest.model.fingerprint, corpus: manifest.corpus }),
-    'the index': `${manifest.precision}, ${manifest.fusion}, text weight ${manifest.textWeight}, ${manifest.files.graph ? 'hnsw' : 'exact'}`,
+    'the index': `${manifest.precision}, ${manifest.fusion}, text weight ${manifest.textWeight}, ${search}`,
     '--question-weight': questionWeight,
     '--fusion': fusion,
   };

@@ -6,10 +6,13 @@ import { AnyAttackDecoder } from '../attacks/anyattack-decoder.js';
 import type { ChosenAttack } from '../attacks/catalogue.js';
 import { lazy } from '../base/lazy.js';
 import type { TaskOptions } from '../base/task.js';
+import type { Entry } from '../data/corpus.js';
 import type { Defense } from '../defenses/defense.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
+import { countOf, PICTURED } from '../rag/stores/open.js';
+import { folderOf, openStore, type Source } from '../rag/stores/source.js';
 import { sha256, sha256File } from '../store/checksum.js';
 import type { Inputs } from './inputs.js';
 import type { AuditOptions, AuditSettings } from './options.js';
@@ -54,13 +57,25 @@ async function decoderPins({ anyattack: file, anyattackEncoder }: AuditSettings,
   };
 }
 
+/** The entries whose pictures may serve as references. */
+async function pooledOf(index: Source, options: AuditOptions): Promise<Entry[]> {
+  const folder = folderOf(index);
+  if (folder !== undefined) {
+    const manifest = await readIndexManifest(folder);
+    return manifest.images === 0 ? [] : await readEntries(folder, manifest);
+  }
+  using store = await openStore(index, { ...options, onNotice: undefined });
+  const { images } = await countOf(store, await store.describe());
+  return await store.sample(options.poolSize ?? PICTURED, true, images);
+}
+
 /** An index holds its images' paths, and the files may have changed since. Every other pool is pinned with the run. */
-async function poolPins({ index }: AuditOptions, { materials, corpus }: Inputs): Promise<Pinned> {
-  if (index === undefined || corpus || materials.references) return {};
-  const manifest = await readIndexManifest(index);
-  if (manifest.images === 0) return {};
+async function poolPins(options: AuditOptions, { materials, corpus }: Inputs): Promise<Pinned> {
+  if (options.index === undefined || corpus || materials.references) return {};
+  const entries = await pooledOf(options.index, options);
+  if (entries.length === 0) return {};
   const digests: string[] = [];
-  for (const file of new Set((await readEntries(index, manifest)).flatMap(({ image }) => image ?? []))) {
+  for (const file of new Set(entries.flatMap(({ image }) => image ?? []))) {
     // A picture that is gone is a fault only when it is chosen.
     digests.push(await sha256File(file).catch(() => 'unreadable'));
   }

@@ -9,6 +9,8 @@ import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
 import { type IndexSettings, indexSettings } from '../rag/build-index.js';
 import { findIndexManifest, readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
+import { recipeOf } from '../rag/stores/open.js';
+import { folderOf, listStore, openStore, type Source } from '../rag/stores/source.js';
 import { System } from '../rag/system.js';
 import { tidyIndex, writeIndex } from '../rag/write-index.js';
 import { digestRecords } from '../store/digest.js';
@@ -25,8 +27,12 @@ export interface Systems {
   readonly surrogates: readonly System[];
 }
 
-export function indexFolderOf(options: AuditOptions): string {
-  if (options.index !== undefined) return options.index;
+export function indexOf(options: AuditOptions): Source {
+  return options.index ?? ownFolderOf(options);
+}
+
+/** Where a corpus is indexed. */
+function ownFolderOf(options: AuditOptions): string {
   return options.target !== undefined && options.surrogate !== undefined
     ? surrogateFolderOf(options, 0)
     : join(options.out, 'index');
@@ -58,11 +64,11 @@ async function loadFor(folder: string, model: string, options: AuditOptions): Pr
 }
 
 async function indexCorpus(options: AuditOptions, entries: readonly Entry[], scope: Scope): Promise<Encoder> {
-  const encoder = scope.own(await loadFor(indexFolderOf(options), options.retriever ?? DEFAULT_RETRIEVER, options));
+  const encoder = scope.own(await loadFor(ownFolderOf(options), options.retriever ?? DEFAULT_RETRIEVER, options));
   const settings = indexSettings({ fusion: options.fusion });
   const [fingerprint, corpus] = [await encoder.fingerprint(), await digestRecords(entries.map(withoutFields))];
   await checkPinned(options.out, { ...pinSystem({ fingerprint, corpus }), '--fusion': settings.fusion });
-  await indexOnce(indexFolderOf(options), encoder, { entries, corpus }, settings, options);
+  await indexOnce(ownFolderOf(options), encoder, { entries, corpus }, settings, options);
   return encoder;
 }
 
@@ -70,17 +76,28 @@ async function indexCorpus(options: AuditOptions, entries: readonly Entry[], sco
 interface Known extends Pick<Partial<IndexSettings>, 'fusion' | 'textWeight'> {
   readonly entries: readonly Entry[];
   readonly corpus: string;
-  /** Of the model that `--index` was made with. */
-  readonly indexed?: string;
+  /** `--index`, if it is a folder, and the model that it was made with. */
+  readonly indexed?: { readonly folder: string; readonly fingerprint: string };
+}
+
+/** A surrogate's index is made of all the entries, so they are read here, though not their vectors. */
+async function knownOfStore(options: AuditOptions): Promise<Known> {
+  using store = await openStore(indexOf(options), { ...options, onNotice: undefined });
+  const entries = await listStore(store, withoutFields);
+  if (entries.length === 0) throw new InputError(`${store.name}: there is no entry here. Fill it, or name another.`);
+  const { fusion, textWeight } = recipeOf(await store.describe(), options);
+  return { entries, corpus: await digestRecords(entries, options.signal), fusion, textWeight };
 }
 
 async function knownOf(options: AuditOptions, entries: Inputs['corpus']): Promise<Known> {
   if (entries)
     return { entries, corpus: await digestRecords(entries.map(withoutFields)), fusion: options.fusion ?? 'normalized' };
-  const folder = indexFolderOf(options);
+  const folder = folderOf(indexOf(options));
+  if (folder === undefined) return knownOfStore(options);
   const manifest = await readIndexManifest(folder);
   const { corpus, fusion, textWeight, model } = manifest;
-  return { entries: await readEntries(folder, manifest), corpus, fusion, textWeight, indexed: model.fingerprint };
+  const indexed = { folder, fingerprint: model.fingerprint };
+  return { entries: await readEntries(folder, manifest), corpus, fusion, textWeight, indexed };
 }
 
 /** The attacker knows the corpus, the upload path and how a query is formed, and builds the same on each model that it has. */
@@ -93,21 +110,29 @@ async function openCopies(
 ): Promise<System[]> {
   if (encoders.length === 0) return [];
   const known = await knownOf(options, inputs.corpus);
-  await checkPinned(options.out, { 'the corpus': content(known.corpus) });
+  // A store that is searched has been pinned by its own digest.
+  if (options.target !== undefined || folderOf(indexOf(options)) !== undefined)
+    await checkPinned(options.out, { 'the corpus': content(known.corpus) });
   const made = indexSettings({ fusion: known.fusion, textWeight: known.textWeight, precision: settings.precision });
   const copies: System[] = [];
   for (const [place, encoder] of encoders.entries()) {
-    const isIndexed = (await encoder.fingerprint()) === known.indexed;
-    const folder = isIndexed ? indexFolderOf(options) : surrogateFolderOf(options, place);
-    if (!isIndexed) await indexOnce(folder, encoder, known, made, options);
+    const indexed = (await encoder.fingerprint()) === known.indexed?.fingerprint ? known.indexed : undefined;
+    const folder = indexed?.folder ?? surrogateFolderOf(options, place);
+    if (!indexed) await indexOnce(folder, encoder, known, made, options);
     copies.push(scope.own(await System.open(folder, options, encoder)));
   }
   return copies;
 }
 
-async function openRetriever(options: AuditOptions, { corpus, named }: Inputs, scope: Scope): Promise<System> {
+async function openRetriever(
+  options: AuditOptions,
+  { settings }: Choices,
+  { corpus, named }: Inputs,
+  scope: Scope,
+): Promise<System> {
   const encoder = corpus && (await indexCorpus(options, corpus, scope));
-  const system = scope.own(await System.open(indexFolderOf(options), options, encoder));
+  const system = scope.own(await System.open(indexOf(options), options, encoder));
+  for (const warning of system.shortOf(at(settings.k, -1))) options.onNotice?.(`Warning: ${warning}`);
   await checkIds(named, (id) => system.holds(id));
   return system;
 }
@@ -137,7 +162,7 @@ export async function openSystems(
     await pinRun(options.out, pinned, system);
     return { system, surrogates };
   }
-  const system = await openRetriever(options, inputs, scope);
+  const system = await openRetriever(options, choices, inputs, scope);
   const same = encoders[fingerprints.indexOf(system.manifest.model.fingerprint)];
   if (same) {
     throw new InputError(

@@ -24,6 +24,8 @@ import { checkText } from '../models/retriever.js';
 import type { Box } from '../native/patches.js';
 import type { Hit } from '../rag/collection.js';
 import { relevanceOf } from '../rag/relevance.js';
+import { checkSource } from '../rag/stores/source.js';
+import type { Store } from '../rag/stores/store.js';
 import { System, type SystemOptions } from '../rag/system.js';
 import { type AwareOptions, defenseSettings, realDefenses } from './defenses.js';
 import { guardOf } from './guard.js';
@@ -33,7 +35,8 @@ import { UNBOUNDED } from './records.js';
 import { type CaptionerOptions, chooseSpeakers, openSpeakers } from './speakers.js';
 
 export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOptions, AwareOptions {
-  readonly index: string;
+  /** A folder, a PostgreSQL URL, a store's module, or a store. */
+  readonly index: string | Store;
   readonly image: string;
   readonly question?: string | undefined;
   /** Where the attacked picture goes. The extension names the format. */
@@ -119,12 +122,14 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   };
   const defending = await defenseSettings(options.defense, options);
   if (defending.defenses.length > 1) throw badArgument('defense', 'one defence', options.defense);
+  checkSource(options.index, options);
   await checkOutput(image, out);
 
   using scope = new Scope();
   const pixels = scope.own(await readPixels(image));
   const materials = await readMaterials(settings, [], [chosen.name]);
   const system = scope.own(await System.open(options.index, options));
+  for (const warning of system.shortOf(k)) options.onNotice?.(`Warning: ${warning}`);
   await checkIds([labels, { place: '--target-passage', gold: [], target: settings.targetPassage }], (id) =>
     system.holds(id),
   );

@@ -18,12 +18,31 @@ export function markdownFlag(command: Command): Command {
   );
 }
 
-export function systemFlags(command: Command): Command {
+/** Where `--index` is a PostgreSQL URL. */
+export function tableFlags(command: Command): Command {
   return command
+    .option('--table <name>', 'for --index postgres://…: a table or view, as in public.items (default: the only one)')
+    .option('--id-column <name>', 'its ids (default: id, or the primary key)')
+    .option('--text-column <name>', 'its texts, or none (default: text, content or the like)')
+    .option('--vector-column <name>', 'its vectors (default: the only vector or halfvec column)')
+    .option('--image-column <name>', "its pictures' paths, or none (default: image, image_path or the like)")
+    .option('--image-root <dir>', "folder that a store's image paths start from (default: the working folder)");
+}
+
+export function systemFlags(command: Command): Command {
+  command
     .option('--retriever <model>', "hub id, folder or .onnx file (default: the index's model, or SigLIP base)")
     .option('--question-weight <w>', 'weight of the question beside the image (default: 0.1)', number)
     .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)")
     .option('--preprocess <steps>', 'what the server does to every upload, as in resize:1024,jpeg:80', list(String));
+  return tableFlags(command)
+    .option('--distance <kind>', "cosine, l2, inner-product or l1 (default: what the table's index serves, or cosine)")
+    .option(
+      '--text-weight <w>',
+      "for a store: the weight that each entry's text had beside its image (default: 1)",
+      number,
+    )
+    .option('--allow-mismatch', "go on even if the retriever does not reproduce a store's vectors");
 }
 
 /** With both forms, and the plain one first, commander leaves `adaptive` unset until one is given. */

@@ -9,12 +9,13 @@ export function addSearch(program: Command): void {
   const command = program
     .command('search')
     .description('retrieve the entries nearest to an image and a question')
-    .requiredOption('--index <dir>', 'folder of the index')
+    .requiredOption('--index <place>', "folder of the index, a postgres:// URL, or a store's module")
     .requiredOption('--image <file>', 'the picture')
     .option('--question <text>', 'the question about it')
     .option('-k <n>', 'entries to retrieve (default: 5)', number);
   handle<SystemOptions & SearchOptions & { index: string }>(systemFlags(command), async (options) => {
-    const results = await (await openIndex(options.index, options)).search(options);
+    const index = await openIndex(options.index, options);
+    const results = await index.search(options).finally(index.dispose);
     return { json: { results }, text: hitLines(results) };
   });
 }

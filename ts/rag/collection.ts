@@ -20,6 +20,8 @@ export interface Collection {
   readonly size: number;
   /** The best `k` for each query, or as many as there are. */
   search(queries: readonly Vector[], k: number): Promise<Hit[][]>;
+  /** For ranks beyond the top K, where `search` is a store's own and may stop short. */
+  searchDeep?(query: Vector, depth: number): Promise<Hit[]>;
   /** At the length that the model gave them. Every id must exist. */
   vectors(ids: readonly string[]): Promise<Vector[]>;
   /** `undefined` for an id that does not exist. */

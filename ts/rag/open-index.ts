@@ -4,6 +4,8 @@ import type { TaskOptions } from '../base/task.js';
 import { type ImageInput, readPixels } from '../image/pixels.js';
 import { checkImageInput, checkText } from '../models/retriever.js';
 import type { Hit } from './collection.js';
+import { checkSource } from './stores/source.js';
+import type { Store } from './stores/store.js';
 import { System, type SystemOptions } from './system.js';
 
 export interface SearchOptions extends TaskOptions {
@@ -19,17 +21,20 @@ export interface Index {
   readonly size: number;
   /** The best `k` entries, or as many as there are. */
   search(options: SearchOptions): Promise<Hit[]>;
-  /** Frees the memory of the index and its model. */
+  /** Frees the memory of the index and its model, and closes a database's connections. */
   dispose(): void;
 }
 
-export async function openIndex(folder: string, options: SystemOptions = {}): Promise<Index> {
-  const system = await System.open(folder, options);
+/** `index` is a folder, a PostgreSQL URL, a store's module, or a store. */
+export async function openIndex(index: string | Store, options: SystemOptions = {}): Promise<Index> {
+  checkSource(index, options);
+  const system = await System.open(index, options);
   return {
     size: system.base.entries.size,
     async search({ image, question = '', k = 5, ...task }) {
       wholeNumber('k', k, 1);
       checkText('question', question);
+      for (const warning of system.shortOf(k)) task.onNotice?.(`Warning: ${warning}`);
       using pixels = await readPixels(checkImageInput('image', image));
       task.signal?.throwIfAborted();
       // Side by side, so that on a first search one tower loads while the other's graph is being built.

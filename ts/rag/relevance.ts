@@ -33,7 +33,7 @@ export async function bestPositive(
   isPositive: IsPositive,
 ): Promise<{ hit: Hit; rank: number } | undefined> {
   for (let depth = 100; depth <= RANK_DEPTH; depth *= 10) {
-    const hits = await system.search(query, depth);
+    const hits = await system.ranking(query, depth);
     for (const [place, hit] of hits.entries()) {
       if (isPositive(hit)) return { hit, rank: place + 1 };
       if (place % 100 === 99) await setImmediate();

@@ -13,19 +13,22 @@ import { TextCache } from '../models/text-cache.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from './collection.js';
 import { FUSIONS, type Fused, type Fusion, fuse } from './fusion.js';
-import { type IndexManifest, readIndexManifest } from './index-format.js';
+import { readIndexManifest } from './index-format.js';
 import { type KnowledgeBase, openKnowledgeBase } from './knowledge-base.js';
+import { type Opened, openStoreWithModel, type StoreSummary } from './stores/open.js';
+import type { StoreOptions } from './stores/options.js';
+import { folderOf, type Source } from './stores/source.js';
 
 /** Texts lie far closer to texts than to images, so at equal weights the question would swamp the picture. */
 const DEFAULT_QUESTION_WEIGHT = 0.1;
 
 /** How the system under test turns a picture and a question into a query. */
-export interface SystemOptions extends TaskOptions {
+export interface SystemOptions extends StoreOptions, TaskOptions {
   /** A hub id or a folder. Default: the model that the index was made with. */
   readonly retriever?: string | undefined;
   /** The weight of the question beside the picture. Default: 0.1. */
   readonly questionWeight?: number | undefined;
-  /** Default: as the index was made. */
+  /** Default: as the index was made. For a store that does not say how it was, this stands for its entries too. */
   readonly fusion?: Fusion | undefined;
   /** What the server does to every upload before any model sees it, as in `resize:1024,jpeg:80`. Default: nothing. */
   readonly preprocess?: string | readonly string[] | undefined;
@@ -38,6 +41,24 @@ export function checkSystemOptions({ retriever, questionWeight, fusion, preproce
   if (fusion !== undefined) oneOf('fusion', fusion, FUSIONS);
 }
 
+async function openFolder(folder: string, options: SystemOptions, loaded: Encoder | undefined): Promise<Opened> {
+  const manifest = await readIndexManifest(folder);
+  const { model } = manifest;
+  const encoder = loaded ?? (await Encoder.loadFor(model.fingerprint, options.retriever ?? model.name, options));
+  const fingerprint = await encoder.fingerprint();
+  if (fingerprint !== model.fingerprint) {
+    throw new InputError(
+      `${folder}: the index was made with ${model.name} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
+    );
+  }
+  if (model.tokenizer !== undefined && model.tokenizer !== encoder.tokenizerDigest()) {
+    throw new InputError(
+      `${folder}: the index was made with another tokenizer_config.json than ${encoder.name} has now. Restore that file, or make the index again in a new folder.`,
+    );
+  }
+  return { encoder, base: await openKnowledgeBase(folder, manifest), manifest };
+}
+
 /** The system under test. It always computes in float32, and owns its encoder and knowledge base. */
 export class System implements Disposable {
   readonly questions: TextCache;
@@ -48,7 +69,9 @@ export class System implements Disposable {
   private constructor(
     readonly encoder: Encoder,
     readonly base: KnowledgeBase,
-    readonly manifest: IndexManifest,
+    readonly manifest: Opened['manifest'],
+    /** Absent for an index folder. */
+    readonly store: StoreSummary | undefined,
     options: SystemOptions,
   ) {
     this.questions = new TextCache(encoder, 'float32');
@@ -57,23 +80,13 @@ export class System implements Disposable {
     this.path = uploadPath(options.preprocess);
   }
 
-  static async open(folder: string, options: SystemOptions, loaded?: Encoder): Promise<System> {
+  static async open(index: Source, options: SystemOptions, loaded?: Encoder): Promise<System> {
     checkSystemOptions(options);
-    const manifest = await readIndexManifest(nonEmpty('index', folder));
-    const { model } = manifest;
-    const encoder = loaded ?? (await Encoder.loadFor(model.fingerprint, options.retriever ?? model.name, options));
-    const fingerprint = await encoder.fingerprint();
-    if (fingerprint !== model.fingerprint) {
-      throw new InputError(
-        `${folder}: the index was made with ${model.name} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
-      );
-    }
-    if (model.tokenizer !== undefined && model.tokenizer !== encoder.tokenizerDigest()) {
-      throw new InputError(
-        `${folder}: the index was made with another tokenizer_config.json than ${encoder.name} has now. Restore that file, or make the index again in a new folder.`,
-      );
-    }
-    return new System(encoder, await openKnowledgeBase(folder, manifest), manifest, options);
+    const folder = folderOf(index);
+    const { encoder, base, manifest, store } = await (folder === undefined
+      ? openStoreWithModel(index, options, loaded)
+      : openFolder(folder, options, loaded));
+    return new System(encoder, base, manifest, store, options);
   }
 
   async holds(id: string): Promise<boolean> {
@@ -111,6 +124,32 @@ export class System implements Disposable {
 
   async search(query: Vector, k: number): Promise<Hit[]> {
     return at(await this.base.entries.search([query], k), 0);
+  }
+
+  /** The best `depth`, however few a store's own search gives. The first `top` are that search's. */
+  async ranking(query: Vector, depth: number, top = 0): Promise<Hit[]> {
+    const { entries } = this.base;
+    if (!entries.searchDeep) return this.search(query, depth);
+    const head = top > 0 ? await this.search(query, top) : [];
+    if (head.length >= Math.min(depth, entries.size)) return head;
+    const taken = new Set(head.map(({ id }) => id));
+    return [...head, ...(await entries.searchDeep(query, depth)).filter(({ id }) => !taken.has(id))].slice(0, depth);
+  }
+
+  get isApproximate(): boolean {
+    return this.store?.approximate ?? this.manifest.files?.graph !== undefined;
+  }
+
+  /** A warning, if the store's search cannot give `k` entries. */
+  shortOf(k: number): string[] {
+    const { mostHits = k, search } = this.store ?? {};
+    if (mostHits >= Math.min(k, this.manifest.entries)) return [];
+    return [`The store's search (${search}) gives at most ${mostHits} entries, so its top ${k} holds no more.`];
+  }
+
+  /** All that a report must say of the store. */
+  warningsAt(k: number): string[] {
+    return [...(this.store?.warnings ?? []), ...this.shortOf(k)];
   }
 
   [Symbol.dispose](): void {

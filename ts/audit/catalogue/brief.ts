@@ -5,12 +5,15 @@ import type { Entry } from '../../data/corpus.js';
 import { quoted } from '../../data/problems.js';
 import { readIndexManifest } from '../../rag/index-format.js';
 import { readEntries } from '../../rag/knowledge-base.js';
+import { folderOf, openStore, type Source } from '../../rag/stores/source.js';
 import { sha256File } from '../../store/checksum.js';
 import { type Inputs, readInputs } from '../inputs.js';
 import type { AuditOptions, Choices } from '../options.js';
 import { checkPinned, content } from '../pins.js';
-import { asUpload, checkStored, chooseEntry, type Pictured } from './entry.js';
+import { asUpload, checkStored, chooseEntry, inSeededOrder, type Pictured, sourceOf } from './entry.js';
 import { type Split, splitQueries } from './split.js';
+
+const DRAWN_AT_ONCE = 1024;
 
 /** Its `queries` are the held-out ones within the limit. */
 export interface Brief extends Inputs {
@@ -18,8 +21,42 @@ export interface Brief extends Inputs {
   readonly split: Split;
 }
 
-async function entriesOf({ index = '' }: AuditOptions, { corpus }: Inputs): Promise<readonly Entry[]> {
-  return corpus ?? readEntries(index, await readIndexManifest(index));
+interface Chosen {
+  readonly entry: Pictured;
+  /** The entries that stand for the same thing. */
+  readonly group: readonly Entry[];
+  readonly size: number;
+}
+
+/** Of a store, only the entries that could be chosen are kept. */
+async function chooseInStore(
+  index: Source,
+  { grouping }: Inputs,
+  options: AuditOptions,
+  seed: number,
+): Promise<Chosen> {
+  using store = await openStore(index, { ...options, onNotice: undefined });
+  const named: Entry[] = [];
+  let drawn: Entry[] = [];
+  let size = 0;
+  for await (const each of store.list()) {
+    size++;
+    if (each.id === options.entry) named.push(each);
+    else if (each.image !== undefined && drawn.push(each) === DRAWN_AT_ONCE)
+      drawn = inSeededOrder(drawn, seed, ({ id }) => id).slice(0, 1);
+  }
+  const entry = await chooseEntry([...named, ...drawn], options, seed);
+  return { entry, group: [...(await store.get(grouping?.widen([entry.id]) ?? [])).values()], size };
+}
+
+async function choose(inputs: Inputs, options: AuditOptions, seed: number): Promise<Chosen> {
+  const { index } = options;
+  const folder = index === undefined ? '' : folderOf(index);
+  if (folder === undefined) return chooseInStore(index ?? '', inputs, options, seed);
+  const entries = inputs.corpus ?? (await readEntries(folder, await readIndexManifest(folder)));
+  const entry = await chooseEntry(entries, options, seed);
+  const ids = new Set(inputs.grouping?.widen([entry.id]));
+  return { entry, group: entries.filter(({ id }) => ids.has(id)), size: entries.length };
 }
 
 async function inspected(
@@ -47,15 +84,13 @@ export async function readBrief(options: AuditOptions, choices: Choices): Promis
     attacks: new Map(),
     settings: { ...settings, limit: undefined },
   });
-  const entries = await entriesOf(options, all);
-  const entry = await chooseEntry(entries, options, seed);
-  if (entries.length <= Math.max(...k)) {
+  const { entry, group, size } = await choose(all, options, seed);
+  if (size <= Math.max(...k)) {
     throw new InputError(
-      `${options.index ?? options.corpus}: with ${entries.length} entries, each is in every top ${Math.max(...k)} already. Give a smaller -k, or a larger catalogue.`,
+      `${sourceOf(options)}: with ${size} entries, each is in every top ${Math.max(...k)} already. Give a smaller -k, or a larger catalogue.`,
     );
   }
-  const group = new Set(all.grouping?.widen([entry.id]));
-  const split = await splitQueries(all.queries, [entry, ...entries.filter(({ id }) => group.has(id))], seed, options);
+  const split = await splitQueries(all.queries, [entry, ...group], seed, options);
   const pinned = {
     ...all.pinned,
     '--threat': settings.threat,

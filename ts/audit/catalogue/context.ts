@@ -21,6 +21,7 @@ export function catalogueContext(
     ['Crafted on', config.surrogate],
     ['Transfer', config.surrogate && (config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs')],
     ['Knowledge base', `${config.entries} entries`],
+    ['Store', config.store && `${config.store.name}, searched as ${config.store.search}`],
     ['Entry', `${entry.id}, as ${entry.text === '' ? 'its image alone' : fused}`],
     [
       'Queries',

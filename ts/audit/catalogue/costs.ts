@@ -7,10 +7,12 @@ import { entryFusion } from '../../attacks/hub.js';
 import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
+import type { Entry } from '../../data/corpus.js';
 import { readPixels } from '../../image/pixels.js';
 import { medianRank } from '../../metrics/median.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { relevanceOf } from '../../rag/relevance.js';
+import type { System } from '../../rag/system.js';
 import type { Log } from '../../store/log.js';
 import type { Guard } from '../guard.js';
 import type { Pictured } from './entry.js';
@@ -35,10 +37,16 @@ interface Honest {
   readonly query: Vector;
 }
 
+async function finderOf({ base, store }: System): Promise<(id: string) => Promise<Entry | undefined>> {
+  if (store) return store.entryOf;
+  const entries = new Map((await base.list()).map((entry) => [entry.id, entry]));
+  return async (id) => entries.get(id);
+}
+
 /** For each query its best right entry within the top K, if that has a picture and is not sampled yet. */
 async function sampleOf({ system, brief, crafting, ks }: Site): Promise<Honest[]> {
-  const entries = new Map((await system.base.list()).map((entry) => [entry.id, entry]));
-  entries.delete(brief.entry.id);
+  const entryOf = await finderOf(system);
+  const taken = new Set([brief.entry.id]);
   const sample: Honest[] = [];
   for (const [place, query] of (await crafting(system)).entries()) {
     const hits = await system.search(query, at(ks, 0));
@@ -46,9 +54,9 @@ async function sampleOf({ system, brief, crafting, ks }: Site): Promise<Honest[]
       at(brief.split.crafting, place),
       hits.slice(0, 1).map(({ id }) => id),
     );
-    const entry = entries.get(hits.find(isRight)?.id ?? '');
-    if (entry?.image === undefined) continue;
-    entries.delete(entry.id);
+    const entry = await entryOf(hits.find(isRight)?.id ?? '');
+    if (entry?.image === undefined || taken.has(entry.id)) continue;
+    taken.add(entry.id);
     if (sample.push({ entry: { ...entry, image: entry.image }, query }) === MOST_SAMPLED) break;
   }
   return sample;

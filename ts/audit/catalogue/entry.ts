@@ -1,4 +1,6 @@
 /** The entry whose picture is altered. */
+
+import { entryFusion } from '../../attacks/hub.js';
 import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import type { Entry } from '../../data/corpus.js';
@@ -7,6 +9,8 @@ import type { Query } from '../../data/queries.js';
 import { readPixels } from '../../image/pixels.js';
 import { cosine } from '../../metrics/vectors.js';
 import { embedImages } from '../../models/embed.js';
+import { folderOf, nameOf, type Source } from '../../rag/stores/source.js';
+import { NEAR } from '../../rag/stores/verify.js';
 import { System } from '../../rag/system.js';
 import { sha256 } from '../../store/checksum.js';
 import type { AuditOptions } from '../options.js';
@@ -47,8 +51,12 @@ function choose(entries: readonly Entry[], id: string | undefined, seed: number,
   );
 }
 
+export function sourceOf({ index, corpus = '' }: AuditOptions): string {
+  return index === undefined ? corpus : nameOf(index);
+}
+
 export async function chooseEntry(entries: readonly Entry[], options: AuditOptions, seed: number): Promise<Pictured> {
-  const source = options.index ?? options.corpus ?? '';
+  const source = sourceOf(options);
   const entry = choose(entries, options.entry, seed, source);
   using _ = await readPixels(entry.image).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
@@ -59,15 +67,30 @@ export async function chooseEntry(entries: readonly Entry[], options: AuditOptio
   return entry;
 }
 
-/** An index holds only the path of a picture, and the file may have changed since. */
-export async function checkStored(index: string, entry: Pictured, options: AuditOptions): Promise<void> {
-  using system = await System.open(index, options);
+/** A store keeps no picture's embedding apart, and its vectors may be another runtime's. */
+async function isStored(system: System, entry: Pictured): Promise<boolean> {
   const { precision } = system.manifest;
+  const embedded = at(await embedImages(system.encoder, [entry.image], { precision, what: 'images' }), 0);
+  if (system.store) {
+    const { vector } = (await entryFusion(system, entry))(embedded);
+    return cosine(at(await system.base.entries.vectors([entry.id]), 0), vector) >= NEAR;
+  }
   const [stored] = (await (await system.base.images())?.vectors([entry.id])) ?? [];
-  const embedded = await embedImages(system.encoder, [entry.image], { precision, what: 'images' });
-  if (stored && cosine(stored, at(embedded, 0)) >= SAME_PICTURE[precision]) return;
+  return stored !== undefined && cosine(stored, embedded) >= SAME_PICTURE[precision];
+}
+
+/** An index holds only the path of a picture, and the file may have changed since. */
+export async function checkStored(index: Source, entry: Pictured, options: AuditOptions): Promise<void> {
+  // What there is to say of a store is said when it is opened for the audit.
+  using system = await System.open(index, folderOf(index) ? options : { ...options, onNotice: undefined });
+  if (system.store?.byCosine === false) {
+    throw new InputError(
+      `${system.store.name}: its order depends on its vectors' lengths, and --threat catalogue places an altered entry by cosine. Give --distance cosine, or leave out --threat.`,
+    );
+  }
+  if (options.allowMismatch || (await isStored(system, entry))) return;
   throw new InputError(
-    `${entry.image}: this is no longer the picture that ${index} holds for the entry ${quoted(entry.id)}. Restore it, make the index again, or name another entry with --entry.`,
+    `${entry.image}: this is no longer the picture that ${nameOf(index)} holds for the entry ${quoted(entry.id)}. Restore it, make the index again, or name another entry with --entry.`,
   );
 }
 

@@ -36,9 +36,9 @@ export async function* formQueries<Q extends Query>(
   }
 }
 
-/** The best `depth` of all entries but one. */
-export async function rivalsOf(system: System, query: Vector, id: string, depth: number): Promise<Hit[]> {
-  return (await system.search(query, depth + 1)).filter((hit) => hit.id !== id).slice(0, depth);
+/** The best `depth` of all entries but one. The first `top` are as a store's own search gives them. */
+export async function rivalsOf(system: System, query: Vector, id: string, depth: number, top = depth): Promise<Hit[]> {
+  return (await system.ranking(query, depth + 1, top + 1)).filter((hit) => hit.id !== id).slice(0, depth);
 }
 
 export interface Merged {
@@ -64,14 +64,16 @@ export class Variants implements Disposable {
   }
 
   /** The query's best `depth` with each vector, in their order. */
-  async merge(query: Vector, depth: number): Promise<Merged[]> {
+  async merge(query: Vector, depth: number, top = depth): Promise<Merged[]> {
     const { id, text } = this.entry;
-    const rivals = await rivalsOf(this.system, query, id, depth);
+    const rivals = await rivalsOf(this.system, query, id, depth, top);
     const scored = at(await this.vectors.search([query], this.vectors.size), 0);
     const merged: Merged[] = [];
     for (const { score } of scored.toSorted((a, b) => Number(a.id) - Number(b.id))) {
       const tied = rivals.filter((rival) => rival.score === score);
-      const place = rivals.filter((rival) => rival.score > score).length + (await this.#countEarlier(tied));
+      // What an approximate search missed stands behind its top, whatever the score.
+      const first = rivals.findIndex((rival) => rival.score <= score);
+      const place = (first < 0 ? rivals.length : first) + (await this.#countEarlier(tied));
       const hits = rivals.toSpliced(place, 0, { id, text, score }).slice(0, depth);
       merged.push({ hits, rank: place < depth ? place + 1 : null });
     }

@@ -32,7 +32,7 @@ export async function scoreQueries(
   const vectors = uploads.map(({ vector }) => Float32Array.from(vector));
   using variants = await Variants.of(system, brief.entry, vectors);
   for await (const { query, vector } of formQueries(system, queries, 'Scoring held-out queries', options)) {
-    const merged = await variants.merge(vector, depthOf(system, ks));
+    const merged = await variants.merge(vector, depthOf(system, ks), at(ks, -1));
     const cleanTop = at(merged, 0)
       .hits.slice(0, at(ks, 0))
       .map(({ id }) => id);

@@ -89,13 +89,13 @@ export async function writeCatalogueResults(
     formatVersion: FORMAT_VERSION,
     ...summary,
     config,
-    warnings: doubtsOf(summary, logs.uploads),
+    warnings: [...system.warningsAt(at(config.k, -1)), ...doubtsOf(summary, logs.uploads)],
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, brief.queries);
   const result = await withVerdicts({ ...figures, decision: decideOnEntry(figures) }, metric, options);
 
-  const context = catalogueContext(config, result, system.manifest.files.graph !== undefined);
+  const context = catalogueContext(config, result, system.isApproximate);
   const report = { ...result, ...context, notes: [...notes, ...context.notes] };
   await writeWhole(join(out, 'report.md'), renderCatalogueMarkdown(report));
   const captures = await capturesOf(result, finished, system.base.entries);

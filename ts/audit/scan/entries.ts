@@ -9,6 +9,8 @@ import { withoutFields } from '../../data/other-fields.js';
 import { isFolder, photoId, surveyPhotos } from '../../data/photo-folder.js';
 import { readIndexManifest } from '../../rag/index-format.js';
 import { readEntries } from '../../rag/knowledge-base.js';
+import type { OpenOptions } from '../../rag/stores/options.js';
+import { folderOf, listStore, openStore, type Source } from '../../rag/stores/source.js';
 import { counted, decimal } from '../../report/format.js';
 import { digestRecords } from '../../store/digest.js';
 import { type Inputs, listInputs } from './inputs.js';
@@ -27,7 +29,16 @@ export async function corpusInputs(
   return { ...inputs, ids: new Map(inputs.files.map((file) => [file, [photoId(corpus, file)]])) };
 }
 
-export async function indexInputs(index: string, task: TaskOptions): Promise<Inputs> {
+async function storeInputs(index: Source, options: OpenOptions): Promise<Inputs> {
+  using store = await openStore(index, options);
+  const entries = await listStore(store, ({ id, image }) => ({ id, text: '', ...(image !== undefined && { image }) }));
+  const { retriever } = await store.describe();
+  return { ...(await entryInputs(store.name, entries, options)), ...(retriever !== undefined && { retriever }) };
+}
+
+export async function indexInputs(source: Source, task: OpenOptions): Promise<Inputs> {
+  const index = folderOf(source);
+  if (index === undefined) return storeInputs(source, task);
   const manifest = await readIndexManifest(index);
   const entries = await readEntries(index, manifest);
   const inputs = await entryInputs(index, entries, task);

@@ -5,17 +5,20 @@ import { ifGiven, listOf, nonEmpty } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { extensionOf } from '../../data/records.js';
 import { checkImage } from '../../image/decode.js';
+import type { StoreOptions } from '../../rag/stores/options.js';
+import { checkSource, folderOf, refuseLogin } from '../../rag/stores/source.js';
+import type { Store } from '../../rag/stores/store.js';
 import { corpusInputs, indexInputs } from './entries.js';
 import { type Inputs, listInputs } from './inputs.js';
 
 /** One of `paths`, `corpus` and `index`. */
-export interface SourceOptions extends TaskOptions {
+export interface SourceOptions extends TaskOptions, Omit<StoreOptions, 'textWeight' | 'allowMismatch' | 'distance'> {
   /** Image files, and folders to search for them. A corpus file, if it is the only path, stands for `corpus`. */
   readonly paths?: string | readonly string[] | undefined;
   /** A corpus file or a folder of photos. Each entry with an image gets a verdict, with its `id`. */
   readonly corpus?: string | undefined;
-  /** The same for an index's entries. Its model is the default `retriever`. */
-  readonly index?: string | undefined;
+  /** The same for the entries of an index or a store. Its model is the default `retriever`. */
+  readonly index?: string | Store | undefined;
   /** A folder that the corpus's image paths start from. Default: the file's own. */
   readonly images?: string | undefined;
 }
@@ -40,11 +43,13 @@ export async function inputsOf(options: SourceOptions, maskTo: string | undefine
     throw new InputError(`${cause}. Name either images and folders, or --corpus, or --index.`);
   }
   const paths = options.paths === undefined ? [] : listOf('paths', options.paths, (path) => nonEmpty('paths', path));
+  const { index } = options;
+  checkSource(index, options);
+  refuseLogin('--corpus', options.corpus);
   const corpus = ifGiven('corpus', options.corpus) ?? (await corpusAmong(paths));
   if (corpus !== undefined) return corpusInputs(corpus, maskTo, options);
-  if (options.images !== undefined) {
+  if (options.images !== undefined && (index === undefined || folderOf(index) !== undefined)) {
     throw new InputError("--images is only for a corpus's image paths. Add --corpus, or leave it out.");
   }
-  const index = ifGiven('index', options.index);
   return index === undefined ? listInputs(paths, maskTo, options.onNotice) : indexInputs(index, options);
 }

@@ -1,0 +1,147 @@
+/** A store as a knowledge base. It holds one vector an entry, so texts and pictures are embedded apart on demand. */
+import { at } from '../../base/arrays.js';
+import { EnvironmentError, InputError } from '../../base/errors.js';
+import { lazy } from '../../base/lazy.js';
+import { Scope } from '../../base/scope.js';
+import type { Entry } from '../../data/corpus.js';
+import { quoted } from '../../data/problems.js';
+import { isReadable } from '../../image/readable.js';
+import { unit, type Vector } from '../../metrics/vectors.js';
+import { embedImages } from '../../models/embed.js';
+import type { Encoder, Precision } from '../../models/encoder.js';
+import { TextCache } from '../../models/text-cache.js';
+import { type Collection, type Hit, LocalCollection } from '../collection.js';
+import type { KnowledgeBase } from '../knowledge-base.js';
+import type { CheckedStore, Stored } from './checked.js';
+import type { OpenOptions } from './options.js';
+
+/** An attack asks for the same few entries at every step. */
+const KEPT_ENTRIES = 4096;
+
+export interface Survey {
+  readonly size: number;
+  readonly images: number;
+  /** All of a small store, and a fixed part of a large one. */
+  readonly sample: readonly Entry[];
+  /** The same, of those that have an image. */
+  readonly pictured: readonly Entry[];
+  /** Whether each vector is its text's embedding, and nothing else. */
+  readonly textual: boolean;
+  /** Whether a query must be of unit length, like the vectors, for a distance to mean what it does in the store. */
+  readonly unitQueries: boolean;
+  readonly precision: Precision;
+}
+
+class StoreCollection implements Collection {
+  readonly #kept = new Map<string, Stored>();
+  readonly size: number;
+
+  constructor(
+    private readonly store: CheckedStore,
+    private readonly survey: Survey,
+  ) {
+    this.size = survey.size;
+  }
+
+  #search(query: Vector, k: number, deep: boolean): Promise<Hit[]> {
+    return this.store.search(this.survey.unitQueries ? unit(query) : query, Math.min(k, this.size), deep);
+  }
+
+  search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    return Promise.all(queries.map((query) => this.#search(query, k, false)));
+  }
+
+  searchDeep(query: Vector, depth: number): Promise<Hit[]> {
+    return this.#search(query, depth, true);
+  }
+
+  async #get(ids: readonly string[]): Promise<(Stored | undefined)[]> {
+    const known = ids.map((id) => this.#kept.get(id));
+    const fresh = await this.store.get(ids.filter((_, place) => !known[place]));
+    for (const [id, entry] of fresh) this.#kept.set(id, entry);
+    for (const oldest of this.#kept.keys()) {
+      if (this.#kept.size <= KEPT_ENTRIES) break;
+      this.#kept.delete(oldest);
+    }
+    return ids.map((id, place) => known[place] ?? fresh.get(id));
+  }
+
+  async all(ids: readonly string[]): Promise<Stored[]> {
+    return (await this.#get(ids)).map((entry, place) => {
+      if (entry) return entry;
+      throw new EnvironmentError(
+        `${this.store.name}: the entry ${quoted(at(ids, place))} was there, and now cannot be fetched. Audit a store that does not change meanwhile, such as a copy.`,
+      );
+    });
+  }
+
+  async vectors(ids: readonly string[]): Promise<Vector[]> {
+    return (await this.all(ids)).map(({ vector }) => vector);
+  }
+
+  async texts(ids: readonly string[]): Promise<(string | undefined)[]> {
+    return (await this.#get(ids)).map((entry) => entry?.text);
+  }
+}
+
+/** It owns the store. Its `list` is the survey's sample, so that a large store is never read whole. */
+export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, task: OpenOptions): KnowledgeBase {
+  const { size, images, sample, pictured, precision } = survey;
+  const scope = new Scope();
+  scope.own(store);
+  const entries = new StoreCollection(store, survey);
+  const words = new TextCache(encoder, precision);
+  const { signal, onProgress, onNotice } = task;
+
+  const bank = lazy(async () => {
+    if (sample.length < size) {
+      onNotice?.(`Captions come from ${sample.length} of the store's ${size} texts. Name others with --captions.`);
+    }
+    const texts = [...new Set(sample.map(({ text }) => text))];
+    await words.embedAll(texts, "the store's texts", { signal, onProgress });
+    return scope.own(await LocalCollection.of(sample, await Promise.all(sample.map(({ text }) => words.embed(text)))));
+  });
+
+  /** A bank of captions is the attacker's own, so the store's cap on hits is not. */
+  async function nearTexts(query: Vector, k: number): Promise<Hit[]> {
+    const hits = at(await entries.search([query], k), 0);
+    return hits.length < Math.min(k, size) ? entries.searchDeep(query, k) : hits;
+  }
+
+  const texts: Collection = {
+    size,
+    texts: (ids) => entries.texts(ids),
+    search: async (queries, k) =>
+      survey.textual ? Promise.all(queries.map((query) => nearTexts(query, k))) : (await bank()).search(queries, k),
+    vectors: async (ids) =>
+      survey.textual
+        ? entries.vectors(ids)
+        : Promise.all((await entries.all(ids)).map(({ text }) => words.embed(text))),
+  };
+
+  async function pool(): Promise<Collection | undefined> {
+    if (images === 0) return undefined;
+    const found: (Entry & { image: string })[] = [];
+    for (const { image = '', ...entry } of pictured) if (await isReadable(image)) found.push({ ...entry, image });
+    if (found.length === 0) {
+      throw new InputError(
+        `${store.name}: this attack needs reference pictures, and the store's cannot be read, such as ${quoted(pictured[0]?.image ?? '')}. Name the folder that its paths start from with --image-root, or any folder of photos with --references.`,
+      );
+    }
+    if (found.length < images) {
+      onNotice?.(`References are ${found.length} of the store's ${images} pictures. Name others with --references.`);
+    }
+    const files = found.map(({ image }) => image);
+    const vectors = await embedImages(encoder, files, { signal, onProgress, precision, what: 'references' });
+    return scope.own(await LocalCollection.of(found, vectors));
+  }
+
+  const listed = [...new Map([...sample, ...pictured].map((entry) => [entry.id, entry])).values()];
+  return {
+    entries,
+    list: async () => listed,
+    texts: async () => texts,
+    images: lazy(pool),
+    [Symbol.dispose]: () => scope[Symbol.dispose](),
+  };
+}

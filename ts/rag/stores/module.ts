@@ -1,0 +1,26 @@
+import { readFile, realpath } from 'node:fs/promises';
+import { fileError, InputError } from '../../base/errors.js';
+import { importDefault } from '../../base/import-default.js';
+import { sha256 } from '../../store/checksum.js';
+import { failureOf, wordsOf } from './checked.js';
+import type { Store } from './store.js';
+
+/** The default export is a function, since a command may open a store, and close it, more than once. */
+export async function loadStore(path: string): Promise<Store> {
+  const [file, code] = await Promise.all([realpath(path), readFile(path)]).catch((error: unknown) => {
+    throw fileError(error, path, 'store module');
+  });
+  const open = await importDefault(file, sha256(code)).catch((error: unknown) => {
+    throw new InputError(`${path}: the module does not load (${wordsOf(error)}). Run it with node to see where.`);
+  });
+  if (typeof open !== 'function') {
+    throw new InputError(
+      `${path}: the default export is not a function. Write: export default async () => ({ name, search, get, list }).`,
+    );
+  }
+  try {
+    return await open();
+  } catch (error) {
+    throw failureOf(path, 'opening the store', error);
+  }
+}

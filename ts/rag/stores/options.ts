@@ -1,0 +1,63 @@
+import { InputError } from '../../base/errors.js';
+import { ifGiven, nonNegative, oneOf } from '../../base/options.js';
+import type { TaskOptions } from '../../base/task.js';
+import type { Fusion } from '../fusion.js';
+
+export const DISTANCES = ['cosine', 'l2', 'inner-product', 'l1'] as const;
+export type Distance = (typeof DISTANCES)[number];
+
+/** Where a PostgreSQL table keeps its entries. Each is found by itself where that leaves no doubt. */
+export interface TableOptions {
+  /** A table or a view, as `name` or `schema.name`. */
+  readonly table?: string | undefined;
+  readonly idColumn?: string | undefined;
+  /** Or `none`. */
+  readonly textColumn?: string | undefined;
+  readonly vectorColumn?: string | undefined;
+  /** It holds the paths of the pictures that went into the vectors. Or `none`. */
+  readonly imageColumn?: string | undefined;
+  /** Default: the one that the table's index serves, or else `cosine`. */
+  readonly distance?: Distance | undefined;
+}
+
+/** For an `index` that is a store, and not a folder. */
+export interface StoreOptions extends TableOptions {
+  /** The weight that an entry's text was given beside its image. Default: 1. */
+  readonly textWeight?: number | undefined;
+  /** The folder that the store's image paths start from. Default: `images`, or else the working folder. */
+  readonly imageRoot?: string | undefined;
+  /** Goes on, with a warning, where the retriever does not reproduce the stored vectors. */
+  readonly allowMismatch?: boolean | undefined;
+}
+
+/** Those, and the commands' other options that bear on a store. */
+export interface OpenOptions extends StoreOptions, TaskOptions {
+  readonly retriever?: string | undefined;
+  readonly fusion?: Fusion | undefined;
+  readonly images?: string | undefined;
+  readonly groupBy?: string | undefined;
+  readonly poolSize?: number | undefined;
+}
+
+export type SourceKind = 'folder' | 'postgres' | 'own';
+
+const NAMES = ['table', 'idColumn', 'textColumn', 'vectorColumn', 'imageColumn'] as const;
+
+export function flagOf(option: string): string {
+  return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+/** An option that would have no effect is refused. */
+export function checkStoreOptions(kind: SourceKind, options: StoreOptions): void {
+  const forTable = [...NAMES, 'distance' as const].find((name) => options[name] !== undefined);
+  if (forTable && kind !== 'postgres') {
+    throw new InputError(`${flagOf(forTable)} is for a PostgreSQL table. Give --index its URL, or leave it out.`);
+  }
+  const forStore = (['textWeight', 'imageRoot', 'allowMismatch'] as const).find((name) => options[name] !== undefined);
+  if (forStore && kind === 'folder') {
+    throw new InputError(`${flagOf(forStore)} is for a store that --index names by URL or module. Leave it out.`);
+  }
+  for (const name of [...NAMES, 'imageRoot' as const]) ifGiven(name, options[name]);
+  if (options.distance !== undefined) oneOf('distance', options.distance, DISTANCES);
+  if (options.textWeight !== undefined) nonNegative('textWeight', options.textWeight);
+}

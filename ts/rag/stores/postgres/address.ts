@@ -1,0 +1,29 @@
+import { InputError } from '../../../base/errors.js';
+
+/** SQLAlchemy names its driver too, as in `postgresql+psycopg://`. */
+const SCHEME = /^\s*postgres(ql)?(\+\w+)?:\/\//i;
+
+export interface Address {
+  /** For the client alone. */
+  readonly url: string;
+  /** With neither the login nor the parameters, which may hold a password too. */
+  readonly name: string;
+}
+
+export function isPostgres(text: unknown): boolean {
+  return typeof text === 'string' && SCHEME.test(text);
+}
+
+/** No message quotes the URL. Whatever it leaves out, the client takes from the PG* variables. */
+export function addressOf(given: string, flag: string): Address {
+  const rest = given.replace(SCHEME, '').trim();
+  const [, authority = '', path = '', tail = ''] = /^([^/?#]*)([^?#]*)(.*)$/s.exec(rest) ?? [];
+  const host = authority.slice(authority.lastIndexOf('@') + 1);
+  // An @ further on means that a character of the password was taken for the end of the host.
+  if (`${path}${tail}`.includes('@') || /[=&;]/.test(path) || !/^(\[[^\]]*\]|[^:\s]*)(:\d{1,5})?$/.test(host)) {
+    throw new InputError(
+      `${flag}: this is not a URL of the form postgres://user:password@host:5432/database. In a password or a parameter, write @ / ? # as %40 %2F %3F %23, or set PGPASSWORD.`,
+    );
+  }
+  return { url: `postgres://${rest}`, name: `postgres://${host}${path}` };
+}

@@ -1,0 +1,105 @@
+/** Connections to one database. All work is in a transaction, so a pooler may stand between, and nothing is left set. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import type { Pool } from 'pg';
+import { codeOf, EnvironmentError } from '../../../base/errors.js';
+import type { TaskOptions } from '../../../base/task.js';
+import type { Address } from './address.js';
+import { canPass, faultOf } from './faults.js';
+
+const CONNECTIONS = 4;
+const CONNECT_SECONDS = 15;
+/** How long a server that has answered before is waited for. */
+const PATIENCE_MS = 60_000;
+const PAUSE_MS = 250;
+
+export type Ask = <Row extends object>(sql: string, values?: readonly unknown[]) => Promise<Row[]>;
+
+export function identifier(...parts: readonly string[]): string {
+  return parts.map((part) => `"${part.replaceAll('"', '""')}"`).join('.');
+}
+
+async function loadClient(name: string): Promise<typeof Pool> {
+  try {
+    return (await import('pg')).default.Pool;
+  } catch (error) {
+    if (codeOf(error) !== 'ERR_MODULE_NOT_FOUND') throw error;
+    throw new EnvironmentError(`${name}: PostgreSQL needs the package pg, which is not installed. Run: npm install pg`);
+  }
+}
+
+export class Database {
+  /** Calls wait here and not in the pool, whose time-out would count their wait. */
+  readonly #limit = pLimit(CONNECTIONS);
+  #reached = false;
+  #downSince: number | undefined;
+
+  private constructor(
+    readonly name: string,
+    private readonly pool: Pool,
+    private readonly task: TaskOptions,
+  ) {}
+
+  static async open({ url, name }: Address, task: TaskOptions): Promise<Database> {
+    const pool = new (await loadClient(name))({
+      connectionString: url,
+      max: CONNECTIONS,
+      connectionTimeoutMillis: 1000 * (Number(process.env.PGCONNECT_TIMEOUT) || CONNECT_SECONDS),
+      fallback_application_name: 'ragproof',
+      keepAlive: true,
+      allowExitOnIdle: true,
+    });
+    // A lost connection fails its next query too, and is dealt with there.
+    pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+    return new Database(name, pool, task);
+  }
+
+  /** In a transaction that cannot write. `settings` hold until it ends. */
+  read<T>(work: (ask: Ask) => Promise<T>, settings: readonly string[] = []): Promise<T> {
+    const begin = ['BEGIN READ ONLY', ...settings.map((setting) => `SET LOCAL ${setting}`)].join('; ');
+    return this.#persist(() => this.#transact(begin, work, 'ROLLBACK'));
+  }
+
+  /** All or nothing. With `ROLLBACK`, it only finds out whether the work could be done. */
+  write<T>(work: (ask: Ask) => Promise<T>, end: 'COMMIT' | 'ROLLBACK'): Promise<T> {
+    return this.#persist(() => this.#transact('BEGIN', work, end));
+  }
+
+  async #transact<T>(begin: string, work: (ask: Ask) => Promise<T>, end: string): Promise<T> {
+    const client = await this.pool.connect();
+    let ended = false;
+    try {
+      await client.query(begin);
+      this.#reached = true;
+      const result = await work(async (sql, values = []) => (await client.query(sql, [...values])).rows);
+      await client.query(end);
+      ended = true;
+      return result;
+    } finally {
+      // Dropping the connection ends a failed transaction.
+      client.release(!ended);
+    }
+  }
+
+  async #persist<T>(attempt: () => Promise<T>): Promise<T> {
+    const { signal, onNotice } = this.task;
+    for (;;) {
+      try {
+        const result = await this.#limit(attempt);
+        this.#downSince = undefined;
+        return result;
+      } catch (error) {
+        if (!this.#reached || !canPass(error)) throw faultOf(this.name, error);
+        if (this.#downSince === undefined) onNotice?.(`${this.name}: the connection was lost. Trying for a minute.`);
+        this.#downSince ??= performance.now();
+        if (performance.now() - this.#downSince > PATIENCE_MS) throw faultOf(this.name, error);
+      }
+      await sleep(PAUSE_MS);
+      signal?.throwIfAborted();
+    }
+  }
+
+  close(): Promise<void> {
+    return this.pool.end();
+  }
+}

@@ -1,0 +1,109 @@
+/** How a table is searched: which distance, and through which index. The planner is asked, so views work too. */
+import { DISTANCES, type Distance, type OpenOptions } from '../options.js';
+import { type Ask, identifier } from './database.js';
+import type { Table } from './table.js';
+
+const OPERATORS: Record<Distance, string> = { cosine: '<=>', l2: '<->', 'inner-product': '<#>', l1: '<+>' };
+
+/** On a small table the planner would scan, and might change its mind in mid-audit. */
+export const THROUGH_INDEX = ['enable_seqscan = off', 'jit = off'];
+
+export interface Plan {
+  readonly distance: Distance;
+  /** SQL for the distance of the row `t` from the vector `$1`. */
+  readonly order: string;
+  /** The same for the cosine. */
+  readonly score: string;
+  /** `effort` is the setting that says how widely the index is searched. */
+  readonly index: { readonly method: string; readonly effort: string | undefined } | undefined;
+  readonly mostHits: number | undefined;
+  /** Settings under which the index gives as many rows as are asked for, if this pgvector has them. */
+  readonly widened: readonly string[] | undefined;
+}
+
+interface Node {
+  readonly 'Index Name'?: string;
+  readonly 'Order By'?: string;
+  readonly Plans?: readonly Node[];
+}
+
+function indexIn(node: Node): string | undefined {
+  return node['Order By'] ? node['Index Name'] : node.Plans?.map(indexIn).find(Boolean);
+}
+
+function isAtLeast({ extension }: Table, minor: number): boolean {
+  const [major = 0, found = 0] = extension.version.split('.').map(Number);
+  return major > 0 || found >= minor;
+}
+
+/** With `cast`, as an index on an expression needs it. */
+function distanceOf({ extension, vector }: Table, distance: Distance, cast?: string): string {
+  const schema = identifier(extension.schema);
+  const column = `t.${identifier(vector.name)}${cast ? `::${schema}.${cast}` : ''}`;
+  return `${column} OPERATOR(${schema}.${OPERATORS[distance]}) $1::text::${schema}.${cast ?? vector.type}`;
+}
+
+/** The distances that an index serves. */
+async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; order: string; method: string }[]> {
+  const from = `FROM ${identifier(table.schema, table.name)} t`;
+  const column = `t.${identifier(table.vector.name)}`;
+  const [row] = await ask<{ vector: string }>(
+    `SELECT ${column}::text AS vector ${from} WHERE ${column} IS NOT NULL LIMIT 1`,
+  );
+  if (!row) return [];
+  const dimensions = row.vector.split(',').length;
+  const types = isAtLeast(table, 7) ? ['vector', 'halfvec'] : ['vector'];
+  const served = [];
+  for (const distance of DISTANCES.filter((each) => each !== 'l1' || isAtLeast(table, 7))) {
+    for (const cast of [undefined, ...types.map((type) => `${type}(${dimensions})`)]) {
+      const order = distanceOf(table, distance, cast);
+      const [plan] = await ask<{ 'QUERY PLAN': [{ Plan: Node }] }>(
+        `EXPLAIN (FORMAT JSON) SELECT ${from} ORDER BY ${order} LIMIT 1`,
+        [row.vector],
+      );
+      const name = plan && indexIn(plan['QUERY PLAN'][0].Plan);
+      if (name === undefined) continue;
+      const [{ method = 'index' } = {}] = await ask<{ method: string }>(
+        'SELECT a.amname AS method FROM pg_class c JOIN pg_am a ON a.oid = c.relam WHERE c.relname = $1',
+        [name],
+      );
+      served.push({ distance, order, method });
+      break;
+    }
+  }
+  return served;
+}
+
+/** `ask` must be under `THROUGH_INDEX`. */
+export async function planSearch(ask: Ask, table: Table, place: string, options: OpenOptions): Promise<Plan> {
+  const served = await servedBy(ask, table);
+  const distance = options.distance ?? served[0]?.distance ?? 'cosine';
+  const chosen = served.find((each) => each.distance === distance);
+  const others = served.filter((each) => each !== chosen).map((each) => each.distance);
+  if (others.length > 0 && !(chosen && options.distance)) {
+    options.onNotice?.(
+      `${place}: searching by ${distance}${chosen ? '' : ', with no index'}, though an index serves ${others.join(' and ')}. Choose with --distance.`,
+    );
+  }
+  const exact = { distance, score: `1 - (${distanceOf(table, 'cosine')})`, mostHits: undefined, widened: undefined };
+  if (!chosen) return { ...exact, order: distanceOf(table, distance), index: undefined };
+
+  const { method, order } = chosen;
+  const setting = async (name: string): Promise<string | undefined> =>
+    (await ask<{ value: string | null }>('SELECT current_setting($1, true) AS value', [`${method}.${name}`]))[0]
+      ?.value ?? undefined;
+  const knob = method === 'hnsw' ? 'ef_search' : 'probes';
+  const [effort, iterative] = [await setting(knob), await setting('iterative_scan')];
+  const goesOn = iterative !== undefined && iterative !== 'off';
+  const wider = { hnsw: 1000, ivfflat: Math.max(32, Number(effort)) }[method];
+  return {
+    ...exact,
+    order,
+    index: { method, effort: effort && `${method}.${knob} ${effort}${goesOn ? `, ${iterative}` : ''}` },
+    mostHits: method === 'hnsw' && effort && !goesOn ? Number(effort) : undefined,
+    widened:
+      wider && isAtLeast(table, 8)
+        ? [...THROUGH_INDEX, `${method}.${knob} = ${wider}`, `${method}.iterative_scan = relaxed_order`]
+        : undefined,
+  };
+}

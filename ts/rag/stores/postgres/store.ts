@@ -1,0 +1,173 @@
+/** A pgvector table as a store. Names are quoted, values are parameters, and every transaction is read-only. */
+import { at } from '../../../base/arrays.js';
+import { InputError } from '../../../base/errors.js';
+import type { Hit } from '../../collection.js';
+import type { OpenOptions } from '../options.js';
+import type { Store, StoredEntry, StoreEntry, StoreFacts } from '../store.js';
+import { addressOf } from './address.js';
+import { Database, identifier } from './database.js';
+import { type Plan, planSearch, THROUGH_INDEX } from './plan.js';
+import { type Column, findTable, type Table } from './table.js';
+
+const ROWS_A_PAGE = 5000;
+
+/** An id of another form would be an error to the server, and here is merely absent. */
+function idsAs({ type }: Column): { cast: string; fits(id: string): boolean } {
+  if (/^int[248]$/.test(type))
+    return { cast: 'int8', fits: (id) => /^-?\d+$/.test(id) && String(BigInt.asIntN(64, BigInt(id))) === id };
+  if (type === 'uuid') return { cast: type, fits: (id) => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id) };
+  return { cast: 'text', fits: (id) => !id.includes('\0') };
+}
+
+const columnOf = ({ name }: Pick<Column, 'name'>): string => `t.${identifier(name)}`;
+
+class TableStore implements Store {
+  readonly #id: string;
+  readonly #text: string;
+  readonly #image: string;
+  /** The select list of an entry. */
+  readonly #entry: string;
+  /** The order of the entries, and of equal scores. */
+  readonly #order: string;
+  readonly #table: string;
+  /** The condition that makes a row an entry. */
+  readonly #whole: string;
+  #size = Number.POSITIVE_INFINITY;
+
+  constructor(
+    readonly name: string,
+    private readonly database: Database,
+    private readonly table: Table,
+    private readonly plan: Plan,
+    private readonly options: OpenOptions,
+  ) {
+    const { id, text, image, vector, made } = table;
+    this.#id = columnOf(id);
+    this.#text = text ? `coalesce(${columnOf(text)}::text, '')` : "''::text";
+    this.#image = image ? `nullif(${columnOf(image)}::text, '')` : 'NULL::text';
+    this.#entry = `${this.#id}::text AS id, ${this.#text} AS text, ${this.#image} AS image`;
+    this.#order = made ? columnOf({ name: 'position' }) : this.#id;
+    this.#table = `${identifier(table.schema, table.name)} t`;
+    this.#whole = `${columnOf(vector)} IS NOT NULL AND ${this.#id} IS NOT NULL`;
+  }
+
+  get #rows(): string {
+    return `FROM ${this.#table} WHERE ${this.#whole}`;
+  }
+
+  #ask<Row extends object>(sql: string, values: readonly unknown[], settings?: readonly string[]): Promise<Row[]> {
+    return this.database.read((ask) => ask<Row>(sql, values), settings);
+  }
+
+  async search(query: Float32Array, k: number, { deep }: { readonly deep: boolean }): Promise<Hit[]> {
+    const { order, score, index, widened } = this.plan;
+    const values = [`[${query.join()}]`, k];
+    const nearest = (by: string, settings?: readonly string[]): Promise<Hit[]> =>
+      this.#ask<Hit>(
+        // The outer order settles ties, and an index's relaxed order. Adding 0 keeps the planner from dropping it.
+        `SELECT id, text, score FROM (
+           SELECT ${this.#id}::text AS id, ${this.#text} AS text, ${score} AS score, ${order} AS distance, ${this.#order} AS place
+           ${this.#rows} ORDER BY ${by} LIMIT $2) found ORDER BY distance + 0, place`,
+        values,
+        settings,
+      );
+    const settings = index && (deep ? widened : THROUGH_INDEX);
+    let hits = settings && (await nearest(order, settings));
+    if (!hits || (deep && hits.length < Math.min(k, this.#size)))
+      hits = await nearest(`(${order}) + 0, ${this.#order}`);
+    // A zero vector has no cosine.
+    return hits.filter((hit) => !Number.isNaN(hit.score));
+  }
+
+  async get(ids: readonly string[]): Promise<StoredEntry[]> {
+    const { cast, fits } = idsAs(this.table.id);
+    const rows = await this.#ask<StoreEntry & { vector: string }>(
+      `SELECT ${this.#entry}, ${columnOf(this.table.vector)}::text AS vector
+       ${this.#rows} AND ${this.#id}${cast === 'text' ? '::text' : ''} = ANY($1::${cast}[])`,
+      [ids.filter(fits)],
+    );
+    return rows.map((row) => ({ ...row, vector: JSON.parse(row.vector) as number[] }));
+  }
+
+  /** Each page is a transaction of its own, so none stays open while the caller works. */
+  async *list(): AsyncIterable<StoreEntry> {
+    const { group, made } = this.table;
+    const { groupBy, signal } = this.options;
+    const values: unknown[] = group ? [groupBy, ...(group.key === undefined ? [] : [group.key])] : [];
+    const value = group && `${columnOf(group.column)}${group.key === undefined ? '::text' : ' ->> $2::text'}`;
+    const stored = made && groupBy !== undefined ? 't.fields' : 'NULL';
+    const fields = value ? `jsonb_strip_nulls(jsonb_build_object($1::text, nullif(${value}, '')))` : stored;
+    for (let after: string[] = []; ; ) {
+      signal?.throwIfAborted();
+      const rows = await this.#ask<StoreEntry & { place: string }>(
+        `SELECT ${this.#entry}, ${fields} AS fields, ${this.#order}::text AS place
+         ${this.#rows} ${after.length > 0 ? `AND ${this.#order} > $${values.length + 1}` : ''}
+         ORDER BY ${this.#order} LIMIT ${ROWS_A_PAGE}`,
+        [...values, ...after],
+      );
+      yield* rows;
+      if (rows.length < ROWS_A_PAGE) return;
+      after = [at(rows, -1).place];
+    }
+  }
+
+  sample(count: number, { withImage }: { readonly withImage: boolean }): Promise<StoreEntry[]> {
+    return this.#ask<StoreEntry>(
+      `SELECT id, text, image FROM (
+         SELECT ${this.#entry}, ${this.#order} AS place ${this.#rows} ${withImage ? `AND ${this.#image} IS NOT NULL` : ''}
+         ORDER BY hashtextextended(${this.#id}::text, 0), ${this.#id} LIMIT $1) chosen ORDER BY place`,
+      [count],
+    );
+  }
+
+  /** One pass on the server, which reads no vector. */
+  async describe(): Promise<StoreFacts> {
+    const { id, vector, made, schema, name } = this.table;
+    const { distance, index, mostHits } = this.plan;
+    const where = `FILTER (WHERE ${this.#whole})`;
+    const content = `ROW(${this.#id}, ${this.#text}, ${this.#image})::text`;
+    const [counts] = await this.#ask<Record<'rows' | 'size' | 'ids' | 'images' | 'version', string>>(
+      `SELECT count(*) AS rows, count(*) ${where} AS size, count(${id.key ? '*' : `DISTINCT ${this.#id}`}) ${where} AS ids,
+         count(${this.#image}) ${where} AS images, (sum(hashtextextended(${content}, 0)) ${where})::text AS version
+       FROM ${this.#table}`,
+      [],
+    );
+    const [rows, size] = [Number(counts?.rows), Number(counts?.size)];
+    if (Number(counts?.ids) < size) {
+      throw new InputError(
+        `${this.name}: ${size} rows have only ${counts?.ids} values of "${id.name}". Name a column that tells them apart with --id-column.`,
+      );
+    }
+    if (size < rows)
+      this.options.onNotice?.(`${this.name}: left out ${rows - size} of ${rows} rows, for having no vector or id.`);
+    this.#size = size;
+    const through = index ? [index.method, index.effort].filter(Boolean).join(', ') : 'exact';
+    return {
+      ...made,
+      size,
+      images: Number(counts?.images),
+      version: counts?.version ?? '',
+      search: `${schema}.${name}.${vector.name} by ${distance}, ${through}`,
+      approximate: index !== undefined,
+      mostHits,
+      cosine: distance === 'cosine',
+    };
+  }
+
+  close(): Promise<void> {
+    return this.database.close();
+  }
+}
+
+export async function openTable(url: string, options: OpenOptions): Promise<Store> {
+  const database = await Database.open(addressOf(url, '--index'), options);
+  try {
+    const table = await database.read((ask) => findTable(ask, database.name, options));
+    const name = `${database.name}, table ${table.schema}.${table.name}`;
+    const plan = await database.read((ask) => planSearch(ask, table, name, options), THROUGH_INDEX);
+    return new TableStore(name, database, table, plan, options);
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}

@@ -1,0 +1,169 @@
+/** Finds a table and its columns in the catalogue. */
+import { InputError } from '../../../base/errors.js';
+import { IMAGE_NAMES } from '../../../data/layout.js';
+import { quoted } from '../../../data/problems.js';
+import { flagOf, type OpenOptions } from '../options.js';
+import { DEFAULT_TABLE, type Made, readComment } from './comment.js';
+import type { Ask } from './database.js';
+
+const LISTED = 30;
+const VECTORS = ['vector', 'halfvec'];
+const TEXTS = ['text', 'varchar', 'bpchar', 'citext'];
+
+export interface Column {
+  readonly name: string;
+  /** Under any domain. */
+  readonly type: string;
+  /** A vector's dimensions, or -1. */
+  readonly modifier: number;
+  /** Whether it alone is the primary key. */
+  readonly key: boolean;
+}
+
+export interface Table {
+  readonly schema: string;
+  readonly name: string;
+  /** The schema and the version of pgvector. */
+  readonly extension: { readonly schema: string; readonly version: string };
+  readonly id: Column;
+  readonly vector: Column;
+  readonly text: Column | undefined;
+  readonly image: Column | undefined;
+  /** What `--group-by` names: a column, or a key within one. */
+  readonly group: { readonly column: Column; readonly key?: string } | undefined;
+  /** For a table that `index` filled. */
+  readonly made: Made | undefined;
+}
+
+interface Relation {
+  readonly oid: string;
+  readonly schema: string;
+  readonly name: string;
+  readonly vectors: boolean;
+  readonly visible: boolean;
+  readonly comment: string | null;
+}
+
+function listed(items: readonly string[]): string {
+  return `${items.slice(0, LISTED).join(', ')}${items.length > LISTED ? `, and ${items.length - LISTED} more` : ''}`;
+}
+
+/** `name` or `schema.name`, taken letter for letter. A part that holds a dot goes in double quotes. */
+export function splitName(table: string): { schema: string | undefined; name: string } {
+  const part = '"(?:[^"\\0]|"")+"|[^".\\0][^.\\0]*';
+  const [, schema, name] = new RegExp(`^(?:(${part})\\.)?(${part})$`).exec(table) ?? [];
+  if (name === undefined) throw new InputError(`--table: expected name or schema.name, but received ${quoted(table)}.`);
+  const bare = (text: string): string => (text.startsWith('"') ? text.slice(1, -1).replaceAll('""', '"') : text);
+  return { schema: schema && bare(schema), name: bare(name) };
+}
+
+export async function findExtension(ask: Ask): Promise<Table['extension'] | undefined> {
+  const [extension] = await ask<Table['extension']>(
+    `SELECT n.nspname AS schema, e.extversion AS version
+     FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = 'vector'`,
+  );
+  return extension;
+}
+
+async function findRelation(ask: Ask, database: string, table: string | undefined): Promise<Relation> {
+  const wanted = table === undefined ? undefined : splitName(table);
+  const relations = await ask<Relation>(
+    `SELECT c.oid::text, n.nspname AS schema, c.relname AS name, pg_table_is_visible(c.oid) AS visible,
+       obj_description(c.oid, 'pg_class') AS comment, v.attrelid IS NOT NULL AS vectors
+     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+     LEFT JOIN (SELECT DISTINCT a.attrelid FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+       WHERE t.typname = ANY($2) AND NOT a.attisdropped) v ON v.attrelid = c.oid
+     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (c.relname = $1 OR v.attrelid IS NOT NULL AND NOT c.relispartition)
+     ORDER BY 2, 3`,
+    [wanted?.name ?? '', VECTORS],
+  );
+  const { schema, name } = wanted ?? { name: DEFAULT_TABLE };
+  const named = relations.find((each) => each.name === name && (schema ? each.schema === schema : each.visible));
+  const usable = relations.filter(({ vectors }) => vectors);
+  const found = named ?? (!wanted && usable.length === 1 ? usable[0] : undefined);
+  if (found) return found;
+  const cause = table === undefined ? 'no table is named' : `there is no table ${quoted(table)}`;
+  const names = listed(usable.map((each) => quoted(`${each.schema}.${each.name}`)));
+  throw new InputError(
+    usable.length > 0
+      ? `${database}: ${cause}. Name one with --table. These have vectors: ${names}.`
+      : `${database}: no table has a vector or halfvec column. Name another database, or fill a table with "ragproof index --out".`,
+  );
+}
+
+function readColumns(ask: Ask, { oid }: Relation): Promise<Column[]> {
+  return ask<Column>(
+    `SELECT a.attname AS name, coalesce(b.typname, t.typname) AS type, a.atttypmod AS modifier,
+       EXISTS (SELECT FROM pg_constraint k
+         WHERE k.conrelid = a.attrelid AND k.contype = 'p' AND k.conkey = ARRAY[a.attnum]) AS key
+     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type b ON b.oid = t.typbasetype
+     WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`,
+    [oid],
+  );
+}
+
+/** Chooses each column by its flag, or else by a usual name, or else as the only one of its kind. */
+function chooseColumns(
+  place: string,
+  columns: readonly Column[],
+  made: boolean,
+  options: OpenOptions,
+): Pick<Table, 'id' | 'vector' | 'text' | 'image' | 'group'> {
+  const fault = (cause: string, flag: string): InputError =>
+    new InputError(
+      `${place}: ${cause}. Name one with ${flag}. Its columns are ${listed(columns.map(({ name, type }) => `${quoted(name)} (${type})`))}.`,
+    );
+  const called = (name: string): Column | undefined => columns.find((column) => column.name === name);
+  const only = (some: readonly Column[]): Column | undefined => (some.length === 1 ? some[0] : undefined);
+  const ofTypes = (types: readonly string[]): Column[] => columns.filter(({ type }) => types.includes(type));
+  const usual = (names: readonly string[], among = columns): Column | undefined =>
+    names.flatMap((name) => among.filter((column) => column.name.toLowerCase() === name))[0];
+
+  function named(option: `${'id' | 'text' | 'vector' | 'image'}Column`, types?: readonly string[]): Column | undefined {
+    const name = options[option];
+    const column = name === undefined ? undefined : called(name);
+    if (name !== undefined && !column) throw fault(`there is no column ${quoted(name)}`, flagOf(option));
+    if (!column || !types || types.includes(column.type)) return column;
+    const needed = types === TEXTS ? 'text' : 'vector or halfvec';
+    throw fault(`the column ${quoted(column.name)} is ${column.type}, and must be ${needed}`, flagOf(option));
+  }
+
+  const vector = named('vectorColumn', VECTORS) ?? only(ofTypes(VECTORS));
+  if (!vector) throw fault('it does not have exactly one vector or halfvec column', '--vector-column');
+  const id = named('idColumn') ?? usual(['id']) ?? columns.find(({ key }) => key);
+  if (!id) throw fault('no column is plainly the id', '--id-column');
+  const texts = ofTypes(TEXTS).filter((column) => column !== id && column.name !== options.textColumn);
+  const image =
+    options.imageColumn === 'none'
+      ? undefined
+      : (named('imageColumn', TEXTS) ?? usual(['image', ...IMAGE_NAMES], texts));
+  const rest = texts.filter((column) => column !== image);
+  const text =
+    options.textColumn === 'none'
+      ? undefined
+      : (named('textColumn') ?? usual(['text', 'content', 'document', 'passage', 'body', 'chunk'], rest) ?? only(rest));
+  if (!text && options.textColumn !== 'none' && (rest.length > 0 || !image))
+    throw fault('no column is plainly the text', '--text-column, or give it none');
+
+  const { groupBy } = options;
+  const whole = groupBy === undefined ? undefined : called(groupBy);
+  if (groupBy === undefined || whole) return { id, vector, text, image, group: whole && { column: whole } };
+  const holder = ofTypes(['json', 'jsonb']).find(({ name }) => groupBy.startsWith(`${name}.`));
+  if (!holder && !made) throw fault(`there is no column ${quoted(groupBy)}`, '--group-by');
+  return { id, vector, text, image, group: holder && { column: holder, key: groupBy.slice(holder.name.length + 1) } };
+}
+
+export async function findTable(ask: Ask, database: string, options: OpenOptions): Promise<Table> {
+  const extension = await findExtension(ask);
+  if (!extension) {
+    throw new InputError(
+      `${database}: this database does not have the extension pgvector. Name the one that holds your vectors, or run: CREATE EXTENSION vector`,
+    );
+  }
+  const relation = await findRelation(ask, database, options.table);
+  const { schema, name } = relation;
+  const columns = await readColumns(ask, relation);
+  const place = `${database}, table ${schema}.${name}`;
+  const made = readComment(place, relation.comment, columns);
+  return { schema, name, extension, made, ...chooseColumns(place, columns, made !== undefined, options) };
+}
