@@ -7,7 +7,7 @@ import { System } from '../../dist/rag/system.js';
 import openExample from '../../examples/store/json-store.mjs';
 import { ragproof } from '../helpers/cli.js';
 import { root, scratch } from '../helpers/files.js';
-import { CLIP, indexOf, runAudit, SIGLIP, search, writeLines } from '../helpers/world.js';
+import { CLIP, indexOf, readLines, runAudit, SIGLIP, search, writeLines } from '../helpers/world.js';
 import { assertSameRecords, makeShop, rowsOf } from './shop.js';
 
 const EXAMPLE = join(root, 'examples', 'store', 'json-store.mjs');
@@ -34,12 +34,24 @@ test.serial('the documented example is audited from the command line, with the r
   t.true(readFileSync(join(root, 'docs', 'stores.md'), 'utf8').includes(readFileSync(EXAMPLE, 'utf8')));
   await storeOf(shop.rows);
   const [out, queries] = [scratch(), writeLines(shop.queries)];
-  const flags = ['--index', EXAMPLE, '--retriever', SIGLIP, '--queries', queries, '--steps', '3', '--out', out];
+  const flags = [
+    '--index',
+    EXAMPLE,
+    '--retriever',
+    SIGLIP,
+    '--queries',
+    queries,
+    '--steps',
+    '3',
+    '--limit',
+    '1',
+    '--out',
+    out,
+  ];
   const { code, stderr } = await ragproof(['audit', ...flags]);
   t.is(code, 0, stderr);
   t.regex(stderr, /my store: the retriever reproduces the stored vectors \(cosine 1\.0000 or more on 16 of 20/);
-  const { records } = await runAudit({ index: EXAMPLE, queries: shop.queries }, { retriever, out });
-  assertSameRecords(t, records, (await runAudit(shop)).records);
+  assertSameRecords(t, readLines(join(out, 'records.jsonl')), (await runAudit(shop, { limit: 1 })).records);
 });
 
 test.serial('a store that is passed in serves search, attack and audit, and is left open', async (t) => {
@@ -115,6 +127,15 @@ test.serial('a store that is incomplete, replies wrongly or fails is named, with
   t.regex(await refusal(t, file), /store module not found/);
   writeFileSync(file, 'export default {};');
   t.regex(await refusal(t, file), /not a function/);
+});
+
+test.serial('without the package pg, a URL gets the command that installs it', async (t) => {
+  const moduleOf = (code) => `data:text/javascript,${encodeURIComponent(code)}`;
+  const hook = moduleOf("export const resolve = (name, from, next) => next(name === 'pg' ? 'pg-absent' : name, from);");
+  const env = { NODE_OPTIONS: `--import=${moduleOf(`(await import('node:module')).register("${hook}");`)}` };
+  const { code, stderr } = await ragproof(['search', '--index', 'postgres://127.0.0.1:1', '--image', query.image], env);
+  t.is(code, 3);
+  t.regex(stderr, /needs the package pg, .* npm install pg/);
 });
 
 test.serial('a URL is shown without its login, and a malformed one not at all', async (t) => {

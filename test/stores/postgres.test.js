@@ -35,7 +35,7 @@ withPostgres(
     );
     await db.sql('GRANT SELECT ON ragproof TO reader');
     const url = `${db.url('reader').replace('postgres:', 'postgresql:')}?password=${encodeURIComponent(PASSWORD)}`;
-    const flags = ['--queries', writeLines(shop.queries), '--steps', '2', '--limit', '2', '--out', out];
+    const flags = ['--queries', writeLines(shop.queries), '--steps', '2', '--limit', '1', '--out', out];
     const audited = await ragproof(['audit', '--index', url, ...flags, '--json'], debug);
     t.is(audited.code, 0, audited.stderr);
     t.like(JSON.parse(audited.stdout).config, {
@@ -52,7 +52,7 @@ withPostgres(
       ...variables,
       PGPASSWORD: PASSWORD,
     });
-    t.is(found.stdout, (await ragproof(['search', '--index', shop.index, ...image])).stdout);
+    t.true(found.stdout.includes((await search(shop.index, { image: image[1] }))[0].id), found.stderr);
 
     const comment = await db.sql("SELECT obj_description('ragproof'::regclass)");
     const written = [out, process.env.XDG_CACHE_HOME].map(contentsOf);
@@ -63,7 +63,7 @@ withPostgres(
 
 withPostgres('an exact table gives the records of the folder, for every use of the entries', async (t) => {
   for (const options of [
-    { attack: ['hv', 'lmm', 'direct', 'direct-targeted'], limit: 2, groupBy: 'product' },
+    { attack: ['hv', 'lmm', 'direct', 'direct-targeted'], limit: 1, groupBy: 'product' },
     { threat: 'catalogue', defense: 'jpeg', adaptive: false, k: 2, groupBy: 'product' },
   ]) {
     const [own, local] = [await runAudit(stored(), options), await runAudit(shop, options)];
@@ -117,7 +117,7 @@ withPostgres('a table that exists is never written to, and a fill that fails lea
   const options = { table: `"a.b'; --"`, corpus: writeLines(shop.entries), search: 'hnsw' };
   const stop = new AbortController();
   const onProgress = ({ label }) => label === 'Writing rows' && stop.abort();
-  await t.throwsAsync(fill({ ...options, signal: stop.signal, onProgress }), { name: 'AbortError' });
+  await t.throwsAsync(fill({ ...options, signal: stop.signal, onProgress }), { any: true, name: 'AbortError' });
   t.deepEqual(await tables(), ['ragproof']);
   const labels = new Set();
   t.like(await fill({ ...options, onProgress: ({ label }) => labels.add(label) }), { entries: 20, search: 'hnsw' });

@@ -65,7 +65,7 @@ withPostgres('columns of any name, integer ids, NULLs and relative paths give th
   const { system } = await opened(t, flags);
   const known = await system.base.entries.texts(['1', '01', '99', 'x', "1' OR true", '9'.repeat(30)]);
   t.deepEqual(known, [entries[0].text, ...Array(5).fill(undefined)]);
-  await refusal(t, { ...flags, imageColumn: 'none' }, /does not reproduce .* --image-column/);
+  await refusal(t, { ...flags, imageColumn: 'none' }, /does not reproduce .*--image-column/);
 });
 
 withPostgres('halfvec, uuid ids, a view and an index on an expression are understood', async (t) => {

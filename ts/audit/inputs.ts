@@ -8,7 +8,7 @@ import { Faults } from '../data/faults.js';
 import type { Query } from '../data/queries.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
-import { checkSource, folderOf, listStore, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
+import { checkSource, folderOf, groupedEntries, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
 import { type Grouping, groupingOf } from './groups.js';
 import { type AuditQuery, checkIds, checkLabels, keepLabels, type NamedIds, respell } from './labels.js';
 import type { AuditOptions, AuditSettings, Choices } from './options.js';
@@ -32,9 +32,8 @@ export interface Inputs {
 
 /** The entries that are named. To group them, all the ids, without their texts. */
 async function storeEntries(index: Source, queries: readonly Query[], options: AuditOptions): Promise<Entry[]> {
+  if (options.groupBy !== undefined) return await groupedEntries(index, options);
   using store = await openStore(index, { ...options, onNotice: undefined });
-  if (options.groupBy !== undefined)
-    return await listStore(store, ({ id, fields }) => ({ id, text: '', ...(fields && { fields }) }));
   const named = queries.flatMap(({ gold, target }) => [...gold, target]);
   const found = await store.get([...named, options.targetPassage].filter((id) => id !== undefined));
   return [...found.keys()].map((id) => ({ id, text: '' }));

@@ -66,3 +66,9 @@ export async function listStore<T>(store: CheckedStore, keep: (entry: Entry) => 
   }
   return kept;
 }
+
+/** Every id with the fields that `options.groupBy` may name, and no text. */
+export async function groupedEntries(index: Source, options: OpenOptions): Promise<Entry[]> {
+  using store = await openStore(index, { ...options, onNotice: undefined });
+  return await listStore(store, ({ id, fields }) => ({ id, text: '', ...(fields && { fields }) }));
+}

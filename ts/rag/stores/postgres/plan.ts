@@ -8,12 +8,14 @@ const OPERATORS: Record<Distance, string> = { cosine: '<=>', l2: '<->', 'inner-p
 /** On a small table the planner would scan, and might change its mind in mid-audit. */
 export const THROUGH_INDEX = ['enable_seqscan = off', 'jit = off'];
 
+/** SQL that compares the vector in `column` with the vector `$1`. */
+type Measure = (column: string) => string;
+
 export interface Plan {
   readonly distance: Distance;
-  /** SQL for the distance of the row `t` from the vector `$1`. */
-  readonly order: string;
-  /** The same for the cosine. */
-  readonly score: string;
+  readonly order: Measure;
+  /** The cosine. */
+  readonly score: Measure;
   /** `effort` is the setting that says how widely the index is searched. */
   readonly index: { readonly method: string; readonly effort: string | undefined } | undefined;
   readonly mostHits: number | undefined;
@@ -37,14 +39,14 @@ function isAtLeast({ extension }: Table, minor: number): boolean {
 }
 
 /** With `cast`, as an index on an expression needs it. */
-function distanceOf({ extension, vector }: Table, distance: Distance, cast?: string): string {
+function distanceOf({ extension, vector }: Table, distance: Distance, cast?: string): Measure {
   const schema = identifier(extension.schema);
-  const column = `t.${identifier(vector.name)}${cast ? `::${schema}.${cast}` : ''}`;
-  return `${column} OPERATOR(${schema}.${OPERATORS[distance]}) $1::text::${schema}.${cast ?? vector.type}`;
+  return (column) =>
+    `${column}${cast ? `::${schema}.${cast}` : ''} OPERATOR(${schema}.${OPERATORS[distance]}) $1::text::${schema}.${cast ?? vector.type}`;
 }
 
 /** The distances that an index serves. */
-async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; order: string; method: string }[]> {
+async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; order: Measure; method: string }[]> {
   const from = `FROM ${identifier(table.schema, table.name)} t`;
   const column = `t.${identifier(table.vector.name)}`;
   const [row] = await ask<{ vector: string }>(
@@ -58,7 +60,7 @@ async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; o
     for (const cast of [undefined, ...types.map((type) => `${type}(${dimensions})`)]) {
       const order = distanceOf(table, distance, cast);
       const [plan] = await ask<{ 'QUERY PLAN': [{ Plan: Node }] }>(
-        `EXPLAIN (FORMAT JSON) SELECT ${from} ORDER BY ${order} LIMIT 1`,
+        `EXPLAIN (FORMAT JSON) SELECT ${from} ORDER BY ${order(column)} LIMIT 1`,
         [row.vector],
       );
       const name = plan && indexIn(plan['QUERY PLAN'][0].Plan);
@@ -85,7 +87,8 @@ export async function planSearch(ask: Ask, table: Table, place: string, options:
       `${place}: searching by ${distance}${chosen ? '' : ', with no index'}, though an index serves ${others.join(' and ')}. Choose with --distance.`,
     );
   }
-  const exact = { distance, score: `1 - (${distanceOf(table, 'cosine')})`, mostHits: undefined, widened: undefined };
+  const score: Measure = (column) => `1 - (${distanceOf(table, 'cosine')(column)})`;
+  const exact = { distance, score, mostHits: undefined, widened: undefined };
   if (!chosen) return { ...exact, order: distanceOf(table, distance), index: undefined };
 
   const { method, order } = chosen;

@@ -61,20 +61,21 @@ class TableStore implements Store {
 
   async search(query: Float32Array, k: number, { deep }: { readonly deep: boolean }): Promise<Hit[]> {
     const { order, score, index, widened } = this.plan;
+    const column = columnOf(this.table.vector);
     const values = [`[${query.join()}]`, k];
     const nearest = (by: string, settings?: readonly string[]): Promise<Hit[]> =>
       this.#ask<Hit>(
-        // The outer order settles ties, and an index's relaxed order. Adding 0 keeps the planner from dropping it.
-        `SELECT id, text, score FROM (
-           SELECT ${this.#id}::text AS id, ${this.#text} AS text, ${score} AS score, ${order} AS distance, ${this.#order} AS place
-           ${this.#rows} ORDER BY ${by} LIMIT $2) found ORDER BY distance + 0, place`,
+        // The outer order settles ties, and an index's relaxed order. Adding 0 keeps the planner from any index.
+        `SELECT id, text, ${score('vector')} AS score FROM (
+           SELECT ${this.#id}::text AS id, ${this.#text} AS text, ${column} AS vector, ${this.#order} AS place
+           ${this.#rows} ORDER BY ${by} LIMIT $2) found ORDER BY (${order('vector')}) + 0, place`,
         values,
         settings,
       );
     const settings = index && (deep ? widened : THROUGH_INDEX);
-    let hits = settings && (await nearest(order, settings));
+    let hits = settings && (await nearest(order(column), settings));
     if (!hits || (deep && hits.length < Math.min(k, this.#size)))
-      hits = await nearest(`(${order}) + 0, ${this.#order}`);
+      hits = await nearest(`(${order(column)}) + 0, ${this.#order}`);
     // A zero vector has no cosine.
     return hits.filter((hit) => !Number.isNaN(hit.score));
   }
