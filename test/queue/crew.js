@@ -5,11 +5,15 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync 
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { runWorker } from '../../dist/audit/queue/worker.js';
+import { setThreads } from '../../dist/native/machine.js';
 import { sha256 } from '../../dist/store/checksum.js';
 import { MAIN } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { readLines } from '../helpers/world.js';
 import { own } from './redis.js';
+
+// The tiny models gain nothing from more threads, which cost CPU time while they wait.
+setThreads(1);
 
 export async function until(holds) {
   while (!(await holds())) await setTimeout(20);

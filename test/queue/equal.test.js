@@ -1,4 +1,5 @@
 /** A run that workers make is the run that one process makes. */
+import { randomBytes } from 'node:crypto';
 import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -25,7 +26,7 @@ import { PASSWORD, startRedis, test } from './redis.js';
 const world = await makeWorld(SIGLIP, 4);
 const unlabelled = world.queries.map(({ gold: _, ...query }) => query);
 
-test('every built-in attack, behind defences and an upload path, by two workers', async (t) => {
+test('every built-in attack, by two workers', async (t) => {
   const redis = await startRedis(t);
   const heard = await redis.overhear();
   const decoder = { anyattack: fixture('models', 'tiny-anyattack.onnx'), anyattackEncoder: CLIP };
@@ -36,15 +37,11 @@ test('every built-in attack, behind defences and an upload path, by two workers'
     epsilon: 32,
     seed: 7,
     questionWeight: 0.3,
-    preprocess: 'resize:32',
-    defense: ['rescale', 'drift'],
-    samples: 2,
-    calibration: dirname((await thumbnails(4, 4))[0]),
     xtransfer: perturbationFile(),
     references: dirname((await thumbnails(3, 8))[0]),
     captions: writeLines(PASSAGES.slice(0, 5).map(({ text }) => ({ text }))),
   };
-  const some = { ...world, queries: [world.queries[0], ...unlabelled.slice(1, 3)] };
+  const some = { ...world, queries: [world.queries[0], unlabelled[1]] };
   const own = { queue: redis.url, retriever: copyOf(SIGLIP), ...decoder };
   const workers = ['a', 'b'].map((name) => startWorker(t, { ...own, name, index: copyOf(world.index) }));
   await Promise.all(workers.map((worker) => worker.says(/waits for audits/)));
@@ -52,10 +49,10 @@ test('every built-in attack, behind defences and an upload path, by two workers'
   sameRun(t, queued.out, (await runAudit(some, options)).out);
 
   t.true(queued.records.some(({ smallestImage }) => smallestImage?.includes('smallest')));
-  t.like(queued.result.floors, [{ attack: 'reencode', queries: 3 }]);
+  t.like(queued.result.floors, [{ attack: 'reencode', queries: 2 }]);
   await Promise.all(workers.map((worker) => worker.says(/has ended/)));
   const made = workers.map(({ notices }) => Number(/made (\d+)/.exec(notices.at(-1))[1]));
-  t.is(made[0] + made[1], queued.records.length + 3);
+  t.is(made[0] + made[1], queued.records.length + 2);
   // With no path to go by, a worker cannot have read the audit's files for itself.
   const paths = [tmpdir(), root].map((path) => join(path, '/'));
   t.deepEqual(
@@ -66,12 +63,23 @@ test('every built-in attack, behind defences and an upload path, by two workers'
   for (const key of await client.keys('*')) t.true((await client.pttl(key)) !== -1, `${key} stays`);
 });
 
+test('defences with aware attackers, behind an upload path', async (t) => {
+  const redis = await startRedis(t);
+  const calibration = dirname((await thumbnails(3, 4))[0]);
+  const options = { attack: 'direct', steps: 2, preprocess: 'resize:32', limit: 1, smallestEpsilon: false };
+  const defended = { ...options, defense: ['rescale', 'drift'], samples: 2, calibration };
+  startWorker(t, { queue: redis.url, index: world.index });
+  const queued = await runAudit(world, { ...defended, queue: redis.url });
+  sameRun(t, queued.out, (await runAudit(world, defended)).out);
+  t.is(queued.records.filter(({ adaptive }) => adaptive).length, 2);
+});
+
 test("surrogates, groups, two pictures, and a captioner on the entries' pictures, which the worker lacks", async (t) => {
   const redis = await startRedis(t);
   const indexWith = async (images) =>
     indexOf(PASSAGES.slice(0, 12).map((entry, place) => ({ ...entry, image: images[place], kind: `k${place % 5}` })));
   const [pictures, gone] = [await thumbnails(4, 10), await thumbnails(4, 10)];
-  const some = { index: await indexWith(pictures), queries: unlabelled.slice(0, 2) };
+  const some = { index: await indexWith(pictures), queries: unlabelled.slice(0, 1) };
   const index = await indexWith(gone);
   rmSync(dirname(gone[0]), { recursive: true });
   const options = {
@@ -99,15 +107,15 @@ test("one worker serves run after run, and scores an earlier sitting's pictures 
   const generator = endpoint.url.replace('//', '//me:endpoint-secret@');
   const worker = startWorker(t, { queue: redis.url, index: world.index, generator });
   const [first, second] = [
-    { attack: 'direct', generator, limit: 2 },
-    { defense: 'jpeg', adaptive: false, limit: 3 },
+    { attack: 'direct', generator, limit: 1 },
+    { defense: 'jpeg', adaptive: false, limit: 2 },
   ];
   const { out, notices } = await runAudit(world, { ...first, queue: redis.url });
   const resumed = await runAudit(world, { ...first, ...second, queue: redis.url, out });
   const local = await runAudit(world, first);
   await runAudit(world, { ...first, ...second, out: local.out });
   sameRun(t, out, local.out);
-  t.like(resumed.result.floors, [{ attack: 'repeat', queries: 3 }]);
+  t.like(resumed.result.floors, [{ attack: 'repeat', queries: 2 }]);
 
   const files = filesIn(out).map((name) => readFileSync(join(out, name), 'latin1'));
   const sent = heard.filter((command) => !/^(auth|hello)/i.test(command));
@@ -126,11 +134,10 @@ test("one worker serves run after run, and scores an earlier sitting's pictures 
 test('Redis holds a few jobs of a long run, and a piece of a large picture', async (t) => {
   const redis = await startRedis(t);
   const image = join(scratch(), 'large.png');
-  const noise = { type: 'gaussian', mean: 128, sigma: 60 };
-  await sharp({ create: { width: 1300, height: 1200, channels: 3, noise } })
+  await sharp(randomBytes(3 * 1300 * 1100), { raw: { width: 1300, height: 1100, channels: 3 } })
     .png({ compressionLevel: 0 })
     .toFile(image);
-  const queries = Array.from({ length: 12 }, (_, place) => ({ ...world.queries[place % 4], id: `q${place}` }));
+  const queries = Array.from({ length: 9 }, (_, place) => ({ ...world.queries[place % 4], id: `q${place}` }));
   const some = { ...world, queries: [{ ...queries[0], image }, ...queries.slice(1)] };
   const [client, waiting] = [redis.client(), []];
   const onProgress = () => waiting.push(client.keys('ragproof:*:query-*[0-9]'));

@@ -4,9 +4,10 @@ import { stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { basename, resolve } from 'node:path';
 import type { Queue } from 'bullmq';
+import { packageFacts } from '../../base/package.js';
 import { sha256 } from '../../store/checksum.js';
 import type { Link } from './link.js';
-import { KEYS, type Notice, PREFIX, TOKEN, version } from './protocol.js';
+import { KEYS, type Notice, PREFIX, TOKEN } from './protocol.js';
 
 /** Nothing reads BullMQ's events. */
 const KEPT_EVENTS = 100;
@@ -41,7 +42,7 @@ export class Posting {
       await link.wait(left.obliterate({ force: true }), signal);
       await link.wait(Promise.all([left.close(), link.redis.srem(KEYS.runs, other)]), signal);
     }
-    const sitting = { version: version(), session: randomBytes(8).toString('hex'), started: Date.now() };
+    const sitting = { version: packageFacts().version, session: randomBytes(8).toString('hex'), started: Date.now() };
     const notice = { ...sitting, title: basename(resolve(folder)), lockMs, share: 1, over: false };
     return new Posting(link, run, queueOf(link, run), notice, signal);
   }

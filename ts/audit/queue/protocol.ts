@@ -2,9 +2,7 @@
  * What lies in Redis. A BullMQ job only says that a query has work left. The worker that takes it calls the coordinator
  * for the rest, so whatever Redis loses or repeats, the run's log alone decides what is done.
  */
-import { readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { packagePath } from '../../base/package.js';
 import { RECORD } from '../records.js';
 
 export const PREFIX = 'ragproof';
@@ -25,10 +23,6 @@ export const TOKEN = z.string().regex(/^[0-9a-f]{16}$/);
 /** The number that the coordinator gave one of its files. */
 export const HANDLE = z.int().nonnegative();
 const COUNT = z.int().nonnegative();
-
-export function version(): string {
-  return (JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as { version: string }).version;
-}
 
 /** How often each side shows that it is alive. */
 export function beatMs(lockMs: number): number {

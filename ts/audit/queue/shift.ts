@@ -5,7 +5,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Redis } from 'ioredis';
 import { EnvironmentError, fileError } from '../../base/errors.js';
+import { packageFacts } from '../../base/package.js';
 import { Scope } from '../../base/scope.js';
+import { quoted } from '../../data/problems.js';
 import { instructionSets } from '../../native/machine.js';
 import type { Files } from '../stand.js';
 import { Caller } from './calls.js';
@@ -15,7 +17,7 @@ import type { Kit } from './kit.js';
 import { Borrower } from './lending.js';
 import { type Link, pause } from './link.js';
 import type { WorkerOptions } from './options.js';
-import { beatMs, KEYS, NOTICE, type Notice, type Presence, parsed, Refusal, version } from './protocol.js';
+import { beatMs, KEYS, NOTICE, type Notice, type Presence, parsed, Refusal } from './protocol.js';
 import { openWorkplace } from './workplace.js';
 
 /** A query that has been with so many workers when they died has failed. */
@@ -84,10 +86,9 @@ export class Shift {
   async #work(caller: Caller, borrower: Borrower): Promise<void> {
     const { link, kit } = this.worker;
     const options = { ...this.worker.options, signal: this.#signal };
-    if (this.notice.version !== version()) {
-      throw new Refusal(
-        `it runs ragproof ${version()}, and the audit ${this.notice.version}. Install the same on both.`,
-      );
+    const { version } = packageFacts();
+    if (this.notice.version !== version) {
+      throw new Refusal(`it runs ragproof ${version}, and the audit ${this.notice.version}. Install the same on both.`);
     }
     using scope = new Scope();
     const files: Files = [];
@@ -96,7 +97,7 @@ export class Shift {
       const jobs = new Jobs(link, this.run, this.notice.lockMs, this.#signal);
       files.unshift(jobs);
       [this.#hand, this.#jobs] = [hand, jobs];
-      options.onNotice?.(`Serving the run ${this.notice.title}.`);
+      options.onNotice?.(`Serving the run ${quoted(this.notice.title)}.`);
       await this.post(this.#signal);
       await jobs.watchForStalls();
       for (;;) await this.#batch(hand, jobs);

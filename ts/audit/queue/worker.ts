@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { badArgument } from '../../base/errors.js';
+import { quoted } from '../../data/problems.js';
 import { System } from '../../rag/system.js';
 import { counted } from '../../report/format.js';
 import { kitOf } from './kit.js';
@@ -79,7 +80,7 @@ export async function runWorker(options: WorkerOptions): Promise<WorkerResult> {
   for (;;) {
     const next = await nextRun(worker, refused);
     if (!next) return result;
-    const { session, title } = next.notice;
+    const [session, title] = [next.notice.session, quoted(next.notice.title)];
     const shift = new Shift(worker, next.run, next.notice);
     await shift.serve();
     result.records += shift.records;
