@@ -12,6 +12,7 @@ import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
 import { uploadPath } from '../filters/upload-path.js';
 import { checkPrompt, DEFAULT_MAX_TOKENS, DEFAULT_PROMPT } from '../rag/answerer.js';
+import type { Source } from '../rag/stores/source.js';
 import { checkSystemOptions, type SystemOptions } from '../rag/system.js';
 import { checkTarget } from '../rag/target/open.js';
 import type { TargetOptions } from '../rag/target/target.js';
@@ -43,8 +44,8 @@ export interface AuditOptions
   readonly annotations?: string | undefined;
   /** Leaves out the queries whose images are not found. */
   readonly skipMissing?: boolean | undefined;
-  /** Give either an index folder, or a corpus file to index inside the run's folder. */
-  readonly index?: string | undefined;
+  /** Give either an index (a folder, a postgres:// URL or a store), or a corpus file to index inside the run's folder. */
+  readonly index?: Source | undefined;
   readonly corpus?: string | undefined;
   /** A new or empty folder, or a run to resume. */
   readonly out: string;

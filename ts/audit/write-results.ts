@@ -67,6 +67,7 @@ export async function writeResults(
     errors: errors.length > 0 ? errors : undefined,
     warnings: [
       ...errorWarnings(errors, finished.length),
+      ...(config.target ? [] : system.warningsAt(at(config.k, -1))),
       ...(await bankWarnings(config, system)),
       ...(config.target ? await idWarnings(finished, system.base.entries) : []),
       ...selfChecks(rows, k),

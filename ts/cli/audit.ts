@@ -39,7 +39,7 @@ export function addAudit(program: Command): void {
       'records of id, image, question and, optionally, answers and gold; or a folder of photos',
     )
     .requiredOption('--out <dir>', 'folder for the run')
-    .option('--index <dir>', 'folder of the index')
+    .option('--index <dir>', "folder of the index, a postgres:// URL, or a store's module")
     .option('--corpus <file>', "a corpus or a folder to index inside the run's folder, in place of --index")
     .option('--images <dir>', "folder of the images (default: the file's own, or the data set's usual one)")
     .option('--annotations <file>', "OK-VQA's answers (default: the file beside the questions)")

@@ -3,7 +3,7 @@ import { basename, isAbsolute } from 'node:path';
 import { z } from 'zod';
 import type { VisionLanguageModel } from '../../models/vlm/model.js';
 import type { System } from '../../rag/system.js';
-import { sha256 } from '../../store/checksum.js';
+import { sha256, sha256File } from '../../store/checksum.js';
 import type { Inputs } from '../inputs.js';
 import type { Stand } from '../stand.js';
 import { Refusal } from './protocol.js';
@@ -20,8 +20,8 @@ function part(name: string, content: unknown, remedy: string): Fit[string] {
   return { name: shortName(name), digest: sha256(JSON.stringify([content])), remedy };
 }
 
-export function systemFit({ encoder, manifest }: System): Fit {
-  const { model, corpus, entries, precision, fusion, textWeight, files } = manifest;
+export function systemFit({ encoder, manifest, store }: System): Fit {
+  const { model, corpus, entries, precision, fusion, textWeight, files, walk } = manifest;
   // Two builds of an HNSW graph differ, and so do vectors made with two instruction sets.
   const stored = [files?.text, files?.image, files?.fused, files?.graph].map((file) => file?.sha256);
   return {
@@ -32,10 +32,25 @@ export function systemFit({ encoder, manifest }: System): Fit {
     ),
     index: part(
       `one of ${entries} entries`,
-      [corpus, precision, fusion, textWeight, stored],
-      "Give it a copy of the audit's index with --index.",
+      [corpus, precision, fusion, textWeight, stored, walk?.effort, store?.search],
+      store ? "Give it the audit's --index and table flags." : "Give it a copy of the audit's index with --index.",
     ),
   };
+}
+
+/** The attacks that draw on the pool of reference pictures. */
+export function usesPool(attack: string): boolean {
+  return /^(hv(-stage[12])?|anyattack)$/.test(attack);
+}
+
+/** A store holds no vectors of its pictures alone, so each process embeds the files that it finds. */
+async function storePictures({ base }: System): Promise<Fit[string]> {
+  const digests: string[] = [];
+  for (const { image } of await base.list()) {
+    if (image !== undefined) digests.push(await sha256File(image).catch(() => ''));
+  }
+  const remedy = 'Give it a copy of them with --image-root, or give the audit --references.';
+  return part(`${digests.filter(Boolean).length} files`, digests, remedy);
 }
 
 function speakerFit(role: string, model: VisionLanguageModel | undefined): Fit {
@@ -63,6 +78,9 @@ export async function fitOf(
   for (const [name, { defense }] of guards) {
     const remedy = 'Give it the same --db, --sac-weights or --diffender-weights.';
     fit[`defence ${name}`] = part('content', defense.identity, remedy);
+  }
+  if (attacker.system.store && !materials.references && [...attacks.keys()].some(usesPool)) {
+    fit["set of the store's pictures"] = await storePictures(system);
   }
   if (attacks.has('anyattack')) {
     const remedy = 'Give it the same --anyattack and --anyattack-encoder.';

@@ -6,6 +6,7 @@ import { InputError } from '../../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, someText, wholeNumber } from '../../base/options.js';
 import type { Scope } from '../../base/scope.js';
 import { Encoder } from '../../models/encoder.js';
+import { checkSource } from '../../rag/stores/source.js';
 import { System } from '../../rag/system.js';
 import type { Catalogue } from '../plan.js';
 import { chooseSpeakers, type SpeakerChoices } from '../speakers.js';
@@ -25,6 +26,7 @@ export interface Kit {
 export async function kitOf(options: WorkerOptions): Promise<Kit> {
   const { attack = [], surrogate } = options;
   parseQueue(options.queue);
+  checkSource(options.index, options);
   if (options.name !== undefined) someText('name', options.name);
   if (options.idleExit !== undefined) nonNegative('idleExit', options.idleExit);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);

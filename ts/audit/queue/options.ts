@@ -4,6 +4,7 @@ import { namesFiles } from '../../attacks/names.js';
 import type { AttackTuning } from '../../attacks/settings.js';
 import { badArgument, InputError } from '../../base/errors.js';
 import type { FilterFiles } from '../../defenses/catalogue.js';
+import type { Source } from '../../rag/stores/source.js';
 import type { SystemOptions } from '../../rag/system.js';
 import type { AuditOptions } from '../options.js';
 import type { CaptionerOptions, GeneratorOptions } from '../speakers.js';
@@ -29,7 +30,7 @@ export interface WorkerOptions
   /** A `redis://` or `rediss://` URL. */
   readonly queue: string;
   /** A copy of the audit's index, or the same store. */
-  readonly index: NonNullable<AuditOptions['index']>;
+  readonly index: Source;
   /** What messages call this worker. Default: the host and the process id. */
   readonly name?: string | undefined;
   /** Ends once there has been no run to serve for so many seconds. Default: never. */

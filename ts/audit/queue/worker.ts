@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import { badArgument } from '../../base/errors.js';
 import { quoted } from '../../data/problems.js';
+import { folderOf } from '../../rag/stores/source.js';
 import { System } from '../../rag/system.js';
 import { counted } from '../../report/format.js';
 import { kitOf } from './kit.js';
@@ -71,7 +72,9 @@ export async function runWorker(options: WorkerOptions): Promise<WorkerResult> {
   const kit = await kitOf(options);
   using link = await Link.open(options.queue, options);
   // A wrong index or model is found now, and not when the first run comes.
-  (await System.open(options.index, options))[Symbol.dispose]();
+  // How a store's entries were fused is for the run to say, so its vectors cannot be judged yet.
+  const unjudged = folderOf(options.index) === undefined && { allowMismatch: true, onNotice: undefined };
+  (await System.open(options.index, { ...options, ...unjudged }))[Symbol.dispose]();
   const worker: Employee = { name, link, listener: link.another(), kit, options };
   onNotice?.(`Worker ${name} waits for audits on ${link.name}.`);
 

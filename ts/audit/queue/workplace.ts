@@ -5,6 +5,8 @@ import type { Perturbation } from '../../attacks/perturbation.js';
 import type { Scope } from '../../base/scope.js';
 import { filterOptions, openDefense } from '../../defenses/catalogue.js';
 import type { Vector } from '../../metrics/vectors.js';
+import type { Entry } from '../../data/corpus.js';
+import { listStore, openStore } from '../../rag/stores/source.js';
 import { System } from '../../rag/system.js';
 import { prepareAttacks } from '../complete.js';
 import { groupingOf } from '../groups.js';
@@ -13,7 +15,7 @@ import type { AttackTrial, Catalogue } from '../plan.js';
 import { type Keeping, type KeptRun, runOf } from '../run.js';
 import { attackerOf, type Files, openCachedSpeakers } from '../stand.js';
 import { BRIEF, type Brief } from './brief.js';
-import { checkFit, digestOfFit, fitOf, systemFit } from './fit.js';
+import { checkFit, digestOfFit, fitOf, systemFit, usesPool } from './fit.js';
 import { attacksFor, type Kit, speakersFor, surrogatesFor } from './kit.js';
 import { type Borrower, BRIEF_FILE } from './lending.js';
 import type { WorkerOptions } from './options.js';
@@ -26,9 +28,6 @@ export interface Workplace {
   readonly fit: string;
   runOn(keeping: Keeping): KeptRun;
 }
-
-/** The attacks that draw on the pool of reference pictures. */
-const USES_POOL = /^(hv(-stage[12])?|anyattack)$/;
 
 /** An attacker that gets the entries' pictures from the coordinator, and never opens a path that an index holds. */
 class DistantAttacker extends Attacker {
@@ -65,6 +64,13 @@ async function materialsOf(brief: Brief, borrower: Borrower): Promise<Materials>
   };
 }
 
+/** All of them, with their fields. A store's knowledge base lists only a sample. */
+async function entriesOf(system: System, options: WorkerOptions): Promise<readonly Entry[]> {
+  if (!system.store) return await system.base.list();
+  using store = await openStore(options.index, { ...options, onNotice: undefined });
+  return await listStore(store, ({ id, fields }) => ({ id, text: '', ...(fields && { fields }) }));
+}
+
 async function guardsOf(
   brief: Brief,
   { encoder }: System,
@@ -92,7 +98,9 @@ export async function openWorkplace(
   const brief = parsed(BRIEF, await borrower.text(BRIEF_FILE));
   if (!brief) throw new Refusal('it cannot read what the audit asks. Install the same build of ragproof on both.');
   const [attacks, choices] = [attacksFor(brief, kit), speakersFor(brief, kit)];
-  const system = scope.own(await System.open(options.index, { ...options, ...brief.system }));
+  const { groupBy, poolSize } = brief.settings;
+  const opening = { ...options, ...brief.system, groupBy, poolSize };
+  const system = scope.own(await System.open(options.index, opening));
   checkFit(systemFit(system), brief.fit);
 
   const { speakers, uncached } = await openCachedSpeakers(choices, borrower.folder, { scope, files }, options);
@@ -101,7 +109,7 @@ export async function openWorkplace(
   const inputs = {
     attacks,
     materials: await materialsOf(brief, borrower),
-    grouping: settings.groupBy === undefined ? undefined : groupingOf(settings.groupBy, await system.base.list()),
+    grouping: groupBy === undefined ? undefined : groupingOf(groupBy, await entriesOf(system, opening)),
     generatorPerturbation: await perturbationOf(brief.generatorPerturbation, borrower),
   };
   const lender = speakers.captioner || attacks.has('anyattack') ? borrower : undefined;
@@ -113,7 +121,7 @@ export async function openWorkplace(
   const fit = await fitOf(stand, inputs);
   checkFit(fit, brief.fit);
 
-  if (brief.trials.some(({ attack }) => USES_POOL.test(attack))) {
+  if (brief.trials.some(({ attack }) => usesPool(attack))) {
     const pool = brief.references ?? (system.manifest.images > 0 ? [] : brief.queryImages);
     for (const file of pool) await borrower.borrow(file);
   }
