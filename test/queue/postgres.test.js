@@ -1,0 +1,41 @@
+import { dirname } from 'node:path';
+import { buildIndex } from '../../dist/rag/make-index.js';
+import { scratch } from '../helpers/files.js';
+import { testWith } from '../helpers/needs.js';
+import { PASSAGES, runAudit, SIGLIP, thumbnails, writeLines } from '../helpers/world.js';
+import { hasPostgres, PASSWORD, startCluster } from '../stores/cluster.js';
+import { contentsOf } from '../stores/shop.js';
+import { sameRun, startWorker } from './crew.js';
+import { hasRedis, startRedis } from './redis.js';
+
+const test = testWith(hasRedis && hasPostgres, 'Redis or PostgreSQL (see .ci/servers)');
+process.env.XDG_CACHE_HOME = scratch();
+
+test("workers search a PostgreSQL table, and one that lacks the table's pictures is refused", async (t) => {
+  const [redis, db, pictures] = [await startRedis(t), await startCluster(), await thumbnails(6)];
+  t.teardown(db.stop);
+  const entries = PASSAGES.slice(0, 12).map((entry, row) => ({
+    ...entry,
+    image: pictures[row + 2],
+    kind: `k${row % 5}`,
+  }));
+  await buildIndex({ corpus: writeLines(entries), out: db.url(), retriever: SIGLIP, table: 'shop' });
+  const imageRoot = dirname(pictures[0]);
+  await db.sql('UPDATE shop SET image = replace(image, $1, $2)', [`${imageRoot}/`, '']);
+  const heard = await redis.overhear();
+
+  const queries = pictures.slice(0, 2).map((image, number) => ({ id: `q${number}`, image, question: 'What?' }));
+  const world = { index: db.url(), queries };
+  const options = { table: 'shop', imageRoot, attack: ['hv', 'direct'], steps: 1, groupBy: 'kind' };
+  const own = { queue: redis.url, index: db.url(), table: 'shop' };
+  const lacking = startWorker(t, own);
+  const done = runAudit(world, { ...options, queue: redis.url });
+  await Promise.race([lacking.says(/is refused/), done]);
+  t.regex(lacking.notices.at(-1), /pictures is 0 files .* the audit's is 4 files .* --image-root/);
+  const workers = [lacking, ...['a', 'b'].map((name) => startWorker(t, { ...own, imageRoot, name }))];
+  const { out, notices } = await done;
+  sameRun(t, out, (await runAudit(world, options)).out);
+
+  const everything = [contentsOf(out), notices, heard, workers.flatMap((worker) => worker.notices)].join();
+  for (const secret of [PASSWORD, encodeURIComponent(PASSWORD)]) t.false(everything.includes(secret));
+});
