@@ -5,8 +5,11 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import sharp from 'sharp';
 import { PIECE_BYTES } from '../../dist/audit/queue/protocol.js';
+import { DEFAULT_GENERATOR } from '../../dist/models/vlm/local.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
 import { fixture, root, scratch } from '../helpers/files.js';
+import { serveHub } from '../helpers/hub-server.js';
+import { patchWorld } from '../helpers/patch-world.js';
 import {
   CLIP,
   copyOf,
@@ -21,7 +24,7 @@ import {
   writeLines,
 } from '../helpers/world.js';
 import { filesIn, sameRun, startWorker } from './crew.js';
-import { PASSWORD, startRedis, test } from './redis.js';
+import { PASSWORD, slowTest, startRedis, test } from './redis.js';
 
 const world = await makeWorld(SIGLIP, 4);
 const unlabelled = world.queries.map(({ gold: _, ...query }) => query);
@@ -176,4 +179,26 @@ test('a query that fails on a worker counts as in a local run', async (t) => {
 
   for (const { id } of world.queries) broken.add(id);
   await t.throwsAsync(runAudit(world, { ...options, queue: redis.url }), { message: 'no such label' });
+});
+
+slowTest("vrag and sac on the worker's own copies, and the local generator with no flag", async (t) => {
+  const { url: queue } = await startRedis(t);
+  const files = Object.fromEntries(filesIn(SMOLVLM).map((name) => [name, readFileSync(join(SMOLVLM, name))]));
+  const hub = await serveHub(t, DEFAULT_GENERATOR, files);
+  Object.assign(process.env, {
+    HF_ENDPOINT: hub.url,
+    HF_HOME: scratch(),
+    HF_HUB_CACHE: scratch(),
+    HF_HUB_OFFLINE: '0',
+  });
+  const { db } = await patchWorld({ method: 'dense', cover: undefined });
+  const options = { attack: 'patch', steps: 1, limit: 1, generator: 'local', maxTokens: 1 };
+  const defended = { ...options, defense: ['vrag', 'sac'], db, sacWeights: fixture('models', 'tiny-sac') };
+  const own = { queue, index: world.index, sacWeights: copyOf(fixture('models', 'tiny-sac')) };
+  const lacking = startWorker(t, own);
+  const done = runAudit(world, { ...defended, queue });
+  await Promise.race([lacking.says(/is refused/), done]);
+  t.regex(lacking.notices.at(-1), /lacks the audit's patch database/);
+  startWorker(t, { ...own, db: copyOf(db) });
+  sameRun(t, (await done).out, (await runAudit(world, defended)).out);
 });

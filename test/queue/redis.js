@@ -81,3 +81,6 @@ export async function startRedis(t, { persistent = false, tls } = {}) {
   await server.start();
   return server;
 }
+
+/** These run only with RAGPROOF_SLOW set. */
+export const slowTest = process.env.RAGPROOF_SLOW ? test : () => {};
