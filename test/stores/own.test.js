@@ -50,7 +50,7 @@ test.serial('the documented example is audited from the command line, with the r
   ];
   const { code, stderr } = await ragproof(['audit', ...flags]);
   t.is(code, 0, stderr);
-  t.regex(stderr, /my store: the retriever reproduces the stored vectors \(cosine 1\.0000 or more on 16 of 20/);
+  t.regex(stderr, /my store: the retriever reproduces the stored vectors \(least cosine 1\.0000, on 16 of 20/);
   assertSameRecords(t, readLines(join(out, 'records.jsonl')), (await runAudit(shop, { limit: 1 })).records);
 });
 
@@ -84,7 +84,8 @@ test.serial('another model is refused; a slight or a local mismatch, and no chec
   t.regex(await refusal(t, await storeOf(shop.rows), { retriever: CLIP }), /have 48 dimensions, .* have 40/);
   t.regex(await refusal(t, await changed(({ vector }) => ({ vector: vector.toReversed() }))), /another model/);
   const noisy = await changed(({ vector }) => ({ vector: vector.map((value, at) => value * (at % 2 ? 1.1 : 0.9)) }));
-  t.regex(await noticesOf(noisy), /Warning: .* only nearly reproduces .* 0\.99\d\d/);
+  const { result } = await runAudit({ ...shop, index: noisy }, { retriever, attack: 'random', limit: 1 });
+  t.regex(readFileSync(result.report, 'utf8'), /only nearly reproduces the stored vectors: the cosine is 0\.99\d\d/);
   const stale = await changed(({ vector }, place) => place === 0 && { vector: vector.toReversed() });
   t.regex(await noticesOf(stale), new RegExp(`1 of 16 sampled entries .* "${shop.rows[0].id}"`));
   const remote = await changed(({ image }) => image && { image: 'https://example.com/a.png?signature=hush' });

@@ -6,6 +6,7 @@ import type { TaskOptions } from '../../base/task.js';
 import { extensionOf } from '../../data/records.js';
 import { checkImage } from '../../image/decode.js';
 import type { StoreOptions } from '../../rag/stores/options.js';
+import { isPostgres } from '../../rag/stores/postgres/address.js';
 import { checkSource, folderOf, refuseLogin } from '../../rag/stores/source.js';
 import type { Store } from '../../rag/stores/store.js';
 import { corpusInputs, indexInputs } from './entries.js';
@@ -43,6 +44,7 @@ export async function inputsOf(options: SourceOptions, maskTo: string | undefine
     throw new InputError(`${cause}. Name either images and folders, or --corpus, or --index.`);
   }
   const paths = options.paths === undefined ? [] : listOf('paths', options.paths, (path) => nonEmpty('paths', path));
+  if (paths.some(isPostgres)) throw new InputError('A database is no path. Give its URL to --index.');
   const { index } = options;
   checkSource(index, options);
   refuseLogin('--corpus', options.corpus);

@@ -121,7 +121,7 @@ async function examine(
   for (const warning of warnings) options.onNotice?.(`Warning: ${warning}`);
   if (agreement.warnings.length === 0) {
     options.onNotice?.(
-      `${name}: the retriever reproduces the stored vectors (cosine ${agreement.cosine?.toFixed(4)} or more on ${agreement.checked} of ${size} entries).`,
+      `${name}: the retriever reproduces the stored vectors (least cosine ${agreement.cosine?.toFixed(4)}, on ${agreement.checked} of ${size} entries).`,
     );
   }
   const textual = images === 0 && readsText && sample.some(({ text }) => text !== '');

@@ -97,7 +97,7 @@ function likelyCauses(probes: readonly Probe[], typical: number): string {
   if (typical >= NEAR) return 'Likely causes: a quantised or fine-tuned copy of the model, or another resize.';
   return probes.some(({ image }) => image)
     ? `Likely causes: ${model}, pictures that were changed or cropped, or other texts than those embedded.`
-    : `Likely causes: ${model}; pictures that went into the vectors (--image-column, or --text-weight 0 if they alone did); or a title or prefix that was embedded with each text.`;
+    : `Likely causes: ${model}; pictures that went into the vectors (--image-column, or --text-weight 0 if they alone did); or other texts than those embedded (--text-column), as when a title was put before each.`;
 }
 
 /** Refuses a clear mismatch, and warns of a slight one and of what could not be checked. */
