@@ -1,0 +1,125 @@
+// The package as a user gets it: from a tarball, and from a Git URL. .ci/run runs this after a build, on Linux, with
+// DINOv2 cached. The install from Git compiles the addon, which takes minutes unless ccache holds the first build.
+import assert from 'node:assert/strict';
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
+import { join } from 'node:path';
+import test from 'node:test';
+import { fixture, root, scratch } from '../helpers/files.js';
+import { attempt, builtCopy, pack, projectWith, run, snapshot, WITH_TOOLS } from './project.js';
+
+const PLATFORM = `${process.platform}-${process.arch}`;
+const PHOTO = join(root, 'demo', 'photos', 'cat.jpg');
+const [SIGLIP, SMOLVLM] = ['tiny-siglip', 'tiny-smolvlm'].map((name) => fixture('models', name));
+
+const repository = snapshot();
+const checkout = builtCopy(repository);
+// As the workflow leaves it, with one small file for the binaries.
+const other = join(checkout, 'prebuilds', 'darwin-arm64');
+mkdirSync(other);
+writeFileSync(join(other, 'ragproof.node'), 'from another machine');
+copyFileSync(join(checkout, 'prebuilds', PLATFORM, 'build.json'), join(other, 'build.json'));
+
+const { tarball, files } = pack(checkout);
+const project = projectWith([tarball, '--ignore-scripts']);
+
+const ragproof = (folder, ...args) => JSON.parse(run(folder, ['npx', '--no', '--', 'ragproof', ...args, '--json']));
+
+function checkCommands(folder, generator) {
+  const { rows } = ragproof(folder, 'demo', '--retriever', SIGLIP, '--generator', generator);
+  assert.ok(rows.length > 1 && rows.every(({ queries, failed }) => queries === 6 && failed === 0));
+  assert.ok(existsSync(join(folder, 'ragproof-demo', 'report.html')));
+  assert.equal(ragproof(folder, 'scan', PHOTO).verdict, 'clean');
+}
+
+function bytesIn(folder) {
+  const found = readdirSync(folder, { recursive: true }).map((name) => statSync(join(folder, name)));
+  return found.reduce((sum, each) => sum + (each.isFile() ? each.size : 0), 0);
+}
+
+test("the tarball holds every platform's binaries, and the licences that its notice names", () => {
+  assert.ok(files.includes('prebuilds/darwin-arm64/ragproof.node'));
+  const notice = readFileSync(join(project, 'node_modules', 'ragproof', 'THIRD-PARTY.md'), 'utf8');
+  const named = new Set(notice.match(/(LICENSE|NOTICES)\.[\w-]+/g));
+  const expected = [...named, 'build.json', 'libragproofort.so.1', 'ragproof.node'];
+  assert.deepEqual(
+    files.filter((file) => file.startsWith(`prebuilds/${PLATFORM}/`)).sort(),
+    expected.map((name) => `prebuilds/${PLATFORM}/${name}`).sort(),
+  );
+});
+
+test("another platform's binaries from other sources are neither packed nor removed", (t) => {
+  t.after(() => rmSync(other, { recursive: true }));
+  writeFileSync(join(other, 'build.json'), '{}');
+  const { status, stderr } = attempt(checkout, ['npm', 'pack', '--dry-run']);
+  assert.notEqual(status, 0);
+  assert.match(stderr, /holds darwin-arm64 from other sources/);
+  assert.ok(existsSync(join(other, 'ragproof.node')));
+});
+
+test('a change to the C++ calls for the compiler again', () => {
+  writeFileSync(join(checkout, 'cpp', 'base', 'added.h'), '');
+  assert.match(attempt(checkout, ['npm', 'pack', '--dry-run']).stderr, /cannot build the native addon/);
+});
+
+test('from the tarball, with no compiler and no scripts, the commands run', () => {
+  checkCommands(project, SMOLVLM);
+  assert.deepEqual(ragproof(project, 'doctor').problems, []);
+  for (const peer of ['pg', 'bullmq', 'ioredis']) assert.ok(!existsSync(join(project, 'node_modules', peer)), peer);
+});
+
+test('require and import give one copy, in the main thread and in workers', () => {
+  assert.equal(JSON.parse(run(project, ['node', 'both.cjs', SIGLIP, PHOTO])).verdict, 'clean');
+});
+
+test('both have types, under each way of resolving them', () => {
+  for (const name of ['typed.cts', 'typed.mts']) copyFileSync(join(project, 'typed.ts'), join(project, name));
+  // Only Node's types are lent, so a declaration that needs a development package fails.
+  const options = ['--noEmit', '--strict', '--target', 'es2022', '--types', 'node'];
+  const tsc = [join(root, 'node_modules', '.bin', 'tsc'), ...options];
+  const typeRoots = scratch();
+  run(typeRoots, ['ln', '-s', join(root, 'node_modules', '@types', 'node')], WITH_TOOLS);
+  for (const [module, resolution] of [
+    ['node16', 'node16'],
+    ['nodenext', 'nodenext'],
+    ['preserve', 'bundler'],
+  ]) {
+    const settings = ['--typeRoots', typeRoots, '--module', module, '--moduleResolution', resolution];
+    run(project, [...tsc, ...settings, 'typed.cts', 'typed.mts']);
+  }
+});
+
+test('a prepared screen is under 250 MB with the package, and neither writes nor opens a socket', (t) => {
+  const { bytes } = ragproof(project, 'prepare', '--out', 'screen');
+  const installed = bytesIn(join(project, 'node_modules'));
+  t.diagnostic(`${Math.round(bytes / 1e6)} MB prepared, and ${Math.round(installed / 1e6)} MB installed`);
+  assert.ok(bytes + installed < 250e6);
+
+  // The system calls, so that native code is seen too, and so is a write whose failure would be ignored.
+  const log = join(scratch(), 'calls');
+  const traced = ['strace', '-f', '-qq', '-o', log, '-e', 'trace=%file,socket,connect', 'env', '-i', process.execPath];
+  const scan = [join('node_modules', 'ragproof', 'dist', 'cli', 'main.js'), 'scan', PHOTO, '--db', 'screen', '--json'];
+  assert.deepEqual(JSON.parse(run(project, [...traced, ...scan], WITH_TOOLS)), ragproof(project, 'scan', PHOTO));
+  const calls = readFileSync(log, 'utf8').split('\n');
+  assert.ok(calls.some((call) => /screen\/encoder-\w+\/model\.safetensors/.test(call)));
+  const forbidden =
+    /O_(WRONLY|RDWR|CREAT)|\b(socket|connect|creat|(mkdir|rename|unlink|symlink|link)(at2?)?)\(|\/\.cache\//;
+  assert.deepEqual(
+    calls.filter((call) => forbidden.test(call)),
+    [],
+  );
+});
+
+test('from a Git URL, it compiles, and the commands run', () => {
+  // npm clones into its cache, and ccache takes paths under this folder as relative to the build.
+  const CCACHE_BASEDIR = run(root, ['npm', 'config', 'get', 'cache']).trim();
+  checkCommands(projectWith([`git+file://${repository}`], { ...WITH_TOOLS, CCACHE_BASEDIR }), 'none');
+});
