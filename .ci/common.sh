@@ -32,6 +32,16 @@ need_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+# Installs both, and exports the variables that name them to the tests, which start their own.
+need_redis_and_postgres() {
+  local server exports
+  for server in redis postgres; do
+    # Assigned first, since eval would hide a failure.
+    exports=$(bash ".ci/servers/$server.sh")
+    eval "$exports"
+  done
+}
+
 # Builds $scratch/NAME/native_tests. The arguments after NAME go to CMake.
 build_native_tests() {
   local folder=$scratch/$1

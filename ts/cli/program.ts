@@ -12,6 +12,7 @@ import { addPrepare } from './prepare.js';
 import { addScan } from './scan.js';
 import { addSearch } from './search.js';
 import { addUniversal } from './universal.js';
+import { addWorker } from './worker.js';
 
 /** Every command and flag. It throws where commander would exit. */
 export function makeProgram(output: OutputConfiguration): Command {
@@ -29,6 +30,7 @@ export function makeProgram(output: OutputConfiguration): Command {
     addEmbed,
     addAttack,
     addAudit,
+    addWorker,
     addCompare,
     addUniversal,
     addScan,
