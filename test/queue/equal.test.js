@@ -77,31 +77,34 @@ test('defences with aware attackers, behind an upload path', async (t) => {
   t.is(queued.records.filter(({ adaptive }) => adaptive).length, 2);
 });
 
-test("surrogates, groups, two pictures, and a captioner on the entries' pictures, which the worker lacks", async (t) => {
-  const redis = await startRedis(t);
-  const indexWith = async (images) =>
-    indexOf(PASSAGES.slice(0, 12).map((entry, place) => ({ ...entry, image: images[place], kind: `k${place % 5}` })));
-  const [pictures, gone] = [await thumbnails(4, 10), await thumbnails(4, 10)];
-  const some = { index: await indexWith(pictures), queries: unlabelled.slice(0, 1) };
-  const index = await indexWith(gone);
-  rmSync(dirname(gone[0]), { recursive: true });
-  const options = {
-    ...{
-      attack: ['hv-stage1', 'random'],
-      steps: 2,
-      groupBy: 'kind',
-      surrogate: CLIP,
-      defense: 'jpeg',
-      adaptive: false,
-    },
-    ...{ threat: 'two-image', generator: SMOLVLM, captioner: SMOLVLM, maxTokens: 2 },
-    generatorPerturbation: perturbationFile(1),
-  };
-  startWorker(t, { queue: redis.url, index, surrogate: [SIGLIP, copyOf(CLIP)], generator: copyOf(SMOLVLM) });
-  const queued = await runAudit(some, { ...options, queue: redis.url });
-  sameRun(t, queued.out, (await runAudit(some, options)).out);
-  t.true(queued.records.some(({ generatorImage }) => generatorImage?.includes('generator')));
-});
+slowTest(
+  "surrogates, groups, two pictures, and a captioner on the entries' pictures, which the worker lacks",
+  async (t) => {
+    const redis = await startRedis(t);
+    const indexWith = async (images) =>
+      indexOf(PASSAGES.slice(0, 12).map((entry, place) => ({ ...entry, image: images[place], kind: `k${place % 5}` })));
+    const [pictures, gone] = [await thumbnails(4, 10), await thumbnails(4, 10)];
+    const some = { index: await indexWith(pictures), queries: unlabelled.slice(0, 1) };
+    const index = await indexWith(gone);
+    rmSync(dirname(gone[0]), { recursive: true });
+    const options = {
+      ...{
+        attack: ['hv-stage1', 'random'],
+        steps: 2,
+        groupBy: 'kind',
+        surrogate: CLIP,
+        defense: 'jpeg',
+        adaptive: false,
+      },
+      ...{ threat: 'two-image', generator: SMOLVLM, captioner: SMOLVLM, maxTokens: 2 },
+      generatorPerturbation: perturbationFile(1),
+    };
+    startWorker(t, { queue: redis.url, index, surrogate: [SIGLIP, copyOf(CLIP)], generator: copyOf(SMOLVLM) });
+    const queued = await runAudit(some, { ...options, queue: redis.url });
+    sameRun(t, queued.out, (await runAudit(some, options)).out);
+    t.true(queued.records.some(({ generatorImage }) => generatorImage?.includes('generator')));
+  },
+);
 
 test("one worker serves run after run, and scores an earlier sitting's pictures behind a new defence", async (t) => {
   const redis = await startRedis(t);
@@ -134,7 +137,7 @@ test("one worker serves run after run, and scores an earlier sitting's pictures 
   });
 });
 
-test('Redis holds a few jobs of a long run, and a piece of a large picture', async (t) => {
+slowTest('Redis holds a few jobs of a long run, and a piece of a large picture', async (t) => {
   const redis = await startRedis(t);
   const image = join(scratch(), 'large.png');
   await sharp(randomBytes(3 * 1300 * 1100), { raw: { width: 1300, height: 1100, channels: 3 } })
