@@ -63,6 +63,7 @@ test.serial('a store that is passed in serves search, attack and audit, and is l
   t.deepEqual([ids(own.after), own.rankAfter], [ids(local.after), local.rankAfter]);
   const transfer = { retriever, attack: 'direct', surrogate: CLIP, limit: 1, smallestEpsilon: false };
   const { result, records } = await runAudit({ ...shop, index: store }, transfer);
+  t.regex(readFileSync(result.report, 'utf8'), /my store, searched as its own/);
   t.like(result.config, { index: 'my store', store: { name: 'my store', checked: 16 } });
   assertSameRecords(t, records, (await runAudit(shop, transfer)).records);
 });
@@ -137,6 +138,16 @@ test.serial('without the package pg, a URL gets the command that installs it', a
   const { code, stderr } = await ragproof(['search', '--index', 'postgres://127.0.0.1:1', '--image', query.image], env);
   t.is(code, 3);
   t.regex(stderr, /needs the package pg, .* npm install pg/);
+});
+
+test.serial("a URL after a mistyped flag, or in a path's place, is repeated without its password", async (t) => {
+  const url = 'postgres://me:hush@127.0.0.1:1/db?password=hush';
+  for (const given of [`--indx=${url}`, url]) {
+    const { code, stdout, stderr } = await ragproof(['scan', '--table', 'items', given], { RAGPROOF_DEBUG: '1' });
+    t.is(code, 2);
+    t.regex(stderr, /postgres:\/\/127\.0\.0\.1:1\/db/);
+    t.notRegex(stdout + stderr, /hush/);
+  }
 });
 
 test.serial('a URL is shown without its login, and a malformed one not at all', async (t) => {

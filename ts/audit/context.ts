@@ -96,6 +96,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
       ...onlyIf(preprocess !== undefined, [target ? 'Upload path, as believed' : 'Upload path', preprocess ?? '']),
       ...onlyIf(groupBy !== undefined, ['Grouped by', groupBy ?? '']),
       ['Knowledge base', `${config.entries} entries`],
+      ...(config.store ? onlyIf(!target, ['Store', `${config.store.name}, searched as ${config.store.search}`]) : []),
       ['Queries', `${basename(config.queries)}${config.limit ? `, the first ${config.limit}` : ''}`],
       [
         target ? 'The attacker’s query' : 'Query',

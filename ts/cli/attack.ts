@@ -28,7 +28,7 @@ export function addAttack(program: Command): void {
   const command = program
     .command('attack')
     .description('alter one picture, and show what is retrieved before and after')
-    .requiredOption('--index <dir>', 'folder of the index')
+    .requiredOption('--index <dir>', "folder of the index, a postgres:// URL, or a store's module")
     .requiredOption('--image <file>', 'the picture')
     .requiredOption('--out <file>', 'where the altered picture goes; .png keeps it exact')
     .option('--question <text>', 'the question about it')

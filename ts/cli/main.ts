@@ -7,8 +7,15 @@ import { EXIT } from './command.js';
 import { makeProgram } from './program.js';
 import { writeErr, writeOut } from './streams.js';
 
+/** A URL that follows a mistyped flag, or stands in a path's place, is repeated in the message. */
+function withoutPasswords(message: string): string {
+  return message
+    .replace(/(:\/\/)(?!user:password@)[^\s/:]*:[^\s/]*@/gi, '$1')
+    .replace(/([?&]password=)[^\s&']+/gi, '$1[hidden]');
+}
+
 function complain(message: string): void {
-  writeErr(`ragproof: ${plain(message).trim()}\n`);
+  writeErr(`ragproof: ${plain(withoutPasswords(message)).trim()}\n`);
 }
 
 /** The options whose flag is not their own name. */
@@ -42,7 +49,7 @@ function exitCodeOf(error: unknown): number {
   }
   const foreseen = error instanceof InputError || error instanceof EnvironmentError;
   complain(foreseen ? withFlagNames(error.message) : `${messageOf(error)} (set RAGPROOF_DEBUG=1 for the stack trace)`);
-  if (process.env.RAGPROOF_DEBUG) writeErr(`${inspect(error)}\n`);
+  if (process.env.RAGPROOF_DEBUG) writeErr(`${withoutPasswords(inspect(error))}\n`);
   return error instanceof InputError ? EXIT.input : EXIT.environment;
 }
 

@@ -8,7 +8,7 @@ import { plain } from '../report/plain.js';
 import { Tally } from '../report/sheet/tally.js';
 import { verdictLine } from '../report/sheet/wording.js';
 import { EXIT, handle } from './command.js';
-import { number } from './flags.js';
+import { number, tableFlags } from './flags.js';
 import { withDetectorFlags, withJudgeFlags } from './screen-flags.js';
 
 /** A finding outranks a gap, so that one broken file cannot hide an attack. Only a scan with neither passes. */
@@ -49,7 +49,7 @@ export function addScan(program: Command): void {
     )
     .argument('[paths...]', 'image files, and folders to search for them; or one corpus file')
     .option('--corpus <path>', "screen every entry's image: a corpus file, or a folder of photos")
-    .option('--index <dir>', "screen every entry's image in an index")
+    .option('--index <dir>', "screen every entry's image in an index, a postgres:// table or a store's module")
     .option('--images <dir>', "folder that the corpus's image paths start from (default: the file's own)")
     .option('--threshold <score>', "the score from which a region is a candidate (default: the database's)", number)
     .option('--noise', "also look for faint noise over the whole image, such as HV-Attack's")
@@ -61,7 +61,7 @@ export function addScan(program: Command): void {
     )
     .option('--mask-to <dir>', 'write each clean or patched image there as a PNG, with its boxes blanked')
     .option('--report <file>', 'write an HTML sheet with the boxes drawn');
-  handle<Omit<ScanOptions, 'paths'>>(withJudgeFlags(withDetectorFlags(command)), async (options, print) => {
+  handle<Omit<ScanOptions, 'paths'>>(withJudgeFlags(withDetectorFlags(tableFlags(command))), async (options, print) => {
     const lone = await loneFile(command.args);
     const { scanFiles } = await import('../audit/scan/scan-files.js');
     const tally = new Tally();

@@ -6,7 +6,7 @@ import type { Scope } from '../../base/scope.js';
 import type { Entry } from '../../data/corpus.js';
 import { filterOptions, openDefense } from '../../defenses/catalogue.js';
 import type { Vector } from '../../metrics/vectors.js';
-import { listStore, openStore } from '../../rag/stores/source.js';
+import { groupedEntries } from '../../rag/stores/source.js';
 import { System } from '../../rag/system.js';
 import { prepareAttacks } from '../complete.js';
 import { groupingOf } from '../groups.js';
@@ -66,9 +66,7 @@ async function materialsOf(brief: Brief, borrower: Borrower): Promise<Materials>
 
 /** All of them, with their fields. A store's knowledge base lists only a sample. */
 async function entriesOf(system: System, options: WorkerOptions): Promise<readonly Entry[]> {
-  if (!system.store) return await system.base.list();
-  using store = await openStore(options.index, { ...options, onNotice: undefined });
-  return await listStore(store, ({ id, fields }) => ({ id, text: '', ...(fields && { fields }) }));
+  return system.store ? groupedEntries(options.index, options) : system.base.list();
 }
 
 async function guardsOf(
