@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "base/budget.h"
@@ -48,6 +49,17 @@ TEST(MemoryTest, KeepsSmallScratchBetweenCallsAndFreesLarge) {
   Scratch::ReleaseLarge();
   EXPECT_EQ(BytesCharged(), before);
   EXPECT_EQ(small.Get<float>(1000), kept);
+}
+
+TEST(MemoryTest, ALargeBlockThatIsUsedAgainHasOneOwner) {
+  constexpr size_t kBytes = (33 << 20) + 5;
+  for (uint8_t round = 0; round < 3; ++round) {
+    const Tensor first(DataType::kUint8, {kBytes}),
+        second(DataType::kUint8, {static_cast<int64_t>(kBytes + round / 2)});
+    std::fill_n(first.levels(), kBytes, round);
+    std::fill_n(second.levels(), kBytes, 200);
+    EXPECT_EQ(std::count(first.levels(), first.levels() + kBytes, round), static_cast<ptrdiff_t>(kBytes));
+  }
 }
 
 TEST(MemoryTest, AKernelsOwnBuffersCount) {
