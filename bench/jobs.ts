@@ -155,7 +155,7 @@ export const strength: Section = async (context) => {
   }
 };
 
-/** On a tiny model, so that a thousand queries are quick, and what grows with them is not hidden under the weights. */
+/** On a tiny model, so that 2,000 queries are quick, and what grows with them is not hidden under the weights. */
 export const growth: Section = async (context) => {
   const index = join(context.scratch, 'tiny-index');
   await buildIndex({
@@ -163,8 +163,8 @@ export const growth: Section = async (context) => {
     out: index,
     retriever: packagePath('test', 'fixtures', 'models', 'tiny-siglip'),
   });
-  const files = await photoFiles(context, 1000);
-  for (const count of [100, 1000]) {
+  const files = await photoFiles(context, 2000);
+  for (const count of [200, 2000]) {
     const queries = range(count).map((id) => ({
       id: String(id),
       image: at(files, id),

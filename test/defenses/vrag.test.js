@@ -113,16 +113,20 @@ async function regionOn(picture, grounds, entry) {
 test.serial("the tripwire gives the screen's score, and steps down its gradient lower that", async (t) => {
   const { tripwire } = await defense.awareness();
   t.is(tripwire.threshold, threshold);
+  const entries = (await StoredEntries.open(db, storeOf(database, 'dense'))).under('cosine');
   let picture = await stickered(0);
   const scores = [];
   for (const _ of range(12)) {
     const { score, gradient } = await differentiated(tripwire.stage, picture);
-    t.is(score, Math.fround((await bestOf(picture)).score));
+    const best = await bestOf(picture);
+    t.is(score, Math.fround(best.score));
     scores.push(score);
     picture = moved(picture, gradient.map(Math.sign), -2);
+    const after = await regionOn(await toPixels(picture), best.grounds, await entries.nearestVector(best.grounds.code));
+    t.true(after.score < score, `the spot went from ${score} to ${after.score}`);
   }
-  // It does not fall at every step, since another spot may become the best.
-  t.true(Math.max(...scores.slice(1)) < scores[0] && Math.min(...scores) < 0.85 * scores[0], `${scores}`);
+  // The picture's score may rise at any step, since on a random model every spot scores about the same.
+  t.true(Math.min(...scores) < scores[0], `${scores}`);
 });
 
 test.serial("a region's grounds give its score, whether it is like patches at large or a stored one", async (t) => {

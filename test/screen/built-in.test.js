@@ -5,13 +5,17 @@ import test from 'ava';
 import sharp from 'sharp';
 import { range, sum } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
+import { Scope } from '../../dist/base/scope.js';
+import { openDefense } from '../../dist/defenses/catalogue.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { listImages } from '../../dist/image/list.js';
+import { toPixels } from '../../dist/image/pixels.js';
 import { addPatches, listPatches, openScreen } from '../../dist/index.js';
 import { boxOverlap } from '../../dist/metrics/detection.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { instructionSets, useInstructionSet } from '../../dist/native/machine.js';
+import { Tensor } from '../../dist/native/tensor.js';
 import { HARMLESS_KINDS, harmlessPatch } from '../../dist/screen/harmless.js';
 import { encodePatch, readPatch } from '../../dist/screen/patch.js';
 import { framed } from '../../dist/screen/photos.js';
@@ -150,4 +154,23 @@ real('the command works with no setting, by either method', async (t) => {
     const { code, stdout } = await ragproof(['scan', file, '--json', '--method', method], env);
     t.like({ code, ...JSON.parse(stdout) }, { code: 1, verdict: 'attacked', method, checked: ['patch'] });
   }
+});
+
+real("steps down the tripwire's gradient lower a real patch's score by far", async (t) => {
+  const scope = new Scope();
+  t.teardown(() => scope[Symbol.dispose]());
+  const { tripwire } = await scope.own(await openDefense('vrag', {})).awareness();
+  let picture = await patched(PHOTOS[0], UNSEEN, boxFor(3, 50));
+  const scores = [];
+  for (const _ of range(8)) {
+    const pass = await tripwire.stage([scope.own(await toPixels(picture))], scope);
+    const [gradient] = await pass.pullBack([{ item: 0, tensor: scope.own(await Tensor.of(Float32Array.of(1))) }]);
+    const slopes = await gradient.floats();
+    scores.push((await pass.outputs[0].floats())[0]);
+    picture = {
+      ...picture,
+      data: picture.data.map((level, at) => Math.max(0, Math.min(255, level - 2 * Math.sign(slopes[at])))),
+    };
+  }
+  t.true(Math.max(...scores.slice(1)) < scores[0] && Math.min(...scores) < 0.85 * scores[0], `${scores}`);
 });
