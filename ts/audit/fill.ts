@@ -61,7 +61,12 @@ export async function fillLog(
     await coordinator.attack(jobs);
   } else await complete(run, attacks, { jobs, pending, log: log.records, mishaps, rate: target?.rate }, options);
 
-  const floors = floorsFor(queries, target !== undefined || /^https?:/i.test(choices.speakers.generator?.model ?? ''));
+  const floors = floorsFor(
+    queries,
+    target !== undefined ||
+      choices.speakers.generator?.custom !== undefined ||
+      /^https?:/i.test(choices.speakers.generator?.model ?? ''),
+  );
   const controls = floors.length > 0 ? await openLog(join(out, FLOORS_FILE), RECORD) : undefined;
   if (controls) {
     files.push(controls);

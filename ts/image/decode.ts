@@ -1,6 +1,6 @@
-import { EnvironmentError, InputError, messageOf, TooManyPixelsError, UnreadableImageError } from '../base/errors.js';
+import { EnvironmentError, InputError, messageOf, UnreadableImageError } from '../base/errors.js';
 import { partAlpha } from './alpha.js';
-import { type ImageFormat, imageFormat } from './format.js';
+import type { ImageFormat } from './format.js';
 import { inspect } from './headers/inspect.js';
 import type { Decoded } from './picture.js';
 import { isReadFailure, Source } from './source.js';
@@ -53,10 +53,6 @@ function withImage<T>(
       }
       return await use(source, format, sound);
     } catch (error) {
-      if (error instanceof InputError && !(error instanceof UnreadableImageError)) {
-        // A known format is refused only for its size.
-        throw new (imageFormat(source.head) ? TooManyPixelsError : UnreadableImageError)(error.message);
-      }
       const worded = error instanceof InputError || error instanceof EnvironmentError;
       throw worded || isReadFailure(error) ? error : undecodable(error, source.name);
     }

@@ -40,6 +40,8 @@ export function answererOf(
   { prompt, maxTokens }: { readonly prompt: string; readonly maxTokens: number },
   signal: AbortSignal | undefined,
 ): Answerer {
-  return (image, question, passages) =>
-    model.ask({ parts: promptParts(prompt, image, question, passages), maxTokens }, signal);
+  return (image, question, passages) => {
+    const grounds = { question, passages: passages.map(({ id, text }) => ({ id, text })) };
+    return model.ask({ parts: promptParts(prompt, image, question, passages), maxTokens, grounds }, signal);
+  };
 }

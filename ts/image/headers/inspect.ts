@@ -1,5 +1,5 @@
 /** What can be known of an image without decoding it. */
-import { InputError } from '../../base/errors.js';
+import { TooManyPixelsError, UnreadableImageError } from '../../base/errors.js';
 import { limits } from '../../base/limits.js';
 import { type ImageFormat, sniffFormat } from '../format.js';
 import { CutShort, type Source } from '../source.js';
@@ -30,7 +30,7 @@ export function checkPixels(name: string, { width, height }: Size): void {
   const { maxPixels } = limits();
   if (width * height <= maxPixels) return;
   const [pixels, most] = [width * height, maxPixels].map((count) => count.toLocaleString('en-US'));
-  throw new InputError(
+  throw new TooManyPixelsError(
     `${name}: the image is ${width}×${height}, or ${pixels} pixels, and the limit is ${most}. Scale it down, or raise --max-pixels.`,
   );
 }
@@ -39,7 +39,7 @@ export function checkPixels(name: string, { width, height }: Size): void {
 export async function inspect(source: Source): Promise<{ format: ImageFormat; sound: boolean }> {
   const format = sniffFormat(source.head);
   if (format === 'empty' || format === 'svg' || format === 'unknown') {
-    throw new InputError(`${source.name}: ${REFUSALS[format]}`);
+    throw new UnreadableImageError(`${source.name}: ${REFUSALS[format]}`);
   }
   const header = await HEADERS[format](source);
   if (header) checkPixels(source.name, header);

@@ -55,14 +55,17 @@ export async function withReplyCache(model: VisionLanguageModel, file: string): 
   return {
     name: model.name,
     identity: model.identity,
-    ask: async (prompt, signal) =>
-      cache.get(await keyOf(model.identity, prompt), (shared) => model.ask(prompt, shared), signal),
+    ask: async (prompt, signal) => cache.get(await keyOf(model, prompt), (shared) => model.ask(prompt, shared), signal),
     close: cache.close,
     [Symbol.dispose]: () => model[Symbol.dispose](),
   };
 }
 
-async function keyOf(identity: string, { parts, maxTokens, yesOrNo = false }: Prompt): Promise<string> {
+async function keyOf(
+  model: VisionLanguageModel,
+  { parts, maxTokens, yesOrNo = false, grounds }: Prompt,
+): Promise<string> {
+  const identity = model.readsGrounds ? [model.identity, grounds] : model.identity;
   return sha256(JSON.stringify([identity, maxTokens, yesOrNo, await Promise.all(parts.map(summary))]));
 }
 

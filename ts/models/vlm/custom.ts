@@ -29,8 +29,6 @@ export interface CustomGenerator {
   answer(request: GeneratorRequest): string | null | Promise<string | null>;
 }
 
-type Grounded = Prompt & { readonly grounds?: Pick<GeneratorRequest, 'question' | 'passages'> };
-
 /** A run's results give these in place of a generator's name. */
 const RESERVED = ['none', 'the service'];
 
@@ -72,16 +70,15 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
     }
   }
 
-  async function ask({ parts, maxTokens, grounds }: Grounded, signal: AbortSignal | undefined): Promise<Reply> {
+  async function ask({ parts, maxTokens, grounds }: Prompt, signal: AbortSignal | undefined): Promise<Reply> {
     signal?.throwIfAborted();
     const [picture, ...more] = parts.flatMap((part) => ('image' in part ? [part.image] : []));
     if (!picture || more.length > 0) throw new Error(`${name} takes one picture a prompt.`);
     const prompt = parts.map((part) => ('text' in part ? part.text : '')).join('');
     const image = await encodePng(picture);
     signal?.throwIfAborted();
-    // A captioner is asked its prompt alone. The passages are copies, so that the code cannot alter what is scored.
-    const question = grounds?.question ?? prompt;
-    const passages = grounds?.passages.map(({ id, text }) => ({ id, text })) ?? [];
+    // A captioner is asked its prompt alone.
+    const { question, passages } = grounds ?? { question: prompt, passages: [] };
     const reply = await call({ image, question, passages, prompt, maxTokens }, signal);
     if (reply !== null && typeof reply !== 'string') {
       throw new InputError(
@@ -95,6 +92,7 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
   return {
     name,
     identity: `function ${name} ${sha256(String(custom.answer))}`,
+    readsGrounds: true,
     ask: (prompt, signal) => turns(() => ask(prompt, signal)),
     [Symbol.dispose]() {},
   };

@@ -10,6 +10,11 @@ export interface Prompt {
   readonly maxTokens: number;
   /** Asks for `Reply.yes` too. */
   readonly yesOrNo?: boolean | undefined;
+  /** What the text was filled in from. */
+  readonly grounds?: {
+    readonly question: string;
+    readonly passages: readonly { readonly id: string; readonly text: string }[];
+  };
 }
 
 /** An empty reply or a refusal is undetermined: neither right nor wrong. A fault of the server is thrown. */
@@ -27,6 +32,8 @@ export interface VisionLanguageModel extends Disposable {
   readonly name: string;
   /** Differs whenever a reply could, so it keys caches and is pinned in a run. It holds no secret. */
   readonly identity: string;
+  /** Whether a reply depends on `Prompt.grounds` too. */
+  readonly readsGrounds?: true;
   /** May be called many times at once: the model bounds its own concurrency. */
   ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply>;
 }
