@@ -17,6 +17,7 @@ import { pixels } from './pixels.js';
 import { indexGrowth } from './scale.js';
 import { patchesBuild, scan, scanMemory } from './scan.js';
 import { exact, hnsw } from './search.js';
+import { server } from './server.js';
 import { large, products, step, threads } from './step.js';
 import { twoMillion } from './two-million.js';
 
@@ -40,6 +41,7 @@ const SECTIONS = new Map<string, Section>(
     answer,
     scan,
     'scan-memory': scanMemory,
+    server,
     'patches-build': patchesBuild,
     'two-million': (context: Context) => twoMillion(context, flags.count),
   }),

@@ -14,18 +14,31 @@ export { type AuditResult, audit } from './audit/audit.js';
 export { compareRuns } from './audit/compare/compare.js';
 export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
+export type { WorkerOptions } from './audit/queue/options.js';
+export { runWorker, type WorkerResult } from './audit/queue/worker.js';
 export { type ScanOptions, scanFiles } from './audit/scan/scan-files.js';
 export { type EvaluateOptions, type Evaluation, evaluateScreen } from './audit/screen/evaluate.js';
 export { type AttackOptions, type AttackResult, attack } from './audit/single.js';
-export { EnvironmentError, InputError } from './base/errors.js';
+export {
+  BusyError,
+  DisposedError,
+  EnvironmentError,
+  InputError,
+  TimedOutError,
+  TooManyPixelsError,
+  UnreadableImageError,
+} from './base/errors.js';
 export { type Limits, setLimits } from './base/limits.js';
 export type { Progress, TaskOptions } from './base/task.js';
 export { type Filter, type FilterOptions, openFilter } from './defenses/open-filter.js';
 export { loadRetriever, type Retriever } from './models/retriever.js';
+export type { CustomGenerator, GeneratorRequest } from './models/vlm/custom.js';
 export { setThreads } from './native/machine.js';
-export { buildIndex, type IndexOptions, type IndexSummary } from './rag/build-index.js';
+export type { IndexSummary } from './rag/build-index.js';
 export type { Hit } from './rag/collection.js';
+export { buildIndex, type IndexOptions } from './rag/make-index.js';
 export { type Index, openIndex, type SearchOptions } from './rag/open-index.js';
+export type { Store, StoredEntry, StoreEntry, StoreFacts } from './rag/stores/store.js';
 export type { SystemOptions } from './rag/system.js';
 export type { TargetFunction, TargetReply, TargetRequest } from './rag/target/target.js';
 export type { Comparison, MetricChange, RowChange } from './report/comparison/types.js';
@@ -35,5 +48,6 @@ export { type CalibrateOptions, type CalibrationResult, calibrateScreen } from '
 export { type AddedPatches, type AddPatchesOptions, addPatches } from './screen/database/add.js';
 export { buildPatchDatabase, type PatchDatabaseOptions } from './screen/database/build.js';
 export { type ListPatchesOptions, listPatches, type PatchDatabaseSummary } from './screen/database/list.js';
+export { type PreparedScreen, type PrepareOptions, prepareScreen } from './screen/prepare/prepare.js';
 export { openScreen, type Screen, type ScreenOptions } from './screen/screen.js';
 export type { FileVerdict, Verdict } from './screen/verdict.js';

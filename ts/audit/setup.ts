@@ -38,7 +38,7 @@ function ownFolderOf(options: AuditOptions): string {
     : join(options.out, 'index');
 }
 
-function surrogateFolderOf(options: AuditOptions, place: number): string {
+export function surrogateFolderOf(options: AuditOptions, place: number): string {
   return join(options.out, place === 0 ? 'surrogate-index' : `surrogate-index-${place + 1}`);
 }
 

@@ -7,6 +7,7 @@ import { FUSIONS } from '../../rag/fusion.js';
 import type { Inputs } from '../inputs.js';
 import type { AuditOptions, Choices } from '../options.js';
 import type { AttackTrial } from '../plan.js';
+import { surrogateFolderOf } from '../setup.js';
 import type { Stand } from '../stand.js';
 import { FIT, fitOf, shortName } from './fit.js';
 import type { Lender } from './lending.js';
@@ -132,7 +133,7 @@ export async function briefOf({ options, choices, inputs, stand, pending }: Brie
       files: ['manifest.json', ...Object.values(manifest.files ?? {}).flatMap((part) => part?.name ?? [])].map(
         (name) => ({
           name,
-          file: offer(join(options.out, place === 0 ? 'surrogate-index' : `surrogate-index-${place + 1}`, name)),
+          file: offer(join(surrogateFolderOf(options, place), name)),
         }),
       ),
     })),
