@@ -8,6 +8,7 @@ import { Encoder } from '../../dist/models/encoder.js';
 import { indexSettings } from '../../dist/rag/build-index.js';
 import { notedPart, noteParts, readIndexManifest, writePart } from '../../dist/rag/index-format.js';
 import { openKnowledgeBase } from '../../dist/rag/knowledge-base.js';
+import { effortFor } from '../../dist/rag/mapped-parts.js';
 import { writeIndex } from '../../dist/rag/write-index.js';
 import { randomFloats } from '../graph/numbers.js';
 import { scratch } from '../helpers/files.js';
@@ -56,6 +57,10 @@ test('a mapped index gives the hits of exact search, with their scores and texts
   t.deepEqual(Object.keys(files), ['entries', 'text', 'graph', 'codes', 'lookup']);
   const [image] = await thumbnails(1);
   t.deepEqual(await search(mapped, { image, k: 100 }), await search(exact, { image, k: 100 }));
+});
+
+test('a longer list gets more effort, and an exact search stays exact', (t) => {
+  t.deepEqual([effortFor(1, 256), effortFor(10, 256), effortFor(40, 256), effortFor(40, 0)], [256, 256, 1024, 0]);
 });
 
 test('every entry is found by its id', async (t) => {

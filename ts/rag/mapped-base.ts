@@ -10,7 +10,7 @@ import type { Collection, Hit, Item } from './collection.js';
 import { EntryFile, type Items, lookupBytes } from './entry-file.js';
 import { type IndexManifest, notedPart, type Part } from './index-format.js';
 import type { KnowledgeBase } from './knowledge-base.js';
-import type { Mapped } from './mapped-parts.js';
+import { effortFor, type Mapped } from './mapped-parts.js';
 
 /** The addon starts a message with the path when a file is at fault, and not the call. */
 function blameFiles(paths: readonly string[]): (error: unknown) => never {
@@ -34,7 +34,8 @@ class MappedCollection implements Collection {
 
   async search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
     const all: Hit[][] = [];
-    for (const { rows, scores } of await this.index.search(queries, k, this.effort).catch(this.fail)) {
+    const effort = effortFor(k, this.effort);
+    for (const { rows, scores } of await this.index.search(queries, k, effort).catch(this.fail)) {
       const items = await Promise.all(Array.from(rows, (row) => this.items.at(row)));
       all.push(items.map(({ id, text }, place) => ({ id, score: at(scores, place), text })));
     }

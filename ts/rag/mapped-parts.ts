@@ -27,6 +27,11 @@ export interface Mapped {
   readonly walk: Walk;
 }
 
+/** The effort was calibrated for K hits. Later ones are harder to find, so it grows in step with a longer list. */
+export function effortFor(k: number, calibrated: number): number {
+  return Math.min(Math.ceil(calibrated * Math.max(k / K, 1)), 2 ** 20);
+}
+
 async function link(index: MappedIndex, total: number, checkpoints: Checkpoints): Promise<Uint8Array> {
   const slot = await checkpoints.slot<Linked>('graph');
   let done = slot.kept?.rows ?? 0;
