@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import test from 'ava';
 import fc from 'fast-check';
 import { toOnnx } from '../../dist/graph/onnx.js';
@@ -8,6 +10,7 @@ import { Session } from '../../dist/native/session.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { VectorIndex } from '../../dist/native/vector-index.js';
 import { graphOf, weight } from '../graph/running.js';
+import { scratch } from '../helpers/files.js';
 
 const native = addon();
 const MODEL = toOnnx(graphOf([2, 2], (x) => add(x, x))).bytes;
@@ -16,6 +19,23 @@ const levels = (...shape) => Tensor.of(new Uint8Array(shape.reduce((a, b) => a *
 
 // This loads ONNX Runtime, which the addon's own createSession needs.
 (await Session.create(MODEL, []))[Symbol.dispose]();
+
+function fileOf(bytes) {
+  const file = join(scratch(), 'part');
+  writeFileSync(file, bytes);
+  return file;
+}
+
+/** Three indexes mapped from one file: bare, linked in memory, and with its graph mapped too. */
+async function mappedIndexes() {
+  const source = [fileOf(Float32Array.from({ length: 400 }, (_, place) => Math.sin(place + 1))), 200, 2];
+  const [bare, linked, walked] = [0, 1, 2].map(() => native.mapVectors(...source));
+  await native.linkRows(linked, 200, 4, 8);
+  const parts = [await native.saveGraph(linked), await native.saveCodes(linked, 0, 200)];
+  const files = await Promise.all(parts.map(async (part) => fileOf(await new Tensor(part).levels())));
+  await native.mapGraph(walked, ...files);
+  return { source, bare, linked, walked, files };
+}
 
 /** Sound arguments for each function of the addon that takes any. `handles` lists the handles among them. */
 async function soundCalls() {
@@ -34,6 +54,7 @@ async function soundCalls() {
   await native.addVectors(index, matrix);
   await native.buildGraph(index);
   const graph = await native.saveGraph(index);
+  const { source, bare, linked, walked, files } = await mappedIndexes();
   const axis = { source: 2, resized: 2, start: 0, size: 2 };
   const plan = { filter: 3, rows: axis, columns: axis, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
   const window = { top: 0, left: 0, height: 1, width: 1 };
@@ -86,8 +107,16 @@ async function soundCalls() {
     vectorsAt: [index, [0]],
     nearestRows: [matrix, matrix, 1, 0],
     sortRows: [matrix],
+    mapVectors: source,
+    linkRows: [linked, 200, 4, 8],
+    saveCodes: [linked, 0, 200],
+    mapGraph: [bare, ...files],
+    measureRecalls: [walked, [0], 1, [4], 0.9],
   };
-  return { calls, handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask, moments] };
+  return {
+    calls,
+    handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask, moments, bare, linked, walked],
+  };
 }
 
 const { calls, handles } = await soundCalls();
@@ -149,7 +178,7 @@ test.serial('missing arguments, and negative or fractional counts, throw', async
   for (const { name, path, value, put } of PLACES) {
     if (
       typeof value !== 'number' ||
-      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|rule\.(rate|momentum|smooth)|^overlay 1$/.test(
+      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|rule\.(rate|momentum|smooth)|^overlay 1$|^measureRecalls 4$/.test(
         `${name} ${path}`,
       )
     )

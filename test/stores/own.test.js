@@ -116,7 +116,7 @@ test.serial('a store that is incomplete, replies wrongly or fails is named, with
   t.regex(await refusal(t, { ...store, list: () => [] }), /no entry/);
   t.regex(await refusal(t, { ...store, get: async () => [{ id: 'a' }] }), /get\(\) gave .* \(0\.vector/);
   t.regex(await refusal(t, store, { table: 'items' }), /--table is for a PostgreSQL table/);
-  t.regex(await refusal(t, shop.index, { textWeight: 1 }), /--text-weight is for a store/);
+  t.regex(await refusal(t, shop.index, { imageRoot: '.' }), /--image-root is for a store/);
   const failing = {
     ...store,
     name: 'db://me:hush@127.0.0.1',

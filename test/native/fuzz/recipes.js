@@ -1,5 +1,5 @@
 /** Native values as plain data, so that a failing call can be printed, and changed before its values are made. */
-import { writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { types } from 'node:util';
 import { product } from '../../../dist/base/arrays.js';
@@ -102,6 +102,8 @@ export class Workshop {
   #file(bytes) {
     folder ??= scratch();
     const path = join(folder, String(this.files++));
+    // A call in flight may have mapped the last file of this name, which must not be cut short under it.
+    rmSync(path, { force: true });
     writeFileSync(path, bytes);
     return path;
   }

@@ -48,14 +48,18 @@ export function flagOf(option: string): string {
 }
 
 /** An option that would have no effect is refused. */
-export function checkStoreOptions(kind: SourceKind, options: StoreOptions): void {
+export function checkStoreOptions(kind: SourceKind, options: StoreOptions & TaskOptions): void {
   const forTable = [...NAMES, 'distance' as const].find((name) => options[name] !== undefined);
   if (forTable && kind !== 'postgres') {
     throw new InputError(`${flagOf(forTable)} is for a PostgreSQL table. Give --index its URL, or leave it out.`);
   }
-  const forStore = (['textWeight', 'imageRoot', 'allowMismatch'] as const).find((name) => options[name] !== undefined);
+  const forStore = (['imageRoot', 'allowMismatch'] as const).find((name) => options[name] !== undefined);
   if (forStore && kind === 'folder') {
     throw new InputError(`${flagOf(forStore)} is for a store that --index names by URL or module. Leave it out.`);
+  }
+  // One object of options may serve buildIndex, which takes this one, and the calls that open its folder.
+  if (kind === 'folder' && options.textWeight !== undefined) {
+    options.onNotice?.('--text-weight has no effect here: an index folder keeps the weight that it was made with.');
   }
   for (const name of [...NAMES, 'imageRoot' as const]) ifGiven(name, options[name]);
   if (options.distance !== undefined) oneOf('distance', options.distance, DISTANCES);
