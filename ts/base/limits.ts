@@ -1,6 +1,5 @@
 /** Bounds on what is read, so that a damaged or hostile file is refused before it can exhaust the memory. */
-import { badArgument } from './errors.js';
-import { oneOf, wholeNumber } from './options.js';
+import { checkObject, oneOf, wholeNumber } from './options.js';
 
 export interface Limits {
   /** Of one image, or of its first frame. */
@@ -22,7 +21,7 @@ export function limits(): Limits {
 
 /** Changes those that are given, for every later call on this thread. */
 export function setLimits(changes: { readonly [Name in keyof Limits]?: number | undefined }): void {
-  if (typeof changes !== 'object' || changes === null) throw badArgument('limits', 'an object', changes);
+  checkObject('limits', changes);
   const given = Object.entries(changes).filter(([, value]) => value !== undefined);
   const checked = given.map(([name, value]) => [oneOf('a limit', name, NAMES), wholeNumber(name, value, 1)]);
   current = { ...current, ...Object.fromEntries(checked) };

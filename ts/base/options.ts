@@ -38,3 +38,12 @@ export function listOf<T, Checked>(name: string, given: T | readonly T[], check:
   if (values.length === 0) throw badArgument(name, 'at least one value', given);
   return [...new Set(values.map((value) => check(value)))];
 }
+
+export function positive(name: string, value: unknown, unit: string): number {
+  if (typeof value === 'number' && Number.isFinite(value) && value > 0) return value;
+  throw badArgument(name, `a positive number of ${unit}`, value);
+}
+
+export function checkObject(name: string, value: unknown): void {
+  if (typeof value !== 'object' || value === null) throw badArgument(name, 'an object', value);
+}

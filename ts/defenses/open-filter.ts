@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { at } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
-import { badArgument, InputError } from '../base/errors.js';
-import { wholeNumber } from '../base/options.js';
+import { InputError } from '../base/errors.js';
+import { checkObject, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
@@ -34,7 +34,7 @@ const AT_ONCE = 3;
 
 /** `spec` is as `--defense` takes it: `jpeg`, `jpeg:75`, `smooth@224`. */
 export async function openFilter(spec: string, options: FilterOptions = {}): Promise<Filter> {
-  if (typeof options !== 'object' || options === null) throw badArgument('the options', 'an object', options);
+  checkObject('the options', options);
   if (onlyRejects(spec)) {
     throw new InputError(`${spec} turns an image away, and does not change it. Use openScreen for its verdict.`);
   }

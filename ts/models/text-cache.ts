@@ -1,4 +1,4 @@
-import { at } from '../base/arrays.js';
+import { at, keepLatest } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Vector } from '../metrics/vectors.js';
 import { embedTexts } from './embed.js';
@@ -27,10 +27,7 @@ export class TextCache {
   ): Promise<{ embeddings: Vector[]; cut: number }> {
     const result = await embedTexts(this.encoder, texts, { ...task, precision: this.precision, what });
     for (const [index, text] of texts.entries()) this.#known.set(text, at(result.embeddings, index));
-    for (const oldest of this.#known.keys()) {
-      if (this.#known.size <= CAPACITY) break;
-      this.#known.delete(oldest);
-    }
+    keepLatest(this.#known, CAPACITY);
     return result;
   }
 }

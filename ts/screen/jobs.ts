@@ -1,8 +1,7 @@
 /** The calls in flight on something that can be disposed of while they run. */
+import { LONGEST_TIMER_MS, untilAborted } from '../base/abort.js';
 import { BusyError, badArgument, DisposedError, TimedOutError } from '../base/errors.js';
 import { wholeNumber } from '../base/options.js';
-import { LONGEST_TIMER_MS } from '../models/vlm/endpoint/transport.js';
-import { untilAborted } from '../models/vlm/shared-calls.js';
 
 export interface Bounds {
   /** The longest that a call may take, its wait included. It then fails with a `TimedOutError`. Default: no limit. */

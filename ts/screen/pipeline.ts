@@ -1,5 +1,6 @@
 /** Takes any number of images at once through decoding, the detector, the judge and the noise check, in bounded memory. */
 import { badArgument, InputError } from '../base/errors.js';
+import { checkObject } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { BACKGROUNDS, type Background, flatten } from '../image/alpha.js';
@@ -36,7 +37,7 @@ const TRANSPARENT_COPIES = 4.5;
 
 /** Throws what can be known without opening the database or contacting a server. */
 export function checkScreenOptions(options: ScreenOptions): void {
-  if (typeof options !== 'object' || options === null) throw badArgument('the options', 'an object', options);
+  checkObject('the options', options);
   const { threshold } = options;
   if (threshold !== undefined && !Number.isFinite(threshold)) throw badArgument('threshold', 'a number', threshold);
   chooseJudge(options);

@@ -1,9 +1,9 @@
 /** The finished part of an index or a database that is being made, kept in its folder until the manifest is written. */
 import { existsSync } from 'node:fs';
-import { readFile, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileError } from '../base/errors.js';
-import { packagePath } from '../base/package.js';
+import { packageFacts } from '../base/package.js';
 import type { TaskOptions } from '../base/task.js';
 import { instructionSets } from '../native/machine.js';
 import { sha256 } from './checksum.js';
@@ -48,8 +48,8 @@ async function lastOf<T>(journal: Journal<T> | undefined): Promise<T | undefined
 }
 
 /** Another release or instruction set may round otherwise. */
-async function withMachine(settings: Settings): Promise<Settings> {
-  const { version } = JSON.parse(await readFile(packagePath('package.json'), 'utf8')) as { version: string };
+function withMachine(settings: Settings): Settings {
+  const { version } = packageFacts();
   return { ...settings, "ragproof's version": version, 'the instruction set': instructionSets().active };
 }
 
@@ -69,7 +69,7 @@ export class Checkpoints {
 
   /** In a folder that the caller has claimed. Work that was begun with other settings is dropped, with a notice. */
   static async open(folder: string, what: string, given: Settings, task: TaskOptions): Promise<KeptCheckpoints> {
-    const settings = await withMachine(given);
+    const settings = withMachine(given);
     const journalOf = <T>(name: string, key: string): Journal<T> => {
       const path = join(folder, FOLDER, name);
       const notice = `${path}: this checkpoint is damaged, so some work is done again.`;

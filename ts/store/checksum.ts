@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, subtle } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { fileError } from '../base/errors.js';
 
@@ -15,4 +15,9 @@ export async function sha256File(path: string): Promise<string> {
     throw fileError(error, path, 'file');
   }
   return hash.digest('hex');
+}
+
+/** Off the main thread, for data that may run to tens of megabytes. */
+export async function sha256Large(data: Uint8Array): Promise<string> {
+  return Buffer.from(await subtle.digest('SHA-256', data as Uint8Array<ArrayBuffer>)).toString('hex');
 }

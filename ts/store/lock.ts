@@ -9,7 +9,8 @@ import { sha256 } from './checksum.js';
 // Each claimant makes a file of its own and then looks for rivals, so no two can both take over a dead lock.
 // The name says everything (host, process id, start time), so a lock is never seen half written.
 const LOCK_NAME = /^\.ragproof-lock-([0-9a-f]+)-(\d+)-(\d*)-[0-9a-f]+$/;
-const HOST = sha256(hostname()).slice(0, 8);
+/** Stands for this machine in the name of a file that a process owns. */
+export const HOST = sha256(hostname()).slice(0, 8);
 const ATTEMPTS = 5;
 const HEARTBEAT_MS = 5_000;
 const SILENCE_MS = 30_000;

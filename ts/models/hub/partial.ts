@@ -1,13 +1,12 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rename, stat, writeFile } from 'node:fs/promises';
-import { hostname } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { codeOf } from '../../base/errors.js';
+import { HOST } from '../../store/lock.js';
 
 // Node has no flock, so a partial download is owned through its name, and changes hands by an atomic rename:
 // <blob>.<host>-<pid>-<nonce>.incomplete. Process id 0 marks one that its owner has let go.
 const PARTIAL = /^([0-9a-f]+)\.([0-9a-f]{8})-(\d+)-[0-9a-f]{8}\.incomplete$/;
-const HOST = createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
 
 /** A partial file that is now the caller's, or how far another download of the same blob has come. */
 export type Claim = { readonly path: string } | { readonly othersBytes: number };

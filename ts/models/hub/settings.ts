@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { LONGEST_TIMER_MS } from '../../base/abort.js';
 import { badArgument, InputError } from '../../base/errors.js';
 
 /** The environment variables of Python's huggingface_hub, with the meanings they have there. */
@@ -16,7 +17,6 @@ export interface HubSettings {
 
 const DEFAULT_ENDPOINT = 'https://huggingface.co';
 const DEFAULT_STALL_SECONDS = 30;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 function pathSetting(name: string): string | undefined {
   const value = process.env[name];

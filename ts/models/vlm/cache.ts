@@ -1,6 +1,5 @@
-import { subtle } from 'node:crypto';
 import { z } from 'zod';
-import { sha256 } from '../../store/checksum.js';
+import { sha256, sha256Large } from '../../store/checksum.js';
 import { openLog } from '../../store/log.js';
 import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
 import { SharedCalls } from './shared-calls.js';
@@ -72,6 +71,5 @@ async function keyOf(
 async function summary(part: Part): Promise<string | [number, number, string]> {
   if ('text' in part) return part.text;
   const { width, height, data } = part.image;
-  // Web Crypto hashes off the main thread, and a photo's pixels run to tens of megabytes.
-  return [width, height, Buffer.from(await subtle.digest('SHA-256', data)).toString('hex')];
+  return [width, height, await sha256Large(data)];
 }

@@ -1,13 +1,12 @@
 /** A generator that is the caller's own code. */
 import pLimit from 'p-limit';
-import { badArgument, EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { withinTime } from '../../base/abort.js';
+import { badArgument, EnvironmentError, InputError } from '../../base/errors.js';
+import { wordsWithCause } from '../../base/quote.js';
 import { encodePng } from '../../image/encode.js';
 import { sha256 } from '../../store/checksum.js';
 import { credentialsFrom } from './endpoint/credentials.js';
-import { oneLine } from './endpoint/fault.js';
-import { LONGEST_TIMER_MS } from './endpoint/transport.js';
 import type { Prompt, Reply, VisionLanguageModel } from './model.js';
-import { untilAborted } from './shared-calls.js';
 
 export interface GeneratorRequest {
   /** A PNG file of the picture, after any defence and the upload path. */
@@ -51,22 +50,15 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
   // ragproof sends no key for it, but its code may, and its errors may quote that.
   const { hideInFault, hideInReply } = credentialsFrom(['RAGPROOF_API_KEY', 'OPENAI_API_KEY'], undefined, []);
 
-  /** It ends on time even if `answer` ignores the signal. */
-  async function call(request: Omit<GeneratorRequest, 'signal'>, outer: AbortSignal | undefined): Promise<unknown> {
-    const late = new AbortController();
-    const expire = (): void =>
-      late.abort(new EnvironmentError(`${name}: no answer within ${timeout} s. Raise timeout, or lower concurrency.`));
-    const timer = setTimeout(expire, Math.min(timeout * 1000, LONGEST_TIMER_MS));
-    const signal = outer ? AbortSignal.any([outer, late.signal]) : late.signal;
+  const late = (): Error =>
+    new EnvironmentError(`${name}: no answer within ${timeout} s. Raise timeout, or lower concurrency.`);
+
+  async function call(request: GeneratorRequest): Promise<unknown> {
     try {
-      return await untilAborted(Promise.resolve(custom.answer({ ...request, signal })), signal);
+      return await custom.answer(request);
     } catch (error) {
-      signal.throwIfAborted();
-      const chain = error instanceof Error && error.cause ? [error, error.cause] : [error];
-      const words = oneLine(hideInFault(chain.map(messageOf).join(': ')));
+      const words = wordsWithCause(error, hideInFault);
       throw new EnvironmentError(`${name}: answer() threw (${words}). Check the code and the model behind it.`);
-    } finally {
-      clearTimeout(timer);
     }
   }
 
@@ -79,7 +71,9 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
     signal?.throwIfAborted();
     // A captioner is asked its prompt alone.
     const { question, passages } = grounds ?? { question: prompt, passages: [] };
-    const reply = await call({ image, question, passages, prompt, maxTokens }, signal);
+    const reply = await withinTime(timeout, late, signal, (own) =>
+      call({ image, question, passages, prompt, maxTokens, signal: own }),
+    );
     if (reply !== null && typeof reply !== 'string') {
       throw new InputError(
         `${name}: answer() gave a value of type ${typeof reply}. Return a string, or null for none.`,

@@ -1,5 +1,5 @@
 import { badArgument, InputError } from '../../base/errors.js';
-import { wholeNumber } from '../../base/options.js';
+import { positive, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { type CustomGenerator, customModel } from './custom.js';
 import { looksLikeAddress, parseAddress } from './endpoint/address.js';
@@ -18,7 +18,7 @@ export interface ModelChoice {
   readonly concurrency?: number | undefined;
   /** How long one request to an endpoint may take, in seconds. */
   readonly timeout?: number | undefined;
-  /** What messages call `model`: `--generator` or `--captioner`. They call `modelName` that plus `-model`. */
+  /** What messages call `model`: `--generator`, `--captioner` or `--vlm`. They call `modelName` that plus `-model`. */
   readonly flag: string;
 }
 
@@ -52,8 +52,7 @@ function endpointSettings(choice: ModelChoice): EndpointSettings | undefined {
     throw badArgument(`${flag}-model`, "a model's name", modelName);
   }
   wholeNumber('--concurrency', concurrency, 1);
-  if (!Number.isFinite(timeout) || timeout <= 0)
-    throw badArgument('--timeout', 'a positive number of seconds', timeout);
+  positive('--timeout', timeout, 'seconds');
   if (!choice.custom && looksLikeAddress(model)) {
     const address = parseAddress(model, flag);
     const credentials = readCredentials(address);

@@ -1,15 +1,4 @@
-/** Settles as `promise` does, unless `signal` aborts first. */
-export function untilAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return promise;
-  // A listener on the caller's own signal for each of many calls would set off Node's leak warning.
-  const own = AbortSignal.any([signal]);
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    own.addEventListener('abort', abort);
-    promise.then(resolve, reject).finally(() => own.removeEventListener('abort', abort));
-    if (signal.aborted) abort();
-  });
-}
+import { untilAborted } from '../../base/abort.js';
 
 interface Call<T> {
   readonly result: Promise<T>;

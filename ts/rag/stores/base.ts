@@ -1,5 +1,5 @@
 /** A store as a knowledge base. It holds one vector an entry, so texts and pictures are embedded apart on demand. */
-import { at } from '../../base/arrays.js';
+import { at, keepLatest } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
@@ -59,10 +59,7 @@ class StoreCollection implements Collection {
     const known = ids.map((id) => this.#kept.get(id));
     const fresh = await this.store.get(ids.filter((_, place) => !known[place]));
     for (const [id, entry] of fresh) this.#kept.set(id, entry);
-    for (const oldest of this.#kept.keys()) {
-      if (this.#kept.size <= KEPT_ENTRIES) break;
-      this.#kept.delete(oldest);
-    }
+    keepLatest(this.#kept, KEPT_ENTRIES);
     return ids.map((id, place) => known[place] ?? fresh.get(id));
   }
 

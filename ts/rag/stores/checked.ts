@@ -2,12 +2,12 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { at, chunks } from '../../base/arrays.js';
-import { EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { EnvironmentError, InputError } from '../../base/errors.js';
+import { wordsWithCause } from '../../base/quote.js';
 import type { Entry } from '../../data/corpus.js';
 import { isUrl } from '../../data/image-paths.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { PRECISIONS } from '../../models/encoder.js';
-import { oneLine } from '../../models/vlm/endpoint/fault.js';
 import type { Hit } from '../collection.js';
 import { FUSIONS } from '../fusion.js';
 import type { Store, StoreFacts } from './store.js';
@@ -53,8 +53,7 @@ export function withoutLogins(text: string): string {
 }
 
 export function wordsOf(error: unknown): string {
-  const chain = error instanceof Error && error.cause ? [error, error.cause] : [error];
-  return oneLine(withoutLogins(chain.map(messageOf).filter(Boolean).join(': ')));
+  return wordsWithCause(error, withoutLogins);
 }
 
 export function failureOf(name: string, what: string, error: unknown): Error {

@@ -2,9 +2,10 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { roughly } from '../../base/duration.js';
 import { codeOf, messageOf } from '../../base/errors.js';
+import { oneLine } from '../../base/quote.js';
 import { parseUrl } from '../../models/vlm/endpoint/address.js';
 import { type Credentials, credentialsFrom } from '../../models/vlm/endpoint/credentials.js';
-import { Fault, oneLine, parseJson, responseFault } from '../../models/vlm/endpoint/fault.js';
+import { Fault, parseJson, responseFault } from '../../models/vlm/endpoint/fault.js';
 import { noResponse } from '../../models/vlm/endpoint/remedies.js';
 import { canPass } from '../../models/vlm/endpoint/retry.js';
 import { transport } from '../../models/vlm/endpoint/transport.js';

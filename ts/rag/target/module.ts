@@ -1,9 +1,10 @@
 /** A service that the user's own code reaches: a module's default export, or a function. */
 import { readFileSync, realpathSync } from 'node:fs';
 import { basename } from 'node:path';
-import { fileError, InputError, messageOf } from '../../base/errors.js';
+import { fileError, InputError } from '../../base/errors.js';
 import { importDefault } from '../../base/import-default.js';
-import { Fault, oneLine } from '../../models/vlm/endpoint/fault.js';
+import { oneLine, wordsWithCause } from '../../base/quote.js';
+import { Fault } from '../../models/vlm/endpoint/fault.js';
 import { sha256 } from '../../store/checksum.js';
 import { type Service, tokenOnly } from './service.js';
 import type { TargetFunction } from './target.js';
@@ -59,8 +60,6 @@ function codeService(name: string, identity: string, timeout: number, load: () =
   };
 }
 
-/** With the cause, since `fetch` says only "fetch failed". */
 function wordsOf(error: unknown): string {
-  const chain = error instanceof Error && error.cause ? [error, error.cause] : [error];
-  return oneLine(tokenOnly().hideInFault(chain.map(messageOf).filter(Boolean).join(': ')));
+  return wordsWithCause(error, tokenOnly().hideInFault);
 }

@@ -1,17 +1,16 @@
 /** Puts the limits, the checks and the cache around a service. */
-import { subtle } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import pLimit from 'p-limit';
-import { badArgument, EnvironmentError, InputError } from '../../base/errors.js';
-import { wholeNumber } from '../../base/options.js';
+import { withinTime } from '../../base/abort.js';
+import { EnvironmentError, InputError } from '../../base/errors.js';
+import { positive, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { openReplyCache } from '../../models/vlm/cache.js';
+import { SCHEME } from '../../models/vlm/endpoint/address.js';
 import { Fault } from '../../models/vlm/endpoint/fault.js';
 import { Retrier } from '../../models/vlm/endpoint/retry.js';
-import { LONGEST_TIMER_MS } from '../../models/vlm/endpoint/transport.js';
 import { DEFAULT_TIMEOUT } from '../../models/vlm/open.js';
-import { untilAborted } from '../../models/vlm/shared-calls.js';
-import { sha256 } from '../../store/checksum.js';
+import { sha256, sha256Large } from '../../store/checksum.js';
 import { httpService } from './http.js';
 import { functionService, moduleService } from './module.js';
 import { readReply, SERVED } from './reply.js';
@@ -45,7 +44,8 @@ export async function openTarget(options: TargetOptions & TaskOptions, cacheFile
   const conceal = concealer(service, notice);
 
   async function send({ image, mediaType, question, k }: TargetRequest, signal: AbortSignal): Promise<Served> {
-    const once = () => withinTime(timeout, signal, (own) => call({ image, mediaType, question, k, signal: own }));
+    const late = () => new Fault('', { code: 'TIMEOUT' });
+    const once = () => withinTime(timeout, late, signal, (own) => call({ image, mediaType, question, k, signal: own }));
     const reply = await limit(() => {
       // A call that was given up while it queued must not use up a turn of the rate limit.
       signal.throwIfAborted();
@@ -64,7 +64,7 @@ export async function openTarget(options: TargetOptions & TaskOptions, cacheFile
     rate,
     async ask(request, turn = 0) {
       const signal = AbortSignal.any([request.signal, options.signal].filter((each) => each !== undefined));
-      const image = Buffer.from(await subtle.digest('SHA-256', request.image)).toString('hex');
+      const image = await sha256Large(request.image);
       const key = sha256(JSON.stringify([identity, image, request.question, request.k, turn]));
       return cache.get(key, (shared) => send(request, shared), signal);
     },
@@ -74,9 +74,8 @@ export async function openTarget(options: TargetOptions & TaskOptions, cacheFile
 
 function settingsOf(options: TargetOptions): Settings {
   const { target, rate = DEFAULT_RATE, concurrency = DEFAULT_TARGET_CONCURRENCY, timeout = DEFAULT_TIMEOUT } = options;
-  if (!Number.isFinite(rate) || rate <= 0) throw badArgument('--rate', 'a positive number of calls a second', rate);
-  if (!Number.isFinite(timeout) || timeout <= 0)
-    throw badArgument('--timeout', 'a positive number of seconds', timeout);
+  positive('--rate', rate, 'calls a second');
+  positive('--timeout', timeout, 'seconds');
   wholeNumber('--concurrency', concurrency, 1);
   return { service: serviceOf(target, timeout), rate, concurrency, timeout };
 }
@@ -84,7 +83,7 @@ function settingsOf(options: TargetOptions): Settings {
 function serviceOf(target: TargetOptions['target'], timeout: number): Service {
   if (typeof target === 'function') return functionService(target, timeout);
   if (typeof target === 'string') {
-    if (/^\s*([a-z][a-z\d+.-]+:\/\/|https?:)/i.test(target)) return httpService(target, timeout);
+    if (SCHEME.test(target.trim())) return httpService(target, timeout);
     const mayHoldSecret = /[?@]/.test(target) && !existsSync(target);
     if (/\.[mc]?js$/i.test(target) && !mayHoldSecret) return moduleService(target, timeout);
   }
@@ -92,29 +91,6 @@ function serviceOf(target: TargetOptions['target'], timeout: number): Service {
   throw new InputError(
     '--target: expected a URL that starts with http:// or https://, or the path of a .mjs, .js or .cjs file.',
   );
-}
-
-/** Ends on time even if `run` ignores its signal. */
-async function withinTime<T>(
-  seconds: number,
-  signal: AbortSignal,
-  run: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  signal.throwIfAborted();
-  const late = new AbortController();
-  const timer = setTimeout(
-    () => late.abort(new Fault('', { code: 'TIMEOUT' })),
-    Math.min(seconds * 1000, LONGEST_TIMER_MS),
-  );
-  const own = AbortSignal.any([signal, late.signal]);
-  try {
-    return await untilAborted(run(own), own);
-  } catch (error) {
-    own.throwIfAborted();
-    throw error;
-  } finally {
-    clearTimeout(timer);
-  }
 }
 
 /** Says so the first time, since an id or an answer with a part hidden no longer matches its label. */

@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { z } from 'zod';
 import { at } from '../../base/arrays.js';
 import { EnvironmentError } from '../../base/errors.js';
-import { oneLine } from '../../models/vlm/endpoint/fault.js';
+import { oneLine } from '../../base/quote.js';
 import type { Service } from './service.js';
 import type { Served } from './target.js';
 

@@ -1,10 +1,10 @@
 /** Reads and writes a patch database's manifest and files. */
-import { subtle } from 'node:crypto';
 import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, fileError, InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { dropCheckpoints, hasCheckpoints } from '../../store/checkpoints.js';
+import { sha256Large } from '../../store/checksum.js';
 import { claimFolder, isUnfinished, readManifest, writeManifest } from '../../store/manifest.js';
 import { writeWhole } from '../../store/write.js';
 import { METHODS, type MethodName } from '../method.js';
@@ -51,13 +51,9 @@ export async function readDatabase(folder: string): Promise<Database> {
   );
 }
 
-async function checksum(bytes: Uint8Array): Promise<string> {
-  return Buffer.from(await subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).toString('hex');
-}
-
 /** Names the file for its content, so that the old database stays whole until the manifest is replaced. */
 export async function writePart(folder: string, kind: keyof typeof KINDS, bytes: Uint8Array): Promise<Part> {
-  const sha256 = await checksum(bytes);
+  const sha256 = await sha256Large(bytes);
   const name = `${kind}/${sha256.slice(0, 16)}.${KINDS[kind]}`;
   // A resumed job finds most of its files there, and may have little room.
   const held = await readFile(join(folder, name)).catch(() => undefined);
@@ -75,7 +71,7 @@ export async function readPart(folder: string, part: Part): Promise<Buffer> {
   const bytes = await readFile(path).catch((error: unknown) => {
     throw codeOf(error) === 'ENOENT' ? damaged(path, 'this file is missing') : fileError(error, path, 'database file');
   });
-  if ((await checksum(bytes)) === part.sha256) return bytes;
+  if ((await sha256Large(bytes)) === part.sha256) return bytes;
   throw damaged(path, 'this file does not match the manifest');
 }
 

@@ -2,8 +2,8 @@
 import { readdir, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { sum } from '../../base/arrays.js';
-import { badArgument, InputError } from '../../base/errors.js';
-import { ifGiven, nonEmpty } from '../../base/options.js';
+import { InputError } from '../../base/errors.js';
+import { checkObject, ifGiven, nonEmpty } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { type ImageEncoder, loadSurrogate } from '../../models/surrogate.js';
 import { sha256 } from '../../store/checksum.js';
@@ -95,7 +95,7 @@ async function bytesIn(folder: string): Promise<number> {
 
 /** With the folder as `db`, a screen fetches nothing, writes nothing, and needs no cache. */
 export async function prepareScreen(options: PrepareOptions): Promise<PreparedScreen> {
-  if (typeof options !== 'object' || options === null) throw badArgument('the options', 'an object', options);
+  checkObject('the options', options);
   const [out, db] = [nonEmpty('out', options.out), ifGiven('db', options.db)];
   const name = ifGiven('encoder', options.encoder);
   if (await isSameFolder(out, BUILT_IN)) {

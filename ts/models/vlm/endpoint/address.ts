@@ -9,7 +9,7 @@ export interface Address {
   readonly login: { readonly user: string; readonly password: string } | undefined;
 }
 
-const SCHEME = /^([a-z][a-z\d+.-]+:\/\/|https?:)/i;
+export const SCHEME = /^([a-z][a-z\d+.-]+:\/\/|https?:)/i;
 /** As in `localhost:8000`, `me:secret@host`, or `api.example.com/v1`. */
 const BARE_HOST = /^([^/\\]*@|[^/\\]+:\d+(\/|$)|localhost\/|[\w-]+(\.[\w-]+)+\/(.*\/)?v\d[a-z\d]*(\/|$))/i;
 

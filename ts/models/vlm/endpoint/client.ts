@@ -1,9 +1,11 @@
 import OpenAI, { APIConnectionTimeoutError, APIError } from 'openai';
 import { z } from 'zod';
+import { LONGEST_TIMER_MS } from '../../../base/abort.js';
 import { codeOf, messageOf } from '../../../base/errors.js';
-import { Fault, oneLine, parseJson, responseFault } from './fault.js';
+import { oneLine } from '../../../base/quote.js';
+import { Fault, parseJson, responseFault } from './fault.js';
 import type { EndpointSettings } from './settings.js';
-import { LONGEST_TIMER_MS, transport } from './transport.js';
+import { transport } from './transport.js';
 
 export type ChatRequest = OpenAI.ChatCompletionCreateParamsNonStreaming;
 

@@ -1,9 +1,9 @@
 /** A vision-language model behind `/chat/completions`. */
 import pLimit, { type LimitFunction } from 'p-limit';
+import { untilAborted } from '../../../base/abort.js';
 import { InputError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
 import type { Prompt, Reply, VisionLanguageModel } from '../model.js';
-import { untilAborted } from '../shared-calls.js';
 import { Client } from './client.js';
 import { type Content, toContent } from './content.js';
 import { Fault } from './fault.js';

@@ -1,3 +1,5 @@
+import { oneLine } from '../../../base/quote.js';
+
 /** Reads a failed request, in any of the shapes that servers use. */
 
 export interface FaultFacts {
@@ -30,8 +32,6 @@ export class Fault extends Error {
   }
 }
 
-const LONGEST_QUOTE = 240;
-
 export function responseFault(status: number, body: string, headers: Headers, hide: (text: string) => string): Fault {
   const location = headers.get('location') ?? '';
   const words = status < 400 && URL.canParse(location) ? `to ${new URL(location).origin}` : wordsOf(body);
@@ -44,12 +44,6 @@ export function parseJson(text: string): unknown {
   } catch {
     return undefined;
   }
-}
-
-/** Without control characters, which could drive the terminal, or marks that turn a line around. */
-export function oneLine(text: string): string {
-  const line = text.replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, ' ').trim();
-  return line.length > LONGEST_QUOTE ? `${line.slice(0, LONGEST_QUOTE)}…` : line.replace(/\.$/, '');
 }
 
 /** Finds the message in `{error}`, `{detail}`, `{message}`, a list of those (Gemini), a web page or plain text. */

@@ -1,7 +1,8 @@
 /** Turns a failed request into one line: the server, the cause, its own words, and the way out. */
 import { roughly } from '../../../base/duration.js';
 import { EnvironmentError, InputError } from '../../../base/errors.js';
-import { type Fault, oneLine } from './fault.js';
+import { oneLine } from '../../../base/quote.js';
+import type { Fault } from './fault.js';
 import type { EndpointSettings } from './settings.js';
 
 type Diagnosis = readonly [kind: new (message: string) => Error, cause: string, remedy: string];

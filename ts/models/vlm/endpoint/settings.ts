@@ -9,6 +9,6 @@ export interface EndpointSettings {
   readonly concurrency: number;
   /** In seconds. */
   readonly timeout: number;
-  /** `--generator` or `--captioner`. */
+  /** The one that named the address, such as `--generator`. */
   readonly flag: string;
 }

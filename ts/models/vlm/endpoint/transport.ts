@@ -8,7 +8,6 @@ import { Fault } from './fault.js';
 
 const REDIRECTS = new Set([301, 302, 307, 308]);
 const MOST_REDIRECTS = 5;
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface TransportLimits {
   readonly mostRedirects?: number;

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
+import { keepLatest } from '../../../base/arrays.js';
 import type { Picture } from '../../../image/picture.js';
 
 /** About 220 pictures for SmolVLM-256M. */
@@ -27,10 +28,7 @@ export class FeatureCache {
     const features = this.#held.get(key) ?? (await compute());
     this.#held.delete(key);
     this.#held.set(key, features);
-    for (const oldest of this.#held.keys()) {
-      if (this.#held.size * features.byteLength <= this.mostBytes) break;
-      this.#held.delete(oldest);
-    }
+    keepLatest(this.#held, this.mostBytes / features.byteLength);
     return features;
   }
 
