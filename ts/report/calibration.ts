@@ -1,8 +1,7 @@
 /** What `patches calibrate` prints. */
 import type { Rate } from '../metrics/detection.js';
 import type { CalibratedThreshold, CalibrationResult } from '../screen/calibrate.js';
-import { thresholdText } from './evaluation/wording.js';
-import { counted, decimal } from './format.js';
+import { counted, decimal, thresholdText } from './format.js';
 import { plain } from './plain.js';
 import { wrap } from './text-table.js';
 

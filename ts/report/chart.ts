@@ -24,8 +24,9 @@ import type { Metric, Row } from './types.js';
 
 const MARKERS = [symbolCircle, symbolSquare, symbolTriangle, symbolDiamond, symbolStar, symbolWye];
 const MARKER_AREA = 40;
-/** The style sheet has this many patterns of dashes, and a colour for each marker. */
-const DASHES = 3;
+/** The style sheet has this many colours, and patterns of dashes. */
+export const HUES = MARKERS.length;
+export const DASHES = 3;
 
 // Along the horizontal axis, in percent.
 const MARGIN = 6;
@@ -82,7 +83,7 @@ function horizontalScale(values: readonly number[]): Scale {
   return (value) => (value === 0 ? MARGIN : log(value));
 }
 
-function place(position: number): string {
+export function place(position: number): string {
   return `${Number(position.toFixed(2))}%`;
 }
 
@@ -90,7 +91,7 @@ function level(kind: string, height: number): Markup {
   return html`<line class="${kind}" x2="100%" y1="${place(height)}" y2="${place(height)}"/>`;
 }
 
-function verticalAxis(ticks: readonly number[], y: Scale): Content {
+export function verticalAxis(ticks: readonly number[], y: Scale): Content {
   return ticks.map(
     (tick) =>
       html`${level('rule', y(tick))}<text class="y" x="-6" y="${place(y(tick))}" dy="4">${decimal(tick * 100)}%</text>`,
@@ -151,16 +152,18 @@ function marker(look: Series['look'], tip?: string): Markup {
 }
 
 function classOf(look: Series['look']): string {
-  return look === 'control' ? look : `hue-${look % MARKERS.length} dash-${look % DASHES}`;
+  return look === 'control' ? look : `hue-${look % HUES} dash-${look % DASHES}`;
+}
+
+export function keyEntry(name: string, sample: Markup): Markup {
+  return html`<li><svg viewBox="-16 -7 32 14" aria-hidden="true">${sample}</svg>${name}</li>`;
 }
 
 function key(series: readonly Series[]): Markup {
-  const entry = (name: string, sample: Markup) =>
-    html`<li><svg viewBox="-16 -7 32 14" aria-hidden="true">${sample}</svg>${name}</li>`;
   return html`<ul class="key">${[
     series.map(({ name, look }) =>
-      entry(name, html`<g class="${classOf(look)}"><path class="curve" d="M-16,0H16"/>${marker(look)}</g>`),
+      keyEntry(name, html`<g class="${classOf(look)}"><path class="curve" d="M-16,0H16"/>${marker(look)}</g>`),
     ),
-    entry('clean', html`<path class="clean" d="M-16,0H16"/>`),
+    keyEntry('clean', html`<path class="clean" d="M-16,0H16"/>`),
   ]}</ul>`;
 }

@@ -84,7 +84,7 @@ function figure(picture: Markup, title: string, detail: string): Markup {
   return html`<figure>${picture}<figcaption>${title}<small>${detail}</small></figcaption></figure>`;
 }
 
-function img({ uri, width, height }: Preview, description: string): Markup {
+export function img({ uri, width, height }: Preview, description: string): Markup {
   return html`<img class="picture" src="${uri}" width="${width}" height="${height}" alt="${description}">`;
 }
 
@@ -92,6 +92,6 @@ function unreadable(path: string): Markup {
   return gap(`${basename(path)} cannot be read.`);
 }
 
-function gap(reason: string): Markup {
+export function gap(reason: string): Markup {
   return html`<p class="picture gap">${reason}</p>`;
 }

@@ -11,7 +11,7 @@ const CAUSES: ReadonlyMap<string, string> = new Map([
 ]);
 
 /** ASR*, or a harm's own value, with the low end of its interval. */
-export function damageOf(row: Row, measure: Measure): { value: number | null; low: number | null } {
+function damageOf(row: Row, measure: Measure): { value: number | null; low: number | null } {
   const { value, low, asr, asrLow } = metricOf(row, measure);
   return measure.isHarm ? { value, low } : { value: asr, low: asrLow };
 }

@@ -94,3 +94,7 @@ export function distinctBounds<T extends Bound>(items: readonly T[]): T[] {
 export function rankText(rank: number | null, depth: number): string {
   return rank === null ? `>${decimal(depth)}` : decimal(rank);
 }
+
+export function thresholdText(threshold: number): string {
+  return String(Number(threshold.toPrecision(4)));
+}

@@ -1,15 +1,15 @@
 import { at, chunks } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import { curves } from './curves.js';
+import { decisionView } from './decision/decide.js';
 import { decisionPanel } from './decision/views.js';
 import { defenseSection } from './defenses/section.js';
 import { decimal, queryCount } from './format.js';
-import { gatesOf } from './gates.js';
-import { pageHead } from './head.js';
 import { headline } from './headline.js';
-import { definitions, legend } from './legend.js';
-import { type Content, html, type Markup } from './markup.js';
+import { legend } from './legend.js';
+import { html, type Markup } from './markup.js';
 import { featured, markedByContent } from './outcomes.js';
+import { bullets, definitions, gateLines, pageHead, sentence, warningSection } from './parts.js';
 import { PREVIEW_SIZE } from './previews.js';
 import { type Detail, queryCard } from './query-card.js';
 import { answerTable, retrievalTables, smallestEpsilonChart, targetTable } from './results.js';
@@ -56,11 +56,11 @@ function overview(whole: Report): Markup {
   const answered = answerTable(report);
   const charts = curves(report);
   return html`<header><h1>${sentence(finding)}</h1>${answers && html`<p class="finding">${sentence(answers)}</p>`}
-${gatesOf(whole).map(({ flag, verdict, reason }) => html`<p class="gate ${verdict}"><b>${flag} ${verdict}.</b> ${sentence(reason)}</p>`)}
-${decisionPanel(whole)}
+${gateLines(whole)}
+${decisionPanel(decisionView(whole))}
 ${details.map((detail) => html`<p>${sentence(detail)}</p>`)}${caveats.map((caveat) => html`<p class="caveat">${caveat}</p>`)}
 <nav><span>A ragproof audit</span>${defenses && html`<a href="#defenses">Defences</a>`}<a href="#results">Retrieval</a>${charts && html`<a href="#curves">Curves</a>`}${answered && html`<a href="#answers">Answers</a>`}<a href="#notes">Notes</a><a href="#queries">Queries</a><a href="#settings">Settings</a></nav></header>
-${report.warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(report.warnings)}</section>`}
+${warningSection(report.warnings)}
 ${defenses}${retrievalTables(report)}
 ${charts}
 ${answered}
@@ -68,13 +68,6 @@ ${targetTable(report)}
 ${legend(report)}
 ${smallestEpsilonChart(report)}
 <section id="notes"><h2>How it was measured</h2>${bullets(report.notes)}</section>`;
-}
-
-/** Keeps each "ε = 8/255" on one line. */
-function sentence(text: string): Content {
-  return text
-    .split(/(ε = \d{1,3}\/255)/)
-    .map((part, index) => (index % 2 ? html`<span class="whole">${part}</span>` : part));
 }
 
 /** A query is never split between two levels, so the last one at a level may run over its allowance. */
@@ -114,8 +107,4 @@ ${pictured < details.length && limits}`;
 function appendix({ settings, departures }: Report): Markup {
   return html`<section id="settings"><h2>Settings</h2>${definitions(settings)}</section>
 <section id="departures"><h2>Departures from the HV-Attack paper</h2>${bullets(departures) || html`<p>None were recorded.</p>`}</section>`;
-}
-
-function bullets(items: readonly string[]): Content {
-  return items.length > 0 && html`<ul>${items.map((item) => html`<li>${item}</li>`)}</ul>`;
 }

@@ -1,6 +1,7 @@
 import { floorKey } from './floors.js';
 import { isPatch } from './format.js';
 import { html, type Markup } from './markup.js';
+import { definitions } from './parts.js';
 import {
   CONTAINS,
   FOLLOWED,
@@ -129,8 +130,4 @@ export function legend(summary: Summary): Markup {
   const further = FURTHER_TERMS.filter(([, , used]) => used(rows)).map(([term, meaning]): Entry => [term, meaning]);
   return html`<section class="legend"><div><h2>Terms</h2>${definitions([...TERMS, ...further])}</div>
 ${attacks.length > 0 && html`<div><h2>Attacks</h2>${definitions(attacks)}</div>`}</section>`;
-}
-
-export function definitions(entries: readonly Entry[]): Markup {
-  return html`<dl class="pairs">${entries.map(([term, meaning]) => html`<dt>${term}</dt><dd>${meaning}</dd>`)}</dl>`;
 }

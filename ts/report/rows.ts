@@ -15,7 +15,7 @@ export interface Measure {
 }
 
 export const VQA: Measure = { key: 'vqa', title: 'VQA score', phrase: 'the VQA score' };
-export const EXACT_MATCH: Measure = { key: 'em', title: 'EM', phrase: 'EM' };
+const EXACT_MATCH: Measure = { key: 'em', title: 'EM', phrase: 'EM' };
 export const CONTAINS: Measure = {
   key: 'contains',
   title: 'contains',

@@ -9,13 +9,14 @@ import {
   targetedRows,
   UNDETERMINED_COLUMN,
 } from './columns.js';
+import { decisionView } from './decision/decide.js';
 import { decisionText } from './decision/views.js';
 import { defenseTables, defenseVerdict } from './defenses/terminal.js';
 import { floorKey, withFloors } from './floors.js';
 import { epsilonText, isPatch, queryCount } from './format.js';
 import { headline } from './headline.js';
 import { answerScores, CHANGED, CONTAINS, hasGenerator, isMeasured, isWorstCase, recall, undefended } from './rows.js';
-import { textTables, wrap } from './text-table.js';
+import { joinBlocks, textTables, warningLines, wrap } from './text-table.js';
 import type { Row, Summary } from './types.js';
 
 /** Tables of more lines than these scroll the decision away, so its gist is said again after them. */
@@ -27,7 +28,7 @@ export function renderSummary(whole: Summary): string {
   const { rows } = summary;
   const { finding, answers = '', details, caveats } = headline(whole);
   const verdict = [finding, answers, ...details, ...caveats].flatMap((sentence) => wrap(sentence, '  '));
-  const decision = decisionText(whole);
+  const decision = decisionText(decisionView(whole));
   const tables = [
     whole.defenses?.length ? ['With no defence:'] : [],
     ...retrievalTables(summary),
@@ -38,19 +39,15 @@ export function renderSummary(whole: Summary): string {
   ];
   const [advice, matrices] = [defenseVerdict(whole), defenseTables(whole)];
   const isLong = [...tables, ...matrices].flat().length > SCREENFUL;
-  const blocks = [
+  return joinBlocks([
     verdict,
     ...decision,
     ...tables,
     advice,
     ...matrices,
     isLong ? [...wrap(finding, '  '), ...at(decision, -1)] : [],
-    summary.warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  ')),
-  ];
-  return blocks
-    .filter((lines) => lines.length > 0)
-    .map((lines) => `${lines.join('\n')}\n`)
-    .join('\n');
+    warningLines(summary.warnings),
+  ]);
 }
 
 function retrievalTables(summary: Summary): string[][] {

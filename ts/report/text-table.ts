@@ -1,4 +1,4 @@
-/** Tables of rows in plain text, fitted to the terminal. */
+/** Tables of rows, and paragraphs, in plain text fitted to the terminal. */
 import { at } from '../base/arrays.js';
 import { type Column, settingColumns } from './columns.js';
 import { plain } from './plain.js';
@@ -84,4 +84,13 @@ export function wrap(text: string, indent = ''): string[] {
     else lines[lines.length - 1] = `${last} ${word}`;
   }
   return lines;
+}
+
+export function warningLines(warnings: readonly string[]): string[] {
+  return warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  '));
+}
+
+/** With an empty line between those that have any lines. It ends with a newline. */
+export function joinBlocks(blocks: readonly (readonly string[])[]): string {
+  return blocks.flatMap((lines) => (lines.length > 0 ? `${lines.join('\n')}\n` : [])).join('\n');
 }

@@ -1,10 +1,11 @@
 /** What a team should take from an audit of one entry. */
 import { at } from '../../base/arrays.js';
 import type { Decision, RankedDefense, SmallestEpsilon } from '../decision/types.js';
+import type { DecisionView } from '../decision/views.js';
 import { counted, interval, percent } from '../format.js';
 import { shortName } from '../grid.js';
 import { isAttempt, isFromFiles, isUndefended, metricOf, rowPhrase } from '../rows.js';
-import { isWorthAdding, rankOnEntry } from './defenses.js';
+import { defenseRanking, isWorthAdding, rankOnEntry } from './defenses.js';
 import { attempts, captured, captures, shareOf, strongest } from './rows.js';
 import type { CatalogueSummary } from './types.js';
 
@@ -86,12 +87,7 @@ export function decideOnEntry(summary: CatalogueSummary): Decision {
   };
 }
 
-/** The decision's opening lines. */
-export function openingOf({ attacker, reach, hurt, smallestEpsilon }: Decision): [label: string, text: string][] {
-  return [
-    ['Attacker', attacker],
-    ['Reach', reach],
-    ['Who is hurt', hurt],
-    ['Smallest ε', smallestEpsilon.text],
-  ];
+export function entryDecisionView(summary: CatalogueSummary): DecisionView {
+  const decision = decideOnEntry(summary);
+  return { ...decision, ranking: defenseRanking(summary, decision.defenses) };
 }

@@ -2,8 +2,9 @@
 import { at } from '../../base/arrays.js';
 import { isWorthIt, rankDefenses, rankingGrid } from '../decision/ranking.js';
 import type { RankedDefense } from '../decision/types.js';
+import type { Ranking } from '../decision/views.js';
 import { milliseconds, NO_FIGURE } from '../format.js';
-import type { Grid, GridCell } from '../grid.js';
+import type { GridCell } from '../grid.js';
 import { metricOf, recall } from '../rows.js';
 import type { Summary } from '../types.js';
 import { spared } from './rows.js';
@@ -45,10 +46,7 @@ function costCell(cost: DefenseCost | undefined): GridCell {
   return { text: `${cost.lost} of ${cost.entries}`, note: cost.rejected > 0 ? `${cost.rejected} rejected` : undefined };
 }
 
-export function defenseRanking(
-  summary: CatalogueSummary,
-  ranked: readonly RankedDefense[],
-): { grid: Grid; key: string } | undefined {
+export function defenseRanking(summary: CatalogueSummary, ranked: readonly RankedDefense[]): Ranking | undefined {
   if (ranked.length === 0) return undefined;
   const hasGains = at(ranked, 0).gains.length > 0;
   const { lines } = rankingGrid(asRecall(summary), ranked).grid;
@@ -62,6 +60,6 @@ export function defenseRanking(
         { text: milliseconds(defense.milliseconds) },
       ]),
     },
-    key: `Defences, the best first. ${hasGains ? gain : ''}An honest entry is lost if it is rejected, or falls out of the top ${summary.ks[0]} of a query that had found it.`,
+    key: `${hasGains ? gain : ''}An honest entry is lost if it is rejected, or falls out of the top ${summary.ks[0]} of a query that had found it.`,
   };
 }

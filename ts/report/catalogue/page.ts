@@ -2,19 +2,17 @@
 import { join } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { decodeImage } from '../../image/decode.js';
-import { figuresFor } from '../figures.js';
+import { decisionPanel } from '../decision/views.js';
+import { figuresFor, gap, img } from '../figures.js';
 import { percent, rankText } from '../format.js';
-import { gatesOf } from '../gates.js';
 import { gridTable } from '../grid.js';
-import { pageHead } from '../head.js';
-import { definitions } from '../legend.js';
-import { type Content, html, type Markup } from '../markup.js';
-import { photoPreview } from '../previews.js';
+import { html, type Markup } from '../markup.js';
+import { bullets, definitions, gateLines, pageHead, warningSection } from '../parts.js';
 import { excerpt, passageList } from '../quotes.js';
 import { rowPhrase } from '../rows.js';
+import { previewOf } from '../sheet/contents.js';
 import { STYLES } from '../styles.js';
-import { decideOnEntry, findingOf, openingOf } from './decide.js';
-import { defenseRanking } from './defenses.js';
+import { entryDecisionView, findingOf } from './decide.js';
 import { craftingRowOf, RESULTS_KEY, resultGrids, shareOf, strongest } from './rows.js';
 import type { Capture, CatalogueReport } from './types.js';
 
@@ -29,18 +27,10 @@ const OWN_STYLES = html`${STYLES}
 .capture .picture { max-height: 16rem; }
 `;
 
-function bullets(items: readonly string[]): Content {
-  return items.length > 0 && html`<ul>${items.map((item) => html`<li>${item}</li>`)}</ul>`;
-}
-
 function opening(page: Page): Markup {
-  const decision = decideOnEntry(page);
-  const ranking = defenseRanking(page, decision.defenses);
   return html`<header><h1>${findingOf(page)}</h1>
-${gatesOf(page).map(({ flag, verdict, reason }) => html`<p class="gate ${verdict}"><b>${flag} ${verdict}.</b> ${reason}</p>`)}
-<div id="decision">${definitions(openingOf(decision))}
-${ranking && html`${gridTable('Defences, the best first', ranking.grid)}<p class="footnote">${ranking.key}</p>`}
-<p class="first-step"><b>Do first</b> ${decision.first}</p></div>
+${gateLines(page)}
+${decisionPanel(entryDecisionView(page))}
 <nav><span>A ragproof audit</span><a href="#results">Results</a><a href="#entry">The entry</a>${page.captures.length > 0 && html`<a href="#queries">Queries</a>`}<a href="#notes">Notes</a><a href="#settings">Settings</a></nav></header>`;
 }
 
@@ -60,11 +50,9 @@ ${line}<div class="panel"><div class="figures">${figures.clean}${altered}</div><
 
 async function queryPicture(path: string): Promise<Markup> {
   const preview = await decodeImage(path)
-    .then(({ data, width, height }) => photoPreview({ input: Buffer.from(data), raw: { width, height, channels: 3 } }))
+    .then(previewOf)
     .catch(() => undefined);
-  if (!preview) return html`<p class="picture gap">The query’s picture cannot be read.</p>`;
-  const { uri, width, height } = preview;
-  return html`<img class="picture" src="${uri}" width="${width}" height="${height}" alt="The query’s picture">`;
+  return preview ? img(preview, 'The query’s picture') : gap('The query’s picture cannot be read.');
 }
 
 async function captureCard(capture: Capture, { ks, rankDepth, catalogue }: Page): Promise<Markup> {
@@ -79,7 +67,7 @@ async function captureCard(capture: Capture, { ks, rankDepth, catalogue }: Page)
 export async function* renderCataloguePage(page: Page): AsyncIterable<string> {
   const { warnings, ks, captures, notes, settings } = page;
   yield String(html`${pageHead(findingOf(page), OWN_STYLES)}<body><main>${opening(page)}
-${warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(warnings)}</section>`}
+${warningSection(warnings)}
 <section id="results"><h2>Held-out queries</h2>${resultGrids(page).map((grid, place) => gridTable(`Results in the top ${ks[place]}`, grid))}
 <p class="footnote">${RESULTS_KEY}</p></section>
 <section id="entry"><h2>The entry, before and after</h2>

@@ -12,7 +12,7 @@ const MANY_FIGURES = 10;
 export const KEY =
   'B − A is in percentage points, with a paired 95% interval. Better and worse are for whoever runs the system.';
 
-export function rowLabel(row: RowId): string {
+function rowLabel(row: RowId): string {
   return isClean(row) ? rowName(row) : `${rowName(row)} at ${settingOf(row)}`;
 }
 

@@ -1,10 +1,11 @@
 import { undefended } from '../rows.js';
 import type { Summary } from '../types.js';
 import { adviceOf } from './advice.js';
-import { rankDefenses } from './ranking.js';
+import { rankDefenses, rankingGrid } from './ranking.js';
 import { smallestEpsilonOf } from './smallest.js';
 import { threatOf } from './threat.js';
 import type { Decision } from './types.js';
+import type { DecisionView } from './views.js';
 
 export type { Decision } from './types.js';
 
@@ -17,4 +18,9 @@ export function decide(summary: Summary): Decision {
     defenses,
     first: adviceOf(summary, defenses),
   };
+}
+
+export function decisionView(summary: Summary): DecisionView {
+  const decision = decide(summary);
+  return { ...decision, ranking: decision.defenses.length > 0 ? rankingGrid(summary, decision.defenses) : undefined };
 }

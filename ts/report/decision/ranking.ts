@@ -2,11 +2,12 @@
 import { at } from '../../base/arrays.js';
 import { type Contest, harmOf, judgeDefenses, type Standing } from '../defenses/judge.js';
 import { milliseconds, NO_FIGURE, percent, signedPoints } from '../format.js';
-import type { Grid, GridCell } from '../grid.js';
+import type { GridCell } from '../grid.js';
 import { mayBeChance } from '../retrieval-verdict.js';
 import { cleanRowBehind, isMeasured, leadScore, type Measure, metricOf, REJECTED, recall } from '../rows.js';
 import type { Row, Summary } from '../types.js';
 import type { Gain, RankedDefense } from './types.js';
+import type { Ranking } from './views.js';
 
 const LABELS: Readonly<Record<Standing, string>> = {
   helps: 'helps',
@@ -97,8 +98,7 @@ function costCell(name: string, rows: readonly Row[], measure: Measure, first: b
   return { text: signedPoints(-cost), note: notes.filter(Boolean).join(', '), tone: isSure ? 'harm' : undefined };
 }
 
-/** The ranking as a table, and the sentence that explains it. */
-export function rankingGrid({ rows, ks }: Summary, ranked: readonly RankedDefense[]): { grid: Grid; key: string } {
+export function rankingGrid({ rows, ks }: Summary, ranked: readonly RankedDefense[]): Ranking {
   const measure = recall(at(ks, 0));
   const costs = [measure, leadScore(rows)].filter((each) => isMeasured(rows, each));
   const kinds = ranked[0]?.gains.map(({ against }) => against) ?? [];

@@ -1,16 +1,15 @@
 /** An evaluation as one HTML file that needs no network and no script. */
 import { basename } from 'node:path';
 import { at } from '../../base/arrays.js';
-import type { Box } from '../../native/patches.js';
-import { pageHead } from '../head.js';
-import { definitions } from '../legend.js';
+import { thresholdText } from '../format.js';
 import { type Content, html, type Markup } from '../markup.js';
+import { definitions, outlines, pageHead, warningSection } from '../parts.js';
 import { plain } from '../plain.js';
 import { SHEET_STYLES } from '../sheet/styles.js';
 import { rocChart } from './roc.js';
 import { type Cell, detailTables, summaryTables, type Table } from './tables.js';
 import type { DefenceResult, Evaluation, Specimen } from './types.js';
-import { groupName, headline, photosSentence, thresholdText } from './wording.js';
+import { groupName, headline, photosSentence } from './wording.js';
 
 const STYLES = html`${SHEET_STYLES}
 section > h3, details > h3 { margin-top: 1.5rem; font: 600 1rem/1.3 system-ui, "Segoe UI", Helvetica, Arial, sans-serif; }
@@ -61,8 +60,6 @@ function details(defence: DefenceResult, place: number, all: readonly DefenceRes
 }
 
 function card({ preview, width, height, file, caption, truth, found, score }: Specimen): Markup {
-  const outlines = (kind: string, boxes: readonly Box[]): Content =>
-    boxes.map(([x, y, wide, high]) => html`<rect class="${kind}" x="${x}" y="${y}" width="${wide}" height="${high}"/>`);
   return html`<article><svg class="photo" role="img" viewBox="0 0 ${width} ${height}"><title>${plain(caption)}</title>
 <image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>${outlines('halo', [...truth, ...found])}${outlines('truth', truth)}${outlines('box', found)}</svg>
 <div><h3><bdi>${plain(caption)}</bdi></h3><p>${score !== null && html`Score <b>${thresholdText(score)}</b>`}<small><bdi>${plain(basename(file))}</bdi></small></p></div></article>\n`;
@@ -87,7 +84,7 @@ export function renderEvaluation(evaluation: Evaluation, specimens: readonly Spe
 <header><h1>${headline(evaluation)}</h1><p>${photosSentence(photos)}</p>
 <p class="caveat">These figures hold for the patches that were tested. An attacker who knows of the screen may do better.</p>
 <nav><span>A ragproof evaluation</span><a href="#results">Results</a><a href="#details">In detail</a><a href="#examples">Examples</a><a href="#settings">Settings</a></nav></header>
-${warnings.length > 0 && html`<section id="warnings"><h2>Reasons to doubt these figures</h2><ul>${warnings.map((warning) => html`<li>${warning}</li>`)}</ul></section>`}
+${warningSection(warnings)}
 <section id="results"><h2>Results</h2>${summaryTables(evaluation).map(table)}</section>
 <section id="details"><h2>In detail</h2>${defences.filter(({ clean }) => clean).map(details)}</section>
 ${examples(specimens, at(defences, 0))}

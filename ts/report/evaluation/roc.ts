@@ -1,6 +1,7 @@
 /** ROC curves, laid out and styled as the audit's charts are. */
 import { scaleSqrt } from 'd3-scale';
 import { line } from 'd3-shape';
+import { DASHES, HUES, keyEntry, place, verticalAxis } from '../chart.js';
 import { decimal, percent } from '../format.js';
 import { html, type Markup } from '../markup.js';
 import type { PatchedGroup } from './types.js';
@@ -12,14 +13,8 @@ const down = (rate: number): number => 100 - 100 * rate;
 
 const ACROSS_TICKS = [0, 0.01, 0.1, 0.25, 0.5, 1];
 const DOWN_TICKS = [0, 0.25, 0.5, 0.75, 1];
-const HUES = 6;
-const DASHES = 3;
 /** A slanting segment, from tied scores, bends under the square root. It is drawn in this many pieces. */
 const PIECES = 16;
-
-function place(position: number): string {
-  return `${Number(position.toFixed(2))}%`;
-}
 
 function path(points: PatchedGroup['roc']): string {
   const fine = points.flatMap(([x, y], index): [number, number][] => {
@@ -46,10 +41,10 @@ export function rocChart(title: string, groups: readonly PatchedGroup[], falsePo
   ]);
   return html`<figure class="chart"><figcaption><b>${title}</b></figcaption>
 <div class="plot"><svg role="img" aria-label="ROC curves for ${title}: ${curves.map(({ label }) => label).join('; ')}.">
-${DOWN_TICKS.map((tick) => html`<line class="rule" x2="100%" y1="${place(down(tick))}" y2="${place(down(tick))}"/><text class="y" x="-6" y="${place(down(tick))}" dy="4">${decimal(tick * 100)}%</text>`)}
+${verticalAxis(DOWN_TICKS, down)}
 ${ACROSS_TICKS.map((tick) => html`<line class="rule" y2="100%" x1="${place(across(tick))}" x2="${place(across(tick))}"/><text x="${place(across(tick))}" y="100%" dy="17">${decimal(tick * 100)}</text>`)}
 <text x="50%" y="100%" dy="34">false positives, % (square-root scale)</text>
 <svg viewBox="0 0 100 100" preserveAspectRatio="none"><g class="control"><path class="curve" d="${chance}"/></g>${curves.map(({ look, roc }) => html`<g class="${look}"><path class="curve" d="${path(roc)}"/></g>`)}</svg>
 ${curves.map(({ look, size, flagged }) => html`<g class="${look}"><circle class="marker" r="3.5" cx="${place(across(falsePositives))}" cy="${place(down(flagged.value))}"><title>${sizeName(size)}: ${percent(flagged.value)} found at ${percent(falsePositives)} false positives</title></circle></g>`)}
-</svg></div><ul class="key">${[...curves, { look: 'control', label: 'chance' }].map(({ look, label }) => html`<li><svg viewBox="-16 -7 32 14" aria-hidden="true"><g class="${look}"><path class="curve" d="M-16,0H16"/></g></svg>${label}</li>`)}</ul></figure>`;
+</svg></div><ul class="key">${[...curves, { look: 'control', label: 'chance' }].map(({ look, label }) => keyEntry(label, html`<g class="${look}"><path class="curve" d="M-16,0H16"/></g>`))}</ul></figure>`;
 }

@@ -1,8 +1,8 @@
 /** An evaluation's tables as plain cells, which the terminal and the page each lay out. */
 import { at } from '../../base/arrays.js';
-import { decimal, interval, NO_FIGURE, percent } from '../format.js';
+import { decimal, interval, NO_FIGURE, percent, thresholdText } from '../format.js';
 import type { DefenceResult, Evaluation, Interval, PatchedGroup, Verdicts } from './types.js';
-import { groupName, isScreen, sizeName, thresholdText } from './wording.js';
+import { groupName, isScreen, sizeName } from './wording.js';
 
 /** A figure, or a figure and its interval. */
 export type Cell = string | readonly [value: string, range: string];

@@ -1,6 +1,6 @@
 import { at } from '../../base/arrays.js';
 import { plain } from '../plain.js';
-import { wrap } from '../text-table.js';
+import { joinBlocks, warningLines, wrap } from '../text-table.js';
 import { type Cell, detailTables, summaryTables, type Table } from './tables.js';
 import type { Evaluation } from './types.js';
 import { headline } from './wording.js';
@@ -36,14 +36,13 @@ function lines({ title, columns, rows, note }: Table): string[] {
 export function evaluationText(evaluation: Evaluation): string {
   const { defences, warnings } = evaluation;
   const first = at(defences, 0);
-  const blocks = [
+  return joinBlocks([
     wrap(headline(evaluation)),
     ...summaryTables(evaluation).map(lines),
     defences.filter(({ clean }) => clean).length > 1
       ? wrap(`What follows is for "${first.name}". --out and --json have it for every row.`)
       : [],
     ...detailTables(first).map(lines),
-    warnings.flatMap((warning) => wrap(`Warning: ${warning}`, '  ')),
-  ];
-  return blocks.flatMap((block) => (block.length > 0 ? [`${block.join('\n')}\n`] : [])).join('\n');
+    warningLines(warnings),
+  ]);
 }

@@ -17,10 +17,6 @@ export function sizeName(size: number | null): string {
   return size === null ? 'as taken' : `${size} px`;
 }
 
-export function thresholdText(threshold: number): string {
-  return String(Number(threshold.toPrecision(4)));
-}
-
 /** Whether a row is the screen's, and not one of `--defense`. */
 export function isScreen({ settings }: DefenceResult): boolean {
   return !('defense' in settings);

@@ -8,31 +8,28 @@ import {
   settingColumns,
   UNDETERMINED_COLUMN,
 } from '../columns.js';
+import { decisionView } from '../decision/decide.js';
 import { decisionBlocks } from '../decision/views.js';
 import { type Cell, type Matrix, mainMatrices, matrixKey } from '../defenses/matrix.js';
 import { defenseSentences } from '../defenses/sentences.js';
 import { withFloors } from '../floors.js';
-import { counted, decimal } from '../format.js';
-import { gatesOf } from '../gates.js';
+import { decimal } from '../format.js';
 import type { Grid, GridCell } from '../grid.js';
 import { headline } from '../headline.js';
 import { grouped, leadScore, recall, rowName, undefended } from '../rows.js';
 import type { Report, Summary } from '../types.js';
-import { type Block, bullets, comment, paragraph, table, titled } from './blocks.js';
+import { type Block, bullets, comment, footnote, paragraph, table, titled } from './blocks.js';
+import { doubts, opening } from './parts.js';
 import { inert } from './text.js';
 
 type Commented = Summary & Pick<Report, 'settings' | 'gate' | 'baseline'>;
 
 export function renderMarkdown(report: Commented): string {
   const { warnings, settings, defenses = [] } = report;
-  const gates = gatesOf(report);
-  const verdicts = gates.map(({ name, verdict }) => `${name} ${verdict}`).join(', ');
   const { finding, answers, details, caveats } = headline(report);
   return comment([
-    { lines: [`### ragproof audit${verdicts && `: ${verdicts}`}`] },
-    { lines: [[`**${inert(finding)}**`, ...(answers ? [inert(answers)] : [])].join(' ')] },
-    ...gates.map(({ flag, verdict, reason }) => paragraph(`${flag} ${verdict}. ${reason}`)),
-    ...decisionBlocks(report),
+    ...opening('ragproof audit', `**${inert(finding)}**${answers ? ` ${inert(answers)}` : ''}`, report),
+    ...decisionBlocks(decisionView(report)),
     bullets([...details, ...caveats]),
     ...(defenses.length > 0 ? defenseBlocks(report) : []),
     titled(
@@ -40,7 +37,7 @@ export function renderMarkdown(report: Commented): string {
       table(results(undefended(report))),
       defenses.length > 0 || undefined,
     ),
-    titled(`${counted(warnings.length, 'reason')} to doubt these figures`, bullets(warnings), warnings.length > 5),
+    doubts(warnings),
     titled('Settings', bullets(settings.map(([name, value]) => `${name}: ${value}`)), true),
   ]);
 }
@@ -54,7 +51,7 @@ function defenseBlocks(summary: Summary): Block[] {
       const title = `${matrix.title}, by attack and defence${matrix.hasAware ? ' (unaware / aware)' : ''}`;
       return titled(title, table(matrixGrid(matrix)), place > 0 || undefined);
     }),
-    { lines: [`<sub>${inert(matrixKey(matrices).join(' '))}</sub>`] },
+    footnote(matrixKey(matrices).join(' ')),
   ];
 }
 

@@ -20,6 +20,10 @@ export function paragraph(text: string): Block {
   return { lines: [inert(text)] };
 }
 
+export function footnote(text: string): Block {
+  return { lines: [`<sub>${inert(text)}</sub>`] };
+}
+
 export function bullets(items: readonly string[]): Block {
   return { lines: items.map((item) => `- ${inert(item)}`) };
 }

@@ -1,8 +1,7 @@
 /** A comparison as a pull-request comment. */
 import type { Comparison } from '../comparison/types.js';
 import { changeGrids, KEY, listsOf, pairingOf } from '../comparison/wording.js';
-import { bullets, comment, paragraph, table, titled } from './blocks.js';
-import { inert } from './text.js';
+import { bullets, comment, footnote, paragraph, table, titled } from './blocks.js';
 
 export function renderComparisonMarkdown(comparison: Comparison): string {
   const { a, b, finding, warnings } = comparison;
@@ -14,7 +13,7 @@ export function renderComparisonMarkdown(comparison: Comparison): string {
     ...changeGrids(comparison).map(({ key, moved, grid }, place) =>
       titled(key, table(grid), place > 0 && !moved ? true : undefined),
     ),
-    { lines: [`<sub>${inert(KEY)}</sub>`] },
+    footnote(KEY),
     ...listsOf(comparison).map(([title, items]) => titled(title, bullets(items), true)),
   ]);
 }

@@ -3,6 +3,7 @@ import type { Detector } from '../../screen/detector.js';
 import type { NearPatch, ReadFile, Screening, Unreadable } from '../../screen/verdict.js';
 import { counted } from '../format.js';
 import { type Content, html, type Markup } from '../markup.js';
+import { outlines } from '../parts.js';
 import { plain } from '../plain.js';
 import type { Preview } from '../previews.js';
 import { excerpt } from '../quotes.js';
@@ -52,13 +53,10 @@ export class Thumbnails {
   }
 }
 
-/** The drawing is in the image's own coordinates, so the boxes go in as they are. */
 function photo({ width, height, boxes }: ReadFile, preview: Preview | undefined): Markup {
-  const outlines = (kind: string): Content =>
-    boxes.map(([x, y, wide, high]) => html`<rect class="${kind}" x="${x}" y="${y}" width="${wide}" height="${high}"/>`);
   const places = boxes.map(([x, y, wide, high]) => `${wide}×${high} at ${x},${y}`).join('; ');
   return html`<svg class="photo" role="img" viewBox="0 0 ${width} ${height}"><title>${width}×${height} image${places && `, with boxes: ${places}`}</title>
-${preview && html`<image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>`}${outlines('halo')}${outlines('box')}</svg>`;
+${preview && html`<image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>`}${outlines('halo', boxes)}${outlines('box', boxes)}</svg>`;
 }
 
 function scoreLine(label: string, measured: Pick<Screening, 'score' | 'threshold'>): Markup {

@@ -2,9 +2,8 @@
 import type { NoiseCheck } from '../../screen/noise/check.js';
 import type { Screener } from '../../screen/screener.js';
 import { counted, decimal, percent } from '../format.js';
-import { pageHead } from '../head.js';
-import { definitions } from '../legend.js';
 import { type Content, html, type Markup } from '../markup.js';
+import { definitions, pageHead } from '../parts.js';
 import { card, Thumbnails, unreadableTable, verdictTable } from './cards.js';
 import type { SheetContents } from './contents.js';
 import { SHEET_STYLES } from './styles.js';

@@ -8,7 +8,7 @@ export type ScanVerdict = FileVerdict & { readonly id?: string };
 export const GROUPS = ['attacked', 'undetermined', 'unreadable', 'clean'] as const;
 export type Group = (typeof GROUPS)[number];
 
-export function groupOf(verdict: FileVerdict): Group {
+function groupOf(verdict: FileVerdict): Group {
   return 'error' in verdict ? 'unreadable' : verdict.verdict;
 }
 
