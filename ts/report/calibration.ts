@@ -1,6 +1,7 @@
 /** What `patches calibrate` prints. */
 import type { Rate } from '../metrics/detection.js';
-import type { CalibratedThreshold, CalibrationResult } from '../screen/calibrate.js';
+import type { CalibrationResult } from '../screen/calibrate.js';
+import type { CalibratedThreshold } from '../screen/calibration/threshold.js';
 import { counted, decimal, thresholdText } from './format.js';
 import { plain } from './plain.js';
 import { wrap } from './text-table.js';

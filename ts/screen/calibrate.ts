@@ -5,33 +5,20 @@ import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { toPixels } from '../image/pixels.js';
-import {
-  areaUnder,
-  calibratedRate,
-  falsePositiveThreshold,
-  imagesNeeded,
-  type Rate,
-  rateOf,
-  rocCurve,
-  rocThreshold,
-  vouchedRate,
-} from '../metrics/detection.js';
+import { imagesNeeded, vouchedRate } from '../metrics/detection.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
-import type { Tensor } from '../native/tensor.js';
+import { scoreImages } from './calibration/scores.js';
+import { type CalibratedThreshold, calibratedThreshold } from './calibration/threshold.js';
 import { checkWritable, copyBuiltIn } from './database/built-in.js';
 import { saveCalibration } from './database/calibration.js';
-import type { Detector } from './detector.js';
-import { type DetectorsOptions, openDetectors, scoresOf } from './detectors.js';
-import { type Admitted, Intake, imagesIn, type LeftOut } from './intake.js';
-import type { Distance, MethodName } from './method.js';
+import { type DetectorsOptions, openDetectors } from './detectors.js';
+import { Intake, imagesIn, type LeftOut } from './intake.js';
+import type { MethodName } from './method.js';
 import { calibrateDrift } from './noise/calibrate.js';
 import { checkWithoutNoise } from './noise/check.js';
 import { DriftMeter } from './noise/drift.js';
 import { findNoiseThreshold, saveNoiseThreshold } from './noise/thresholds.js';
-import { inBatches, pictureReporter } from './pace.js';
-import { PAPER_SIZES, pasteAnywhere } from './stickering.js';
-import { type TestPatch, testPatches } from './test-patches.js';
+import { testPatches } from './test-patches.js';
 
 export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
   /** The database's folder. One that is new or empty starts as a copy of the built-in database. */
@@ -52,20 +39,6 @@ export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
   readonly retriever?: string | undefined;
 }
 
-export interface CalibratedThreshold {
-  readonly distance: Distance;
-  readonly threshold: number;
-  /** The one that it replaced. */
-  readonly previous: number | null;
-  /** `count` of these clean images reach it. The rest is the rate to expect on new images like them. */
-  readonly falsePositives: Rate;
-  /** With `roc`, on the patched half. */
-  readonly detection: Rate | null;
-  readonly auc: number | null;
-  /** The clean images that score highest. One that really is patched raises the threshold. */
-  readonly highest: readonly { readonly file: string; readonly score: number }[];
-}
-
 export interface CalibrationResult {
   readonly db: string;
   /** `drift` with `noise`. */
@@ -82,16 +55,7 @@ export interface CalibrationResult {
   readonly thresholds: readonly CalibratedThreshold[];
 }
 
-interface Scored {
-  readonly file: string;
-  readonly digest: string;
-  readonly patched: boolean;
-  /** One for each detector. */
-  readonly scores: readonly number[];
-}
-
 export const DEFAULT_RATE = 0.01;
-const HIGHEST = 5;
 const FOR_PATCHES = ['roc', 'patches', 'method', 'encoder', 'distance'] as const;
 
 /** A bare 0.5 or 1 is more likely meant as a percentage than as a share, and is refused. */
@@ -123,12 +87,12 @@ export async function calibrateScreen(options: CalibrateOptions): Promise<Calibr
   const { folder, method, patches: held } = at(detectors, 0);
   const patches = roc ? await testPatches(options.patches, at(detectors, 0), options) : [];
   const intake = new Intake(detectors, options);
-  const scored = await scoreImages(files, intake, detectors, patches, seed, options);
+  const scored = await scoreImages(files, intake, detectors, patches, seed);
   intake.checkEnough('--images', scored.length);
   intake.announce();
 
   const cleanImages = scored.filter(({ patched }) => !patched).length;
-  const thresholds = detectors.map((detector, place) => thresholdOf(detector, place, scored, rate));
+  const thresholds = detectors.map((detector, place) => calibratedThreshold(detector, place, scored, rate));
   const digests = scored.map(({ digest }) => digest);
   for (const { distance, threshold } of thresholds) {
     const calibration = { threshold, falsePositiveRate: rate, cleanImages, patches: held.length };
@@ -171,73 +135,6 @@ async function calibrateNoise(options: CalibrateOptions): Promise<CalibrationRes
     leftOut,
     asked: { rate, imagesNeeded: imagesNeeded(rate) },
     vouchedRate: vouchedRate(clean.length),
-    thresholds: [thresholdOf({ distance: 'cosine', calibration: previous }, 0, clean, rate)],
-  };
-}
-
-/** Each image whole, as `scan` sees it. If there are patches, every second image gets one, at one of the paper's sizes. */
-async function scoreImages(
-  files: readonly string[],
-  intake: Intake,
-  detectors: readonly Detector[],
-  patches: readonly TestPatch[],
-  seed: number,
-  task: TaskOptions,
-): Promise<Scored[]> {
-  const report = pictureReporter('Calibrating', files.length, task);
-  let opened = 0;
-  async function* admitted(): AsyncIterable<Admitted> {
-    for (const file of files) {
-      opened++;
-      const image = await intake.admit(file);
-      if (image) yield image;
-    }
-  }
-
-  const draws = new Draws(seed, 'pasting');
-  const turns = draws.endless(patches);
-  const scored: Scored[] = [];
-  for await (const batch of inBatches(admitted())) {
-    using scope = new Scope();
-    const images = batch.map((image, index) => ({
-      ...image,
-      patched: patches.length > 0 && (scored.length + index) % 2 === 1,
-    }));
-    const pictures: Tensor[] = [];
-    for (const { picture, patched } of images) {
-      const photo = scope.own(await toPixels(picture));
-      const pasted =
-        patched && (await pasteAnywhere(photo, turns.next().value.patch, draws.pick(PAPER_SIZES), 0, draws));
-      pictures.push(pasted ? scope.own(pasted.pixels) : photo);
-    }
-    const scores = await scoresOf(detectors, pictures);
-    for (const [index, { file, digest, patched }] of images.entries()) {
-      scored.push({ file, digest, patched, scores: scores.map((each) => at(each, index)) });
-    }
-    report(opened);
-  }
-  return scored;
-}
-
-function thresholdOf(
-  { distance, calibration }: { distance: Distance; calibration: { threshold: number } | undefined },
-  place: number,
-  scored: readonly Omit<Scored, 'digest'>[],
-  rate: number | null,
-): CalibratedThreshold {
-  const half = (wanted: boolean): { file: string; score: number }[] =>
-    scored.filter(({ patched }) => patched === wanted).map(({ file, scores }) => ({ file, score: at(scores, place) }));
-  const images = half(false).sort((one, other) => other.score - one.score);
-  const [clean, patched] = [images.map(({ score }) => score), half(true).map(({ score }) => score)];
-  const threshold = rate === null ? rocThreshold(clean, patched) : falsePositiveThreshold(clean, rate);
-  const flagged = (scores: readonly number[]): number => scores.filter((score) => score >= threshold).length;
-  return {
-    distance,
-    threshold,
-    previous: calibration?.threshold ?? null,
-    falsePositives: (rate === null ? rateOf : calibratedRate)(flagged(clean), clean.length),
-    detection: rate === null ? rateOf(flagged(patched), patched.length) : null,
-    auc: rate === null ? areaUnder(rocCurve(clean, patched)) : null,
-    highest: images.slice(0, HIGHEST),
+    thresholds: [calibratedThreshold({ distance: 'cosine', calibration: previous }, 0, clean, rate)],
   };
 }

@@ -5,6 +5,7 @@ import type { TaskOptions } from '../base/task.js';
 import { decodeImage, listImages } from '../image/decode.js';
 import type { Picture } from '../image/picture.js';
 import type { Detector } from './detector.js';
+import { inBatches, pictureReporter } from './pace.js';
 import { photoDigest } from './photos.js';
 
 export interface Admitted {
@@ -70,6 +71,23 @@ export class Intake {
       return { file, picture, digest, calibrated: uses.includes('calibrate') };
     }
     return undefined;
+  }
+
+  /** The files that are admitted. A batch counts as progress once the caller has asked for the next. */
+  async *batches(files: readonly string[], label: string): AsyncIterable<Admitted[]> {
+    const report = pictureReporter(label, files.length, this.task);
+    let opened = 0;
+    async function* admitted(intake: Intake): AsyncIterable<Admitted> {
+      for (const file of files) {
+        opened++;
+        const image = await intake.admit(file);
+        if (image) yield image;
+      }
+    }
+    for await (const batch of inBatches(admitted(this))) {
+      yield batch;
+      report(opened);
+    }
   }
 
   /** As in "2 duplicates, 1 unreadable". Empty if nothing was left out. */

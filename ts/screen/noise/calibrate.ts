@@ -6,8 +6,7 @@ import { toPixels } from '../../image/pixels.js';
 import { falsePositiveThreshold } from '../../metrics/detection.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { NoiseThreshold } from '../database/format.js';
-import { type Admitted, Intake, type LeftOut } from '../intake.js';
-import { inBatches, pictureReporter } from '../pace.js';
+import { Intake, type LeftOut } from '../intake.js';
 import { CHANGE, type DriftMeter } from './drift.js';
 
 export interface CleanImages {
@@ -31,24 +30,13 @@ export async function calibrateDrift(
   task: TaskOptions,
 ): Promise<NoiseCalibration> {
   const intake = new Intake([], task, queries);
-  const report = pictureReporter('Calibrating', files.length, task);
-  let opened = 0;
-  async function* admitted(): AsyncIterable<Admitted> {
-    for (const file of files) {
-      opened++;
-      const image = await intake.admit(file);
-      if (image) yield image;
-    }
-  }
-
   const scored: { file: string; score: number }[] = [];
-  for await (const batch of inBatches(admitted())) {
+  for await (const batch of intake.batches(files, 'Calibrating')) {
     using scope = new Scope();
     const pictures: Tensor[] = [];
     for (const { picture } of batch) pictures.push(scope.own(await toPixels(picture)));
     const scores = await meter.scores(pictures);
     scored.push(...batch.map(({ file }, index) => ({ file, score: at(scores, index) })));
-    report(opened);
   }
   intake.checkEnough(flag, scored.length);
   intake.announce();
