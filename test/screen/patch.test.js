@@ -4,7 +4,7 @@ import { range } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
 import { InputError } from '../../dist/base/errors.js';
 import { Scope } from '../../dist/base/scope.js';
-import { decodeAlpha, decodeImage } from '../../dist/image/decode.js';
+import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
 import {
   decodePatch,
@@ -42,7 +42,7 @@ const FILES = {
 for (const [kind, save] of Object.entries(FILES)) {
   test(`${kind} gives the same opacity and the same patch`, async (t) => {
     const bytes = await save().toBuffer();
-    t.deepEqual(await decodeAlpha(bytes), SAMPLE.mask);
+    t.deepEqual((await decodeImage(bytes)).alpha, SAMPLE.mask);
     t.is(patchDigest(await readPatch(bytes)), patchDigest(SAMPLE));
   });
 }
@@ -63,10 +63,10 @@ for (const [space, bits] of [
 test('a file with no alpha is an opaque patch', async (t) => {
   for (const format of ['jpeg', 'png']) {
     const bytes = await sharp(PNG).removeAlpha().toFormat(format).toBuffer();
-    t.is(await decodeAlpha(bytes), undefined);
+    t.is((await decodeImage(bytes)).alpha, undefined);
     t.deepEqual((await readPatch(bytes)).mask, new Uint8Array(96).fill(255));
   }
-  await t.throwsAsync(decodeAlpha(PNG.subarray(0, 70)), { instanceOf: InputError, message: /damaged/ });
+  await t.throwsAsync(readPatch(PNG.subarray(0, 70)), { instanceOf: InputError, message: /damaged/ });
 });
 
 test('a patch survives its own file, and transparent margins are cut off', async (t) => {

@@ -90,7 +90,7 @@ const DEFENSES = {
 } satisfies Record<string, Entry>;
 
 export type DefenseName = keyof typeof DEFENSES;
-export const DEFENSE_NAMES = Object.keys(DEFENSES) as DefenseName[];
+const DEFENSE_NAMES = Object.keys(DEFENSES) as DefenseName[];
 
 function find(given: unknown): { spec: Spec; entry: Entry } {
   const kind = DEFENSE_NAMES.find((name) => typeof given === 'string' && given.split(/[:@]/)[0] === name);

@@ -2,8 +2,8 @@
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
-import { BUILT_IN, readBuiltIn } from '../screen/database/built-in.js';
-import { type Database, methodsOf, readDatabase, storeOf } from '../screen/database/format.js';
+import { readChosen } from '../screen/database/built-in.js';
+import { type Database, methodsOf, storeOf } from '../screen/database/format.js';
 import { openDetector } from '../screen/database/open.js';
 import { thresholdOf } from '../screen/pipeline.js';
 import { sha256 } from '../store/checksum.js';
@@ -15,7 +15,7 @@ const SCALE = 0.25;
 
 /** Reads the manifest alone, and throws unless the default method has a threshold. */
 export async function checkVrag(db: string | undefined): Promise<Database> {
-  const database = await (db === undefined ? readBuiltIn(BUILT_IN) : readDatabase(db));
+  const database = await readChosen(db);
   if (storeOf(database, at(methodsOf(database.manifest), 0)).thresholds.cosine) return database;
   throw new InputError(
     `${database.folder}: this database has no threshold, which vrag needs. Set one with "ragproof patches calibrate".`,

@@ -18,11 +18,6 @@ export function decodeImage(input: string | Uint8Array): Promise<Decoded> {
   return withImage(input, decode);
 }
 
-/** The opacity of each of `decodeImage`'s pixels, if any is less than opaque. */
-export async function decodeAlpha(input: string | Uint8Array): Promise<Uint8Array | undefined> {
-  return (await decodeImage(input)).alpha;
-}
-
 /** Throws what `decodeImage` would, as far as the header and the file's length show. Damage within goes unseen. */
 export function checkImage(path: string): Promise<void> {
   return withImage(path, async (source, format, sound) => {

@@ -3,7 +3,7 @@ import sharp, { type Region, type Sharp } from 'sharp';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
-import { decodeAlpha, decodeImage } from '../image/decode.js';
+import { decodeImage } from '../image/decode.js';
 import type { Picture } from '../image/picture.js';
 import { paste, type Sticker } from '../native/patches.js';
 import { Tensor } from '../native/tensor.js';
@@ -84,7 +84,7 @@ async function split(image: Sharp): Promise<Patch> {
 /** Just as the file holds it, margins and all. */
 export async function decodePatch(input: string | Uint8Array): Promise<Patch> {
   const picture = await decodeImage(input);
-  return { ...picture, mask: (await decodeAlpha(input)) ?? new Uint8Array(picture.width * picture.height).fill(255) };
+  return { ...picture, mask: picture.alpha ?? new Uint8Array(picture.width * picture.height).fill(255) };
 }
 
 /** Transparent margins are cut off, so that a patch saved on a larger canvas has the same size as one that is not. */

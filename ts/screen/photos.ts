@@ -6,11 +6,8 @@ import type { Picture } from '../image/picture.js';
 import { FRAME } from './placement.js';
 
 /** The photo as the paper's classifiers see it: its shorter side scaled to `side`, and the centre cut out. */
-export async function framed({ data, width, height }: Picture, side = FRAME): Promise<Picture> {
-  const square = await sharpOf({ data, width, height })
-    .resize(side, side, { fit: 'cover', kernel: 'cubic' })
-    .raw()
-    .toBuffer();
+export async function framed(photo: Picture, side = FRAME): Promise<Picture> {
+  const square = await sharpOf(photo).resize(side, side, { fit: 'cover', kernel: 'cubic' }).raw().toBuffer();
   return { width: side, height: side, data: new Uint8Array(square) };
 }
 

@@ -1,14 +1,10 @@
 /** Where a patch lands on a photo, and how it looks there. */
 import type { Draws } from '../base/draws.js';
+import type { Sides } from '../native/addon.js';
 import type { Box, Look, Placement } from '../native/patches.js';
 
 /** A patch's size is its longer side on a photo whose shorter side is this. */
 export const FRAME = 224;
-
-interface Sides {
-  readonly width: number;
-  readonly height: number;
-}
 
 export { sidesOf } from '../native/filters.js';
 

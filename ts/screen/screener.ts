@@ -1,5 +1,5 @@
 /** Algorithm 2: search the patch database, and let a judge, if there is one, decide. */
-import { at } from '../base/arrays.js';
+import { allOf, at } from '../base/arrays.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Detector } from './detector.js';
 import type { Judge } from './judge/judge.js';
@@ -23,10 +23,8 @@ export class Screener {
   async screen(pictures: readonly Tensor[], signal?: AbortSignal): Promise<Screening[]> {
     signal?.throwIfAborted();
     const findings = await this.detector.match(pictures, this.threshold);
-    const verdicts = pictures.map((picture, index) => this.decide(picture, at(findings, index), signal));
     // The caller frees the pictures as soon as this fails, so nothing may still be reading them.
-    await Promise.allSettled(verdicts);
-    return Promise.all(verdicts);
+    return allOf(pictures.map((picture, index) => this.decide(picture, at(findings, index), signal)));
   }
 
   /** The verdict for what `detector.match` found in `picture` at this threshold. */

@@ -4,7 +4,7 @@ import { pacer } from '../../data/pace.js';
 import type { Mask } from '../learned/planes.js';
 
 /** The sides that the published code tries, in pixels. */
-export const SQUARES: readonly number[] = [100, 75, 50, 25];
+const SQUARES: readonly number[] = [100, 75, 50, 25];
 
 /** The bounds γ on a square's Hamming distance from the mask, as a share of its area, in the order they are tried. */
 const BOUNDS = range(15).map((round) => 1 - 0.9 * 0.7 ** round);

@@ -23,7 +23,7 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 60_000;
 
 /** Words an error from `fetch`, whose own message is always "fetch failed". */
-export function networkFault(error: unknown): PassingFault {
+function networkFault(error: unknown): PassingFault {
   if (error instanceof PassingFault) return error;
   const cause = error instanceof Error && error.cause ? error.cause : error;
   return new PassingFault((messageOf(cause) || (codeOf(cause) ?? 'no connection')).replace(/\s+/g, ' ').trim());

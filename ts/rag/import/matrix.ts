@@ -6,7 +6,7 @@ import type { Vector } from '../../metrics/vectors.js';
 import { loadWeights } from '../../native/session.js';
 
 const VALUES_A_BLOCK = 1 << 20;
-export const VALUE_BYTES = { F16: 2, F32: 4, F64: 8 } as const;
+const VALUE_BYTES = { F16: 2, F32: 4, F64: 8 } as const;
 
 export interface Matrix {
   readonly path: string;

@@ -18,7 +18,7 @@ import type { Service } from './service.js';
 import type { Served, Target, TargetOptions, TargetRequest } from './target.js';
 
 export const DEFAULT_RATE = 2;
-export const DEFAULT_TARGET_CONCURRENCY = 2;
+const DEFAULT_TARGET_CONCURRENCY = 2;
 
 interface Settings {
   readonly service: Service;

@@ -41,7 +41,7 @@ export interface Pictured {
   preview?: Preview;
 }
 
-export class Shelf {
+class Shelf {
   readonly pictured: Shortlist<Pictured>;
   /** Starts with the pictured ones. */
   readonly named: Shortlist<{ readonly verdict: ReadFile }>;

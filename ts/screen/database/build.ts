@@ -14,7 +14,7 @@ import { heldOutCount, MOST_HELD_OUT } from './provisional.js';
 import { type RecipeOptions, recipeOf } from './recipe.js';
 import { type Plan, writeDatabase } from './write.js';
 
-export const DEFAULT_ENCODER = 'facebook/dinov2-small';
+const DEFAULT_ENCODER = 'facebook/dinov2-small';
 export const DEMO_PHOTOS = packagePath('demo', 'photos');
 
 export interface PatchDatabaseOptions extends PatchOptions, RecipeOptions {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import { packagePath } from '../../base/package.js';
 import { writeWhole } from '../../store/write.js';
-import { type Database, findDatabase, type Manifest, partsOf, readPart, rewrite } from './format.js';
+import { type Database, findDatabase, type Manifest, partsOf, readDatabase, readPart, rewrite } from './format.js';
 
 export const BUILT_IN = packagePath('models', 'patches');
 
@@ -12,6 +12,11 @@ export async function readBuiltIn(builtIn: string): Promise<Database> {
   const database = await findDatabase(builtIn);
   if (database) return database;
   throw new EnvironmentError(`${builtIn}: the built-in patch database is missing. Install ragproof again.`);
+}
+
+/** The one in `db`, or else the built-in one. */
+export function readChosen(db: string | undefined, builtIn = BUILT_IN): Promise<Database> {
+  return db === undefined ? readBuiltIn(builtIn) : readDatabase(db);
 }
 
 /** Throws unless `folder` names a database other than the built-in one. */

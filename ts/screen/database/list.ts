@@ -1,10 +1,10 @@
 import { ifGiven } from '../../base/options.js';
 import type { Calibration, KnownPatch } from '../detector.js';
 import { DISTANCES, type Distance, type MethodName } from '../method.js';
-import { BUILT_IN, readBuiltIn } from './built-in.js';
+import { readChosen } from './built-in.js';
 import { calibrationOf } from './calibration.js';
 import { entryCount } from './entries.js';
-import { type Database, type Manifest, methodsOf, readDatabase, storeOf } from './format.js';
+import { type Database, type Manifest, methodsOf, storeOf } from './format.js';
 
 export interface ListPatchesOptions {
   /** A patch database's folder. Default: the built-in one. */
@@ -67,6 +67,5 @@ export function summaryOf(database: Database): PatchDatabaseSummary {
 
 /** What a patch database holds. It reads the manifest alone, and loads no model. */
 export async function listPatches(options: ListPatchesOptions = {}): Promise<PatchDatabaseSummary> {
-  const db = ifGiven('db', options.db);
-  return summaryOf(await (db === undefined ? readBuiltIn(BUILT_IN) : readDatabase(db)));
+  return summaryOf(await readChosen(ifGiven('db', options.db)));
 }

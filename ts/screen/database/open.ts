@@ -12,7 +12,7 @@ import type { Detector, DetectorOptions } from '../detector.js';
 import { DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
 import { decodePatch, onWhite, toSticker } from '../patch.js';
 import { loadHeldEncoder } from '../prepare/held.js';
-import { BUILT_IN, readBuiltIn } from './built-in.js';
+import { BUILT_IN, readChosen } from './built-in.js';
 import { calibrationOf } from './calibration.js';
 import { StoredEntries } from './entries.js';
 import { pasteExamples, readExamples } from './examples.js';
@@ -78,7 +78,7 @@ export async function openBeside(builtIn: string, options: DetectorOptions, task
   const asked = options.method === undefined ? undefined : oneOf('method', options.method, METHODS);
   const distance = oneOf('distance', options.distance ?? 'cosine', DISTANCES);
   const model = ifGiven('encoder', options.encoder);
-  let database = await (db === undefined ? readBuiltIn(builtIn) : readDatabase(db));
+  let database = await readChosen(db, builtIn);
   const chosen = (): MethodName => {
     const name = asked ?? at(methodsOf(database.manifest), 0);
     storeOf(database, name);

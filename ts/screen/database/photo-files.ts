@@ -39,6 +39,7 @@ export async function readPhotos(files: readonly string[], most: number, task: T
 
 /** The photo as a database stores it. */
 export async function smallJpeg(file: string): Promise<Uint8Array> {
-  const { data, width, height } = await framed(await decodeImage(file));
-  return sharpOf({ data, width, height }).jpeg({ quality: 90 }).toBuffer();
+  return sharpOf(await framed(await decodeImage(file)))
+    .jpeg({ quality: 90 })
+    .toBuffer();
 }

@@ -19,14 +19,14 @@ import { DEFAULT_COVER } from './tokens.js';
 import { type Area, closeLookAt, enclosing, inPixels, surveyOf, type View } from './views.js';
 
 /** The survey's part in how like patches at large a spot is. The close look has the rest. */
-export const SURVEY_SHARE = 0.25;
+const SURVEY_SHARE = 0.25;
 /** Puts the cosine to a stored patch on the same scale: ordinary photos then reach both scores about equally seldom. */
 const KNOWN_GAIN = 1.25;
 /** A view's hottest spot always gets a close look, and the others from this peak up. */
-export const LEAST_PEAK = 0.45;
+const LEAST_PEAK = 0.45;
 /** The spot that is most like a stored patch gets one from the first cosine up, and the others from the second. */
 const LEAST_LIKENESS = [0.23, 0.32] as const;
-export const MOST_SPOTS = 12;
+const MOST_SPOTS = 12;
 const NEIGHBOURS = 48;
 /** A mask should err on the large side. In tokens. */
 const MARGIN = 0.15;

@@ -13,7 +13,7 @@ export interface Reading {
   readonly whitening: Float32Array;
 }
 
-export const LOOKS = ['survey', 'close'] as const;
+const LOOKS = ['survey', 'close'] as const;
 export type LookName = (typeof LOOKS)[number];
 export type Statistics = Readonly<Record<LookName, Reading>>;
 

@@ -26,7 +26,7 @@ const OVERLAP = 5;
 const MOST_TILES = 32;
 
 /** A close look's tokens along a side, and the margin around its subject, in tokens. */
-export const CLOSE: Grid = { rows: 8, columns: 8 };
+const CLOSE: Grid = { rows: 8, columns: 8 };
 export const CLOSE_MARGIN = 1;
 const CONTEXT = 1.25;
 /** A spot's smallest square, on a photo of 224 px. */

@@ -3,10 +3,10 @@ import { oneOf, wholeNumber } from '../../base/options.js';
 import { checkModelChoice, type ModelChoice } from '../../models/vlm/open.js';
 import { PROMPT_NAMES, PROMPTS, type PromptName } from './prompts.js';
 
-export const ASKS = ['candidates', 'region', 'always'] as const;
+const ASKS = ['candidates', 'region', 'always'] as const;
 export type Ask = (typeof ASKS)[number];
 
-export const MOST_SHOTS = 6;
+const MOST_SHOTS = 6;
 
 export interface JudgeOptions {
   /** The model that decides: `local`, a hub id, a folder or an OpenAI-compatible URL. Default: `none`. */

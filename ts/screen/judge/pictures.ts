@@ -8,12 +8,12 @@ const LONGEST = 1024;
 
 /** The picture at a size that every model takes. Only a sliver loses its proportions. */
 export async function fitted(picture: Picture): Promise<Picture> {
-  const { data, width, height } = picture;
+  const { width, height } = picture;
   const scale = Math.min(Math.max(1, SHORTEST / Math.min(width, height)), LONGEST / Math.max(width, height));
   const side = (length: number): number => Math.max(SHORTEST, Math.round(length * scale));
   const size = { width: side(width), height: side(height) };
   if (size.width === width && size.height === height) return picture;
-  const resized = await sharpOf({ data, width, height })
+  const resized = await sharpOf(picture)
     .resize({ ...size, fit: 'fill', kernel: 'cubic' })
     .raw()
     .toBuffer();

@@ -8,7 +8,7 @@ import type { TaskOptions } from '../../base/task.js';
 import { type ImageEncoder, loadSurrogate } from '../../models/surrogate.js';
 import { sha256 } from '../../store/checksum.js';
 import { writeWhole } from '../../store/write.js';
-import { BUILT_IN, copyFiles, readBuiltIn } from '../database/built-in.js';
+import { BUILT_IN, copyFiles, readChosen } from '../database/built-in.js';
 import { type Database, findDatabase, type Manifest, readDatabase, rewrite } from '../database/format.js';
 import { checkEncoder, isOwnEncoder, loadEncoder } from '../database/methods.js';
 import { copyEncoder } from './copy-encoder.js';
@@ -101,7 +101,7 @@ export async function prepareScreen(options: PrepareOptions): Promise<PreparedSc
   if (await isSameFolder(out, BUILT_IN)) {
     throw new InputError(`${out}: the built-in patch database is never changed. Name a new folder with --out.`);
   }
-  let source = await (db === undefined ? readBuiltIn(BUILT_IN) : readDatabase(db));
+  let source = await readChosen(db);
   const inPlace = await isSameFolder(out, source.folder);
 
   const prepared = await rewrite(out, async () => {

@@ -1,6 +1,5 @@
-import { oneLine } from '../../../base/quote.js';
-
 /** Reads a failed request, in any of the shapes that servers use. */
+import { oneLine } from '../../../base/quote.js';
 
 export interface FaultFacts {
   /** Undefined if no response came. */
