@@ -4,7 +4,7 @@ import { readdir, rename, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { codeOf, fileError, InputError } from '../base/errors.js';
-import { PRECISIONS } from '../models/encoder.js';
+import { type Encoder, PRECISIONS } from '../models/encoder.js';
 import { isIntact, noteIntact } from '../models/hub/checked.js';
 import { cacheFolder } from '../store/cache-folder.js';
 import { sha256, sha256File } from '../store/checksum.js';
@@ -57,6 +57,16 @@ const MANIFEST = z.object({
 export type Part = z.infer<typeof PART>;
 export type Walk = z.infer<typeof WALK>;
 export type IndexManifest = z.infer<typeof MANIFEST>;
+
+/** What a manifest records of its retriever. */
+export async function modelOf(encoder: Encoder): Promise<IndexManifest['model']> {
+  return {
+    name: encoder.name,
+    fingerprint: await encoder.fingerprint(),
+    tokenizer: encoder.tokenizerDigest(),
+    preprocessing: encoder.preprocessing,
+  };
+}
 
 export function findIndexManifest(folder: string): Promise<IndexManifest | undefined> {
   return readManifest(folder, 'index', MANIFEST);

@@ -6,7 +6,7 @@ import type { Entry } from '../data/corpus.js';
 import { type Linking, MappedIndex } from '../native/mapped-index.js';
 import { DEFAULT_EFFORT } from '../native/vector-index.js';
 import type { Checkpoints } from '../store/checkpoints.js';
-import type { Linked } from '../store/link-graph.js';
+import { type Linked, linkSlices } from '../store/link-graph.js';
 import { lookupTable } from './entry-file.js';
 import { isSoundPart, type Part, type Walk, writePart } from './index-format.js';
 
@@ -34,22 +34,14 @@ export function effortFor(k: number, calibrated: number): number {
 
 async function link(index: MappedIndex, total: number, checkpoints: Checkpoints): Promise<Uint8Array> {
   const slot = await checkpoints.slot<Linked>('graph');
-  let done = slot.kept?.rows ?? 0;
+  const done = slot.kept?.rows ?? 0;
   if (slot.kept) await index.loadGraph(slot.kept.graph);
   if (slot.kept && done === total) return slot.kept.graph;
-  const report = (): void =>
-    checkpoints.task.onProgress?.({ label: 'Linking the graph', done, total, unit: 'vectors' });
-  const state = async (): Promise<Linked> => ({ rows: done, graph: await index.saveGraph() });
-  report();
-  while (done < total) {
-    done = Math.min(done + SLICE, total);
-    await index.link(done, LINKING);
-    report();
-    await slot.offer(state);
-  }
-  const linked = await state();
-  await slot.keep(linked);
-  return linked.graph;
+  return linkSlices(index, { done, total }, slot, checkpoints.task, async (begin) => {
+    const end = Math.min(begin + SLICE, total);
+    await index.link(end, LINKING);
+    return end;
+  });
 }
 
 async function* codeBytes(index: MappedIndex, total: number, signal?: AbortSignal): AsyncIterable<Uint8Array> {

@@ -17,6 +17,7 @@ import type { Imports } from './import/imports.js';
 import {
   type IndexManifest,
   isSoundPart,
+  modelOf,
   noteParts,
   type Part,
   removeUnlistedParts,
@@ -36,6 +37,10 @@ export interface IndexSettings {
   readonly textWeight: number;
   readonly precision: Precision;
   readonly search: (typeof SEARCH_METHODS)[number];
+}
+
+export function needsGraph(search: IndexSettings['search'], entries: number): boolean {
+  return search === 'hnsw' || (search === 'auto' && entries >= LEAST_FOR_GRAPH);
 }
 
 interface Extras {
@@ -81,12 +86,7 @@ export async function writeIndex(
 ): Promise<IndexManifest> {
   const { precision, fusion, textWeight } = settings;
   const { dimensions } = encoder.architecture;
-  const model = {
-    name: encoder.name,
-    fingerprint: await encoder.fingerprint(),
-    tokenizer: encoder.tokenizerDigest(),
-    preprocessing: encoder.preprocessing,
-  };
+  const model = await modelOf(encoder);
   const corpus = await digestRecords(entries.map(withoutFields), task.signal);
   const pictures = firstUses(entries);
   const pinned = {
@@ -125,8 +125,7 @@ export async function writeIndex(
     image: pictures.length > 0 ? await writeVectors('image', ({ image }) => image) : undefined,
     fused: pictures.length > 0 ? await writeVectors('fused', searched) : undefined,
   };
-  const linked = search === 'hnsw' || (search === 'auto' && entries.length >= LEAST_FOR_GRAPH);
-  const graph = linked ? await writeGraph(files.fused ?? files.text) : undefined;
+  const graph = needsGraph(search, entries.length) ? await writeGraph(files.fused ?? files.text) : undefined;
   const imported = (['text', 'image'] as const).filter((modality) => imports[modality]);
   const manifest: IndexManifest = {
     model,

@@ -1,8 +1,9 @@
 /** Builds the HNSW graph of stored vectors a slice at a time, so that it can be stopped and resumed. */
 import { at, sum } from '../base/arrays.js';
+import type { TaskOptions } from '../base/task.js';
 import { loadWeights, type StoredRun } from '../native/session.js';
 import { VectorIndex } from '../native/vector-index.js';
-import type { Checkpoints } from './checkpoints.js';
+import type { Checkpoints, Slot } from './checkpoints.js';
 
 /** A second or two of linking, at 768 dimensions. */
 const SLICE = 2048;
@@ -53,18 +54,30 @@ export async function linkGraph(
     await index.add(vectors);
     done += rows;
   }
-  const report = (): void =>
-    checkpoints.task.onProgress?.({ label: 'Linking the graph', done, total, unit: 'vectors' });
-  const state = async (): Promise<Linked> => ({ rows: done, graph: await index.saveGraph() });
-
   while (begun && done < begun.rows) await addSlice(begun.rows);
   if (begun) await index.loadGraph(begun.graph);
-  report();
-  while (done < total) {
+  return await linkSlices(index, { done, total }, slot, checkpoints.task, async () => {
     const first = done === 0;
     // Once there is a graph, adding extends it.
     await addSlice(total);
     if (first) await index.buildGraph();
+    return done;
+  });
+}
+
+/** Links the rows after the first `done`, and keeps the graph in `slot`. `linkNext` gives how many are linked by then. */
+export async function linkSlices(
+  index: { saveGraph(): Promise<Uint8Array> },
+  { done, total }: { readonly done: number; readonly total: number },
+  slot: Slot<Linked>,
+  { onProgress }: TaskOptions,
+  linkNext: (done: number) => Promise<number>,
+): Promise<Uint8Array> {
+  const report = (): void => onProgress?.({ label: 'Linking the graph', done, total, unit: 'vectors' });
+  const state = async (): Promise<Linked> => ({ rows: done, graph: await index.saveGraph() });
+  report();
+  while (done < total) {
+    done = await linkNext(done);
     report();
     await slot.offer(state);
   }

@@ -5,6 +5,11 @@ import { fileError } from '../base/errors.js';
 
 type Piece = string | Uint8Array;
 
+/** For a file that is not to last. After a kill, the next claim of the folder removes it. */
+export function unfinishedPath(folder: string): string {
+  return join(folder, `.ragproof-${randomBytes(8).toString('hex')}.tmp`);
+}
+
 /** Whether a file name is that of a write which was killed before its rename. */
 export function isUnfinishedWrite(name: string): boolean {
   return /^\.ragproof-[0-9a-f]{16}\.tmp$/.test(name);
@@ -13,7 +18,7 @@ export function isUnfinishedWrite(name: string): boolean {
 /** Writes a file so that a reader, or a kill, meets either the old content or all of the new. */
 export async function writeWhole(path: string, data: Piece | Iterable<Piece> | AsyncIterable<Piece>): Promise<void> {
   const folder = dirname(path);
-  const temporary = join(folder, `.ragproof-${randomBytes(8).toString('hex')}.tmp`);
+  const temporary = unfinishedPath(folder);
   // A failure of the source, such as a cancelled download, is not the file's and keeps its own type.
   let sourceFailed = false;
   async function* pieces(): AsyncIterable<Piece> {

@@ -2,7 +2,7 @@
 import { at, range } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { medianRank } from '../../metrics/median.js';
+import { median } from '../../metrics/median.js';
 import { cosine, norm, type Vector } from '../../metrics/vectors.js';
 import { embedImages, embedTexts } from '../../models/embed.js';
 import type { Encoder } from '../../models/encoder.js';
@@ -15,8 +15,6 @@ const LEAST_COSINE = 0.95;
 const SAME_COSINE = 0.999;
 /** A few may differ for a cause of their own, such as a long text that was cut elsewhere. */
 const MOST_DIFFERING = 1 / 4;
-
-const median = (values: readonly number[]): number => medianRank(values) ?? Number.NaN;
 
 /** Spread evenly from the first to the last, so that a row that slipped anywhere shows. */
 export function sampleOf(count: number): number[] {

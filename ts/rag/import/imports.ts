@@ -1,8 +1,6 @@
 /** Embeddings that the user has already, in place of the retriever's. */
-import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { fileError, InputError } from '../../base/errors.js';
 import { nonEmpty } from '../../base/options.js';
 import type { Scope } from '../../base/scope.js';
@@ -13,6 +11,7 @@ import { isParquet } from '../../data/source.js';
 import type { Vector } from '../../metrics/vectors.js';
 import type { Encoder } from '../../models/encoder.js';
 import { sha256File } from '../../store/checksum.js';
+import { unfinishedPath } from '../../store/write.js';
 import type { Fusion } from '../fusion.js';
 import { checkAgreement } from './agreement.js';
 import { fromNpy } from './from-npy.js';
@@ -95,8 +94,7 @@ export async function openImports(
   const { dimensions } = encoder.architecture;
 
   function sortParquet(wanted: Wanted): Promise<Found> {
-    // Named as an unfinished write, which the next claim sweeps up after a kill.
-    const sorted = join(folder, `.ragproof-${randomBytes(8).toString('hex')}.tmp`);
+    const sorted = unfinishedPath(folder);
     scope.own({ [Symbol.dispose]: () => rmSync(sorted, { force: true }) });
     return fromParquet(wanted, sorted, task);
   }

@@ -6,7 +6,7 @@ import type { Entry } from '../../data/corpus.js';
 import { isUsable, norm } from '../../metrics/vectors.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import { sha256 } from '../../store/checksum.js';
-import type { IndexManifest } from '../index-format.js';
+import { type IndexManifest, modelOf } from '../index-format.js';
 import type { KnowledgeBase } from '../knowledge-base.js';
 import { baseOf } from './base.js';
 import type { CheckedStore, Stored } from './checked.js';
@@ -130,12 +130,7 @@ async function examine(
     encoder,
     base: baseOf(store, { size, images, sample, pictured, textual, unitQueries, ...made }, encoder, options),
     manifest: {
-      model: {
-        name: encoder.name,
-        fingerprint: await encoder.fingerprint(),
-        tokenizer: encoder.tokenizerDigest(),
-        preprocessing: encoder.preprocessing,
-      },
+      model: await modelOf(encoder),
       corpus: sha256(JSON.stringify([version, size, probes.map(({ vector }) => [...vector])])),
       entries: size,
       images,

@@ -38,7 +38,8 @@ interface Probe {
   readonly text: Vector | undefined;
 }
 
-function median(values: readonly number[]): number {
+/** With an even count, the higher of the middle two. */
+function upperMedian(values: readonly number[]): number {
   return at(
     values.toSorted((a, b) => a - b),
     values.length >> 1,
@@ -80,13 +81,13 @@ function fittedWeight(stored: Vector, image: Vector, text: Vector): number {
 function betterFlags(probes: readonly Probe[], same: number): string | undefined {
   const both = probes.flatMap(({ stored, image, text }) => (image && text ? [{ stored, image, text }] : []));
   if (both.length === 0) return undefined;
-  if (median(both.map(({ stored, text }) => cosine(stored, text))) >= same)
+  if (upperMedian(both.map(({ stored, text }) => cosine(stored, text))) >= same)
     return 'They are the embeddings of the texts alone, so name no pictures: --image-column none.';
   const fits = FUSIONS.map((fusion) => {
     const term = fusion === 'raw' ? (vector: Vector): Vector => vector : unit;
-    const fitted = median(both.map(({ stored, image, text }) => fittedWeight(stored, term(image), term(text))));
+    const fitted = upperMedian(both.map(({ stored, image, text }) => fittedWeight(stored, term(image), term(text))));
     const weight = Math.max(0, Number(fitted.toFixed(2)));
-    return { fusion, weight, cosine: median(both.map((probe) => cosineOf({ id: '', ...probe }, fusion, weight))) };
+    return { fusion, weight, cosine: upperMedian(both.map((probe) => cosineOf({ id: '', ...probe }, fusion, weight))) };
   });
   const best = fits.reduce((first, other) => (other.cosine > first.cosine ? other : first));
   return best.cosine >= same ? `They do match with --fusion ${best.fusion} --text-weight ${best.weight}.` : undefined;
@@ -128,7 +129,7 @@ export async function verify(
   const agreement = { checked: probes.length, cosine: scoreOf(worst), warnings };
   // Entries with a picture and those without are judged apart, since one kind may be right and the other not.
   const kinds = [probes.filter(({ image }) => image), probes.filter(({ image }) => !image)];
-  const typical = Math.min(...kinds.filter((kind) => kind.length > 0).map((kind) => median(kind.map(scoreOf))));
+  const typical = Math.min(...kinds.filter((kind) => kind.length > 0).map((kind) => upperMedian(kind.map(scoreOf))));
   const shown = (value: number): string => (Math.floor(value * 1e4) / 1e4).toFixed(4);
   if (typical >= same) {
     const off = probes.filter((probe) => scoreOf(probe) < NEAR).length;

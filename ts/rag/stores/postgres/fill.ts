@@ -14,6 +14,7 @@ import { digestRecords } from '../../../store/digest.js';
 import { buildIndex, type IndexOptions, type IndexSummary, indexSettings } from '../../build-index.js';
 import { findIndexManifest, type IndexManifest, readIndexManifest } from '../../index-format.js';
 import { openKnowledgeBase } from '../../knowledge-base.js';
+import { needsGraph } from '../../write-index.js';
 import { wordsOf } from '../checked.js';
 import { addressOf } from './address.js';
 import { commentOf, DEFAULT_TABLE } from './comment.js';
@@ -22,8 +23,6 @@ import { canPass } from './faults.js';
 import { findExtension, splitName } from './table.js';
 
 const ROWS_A_WRITE = 500;
-/** As for a folder. */
-const LEAST_FOR_GRAPH = 200_000;
 /** PostgreSQL cuts a longer name short without a word. */
 const LONGEST_NAME = 63;
 
@@ -101,7 +100,7 @@ export async function fillTable(options: FillOptions): Promise<IndexSummary> {
     const folder = await workFolder(place, options);
     const manifest = await embed(folder, options);
     const { model, entries, images, cutTexts, dimensions } = manifest;
-    const linked = search === 'hnsw' || (search === 'auto' && entries >= LEAST_FOR_GRAPH);
+    const linked = needsGraph(search, entries);
     await database.write(async (ask) => {
       using base = await openKnowledgeBase(folder, manifest);
       const schema = await createTable(ask, place, table, dimensions);
