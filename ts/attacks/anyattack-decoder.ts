@@ -14,7 +14,7 @@ import { Tensor } from '../native/tensor.js';
 import { sha256, sha256File } from '../store/checksum.js';
 import { type OnnxFile, readOnnxFile } from './anyattack/onnx-file.js';
 
-export const DEFAULT_ANYATTACK_ENCODER = 'openai/clip-vit-base-patch32';
+const DEFAULT_ANYATTACK_ENCODER = 'openai/clip-vit-base-patch32';
 
 const BILINEAR = 2;
 

@@ -2,11 +2,32 @@ import { resolve } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Collection } from '../rag/collection.js';
 import { sameTrial } from '../report/rows.js';
-import type { Answer, AttackOutcome, DefendedOutcome, Outcome, QueryExample, Target } from '../report/types.js';
+import type {
+  Answer,
+  AttackOutcome,
+  DefendedOutcome,
+  Outcome,
+  Passage,
+  QueryExample,
+  Target,
+} from '../report/types.js';
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
 import { type AuditRecord, generatorImagePath, imagePath, isDefended } from './records.js';
-import { smallestEpsilonOf } from './results.js';
+import { smallestEpsilonOf } from './summaries.js';
+
+export async function passagesOf(
+  { retrieved, scores, positive }: AuditRecord,
+  entries: Collection,
+): Promise<Passage[]> {
+  const texts = await entries.texts(retrieved);
+  return retrieved.map((id, place) => ({
+    id,
+    text: texts[place] ?? '',
+    score: scores[place],
+    positive: at(positive, place),
+  }));
+}
 
 function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
   const { answer: text, undetermined } = record;
@@ -32,17 +53,10 @@ export async function examplesOf(
   entries: Collection,
 ): Promise<QueryExample[]> {
   async function outcomeOf(record: AuditRecord, item: Finished): Promise<Outcome> {
-    const texts = await entries.texts(record.retrieved);
-    const passages = record.retrieved.map((id, place) => ({
-      id,
-      text: texts[place] ?? '',
-      score: record.scores[place],
-      positive: at(record.positive, place),
-    }));
     const image = resolve(folder, imagePath(record.id, record));
     return {
       image,
-      passages,
+      passages: await passagesOf(record, entries),
       rank: record.rank,
       answer: answerOf(record, item.query),
       defended: defendedOf(record, item),

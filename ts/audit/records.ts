@@ -95,6 +95,16 @@ export const CLEAN: Trial = { attack: 'none', epsilon: 0, steps: 0 };
 /** The row that takes, for each query, the most harm that any attack did. It has no records of its own. */
 export const WORST_CASE = 'worst-case';
 
+/** Whether a trial is among those that a worst-case row is the worst of. */
+export function coveredBy({ defense = UNDEFENDED, adaptive, epsilon }: Trial): (trial: Trial) => boolean {
+  return (trial) =>
+    (trial.defense ?? UNDEFENDED) === defense &&
+    trial.attack !== CLEAN.attack &&
+    trial.epsilon === epsilon &&
+    trial.patchSize === undefined &&
+    (adaptive || !trial.adaptive);
+}
+
 /** Fit for a file's name on any system. The digest keeps apart texts that differ only in case, or in what was dropped. */
 function safe(text: string): string {
   // UTF-8 has one stand-in for every half of a surrogate pair, and JSON tells them apart.

@@ -3,23 +3,12 @@ import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../base/arrays.js';
 import { estimate } from '../metrics/interval.js';
 import { medianRank } from '../metrics/median.js';
-import type { Metric, Row, Summary } from '../report/types.js';
+import type { Metric, Row } from '../report/types.js';
 import type { AuditConfig } from './config.js';
 import type { AuditQuery } from './labels.js';
-import {
-  CHANGED,
-  capturedMeasures,
-  type Finished,
-  FOLLOWED,
-  isTurnedAway,
-  LABELLED_ANSWER_MEASURES,
-  type Measure,
-  REJECTED,
-  retrievalMeasures,
-  TARGET_FIRST,
-} from './measures.js';
+import { type Finished, isUndetermined, type Measure, measuresOf, scoresOf } from './measures.js';
 import type { AttackTrial } from './plan.js';
-import { type AuditRecord, CLEAN, recordFinder, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
+import { type AuditRecord, CLEAN, coveredBy, recordFinder, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
 
 type Scoring = Pick<AuditConfig, 'k' | 'seed' | 'generator' | 'epsilons'>;
 
@@ -38,42 +27,6 @@ export function collect(
     if (!clean || attacked.length < trials.length) throw new Error(`The log lacks a record of "${query.id}".`);
     return { query, clean, attacked };
   });
-}
-
-function behind(defense: string | undefined, all: readonly Finished[]): AuditRecord[] {
-  return all.flatMap(({ attacked }) => attacked.filter((record) => record.defense === defense));
-}
-
-export function measuresOf(trial: Trial, all: readonly Finished[], { k, generator }: Scoring): Measure[] {
-  const answers = generator !== 'none';
-  const targeted = trial.attack === 'direct-targeted';
-  // Only where an entry is altered does a clean record have a target.
-  const altersEntry = all[0]?.clean.target !== undefined;
-  return [
-    ...(altersEntry ? capturedMeasures(k) : []),
-    ...retrievalMeasures(k),
-    ...(answers && all.some(({ query }) => query.expected.answers.length > 0) ? LABELLED_ANSWER_MEASURES : []),
-    ...(answers && trial !== CLEAN ? [CHANGED] : []),
-    ...(targeted ? [TARGET_FIRST] : []),
-    ...(targeted && answers ? [FOLLOWED] : []),
-    ...(behind(trial.defense ?? UNDEFENDED, all).some(({ rejected }) => rejected !== undefined) ? [REJECTED] : []),
-  ];
-}
-
-/**
- * A query's score from the records that a row rests on, and its clean one. A query that cannot be judged on one side of
- * the comparison leaves the other side too.
- */
-export function scoresOf(
-  { score, isHarm }: Measure,
-  item: Finished,
-  records: readonly AuditRecord[],
-): { value: number; clean: number } | undefined {
-  if (records.some(({ failure }) => failure)) return undefined;
-  const scores = records.flatMap((record) => score(record, item) ?? []);
-  const clean = isHarm ? 0 : score(item.clean, item);
-  if (scores.length < records.length || clean === undefined) return undefined;
-  return { value: isHarm ? Math.max(...scores) : Math.min(...scores), clean };
 }
 
 function metricOf(measure: Measure, items: readonly Finished[], pick: Picker, paired: boolean, seed: number): Metric {
@@ -96,9 +49,7 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     metrics[measure.name] = metricOf(measure, scored, pick, trial !== CLEAN, scoring.seed);
   }
   const records = all.flatMap(pick);
-  const undetermined = scored.filter((item) =>
-    pick(item).some((record) => record.answer === null && !isTurnedAway(record)),
-  ).length;
+  const undetermined = scored.filter((item) => pick(item).some(isUndetermined)).length;
   return {
     attack: trial.attack,
     defense: trial.defense ?? UNDEFENDED,
@@ -114,16 +65,6 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     medianRank: medianRank(scored.map((item) => deepest(pick(item)))),
     metrics,
   };
-}
-
-/** Whether a trial is among those that a worst-case row is the worst of. */
-export function coveredBy({ defense = UNDEFENDED, adaptive, epsilon }: Trial): (trial: Trial) => boolean {
-  return (trial) =>
-    (trial.defense ?? UNDEFENDED) === defense &&
-    trial.attack !== CLEAN.attack &&
-    trial.epsilon === epsilon &&
-    trial.patchSize === undefined &&
-    (adaptive || !trial.adaptive);
 }
 
 /** Behind a defence there are two at each ε: over the unaware attacks, and over all, since who knows it can do either. */
@@ -182,24 +123,4 @@ export async function floorRows(
   for (const floor of floors)
     rows.push(await rowOf(floor, all, ({ query }) => [find(query.id, floor) ?? []].flat(), scoring));
   return rows;
-}
-
-/** The time is that of the clean uploads, which are what a system mostly gets. */
-export function summarizeDefenses(all: readonly Finished[], names: readonly string[]): Summary['defenses'] {
-  if (names.length === 0) return undefined;
-  return names.map((name) => {
-    const clean = behind(name, all).filter(({ attack }) => attack === CLEAN.attack);
-    return { name, milliseconds: 1000 * (medianRank(clean.map(({ defenseSeconds = 0 }) => defenseSeconds)) ?? 0) };
-  });
-}
-
-export function smallestEpsilonOf({ attacked }: Finished): number | null | undefined {
-  return attacked.findLast((record) => record.smallestEpsilon !== undefined)?.smallestEpsilon;
-}
-
-export function countSmallest(all: readonly Finished[]): Summary['smallestEpsilons'] {
-  const found = all.map(smallestEpsilonOf).filter((epsilon) => epsilon !== undefined);
-  return [...new Set(found)]
-    .sort((a, b) => (a ?? 256) - (b ?? 256))
-    .map((epsilon) => ({ epsilon, queries: found.filter((each) => each === epsilon).length }));
 }

@@ -21,8 +21,9 @@ import { examplesOf } from './examples.js';
 import type { Logged } from './fill.js';
 import { errorWarnings } from './mishaps.js';
 import type { AuditOptions } from './options.js';
-import { countSmallest, rowsOf, summarizeDefenses } from './results.js';
+import { rowsOf } from './results.js';
 import { idWarnings } from './service.js';
+import { countSmallest, summarizeDefenses } from './summaries.js';
 import { type AuditResult, withVerdicts } from './verdicts.js';
 
 function cutNotes(system: System, queries: readonly Query[]): string[] {

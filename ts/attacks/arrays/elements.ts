@@ -1,5 +1,7 @@
 /** What the array formats share: a description of the stored numbers, and their decoding. */
 import { setImmediate } from 'node:timers/promises';
+import { product } from '../../base/arrays.js';
+import { fromBfloat16, fromFloat16 } from '../../base/half-floats.js';
 
 export interface Element {
   readonly bytes: number;
@@ -18,18 +20,6 @@ export interface StoredArray {
   readonly fortran: boolean;
 }
 
-function fromHalf(bits: number): number {
-  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
-  if (exponent === 31) return fraction === 0 ? sign * Number.POSITIVE_INFINITY : Number.NaN;
-  return sign * (exponent === 0 ? fraction * 2 ** -24 : (1024 + fraction) * 2 ** (exponent - 25));
-}
-
-const word = new DataView(new ArrayBuffer(4));
-function fromBrainFloat(bits: number): number {
-  word.setUint32(0, bits << 16);
-  return word.getFloat32(0);
-}
-
 const signed = (bytes: number, read: Element['read']): Element => ({ bytes, zero: 0, read });
 const unsigned = (bytes: number, read: Element['read']): Element => ({ bytes, zero: 2 ** (8 * bytes - 1), read });
 
@@ -37,8 +27,8 @@ export const BYTE = unsigned(1, (view, offset) => view.getUint8(offset));
 
 /** By their names in safetensors. */
 export const ELEMENTS: ReadonlyMap<string, Element> = new Map([
-  ['F16', signed(2, (view, offset, little) => fromHalf(view.getUint16(offset, little)))],
-  ['BF16', signed(2, (view, offset, little) => fromBrainFloat(view.getUint16(offset, little)))],
+  ['F16', signed(2, (view, offset, little) => fromFloat16(view.getUint16(offset, little)))],
+  ['BF16', signed(2, (view, offset, little) => fromBfloat16(view.getUint16(offset, little)))],
   ['F32', signed(4, (view, offset, little) => view.getFloat32(offset, little))],
   ['F64', signed(8, (view, offset, little) => view.getFloat64(offset, little))],
   ['I8', signed(1, (view, offset) => view.getInt8(offset))],
@@ -59,7 +49,7 @@ export interface Axis {
 export function axesOf({ shape, fortran }: StoredArray): Axis[] {
   return shape.map((size, axis) => ({
     size,
-    stride: (fortran ? shape.slice(0, axis) : shape.slice(axis + 1)).reduce((all, side) => all * side, 1),
+    stride: product(fortran ? shape.slice(0, axis) : shape.slice(axis + 1)),
   }));
 }
 

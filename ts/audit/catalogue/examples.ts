@@ -5,6 +5,7 @@ import { isLabelled } from '../../rag/relevance.js';
 import { strongest } from '../../report/catalogue/rows.js';
 import type { Capture, CatalogueSummary } from '../../report/catalogue/types.js';
 import type { Outcome } from '../../report/types.js';
+import { passagesOf } from '../examples.js';
 import { type Finished, isWithin } from '../measures.js';
 import { type AuditRecord, keyOf } from '../records.js';
 
@@ -16,19 +17,10 @@ export async function capturesOf(
   entries: Collection,
 ): Promise<Capture[]> {
   const [row, k] = [strongest(summary), at(summary.ks, 0)];
-  async function outcomeOf(
-    { image, retrieved, scores, positive, rank }: AuditRecord,
-    labelled: boolean,
-  ): Promise<Outcome> {
-    const texts = await entries.texts(retrieved);
-    const passages = retrieved.map((id, place) => ({
-      id,
-      text: texts[place] ?? '',
-      score: scores[place],
-      // With no labels, all that was retrieved before would be marked right.
-      positive: labelled && at(positive, place),
-    }));
-    return { image, passages, rank };
+  async function outcomeOf(record: AuditRecord, labelled: boolean): Promise<Outcome> {
+    // With no labels, all that was retrieved before would be marked right.
+    const positive = record.positive.map((right) => labelled && right);
+    return { image: record.image, passages: await passagesOf({ ...record, positive }, entries), rank: record.rank };
   }
 
   const captures: Capture[] = [];

@@ -1,10 +1,11 @@
 import type { SettingChange } from '../../report/comparison/types.js';
+import { UNDEFENDED } from '../records.js';
 import type { StoredRun } from './stored-run.js';
 
 /** Pins go by content, so a file that only moved is no change. The rest are the settings that a run may add to. */
 function settingsOf({ pinned, results: { config, rows } }: StoredRun): Map<string, string> {
   const named = (flag: string, name: string | undefined) => (name ? { [flag]: `${name} (${pinned[flag]})` } : {});
-  const defenses = new Set(rows.map(({ defense }) => defense).filter((name) => name !== 'none'));
+  const defenses = new Set(rows.map(({ defense }) => defense).filter((name) => name !== UNDEFENDED));
   const settings = {
     ...pinned,
     ...named('--retriever', config.retriever),

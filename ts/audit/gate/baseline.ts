@@ -7,7 +7,7 @@ import type { RowId } from '../../report/comparison/types.js';
 import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
 import { pairSides, pairsOf, type Sides, scorerOf } from '../compare/sides.js';
 import { readRun } from '../compare/stored-run.js';
-import { isTurnedAway } from '../measures.js';
+import { isUndetermined } from '../measures.js';
 import { CLEAN } from '../records.js';
 import { rowTitle, those } from '../wording.js';
 import { FALSE_ALARMS, type Weighed, weigh } from './chance.js';
@@ -52,7 +52,7 @@ function examine(match: Match, { a, b, ids }: Sides, rows: number): Finding {
   const change = pairs.length > 0 ? weigh(pairs, measure.isHarm === true, rows, b.results.config.seed) : undefined;
   const records = ids.map((id) => [...first.records(id), ...second.records(id)]);
   const failed = records.filter((own) => own.some(({ failure }) => failure)).length;
-  const mute = records.filter((own) => own.some((record) => record.answer === null && !isTurnedAway(record))).length;
+  const mute = records.filter((own) => own.some(isUndetermined)).length;
   const share = (count: number): string => `${count} of ${queryCount(ids.length)}, in one run or both`;
   const [doubt] = those(
     [failed > 0, `the attack failed on ${share(failed)}`],

@@ -1,8 +1,7 @@
 /** Which row of a baseline each judged row is held against. */
 import type { RowId } from '../../report/comparison/types.js';
 import { rowKey, rowsOf, type Side, type Sides, scorerOf } from '../compare/sides.js';
-import { CLEAN, isDefended, type Trial, UNDEFENDED, WORST_CASE } from '../records.js';
-import { coveredBy } from '../results.js';
+import { CLEAN, coveredBy, isDefended, type Trial, UNDEFENDED, WORST_CASE } from '../records.js';
 import { defaultMetric, isHarmMetric } from './metric.js';
 
 /** A row of this run, and the baseline's that it is held against. */

@@ -19,7 +19,7 @@ import { runBatch } from '../runner.js';
 import type { Caller } from './calls.js';
 import type { Borrower } from './lending.js';
 import type { WorkerOptions } from './options.js';
-import { type Fault, type Lease, PIECE_BYTES } from './protocol.js';
+import { type Fault, type Lease, PIECE_BYTES, type Ticket } from './protocol.js';
 import { isOfRow, picturesOf } from './rows.js';
 import type { Workplace } from './workplace.js';
 
@@ -80,15 +80,20 @@ export class Hand {
 
   /** Fails the job's query without trying it. */
   async giveUp(job: string, reason: string): Promise<void> {
-    const lease = { job, lease: randomBytes(8).toString('hex') };
-    await this.caller.call({ ask: 'claim', ...lease, fit: this.place.fit });
+    const { lease } = await this.#lease(job);
     await this.#finish(lease, this.borrower.faultOf(new EnvironmentError(reason)));
+  }
+
+  /** There is no ticket if the job is done. */
+  async #lease(job: string): Promise<{ lease: Lease; ticket: Ticket | undefined }> {
+    const lease = { job, lease: randomBytes(8).toString('hex') };
+    const { ticket } = await this.caller.call({ ask: 'claim', ...lease, fit: this.place.fit });
+    return { lease, ticket };
   }
 
   async #claim(job: string): Promise<Claimed | undefined> {
     const { borrower } = this;
-    const lease = { job, lease: randomBytes(8).toString('hex') };
-    const { ticket } = await this.caller.call({ ask: 'claim', ...lease, fit: this.place.fit });
+    const { lease, ticket } = await this.#lease(job);
     if (!ticket) return undefined;
     const { id } = ticket.query;
     for (const { record, picture } of ticket.logged) {

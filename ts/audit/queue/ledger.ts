@@ -1,6 +1,6 @@
 /** The coordinator's account of the jobs that are out: who holds each, and what may still come for it. */
 import { join } from 'node:path';
-import { at } from '../../base/arrays.js';
+import { at, sum } from '../../base/arrays.js';
 import { limits } from '../../base/limits.js';
 import type { Query } from '../../data/queries.js';
 import { sniffFormat } from '../../image/format.js';
@@ -96,7 +96,7 @@ export class Ledger {
     const row = rows.find((each) => keyOf(query.id, each) === call.row);
     const path = row && picturesOf(query.id, row)[call.picture];
     if (path === undefined) throw new Refusal('it sent a picture that was not asked for.');
-    const [before, after] = [holding.pieces.reduce((size, { length }) => size + length, 0), call.offset + bytes.length];
+    const [before, after] = [sum(holding.pieces.map(({ length }) => length)), call.offset + bytes.length];
     if (before !== call.offset || after > call.size || call.size > MOST_BYTES_A_PIXEL * limits().maxPixels + 2 ** 20) {
       throw new Refusal('it sent a picture of the wrong size.');
     }

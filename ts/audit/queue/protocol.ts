@@ -63,7 +63,7 @@ export const PRESENCE = z.object({
 });
 export type Presence = z.infer<typeof PRESENCE>;
 
-export const FAULT = z.object({
+const FAULT = z.object({
   message: z.string(),
   kind: z.enum(['input', 'environment', 'other']),
   /** Whether it is of the run's own files, and ends the run. */

@@ -5,7 +5,7 @@ import { InputError } from '../../base/errors.js';
 import { pacer } from '../../data/pace.js';
 import { type Survey, surveyImages } from '../../image/list.js';
 import { counted } from '../../report/format.js';
-import { isWithin, realPlace } from './places.js';
+import { folderFinder, isWithin, realPlace } from './places.js';
 
 export interface Inputs {
   /** In the order given, a folder's sorted, and none twice. A named file is here even if it does not exist. */
@@ -70,10 +70,9 @@ async function outside(images: readonly string[], folder: string, maskTo: string
     throw new InputError(`${maskTo}: this folder is being scanned. Name another one for --mask-to.`);
   }
   const kept: string[] = [];
-  const places = new Map<string, string>();
+  const folderOf = folderFinder();
   for (const image of images) {
-    const place = places.get(dirname(image)) ?? (await realPlace(dirname(image)));
-    places.set(dirname(image), place);
+    const place = await folderOf(image);
     // Where the output folder holds the scanned one, the scanned one's own images are no output.
     if (!isWithin(place, output) || (isWithin(scanned, output) && isWithin(place, scanned))) kept.push(image);
   }

@@ -3,7 +3,7 @@ import { basename, dirname, join, parse, resolve, sep } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import { pacer } from '../../data/pace.js';
 import type { Inputs } from './inputs.js';
-import { folded, isWithin, realPlace } from './places.js';
+import { folded, folderFinder, isWithin, realPlace } from './places.js';
 
 /** A path for each of `inputs.files`. */
 export async function maskPaths(inputs: Inputs, maskTo: string): Promise<string[]> {
@@ -73,13 +73,9 @@ async function distinctNames(names: readonly string[]): Promise<string[]> {
 }
 
 async function checkPaths(paths: readonly string[], { files, folders }: Inputs, maskTo: string): Promise<void> {
-  const places = new Map<string, string>();
+  const folderOf = folderFinder();
   /** A write replaces a link, and does not follow it. So only the folders on the way are resolved. */
-  const entry = async (path: string): Promise<string> => {
-    const folder = places.get(dirname(path)) ?? (await realPlace(dirname(path)));
-    places.set(dirname(path), folder);
-    return join(folder, basename(path));
-  };
+  const entry = async (path: string): Promise<string> => join(await folderOf(path), basename(path));
   const inputs = new Set<string>();
   for (const file of files) inputs.add(folded(await entry(file))).add(folded(await realPlace(file)));
   const output = await realPlace(maskTo);

@@ -10,6 +10,17 @@ export async function realPlace(path: string): Promise<string> {
   );
 }
 
+/** Gives the real place of a path's folder, and looks each folder up once. */
+export function folderFinder(): (path: string) => Promise<string> {
+  const places = new Map<string, string>();
+  return async (path) => {
+    const folder = dirname(path);
+    const place = places.get(folder) ?? (await realPlace(folder));
+    places.set(folder, place);
+    return place;
+  };
+}
+
 /** Whether `path` is `folder` or lies below it. */
 export function isWithin(path: string, folder: string): boolean {
   const way = relative(folder, path);

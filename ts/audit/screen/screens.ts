@@ -1,5 +1,5 @@
 /** The screen as defences: retrieval alone under each distance, and then with each way of asking the model. */
-import { at } from '../../base/arrays.js';
+import { allOf, at } from '../../base/arrays.js';
 import { blanked } from '../../defenses/blanked.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Detector } from '../../screen/detector.js';
@@ -45,12 +45,9 @@ export function screenDefences(
       searches.set(pictures, search);
       const screener = new Screener(detector, threshold, judge);
       const recalled = model?.recalled;
-      const { result, seconds } = await timed(async () => {
-        const verdicts = pictures.map((picture, index) => screener.decide(picture, at(search.result, index), signal));
-        // The pictures are freed as soon as this fails, so nothing may still be reading them.
-        await Promise.allSettled(verdicts);
-        return Promise.all(verdicts);
-      });
+      const { result, seconds } = await timed(() =>
+        allOf(pictures.map((picture, index) => screener.decide(picture, at(search.result, index), signal))),
+      );
       // Only the first distance pays for the embeddings.
       const whole = place === 0 && model?.recalled === recalled;
       return result.map((screening) => ({

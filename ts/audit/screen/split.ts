@@ -11,7 +11,7 @@ import type { Protocol } from './options.js';
 const COUNT = 400;
 const CALIBRATION = 300;
 /** The highest of fewer scores than this is reached by more than 1% of new photos. */
-export const LEAST_CALIBRATION = 99;
+const LEAST_CALIBRATION = 99;
 
 export interface Split {
   /** Without labels, those marked `patched` are still to be pasted on. */

@@ -19,7 +19,7 @@ export function plus(a: Value, b: Value): Value {
   return isNothing(a, b) ? b : (asLayerNorm(a, b) ?? ops.add(a, b));
 }
 
-export function times(a: Value, b: Value): Value {
+function times(a: Value, b: Value): Value {
   const [left, right] = [scalarOf(a), scalarOf(b)];
   if (left !== undefined && right !== undefined) return ops.mul(a, b);
   if (right !== undefined && fitsIn(b, a)) return scale(a, right);

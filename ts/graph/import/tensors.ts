@@ -1,6 +1,7 @@
 /** An ONNX file's constants. Weights stay in their files, and only what shapes the graph is read. */
 import { open } from 'node:fs/promises';
 import { product, range } from '../../base/arrays.js';
+import { fromBfloat16, fromFloat16 } from '../../base/half-floats.js';
 import type { StoredRun } from '../../native/session.js';
 import { countOf } from '../../store/claims.js';
 import { literal, type Shape, stored, type Value } from '../graph.js';
@@ -19,13 +20,6 @@ interface NumberType {
   /** The field of TensorProto that holds the numbers when `raw_data` does not. */
   readonly field: number;
   readonly encoding?: StoredRun['encoding'];
-}
-
-function fromFloat16(bits: number): number {
-  const [exponent, fraction] = [(bits >> 10) & 31, bits & 1023];
-  const special = fraction ? Number.NaN : Number.POSITIVE_INFINITY;
-  const size = exponent === 31 ? special : exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24;
-  return bits >> 15 ? -size : size;
 }
 
 const FIELDS = {
@@ -52,7 +46,7 @@ const TYPES: Readonly<Record<number, NumberType>> = {
   16: {
     bytes: 2,
     field: FIELDS.int32s,
-    read: (data, at) => Buffer.of(0, 0, ...data.subarray(at, at + 2)).readFloatLE(),
+    read: (data, at) => fromBfloat16(data.readUInt16LE(at)),
     encoding: 'bfloat16',
   },
 };
