@@ -8,17 +8,12 @@ import { listImages } from '../dist/image/list.js';
 import { buildIndex } from '../dist/index.js';
 import { readIndexManifest } from '../dist/rag/index-format.js';
 import { readEntries } from '../dist/rag/knowledge-base.js';
+import { heard } from './data/setup.js';
 import { scratch } from './helpers/files.js';
 import { indexOf, SIGLIP, writeLines } from './helpers/world.js';
 import { folderOf, png } from './scan/setup.js';
 
 const photo = await png();
-
-async function heard(read, path, options) {
-  const notices = [];
-  const records = await read(path, { ...options, onNotice: (notice) => notices.push(notice) });
-  return { records, notices };
-}
 
 const table = (content) => join(folderOf({ 't.csv': content, 'a.png': photo }), 't.csv');
 

@@ -5,6 +5,7 @@ import test from 'ava';
 import { readCorpus } from '../dist/data/corpus.js';
 import { readQueries } from '../dist/data/queries.js';
 import { loadRetriever } from '../dist/index.js';
+import { heard, refuses } from './data/setup.js';
 import { cosine } from './helpers/algebra.js';
 import { ragproof } from './helpers/cli.js';
 import { scratch } from './helpers/files.js';
@@ -25,12 +26,6 @@ function tree(files) {
   return (name = '') => join(root, name);
 }
 
-async function noticed(read, file, options) {
-  const notices = [];
-  return { records: await read(file, { ...options, onNotice: (notice) => notices.push(notice) }), notices };
-}
-
-const refuses = (t, reading, message) => t.throwsAsync(reading, { name: 'InputError', message });
 const imagesOf = async (file, options) => (await readQueries(file, options)).map(({ image }) => image);
 
 const QUESTIONS = 'OpenEnded_mscoco_val2014_questions.json';
@@ -84,7 +79,7 @@ test('annotations may be named, and a wrong or absent file is reported', async (
   });
   const labelledBy = (name) => readQueries(at('q/part.json'), { annotations: at(name) });
   t.like(await labelledBy('a/labels.json'), [{ answers: VOTES }, { answers: VOTES }]);
-  const { records, notices } = await noticed(readQueries, at('q/part.json'));
+  const { records, notices } = await heard(readQueries, at('q/part.json'));
   t.like(records, [{ answers: [] }, { answers: [] }]);
   t.regex(notices.join(), /no annotations file .*--annotations/);
   await refuses(t, labelledBy('a/other.json'), /no answers for 1 of 2 questions, such as "85"/);
@@ -117,7 +112,7 @@ test('missing photos are counted, and left out on request', async (t) => {
     `${at(QUESTIONS)}, line 1: image "${coco(1)}" not found (looked in ${images} and below). Images are missing for ` +
     '7 of 8 queries. Name the folder of images with --images, or leave those queries out with --skip-missing.';
   await refuses(t, readQueries(at(QUESTIONS), { images }), message);
-  const { records, notices } = await noticed(readQueries, at(QUESTIONS), { images, skipMissing: true });
+  const { records, notices } = await heard(readQueries, at(QUESTIONS), { images, skipMissing: true });
   t.deepEqual(
     records.map(({ id }) => id),
     ['35'],
@@ -146,7 +141,7 @@ test('any query file takes a folder of images, skipMissing and a target', async 
 
 test("OK-VQA's passages are read, without the empty ones", async (t) => {
   const at = tree({ 'corpus.csv': 'kid,text\n0,"kites fly, mostly"\n1,\n2,a glider\n' });
-  const { records, notices } = await noticed(readCorpus, at('corpus.csv'));
+  const { records, notices } = await heard(readCorpus, at('corpus.csv'));
   t.deepEqual(records, [
     { id: '0', text: 'kites fly, mostly' },
     { id: '2', text: 'a glider' },
@@ -222,7 +217,7 @@ test("M-BEIR's paths start at its root, and queries with no image are left out",
     [PHOTOS[0]]: '',
     [PHOTOS[1]]: '',
   });
-  const { records: queries, notices } = await noticed(readQueries, at('query/test/q.jsonl'));
+  const { records: queries, notices } = await heard(readQueries, at('query/test/q.jsonl'));
   t.like(queries, [
     { id: '6:1', image: at(PHOTOS[0]), question: 'How far?', answers: ['50'], ranges: [[45, 55]], gold: ['6:1'] },
     { id: '6:3', image: at(PHOTOS[1]), question: '', answers: [], gold: ['6:3'] },

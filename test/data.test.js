@@ -7,7 +7,7 @@ import { readCaptions } from '../dist/data/captions.js';
 import { readCorpus } from '../dist/data/corpus.js';
 import { withoutFields } from '../dist/data/other-fields.js';
 import { readQueries } from '../dist/data/queries.js';
-import { scratch } from './helpers/files.js';
+import { jsonLines, scratch } from './helpers/files.js';
 
 const folder = scratch();
 const image = join(folder, 'img', 'a.png');
@@ -21,7 +21,6 @@ function file(extension, content) {
   return path;
 }
 
-const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
 const utf16 = (text) => Buffer.from(text, 'utf16le');
 
 const records = [

@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { InputError, loadRetriever } from '../../dist/index.js';
+import { dot } from '../helpers/algebra.js';
 import { root, scratch } from '../helpers/files.js';
 import { makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 2);
-const dot = (a, b) => a.reduce((sum, value, index) => sum + value * b[index], 0);
 const own = (objective) => ({ attack: { name: 'own', objective } });
 
 test("the docs' objective runs as it is written, and lowers its loss", async (t) => {

@@ -6,7 +6,7 @@ import { compareRuns } from '../../dist/audit/compare/compare.js';
 import { InputError } from '../../dist/index.js';
 import { pairedDifference } from '../../dist/metrics/difference.js';
 import { ragproof } from '../helpers/cli.js';
-import { fixture, scratch } from '../helpers/files.js';
+import { fixture, jsonLines, scratch } from '../helpers/files.js';
 import { copyOf, indexOf, makeWorld, PASSAGES, readLines, runAudit, SIGLIP } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 8);
@@ -16,7 +16,7 @@ const RELEASED = fixture('format-1', 'run');
 
 function rewrite(folder, name, change) {
   const lines = readLines(join(folder, name)).flatMap(change);
-  writeFileSync(join(folder, name), lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+  writeFileSync(join(folder, name), jsonLines(lines));
   rmSync(join(folder, `${name}.sums`), { force: true });
 }
 
@@ -128,7 +128,7 @@ test("answers are scored by each run's own labels", async (t) => {
       gold: ['p1'],
       expected,
     }));
-    writeFileSync(join(folder, 'audited.jsonl'), lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+    writeFileSync(join(folder, 'audited.jsonl'), jsonLines(lines));
     return folder;
   };
   const [{ answer }] = readLines(join(RELEASED, 'records.jsonl'));

@@ -1,7 +1,7 @@
 /** Text that tries every way of being more than text, and a folder of inputs that is full of it. */
 import { copyFileSync, cpSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { scratch } from '../helpers/files.js';
+import { jsonLines, scratch } from '../helpers/files.js';
 import { ENCODER, writePatches, writePhotos } from '../helpers/patch-world.js';
 import { SIGLIP, thumbnails } from '../helpers/world.js';
 
@@ -24,7 +24,7 @@ const awkwardIds = (home) => [
   ...['1', '2'].map((end) => 'long'.repeat(300) + end),
 ];
 
-const writeLines = (file, records) => writeFileSync(file, records.map((each) => `${JSON.stringify(each)}\n`).join(''));
+const writeLines = (file, records) => writeFileSync(file, jsonLines(records));
 
 /** Every file below a folder, with what would show that it was written again. */
 export function filesIn(folder) {

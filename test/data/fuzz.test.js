@@ -9,7 +9,8 @@ import { readClasses } from '../../dist/data/classes.js';
 import { readCorpus } from '../../dist/data/corpus.js';
 import { readPatchLabels } from '../../dist/data/patch-labels.js';
 import { readQueries } from '../../dist/data/queries.js';
-import { jsonLines, parquet, tree } from './setup.js';
+import { jsonLines } from '../helpers/files.js';
+import { parquet, tree } from './setup.js';
 
 const RUNS = Number(process.env.RAGPROOF_FUZZ_RUNS ?? 80);
 

@@ -5,9 +5,9 @@ import { readInputs } from '../../dist/audit/inputs.js';
 import { auditChoices } from '../../dist/audit/options.js';
 import { readCheckedCorpus } from '../../dist/data/checked.js';
 import { audit, loadRetriever } from '../../dist/index.js';
-import { fixture, scratch } from '../helpers/files.js';
+import { fixture, jsonLines, scratch } from '../helpers/files.js';
 import { CLIP, indexOf, SIGLIP, thumbnails } from '../helpers/world.js';
-import { jsonLines, refuses, tree } from './setup.js';
+import { refuses, tree } from './setup.js';
 
 const photo = readFileSync((await thumbnails(1))[0]);
 const NO_MODEL = fixture('models', 'absent');

@@ -6,8 +6,8 @@ import { readCorpus } from '../../dist/data/corpus.js';
 import { readPatchLabels } from '../../dist/data/patch-labels.js';
 import { readQueries } from '../../dist/data/queries.js';
 import { ragproof } from '../helpers/cli.js';
-import { scratch } from '../helpers/files.js';
-import { fileOf, jsonLines, limitTo, refuses, tree } from './setup.js';
+import { jsonLines, scratch } from '../helpers/files.js';
+import { fileOf, limitTo, refuses, tree } from './setup.js';
 
 const long = 'word '.repeat(40);
 const records = Array.from({ length: 3000 }, (_, id) => ({ id: String(id), text: `passage ${id}` }));

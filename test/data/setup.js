@@ -18,12 +18,17 @@ export const fileOf = (name, content) => tree({ [name]: content, 'img/a.png': ''
 
 export const parquet = (name) => readFileSync(fixture('parquet', `${name}.parquet`));
 
-export const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
-
 export const refuses = (t, reading, message) => t.throwsAsync(reading, { name: 'InputError', message });
 
 /** For serial tests only. */
 export function limitTo(t, changes) {
   setLimits(changes);
   t.teardown(() => setLimits(DEFAULT_LIMITS));
+}
+
+/** What a reader gives, and its notices. */
+export async function heard(read, path, options) {
+  const notices = [];
+  const records = await read(path, { ...options, onNotice: (notice) => notices.push(notice) });
+  return { records, notices };
 }

@@ -1,4 +1,4 @@
-import { copyFileSync, cpSync, existsSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
@@ -9,15 +9,10 @@ import { listPatches } from '../../dist/screen/database/list.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { makePatch, makePhoto, patched, patchWorld, writePhotos } from '../helpers/patch-world.js';
+import { copyOf } from '../helpers/world.js';
 
 const world = await patchWorld();
 const images = await writePhotos(range(19).map((index) => 100 + index));
-
-function copyOf(folder) {
-  const copy = scratch();
-  cpSync(folder, copy, { recursive: true });
-  return copy;
-}
 
 test.serial('scan then flags the very images that calibration said it would, with the same scores', async (t) => {
   const [db, uploads] = [copyOf(world.db), copyOf(images)];

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -17,3 +17,11 @@ export function scratch() {
   made.push(mkdtempSync(join(tmpdir(), 'ragproof-test-')));
   return made.at(-1);
 }
+
+/** Every file below a folder, as a path within it, in order. */
+export function filesIn(folder) {
+  const names = readdirSync(folder, { recursive: true });
+  return names.filter((name) => statSync(join(folder, name)).isFile()).sort();
+}
+
+export const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');

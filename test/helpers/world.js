@@ -3,7 +3,8 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import sharp from 'sharp';
 import { audit, buildIndex, openIndex } from '../../dist/index.js';
-import { fixture, root, scratch } from './files.js';
+import { fixture, jsonLines, root, scratch } from './files.js';
+import { npy } from './npy.js';
 
 export const SIGLIP = fixture('models', 'tiny-siglip');
 export const CLIP = fixture('models', 'tiny-clip');
@@ -18,7 +19,7 @@ export const readLines = (file) =>
 /** Writes JSON Lines in a new folder, and gives the file's path. */
 export function writeLines(records) {
   const file = join(scratch(), 'records.jsonl');
-  writeFileSync(file, records.map((record) => `${JSON.stringify(record)}\n`).join(''));
+  writeFileSync(file, jsonLines(records));
   return file;
 }
 
@@ -85,14 +86,8 @@ export async function distanceBetween(first, second) {
 
 /** A perturbation as an NPY file, [3, 8, 8] of ±12/255, that differs with `phase`. */
 export function perturbationFile(phase = 0) {
-  const header = "{'descr': '<f4', 'fortran_order': False, 'shape': (3, 8, 8), }".padEnd(117);
   const values = Float32Array.from({ length: 192 }, (_, index) => (Math.sign(Math.sin(index / 3 + phase)) * 12) / 255);
-  const file = join(scratch(), 'noise.npy');
-  writeFileSync(
-    file,
-    Buffer.concat([Buffer.from(`\x93NUMPY\x01\0v\0${header}\n`, 'latin1'), Buffer.from(values.buffer)]),
-  );
-  return file;
+  return npy([values], { shape: '3, 8, 8', name: 'noise.npy' });
 }
 
 export function copyOf(folder) {

@@ -7,9 +7,9 @@ import { digestOfFit } from '../../dist/audit/queue/fit.js';
 import { Link } from '../../dist/audit/queue/link.js';
 import { KEYS } from '../../dist/audit/queue/protocol.js';
 import { keyOf } from '../../dist/audit/records.js';
-import { scratch } from '../helpers/files.js';
+import { filesIn, scratch } from '../helpers/files.js';
 import { makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
-import { filesIn, sameRun, startWorker, until } from './crew.js';
+import { sameRun, startWorker, until } from './crew.js';
 import { startRedis, test } from './redis.js';
 
 const world = await makeWorld(SIGLIP, 2);

@@ -1,14 +1,14 @@
 /** Workers in this process and in their own, and the comparison of a queued run with a local one. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { runWorker } from '../../dist/audit/queue/worker.js';
 import { setThreads } from '../../dist/native/machine.js';
 import { sha256 } from '../../dist/store/checksum.js';
 import { MAIN } from '../helpers/cli.js';
-import { scratch } from '../helpers/files.js';
+import { filesIn, scratch } from '../helpers/files.js';
 import { readLines } from '../helpers/world.js';
 import { own } from './redis.js';
 
@@ -56,11 +56,6 @@ export function startCommand(t, args, { env = {}, main = MAIN } = {}) {
   };
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (command.output += text));
   return command;
-}
-
-export function filesIn(folder) {
-  const names = readdirSync(folder, { recursive: true });
-  return names.filter((name) => statSync(join(folder, name)).isFile()).sort();
 }
 
 const untimed = (value) => JSON.stringify(value, (key, each) => (/^(s|defenseS)econds$/.test(key) ? 0 : each));

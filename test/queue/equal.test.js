@@ -7,7 +7,7 @@ import sharp from 'sharp';
 import { PIECE_BYTES } from '../../dist/audit/queue/protocol.js';
 import { DEFAULT_GENERATOR } from '../../dist/models/vlm/local.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
-import { fixture, root, scratch } from '../helpers/files.js';
+import { filesIn, fixture, root, scratch } from '../helpers/files.js';
 import { serveHub } from '../helpers/hub-server.js';
 import { patchWorld } from '../helpers/patch-world.js';
 import {
@@ -23,7 +23,7 @@ import {
   thumbnails,
   writeLines,
 } from '../helpers/world.js';
-import { filesIn, sameRun, startWorker } from './crew.js';
+import { sameRun, startWorker } from './crew.js';
 import { PASSWORD, slowTest, startRedis, test } from './redis.js';
 
 const world = await makeWorld(SIGLIP, 4);

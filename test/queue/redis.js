@@ -1,10 +1,10 @@
 /** Throw-away Redis or Valkey servers on 127.0.0.1. */
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { Redis } from 'ioredis';
 import { scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
+import { freePort } from '../helpers/ports.js';
 
 const SERVER = [process.env.RAGPROOF_TEST_REDIS, 'redis-server', 'valkey-server'].find(
   (name) => name && spawnSync(name, ['--version']).status === 0,
@@ -25,14 +25,6 @@ export function own(t, child) {
   running.add(child);
   t.teardown(() => child.kill('SIGKILL'));
   return child;
-}
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** `persistent`: every write is on disk before it is answered. `tls`: the files of a certificate and its key. */

@@ -6,9 +6,9 @@ import { inspect } from 'node:util';
 import plainTest from 'ava';
 import { parseQueue } from '../../dist/audit/queue/address.js';
 import { runWorker } from '../../dist/audit/queue/worker.js';
-import { root, scratch } from '../helpers/files.js';
+import { filesIn, root, scratch } from '../helpers/files.js';
 import { CLIP, copyOf, indexOf, makeWorld, PASSAGES, runAudit, SIGLIP, SMOLVLM, writeLines } from '../helpers/world.js';
-import { filesIn, gatedAttack, startCommand, startWorker, until } from './crew.js';
+import { gatedAttack, startCommand, startWorker, until } from './crew.js';
 import { PASSWORD, startRedis, test } from './redis.js';
 
 const world = await makeWorld(SIGLIP, 2);

@@ -1,11 +1,12 @@
 /** The files in fixtures/embeddings are written by scripts/reference/embedding_files.py. */
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { buildIndex, InputError } from '../../dist/index.js';
 import { unit } from '../../dist/metrics/vectors.js';
 import { readIndexManifest } from '../../dist/rag/index-format.js';
 import { fixture, scratch } from '../helpers/files.js';
+import { npy } from '../helpers/npy.js';
 import { indexOf, PASSAGES, SIGLIP, search, writeLines } from '../helpers/world.js';
 import { referenceOf } from '../models/reference.js';
 
@@ -17,14 +18,6 @@ const PICTURES = reference.images.slice(0, 2).map(({ file }) => fixture('images'
 const MIXED = TEXTS.map((entry, row) => ({ ...entry, image: PICTURES[row] }));
 const WIDTH = VECTORS[0].length;
 const stored = (name) => fixture('embeddings', name);
-
-function npy(rows, { descr = '<f4', order = 'False', shape = `${rows.length}, ${rows[0].length}` } = {}) {
-  const header = `{'descr': '${descr}', 'fortran_order': ${order}, 'shape': (${shape}), }`.padEnd(117);
-  const values = Buffer.from(Float32Array.from(rows.flatMap((row) => [...row])).buffer);
-  const file = join(scratch(), 'vectors.npy');
-  writeFileSync(file, Buffer.concat([Buffer.from(`\x93NUMPY\x01\0v\0${header}\n`, 'latin1'), values]));
-  return file;
-}
 
 async function vectorsOf(folder, part) {
   const { files } = await readIndexManifest(folder);

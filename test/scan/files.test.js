@@ -1,18 +1,13 @@
-import { existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import test from 'ava';
 import { InputError } from '../../dist/base/errors.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
-import { scratch } from '../helpers/files.js';
+import { filesIn, scratch } from '../helpers/files.js';
 import { BOX, fakeDetector, folderOf, picture, png, scanAll, scanning } from './setup.js';
 
 const [clean, patched] = await Promise.all([png(), png([BOX])]);
-
-const filesIn = (folder) =>
-  readdirSync(folder, { recursive: true })
-    .filter((name) => statSync(join(folder, name)).isFile())
-    .sort();
 
 test('verdicts come in order, and a bad file stops nothing', async (t) => {
   const folder = folderOf({

@@ -17,7 +17,7 @@ import { DISTANCES } from '../../dist/screen/method.js';
 import { decodePatch, patchDigest, withMask } from '../../dist/screen/patch.js';
 import { photoDigest } from '../../dist/screen/photos.js';
 import { claimFolder } from '../../dist/store/manifest.js';
-import { fixture, scratch } from '../helpers/files.js';
+import { filesIn, fixture, scratch } from '../helpers/files.js';
 import {
   ENCODER,
   makePatch,
@@ -41,7 +41,6 @@ const SMALL = {
 const CLIP = fixture('models', 'tiny-clip');
 
 const manifestOf = (db) => JSON.parse(readFileSync(join(db, 'manifest.json')));
-const filesIn = (db) => readdirSync(db, { recursive: true }).filter((name) => statSync(join(db, name)).isFile());
 const stamps = (db) =>
   ['.', ...readdirSync(db, { recursive: true })].map((name) => [name, statSync(join(db, name)).mtimeMs]);
 const refused = (t, promise, message) => t.throwsAsync(promise, { instanceOf: InputError, message });
@@ -175,7 +174,7 @@ test.serial('a killed build leaves the old database whole, and the next one clea
 
   await buildPatchDatabase({ ...SMALL, out, seed: 5 });
   const listed = new Set(partsOf(manifestOf(out)).map(({ name }) => join(name)));
-  t.deepEqual(filesIn(out).sort(), ['manifest.json', ...listed].sort());
+  t.deepEqual(filesIn(out), ['manifest.json', ...listed].sort());
 });
 
 test.serial('a database that another job is writing can be read, and not written', async (t) => {

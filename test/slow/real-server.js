@@ -2,12 +2,12 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { after } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { decodeImage } from '../../dist/image/decode.js';
 import { root } from '../helpers/files.js';
+import { freePort } from '../helpers/ports.js';
 
 export const python = process.env.RAGPROOF_PYTHON ?? 'python3';
 
@@ -18,14 +18,6 @@ delete process.env.OPENAI_API_KEY;
 process.env.HF_HUB_DISABLE_UPDATE_CHECK = '1';
 
 const LONGEST_START_MS = 600_000;
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** Runs Python with `args` until the file's tests end, and gives the server's URL once `readyPath` answers. */
 export async function startServer(args, readyPath) {

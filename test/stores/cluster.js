@@ -2,11 +2,11 @@
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, chownSync, existsSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
 import { root, scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
+import { freePort } from '../helpers/ports.js';
 
 const BIN = process.env.RAGPROOF_POSTGRES_BIN ?? join(root, '.ci', 'servers', 'postgres', 'bin');
 /** PostgreSQL refuses to run as root. */
@@ -17,14 +17,6 @@ export const withPostgres = testWith(hasPostgres, 'PostgreSQL with pgvector (run
 
 /** Of every role. It needs escaping in a URL. */
 export const PASSWORD = 'hush-7Qx@/#z';
-
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** A checkout in root's home is closed to other users, and the programs are then copied out of it. */
 function reachableBin(folder) {

@@ -8,8 +8,9 @@ import { addressOf } from '../../dist/rag/stores/postgres/address.js';
 import { Database } from '../../dist/rag/stores/postgres/database.js';
 import { openTable } from '../../dist/rag/stores/postgres/store.js';
 import { System } from '../../dist/rag/system.js';
+import { freePort } from '../helpers/ports.js';
 import { CLIP, indexOf, runAudit, SIGLIP, search } from '../helpers/world.js';
-import { freePort, hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
+import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
 import { assertSameRecords, makeShop, rowsOf } from './shop.js';
 
 const db = hasPostgres && (await startCluster());
