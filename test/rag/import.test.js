@@ -1,4 +1,3 @@
-/** The files in fixtures/embeddings are written by scripts/reference/embedding_files.py. */
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
@@ -8,16 +7,9 @@ import { readIndexManifest } from '../../dist/rag/index-format.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { npy } from '../helpers/npy.js';
 import { indexOf, PASSAGES, SIGLIP, search, writeLines } from '../helpers/world.js';
-import { referenceOf } from '../models/reference.js';
+import { MIXED, PICTURES, reference, stored, TEXTS, VECTORS } from './embedded.js';
 
-const reference = referenceOf('tiny-siglip');
-const known = reference.texts.filter(({ text }) => text !== '' && text === text.trim()).slice(0, 4);
-const TEXTS = known.map(({ text }, id) => ({ id: String(id), text }));
-const VECTORS = known.map(({ embedding }) => Float32Array.from(embedding));
-const PICTURES = reference.images.slice(0, 2).map(({ file }) => fixture('images', file));
-const MIXED = TEXTS.map((entry, row) => ({ ...entry, image: PICTURES[row] }));
 const WIDTH = VECTORS[0].length;
-const stored = (name) => fixture('embeddings', name);
 
 async function vectorsOf(folder, part) {
   const { files } = await readIndexManifest(folder);
