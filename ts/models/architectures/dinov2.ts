@@ -3,10 +3,10 @@ import { z } from 'zod';
 import { at, range } from '../../base/arrays.js';
 import { activate, selfAttention } from '../../graph/composites.js';
 import { type Graph, input, type Value } from '../../graph/graph.js';
-import { add, concat, layerNorm, matMul, mul, reshape, sigmoid, slice, transpose } from '../../graph/ops.js';
+import { add, concat, layerNorm, matMul, mul, reshape, sigmoid, slice } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
 import type { ProcessorDefaults } from '../preprocessor.js';
-import { dense } from './transformer.js';
+import { cutPatches, dense } from './transformer.js';
 
 const size = z.int().positive();
 export const DINOV2_CONFIG = z
@@ -92,11 +92,7 @@ export class Dinov2 {
   }
 
   #embed(pixels: Value): Value {
-    const patch = this.config.patch_size;
-    const [rows, columns] = [Math.floor(at(pixels.shape, 2) / patch), Math.floor(at(pixels.shape, 3) / patch)];
-    const whole = slice(slice(pixels, 2, 0, rows * patch), 3, 0, columns * patch);
-    const cut = transpose(reshape(whole, [3, rows, patch, columns, patch]), [1, 3, 0, 2, 4]);
-    const flat = reshape(cut, [1, rows * columns, 3 * patch * patch]);
+    const { flat, rows, columns } = cutPatches(pixels, this.config.patch_size);
     const patches = this.#linear('embeddings.patch_embeddings.projection', flat);
     return add(
       concat([this.weights.get('embeddings.cls_token', [1, 1, this.width]), patches], 1),

@@ -49,6 +49,14 @@ export function dense(x: Value, weight: Value, bias?: Value): Value {
   return bias ? add(product, bias) : product;
 }
 
+/** [1, 3, height, width] to [1, rows × columns, 3 × patch × patch]. Pixels beyond the last whole patch are dropped. */
+export function cutPatches(pixels: Value, patch: number): { flat: Value; rows: number; columns: number } {
+  const [rows, columns] = [Math.floor(at(pixels.shape, 2) / patch), Math.floor(at(pixels.shape, 3) / patch)];
+  const whole = slice(slice(pixels, 2, 0, rows * patch), 3, 0, columns * patch);
+  const cut = transpose(reshape(whole, [3, rows, patch, columns, patch]), [1, 3, 0, 2, 4]);
+  return { flat: reshape(cut, [1, rows * columns, 3 * patch * patch]), rows, columns };
+}
+
 /** Builds one tower's layers from the weights under `prefix`. */
 export class Tower {
   readonly width: number;
@@ -81,15 +89,8 @@ export class Tower {
 
   /** The patch convolution, whose stride is its size, as a matrix product. Gives [1, patches, width]. */
   patches(pixels: Value, patch: number, bias?: Value): Value {
-    const grid = Math.floor(at(pixels.shape, 2) / patch);
-    const whole = slice(slice(pixels, 2, 0, grid * patch), 3, 0, grid * patch);
-    const cut = transpose(reshape(whole, [3, grid, patch, grid, patch]), [1, 3, 0, 2, 4]);
-    const depth = 3 * patch * patch;
-    return dense(
-      reshape(cut, [1, grid * grid, depth]),
-      this.weight('embeddings.patch_embedding.weight', this.width, depth),
-      bias,
-    );
+    const weight = this.weight('embeddings.patch_embedding.weight', this.width, 3 * patch * patch);
+    return dense(cutPatches(pixels, patch).flat, weight, bias);
   }
 
   words(ids: Value, vocabulary: number): Value {

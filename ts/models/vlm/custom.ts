@@ -5,7 +5,7 @@ import { badArgument, EnvironmentError, InputError } from '../../base/errors.js'
 import { wordsWithCause } from '../../base/quote.js';
 import { encodePng } from '../../image/encode.js';
 import { sha256 } from '../../store/checksum.js';
-import { credentialsFrom } from './endpoint/credentials.js';
+import { credentialsFrom, KEY_VARIABLES } from './endpoint/credentials.js';
 import type { Prompt, Reply, VisionLanguageModel } from './model.js';
 
 export interface GeneratorRequest {
@@ -48,7 +48,7 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
   const { name } = custom;
   const turns = pLimit(concurrency);
   // ragproof sends no key for it, but its code may, and its errors may quote that.
-  const { hideInFault, hideInReply } = credentialsFrom(['RAGPROOF_API_KEY', 'OPENAI_API_KEY'], undefined, []);
+  const { hideInFault, hideInReply } = credentialsFrom(KEY_VARIABLES, undefined, []);
 
   const late = (): Error =>
     new EnvironmentError(`${name}: no answer within ${timeout} s. Raise timeout, or lower concurrency.`);

@@ -13,11 +13,12 @@ export interface Credentials {
   hideInReply(text: string): string;
 }
 
+export const KEY_VARIABLES = ['RAGPROOF_API_KEY', 'OPENAI_API_KEY'];
 const HIDDEN = '[hidden]';
 const SHORTEST_REAL_SECRET = 8;
 
 export function readCredentials({ login, query }: Address): Credentials {
-  return credentialsFrom(['RAGPROOF_API_KEY', 'OPENAI_API_KEY'], login, Object.values(query));
+  return credentialsFrom(KEY_VARIABLES, login, Object.values(query));
 }
 
 /** A login comes before the first of `variables` that is set. `others` are only hidden. */
