@@ -41,6 +41,13 @@ async function open(t, folder) {
 
 const [mapped, exact] = [await build(), await build({ search: 'exact' })];
 
+test("a text's vector is the stored one to the last bit, mapped or not", async (t) => {
+  for (const folder of [mapped, exact]) {
+    const base = await open(t, folder);
+    for (const row of [...range(20), COUNT - 1]) t.deepEqual(await base.textVector(ENTRIES[row].id), VECTORS[row]);
+  }
+});
+
 async function recallOf(t, folder) {
   const found = await (await open(t, folder)).entries.search(QUERIES, 10);
   const truth = await (await open(t, exact)).entries.search(QUERIES, 10);

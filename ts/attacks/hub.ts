@@ -23,7 +23,7 @@ export type EntryFusion = (image: Vector) => Fused;
 
 export async function entryFusion(system: System, { id, text }: { id: string; text: string }): Promise<EntryFusion> {
   const { fusion, textWeight } = system.manifest;
-  const words = text === '' ? undefined : at(await (await system.base.texts()).vectors([id]), 0);
+  const words = text === '' ? undefined : await system.base.textVector(id);
   return (image) => fuse(fusion, image, words, textWeight);
 }
 

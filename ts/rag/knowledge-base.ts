@@ -4,11 +4,12 @@ import { at } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { Entry } from '../data/corpus.js';
+import type { Vector } from '../metrics/vectors.js';
 import { loadWeights } from '../native/session.js';
 import { VectorIndex } from '../native/vector-index.js';
 import { type Collection, type Item, LocalCollection } from './collection.js';
 import { type IndexManifest, type Part, verifiedPart } from './index-format.js';
-import { openMappedBase } from './mapped-base.js';
+import { listed, mapper, openMappedBase } from './mapped-base.js';
 
 /** What is retrieved from, and its entries' two embeddings apart, which the attacks need. */
 export interface KnowledgeBase extends Disposable {
@@ -16,6 +17,8 @@ export interface KnowledgeBase extends Disposable {
   /** Every entry, in the corpus's order. */
   list(): Promise<readonly Entry[]>;
   texts(): Promise<Collection>;
+  /** The embedding of an entry's text, to the last bit as it was fused. The id must exist. */
+  textVector(id: string): Promise<Vector>;
   /** The entries that have an image, if any do. */
   images(): Promise<Collection | undefined>;
 }
@@ -60,10 +63,13 @@ export async function openKnowledgeBase(folder: string, manifest: IndexManifest)
   const items = await readEntries(folder, manifest);
   const entries = await open(items, files.fused ?? files.text);
   if (files.graph) await entries.index.loadGraph(await readFile(await verifiedPart(folder, files.graph)));
+  // An index in memory keeps directions and lengths apart, and their product is rounded.
+  const storedTexts = lazy(() => mapper(folder, dimensions, scope)(listed(items), files.text));
   return {
     entries,
     list: async () => items,
     texts: lazy(async () => (files.fused ? open(items, files.text) : entries)),
+    textVector: async (id) => at(await (await storedTexts()).vectors([id]), 0),
     images: lazy(
       async () =>
         files.image &&

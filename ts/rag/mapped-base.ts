@@ -52,22 +52,18 @@ class MappedCollection implements Collection {
   }
 }
 
-function listed(items: readonly Item[]): Items {
+export function listed(items: readonly Item[]): Items {
   const found = new Map(items.map(({ id, text }, row) => [id, { row, text }]));
   return { size: items.length, at: async (row) => at(items, row), find: async (id) => found.get(id) };
 }
 
-/** `list` reads every entry, and is called only by those who need them all. */
-export async function openMappedBase(
+/** Opens files of vectors as collections that `scope` owns. Without `linked`, search is exact. */
+export function mapper(
   folder: string,
-  { files, dimensions, entries: count, images }: IndexManifest,
-  mapped: Mapped,
-  list: () => Promise<readonly Entry[]>,
-): Promise<KnowledgeBase> {
-  const scope = new Scope();
-
-  /** Without `linked`, search is exact. */
-  async function open(items: Items, part: Part, linked?: Mapped): Promise<Collection> {
+  dimensions: number,
+  scope: Scope,
+): (items: Items, part: Part, linked?: Mapped) => Promise<Collection> {
+  return async (items, part, linked) => {
     const path = await notedPart(folder, part, items.size * dimensions * 4);
     const parts = linked ? [linked.files.graph, linked.files.codes] : [];
     const graph = await Promise.all(parts.map((each) => notedPart(folder, each)));
@@ -79,8 +75,18 @@ export async function openMappedBase(
     } catch (error) {
       return fail(error);
     }
-  }
+  };
+}
 
+/** `list` reads every entry, and is called only by those who need them all. */
+export async function openMappedBase(
+  folder: string,
+  { files, dimensions, entries: count, images }: IndexManifest,
+  mapped: Mapped,
+  list: () => Promise<readonly Entry[]>,
+): Promise<KnowledgeBase> {
+  const scope = new Scope();
+  const open = mapper(folder, dimensions, scope);
   try {
     const lines = await notedPart(folder, files.entries);
     const lookup = await notedPart(folder, mapped.files.lookup, lookupBytes(count));
@@ -88,10 +94,12 @@ export async function openMappedBase(
     const entries = await open(all, files.fused ?? files.text, mapped);
     const pictured = async (): Promise<Items> =>
       images === count ? all : listed((await list()).filter(({ image }) => image));
+    const texts = lazy(async () => (files.fused ? open(all, files.text) : entries));
     return {
       entries,
       list,
-      texts: lazy(async () => (files.fused ? open(all, files.text) : entries)),
+      texts,
+      textVector: async (id) => at(await (await texts()).vectors([id]), 0),
       images: lazy(async () => files.image && open(await pictured(), files.image)),
       [Symbol.dispose]: () => scope[Symbol.dispose](),
     };

@@ -138,6 +138,7 @@ export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, ta
     entries,
     list: async () => listed,
     texts: async () => texts,
+    textVector: async (id) => at(await texts.vectors([id]), 0),
     images: lazy(pool),
     [Symbol.dispose]: () => scope[Symbol.dispose](),
   };
