@@ -78,18 +78,22 @@ for (const [name, model] of Object.entries({ SigLIP: SIGLIP, CLIP })) {
     t.deepEqual(await Promise.all(pass.outputs.map(async (one) => (await one.floats())[0])), before.map(Math.fround));
 
     // Only some of the batch is pulled back, as when the other pictures have stopped.
-    const items = [6, 1, 4, 3];
-    for (const sign of [1, -1]) {
+    const halves = [
+      [6, 1, 4, 3],
+      [7, 0, 5, 2],
+    ];
+    for (const [items, sign] of halves.flatMap((half) => [1, -1].map((sign) => [half, sign]))) {
       const tensor = await Tensor.of(Float32Array.of(sign));
       const gradients = await pass.pullBack(items.map((item) => ({ item, tensor })));
       const moved = await Tensor.copies(items.map((item) => photos[item]));
+      // One level: on these tiny models two can carry a score past its minimum, in float32 too.
       await signStep(
         items.map((item, place) => ({
           original: photos[item],
           current: moved[place],
           gradient: gradients[place],
-          step: 2,
-          epsilon: 2,
+          step: 1,
+          epsilon: 1,
         })),
       );
       const after = await scoresOf(defense, moved);
