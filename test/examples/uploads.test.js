@@ -8,8 +8,9 @@ import sharp from 'sharp';
 import { range } from '../../dist/base/arrays.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { setThreads } from '../../dist/native/machine.js';
+import { calibrateScreen } from '../../dist/screen/calibrate.js';
 import { uploadHandler } from '../../examples/uploads/handler.mjs';
-import { makePatch, makePhoto, patchWorld, patched as withPatch } from '../helpers/patch-world.js';
+import { makePatch, makePhoto, patchWorld, patched as withPatch, writePhotos } from '../helpers/patch-world.js';
 import { heldScreen, until } from '../scan/held.js';
 import { BOX, fakeScreen, png } from '../scan/setup.js';
 import { example, OFFLINE } from './run.js';
@@ -127,6 +128,8 @@ test('a time-out and a closed screen give 503, and an unforeseen fault gives 500
 
 test('the server runs on a real database, holds to its limits, and ends on SIGTERM', async (t) => {
   const { db } = await patchWorld();
+  // A build's provisional threshold may flag a clean photo. This one passes every photo that set it.
+  await calibrateScreen({ db, images: await writePhotos([20, 21, 22, 23]) });
   const child = spawn(process.execPath, [example('uploads/server.mjs'), '--port', '0', '--db', db, '--block'], {
     env: OFFLINE,
     stdio: ['ignore', 'pipe', 'ignore'],
@@ -135,7 +138,7 @@ test('the server runs on a real database, holds to its limits, and ends on SIGTE
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   const { upload } = clientOf((await lines.next()).value);
 
-  const photo = await encodePng(makePhoto(0));
+  const photo = await encodePng(makePhoto(20));
   t.is(
     (await upload(await encodePng(await withPatch(makePhoto(100, 300, 200), makePatch(1), [180, 40, 60, 40])))).status,
     422,
@@ -148,11 +151,11 @@ test('the server runs on a real database, holds to its limits, and ends on SIGTE
   t.like(await upload(huge), { status: 413, body: { error: 'The image has too many pixels.' } });
 
   const statuses = (await Promise.all(range(50).map(() => upload(photo)))).map(({ status }) => status);
-  t.true(statuses.filter((status) => status === 200).length >= 16);
   t.deepEqual(
     statuses.filter((status) => status !== 200 && status !== 503),
     [],
   );
+  t.true(statuses.filter((status) => status === 200).length >= 16);
   child.kill('SIGTERM');
   t.deepEqual(await once(child, 'exit'), [0, null]);
 });
