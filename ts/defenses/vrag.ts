@@ -1,13 +1,14 @@
 /** The screen as a filter: what it finds is blanked, and the upload goes on. */
+
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { readChosen } from '../screen/database/built-in.js';
 import { type Database, methodsOf, storeOf } from '../screen/database/format.js';
 import { openDetector } from '../screen/database/open.js';
+import { blanked } from '../screen/mask.js';
 import { thresholdOf } from '../screen/pipeline.js';
 import { sha256 } from '../store/checksum.js';
-import { blanked } from './blanked.js';
 import type { Defended, Defense } from './defense.js';
 
 /** The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25. */

@@ -2,7 +2,9 @@
 import { badArgument, InputError } from '../base/errors.js';
 import { pacer } from '../data/pace.js';
 import type { Picture } from '../image/picture.js';
+import { toPicture, toPixels } from '../image/pixels.js';
 import type { Box } from '../native/patches.js';
+import type { Tensor } from '../native/tensor.js';
 import type { AttackKind } from './verdict.js';
 
 /** Boxes, or a verdict that holds them. */
@@ -51,4 +53,11 @@ export async function blank({ data, width, height }: Picture, boxes: readonly Bo
       if (pause) await pause;
     }
   }
+}
+
+/** A copy with the boxes in black. */
+export async function blanked(pixels: Tensor, boxes: readonly Box[]): Promise<Tensor> {
+  const picture = await toPicture(pixels);
+  await blank(picture, boxes);
+  return toPixels(picture);
 }

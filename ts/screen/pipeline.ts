@@ -5,7 +5,7 @@ import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { BACKGROUNDS, type Background, flatten } from '../image/alpha.js';
 import type { Decoded } from '../image/picture.js';
-import { toPicture, toPixels } from '../image/pixels.js';
+import { toPixels } from '../image/pixels.js';
 import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
 import { threadCount } from '../native/machine.js';
 import type { Tensor } from '../native/tensor.js';
@@ -15,7 +15,7 @@ import type { Detector, DetectorOptions } from './detector.js';
 import { type Bounds, Jobs } from './jobs.js';
 import { openJudge } from './judge/judge.js';
 import { chooseJudge, type JudgeOptions } from './judge/options.js';
-import { blank } from './mask.js';
+import { blanked } from './mask.js';
 import type { Finding } from './method.js';
 import { checkNoiseOptions, type NoiseCheck, type NoiseOptions, openNoiseCheck, withNoise } from './noise/check.js';
 import { Screener } from './screener.js';
@@ -178,9 +178,7 @@ export class Pipeline implements Disposable {
   async #checkNoise(screening: Screening, pixels: Tensor, signal: AbortSignal): Promise<Screening> {
     if (!this.#drifts) return screening;
     if (!screening.found.includes('patch')) return withNoise(screening, await this.#drifts.add(pixels, signal));
-    const picture = await toPicture(pixels);
-    await blank(picture, screening.boxes);
-    using masked = await toPixels(picture);
+    using masked = await blanked(pixels, screening.boxes);
     return withNoise(screening, await this.#drifts.add(masked, signal));
   }
 }

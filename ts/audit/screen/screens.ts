@@ -1,10 +1,11 @@
 /** The screen as defences: retrieval alone under each distance, and then with each way of asking the model. */
+
 import { allOf, at } from '../../base/arrays.js';
-import { blanked } from '../../defenses/blanked.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Detector } from '../../screen/detector.js';
 import { Judge } from '../../screen/judge/judge.js';
 import type { Questioning } from '../../screen/judge/options.js';
+import { blanked } from '../../screen/mask.js';
 import type { Finding } from '../../screen/method.js';
 import { Screener } from '../../screen/screener.js';
 import type { Screening } from '../../screen/verdict.js';
