@@ -1,8 +1,10 @@
 /** A loaded Stable Diffusion model. Pictures are [3, side, side] from -1 to 1, and latents are channels first too. */
+
 import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
+import { BICUBIC } from '../../filters/fit.js';
 import { Compiler } from '../../graph/compiler.js';
 import { planFor } from '../../models/preprocessor.js';
 import { preprocess } from '../../native/pixels.js';
@@ -10,8 +12,6 @@ import { Tensor } from '../../native/tensor.js';
 import { notFinite } from '../learned/weights.js';
 import type { Export, Part } from './export.js';
 import type { Prompt } from './prompts.js';
-
-const BICUBIC = 3;
 
 /** Gives an output for each item's inputs. */
 type Run = (batch: readonly (readonly Float32Array[])[]) => Promise<Float32Array[]>;

@@ -3,13 +3,12 @@
 import { at } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
+import { BICUBIC } from '../../filters/fit.js';
+import { lossyStage } from '../../filters/levels.js';
 import { type Graph, input } from '../../graph/graph.js';
 import { toOnnx } from '../../graph/onnx.js';
 import { reshape, transpose } from '../../graph/ops.js';
 import { chain, type Stage } from '../../graph/stage.js';
-import { decodeImage } from '../../image/decode.js';
-import { sharpOf } from '../../image/encode.js';
-import { toPicture, toPixels } from '../../image/pixels.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
 import { checkEmbeddings } from '../../models/embed.js';
 import type { Encoder } from '../../models/encoder.js';
@@ -22,26 +21,12 @@ import { Tensor } from '../../native/tensor.js';
 /** Moves the noise off the model's grid of patches, and an earlier JPEG's blocks off those of this one. */
 const ZOOM = 15 / 14;
 const QUALITY = 75;
-const BICUBIC = 3;
 const PRECISION = 'int8';
 
 /** Stored with each threshold, which holds for no other change. */
 export const CHANGE = `zoom ${ZOOM.toFixed(3)}, JPEG ${QUALITY}`;
 
 const LEVELS = { rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
-
-/** Its way back takes it for no change. */
-const jpegStage: Stage = async (inputs, scope) => {
-  const outputs: Tensor[] = [];
-  for (const pixels of inputs) {
-    const { data, width, height } = await toPicture(pixels);
-    const bytes = await sharpOf({ data, width, height })
-      .jpeg({ quality: QUALITY, chromaSubsampling: '4:2:0' })
-      .toBuffer();
-    outputs.push(scope.own(await toPixels(await decodeImage(bytes))));
-  }
-  return { outputs, pullBack: async (seeds) => seeds.map(({ tensor }) => tensor) };
-};
 
 /** From the planes that resizing gives to a picture's levels. */
 async function levelsStage(sessions: Scope, { height, width }: Preprocessing['crop']): Promise<Stage> {
@@ -75,7 +60,11 @@ export class DriftMeter implements Disposable {
     const levels = await levelsStage(this.#sessions, crop);
     return {
       fit: chain([preprocessStage({ resize, crop, filter, ...LEVELS }), levels]),
-      change: chain([preprocessStage({ resize: zoomed, crop, filter: BICUBIC, ...LEVELS }), levels, jpegStage]),
+      change: chain([
+        preprocessStage({ resize: zoomed, crop, filter: BICUBIC, ...LEVELS }),
+        levels,
+        lossyStage('JPEG', QUALITY),
+      ]),
     };
   });
 
