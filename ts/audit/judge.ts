@@ -1,16 +1,18 @@
 /** Scores pictures as they were saved, whatever an attack claims about them. */
+
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import { saveImage } from '../image/encode.js';
 import { readPixels, toPicture } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
+import { sidesOf } from '../native/filters.js';
 import { type Box, crop } from '../native/patches.js';
 import { largestDifference } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
-import { FRAME, sidesOf } from '../screen/placement.js';
+import { FRAME } from '../screen/placement.js';
 
 export interface Candidate {
   readonly pixels: Tensor;

@@ -1,14 +1,15 @@
 /** A patch: its pixels and its outline. */
+
 import sharp, { type Region, type Sharp } from 'sharp';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import { decodeImage } from '../image/decode.js';
 import type { Picture } from '../image/picture.js';
+import { sidesOf } from '../native/filters.js';
 import { paste, type Sticker } from '../native/patches.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
-import { sidesOf } from './placement.js';
 
 export interface Patch extends Picture {
   /** [height, width]. 255 is opaque. */

@@ -1,11 +1,12 @@
 /** Algorithm 2: search the patch database, and let a judge, if there is one, decide. */
+
 import { allOf, at } from '../base/arrays.js';
+import { sidesOf } from '../native/filters.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Detector } from './detector.js';
 import type { Judge } from './judge/judge.js';
 import type { Finding } from './method.js';
 import { distinctNeighbours, suspects } from './neighbours.js';
-import { sidesOf } from './placement.js';
 import type { Screening } from './verdict.js';
 
 const NEAREST = 3;

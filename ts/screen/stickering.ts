@@ -1,11 +1,13 @@
 /** Puts a patch on a photo, by the same code whether it is adversarial or harmless. */
+
 import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
 import { Scope } from '../base/scope.js';
+import { sidesOf } from '../native/filters.js';
 import { type Box, paste } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Patch, toSticker } from './patch.js';
-import { boxOf, randomPlacement, sidesOf } from './placement.js';
+import { boxOf, randomPlacement } from './placement.js';
 
 /** The sizes of the paper's tables. */
 export const PAPER_SIZES = [25, 50, 55, 65] as const;

@@ -1,7 +1,7 @@
 /** What any picture from outside is held to: the original's size, and ε. */
+import { sidesOf } from '../../native/filters.js';
 import { largestDifference } from '../../native/pixels.js';
 import type { Tensor } from '../../native/tensor.js';
-import { sidesOf } from '../../screen/placement.js';
 
 export function sizeOf(pixels: Tensor): string {
   const { width, height } = sidesOf(pixels.shape);

@@ -1,12 +1,13 @@
 /** The model and the defence, as one call of a user's `craft` holds them. */
+
 import { at, range, sum } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import type { Pass, Stage } from '../../graph/stage.js';
 import { isUsable, unit, type Vector } from '../../metrics/vectors.js';
+import { sidesOf } from '../../native/filters.js';
 import { Tensor } from '../../native/tensor.js';
-import { sidesOf } from '../../screen/placement.js';
 import type { Budget, Victim } from '../attack.js';
 import type { Attacker } from '../attacker.js';
 import { type KnownDefense, viewsThrough } from '../aware/known.js';

@@ -1,14 +1,16 @@
 /** The patched photos of a database. Only where each patch went is stored, and a picture is pasted again on demand. */
+
 import { z } from 'zod';
 import { at, range } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import type { Scope } from '../../base/scope.js';
 import { readPixels } from '../../image/pixels.js';
+import { sidesOf } from '../../native/filters.js';
 import { paste, type Sticker } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import { parseStored } from '../../store/json.js';
 import type { Example } from '../method.js';
-import { FRAME, randomPlacement, sidesOf } from '../placement.js';
+import { FRAME, randomPlacement } from '../placement.js';
 import { type Database, damaged, type Part, type Recipe, readPart, writePart } from './format.js';
 
 const real = z.number();

@@ -1,17 +1,19 @@
 /** The thresholds that let a database be used as soon as it is built. */
+
 import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
 import { decodeImage } from '../../image/decode.js';
 import { toPixels } from '../../image/pixels.js';
 import { rocThreshold } from '../../metrics/detection.js';
+import { sidesOf } from '../../native/filters.js';
 import { paste } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Checkpoints } from '../../store/checkpoints.js';
 import type { Method, MethodName } from '../method.js';
 import { decodePatch, toSticker } from '../patch.js';
 import { framed } from '../photos.js';
-import { randomPlacement, sidesOf } from '../placement.js';
+import { randomPlacement } from '../placement.js';
 import { withCalibration } from './calibration.js';
 import { StoredEntries } from './entries.js';
 import { spreadSizes } from './examples.js';

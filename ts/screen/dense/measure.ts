@@ -1,4 +1,5 @@
 /** Measures the dense method's statistics: means and covariances, in two passes over the photos. */
+
 import { at, chunks, range } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
@@ -7,12 +8,13 @@ import { decodeImage } from '../../image/decode.js';
 import type { Picture } from '../../image/picture.js';
 import { toPixels } from '../../image/pixels.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
+import { sidesOf } from '../../native/filters.js';
 import { threadCount } from '../../native/machine.js';
 import { cover, type Pasting } from '../../native/patches.js';
 import { Checkpoints } from '../../store/checkpoints.js';
 import type { Patch } from '../patch.js';
 import { framed } from '../photos.js';
-import { FRAME, sidesOf } from '../placement.js';
+import { FRAME } from '../placement.js';
 import { type ClassName, readingOf } from './discriminant.js';
 import { scoreHeat, spotsOf } from './heat.js';
 import { Moments, type MomentsState } from './moments.js';

@@ -1,4 +1,5 @@
 /** DINOv2's first layers in int8, on views of pictures. */
+
 import { at, range } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
@@ -9,11 +10,11 @@ import { chain, graphStage, type Stage } from '../../graph/stage.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { planFor, preprocessStage } from '../../models/preprocessor.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
+import { sidesOf } from '../../native/filters.js';
 import { crop } from '../../native/patches.js';
 import { preprocess } from '../../native/pixels.js';
 import type { Session } from '../../native/session.js';
 import { Tensor } from '../../native/tensor.js';
-import { sidesOf } from '../placement.js';
 import { codeSpan, type LookName, layersOf, PARTS, type Reading, shapesOf } from './statistics.js';
 import { CLOSE_MARGIN, type Grid, type View } from './views.js';
 

@@ -1,7 +1,8 @@
 /** The parts of a picture that the encoder is shown. */
+
 import { range } from '../../base/arrays.js';
+import { sidesOf } from '../../native/filters.js';
 import type { Box } from '../../native/patches.js';
-import { sidesOf } from '../placement.js';
 
 export interface Grid {
   readonly rows: number;
