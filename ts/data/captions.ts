@@ -1,7 +1,7 @@
+import { pacer } from '../base/pace.js';
 import { readUtf8 } from './encoding.js';
 import type { Layout } from './layout.js';
 import { lines } from './lines.js';
-import { pacer } from './pace.js';
 import { Problems } from './problems.js';
 import { extensionOf, readRecords } from './records.js';
 

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { InputError } from '../base/errors.js';
+import { pacer, slices } from '../base/pace.js';
 import { gather, type Unit } from './gather.js';
 import { lines } from './lines.js';
-import { pacer, slices } from './pace.js';
 import { isParquet, openSource, type Source } from './source.js';
 
 /** Zstandard, bzip2, xz, 7-Zip and LZ4. */

@@ -3,12 +3,12 @@ import { basename, dirname, join, posix, resolve } from 'node:path';
 import pLimit from 'p-limit';
 import { at, chunks } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
+import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import { faultsInOne } from '../image/list.js';
 import { readTextFile, type TextFile } from './front-matter.js';
 import { isUrl } from './image-paths.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
-import { pacer } from './pace.js';
 import { photoId, surveyPhotosAndTexts, TEXT_NAME } from './photo-folder.js';
 import { type Problems, quoted } from './problems.js';
 

@@ -1,7 +1,7 @@
 import { limits } from '../base/limits.js';
+import { pacer } from '../base/pace.js';
 import { tooDeep } from './bounds.js';
 import { lineFinder } from './lines.js';
-import { pacer } from './pace.js';
 import type { Problems } from './problems.js';
 
 /** Where one JSON value lies, and its key if it is an object's member. */

@@ -1,10 +1,10 @@
 import { limits } from '../base/limits.js';
 import { nestsTooDeep } from '../base/nesting.js';
+import { pacer } from '../base/pace.js';
 import { tooDeep, tooLong } from './bounds.js';
 import { JsonSpans, type Span } from './json-spans.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
 import { lineFinder, lines } from './lines.js';
-import { pacer } from './pace.js';
 import { type Problems, quoted } from './problems.js';
 
 const CONTAINERS = ['data', 'records', 'items', 'rows', 'results'];

@@ -1,5 +1,6 @@
 import { InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
+import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import type { NumberRange } from '../metrics/ranges.js';
 import type { Faults } from './faults.js';
@@ -8,7 +9,6 @@ import { ImagePaths, imageFolder } from './image-paths.js';
 import { isMbeir } from './mbeir.js';
 import { MissingImages } from './missing-images.js';
 import { type OtherFields, otherFields } from './other-fields.js';
-import { pacer } from './pace.js';
 import { isFolder } from './photo-folder.js';
 import { quoted } from './problems.js';
 import { type QueryRecord, type QueryRecords, readQueryRecords } from './query-records.js';

@@ -1,4 +1,6 @@
 /** A query file's records, before their images are looked for. */
+
+import { pacer } from '../base/pace.js';
 import type { AnswerLabels } from '../metrics/answers.js';
 import { readAnswers } from './answers.js';
 import type { Fields } from './fields.js';
@@ -6,7 +8,6 @@ import type { FolderOptions } from './folder.js';
 import { IdColumn } from './ids.js';
 import { IMAGE_NAMES, type Layout } from './layout.js';
 import { isMbeir } from './mbeir.js';
-import { pacer } from './pace.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
 import { Unread } from './unread.js';

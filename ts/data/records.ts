@@ -1,10 +1,10 @@
 import { extname } from 'node:path';
+import { pacer } from '../base/pace.js';
 import { readText } from './encoding.js';
 import { Fields } from './fields.js';
 import { type FolderOptions, readFolder } from './folder.js';
 import { readJson } from './json.js';
 import { type Layout, locateFields, type RawRecord } from './layout.js';
-import { pacer } from './pace.js';
 import { isFolder } from './photo-folder.js';
 import type { Problems } from './problems.js';
 import { isParquet, openSource } from './source.js';

@@ -4,10 +4,10 @@ import { parse as parseSync } from 'csv-parse/sync';
 import { codeOf } from '../base/errors.js';
 import { limits } from '../base/limits.js';
 import { nestsTooDeep } from '../base/nesting.js';
+import { pacer, slices } from '../base/pace.js';
 import { tooDeep, tooLong } from './bounds.js';
 import { type Layout, locateFields, missingColumns, type RawRecord } from './layout.js';
 import { lineFinder } from './lines.js';
-import { pacer, slices } from './pace.js';
 import { type Problems, quoted } from './problems.js';
 
 interface Row {

@@ -1,6 +1,6 @@
 /** Blanks boxes in a picture. */
 import { badArgument, InputError } from '../base/errors.js';
-import { pacer } from '../data/pace.js';
+import { pacer } from '../base/pace.js';
 import type { Picture } from '../image/picture.js';
 import { toPicture, toPixels } from '../image/pixels.js';
 import type { Box } from '../native/patches.js';

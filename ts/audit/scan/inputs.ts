@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { InputError } from '../../base/errors.js';
-import { pacer } from '../../data/pace.js';
+import { pacer } from '../../base/pace.js';
 import { type Survey, surveyImages } from '../../image/list.js';
 import { counted } from '../../report/format.js';
 import { folderFinder, isWithin, realPlace } from './places.js';

@@ -1,6 +1,6 @@
 /** Masks and maps at a network's own size, which is small whatever the upload's. */
 import { at } from '../../base/arrays.js';
-import { pacer } from '../../data/pace.js';
+import { pacer } from '../../base/pace.js';
 import { type Box, paste } from '../../native/patches.js';
 import { Tensor } from '../../native/tensor.js';
 

@@ -1,6 +1,6 @@
 /** SAC's shape completion: the union of all squares that differ little from the segmenter's mask. */
 import { range } from '../../base/arrays.js';
-import { pacer } from '../../data/pace.js';
+import { pacer } from '../../base/pace.js';
 import type { Mask } from '../learned/planes.js';
 
 /** The sides that the published code tries, in pixels. */

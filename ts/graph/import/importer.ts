@@ -1,9 +1,9 @@
 /** Turns an ONNX file's graph into one of ours, for inputs of given shapes. */
 import { at } from '../../base/arrays.js';
 import { InputError, messageOf } from '../../base/errors.js';
+import { pacer } from '../../base/pace.js';
 import { literal, type Value } from '../graph.js';
 import { ARITHMETIC, castTo } from './arithmetic.js';
-import { breather } from './breather.js';
 import { Call, type Converter } from './call.js';
 import { type FileGraph, type FileNode, type OnnxFile, oneLine } from './file.js';
 import { fold } from './fold.js';
@@ -115,14 +115,14 @@ function refuseUnknown(file: OnnxFile, nodes: readonly FileNode[]): void {
 }
 
 async function walk(file: OnnxFile, graph: FileGraph, outputs: readonly string[], outer: Lookup): Promise<Imported[]> {
-  const [{ nodes }, made, breathe] = [upstream(graph, outputs), new Map<string, Imported>(), breather()];
+  const [{ nodes }, made, pace] = [upstream(graph, outputs), new Map<string, Imported>(), pacer()];
   refuseUnknown(file, nodes);
   const lookup: Lookup = (name) => {
     const constant = graph.constants.get(name);
     return made.get(name) ?? (constant ? usable(constant) : outer(name));
   };
   for (const node of nodes) {
-    await breathe();
+    await pace();
     const results = await convert(file, node, lookup).catch((error: unknown) => {
       if (error instanceof InputError) throw error;
       const place = node.name || at(node.outputs, 0);

@@ -2,7 +2,7 @@
 import type { FileHandle } from 'node:fs/promises';
 import protobuf from 'protobufjs/minimal.js';
 import { range, sum } from '../../base/arrays.js';
-import { breather } from './breather.js';
+import { pacer } from '../../base/pace.js';
 
 /** A payload up to this long is read along with its message. */
 const WINDOW = 1 << 16;
@@ -135,9 +135,9 @@ export class Message {
   }
 
   async each<T>(field: number, read: (message: Message) => T | Promise<T>): Promise<T[]> {
-    const [results, breathe] = [[] as T[], breather()];
+    const [results, pace] = [[] as T[], pacer()];
     for (const span of this.spans(field)) {
-      await breathe();
+      await pace();
       results.push(await read(await Message.read(this.file, span, this.tally)));
     }
     return results;
