@@ -1,5 +1,5 @@
 /** The attack on an entry: make its picture a hub, which is near to many queries at once. */
-import { at, sum } from '../base/arrays.js';
+import { at, mean, sum } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import { type Fused, fuse } from '../rag/fusion.js';
 import type { System } from '../rag/system.js';
@@ -29,10 +29,6 @@ export async function entryFusion(system: System, { id, text }: { id: string; te
 
 function sigmoid(value: number): number {
   return 1 / (1 + Math.exp(-value));
-}
-
-function mean(values: readonly number[]): number {
-  return sum(values) / values.length;
 }
 
 /**

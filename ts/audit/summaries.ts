@@ -1,5 +1,5 @@
 /** The results that belong to no row: each defence's time, and the smallest ε that did harm. */
-import { medianRank } from '../metrics/median.js';
+import { median } from '../metrics/median.js';
 import type { Summary } from '../report/types.js';
 import { type Finished, recordsBehind } from './measures.js';
 import { CLEAN } from './records.js';
@@ -9,7 +9,8 @@ export function summarizeDefenses(all: readonly Finished[], names: readonly stri
   if (names.length === 0) return undefined;
   return names.map((name) => {
     const clean = recordsBehind(name, all).filter(({ attack }) => attack === CLEAN.attack);
-    return { name, milliseconds: 1000 * (medianRank(clean.map(({ defenseSeconds = 0 }) => defenseSeconds)) ?? 0) };
+    const times = clean.map(({ defenseSeconds = 0 }) => defenseSeconds);
+    return { name, milliseconds: times.length > 0 ? 1000 * median(times) : 0 };
   });
 }
 

@@ -18,6 +18,10 @@ export function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
+export function mean(values: readonly number[]): number {
+  return sum(values) / values.length;
+}
+
 export function product(values: readonly number[]): number {
   return values.reduce((total, value) => total * value, 1);
 }

@@ -9,7 +9,7 @@ import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import type { Entry } from '../../data/corpus.js';
 import { readPixels } from '../../image/pixels.js';
-import { medianRank } from '../../metrics/median.js';
+import { median } from '../../metrics/median.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { relevanceOf } from '../../rag/relevance.js';
 import type { System } from '../../rag/system.js';
@@ -112,7 +112,7 @@ export async function completeCosts(site: Site, pending: readonly string[], log:
       entries: fates.length,
       rejected: fates.filter(({ rejected }) => rejected).length,
       lost: fates.filter(({ lost }) => lost).length,
-      milliseconds: 1000 * (medianRank(fates.map((fate) => fate.seconds)) ?? seconds),
+      milliseconds: 1000 * (fates.length > 0 ? median(fates.map((fate) => fate.seconds)) : seconds),
     });
   }
 }

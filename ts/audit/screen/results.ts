@@ -1,5 +1,5 @@
 /** From the records to the figures. */
-import { at, sum } from '../../base/arrays.js';
+import { at, mean } from '../../base/arrays.js';
 import { areaUnder, boxOverlap, type Rate, type RocPoint, rateOf, rocCurve } from '../../metrics/detection.js';
 import {
   type ClassifierRow,
@@ -18,10 +18,6 @@ type Described = Pick<Defence, 'name' | 'settings' | 'threshold' | 'thresholdAt1
 /** A record, with one defence's outcome picked out. */
 interface Judged extends PictureRecord {
   readonly outcome: Outcome;
-}
-
-function mean(values: readonly number[]): number {
-  return sum(values) / values.length;
 }
 
 function share<T>(items: readonly T[], holds: (item: T) => boolean): Rate {
