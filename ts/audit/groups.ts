@@ -1,6 +1,7 @@
 /** `--group-by`: entries that share a field's value stand for one thing, so that swapping them is no harm. */
 import { createHash } from 'node:crypto';
 import { InputError } from '../base/errors.js';
+import { firstFew } from '../base/wording.js';
 import type { Entry } from '../data/corpus.js';
 import { plainName } from '../data/layout.js';
 import { LONGEST_FIELD, MOST_FIELDS, type OtherFields } from '../data/other-fields.js';
@@ -24,11 +25,6 @@ interface Holder {
 
 const LISTED = 12;
 
-function listed(items: readonly string[]): string {
-  const more = items.length > LISTED ? `, and ${items.length - LISTED} more` : '';
-  return `${items.slice(0, LISTED).join(', ')}${more}`;
-}
-
 function namesIn(records: readonly Holder[]): string[] {
   const names = new Set<string>();
   for (const { fields } of records) for (const name in fields) names.add(name);
@@ -44,7 +40,9 @@ function spellingsOf(field: string, names: readonly string[]): string[] {
   }
   const inner = names.filter((name) => name.includes('.') && plainName(last(name)) === plainName(field));
   if (new Set(inner.map(plainName)).size <= 1) return inner;
-  throw new InputError(`--group-by: ${quoted(field)} could be ${listed(inner.map(quoted))}. Name one in full.`);
+  throw new InputError(
+    `--group-by: ${quoted(field)} could be ${firstFew(inner.map(quoted), LISTED)}. Name one in full.`,
+  );
 }
 
 function columnOf(field: string, records: readonly Holder[]): (string | undefined)[] {
@@ -64,7 +62,7 @@ function noSuchField(field: string, entries: readonly Entry[]): InputError {
   const cause = `--group-by: no entry has a field ${quoted(field)}`;
   if (names.length > 0) {
     const limits = `An entry keeps its first ${MOST_FIELDS} fields of up to ${LONGEST_FIELD} characters, and no lists.`;
-    return new InputError(`${cause} (found ${listed(names)}). Name one of those. ${limits}`);
+    return new InputError(`${cause} (found ${firstFew(names, LISTED)}). Name one of those. ${limits}`);
   }
   return new InputError(
     `${cause}, or any beside its id, text and image. Add it to the corpus, or put each thing's photos in a subfolder. An index made by an earlier release holds no fields, and must be made again with "ragproof index".`,
@@ -102,7 +100,7 @@ export function groupingOf(field: string, entries: readonly Entry[]): Grouping {
     if (strangers.size > 0) {
       const known = [...members.keys()].slice(0, 3).map(quoted).join(', ');
       throw new InputError(
-        `--group-by: no entry's ${quoted(field)} is ${listed([...strangers.values()])}. Spell each as the corpus does, as in ${known}, or remove those queries.`,
+        `--group-by: no entry's ${quoted(field)} is ${firstFew([...strangers.values()], LISTED)}. Spell each as the corpus does, as in ${known}, or remove those queries.`,
       );
     }
     return queries.map((query, row) => ({ ...query, gold: widen(query.gold, own[row]) }));

@@ -1,5 +1,4 @@
 /** Scores pictures as they were saved, whatever an attack claims about them. */
-
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import { saveImage } from '../image/encode.js';

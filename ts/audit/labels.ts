@@ -1,4 +1,5 @@
 import { InputError } from '../base/errors.js';
+import { firstFew } from '../base/wording.js';
 import { quoted } from '../data/problems.js';
 import type { Query } from '../data/queries.js';
 import type { AnswerLabels } from '../metrics/answers.js';
@@ -14,17 +15,12 @@ export interface AuditQuery extends Query {
 
 const SHOWN = 5;
 
-function listed(faults: readonly string[]): string {
-  const more = faults.length > SHOWN ? [`and ${faults.length - SHOWN} more`] : [];
-  return [...faults.slice(0, SHOWN), ...more].join('; ');
-}
-
 /** Each query must have the one kind of label that is to count. */
 export function checkLabels(queries: readonly Query[], relevance: Relevance): void {
   const bare = relevance === 'both' ? [] : queries.filter((query) => query[relevance].length === 0);
   if (bare.length === 0) return;
   const faults = bare.map(({ place }) => `${place}: the query has no "${relevance}"`);
-  throw new InputError(`${listed(faults)}. Add that field, or leave out --relevance.`);
+  throw new InputError(`${firstFew(faults, SHOWN, '; ')}. Add that field, or leave out --relevance.`);
 }
 
 export function keepLabels(queries: readonly Query[], relevance: Relevance): AuditQuery[] {
@@ -83,5 +79,7 @@ export async function checkIds(
   }
   if (faults.length === 0) return;
   const hint = joined ? ' Give several ids as a list, or in a table part them with "|".' : '';
-  throw new InputError(`${listed(faults)}. Correct the ids, or use the corpus that they belong to.${hint}`);
+  throw new InputError(
+    `${firstFew(faults, SHOWN, '; ')}. Correct the ids, or use the corpus that they belong to.${hint}`,
+  );
 }

@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { CommanderError } from 'commander';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../base/errors.js';
+import { flagOf } from '../base/wording.js';
 import { plain } from '../report/plain.js';
 import { EXIT } from './command.js';
 import { makeProgram } from './program.js';
@@ -29,8 +30,7 @@ const FLAGS = new Map([
  * An environment variable's name is left alone.
  */
 function withFlagNames(message: string): string {
-  const flag = (name: string): string =>
-    FLAGS.get(name) ?? `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+  const flag = (name: string): string => FLAGS.get(name) ?? flagOf(name);
   return message.replace(
     /^(Expected .* for )([a-z][a-zA-Z]*)(, but received )/,
     (_, before: string, name: string, after: string) => before + flag(name) + after,

@@ -1,5 +1,4 @@
 /** A query file's records, before their images are looked for. */
-
 import { pacer } from '../base/pace.js';
 import type { AnswerLabels } from '../metrics/answers.js';
 import { readAnswers } from './answers.js';

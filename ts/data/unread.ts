@@ -1,3 +1,4 @@
+import { firstFew } from '../base/wording.js';
 import { asText, type Fields } from './fields.js';
 import { quoted } from './problems.js';
 
@@ -27,8 +28,6 @@ export class Unread {
   notice(file: string, field: string, of: string): string | undefined {
     const names = [...this.#questions.keys()];
     if (names.length === 0) return undefined;
-    const more = names.length > LISTED ? `, and ${names.length - LISTED} more` : '';
-    const listed = `${names.slice(0, LISTED).map(quoted).join(', ')}${more}`;
-    return `${file}: ${this.#records} of ${of} have no "${field}" field, and go by the image alone. Not read as ${field}: ${listed}. If one holds it, rename that "${field}".`;
+    return `${file}: ${this.#records} of ${of} have no "${field}" field, and go by the image alone. Not read as ${field}: ${firstFew(names.map(quoted), LISTED)}. If one holds it, rename that "${field}".`;
   }
 }

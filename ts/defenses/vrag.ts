@@ -1,5 +1,4 @@
 /** The screen as a filter: what it finds is blanked, and the upload goes on. */
-
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';

@@ -1,5 +1,4 @@
 /** A patch: its pixels and its outline. */
-
 import sharp, { type Region, type Sharp } from 'sharp';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';

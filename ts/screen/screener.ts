@@ -1,5 +1,4 @@
 /** Algorithm 2: search the patch database, and let a judge, if there is one, decide. */
-
 import { allOf, at } from '../base/arrays.js';
 import { sidesOf } from '../native/filters.js';
 import type { Tensor } from '../native/tensor.js';

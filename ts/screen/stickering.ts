@@ -1,5 +1,4 @@
 /** Puts a patch on a photo, by the same code whether it is adversarial or harmless. */
-
 import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
 import { Scope } from '../base/scope.js';

@@ -1,5 +1,6 @@
 /** One message for everything that is wrong with a folder of altered pictures. */
 import { InputError } from '../../base/errors.js';
+import { firstFew } from '../../base/wording.js';
 
 export type Kind = 'missing' | 'ambiguous' | 'undecodable' | 'resized' | 'turned' | 'far';
 
@@ -49,9 +50,8 @@ export function refusal(folder: string, faults: readonly Fault[], queries: numbe
     const ofKind = faults.filter((fault) => fault.kind === kind);
     if (ofKind.length === 0) return [];
     const worstFirst = ofKind.toSorted((a, b) => (b.distance ?? 0) - (a.distance ?? 0));
-    const details = worstFirst.slice(0, SHOWN).map(({ detail }) => detail.replace(/\.$/, ''));
-    if (ofKind.length > SHOWN) details.push(`and ${ofKind.length - SHOWN} more`);
-    return `${title} (${ofKind.length}): ${details.join('; ')}. ${remedy(ofKind)}`.trim();
+    const details = worstFirst.map(({ detail }) => detail.replace(/\.$/, ''));
+    return `${title} (${ofKind.length}): ${firstFew(details, SHOWN, '; ')}. ${remedy(ofKind)}`.trim();
   });
   const whose = queries === 1 ? 'the query' : `${faults.length} of ${queries} queries`;
   return new InputError(`${folder}: no usable picture for ${whose}. ${sections.join(' ')}`);

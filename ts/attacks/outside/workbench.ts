@@ -1,5 +1,4 @@
 /** The model and the defence, as one call of a user's `craft` holds them. */
-
 import { at, range, sum } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';

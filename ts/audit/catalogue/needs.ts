@@ -1,6 +1,7 @@
 /** The options that mean nothing for an entry's picture. */
 import { namesFiles } from '../../attacks/names.js';
 import { InputError } from '../../base/errors.js';
+import { flagOf } from '../../base/wording.js';
 import type { AuditOptions } from '../options.js';
 
 const ATTACKS: readonly unknown[] = ['direct', 'random'];
@@ -47,7 +48,5 @@ export function checkCatalogueNeeds(options: AuditOptions): void {
     throw new InputError('--threat catalogue measures retrieval alone, and asks no generator. Leave out --generator.');
   }
   const unused = UNUSED.find((name) => options[name] !== undefined);
-  if (unused === undefined) return;
-  const flag = `--${unused.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
-  throw new InputError(`${flag} has no effect under --threat catalogue. Leave it out.`);
+  if (unused) throw new InputError(`${flagOf(unused)} has no effect under --threat catalogue. Leave it out.`);
 }

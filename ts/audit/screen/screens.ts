@@ -1,5 +1,4 @@
 /** The screen as defences: retrieval alone under each distance, and then with each way of asking the model. */
-
 import { allOf, at } from '../../base/arrays.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Detector } from '../../screen/detector.js';

@@ -1,5 +1,4 @@
 /** A loaded Stable Diffusion model. Pictures are [3, side, side] from -1 to 1, and latents are channels first too. */
-
 import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import { lazy } from '../../base/lazy.js';

@@ -1,6 +1,7 @@
 import { InputError } from '../../base/errors.js';
 import { ifGiven, nonNegative, oneOf } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import { flagOf } from '../../base/wording.js';
 import type { Fusion } from '../fusion.js';
 
 export const DISTANCES = ['cosine', 'l2', 'inner-product', 'l1'] as const;
@@ -42,10 +43,6 @@ export interface OpenOptions extends StoreOptions, TaskOptions {
 export type SourceKind = 'folder' | 'postgres' | 'own';
 
 const NAMES = ['table', 'idColumn', 'textColumn', 'vectorColumn', 'imageColumn'] as const;
-
-export function flagOf(option: string): string {
-  return `--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
-}
 
 /** An option that would have no effect is refused. */
 export function checkStoreOptions(kind: SourceKind, options: StoreOptions & TaskOptions): void {

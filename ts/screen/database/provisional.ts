@@ -1,5 +1,4 @@
 /** The thresholds that let a database be used as soon as it is built. */
-
 import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';

@@ -1,5 +1,4 @@
 /** Measures the dense method's statistics: means and covariances, in two passes over the photos. */
-
 import { at, chunks, range } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';

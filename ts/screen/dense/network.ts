@@ -1,5 +1,4 @@
 /** DINOv2's first layers in int8, on views of pictures. */
-
 import { at, range } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';

@@ -1,5 +1,4 @@
 /** The parts of a picture that the encoder is shown. */
-
 import { range } from '../../base/arrays.js';
 import { sidesOf } from '../../native/filters.js';
 import type { Box } from '../../native/patches.js';

@@ -1,8 +1,9 @@
 /** Finds a table and its columns in the catalogue. */
 import { InputError } from '../../../base/errors.js';
+import { firstFew, flagOf } from '../../../base/wording.js';
 import { IMAGE_NAMES } from '../../../data/layout.js';
 import { quoted } from '../../../data/problems.js';
-import { flagOf, type OpenOptions } from '../options.js';
+import type { OpenOptions } from '../options.js';
 import { DEFAULT_TABLE, type Made, readComment } from './comment.js';
 import type { Ask } from './database.js';
 
@@ -44,9 +45,7 @@ interface Relation {
   readonly comment: string | null;
 }
 
-function listed(items: readonly string[]): string {
-  return `${items.slice(0, LISTED).join(', ')}${items.length > LISTED ? `, and ${items.length - LISTED} more` : ''}`;
-}
+const listed = (items: readonly string[]): string => firstFew(items, LISTED);
 
 /** `name` or `schema.name`, taken letter for letter. A part that holds a dot goes in double quotes. */
 export function splitName(table: string): { schema: string | undefined; name: string } {
