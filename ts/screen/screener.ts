@@ -1,5 +1,5 @@
 /** Algorithm 2: search the patch database, and let a judge, if there is one, decide. */
-import { allOf, at } from '../base/arrays.js';
+import { at } from '../base/arrays.js';
 import { sidesOf } from '../native/filters.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Detector } from './detector.js';
@@ -18,14 +18,6 @@ export class Screener {
     readonly threshold: number,
     readonly judge?: Judge | undefined,
   ) {}
-
-  /** A verdict for each of `pictures`, in order. */
-  async screen(pictures: readonly Tensor[], signal?: AbortSignal): Promise<Screening[]> {
-    signal?.throwIfAborted();
-    const findings = await this.detector.match(pictures, this.threshold);
-    // The caller frees the pictures as soon as this fails, so nothing may still be reading them.
-    return allOf(pictures.map((picture, index) => this.decide(picture, at(findings, index), signal)));
-  }
 
   /** The verdict for what `detector.match` found in `picture` at this threshold. */
   async decide(picture: Tensor, finding: Finding, signal?: AbortSignal): Promise<Screening> {
