@@ -3,6 +3,7 @@ project(ragproof CXX)
 
 option(RAGPROOF_TESTS "Build the kernels' tests" OFF)
 option(RAGPROOF_EMULATE "Build the x86 kernels on SIMDe's portable intrinsics, to test them on any CPU" OFF)
+option(RAGPROOF_CUDA "Build only the GPU's kernels and the program that checks them. It needs nvcc, and not Node" OFF)
 set(RAGPROOF_SANITIZE "" CACHE STRING "Build with these sanitizers: address,undefined or thread")
 set(RAGPROOF_ONLY_ISA "" CACHE STRING "Build only this instruction set, which the CPU must run, and the portable one")
 
@@ -19,10 +20,11 @@ if(MSVC)
   add_compile_definitions(NOMINMAX)
 else()
   # A multiply and add that the compiler fused by itself would round differently from Pillow.
-  add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno)
+  set(host_flags -Wall -Wextra -ffp-contract=off -fno-math-errno)
   if("$ENV{RAGPROOF_WERROR}")
-    add_compile_options(-Werror)
+    list(APPEND host_flags -Werror)
   endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>")
 endif()
 
 if(RAGPROOF_SANITIZE)
@@ -37,19 +39,26 @@ if(RAGPROOF_SANITIZE)
   add_compile_definitions(RAGPROOF_SANITIZE)
 endif()
 
-foreach(package usearch node-addon-api)
-  execute_process(
-    COMMAND node scripts/locate.js ${package}
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    OUTPUT_VARIABLE ${package}_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
-endforeach()
-
 find_package(Threads REQUIRED)
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cc cpp/kernels/*.cc cpp/index/*.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cc cpp/kernels/*.cc cpp/cuda/*.cc)
 add_library(core STATIC ${core_sources} cpp/simd/dispatch.cc)
 target_include_directories(core PUBLIC cpp)
-target_include_directories(core SYSTEM PRIVATE "${usearch_DIR}/include")
 target_link_libraries(core PUBLIC Threads::Threads)
+
+if(RAGPROOF_CUDA)
+  target_sources(core PRIVATE cpp/index/exact.cc)
+  add_subdirectory(cpp/cuda)
+else()
+  foreach(package usearch node-addon-api)
+    execute_process(
+      COMMAND node scripts/locate.js ${package}
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+      OUTPUT_VARIABLE ${package}_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
+  endforeach()
+  file(GLOB index_sources CONFIGURE_DEPENDS cpp/index/*.cc)
+  target_sources(core PRIVATE ${index_sources})
+  target_include_directories(core SYSTEM PRIVATE "${usearch_DIR}/include")
+endif()
 
 # One copy of the inner loops. Only this file gets the instruction set's flags, and dispatch.cc picks at run time.
 function(add_isa name definitions flags msvc_flags)

@@ -27,8 +27,8 @@ void ExportMachine(Napi::Object exports) {
 
 static Napi::Object Initialize(Napi::Env, Napi::Object exports) {
   using namespace ragproof::binding;
-  for (auto add :
-       {ExportMachine, ExportTensors, ExportPixels, ExportPatches, ExportFilters, ExportRuntime, ExportIndex}) {
+  for (auto add : {ExportMachine, ExportTensors, ExportPixels, ExportPatches, ExportFilters, ExportRuntime, ExportIndex,
+                   ExportGpu}) {
     add(exports);
   }
   return exports;

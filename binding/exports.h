@@ -32,5 +32,6 @@ void ExportPatches(Napi::Object exports);
 void ExportFilters(Napi::Object exports);
 void ExportRuntime(Napi::Object exports);
 void ExportIndex(Napi::Object exports);
+void ExportGpu(Napi::Object exports);
 
 }  // namespace ragproof::binding

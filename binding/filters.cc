@@ -5,8 +5,6 @@
 namespace ragproof::binding {
 namespace {
 
-Shape ShapeOf(Extent extent) { return {static_cast<int64_t>(extent.rows), static_cast<int64_t>(extent.columns), 3}; }
-
 size_t Side(Napi::Value value, const char* name) { return Whole(value, name, kLongestSide); }
 
 Extent SizeAt(const Record& item, const char* name) {
@@ -34,8 +32,9 @@ Fitted FittedOf(Napi::Value value, const char* name) {
           InsetOf(item)};
 }
 
+// `tensor` is a gradient of the part's size.
 struct Cropped {
-  Tensor seed;
+  Tensor tensor;
   Inset inset;
 };
 
@@ -86,27 +85,23 @@ void ExportFilters(Napi::Object exports) {
     });
   });
   Export(exports, "fit", [](Info info) {
-    return Batch(info, List(info[0], "items", FittedOf), [](const Fitted& item) {
+    return BatchAnywhere(info, List(info[0], "items", FittedOf), [](Site& site, const Fitted& item) {
       Require(item.tensor.shape() == ShapeOf(item.source), "Expected pixels of the source's size.");
-      Tensor out(DataType::kUint8, ShapeOf(item.inset.whole));
-      Fit(item.tensor.levels(), item.source, item.filter, item.inset, out.levels());
-      return out;
+      return FitJob{site.Levels(item.tensor), item.source, item.filter, item.inset,
+                    site.NewLevels(ShapeOf(item.inset.whole))};
     });
   });
   Export(exports, "fitAdjoint", [](Info info) {
-    return Batch(info, List(info[0], "items", FittedOf), [](const Fitted& item) {
+    return BatchAnywhere(info, List(info[0], "items", FittedOf), [](Site& site, const Fitted& item) {
       Require(item.tensor.shape() == ShapeOf(item.inset.whole), "Expected a seed of the whole's size.");
-      Tensor gradient(DataType::kFloat32, ShapeOf(item.source));
-      FitAdjoint(item.tensor.floats(), item.source, item.filter, item.inset, gradient.floats());
-      return gradient;
+      return FitAdjointJob{site.Floats(item.tensor), item.source, item.filter, item.inset,
+                           site.NewFloats(ShapeOf(item.source))};
     });
   });
   Export(exports, "cropAdjoint", [](Info info) {
-    return Batch(info, List(info[0], "items", CroppedOf), [](const Cropped& item) {
-      Require(item.seed.shape() == ShapeOf(item.inset.part), "Expected a seed of the box's size.");
-      Tensor gradient(DataType::kFloat32, ShapeOf(item.inset.whole));
-      CropAdjoint(item.seed.floats(), item.inset, gradient.floats());
-      return gradient;
+    return BatchAnywhere(info, List(info[0], "items", CroppedOf), [](Site& site, const Cropped& item) {
+      Require(item.tensor.shape() == ShapeOf(item.inset.part), "Expected a seed of the box's size.");
+      return CropAdjointJob{site.Floats(item.tensor), item.inset, site.NewFloats(ShapeOf(item.inset.whole))};
     });
   });
 }

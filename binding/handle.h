@@ -8,13 +8,15 @@
 #include "base/tensor.h"
 
 namespace ragproof {
+struct Gpu;
 class Session;
 class VectorIndex;
 }  // namespace ragproof
 
 namespace ragproof::binding {
 
-using Held = std::variant<std::monostate, Tensor, std::shared_ptr<Session>, std::shared_ptr<VectorIndex>>;
+using Held =
+    std::variant<std::monostate, Tensor, std::shared_ptr<Session>, std::shared_ptr<VectorIndex>, std::shared_ptr<Gpu>>;
 
 Napi::Value Handle(Napi::Env env, Held held);
 Held& HeldBy(Napi::Value value, const char* name);

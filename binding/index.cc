@@ -2,6 +2,7 @@
 #include "exports.h"
 #include "index/mapped_index.h"
 #include "index/memory_index.h"
+#include "runtime/gpu.h"
 
 namespace ragproof::binding {
 namespace {
@@ -65,6 +66,11 @@ void ExportIndex(Napi::Object exports) {
   });
   Export(exports, "buildGraph", [](Info info) {
     return Promise(info, [index = IndexOf<MemoryIndex>(info)] { return index->BuildGraph(), std::monostate{}; });
+  });
+  Export(exports, "searchOn", [](Info info) {
+    const auto device = info[1].IsNull() ? nullptr : Open<std::shared_ptr<Gpu>>(info[1], "gpu")->device;
+    return Promise(info,
+                   [index = IndexOf<MemoryIndex>(info), device] { return index->SearchOn(device), std::monostate{}; });
   });
   Export(exports, "saveGraph",
          [](Info info) { return Promise(info, [index = IndexOf(info)] { return index->SaveGraph(); }); });

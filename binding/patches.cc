@@ -2,8 +2,6 @@
 
 #include "base/check.h"
 #include "batch.h"
-#include "kernels/paste.h"
-#include "kernels/patch_step.h"
 
 namespace ragproof::binding {
 namespace {
@@ -19,16 +17,16 @@ std::array<float, kCount> FloatsAt(const Record& item, const char* name) {
   return floats;
 }
 
-// `photo` is a picture, or a gradient of its size.
+// `tensor` is a photo, or a gradient of its size.
 struct Pasted {
-  Tensor photo, levels, mask;
+  Tensor tensor, levels, mask;
   Placement placement;
   Look look;
 
-  Pasting Open() const {
+  Pasting Open(const Site& site) const {
     const Extent patch = ExtentOf(levels);
     Require(mask.shape() == Shape{levels.shape()[0], levels.shape()[1]}, "Expected a mask of the patch's size.");
-    return {ExtentOf(photo), patch, mask.levels(), placement, look};
+    return {ExtentOf(tensor), patch, site.Levels(mask), placement, look};
   }
 };
 
@@ -58,12 +56,13 @@ Boxed BoxedOf(Napi::Value value, const char* name) {
   return {TensorAt(item, "tensor"), box[1], box[0], {box[3], box[2]}};
 }
 
+// `tensor` holds the patch's levels.
 struct Stepped {
-  Tensor levels, mask, gradient, moments;
+  Tensor tensor, mask, gradient, moments;
   PatchRule rule;
 
-  std::array<const void*, 2> Changed() const { return {levels.raw(), moments.raw()}; }
-  std::array<const void*, 2> Read() const { return {mask.raw(), gradient.raw()}; }
+  std::array<const void*, 2> Changed() const { return {tensor.identity(), moments.identity()}; }
+  std::array<const void*, 2> Read() const { return {mask.identity(), gradient.identity()}; }
 };
 
 Stepped SteppedOf(Napi::Value value, const char* name) {
@@ -81,47 +80,42 @@ Stepped SteppedOf(Napi::Value value, const char* name) {
 
 void ExportPatches(Napi::Object exports) {
   Export(exports, "paste", [](Info info) {
-    return Batch(info, List(info[0], "items", PastedOf), [](const Pasted& item) {
-      Tensor out(DataType::kUint8, item.photo.shape());
-      std::copy_n(item.photo.levels(), out.size(), out.levels());
-      Paste(item.Open(), item.levels.floats(), out.levels());
-      return out;
+    return BatchAnywhere(info, List(info[0], "items", PastedOf), [](Site& site, const Pasted& item) {
+      return PasteJob{item.Open(site), site.Floats(item.levels), site.Levels(item.tensor),
+                      site.NewLevels(item.tensor.shape())};
     });
   });
   Export(exports, "pasteAdjoint", [](Info info) {
-    return Batch(info, List(info[0], "items", PastedOf), [](const Pasted& item) {
-      Tensor gradient(DataType::kFloat32, item.levels.shape());
-      PasteAdjoint(item.Open(), item.photo.floats(), gradient.floats());
-      return gradient;
+    return BatchAnywhere(info, List(info[0], "items", PastedOf), [](Site& site, const Pasted& item) {
+      return PasteAdjointJob{item.Open(site), site.Floats(item.tensor), site.NewFloats(item.levels.shape())};
     });
   });
   Export(exports, "cover", [](Info info) {
     const Extent grid{Whole(info[1], "rows", kMostCells), Whole(info[2], "columns", kMostCells)};
     return Batch(info, List(info[0], "items", PastedOf), [grid](const Pasted& item) {
       Tensor shares(DataType::kFloat32, {static_cast<int64_t>(grid.rows), static_cast<int64_t>(grid.columns)});
-      Cover(item.Open(), grid, shares.floats());
+      Cover(item.Open(Site(nullptr)), grid, shares.floats());
       return shares;
     });
   });
   Export(exports, "patchStep", [](Info info) {
-    return BatchInPlace(info, List(info[0], "items", SteppedOf), [](const Stepped& item) {
-      const Extent patch = ExtentOf(item.levels);
-      const Shape& shape = item.levels.shape();
+    return BatchInPlace(info, List(info[0], "items", SteppedOf), [](Site& site, const Stepped& item) {
+      const Extent patch = ExtentOf(item.tensor);
+      const Shape& shape = item.tensor.shape();
       Require(item.mask.shape() == Shape{shape[0], shape[1]} && item.gradient.shape() == shape &&
                   item.moments.shape() == Shape{2, shape[0], shape[1], 3},
               "Expected a mask, a gradient and two moments of the patch's size.");
-      return PatchStep(patch, item.mask.levels(), item.gradient.floats(), item.rule, item.moments.floats(),
-                       item.levels.floats());
+      return PatchStepJob{patch,     site.Levels(item.mask),    site.Floats(item.gradient),
+                          item.rule, site.Floats(item.moments), site.Floats(item.tensor)};
     });
   });
   Export(exports, "crop", [](Info info) {
-    return Batch(info, List(info[0], "items", BoxedOf), [](const Boxed& item) {
+    return BatchAnywhere(info, List(info[0], "items", BoxedOf), [](Site& site, const Boxed& item) {
       const Extent whole = ExtentOf(item.tensor);
       Require(item.part.rows <= whole.rows && item.part.columns <= whole.columns,
               "Expected a box that lies inside the picture.");
-      Tensor out(DataType::kUint8, {static_cast<int64_t>(item.part.rows), static_cast<int64_t>(item.part.columns), 3});
-      Crop(item.tensor.levels(), whole, item.top, item.left, item.part, out.levels());
-      return out;
+      return CropJob{
+          site.Levels(item.tensor), {whole, item.part, item.top, item.left}, site.NewLevels(ShapeOf(item.part))};
     });
   });
 }

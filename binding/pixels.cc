@@ -2,8 +2,6 @@
 #include "batch.h"
 #include "exports.h"
 #include "kernels/overlay.h"
-#include "kernels/preprocess.h"
-#include "kernels/step.h"
 
 namespace ragproof::binding {
 namespace {
@@ -43,12 +41,13 @@ Planned PlannedOf(Napi::Value value, const char* name) {
            ChannelsOf(plan.Get("mean"), "mean"), ChannelsOf(plan.Get("deviation"), "deviation")}};
 }
 
+// `tensor` is the picture that moves.
 struct Step {
-  Tensor original, gradient, current;
+  Tensor original, gradient, tensor;
   StepSize size;
 
-  std::array<const void*, 1> Changed() const { return {current.raw()}; }
-  std::array<const void*, 2> Read() const { return {original.raw(), gradient.raw()}; }
+  std::array<const void*, 1> Changed() const { return {tensor.identity()}; }
+  std::array<const void*, 2> Read() const { return {original.identity(), gradient.identity()}; }
 };
 
 Step StepOf(Napi::Value value, const char* name) {
@@ -59,13 +58,14 @@ Step StepOf(Napi::Value value, const char* name) {
           {LevelsAt(item, "step"), LevelsAt(item, "epsilon")}};
 }
 
+// `tensor` is the sum.
 struct Addition {
-  Tensor sum, term;
+  Tensor tensor, term;
   float keep;
   bool unit;
 
-  std::array<const void*, 1> Changed() const { return {sum.raw()}; }
-  std::array<const void*, 1> Read() const { return {term.raw()}; }
+  std::array<const void*, 1> Changed() const { return {tensor.identity()}; }
+  std::array<const void*, 1> Read() const { return {term.identity()}; }
 };
 
 Addition AdditionOf(Napi::Value value, const char* name) {
@@ -102,33 +102,29 @@ Covered CoveredOf(Napi::Value value, const char* name) {
 
 void ExportPixels(Napi::Object exports) {
   Export(exports, "preprocess", [](Info info) {
-    return Batch(info, List(info[0], "items", PlannedOf), [](const Planned& item) {
+    return BatchAnywhere(info, List(info[0], "items", PlannedOf), [](Site& site, const Planned& item) {
       Require(item.tensor.shape() == item.Source(), "Expected pixels of the size that the plan names.");
-      Tensor out(DataType::kFloat32, item.Result());
-      Preprocess(item.plan, item.tensor.levels(), out.floats());
-      return out;
+      return PreprocessJob{item.plan, site.Levels(item.tensor), site.NewFloats(item.Result())};
     });
   });
   Export(exports, "preprocessAdjoint", [](Info info) {
-    return Batch(info, List(info[0], "items", PlannedOf), [](const Planned& item) {
+    return BatchAnywhere(info, List(info[0], "items", PlannedOf), [](Site& site, const Planned& item) {
       Require(item.tensor.shape() == item.Result(), "Expected a seed of the size that the plan gives.");
-      Tensor gradient(DataType::kFloat32, item.Source());
-      PreprocessAdjoint(item.plan, item.tensor.floats(), gradient.floats());
-      return gradient;
+      return PreprocessAdjointJob{item.plan, site.Floats(item.tensor), site.NewFloats(item.Source())};
     });
   });
   Export(exports, "signStep", [](Info info) {
-    return BatchInPlace(info, List(info[0], "items", StepOf), [](const Step& item) {
+    return BatchInPlace(info, List(info[0], "items", StepOf), [](Site& site, const Step& item) {
       RequireSameShape(item.original, item.gradient);
-      RequireSameShape(item.original, item.current);
-      return SignStep(item.original.levels(), item.gradient.floats(), item.original.size(), item.size,
-                      item.current.levels());
+      RequireSameShape(item.original, item.tensor);
+      return SignStepJob{site.Levels(item.original), site.Floats(item.gradient), item.original.size(), item.size,
+                         site.Levels(item.tensor)};
     });
   });
   Export(exports, "accumulate", [](Info info) {
-    return BatchInPlace(info, List(info[0], "items", AdditionOf), [](const Addition& item) {
-      RequireSameShape(item.sum, item.term);
-      return Accumulate(item.term.floats(), item.sum.size(), item.keep, item.unit, item.sum.floats());
+    return BatchInPlace(info, List(info[0], "items", AdditionOf), [](Site& site, const Addition& item) {
+      RequireSameShape(item.tensor, item.term);
+      return AccumulateJob{site.Floats(item.term), item.term.size(), item.keep, item.unit, site.Floats(item.tensor)};
     });
   });
   Export(exports, "overlay", [](Info info) {

@@ -12,6 +12,7 @@ inline Napi::Value ToJs(Napi::Env env, std::monostate) { return env.Undefined();
 inline Napi::Value ToJs(Napi::Env env, double number) { return Napi::Number::New(env, number); }
 inline Napi::Value ToJs(Napi::Env env, const Tensor& tensor) { return Handle(env, tensor); }
 inline Napi::Value ToJs(Napi::Env env, const std::shared_ptr<Session>& session) { return Handle(env, session); }
+inline Napi::Value ToJs(Napi::Env env, const std::shared_ptr<Gpu>& gpu) { return Handle(env, gpu); }
 
 inline Napi::Value ToJs(Napi::Env env, const Matches& matches) {
   auto rows = Napi::Uint32Array::New(env, matches.size());

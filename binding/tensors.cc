@@ -2,8 +2,7 @@
 
 #include "base/check.h"
 #include "base/memory.h"
-#include "base/parallel.h"
-#include "exports.h"
+#include "batch.h"
 
 namespace ragproof::binding {
 namespace {
@@ -20,6 +19,29 @@ void Copy(Info info, bool into_tensor) {
   if (bytes.ElementLength() == 0) return;
   uint8_t* native = static_cast<uint8_t*>(tensor.raw()) + offset;
   std::memcpy(into_tensor ? native : bytes.Data(), into_tensor ? bytes.Data() : native, bytes.ElementLength());
+}
+
+struct Lone {
+  Tensor tensor;
+};
+
+Lone LoneOf(Napi::Value value, const char* name) { return {Open<Tensor>(value, name)}; }
+
+Tensor Stack(const std::vector<Lone>& items) {
+  Require(!items.empty(), "Expected at least one tensor to stack.");
+  const Tensor& first = items.front().tensor;
+  Shape shape = first.shape();
+  shape.insert(shape.begin(), static_cast<int64_t>(items.size()));
+  Site site(first.device());
+  const Tensor stack = site.New(first.type(), shape);
+  std::vector<CopyJob> jobs;
+  for (const auto& [tensor] : items) {
+    Require(tensor.shape() == first.shape() && tensor.type() == first.type(),
+            "Expected tensors of one shape and type.");
+    jobs.push_back({site.Raw(tensor), tensor.bytes(), site.Raw(stack.Row(jobs.size()))});
+  }
+  site.Run(jobs);
+  return stack;
 }
 
 }  // namespace
@@ -44,11 +66,16 @@ void ExportTensors(Napi::Object exports) {
   Export(exports, "write", [](Info info) { Copy(info, true); });
   Export(exports, "read", [](Info info) { Copy(info, false); });
   Export(exports, "clone", [](Info info) {
-    return Promise(info, [tensors = Tensors(info[0], "tensors")] {
-      std::vector<Tensor> copies(tensors.size());
-      ParallelFor(tensors.size(), [&](size_t i) { copies[i] = tensors[i].Copy(); });
-      return copies;
+    return BatchAnywhere(info, List(info[0], "tensors", LoneOf), [](Site& site, const Lone& item) {
+      const Tensor& tensor = item.tensor;
+      return CopyJob{site.Raw(tensor), tensor.bytes(), site.Raw(site.New(tensor.type(), tensor.shape()))};
     });
+  });
+  Export(exports, "stack",
+         [](Info info) { return Promise(info, [items = List(info[0], "tensors", LoneOf)] { return Stack(items); }); });
+  Export(exports, "row", [](Info info) {
+    const Tensor tensor = Open<Tensor>(info[0], "tensor");
+    return Handle(info.Env(), tensor.Row(Whole(info[1], "index")));
   });
 }
 

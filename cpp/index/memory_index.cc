@@ -28,6 +28,7 @@ void MemoryIndex::Add(const Tensor& vectors) {
   if (graph_) ExtendGraph(total);
   count_ = total;
   sieve_.reset();
+  mirror_.reset();
   scans_ = 0;
 }
 
@@ -40,6 +41,12 @@ void MemoryIndex::ExtendGraph(size_t count) {
 void MemoryIndex::BuildGraph() {
   std::lock_guard lock(mutex_);
   ExtendGraph(count_);
+}
+
+void MemoryIndex::SearchOn(std::shared_ptr<cuda::Device> device) {
+  std::lock_guard lock(mutex_);
+  if (device != device_) mirror_.reset();
+  device_ = std::move(device);
 }
 
 Tensor MemoryIndex::SaveGraph() {
@@ -64,6 +71,10 @@ std::vector<Matches> MemoryIndex::Search(const Tensor& queries, size_t k, size_t
   const Vectors asked = RowsOf(unit);
   if (k == 0) return std::vector<Matches>(asked.count);
   if (graph_ && effort > 0 && WalkPays(k, count_)) return graph_->TopMatches(View(), asked, k, effort);
+  if (device_ && cuda::Mirror::Serves(k)) {
+    if (!mirror_) mirror_.emplace(device_, View());
+    return mirror_->TopMatches(View(), asked, k);
+  }
 
   scans_ += asked.count;
   const bool pays = count_ >= kLeastForSieve || (count_ > 0 && asked.count >= kManyQueries);

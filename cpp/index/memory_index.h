@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "cuda/search.h"
 #include "index/exact.h"
 #include "index/graph.h"
 #include "index/vector_index.h"
@@ -21,6 +22,9 @@ class MemoryIndex : public VectorIndex {
   // Links the vectors into an HNSW graph, now and as more are added.
   void BuildGraph();
 
+  // Later exact searches run on the device, with the same results. Without one they return to the CPU.
+  void SearchOn(std::shared_ptr<cuda::Device> device);
+
   Tensor SaveGraph() override;
   void LoadGraph(const Tensor& bytes) override;
   std::vector<Matches> Search(const Tensor& queries, size_t k, size_t effort) override;
@@ -37,6 +41,8 @@ class MemoryIndex : public VectorIndex {
   size_t count_ = 0, scans_ = 0;
   std::optional<Sieve> sieve_;
   std::unique_ptr<Graph> graph_;
+  std::shared_ptr<cuda::Device> device_;
+  std::optional<cuda::Mirror> mirror_;
 };
 
 }  // namespace ragproof

@@ -5,6 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "elements/shared.h"
+
 namespace ragproof {
 
 struct Match {
@@ -12,7 +14,12 @@ struct Match {
   float score;
 };
 
-// Best first. Equal scores go by row, so the order never depends on the threads.
+// Equal scores go by row, so the order never depends on the threads.
+RAGPROOF_SHARED inline bool Better(Match a, Match b) {
+  return a.score > b.score || (a.score == b.score && a.row < b.row);
+}
+
+// Best first.
 using Matches = std::vector<Match>;
 
 // [count, dimensions]. A search by cosine takes them at unit length.
@@ -46,8 +53,6 @@ class TopK {
   }
 
  private:
-  static bool Better(Match a, Match b) { return a.score > b.score || (a.score == b.score && a.row < b.row); }
-
   size_t k_;
   Matches heap_;
 };

@@ -7,7 +7,6 @@
 #include "base/budget.h"
 #include "base/check.h"
 #include "base/parallel.h"
-#include "kernels/preprocess.h"
 
 namespace ragproof {
 namespace {
@@ -20,16 +19,6 @@ constexpr size_t kWidestWindow = 15;
 // Tap `tap` of the window around `centre`, kept within `size`.
 size_t Tap(size_t centre, size_t tap, size_t window, size_t size) {
   return std::min(std::max(centre + tap, window / 2) - window / 2, size - 1);
-}
-
-void Check(const Inset& inset) {
-  Require(inset.part.rows > 0 && inset.part.columns > 0 && inset.top + inset.part.rows <= inset.whole.rows &&
-              inset.left + inset.part.columns <= inset.whole.columns,
-          "Expected a box that lies inside the picture.");
-}
-
-Preprocessing ResizeAlone(Extent from, Filter filter, Extent to) {
-  return {filter, {from.rows, to.rows, 0, to.rows}, {from.columns, to.columns, 0, to.columns}, 1, {0, 0, 0}, {1, 1, 1}};
 }
 
 // Calls use(place in [3, part.rows, part.columns], place in the whole) for each value of the part.
@@ -127,6 +116,16 @@ void MedianAdjoint(const uint8_t* pixels, Extent extent, size_t window, int tole
       }
     }
   }
+}
+
+void Check(const Inset& inset) {
+  Require(inset.part.rows > 0 && inset.part.columns > 0 && inset.top + inset.part.rows <= inset.whole.rows &&
+              inset.left + inset.part.columns <= inset.whole.columns,
+          "Expected a box that lies inside the picture.");
+}
+
+Preprocessing ResizeAlone(Extent from, Filter filter, Extent to) {
+  return {filter, {from.rows, to.rows, 0, to.rows}, {from.columns, to.columns, 0, to.columns}, 1, {0, 0, 0}, {1, 1, 1}};
 }
 
 void Fit(const uint8_t* pixels, Extent source, Filter filter, const Inset& inset, uint8_t* out) {

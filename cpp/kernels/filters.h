@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/paste.h"
-#include "kernels/taps.h"
+#include "kernels/preprocess.h"
 
 namespace ragproof {
 
@@ -25,6 +25,12 @@ struct Inset {
   Extent whole, part;
   size_t top, left;
 };
+
+// Throws unless the part lies inside the whole.
+void Check(const Inset& inset);
+
+// A plan that neither crops nor normalises.
+Preprocessing ResizeAlone(Extent from, Filter filter, Extent to);
 
 // Resizes a picture of `source` to the inset's part, as Pillow does. The rest of `out` is black.
 void Fit(const uint8_t* pixels, Extent source, Filter filter, const Inset& inset, uint8_t* out);

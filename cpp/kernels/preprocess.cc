@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "elements/resample.h"
 #include "simd/dispatch.h"
 
 namespace ragproof {
@@ -14,30 +15,6 @@ namespace {
 constexpr size_t kStrip = 32;
 
 thread_local Scratch between_passes, strip_rows, strip_in, strip_out;
-
-void Check(const Preprocessing& plan) {
-  for (const Axis& axis : {plan.rows, plan.columns}) {
-    Require(axis.source > 0 && axis.size > 0 && axis.start + axis.size <= axis.resized,
-            "Expected a crop that lies inside the resized image.");
-  }
-}
-
-// Levels are rounded between the two passes, so their order shows. Pillow 13 starts with the rows when they shrink by
-// more than twice as many pixels as the columns do.
-bool RowsFirst(const Preprocessing& plan) {
-  const auto shrink = [](const Axis& axis) {
-    return static_cast<int64_t>(axis.source) - static_cast<int64_t>(axis.resized);
-  };
-  return shrink(plan.rows) > std::max<int64_t>(0, 2 * shrink(plan.columns));
-}
-
-float Normalize(const Preprocessing& plan, size_t channel, int level) {
-  return (static_cast<float>(level * plan.rescale) - plan.mean[channel]) / plan.deviation[channel];
-}
-
-float Slope(const Preprocessing& plan, size_t channel) {
-  return static_cast<float>(plan.rescale) / plan.deviation[channel];
-}
 
 // in: [height, width, 3].  out: [height, 3, outputs].
 void ResampleColumns(const Isa& isa, const Taps<int32_t>& taps, const uint8_t* in, size_t height, size_t width,
@@ -60,6 +37,20 @@ void ResampleColumns(const Isa& isa, const Taps<int32_t>& taps, const uint8_t* i
 }
 
 }  // namespace
+
+void Check(const Preprocessing& plan) {
+  for (const Axis& axis : {plan.rows, plan.columns}) {
+    Require(axis.source > 0 && axis.size > 0 && axis.start + axis.size <= axis.resized,
+            "Expected a crop that lies inside the resized image.");
+  }
+}
+
+bool RowsFirst(const Preprocessing& plan) {
+  const auto shrink = [](const Axis& axis) {
+    return static_cast<int64_t>(axis.source) - static_cast<int64_t>(axis.resized);
+  };
+  return shrink(plan.rows) > std::max<int64_t>(0, 2 * shrink(plan.columns));
+}
 
 void Preprocess(const Preprocessing& plan, const uint8_t* pixels, float* out) {
   Check(plan);
@@ -143,11 +134,8 @@ std::vector<uint8_t> Pass(const std::vector<uint8_t>& in, const Taps<int32_t>& t
   for (size_t outer = 0; outer < in.size() / (length * inner); ++outer) {
     for (size_t i = 0; i < taps.first.size(); ++i) {
       for (size_t j = 0; j < inner; ++j) {
-        int32_t sum = 1 << (kWeightBits - 1);
-        for (size_t tap = 0; tap < taps.count[i]; ++tap) {
-          sum += taps.WeightsOf(i)[tap] * in[(outer * length + taps.first[i] + tap) * inner + j];
-        }
-        out.push_back(static_cast<uint8_t>(std::clamp(sum >> kWeightBits, 0, 255)));
+        const uint8_t* first = &in[(outer * length + taps.first[i]) * inner + j];
+        out.push_back(MixedLevel(first, inner, taps.WeightsOf(i), taps.count[i]));
       }
     }
   }

@@ -14,6 +14,13 @@ struct Preprocessing {
   std::array<float, 3> mean, deviation;
 };
 
+// Throws unless the crop lies inside the resized image.
+void Check(const Preprocessing& plan);
+
+// Levels are rounded between the two passes, so their order shows. Pillow 13 starts with the rows when they shrink by
+// more than twice as many pixels as the columns do.
+bool RowsFirst(const Preprocessing& plan);
+
 // pixels: [rows.source, columns.source, 3] u8.  out: [3, rows.size, columns.size] f32.
 void Preprocess(const Preprocessing& plan, const uint8_t* pixels, float* out);
 

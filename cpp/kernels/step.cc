@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/parallel.h"
+#include "elements/step.h"
 #include "simd/dispatch.h"
 
 namespace ragproof {
@@ -40,17 +41,13 @@ double SignStep(const uint8_t* original, const float* gradient, size_t n, StepSi
 }
 
 void reference::SignStep(const uint8_t* original, const float* gradient, size_t n, StepSize size, uint8_t* current) {
-  for (size_t i = 0; i < n; ++i) {
-    const int moved = current[i] - size.step * ((gradient[i] > 0) - (gradient[i] < 0));
-    const int in_ball = std::clamp(moved, original[i] - size.epsilon, original[i] + size.epsilon);
-    current[i] = static_cast<uint8_t>(std::clamp(in_ball, 0, 255));
-  }
+  for (size_t i = 0; i < n; ++i) current[i] = SteppedLevel(original[i], current[i], gradient[i], size);
 }
 
 double Accumulate(const float* x, size_t n, float keep, bool unit, float* sum) {
   const Isa& isa = ActiveIsa();
   const double total = SumRuns(n, [&](size_t at, size_t count) { return isa.absolute_sum(x + at, count); });
-  const float scale = unit && total > 0 ? static_cast<float>(std::min(static_cast<double>(n) / total, 1e30)) : 1.f;
+  const float scale = unit ? UnitScale(n, total) : 1.f;
   ParallelRuns(n, kGrain,
                [&](size_t begin, size_t end) { isa.blend(keep, scale, x + begin, end - begin, sum + begin); });
   return total;

@@ -2,40 +2,21 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <filesystem>
+#include <map>
 #include <mutex>
 #include <stdexcept>
 
-#if defined(_WIN32)
-#define NOMINMAX
-#include <windows.h>
-#else
-#include <dlfcn.h>
-#endif
+#include "runtime/library.h"
 
 namespace ragproof {
 namespace {
 
-std::atomic<const OrtApi*> api{nullptr};
-// Never released: a worker may still be running a session when the process exits.
-std::atomic<OrtEnv*> environment{nullptr};
-
-void* FindEntry(const std::string& library) {
-#if defined(_WIN32)
-  const HMODULE module = LoadLibraryW(std::filesystem::u8path(library).c_str());
-  if (!module) throw std::runtime_error("error " + std::to_string(GetLastError()) + " on loading " + library);
-  return reinterpret_cast<void*>(GetProcAddress(module, "OrtGetApiBase"));
-#else
-  void* module = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!module) throw std::runtime_error(dlerror());
-  return dlsym(module, "OrtGetApiBase");
-#endif
-}
+std::atomic<const Runtime*> cpu_runtime{nullptr};
 
 }  // namespace
 
 void DisableTelemetry() {
-  if (environment) return;
+  if (cpu_runtime) return;
 #if defined(_WIN32)
   _putenv_s("ORT_DISABLE_TELEMETRY", "1");
 #else
@@ -43,40 +24,43 @@ void DisableTelemetry() {
 #endif
 }
 
-void LoadRuntime(const std::string& library) {
-  static std::mutex mutex;
-  std::lock_guard lock(mutex);
-  if (environment) return;
-  const auto base = reinterpret_cast<decltype(&OrtGetApiBase)>(FindEntry(library));
-  api = base ? base()->GetApi(ORT_API_VERSION) : nullptr;
-  if (!api) throw std::runtime_error(library + " is not ONNX Runtime 1.24 or later");
-  OrtEnv* made = nullptr;
+Runtime::Runtime(const std::string& library) {
+  const auto base = reinterpret_cast<decltype(&OrtGetApiBase)>(FindFunction(OpenLibrary(library), "OrtGetApiBase"));
+  api_ = base ? base()->GetApi(ORT_API_VERSION) : nullptr;
+  if (!api_) throw std::runtime_error(library + " is not ONNX Runtime 1.24 or later");
   // Errors arrive as statuses. Logging them too would print each one twice.
-  CheckOrt(Ort().CreateEnv(ORT_LOGGING_LEVEL_FATAL, "ragproof", &made));
-  CheckOrt(Ort().DisableTelemetryEvents(made));
-  environment = made;
+  Check(api_->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "ragproof", &environment_));
+  Check(api_->DisableTelemetryEvents(environment_));
 }
 
-const OrtApi& Ort() {
-  if (!api) throw std::logic_error("ONNX Runtime is not loaded.");
-  return *api;
+const Runtime& Runtime::Open(const std::string& library) {
+  static std::mutex mutex;
+  static auto& opened = *new std::map<std::string, Runtime>;
+  const std::lock_guard lock(mutex);
+  if (opened.count(library) == 0) opened.emplace(library, Runtime(library));
+  return opened.at(library);
 }
 
-const OrtEnv* Environment() {
-  if (!environment) throw std::logic_error("ONNX Runtime is not loaded.");
-  return environment;
-}
-
-void CheckOrt(OrtStatus* status) {
+void Runtime::Check(OrtStatus* status) const {
   if (!status) return;
-  const std::string message = Ort().GetErrorMessage(status);
-  Ort().ReleaseStatus(status);
+  const std::string message = api_->GetErrorMessage(status);
+  api_->ReleaseStatus(status);
   throw std::runtime_error(message);
+}
+
+void LoadRuntime(const std::string& library) {
+  const Runtime* none = nullptr;
+  if (!cpu_runtime) cpu_runtime.compare_exchange_strong(none, &Runtime::Open(library));
+}
+
+const Runtime& CpuRuntime() {
+  if (!cpu_runtime) throw std::logic_error("ONNX Runtime is not loaded.");
+  return *cpu_runtime;
 }
 
 Tensor ViewOf(const OrtValue* value) {
   if (!value) throw std::runtime_error("The graph left an output empty.");
-  const auto info = MakeOrt(Ort().ReleaseTensorTypeAndShapeInfo, Ort().GetTensorTypeAndShape, value);
+  const auto info = CpuRuntime().Make(Ort().ReleaseTensorTypeAndShapeInfo, Ort().GetTensorTypeAndShape, value);
   ONNXTensorElementDataType type;
   size_t rank;
   void* data;

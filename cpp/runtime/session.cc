@@ -11,15 +11,15 @@ namespace ragproof {
 namespace {
 
 template <typename Count, typename Name>
-std::vector<std::string> NamesOf(const OrtSession* session, Count count_of, Name name_of) {
+std::vector<std::string> NamesOf(const Runtime& runtime, const OrtSession* session, Count count_of, Name name_of) {
   OrtAllocator* allocator;
   size_t count;
-  CheckOrt(Ort().GetAllocatorWithDefaultOptions(&allocator));
-  CheckOrt(count_of(session, &count));
+  runtime.Check(runtime.api().GetAllocatorWithDefaultOptions(&allocator));
+  runtime.Check(count_of(session, &count));
   std::vector<std::string> names;
   for (size_t i = 0; i < count; ++i) {
     char* name;
-    CheckOrt(name_of(session, i, allocator, &name));
+    runtime.Check(name_of(session, i, allocator, &name));
     names.emplace_back(name);
     allocator->Free(allocator, name);
   }
@@ -33,7 +33,9 @@ std::vector<const char*> Pointers(const std::vector<std::string>& names) {
 }
 
 // ONNX Runtime checks indices and then reads them again, so it gets a copy that nothing can change in between.
-Tensor Steady(const Tensor& tensor) { return tensor.type() == DataType::kInt32 ? tensor.Copy() : tensor; }
+Tensor Steady(const Tensor& tensor) {
+  return tensor.type() == DataType::kInt32 && !tensor.device() ? tensor.Copy() : tensor;
+}
 
 // An output counts against the memory limit for as long as it is held.
 Tensor Charged(const std::shared_ptr<OrtValue>& value) {
@@ -42,24 +44,44 @@ Tensor Charged(const std::shared_ptr<OrtValue>& value) {
   return {view.type(), view.shape(), {view.raw(), [value, room](void*) {}}};
 }
 
+// On a GPU, what ONNX Runtime throws is a fault of the GPU.
+template <typename Call>
+void Blaming(bool gpu, Call call) {
+  try {
+    call();
+  } catch (const std::runtime_error& error) {
+    if (gpu) throw std::runtime_error(std::string(cuda::kFault) + error.what());
+    throw;
+  }
+}
+
 }  // namespace
 
-Session::Session(const Tensor& model, std::vector<Tensor> weights) : weights_(std::move(weights)) {
+Session::Session(const Tensor& model, std::vector<Tensor> weights, const Gpu* gpu)
+    : runtime_(gpu ? *gpu->runtime : CpuRuntime()), device_(gpu ? gpu->device : nullptr), weights_(std::move(weights)) {
   // ONNX Runtime looks a custom domain up and then registers it, process-wide. Two sessions at once would both
   // register.
   static std::mutex creating;
   std::lock_guard lock(creating);
-  const OrtApi& ort = Ort();
-  const auto options = MakeOrt(ort.ReleaseSessionOptions, ort.CreateSessionOptions);
-  CheckOrt(ort.SetIntraOpNumThreads(options.get(), 1));
-  CheckOrt(ort.SetSessionGraphOptimizationLevel(options.get(), ORT_ENABLE_BASIC));
-  CheckOrt(ort.DisableMemPattern(options.get()));
-  CheckOrt(ort.AddCustomOpDomain(options.get(), FusedOperators()));
-  session_ = MakeOrt(ort.ReleaseSession, ort.CreateSessionFromArray, Environment(), model.Copy().levels(), model.size(),
-                     options.get());
-  memory_ = MakeOrt(ort.ReleaseMemoryInfo, ort.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
-  input_names_ = NamesOf(session_.get(), ort.SessionGetInputCount, ort.SessionGetInputName);
-  output_names_ = NamesOf(session_.get(), ort.SessionGetOutputCount, ort.SessionGetOutputName);
+  const OrtApi& ort = runtime_.api();
+  const Tensor bytes = model.Copy();
+  const auto options = runtime_.Make(ort.ReleaseSessionOptions, ort.CreateSessionOptions);
+  runtime_.Check(ort.SetIntraOpNumThreads(options.get(), 1));
+  runtime_.Check(ort.SetSessionGraphOptimizationLevel(options.get(), ORT_ENABLE_BASIC));
+  runtime_.Check(ort.DisableMemPattern(options.get()));
+  Blaming(gpu, [&] {
+    if (gpu) {
+      UseProvider(*gpu, options.get());
+    } else {
+      runtime_.Check(ort.AddCustomOpDomain(options.get(), FusedOperators()));
+    }
+    session_ = runtime_.Make(ort.ReleaseSession, ort.CreateSessionFromArray, runtime_.environment(), bytes.levels(),
+                             bytes.size(), options.get());
+  });
+  memory_ = gpu ? MemoryOf(*gpu)
+                : runtime_.Make(ort.ReleaseMemoryInfo, ort.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
+  input_names_ = NamesOf(runtime_, session_.get(), ort.SessionGetInputCount, ort.SessionGetInputName);
+  output_names_ = NamesOf(runtime_, session_.get(), ort.SessionGetOutputCount, ort.SessionGetOutputName);
   // Such an output would point into the input's memory without keeping it alive.
   Require(std::find_first_of(output_names_.begin(), output_names_.end(), input_names_.begin(), input_names_.end()) ==
               output_names_.end(),
@@ -68,11 +90,13 @@ Session::Session(const Tensor& model, std::vector<Tensor> weights) : weights_(st
 }
 
 std::shared_ptr<OrtValue> Session::Wrap(const Tensor& tensor) const {
-  return MakeOrt(Ort().ReleaseValue, Ort().CreateTensorWithDataAsOrtValue, memory_.get(), tensor.raw(), tensor.bytes(),
-                 tensor.shape().data(), tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.type()));
+  const OrtApi& ort = runtime_.api();
+  return runtime_.Make(ort.ReleaseValue, ort.CreateTensorWithDataAsOrtValue, memory_.get(), tensor.raw(device_.get()),
+                       tensor.bytes(), tensor.shape().data(), tensor.shape().size(),
+                       static_cast<ONNXTensorElementDataType>(tensor.type()));
 }
 
-std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs) const {
+void Session::Feed(const std::vector<Tensor>& inputs, std::vector<OrtValue*>& results) const {
   Require(inputs.size() + weights_.size() == input_names_.size(), "Expected one tensor for each input of the graph.");
   std::vector<Tensor> steady;
   std::vector<std::shared_ptr<OrtValue>> wrapped;
@@ -80,14 +104,33 @@ std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs) const {
   for (const Tensor& input : inputs)
     feeds.push_back(wrapped.emplace_back(Wrap(steady.emplace_back(Steady(input)))).get());
   for (const auto& weight : weight_values_) feeds.push_back(weight.get());
+  runtime_.Check(runtime_.api().Run(session_.get(), nullptr, Pointers(input_names_).data(), feeds.data(), feeds.size(),
+                                    Pointers(output_names_).data(), results.size(), results.data()));
+}
 
+std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs) const {
+  Require(!device_, "Expected a session on the CPU.");
   std::vector<OrtValue*> results(output_names_.size());
-  CheckOrt(Ort().Run(session_.get(), nullptr, Pointers(input_names_).data(), feeds.data(), feeds.size(),
-                     Pointers(output_names_).data(), results.size(), results.data()));
+  Feed(inputs, results);
   std::vector<std::shared_ptr<OrtValue>> owners;
-  for (OrtValue* result : results) owners.emplace_back(result, Ort().ReleaseValue);
+  for (OrtValue* result : results) owners.emplace_back(result, runtime_.api().ReleaseValue);
   std::vector<Tensor> outputs;
   for (const auto& owner : owners) outputs.push_back(Charged(owner));
+  return outputs;
+}
+
+std::vector<Tensor> Session::RunOnGpu(const std::vector<Tensor>& inputs, const std::vector<Output>& wanted) const {
+  Require(device_ != nullptr, "Expected a session on a GPU.");
+  Require(wanted.size() == output_names_.size(), "Expected a type and a shape for each output of the graph.");
+  cuda::Work work(device_);
+  std::vector<Tensor> outputs;
+  std::vector<std::shared_ptr<OrtValue>> wrapped;
+  std::vector<OrtValue*> results;
+  for (const auto& [type, shape] : wanted) {
+    results.push_back(wrapped.emplace_back(Wrap(outputs.emplace_back(work.New(type, shape)))).get());
+  }
+  Blaming(true, [&] { Feed(inputs, results); });
+  work.Finish();
   return outputs;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/ort.h"
+#include "runtime/gpu.h"
 
 namespace ragproof {
 
@@ -9,15 +9,27 @@ namespace ragproof {
 // ONNX Runtime itself gets one thread, and the fused operators spread over ours. So no sum depends on the thread count.
 class Session {
  public:
+  struct Output {
+    DataType type;
+    Shape shape;
+  };
+
   // `weights` feed the graph's last inputs on every run. They are not copied, so graphs can share them.
-  Session(const Tensor& model, std::vector<Tensor> weights);
+  // With a GPU, they and every input and output lie in its memory, and there are no fused operators.
+  Session(const Tensor& model, std::vector<Tensor> weights, const Gpu* gpu = nullptr);
 
   // Takes the other inputs, and gives all outputs, in the graph's order.
   std::vector<Tensor> Run(const std::vector<Tensor>& inputs) const;
+  // The same on a GPU. The outputs are allocated first, so that ONNX Runtime leaves them there.
+  std::vector<Tensor> RunOnGpu(const std::vector<Tensor>& inputs, const std::vector<Output>& wanted) const;
 
  private:
   std::shared_ptr<OrtValue> Wrap(const Tensor& tensor) const;
+  // Fills `results`, and allocates those that are null.
+  void Feed(const std::vector<Tensor>& inputs, std::vector<OrtValue*>& results) const;
 
+  const Runtime& runtime_;
+  std::shared_ptr<cuda::Device> device_;
   std::shared_ptr<OrtSession> session_;
   std::shared_ptr<OrtMemoryInfo> memory_;
   std::vector<Tensor> weights_;

@@ -9,7 +9,7 @@ else()
   find_package(GTest CONFIG REQUIRED)
 endif()
 
-file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
+file(GLOB test_sources CONFIGURE_DEPENDS *.cc ${PROJECT_SOURCE_DIR}/cpp/cuda/check/*_check*.cc)
 add_executable(native_tests ${test_sources})
 target_link_libraries(native_tests PRIVATE core GTest::gtest)
 # GoogleTest's headers take longer to compile than the tests do, so they are compiled once.
