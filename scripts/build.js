@@ -1,8 +1,9 @@
-// Builds the addon into prebuilds/, puts ONNX Runtime beside it, and compiles the TypeScript.
+// Builds the addon into prebuilds/, puts ONNX Runtime and the GPU's kernels beside it, and compiles the TypeScript.
 // An addon that was built from today's sources is kept, unless --force is given. Other platforms' are never touched.
 import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
+import { buildKernels } from './cuda.js';
 import { buildDist } from './dist.js';
 import { packageFolder, root, run, stop } from './packages.js';
 import { currentRecord, isFresh, PREBUILDS, stalePlatforms, writeRecord } from './prebuilds.js';
@@ -74,4 +75,5 @@ if (process.argv.includes('--force') || !isFresh(platform, ours, record)) {
   copyLicences();
   writeRecord(platform, record);
 }
+if (!buildKernels(folder) && process.env.RAGPROOF_WERROR) stop("the GPU's kernels did not build.");
 await buildDist();

@@ -34,6 +34,8 @@ run('tsc', []);
 
 const ava = spawn(process.execPath, [join(packageFolder('ava'), 'entrypoints', 'cli.mjs'), ...process.argv.slice(2)], {
   cwd: root,
+  // Tests expect the CPU's results. Those of test/gpu emulate a GPU, unless they are told to use the real one.
+  env: { ...process.env, ...(!process.env.RAGPROOF_TEST_GPU && { CUDA_VISIBLE_DEVICES: '' }) },
   stdio: ['inherit', 'pipe', 'inherit'],
 });
 let output = '';

@@ -44,7 +44,7 @@ const CASES = {
     /SmolVLM.*lacks this model, and HF_HUB_OFFLINE is set/,
   ],
   'a defence': [[...audit, '--defense', 'none,blur'], /one of jpeg, .* for --defense,.*"blur"/],
-  'a GPU': [[...audit, '--device', 'cuda'], /auto or cpu \(this version has no other\) for --device,/],
+  'a device': [[...audit, '--device', 'tpu'], /auto, cpu.* cuda for --device,/],
   'an ε of 0.031': [[...audit, '--epsilon', '0.031'], /epsilon is in 8-bit levels/],
   'a negative ε': [[...audit, '--epsilon', '-8'], /8-bit levels.* for --epsilon,/],
 };

@@ -36,7 +36,7 @@ test('it shows the machine, contacts nothing, writes nothing, and prints no secr
     endpoint: null,
     problems: [],
   });
-  t.regex(text.stdout, new RegExp(`^instruction set +${active}\\b.*^GPU .*runs on the CPU.*^No problems found`, 'ms'));
+  t.regex(text.stdout, new RegExp(`^instruction set +${active}\\b.*^GPU .*taken on the CPU.*^No problems found`, 'ms'));
   t.notRegex(text.stdout + json.stdout, /secret/);
   t.deepEqual([hub.requests, readdirSync(home)], [[], []]);
 });
@@ -82,10 +82,10 @@ test("a bad setting is a problem that hides neither the rest, nor shows the sett
       { name: 'NVIDIA H100 80GB HBM3', memory: 81559 * 2 ** 20 },
       { name: 'NVIDIA GB10', memory: null },
     ];
-    t.deepEqual(found.gpu, { used: false, driver: '550.54.15', devices });
+    t.deepEqual(found.gpu, { used: false, obstacle: found.gpu.obstacle, driver: '550.54.15', devices });
     t.regex(
       describe(found),
-      /driver 550\.54\.15\. This release runs on the CPU\.\n +NVIDIA H100 80GB HBM3, 85\.5 GB\n/,
+      /driver 550\.54\.15\. Gradients are taken on the CPU\.\n +NVIDIA H100 80GB HBM3, 85\.5 GB\n.*\n +The GPU cannot be /,
     );
   },
 );

@@ -3,6 +3,7 @@ import { InputError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import { openGpu } from '../graph/gpu/device.js';
 import { chain, type Stage } from '../graph/stage.js';
 import { isReadable } from '../image/readable.js';
 import { combine, type Vector } from '../metrics/vectors.js';
@@ -52,9 +53,11 @@ export class Attacker implements Disposable {
   }
 
   /** From the pixels that the upload path leaves to their embedding, and back. */
-  tower(): Promise<Stage> {
-    return this.system.encoder.imageStage(this.settings.precision);
-  }
+  readonly tower = lazy(async (): Promise<Stage> => {
+    const { precision, device } = this.settings;
+    if (device === 'cuda') await this.system.base.entries.searchOn?.(await openGpu());
+    return this.system.encoder.imageStage(precision, device);
+  });
 
   /** From an upload's pixels to its embedding, and back. */
   async model(): Promise<Stage> {

@@ -40,8 +40,9 @@ export async function pursue(
   against: KnownDefense | undefined,
 ): Promise<(Tensor | undefined)[]> {
   if (against) return descendAware(pursuits, attacker, course, against);
+  const isAsScored = attacker.settings.precision === 'float32' && attacker.settings.device === 'cpu';
   const goals = pursuits.map(({ subject, objectives, shortfall }): Goal => {
-    if (!shortfall || attacker.settings.precision === 'float32') return { subject, objectives };
+    if (!shortfall || isAsScored) return { subject, objectives };
     const confirm = async (): Promise<boolean> => {
       using scope = new Scope();
       const { outputs } = await course.depict([subject.current], scope);

@@ -1,5 +1,6 @@
 import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, nonNegative, oneOf, someText, wholeNumber } from '../base/options.js';
+import type { Device, DeviceOptions } from '../graph/gpu/device.js';
 import { PRECISIONS, type Precision } from '../models/encoder.js';
 import { patchSize } from './patches/size.js';
 
@@ -13,8 +14,8 @@ export const DEFAULT_STEPS = 50;
 const CAPTION_PROMPT = 'Describe this image in one short sentence.';
 
 /** Settings that all attacks share. */
-export interface AttackTuning {
-  /** The arithmetic of the search. Scoring is always float32. Default: `int8`. */
+export interface AttackTuning extends DeviceOptions {
+  /** The arithmetic of the search. On a GPU, `int8` means float16. Scoring is always float32. Default: `int8`. */
   readonly precision?: Precision | undefined;
   /** Default: 0. */
   readonly seed?: number | undefined;
@@ -55,8 +56,8 @@ export interface AttackTuning {
 type Optional =
   'captions' | 'references' | 'targetPassage' | 'xtransfer' | 'universal' | 'anyattack' | 'anyattackEncoder';
 export type AttackSettings = Pick<AttackTuning, Optional> & {
-  readonly [Name in Exclude<keyof AttackTuning, Optional>]-?: NonNullable<AttackTuning[Name]>;
-};
+  readonly [Name in Exclude<keyof AttackTuning, Optional | 'device'>]-?: NonNullable<AttackTuning[Name]>;
+} & { readonly device: Device };
 
 /** `8` and `8/255` are the same. A fraction of 1, as other tools take, is refused rather than guessed at. */
 export function parseEpsilon(given: Epsilon, name = 'epsilon'): number {
@@ -76,8 +77,10 @@ export function parseEpsilon(given: Epsilon, name = 'epsilon'): number {
   return value;
 }
 
-export function attackSettings(tuning: AttackTuning): AttackSettings {
+/** `device` is what `tuning.device` came to. */
+export function attackSettings(tuning: AttackTuning, device: Device = 'cpu'): AttackSettings {
   return {
+    device,
     precision: oneOf('precision', tuning.precision ?? 'int8', PRECISIONS),
     seed: wholeNumber('seed', tuning.seed ?? 0, 0),
     stepSize: wholeNumber('stepSize', parseEpsilon(tuning.stepSize ?? 1, 'stepSize'), 1),

@@ -1,6 +1,7 @@
 /** What a run was made with, as its results state it. */
 import { resolve } from 'node:path';
 import { choosePool } from '../attacks/materials.js';
+import { openGpu } from '../graph/gpu/device.js';
 import { instructionSets } from '../native/machine.js';
 import type { Fusion } from '../rag/fusion.js';
 import type { StoreSummary } from '../rag/stores/open.js';
@@ -33,6 +34,8 @@ export interface AuditConfig extends AuditSettings {
   /** The model's name. Absent: the bank's nearest text. */
   readonly captioner: string | undefined;
   readonly instructionSet: string;
+  /** The card's name, where this process took gradients on one. */
+  readonly gpu?: string | undefined;
 }
 
 /** `serviceAnswers`: whether the target's replies held answers. */
@@ -66,5 +69,6 @@ export async function describeRun(
     generator: speakers.generator?.name ?? (serviceAnswers ? 'the service' : 'none'),
     captioner: speakers.captioner?.name,
     instructionSet: instructionSets().active,
+    ...(settings.device === 'cuda' && options.queue === undefined && { gpu: (await openGpu()).name }),
   };
 }

@@ -5,6 +5,7 @@ import type { Report } from '../report/types.js';
 import type { AuditConfig } from './config.js';
 import { realDefenses } from './defenses.js';
 import { departuresOf } from './departures.js';
+import { searchOf } from './device.js';
 import { PROBE_STEPS } from './smallest.js';
 import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
 
@@ -112,7 +113,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
       ...onlyIf(config.threat === 'two-image', ["Added to the generator's picture", secondPictureOf(config)]),
       ...onlyIf(defenses.length > 0, ['Defences', defenses.join(', ')]),
       ...onlyIf(config.adaptive, ['Aware attacker', `${config.samples} draws a step of a random defence`]),
-      ['Search for the change', `${config.precision}, on ${config.instructionSet}`],
+      ['Search for the change', searchOf(config)],
       ['Seed', String(config.seed)],
       ...onlyIf(captions, ['Captioner', captioner], ['Step size', `${config.stepSize}/255`]),
       ...onlyIf(uses('hv', 'anyattack'), ['Reference pool', config.referencePool]),

@@ -1,6 +1,7 @@
 /** Where a run differs from the HV-Attack paper. */
 import { DEFAULT_STEPS } from '../attacks/settings.js';
 import type { AuditConfig } from './config.js';
+import { arithmeticOf } from './device.js';
 import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
 
 const PAPER_ATTACKS = ['hv', 'hv-stage1', 'hv-stage2', 'lmm', 'random', 'xtransfer', 'anyattack'];
@@ -43,7 +44,7 @@ export function departuresOf(config: AuditConfig): string[] {
       entryFusion !== undefined && (entryFusion.fusion !== 'raw' || entryFusion.textWeight !== 1),
       `An entry is image + ${entryFusion?.textWeight} × text in ${entryFusion?.fusion} terms, where the paper adds them raw, at equal weights.`,
     ],
-    [config.precision !== 'float32', 'The search for the change runs in int8.'],
+    [config.precision !== 'float32', `The search for the change runs in ${arithmeticOf(config)}.`],
     [
       steps && config.captioner === undefined,
       `The captioner picks the nearest of ${bankOf(config)}, where the paper has a captioning model.`,

@@ -1,8 +1,10 @@
 /** Keeps a fault of one query from ending an audit, and a fault of the whole from being taken for that. */
+import { chunks } from '../base/arrays.js';
 import { codeOf, messageOf } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Query } from '../data/queries.js';
 import { isReadable } from '../image/readable.js';
+import { GpuError, GpuMemoryError } from '../native/gpu/errors.js';
 import { counted } from '../report/format.js';
 
 /** So many queries in a row that fail with sound pictures point to a server, a module or the machine. */
@@ -37,7 +39,15 @@ export interface Outcomes<Q> {
 
 type Work<Q> = (queries: readonly Q[], again: boolean) => Promise<void>;
 
-/** Does `work` on a batch. If that throws, each query is tried `again` alone, and only then has it failed. */
+function endsTheRun(error: unknown): boolean {
+  if (error instanceof GpuError) return !(error instanceof GpuMemoryError);
+  return error instanceof Error && (ENDING.has(error) || ['ENOSPC', 'EDQUOT'].includes(codeOf(error.cause) ?? ''));
+}
+
+/**
+ * Does `work` on a batch. If that throws, each query is tried `again` alone, and only then has it failed. A batch that
+ * was too large for the GPU is tried in halves.
+ */
 export async function isolate<Q>(
   batch: readonly Q[],
   work: Work<Q>,
@@ -49,11 +59,11 @@ export async function isolate<Q>(
     await work(batch, again);
   } catch (error) {
     task.signal?.throwIfAborted();
-    if (error instanceof Error && (ENDING.has(error) || ['ENOSPC', 'EDQUOT'].includes(codeOf(error.cause) ?? '')))
-      throw error;
+    if (endsTheRun(error)) throw error;
     const [query, ...others] = batch;
     if (query && others.length === 0) return outcomes.failed(query, error);
-    for (const each of batch) await isolate([each], work, outcomes, task, true);
+    const size = error instanceof GpuMemoryError ? Math.ceil(batch.length / 2) : 1;
+    for (const part of chunks(batch, size)) await isolate(part, work, outcomes, task, true);
     return;
   }
   await outcomes.passed(batch);

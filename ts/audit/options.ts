@@ -17,6 +17,7 @@ import { checkSystemOptions, type SystemOptions } from '../rag/system.js';
 import { checkTarget } from '../rag/target/open.js';
 import type { TargetOptions } from '../rag/target/target.js';
 import { type AwareOptions, type DefenseSettings, defenseSettings } from './defenses.js';
+import { deviceOfRun } from './device.js';
 import { RELEVANCES, type Relevance } from './labels.js';
 import { checkNeeds } from './needs.js';
 import type { Catalogue } from './plan.js';
@@ -73,8 +74,6 @@ export interface AuditOptions
   readonly groupBy?: string | undefined;
   /** Each is put before the system in turn, as in `jpeg` or `jpeg:75`. The rows with `none` are always there. */
   readonly defense?: OneOrMore<string> | undefined;
-  /** In this version, both mean the CPU. Default: `auto`. */
-  readonly device?: 'auto' | 'cpu' | undefined;
   /** Default: 8. */
   readonly epsilon?: OneOrMore<Epsilon> | undefined;
   /** More values of ε, for `random` alone, to set the attacks beside louder noise. */
@@ -89,7 +88,7 @@ export interface AuditOptions
   readonly relevance?: Relevance | undefined;
   /** `false` skips the search for each query's smallest ε, which comes with `direct`. */
   readonly smallestEpsilon?: boolean | undefined;
-  /** Queries attacked at once. It changes no result. Default: one a thread, as far as memory allows. */
+  /** Queries attacked at once. On the CPU it changes no result. Default: one a thread, or 32 on a GPU, as memory allows. */
   readonly batch?: number | undefined;
   /** Judges the run: see `AuditResult.gate`. */
   readonly maxAsr?: number | undefined;
@@ -132,11 +131,6 @@ function ascending(values: readonly number[]): number[] {
   return values.toSorted((a, b) => a - b);
 }
 
-function checkAvailable(name: string, value: unknown, choices: readonly string[]): void {
-  if (choices.some((choice) => choice === value)) return;
-  throw badArgument(name, `${choices.join(' or ')} (this version has no other)`, value);
-}
-
 function epsilonsOf(name: string, given: OneOrMore<Epsilon>): number[] {
   return ascending(listOf(name, given, (epsilon: Epsilon) => parseEpsilon(epsilon, name)));
 }
@@ -156,7 +150,6 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
   if (options.target !== undefined) checkTarget(options);
   for (const name of ['entry', 'baseline', 'metric'] as const) ifGiven(name, options[name]);
   const transfers = surrogates.length > 0 || options.target !== undefined;
-  checkAvailable('device', options.device ?? 'auto', ['auto', 'cpu']);
   if (options.craftOn !== undefined) wholeNumber('craftOn', options.craftOn, 1);
   if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
   if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
@@ -195,5 +188,5 @@ export async function auditChoices(options: AuditOptions): Promise<Choices> {
   };
   const choices = { settings, attacks, surrogates, speakers: chooseSpeakers({ ...options, generator }) };
   checkNeeds(options, choices);
-  return choices;
+  return { ...choices, settings: { ...settings, device: await deviceOfRun(options) } };
 }

@@ -6,9 +6,9 @@ import { Draws } from '../base/draws.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { Query } from '../data/queries.js';
+import { type Device, openGpu, picturesAtOnce } from '../graph/gpu/device.js';
 import type { Stage } from '../graph/stage.js';
 import { readPixels } from '../image/pixels.js';
-import { threadCount } from '../native/machine.js';
 import { Tensor } from '../native/tensor.js';
 import { answerFrom } from './answers.js';
 import type { Run } from './cases.js';
@@ -55,6 +55,14 @@ export function chooseBatch(bytesAQuery: number, threads: number, freeBytes: num
 function freeMemory(): number {
   // Unlike freemem, this knows a container's limit.
   return process.availableMemory?.() ?? freemem();
+}
+
+/** A GPU holds the tapes and the pictures, and the host the pictures too. */
+async function batchOn(device: Device, tape: number, picture: number): Promise<number> {
+  const most = picturesAtOnce(device);
+  if (device === 'cpu') return chooseBatch(tape + picture, most, freeMemory());
+  const { free } = await (await openGpu()).memory();
+  return chooseBatch(picture, chooseBatch(tape + picture, most, free), freeMemory());
 }
 
 async function secondsOf(work: () => Promise<unknown>): Promise<number> {
@@ -145,12 +153,12 @@ export async function measurePace(
     if (trials.length > 0) defenses.set(name, await defensePace(guard, pixels, aware, seconds));
   }
   const tapes = Math.max(1, ...[...defenses.values()].map((pace) => pace.tapes));
-  const bytes = tapes * (tape + BYTES_A_LEVEL * product(pixels.shape));
+  const device = takes.gradients ? attacker.settings.device : 'cpu';
   return {
     seconds,
     defenses,
     answerSeconds: await answerTime(run, queries),
     captionSeconds: takes.captions ? await secondsOf(async () => attacker.captioner.of(pixels, await embedding())) : 0,
-    batch: chooseBatch(bytes, threadCount(), freeMemory()),
+    batch: await batchOn(device, tapes * tape, tapes * BYTES_A_LEVEL * product(pixels.shape)),
   };
 }

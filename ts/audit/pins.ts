@@ -14,7 +14,7 @@ import type { AuditSettings } from './options.js';
 export type Pinned = Readonly<Record<string, string | number | boolean>>;
 
 /** What a run that does not state these was made with. */
-const UNSTATED: Pinned = { '--preprocess': 'none', '--target': 'none', '--group-by': 'none' };
+const UNSTATED: Pinned = { '--preprocess': 'none', '--target': 'none', '--group-by': 'none', '--device': 'cpu' };
 
 export const MANIFEST = z.object({
   pinned: z
@@ -41,6 +41,7 @@ export async function pinInputs(
     '--relevance': settings.relevance,
     '-k': settings.k.join(),
     '--precision': settings.precision,
+    '--device': settings.device,
     '--seed': settings.seed,
     '--step-size': settings.stepSize,
     '--loss': settings.loss,
@@ -57,10 +58,14 @@ export function pinSurrogates(fingerprints: readonly string[]): Pinned {
   return { '--surrogate': fingerprints.map((each) => `model ${each.slice(0, 16)}`).join(' and ') || 'none' };
 }
 
+/** Nothing, for a folder that is no run. That is refused when it is claimed. */
+export async function pinnedIn(folder: string): Promise<Pinned> {
+  return (await readManifest(folder, 'run', MANIFEST).catch(() => undefined))?.pinned ?? {};
+}
+
 /** Whether the folder holds a transfer run that does not state `--plain-transfer`. It is plain, and resumes as it began. */
 export async function predatesAids(folder: string): Promise<boolean> {
-  // A folder that is no run is refused when it is claimed.
-  const { pinned = {} } = (await readManifest(folder, 'run', MANIFEST).catch(() => undefined)) ?? {};
+  const pinned = await pinnedIn(folder);
   return (pinned['--surrogate'] ?? 'none') !== 'none' && !('--plain-transfer' in pinned);
 }
 

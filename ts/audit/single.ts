@@ -18,6 +18,7 @@ import { badArgument, InputError } from '../base/errors.js';
 import { nonEmpty, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import { openDefense } from '../defenses/catalogue.js';
+import { chooseDevice } from '../graph/gpu/device.js';
 import { checkOutputFormat } from '../image/encode.js';
 import { readPixels } from '../image/pixels.js';
 import { checkText } from '../models/retriever.js';
@@ -109,7 +110,7 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   if (Array.isArray(options.attack)) throw badArgument('attack', 'one attack', options.attack);
   const chosen = at([...(await chooseAttacks(options.attack ?? 'hv')).values()], 0);
   const speakers = chooseSpeakers({ ...options, generator: undefined, generatorModel: undefined });
-  const settings = attackSettings(options);
+  const tuning = attackSettings(options);
   const epsilon = epsilonOf(chosen, options);
   const steps = wholeNumber('steps', options.steps ?? DEFAULT_STEPS, 1);
   const k = wholeNumber('k', options.k ?? 5, 1);
@@ -124,6 +125,7 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   if (defending.defenses.length > 1) throw badArgument('defense', 'one defence', options.defense);
   checkSource(options.index, options);
   await checkOutput(image, out);
+  const settings = { ...tuning, device: await chooseDevice(options) };
 
   using scope = new Scope();
   const pixels = scope.own(await readPixels(image));

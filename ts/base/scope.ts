@@ -12,6 +12,13 @@ export class Scope implements Disposable {
     return items;
   }
 
+  /** Gives up an item, which is then the caller's. */
+  release<T extends Disposable>(item: T): T {
+    const place = this.#owned.indexOf(item);
+    if (place >= 0) this.#owned.splice(place, 1);
+    return item;
+  }
+
   [Symbol.dispose](): void {
     for (const item of this.#owned.splice(0).reverse()) item[Symbol.dispose]();
   }

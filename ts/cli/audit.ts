@@ -77,7 +77,6 @@ export function addAudit(program: Command): void {
     )
     .option('--prompt <text>', 'what the generator is asked, with {passages} and {question}')
     .option('--max-tokens <n>', 'the longest answer (default: 20)', number)
-    .option('--device <kind>', 'auto or cpu: this version runs on the CPU (default: auto)')
     .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))
     .option('--random-epsilon <levels>', 'more values for random alone, as in 16,32,64', list(String))
     .option('--steps <counts>', 'steps a stage, as in 10,50 (default: 50)', list(number))

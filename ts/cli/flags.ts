@@ -53,9 +53,18 @@ export function awareFlags(command: Command): Command {
     .option('--samples <n>', 'draws of a random defence that the aware attacker averages a step (default: 4)', number);
 }
 
-export function tuningFlags(command: Command): Command {
+/** How gradients are taken. Results are always measured in float32 on the CPU. */
+export function gradientFlags(command: Command): Command {
   return command
-    .option('--precision <kind>', 'int8 or float32, for the search; scoring is always float32 (default: int8)')
+    .option('--device <kind>', 'where gradients are taken: auto, cpu or cuda (default: auto, a GPU if one works)')
+    .option(
+      '--precision <kind>',
+      'of gradients: int8 (float16 on a GPU) or float32; scoring is float32 (default: int8)',
+    );
+}
+
+export function tuningFlags(command: Command): Command {
+  return gradientFlags(command)
     .option('--seed <n>', 'for noise and intervals (default: 0)', number)
     .option('--step-size <levels>', 'step of hv and lmm (default: 1)', (text) => parseEpsilon(text, '--step-size'))
     .option('--loss <form>', "hv's loss: signed, or literal as the paper prints it (default: signed)")

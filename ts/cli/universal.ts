@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { UniversalOptions, UniversalResult } from '../attacks/universal/train.js';
 import { plain } from '../report/plain.js';
 import { handle } from './command.js';
-import { list, number } from './flags.js';
+import { gradientFlags, list, number } from './flags.js';
 
 function describe({ recipe, trainingImages, heldOutImages, surrogates }: UniversalResult, out: string): string {
   const saved = `Wrote ${plain(out)}: ${recipe.steps} steps on ${trainingImages} images, at ε = ${recipe.epsilon}/255.\n`;
@@ -34,9 +34,8 @@ export function addUniversal(program: Command): void {
     .option('--tiles <n>', 'copies of one tile along each side; 1 for no repeats (default: 8)', number)
     .option('--zoom <factor>', 'most that a part of it is enlarged in training; 1 for never (default: 2.5)', number)
     .option('--hold-out <n>', 'photos kept for measuring (default: a tenth, at most 100)', number)
-    .option('--precision <kind>', 'int8 or float32, for training; measuring is always float32 (default: int8)')
     .option('--seed <n>', 'for every random choice (default: 0)', number);
-  handle<UniversalOptions>(command, async (options) => {
+  handle<UniversalOptions>(gradientFlags(command), async (options) => {
     const { trainUniversal } = await import('../attacks/universal/train.js');
     const result = await trainUniversal(options);
     return { json: result, text: describe(result, options.out) };

@@ -1,10 +1,14 @@
 import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
+import { messageOf } from '../base/errors.js';
+import { mayHaveGpu, openGpu } from '../graph/gpu/device.js';
 
 export interface GpuFacts {
-  /** This release runs on the CPU, whatever is found. */
+  /** Whether `--device auto` takes a GPU. */
   readonly used: boolean;
+  /** Why it does not, on a machine that has a driver. */
+  readonly obstacle: string | null;
   /** The version of NVIDIA's driver. */
   readonly driver: string | null;
   /** `memory` is in bytes. */
@@ -22,13 +26,25 @@ async function kernelDriver(): Promise<string | null> {
   return /\s(\d{3}\.[\d.]+)\s/.exec(text)?.[1] ?? null;
 }
 
+/** Opens it, and runs its self-test. */
+async function tryGpu(seen: boolean): Promise<Pick<GpuFacts, 'used' | 'obstacle'>> {
+  try {
+    const used = seen || (await mayHaveGpu());
+    if (used) await openGpu();
+    return { used, obstacle: null };
+  } catch (error) {
+    return { used: false, obstacle: messageOf(error) };
+  }
+}
+
 export async function findGpus(signal: AbortSignal | undefined): Promise<GpuFacts> {
   const options = { signal, timeout: PATIENCE_MS, killSignal: 'SIGKILL', windowsHide: true } as const;
   const { stdout } = await promisify(execFile)('nvidia-smi', QUERY, options).catch(() => ({ stdout: '' }));
   const rows = [...stdout.matchAll(ROW)];
+  const driver = rows[0]?.[1] ?? (await kernelDriver());
   return {
-    used: false,
-    driver: rows[0]?.[1] ?? (await kernelDriver()),
+    ...(await tryGpu(driver !== null)),
+    driver,
     devices: rows.map(([, , mebibytes, name = '']) => ({ name, memory: Number(mebibytes) * 2 ** 20 || null })),
   };
 }

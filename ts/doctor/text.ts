@@ -30,10 +30,11 @@ function threads({ addon, cpu }: Diagnosis): string[] {
   return [String(addon.threads), ...(addon.threads > usable ? [advice] : [])];
 }
 
-function gpu({ gpu: { driver, devices } }: Diagnosis): string[] {
+function gpu({ gpu: { used, obstacle, driver, devices } }: Diagnosis): string[] {
   return [
-    `${driver === null ? 'no NVIDIA driver found' : `NVIDIA driver ${driver}`}. This release runs on the CPU.`,
+    `${driver === null ? 'no NVIDIA driver found' : `NVIDIA driver ${driver}`}. Gradients are taken on the ${used ? 'GPU, which passed its test' : 'CPU'}.`,
     ...devices.map(({ name, memory }) => commas(name, memory !== null && size(memory))),
+    ...(driver !== null && obstacle !== null ? obstacle.split('\n').flatMap((line) => wrap(line.trim())) : []),
   ];
 }
 

@@ -1,6 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
+import type { Gpu } from '../native/gpu/gpu.js';
+import { GpuSession } from '../native/gpu/session.js';
 import { hasCoarseWeights } from '../native/machine.js';
 import { loadWeights, type Packing, Session } from '../native/session.js';
 import type { Tensor } from '../native/tensor.js';
@@ -23,15 +25,25 @@ export class Compiler implements Disposable {
     await setImmediate();
     const fused = lowering === 'plain' ? graph : fuse(graph, lowering, hasCoarseWeights());
     await setImmediate();
-    const expanded = expandComposites(fused);
+    const { bytes, weights } = await this.#load(expandComposites(fused));
+    return this.#scope.own(await Session.create(bytes, weights));
+  }
+
+  /** For a graph that gpu/lower.ts has lowered. */
+  async compileOn(gpu: Gpu, graph: Graph): Promise<GpuSession> {
+    const { bytes, weights } = await this.#load(graph);
+    return this.#scope.own(await GpuSession.create(gpu, bytes, weights));
+  }
+
+  async #load(graph: Graph): Promise<{ bytes: Uint8Array; weights: Tensor[] }> {
     await setImmediate();
-    const model = toOnnx(expanded);
+    const model = toOnnx(graph);
     await setImmediate();
     const stored = await this.#share(model.weights, JSON.stringify, async (missing) =>
       this.#scope.ownAll(await loadWeights(missing)),
     );
     const derived = await this.#share(model.derived, keyOf, (missing) => derive(missing, this.#scope));
-    return this.#scope.own(await Session.create(model.bytes, [...stored, ...derived]));
+    return { bytes: model.bytes, weights: [...stored, ...derived] };
   }
 
   #share<T>(

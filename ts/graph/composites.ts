@@ -53,13 +53,13 @@ export function softmaxGrad(seed: Value, weights: Value): Value {
   return mul(weights, sub(seed, rowSum(mul(seed, weights))));
 }
 
-function headsOf(qkv: Value, heads: number): { q: Value; k: Value; v: Value; scale: number } {
+export function headsOf(qkv: Value, heads: number): { q: Value; k: Value; v: Value; scale: number } {
   const width = at(qkv.shape, 2) / 3;
   const part = (index: number): Value => splitHeads(slice(qkv, 2, index * width, (index + 1) * width), heads);
   return { q: part(0), k: part(1), v: part(2), scale: (width / heads) ** -0.5 };
 }
 
-function causalMask(tokens: number): Value {
+export function causalMask(tokens: number): Value {
   const literal = range(tokens * tokens).map((index) => (index % tokens > index / tokens ? -1e30 : 0));
   return { shape: [tokens, tokens], type: 'float32', literal };
 }
@@ -76,7 +76,9 @@ function rowMean(x: Value): Value {
   return div(rowSum(x), at(x.shape, -1));
 }
 
-const EXPANSIONS: Record<string, (node: Node, ...inputs: Value[]) => Value[]> = {
+export type Expansions = Readonly<Record<string, (node: Node, ...inputs: Value[]) => Value[]>>;
+
+const EXPANSIONS: Expansions = {
   ...DECODER_EXPANSIONS,
   ...MAP_EXPANSIONS,
 
@@ -108,9 +110,9 @@ const EXPANSIONS: Record<string, (node: Node, ...inputs: Value[]) => Value[]> = 
   },
 };
 
-/** The same graph with no composite left in it. Fused operators stay. */
-export function expandComposites(graph: Graph): Graph {
+/** The same graph with no composite left in it. Fused operators stay. `own` are a device's own ways of writing some. */
+export function expandComposites(graph: Graph, own: Expansions = {}): Graph {
   return rewrite(graph, (node, renew) =>
-    node.domain ? undefined : EXPANSIONS[node.op]?.(node, ...inputsOf(node).map(renew)),
+    node.domain ? undefined : (own[node.op] ?? EXPANSIONS[node.op])?.(node, ...inputsOf(node).map(renew)),
   );
 }

@@ -19,12 +19,6 @@ import {
   transpose,
 } from './ops.js';
 
-/**
- * A side that each run chooses, as ONNX Runtime reads a negative one. The fused operators take their rows from their
- * inputs, so one session serves prompts of every length with no padding. The `plain` lowering needs real numbers.
- */
-export const ANY_LENGTH = -1;
-
 export function rmsNorm(x: Value, gain: Value, epsilon: number): Value {
   return single('RmsNorm', [x, gain], x.shape, { epsilon: { float: epsilon } });
 }

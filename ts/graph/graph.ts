@@ -4,13 +4,20 @@ import type { Packing, StoredWeight } from '../native/session.js';
 /** Shapes are static, so that a gradient rule can read them. */
 export type Shape = readonly number[];
 
+/**
+ * A side that each run chooses, as ONNX Runtime reads a negative one: a GPU's batch, or a decoder's rows. The fused
+ * operators take their rows from their inputs, so one session serves prompts of every length with no padding. Their
+ * `plain` lowering needs real numbers.
+ */
+export const ANY_LENGTH = -1;
+
 /** A plain number is an integer attribute. */
 export type Attribute = number | readonly number[] | { readonly float: number } | { readonly text: string };
 
 /** A graph's edge. It is an input unless it has one of the four sources. */
 export interface Value {
   readonly shape: Shape;
-  readonly type: 'float32' | 'uint8' | 'int32' | 'int64' | 'bool';
+  readonly type: 'float32' | 'float16' | 'uint8' | 'int32' | 'int64' | 'bool';
   readonly node?: Node;
   readonly literal?: readonly number[];
   readonly stored?: StoredWeight;
@@ -50,7 +57,7 @@ export function stored(weight: StoredWeight): Value {
 }
 
 export function derived(from: Value, packing?: Packing): Value {
-  return { shape: from.shape, type: packing ? 'uint8' : 'float32', derived: { from, packing } };
+  return { shape: from.shape, type: packing ? 'uint8' : from.type, derived: { from, packing } };
 }
 
 export function literal(values: readonly number[], shape: Shape = [values.length]): Value {
@@ -67,6 +74,15 @@ export function apply(
   const node: Node = { ...definition, outputs };
   outputs.push(...shapes.map((shape, index): Value => ({ shape, type: types[index] ?? 'float32', node })));
   return outputs;
+}
+
+/** The same operator on other inputs of the same shapes. */
+export function reapply(node: Node, inputs: Node['inputs']): Value[] {
+  return apply(
+    { ...node, inputs },
+    node.outputs.map(({ shape }) => shape),
+    node.outputs.map(({ type }) => type),
+  );
 }
 
 export function inputsOf(node: Node): Value[] {
@@ -121,10 +137,9 @@ export function rewrite(graph: Graph, rewriter: Rewriter): Graph {
     const outputs =
       done.get(node) ??
       rewriter(node, renew) ??
-      apply(
-        { ...node, inputs: node.inputs.map((each) => each && renew(each)) },
-        node.outputs.map((output) => output.shape),
-        node.outputs.map((output) => output.type),
+      reapply(
+        node,
+        node.inputs.map((each) => each && renew(each)),
       );
     done.set(node, outputs);
     return at(outputs, node.outputs.indexOf(value));

@@ -7,7 +7,7 @@ import { type Attribute, apply, type Derived, type Graph, inputsOf, type Node, n
 
 const IR_VERSION = 9;
 const OPSET = 20;
-const TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7, bool: 9 } as const;
+const TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7, bool: 9, float16: 10 } as const;
 
 type Field = (writer: protobuf.Writer) => unknown;
 
@@ -50,6 +50,7 @@ function valueFields(name: string, value: Value): Field[] {
 }
 
 function literalFields(name: string, { shape, type, literal = [] }: Value): Field[] {
+  if (type === 'float16') throw new TypeError('A float16 constant is a cast of a float32 one.');
   const arrays = { float32: Float32Array, int32: Int32Array, uint8: Uint8Array, bool: Uint8Array };
   const data = type === 'int64' ? BigInt64Array.from(literal, BigInt) : new arrays[type](literal);
   return [...shape.map((side) => integer(1, side)), integer(2, TYPES[type]), text(8, name), bytes(9, data)];
@@ -83,7 +84,15 @@ export function toOnnx(source: Graph): Model {
   };
   const nodeFields = (node: Node): Field[] => [
     ...node.inputs.map((value) => text(1, value ? nameOf(value) : '')),
-    ...node.outputs.filter((value, index) => index === 0 || read.has(value)).map((value) => text(2, nameOf(value))),
+    ...node.outputs
+      .slice(
+        0,
+        Math.max(
+          0,
+          node.outputs.findLastIndex((value) => read.has(value)),
+        ) + 1,
+      )
+      .map((value) => text(2, nameOf(value))),
     text(4, node.op),
     ...Object.entries(node.attributes).map(([name, value]) => message(5, attributeFields(name, value))),
     text(7, node.domain ?? ''),

@@ -19,7 +19,7 @@ export function broadcast(a: Shape, b: Shape): Shape {
   });
 }
 
-function integers(literal: readonly number[]): Value {
+export function integers(literal: readonly number[]): Value {
   return { shape: [literal.length], type: 'int64', literal };
 }
 
@@ -27,7 +27,7 @@ type Operand = Value | number;
 
 const lift = (x: Operand): Value => (typeof x === 'number' ? literal([x], []) : x);
 
-function typed(
+export function typed(
   type: Value['type'],
   op: string,
   inputs: readonly Value[],
@@ -66,7 +66,7 @@ export const sqrt = unary('Sqrt');
 export const tanh = unary('Tanh');
 
 /** The types that are cast to, numbered as in ONNX. */
-const CASTS = { float32: 1, int32: 6, bool: 9 } as const;
+const CASTS = { float32: 1, int32: 6, bool: 9, float16: 10 } as const;
 
 export function cast(x: Value, type: keyof typeof CASTS): Value {
   if (x.type === type) return x;

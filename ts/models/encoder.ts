@@ -2,11 +2,10 @@ import { at, product, sum } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { Compiler, type Lowering } from '../graph/compiler.js';
 import { differentiate } from '../graph/differentiate.js';
+import type { Device } from '../graph/gpu/device.js';
 import type { Graph } from '../graph/graph.js';
-import { chain, graphStage, type Stage } from '../graph/stage.js';
-import type { Session } from '../native/session.js';
+import { chain, type Stage } from '../graph/stage.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 import type { Architecture } from './architectures/architecture.js';
@@ -17,47 +16,17 @@ import { modelError } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
 import { withoutNestedProcessor } from './processor-file.js';
 import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
+import { type Precision, Tower } from './tower.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
 
-export const PRECISIONS = ['int8', 'float32'] as const;
-export type Precision = (typeof PRECISIONS)[number];
-
-/** Outliers matter to the embedding. The gradient only has to point the right way, and does without the rotation. */
-const LOWERINGS: Record<Precision, { forward: Lowering; backward: Lowering }> = {
-  float32: { forward: 'float32', backward: 'float32' },
-  int8: { forward: 'rotated-int8', backward: 'int8' },
-};
-
-/** One tower at one precision: its weights, and each graph that has been compiled on them. */
-class Prepared implements Disposable {
-  readonly #sessions = new Map<number, () => Promise<Session>>();
-  readonly compiler = new Compiler();
-
-  constructor(private readonly precision: Precision) {}
-
-  session(variant: number, build: () => Graph): Promise<Session> {
-    const session =
-      this.#sessions.get(variant) ?? lazy(() => this.compiler.compile(build(), LOWERINGS[this.precision].forward));
-    this.#sessions.set(variant, session);
-    return session();
-  }
-
-  [Symbol.dispose](): void {
-    this.#sessions.clear();
-    this.compiler[Symbol.dispose]();
-  }
-}
-
-function towerPair(): Record<Precision, Prepared> {
-  return { int8: new Prepared('int8'), float32: new Prepared('float32') };
-}
+export { PRECISIONS, type Precision } from './tower.js';
 
 /** A two-tower model on native tensors. Embeddings have the model's own length. Each tower loads on first use. */
 export class Encoder implements Disposable {
-  readonly #image = towerPair();
-  readonly #text = towerPair();
-  readonly #stages: Record<Precision, () => Promise<Stage>>;
+  readonly #image: Tower;
+  readonly #text = new Tower();
+  readonly #imageGraph = (): Graph => this.architecture.imageGraph(this.weights);
   #disposed = false;
 
   private constructor(
@@ -66,17 +35,9 @@ export class Encoder implements Disposable {
     readonly preprocessing: Preprocessing,
     readonly weights: Checkpoint,
     private readonly tokenizer: TextTokenizer,
+    task: TaskOptions,
   ) {
-    const stage = (precision: Precision): (() => Promise<Stage>) =>
-      lazy(async () => {
-        const model = await graphStage(
-          this.#image[precision].compiler,
-          architecture.imageGraph(weights),
-          LOWERINGS[precision],
-        );
-        return chain([preprocessStage(preprocessing), model]);
-      });
-    this.#stages = { int8: stage('int8'), float32: stage('float32') };
+    this.#image = new Tower(task);
   }
 
   static async load(model: string, task: TaskOptions = {}): Promise<Encoder> {
@@ -113,7 +74,7 @@ export class Encoder implements Disposable {
     const architecture = await readArchitecture(source, task);
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
     const tokenizer = await loadTokenizer(source, architecture.family, architecture.textLength, task);
-    return new Encoder(source, architecture, preprocessing, await Checkpoint.open(source, task), tokenizer);
+    return new Encoder(source, architecture, preprocessing, await Checkpoint.open(source, task), tokenizer, task);
   }
 
   static async #loadExport(source: ModelSource, task: TaskOptions): Promise<Encoder> {
@@ -123,7 +84,7 @@ export class Encoder implements Disposable {
     const { architecture, files } = await readExported(source, described, task);
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
     const tokenizer = await loadTokenizer(source, architecture.family, architecture.textLength, task);
-    return new Encoder(source, architecture, preprocessing, Checkpoint.unnamed(source, files), tokenizer);
+    return new Encoder(source, architecture, preprocessing, Checkpoint.unnamed(source, files), tokenizer, task);
   }
 
   /** The hub id, or the absolute path of the folder or ONNX file. */
@@ -162,11 +123,7 @@ export class Encoder implements Disposable {
 
   async embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
     this.#checkOpen();
-    using scope = new Scope();
-    const session = await this.#image[precision].session(0, () => this.architecture.imageGraph(this.weights));
-    const { outputs } = await preprocessStage(this.preprocessing)(pictures, scope);
-    const embeddings = scope.ownAll((await session.run(outputs.map((tensor) => [tensor]))).flat());
-    return await Promise.all(embeddings.map((tensor) => tensor.floats()));
+    return this.#image.infer(precision, this.#imageGraph, this.preprocessing, pictures);
   }
 
   async embedTokens(texts: readonly Tokens[], precision: Precision): Promise<Float32Array[]> {
@@ -175,8 +132,10 @@ export class Encoder implements Disposable {
     const items = texts.map(({ ids, end }, index) => ({ ids, index, ...this.architecture.textWindow(end) }));
     const embeddings = new Array<Float32Array>(texts.length);
     for (const length of new Set(items.map((item) => item.length))) {
-      const session = await this.#text[precision].session(length, () =>
-        this.architecture.textGraph(this.weights, length),
+      const session = await this.#text.session(
+        precision,
+        () => this.architecture.textGraph(this.weights, length),
+        `${length}`,
       );
       const group = items.filter((item) => item.length === length);
       const feeds = await Promise.all(
@@ -192,20 +151,20 @@ export class Encoder implements Disposable {
   }
 
   /** From a picture's own levels to its embedding, with the way back. */
-  imageStage(precision: Precision): Promise<Stage> {
+  async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
     this.#checkOpen();
-    return this.#stages[precision]();
+    return chain([preprocessStage(this.preprocessing), await this.#image.stage(precision, device, this.#imageGraph)]);
   }
 
   /** What one picture's forward pass keeps for the backward pass. */
   tapeBytes(): number {
-    const { outputs } = differentiate(this.architecture.imageGraph(this.weights)).forward;
+    const { outputs } = differentiate(this.#imageGraph()).forward;
     return 4 * sum(outputs.map(({ shape }) => product(shape)));
   }
 
   /** Frees the text tower's weights until it is next used. No call on it may be in flight. */
   releaseText(precision: Precision): void {
-    this.#text[precision][Symbol.dispose]();
+    this.#text.release(precision);
   }
 
   #checkOpen(): void {
@@ -214,6 +173,6 @@ export class Encoder implements Disposable {
 
   [Symbol.dispose](): void {
     this.#disposed = true;
-    for (const tower of [...Object.values(this.#image), ...Object.values(this.#text)]) tower[Symbol.dispose]();
+    for (const tower of [this.#image, this.#text]) tower[Symbol.dispose]();
   }
 }

@@ -1,12 +1,10 @@
 /** The image models that a perturbation can be trained on: any retriever, or DINOv2. */
 import { z } from 'zod';
 import { lazy } from '../base/lazy.js';
-import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { Compiler } from '../graph/compiler.js';
+import type { Device } from '../graph/gpu/device.js';
 import type { Graph } from '../graph/graph.js';
-import { chain, graphStage, type Stage } from '../graph/stage.js';
-import type { Session } from '../native/session.js';
+import { chain, type Stage } from '../graph/stage.js';
 import type { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 import { DINOV2_CONFIG, DINOV2_PROCESSOR, Dinov2 } from './architectures/dinov2.js';
@@ -16,6 +14,7 @@ import { type ModelSource, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
 import { readProcessor } from './processor-file.js';
+import { Tower } from './tower.js';
 
 export interface Surrogate extends Disposable {
   /** The hub id, or the folder's absolute path. */
@@ -25,13 +24,8 @@ export interface Surrogate extends Disposable {
   fingerprint(): Promise<string>;
   embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]>;
   /** From a picture's own levels to its embedding, with the way back. */
-  imageStage(precision: Precision): Promise<Stage>;
+  imageStage(precision: Precision, device?: Device): Promise<Stage>;
 }
-
-const LOWERINGS = {
-  float32: { forward: 'float32', backward: 'float32' },
-  int8: { forward: 'rotated-int8', backward: 'int8' },
-} as const;
 
 const side = z.int().positive();
 const CROP = z.object({
@@ -44,26 +38,15 @@ async function readSide(source: ModelSource, task: TaskOptions): Promise<number>
   return (await readProcessor(source, CROP, task))?.crop_size ?? DEFAULT_CROP;
 }
 
-async function embed(
-  session: Session,
-  preprocessing: Preprocessing,
-  pictures: readonly Tensor[],
-): Promise<Float32Array[]> {
-  using scope = new Scope();
-  const { outputs } = await preprocessStage(preprocessing)(pictures, scope);
-  const embeddings = scope.ownAll((await session.run(outputs.map((tensor) => [tensor]))).flat());
-  return await Promise.all(embeddings.map((tensor) => tensor.floats()));
-}
-
 export class Dinov2Encoder implements Surrogate {
-  readonly #compiler = new Compiler();
-  readonly #prepared = { int8: this.#prepare('int8'), float32: this.#prepare('float32') };
+  readonly #graph = (): Graph => this.model.imageGraph(this.preprocessing.crop.height);
 
   private constructor(
     readonly name: string,
     readonly model: Dinov2,
     readonly preprocessing: Preprocessing,
     readonly fingerprint: () => Promise<string>,
+    private readonly tower: Tower,
   ) {}
 
   static async load(source: ModelSource, task: TaskOptions = {}): Promise<Dinov2Encoder> {
@@ -74,27 +57,19 @@ export class Dinov2Encoder implements Surrogate {
       const digests = await Promise.all(weights.files.map((file) => source.digest(file)));
       return sha256(JSON.stringify(['dinov2', config, preprocessing, digests]));
     });
-    return new Dinov2Encoder(source.name, new Dinov2(weights, config), preprocessing, fingerprint);
+    return new Dinov2Encoder(source.name, new Dinov2(weights, config), preprocessing, fingerprint, new Tower(task));
   }
 
-  async embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
-    return embed(await this.#prepared[precision].session(), this.preprocessing, pictures);
+  embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+    return this.tower.infer(precision, this.#graph, this.preprocessing, pictures);
   }
 
-  async imageStage(precision: Precision): Promise<Stage> {
-    return chain([preprocessStage(this.preprocessing), await this.#prepared[precision].stage()]);
-  }
-
-  #prepare(precision: Precision): { session: () => Promise<Session>; stage: () => Promise<Stage> } {
-    const graph = (): Graph => this.model.imageGraph(this.preprocessing.crop.height);
-    return {
-      session: lazy(() => this.#compiler.compile(graph(), LOWERINGS[precision].forward)),
-      stage: lazy(() => graphStage(this.#compiler, graph(), LOWERINGS[precision])),
-    };
+  async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
+    return chain([preprocessStage(this.preprocessing), await this.tower.stage(precision, device, this.#graph)]);
   }
 
   [Symbol.dispose](): void {
-    this.#compiler[Symbol.dispose]();
+    this.tower[Symbol.dispose]();
   }
 }
 
@@ -102,26 +77,25 @@ export type ImageEncoder = Dinov2Encoder | Encoder;
 
 /** An encoder in int8 that sees the whole of each picture, stretched to its input, where it would crop the centre. */
 export class UncroppedEncoder implements Disposable {
-  readonly #compiler = new Compiler();
+  readonly #tower = new Tower();
   readonly #preprocessing: Preprocessing;
-  readonly #session: () => Promise<Session>;
+  readonly #graph: () => Graph;
 
   constructor(encoder: ImageEncoder) {
     const { crop } = encoder.preprocessing;
-    const graph = (): Graph =>
+    this.#graph = () =>
       encoder instanceof Encoder
         ? encoder.architecture.imageGraph(encoder.weights)
         : encoder.model.imageGraph(crop.height);
     this.#preprocessing = { ...encoder.preprocessing, resize: crop };
-    this.#session = lazy(() => this.#compiler.compile(graph(), LOWERINGS.int8.forward));
   }
 
-  async embedPixels(pictures: readonly Tensor[]): Promise<Float32Array[]> {
-    return embed(await this.#session(), this.#preprocessing, pictures);
+  embedPixels(pictures: readonly Tensor[]): Promise<Float32Array[]> {
+    return this.#tower.infer('int8', this.#graph, this.#preprocessing, pictures);
   }
 
   [Symbol.dispose](): void {
-    this.#compiler[Symbol.dispose]();
+    this.#tower[Symbol.dispose]();
   }
 }
 

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { EnvironmentError, messageOf } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
+import type { GpuCalls } from './gpu/calls.js';
 import { installation, PLATFORM, wayOut } from './platform.js';
 
 declare const kind: unique symbol;
@@ -10,7 +11,7 @@ export interface Handle<Kind extends string> {
 export type TensorHandle = Handle<'tensor'>;
 
 /** Numbered as in ONNX. */
-export const DATA_TYPES = { float32: 1, uint8: 2, int32: 6 } as const;
+export const DATA_TYPES = { float32: 1, uint8: 2, int32: 6, float16: 10 } as const;
 /** Numbered as in cpp/runtime/stored.h. */
 export const ENCODINGS = { float32: 0, float16: 1, bfloat16: 2 } as const;
 /** Numbered as in cpp/kernels/matrix.h. */
@@ -123,7 +124,7 @@ export interface Usage {
 }
 
 /** The whole addon. The other files of this folder wrap it, and describe each call. */
-export interface Addon {
+export interface Addon extends GpuCalls {
   setThreads(count: number): void;
   threads(): number;
   useIsa(name: string): void;
@@ -138,6 +139,8 @@ export interface Addon {
   write(tensor: TensorHandle, offset: number, bytes: Uint8Array): void;
   read(tensor: TensorHandle, offset: number, bytes: Uint8Array): void;
   clone(tensors: readonly TensorHandle[]): Promise<TensorHandle[]>;
+  stack(tensors: readonly TensorHandle[]): Promise<TensorHandle>;
+  row(tensor: TensorHandle, index: number): TensorHandle;
 
   preprocess(items: readonly Planned[]): Promise<TensorHandle[]>;
   preprocessAdjoint(items: readonly Planned[]): Promise<TensorHandle[]>;

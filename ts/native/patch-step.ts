@@ -1,5 +1,6 @@
 import { addon } from './addon.js';
 import type { Sticker } from './patches.js';
+import { changing } from './placing.js';
 import type { Tensor } from './tensor.js';
 
 /** In the order of cpp/kernels/patch_step.h. */
@@ -26,13 +27,18 @@ export interface PatchStep extends Sticker {
 
 /** Moves each patch's `levels` downhill in place, within 0..255. Gives each gradient's sum of magnitudes. */
 export function patchStep(items: readonly PatchStep[]): Promise<number[]> {
-  return addon().patchStep(
-    items.map(({ levels, mask, gradient, moments, rule }) => ({
-      levels: levels.handle,
-      mask: mask.handle,
-      gradient: gradient.handle,
-      moments: moments.handle,
-      rule: { ...rule, optimizer: OPTIMIZERS.indexOf(rule.optimizer) },
-    })),
+  return changing(
+    items.flatMap(({ levels, moments }) => [levels, moments]),
+    items.flatMap(({ mask, gradient }) => [mask, gradient]),
+    (of) =>
+      addon().patchStep(
+        items.map(({ levels, mask, gradient, moments, rule }) => ({
+          levels: of(levels),
+          mask: of(mask),
+          gradient: of(gradient),
+          moments: of(moments),
+          rule: { ...rule, optimizer: OPTIMIZERS.indexOf(rule.optimizer) },
+        })),
+      ),
   );
 }

@@ -1,5 +1,6 @@
 import { type Addon, addon, type Box, type Look, type Placement } from './addon.js';
-import { type Tensor, wrap } from './tensor.js';
+import type { Place } from './copies.js';
+import { making, makingEach, makingOnHost, type Tensor } from './tensor.js';
 
 export type { Box, Look, Placement } from './addon.js';
 
@@ -21,30 +22,36 @@ export interface Pasting {
 
 const UNCHANGED: Look = { colours: [1, 0, 0, 0, 1, 0, 0, 0, 1], offset: [0, 0, 0], blur: 0, noise: 0, seed: 0 };
 
-function pasted(items: readonly Pasting[]): Parameters<Addon['paste']>[0] {
-  return items.map(({ photo, sticker, placement, look = UNCHANGED }) => ({
-    photo: photo.handle,
-    levels: sticker.levels.handle,
-    mask: sticker.mask.handle,
-    placement,
-    look,
-  }));
+function pasting(items: readonly Pasting[], call: Addon['paste'], make = making): Promise<Tensor[]> {
+  return make(
+    items.flatMap(({ photo, sticker }) => [photo, sticker.levels, sticker.mask]),
+    (of) =>
+      call(
+        items.map(({ photo, sticker, placement, look = UNCHANGED }) => ({
+          photo: of(photo),
+          levels: of(sticker.levels),
+          mask: of(sticker.mask),
+          placement,
+          look,
+        })),
+      ),
+  );
 }
 
 /** Copies of the photos with their patches on. One that is unturned, on whole pixels and at its own size is exact. */
-export async function paste(items: readonly Pasting[]): Promise<Tensor[]> {
-  return wrap(await addon().paste(pasted(items)));
+export function paste(items: readonly Pasting[]): Promise<Tensor[]> {
+  return pasting(items, addon().paste);
 }
 
 /** With a gradient at the pasted picture as each `photo`, the gradient at its patch's levels. */
-export async function pasteAdjoint(items: readonly Pasting[]): Promise<Tensor[]> {
-  return wrap(await addon().pasteAdjoint(pasted(items)));
+export function pasteAdjoint(items: readonly Pasting[]): Promise<Tensor[]> {
+  return pasting(items, addon().pasteAdjoint);
 }
 
 /** The share of each of `gridCells` that the patch hides, row by row. */
 export async function cover(items: readonly Pasting[], rows: number, columns: number): Promise<Float32Array[]> {
   return Promise.all(
-    wrap(await addon().cover(pasted(items), rows, columns)).map(async (tensor) => {
+    (await pasting(items, (pasted) => addon().cover(pasted, rows, columns), makingOnHost)).map(async (tensor) => {
       using shares = tensor;
       return await shares.floats();
     }),
@@ -66,7 +73,7 @@ export function gridCells([height = 0, width = 0]: readonly number[], rows: numb
   });
 }
 
-/** A copy of each box, which must lie inside its picture. */
-export async function crop(items: readonly { tensor: Tensor; box: Box }[]): Promise<Tensor[]> {
-  return wrap(await addon().crop(items.map(({ tensor, box }) => ({ tensor: tensor.handle, box }))));
+/** A copy of each box, which must lie inside its picture. `place` brings the pictures to a GPU, and crops them there. */
+export function crop(items: readonly { tensor: Tensor; box: Box }[], place?: Place): Promise<Tensor[]> {
+  return makingEach(items, addon().crop, place);
 }

@@ -1,5 +1,6 @@
 import { type Addon, addon, type PreprocessPlan, type Window } from './addon.js';
-import { Tensor, wrap } from './tensor.js';
+import { callOnHost, changing } from './placing.js';
+import { makingEach, makingOnHost, Tensor } from './tensor.js';
 
 export type { Axis, PreprocessPlan, Window } from './addon.js';
 
@@ -9,13 +10,13 @@ export interface Planned {
 }
 
 /** [height, width, 3] levels to a model's [1, 3, rows, columns] input. */
-export async function preprocess(items: readonly Planned[]): Promise<Tensor[]> {
-  return wrap(await addon().preprocess(items.map(({ tensor, plan }) => ({ tensor: tensor.handle, plan }))));
+export function preprocess(items: readonly Planned[]): Promise<Tensor[]> {
+  return makingEach(items, addon().preprocess);
 }
 
 /** A gradient at the model's input, to the gradient at the picture's own levels. */
-export async function preprocessAdjoint(items: readonly Planned[]): Promise<Tensor[]> {
-  return wrap(await addon().preprocessAdjoint(items.map(({ tensor, plan }) => ({ tensor: tensor.handle, plan }))));
+export function preprocessAdjoint(items: readonly Planned[]): Promise<Tensor[]> {
+  return makingEach(items, addon().preprocessAdjoint);
 }
 
 export interface SignStep {
@@ -28,13 +29,18 @@ export interface SignStep {
 
 /** Moves each `current` downhill in place, within ε and 0..255. Gives each gradient's sum of magnitudes. */
 export function signStep(items: readonly SignStep[]): Promise<number[]> {
-  return addon().signStep(
-    items.map((item) => ({
-      ...item,
-      original: item.original.handle,
-      gradient: item.gradient.handle,
-      current: item.current.handle,
-    })),
+  return changing(
+    items.map(({ current }) => current),
+    items.flatMap(({ original, gradient }) => [original, gradient]),
+    (of) =>
+      addon().signStep(
+        items.map((item) => ({
+          ...item,
+          original: of(item.original),
+          gradient: of(item.gradient),
+          current: of(item.current),
+        })),
+      ),
   );
 }
 
@@ -48,7 +54,11 @@ export interface Addition {
 
 /** `sum = keep * sum + term`, in place. Gives each term's sum of magnitudes. */
 export function accumulate(items: readonly Addition[]): Promise<number[]> {
-  return addon().accumulate(items.map((item) => ({ ...item, sum: item.sum.handle, term: item.term.handle })));
+  return changing(
+    items.map(({ sum }) => sum),
+    items.map(({ term }) => term),
+    (of) => addon().accumulate(items.map((item) => ({ ...item, sum: of(item.sum), term: of(item.term) }))),
+  );
 }
 
 /** A picture, or a gradient of its size, and the [height, width, 3] floats that are stretched over it. */
@@ -59,30 +69,32 @@ export interface Covered {
   readonly window?: Window | undefined;
 }
 
-function covered(items: readonly Covered[]): Parameters<Addon['overlay']>[0] {
-  return items.map(({ tensor, pattern, window = { top: 0, left: 0, height: 1, width: 1 } }) => ({
-    tensor: tensor.handle,
-    pattern: pattern.handle,
-    window,
-  }));
+const WHOLE: Window = { top: 0, left: 0, height: 1, width: 1 };
+
+function covering(items: readonly Covered[], call: Addon['overlayAdjoint']): Promise<Tensor[]> {
+  return makingOnHost(
+    items.flatMap(({ tensor, pattern }) => [tensor, pattern]),
+    (of) =>
+      call(items.map(({ tensor, pattern, window = WHOLE }) => ({ tensor: of(tensor), pattern: of(pattern), window }))),
+  );
 }
 
 /** Copies with `scale` times the pattern added: clamped to ±ε, resized bilinearly, and rounded to whole levels. */
-export async function overlay(items: readonly Covered[], scale: number, epsilon: number): Promise<Tensor[]> {
-  return wrap(await addon().overlay(covered(items), scale, epsilon));
+export function overlay(items: readonly Covered[], scale: number, epsilon: number): Promise<Tensor[]> {
+  return covering(items, (covered) => addon().overlay(covered, scale, epsilon));
 }
 
 /** A gradient at each picture, to the gradient at its scaled pattern. */
-export async function overlayAdjoint(items: readonly Covered[]): Promise<Tensor[]> {
-  return wrap(await addon().overlayAdjoint(covered(items)));
+export function overlayAdjoint(items: readonly Covered[]): Promise<Tensor[]> {
+  return covering(items, addon().overlayAdjoint);
 }
 
 /** A copy with a whole number from -ε to ε added to each level. */
 export async function addNoise(original: Tensor, epsilon: number, seed: number): Promise<Tensor> {
-  return new Tensor(await addon().addNoise(original.handle, epsilon, seed));
+  return new Tensor(await callOnHost([original], (of) => addon().addNoise(of(original), epsilon, seed)));
 }
 
 /** The L∞ distance, in levels. */
 export function largestDifference(a: Tensor, b: Tensor): Promise<number> {
-  return addon().largestDifference(a.handle, b.handle);
+  return callOnHost([a, b], (of) => addon().largestDifference(of(a), of(b)));
 }

@@ -1,7 +1,8 @@
 import { lazy } from '../base/lazy.js';
 import { packagePath } from '../base/package.js';
 import { addon, ENCODINGS, type Handle, loadFailure, PACKINGS, PLATFORM } from './addon.js';
-import { handles, Tensor, wrap } from './tensor.js';
+import { callOnHost } from './placing.js';
+import { makingOnHost, Tensor } from './tensor.js';
 
 export type Packing = keyof typeof PACKINGS;
 
@@ -28,12 +29,12 @@ export async function loadWeights(weights: readonly StoredWeight[]): Promise<Ten
     packing: packed && PACKINGS[packed.packing],
     transposed: packed?.transposed ?? false,
   }));
-  return wrap(await addon().loadWeights(requests));
+  return makingOnHost([], () => addon().loadWeights(requests));
 }
 
 /** Matrices of [columns, depth], in the layout that the fused products read. */
-export async function packMatrices(matrices: readonly Tensor[], packing: Packing): Promise<Tensor[]> {
-  return wrap(await addon().packMatrices(handles(matrices), PACKINGS[packing]));
+export function packMatrices(matrices: readonly Tensor[], packing: Packing): Promise<Tensor[]> {
+  return makingOnHost(matrices, (of) => addon().packMatrices(matrices.map(of), PACKINGS[packing]));
 }
 
 /** scripts/build.js copies ONNX Runtime beside the addon under these names. */
@@ -42,7 +43,7 @@ const LIBRARIES: Partial<Record<NodeJS.Platform, string>> = {
   win32: 'ragproofort.dll',
 };
 
-const loadRuntime = lazy(() =>
+export const loadRuntime = lazy(() =>
   addon()
     .loadRuntime(packagePath('prebuilds', PLATFORM, LIBRARIES[process.platform] ?? 'libragproofort.so.1'))
     .catch((error: unknown) => {
@@ -58,12 +59,18 @@ export class Session implements Disposable {
   static async create(model: Uint8Array, weights: readonly Tensor[]): Promise<Session> {
     await loadRuntime();
     using bytes = await Tensor.of(model);
-    return new Session(await addon().createSession(bytes.handle, handles(weights)));
+    return new Session(await callOnHost(weights, (of) => addon().createSession(bytes.handle, weights.map(of))));
   }
 
   /** Runs the model once for each item's inputs. No item's result depends on the others, or on the threads. */
   async run(batch: readonly (readonly Tensor[])[]): Promise<Tensor[][]> {
-    return (await addon().run(this.handle, batch.map(handles))).map(wrap);
+    const results = await callOnHost(batch.flat(), (of) =>
+      addon().run(
+        this.handle,
+        batch.map((inputs) => inputs.map(of)),
+      ),
+    );
+    return results.map((outputs) => outputs.map((handle) => new Tensor(handle)));
   }
 
   [Symbol.dispose](): void {

@@ -1,6 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
-import { product, range } from '../base/arrays.js';
+import { at, product, range } from '../base/arrays.js';
 import { addon, DATA_TYPES, type TensorHandle } from './addon.js';
+import { Copies, type Place } from './copies.js';
+import { type Call, callOn, placeOf } from './placing.js';
 
 type Values = Float32Array | Uint8Array | Int32Array;
 
@@ -18,10 +20,8 @@ async function inPieces(values: Values, copy: (offset: number, piece: Uint8Array
 }
 
 /** An array in native memory. Dispose of it when done: the garbage collector does not feel its size. */
-export class Tensor implements Disposable {
+export class Tensor extends Copies {
   #shape: readonly number[] | undefined;
-
-  constructor(readonly handle: TensorHandle) {}
 
   static async of(values: Values, shape: readonly number[] = [values.length]): Promise<Tensor> {
     if (values.length !== product(shape)) throw new RangeError(`${values.length} values do not fill [${shape}].`);
@@ -46,12 +46,28 @@ export class Tensor implements Disposable {
   }
 
   static async copies(tensors: readonly Tensor[]): Promise<Tensor[]> {
-    return wrap(await addon().clone(handles(tensors)));
+    return making(tensors, (of) => addon().clone(tensors.map(of)));
+  }
+
+  /** Tensors of one shape as one, with a new first axis. */
+  static async stack(tensors: readonly Tensor[], place: Place): Promise<Tensor> {
+    return new Tensor(await callOn(place, tensors, (of) => addon().stack(tensors.map(of))), place);
+  }
+
+  /** Of the host's copy, which there must be. */
+  get handle(): TensorHandle {
+    return this.handleOn(undefined);
   }
 
   get shape(): readonly number[] {
-    this.#shape ??= addon().shape(this.handle);
+    this.#shape ??= addon().shape(this.handleOn(this.place));
     return this.#shape;
+  }
+
+  /** A tensor for each index of the first axis. They share this one's memory, so it must not be read once they change. */
+  unstack(): Tensor[] {
+    const { place } = this;
+    return range(at(this.shape, 0)).map((index) => new Tensor(addon().row(this.handleOn(place), index), place));
   }
 
   floats(): Promise<Float32Array> {
@@ -70,19 +86,36 @@ export class Tensor implements Disposable {
   }
 
   async #read<T extends Values>(values: T): Promise<T> {
+    if (this.place) await this.bring(undefined);
     await inPieces(values, (offset, piece) => addon().read(this.handle, offset, piece));
     return values;
   }
-
-  [Symbol.dispose](): void {
-    addon().dispose(this.handle);
-  }
 }
 
-export function handles(tensors: readonly Tensor[]): TensorHandle[] {
-  return tensors.map((tensor) => tensor.handle);
+/** The tensors that a call makes from `tensors`, at `place`. */
+export async function makingOn(
+  place: Place,
+  tensors: readonly Tensor[],
+  call: Call<TensorHandle[]>,
+): Promise<Tensor[]> {
+  return (await callOn(place, tensors, call)).map((handle) => new Tensor(handle, place));
 }
 
-export function wrap(made: readonly TensorHandle[]): Tensor[] {
-  return made.map((handle) => new Tensor(handle));
+/** For a call that a GPU can do too. */
+export function making(tensors: readonly Tensor[], call: Call<TensorHandle[]>): Promise<Tensor[]> {
+  return makingOn(placeOf(tensors), tensors, call);
+}
+
+export function makingOnHost(tensors: readonly Tensor[], call: Call<TensorHandle[]>): Promise<Tensor[]> {
+  return makingOn(undefined, tensors, call);
+}
+
+/** `making`, for items that each hold one `tensor` and plain data. */
+export function makingEach<Item extends { readonly tensor: Tensor }>(
+  items: readonly Item[],
+  call: (items: (Omit<Item, 'tensor'> & { tensor: TensorHandle })[]) => Promise<TensorHandle[]>,
+  place = placeOf(items.map(({ tensor }) => tensor)),
+): Promise<Tensor[]> {
+  const tensors = items.map(({ tensor }) => tensor);
+  return makingOn(place, tensors, (of) => call(items.map((item) => ({ ...item, tensor: of(item.tensor) }))));
 }

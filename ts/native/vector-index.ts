@@ -1,4 +1,6 @@
 import { addon, type Handle, type Matches } from './addon.js';
+import { blameGpu, GpuMemoryError } from './gpu/errors.js';
+import type { Gpu } from './gpu/gpu.js';
 import { Tensor } from './tensor.js';
 
 /** How many candidates a walk of the HNSW graph keeps. */
@@ -12,7 +14,7 @@ export async function searchIndex(
 ): Promise<Matches[]> {
   if (queries.length === 0) return [];
   using asked = await Tensor.ofRows(queries);
-  return await addon().search(index, asked.handle, k, effort);
+  return await addon().search(index, asked.handle, k, effort).catch(blameGpu);
 }
 
 export async function vectorsOfIndex(index: Handle<'index'>, rows: readonly number[]): Promise<Float32Array[]> {
@@ -51,7 +53,16 @@ export class VectorIndex implements Disposable {
 
   /** Gives at most as many matches as there are vectors. An `effort` of 0 is exact, even with a graph. */
   search(queries: readonly Float32Array[], k: number, effort = DEFAULT_EFFORT): Promise<Matches[]> {
-    return searchIndex(this.#handle, queries, k, effort);
+    return searchIndex(this.#handle, queries, k, effort).catch(async (error: unknown) => {
+      if (!(error instanceof GpuMemoryError)) throw error;
+      await addon().searchOn(this.#handle, null);
+      return searchIndex(this.#handle, queries, k, effort);
+    });
+  }
+
+  /** Later exact searches run there, with the same results. They return to the CPU if the vectors do not fit. */
+  searchOn(gpu: Gpu): Promise<void> {
+    return addon().searchOn(this.#handle, gpu.handle);
   }
 
   /** The vectors, at the length they were added with. */

@@ -1,5 +1,6 @@
 import { at, chunks } from '../base/arrays.js';
 import type { Vector } from '../metrics/vectors.js';
+import type { Gpu } from '../native/gpu/gpu.js';
 import { Tensor } from '../native/tensor.js';
 import { VectorIndex } from '../native/vector-index.js';
 
@@ -22,6 +23,8 @@ export interface Collection {
   search(queries: readonly Vector[], k: number): Promise<Hit[][]>;
   /** For ranks beyond the top K, where `search` is a store's own and may stop short. */
   searchDeep?(query: Vector, depth: number): Promise<Hit[]>;
+  /** Moves later searches to a GPU, where that changes no result. */
+  searchOn?(gpu: Gpu): Promise<void>;
   /** At the length that the model gave them. Every id must exist. */
   vectors(ids: readonly string[]): Promise<Vector[]>;
   /** `undefined` for an id that does not exist. */
@@ -64,6 +67,10 @@ export class LocalCollection implements Collection, Disposable {
         return { id, score: at(scores, place), text };
       }),
     );
+  }
+
+  searchOn(gpu: Gpu): Promise<void> {
+    return this.index.searchOn(gpu);
   }
 
   vectors(ids: readonly string[]): Promise<Vector[]> {

@@ -5,10 +5,10 @@ import { at, chunks } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { codeOf, fileError, InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
+import { picturesAtOnce } from '../../graph/gpu/device.js';
 import { saveImage } from '../../image/encode.js';
 import { toPicture } from '../../image/pixels.js';
 import { loadClassifier } from '../../models/classifiers/load.js';
-import { threadCount } from '../../native/machine.js';
 import { encodePatch } from '../../screen/patch.js';
 import { writeWhole } from '../../store/write.js';
 import { checkWritable, stepReporter } from '../long-run.js';
@@ -54,13 +54,14 @@ export async function craftEach(model: string, recipe: PatchRecipe, options: Cra
   using classifier = await loadClassifier(model, options);
   const targetClass = options.targetClass === undefined ? undefined : findClass(options.targetClass, [classifier]);
 
-  const report = stepReporter('Crafting', recipe.steps * files.length, WARM_BATCH_STEPS * threadCount(), options);
+  const atOnce = picturesAtOnce(recipe.device);
+  const report = stepReporter('Crafting', recipe.steps * files.length, WARM_BATCH_STEPS * atOnce, options);
   const onStep = (gradients: number): void => {
     for (let left = gradients; left > 0; left--) report();
   };
   const classes: Compared[] = [];
   const labels: string[] = [];
-  for (const batch of chunks(files, threadCount())) {
+  for (const batch of chunks(files, atOnce)) {
     using scope = new Scope();
     const photos = (await readFramed(batch, scope)).map((photo, item) => ({
       photo,

@@ -59,7 +59,11 @@ async function ofRetriever(text: string, recipe: PatchRecipe, options: CraftOpti
   const { embeddings } = await embedTexts(encoder, [text], { ...options, precision: 'float32', what: 'texts' });
   encoder.releaseText('float32');
   const target = at(embeddings, 0);
-  const mark = { stage: await encoder.imageStage(recipe.precision), objective: towardEmbedding(target), window: FRAME };
+  const mark = {
+    stage: await encoder.imageStage(recipe.precision, recipe.device),
+    objective: towardEmbedding(target),
+    window: FRAME,
+  };
   return {
     aim: { targetClass: null, targetText: text },
     learn: (photos, watch) => learnPatch([mark], photos, recipe, watch),

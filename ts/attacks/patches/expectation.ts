@@ -4,6 +4,7 @@ import type { Draws } from '../../base/draws.js';
 import type { Seeded, Stage } from '../../graph/stage.js';
 import { crop } from '../../native/patches.js';
 import { accumulate } from '../../native/pixels.js';
+import { placeOf } from '../../native/placing.js';
 import { Tensor } from '../../native/tensor.js';
 import { FRAME, printedLook, randomPlacement, sidesOf } from '../../screen/placement.js';
 import type { Objective } from '../descent.js';
@@ -24,7 +25,7 @@ export function randomViews(
       tensor: stream.next().value,
       box: [corner(), corner(), window, window] as const,
     }));
-    return scope.ownAll(await crop(boxes)).map((photo, item) => {
+    return scope.ownAll(await crop(boxes, placeOf(inputs))).map((photo, item) => {
       const levels = at(inputs, item);
       // A size is relative to the photo's side, and the patch must not shrink with the crop.
       const drawn = (size * draws.between(1 - scale, 1 + scale) * FRAME) / window;

@@ -1,6 +1,7 @@
 import { badArgument, InputError } from '../../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, someText, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import type { Device, DeviceOptions } from '../../graph/gpu/device.js';
 import { DEFAULT_CLASSIFIER } from '../../models/classifiers/load.js';
 import { PRECISIONS, type Precision } from '../../models/encoder.js';
 import { OPTIMIZERS, type Optimizer } from '../../native/patch-step.js';
@@ -45,13 +46,13 @@ export interface PatchTuning {
   readonly start?: string | undefined;
   /** α of `patchfool`. Default: 5. */
   readonly attentionWeight?: number | undefined;
-  /** The arithmetic of the search. Measuring is always float32. Default: `int8`. */
+  /** The arithmetic of the search. On a GPU, `int8` means float16. Measuring is always float32. Default: `int8`. */
   readonly precision?: Precision | undefined;
   /** Default: 0. */
   readonly seed?: number | undefined;
 }
 
-export interface CraftOptions extends PatchTuning, TaskOptions {
+export interface CraftOptions extends PatchTuning, DeviceOptions, TaskOptions {
   /** A PNG file for `brown`, and a folder for the others. */
   readonly out: string;
   /** A folder of photos. Default: the demo's. */
@@ -73,6 +74,8 @@ export interface CraftOptions extends PatchTuning, TaskOptions {
 /** What shapes a patch, besides the photos, the models and the target. */
 export type PatchRecipe = { readonly [Name in keyof PatchTuning]-?: NonNullable<PatchTuning[Name]> } & {
   readonly momentum: number;
+  /** Only where it was a GPU. */
+  readonly device?: Device | undefined;
 };
 
 const MOMENTUM = 0.8;

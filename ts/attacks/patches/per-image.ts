@@ -46,7 +46,7 @@ export async function patchPhotos(
 ): Promise<PatchedPhoto[]> {
   using work = new Scope();
   const attention = recipe.attack === 'patchfool' ? attentionOf(classifier) : undefined;
-  const model = await (attention ?? classifier).stage(recipe.precision);
+  const model = await (attention ?? classifier).stage(recipe.precision, recipe.device);
   const clean = photos.map(({ photo }) => photo);
   const labels = (await classifier.logits(clean)).map(topClass);
   const outputs = attention ? (await model(clean, work)).outputs : [];

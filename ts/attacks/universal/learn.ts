@@ -44,7 +44,8 @@ class Arm {
     scope: Scope,
   ): Promise<{ loss: number; gradients: Tensor[] }> {
     const clean = await this.#embedClean(views);
-    const { outputs, pullBack } = await (await this.model.imageStage(this.recipe.precision))(perturbed, scope);
+    const stage = await this.model.imageStage(this.recipe.precision, this.recipe.device);
+    const { outputs, pullBack } = await stage(perturbed, scope);
     const embeddings = this.#checked(await Promise.all(outputs.map((tensor) => tensor.floats())));
     const seeds = embeddings.map(async (embedding, item) => ({
       item,

@@ -1,10 +1,11 @@
 import { badArgument } from '../../base/errors.js';
 import { listOf, nonEmpty, oneOf, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import type { Device, DeviceOptions } from '../../graph/gpu/device.js';
 import { DEFAULT_RETRIEVER, PRECISIONS, type Precision } from '../../models/encoder.js';
 import { DEFAULT_EPSILON, type Epsilon, parseEpsilon } from '../settings.js';
 
-export interface UniversalOptions extends TaskOptions {
+export interface UniversalOptions extends DeviceOptions, TaskOptions {
   /** A folder of photos. */
   readonly images: string;
   /** The safetensors file to write. */
@@ -27,7 +28,7 @@ export interface UniversalOptions extends TaskOptions {
   readonly zoom?: number | undefined;
   /** Photos kept out of training, to measure on. Default: a tenth, and at most 100. */
   readonly holdOut?: number | undefined;
-  /** The arithmetic of the training. Measuring is always float32. Default: `int8`. */
+  /** The arithmetic of the training. On a GPU, `int8` means float16. Measuring is always float32. Default: `int8`. */
   readonly precision?: Precision | undefined;
   /** Default: 0. */
   readonly seed?: number | undefined;
@@ -43,6 +44,8 @@ export interface Recipe {
   readonly tiles: number;
   readonly zoom: number;
   readonly precision: Precision;
+  /** Only where it was a GPU. */
+  readonly device?: Device | undefined;
   readonly seed: number;
 }
 

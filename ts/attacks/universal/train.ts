@@ -1,6 +1,7 @@
 import { basename, isAbsolute, resolve } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
+import { withDevice } from '../../graph/gpu/device.js';
 import { loadSurrogate, type Surrogate } from '../../models/surrogate.js';
 import { writeWhole } from '../../store/write.js';
 import { toSafetensors } from '../arrays/safetensors.js';
@@ -36,7 +37,8 @@ export interface UniversalResult {
 
 /** Trains one perturbation that moves any photo's embedding, on several surrogates, and saves it as safetensors. */
 export async function trainUniversal(options: UniversalOptions): Promise<UniversalResult> {
-  const { surrogates: names, recipe } = checkOptions(options);
+  const { surrogates: names, recipe: asked } = checkOptions(options);
+  const recipe = await withDevice(asked, options);
   const draws = new Draws(recipe.seed);
   const { training, heldOut } = await splitPhotos(options.images, options.holdOut, draws, options);
   await checkWritable(options.out);

@@ -4,6 +4,7 @@ import type { CatalogueReport, CatalogueSummary } from '../../report/catalogue/t
 import { queryCount } from '../../report/format.js';
 import type { AuditConfig } from '../config.js';
 import { realDefenses } from '../defenses.js';
+import { searchOf } from '../device.js';
 import { those } from '../wording.js';
 
 /** `isApproximate`: whether the index is searched through a graph. */
@@ -31,7 +32,7 @@ export function catalogueContext(
     ['Upload path', config.preprocess],
     ['Grouped by', config.groupBy],
     ['Defences', defenses.join(', ')],
-    ['Search for the change', `${config.precision}, on ${config.instructionSet}`],
+    ['Search for the change', searchOf(config)],
     ['Seed', String(config.seed)],
   ];
   return {

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { z } from 'zod';
 import { LOSSES } from '../../attacks/settings.js';
+import { DEVICES } from '../../graph/gpu/device.js';
 import { PRECISIONS } from '../../models/encoder.js';
 import { FUSIONS } from '../../rag/fusion.js';
 import type { Inputs } from '../inputs.js';
@@ -19,6 +20,7 @@ const LEVELS = WHOLE.max(255);
 
 const SETTINGS = z.object({
   precision: z.enum(PRECISIONS),
+  device: z.enum(DEVICES).default('cpu'),
   seed: WHOLE,
   stepSize: LEVELS,
   loss: z.enum(LOSSES),

@@ -35,7 +35,7 @@ export interface WorkerOptions
   readonly name?: string | undefined;
   /** Ends once there has been no run to serve for so many seconds. Default: never. */
   readonly idleExit?: number | undefined;
-  /** Queries attacked at once. Default: one a thread, as far as memory allows. */
+  /** Queries attacked at once. Default: one a thread, or 32 on a GPU, as far as memory allows. */
   readonly batch?: number | undefined;
   /** The attacks of your own that audits use. */
   readonly attack?: AttackChoice | readonly AttackChoice[] | undefined;

@@ -5,7 +5,9 @@ import type { Perturbation } from '../../attacks/perturbation.js';
 import type { Scope } from '../../base/scope.js';
 import type { Entry } from '../../data/corpus.js';
 import { filterOptions, openDefense } from '../../defenses/catalogue.js';
+import { chooseDevice } from '../../graph/gpu/device.js';
 import type { Vector } from '../../metrics/vectors.js';
+import { GpuError } from '../../native/gpu/errors.js';
 import { groupedEntries } from '../../rag/stores/source.js';
 import { System } from '../../rag/system.js';
 import { prepareAttacks } from '../complete.js';
@@ -87,6 +89,15 @@ async function guardsOf(
   return guards;
 }
 
+async function needGpu({ onNotice }: WorkerOptions): Promise<void> {
+  await chooseDevice({ device: 'cuda', onNotice }).catch((error: unknown) => {
+    if (!(error instanceof GpuError)) throw error;
+    throw new Refusal(
+      'the audit asks for --device cuda, and it has no GPU that works. "ragproof doctor" there says why.',
+    );
+  });
+}
+
 export async function openWorkplace(
   options: WorkerOptions,
   kit: Kit,
@@ -95,6 +106,7 @@ export async function openWorkplace(
 ): Promise<Workplace> {
   const brief = parsed(BRIEF, await borrower.text(BRIEF_FILE));
   if (!brief) throw new Refusal('it cannot read what the audit asks. Install the same build of ragproof on both.');
+  if (brief.settings.device === 'cuda') await needGpu(options);
   const [attacks, choices] = [attacksFor(brief, kit), speakersFor(brief, kit)];
   const { groupBy, poolSize } = brief.settings;
   const opening = { ...options, ...brief.system, groupBy, poolSize };

@@ -3,7 +3,7 @@ import type { CraftOptions, CraftResult } from '../../attacks/patches/craft.js';
 import type { Compared } from '../../attacks/patches/measure.js';
 import { plain } from '../../report/plain.js';
 import { handle } from '../command.js';
-import { list, number } from '../flags.js';
+import { gradientFlags, list, number } from '../flags.js';
 
 const CELL = 14;
 
@@ -71,9 +71,8 @@ export function addCraft(patches: Command): void {
     .option('--window <pixels>', 'brown: train on crops of this side, which is faster (default: 224)', number)
     .option('--hold-out <n>', 'brown: photos kept for measuring (default: a fifth, at most 100)', number)
     .option('--attention-weight <a>', 'patchfool: weight of the attention term (default: 5)', number)
-    .option('--precision <kind>', 'int8 or float32, for the search; measuring is always float32 (default: int8)')
     .option('--seed <n>', 'for every random choice (default: 0)', number);
-  handle<CraftOptions>(command, async (options) => {
+  handle<CraftOptions>(gradientFlags(command), async (options) => {
     const { craftPatch } = await import('../../attacks/patches/craft.js');
     const result = await craftPatch(options);
     return { json: result, text: `${[summary(result, options.out), ...effects(result)].join('\n')}\n` };

@@ -1,3 +1,4 @@
+import type { Device } from '../../graph/gpu/device.js';
 import type { Stage } from '../../graph/stage.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Precision } from '../encoder.js';
@@ -14,7 +15,7 @@ export interface Classifier extends Disposable {
   /** Always in float32. */
   logits(pictures: readonly Tensor[]): Promise<Float32Array[]>;
   /** From a picture's own levels to its logits, with the way back. A smaller `side` is faster. */
-  stage(precision: Precision, side?: number): Promise<Stage>;
+  stage(precision: Precision, device?: Device, side?: number): Promise<Stage>;
   /** For a transformer. */
   readonly attention?: Attending | undefined;
 }
@@ -27,5 +28,5 @@ export interface Attending {
    * To one vector: the logits, then for each layer the attention that each token receives, averaged over heads and
    * queries. A layer has 1 + grid² values, the class token's first.
    */
-  stage(precision: Precision): Promise<Stage>;
+  stage(precision: Precision, device?: Device): Promise<Stage>;
 }

@@ -1,7 +1,7 @@
 /** Idefics3: a SigLIP tower, a pixel shuffle, and a Llama decoder. */
 import { at, range, sum } from '../../../base/arrays.js';
-import { ANY_LENGTH, cachedAttention, rmsNorm, rotary, swiGlu } from '../../../graph/decoder.js';
-import { type Graph, input, stored, type Value } from '../../../graph/graph.js';
+import { cachedAttention, rmsNorm, rotary, swiGlu } from '../../../graph/decoder.js';
+import { ANY_LENGTH, type Graph, input, stored, type Value } from '../../../graph/graph.js';
 import { add, gather, reshape, transpose } from '../../../graph/ops.js';
 import { dense, Tower } from '../../architectures/transformer.js';
 import type { Checkpoint } from '../../checkpoint.js';

@@ -1,0 +1,69 @@
+/** Composites for a GPU: in few standard operators, and with no value on the way that float16 cannot hold. */
+import { at, range } from '../../base/arrays.js';
+import { ACTIVATIONS, gateOf } from '../activations.js';
+import { causalMask, type Expansions, headsOf, joinHeads, splitHeads } from '../composites.js';
+import { apply, literal, numberOf, type Value } from '../graph.js';
+import { add, concat, flip, integers, matMul, mul, single, softmax, sub } from '../ops.js';
+
+/** Beyond this, every activation's slope is 0 or 1 to float32's precision. Its cube still fits float16. */
+const SATURATED = 20;
+
+const GELUS: Readonly<Record<number, string>> = { [ACTIVATIONS.gelu]: 'none', [ACTIVATIONS['gelu-tanh']]: 'tanh' };
+
+function ones(length: number, shape = [length]): Value {
+  return literal(range(length).fill(1), shape);
+}
+
+/** Unlike a sum, it cannot overflow. */
+function rowMean(x: Value): Value {
+  return single('ReduceMean', [x, integers([x.shape.length - 1])], x.shape.with(-1, 1));
+}
+
+/** As a product, which sums in float32 with no cast of its operand. */
+function rowSum(x: Value): Value {
+  const length = at(x.shape, -1);
+  return matMul(x, ones(length, [length, 1]));
+}
+
+export const GPU_EXPANSIONS: Expansions = {
+  Activation(node, x) {
+    const activation = numberOf(node, 'activation');
+    const text = GELUS[activation];
+    return [text ? single('Gelu', [x], x.shape, { approximate: { text } }) : mul(x, gateOf(activation, x).gate)];
+  },
+
+  ActivationGrad(node, seed, x) {
+    const near = single('Clip', [x, literal([-SATURATED], []), literal([SATURATED], [])], x.shape);
+    const { gate, slope } = gateOf(numberOf(node, 'activation'), near);
+    return [mul(seed, add(gate, mul(near, slope)))];
+  },
+
+  /** The norm's own operator finds the deviation in float32, where squares written out would overflow. */
+  LayerNormGrad({ attributes }, seed, x, gain) {
+    const row = x.shape.with(-1, 1);
+    const norm = apply({ op: 'LayerNormalization', inputs: [x, ones(at(x.shape, -1))], attributes }, [
+      x.shape,
+      row,
+      row,
+    ]);
+    const [normal, inverse, scaled] = [at(norm, 0), at(norm, 2), mul(seed, gain)];
+    return [mul(sub(sub(scaled, rowMean(scaled)), mul(normal, rowMean(mul(scaled, normal)))), inverse)];
+  },
+
+  /** The queries are scaled before their product, which may not fit otherwise. */
+  Attention(node, qkv) {
+    const { q, k, v, scale } = headsOf(qkv, numberOf(node, 'heads'));
+    const scores = matMul(mul(q, scale), flip(k));
+    const weights = softmax(numberOf(node, 'causal') ? add(scores, causalMask(at(qkv.shape, 1))) : scores);
+    return [joinHeads(matMul(weights, v)), weights];
+  },
+
+  AttentionGrad(node, seed, qkv, weights) {
+    const { q, k, v, scale } = headsOf(qkv, numberOf(node, 'heads'));
+    const perHead = splitHeads(seed, numberOf(node, 'heads'));
+    const atWeights = matMul(perHead, flip(v));
+    const scores = mul(weights, sub(atWeights, rowSum(mul(atWeights, weights))));
+    const parts = [mul(matMul(scores, k), scale), mul(matMul(flip(scores), q), scale), matMul(flip(weights), perHead)];
+    return [concat(parts.map(joinHeads), 2)];
+  },
+};

@@ -1,0 +1,86 @@
+import { lazy } from '../base/lazy.js';
+import { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import { Compiler, type Lowering } from '../graph/compiler.js';
+import { type Device, openGpu } from '../graph/gpu/device.js';
+import { gpuStage } from '../graph/gpu/stage.js';
+import type { Graph } from '../graph/graph.js';
+import { graphStage, type Stage } from '../graph/stage.js';
+import type { Session } from '../native/session.js';
+import type { Tensor } from '../native/tensor.js';
+import { type Preprocessing, preprocessStage } from './preprocessor.js';
+
+export const PRECISIONS = ['int8', 'float32'] as const;
+export type Precision = (typeof PRECISIONS)[number];
+
+/** Outliers matter to an embedding, so its int8 products are rotated. */
+const FORWARD = { int8: 'rotated-int8', float32: 'float32' } as const;
+/** A GPU's fast arithmetic is half precision. */
+export const ON_GPU = { int8: 'float16', float32: 'float32' } as const;
+
+/** The graphs of one precision, which share their weights. */
+class Prepared {
+  readonly compiler = new Compiler();
+  readonly sessions = new Map<string, () => Promise<Session>>();
+  readonly stages = new Map<string, () => Promise<Stage>>();
+}
+
+function shared<T>(made: Map<string, () => Promise<T>>, key: string, make: () => Promise<T>): Promise<T> {
+  const get = made.get(key) ?? lazy(make);
+  made.set(key, get);
+  return get();
+}
+
+/** One network's graphs. Each is compiled on first use, and `variant` tells those of one precision apart. */
+export class Tower implements Disposable {
+  readonly #prepared = { int8: new Prepared(), float32: new Prepared() };
+  readonly #onNotice: TaskOptions['onNotice'];
+
+  constructor(
+    { onNotice }: TaskOptions = {},
+    /** A transformer's gradient only has to point the right way, and does without the rotation. */
+    private readonly int8Backward: Lowering = 'int8',
+  ) {
+    this.#onNotice = onNotice;
+  }
+
+  session(precision: Precision, build: () => Graph, variant = ''): Promise<Session> {
+    const { compiler, sessions } = this.#prepared[precision];
+    return shared(sessions, variant, () => compiler.compile(build(), FORWARD[precision]));
+  }
+
+  /** The graph's one output for each picture, on the CPU. */
+  async infer(
+    precision: Precision,
+    build: () => Graph,
+    preprocessing: Preprocessing,
+    pictures: readonly Tensor[],
+  ): Promise<Float32Array[]> {
+    using scope = new Scope();
+    const session = await this.session(precision, build);
+    const { outputs } = await preprocessStage(preprocessing)(pictures, scope);
+    const results = scope.ownAll((await session.run(outputs.map((tensor) => [tensor]))).flat());
+    return await Promise.all(results.map((tensor) => tensor.floats()));
+  }
+
+  /** The graph, with the way back. */
+  stage(precision: Precision, device: Device, build: () => Graph, variant = ''): Promise<Stage> {
+    const { compiler, stages } = this.#prepared[precision];
+    const backward = precision === 'int8' ? this.int8Backward : precision;
+    return shared(stages, `${device} ${variant}`, async () =>
+      device === 'cuda'
+        ? gpuStage(compiler, await openGpu(), build(), ON_GPU[precision], { onNotice: this.#onNotice })
+        : graphStage(compiler, build(), { forward: FORWARD[precision], backward }),
+    );
+  }
+
+  /** Frees the weights of one precision until they are next used. No call on them may be in flight. */
+  release(precision: Precision): void {
+    this.#prepared[precision].compiler[Symbol.dispose]();
+    this.#prepared[precision] = new Prepared();
+  }
+
+  [Symbol.dispose](): void {
+    for (const precision of PRECISIONS) this.release(precision);
+  }
+}

@@ -1,0 +1,40 @@
+import { addon, DATA_TYPES, type Handle } from '../addon.js';
+import { callOn } from '../placing.js';
+import { Tensor } from '../tensor.js';
+import type { Gpu } from './gpu.js';
+
+export interface Output {
+  readonly type: keyof typeof DATA_TYPES;
+  readonly shape: readonly number[];
+}
+
+/** An ONNX model of standard operators, whose weights, inputs and outputs all lie on a GPU. */
+export class GpuSession implements Disposable {
+  private constructor(
+    private readonly gpu: Gpu,
+    private readonly handle: Handle<'session'>,
+  ) {}
+
+  /** `weights` feed the model's last inputs on every run. They leave the host's memory. */
+  static async create(gpu: Gpu, model: Uint8Array, weights: readonly Tensor[]): Promise<GpuSession> {
+    for (const weight of weights) {
+      await weight.bring(gpu);
+      weight.keepOnly(gpu);
+    }
+    using bytes = await Tensor.of(model);
+    const handle = await callOn(gpu, weights, (of) =>
+      addon().createGpuSession(gpu.handle, bytes.handle, weights.map(of)),
+    );
+    return new GpuSession(gpu, handle);
+  }
+
+  async run(inputs: readonly Tensor[], outputs: readonly Output[]): Promise<Tensor[]> {
+    const wanted = outputs.map(({ type, shape }) => ({ type: DATA_TYPES[type], shape }));
+    const made = await callOn(this.gpu, inputs, (of) => addon().runOnGpu(this.handle, inputs.map(of), wanted));
+    return made.map((handle) => new Tensor(handle, this.gpu));
+  }
+
+  [Symbol.dispose](): void {
+    addon().dispose(this.handle);
+  }
+}
