@@ -8,6 +8,7 @@ const started = performance.now();
 let loaded: number | undefined;
 await audit({
   ...options,
+  device: 'cpu',
   onProgress({ label }) {
     if (label === 'Attacking') loaded ??= performance.now();
   },

@@ -61,7 +61,7 @@ async function attackHits(
   options: Partial<AuditOptions>,
 ): Promise<AuditRecord[]> {
   const all = await optionsFor(context, queries, options);
-  await audit(all);
+  await audit({ ...all, device: 'cpu' });
   const lines = (await readFile(join(all.out, 'records.jsonl'), 'utf8')).trim().split('\n');
   const records = lines.map((line) => RECORD.parse(JSON.parse(line)));
   const hits = new Set(records.filter((record) => record.attack === 'none' && !isLost(record)).map(({ id }) => id));

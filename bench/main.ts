@@ -11,6 +11,7 @@ import { answer } from './answer.js';
 import { camera } from './camera.js';
 import { type Context, indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
+import { gpu } from './gpu.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
 import { installPeers, Peer } from './peer.js';
 import { pixels } from './pixels.js';
@@ -27,6 +28,7 @@ const SECTIONS = new Map<string, Section>(
     products,
     threads,
     large,
+    gpu,
     pixels,
     embedding,
     exact,

@@ -5,6 +5,7 @@ import { at, product, range, sum } from '../dist/base/arrays.js';
 import { packagePath } from '../dist/base/package.js';
 import { Scope } from '../dist/base/scope.js';
 import { Compiler } from '../dist/graph/compiler.js';
+import type { Device } from '../dist/graph/gpu/device.js';
 import { input, nodesOf, type Value } from '../dist/graph/graph.js';
 import { matMul } from '../dist/graph/ops.js';
 import { readPixels } from '../dist/image/pixels.js';
@@ -16,12 +17,13 @@ import { type Context, percent, type Section, short } from './context.js';
 import { photoFiles } from './photos.js';
 import { type Contender, race, timed } from './race.js';
 
-/** A step of the real descent loop, on the cosine to a fixed direction. */
-async function ourStep(
+/** Steps of the real descent loop, on the cosine to a fixed direction. */
+export async function ourStep(
   encoder: Encoder,
   files: readonly string[],
   precision: Precision,
   scope: Scope,
+  { device = 'cpu', steps = 1 }: { readonly device?: Device; readonly steps?: number } = {},
 ): Promise<Contender> {
   const target = unit(
     Float32Array.from({ length: encoder.architecture.dimensions }, (_, index) => Math.sin(index * index)),
@@ -35,9 +37,9 @@ async function ourStep(
     });
   }
   const descent = {
-    terms: [await encoder.imageStage(precision)],
+    terms: [await encoder.imageStage(precision, device)],
     projection: epsilonBall(8),
-    steps: 1,
+    steps,
     stepSize: () => 1,
   };
   return timed(async () => {

@@ -10,7 +10,7 @@ import { chunks } from '../dist/base/arrays.js';
 import { listImages } from '../dist/image/list.js';
 import { readPixels } from '../dist/image/pixels.js';
 import { rateOf } from '../dist/metrics/detection.js';
-import { medianRank as median } from '../dist/metrics/median.js';
+import { median } from '../dist/metrics/median.js';
 import { openNoiseCheck } from '../dist/screen/noise/check.js';
 import { batchSize } from '../dist/screen/pace.js';
 
@@ -60,7 +60,7 @@ function flagged(scores) {
 }
 
 /** @param {readonly number[]} scores */
-const middle = (scores) => median(scores)?.toFixed(3) ?? 'none';
+const middle = (scores) => (scores.length > 0 ? median(scores).toFixed(3) : 'none');
 
 /** @param {string[]} cells */
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);

@@ -46,8 +46,17 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
+      - name: Install nvcc, for the GPU's kernels
+        if: matrix.platform == 'linux-x64'
+        run: |
+          dnf config-manager --add-repo https://developer.download.nvidia.com/compute/cuda/repos/rhel8/x86_64/cuda-rhel8.repo
+          dnf install --assumeyes cuda-nvcc-13-0 cuda-cudart-devel-13-0
+          echo CUDACXX=/usr/local/cuda-13.0/bin/nvcc >> "$GITHUB_ENV"
       - name: Build
         run: npm ci
+      - name: Check that the kernels were built
+        if: matrix.platform == 'linux-x64'
+        run: ls prebuilds/linux-x64/libragproofcuda.so
       - name: Compare with the reference values
         run: npx ava test/native/hosting.test.js test/models/embeddings.test.js test/models/dinov2.test.js
       - name: Pack, and run the tarball in an empty project

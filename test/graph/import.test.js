@@ -10,6 +10,8 @@ import { numbersOf } from '../../dist/graph/import/fold.js';
 import { importOutputs, OPERATORS } from '../../dist/graph/import/importer.js';
 import { permuted, reshaped } from '../../dist/graph/import/views.js';
 import { reshape, transpose } from '../../dist/graph/ops.js';
+import { onGpu } from '../gpu/device.js';
+import { unplacedIn } from '../gpu/operators.js';
 import { scratch } from '../helpers/files.js';
 import { randomFloats, relativeError } from './numbers.js';
 import { BOOL, FLOAT, FLOAT16, floats, INT64, ints, onnxBytes, random } from './onnx-files.js';
@@ -294,8 +296,19 @@ for (const [index, { shape, nodes, opset, low = -2, flat, finds, misses }] of CA
     agrees(numbersOf(folded.outputs[0]) ?? (await evaluate(folded, 'float32', [[]]))[0]);
 
     if (flat) return;
-    const [{ gradient }] = await forwardAndBack(graph, 'float32', [{ x, seed: randomFloats(expected.size, 1) }]);
+    const seed = randomFloats(expected.size, 1);
+    const [{ gradient }] = await forwardAndBack(graph, 'float32', [{ x, seed }]);
     t.true(gradient.every(Number.isFinite) && gradient.some(Boolean));
+
+    // And as the second of a batch on a GPU.
+    const [, there] = await onGpu(
+      graph,
+      'float32',
+      [x.toReversed(), x].map((own) => ({ x: own, seed })),
+    );
+    agrees(there.output);
+    t.true(relativeError(there.gradient, gradient) < 2e-5);
+    t.deepEqual(unplacedIn(graph), []);
   });
 }
 

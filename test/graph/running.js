@@ -25,7 +25,7 @@ export function graphOf(shape, build) {
   return { inputs: [x], outputs: [build(x)] };
 }
 
-async function inScope(body) {
+export async function inScope(body) {
   const scope = new Scope();
   try {
     return await body(scope);
@@ -49,8 +49,15 @@ export function evaluate(graph, lowering, batch) {
 
 /** For each `{ x, seed }`, the output and the gradient of `seed · output` at `x`. */
 export function forwardAndBack(graph, lowering, batch) {
+  return throughStage(graph, batch, (compiler) =>
+    graphStage(compiler, graph, { forward: lowering, backward: lowering }),
+  );
+}
+
+/** The same, through the stage that `compile` makes of the graph. */
+export function throughStage(graph, batch, compile, compiler = new Compiler()) {
   return inScope(async (scope) => {
-    const stage = await graphStage(scope.own(new Compiler()), graph, { forward: lowering, backward: lowering });
+    const stage = await compile(scope.own(compiler));
     const pass = await stage(await Promise.all(batch.map(({ x }) => tensorOf(scope, x, graph.inputs[0]))), scope);
     const seeds = await Promise.all(batch.map(({ seed }) => tensorOf(scope, seed, graph.outputs[0])));
     const gradients = await floatsOf(await pass.pullBack(seeds.map((tensor, item) => ({ item, tensor }))));

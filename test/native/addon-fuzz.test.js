@@ -53,7 +53,10 @@ for (const [place, name] of Object.keys(CALLS).entries()) {
     if (failure) t.fail(`${failure}\nSeed ${SEED}, call: ${readFileSync(notes, 'utf8').split('\n')[0]}`);
     t.true(SANITIZED || mostBytes < MOST_BYTES, `${mostBytes} bytes were resident`);
     // Otherwise the changes are too coarse to reach the code behind the checks.
-    t.true(name === 'measurePeaks' || accepted >= refused / 4, `${accepted} accepted, and ${refused} refused`);
+    t.true(
+      ['measurePeaks', 'openGpu'].includes(name) || accepted >= refused / 4,
+      `${accepted} accepted, and ${refused} refused`,
+    );
   });
 }
 

@@ -3,6 +3,7 @@
 #include "cuda/check/checks.h"
 #include "cuda/emulator.h"
 #include "cuda/site.h"
+#include "forwarding.h"
 #include "index/memory_index.h"
 #include "samples.h"
 
@@ -41,21 +42,8 @@ TEST(EmulatedGpu, EveryKernelAgreesWithItsReferenceInEitherOrderOfThreads) {
 }
 
 // A GPU that accepts every launch and does nothing.
-class Idle : public Backend {
- public:
-  std::string Name() const override { return "idle"; }
-  Memory Room() override { return inner_->Room(); }
-  void* Stream() override { return nullptr; }
-  void* Allocate(size_t bytes) override { return inner_->Allocate(bytes); }
-  void Free(void* block) noexcept override { inner_->Free(block); }
-  void Upload(const void* host, size_t bytes, void* device) override { inner_->Upload(host, bytes, device); }
-  void Download(const void* device, size_t bytes, void* host) override { inner_->Download(device, bytes, host); }
-  void Zero(void* device, size_t bytes) override { inner_->Zero(device, bytes); }
+struct Idle : Forwarding {
   void Launch(const AnyGrid&) override {}
-  void Finish() override {}
-
- private:
-  std::shared_ptr<Backend> inner_ = Emulate({});
 };
 
 TEST(EmulatedGpu, EveryCheckFailsAKernelThatDidNotRun) {

@@ -55,6 +55,8 @@ async function soundCalls() {
   await native.buildGraph(index);
   const graph = await native.saveGraph(index);
   const { source, bare, linked, walked, files } = await mappedIndexes();
+  const gpu = native.emulateGpu(1e6, 1e9);
+  const [uploaded, gpuSession] = [await native.upload(gpu, matrix), await native.createGpuSession(gpu, model, [])];
   const axis = { source: 2, resized: 2, start: 0, size: 2 };
   const plan = { filter: 3, rows: axis, columns: axis, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
   const window = { top: 0, left: 0, height: 1, width: 1 };
@@ -72,6 +74,8 @@ async function soundCalls() {
     write: [pixels, 0, new Uint8Array(4)],
     read: [pixels, 0, new Uint8Array(4)],
     clone: [[matrix]],
+    stack: [[matrix]],
+    row: [matrix, 1],
     preprocess: [[{ tensor: pixels, plan }]],
     preprocessAdjoint: [[{ tensor: seed, plan }]],
     signStep: [[{ original: pixels, gradient, current: pixels, step: 1, epsilon: 8 }]],
@@ -112,10 +116,37 @@ async function soundCalls() {
     saveCodes: [linked, 0, 200],
     mapGraph: [bare, ...files],
     measureRecalls: [walked, [0], 1, [4], 0.9],
+    loadLibrary: [process.platform === 'darwin' ? 'libc.dylib' : 'libm.so.6'],
+    emulateGpu: [1, 1],
+    gpuName: [gpu],
+    gpuMemory: [gpu],
+    gpuUsage: [gpu],
+    upload: [gpu, matrix],
+    download: [uploaded],
+    createGpuSession: [gpu, model, []],
+    runOnGpu: [gpuSession, [uploaded], [{ type: DATA_TYPES.float32, shape: [2, 2] }]],
+    searchOn: [index, gpu],
   };
   return {
     calls,
-    handles: [matrix, pixels, gradient, seed, model, session, index, graph, mask, moments, bare, linked, walked],
+    handles: [
+      matrix,
+      pixels,
+      gradient,
+      seed,
+      model,
+      session,
+      index,
+      graph,
+      mask,
+      moments,
+      bare,
+      linked,
+      walked,
+      gpu,
+      uploaded,
+      gpuSession,
+    ],
   };
 }
 
@@ -151,7 +182,7 @@ test.serial('the table of calls is sound, and covers the addon', async (t) => {
     Object.keys(native)
       .filter((name) => !(name in calls))
       .sort(),
-    ['dispose', 'isa', 'isas', 'measurePeaks', 'threads', 'usage'],
+    ['dispose', 'isa', 'isas', 'measurePeaks', 'openGpu', 'threads', 'usage'],
   );
 });
 
@@ -162,7 +193,8 @@ test.serial('a value of the wrong type, anywhere in any call, throws a TypeError
   );
   const refused = async (wrong) => {
     for (const { name, path, value, put } of PLACES) {
-      // A weight needs no packing.
+      // A weight needs no packing, and an index no GPU.
+      if (wrong === null && `${name} ${path}` === 'searchOn 1') continue;
       if (kindOf(wrong) === kindOf(value) || (wrong === undefined && path.endsWith('packing'))) continue;
       const error = await call(name, put(wrong)).catch((thrown) => thrown);
       if (!(error instanceof TypeError && /^Expected .* for /.test(error.message)))

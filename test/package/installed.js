@@ -50,6 +50,7 @@ test("the tarball holds every platform's binaries, and the licences that its not
   const notice = readFileSync(join(project, 'node_modules', 'ragproof', 'THIRD-PARTY.md'), 'utf8');
   const named = new Set(notice.match(/(LICENSE|NOTICES)\.[\w-]+/g));
   const expected = [...named, 'build.json', 'libragproofort.so.1', 'ragproof.node'];
+  if (existsSync(join(root, 'prebuilds', PLATFORM, 'libragproofcuda.so'))) expected.push('libragproofcuda.so');
   assert.deepEqual(
     files.filter((file) => file.startsWith(`prebuilds/${PLATFORM}/`)).sort(),
     expected.map((name) => `prebuilds/${PLATFORM}/${name}`).sort(),

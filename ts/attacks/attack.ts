@@ -1,4 +1,5 @@
 import { at } from '../base/arrays.js';
+import { Scope } from '../base/scope.js';
 import { chain } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Box } from '../native/patches.js';
@@ -90,7 +91,8 @@ export async function descendInStages(
   budget: Budget,
   pace: Pick<Descent, 'stepSize' | 'momentum'> = { stepSize: () => attacker.settings.stepSize },
 ): Promise<Subject[]> {
-  const copies = await Tensor.copies(victims.map(({ pixels }) => pixels));
+  using scope = new Scope();
+  const copies = scope.ownAll(await Tensor.copies(victims.map(({ pixels }) => pixels)));
   const subjects = victims.map(
     ({ pixels }, item): Subject => ({ original: pixels, current: at(copies, item), gradients: 0 }),
   );
@@ -115,9 +117,10 @@ export async function descendInStages(
     const earlier = await pursue(await Promise.all(pursuits), attacker, course, budget.against);
     for (const [item, current] of earlier.entries()) {
       if (!current) continue;
-      using _ = at(subjects, item).current;
-      subjects[item] = { ...at(subjects, item), current };
+      using _ = scope.release(at(subjects, item).current);
+      subjects[item] = { ...at(subjects, item), current: scope.own(current) };
     }
   }
+  for (const { current } of subjects) scope.release(current);
   return subjects;
 }

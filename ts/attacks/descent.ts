@@ -1,5 +1,5 @@
 /** The one descent loop. An attack gives it terms to lower, a projection and a step size. */
-import { at } from '../base/arrays.js';
+import { allOf, at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import type { Stage } from '../graph/stage.js';
 import { isUsable, type Vector } from '../metrics/vectors.js';
@@ -80,7 +80,7 @@ async function judge(
 /** The gradient of each goal that has not stopped, summed over the terms. */
 async function gradientsOf(goals: readonly Goal[], terms: readonly Stage[], scope: Scope): Promise<Map<Goal, Tensor>> {
   const pixels = goals.map(({ subject }) => subject.current);
-  const passes = await Promise.all(terms.map((term) => term(pixels, scope)));
+  const passes = await allOf(terms.map((term) => term(pixels, scope)));
   const seeds = await Promise.all(
     goals.map((goal, item) =>
       judge(

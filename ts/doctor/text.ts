@@ -34,7 +34,7 @@ function gpu({ gpu: { used, obstacle, driver, devices } }: Diagnosis): string[] 
   return [
     `${driver === null ? 'no NVIDIA driver found' : `NVIDIA driver ${driver}`}. Gradients are taken on the ${used ? 'GPU, which passed its test' : 'CPU'}.`,
     ...devices.map(({ name, memory }) => commas(name, memory !== null && size(memory))),
-    ...(driver !== null && obstacle !== null ? obstacle.split('\n').flatMap((line) => wrap(line.trim())) : []),
+    ...(driver !== null && obstacle !== null ? obstacle.split(/ (?=\(\d\) )/).flatMap((part) => wrap(part)) : []),
   ];
 }
 

@@ -6,8 +6,6 @@ import type { Box, Look, Placement } from '../native/patches.js';
 /** A patch's size is its longer side on a photo whose shorter side is this. */
 export const FRAME = 224;
 
-export { sidesOf } from '../native/filters.js';
-
 /** Anywhere that the whole patch fits, turned by up to `turn` degrees either way. Unturned, it lies on whole pixels. */
 export function randomPlacement(draws: Draws, photo: Sides, patch: Sides, size: number, turn = 0): Placement {
   const scale = (size * Math.min(photo.width, photo.height)) / FRAME / Math.max(patch.width, patch.height);

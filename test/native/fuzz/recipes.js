@@ -86,11 +86,26 @@ export class Workshop {
     return new Uint8Array(buffer);
   }
 
-  async index({ dimensions, count, linked }) {
+  /** One for the whole call. It is small, so that a huge output is refused at once. */
+  gpu() {
+    this.emulated ??= this.own(native.emulateGpu(16 * MOST_VALUES, 1000));
+    return this.emulated;
+  }
+
+  async uploaded({ tensor }) {
+    return this.own(await native.upload(this.gpu(), await this.build(tensor)));
+  }
+
+  async gpuSession() {
+    return this.own(await native.createGpuSession(this.gpu(), this.model({}), []));
+  }
+
+  async index({ dimensions, count, linked, mirrored }) {
     const index = this.own(native.createIndex(dimensions, 0));
     this.indexes.push({ index, dimensions });
     if (count > 0) await native.addVectors(index, this.tensor(floats(Math.min(count, MOST_VECTORS), dimensions)));
     if (linked) await native.buildGraph(index);
+    if (mirrored) await native.searchOn(index, this.gpu());
     return index;
   }
 

@@ -17,7 +17,10 @@ async function check(name, call, counts) {
     counts.refused++;
     // The peaks take more memory than this process is allowed.
     if (name === 'measurePeaks') assert.match(outcome.error.message, /^Not enough memory/);
-    else if (call.changes.length === 0 && call.meanwhile !== 'overwrite') throw outcome.error;
+    else if (call.changes.length === 0 && call.meanwhile !== 'overwrite') {
+      // No GPU is at hand, so its sound call names kernels that do not exist.
+      if (!(name === 'openGpu' && /no such kernels/.test(outcome.error.message))) throw outcome.error;
+    }
   } else if (outcome) {
     counts.accepted++;
   }

@@ -2,11 +2,12 @@
 import { at, chunks, range, sum } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import type { Seeded, Stage } from '../../graph/stage.js';
+import { sidesOf } from '../../native/filters.js';
 import { crop } from '../../native/patches.js';
 import { accumulate } from '../../native/pixels.js';
 import { placeOf } from '../../native/placing.js';
 import { Tensor } from '../../native/tensor.js';
-import { FRAME, printedLook, randomPlacement, sidesOf } from '../../screen/placement.js';
+import { FRAME, printedLook, randomPlacement } from '../../screen/placement.js';
 import type { Objective } from '../descent.js';
 import { pasteStage } from './canvas.js';
 import type { PatchRecipe } from './options.js';

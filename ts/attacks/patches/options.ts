@@ -1,6 +1,7 @@
 import { badArgument, InputError } from '../../base/errors.js';
 import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, someText, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import { flagOf } from '../../base/wording.js';
 import type { Device, DeviceOptions } from '../../graph/gpu/device.js';
 import { DEFAULT_CLASSIFIER } from '../../models/classifiers/load.js';
 import { PRECISIONS, type Precision } from '../../models/encoder.js';
@@ -140,10 +141,6 @@ const ONLY_FOR: Partial<Record<keyof CraftOptions, readonly PatchAttack[]>> = {
   image: ['patchfool', 'pgd'],
   attentionWeight: ['patchfool'],
 };
-
-function flagOf(name: string): string {
-  return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
-}
 
 /** An option that would have no effect is refused, lest the user believe in a patch that was never made. */
 export function checkCraftOptions(options: CraftOptions): { classifiers: string[]; recipe: PatchRecipe } {

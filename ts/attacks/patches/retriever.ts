@@ -2,8 +2,9 @@
 import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
+import { sidesOf } from '../../native/filters.js';
 import { type Placement, paste } from '../../native/patches.js';
-import { boxOf, randomPlacement, sidesOf } from '../../screen/placement.js';
+import { boxOf, randomPlacement } from '../../screen/placement.js';
 import type { Attack, Crafted } from '../attack.js';
 import { leadOverTheCut, untilItHolds } from '../direct.js';
 import { jointWish } from '../ensemble.js';

@@ -1,9 +1,9 @@
-/** Composites for a GPU: in few standard operators, and with no value on the way that float16 cannot hold. */
+/** Operators as a GPU needs them: in few that its provider has, and with no value on the way that float16 cannot hold. */
 import { at, range } from '../../base/arrays.js';
 import { ACTIVATIONS, gateOf } from '../activations.js';
 import { causalMask, type Expansions, headsOf, joinHeads, splitHeads } from '../composites.js';
-import { apply, literal, numberOf, type Value } from '../graph.js';
-import { add, concat, flip, integers, matMul, mul, single, softmax, sub } from '../ops.js';
+import { apply, listOf, literal, numberOf, reapply, type Value } from '../graph.js';
+import { add, concat, flip, gather, integers, matMul, mul, single, slice, softmax, sub, typed } from '../ops.js';
 
 /** Beyond this, every activation's slope is 0 or 1 to float32's precision. Its cube still fits float16. */
 const SATURATED = 20;
@@ -26,6 +26,28 @@ function rowSum(x: Value): Value {
 }
 
 export const GPU_EXPANSIONS: Expansions = {
+  /** The provider finds only the first of equal values. */
+  ArgMax(node, x) {
+    if (!numberOf(node, 'select_last_index')) return reapply(node, [x]);
+    const [axis, { shape }] = [numberOf(node, 'axis'), at(node.outputs, 0)];
+    const last = at(x.shape, axis) - 1;
+    const first = typed('int64', node.op, [gather(x, integers(range(last + 1).reverse()), axis)], shape, { axis });
+    return [typed('int64', 'Sub', [integers([last]), first], shape)];
+  },
+
+  /** The provider crops only the same from both ends. */
+  ConvTranspose(node, x, kernel) {
+    const [pads, { shape }] = [listOf(node, 'pads'), at(node.outputs, 0)];
+    const [starts, ends] = [pads.slice(0, pads.length / 2), pads.slice(pads.length / 2)];
+    if (`${starts}` === `${ends}`) return reapply(node, [x, kernel]);
+    const sides = starts.map((start, axis) => start + at(shape, axis + 2) + at(ends, axis));
+    const whole = single(node.op, [x, kernel], [...shape.slice(0, 2), ...sides], {
+      ...node.attributes,
+      pads: pads.map(() => 0),
+    });
+    return [starts.reduce((rest, start, axis) => slice(rest, axis + 2, start, start + at(shape, axis + 2)), whole)];
+  },
+
   Activation(node, x) {
     const activation = numberOf(node, 'activation');
     const text = GELUS[activation];

@@ -21,6 +21,7 @@ const NEVER_HALF = new Set([
   'Sin',
   'Sqrt',
 ]);
+const BOUNDED = new Set(['Clip', 'Sigmoid', 'Tanh']);
 const LAYOUTS = new Set(['Expand', 'Reshape', 'Slice', 'Transpose']);
 
 const LARGEST = 65504;
@@ -43,7 +44,7 @@ function isBeyondHalf(value: Value): boolean {
 
 /** A norm that is written out squares values in the hundreds. */
 function isOpenSquare({ op, inputs: [a, b] }: Node): boolean {
-  return op === 'Mul' && a === b && a?.node?.op !== 'Clip';
+  return op === 'Mul' && a === b && !BOUNDED.has(a?.node?.op ?? '');
 }
 
 /** Most operators follow their largest operand, so that a row's float32 statistic does not widen the whole tensor. */

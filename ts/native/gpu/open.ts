@@ -31,8 +31,13 @@ export function askedEmulation(): Emulation | undefined {
 export async function openCard(): Promise<Gpu> {
   const parts = await findParts();
   if ('lacks' in parts) {
-    const lines = parts.lacks.map(({ part, problem }) => `  ${part}: ${problem}`);
-    throw new GpuError(['The GPU cannot be used. Get what is missing, or pass --device cpu.', ...lines].join('\n'));
+    const [names, problems] = [
+      parts.lacks.map(({ part }) => part),
+      parts.lacks.map(({ problem }, place) => `(${place + 1}) ${problem}`),
+    ];
+    throw new GpuError(
+      `The GPU cannot be used. Missing: ${names.join(', ')}. ${problems.join(' ')} Or pass --device cpu.`,
+    );
   }
   // It also turns off the telemetry of the GPU's own copy.
   await loadRuntime();

@@ -17,12 +17,12 @@ const RUNTIME = /^libonnxruntime\.so(\.\d+)*$/;
 const PROVIDER = 'libonnxruntime_providers_cuda.so';
 const BRIDGE = 'libonnxruntime_providers_shared.so';
 
-const ON_THE_PATH = 'If that is done, add the folder to LD_LIBRARY_PATH.';
+const ON_THE_PATH = 'If it is installed, add its folder to LD_LIBRARY_PATH.';
 const GET_PROVIDER =
-  'Run "npm install onnxruntime-node@1.31.1", whose install script fetches it, or set RAGPROOF_GPU_RUNTIME to the folder of a GPU build of ONNX Runtime 1.24 or later.';
+  'Fetch the provider with "npm install onnxruntime-node@1.31.1" in your own project, or set RAGPROOF_GPU_RUNTIME to the folder of a GPU build of ONNX Runtime 1.24 or later.';
 
 export interface Lack {
-  readonly part: 'platform' | 'driver' | 'kernels' | 'provider' | 'CUDA libraries' | 'cuDNN';
+  readonly part: 'Linux' | 'driver' | 'kernels' | 'provider' | 'CUDA libraries' | 'cuDNN';
   /** The cause and the remedy. */
   readonly problem: string;
 }
@@ -85,7 +85,7 @@ function kernelsRemedy(): string {
 export async function findParts(): Promise<Parts> {
   if (process.platform !== 'linux') {
     return {
-      lacks: [{ part: 'platform', problem: `The CUDA path is for Linux, not ${PLATFORM}. Use Linux, or WSL 2.` }],
+      lacks: [{ part: 'Linux', problem: `There is no CUDA path for ${PLATFORM}. Use Linux.` }],
     };
   }
   const kernels = packagePath('prebuilds', PLATFORM, KERNELS);
@@ -96,7 +96,10 @@ export async function findParts(): Promise<Parts> {
       part: 'driver',
       problem: `${DRIVER} was not found. Install NVIDIA's driver, 580 or later. Start a container with "--gpus all".`,
     },
-    !existsSync(kernels) && { part: 'kernels', problem: `This copy was built without nvcc. ${kernelsRemedy()}` },
+    !existsSync(kernels) && {
+      part: 'kernels',
+      problem: `This copy of ragproof was built without nvcc. ${kernelsRemedy()}`,
+    },
     typeof runtime !== 'string' && runtime,
     unresolved.length > 0 && {
       part: 'CUDA libraries',
