@@ -16,10 +16,11 @@ import { root } from '../helpers/files.js';
 const FOLDER = join(root, 'demo', 'photos');
 const PHOTOS = readdirSync(FOLDER).sort().slice(0, 4);
 
-for (const [name, load] of [
+for (const [name, load, leastCosine = 0.99] of [
   [DEFAULT_RETRIEVER, encoderOf],
   ['facebook/dinov2-small', encoderOf],
-  ['resnet50', classifierOf],
+  // Rounding flips some of its ReLUs. PyTorch's gradient, with each layer rounded to float16, has 0.92 on these photos.
+  ['resnet50', classifierOf, 0.88],
   ['vit-b16', classifierOf],
 ]) {
   test(name, async (t) => {
@@ -42,6 +43,6 @@ for (const [name, load] of [
     t.diagnostic(
       `least cosine: output ${output.toFixed(6)}, gradient ${gradient.toFixed(4)}; loss scales tried: ${tries}`,
     );
-    assert.ok(output > 0.9999 && gradient > 0.98);
+    assert.ok(output > 0.9999 && gradient > leastCosine);
   });
 }
