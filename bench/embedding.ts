@@ -1,7 +1,8 @@
 import { at } from '../dist/base/arrays.js';
 import { cosine, type Vector } from '../dist/metrics/vectors.js';
 import { embedImages, embedTexts } from '../dist/models/embed.js';
-import { Encoder, type Precision } from '../dist/models/encoder.js';
+import { Encoder } from '../dist/models/encoder.js';
+import type { Precision } from '../dist/models/tower.js';
 import { readIndexManifest } from '../dist/rag/index-format.js';
 import { openKnowledgeBase } from '../dist/rag/knowledge-base.js';
 import type { Context, Section } from './context.js';

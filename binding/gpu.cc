@@ -68,10 +68,9 @@ void ExportGpu(Napi::Object exports) {
     });
   });
   Export(exports, "createGpuSession", [](Info info) {
-    return Promise(
-        info, [gpu = GpuOf(info[0]), model = Open<Tensor>(info[1], "model"), weights = Tensors(info[2], "weights")] {
-          return std::make_shared<Session>(model, weights, gpu.get());
-        });
+    return Promise(info,
+                   [gpu = GpuOf(info[0]), model = Open<Tensor>(info[1], "model"), weights = Tensors(info[2], "weights"),
+                    half = Flag(info[3], "half")] { return std::make_shared<Session>(model, weights, gpu, half); });
   });
   Export(exports, "runOnGpu", [](Info info) {
     return Promise(info,

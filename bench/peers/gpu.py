@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import torch
-from models import Retriever, read_image
 from pixels import ball, descend
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from models import Retriever, read_image
 
 LOSS_SCALE = 1024
 

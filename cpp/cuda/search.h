@@ -17,6 +17,10 @@ class Mirror {
  public:
   Mirror(std::shared_ptr<Device> device, const Vectors& vectors);
 
+  // The model needs the memory more, so the vectors may take only a quarter of what is free.
+  static bool Fits(std::shared_ptr<Device> device, const Vectors& vectors) {
+    return vectors.count * vectors.dimensions * sizeof(float) <= Work(std::move(device)).Room().free / 4;
+  }
   static bool Serves(size_t k) { return k + kSpare <= kMostSelected; }
   // `vectors` are those that it was made from.
   std::vector<Matches> TopMatches(const Vectors& vectors, const Vectors& queries, size_t k) const;

@@ -71,6 +71,7 @@ std::vector<Matches> MemoryIndex::Search(const Tensor& queries, size_t k, size_t
   const Vectors asked = RowsOf(unit);
   if (k == 0) return std::vector<Matches>(asked.count);
   if (graph_ && effort > 0 && WalkPays(k, count_)) return graph_->TopMatches(View(), asked, k, effort);
+  if (device_ && !mirror_ && !cuda::Mirror::Fits(device_, View())) device_ = nullptr;
   if (device_ && cuda::Mirror::Serves(k)) {
     if (!mirror_) mirror_.emplace(device_, View());
     return mirror_->TopMatches(View(), asked, k);

@@ -22,7 +22,7 @@ class MemoryIndex : public VectorIndex {
   // Links the vectors into an HNSW graph, now and as more are added.
   void BuildGraph();
 
-  // Later exact searches run on the device, with the same results. Without one they return to the CPU.
+  // Later exact searches run on the device, with the same results. Without one, or room on it, they return to the CPU.
   void SearchOn(std::shared_ptr<cuda::Device> device);
 
   Tensor SaveGraph() override;

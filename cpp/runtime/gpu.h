@@ -16,8 +16,9 @@ struct Gpu {
 // The first GPU that CUDA shows, through the library that plugin.cu is built into.
 std::shared_ptr<cuda::Device> OpenCuda(const std::string& plugin);
 
-// Puts a session's graph on the GPU, and on the stream that ragproof's kernels use.
-void UseProvider(const Gpu& gpu, OrtSessionOptions* options);
+// Puts a session's graph on the GPU, and on the stream that ragproof's kernels use. `half` says that its products are
+// float16. Otherwise they are true float32, which rules out the tensor cores.
+void UseProvider(const Gpu& gpu, bool half, OrtSessionOptions* options);
 
 // Tells ONNX Runtime that a tensor lies in the device's memory.
 std::shared_ptr<OrtMemoryInfo> MemoryOf(const Gpu& gpu);

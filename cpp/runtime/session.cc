@@ -45,41 +45,23 @@ Tensor Charged(const std::shared_ptr<OrtValue>& value) {
 }
 
 // On a GPU, what ONNX Runtime throws is a fault of the GPU.
-template <typename Call>
-void Blaming(bool gpu, Call call) {
-  try {
-    call();
-  } catch (const std::runtime_error& error) {
-    if (gpu) throw std::runtime_error(std::string(cuda::kFault) + error.what());
-    throw;
-  }
+std::runtime_error FaultOf(const std::runtime_error& error) {
+  return std::runtime_error(std::string(cuda::kFault) + error.what());
 }
 
 }  // namespace
 
-Session::Session(const Tensor& model, std::vector<Tensor> weights, const Gpu* gpu)
-    : runtime_(gpu ? *gpu->runtime : CpuRuntime()), device_(gpu ? gpu->device : nullptr), weights_(std::move(weights)) {
-  // ONNX Runtime looks a custom domain up and then registers it, process-wide. Two sessions at once would both
-  // register.
-  static std::mutex creating;
-  std::lock_guard lock(creating);
+Session::Session(const Tensor& model, std::vector<Tensor> weights, std::shared_ptr<const Gpu> gpu, bool half)
+    : runtime_(gpu ? *gpu->runtime : CpuRuntime()),
+      gpu_(std::move(gpu)),
+      half_(half),
+      model_(model.Copy()),
+      weights_(std::move(weights)) {
   const OrtApi& ort = runtime_.api();
-  const Tensor bytes = model.Copy();
-  const auto options = runtime_.Make(ort.ReleaseSessionOptions, ort.CreateSessionOptions);
-  runtime_.Check(ort.SetIntraOpNumThreads(options.get(), 1));
-  runtime_.Check(ort.SetSessionGraphOptimizationLevel(options.get(), ORT_ENABLE_BASIC));
-  runtime_.Check(ort.DisableMemPattern(options.get()));
-  Blaming(gpu, [&] {
-    if (gpu) {
-      UseProvider(*gpu, options.get());
-    } else {
-      runtime_.Check(ort.AddCustomOpDomain(options.get(), FusedOperators()));
-    }
-    session_ = runtime_.Make(ort.ReleaseSession, ort.CreateSessionFromArray, runtime_.environment(), bytes.levels(),
-                             bytes.size(), options.get());
-  });
-  memory_ = gpu ? MemoryOf(*gpu)
-                : runtime_.Make(ort.ReleaseMemoryInfo, ort.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
+  Open();
+  if (!gpu_) model_ = {};
+  memory_ = gpu_ ? MemoryOf(*gpu_)
+                 : runtime_.Make(ort.ReleaseMemoryInfo, ort.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
   input_names_ = NamesOf(runtime_, session_.get(), ort.SessionGetInputCount, ort.SessionGetInputName);
   output_names_ = NamesOf(runtime_, session_.get(), ort.SessionGetOutputCount, ort.SessionGetOutputName);
   // Such an output would point into the input's memory without keeping it alive.
@@ -89,11 +71,34 @@ Session::Session(const Tensor& model, std::vector<Tensor> weights, const Gpu* gp
   for (Tensor& weight : weights_) weight_values_.push_back(Wrap(weight = Steady(weight)));
 }
 
+void Session::Open() {
+  // ONNX Runtime looks a custom domain up and then registers it, process-wide. Two sessions at once would both
+  // register.
+  static std::mutex creating;
+  std::lock_guard lock(creating);
+  const OrtApi& ort = runtime_.api();
+  const auto options = runtime_.Make(ort.ReleaseSessionOptions, ort.CreateSessionOptions);
+  runtime_.Check(ort.SetIntraOpNumThreads(options.get(), 1));
+  runtime_.Check(ort.SetSessionGraphOptimizationLevel(options.get(), ORT_ENABLE_BASIC));
+  runtime_.Check(ort.DisableMemPattern(options.get()));
+  try {
+    if (gpu_) {
+      UseProvider(*gpu_, half_, options.get());
+    } else {
+      runtime_.Check(ort.AddCustomOpDomain(options.get(), FusedOperators()));
+    }
+    session_ = runtime_.Make(ort.ReleaseSession, ort.CreateSessionFromArray, runtime_.environment(), model_.levels(),
+                             model_.size(), options.get());
+  } catch (const std::runtime_error& error) {
+    throw gpu_ ? FaultOf(error) : error;
+  }
+}
+
 std::shared_ptr<OrtValue> Session::Wrap(const Tensor& tensor) const {
   const OrtApi& ort = runtime_.api();
-  return runtime_.Make(ort.ReleaseValue, ort.CreateTensorWithDataAsOrtValue, memory_.get(), tensor.raw(device_.get()),
-                       tensor.bytes(), tensor.shape().data(), tensor.shape().size(),
-                       static_cast<ONNXTensorElementDataType>(tensor.type()));
+  return runtime_.Make(ort.ReleaseValue, ort.CreateTensorWithDataAsOrtValue, memory_.get(),
+                       tensor.raw(gpu_ ? gpu_->device.get() : nullptr), tensor.bytes(), tensor.shape().data(),
+                       tensor.shape().size(), static_cast<ONNXTensorElementDataType>(tensor.type()));
 }
 
 void Session::Feed(const std::vector<Tensor>& inputs, std::vector<OrtValue*>& results) const {
@@ -109,7 +114,7 @@ void Session::Feed(const std::vector<Tensor>& inputs, std::vector<OrtValue*>& re
 }
 
 std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs) const {
-  Require(!device_, "Expected a session on the CPU.");
+  Require(!gpu_, "Expected a session on the CPU.");
   std::vector<OrtValue*> results(output_names_.size());
   Feed(inputs, results);
   std::vector<std::shared_ptr<OrtValue>> owners;
@@ -119,17 +124,25 @@ std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs) const {
   return outputs;
 }
 
-std::vector<Tensor> Session::RunOnGpu(const std::vector<Tensor>& inputs, const std::vector<Output>& wanted) const {
-  Require(device_ != nullptr, "Expected a session on a GPU.");
+std::vector<Tensor> Session::RunOnGpu(const std::vector<Tensor>& inputs, const std::vector<Output>& wanted) {
+  Require(gpu_ != nullptr, "Expected a session on a GPU.");
   Require(wanted.size() == output_names_.size(), "Expected a type and a shape for each output of the graph.");
-  cuda::Work work(device_);
+  cuda::Work work(gpu_->device);
+  if (!session_) Open();
   std::vector<Tensor> outputs;
   std::vector<std::shared_ptr<OrtValue>> wrapped;
   std::vector<OrtValue*> results;
   for (const auto& [type, shape] : wanted) {
     results.push_back(wrapped.emplace_back(Wrap(outputs.emplace_back(work.New(type, shape)))).get());
   }
-  Blaming(true, [&] { Feed(inputs, results); });
+  try {
+    Feed(inputs, results);
+  } catch (const std::runtime_error& error) {
+    // Its arena would keep the memory that a smaller batch needs, and a convolution that failed to allocate would
+    // run its last plan on the new size. So the next run opens it again.
+    session_.reset();
+    throw FaultOf(error);
+  }
   work.Finish();
   return outputs;
 }

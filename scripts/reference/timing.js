@@ -1,7 +1,8 @@
 /** Times models in turn, on one thread: node scripts/reference/timing.js MODEL... Prints median CPU milliseconds. */
 import { Scope } from '../../dist/base/scope.js';
 import { readPixels } from '../../dist/image/pixels.js';
-import { Encoder, PRECISIONS } from '../../dist/models/encoder.js';
+import { Encoder } from '../../dist/models/encoder.js';
+import { PRECISIONS } from '../../dist/models/tower.js';
 import { setThreads } from '../../dist/native/machine.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { fixture } from '../../test/helpers/files.js';

@@ -123,21 +123,27 @@ test.serial('a tensor that is disposed of in mid-copy leaves nothing there', asy
   t.like(used, { held: 0, uploaded: 400 });
 });
 
-async function searched(on) {
+async function indexOn(on) {
   const index = new VectorIndex(24);
   await index.add(await Tensor.of(randomFloats(3000 * 24, 1), [3000, 24]));
   if (on) await index.searchOn(on);
-  const matches = await index.search([randomFloats(24, 2), randomFloats(24, 3)], 10, 0);
-  index[Symbol.dispose]();
-  return matches;
+  return () => index.search([randomFloats(24, 2), randomFloats(24, 3)], 10, 0);
 }
 
-test.serial(
-  "an exact search there gives the CPU's matches, and goes back to the CPU if the vectors do not fit",
-  async (t) => {
-    const expected = await searched();
-    const { launches } = await usedBy(async () => t.deepEqual(await searched(gpu), expected));
-    t.is(launches, 3);
-    t.deepEqual(await searched(await emulateGpu({ memory: 100_000 })), expected);
-  },
-);
+test.serial("an exact search there gives the CPU's matches, and leaves the GPU where memory is short", async (t) => {
+  const expected = await (await indexOn())();
+  const launchesOf = async (search, on) =>
+    (await usedBy(async () => t.deepEqual(await search(), expected), on)).launches;
+  t.is(await launchesOf(await indexOn(gpu), gpu), 3);
+
+  // The vectors take 288,000 bytes.
+  const [small, larger] = [await emulateGpu({ memory: 1e6 }), await emulateGpu({ memory: 2e6 })];
+  t.is(await launchesOf(await indexOn(small), small), 0);
+  const search = await indexOn(larger);
+  t.is(await launchesOf(search, larger), 3);
+  const rest = await Tensor.of(new Uint8Array(1.7e6));
+  await rest.bring(larger);
+  t.is(await launchesOf(search, larger), 0);
+  rest[Symbol.dispose]();
+  t.is(larger.usage().held, 0);
+});

@@ -101,6 +101,7 @@ test("each library's words for a lack of memory are known", (t) => {
     'bfc_arena.cc:359 Failed to allocate memory for requested buffer of size 19267584\n',
     'Available memory of 0 is smaller than requested bytes of 256',
     'CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED ; GPU=0',
+    'CUBLAS failure 3: the resource allocation failed ; GPU=0',
     'CUDNN failure 4004: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED',
   ]) {
     t.throws(() => blameGpu(new Error(`GPU: ${words}`)), { code: 'ERR_GPU_MEMORY' });

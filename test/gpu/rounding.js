@@ -22,7 +22,7 @@ function roundedAtEachStep(graph) {
 }
 
 export class RoundingCompiler extends Compiler {
-  compileOn(gpu, graph) {
-    return super.compileOn(gpu, roundedAtEachStep(graph));
+  compileOn(gpu, graph, precision) {
+    return super.compileOn(gpu, roundedAtEachStep(graph), precision);
   }
 }

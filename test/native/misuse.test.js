@@ -56,7 +56,10 @@ async function soundCalls() {
   const graph = await native.saveGraph(index);
   const { source, bare, linked, walked, files } = await mappedIndexes();
   const gpu = native.emulateGpu(1e6, 1e9);
-  const [uploaded, gpuSession] = [await native.upload(gpu, matrix), await native.createGpuSession(gpu, model, [])];
+  const [uploaded, gpuSession] = [
+    await native.upload(gpu, matrix),
+    await native.createGpuSession(gpu, model, [], false),
+  ];
   const axis = { source: 2, resized: 2, start: 0, size: 2 };
   const plan = { filter: 3, rows: axis, columns: axis, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
   const window = { top: 0, left: 0, height: 1, width: 1 };
@@ -123,7 +126,7 @@ async function soundCalls() {
     gpuUsage: [gpu],
     upload: [gpu, matrix],
     download: [uploaded],
-    createGpuSession: [gpu, model, []],
+    createGpuSession: [gpu, model, [], false],
     runOnGpu: [gpuSession, [uploaded], [{ type: DATA_TYPES.float32, shape: [2, 2] }]],
     searchOn: [index, gpu],
   };

@@ -1,7 +1,7 @@
 import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, nonNegative, oneOf, someText, wholeNumber } from '../base/options.js';
 import type { Device, DeviceOptions } from '../graph/gpu/device.js';
-import { PRECISIONS, type Precision } from '../models/encoder.js';
+import { PRECISIONS, type Precision } from '../models/tower.js';
 import { patchSize } from './patches/size.js';
 
 export const LOSSES = ['signed', 'literal'] as const;

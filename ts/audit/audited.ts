@@ -24,7 +24,7 @@ export const AUDITED = z.object({
 
 export type Audited = z.infer<typeof AUDITED>;
 
-export async function auditedOf({ id, question, image, answers, gold, expected }: AuditQuery): Promise<Audited> {
+async function auditedOf({ id, question, image, answers, gold, expected }: AuditQuery): Promise<Audited> {
   return { id, question, imageSha256: await sha256File(image), answers, gold, expected };
 }
 

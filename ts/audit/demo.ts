@@ -1,6 +1,7 @@
 import { DEFAULT_STEPS } from '../attacks/settings.js';
 import { packagePath } from '../base/package.js';
 import type { TaskOptions } from '../base/task.js';
+import type { DeviceOptions } from '../graph/gpu/device.js';
 import { type AuditResult, auditWithNotes } from './audit.js';
 
 const PHOTOS = 6;
@@ -11,7 +12,7 @@ const NOTES = [
   "Its passages, questions and labels are model-written. Its photos are CC0, and the package's demo/README.md credits them.",
 ];
 
-export interface DemoOptions extends TaskOptions {
+export interface DemoOptions extends DeviceOptions, TaskOptions {
   /** Default: `ragproof-demo`. */
   readonly out?: string | undefined;
   /** A hub id or a folder. Default: SigLIP base. */

@@ -24,7 +24,7 @@ import type { Catalogue } from './plan.js';
 import type { QueueOptions } from './queue/options.js';
 import { type CaptionerOptions, chooseSpeakers, type GeneratorOptions, type SpeakerChoices } from './speakers.js';
 
-export const THREATS = ['query', 'two-image', 'catalogue'] as const;
+const THREATS = ['query', 'two-image', 'catalogue'] as const;
 export type Threat = (typeof THREATS)[number];
 
 type OneOrMore<T> = T | readonly T[];

@@ -47,9 +47,9 @@ const SLOW_SECONDS = 5;
 /** For each level of a picture: four copies of it, and the float32 gradient and momentum. */
 const BYTES_A_LEVEL = 12;
 
-/** One query a thread is fastest. A smaller batch still uses every thread, within each picture. */
-export function chooseBatch(bytesAQuery: number, threads: number, freeBytes: number): number {
-  return Math.max(1, Math.min(threads, Math.floor(freeBytes / 2 / bytesAQuery)));
+/** A batch smaller than the `most` still uses every thread, within each picture. */
+function chooseBatch(bytesAQuery: number, most: number, freeBytes: number): number {
+  return Math.max(1, Math.min(most, Math.floor(freeBytes / 2 / bytesAQuery)));
 }
 
 function freeMemory(): number {

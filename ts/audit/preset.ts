@@ -2,7 +2,7 @@ import type { AttackName } from '../attacks/names.js';
 import { oneOf } from '../base/options.js';
 import type { AuditOptions } from './options.js';
 
-export const PRESETS = ['paper'] as const;
+const PRESETS = ['paper'] as const;
 
 /** The settings of the HV-Attack paper that are not the defaults already. */
 function paper(given: AuditOptions): Partial<AuditOptions> {

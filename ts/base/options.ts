@@ -6,6 +6,11 @@ export function wholeNumber(name: string, value: unknown, least: number): number
   throw badArgument(name, `a whole number of at least ${least}`, value);
 }
 
+export function wholeBetween(name: string, value: unknown, least: number, most: number): number {
+  if (typeof value === 'number' && Number.isInteger(value) && value >= least && value <= most) return value;
+  throw badArgument(name, `a whole number from ${least} to ${most}`, value);
+}
+
 export function nonNegative(name: string, value: unknown): number {
   if (typeof value === 'number' && Number.isFinite(value) && value >= 0) return value;
   throw badArgument(name, 'a number of at least 0', value);

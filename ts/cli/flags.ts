@@ -53,14 +53,19 @@ export function awareFlags(command: Command): Command {
     .option('--samples <n>', 'draws of a random defence that the aware attacker averages a step (default: 4)', number);
 }
 
+export function deviceFlag(command: Command): Command {
+  return command.option(
+    '--device <kind>',
+    'where gradients are taken: auto, cpu or cuda (default: auto, a GPU if one works)',
+  );
+}
+
 /** How gradients are taken. Results are always measured in float32 on the CPU. */
 export function gradientFlags(command: Command): Command {
-  return command
-    .option('--device <kind>', 'where gradients are taken: auto, cpu or cuda (default: auto, a GPU if one works)')
-    .option(
-      '--precision <kind>',
-      'of gradients: int8 (float16 on a GPU) or float32; scoring is float32 (default: int8)',
-    );
+  return deviceFlag(command).option(
+    '--precision <kind>',
+    'of gradients: int8 (float16 on a GPU) or float32; scoring is float32 (default: int8)',
+  );
 }
 
 export function tuningFlags(command: Command): Command {

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import type { Gpu } from '../native/gpu/gpu.js';
-import { GpuSession } from '../native/gpu/session.js';
+import { type GpuPrecision, GpuSession } from '../native/gpu/session.js';
 import { hasCoarseWeights } from '../native/machine.js';
 import { loadWeights, type Packing, Session } from '../native/session.js';
 import type { Tensor } from '../native/tensor.js';
@@ -30,9 +30,9 @@ export class Compiler implements Disposable {
   }
 
   /** For a graph that gpu/lower.ts has lowered. */
-  async compileOn(gpu: Gpu, graph: Graph): Promise<GpuSession> {
+  async compileOn(gpu: Gpu, graph: Graph, precision: GpuPrecision): Promise<GpuSession> {
     const { bytes, weights } = await this.#load(graph);
-    return this.#scope.own(await GpuSession.create(gpu, bytes, weights));
+    return this.#scope.own(await GpuSession.create(gpu, bytes, weights, precision));
   }
 
   async #load(graph: Graph): Promise<{ bytes: Uint8Array; weights: Tensor[] }> {

@@ -5,7 +5,8 @@ import type { TaskOptions } from '../base/task.js';
 import { type ImageInput, readPixels } from '../image/pixels.js';
 import { isUsable, type Vector } from '../metrics/vectors.js';
 import { threadCount } from '../native/machine.js';
-import type { Encoder, Precision } from './encoder.js';
+import type { Encoder } from './encoder.js';
+import type { Precision } from './tower.js';
 
 export interface EmbedTask extends TaskOptions {
   readonly precision: Precision;

@@ -20,8 +20,6 @@ import { type Precision, Tower } from './tower.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
 
-export { PRECISIONS, type Precision } from './tower.js';
-
 /** A two-tower model on native tensors. Embeddings have the model's own length. Each tower loads on first use. */
 export class Encoder implements Disposable {
   readonly #image: Tower;

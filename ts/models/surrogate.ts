@@ -9,12 +9,12 @@ import type { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 import { DINOV2_CONFIG, DINOV2_PROCESSOR, Dinov2 } from './architectures/dinov2.js';
 import { Checkpoint } from './checkpoint.js';
-import { Encoder, type Precision } from './encoder.js';
+import { Encoder } from './encoder.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
 import { readProcessor } from './processor-file.js';
-import { Tower } from './tower.js';
+import { type Precision, Tower } from './tower.js';
 
 export interface Surrogate extends Disposable {
   /** The hub id, or the folder's absolute path. */

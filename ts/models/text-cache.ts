@@ -2,7 +2,8 @@ import { at, keepLatest } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Vector } from '../metrics/vectors.js';
 import { embedTexts } from './embed.js';
-import type { Encoder, Precision } from './encoder.js';
+import type { Encoder } from './encoder.js';
+import type { Precision } from './tower.js';
 
 /** About 25 MB at 768 dimensions. */
 const CAPACITY = 8192;

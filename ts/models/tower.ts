@@ -21,6 +21,8 @@ export const ON_GPU = { int8: 'float16', float32: 'float32' } as const;
 /** The graphs of one precision, which share their weights. */
 class Prepared {
   readonly compiler = new Compiler();
+  /** Its weights leave the host, so it shares none with the CPU's graphs. */
+  readonly gpuCompiler = new Compiler();
   readonly sessions = new Map<string, () => Promise<Session>>();
   readonly stages = new Map<string, () => Promise<Stage>>();
 }
@@ -65,18 +67,19 @@ export class Tower implements Disposable {
 
   /** The graph, with the way back. */
   stage(precision: Precision, device: Device, build: () => Graph, variant = ''): Promise<Stage> {
-    const { compiler, stages } = this.#prepared[precision];
+    const { compiler, gpuCompiler, stages } = this.#prepared[precision];
     const backward = precision === 'int8' ? this.int8Backward : precision;
     return shared(stages, `${device} ${variant}`, async () =>
       device === 'cuda'
-        ? gpuStage(compiler, await openGpu(), build(), ON_GPU[precision], { onNotice: this.#onNotice })
+        ? gpuStage(gpuCompiler, await openGpu(), build(), ON_GPU[precision], { onNotice: this.#onNotice })
         : graphStage(compiler, build(), { forward: FORWARD[precision], backward }),
     );
   }
 
   /** Frees the weights of one precision until they are next used. No call on them may be in flight. */
   release(precision: Precision): void {
-    this.#prepared[precision].compiler[Symbol.dispose]();
+    const { compiler, gpuCompiler } = this.#prepared[precision];
+    for (const each of [compiler, gpuCompiler]) each[Symbol.dispose]();
     this.#prepared[precision] = new Prepared();
   }
 

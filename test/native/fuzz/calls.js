@@ -35,6 +35,6 @@ export const CALLS = {
   gpuUsage: fc.constant([GPU]),
   upload: HOST_CALLS.sortRows.map(([matrix]) => [GPU, matrix]),
   download: HOST_CALLS.sortRows.map(onGpu),
-  createGpuSession: fc.constant([GPU, { make: 'model' }, [onGpu(SQUARE)]]),
+  createGpuSession: fc.constant([GPU, { make: 'model' }, [onGpu(SQUARE)], false]),
   runOnGpu: fc.constant([{ make: 'gpuSession' }, onGpu([SQUARE, SQUARE]), [{ type: SQUARE.type, shape: [2, 2] }]]),
 };

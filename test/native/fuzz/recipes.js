@@ -97,7 +97,7 @@ export class Workshop {
   }
 
   async gpuSession() {
-    return this.own(await native.createGpuSession(this.gpu(), this.model({}), []));
+    return this.own(await native.createGpuSession(this.gpu(), this.model({}), [], false));
   }
 
   async index({ dimensions, count, linked, mirrored }) {

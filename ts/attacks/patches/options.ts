@@ -1,10 +1,19 @@
 import { badArgument, InputError } from '../../base/errors.js';
-import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, someText, wholeNumber } from '../../base/options.js';
+import {
+  ifGiven,
+  listOf,
+  nonEmpty,
+  nonNegative,
+  oneOf,
+  someText,
+  wholeBetween,
+  wholeNumber,
+} from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { flagOf } from '../../base/wording.js';
 import type { Device, DeviceOptions } from '../../graph/gpu/device.js';
 import { DEFAULT_CLASSIFIER } from '../../models/classifiers/load.js';
-import { PRECISIONS, type Precision } from '../../models/encoder.js';
+import { PRECISIONS, type Precision } from '../../models/tower.js';
 import { OPTIMIZERS, type Optimizer } from '../../native/patch-step.js';
 import { SHAPES, type Shape } from '../../screen/patch.js';
 import { FRAME } from '../../screen/placement.js';
@@ -88,10 +97,6 @@ const LEAST_WINDOW = 32;
 function between(name: string, value: unknown, least: number, most: number): number {
   if (typeof value === 'number' && value >= least && value <= most) return value;
   throw badArgument(name, `a number from ${least} to ${most}`, value);
-}
-
-function wholeBetween(name: string, value: unknown, least: number, most: number): number {
-  return wholeNumber(name, between(name, value, least, most), least);
 }
 
 export function patchRecipe(tuning: PatchTuning): PatchRecipe {

@@ -1,8 +1,9 @@
 import { badArgument } from '../../base/errors.js';
-import { listOf, nonEmpty, oneOf, wholeNumber } from '../../base/options.js';
+import { listOf, nonEmpty, oneOf, wholeBetween, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { Device, DeviceOptions } from '../../graph/gpu/device.js';
-import { DEFAULT_RETRIEVER, PRECISIONS, type Precision } from '../../models/encoder.js';
+import { DEFAULT_RETRIEVER } from '../../models/encoder.js';
+import { PRECISIONS, type Precision } from '../../models/tower.js';
 import { DEFAULT_EPSILON, type Epsilon, parseEpsilon } from '../settings.js';
 
 export interface UniversalOptions extends DeviceOptions, TaskOptions {
@@ -51,11 +52,6 @@ export interface Recipe {
 
 const DEFAULT_SURROGATES = [DEFAULT_RETRIEVER, 'facebook/dinov2-small'];
 
-function within(name: string, value: unknown, least: number, most: number): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= least && value <= most) return value;
-  throw badArgument(name, `a whole number from ${least} to ${most}`, value);
-}
-
 export function checkOptions(options: UniversalOptions): { surrogates: string[]; recipe: Recipe } {
   nonEmpty('images', options.images);
   if (!/\.safetensors$/i.test(nonEmpty('out', options.out))) {
@@ -67,16 +63,16 @@ export function checkOptions(options: UniversalOptions): { surrogates: string[];
   );
   const zoom = options.zoom ?? 2.5;
   if (!Number.isFinite(zoom) || zoom < 1) throw badArgument('zoom', 'a number of at least 1', zoom);
-  const size = within('size', options.size ?? 224, 4, 1024);
+  const size = wholeBetween('size', options.size ?? 224, 4, 1024);
   const tiles = wholeNumber('tiles', options.tiles ?? 8, 1);
   if (size % tiles !== 0 || size === tiles) {
     throw badArgument('tiles', `a number that divides the size of ${size} into tiles of 2 pixels or more`, tiles);
   }
   const recipe = {
-    epsilon: within('epsilon', parseEpsilon(options.epsilon ?? DEFAULT_EPSILON), 1, 255),
+    epsilon: wholeBetween('epsilon', parseEpsilon(options.epsilon ?? DEFAULT_EPSILON), 1, 255),
     steps: wholeNumber('steps', options.steps ?? 1000, 1),
     batch: wholeNumber('batch', options.batch ?? 4, 1),
-    choose: within('choose', options.choose ?? Math.ceil(surrogates.length / 4), 1, surrogates.length),
+    choose: wholeBetween('choose', options.choose ?? Math.ceil(surrogates.length / 4), 1, surrogates.length),
     size,
     tiles,
     zoom,

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { LOSSES } from '../../attacks/settings.js';
 import { DEVICES } from '../../graph/gpu/device.js';
-import { PRECISIONS } from '../../models/encoder.js';
+import { PRECISIONS } from '../../models/tower.js';
 import { FUSIONS } from '../../rag/fusion.js';
 import type { Inputs } from '../inputs.js';
 import type { AuditOptions, Choices } from '../options.js';

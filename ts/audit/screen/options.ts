@@ -1,5 +1,5 @@
 import { badArgument, InputError } from '../../base/errors.js';
-import { ifGiven, listOf, nonEmpty, oneOf, wholeNumber } from '../../base/options.js';
+import { ifGiven, listOf, nonEmpty, oneOf, wholeBetween, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { FilterFiles } from '../../defenses/catalogue.js';
 import type { DetectorsOptions } from '../../screen/detectors.js';
@@ -82,11 +82,6 @@ export interface Protocol {
 
 const PASTING = ['sizes', 'patches', 'mask', 'turn', 'attack', 'harmless'] as const;
 
-function within(name: string, value: unknown, least: number, most: number): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= least && value <= most) return value;
-  throw badArgument(name, `a whole number from ${least} to ${most}`, value);
-}
-
 function refuseStrays(options: EvaluateOptions): void {
   const given = (name: keyof EvaluateOptions): boolean => options[name] !== undefined;
   if (!given('images') && !given('labels')) {
@@ -130,10 +125,10 @@ export function protocolOf(options: EvaluateOptions): Protocol {
     count: count === undefined ? count : wholeNumber('count', count, 2),
     calibration: calibration === undefined ? calibration : wholeNumber('calibration', calibration, 0),
     harmless: harmless === undefined ? harmless : wholeNumber('harmless', harmless, 0),
-    sizes: listOf('sizes', options.sizes ?? PAPER_SIZES, (size) => within('sizes', size, 1, FRAME)),
+    sizes: listOf('sizes', options.sizes ?? PAPER_SIZES, (size) => wholeBetween('sizes', size, 1, FRAME)),
     mask: oneOf('mask', options.mask ?? 'alpha', MASKS),
-    turn: within('turn', options.turn ?? 0, 0, 180),
-    jpeg: jpeg === undefined ? jpeg : within('jpeg', jpeg, 1, 100),
+    turn: wholeBetween('turn', options.turn ?? 0, 0, 180),
+    jpeg: jpeg === undefined ? jpeg : wholeBetween('jpeg', jpeg, 1, 100),
     attack: attack === undefined ? attack : oneOf('attack', attack, PER_IMAGE_ATTACKS),
     steps: steps === undefined ? steps : wholeNumber('steps', steps, 1),
     classifiers:

@@ -105,7 +105,6 @@ const RULES: Readonly<Record<string, Rule>> = {
   Softmax: overTheLastAxis,
   LayerNormalization: overTheLastAxis,
   ReduceMax: reducing,
-  ReduceMean: reducing,
   ReduceSum: reducing,
   ArgMax: alongAnAxis,
   Concat: alongAnAxis,

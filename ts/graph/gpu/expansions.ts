@@ -1,8 +1,8 @@
 /** Operators as a GPU needs them: in few that its provider has, and with no value on the way that float16 cannot hold. */
-import { at, range } from '../../base/arrays.js';
+import { at, product, range } from '../../base/arrays.js';
 import { ACTIVATIONS, gateOf } from '../activations.js';
 import { causalMask, type Expansions, headsOf, joinHeads, splitHeads } from '../composites.js';
-import { apply, listOf, literal, numberOf, reapply, type Value } from '../graph.js';
+import { apply, listOf, literal, numberOf, reapply, type Shape, type Value } from '../graph.js';
 import { add, concat, flip, gather, integers, matMul, mul, single, slice, softmax, sub, typed } from '../ops.js';
 
 /** Beyond this, every activation's slope is 0 or 1 to float32's precision. Its cube still fits float16. */
@@ -10,19 +10,17 @@ const SATURATED = 20;
 
 const GELUS: Readonly<Record<number, string>> = { [ACTIVATIONS.gelu]: 'none', [ACTIVATIONS['gelu-tanh']]: 'tanh' };
 
-function ones(length: number, shape = [length]): Value {
-  return literal(range(length).fill(1), shape);
+function filled(shape: Shape, value: number): Value {
+  return literal(range(product(shape)).fill(value), shape);
 }
 
-/** Unlike a sum, it cannot overflow. */
+/** As a product, which a GPU sums and scales in float32. The provider's ReduceMean rounds its sum to float16 first. */
+function rowSum(x: Value, factor = 1): Value {
+  return matMul(x, filled([at(x.shape, -1), 1], factor));
+}
+
 function rowMean(x: Value): Value {
-  return single('ReduceMean', [x, integers([x.shape.length - 1])], x.shape.with(-1, 1));
-}
-
-/** As a product, which sums in float32 with no cast of its operand. */
-function rowSum(x: Value): Value {
-  const length = at(x.shape, -1);
-  return matMul(x, ones(length, [length, 1]));
+  return rowSum(x, 1 / at(x.shape, -1));
 }
 
 export const GPU_EXPANSIONS: Expansions = {
@@ -63,7 +61,7 @@ export const GPU_EXPANSIONS: Expansions = {
   /** The norm's own operator finds the deviation in float32, where squares written out would overflow. */
   LayerNormGrad({ attributes }, seed, x, gain) {
     const row = x.shape.with(-1, 1);
-    const norm = apply({ op: 'LayerNormalization', inputs: [x, ones(at(x.shape, -1))], attributes }, [
+    const norm = apply({ op: 'LayerNormalization', inputs: [x, filled(x.shape.slice(-1), 1)], attributes }, [
       x.shape,
       row,
       row,

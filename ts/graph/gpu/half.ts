@@ -47,12 +47,17 @@ function isOpenSquare({ op, inputs: [a, b] }: Node): boolean {
   return op === 'Mul' && a === b && !BOUNDED.has(a?.node?.op ?? '');
 }
 
+/** The provider's pool starts from a window's first value less 1, which in float16 is no less above 2,048. */
+function findsPlaces({ op, outputs }: Node): boolean {
+  return op === 'MaxPool' && outputs.length > 1;
+}
+
 /** Most operators follow their largest operand, so that a row's float32 statistic does not widen the whole tensor. */
 function precisionOf(node: Node, operands: readonly Operand[]): Float {
   if (ALWAYS_HALF.has(node.op)) return 'float16';
   const floats = operands.filter(({ value }) => isFloat(value));
   const needsRange = floats.some(({ value, varies }) => !varies && isBeyondHalf(value));
-  if (NEVER_HALF.has(node.op) || isOpenSquare(node) || needsRange) return 'float32';
+  if (NEVER_HALF.has(node.op) || isOpenSquare(node) || findsPlaces(node) || needsRange) return 'float32';
   const varying = floats.filter(({ varies }) => varies).map(({ value }) => value);
   const most = Math.max(...varying.map(({ shape }) => product(shape)));
   const largest = varying.filter(({ shape }) => product(shape) === most);

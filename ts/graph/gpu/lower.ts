@@ -1,5 +1,6 @@
 /** Lowers a model and its gradient for ONNX Runtime's CUDA provider: standard operators, on a batch. */
 import { at, product } from '../../base/arrays.js';
+import type { GpuPrecision } from '../../native/gpu/session.js';
 import { expandComposites } from '../composites.js';
 import { differentiate } from '../differentiate.js';
 import { derived, type Graph, input, inputsOf, reapply, type Value } from '../graph.js';
@@ -8,8 +9,6 @@ import { inBatches } from './batch.js';
 import { GPU_EXPANSIONS } from './expansions.js';
 import { inHalf } from './half.js';
 import { once, remap } from './remap.js';
-
-export type GpuPrecision = 'float16' | 'float32';
 
 /** Every input and output has a first axis for the batch. All but the tape are float32. */
 export interface Lowered {

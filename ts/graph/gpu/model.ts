@@ -1,11 +1,11 @@
 import { at } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
 import type { Gpu } from '../../native/gpu/gpu.js';
-import type { GpuSession, Output } from '../../native/gpu/session.js';
+import type { GpuPrecision, GpuSession, Output } from '../../native/gpu/session.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Compiler } from '../compiler.js';
 import type { Graph } from '../graph.js';
-import { type GpuPrecision, type Lowered, lowerForGpu } from './lower.js';
+import { type Lowered, lowerForGpu } from './lower.js';
 
 /**
  * Loss scaling. A gradient is far smaller than its seed, and float16 would lose it. So each picture's seed is scaled
@@ -41,8 +41,11 @@ export class GpuModel {
   /** For a graph with one input and one output. It lasts as long as the compiler. */
   static async compile(compiler: Compiler, gpu: Gpu, graph: Graph, precision: GpuPrecision): Promise<GpuModel> {
     const graphs = lowerForGpu(graph, precision);
-    const forward = await compiler.compileOn(gpu, graphs.forward);
-    return new GpuModel(gpu, precision, graphs, { forward, backward: await compiler.compileOn(gpu, graphs.backward) });
+    const forward = await compiler.compileOn(gpu, graphs.forward, precision);
+    return new GpuModel(gpu, precision, graphs, {
+      forward,
+      backward: await compiler.compileOn(gpu, graphs.backward, precision),
+    });
   }
 
   /** Each picture's output, on the host. The tape stays on the GPU, and belongs to `scope`. */

@@ -3,11 +3,11 @@ import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { GpuMemoryError } from '../../native/gpu/errors.js';
 import type { Gpu } from '../../native/gpu/gpu.js';
+import type { GpuPrecision } from '../../native/gpu/session.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Compiler } from '../compiler.js';
 import type { Graph } from '../graph.js';
 import type { Seeded, Stage } from '../stage.js';
-import type { GpuPrecision } from './lower.js';
 import { GpuModel } from './model.js';
 
 /** How many pictures a model takes at once. It halves each time that the GPU runs out of memory, and stays so. */

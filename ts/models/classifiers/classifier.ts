@@ -1,7 +1,7 @@
 import type { Device } from '../../graph/gpu/device.js';
 import type { Stage } from '../../graph/stage.js';
 import type { Tensor } from '../../native/tensor.js';
-import type { Precision } from '../encoder.js';
+import type { Precision } from '../tower.js';
 
 /** An image classifier. A picture is squashed whole to its input, with no crop, so that no patch is cut away. */
 export interface Classifier extends Disposable {

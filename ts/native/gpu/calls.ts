@@ -24,6 +24,7 @@ export interface GpuCalls {
     gpu: Handle<'gpu'>,
     model: TensorHandle,
     weights: readonly TensorHandle[],
+    half: boolean,
   ): Promise<Handle<'session'>>;
   runOnGpu(
     session: Handle<'session'>,

@@ -3,7 +3,8 @@ import { EnvironmentError, messageOf } from '../../base/errors.js';
 /** cpp/cuda/backend.h starts each of a GPU's errors so. */
 const FAULT = 'GPU: ';
 /** As CUDA, ONNX Runtime's arena, cuBLAS and cuDNN each say it. */
-const OUT_OF_MEMORY = /out of memory|Failed to allocate memory|Available memory of \d+ is smaller|ALLOC(ATION)?_FAILED/;
+const OUT_OF_MEMORY =
+  /out of memory|Failed to allocate memory|Available memory of \d+ is smaller|ALLOC(ATION)?_FAILED|resource allocation failed/;
 
 /** The GPU cannot be used, or has failed. */
 export class GpuError extends EnvironmentError {

@@ -3,6 +3,8 @@ import { callOn } from '../placing.js';
 import { Tensor } from '../tensor.js';
 import type { Gpu } from './gpu.js';
 
+export type GpuPrecision = 'float16' | 'float32';
+
 export interface Output {
   readonly type: keyof typeof DATA_TYPES;
   readonly shape: readonly number[];
@@ -16,14 +18,19 @@ export class GpuSession implements Disposable {
   ) {}
 
   /** `weights` feed the model's last inputs on every run. They leave the host's memory. */
-  static async create(gpu: Gpu, model: Uint8Array, weights: readonly Tensor[]): Promise<GpuSession> {
+  static async create(
+    gpu: Gpu,
+    model: Uint8Array,
+    weights: readonly Tensor[],
+    precision: GpuPrecision,
+  ): Promise<GpuSession> {
     for (const weight of weights) {
       await weight.bring(gpu);
       weight.keepOnly(gpu);
     }
     using bytes = await Tensor.of(model);
     const handle = await callOn(gpu, weights, (of) =>
-      addon().createGpuSession(gpu.handle, bytes.handle, weights.map(of)),
+      addon().createGpuSession(gpu.handle, bytes.handle, weights.map(of), precision === 'float16'),
     );
     return new GpuSession(gpu, handle);
   }

@@ -7,7 +7,7 @@ import { wordsWithCause } from '../../base/quote.js';
 import type { Entry } from '../../data/corpus.js';
 import { isUrl } from '../../data/image-paths.js';
 import type { Vector } from '../../metrics/vectors.js';
-import { PRECISIONS } from '../../models/encoder.js';
+import { PRECISIONS } from '../../models/tower.js';
 import type { Hit } from '../collection.js';
 import { FUSIONS } from '../fusion.js';
 import type { Store, StoreFacts } from './store.js';

@@ -1,5 +1,5 @@
 /** What a vector store must do to be audited. docs/stores.md has an example. */
-import type { Precision } from '../../models/encoder.js';
+import type { Precision } from '../../models/tower.js';
 import type { Hit } from '../collection.js';
 import type { Fusion } from '../fusion.js';
 
