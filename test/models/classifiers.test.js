@@ -76,14 +76,14 @@ test('a convolutional classifier takes any side, and a step along its gradient r
   const classifier = await tiny('tiny-resnet');
   const levels = randomLevels(40 * 40 * 3, 1).map((level) => 64 + level / 2);
   for (const side of [1, 40, 97]) {
-    const stage = await classifier.stage('float32', 'cpu', side);
+    const stage = await classifier.stage('float32', side);
     const { output, seed, gradient } = await passOf(stage, await Tensor.of(levels, [40, 40, 3]));
     t.true(norm(gradient) > 0);
     const stepped = levels.map((level, index) => level + Math.sign(gradient[index]));
     t.true(dot((await passOf(stage, await Tensor.of(stepped, [40, 40, 3]))).output, seed) > dot(output, seed));
   }
   await t.throwsAsync(classifier.stage('int8', 0.5), { name: 'InputError', message: /side/ });
-  await t.throwsAsync((await tiny('tiny-vit')).stage('int8', 'cpu', 32), { message: /own side of 56 pixels, not 32/ });
+  await t.throwsAsync((await tiny('tiny-vit')).stage('int8', 32), { message: /own side of 56 pixels, not 32/ });
 });
 
 test('sides and labels come from the checkpoint, and made-up labels are left out', async (t) => {

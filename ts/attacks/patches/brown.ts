@@ -67,11 +67,8 @@ export async function brownPatch(
   for (const classifier of classifiers) {
     // A transformer's positions are learnt for one side.
     const window = classifier.attention ? FRAME : recipe.window;
-    const stage = await classifier.stage(
-      recipe.precision,
-      recipe.device,
-      Math.round((classifier.side * window) / FRAME),
-    );
+    const side = Math.round((classifier.side * window) / FRAME);
+    const stage = await classifier.stage(recipe.precision, side, recipe.device);
     marks.push({ stage, window, objective: raiseClass(targetClass) });
   }
   return learnPatch(marks, photos, recipe, watch);

@@ -47,7 +47,8 @@ export async function patchPhotos(
 ): Promise<PatchedPhoto[]> {
   using work = new Scope();
   const attention = recipe.attack === 'patchfool' ? attentionOf(classifier) : undefined;
-  const model = await (attention ?? classifier).stage(recipe.precision, recipe.device);
+  const { precision, device } = recipe;
+  const model = await (attention?.stage(precision, device) ?? classifier.stage(precision, classifier.side, device));
   const clean = photos.map(({ photo }) => photo);
   const labels = (await classifier.logits(clean)).map(topClass);
   const outputs = attention ? (await model(clean, work)).outputs : [];

@@ -15,7 +15,7 @@ export interface Classifier extends Disposable {
   /** Always in float32. */
   logits(pictures: readonly Tensor[]): Promise<Float32Array[]>;
   /** From a picture's own levels to its logits, with the way back. A smaller `side` is faster. */
-  stage(precision: Precision, device?: Device, side?: number): Promise<Stage>;
+  stage(precision: Precision, side?: number, device?: Device): Promise<Stage>;
   /** For a transformer. */
   readonly attention?: Attending | undefined;
 }

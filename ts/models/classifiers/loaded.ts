@@ -53,7 +53,7 @@ export class LoadedClassifier implements Classifier {
     );
   }
 
-  async stage(precision: Precision, device?: Device, side = this.side): Promise<Stage> {
+  async stage(precision: Precision, side = this.side, device?: Device): Promise<Stage> {
     if (!Number.isInteger(side) || side < 1) throw badArgument('side', 'a whole number of pixels', side);
     if (this.attention && side !== this.side) {
       throw new InputError(
