@@ -66,8 +66,9 @@ inline F HadamardLanes(F a) {
 }
 
 inline I SplatInt(int32_t x) { RAGPROOF_EACH(I, x); }
-inline I Add(I a, I b) { RAGPROOF_EACH(I, a.v[i] + b.v[i]); }
-inline I Mul(I a, I b) { RAGPROOF_EACH(I, a.v[i] * b.v[i]); }
+// These wrap, as the other instruction sets' do. Only a damaged packed matrix makes a sum that large.
+inline I Add(I a, I b) { RAGPROOF_EACH(I, static_cast<int32_t>(static_cast<uint32_t>(a.v[i]) + b.v[i])); }
+inline I Mul(I a, I b) { RAGPROOF_EACH(I, static_cast<int32_t>(static_cast<uint32_t>(a.v[i]) * b.v[i])); }
 inline I Max(I a, I b) { RAGPROOF_EACH(I, a.v[i] > b.v[i] ? a.v[i] : b.v[i]); }
 inline I Min(I a, I b) { RAGPROOF_EACH(I, a.v[i] < b.v[i] ? a.v[i] : b.v[i]); }
 inline I DropFraction(I a) { RAGPROOF_EACH(I, a.v[i] >> kWeightBits); }
@@ -97,8 +98,9 @@ inline I DotBytes(I sum, I a, I b) {
   int8_t y[sizeof b];
   StoreInts(a, x);
   StoreInts(b, y);
-  RAGPROOF_EACH(I, sum.v[i] + x[4 * i] * y[4 * i] + x[4 * i + 1] * y[4 * i + 1] + x[4 * i + 2] * y[4 * i + 2] +
-                       x[4 * i + 3] * y[4 * i + 3]);
+  RAGPROOF_EACH(
+      I, static_cast<int32_t>(static_cast<uint32_t>(sum.v[i]) + x[4 * i] * y[4 * i] + x[4 * i + 1] * y[4 * i + 1] +
+                              x[4 * i + 2] * y[4 * i + 2] + x[4 * i + 3] * y[4 * i + 3]));
 }
 
 inline I Widen(I sum) { return sum; }
