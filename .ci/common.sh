@@ -45,15 +45,8 @@ need_redis_and_postgres() {
 # Installs nvcc from conda-forge, unless CUDACXX names one, and exports that.
 need_nvcc() {
   local prefix=$PWD/.ci/cuda
-  if [[ -z ${CUDACXX:-} && ! -e $prefix/installed ]]; then
-    if ! command -v micromamba >/dev/null; then
-      echo 'micromamba is missing. Install it, or set CUDACXX to the nvcc of CUDA 13.' >&2
-      exit 1
-    fi
-    rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
-      cuda-{nvcc-tools,nvcc-impl,cudart-dev,cudart-static}=13.0
-    touch "$prefix/installed"
+  if [[ -z ${CUDACXX:-} ]]; then
+    bash .ci/conda.sh "$prefix" 'set CUDACXX to the nvcc of CUDA 13' cuda-{nvcc-tools,nvcc-impl,cudart-dev,cudart-static}=13.0
   fi
   export CUDACXX=${CUDACXX:-$prefix/bin/nvcc}
 }

@@ -5,13 +5,8 @@ set -euo pipefail
 prefix=$(cd "$(dirname "$0")" && pwd)/postgres
 bin=${RAGPROOF_POSTGRES_BIN:-$prefix/bin}
 
-if [[ $bin == "$prefix/bin" && ! -e $prefix/installed ]]; then
-  if ! command -v micromamba >/dev/null; then
-    echo "$0: micromamba is missing. Install it, or set RAGPROOF_POSTGRES_BIN to the folder of an initdb that has pgvector." >&2
-    exit 1
-  fi
-  rm -rf "$prefix"
-  micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge postgresql 'pgvector>=0.8' >&2
-  touch "$prefix/installed"
+if [[ $bin == "$prefix/bin" ]]; then
+  bash "$(dirname "$0")/../conda.sh" "$prefix" 'set RAGPROOF_POSTGRES_BIN to the folder of an initdb that has pgvector' \
+    postgresql 'pgvector>=0.8'
 fi
 printf 'export RAGPROOF_POSTGRES_BIN=%q\n' "$bin"

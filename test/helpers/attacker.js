@@ -8,7 +8,7 @@ import { System } from '../../dist/rag/system.js';
 
 /** An attacker of a world, and its victims, held until the test ends. */
 export async function attackerOf(t, { index, queries }, tuning = {}) {
-  const settings = attackSettings(tuning, tuning.device);
+  const settings = { ...attackSettings(tuning), device: tuning.device ?? 'cpu' };
   const system = await System.open(index, tuning);
   const images = queries.map(({ image }) => image);
   const attacker = new Attacker(system, settings, await readMaterials(settings, images), {});

@@ -77,10 +77,10 @@ export function parseEpsilon(given: Epsilon, name = 'epsilon'): number {
   return value;
 }
 
-/** `device` is what `tuning.device` came to. */
-export function attackSettings(tuning: AttackTuning, device: Device = 'cpu'): AttackSettings {
+/** For the CPU. Choosing a device opens it, so callers do that once their other checks have passed. */
+export function attackSettings(tuning: AttackTuning): AttackSettings {
   return {
-    device,
+    device: 'cpu',
     precision: oneOf('precision', tuning.precision ?? 'int8', PRECISIONS),
     seed: wholeNumber('seed', tuning.seed ?? 0, 0),
     stepSize: wholeNumber('stepSize', parseEpsilon(tuning.stepSize ?? 1, 'stepSize'), 1),

@@ -9,3 +9,13 @@ export function lazy<T>(make: () => Promise<T>): () => Promise<T> {
     return result;
   };
 }
+
+/** `lazy` for each key. Only the first `make` of a key is used. */
+export function lazyByKey<T>(): (key: string, make: () => Promise<T>) => Promise<T> {
+  const made = new Map<string, () => Promise<T>>();
+  return (key, make) => {
+    const get = made.get(key) ?? lazy(make);
+    made.set(key, get);
+    return get();
+  };
+}

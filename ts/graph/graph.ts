@@ -1,4 +1,5 @@
 import { at } from '../base/arrays.js';
+import { DATA_TYPES } from '../native/addon.js';
 import type { Packing, StoredWeight } from '../native/session.js';
 
 /** Shapes are static, so that a gradient rule can read them. */
@@ -11,13 +12,16 @@ export type Shape = readonly number[];
  */
 export const ANY_LENGTH = -1;
 
+/** Numbered as in ONNX. A tensor has only the addon's. */
+export const VALUE_TYPES = { ...DATA_TYPES, int64: 7, bool: 9 } as const;
+
 /** A plain number is an integer attribute. */
 export type Attribute = number | readonly number[] | { readonly float: number } | { readonly text: string };
 
 /** A graph's edge. It is an input unless it has one of the four sources. */
 export interface Value {
   readonly shape: Shape;
-  readonly type: 'float32' | 'float16' | 'uint8' | 'int32' | 'int64' | 'bool';
+  readonly type: keyof typeof VALUE_TYPES;
   readonly node?: Node;
   readonly literal?: readonly number[];
   readonly stored?: StoredWeight;

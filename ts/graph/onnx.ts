@@ -3,11 +3,20 @@ import protobuf from 'protobufjs/minimal.js';
 import { at } from '../base/arrays.js';
 import type { StoredWeight } from '../native/session.js';
 import { FUSED_DOMAIN } from './fuse.js';
-import { type Attribute, apply, type Derived, type Graph, inputsOf, type Node, nodesOf, type Value } from './graph.js';
+import {
+  type Attribute,
+  apply,
+  type Derived,
+  type Graph,
+  inputsOf,
+  type Node,
+  nodesOf,
+  VALUE_TYPES,
+  type Value,
+} from './graph.js';
 
 const IR_VERSION = 9;
 const OPSET = 20;
-const TYPES = { float32: 1, uint8: 2, int32: 6, int64: 7, bool: 9, float16: 10 } as const;
 
 type Field = (writer: protobuf.Writer) => unknown;
 
@@ -46,14 +55,14 @@ function valueFields(name: string, value: Value): Field[] {
   // A packed matrix is bytes, whose number depends on the instruction set.
   const packed = value.stored?.packed ?? value.derived?.packing;
   const sides = packed ? [message(1, [])] : value.shape.map((side) => message(1, [integer(1, side)]));
-  return [text(1, name), message(2, [message(1, [integer(1, TYPES[value.type]), message(2, sides)])])];
+  return [text(1, name), message(2, [message(1, [integer(1, VALUE_TYPES[value.type]), message(2, sides)])])];
 }
 
 function literalFields(name: string, { shape, type, literal = [] }: Value): Field[] {
   if (type === 'float16') throw new TypeError('A float16 constant is a cast of a float32 one.');
   const arrays = { float32: Float32Array, int32: Int32Array, uint8: Uint8Array, bool: Uint8Array };
   const data = type === 'int64' ? BigInt64Array.from(literal, BigInt) : new arrays[type](literal);
-  return [...shape.map((side) => integer(1, side)), integer(2, TYPES[type]), text(8, name), bytes(9, data)];
+  return [...shape.map((side) => integer(1, side)), integer(2, VALUE_TYPES[type]), text(8, name), bytes(9, data)];
 }
 
 export interface Model {
@@ -85,13 +94,7 @@ export function toOnnx(source: Graph): Model {
   const nodeFields = (node: Node): Field[] => [
     ...node.inputs.map((value) => text(1, value ? nameOf(value) : '')),
     ...node.outputs
-      .slice(
-        0,
-        Math.max(
-          0,
-          node.outputs.findLastIndex((value) => read.has(value)),
-        ) + 1,
-      )
+      .filter((_, index, all) => index === 0 || all.slice(index).some((value) => read.has(value)))
       .map((value) => text(2, nameOf(value))),
     text(4, node.op),
     ...Object.entries(node.attributes).map(([name, value]) => message(5, attributeFields(name, value))),

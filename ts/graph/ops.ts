@@ -1,6 +1,6 @@
 /** ONNX operators, each with its shape rule. Axes are never negative. */
 import { at, product, range, sum } from '../base/arrays.js';
-import { apply, listOf, literal, type Node, type Shape, type Value } from './graph.js';
+import { apply, listOf, literal, type Node, type Shape, VALUE_TYPES, type Value } from './graph.js';
 
 export function single(op: string, inputs: readonly Value[], shape: Shape, attributes: Node['attributes'] = {}): Value {
   return at(apply({ op, inputs, attributes }, [shape]), 0);
@@ -65,12 +65,9 @@ export const sigmoid = unary('Sigmoid');
 export const sqrt = unary('Sqrt');
 export const tanh = unary('Tanh');
 
-/** The types that are cast to, numbered as in ONNX. */
-const CASTS = { float32: 1, int32: 6, bool: 9, float16: 10 } as const;
-
-export function cast(x: Value, type: keyof typeof CASTS): Value {
+export function cast(x: Value, type: Value['type']): Value {
   if (x.type === type) return x;
-  return typed(type, 'Cast', [x], x.shape, { to: CASTS[type] });
+  return typed(type, 'Cast', [x], x.shape, { to: VALUE_TYPES[type] });
 }
 
 /** Truths are 1 and 0 in float32, so that the tape can hold them. */

@@ -1,4 +1,4 @@
-import { lazy } from '../base/lazy.js';
+import { lazyByKey } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { Compiler, type Lowering } from '../graph/compiler.js';
@@ -23,14 +23,8 @@ class Prepared {
   readonly compiler = new Compiler();
   /** Its weights leave the host, so it shares none with the CPU's graphs. */
   readonly gpuCompiler = new Compiler();
-  readonly sessions = new Map<string, () => Promise<Session>>();
-  readonly stages = new Map<string, () => Promise<Stage>>();
-}
-
-function shared<T>(made: Map<string, () => Promise<T>>, key: string, make: () => Promise<T>): Promise<T> {
-  const get = made.get(key) ?? lazy(make);
-  made.set(key, get);
-  return get();
+  readonly sessions = lazyByKey<Session>();
+  readonly stages = lazyByKey<Stage>();
 }
 
 /** One network's graphs. Each is compiled on first use, and `variant` tells those of one precision apart. */
@@ -48,7 +42,7 @@ export class Tower implements Disposable {
 
   session(precision: Precision, build: () => Graph, variant = ''): Promise<Session> {
     const { compiler, sessions } = this.#prepared[precision];
-    return shared(sessions, variant, () => compiler.compile(build(), FORWARD[precision]));
+    return sessions(variant, () => compiler.compile(build(), FORWARD[precision]));
   }
 
   /** The graph's one output for each picture, on the CPU. */
@@ -69,7 +63,7 @@ export class Tower implements Disposable {
   stage(precision: Precision, device: Device, build: () => Graph, variant = ''): Promise<Stage> {
     const { compiler, gpuCompiler, stages } = this.#prepared[precision];
     const backward = precision === 'int8' ? this.int8Backward : precision;
-    return shared(stages, `${device} ${variant}`, async () =>
+    return stages(`${device} ${variant}`, async () =>
       device === 'cuda'
         ? gpuStage(gpuCompiler, await openGpu(), build(), ON_GPU[precision], { onNotice: this.#onNotice })
         : graphStage(compiler, build(), { forward: FORWARD[precision], backward }),

@@ -16,7 +16,7 @@ import {
   type Shape,
   type Value,
 } from '../graph.js';
-import { integers, typed } from '../ops.js';
+import { integers, sameShape, typed } from '../ops.js';
 import { type Operand, remap } from './remap.js';
 
 interface Context {
@@ -36,7 +36,7 @@ const ones = (length: number): number[] => range(length).fill(1);
 const later = (axes: readonly number[]): number[] => axes.map((axis) => axis + 1);
 
 function reshape(x: Value, shape: Shape): Value {
-  return `${x.shape}` === `${shape}` ? x : typed(x.type, 'Reshape', [x, integers(shape)], shape);
+  return sameShape(x.shape, shape) ? x : typed(x.type, 'Reshape', [x, integers(shape)], shape);
 }
 
 /** The node again, on other inputs. */

@@ -1,5 +1,5 @@
 /** The `device` option: whether gradients are taken on the CPU or on a GPU. */
-import { lazy } from '../../base/lazy.js';
+import { lazyByKey } from '../../base/lazy.js';
 import { oneOf } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { GpuError } from '../../native/gpu/errors.js';
@@ -35,15 +35,12 @@ async function openAndTest(emulation: Emulation | undefined): Promise<Gpu> {
   return gpu;
 }
 
-const opened = new Map<string, () => Promise<Gpu>>();
+const opened = lazyByKey<Gpu>();
 
 /** The process's GPU, which has passed its self-test. It stays open. */
 export async function openGpu(): Promise<Gpu> {
   const emulation = askedEmulation();
-  const key = JSON.stringify(emulation ?? null);
-  const open = opened.get(key) ?? lazy(() => openAndTest(emulation));
-  opened.set(key, open);
-  return open();
+  return opened(JSON.stringify(emulation ?? null), () => openAndTest(emulation));
 }
 
 export function askedDevice({ device = 'auto' }: DeviceOptions): 'auto' | Device {

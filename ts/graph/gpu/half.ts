@@ -1,10 +1,9 @@
 /** Puts a graph of standard operators into half precision, but for the operators that need float32's range. */
 import { product } from '../../base/arrays.js';
+import type { GpuPrecision } from '../../native/gpu/session.js';
 import { apply, type Graph, type Node, type Value } from '../graph.js';
 import { cast } from '../ops.js';
 import { type Operand, once, remap } from './remap.js';
-
-type Float = 'float16' | 'float32';
 
 /** A GPU sums their products in float32. */
 const ALWAYS_HALF = new Set(['MatMul', 'Conv', 'ConvTranspose']);
@@ -28,7 +27,7 @@ const LARGEST = 65504;
 const LEAST_NORMAL = 2 ** -14;
 const LARGEST_EXACT_WHOLE = 2048;
 
-function isFloat({ type }: Value): boolean {
+export function isFloat({ type }: Value): boolean {
   return type === 'float32' || type === 'float16';
 }
 
@@ -53,7 +52,7 @@ function findsPlaces({ op, outputs }: Node): boolean {
 }
 
 /** Most operators follow their largest operand, so that a row's float32 statistic does not widen the whole tensor. */
-function precisionOf(node: Node, operands: readonly Operand[]): Float {
+function precisionOf(node: Node, operands: readonly Operand[]): GpuPrecision {
   if (ALWAYS_HALF.has(node.op)) return 'float16';
   const floats = operands.filter(({ value }) => isFloat(value));
   const needsRange = floats.some(({ value, varies }) => !varies && isBeyondHalf(value));

@@ -7,7 +7,7 @@ import { derived, type Graph, input, inputsOf, reapply, type Value } from '../gr
 import { abs, cast, mul, reduceSum, reshape } from '../ops.js';
 import { inBatches } from './batch.js';
 import { GPU_EXPANSIONS } from './expansions.js';
-import { inHalf } from './half.js';
+import { inHalf, isFloat } from './half.js';
 import { once, remap } from './remap.js';
 
 /** Every input and output has a first axis for the batch. All but the tape are float32. */
@@ -23,9 +23,7 @@ function withDerivedWeights(graph: Graph): Graph {
   const readsStored: (value: Value) => boolean = once(
     ({ stored, node }) => stored !== undefined || (node !== undefined && inputsOf(node).some(readsStored)),
   );
-  const fixed = once((value) =>
-    value.node && value.type.startsWith('float') && readsStored(value) ? derived(value) : value,
-  );
+  const fixed = once((value) => (value.node && isFloat(value) && readsStored(value) ? derived(value) : value));
   const outputs = remap(graph, graph.inputs, (node, operands) =>
     reapply(
       node,

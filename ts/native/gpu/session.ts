@@ -1,6 +1,6 @@
 import { addon, DATA_TYPES, type Handle } from '../addon.js';
 import { callOn } from '../placing.js';
-import { Tensor } from '../tensor.js';
+import { makingOn, Tensor } from '../tensor.js';
 import type { Gpu } from './gpu.js';
 
 export type GpuPrecision = 'float16' | 'float32';
@@ -35,10 +35,9 @@ export class GpuSession implements Disposable {
     return new GpuSession(gpu, handle);
   }
 
-  async run(inputs: readonly Tensor[], outputs: readonly Output[]): Promise<Tensor[]> {
+  run(inputs: readonly Tensor[], outputs: readonly Output[]): Promise<Tensor[]> {
     const wanted = outputs.map(({ type, shape }) => ({ type: DATA_TYPES[type], shape }));
-    const made = await callOn(this.gpu, inputs, (of) => addon().runOnGpu(this.handle, inputs.map(of), wanted));
-    return made.map((handle) => new Tensor(handle, this.gpu));
+    return makingOn(this.gpu, inputs, (of) => addon().runOnGpu(this.handle, inputs.map(of), wanted));
   }
 
   [Symbol.dispose](): void {

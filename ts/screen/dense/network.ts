@@ -1,6 +1,6 @@
 /** DINOv2's first layers in int8, on views of pictures. */
 import { at, range } from '../../base/arrays.js';
-import { lazy } from '../../base/lazy.js';
+import { lazyByKey } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
 import { Compiler } from '../../graph/compiler.js';
 import { type Graph, input, literal, type Value } from '../../graph/graph.js';
@@ -42,8 +42,8 @@ function innerMean({ rows, columns }: Grid): Value {
 export class Network implements Disposable {
   readonly #scope = new Scope();
   readonly #compiler = this.#scope.own(new Compiler());
-  readonly #sessions = new Map<string, () => Promise<Session>>();
-  readonly #stages = new Map<string, () => Promise<Stage>>();
+  #sessions = lazyByKey<Session>();
+  readonly #stages = lazyByKey<Stage>();
 
   constructor(readonly encoder: Dinov2Encoder) {}
 
@@ -92,10 +92,7 @@ export class Network implements Disposable {
           backward: 'int8',
         }),
       ]);
-    const key = `${look} ${rows}×${columns}`;
-    const stage = this.#stages.get(key) ?? lazy(make);
-    this.#stages.set(key, stage);
-    return stage();
+    return this.#stages(`${look} ${rows}×${columns}`, make);
   }
 
   /** Pixels to [1, tokens or 1, features]. */
@@ -129,9 +126,7 @@ export class Network implements Disposable {
   }
 
   #session(key: string, graph: (grid: Grid) => Graph, grid: Grid): Promise<Session> {
-    const session = this.#sessions.get(key) ?? lazy(() => this.#compiler.compile(graph(grid), 'rotated-int8'));
-    this.#sessions.set(key, session);
-    return session();
+    return this.#sessions(key, () => this.#compiler.compile(graph(grid), 'rotated-int8'));
   }
 
   async #pixels(sights: readonly Sight[], scope: Scope): Promise<Tensor[]> {
@@ -152,7 +147,7 @@ export class Network implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.#sessions.clear();
+    this.#sessions = lazyByKey();
     this.#scope[Symbol.dispose]();
   }
 }
