@@ -1,6 +1,6 @@
 /** A file of checksummed values, from which a stopped job learns what it had done. */
 import { createHash } from 'node:crypto';
-import { type FileHandle, open } from 'node:fs/promises';
+import { type FileHandle, open, truncate } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
 import { codeOf, fileError } from '../base/errors.js';
 import { writeWhole } from './write.js';
@@ -70,7 +70,8 @@ export class Journal<T> {
     try {
       if (!this.#file) {
         this.#file = await open(this.path, 'a');
-        await this.#file.truncate(this.#size);
+        // By its path, since Windows cannot truncate through a handle that appends.
+        await truncate(this.path, this.#size);
       }
       await this.#file.appendFile(Buffer.concat([this.#headOf(body, this.#size), body]));
       this.#size += HEAD + body.length;

@@ -14,6 +14,8 @@ export const HOST = sha256(hostname()).slice(0, 8);
 const ATTEMPTS = 5;
 const HEARTBEAT_MS = 5_000;
 const SILENCE_MS = 30_000;
+/** For a process id that is in use, by a process whose start time cannot be had. Far longer than a job stalls for. */
+const REUSED_ID_SILENCE_MS = 600_000;
 
 export interface Lock {
   release(): Promise<void>;
@@ -54,21 +56,19 @@ async function findRival(folder: string, own: string): Promise<string | undefine
     const [, host, pid, started = ''] = LOCK_NAME.exec(name) ?? [];
     if (host === undefined || name === own) continue;
     const path = join(folder, name);
+    const silentMs = Date.now() - ((await stat(path).catch(() => undefined))?.mtimeMs ?? 0);
     if (host === HOST) {
-      if (await isRunning(Number(pid), started)) return `another ragproof job (process ${pid})`;
-    } else {
+      if (await isRunning(Number(pid), started, silentMs)) return `another ragproof job (process ${pid})`;
+    } else if (silentMs < SILENCE_MS) {
       // Another machine's or container's processes cannot be seen from here, only its heartbeat.
-      const beat = (await stat(path).catch(() => undefined))?.mtimeMs ?? 0;
-      if (Date.now() - beat < SILENCE_MS) {
-        return `a ragproof job on another host (its lock lapses ${SILENCE_MS / 1000} s after it stops)`;
-      }
+      return `a ragproof job on another host (its lock lapses ${SILENCE_MS / 1000} s after it stops)`;
     }
     await rm(path, { force: true });
   }
   return undefined;
 }
 
-async function isRunning(pid: number, started: string): Promise<boolean> {
+async function isRunning(pid: number, started: string, silentMs: number): Promise<boolean> {
   try {
     process.kill(pid, 0);
   } catch (error) {
@@ -76,7 +76,8 @@ async function isRunning(pid: number, started: string): Promise<boolean> {
   }
   // Process ids are reused, at once in a restarted container, so the start time must match too.
   const status = await processStatus(pid);
-  return status === undefined || (!status.zombie && status.started === started);
+  // Windows and macOS do not tell it, so there the heartbeat decides.
+  return status === undefined ? silentMs < REUSED_ID_SILENCE_MS : !status.zombie && status.started === started;
 }
 
 /** Known on Linux only. */

@@ -4,6 +4,7 @@ import type { ZodType } from 'zod';
 import { fileError, InputError } from '../base/errors.js';
 import { parseStored } from './json.js';
 import { readSums, sumOf, sumsPath } from './line-sums.js';
+import { wholeLines } from './whole-lines.js';
 import { writeWhole } from './write.js';
 
 export interface Log<T> {
@@ -43,7 +44,7 @@ async function scan<T>(path: string, schema: ZodType<T>, options: LogOptions): P
   let file: FileHandle | undefined;
   try {
     file = await open(path, 'r');
-    for await (const bytes of wholeLines(file)) {
+    for await (const bytes of wholeLines(file.createReadStream({ start: 0, autoClose: false }))) {
       signal?.throwIfAborted();
       line++;
       size += bytes.length;
@@ -88,7 +89,8 @@ export async function openLog<T>(path: string, schema: ZodType<T>, options: LogO
   if (!summed) await writeWhole(sumsPath(path), sums);
   const file = await open(path, 'a').catch(failed);
   try {
-    if (!mended && (await file.stat()).size > size) await file.truncate(size);
+    // By its path, since Windows cannot truncate through a handle that appends.
+    if (!mended && (await file.stat()).size > size) await truncate(path, size);
     return appender(path, file, records, { lines: (await file.stat()).size, sums: sums.length });
   } catch (error) {
     await file.close();
@@ -108,7 +110,7 @@ function appender<T>(path: string, file: FileHandle, records: T[], sizes: { line
     } catch (error) {
       // Half a line, as a full disk leaves, would spoil the next record too.
       await truncate(sumsPath(path), sizes.sums).catch(() => {});
-      await file.truncate(sizes.lines).catch(() => {});
+      await truncate(path, sizes.lines).catch(() => {});
       throw fileError(error, path, 'log');
     }
     sizes.lines += Buffer.byteLength(line);
@@ -129,16 +131,4 @@ function appender<T>(path: string, file: FileHandle, records: T[], sizes: { line
       await file.close();
     },
   };
-}
-
-/** Each line that ends in a newline, with it. */
-async function* wholeLines(file: FileHandle): AsyncIterable<Buffer> {
-  let rest = Buffer.alloc(0);
-  for await (const chunk of file.createReadStream({ start: 0, autoClose: false })) {
-    rest = Buffer.concat([rest, chunk]);
-    for (let end = rest.indexOf('\n'); end >= 0; end = rest.indexOf('\n')) {
-      yield rest.subarray(0, end + 1);
-      rest = rest.subarray(end + 1);
-    }
-  }
 }

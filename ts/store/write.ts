@@ -1,9 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { fileError } from '../base/errors.js';
+import { setTimeout } from 'node:timers/promises';
+import { codeOf, fileError } from '../base/errors.js';
 
 type Piece = string | Uint8Array;
+
+/** The waits for a file that is in use double up to this, which makes 5 s in all. */
+const LONGEST_WAIT_MS = 2560;
 
 /** For a file that is not to last. After a kill, the next claim of the folder removes it. */
 export function unfinishedPath(folder: string): string {
@@ -13,6 +17,18 @@ export function unfinishedPath(folder: string): string {
 /** Whether a file name is that of a write which was killed before its rename. */
 export function isUnfinishedWrite(name: string): boolean {
   return /^\.ragproof-[0-9a-f]{16}\.tmp$/.test(name);
+}
+
+/** Renames, over any file of that name. Windows refuses while a reader or a virus scanner has one open, so it waits. */
+export async function replaceFile(from: string, to: string): Promise<void> {
+  for (let wait = 10; ; wait *= 2) {
+    try {
+      return await rename(from, to);
+    } catch (error) {
+      if (wait > LONGEST_WAIT_MS || !['EPERM', 'EBUSY'].includes(codeOf(error) ?? '')) throw error;
+    }
+    await setTimeout(wait);
+  }
 }
 
 /** Writes a file so that a reader, or a kill, meets either the old content or all of the new. */
@@ -39,7 +55,7 @@ export async function writeWhole(path: string, data: Piece | Iterable<Piece> | A
     } finally {
       await file.close();
     }
-    await rename(temporary, path);
+    await replaceFile(temporary, path);
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => {});
     throw sourceFailed ? error : fileError(error, path, 'output');
