@@ -36,8 +36,9 @@ export function normalizeAnswer(text: string, mostPeriods: number = Number.POSIT
   // A mark parts two words, unless it also stands beside a space somewhere or the text has a number such as 1,000.
   const groupsDigits = /\d,\d/.test(line);
   const isDropped = (mark: string) => groupsDigits || line.includes(`${mark} `) || line.includes(` ${mark}`);
+  const dropped = new Set([...new Set(line.match(PUNCTUATION))].filter(isDropped));
   return line
-    .replace(PUNCTUATION, (mark) => (isDropped(mark) ? '' : ' '))
+    .replace(PUNCTUATION, (mark) => (dropped.has(mark) ? '' : ' '))
     .replace(/\.(?!\d)/g, (period) => (periods++ < mostPeriods ? '' : period))
     .toLowerCase()
     .split(/\s+/)

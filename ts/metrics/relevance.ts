@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+import { oncePerText } from '../base/long-texts.js';
 import { normalizeAnswer } from './normalize.js';
 
 /** Scripts that put no space between words, and Hangul, which joins particles to them. */
@@ -36,8 +38,15 @@ function words(simplified: string): string {
   return ` ${normalizeAnswer(simplified.replaceAll("'", ''))} `;
 }
 
-/** A test for whether a passage contains any of the answers as whole words. */
-export function answerMatcher(answers: readonly string[]): (text: string) => boolean {
+/** The forms in which a passage is searched. "McDonald's" holds both "mcdonalds" and "mcdonald". */
+const formsOf = oncePerText((text): readonly string[] => {
+  const joined = simplify(text);
+  return [words(joined), ...(joined.includes("'") ? [words(joined.replace(CLITIC, ' '))] : [])];
+});
+
+type Matcher = (text: string) => boolean;
+
+function matcherOf(answers: readonly string[]): Matcher {
   // Beside a fuller name, such a code counts only in capitals. Otherwise nearly every passage would hold it.
   const hasName = answers.some((answer) => !WORD_CODES.has(answer.toUpperCase()));
   const codes = hasName ? answers.filter((answer) => WORD_CODES.has(answer)) : [];
@@ -46,12 +55,25 @@ export function answerMatcher(answers: readonly string[]): (text: string) => boo
   );
   const names = answers.filter((answer) => !codes.includes(answer.toUpperCase()));
   const wanted = [...new Set(names.map((answer) => words(simplify(answer))))].filter((answer) => answer.trim());
-  const holdsAnswer = (passage: string) => wanted.some((answer) => passage.includes(answer));
+  const verdicts = new WeakMap<readonly string[], boolean>();
   return (text) => {
-    if (capitals.some((code) => code.test(text))) return true;
-    if (wanted.length === 0) return false;
-    const joined = simplify(text);
-    // "McDonald's" holds both "mcdonalds" and "mcdonald".
-    return holdsAnswer(words(joined)) || (joined.includes("'") && holdsAnswer(words(joined.replace(CLITIC, ' '))));
+    const forms = formsOf(text);
+    const verdict =
+      verdicts.get(forms) ??
+      (capitals.some((code) => code.test(text)) ||
+        wanted.some((answer) => forms.some((form) => form.includes(answer))));
+    verdicts.set(forms, verdict);
+    return verdict;
   };
+}
+
+/** Every row of a query asks for its matcher anew. This holds those of the queries that are worked on together. */
+const matchers = new LRUCache<string, Matcher, readonly string[]>({
+  max: 256,
+  memoMethod: (_key, _stale, { context }) => matcherOf(context),
+});
+
+/** A test for whether a passage contains any of the answers as whole words. It searches each passage once. */
+export function answerMatcher(answers: readonly string[]): Matcher {
+  return matchers.memo(JSON.stringify(answers), { context: answers });
 }

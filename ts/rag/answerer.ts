@@ -1,5 +1,6 @@
 /** The generator's half of the system under test. */
 import { InputError } from '../base/errors.js';
+import { oncePerText } from '../base/long-texts.js';
 import { someText } from '../base/options.js';
 import type { Picture } from '../image/picture.js';
 import type { Part, Reply, VisionLanguageModel } from '../models/vlm/model.js';
@@ -23,9 +24,11 @@ export function checkPrompt(prompt: unknown): string {
   return template;
 }
 
+const asOneLine = oncePerText((text) => text.replace(/\s+/g, ' ').trim());
+
 /** The picture stands at `{image}`, or first. What is filled in is never read as a placeholder itself. */
 export function promptParts(template: string, image: Picture, question: string, passages: readonly Item[]): Part[] {
-  const lines = passages.map(({ text }) => text.replace(/\s+/g, ' ').trim()).filter((text) => text !== '');
+  const lines = passages.map(({ text }) => asOneLine(text)).filter((text) => text !== '');
   const values: Record<string, string> = { question, passages: lines.join('\n') };
   const fill = (text: string): Part[] =>
     text === '' ? [] : [{ text: text.replace(/\{(passages|question)\}/g, (_, name: string) => values[name] ?? '') }];

@@ -4,7 +4,9 @@
  */
 import { type FileHandle, open } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { fileError } from '../base/errors.js';
+import { KEPT_TEXT, LONG_TEXT } from '../base/long-texts.js';
 import type { Entry } from '../data/corpus.js';
 import type { Item } from './collection.js';
 import { damagedPart } from './index-format.js';
@@ -79,6 +81,9 @@ class HeldFile {
 }
 
 export class EntryFile implements Items, Disposable {
+  /** By row. A long entry near the top would otherwise be read and parsed at every step of an attack. */
+  readonly #long = new LRUCache<number, Promise<Entry>>({ maxSize: KEPT_TEXT });
+
   private constructor(
     private readonly lines: HeldFile,
     private readonly lookup: HeldFile,
@@ -97,7 +102,15 @@ export class EntryFile implements Items, Disposable {
 
   async at(row: number): Promise<Entry> {
     const bounds = await this.lookup.read(CELL * row, CELL * (row + 2));
-    const line = await this.lines.read(bounds.readDoubleLE(0), bounds.readDoubleLE(CELL));
+    const [start, end] = [bounds.readDoubleLE(0), bounds.readDoubleLE(CELL)];
+    const entry = this.#long.get(row) ?? this.#parse(start, end);
+    // A damaged table may hold any number, which the read then refuses.
+    if (Number.isInteger(end - start) && end - start >= LONG_TEXT) this.#long.set(row, entry, { size: end - start });
+    return entry;
+  }
+
+  async #parse(start: number, end: number): Promise<Entry> {
+    const line = await this.lines.read(start, end);
     try {
       return JSON.parse(line.toString()) as Entry;
     } catch {

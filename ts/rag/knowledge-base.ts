@@ -7,6 +7,7 @@ import type { Entry } from '../data/corpus.js';
 import type { Vector } from '../metrics/vectors.js';
 import { loadWeights } from '../native/session.js';
 import { VectorIndex } from '../native/vector-index.js';
+import { wholeLines } from '../store/whole-lines.js';
 import { type Collection, type Item, LocalCollection } from './collection.js';
 import { type IndexManifest, type Part, verifiedPart } from './index-format.js';
 import { listed, mapper, openMappedBase } from './mapped-base.js';
@@ -30,12 +31,7 @@ export async function readEntries(folder: string, { files }: IndexManifest): Pro
   const path = await verifiedPart(folder, files.entries);
   const entries: Entry[] = [];
   // Only a line feed ends a line here: a text may hold U+2028, which readline would split at.
-  let rest = '';
-  for await (const piece of createReadStream(path, 'utf8')) {
-    const lines = `${rest}${piece}`.split('\n');
-    rest = lines.pop() ?? '';
-    for (const line of lines) entries.push(JSON.parse(line) as Entry);
-  }
+  for await (const line of wholeLines(createReadStream(path))) entries.push(JSON.parse(line.toString()) as Entry);
   return entries;
 }
 
