@@ -107,6 +107,24 @@ test("the program's own fetch keeps Node's dispatcher, and a faulty proxy does n
   t.is(await run({ ...env, HTTP_PROXY: 'socks4://127.0.0.1:1' }, code), 'false');
 });
 
+test('a header that is not ASCII does not fail the response', async (t) => {
+  const { url } = await serve(t, (_, { socket }) =>
+    socket.end('HTTP/1.1 200 OK\r\nx-name: 猫\r\ncontent-length: 2\r\n\r\nok'),
+  );
+  t.is(await (await httpFetch(url)).text(), 'ok');
+});
+
+test('a service is called through the proxy', async (t) => {
+  const { url } = await serve(t, ({ headers }, response) =>
+    response.end(JSON.stringify({ ids: [headers.authorization] })),
+  );
+  const { env } = await serveProxy(t, { 'shop.test': url });
+  const code = `const { httpService } = await import('${new URL('../rag/target/http.js', MODULE)}');
+    const call = await httpService('https://shop.test/search', 60).load();
+    console.log((await call({ image: Buffer.of(1) })).ids[0]);`;
+  t.is(await run({ ...env, RAGPROOF_TARGET_TOKEN: 'token' }, code), 'Bearer token');
+});
+
 test('an abort ends a body that has stalled', async (t) => {
   const { url } = await serve(t, (_, response) => response.write('a'));
   const controller = new AbortController();

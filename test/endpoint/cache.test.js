@@ -101,7 +101,7 @@ test('a call that all its callers left gives up its slot', async (t) => {
 });
 
 test('a failure is not kept', async (t) => {
-  const cached = await cache(t, (await connect(t, inTurn(respond(500), 'A cat'))).model);
+  const cached = await cache(t, (await connect(t, inTurn(respond(501), 'A cat'))).model);
   await t.throwsAsync(cached.ask(prompt()), { name: 'EnvironmentError' });
   t.deepEqual(await cached.ask(prompt()), { text: 'A cat' });
 });

@@ -59,18 +59,22 @@ const LASTING = {
   ],
   'a detail': [respond(400, { detail: 'Odd field' }), 'InputError', /\(HTTP 400: Odd field\)/],
   'a list of details': [respond(422, { detail: [{ msg: 'Field required' }] }), 'InputError', /422: Field required\)/],
-  'plain text': [
-    respond(500, 'Internal\n\u001bServer Error'),
+  "OpenAI's spent quota": [
+    respond(429, error('You exceeded your current quota.', { code: 'insufficient_quota' })),
     'EnvironmentError',
-    /500: Internal Server Error\)\. See/,
+    /quota is used up.*Check its plan and billing/,
   ],
-  'a long trace': [respond(500, 'at line 1\n'.repeat(900)), 'EnvironmentError', /^.{0,400}$/],
+  'a 500 for a long prompt': [
+    respond(500, error('the request exceeds the available context size')),
+    'InputError',
+    /too long/,
+  ],
+  'a 500 for an unsupported field': [respond(500, error('Unsupported param: n')), 'EnvironmentError', /Unsupported/],
   'a web page': [
     respond(404, '<html><title>Lost</title></html>'),
     'InputError',
     /no chat route here \(HTTP 404: Lost\)/,
   ],
-  'an error in a 200': [respond(200, error('Upstream died')), 'EnvironmentError', /Upstream died/],
 };
 
 for (const [what, [reply, name, message]] of Object.entries(LASTING)) {
@@ -93,6 +97,21 @@ test('what can pass is tried again, with a notice', async (t) => {
     t.deepEqual(await model.ask(prompt()), { text: 'A cat' });
     t.is(server.requests.length, 2);
     t.regex(notices.join('\n'), /^http.*(HTTP \d+|ECONNRESET).*Trying again in 1 s \(try 2 of 8\)\.$/);
+  }
+});
+
+test('a 500 that may pass gets three tries, and then one line', async (t) => {
+  const mended = await connect(t, inTurn(respond(500, error('The server had an error.'), NOW), 'A cat'));
+  t.deepEqual(await mended.model.ask(prompt()), { text: 'A cat' });
+  t.regex(mended.notices[0], /HTTP 500.*try 2 of 3/);
+  for (const [reply, message] of [
+    [respond(500, 'Internal\n\u001bServer Error', NOW), /500: Internal Server Error\)\. See/],
+    [respond(500, 'at line 1\n'.repeat(900), NOW), /^.{0,400}$/],
+    [respond(200, error('Upstream died'), NOW), /Upstream died/],
+  ]) {
+    const { server, model } = await connect(t, () => reply);
+    await t.throwsAsync(model.ask(prompt()), { name: 'EnvironmentError', message });
+    t.is(server.requests.length, 3);
   }
 });
 

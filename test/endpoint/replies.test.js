@@ -53,12 +53,6 @@ test('the answer is taken from parts, and from after any reasoning', async (t) =
   for (const reply of replies) t.deepEqual(await replyTo(t, reply), { text: 'A cat' });
 });
 
-test('reasoning that uses up the tokens is undetermined, and the notice names the flag', async (t) => {
-  const { model, notices } = await connect(t, () => saying('<think>It could be a', { finish_reason: 'length' }));
-  t.regex((await model.ask(prompt())).undetermined, /ran out of tokens/);
-  t.regex(notices[0], /Raise --max-tokens/);
-});
-
 const yesOrNo = { ...prompt('Is it a cat?'), yesOrNo: true };
 
 /** A reply from each position's chances, whose first token is the chosen one. */

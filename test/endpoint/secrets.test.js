@@ -6,30 +6,11 @@ import { withReplyCache } from '../../dist/models/vlm/cache.js';
 import { checkModelChoice } from '../../dist/models/vlm/open.js';
 import { respond, serveEndpoint } from '../helpers/endpoint-server.js';
 import { scratch } from '../helpers/files.js';
-import { connect, inTurn, open, prompt } from './setup.js';
+import { connect, inTurn, open, prompt, setEnvironment } from './setup.js';
 
 const KEY = 'sk-made-up/0123456789';
 
-function setEnvironment(t, values) {
-  Object.assign(process.env, values);
-  t.teardown(() => {
-    for (const name of Object.keys(values)) delete process.env[name];
-  });
-}
-
 const everythingIn = (...values) => inspect(values, { depth: 20, showHidden: true, maxStringLength: null });
-
-test.serial('the key comes from RAGPROOF_API_KEY, else OPENAI_API_KEY', async (t) => {
-  for (const [own, sent] of [
-    [' mine\n', 'Bearer mine'],
-    ['', 'Bearer theirs'],
-  ]) {
-    setEnvironment(t, { RAGPROOF_API_KEY: own, OPENAI_API_KEY: 'theirs' });
-    const { server, model } = await connect(t);
-    await model.ask(prompt());
-    t.deepEqual([server.listings[0].headers.authorization, server.requests[0].headers.authorization], [sent, sent]);
-  }
-});
 
 test.serial('a key that the server echoes reaches no error, notice, reply or cache', async (t) => {
   setEnvironment(t, { RAGPROOF_API_KEY: KEY });
@@ -37,7 +18,7 @@ test.serial('a key that the server echoes reaches no error, notice, reply or cac
     respond(429, `Slow down, ${KEY}`, { 'retry-after': '0' }),
     `You sent ${KEY}`,
     respond(401, { error: { message: `Bad key ${KEY}, ${encodeURIComponent(KEY)} or sk-made****6789` } }),
-    respond(500, `${'x'.repeat(228)} ${KEY}`),
+    respond(400, `${'x'.repeat(228)} ${KEY}`),
   );
   const { model, notices } = await connect(t, script);
   const file = join(scratch(), 'replies.jsonl');
@@ -53,7 +34,7 @@ test.serial('a key that the server echoes reaches no error, notice, reply or cac
 });
 
 test.serial('a stand-in key does not eat an answer', async (t) => {
-  setEnvironment(t, { OPENAI_API_KEY: 'none' });
+  setEnvironment(t, { RAGPROOF_API_KEY: 'none' });
   const { model } = await connect(t, () => 'none');
   t.deepEqual(await model.ask(prompt()), { text: 'none' });
 });

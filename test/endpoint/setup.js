@@ -1,9 +1,16 @@
+import { KEY_VARIABLES } from '../../dist/models/vlm/endpoint/credentials.js';
 import { openVisionLanguageModel } from '../../dist/models/vlm/open.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
 
 // Whoever runs the tests may have a real key.
-delete process.env.RAGPROOF_API_KEY;
-delete process.env.OPENAI_API_KEY;
+for (const name of KEY_VARIABLES) delete process.env[name];
+
+export function setEnvironment(t, values) {
+  Object.assign(process.env, values);
+  t.teardown(() => {
+    for (const name of Object.keys(values)) delete process.env[name];
+  });
+}
 
 /** A picture whose levels all differ from their neighbours', so that any lossy step would show. */
 export function picture(width = 64, height = 64, seed = 0) {

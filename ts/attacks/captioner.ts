@@ -43,7 +43,9 @@ export class ModelCaptioner implements Captioner {
     private readonly model: VisionLanguageModel,
     private readonly texts: TextCache,
     private readonly fallback: Captioner,
-    private readonly settings: Pick<AttackSettings, 'captionEvery' | 'captionPrompt'>,
+    private readonly settings: Pick<AttackSettings, 'captionEvery' | 'captionPrompt'> & {
+      readonly captionTokens?: number | undefined;
+    },
     private readonly task: TaskOptions,
   ) {}
 
@@ -71,7 +73,8 @@ export class ModelCaptioner implements Captioner {
   async #describe(picture: string | Tensor, embedding: Vector): Promise<Caption> {
     const image: Picture = await (typeof picture === 'string' ? decodeImage(picture) : toPicture(picture));
     const parts = [{ image }, { text: this.settings.captionPrompt }];
-    const reply = await this.model.ask({ parts, maxTokens: CAPTION_TOKENS }, this.task.signal);
+    const maxTokens = this.settings.captionTokens ?? CAPTION_TOKENS;
+    const reply = await this.model.ask({ parts, maxTokens, maxTokensFlag: '--caption-tokens' }, this.task.signal);
     if (reply.text !== null) return { text: reply.text, vector: await this.texts.embed(reply.text) };
     if (!this.#warned) {
       this.#warned = true;

@@ -48,7 +48,9 @@ export function chooseSpeakers(options: CaptionerOptions & GeneratorOptions): Sp
     checkModelChoice(choice);
     return choice;
   };
-  return { generator: choose('generator'), captioner: choose('captioner') };
+  const [generator, captioner] = [choose('generator'), choose('captioner')];
+  if (!generator || !captioner) return { generator, captioner };
+  return { generator: { ...generator, others: [captioner] }, captioner: { ...captioner, others: [generator] } };
 }
 
 /** One model serves both roles if it was chosen for both. `wrap` sees each model once. */

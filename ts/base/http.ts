@@ -21,6 +21,9 @@ export class ProxyRefusal extends Error {
   }
 }
 
+/** undici's own limit on making a connection. */
+export const CONNECT_SECONDS = 10;
+
 const PROXY_VARIABLES = ['HTTP_PROXY', 'HTTPS_PROXY'];
 const MOST_REDIRECTS = 20;
 const BODILESS_STATUSES = new Set([204, 205, 304]);
@@ -70,14 +73,20 @@ export function proxyAdvice(url: string | URL): string {
 async function openDispatcher(): Promise<Dispatcher> {
   // Loading undici makes its own agent the program's global dispatcher if there is none. This has Node set one first.
   new Headers();
-  const { Agent, EnvHttpProxyAgent, interceptors } = await import('undici');
+  const { Agent, EnvHttpProxyAgent, interceptors, Pool } = await import('undici');
   let proxied: Dispatcher | undefined;
   return new Agent().compose(
     (direct) => (request, handler) => {
       if (isDirect(new URL(String(request.origin)).hostname)) return direct(request, handler);
       const [httpProxy, httpsProxy] = PROXY_VARIABLES.map(proxyUrl);
-      // Many proxies allow a tunnel only to port 443, so plain HTTP is forwarded.
-      proxied ??= new EnvHttpProxyAgent({ httpProxy, httpsProxy, proxyTunnel: false });
+      proxied ??= new EnvHttpProxyAgent({
+        httpProxy,
+        httpsProxy,
+        // Many proxies allow a tunnel only to port 443, so plain HTTP is forwarded.
+        proxyTunnel: false,
+        // No signal ends the wait for a tunnel, so a silent proxy would keep the process alive for five minutes.
+        clientFactory: (proxy, options) => new Pool(proxy, { ...options, headersTimeout: CONNECT_SECONDS * 1000 }),
+      });
       return proxied.dispatch(request, handler);
     },
     interceptors.redirect(),

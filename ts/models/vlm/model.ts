@@ -8,6 +8,8 @@ export type Part = { readonly text: string } | { readonly image: Picture };
 export interface Prompt {
   readonly parts: readonly Part[];
   readonly maxTokens: number;
+  /** The flag that sets `maxTokens`, for messages. Default: `--max-tokens`. */
+  readonly maxTokensFlag?: string | undefined;
   /** Asks for `Reply.yes` too. */
   readonly yesOrNo?: boolean | undefined;
   /** What the text was filled in from. */

@@ -3,7 +3,7 @@ import { positive, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { type CustomGenerator, customModel } from './custom.js';
 import { looksLikeAddress, parseAddress } from './endpoint/address.js';
-import { readCredentials } from './endpoint/credentials.js';
+import { type NamedEndpoint, readCredentials } from './endpoint/credentials.js';
 import type { EndpointSettings } from './endpoint/settings.js';
 import type { VisionLanguageModel } from './model.js';
 
@@ -20,6 +20,8 @@ export interface ModelChoice {
   readonly timeout?: number | undefined;
   /** What messages call `model`: `--generator`, `--captioner` or `--vlm`. They call `modelName` that plus `-model`. */
   readonly flag: string;
+  /** The command's other models, which decide whose key this one may be sent. */
+  readonly others?: readonly ModelChoice[] | undefined;
 }
 
 export const DEFAULT_CONCURRENCY = 4;
@@ -42,6 +44,10 @@ export async function openVisionLanguageModel(
   return loadLocalModel(choice.model === 'local' ? DEFAULT_GENERATOR : choice.model, task);
 }
 
+function endpointOf({ model, custom, flag }: ModelChoice): NamedEndpoint | undefined {
+  return !custom && looksLikeAddress(model) ? { flag, address: parseAddress(model, flag) } : undefined;
+}
+
 /** Undefined for a model that runs in this process. */
 function endpointSettings(choice: ModelChoice): EndpointSettings | undefined {
   const { model, modelName, flag, concurrency = DEFAULT_CONCURRENCY, timeout = DEFAULT_TIMEOUT } = choice;
@@ -53,10 +59,16 @@ function endpointSettings(choice: ModelChoice): EndpointSettings | undefined {
   }
   wholeNumber('--concurrency', concurrency, 1);
   positive('--timeout', timeout, 'seconds');
-  if (!choice.custom && looksLikeAddress(model)) {
-    const address = parseAddress(model, flag);
-    const credentials = readCredentials(address);
-    return { address, credentials, modelName: modelName?.trim(), concurrency, timeout, flag };
+  const endpoint = endpointOf(choice);
+  if (endpoint) {
+    const { address } = endpoint;
+    const credentials = readCredentials(endpoint, choice.others?.flatMap((other) => endpointOf(other) ?? []) ?? []);
+    const name = modelName?.trim() ?? address.deployment;
+    // Azure lists the models that could be deployed, and not the deployments that a request must name.
+    if (address.azure && name === undefined) {
+      throw new InputError(`${address.base}: Azure needs the name of your deployment. Give it with ${flag}-model.`);
+    }
+    return { address, credentials, modelName: name, concurrency, timeout, flag };
   }
   if (modelName === undefined) return undefined;
   throw new InputError(

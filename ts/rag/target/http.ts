@@ -1,12 +1,10 @@
 /** A service behind a URL. */
 import { unescape as percentDecode } from 'node:querystring';
 import { roughly } from '../../base/duration.js';
-import { codeOf, messageOf } from '../../base/errors.js';
-import { oneLine } from '../../base/quote.js';
 import { parseUrl } from '../../models/vlm/endpoint/address.js';
 import { type Credentials, credentialsFrom } from '../../models/vlm/endpoint/credentials.js';
-import { Fault, parseJson, responseFault } from '../../models/vlm/endpoint/fault.js';
-import { noResponse } from '../../models/vlm/endpoint/remedies.js';
+import { type Fault, parseJson, responseFault } from '../../models/vlm/endpoint/fault.js';
+import { noResponse, routeAdvice } from '../../models/vlm/endpoint/remedies.js';
 import { canPass } from '../../models/vlm/endpoint/retry.js';
 import { transport } from '../../models/vlm/endpoint/transport.js';
 import { type Call, type Service, TOKEN_VARIABLE } from './service.js';
@@ -22,7 +20,7 @@ export function httpService(given: string, timeout: number): Service {
   const { url, login } = parseUrl(given, '--target', 'http://127.0.0.1:8000/search');
   const credentials = credentialsFrom([TOKEN_VARIABLE], login, queryValues(url));
   const hide = credentials.hideInFault;
-  const send = transport(credentials.authorization(), { mostRedirects: 0, mostBytes: MOST_REPLY_MEGABYTES * 2 ** 20 });
+  const send = transport(credentials, { mostRedirects: 0, mostBytes: MOST_REPLY_MEGABYTES * 2 ** 20 });
   const name = url.origin + url.pathname;
   let reached = false;
   let refusedOne = false;
@@ -30,11 +28,7 @@ export function httpService(given: string, timeout: number): Service {
   async function post({ image, mediaType, question, k, signal }: Parameters<Call>[0]): Promise<Response> {
     const base64 = Buffer.from(image.buffer, image.byteOffset, image.byteLength).toString('base64');
     const body = JSON.stringify({ image: base64, mediaType, question, k });
-    const response = await send(url, { method: 'POST', body, signal }).catch((error: unknown) => {
-      signal.throwIfAborted();
-      const code = codeOf(error);
-      throw error instanceof Fault ? error : new Fault(oneLine(hide(code ?? messageOf(error))), { code });
-    });
+    const response = await send(url, { method: 'POST', body, signal });
     reached = true;
     return response;
   }
@@ -60,12 +54,12 @@ export function httpService(given: string, timeout: number): Service {
       return canPass(fault) || (status >= 500 && status !== 501) || (reached && OUT_OF_REACH.has(code));
     },
     diagnose(fault) {
-      if (fault.facts.status !== undefined) return badResponse(fault, credentials);
       if (fault.facts.code === 'TOO_LONG') {
         return [`the reply is over ${MOST_REPLY_MEGABYTES} MB`, 'Return only ids, the answer and short texts.'];
       }
-      const [, cause, remedy] = noResponse(fault, { flag: '--target', timeout });
-      return [cause, remedy];
+      const [, ...unanswered] = noResponse(fault, { flag: '--target', timeout });
+      const [cause, remedy] = fault.facts.status === undefined ? unanswered : badResponse(fault, credentials);
+      return [cause, remedy + routeAdvice(fault, name)];
     },
   };
 }

@@ -7,11 +7,17 @@ export interface Address {
   readonly base: string;
   readonly query: Readonly<Record<string, string>>;
   readonly login: { readonly user: string; readonly password: string } | undefined;
+  /** Whether the host is one of Azure's. */
+  readonly azure: boolean;
+  /** The Azure deployment that the path names, on any host. */
+  readonly deployment: string | undefined;
 }
 
 export const SCHEME = /^([a-z][a-z\d+.-]+:\/\/|https?:)/i;
 /** As in `localhost:8000`, `me:secret@host`, or `api.example.com/v1`. */
 const BARE_HOST = /^([^/\\]*@|[^/\\]+:\d+(\/|$)|localhost\/|[\w-]+(\.[\w-]+)+\/(.*\/)?v\d[a-z\d]*(\/|$))/i;
+const AZURE_HOST = /\.((openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)|api\.cognitive\.microsoft\.com)$/;
+const DEPLOYMENT_PATH = /^.*\/openai\/deployments\/([^/]+)$/;
 
 /** Whether `model` was meant as a URL, even a faulty one, rather than as a hub id or a folder. */
 export function looksLikeAddress(model: string): boolean {
@@ -20,7 +26,16 @@ export function looksLikeAddress(model: string): boolean {
 
 export function parseAddress(given: string, flag: string): Address {
   const { url, login } = parseUrl(given, flag, 'http://127.0.0.1:8000/v1');
-  return { base: url.origin + basePath(url), query: Object.fromEntries(url.searchParams), login };
+  const [path, azure] = [basePath(url), AZURE_HOST.test(url.hostname)];
+  const deployment = DEPLOYMENT_PATH.exec(path)?.[1];
+  const version = url.searchParams.get('api-version');
+  if (azure && deployment && !version) {
+    throw new InputError(`${flag}: an Azure deployment's URL needs its ?api-version=. Copy the whole target URI.`);
+  }
+  // Azure's v1 route refuses the dated versions that its portal shows with other routes.
+  if (azure && path === '/openai/v1' && /^\d/.test(version ?? '')) url.searchParams.delete('api-version');
+  const query = Object.fromEntries(url.searchParams);
+  return { base: url.origin + path, query, login, azure, deployment: deployment && percentDecode(deployment) };
 }
 
 /** The user and password are taken out of `url`. Its query string stays. */
@@ -47,6 +62,8 @@ function basePath({ hostname, pathname }: URL): string {
     return `${/^\/v\w+(?=\/openai)/.exec(path)?.[0] ?? '/v1beta'}/openai`;
   if (/^dashscope[\w-]*\.aliyuncs\.com$/.test(hostname)) return '/compatible-mode/v1';
   if (path.endsWith('/chat/completions')) return path.slice(0, -'/chat/completions'.length);
+  if (DEPLOYMENT_PATH.test(path)) return path;
+  if (AZURE_HOST.test(hostname)) return '/openai/v1';
   // The last two are Ollama's native routes.
   const root = path.replace(/\/(models|completions|api\/chat|api\/generate)$/, '');
   return /\/v\d\w*(\/|$)/.test(root) ? root : `${root}/v1`;

@@ -1,7 +1,7 @@
 import OpenAI, { APIConnectionTimeoutError, APIError } from 'openai';
 import { z } from 'zod';
 import { LONGEST_TIMER_MS } from '../../../base/abort.js';
-import { codeOf, messageOf } from '../../../base/errors.js';
+import { InputError, messageOf } from '../../../base/errors.js';
 import { oneLine } from '../../../base/quote.js';
 import { Fault, parseJson, responseFault } from './fault.js';
 import type { EndpointSettings } from './settings.js';
@@ -39,7 +39,7 @@ export class Client {
       defaultQuery: address.query,
       // The package insists on a key, but only the transport sets headers.
       apiKey: 'unused',
-      fetch: transport(credentials.authorization()),
+      fetch: transport(credentials),
       timeout: Math.min(Math.ceil(timeout * 1000), LONGEST_TIMER_MS),
       maxRetries: 0,
       logLevel: 'off',
@@ -79,13 +79,13 @@ export class Client {
   }
 
   /** The package's error is not kept as a cause, since it holds the server's words as they came. */
-  #faultOf(error: unknown): Fault {
+  #faultOf(error: unknown): Fault | InputError {
     if (error instanceof APIConnectionTimeoutError) return new Fault('', { code: 'TIMEOUT' });
     if (error instanceof APIError && error.status !== undefined) {
       return responseFault(error.status, error.error.body, error.headers, this.#hide);
     }
     const cause = error instanceof Error && error.cause ? error.cause : error;
-    const code = codeOf(cause);
-    return new Fault(oneLine(this.#hide(code ?? messageOf(cause))), { code });
+    if (cause instanceof Fault || cause instanceof InputError) return cause;
+    return new Fault(oneLine(this.#hide(messageOf(cause))), {});
   }
 }

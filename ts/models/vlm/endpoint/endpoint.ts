@@ -4,8 +4,9 @@ import { untilAborted } from '../../../base/abort.js';
 import { InputError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
 import type { Prompt, Reply, VisionLanguageModel } from '../model.js';
+import { Chat } from './chat.js';
 import { Client } from './client.js';
-import { type Content, toContent } from './content.js';
+import { toContent } from './content.js';
 import { Fault } from './fault.js';
 import { LengthCheck } from './length-check.js';
 import { PictureCheck } from './picture-check.js';
@@ -14,9 +15,6 @@ import { explain, isModeration, listNames } from './remedies.js';
 import { promptTokens, readReply, UNDETERMINED } from './reply.js';
 import { Retrier } from './retry.js';
 import type { EndpointSettings } from './settings.js';
-
-/** What is asked for, in turn, until the server stops objecting: vLLM's most, then DashScope's, then none. */
-const TOP_LOGPROBS = [20, 5];
 
 /** Lists the server's models, so that a wrong address fails now and not in the middle of a run. */
 export async function openEndpoint(settings: EndpointSettings, task: TaskOptions): Promise<VisionLanguageModel> {
@@ -64,11 +62,11 @@ class Endpoint implements VisionLanguageModel {
   readonly #settings: EndpointSettings;
   readonly #connection: Connection;
   readonly #limit: LimitFunction;
+  readonly #chat: Chat;
   readonly #pictures: PictureCheck;
   readonly #length: LengthCheck;
   readonly #disposal = new AbortController();
   readonly #noticed = new Set<string>();
-  #topLogprobs = TOP_LOGPROBS;
 
   constructor(settings: EndpointSettings, connection: Connection) {
     const { base } = settings.address;
@@ -77,7 +75,13 @@ class Endpoint implements VisionLanguageModel {
     this.#settings = settings;
     this.#connection = connection;
     this.#limit = pLimit(settings.concurrency);
-    const probe: Probe = { base, notice: connection.notice, send: (...request) => this.#send(...request) };
+    const { client, retrier, model, notice } = connection;
+    this.#chat = new Chat(
+      model,
+      (request, signal) => retrier.run(() => client.complete(request, signal), signal),
+      (message) => this.#noticeOnce(message),
+    );
+    const probe: Probe = { base, notice, chat: this.#chat };
     this.#pictures = new PictureCheck(probe);
     this.#length = new LengthCheck(probe);
   }
@@ -101,49 +105,23 @@ class Endpoint implements VisionLanguageModel {
   }
 
   /** Runs within one of the `concurrency` slots, checks and pauses included, so waiting prompts hold no PNG. */
-  async #answer({ parts, maxTokens, yesOrNo = false }: Prompt, signal: AbortSignal): Promise<Reply> {
+  async #answer(prompt: Prompt, signal: AbortSignal): Promise<Reply> {
+    const { parts, maxTokens, maxTokensFlag = '--max-tokens', yesOrNo = false } = prompt;
     signal.throwIfAborted();
     await this.#pictures.require(parts.filter((part) => 'image' in part).length, signal);
     const content = await toContent(parts);
-    const body = await (yesOrNo
-      ? this.#sendForLogprobs(content, maxTokens, signal)
-      : this.#send(content, maxTokens, signal));
+    const body = await this.#chat.answer(content, maxTokens, signal, yesOrNo);
     await this.#length.require(content, promptTokens(body), signal);
     const reply = readReply(body, yesOrNo);
     if (reply.text !== null) return { ...reply, text: this.#settings.credentials.hideInReply(reply.text) };
     if (reply.undetermined === UNDETERMINED.outOfTokens) {
       this.#noticeOnce(
-        `a reply used all ${maxTokens} tokens before answering. Raise --max-tokens for a model that reasons.`,
+        `a reply used all its tokens before answering. Raise ${maxTokensFlag}, or the server's context.`,
       );
     } else if (reply.undetermined === UNDETERMINED.unreadable) {
       this.#noticeOnce(`a reply was not a chat completion. If none is, check the URL in ${this.#settings.flag}.`);
     }
     return reply;
-  }
-
-  async #sendForLogprobs(content: Content, maxTokens: number, signal: AbortSignal): Promise<unknown> {
-    for (;;) {
-      const [top] = this.#topLogprobs;
-      try {
-        return await this.#send(content, maxTokens, signal, top);
-      } catch (error) {
-        if (top === undefined || !(error instanceof Fault) || !error.says(/log_?probs/i)) throw error;
-        this.#topLogprobs = this.#topLogprobs.filter((count) => count < top);
-      }
-    }
-  }
-
-  #send(content: Content, maxTokens: number, signal: AbortSignal, topLogprobs?: number): Promise<unknown> {
-    const { client, retrier, model } = this.#connection;
-    // Nothing else is set: `stop` fails on `transformers serve`, and Gemini turns down fields that it does not know.
-    const request = {
-      model,
-      messages: [{ role: 'user' as const, content: [...content] }],
-      temperature: 0,
-      max_tokens: maxTokens,
-      ...(topLogprobs && { logprobs: true, top_logprobs: topLogprobs }),
-    };
-    return retrier.run(() => client.complete(request, signal), signal);
   }
 
   #noticeOnce(message: string): void {

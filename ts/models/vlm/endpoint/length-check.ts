@@ -31,8 +31,8 @@ export class LengthCheck {
     if (tokens === undefined || tokens < SMALLEST_CONTEXT || this.#cleared.has(tokens)) return;
     const words = sum(content.map((part) => (part.type === 'text' ? (part.text.match(/\S+/g)?.length ?? 0) : 0)));
     if (tokens >= words && !fillsAContext(tokens)) return;
-    const padded = await this.probe
-      .send([{ type: 'text', text: PADDING }, ...content], 1, signal)
+    const padded = await this.probe.chat
+      .measure([{ type: 'text', text: PADDING }, ...content], signal)
       .then(promptTokens, (error: unknown) => {
         if (!(error instanceof Fault)) throw error;
       });

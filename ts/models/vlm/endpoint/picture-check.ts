@@ -39,8 +39,8 @@ export class PictureCheck {
   }
 
   async #check(count: number, signal: AbortSignal): Promise<void> {
-    const { base, send, notice } = this.probe;
-    const body = await send(await swatches(count), 16 + 12 * count, signal);
+    const { base, chat, notice } = this.probe;
+    const body = await chat.answer(await swatches(count), 16 + 12 * count, signal);
     const seen = await this.#seenByUsage(count, promptTokens(body), signal);
     if (seen === false) {
       this.#dropped = new EnvironmentError(
@@ -64,7 +64,8 @@ export class PictureCheck {
   /** Whether the last picture costs tokens. Undefined where the server's counts leave out pictures altogether. */
   async #seenByUsage(count: number, all: number | undefined, signal: AbortSignal): Promise<boolean | undefined> {
     if (all === undefined) return undefined;
-    const tokens = async (pictures: number) => promptTokens(await this.probe.send(await swatches(pictures), 1, signal));
+    const tokens = async (pictures: number) =>
+      promptTokens(await this.probe.chat.measure(await swatches(pictures), signal));
     const fewer = await tokens(count - 1);
     if (fewer === undefined) return undefined;
     // Some models tile a lone picture but not several, so two can cost less than one.

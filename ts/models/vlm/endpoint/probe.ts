@@ -1,10 +1,9 @@
-import type { Content } from './content.js';
+import type { Chat } from './chat.js';
 
 /** What the checks for silent losses need of an endpoint. */
 export interface Probe {
   /** The server's address, for messages. */
   readonly base: string;
-  /** A chat completion's JSON. A failure is thrown as a `Fault`. */
-  send(content: Content, maxTokens: number, signal: AbortSignal): Promise<unknown>;
+  readonly chat: Chat;
   notice(message: string): void;
 }

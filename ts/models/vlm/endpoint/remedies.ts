@@ -1,6 +1,7 @@
 /** Turns a failed request into one line: the server, the cause, its own words, and the way out. */
 import { roughly } from '../../../base/duration.js';
 import { EnvironmentError, InputError } from '../../../base/errors.js';
+import { proxyAdvice } from '../../../base/http.js';
 import { oneLine } from '../../../base/quote.js';
 import type { Fault } from './fault.js';
 import type { EndpointSettings } from './settings.js';
@@ -9,6 +10,16 @@ type Diagnosis = readonly [kind: new (message: string) => Error, cause: string, 
 
 const MOST_NAMES = 12;
 const MODERATION = /data_?inspection|inappropriate content|content[_ ](filter|policy)|moderation|prohibited_content/i;
+/** What a server says of a request that can never succeed. llama.cpp and `transformers serve` send these with a 500. */
+const LASTING = {
+  badKey: /api[ _-]?key|authorization header/i,
+  noImages: /mmproj|not a multimodal|not support (image|vision|multimodal)|image input|at most 0 image/i,
+  tooManyImages: /at most \d+ image|too many images|(one|single) image|limit.mm.per.prompt/i,
+  tooLong: /context (length|size|window)|maximum model length|max.model.len|input length|prompt is too long/i,
+  tooLarge: /(image|file|payload|data-uri|string).*(too large|exceed)|exceed.*max bytes/i,
+  noModel: /(model|deployment).*(not found|not exist|unknown)|(unknown|invalid|no such) model|pinned to/i,
+  unsupported: /unsupported|not (be )?support|not implemented|log_?probs/i,
+};
 
 export const LONGER_CONTEXT =
   "Raise the server's context (vLLM: --max-model-len; llama.cpp: -c; Ollama: OLLAMA_CONTEXT_LENGTH), or lower -k.";
@@ -17,7 +28,23 @@ export const LONGER_CONTEXT =
 export function explain(fault: Fault, settings: EndpointSettings, models: readonly string[] = []): Error {
   const [Kind, cause, remedy] =
     fault.facts.status === undefined ? noResponse(fault, settings) : badResponse(fault, settings, models);
-  return new Kind(`${settings.address.base}: ${cause}${fault.summary && ` (${fault.summary})`}. ${remedy}`);
+  const { base } = settings.address;
+  return new Kind(`${base}: ${cause}${fault.summary && ` (${fault.summary})`}. ${remedy}${routeAdvice(fault, base)}`);
+}
+
+/** Names the proxy where it may be at fault. Over plain HTTP, its own errors cannot be told from the server's. */
+export function routeAdvice({ facts: { status } }: Fault, url: string): string {
+  const suspect = status === undefined || (url.startsWith('http:') && [403, 502, 503, 504].includes(status));
+  return suspect ? proxyAdvice(url) : '';
+}
+
+export function blamesRequest({ message }: Fault): boolean {
+  return Object.values(LASTING).some((pattern) => pattern.test(message));
+}
+
+/** OpenAI sends this with the 429 of a rate limit. */
+export function isOutOfCredit(fault: Fault): boolean {
+  return fault.says(/insufficient_quota|billing_hard_limit_reached/);
 }
 
 export function listNames(names: readonly string[]): string {
@@ -63,30 +90,37 @@ function badResponse(fault: Fault, settings: EndpointSettings, models: readonly 
   if (status < 400) {
     return [InputError, 'a redirect was not followed', `If you trust the address it leads to, give that as ${flag}.`];
   }
+  if (isOutOfCredit(fault)) {
+    return [EnvironmentError, "the account's quota is used up", 'Check its plan and billing, then run again.'];
+  }
   if (status === 429) {
     const when = waitMs > 60_000 ? `in ${roughly(waitMs / 1000)}` : 'later';
     return [EnvironmentError, 'the rate limit or quota is used up', `Run again ${when}, or lower --concurrency.`];
   }
   // Gemini answers a bad key with a 400.
-  if (status === 401 || status === 403 || says(/api[ _-]?key|authorization header/i)) {
+  if (status === 401 || status === 403 || says(LASTING.badKey)) {
     return credentials.source
       ? [InputError, `the server does not accept ${credentials.source}`, 'Check it, and that it may use this model.']
-      : [InputError, 'the server wants a key', 'Set RAGPROOF_API_KEY.'];
+      : [InputError, 'the server wants a key', credentials.remedy];
   }
-  if (says(/mmproj|not a multimodal|not support (image|vision|multimodal)|image input|at most 0 image/i)) {
+  if (says(LASTING.noImages)) {
     return [InputError, 'the model takes no pictures', 'Serve a vision model; llama.cpp needs its --mmproj file.'];
   }
-  if (says(/at most \d+ image|too many images|(one|single) image|limit.mm.per.prompt/i)) {
+  if (says(LASTING.tooManyImages)) {
     const remedy = `Raise its limit (vLLM: --limit-mm-per-prompt '{"image":8}'), or use a model that takes several.`;
     return [InputError, 'the prompt has more pictures than the server takes', remedy];
   }
-  if (says(/context (length|size|window)|maximum model length|max.model.len|input length|prompt is too long/i)) {
+  if (says(LASTING.tooLong)) {
     return [InputError, 'the prompt is too long for the model', LONGER_CONTEXT];
   }
-  if (status === 413 || says(/(image|file|payload|data-uri|string).*(too large|exceed)|exceed.*max bytes/i)) {
+  if (status === 413 || says(LASTING.tooLarge)) {
     return [InputError, 'the request is too large', "Use smaller pictures, or raise the server's limit."];
   }
-  if (says(/model.*(not found|not exist|unknown)|(unknown|invalid|no such) model|pinned to/i)) {
+  if (says(LASTING.noModel)) {
+    const { azure, deployment } = settings.address;
+    if (azure || deployment) {
+      return [InputError, 'there is no such deployment', `Check its name in ${deployment ? flag : `${flag}-model`}.`];
+    }
     const remedy = models.length > 0 ? `Set ${flag}-model to one of: ${listNames(models)}.` : `Check ${flag}-model.`;
     return [InputError, 'the server has no such model', remedy];
   }

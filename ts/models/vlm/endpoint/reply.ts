@@ -21,12 +21,26 @@ const PART = z.object({
 const CHOICE = z.object({
   finish_reason: z.string().catch(''),
   message: z
-    .object({ content: z.union([z.string(), z.array(PART)]).nullish(), refusal: z.string().catch('') })
+    .object({
+      content: z.union([z.string(), z.array(PART)]).nullish(),
+      refusal: z.string().catch(''),
+      reasoning: z.string().catch(''),
+      reasoning_content: z.string().catch(''),
+    })
     .nullish(),
   logprobs: z.object({ content: z.array(POSITION) }).catch({ content: [] }),
 });
 const COMPLETION = z.object({ choices: z.array(CHOICE) });
 const USAGE = z.object({ usage: z.object({ prompt_tokens: z.number().positive() }) });
+const REASONING_USAGE = z.object({
+  usage: z.union([
+    z.object({ completion_tokens_details: z.object({ reasoning_tokens: z.number().positive() }) }),
+    // Gemini counts its reasoning in the total alone.
+    z
+      .object({ prompt_tokens: z.number(), completion_tokens: z.number(), total_tokens: z.number() })
+      .refine((usage) => usage.total_tokens > usage.prompt_tokens + usage.completion_tokens),
+  ]),
+});
 
 /** All up to the last closing tag, as a chat template may have opened the block; or a block that was cut short. */
 const REASONING = /^.*<\/(?:think|thinking|thought)>|<(?:think|thinking|thought)>.*$/gs;
@@ -57,6 +71,28 @@ export function readReply(body: unknown, yesOrNo: boolean): Reply {
   if (text === '') return undetermined(finish === 'length' ? 'outOfTokens' : message ? 'empty' : 'refused');
   const yes = yesOrNo ? chanceOfYes(logprobs.content) : undefined;
   return yes === undefined ? { text } : { text, yes };
+}
+
+/** Whether the model is seen to have spent tokens on reasoning. */
+export function showsReasoning(body: unknown): boolean {
+  const message = COMPLETION.safeParse(body).data?.choices[0]?.message;
+  const content = message?.content ?? '';
+  const inContent =
+    typeof content === 'string'
+      ? content.search(REASONING) >= 0
+      : content.some(({ type, thought }) => thought || /thinking|reasoning/.test(type));
+  return (
+    inContent || Boolean(message?.reasoning || message?.reasoning_content) || REASONING_USAGE.safeParse(body).success
+  );
+}
+
+/** Whether reasoning, seen or hidden, took tokens that the answer needed. `maxTokens` is the answer's own limit. */
+export function cutByReasoning(body: unknown, maxTokens: number): boolean {
+  const choice = COMPLETION.safeParse(body).data?.choices[0];
+  if (choice?.finish_reason !== 'length') return false;
+  if (!choice.message?.content) return true;
+  const words = readReply(body, false).text?.match(/\S+/g)?.length ?? 0;
+  return words < maxTokens && showsReasoning(body);
 }
 
 /** How many tokens the server says that it read. */

@@ -1,10 +1,10 @@
 import type { Address } from './address.js';
-import type { Credentials } from './credentials.js';
+import type { EndpointCredentials } from './credentials.js';
 
 /** A checked choice of endpoint. */
 export interface EndpointSettings {
   readonly address: Address;
-  readonly credentials: Credentials;
+  readonly credentials: EndpointCredentials;
   readonly modelName: string | undefined;
   readonly concurrency: number;
   /** In seconds. */

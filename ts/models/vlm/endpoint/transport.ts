@@ -1,9 +1,8 @@
-/**
- * The `fetch` for endpoints and targets. Node's own gives up after five minutes whatever the time-out, which a
- * large model on a CPU can exceed.
- */
-import { request as http, type IncomingMessage } from 'node:http';
-import { request as https } from 'node:https';
+/** The `fetch` for endpoints and targets. */
+import { codeOf, InputError, messageOf } from '../../../base/errors.js';
+import { CONNECT_SECONDS, httpFetch, ProxyRefusal } from '../../../base/http.js';
+import { oneLine } from '../../../base/quote.js';
+import type { Credentials } from './credentials.js';
 import { Fault } from './fault.js';
 
 const REDIRECTS = new Set([301, 302, 307, 308]);
@@ -17,37 +16,46 @@ export interface TransportLimits {
 
 /**
  * Reads the whole body before it returns, so that the caller's time-out covers that too. A redirect is followed only
- * within the origin, and any other is returned as it came.
+ * within the origin, and any other is returned as it came. A request that gets no whole response throws a `Fault`.
  */
 export function transport(
-  authorization: string | undefined,
+  credentials: Credentials,
   { mostRedirects = MOST_REDIRECTS, mostBytes = Number.POSITIVE_INFINITY }: TransportLimits = {},
 ): typeof fetch {
-  return async (input, init = {}) => {
-    let url = new URL(String(input));
-    for (let redirects = 0; ; redirects++) {
-      const response = await send(url, init, authorization);
-      const body = await readBody(response, mostBytes).catch((error: unknown) => {
-        // An abort in the middle of a body looks like a reset, which would be tried again.
-        init.signal?.throwIfAborted();
-        throw error;
-      });
-      const { statusCode: status = 500, headers } = response;
-      const { location } = headers;
-      const next = REDIRECTS.has(status) && location && URL.canParse(location, url.href) && new URL(location, url);
-      if (next && next.origin === url.origin && redirects < mostRedirects) url = next;
-      else {
-        const fields = Object.entries(headers).map(([name, value]): [string, string] => [name, String(value)]);
-        return new Response(body.length > 0 ? body : null, { status, headers: fields });
-      }
-    }
-  };
+  async function send(url: URL, init: RequestInit, redirects: number): Promise<Response> {
+    const body = typeof init.body === 'string' ? init.body : undefined;
+    const response = await httpFetch(url, {
+      method: init.method,
+      // The package's own headers are left out: it fills them from OPENAI_* variables, which are meant for another host.
+      headers: {
+        accept: 'application/json',
+        ...(body && { 'content-type': 'application/json' }),
+        ...credentials.headers(),
+      },
+      body,
+      signal: init.signal ?? undefined,
+      redirect: 'manual',
+    });
+    const bytes = await readBody(response, mostBytes);
+    const { status, headers } = response;
+    const location = headers.get('location');
+    const next = REDIRECTS.has(status) && location && URL.canParse(location, url.href) && new URL(location, url);
+    if (next && next.origin === url.origin && redirects < mostRedirects) return send(next, init, redirects + 1);
+    return new Response(bytes.length > 0 ? bytes : null, { status, headers });
+  }
+
+  return (input, init = {}) =>
+    send(new URL(String(input)), init, 0).catch((error: unknown) => {
+      // An abort in the middle of a body looks like a reset, which would be tried again.
+      init.signal?.throwIfAborted();
+      throw error instanceof Fault || error instanceof InputError ? error : networkFault(error, credentials);
+    });
 }
 
-async function readBody(response: IncomingMessage, mostBytes: number): Promise<Buffer<ArrayBuffer>> {
-  const chunks: Buffer[] = [];
+async function readBody({ body }: Response, mostBytes: number): Promise<Buffer<ArrayBuffer>> {
+  const chunks: Uint8Array[] = [];
   let size = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
+  for await (const chunk of body ?? []) {
     size += chunk.length;
     if (size > mostBytes) throw new Fault('', { code: 'TOO_LONG' });
     chunks.push(chunk);
@@ -55,17 +63,18 @@ async function readBody(response: IncomingMessage, mostBytes: number): Promise<B
   return Buffer.concat(chunks);
 }
 
-function send(url: URL, init: RequestInit, authorization: string | undefined): Promise<IncomingMessage> {
-  const body = typeof init.body === 'string' ? init.body : undefined;
-  // The package's own headers are left out: it fills them from OPENAI_* variables, which are meant for another host.
-  const headers = {
-    accept: 'application/json',
-    'user-agent': 'ragproof',
-    ...(body && { 'content-type': 'application/json' }),
-    ...(authorization && { authorization }),
-  };
-  return new Promise((resolve, reject) => {
-    const options = { method: init.method, headers, signal: init.signal ?? undefined };
-    (url.protocol === 'https:' ? https : http)(url, options, resolve).on('error', reject).end(body);
-  });
+/** The errors of undici and of a proxy get the code that the system gives the same failure. */
+function networkFault(error: unknown, { hideInFault }: Credentials): Fault {
+  if (error instanceof ProxyRefusal) {
+    return new Fault(error.message, { code: error.status >= 500 ? 'EHOSTUNREACH' : 'EACCES' });
+  }
+  const code = error instanceof Error && error.name === 'HTTPParserError' ? 'EPROTO' : codeOf(error);
+  // Only a proxy's tunnel has a limit on the wait for headers.
+  if (code === 'UND_ERR_CONNECT_TIMEOUT' || code === 'UND_ERR_HEADERS_TIMEOUT') {
+    return new Fault(`no connection within ${CONNECT_SECONDS} s`, { code: 'ETIMEDOUT' });
+  }
+  if (code === 'UND_ERR_SOCKET' || code === 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH') {
+    return new Fault('ECONNRESET', { code: 'ECONNRESET' });
+  }
+  return new Fault(oneLine(hideInFault(code ?? messageOf(error))), { code });
 }
