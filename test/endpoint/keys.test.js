@@ -1,4 +1,5 @@
 import test from 'ava';
+import { kitOf, speakersFor } from '../../dist/audit/queue/kit.js';
 import { chooseSpeakers, openSpeakers } from '../../dist/audit/speakers.js';
 import { Scope } from '../../dist/base/scope.js';
 import { parseAddress } from '../../dist/models/vlm/endpoint/address.js';
@@ -13,10 +14,10 @@ const keysSeen = ({ listings, requests }) => [
   ...new Set([...listings, ...requests].map(({ headers }) => headers.authorization)),
 ];
 
-async function askBoth(t, options) {
+async function askBoth(t, choices) {
   const scope = new Scope();
   t.teardown(() => scope[Symbol.dispose]());
-  const { generator, captioner } = await openSpeakers(chooseSpeakers(options), scope, {});
+  const { generator, captioner } = await openSpeakers(choices, scope, {});
   await generator.ask(prompt());
   await captioner.ask(prompt());
 }
@@ -58,7 +59,7 @@ test.serial('a generator, a captioner and a judge each get their own key, and do
     RAGPROOF_VLM_API_KEY: 'j',
   });
   const [generator, captioner, judge] = await Promise.all([1, 2, 3].map(() => serveEndpoint(t)));
-  await askBoth(t, { generator: generator.url, captioner: captioner.url });
+  await askBoth(t, chooseSpeakers({ generator: generator.url, captioner: captioner.url }));
   (await openJudge({ vlm: judge.url }))[Symbol.dispose]();
   const { server } = await connect(t, undefined, { choice: { flag: '--endpoint' } });
   const seen = [generator, captioner, judge, server].map(keysSeen);
@@ -68,10 +69,23 @@ test.serial('a generator, a captioner and a judge each get their own key, and do
 test.serial('with two hosts RAGPROOF_API_KEY goes to neither, and a 401 says what to set', async (t) => {
   setEnvironment(t, { RAGPROOF_API_KEY: 'whose', RAGPROOF_GENERATOR_API_KEY: 'g' });
   const [generator, captioner] = [await serveEndpoint(t), await serveEndpoint(t, () => respond(401))];
-  await t.throwsAsync(askBoth(t, { generator: generator.url, captioner: captioner.url }), {
+  await t.throwsAsync(askBoth(t, chooseSpeakers({ generator: generator.url, captioner: captioner.url })), {
     message: /Set RAGPROOF_CAPTIONER_API_KEY\. RAGPROOF_API_KEY is not sent when a command names two hosts/,
   });
   t.deepEqual([generator, captioner].map(keysSeen), [['Bearer g'], [undefined]]);
+});
+
+test.serial('a worker keeps each key to its host', async (t) => {
+  setEnvironment(t, { OPENAI_API_KEY: 'theirs', RAGPROOF_API_KEY: 'whose', RAGPROOF_CAPTIONER_API_KEY: 'c' });
+  const [generator, captioner] = [await serveEndpoint(t), await serveEndpoint(t)];
+  const kit = await kitOf({
+    queue: 'redis://127.0.0.1',
+    index: 'any',
+    generator: generator.url,
+    captioner: captioner.url,
+  });
+  await askBoth(t, speakersFor({ generator: 'own', captioner: 'own' }, kit));
+  t.deepEqual([generator, captioner].map(keysSeen), [[undefined], ['Bearer c']]);
 });
 
 for (const name of ['RAGPROOF_API_KEY', 'RAGPROOF_GENERATOR_API_KEY', 'RAGPROOF_CAPTIONER_API_KEY']) {
@@ -79,7 +93,7 @@ for (const name of ['RAGPROOF_API_KEY', 'RAGPROOF_GENERATOR_API_KEY', 'RAGPROOF_
     setEnvironment(t, { [name]: 'key' });
     const server = await serveEndpoint(t);
     for (const captionerModel of [undefined, 'another']) {
-      await askBoth(t, { generator: server.url, captioner: server.url, captionerModel });
+      await askBoth(t, chooseSpeakers({ generator: server.url, captioner: server.url, captionerModel }));
     }
     t.deepEqual(keysSeen(server), ['Bearer key']);
   });
