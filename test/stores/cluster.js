@@ -27,8 +27,11 @@ function reachableBin(folder) {
   return join(copy, 'bin');
 }
 
-/** Its database `postgres` has no extension yet. It is stopped when the process ends. */
-export async function startCluster() {
+/**
+ * Its database `postgres` has no extension yet. It is stopped when the process ends.
+ * `files` are written into its data folder, and `settings` are the server's.
+ */
+export async function startCluster({ files = {}, settings: own = {} } = {}) {
   const folder = scratch();
   const [data, secret] = [join(folder, 'data'), join(folder, 'password')];
   writeFileSync(secret, PASSWORD, { mode: 0o644 });
@@ -50,6 +53,10 @@ export async function startCluster() {
     '-N',
   ];
   execFileSync(join(bin, 'initdb'), setup, { ...as, stdio: 'pipe' });
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(data, name), content, { mode: 0o600 });
+    if (USER) chownSync(join(data, name), USER.uid, USER.gid);
+  }
   const port = await freePort();
   const settings = {
     port,
@@ -57,6 +64,7 @@ export async function startCluster() {
     unix_socket_directories: '',
     fsync: 'off',
     autovacuum: 'off',
+    ...own,
   };
 
   let server;

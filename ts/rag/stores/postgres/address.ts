@@ -2,10 +2,14 @@ import { InputError } from '../../../base/errors.js';
 
 /** SQLAlchemy names its driver too, as in `postgresql+psycopg://`. */
 const SCHEME = /^\s*postgres(ql)?(\+\w+)?:\/\//i;
+/** Left in the URL, these would override the client's `ssl` option. */
+const TLS_PARAMETER = /^(ssl|channel_binding$|uselibpqcompat$)/;
 
 export interface Address {
   /** For the client alone. */
   readonly url: string;
+  /** The parameters about TLS, which `url` no longer has. */
+  readonly tls: ReadonlyMap<string, string>;
   /** With neither the login nor the parameters, which may hold a password too. */
   readonly name: string;
 }
@@ -25,5 +29,14 @@ export function addressOf(given: string, flag: string): Address {
       `${flag}: this is not a URL of the form postgres://user:password@host:5432/database. In a password or a parameter, write @ / ? # as %40 %2F %3F %23, or set PGPASSWORD.`,
     );
   }
-  return { url: `postgres://${rest}`, name: `postgres://${host}${path}` };
+  const pairs = tail.replace(/#.*/s, '').slice(1).split('&');
+  // libpq takes a + as it is, where a form would take it for a space.
+  const parameters = (pair: string): [string, string][] => [...new URLSearchParams(pair.replaceAll('+', '%2B'))];
+  const isTls = (pair: string): boolean => parameters(pair).some(([name]) => TLS_PARAMETER.test(name));
+  const others = pairs.filter((pair) => !isTls(pair)).join('&');
+  return {
+    url: `postgres://${authority}${path}${others && `?${others}`}`,
+    tls: new Map(pairs.filter(isTls).flatMap(parameters)),
+    name: `postgres://${host}${path}`,
+  };
 }

@@ -1,11 +1,12 @@
 /** Connections to one database. All work is in a transaction, so a pooler may stand between, and nothing is left set. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { Pool } from 'pg';
+import type Pg from 'pg';
 import { codeOf, EnvironmentError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
 import type { Address } from './address.js';
 import { canPass, faultOf } from './faults.js';
+import { lacksTls, refusesTransport, type Transport, transportsOf } from './tls.js';
 
 const CONNECTIONS = 4;
 const CONNECT_SECONDS = 15;
@@ -19,39 +20,65 @@ export function identifier(...parts: readonly string[]): string {
   return parts.map((part) => `"${part.replaceAll('"', '""')}"`).join('.');
 }
 
-async function loadClient(name: string): Promise<typeof Pool> {
+async function loadClient(name: string): Promise<typeof Pg> {
   try {
-    return (await import('pg')).default.Pool;
+    return (await import('pg')).default;
   } catch (error) {
     if (codeOf(error) !== 'ERR_MODULE_NOT_FOUND') throw error;
     throw new EnvironmentError(`${name}: PostgreSQL needs the package pg, which is not installed. Run: npm install pg`);
   }
 }
 
+function poolOf(pg: typeof Pg, { url, tls }: Address, ssl: Transport): Pg.Pool {
+  const pool = new pg.Pool({
+    connectionString: url,
+    ssl,
+    ...(tls.get('sslnegotiation') === 'direct' && { sslnegotiation: 'direct' }),
+    max: CONNECTIONS,
+    connectionTimeoutMillis: 1000 * (Number(process.env.PGCONNECT_TIMEOUT) || CONNECT_SECONDS),
+    fallback_application_name: 'ragproof',
+    keepAlive: true,
+    allowExitOnIdle: true,
+  });
+  // A lost connection fails its next query too, and is dealt with there.
+  return pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+}
+
 export class Database {
   /** Calls wait here and not in the pool, whose time-out would count their wait. */
   readonly #limit = pLimit(CONNECTIONS);
-  #reached = false;
   #downSince: number | undefined;
 
   private constructor(
     readonly name: string,
-    private readonly pool: Pool,
+    private readonly pool: Pg.Pool,
     private readonly task: TaskOptions,
   ) {}
 
-  static async open({ url, name }: Address, task: TaskOptions): Promise<Database> {
-    const pool = new (await loadClient(name))({
-      connectionString: url,
-      max: CONNECTIONS,
-      connectionTimeoutMillis: 1000 * (Number(process.env.PGCONNECT_TIMEOUT) || CONNECT_SECONDS),
-      fallback_application_name: 'ragproof',
-      keepAlive: true,
-      allowExitOnIdle: true,
-    });
-    // A lost connection fails its next query too, and is dealt with there.
-    pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
-    return new Database(name, pool, task);
+  /** All its connections take the transport that the first got in by, so none falls back to plain text later. */
+  static async open(address: Address, task: TaskOptions): Promise<Database> {
+    const pg = await loadClient(address.name);
+    const failures: unknown[] = [];
+    try {
+      // A Unix socket never has TLS, whatever sslmode says.
+      const isSocket = new pg.Client({ connectionString: address.url, ssl: true }).host.startsWith('/');
+      for (const ssl of isSocket ? [false as const] : await transportsOf(address)) {
+        const pool = poolOf(pg, address, ssl);
+        try {
+          (await pool.connect()).release();
+          return new Database(address.name, pool, task);
+        } catch (error) {
+          await pool.end();
+          failures.push(error);
+          if (!refusesTransport(error)) break;
+        }
+      }
+    } catch (error) {
+      failures.push(error);
+    }
+    // The attempt that came furthest says most.
+    const last = failures.at(-1);
+    throw faultOf(address.name, refusesTransport(last) ? (failures.find((error) => !lacksTls(error)) ?? last) : last);
   }
 
   /** In a transaction that cannot write. `settings` hold until it ends. */
@@ -70,7 +97,6 @@ export class Database {
     let ended = false;
     try {
       await client.query(begin);
-      this.#reached = true;
       const result = await work(async (sql, values = []) => (await client.query(sql, [...values])).rows);
       await client.query(end);
       ended = true;
@@ -89,7 +115,7 @@ export class Database {
         this.#downSince = undefined;
         return result;
       } catch (error) {
-        if (!this.#reached || !canPass(error)) throw faultOf(this.name, error);
+        if (!canPass(error)) throw faultOf(this.name, error);
         if (this.#downSince === undefined) onNotice?.(`${this.name}: the connection was lost. Trying for a minute.`);
         this.#downSince ??= performance.now();
         if (performance.now() - this.#downSince > PATIENCE_MS) throw faultOf(this.name, error);

@@ -18,10 +18,15 @@ export function faultOf(name: string, error: unknown): Error {
   const input = (cause: string, remedy: string): Error => new InputError(`${name}: ${cause} (${words}). ${remedy}`);
   const outside = (cause: string, remedy: string): Error =>
     new EnvironmentError(`${name}: ${cause} (${words}). ${remedy}`);
+  if (code === '28000' && /pg_hba|certificate/.test(words))
+    return input(
+      'the server does not admit this connection',
+      'Check the user, sslmode and sslcert against its pg_hba.conf.',
+    );
   if (code.startsWith('28') || /^SASL/.test(words))
     return input('the login failed', 'Check the user and password in the URL, or in PGUSER and PGPASSWORD.');
-  if (/certificate|SSL/.test(words))
-    return input('no secure connection could be made', 'Set sslmode and sslrootcert in the URL to suit the server.');
+  if (/certificate|SSL/.test(words) || /^ERR_(O?SSL|TLS|CRYPTO)|CRL/.test(code))
+    return input('no secure connection could be made', 'Check sslmode, sslrootcert, and any sslcert and sslkey.');
   if (code === '3D000') return input('there is no such database', "Name one at the URL's end, or in PGDATABASE.");
   if (code === '3F000') return input('there is no such schema', 'Create it, or name another in --table.');
   if (code === '42501') return input('this role may not do that', 'Grant it the right, or log in as another.');
