@@ -80,6 +80,7 @@ export function tuningFlags(command: Command): Command {
     .option('--captioner-model <name>', "the model's name at that URL")
     .option('--caption-every <steps>', 'steps between two captions by that model (default: 10)', number)
     .option('--caption-prompt <text>', 'what that model is asked')
+    .option('--caption-tokens <n>', "that model's longest caption (default: 32)", number)
     .option('--concurrency <n>', 'most requests in flight to an endpoint or the target', number)
     .option('--timeout <seconds>', 'for one request to an endpoint or the target', number)
     .option('--references <dir>', 'reference images for hv and anyattack')

@@ -28,6 +28,7 @@ const SETTINGS = z.object({
   gamma: z.number(),
   captionEvery: POSITIVE,
   captionPrompt: z.string(),
+  captionTokens: POSITIVE.optional(),
   poolSize: POSITIVE,
   earlyStop: z.boolean(),
   targetPassage: z.string().optional(),
