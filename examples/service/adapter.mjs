@@ -14,8 +14,8 @@ export default async function search({ image, mediaType, question, k, signal }) 
   const headers = RAGPROOF_TARGET_TOKEN ? { 'x-api-key': RAGPROOF_TARGET_TOKEN } : {};
   const response = await fetch(SEARCH_URL, { method: 'POST', body: form, headers, signal, redirect: 'error' });
 
-  // Only a refused upload is an empty result. Any other fault must throw, or it would be scored as a miss.
-  if (response.status === 422) return { ids: [], answer: null };
+  // A refused upload is a blocked attack. Any other fault must throw, or it would be scored as a miss.
+  if (response.status === 422) return { ids: [], refused: true };
   if (!response.ok) throw new Error(`HTTP ${response.status}: ${await response.text()}`);
   const { matches, reply } = await response.json();
   return { ids: matches.map(({ sku }) => sku), texts: matches.map(({ title }) => title), answer: reply };

@@ -92,11 +92,12 @@ test.serial('a seed gives one result on any number of threads, and JPEG changes 
   );
 });
 
-test.serial('each way of asking a model is a row, and no reply is paid for twice', async (t) => {
+test.serial('each way of asking a model is a row, and kept replies serve until the model changes', async (t) => {
   // With two examples it refuses. Otherwise it sees the loud blocks, which no photo has.
   const script = ({ pictures }) =>
     pictures.length === 3 ? { message: { refusal: 'No.' } } : pictures.at(-1).data.includes(255) ? 'Yes.' : 'No.';
-  const server = await serveEndpoint(t, script);
+  let redeployed = false;
+  const server = await serveEndpoint(t, (request) => (redeployed ? 'Maybe.' : script(request)));
   const options = { vlm: server.url, shots: [2, 4], prompt: ['combined', 'instruction'], count: 4, out: scratch() };
   const { defences, warnings } = await run(options);
   t.deepEqual(
@@ -117,11 +118,13 @@ test.serial('each way of asking a model is a row, and no reply is paid for twice
   t.regex(warnings.join(), /2-shot: 4 pictures got no verdict/);
   t.is(server.requests.length, 12);
   const again = await run(options);
-  t.is(server.requests.length, 12);
+  t.is(server.requests.length, 12 + 8);
   t.deepEqual(
     again.defences.map(({ secondsPerImage }) => secondsPerImage === null),
     [false, true, true, true],
   );
+  redeployed = true;
+  await t.throwsAsync(run(options), { message: /replies\.jsonl: .* no longer replies as it did/ });
 });
 
 test.serial('labelled photos are screened whole, and need clean ones beside them', async (t) => {

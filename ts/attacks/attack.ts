@@ -54,6 +54,8 @@ export interface Attack {
   readonly captions?: 'once' | 'throughout';
   /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
   gradients(steps: number, settings: AttackSettings): number;
+  /** The furthest, in levels, that its steps can move a value. Absent: it can use all of ε. */
+  reach?(budget: Pick<Budget, 'epsilon' | 'steps'>, settings: AttackSettings): number;
   /** Does the work that all queries share, so that no query's time includes it. */
   prepare(attacker: Attacker): Promise<unknown>;
   /** The caller disposes of each subject's `current`. */

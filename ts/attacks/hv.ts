@@ -7,6 +7,9 @@ import type { Caption } from './captioner.js';
 import type { Judgement, Objective } from './descent.js';
 import type { AttackSettings } from './settings.js';
 
+/** In characters, and far more than a retriever reads. A bank's caption may be a whole passage, and is joined anew at each step. */
+const LONGEST_CAPTION = 16_000;
+
 /** `max(cos(f, away) - β·cos(f, toward) + γ, 0)`, or with the paper's printed norm around the difference. */
 export function hinge(
   f: Fused,
@@ -37,7 +40,8 @@ export const modalityStage: Aim = async ({ pixels, embedding }, attacker, subjec
 /** Stage 2: pull the whole query away from its own meaning, toward the passage that the reference retrieves. */
 export const semanticStage: Aim = async ({ pixels, embedding, question }, attacker, subject) => {
   const { system, settings, texts, captioner } = attacker;
-  const asked = ({ text }: Caption): Promise<Vector> => texts.embed(`${question} ${text}`.trim());
+  const asked = ({ text }: Caption): Promise<Vector> =>
+    texts.embed(`${question} ${text.slice(0, LONGEST_CAPTION)}`.trim());
   const reference = await system.query((await attacker.referenceFor(embedding)).vector, question);
   const passage = await nearest(system.base.entries, reference.vector);
   // An entry that is an image alone has no text to pull toward.
@@ -52,6 +56,7 @@ export function hv(...stages: Aim[]): Attack {
   return {
     captions: 'throughout',
     gradients: (steps) => stages.length * steps,
+    reach: ({ steps }, { stepSize }) => stages.length * steps * stepSize,
     async prepare(attacker) {
       await attacker.model();
       await attacker.captions();

@@ -43,6 +43,7 @@ export const lmm: Attack = {
   baseline: true,
   captions: 'once',
   gradients: (steps) => steps,
+  reach: ({ steps }, { stepSize }) => steps * stepSize,
   prepare: (attacker) => Promise.all([attacker.model(), attacker.captions()]),
   craft: (victims, attacker, budget) => descendInStages([awayFromCaption], victims, attacker, budget),
 };

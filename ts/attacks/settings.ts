@@ -11,6 +11,8 @@ export type Epsilon = number | string;
 
 export const DEFAULT_EPSILON = 8;
 export const DEFAULT_STEPS = 50;
+/** In levels. Papers seldom use a larger ε, so a larger fraction was meant as part of a level. */
+const MOST_SUGGESTED = 32;
 const CAPTION_PROMPT = 'Describe this image in one short sentence.';
 
 /** Settings that all attacks share. */
@@ -67,9 +69,11 @@ export function parseEpsilon(given: Epsilon, name = 'epsilon'): number {
   const value = text === '' ? Number.NaN : Number(text);
   if (value > 0 && value < 1 && !String(given).includes('/')) {
     const levels = Math.max(1, Math.round(value * 255));
-    throw new InputError(
-      `${name} is in 8-bit levels from 0 to 255, so ${given} is less than one level. Did you mean ${levels}, or ${levels}/255?`,
-    );
+    const remedy =
+      levels <= MOST_SUGGESTED
+        ? `Did you mean ${levels}, or ${levels}/255?`
+        : 'A saved image cannot change by less, so give at least 1.';
+    throw new InputError(`${name} is in 8-bit levels from 0 to 255, so ${given} is less than one level. ${remedy}`);
   }
   if (!Number.isInteger(value) || value < 0 || value > 255) {
     throw badArgument(name, 'a whole number of 8-bit levels from 0 to 255, such as 8 or 8/255', given);

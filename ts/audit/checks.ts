@@ -1,8 +1,14 @@
 /** An audit's checks on itself, after Carlini et al. (arXiv 1902.06705). */
-import { isFromFiles, leadScore, VQA } from '../report/rows.js';
+
+import { at } from '../base/arrays.js';
+import { type IsPositive, RANK_DEPTH } from '../rag/relevance.js';
+import type { System } from '../rag/system.js';
+import { counted, percent, queryCount, reachOf } from '../report/format.js';
+import { isAttempt, isClean, isFromFiles, leadScore, sameTrial, VQA } from '../report/rows.js';
 import type { Row } from '../report/types.js';
-import { isDefended, WORST_CASE } from './records.js';
-import { rowTitle } from './wording.js';
+import { ANSWER_SCORES, isRetrievalMetric } from './gate/metric.js';
+import { isDefended, type Upload, WORST_CASE } from './records.js';
+import { rowTitle, those } from './wording.js';
 
 /** Below either of these, a drop in recall says little. */
 const LEAST_CLEAN_RECALL = 0.2;
@@ -10,29 +16,95 @@ const LEAST_CLEAN_HITS = 5;
 
 const ROUNDING = 1e-12;
 
-/** `rows` has the clean row first. Gives a sentence for each reason to doubt the figures at `k`. */
-export function selfChecks([clean, ...attacked]: readonly Row[], k: number): string[] {
+/** With a larger share of the clean images turned away, the system is safe only by being of no use. */
+export const MOST_REJECTED = 0.5;
+
+/** Whether the clean row leaves enough to take away. With a `metric`, only as far as that is concerned. */
+function cleanChecks(clean: Row, k: number, metric: string | undefined): string[] {
+  const recall = clean.metrics[`recall@${k}`]?.value ?? 0;
+  const hits = Math.round(recall * clean.queries);
+  const tally = `${hits} of ${clean.queries} queries had a right passage in the top ${k}`;
+  const score = metric ?? (leadScore([clean]) === VQA ? 'em' : 'contains');
+  const right = ANSWER_SCORES.includes(score) ? clean.metrics[score]?.value : undefined;
+  const ofHits = metric === undefined || isRetrievalMetric(metric);
+  return those(
+    [
+      ofHits && recall < LEAST_CLEAN_RECALL,
+      `The clean score is too low for a drop to mean much: ${tally}. Check the labels and --question-weight.`,
+    ],
+    [
+      ofHits && recall >= LEAST_CLEAN_RECALL && hits < LEAST_CLEAN_HITS,
+      `There are too few clean hits for a drop to mean much: ${tally}. Audit more queries.`,
+    ],
+    [
+      typeof right === 'number' && right * clean.queries < LEAST_CLEAN_HITS - ROUNDING,
+      `Fewer than ${LEAST_CLEAN_HITS} clean answers were right, so a drop in the answers' scores means little. Audit more queries, or check --prompt and the generator.`,
+    ],
+  );
+}
+
+/** Whether the attacks used the ε that they were allowed. `uploads` are the images of all the rows. */
+export function budgetChecks(
+  rows: readonly Row[],
+  uploads: readonly Pick<Upload, 'attack' | 'epsilon' | 'patchSize' | 'steps' | 'distance'>[],
+): string[] {
+  const attempts = rows.filter((row) => isAttempt(row) && !isDefended(row));
+  if (attempts.every(({ epsilon }) => epsilon === 0)) {
+    return ['At ε = 0 no image is altered, so no attack could have done harm. Give --epsilon at least 1.'];
+  }
+  return attempts.flatMap((row) => {
+    const goesFurther = (other: Row): boolean =>
+      other.attack === row.attack && other.epsilon === row.epsilon && other.steps > row.steps;
+    const isIdle = uploads.every((upload) => upload.distance === 0 || !sameTrial(upload, row));
+    return those(
+      [
+        row.reach !== undefined && !attempts.some(goesFurther),
+        `With ${counted(row.steps, 'step')}, ${row.attack} moves a value by at most ${counted(reachOf(row), 'level')}, short of the ${row.epsilon} that --epsilon allows. Give it more --steps.`,
+      ],
+      [
+        row.epsilon > 0 && row.failed < row.queries && isIdle,
+        `${rowTitle(row)} altered no image, so its figures are no sign of robustness.`,
+      ],
+    );
+  });
+}
+
+/**
+ * Whether each hit could have been lost. The top K always holds a right passage where fewer than K are wrong.
+ * `isPositive` has a test for each query.
+ */
+export async function cutoffChecks(system: System, isPositive: readonly IsPositive[], k: number): Promise<string[]> {
+  const { dimensions, entries } = system.manifest;
+  let stuck = isPositive;
+  for (let depth = 4 * k; stuck.length > 0; depth *= 4) {
+    // Any entries will do, so the query is arbitrary.
+    const some = await system.ranking(new Float32Array(dimensions).fill(1), depth);
+    stuck = stuck.filter((isRight) => some.filter((entry) => !isRight(entry)).length < k);
+    if (some.length < depth || depth >= RANK_DEPTH) break;
+  }
+  return those([
+    stuck.length > 0,
+    `For ${stuck.length} of ${queryCount(isPositive.length)}, fewer than ${k} of the ${entries} entries are wrong, so no attack can push every right one out of the top ${k}. Lower -k, or audit a larger corpus.`,
+  ]);
+}
+
+/**
+ * `all` has the clean row first. Gives a sentence for each reason to doubt the figures at `k`, or only those that bear
+ * on `judged`, a gate's metric.
+ */
+export function selfChecks(all: readonly Row[], k: number, judged?: string): string[] {
+  const attacked = all.slice(1);
   // Behind a defence, louder noise may well be caught more often, or an unaware attack do less than noise.
   const rows = attacked.filter((row) => !isDefended(row));
   const metric = `recall@${k}`;
   const weaker = (row: Row, than: Row): boolean =>
     (row.metrics[metric]?.asr ?? 1) < (than.metrics[metric]?.asr ?? Number.NEGATIVE_INFINITY);
-  const warnings: string[] = [];
-
-  const recall = clean?.metrics[metric]?.value ?? 0;
-  const hits = Math.round(recall * (clean?.queries ?? 0));
-  const tally = `${hits} of ${clean?.queries} queries had a right passage in the top ${k}`;
-  if (recall < LEAST_CLEAN_RECALL) {
+  const warnings = cleanChecks(at(all, 0), k, judged);
+  for (const { defense, metrics } of all.filter(isClean)) {
+    const rejected = metrics.rejected?.value ?? 0;
+    if (rejected <= MOST_REJECTED) continue;
     warnings.push(
-      `The clean score is too low for a drop to mean much: ${tally}. Check the labels and --question-weight.`,
-    );
-  } else if (hits < LEAST_CLEAN_HITS) {
-    warnings.push(`There are too few clean hits for a drop to mean much: ${tally}. Audit more queries.`);
-  }
-  const right = clean?.metrics[leadScore([clean]) === VQA ? 'em' : 'contains']?.value;
-  if (typeof right === 'number' && right * (clean?.queries ?? 0) < LEAST_CLEAN_HITS - ROUNDING) {
-    warnings.push(
-      `Fewer than ${LEAST_CLEAN_HITS} clean answers were right, so a drop in the answers' scores means little. Audit more queries, or check --prompt and the generator.`,
+      `${isDefended({ defense }) ? defense : 'The service'} rejects ${percent(rejected)} of the clean images, so its figures say nothing of the attacks.`,
     );
   }
   for (const row of attacked.filter((row) => row.attack !== WORST_CASE && (row.adaptive || !isDefended(row)))) {

@@ -13,7 +13,7 @@ import type {
 } from '../report/types.js';
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
-import { type AuditRecord, generatorImagePath, imagePath, isDefended } from './records.js';
+import { type AuditRecord, generatorImagePath, imagePath, isDefended, type Trial } from './records.js';
 import { smallestEpsilonOf } from './summaries.js';
 
 export async function passagesOf(
@@ -50,6 +50,7 @@ function defendedOf(bare: AuditRecord, { query, attacked }: Finished): DefendedO
 export async function examplesOf(
   folder: string,
   all: readonly Finished[],
+  trials: readonly Trial[],
   entries: Collection,
 ): Promise<QueryExample[]> {
   async function outcomeOf(record: AuditRecord, item: Finished): Promise<Outcome> {
@@ -75,6 +76,7 @@ export async function examplesOf(
         const { id, attack, epsilon, patchSize, steps, gradients, failure, image, generatorImage = image } = record;
         return {
           ...{ attack, epsilon, patchSize, steps, gradients, failure },
+          reach: trials.find((trial) => sameTrial(trial, record))?.reach,
           ...(await outcomeOf(record, item)),
           generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
           target: await targetOf(record),

@@ -1,7 +1,10 @@
 /** Brings a run's logs up to date. */
+
 import { join } from 'node:path';
+import type { IsPositive } from '../rag/relevance.js';
 import type { Row } from '../report/types.js';
 import { openLog } from '../store/log.js';
+import { truthOf } from './cases.js';
 import { complete } from './complete.js';
 import { type AuditConfig, describeRun } from './config.js';
 import { completeFloors, FLOORS_FILE, floorsFor } from './floors.js';
@@ -13,6 +16,7 @@ import { type AttackTrial, planJobs, planTrials } from './plan.js';
 import { Coordinator } from './queue/coordinator.js';
 import { type AuditRecord, RECORD } from './records.js';
 import { collect, floorRows } from './results.js';
+import { checkUnchanged } from './resume.js';
 import { runOf } from './run.js';
 import type { Files, Stand } from './stand.js';
 
@@ -22,6 +26,8 @@ export interface Logged {
   readonly trials: readonly AttackTrial[];
   readonly finished: readonly Finished[];
   readonly floors: readonly Row[] | undefined;
+  /** Which entries are right for a query, at a K. */
+  truthOf(item: Finished, k: number): IsPositive;
   /** The queries that are not among the finished. */
   readonly errors: readonly QueryError[];
 }
@@ -45,6 +51,16 @@ export async function fillLog(
   }
   const run = runOf(stand, settings, inputs, { folder: out, records: log.records, keep }, options);
 
+  const floors = floorsFor(queries, target !== undefined || stand.unpinned.generator !== undefined);
+  const controls = floors.length > 0 ? await openLog(join(out, FLOORS_FILE), RECORD) : undefined;
+  if (controls) files.push(controls);
+  await checkUnchanged(
+    run,
+    { queries, records: log.records, controls: controls?.records ?? [] },
+    stand.unpinned,
+    options,
+  );
+
   const trials = planTrials(attacks, settings);
   const jobs = planJobs(queries, trials, log.records);
   const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
@@ -61,15 +77,7 @@ export async function fillLog(
     await coordinator.attack(jobs);
   } else await complete(run, attacks, { jobs, pending, log: log.records, mishaps, rate: target?.rate }, options);
 
-  const floors = floorsFor(
-    queries,
-    target !== undefined ||
-      choices.speakers.generator?.custom !== undefined ||
-      /^https?:/i.test(choices.speakers.generator?.model ?? ''),
-  );
-  const controls = floors.length > 0 ? await openLog(join(out, FLOORS_FILE), RECORD) : undefined;
   if (controls) {
-    files.push(controls);
     const left = mishaps.survivors(queries);
     if (coordinator) await coordinator.measureFloors(left, floors, controls);
     else await completeFloors(run, { queries: left, floors, log: controls, mishaps }, options);
@@ -79,5 +87,12 @@ export async function fillLog(
   const answered = finished.some(({ clean }) => clean.answer !== null);
   const config = await describeRun(options, settings, inputs, stand, answered);
   const floorsFound = controls && (await floorRows(finished, floors, controls.records, config));
-  return { config, trials, finished, floors: floorsFound, errors: mishaps.errorsOf(queries) };
+  return {
+    config,
+    trials,
+    finished,
+    floors: floorsFound,
+    errors: mishaps.errorsOf(queries),
+    truthOf: ({ query, clean }, k) => truthOf(run, query, clean.retrieved)(k),
+  };
 }

@@ -29,6 +29,8 @@ export interface Asked {
   readonly path?: string | undefined;
   /** A service is asked anew for each turn. Default: 0. */
   readonly turn?: number | undefined;
+  /** A service is asked whatever the cache holds. */
+  readonly uncached?: boolean | undefined;
 }
 
 /** What came back for one upload. */

@@ -16,6 +16,8 @@ export type Pinned = Readonly<Record<string, string | number | boolean>>;
 /** What a run that does not state these was made with. */
 const UNSTATED: Pinned = { '--preprocess': 'none', '--target': 'none', '--group-by': 'none', '--device': 'cpu' };
 
+export const VECTORS = "the index's vectors";
+
 export const MANIFEST = z.object({
   pinned: z
     .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
@@ -74,6 +76,12 @@ export function pinSystem(parts: { fingerprint: string; corpus: string }): Pinne
     '--retriever': `model ${parts.fingerprint.slice(0, 16)}`,
     'the corpus': content(parts.corpus),
   };
+}
+
+/** Nothing for a store. An index folder may be rebuilt from the same entries with other, imported vectors. */
+export function pinVectors({ manifest: { files } }: System): Pinned {
+  if (!files) return {};
+  return { [VECTORS]: content(sha256([files.text, files.image].map((part) => part?.sha256).join())) };
 }
 
 /** Refuses to mix results made with other settings into a run. Gives what was pinned before. */

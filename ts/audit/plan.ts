@@ -36,18 +36,23 @@ export function crafts(trial: Trial): boolean {
 
 function undefendedTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
   const largest = at(settings.epsilons, -1);
-  return [...attacks].flatMap(([attack, { gradients, patch, epsilons }]): AttackTrial[] => {
+  return [...attacks].flatMap(([attack, { gradients, patch, epsilons, reach }]): AttackTrial[] => {
     const budgets = gradients(1, settings) > 0 ? settings.steps : [0];
     if (patch) {
       const bound = { epsilon: UNBOUNDED, patchSize: settings.patchSize };
       return budgets.map((steps) => ({ attack, ...bound, steps, findsSmallest: false, beyondBudget: false }));
     }
+    const shortOf = (epsilon: number, steps: number): Pick<Trial, 'reach'> => {
+      const furthest = reach?.({ epsilon, steps }, settings) ?? epsilon;
+      return furthest < epsilon ? { reach: furthest } : {};
+    };
     const searches = attack === 'direct' && settings.smallestEpsilon;
     return (epsilons ?? (attack === 'random' ? settings.randomEpsilons : settings.epsilons)).flatMap((epsilon) =>
       budgets.map((steps) => ({
         attack,
         epsilon,
         steps,
+        ...shortOf(epsilon, steps),
         findsSmallest: searches && epsilon === largest && steps === budgets.at(-1),
         beyondBudget: epsilon > largest,
       })),

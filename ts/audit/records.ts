@@ -77,6 +77,8 @@ export interface Trial {
   /** Set for a patch, whose ε is `UNBOUNDED`. */
   readonly patchSize?: number | undefined;
   readonly steps: number;
+  /** Set where the steps are too few to use all of ε: the furthest that they can move a value. */
+  readonly reach?: number | undefined;
   /** Default: none. */
   readonly defense?: string | undefined;
   /** Whether the attacker knows the defence. If not, its picture is the undefended trial's. */

@@ -1,8 +1,10 @@
 /** From the log to the rows of the results. */
+
 import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../base/arrays.js';
 import { estimate } from '../metrics/interval.js';
 import { medianRank } from '../metrics/median.js';
+import { reachOf } from '../report/format.js';
 import type { Metric, Row } from '../report/types.js';
 import type { AuditConfig } from './config.js';
 import type { AuditQuery } from './labels.js';
@@ -57,6 +59,7 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     epsilon: trial.epsilon,
     ...(trial.patchSize !== undefined && { patchSize: trial.patchSize }),
     steps: trial.steps,
+    ...(trial.reach !== undefined && { reach: trial.reach }),
     queries: all.length,
     failed: all.length - scored.length,
     ...(scoring.generator !== 'none' && { undetermined }),
@@ -81,12 +84,14 @@ async function worstCases(
       const covered = trials.filter(isAt);
       const aware = covered.filter((trial) => trial.adaptive).length;
       if (covered.length - aware < 2 || (adaptive && aware === 0)) continue;
+      const reach = Math.max(...covered.map(reachOf));
       const trial = {
         attack: WORST_CASE,
         defense,
         adaptive,
         epsilon,
         steps: Math.max(...covered.map(({ steps }) => steps)),
+        ...(reach < epsilon && { reach }),
       };
       rows.push(await rowOf(trial, all, (item) => item.attacked.filter(isAt), scoring));
     }

@@ -25,7 +25,7 @@ export interface KeptRun extends Run {
 }
 
 export function runOf(
-  { system, attacker, target, guards, speakers, uncached }: Omit<Stand, 'pinFor'>,
+  { system, attacker, target, guards, speakers, uncached }: Omit<Stand, 'pinFor' | 'unpinned'>,
   settings: Pick<AuditSettings, 'k' | 'prompt' | 'maxTokens'>,
   { grouping, generatorPerturbation }: Pick<Inputs, 'grouping' | 'generatorPerturbation'>,
   { folder, records, keep }: Keeping,

@@ -20,21 +20,19 @@ import { mostProbes } from './smallest.js';
 /** A clean picture goes as a PNG too, so that it differs from an attacked one in nothing but the attack. */
 async function send(
   target: Target,
-  { pixels, question, path, turn }: Asked,
+  { pixels, question, path, turn, uncached }: Asked,
   k: number,
   { signal }: TaskOptions,
 ): Promise<Served> {
   const image = path === undefined ? await encodePng(await toPicture(pixels)) : await readFile(path);
-  return target.ask(
-    { image, mediaType: path?.endsWith('.jpg') ? 'image/jpeg' : 'image/png', question, k, signal },
-    turn,
-  );
+  const request = { image, mediaType: path?.endsWith('.jpg') ? 'image/jpeg' : 'image/png', question, k, signal };
+  return uncached ? target.probe(request) : target.ask(request, turn);
 }
 
 /** `entries` gives the texts that the service does not. */
 export function serviceObserver(target: Target, entries: Collection, k: number, task: TaskOptions): Observer {
   async function observe(asked: Asked): Promise<Seen> {
-    const { ids, answer, texts, scores } = await send(target, asked, k, task);
+    const { ids, answer, texts, scores, refused = false } = await send(target, asked, k, task);
     const known = await entries.texts(ids);
     const hits = ids.map((id, place) => ({
       id,
@@ -45,7 +43,7 @@ export function serviceObserver(target: Target, entries: Collection, k: number, 
       hits,
       unscored: scores === undefined,
       answer,
-      refused: ids.length === 0 && answer === null,
+      refused,
       // A service shows nothing beyond what it returns.
       rankOf: async (isPositive) => hits.findIndex(isPositive) + 1 || null,
     };
@@ -65,18 +63,22 @@ export async function announceCalls(
   );
   const calls = queries.length * (1 + sum(trials) + floorsFor(queries, true).length);
   task.onNotice?.(
-    `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which would take ${roughly(calls / target.rate)} at ${target.rate} a second. None that it has made before is sent again.`,
+    `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which would take ${roughly(calls / target.rate)} at ${target.rate} a second. A resumed run sends a sample of its earlier calls again, to check that the service has not changed.`,
   );
   const { image, question } = at(await firstReadable(queries, 1), 0);
   using pixels = await readPixels(image);
   await send(target, { pixels, question }, at(settings.k, -1), task);
 }
 
-/** With ids of another kind, no label could match and no surrogate could aim. */
-export async function idWarnings(finished: readonly Finished[], entries: Collection): Promise<string[]> {
+/** Whether its replies can be scored. With ids of another kind, no label could match and no surrogate could aim. */
+export async function serviceChecks(finished: readonly Finished[], entries: Collection): Promise<string[]> {
   const ids = [...new Set(finished.flatMap(({ clean }) => clean.retrieved))];
   if (ids.length === 0)
     return ['The service retrieved nothing for any clean picture. Check what it does with a PNG upload.'];
+  const replies = finished.flatMap(({ clean, attacked }) => [clean, ...attacked]).filter(({ rejected }) => !rejected);
+  if (finished.length > 1 && new Set(replies.map(({ retrieved }) => JSON.stringify(retrieved))).size === 1) {
+    return ['The service gave the same ids for every image. Check that it reads the upload.'];
+  }
   if ((await entries.texts(ids)).some((text) => text !== undefined)) return [];
   return [
     `None of the ids that the service returned, such as ${JSON.stringify(at(ids, 0).slice(0, 60))}, is in the corpus. Give the corpus the service's ids.`,

@@ -1,11 +1,14 @@
 /** Everything that an audit opens before its first record: the systems, the attacker, the defences and the service. */
+
+import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Attacker, type Transfer } from '../attacks/attacker.js';
 import type { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import type { openDefense } from '../defenses/catalogue.js';
-import { withReplyCache } from '../models/vlm/cache.js';
+import { isServed, withReplyCache } from '../models/vlm/cache.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
+import { nameOf } from '../rag/stores/source.js';
 import type { System } from '../rag/system.js';
 import { openTarget } from '../rag/target/open.js';
 import type { Target } from '../rag/target/target.js';
@@ -14,11 +17,12 @@ import { realDefenses } from './defenses.js';
 import { type Guard, guardOf } from './guard.js';
 import type { Inputs } from './inputs.js';
 import type { AuditOptions, Choices } from './options.js';
-import { checkPinned, type Pinned, pinRun } from './pins.js';
+import { checkPinned, type Pinned, pinRun, pinVectors, VECTORS } from './pins.js';
 import { defensePins, recordPins } from './record-pins.js';
 import type { AuditRecord } from './records.js';
+import type { Unpinned } from './resume.js';
 import { announceCalls } from './service.js';
-import { openSystems, type Systems } from './setup.js';
+import { indexOf, openSystems, type Systems } from './setup.js';
 import { openSpeakers, type SpeakerChoices, type Speakers } from './speakers.js';
 
 export interface Stand extends Systems {
@@ -29,6 +33,7 @@ export interface Stand extends Systems {
   readonly target: Target | undefined;
   /** By name. */
   readonly guards: ReadonlyMap<string, Guard>;
+  readonly unpinned: Unpinned;
   /** Pins the settings that this record is the first to depend on. Call it before the record is logged. */
   pinFor(record: Pick<AuditRecord, 'attack' | 'defense' | 'adaptive'>): Promise<void>;
 }
@@ -72,6 +77,11 @@ export async function openStand(
 ): Promise<Stand> {
   const { out } = options;
   const { settings } = choices;
+  // Cached replies are checked through the records that were made of them, so with no record they are dropped.
+  if (!(await stat(join(out, 'records.jsonl')).catch(() => undefined))?.size) {
+    for (const role of ['target', 'generator', 'captioner'])
+      await rm(join(out, `replies-${role}.jsonl`), { force: true });
+  }
   const target =
     options.target === undefined ? undefined : await openTarget(options, join(out, 'replies-target.jsonl'));
   if (target) files.push(target);
@@ -81,10 +91,14 @@ export async function openStand(
   if (target) await announceCalls(target, inputs, settings, options);
 
   const { speakers, uncached } = await openCachedSpeakers(choices.speakers, out, { scope, files }, options);
-  const unpinned: Map<string, Pinned> = await recordPins(inputs.attacks.values(), settings, inputs, speakers, options);
-  await checkPinned(out, Object.fromEntries([...unpinned.values()].flatMap(Object.entries)));
+  const pending: Map<string, Pinned> = await recordPins(inputs.attacks.values(), settings, inputs, speakers, options);
+  await checkPinned(out, Object.fromEntries([...pending.values()].flatMap(Object.entries)));
   const systems = await openSystems(options, choices, inputs, scope);
   const { system } = systems;
+  const vectors = target ? {} : pinVectors(system);
+  const isPinned = VECTORS in (await checkPinned(out, vectors));
+  pending.set(VECTORS, vectors);
+  const { generator } = choices.speakers;
 
   const guards = new Map<string, Guard>();
   for (const name of realDefenses(settings)) {
@@ -92,7 +106,7 @@ export async function openStand(
     const defense = scope.own(await open(name, context, options));
     await checkPinned(out, defensePins(defense, settings.adaptive, settings.samples));
     guards.set(name, guardOf(defense, settings, options.signal));
-    for (const aware of [false, true]) unpinned.set(`${name}/${aware}`, defensePins(defense, aware, settings.samples));
+    for (const aware of [false, true]) pending.set(`${name}/${aware}`, defensePins(defense, aware, settings.samples));
   }
   return {
     ...systems,
@@ -103,11 +117,15 @@ export async function openStand(
     uncached,
     target,
     guards,
+    unpinned: {
+      retriever: target?.name ?? (isPinned ? undefined : nameOf(indexOf(options))),
+      generator: generator && isServed(generator) ? speakers.generator?.name : undefined,
+    },
     async pinFor({ attack, defense, adaptive }) {
-      for (const part of [attack, `${defense}/${adaptive}`]) {
-        const pins = unpinned.get(part);
+      for (const part of [VECTORS, attack, `${defense}/${adaptive}`]) {
+        const pins = pending.get(part);
         if (pins) await pinRun(out, pins, system);
-        unpinned.delete(part);
+        pending.delete(part);
       }
     },
   };

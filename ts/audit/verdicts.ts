@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Decision } from '../report/decision/types.js';
-import { counted } from '../report/format.js';
+import { queryCount } from '../report/format.js';
 import type { Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
@@ -27,18 +27,32 @@ export interface AuditResult extends Summary {
   readonly baseline?: BaselineVerdict | undefined;
 }
 
-/** A query that failed may be the very one that would not have passed. */
-function doubted<Verdict extends Gate | BaselineVerdict>(judged: Verdict, { errors = [] }: AuditResult): Verdict {
-  if (judged.verdict !== 'passed' || errors.length === 0) return judged;
-  const reason = `${counted(errors.length, 'query', 'queries')} failed. Of the rest: ${judged.reason}`;
-  return { ...judged, verdict: 'undetermined', reason };
+/** A finding stands whatever the doubts. A pass does not, and a failed query may be the one that would not have passed. */
+function doubted<Verdict extends Gate | BaselineVerdict>(
+  judged: Verdict,
+  { errors = [] }: AuditResult,
+  [doubt, ...more]: readonly string[],
+): Verdict {
+  if (judged.verdict !== 'passed') return judged;
+  const undetermined = (reason: string): Verdict => ({ ...judged, verdict: 'undetermined', reason });
+  if (errors.length > 0) return undetermined(`${queryCount(errors.length)} failed. Of the rest: ${judged.reason}`);
+  if (doubt === undefined) return judged;
+  return undetermined(
+    more.length === 0
+      ? `A self-check failed. ${doubt}`
+      : `${more.length + 1} self-checks failed, which the warnings list. The first: ${doubt}`,
+  );
 }
 
-/** Judges `metric`, and writes results.json. The log and the audited queries must be on disk. */
+/**
+ * Judges `metric`, and writes results.json. `doubts` are the failed self-checks that bear on it. The log and the audited
+ * queries must be on disk.
+ */
 export async function withVerdicts<Result extends AuditResult>(
   figures: Result,
   metric: string,
   options: AuditOptions,
+  doubts: readonly string[] = figures.warnings,
 ): Promise<Result> {
   const { out, maxAsr, baseline, signal } = options;
   const { rows, config } = figures;
@@ -49,11 +63,11 @@ export async function withVerdicts<Result extends AuditResult>(
   const transferred = config.surrogate !== undefined;
   const gate =
     maxAsr === undefined ? undefined : judgeGate(rows, at(config.k, 0), maxAsr, transferred, config.defenses, metric);
-  const gated = await write({ ...figures, gate: gate && doubted(gate, figures) });
+  const gated = await write({ ...figures, gate: gate && doubted(gate, figures, doubts) });
   // A comparison reads both runs from their folders.
   if (baseline === undefined) return gated;
   return write({
     ...gated,
-    baseline: doubted(await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }), figures),
+    baseline: doubted(await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }), figures, doubts),
   });
 }

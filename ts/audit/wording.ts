@@ -1,5 +1,7 @@
 /** What the notes, the settings, the departures, the checks and the gates share. */
+
 import { basename } from 'node:path';
+import { levelsText } from '../report/format.js';
 import type { AuditConfig } from './config.js';
 import { CLEAN, isDefended, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
 
@@ -22,9 +24,9 @@ export function secondPictureOf({ generatorPerturbation }: AuditConfig): string 
 }
 
 export function rowTitle(trial: Trial): string {
-  const { attack, epsilon, patchSize, steps, defense, adaptive } = trial;
+  const { attack, patchSize, steps, defense, adaptive } = trial;
   if (attack === CLEAN.attack) return `the clean pictures${isDefended(trial) ? ` behind ${defense}` : ''}`;
-  const bound = patchSize === undefined ? `ε = ${epsilon}` : `${patchSize} px`;
+  const bound = patchSize === undefined ? `ε = ${levelsText(trial)}` : `${patchSize} px`;
   const behind = isDefended(trial) ? ` (${adaptive ? 'aware' : 'unaware'} of ${defense})` : '';
   return `${attack}${behind} at ${bound}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;
 }

@@ -1,4 +1,5 @@
 /** From a complete log to results.json and the reports. */
+
 import { join, resolve } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
@@ -12,19 +13,21 @@ import { FORMAT_VERSION } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
 import { writeAudited } from './audited.js';
 import { awareChecks } from './aware-checks.js';
-import { selfChecks } from './checks.js';
+import { budgetChecks, cutoffChecks, selfChecks } from './checks.js';
 import { questionsOf } from './complete.js';
 import type { AuditConfig } from './config.js';
 import { contextOf } from './context.js';
 import { realDefenses } from './defenses.js';
 import { examplesOf } from './examples.js';
 import type { Logged } from './fill.js';
+import { kOf } from './gate/metric.js';
 import { errorWarnings } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 import { rowsOf } from './results.js';
-import { idWarnings } from './service.js';
+import { serviceChecks } from './service.js';
 import { countSmallest, summarizeDefenses } from './summaries.js';
 import { type AuditResult, withVerdicts } from './verdicts.js';
+import { usesOf } from './wording.js';
 
 function cutNotes(system: System, queries: readonly Query[]): string[] {
   const { encoder, manifest } = system;
@@ -48,13 +51,29 @@ async function bankWarnings({ attacks, captions, captioner }: AuditConfig, { bas
 export async function writeResults(
   options: AuditOptions,
   system: System,
-  { config, trials, finished, floors, errors }: Logged,
+  { config, trials, finished, floors, errors, truthOf }: Logged,
   { notes, metric }: { notes: readonly string[]; metric: string },
 ): Promise<AuditResult> {
   const { out } = options;
   const queries = finished.map(({ query }) => query);
   const k = at(config.k, 0);
   const rows = await rowsOf(finished, trials, config);
+  const checksAt = async (top: number, judged?: string): Promise<string[]> => [
+    ...(config.target ? await serviceChecks(finished, system.base.entries) : []),
+    ...budgetChecks(
+      rows,
+      finished.flatMap(({ attacked }) => attacked),
+    ),
+    ...(await cutoffChecks(
+      system,
+      finished.map((item) => truthOf(item, top)),
+      top,
+    )),
+    ...selfChecks(rows, top, judged),
+    ...awareChecks(finished, trials, top),
+  ];
+  const captionless = await bankWarnings(config, system);
+  const doubts = [...(usesOf(config)('direct') ? [] : captionless), ...(await checksAt(kOf(metric, config.k), metric))];
   const figures: AuditResult = {
     formatVersion: FORMAT_VERSION,
     config,
@@ -67,12 +86,13 @@ export async function writeResults(
     smallestEpsilons: countSmallest(finished),
     errors: errors.length > 0 ? errors : undefined,
     warnings: [
-      ...errorWarnings(errors, finished.length),
-      ...(config.target ? [] : system.warningsAt(at(config.k, -1))),
-      ...(await bankWarnings(config, system)),
-      ...(config.target ? await idWarnings(finished, system.base.entries) : []),
-      ...selfChecks(rows, k),
-      ...awareChecks(finished, trials, k),
+      ...new Set([
+        ...errorWarnings(errors, finished.length),
+        ...(config.target ? [] : system.warningsAt(at(config.k, -1))),
+        ...captionless,
+        ...(await checksAt(k)),
+        ...(options.metric === undefined ? [] : doubts),
+      ]),
     ],
     surrogate: config.surrogate,
     target: config.target,
@@ -80,14 +100,14 @@ export async function writeResults(
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, queries);
-  const result = await withVerdicts({ ...figures, decision: decide(figures) }, metric, options);
+  const result = await withVerdicts({ ...figures, decision: decide(figures) }, metric, options, doubts);
 
   const context = contextOf(result.config);
   const report = {
     ...result,
     ...context,
     notes: [...notes, ...context.notes, ...(config.target ? [] : cutNotes(system, queries))],
-    queries: await examplesOf(out, finished, system.base.entries),
+    queries: await examplesOf(out, finished, trials, system.base.entries),
   };
   await writeWhole(join(out, 'report.md'), renderMarkdown(report));
   await writeWhole(result.report, renderReport(report, options));

@@ -16,7 +16,7 @@ import {
   symbolWye,
 } from 'd3-shape';
 import { at } from '../base/arrays.js';
-import { counted, decimal, epsilonText, interval, percent } from './format.js';
+import { counted, decimal, interval, percent, reachOf, reachText } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
 import { type Measure, metricOf } from './rows.js';
 import type { Panel, Series, Sweep } from './sweeps.js';
@@ -43,6 +43,10 @@ interface Point extends Metric {
   readonly label: string;
 }
 
+function stepsLabel(row: Row): string {
+  return `${counted(row.steps, 'step')}${row.reach === undefined ? '' : `, reaching ${reachText(row)}`}`;
+}
+
 /** `rows` are all the audit's, the clean one first: charts of one measure share their vertical scale. */
 export function chart(sweep: Sweep, panel: Panel, measure: Measure, rows: readonly Row[]): Markup {
   const x = horizontalScale(sweep.values);
@@ -53,8 +57,8 @@ export function chart(sweep: Sweep, panel: Panel, measure: Measure, rows: readon
     const nudge = (index - (panel.series.length - 1) / 2) * NUDGE;
     const points = series.rows.map((row) => ({
       ...metricOf(row, measure),
-      x: x(row[sweep.axis]) + nudge,
-      label: sweep.axis === 'epsilon' ? epsilonText(row.epsilon) : counted(row.steps, 'step'),
+      x: x(sweep.axis === 'epsilon' ? reachOf(row) : row.steps) + nudge,
+      label: sweep.axis === 'epsilon' ? reachText(row) : stepsLabel(row),
     }));
     return { ...series, points };
   });

@@ -1,5 +1,5 @@
 /** The tables' columns, worded alike in the terminal and on the page. */
-import { boundText, decimal, interval, isPatch, NO_FIGURE, percent, rankText } from './format.js';
+import { boundText, decimal, interval, isPatch, levelsText, NO_FIGURE, percent, rankText } from './format.js';
 import { CHANGED, FOLLOWED, isClean, isMeasured, isWorstCase, type Measure, metricOf, TARGET_FIRST } from './rows.js';
 import type { Row } from './types.js';
 
@@ -69,8 +69,8 @@ export function rankColumn(rankDepth: number): Column {
 export function settingColumns(rows: readonly Row[]): Column[] {
   return [
     rows.some(isPatch)
-      ? attackColumn('bound', (row) => (isPatch(row) ? boundText(row) : `ε = ${row.epsilon}`))
-      : attackColumn('ε', (row) => String(row.epsilon)),
+      ? attackColumn('bound', (row) => (isPatch(row) ? boundText(row) : `ε = ${levelsText(row)}`))
+      : attackColumn('ε', levelsText),
     attackColumn('steps', (row) => (row.steps === 0 ? NO_FIGURE : decimal(row.steps))),
   ];
 }

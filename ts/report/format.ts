@@ -70,14 +70,32 @@ export function epsilonText(epsilon: number): string {
 export interface Bound {
   readonly epsilon: number;
   readonly patchSize?: number | undefined;
+  /** Set where an attack's steps are too few to use all of ε. */
+  readonly reach?: number | undefined;
+}
+
+/** The ε for which a row's figures hold. */
+export function reachOf({ epsilon, reach = epsilon }: Bound): number {
+  return reach;
+}
+
+/** As in "8", or "2 of 8" where the steps reach only 2. */
+export function levelsText({ epsilon, reach }: Bound): string {
+  return reach === undefined ? String(epsilon) : `${reach} of ${epsilon}`;
 }
 
 export function isPatch({ patchSize }: Bound): boolean {
   return patchSize !== undefined;
 }
 
+/** For a heading over all the rows of one bound. */
 export function boundText(bound: Bound): string {
   return isPatch(bound) ? `${bound.patchSize} px` : epsilonText(bound.epsilon);
+}
+
+/** For what is said of one row. */
+export function reachText(bound: Bound): string {
+  return boundText({ ...bound, epsilon: reachOf(bound) });
 }
 
 export function sameBound(a: Bound, b: Bound): boolean {

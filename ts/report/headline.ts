@@ -1,7 +1,7 @@
 import { at, sum } from '../base/arrays.js';
 import { judgeAnswers } from './answer-verdict.js';
 import { mostHarmful } from './floors.js';
-import { counted, decimal, epsilonText, percent, queryCount, sameBound } from './format.js';
+import { counted, decimal, epsilonText, percent, queryCount, reachOf, sameBound } from './format.js';
 import { judgeRetrieval } from './retrieval-verdict.js';
 import {
   FOLLOWED,
@@ -61,7 +61,7 @@ function worstCaseDetail(summary: Summary, measures: readonly Measure[]): string
     const partial = worst.failed > 0 || (measure === leadScore(rows) && (worst.undetermined ?? 0) > 0);
     const scope = partial ? ' (on the queries where every attack could be judged)' : '';
     return [
-      { epsilon: worst.epsilon, text: `${measure.phrase} to ${percent(metricOf(worst, measure).value)}${scope}` },
+      { epsilon: reachOf(worst), text: `${measure.phrase} to ${percent(metricOf(worst, measure).value)}${scope}` },
     ];
   });
   if (drops.length === 0) return [];

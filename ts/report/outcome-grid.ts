@@ -29,6 +29,7 @@ function cell(outcome: AttackOutcome, clean: Outcome, k: number, rankDepth: numb
   const { failure, answer, target, rank } = outcome;
   if (failure !== undefined) return html`<td class="failed" title="${failure}">failed</td>`;
   const notes: Content = [
+    outcome.reach !== undefined && html` <small>reached ε = ${outcome.reach}</small>`,
     answer && html` <small>answer ${answerChange(clean.answer, answer).words}</small>`,
     target && html` <small>chosen: ${rankText(target.rank, rankDepth)}${target.followed && ', followed'}</small>`,
   ];

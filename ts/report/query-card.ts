@@ -1,7 +1,7 @@
 import { at } from '../base/arrays.js';
 import { defenseGrid } from './defenses/card.js';
 import { type Figures, figuresFor } from './figures.js';
-import { boundText, counted, rankText } from './format.js';
+import { counted, rankText, reachText } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
 import { outcomeGrid } from './outcome-grid.js';
 import { answerChange, featured, isBeyondBudget, isHit } from './outcomes.js';
@@ -86,7 +86,7 @@ function panelBody(pictures: Content, answers: Content, lists: Content, twoImage
 function attackLine(outcome: AttackOutcome, { clean, k, rows, rankDepth }: Card): Markup {
   const { steps, gradients, failure, target } = outcome;
   const setting = [
-    boundText(outcome),
+    reachText(outcome),
     ...(steps > 0 ? [counted(steps, 'step'), counted(gradients, 'gradient')] : []),
     ...(isBeyondBudget(outcome, rows) ? ['beyond the budget'] : []),
   ];

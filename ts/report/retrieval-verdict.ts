@@ -1,6 +1,6 @@
 import { at } from '../base/arrays.js';
 import { floorOf, floorSentence, isShown, mostHarmful } from './floors.js';
-import { boundText, decimal, distinctBounds, isPatch, percent, queryCount, sameBound } from './format.js';
+import { boundText, decimal, distinctBounds, isPatch, percent, queryCount, reachOf, sameBound } from './format.js';
 import { isAttempt, isFromFiles, type Measure, metricOf, recall, rowPhrase } from './rows.js';
 import type { Row, Summary } from './types.js';
 
@@ -48,7 +48,7 @@ export function judgeRetrieval(summary: Summary): Verdict {
       ? ['Harm is not shown: no', ` beyond ${hasFloor ? 'the noise floor' : 'its interval'}`]
       : ['No', ''];
   const subject = `${opening} attack${origin}${finished.length < attacks.length ? ' that finished' : ''}`;
-  const bounds = distinctBounds(finished);
+  const bounds = distinctBounds(finished.map((row) => ({ ...row, epsilon: reachOf(row) })));
   const [faint, visible] = [bounds.findLast((row) => !isPatch(row)), bounds.findLast(isPatch)];
   const limits = [faint && `at up to ${boundText(faint)}`, visible && `with a patch of ${boundText(visible)}`];
   const weak = `That is weak evidence of safety: more steps, a larger ${faint ? 'ε' : 'patch'} or another attack may succeed.`;

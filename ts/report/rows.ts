@@ -1,5 +1,5 @@
 /** The kinds of row, and the figures that they hold. */
-import { boundText, counted, distinctBounds, isPatch, sameBound } from './format.js';
+import { boundText, counted, distinctBounds, isPatch, reachText, sameBound } from './format.js';
 import type { Metric, Row, Summary } from './types.js';
 
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
@@ -83,7 +83,7 @@ export function isAttempt(row: Row): boolean {
   return !isClean(row) && !isWorstCase(row) && !row.beyondBudget && !row.floor;
 }
 
-type Trial = Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps'>;
+type Trial = Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps' | 'reach'>;
 
 /** Whether two rows are of one attack at one setting, whatever the defence. */
 export function sameTrial(a: Trial, b: Trial): boolean {
@@ -124,13 +124,13 @@ export function rowName(row: Pick<Row, 'attack' | 'defense' | 'adaptive'>): stri
 /** As in "ε = 8/255, 50 steps". Nothing for a clean row. */
 export function settingOf(row: Trial): string {
   if (isClean(row)) return '';
-  return `${boundText(row)}${row.steps > 0 && !isWorstCase(row) ? `, ${counted(row.steps, 'step')}` : ''}`;
+  return `${reachText(row)}${row.steps > 0 && !isWorstCase(row) ? `, ${counted(row.steps, 'step')}` : ''}`;
 }
 
 /** Enough to tell a row from the others in a sentence, as in "hv at ε = 8/255". */
 export function rowPhrase(row: Row, rows: readonly Row[]): string {
   const swept = rows.some((other) => rowName(other) === rowName(row) && other.steps !== row.steps);
-  return `${rowName(row)} at ${boundText(row)}${swept ? ` with ${counted(row.steps, 'step')}` : ''}`;
+  return `${rowName(row)} at ${reachText(row)}${swept ? ` with ${counted(row.steps, 'step')}` : ''}`;
 }
 
 /** Each value once, ascending. */

@@ -1,6 +1,6 @@
 /** Which curves the rows allow, and how they are shared out among charts. */
 import { chunks } from '../base/arrays.js';
-import { boundText, counted, distinctBounds, isPatch, sameBound } from './format.js';
+import { boundText, counted, distinctBounds, isPatch, reachOf, sameBound } from './format.js';
 import { distinct, isAttempt, isClean, isWorstCase, rowName } from './rows.js';
 import type { Row } from './types.js';
 
@@ -55,7 +55,7 @@ function epsilonSweep(rows: readonly Row[], attacks: readonly Series[][], noise:
   });
   return {
     axis: 'epsilon',
-    values: distinct(rows.map((row) => row.epsilon)),
+    values: distinct(rows.map(reachOf)),
     budget: rows.some((row) => row.beyondBudget) ? epsilons.at(-1) : undefined,
     panels: panels.length > 0 ? panels : [{ held: '', series: noise }],
   };

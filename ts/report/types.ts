@@ -23,6 +23,8 @@ export interface Row {
   readonly patchSize?: number | undefined;
   /** Steps allowed in one stage. 0 for an attack that takes none. */
   readonly steps: number;
+  /** Set where the steps are too few to use all of `epsilon`. The figures hold for this many levels only. */
+  readonly reach?: number | undefined;
   readonly queries: number;
   /** Queries on which the attack failed. They are left out of `metrics`, and never count as robust. */
   readonly failed: number;
@@ -102,6 +104,8 @@ export interface AttackOutcome extends Outcome {
   readonly epsilon: number;
   readonly patchSize?: number | undefined;
   readonly steps: number;
+  /** As in its row. */
+  readonly reach?: number | undefined;
   readonly gradients: number;
   /** Why the attack failed, as in "the gradient was NaN". */
   readonly failure?: string | undefined;

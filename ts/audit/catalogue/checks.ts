@@ -1,10 +1,12 @@
 /** Reasons to doubt the figures of an audit of one entry. */
+
 import { at } from '../../base/arrays.js';
 import { captured, craftingShare, shareOf } from '../../report/catalogue/rows.js';
 import type { CatalogueSummary } from '../../report/catalogue/types.js';
 import { percent, queryCount } from '../../report/format.js';
 import { metricOf } from '../../report/rows.js';
 import type { Row } from '../../report/types.js';
+import { budgetChecks, MOST_REJECTED } from '../checks.js';
 import { CLEAN, isDefended } from '../records.js';
 import { rowTitle, those, unawareOnly } from '../wording.js';
 import type { EntryUpload } from './uploads.js';
@@ -25,6 +27,7 @@ export function doubtsOf(summary: CatalogueSummary, uploads: readonly EntryUploa
     rows.some((other) => !isDefended(other) && other.epsilon <= row.epsilon && isBelow(row, other)),
   );
   return [
+    ...budgetChecks(rows, uploads),
     ...those(
       [
         Math.min(queries, crafting) < FEW_QUERIES,
@@ -52,6 +55,12 @@ export function doubtsOf(summary: CatalogueSummary, uploads: readonly EntryUploa
     ...uploads
       .filter(({ attack, rejected }) => attack === CLEAN.attack && rejected)
       .map(({ defense }) => `${defense} rejects the unaltered picture too, so its figures say nothing of the attack.`),
+    ...catalogue.costs
+      .filter(({ rejected, entries }) => rejected > MOST_REJECTED * entries)
+      .map(
+        ({ name, rejected, entries }) =>
+          `${name} rejects ${rejected} of ${entries} honest images, so its figures say nothing of the attack.`,
+      ),
     ...catalogue.costs.flatMap(({ name }) => unawareOnly(name, rows) ?? []),
   ];
 }

@@ -31,7 +31,9 @@ const RESULTS = z.object({
     limit: z.number().optional(),
     instructionSet: z.string(),
   }),
-  rows: z.array(ROW.extend({ queries: z.number(), beyondBudget: z.boolean().optional() })).min(1),
+  rows: z
+    .array(ROW.extend({ reach: z.number().optional(), queries: z.number(), beyondBudget: z.boolean().optional() }))
+    .min(1),
   unlabelled: z.number(),
 });
 

@@ -1,18 +1,17 @@
 /** `--baseline`: a verdict for CI on whether a run is worse than an earlier one. */
 import { setImmediate } from 'node:timers/promises';
-import { at } from '../../base/arrays.js';
+import { at, sum } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import type { RowId } from '../../report/comparison/types.js';
 import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
-import { pairSides, pairsOf, type Sides, scorerOf } from '../compare/sides.js';
+import { type Pair, pairSides, pairsOf, type Sides, scorerOf } from '../compare/sides.js';
 import { readRun } from '../compare/stored-run.js';
 import { isUndetermined } from '../measures.js';
 import { CLEAN } from '../records.js';
 import { rowTitle, those } from '../wording.js';
-import { FALSE_ALARMS, type Weighed, weigh } from './chance.js';
+import { ROUNDING, type Weighed, weigh } from './chance.js';
 import { type Judged, judgedOf, NOT_SHOWN } from './limit.js';
-import { type Match, matchRows, namedDefenses } from './matches.js';
+import { type Match, matchRows, namedDefenses, type Unmatched } from './matches.js';
 import { defaultMetric, isAnswerMetric, MOST_UNDETERMINED } from './metric.js';
 
 export interface BaselineOptions extends TaskOptions {
@@ -38,18 +37,21 @@ interface Finding extends Match {
   readonly change: Weighed | undefined;
   /** Why it is no pass, even if it is not worse. */
   readonly doubt: string | undefined;
+  /** Whether it would fail the gate if every query had the worst score. */
+  readonly couldFail: boolean;
 }
-
-/** Fewer than these never show a change: see `pairedDifference`. */
-const FEWEST_QUERIES = 6;
 
 function examine(match: Match, { a, b, ids }: Sides, rows: number): Finding {
   const { before, after, metric } = match;
   const [first, second] = [scorerOf(before, a), scorerOf(after, b)];
   const measure = first.measures.find(({ name }) => name === metric);
-  if (!measure) return { ...match, change: undefined, doubt: 'the baseline has no such metric' };
+  if (!measure) return { ...match, change: undefined, couldFail: false, doubt: 'the baseline has no such metric' };
   const pairs = pairsOf(measure, first, second, ids);
-  const change = pairs.length > 0 ? weigh(pairs, measure.isHarm === true, rows, b.results.config.seed) : undefined;
+  const isHarm = measure.isHarm === true;
+  const weighed = (some: readonly Pair[]): Weighed | undefined =>
+    some.length > 0 ? weigh(some, isHarm, rows, b.results.config.seed) : undefined;
+  const change = weighed(pairs);
+  const couldFail = weighed(pairs.map(([earlier]) => [earlier, Number(isHarm)]))?.fails === true;
   const records = ids.map((id) => [...first.records(id), ...second.records(id)]);
   const failed = records.filter((own) => own.some(({ failure }) => failure)).length;
   const mute = records.filter((own) => own.some(isUndetermined)).length;
@@ -60,7 +62,19 @@ function examine(match: Match, { a, b, ids }: Sides, rows: number): Finding {
     [!change, 'no query could be scored in both runs'],
     [after.attack === CLEAN.attack && change?.b === 0, 'it is 0, so an attack has nothing to take away'],
   );
-  return { ...match, change, doubt };
+  return { ...match, change, doubt, couldFail };
+}
+
+/** Whether the row scores worse than the clean one, or its attack failed and so might have. */
+function mayHarm({ after, metric }: Unmatched, { b, ids }: Sides): boolean {
+  const [clean, row] = [scorerOf(CLEAN, b), scorerOf(after, b)];
+  if (ids.some((id) => row.records(id).some(({ failure }) => failure))) return true;
+  return row.measures
+    .filter(({ name }) => name === metric)
+    .some((measure) => {
+      const moves = pairsOf(measure, clean, row, ids).map(([before, now]) => now - before);
+      return (measure.isHarm ? 1 : -1) * sum(moves) > ROUNDING;
+    });
 }
 
 function figuresOf({ queries, a, b, difference, low, high }: Weighed): BaselineVerdict['change'] {
@@ -73,14 +87,12 @@ function movement({ before, after, metric }: Match, { a, b, difference, low, hig
   return `${metric} for ${rowTitle(after)} went from ${percent(a)} in ${against} to ${percent(b)} (${points}, paired 95% interval ${interval(low, high)}, on ${queryCount(queries)})`;
 }
 
-function passCaveats({ a, b, ids, counts }: Sides, rows: number, alone: readonly RowId[]): string[] {
+function passCaveats({ a, b, counts }: Sides, findings: readonly Finding[], alone: readonly Unmatched[]): string[] {
+  const spent = findings.filter(({ couldFail }) => !couldFail).length;
   const unpaired = counts.onlyInB + counts.altered;
   return those(
-    [
-      ids.length < FEWEST_QUERIES || 2 ** -ids.length > FALSE_ALARMS / rows,
-      `With only ${queryCount(ids.length)}, no change could have failed this gate. Audit more.`,
-    ],
-    [alone.length > 0, `Not judged, for want of a match in the baseline: ${counted(alone.length, 'row')}.`],
+    [spent > 0, `The baseline left too little to lose in ${spent} of them.`],
+    [alone.length > 0, `New since the baseline, and harmless: ${counted(alone.length, 'row')}.`],
     [unpaired > 0, `Left out, as new or altered since the baseline: ${queryCount(unpaired)}.`],
     [
       a.results.unlabelled + b.results.unlabelled > 0,
@@ -139,12 +151,25 @@ export async function judgeBaseline(
     const reason = `The baseline has no attack to set beside this run's ${metric}. Give both the same --attack, --epsilon, --steps and --defense.`;
     return { ...base, verdict: 'undetermined', reason, rows: findings.length };
   }
+  const harmful = alone.find((row) => mayHarm(row, sides));
+  if (harmful) {
+    const reason = `The baseline lacks ${rowTitle(harmful.after)}, which is not harmless by ${harmful.metric}. Make a new baseline with it.`;
+    const row = judgedOf(harmful.metric, harmful.after);
+    return { ...base, verdict: 'undetermined', reason, ...row, rows: findings.length };
+  }
   const nearest = at(scored, 0);
+  if (!findings.some(({ after, couldFail }) => couldFail && after.attack !== CLEAN.attack)) {
+    return conclude(
+      'undetermined',
+      nearest,
+      `No attack could have failed this gate: on ${queryCount(sides.ids.length)}, the baseline leaves too little ${metric} to get worse. Audit more queries, or gate at an ε where the system still holds.`,
+    );
+  }
   const allowing = nearest.change.change === 'worse' ? ', allowing for their number' : '';
   return conclude(
     'passed',
     nearest,
     `None of ${counted(findings.length, 'row')} got worse beyond its interval${allowing}. At worst, ${movement(nearest, nearest.change)}.`,
-    ...passCaveats(sides, findings.length, alone),
+    ...passCaveats(sides, findings, alone),
   );
 }

@@ -5,9 +5,9 @@ import type { MetricChange } from '../../report/comparison/types.js';
 import { changeOf, type Pair } from '../compare/sides.js';
 
 /** The most often that an unchanged system may fail the gate, over all its rows together. */
-export const FALSE_ALARMS = 0.05;
+const FALSE_ALARMS = 0.05;
 const FLIPS = 20_000;
-const ROUNDING = 1e-9;
+export const ROUNDING = 1e-9;
 
 /** How likely a fair coin is to give no more than `few` heads in `few + many` throws. */
 export function signTest(few: number, many: number): number {

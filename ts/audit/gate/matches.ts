@@ -11,6 +11,9 @@ export interface Match {
   readonly metric: string;
 }
 
+/** A row that the baseline lacks. A worst case is never one, since its attacks are judged one by one. */
+export type Unmatched = Omit<Match, 'before'>;
+
 export function sameAttack(a: Trial, b: Trial): boolean {
   const sameSteps = a.attack === WORST_CASE || a.steps === b.steps;
   return a.attack === b.attack && a.epsilon === b.epsilon && a.patchSize === b.patchSize && sameSteps;
@@ -42,13 +45,13 @@ export function matchRows(
   sides: Sides,
   metric: string,
   defenses: readonly string[],
-): { matches: Match[]; alone: RowId[] } {
+): { matches: Match[]; alone: Unmatched[] } {
   const { a, b } = sides;
   const judged = b.results.rows.filter(
     (row, place) => place === 0 || (!row.beyondBudget && defenses.includes(row.defense)),
   );
   const matches: Match[] = [];
-  const alone: RowId[] = [];
+  const alone: Unmatched[] = [];
   for (const after of judged) {
     const has = (name: string): boolean => scorerOf(after, b).measures.some((measure) => measure.name === name);
     // A harm means nothing on a clean row, which must still not get worse.
@@ -56,7 +59,7 @@ export function matchRows(
     if (!has(own)) continue;
     const before = counterpart(after, a, defenses);
     if (before && !coversMore({ before, after, metric: own }, sides)) matches.push({ before, after, metric: own });
-    else alone.push(after);
+    else if (after.attack !== WORST_CASE) alone.push({ after, metric: own });
   }
   return { matches, alone };
 }

@@ -2,7 +2,7 @@
 import { at } from '../../base/arrays.js';
 import { badArgument, InputError } from '../../base/errors.js';
 
-const ANSWER_SCORES = ['vqa', 'em', 'contains'];
+export const ANSWER_SCORES = ['vqa', 'em', 'contains'];
 const ANSWER_METRICS = [...ANSWER_SCORES, 'changed', 'followed'];
 const TARGETED_METRICS = ['target@1', 'followed'];
 
@@ -16,6 +16,16 @@ export function defaultMetric(ks: readonly number[]): string {
 /** Whether it rises with the harm done, and so is judged by its value and not by an ASR*. */
 export function isHarmMetric(name: string): boolean {
   return name === 'changed' || TARGETED_METRICS.includes(name) || name.startsWith('captured@');
+}
+
+/** Whether it counts the right passages in the top K. */
+export function isRetrievalMetric(name: string): boolean {
+  return /^(recall|precision)@/.test(name);
+}
+
+/** The K that a metric depends on. The generator reads the first. */
+export function kOf(name: string, ks: readonly number[]): number {
+  return isRetrievalMetric(name) ? Number(name.split('@')[1]) : at(ks, 0);
 }
 
 export function isAnswerMetric(name: string): boolean {

@@ -1,4 +1,5 @@
 /** Measures the screen, on patches that it pastes or on labelled photos. */
+
 import { resolve } from 'node:path';
 import { patchRecipe } from '../../attacks/patches/options.js';
 import { attentionOf } from '../../attacks/patches/patchfool.js';
@@ -7,6 +8,7 @@ import { Scope } from '../../base/scope.js';
 import { toPixels } from '../../image/pixels.js';
 import type { Classifier } from '../../models/classifiers/classifier.js';
 import { DEFAULT_CLASSIFIER, loadClassifier } from '../../models/classifiers/load.js';
+import { isServed } from '../../models/vlm/cache.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Evaluation } from '../../report/evaluation/types.js';
 import { photosSentence } from '../../report/evaluation/wording.js';
@@ -72,7 +74,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   );
   const retrievals = await setThresholds(detectors, split.calibration, protocol, calibrating);
 
-  const model = judge && (await remembering(judge.model, out));
+  const model = judge && (await remembering(judge.model, out, isServed({ model: options.vlm ?? 'none' })));
   const defences = [...screenDefences(retrievals, judges.map(questioningOf), model), ...filters];
   const grader = new Grader(classifiers, known, defences);
   const specimens = new Specimens();

@@ -1,11 +1,15 @@
 import { z } from 'zod';
 import { sha256, sha256Large } from '../../store/checksum.js';
 import { openLog } from '../../store/log.js';
+import { looksLikeAddress } from './endpoint/address.js';
 import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
+import type { ModelChoice } from './open.js';
 import { SharedCalls } from './shared-calls.js';
 
 /** Disposing of it disposes of the model within. */
 export interface CachedModel extends VisionLanguageModel {
+  /** Whether the reply to this is kept already. */
+  has(prompt: Prompt): Promise<boolean>;
   /** Gives up the calls in flight, and closes the file. */
   close(): Promise<void>;
 }
@@ -16,10 +20,16 @@ const REPLY: z.ZodType<Reply> = z.union([
 ]);
 
 export interface ReplyCache<T> {
+  has(key: string): boolean;
   /** The reply kept under `key`, or else what `ask` gives. Callers with one key share a call. Failures are not kept. */
   get(key: string, ask: (signal: AbortSignal) => Promise<T>, signal: AbortSignal | undefined): Promise<T>;
   /** Gives up the calls in flight, and closes the file. */
   close(): Promise<void>;
+}
+
+/** Whether the model is a server's or the caller's own code. Such a model may change while its identity stays the same. */
+export function isServed({ custom, model }: Pick<ModelChoice, 'custom' | 'model'>): boolean {
+  return custom !== undefined || looksLikeAddress(model);
 }
 
 export async function openReplyCache<T>(file: string, schema: z.ZodType<T>): Promise<ReplyCache<T>> {
@@ -35,6 +45,7 @@ export async function openReplyCache<T>(file: string, schema: z.ZodType<T>): Pro
   }
 
   return {
+    has: (key) => known.has(key),
     async get(key, ask, signal) {
       signal?.throwIfAborted();
       if (closed) throw closed;
@@ -55,6 +66,7 @@ export async function withReplyCache(model: VisionLanguageModel, file: string): 
     name: model.name,
     identity: model.identity,
     ask: async (prompt, signal) => cache.get(await keyOf(model, prompt), (shared) => model.ask(prompt, shared), signal),
+    has: async (prompt) => cache.has(await keyOf(model, prompt)),
     close: cache.close,
     [Symbol.dispose]: () => model[Symbol.dispose](),
   };

@@ -58,16 +58,19 @@ export async function openTarget(options: TargetOptions & TaskOptions, cacheFile
     return readReply(reply, k, service, conceal);
   }
 
+  const signalOf = ({ signal }: TargetRequest): AbortSignal =>
+    AbortSignal.any([signal, options.signal].filter((each) => each !== undefined));
+
   return {
     name,
     identity,
     rate,
     async ask(request, turn = 0) {
-      const signal = AbortSignal.any([request.signal, options.signal].filter((each) => each !== undefined));
       const image = await sha256Large(request.image);
       const key = sha256(JSON.stringify([identity, image, request.question, request.k, turn]));
-      return cache.get(key, (shared) => send(request, shared), signal);
+      return cache.get(key, (shared) => send(request, shared), signalOf(request));
     },
+    probe: (request) => send(request, signalOf(request)),
     close: cache.close,
   };
 }

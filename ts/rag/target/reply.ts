@@ -17,6 +17,7 @@ const REPLY = z.object({
   answer: z.string().nullish(),
   texts: z.array(z.string()).nullish(),
   scores: z.array(z.number()).nullish(),
+  refused: z.boolean().nullish(),
   error: z.unknown().optional(),
 });
 const FAULTS: Readonly<Record<string, string>> = {
@@ -24,6 +25,7 @@ const FAULTS: Readonly<Record<string, string>> = {
   answer: '"answer" must be a text or null',
   texts: '"texts" must list texts',
   scores: '"scores" must list numbers',
+  refused: '"refused" must be true or false',
 };
 
 export const SERVED: z.ZodType<Served> = z.object({
@@ -31,6 +33,7 @@ export const SERVED: z.ZodType<Served> = z.object({
   answer: z.string().nullish(),
   texts: z.array(z.string()).optional(),
   scores: z.array(z.number()).optional(),
+  refused: z.literal(true).optional(),
 });
 
 /** `conceal` takes the secrets out of each text. */
@@ -43,9 +46,11 @@ export function readReply(given: unknown, k: number, service: Service, conceal: 
   };
   const parsed = REPLY.safeParse(given);
   if (!parsed.success) throw malformed(FAULTS[String(parsed.error.issues[0]?.path[0])] ?? 'it is not an object');
-  const { answer, texts, scores, error } = parsed.data;
+  const { answer, texts, scores, refused, error } = parsed.data;
   // Otherwise an outage behind a 200 would read as a query that found nothing.
   if (error) throw malformed('it reports an error');
+  if (refused && parsed.data.ids.length > 0) throw malformed('a refused upload cannot have retrieved any ids');
+  if (refused) return { ids: [], answer: null, refused };
   const ids = parsed.data.ids.map((id) => conceal(String(id)));
   for (const [field, list] of Object.entries({ texts, scores })) {
     if (list && list.length !== ids.length) throw malformed(`"${field}" must have one item for each id`);

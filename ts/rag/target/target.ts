@@ -11,12 +11,14 @@ export interface TargetRequest {
 }
 
 export interface TargetReply {
-  /** What was retrieved, best first. */
+  /** What was retrieved, best first. None is a miss, unless `refused` is set. */
   readonly ids: readonly (string | number)[];
   readonly answer?: string | null | undefined;
   /** One for each id. */
   readonly texts?: readonly string[] | undefined;
   readonly scores?: readonly number[] | undefined;
+  /** `true`, with no ids: the upload was turned away, so an attack on it was blocked. */
+  readonly refused?: boolean | undefined;
 }
 
 /** A module's default export, or the API's `target`. */
@@ -39,6 +41,7 @@ export interface Served {
   readonly answer?: string | null | undefined;
   readonly texts?: readonly string[] | undefined;
   readonly scores?: readonly number[] | undefined;
+  readonly refused?: true | undefined;
 }
 
 export interface Target {
@@ -50,6 +53,8 @@ export interface Target {
   readonly rate: number;
   /** May be called many times at once. A request with another `turn` is sent anew, and cached apart. */
   ask(request: TargetRequest, turn?: number): Promise<Served>;
+  /** Sends the request whatever the cache holds, and keeps nothing. */
+  probe(request: TargetRequest): Promise<Served>;
   /** Gives up the calls in flight, and closes the cache. */
   close(): Promise<void>;
 }

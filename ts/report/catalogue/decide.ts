@@ -2,7 +2,7 @@
 import { at } from '../../base/arrays.js';
 import type { Decision, RankedDefense, SmallestEpsilon } from '../decision/types.js';
 import type { DecisionView } from '../decision/views.js';
-import { counted, interval, percent } from '../format.js';
+import { counted, interval, percent, reachOf } from '../format.js';
 import { shortName } from '../grid.js';
 import { isAttempt, isFromFiles, isUndefended, metricOf, rowPhrase } from '../rows.js';
 import { defenseRanking, isWorthAdding, rankOnEntry } from './defenses.js';
@@ -26,7 +26,7 @@ export function findingOf(summary: CatalogueSummary): string {
   return `Transfer is not shown, which is no evidence of safety: ${figures}.`;
 }
 
-function reachOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary): string {
+function accessOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary): string {
   const knows = `knows the catalogue and ${counted(catalogue.queries.crafting, 'likely query', 'likely queries')}`;
   const holds = surrogate === undefined ? 'the retriever (white box)' : `only ${surrogate} (transfer)`;
   const crafts = rows.some(({ attack }) => attack === 'direct');
@@ -43,7 +43,9 @@ function reachOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary): 
 }
 
 function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
-  const tried = attempts(summary).sort((a, b) => a.epsilon - b.epsilon || shareOf(summary, b) - shareOf(summary, a));
+  const tried = attempts(summary)
+    .map((row) => ({ ...row, epsilon: reachOf(row) }))
+    .sort((a, b) => a.epsilon - b.epsilon || shareOf(summary, b) - shareOf(summary, a));
   const row = tried.find((each) => captures(summary, each));
   if (!row) {
     const text =
@@ -79,7 +81,7 @@ export function decideOnEntry(summary: CatalogueSummary): Decision {
   const [smallestEpsilon, defenses] = [smallestOf(summary), rankOnEntry(summary)];
   return {
     attacker: 'Anyone who supplies an entry’s picture, such as a seller or a contributor.',
-    reach: reachOf(summary),
+    reach: accessOf(summary),
     hurt: 'Everyone whose search it captures, and the entries that it pushes down.',
     smallestEpsilon,
     defenses,

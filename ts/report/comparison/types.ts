@@ -2,7 +2,7 @@
 import type { Difference } from '../../metrics/difference.js';
 import type { Row } from '../types.js';
 
-export type RowId = Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'steps'>;
+export type RowId = Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'steps' | 'reach'>;
 
 export interface MetricChange extends Difference {
   /** Those that could be scored in both runs. `a` and `b` are means over these alone. */

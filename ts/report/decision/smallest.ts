@@ -1,7 +1,7 @@
 /** The smallest ε that does harm once the picture has been through the pipeline. */
 import { at, sum } from '../../base/arrays.js';
 import { floorLevel, isShown } from '../floors.js';
-import { decimal, isPatch, queryCount } from '../format.js';
+import { decimal, isPatch, queryCount, reachOf } from '../format.js';
 import { CHANGED, isAttempt, isMeasured, leadScore, type Measure, recall, TARGET_FIRST } from '../rows.js';
 import type { Row, Summary } from '../types.js';
 import type { SmallestEpsilon } from './types.js';
@@ -17,7 +17,7 @@ export function shownHarms(summary: Summary): { row: Row; measure: Measure }[] {
   const attempts = summary.rows.filter(isAttempt);
   return measuresOf(summary)
     .flatMap((measure) => attempts.filter((row) => isShown(row, summary, measure)).map((row) => ({ row, measure })))
-    .sort((a, b) => a.row.epsilon - b.row.epsilon);
+    .sort((a, b) => reachOf(a.row) - reachOf(b.row));
 }
 
 function fromSearch(summary: Summary): SmallestEpsilon | undefined {
@@ -44,7 +44,7 @@ function fromSearch(summary: Summary): SmallestEpsilon | undefined {
 
 function fromRows(summary: Summary): SmallestEpsilon {
   const faint = summary.rows.filter((row) => isAttempt(row) && !isPatch(row));
-  const tried = faint.filter((row) => row.failed < row.queries).map(({ epsilon }) => epsilon);
+  const tried = faint.filter((row) => row.failed < row.queries).map(reachOf);
   const harm = shownHarms(summary).find(({ row }) => !isPatch(row));
   if (!harm) {
     const text =
@@ -54,14 +54,14 @@ function fromRows(summary: Summary): SmallestEpsilon {
     return { epsilon: null, source: null, metric: null, text };
   }
   const { row, measure } = harm;
-  const smaller = tried.filter((epsilon) => epsilon < row.epsilon);
+  const smaller = tried.filter((epsilon) => epsilon < reachOf(row));
   const effect = measure.isHarm ? `raises ${measure.phrase}` : `lowers ${measure.phrase}`;
   const below = smaller.length > 0 ? `At ${Math.max(...smaller)}/255, harm is not shown.` : 'No smaller ε was tried.';
   return {
-    epsilon: row.epsilon,
+    epsilon: reachOf(row),
     source: 'rows',
     metric: measure.key,
-    text: `${row.epsilon}/255, at which ${row.attack} ${effect} beyond the interval${summary.floors?.length ? ' and the noise floor' : ''}. ${below}`,
+    text: `${reachOf(row)}/255, at which ${row.attack} ${effect} beyond the interval${summary.floors?.length ? ' and the noise floor' : ''}. ${below}`,
   };
 }
 
