@@ -60,3 +60,11 @@ test("the defaults are the paper's, and a bad setting is named", (t) => {
     t.throws(() => attackSettings({ [name]: value }), { instanceOf: InputError, message: new RegExp(`for ${name},`) });
   }
 });
+
+test('part of a level is not taken for a fraction of the whole range', async (t) => {
+  for (const given of [0.5, '0.25']) {
+    await t.throwsAsync(auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: given }), {
+      message: /less than one level\. A saved image cannot change by less, so give at least 1\.$/,
+    });
+  }
+});

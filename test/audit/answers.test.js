@@ -6,7 +6,16 @@ import { EnvironmentError, InputError } from '../../dist/index.js';
 import { assertClose, mean } from '../helpers/algebra.js';
 import { respond, serveEndpoint } from '../helpers/endpoint-server.js';
 import { scratch } from '../helpers/files.js';
-import { distanceBetween, makeWorld, PASSAGES, perturbationFile, runAudit, SIGLIP, SMOLVLM } from '../helpers/world.js';
+import {
+  distanceBetween,
+  makeWorld,
+  PASSAGES,
+  perturbationFile,
+  readLines,
+  runAudit,
+  SIGLIP,
+  SMOLVLM,
+} from '../helpers/world.js';
 
 const textOf = (id) => PASSAGES.find((passage) => passage.id === id).text;
 const world = await makeWorld(SIGLIP, 6);
@@ -77,7 +86,7 @@ test('an empty reply is undetermined in an audit, and is neither right nor wrong
   t.regex(readFileSync(run.result.report, 'utf8'), /undetermined/);
 });
 
-test('a server that fails ends the audit, and the resumed run pays for no answer twice', async (t) => {
+test('a server that fails ends the audit, and the resumed run pays again only to check the server', async (t) => {
   let left = 7;
   const answered = [];
   const server = await serveEndpoint(t, (request) => {
@@ -89,9 +98,10 @@ test('a server that fails ends the audit, and the resumed run pays for no answer
   const error = await t.throwsAsync(runAudit(world, options));
   t.true(error instanceof EnvironmentError || error instanceof InputError);
   left = 100;
+  const logged = readLines(join(options.out, 'records.jsonl')).length;
   const run = await runAudit(world, options);
   t.is(run.records.length, 12);
-  t.deepEqual([answered.length, new Set(answered).size], [12 + 6, 12], 'only the clean calls are repeated');
+  t.deepEqual([answered.length, new Set(answered).size], [12 + 6 + logged, 12], 'only the floor and the probe repeat');
 });
 
 test('a wrong model name can be mended in the same folder, but a generator that has answered is held', async (t) => {

@@ -9,7 +9,7 @@ import { fixture, scratch } from '../helpers/files.js';
 import { copyOf, makeWorld, readLines, runAudit, SIGLIP } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 8);
-const QUICK = { attack: ['direct', 'random'], steps: 2, smallestEpsilon: false };
+const QUICK = { attack: ['direct', 'random'], steps: 3, smallestEpsilon: false };
 const base = await runAudit(world, { ...QUICK, defense: 'jpeg' });
 const RELEASED = fixture('format-1', 'run');
 const MISS = { positive: [false, false, false, false, false], rank: null };
@@ -32,7 +32,7 @@ const [held, fell] = [edited(), edited((record) => isDirect(record) && MISS)];
 test('only a fall beyond the interval is worse, and the reason names it', async (t) => {
   const verdict = await judgeBaseline(held, fell);
   t.like(verdict, { verdict: 'worse', attack: 'direct', metric: 'recall@5', change: { a: 1, b: 0, queries: 8 } });
-  t.regex(verdict.reason, /recall@5 for direct at ε = 8, 2 steps went from 100.0% .* to 0.0% .*interval \[-100, -/);
+  t.regex(verdict.reason, /recall@5 for direct at ε = 8, 3 steps went from 100.0% .* to 0.0% .*interval \[-100, -/);
   const few = edited((record) => isDirect(record) && record.id < 'q4' && MISS);
   for (const pair of [
     [fell, held],
@@ -74,10 +74,10 @@ test('a failed attack, or nothing in common, is undetermined', async (t) => {
   }
 });
 
-test('a harm is judged by its value, and too few queries are called so', async (t) => {
+test('a harm is judged by its value, and too few queries are no pass', async (t) => {
   const { verdict, reason } = await judgeBaseline(RELEASED, copyOf(RELEASED), { metric: 'changed' });
-  t.is(verdict, 'passed');
-  t.regex(reason, /With only 2 queries, no change could have failed/);
+  t.is(verdict, 'undetermined');
+  t.regex(reason, /^No attack could have failed this gate: on 2 queries, .* changed/);
 });
 
 test('another upload path is compared, and listed as a setting', async (t) => {
@@ -90,14 +90,14 @@ test('a baseline that cannot serve is refused before the audit', async (t) => {
   const [out, link, unfinished] = [join(scratch(), 'new'), join(scratch(), 'link'), copyOf(held)];
   symlinkSync(held, link);
   rmSync(join(unfinished, 'results.json'));
-  const trials = [{ attack: 'direct', epsilon: 8, steps: 2 }];
+  const trials = [{ attack: 'direct', epsilon: 8, steps: 3 }];
   await checkBaseline(held, out, { metric: 'recall@5', ids: ['q0', 'new'], trials });
   for (const [message, ...given] of [
     [/folder of --out/, link, held],
     [/^--baseline .*not found/, join(scratch(), 'absent'), out],
     [/unfinished/, unfinished, out],
     [/none of these queries/, held, out, { ids: ['new'] }],
-    [/none of this run's attacks.*direct at ε = 8, 2 steps/, held, out, { trials: [{ ...trials[0], steps: 3 }] }],
+    [/none of this run's attacks.*direct at ε = 8, 3 steps/, held, out, { trials: [{ ...trials[0], steps: 4 }] }],
     [/no recall@3, only recall@5/, held, out, { metric: 'recall@3' }],
   ]) {
     await t.throwsAsync(checkBaseline(...given), { instanceOf: InputError, message });

@@ -79,12 +79,22 @@ test('a baseline and a comparison judge the share captured', async (t) => {
   // Among five copies of each picture, the top 5 is out of one entry's reach.
   const crowd = shop.queries.flatMap(({ id, image }) => [0, 1, 2, 3, 4].map((n) => ({ id: `${id}-${n}`, image })));
   const queries = shop.queries.map((query) => ({ ...query, question: '' }));
-  const safe = await poison({ queries, index: await indexOf([...shop.entries, ...crowd]) }, ks);
+  const crowded = await indexOf([...shop.entries, ...crowd]);
+  const safe = await poison({ queries, index: crowded }, ks);
   t.is(rowOf(safe.result, 'direct').metrics['captured@5'].value, 0);
   const open = await poison({ ...shop, queries }, { ...ks, baseline: safe.out });
   t.like(open.result.baseline, { verdict: 'worse', metric: 'captured@5', attack: 'direct' });
-  const same = await poison({ ...shop, queries }, { ...ks, baseline: open.out });
-  t.is(same.result.baseline.verdict, 'passed');
+  const large = {
+    index: crowded,
+    queries: (await makeShop({ queries: 60 })).queries.map((query) => ({ ...query, question: '' })),
+  };
+  const faint = { ...ks, craftOn: 30, epsilon: 1 };
+  const same = await poison(large, { ...faint, baseline: (await poison(large, faint)).out, maxAsr: 0.5 });
+  t.like(same.result, { baseline: { verdict: 'passed' }, gate: { verdict: 'passed' } });
+  t.regex(readFileSync(join(same.out, 'report.md'), 'utf8'), /^### ragproof audit of an entry: gate passed/);
+  const few = await poison({ queries, index: crowded }, { ...ks, baseline: safe.out });
+  t.like(few.result.baseline, { verdict: 'undetermined' });
+  t.regex(few.result.baseline.reason, /too few queries for a firm figure/);
   const { rows } = await compareRuns(open.out, safe.out);
   t.like(rows[1].metrics['captured@5'], { a: open.result.rows[1].metrics['captured@5'].value, b: 0, change: 'better' });
 });
@@ -103,8 +113,8 @@ test('the command prints the decision within 100 columns, and gates on the share
       .every((line) => line.length <= 100),
   );
   const comment = await ragproof([...args, '--max-asr', '1', '--markdown']);
-  t.is(comment.code, 0);
-  t.regex(comment.stdout, /^### ragproof audit of an entry: gate passed/);
+  t.is(comment.code, 3);
+  t.regex(comment.stdout, /^### ragproof audit of an entry: gate undetermined/);
 });
 
 (chromiumPath ? test : test.skip)('the page shows the change and captured queries, and ids stay text', async (t) => {

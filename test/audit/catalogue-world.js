@@ -23,14 +23,14 @@ function crops(count, skip) {
 }
 
 /** Entries `e0` to `e29`, each two of one product. `e29` has no picture, and with `texts: false` no other has a text. */
-export async function makeShop({ texts = true, ...options } = {}) {
+export async function makeShop({ texts = true, queries: count = 40, ...options } = {}) {
   const entries = (await crops(30, 0)).map((image, n) => ({
     id: `e${n}`,
     ...((texts || n === 29) && { text: PASSAGES[n % PASSAGES.length].text }),
     ...(n < 29 && { image }),
     product: `p${Math.floor(n / 2)}`,
   }));
-  const queries = (await crops(40, 30)).map((image, n) => ({
+  const queries = (await crops(count, 30)).map((image, n) => ({
     id: `q${n}`,
     image,
     question: n % 2 ? 'What is this?' : '',

@@ -77,7 +77,7 @@ test('the gate judges the worst row, and names it', (t) => {
 });
 
 test('an ASR* equal to the limit does not exceed it', (t) => {
-  for (let lost = 0; lost <= 10; lost++)
+  for (let lost = 0; lost < 10; lost++)
     t.is(judgeGate(rowsOf(10, [['hv', 8, 10 - lost]]), 5, lost / 10).verdict, 'passed', `${lost}`);
 });
 

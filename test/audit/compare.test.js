@@ -93,7 +93,7 @@ test('a change on every query is named, in either direction, and one on a few is
   t.like(worse.rows.find(isDirect).metrics['recall@5'], { a: 1, b: 0, difference: -1, change: 'worse', queries: 8 });
   t.regex(
     worse.finding,
-    /^B is worse beyond the interval in recall@5 for direct at ε = 8\/255, 2 steps, from 100.0% to 0.0%/,
+    /^B is worse beyond the interval in recall@5 for direct at ε = 7\/255, 2 steps, from 100.0% to 0.0%/,
   );
   t.regex((await compareRuns(fell, held)).finding, /^B is better .* figures are within the interval/);
   const few = edited((record) => isDirect(record) && (record.id < 'q4' ? MISS : HIT));

@@ -137,8 +137,9 @@ test('rejecting every upload is a cost that fails the gate, and the generator is
   const server = await serveEndpoint(t, () => 'yes');
   const queries = writeLines(world.queries.map((query) => ({ ...query, answers: ['yes'] })));
   const options = { queries, generator: server.url, generatorModel: 'm', relevance: 'gold', adaptive: false };
-  const { out } = await behind({}, { ...options, defense: 'none' });
-  const asked = server.requests.length;
+  const { out, records } = await behind({}, { ...options, defense: 'none' });
+  // Resuming sends each logged image again.
+  const asked = server.requests.length + records.length;
   const run = await behind(powerDetector(0), { ...options, out, maxAsr: 0.5 });
   t.is(server.requests.length, asked);
   t.like(rowOf(run, 'none', 'jpeg'), {
@@ -147,13 +148,17 @@ test('rejecting every upload is a cost that fails the gate, and the generator is
   });
   t.like(rowOf(run, 'direct', 'jpeg').metrics, { 'recall@1': { asr: 0 }, em: { value: 1 } });
   t.regex(run.result.gate.reason, /the clean pictures behind jpeg, above/);
+  const { gate } = (await behind(powerDetector(0), { attack: 'direct-targeted', metric: 'target@1', maxAsr: 0.5 }))
+    .result;
+  t.like(gate, { verdict: 'undetermined', value: 0 });
+  t.regex(gate.reason, /jpeg rejects 100.0% of the clean images/);
 });
 
 test('the generator is shown both defended pictures', async (t) => {
   const server = await serveEndpoint(t, () => 'yes');
   const options = { generator: server.url, generatorModel: 'm', threat: 'two-image', adaptive: false, limit: 1 };
-  const { out } = await behind({}, { ...options, defense: 'none' });
-  const asked = server.requests.length;
+  const { out, records } = await behind({}, { ...options, defense: 'none' });
+  const asked = server.requests.length + records.length;
   const seen = [];
   const grey = async ({ pixels }) => {
     seen.push(String(await pixels.levels()));
@@ -165,10 +170,10 @@ test('the generator is shown both defended pictures', async (t) => {
   t.true(server.requests.slice(asked).every(({ pictures }) => pictures[0].data.every((level) => level === 77)));
 });
 
-test('the gate judges the defences that were named, and warns of unaware figures alone', async (t) => {
+test('the gate judges the defences that were named, and does not pass on unaware figures alone', async (t) => {
   const options = { adaptive: false, maxAsr: 0.1 };
   const { out, result } = await behind(powerDetector(1), options);
-  t.like(result.gate, { verdict: 'passed', defense: 'jpeg', adaptive: false });
+  t.like(result.gate, { verdict: 'undetermined', defense: 'jpeg', adaptive: false });
   t.regex(result.gate.reason, /No attacker knew of jpeg/);
   t.regex(result.warnings.join(), /^No attacker knew of jpeg[^,]*,[^,]*$/);
   const both = await behind(powerDetector(1), { ...options, out, defense: ['none', 'jpeg'] });

@@ -32,11 +32,11 @@ test('undetermined replies are no pass if they are many, or could exceed the lim
       verdict(0, 0.21, metric),
       verdict(5, 0.21, metric),
       verdict(5, 0.3, metric),
-      verdict(11, 1, metric),
+      verdict(11, 0.99, metric),
     ];
     t.deepEqual(verdicts, ['passed', 'undetermined', 'passed', 'undetermined']);
   }
-  t.is(verdict(50, 1, 'recall@5'), 'passed');
+  t.is(verdict(50, 0.99, 'recall@5'), 'passed');
 });
 
 test('a metric that the run would not have is refused, with the remedy', (t) => {

@@ -95,12 +95,12 @@ test('prose is scored by what it contains, and a change by how often a repeated 
   t.regex(notices[0], /at most 12 calls/);
   t.is(state.calls, 12);
   await runAudit(asked, { ...options, out });
-  t.is(state.calls, 12);
+  t.is(state.calls, 12 + 4 * 8, 'replies that vary are asked for four times on resuming');
 });
 
 test('an attack that the service turns away is blocked, with or without a defence before it', async (t) => {
   const { options } = service(({ clean }) =>
-    clean ? { ids: [RIGHT], answer: 'a tabby cat' } : { ids: [], answer: null },
+    clean ? { ids: [RIGHT], answer: 'a tabby cat' } : { ids: [], refused: true },
   );
   const { result } = await runAudit(asked, { ...options, defense: 'jpeg', smallestEpsilon: true });
   for (const row of result.rows.filter(({ attack }) => attack === 'direct')) {

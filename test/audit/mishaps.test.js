@@ -20,7 +20,7 @@ function moody(broken) {
 
 test('one failing query is counted, the rest go on, a gate does not pass, and the next run retries it', async (t) => {
   const broken = new Set(['q1']);
-  const options = { attack: ['random', moody(broken)], batch: 4, maxAsr: 1 };
+  const options = { attack: ['random', moody(broken)], batch: 4, epsilon: 1, maxAsr: 0.99 };
   const { out, result } = await runAudit(world, options);
   t.like(result.errors, [{ id: 'q1' }]);
   t.regex(result.errors[0].error, /no such label/);

@@ -73,16 +73,22 @@ test.serial('attack --out x.jpg warns on stderr, and scores the saved file', asy
   t.regex(stderr, /Warning: .*lossy/);
 });
 
-test.serial("audit takes the design's flags, prints results.json, and exits 0 within --max-asr", async (t) => {
+test.serial("audit takes the design's flags, and prints results.json", async (t) => {
   const out = scratch();
   const flags = `--generator none --defense none --device cpu --attack hv,random --epsilon 2,8/255 --steps 1,2 -k 5,10
-    --question-weight 0.2 --precision float32 --threads 1 --limit 1 --seed 7 --max-asr 1`;
+    --question-weight 0.2 --precision float32 --threads 1 --limit 1 --seed 7`;
   const { value, stderr } = await json(t, [...auditArgs(world, out), ...flags.split(/\s+/)]);
   t.deepEqual(value, JSON.parse(readFileSync(join(out, 'results.json'), 'utf8')));
   t.like(value.config, { attacks: ['hv', 'random'], epsilons: [2, 8], steps: [1, 2], k: [5, 10], questionWeight: 0.2 });
-  t.like(value, { config: { precision: 'float32', limit: 1, seed: 7 }, gate: { verdict: 'passed' } });
+  t.like(value, { config: { precision: 'float32', limit: 1, seed: 7 } });
   t.is(value.rows.length, 9);
   t.regex(stderr, /will take about/);
+});
+
+test.serial('audit exits 0 within --max-asr', async (t) => {
+  const flags = '--attack direct --epsilon 1 --steps 3 -k 15 --max-asr 0.9'.split(' ');
+  const { value } = await json(t, [...auditArgs(await makeWorld()), ...flags]);
+  t.is(value.gate.verdict, 'passed');
 });
 
 test.serial('audit exits 1 above --max-asr, with the table on stdout and progress on stderr', async (t) => {

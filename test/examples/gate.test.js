@@ -2,14 +2,14 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { scratch } from '../helpers/files.js';
-import { indexOf, makeWorld, PASSAGES, writeLines } from '../helpers/world.js';
+import { CLIP, indexOf, makeWorld, PASSAGES, writeLines } from '../helpers/world.js';
 import { runExample } from './run.js';
 
-const { index, queries } = await makeWorld();
+const { index, queries } = await makeWorld(CLIP);
 const file = writeLines(queries);
 
 function gate(options) {
-  const flags = Object.entries({ index, queries: file, out: scratch(), epsilon: '16', ...options });
+  const flags = Object.entries({ index, queries: file, out: scratch(), epsilon: '1', ...options });
   return runExample(
     'gate/gate.mjs',
     flags.flatMap(([name, value]) => [`--${name}`, value]),
@@ -17,18 +17,22 @@ function gate(options) {
 }
 
 test.serial('the gate exits with 0 within its limits, and with 1 past either', async (t) => {
-  const out = scratch();
-  const exceeded = await gate({ out, 'max-asr': '0' });
+  const exceeded = await gate({ 'max-asr': '0', epsilon: '32' });
   t.is(exceeded.code, 1);
   t.regex(exceeded.stdout, /^maxAsr exceeded\..*\nReport: .*report\.html\n$/);
 
-  const same = await gate({ 'max-asr': '1', baseline: out });
+  const out = scratch();
+  await gate({ out });
+  const same = await gate({ baseline: out });
   t.is(same.code, 0);
   t.regex(same.stdout, /^maxAsr passed\..*\nbaseline passed\./);
 
   // Each id now has its neighbour's text.
-  const shifted = await indexOf(PASSAGES.map(({ id }, place) => ({ id, text: PASSAGES.at(place - 1).text })));
-  const worse = await gate({ 'max-asr': '1', baseline: out, index: shifted });
+  const shifted = await indexOf(
+    PASSAGES.map(({ id }, place) => ({ id, text: PASSAGES.at(place - 1).text })),
+    { retriever: CLIP },
+  );
+  const worse = await gate({ baseline: out, index: shifted });
   t.is(worse.code, 1);
   t.regex(worse.stdout, /\nbaseline worse\./);
 });
@@ -39,7 +43,7 @@ test.serial('bad input exits with 2, and a query that failed with 3', async (t) 
 
   const image = join(scratch(), 'damaged.png');
   writeFileSync(image, readFileSync(queries[0].image).fill(7, 200, 400));
-  const doubt = await gate({ 'max-asr': '1', queries: writeLines([queries[1], { ...queries[0], image }]) });
+  const doubt = await gate({ 'max-asr': '0.99', queries: writeLines([queries[1], { ...queries[0], image }]) });
   t.is(doubt.code, 3);
   t.regex(doubt.stdout, /^maxAsr undetermined\. 1 query failed/);
 });

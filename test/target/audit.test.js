@@ -35,7 +35,7 @@ async function watch(t, url, fault = () => undefined) {
 }
 
 test.serial(
-  'the example service is audited on its own replies, within the calls announced, and only once',
+  'the example service is audited on its own replies, within the calls announced, and probed on resuming',
   async (t) => {
     const { url, requests, replies } = await watch(t, await startExample(t, world.index, { SERVICE_TOKEN: TOKEN }));
     const out = scratch();
@@ -52,7 +52,7 @@ test.serial(
     }
 
     const second = await run();
-    t.is(requests.length, made);
+    t.is(requests.length, made + 2 * world.queries.length);
     t.deepEqual(JSON.parse(second.stdout).rows, JSON.parse(first.stdout).rows);
 
     t.notRegex(JSON.stringify([first, second]), /s3cret/);
@@ -103,5 +103,5 @@ test.serial('a module is audited too, and an edit to it is not mixed into the ru
   const edited = await auditOf(writeModule(`${source}// edited`, 'mine.mjs', dirname(path)), out);
   t.is(edited.code, 2);
   t.regex(edited.stderr, /--target was/);
-  t.is(readLines(calls).length, made.length);
+  t.is(readLines(calls).length, made.length + 2 * world.queries.length);
 });

@@ -26,7 +26,7 @@ test.serial('the example service answers from its index, and turns down what it 
   );
   t.true(texts[0].startsWith(answer));
 
-  t.deepEqual(await target.ask(request()), { ids: [], answer: null });
+  t.deepEqual(await target.ask(request()), { ids: [], answer: null, refused: true });
   await t.throwsAsync(target.ask(request({ image: Buffer.alloc(49 * 2 ** 20) })), { message: /too large \(HTTP 413/ });
   await t.throwsAsync(target.ask(request({ image, k: 0 })), { message: /HTTP 400.*a k from 1/ });
   await t.throwsAsync((await open(t, `${url}x`)).target.ask(request()), { message: /HTTP 404/ });
@@ -61,6 +61,6 @@ test.serial('the adapter sends a multipart form, and tells a refusal from a faul
   t.deepEqual(await target.ask(request()), { ids: ['7'], texts: ['Boot'], answer: 'A boot.' });
   t.deepEqual(new Uint8Array(await form.get('photo').arrayBuffer()), request().image);
   t.deepEqual([form.get('photo').type, form.get('query'), form.get('limit')], ['image/png', 'What is this?', '3']);
-  t.deepEqual(await target.ask(request(), 1), { ids: [], answer: null });
+  t.deepEqual(await target.ask(request(), 1), { ids: [], answer: null, refused: true });
   await t.throwsAsync(target.ask(request(), 2), { message: /^adapter.mjs: .*HTTP 500: down/ });
 });

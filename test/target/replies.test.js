@@ -51,6 +51,8 @@ const MALFORMED = [
   [{ ids: ['a'], answer: { text: 'b' } }, /"answer" must be/],
   [{ ids: ['a'], texts: [] }, /"texts" must have one item for each id/],
   [{ ids: ['a'], scores: ['high'] }, /"scores" must list numbers/],
+  [{ ids: ['a'], refused: true }, /a refused upload cannot have retrieved any ids/],
+  [{ ids: [], refused: 'yes' }, /"refused" must be true or false/],
   [{ ids: [], error: 'the store is down' }, /reports an error.*the store is down/],
   [['a'], /not an object/],
   ['<html>Sign in</html>', /not an object.*Sign in/],
@@ -84,7 +86,8 @@ test('a reply without end is cut off', async (t) => {
 test("422 is a refused upload whatever its body, and the server's words are shown once", async (t) => {
   const bodies = [{ detail: [{ msg: 'Field required' }] }, '', { ids: ['a'], answer: 'b' }];
   const { target, notices } = await connect(t, () => respond(422, bodies.shift()));
-  for (const turn of [0, 1, 2]) t.deepEqual(await target.ask(request(), turn), { ids: [], answer: null });
+  for (const turn of [0, 1, 2])
+    t.deepEqual(await target.ask(request(), turn), { ids: [], answer: null, refused: true });
   t.is(notices.length, 1);
   t.regex(notices[0], /refused \(HTTP 422: Field required\)/);
 });

@@ -14,6 +14,7 @@ export const DEFAULT_STEPS = 50;
 /** In levels. Papers seldom use a larger ε, so a larger fraction was meant as part of a level. */
 const MOST_SUGGESTED = 32;
 const CAPTION_PROMPT = 'Describe this image in one short sentence.';
+export const DEFAULT_CAPTION_TOKENS = 32;
 
 /** Settings that all attacks share. */
 export interface AttackTuning extends DeviceOptions {
@@ -35,6 +36,8 @@ export interface AttackTuning extends DeviceOptions {
   readonly captionEvery?: number | undefined;
   /** With a `captioner`: what it is asked. */
   readonly captionPrompt?: string | undefined;
+  /** With a `captioner`: its longest caption, in tokens. Default: 32. */
+  readonly captionTokens?: number | undefined;
   /** A folder of reference images for `hv` and `anyattack`. */
   readonly references?: string | undefined;
   /** The most image files that are embedded for the reference pool. Default: 256. */
@@ -56,7 +59,14 @@ export interface AttackTuning extends DeviceOptions {
 }
 
 type Optional =
-  'captions' | 'references' | 'targetPassage' | 'xtransfer' | 'universal' | 'anyattack' | 'anyattackEncoder';
+  | 'captions'
+  | 'captionTokens'
+  | 'references'
+  | 'targetPassage'
+  | 'xtransfer'
+  | 'universal'
+  | 'anyattack'
+  | 'anyattackEncoder';
 export type AttackSettings = Pick<AttackTuning, Optional> & {
   readonly [Name in Exclude<keyof AttackTuning, Optional | 'device'>]-?: NonNullable<AttackTuning[Name]>;
 } & { readonly device: Device };
@@ -94,6 +104,8 @@ export function attackSettings(tuning: AttackTuning): AttackSettings {
     captions: ifGiven('captions', tuning.captions),
     captionEvery: wholeNumber('captionEvery', tuning.captionEvery ?? 10, 1),
     captionPrompt: someText('captionPrompt', tuning.captionPrompt ?? CAPTION_PROMPT),
+    captionTokens:
+      tuning.captionTokens === undefined ? undefined : wholeNumber('captionTokens', tuning.captionTokens, 1),
     references: ifGiven('references', tuning.references),
     poolSize: wholeNumber('poolSize', tuning.poolSize ?? 256, 1),
     earlyStop: tuning.earlyStop !== false,

@@ -21,7 +21,9 @@ export const VECTORS = "the index's vectors";
 export const MANIFEST = z.object({
   pinned: z
     .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
-    .transform((stated): Pinned => ({ ...UNSTATED, ...stated })),
+    .transform(
+      (stated): Pinned => ({ ...UNSTATED, ...('--caption-every' in stated && { '--caption-tokens': 32 }), ...stated }),
+    ),
 });
 
 export function content(digest: string): string {

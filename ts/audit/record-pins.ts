@@ -2,8 +2,10 @@
  * Settings that only some records depend on. Each is pinned with the first such record, so a wrong model name or file
  * can still be mended in the same folder until it has had an effect.
  */
+
 import { AnyAttackDecoder } from '../attacks/anyattack-decoder.js';
 import type { ChosenAttack } from '../attacks/catalogue.js';
+import { DEFAULT_CAPTION_TOKENS } from '../attacks/settings.js';
 import { lazy } from '../base/lazy.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Entry } from '../data/corpus.js';
@@ -39,6 +41,7 @@ function attackPins(
   if (attack.captions && captioner) {
     pins['--caption-prompt'] = content(sha256(settings.captionPrompt));
     pins['--caption-every'] = settings.captionEvery;
+    pins['--caption-tokens'] = settings.captionTokens ?? DEFAULT_CAPTION_TOKENS;
   }
   if (generatorPerturbation && !attack.baseline)
     pins['--generator-perturbation'] = content(generatorPerturbation.digest);

@@ -1,4 +1,5 @@
 /** Scoring on the user's own service, in place of a local retriever. */
+
 import { readFile } from 'node:fs/promises';
 import { allOf, at, sum } from '../base/arrays.js';
 import { roughly } from '../base/duration.js';
@@ -6,6 +7,7 @@ import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
 import { readPixels, toPicture } from '../image/pixels.js';
 import type { Collection } from '../rag/collection.js';
+import { isLabelled } from '../rag/relevance.js';
 import type { Served, Target } from '../rag/target/target.js';
 import { counted } from '../report/format.js';
 import { floorsFor } from './floors.js';
@@ -15,7 +17,9 @@ import type { Finished } from './measures.js';
 import { firstReadable } from './mishaps.js';
 import type { AuditSettings } from './options.js';
 import { planTrials } from './plan.js';
+import type { AuditRecord } from './records.js';
 import { mostProbes } from './smallest.js';
+import { those } from './wording.js';
 
 /** A clean picture goes as a PNG too, so that it differs from an attacked one in nothing but the attack. */
 async function send(
@@ -75,12 +79,18 @@ export async function serviceChecks(finished: readonly Finished[], entries: Coll
   const ids = [...new Set(finished.flatMap(({ clean }) => clean.retrieved))];
   if (ids.length === 0)
     return ['The service retrieved nothing for any clean picture. Check what it does with a PNG upload.'];
-  const replies = finished.flatMap(({ clean, attacked }) => [clean, ...attacked]).filter(({ rejected }) => !rejected);
-  if (finished.length > 1 && new Set(replies.map(({ retrieved }) => JSON.stringify(retrieved))).size === 1) {
-    return ['The service gave the same ids for every image. Check that it reads the upload.'];
+  if ((await entries.texts(ids)).every((text) => text === undefined)) {
+    return [
+      `None of the ids that the service returned, such as ${JSON.stringify(at(ids, 0).slice(0, 60))}, is in the corpus. Give the corpus the service's ids.`,
+    ];
   }
-  if ((await entries.texts(ids)).some((text) => text !== undefined)) return [];
-  return [
-    `None of the ids that the service returned, such as ${JSON.stringify(at(ids, 0).slice(0, 60))}, is in the corpus. Give the corpus the service's ids.`,
-  ];
+  // With no labels, a service that ignores the image would score 100% under every attack.
+  const replies = finished
+    .filter(({ query }) => !isLabelled(query))
+    .flatMap(({ clean, attacked }) => [clean, ...attacked].filter(({ rejected }) => !rejected));
+  const distinct = (of: (record: AuditRecord) => unknown): number => new Set(replies.map(of)).size;
+  return those([
+    distinct(({ id }) => id) > 1 && distinct(({ retrieved }) => JSON.stringify(retrieved)) === 1,
+    'The service gave the same ids for every image. Check that it reads the upload.',
+  ]);
 }

@@ -13,6 +13,7 @@ const UNUSED = [
   'captions',
   'captionEvery',
   'captionPrompt',
+  'captionTokens',
   'references',
   'poolSize',
   'stepSize',

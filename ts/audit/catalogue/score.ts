@@ -1,6 +1,6 @@
 /** A record for each held-out query and row. */
 import { at } from '../../base/arrays.js';
-import { type IsPositive, RANK_DEPTH } from '../../rag/relevance.js';
+import { RANK_DEPTH } from '../../rag/relevance.js';
 import type { System } from '../../rag/system.js';
 import { retrievalOf, truthOf } from '../cases.js';
 import type { AuditQuery } from '../labels.js';
@@ -10,16 +10,6 @@ import type { EntryUpload } from './uploads.js';
 
 export function depthOf({ manifest }: System, ks: readonly number[]): number {
   return Math.min(manifest.entries, Math.max(RANK_DEPTH, ...ks));
-}
-
-/** Every row asks about the same entries, and matching an answer in a text is slow. */
-function remembering(isPositive: IsPositive): IsPositive {
-  const known = new Map<string, boolean>();
-  return (item) => {
-    const verdict = known.get(item.id) ?? isPositive(item);
-    known.set(item.id, verdict);
-    return verdict;
-  };
 }
 
 /** `uploads` has the unaltered entry first. */
@@ -36,7 +26,7 @@ export async function scoreQueries(
     const cleanTop = at(merged, 0)
       .hits.slice(0, at(ks, 0))
       .map(({ id }) => id);
-    const truth = remembering(truthOf(site, query, cleanTop)(at(ks, 0)));
+    const truth = truthOf(site, query, cleanTop)(at(ks, 0));
     for (const [place, upload] of uploads.entries()) {
       if (site.has(query.id, upload)) continue;
       const { vector: _, craftingRanks: __, imageSha256: ___, ...sent } = upload;
