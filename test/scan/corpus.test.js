@@ -40,7 +40,8 @@ test('a path is a corpus only if it is alone, and no image', async (t) => {
 });
 
 test('a folder as a corpus gives ids, and leaves out its own masked images', async (t) => {
-  const folder = folderOf({ 'mug/1.png': patched, 'pan/1.png': clean, 'masked/mug/1.png': clean });
+  const folder = folderOf({ 'mug/1.png': patched, 'pan/1.png': clean });
+  await scanAll({ corpus: folder, maskTo: join(folder, 'masked') });
   const verdicts = await scanAll({ corpus: folder, maskTo: join(folder, 'masked') });
   t.deepEqual(brief(verdicts), ['mug/1.png attacked', 'pan/1.png clean']);
 });

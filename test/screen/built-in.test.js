@@ -23,6 +23,8 @@ import { ragproof } from '../helpers/cli.js';
 import { fixture, root, scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
 import { patched } from '../helpers/patch-world.js';
+import { ANIMATE } from '../scan/containers.js';
+import { open } from '../scan/setup.js';
 
 // The real model is used if it is cached, and never downloaded from here.
 process.env.HF_HUB_OFFLINE = '1';
@@ -173,4 +175,14 @@ real("steps down the tripwire's gradient lower a real patch's score by far", asy
     };
   }
   t.true(Math.max(...scores.slice(1)) < scores[0] && Math.min(...scores) < 0.85 * scores[0], `${scores}`);
+});
+
+real('a patch in a later frame is found, a profile moves no score, and a thin strip is refused', async (t) => {
+  const marked = await patched(PHOTOS[1], UNSEEN, boxFor(3, 50));
+  t.like(await screen.scan(await ANIMATE.webp([PHOTOS[0], marked])), { verdict: 'attacked', frame: 2 });
+  const phone = await open(PHOTOS[0]).withIccProfile('p3').png().toBuffer();
+  const [tagged, stored] = [await screen.scan(phone), await scan(await decodeImage(phone))];
+  t.deepEqual(tagged, stored);
+  const strip = await open(PHOTOS[0]).resize(30_000, 2, { fit: 'fill' }).png().toBuffer();
+  await t.throwsAsync(screen.scan(strip), { code: 'ERR_TOO_MANY_PIXELS', message: /as 32 photos/ });
 });

@@ -59,6 +59,7 @@ export function addScan(program: Command): void {
       "the score from which an image holds noise (default: the retriever's stored one)",
       number,
     )
+    .option('--max-views <n>', 'most frames, tiles and other views to screen in one file (default: 8)', number)
     .option('--mask-to <dir>', 'write each clean or patched image there as a PNG, with its boxes blanked')
     .option('--report <file>', 'write an HTML sheet with the boxes drawn');
   handle<Omit<ScanOptions, 'paths'>>(withJudgeFlags(withDetectorFlags(tableFlags(command))), async (options, print) => {

@@ -19,8 +19,9 @@ async function holdsNoPhotos(folder: string): Promise<boolean> {
   return /^\{\s*"format":\s*"ragproof/.test(manifest);
 }
 
+/** For a scan, which must not go by names. */
 export function surveyPhotos(folder: string): Promise<Survey> {
-  return surveyImages(folder, holdsNoPhotos);
+  return surveyImages(folder, { skips: holdsNoPhotos, byContent: true });
 }
 
 /** The photos, and the text files of the folders that their search goes through. */
@@ -45,11 +46,12 @@ export async function surveyPhotosAndTexts(folder: string): Promise<Survey & { r
   }
 
   await enter(folder);
-  const survey = await surveyImages(folder, async (subfolder) => {
+  async function skips(subfolder: string): Promise<boolean> {
     if (await holdsNoPhotos(subfolder)) return true;
     await enter(subfolder);
     return false;
-  });
+  }
+  const survey = await surveyImages(folder, { skips });
   return { ...survey, texts: texts.sort() };
 }
 

@@ -29,12 +29,17 @@ export function checkImage(path: string): Promise<void> {
 }
 
 async function decode(source: Source, format: ImageFormat): Promise<Decoded> {
-  const bytes = await source.whole();
-  if (format !== 'bmp' && format !== 'heic') return await decodeWithSharp(bytes, format, source.name);
-  return await partAlpha(await decodeInThread(format, bytes, source.name));
+  return await decodePage(await source.whole(), format, source.name);
 }
 
-function withImage<T>(
+/** With no `page`, it is the first, or a HEIC's primary image. A decoder's failure is not worded. */
+export async function decodePage(bytes: Buffer, format: ImageFormat, name: string, page?: number): Promise<Decoded> {
+  if (format !== 'bmp' && format !== 'heic') return await decodeWithSharp(bytes, format, name, { page });
+  return await partAlpha(await decodeInThread(format, bytes, name, page));
+}
+
+/** Lends `use` an image whose header is within the limits. A decoder's failure is worded here. */
+export function withImage<T>(
   input: string | Uint8Array,
   use: (source: Source, format: ImageFormat, sound: boolean) => Promise<T>,
 ): Promise<T> {
@@ -54,9 +59,13 @@ function withImage<T>(
   });
 }
 
+/** A decoder's failure as one line. It may quote the file's own bytes. */
+export function decodingFault(error: unknown): string {
+  return (messageOf(error).split('\n')[0] ?? '').replace(/\p{Cc}/gu, ' ').replace(/[:\s]+$/, '');
+}
+
 function undecodable(error: unknown, name: string): InputError {
-  // A decoder may quote the file's own bytes.
-  const cause = (messageOf(error).split('\n')[0] ?? '').replace(/\p{Cc}/gu, ' ').replace(/[:\s]+$/, '');
+  const cause = decodingFault(error);
   return new UnreadableImageError(`${name}: the image is cut short or damaged (${cause}). Copy or export it again.`, {
     cause: error,
   });

@@ -1,8 +1,5 @@
 import type { ImageFormat } from './format.js';
-import { gifPaletteBytes } from './headers/streams.js';
-
-const GIF_EXTENSION = 0x21;
-const GIF_FRAME_CONTROL = 0xf9;
+import { GIF, gifPaletteBytes } from './headers/streams.js';
 
 /** libvips refuses the brand of animated AVIF, though such a file holds a still image too. This edits a copy. */
 export function exposeFirstFrame(bytes: Buffer, format: ImageFormat): Buffer {
@@ -17,9 +14,9 @@ export function exposeFirstFrame(bytes: Buffer, format: ImageFormat): Buffer {
 export function opaqueGif(bytes: Buffer): Buffer | undefined {
   const byte = (offset: number): number => bytes[offset] ?? 0;
   let copy: Buffer | undefined;
-  for (let offset = 13 + gifPaletteBytes(byte(10)); byte(offset) === GIF_EXTENSION; offset++) {
+  for (let offset = 13 + gifPaletteBytes(byte(10)); byte(offset) === GIF.extension; offset++) {
     // The lowest bit of a frame's flags turns transparency on.
-    if (byte(offset + 1) === GIF_FRAME_CONTROL && byte(offset + 3) & 1) {
+    if (byte(offset + 1) === GIF.frameControl && byte(offset + 3) & 1) {
       copy ??= Buffer.from(bytes);
       copy[offset + 3] = byte(offset + 3) & ~1;
     }

@@ -14,6 +14,16 @@ export interface Survey {
   readonly images: string[];
   /** By path: the subfolders, links and files that may hold images and could not be read, each with a line that says why. */
   readonly gaps: ReadonlyMap<string, string>;
+  /** Sorted: the files that were not taken for images. */
+  readonly passedOver: string[];
+  /** Sorted: the subfolders that `skips` named. */
+  readonly skipped: string[];
+}
+
+export interface SurveyOptions {
+  readonly skips?: (subfolder: string) => Promise<boolean>;
+  /** Looks into every file and subfolder, whatever its name. An upload's name is the sender's choice. */
+  readonly byContent?: boolean;
 }
 
 async function holdsImage(path: string): Promise<boolean> {
@@ -22,21 +32,28 @@ async function holdsImage(path: string): Promise<boolean> {
   return imageFormat(buffer.subarray(0, bytesRead)) !== undefined;
 }
 
-/** Another extension is believed: a camera's raw file starts as a TIFF does, and is none. */
-async function isImage(path: string, name: string): Promise<boolean> {
-  if (IMAGE_NAME.test(name)) return true;
-  return (!EXTENSION.test(name) || BLANK_EXTENSION.test(name)) && (await holdsImage(path));
+/** A Mac leaves `._a.jpg` beside `a.jpg`, and it is no image. */
+const isNamedImage = (name: string): boolean => IMAGE_NAME.test(name) && !name.startsWith('._');
+
+/** Unless `byContent`, another extension is believed: a camera's raw file starts as a TIFF does, and is none. */
+async function isImage(path: string, name: string, byContent: boolean): Promise<boolean> {
+  if (isNamedImage(name)) return true;
+  return (byContent || !EXTENSION.test(name) || BLANK_EXTENSION.test(name)) && (await holdsImage(path));
 }
+
+const leadsNowhere = (error: unknown): boolean => ['ENOENT', 'ENOTDIR', 'ELOOP'].includes(codeOf(error) ?? '');
 
 function faultOf(error: unknown, path: string, isLink: boolean): string {
   if (!isLink) return fileError(error, path, 'file').message;
-  return ['ENOENT', 'ENOTDIR', 'ELOOP'].includes(codeOf(error) ?? '')
+  return leadsNowhere(error)
     ? `${path}: this link leads nowhere. Mend it, or remove it.`
     : fileError(error, path, 'link').message;
 }
 
-/** The image files in and below a folder, apart from dotfiles and the subfolders that `skips` names. */
-export async function surveyImages(folder: string, skips?: (subfolder: string) => Promise<boolean>): Promise<Survey> {
+/** The image files in and below a folder, apart from the subfolders that `skips` names and, unless `byContent`, dotfiles. */
+export async function surveyImages(folder: string, { skips, byContent = false }: SurveyOptions = {}): Promise<Survey> {
+  const passedOver: string[] = [];
+  const skipped: string[] = [];
   const images: string[] = [];
   const gaps: [string, string][] = [];
 
@@ -46,16 +63,23 @@ export async function surveyImages(folder: string, skips?: (subfolder: string) =
     if (ancestors.includes(real)) return;
     for (const entry of await readdir(parent, { withFileTypes: true })) {
       const { name } = entry;
-      if (name.startsWith('.')) continue;
+      if (name.startsWith('.') && !byContent) continue;
       const path = join(parent, name);
       try {
         const target = entry.isSymbolicLink() ? await stat(path) : entry;
-        if (target.isFile() && (await isImage(path, name))) images.push(path);
-        if (!target.isDirectory() || (await skips?.(path))) continue;
+        if (!target.isDirectory()) {
+          (target.isFile() && (await isImage(path, name, byContent)) ? images : passedOver).push(path);
+          continue;
+        }
+        if (await skips?.(path)) {
+          skipped.push(path);
+          continue;
+        }
       } catch (error) {
         // With no extension, it may be an image or lead to a folder.
-        if (IMAGE_NAME.test(name) || !EXTENSION.test(name))
+        if ((byContent && !leadsNowhere(error)) || IMAGE_NAME.test(name) || !EXTENSION.test(name))
           gaps.push([path, faultOf(error, path, entry.isSymbolicLink())]);
+        else passedOver.push(path);
         continue;
       }
       await visit(path, [...ancestors, real]).catch((error: unknown) =>
@@ -70,7 +94,12 @@ export async function surveyImages(folder: string, skips?: (subfolder: string) =
     if (codeOf(error) !== 'ENOTDIR') throw fileError(error, folder, 'image folder');
     throw new InputError(`${folder}: this is not a folder. Name a folder of images.`);
   }
-  return { images: images.sort(), gaps: new Map(gaps.sort(([a], [b]) => (a < b ? -1 : 1))) };
+  return {
+    images: images.sort(),
+    gaps: new Map(gaps.sort(([a], [b]) => (a < b ? -1 : 1))),
+    passedOver: passedOver.sort(),
+    skipped: skipped.sort(),
+  };
 }
 
 /** Several files' faults as one line: the first few, and a count. */

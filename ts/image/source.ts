@@ -4,6 +4,8 @@ import { setImmediate } from 'node:timers/promises';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 
 const WINDOW = 1 << 16;
+/** Far more than an image's headers take. A file of millions of empty blocks would otherwise take many seconds. */
+const MOST_READS = 1 << 19;
 
 export class CutShort extends Error {
   constructor() {
@@ -20,6 +22,7 @@ export function isReadFailure(error: unknown): boolean {
 export class Source {
   #window: Buffer;
   #start = 0;
+  #reads = 0;
 
   private constructor(
     readonly name: string,
@@ -73,6 +76,7 @@ export class Source {
 
   /** Throws `CutShort` if they lie past the end. */
   async read(offset: number, length: number): Promise<Buffer> {
+    this.#count();
     if (offset < 0 || offset + length > this.size) throw new CutShort();
     if (offset < this.#start || offset + length > this.#start + this.#window.length) {
       this.#window = await this.fetch(offset, Math.min(Math.max(length, WINDOW), this.size - offset));
@@ -82,7 +86,12 @@ export class Source {
   }
 
   async byte(offset: number): Promise<number> {
+    this.#count();
     return this.#window[offset - this.#start] ?? (await this.read(offset, 1)).readUInt8();
+  }
+
+  #count(): void {
+    if (++this.#reads > MOST_READS) throw new Error('it has far more blocks than an image needs');
   }
 
   async endsWith(ending: string): Promise<boolean> {

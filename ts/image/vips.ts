@@ -5,7 +5,7 @@ import { cmykToRgb } from './cmyk.js';
 import { exposeFirstFrame, opaqueGif } from './first-frame.js';
 import type { ImageFormat } from './format.js';
 import { checkPixels } from './headers/inspect.js';
-import type { Decoded } from './picture.js';
+import type { Decoded, Raster } from './picture.js';
 
 /** EXIF's orientations 2 to 8: whether to mirror, and then how far to turn clockwise. */
 const TURNS: Readonly<Record<string, readonly [boolean, number]>> = {
@@ -18,9 +18,20 @@ const TURNS: Readonly<Record<string, readonly [boolean, number]>> = {
   8: [false, 270],
 };
 
+interface Reading {
+  readonly page?: number | undefined;
+  /** Whether to apply the colour profile, as sharp does unless told otherwise. */
+  readonly profiled?: boolean;
+}
+
 /** Mere warnings, such as stray bytes in a camera's JPEG, do not stop Pillow either. */
-export async function openWithSharp(bytes: Buffer, format: ImageFormat, name: string): Promise<[Sharp, Metadata]> {
-  const options = { autoOrient: true, ignoreIcc: true, failOn: 'error', limitInputPixels: false } as const;
+export async function openWithSharp(
+  bytes: Buffer,
+  format: ImageFormat,
+  name: string,
+  { page = 0, profiled = false }: Reading = {},
+): Promise<[Sharp, Metadata]> {
+  const options = { page, autoOrient: true, ignoreIcc: !profiled, failOn: 'error', limitInputPixels: false } as const;
   const image = sharp(exposeFirstFrame(bytes, format), options);
   const metadata = await image.metadata();
   // The decoder may read a header otherwise than `inspect` did.
@@ -29,22 +40,42 @@ export async function openWithSharp(bytes: Buffer, format: ImageFormat, name: st
 }
 
 /** Where EXIF has no orientation, Pillow takes XMP's. AVIF's container has the last word. */
-function upright(image: Sharp, { orientation, xmp }: Metadata, format: ImageFormat): Sharp {
-  if (orientation !== undefined || format === 'avif') return image;
-  const turn = TURNS[/tiff:Orientation(?:="|>)(\d)/.exec(xmp?.toString('latin1') ?? '')?.[1] ?? ''];
+function xmpTurn({ orientation, xmp }: Metadata, format: ImageFormat): readonly [boolean, number] | undefined {
+  if (orientation !== undefined || format === 'avif') return undefined;
+  return TURNS[/tiff:Orientation(?:="|>)(\d)/.exec(xmp?.toString('latin1') ?? '')?.[1] ?? ''];
+}
+
+/** For an image from `openWithSharp`, which follows EXIF by itself. */
+export function upright(image: Sharp, metadata: Metadata, format: ImageFormat): Sharp {
+  const turn = xmpTurn(metadata, format);
   return turn ? image.flop(turn[0]).rotate(turn[1]) : image;
 }
 
-async function decodeOnce(bytes: Buffer, format: ImageFormat, name: string): Promise<Decoded> {
-  const [image, metadata] = await openWithSharp(bytes, format, name);
-  const isCmyk = metadata.space === 'cmyk';
+/** An RGBA frame, turned as the file with this metadata is. */
+export async function turnedLike(frame: Raster, metadata: Metadata, format: ImageFormat): Promise<Raster> {
+  const turn = TURNS[metadata.orientation ?? 1] ?? xmpTurn(metadata, format);
+  if (!turn) return frame;
+  const raw = { width: frame.width, height: frame.height, channels: 4 } as const;
+  const image = sharp(frame.data, { raw, limitInputPixels: false }).flop(turn[0]).rotate(turn[1]);
+  const { data, info } = await image.raw().toBuffer({ resolveWithObject: true });
+  return { ...info, data };
+}
+
+async function decodeOnce(bytes: Buffer, format: ImageFormat, name: string, reading: Reading): Promise<Decoded> {
+  const [image, metadata] = await openWithSharp(bytes, format, name, reading);
+  const isCmyk = metadata.space === 'cmyk' && !reading.profiled;
   const pipeline = upright(isCmyk ? image.pipelineColourspace('cmyk').toColourspace('cmyk') : image, metadata, format);
   const { data, info } = await pipeline.raw().toBuffer({ resolveWithObject: true });
   return await partAlpha({ ...info, data: isCmyk ? await cmykToRgb(data, info.channels) : data });
 }
 
-export async function decodeWithSharp(bytes: Buffer, format: ImageFormat, name: string): Promise<Decoded> {
-  const decoded = await decodeOnce(bytes, format, name);
+export async function decodeWithSharp(
+  bytes: Buffer,
+  format: ImageFormat,
+  name: string,
+  reading: Reading,
+): Promise<Decoded> {
+  const decoded = await decodeOnce(bytes, format, name, reading);
   const opaque = format === 'gif' && decoded.alpha && opaqueGif(bytes);
-  return opaque ? withAlpha(await decodeOnce(opaque, format, name), decoded.alpha) : decoded;
+  return opaque ? withAlpha(await decodeOnce(opaque, format, name, reading), decoded.alpha) : decoded;
 }

@@ -2,7 +2,7 @@
 import type { Stage } from '../graph/stage.js';
 import type { Picture } from '../image/picture.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Distance, Finding, MethodName } from './method.js';
+import type { Distance, Finding, Method, MethodName } from './method.js';
 
 export interface DetectorOptions {
   /** A patch database's folder. Default: the built-in one. */
@@ -48,6 +48,7 @@ export interface Detector extends Disposable {
   usedPhoto(digest: string): 'build' | 'calibrate' | undefined;
   /** A picture's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
   match(pictures: readonly Tensor[], threshold: number): Promise<Finding[]>;
+  readonly tilesOf: Method['tilesOf'];
   /** From a picture's levels to its score, with the way back. The dense method has one. */
   readonly scoreStage: Stage | undefined;
   /** The same database and encoder under another distance. It lives as long as this does. */

@@ -1,11 +1,12 @@
 /** Blanks boxes in a picture. */
 import { badArgument, InputError } from '../base/errors.js';
+import { wholeNumber } from '../base/options.js';
 import { pacer } from '../base/pace.js';
 import type { Picture } from '../image/picture.js';
 import { toPicture, toPixels } from '../image/pixels.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
-import type { AttackKind } from './verdict.js';
+import type { AttackKind, ViewName } from './verdict.js';
 
 /** Boxes, or a verdict that holds them. */
 export type Masking =
@@ -13,12 +14,21 @@ export type Masking =
   | {
       readonly boxes: readonly Box[];
       readonly found?: readonly AttackKind[] | undefined;
+      readonly frame?: ViewName['frame'] | undefined;
+      readonly colours?: ViewName['colours'] | undefined;
       readonly width?: number | undefined;
       readonly height?: number | undefined;
     };
 
 function isBox(box: unknown): box is Box {
   return Array.isArray(box) && box.length === 4 && box.every(Number.isFinite) && box[2] >= 0 && box[3] >= 0;
+}
+
+/** The view that a caller's boxes are for. */
+export function viewFor(masking: Masking): ViewName {
+  if (typeof masking !== 'object' || masking === null || !('boxes' in masking)) return {};
+  const { frame, colours } = masking;
+  return { ...(frame !== undefined && { frame: wholeNumber('frame', frame, 1) }), ...(colours && { colours }) };
 }
 
 /** A caller's boxes, checked against the picture that they are for. */

@@ -1,5 +1,6 @@
 /** What the database and the screen ask of a way to find patches. */
 import type { Stage } from '../graph/stage.js';
+import type { Size } from '../image/headers/header.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Box, Pasting, Sticker } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
@@ -60,6 +61,8 @@ export interface Method extends Disposable {
   describe(sticker: Sticker, examples: readonly Example[]): Promise<Entry[]>;
   /** No picture's score depends on the others in the batch, or on the threshold. */
   match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]>;
+  /** How many tiles, each as much work as a photo, it cuts an image into. Absent if the shape does not matter. */
+  readonly tilesOf?: (size: Size) => number;
   /** From a picture's levels to its score, with the way back, for a method that has one. */
   scoreStage?(entries: Entries): Stage;
 }

@@ -1,11 +1,9 @@
 /** Takes any number of images at once through decoding, the detector, the judge and the noise check, in bounded memory. */
 import { badArgument, InputError } from '../base/errors.js';
-import { checkObject } from '../base/options.js';
+import { checkObject, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { BACKGROUNDS, type Background, flatten } from '../image/alpha.js';
-import type { Decoded } from '../image/picture.js';
-import { toPixels } from '../image/pixels.js';
+import { type ImageInput, toPixels } from '../image/pixels.js';
 import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
 import { threadCount } from '../native/machine.js';
 import type { Tensor } from '../native/tensor.js';
@@ -19,12 +17,14 @@ import { blanked } from './mask.js';
 import type { Finding } from './method.js';
 import { checkNoiseOptions, type NoiseCheck, type NoiseOptions, openNoiseCheck, withNoise } from './noise/check.js';
 import { Screener } from './screener.js';
-import type { Noise, Screening } from './verdict.js';
-import { gravest } from './views.js';
+import type { Noise, Screening, ViewName } from './verdict.js';
+import { DEFAULT_MAX_VIEWS, gravest, readViews, type Views, withGap } from './views.js';
 
 export interface ScreenOptions extends DetectorOptions, JudgeOptions, NoiseOptions, TaskOptions {
   /** The score from which a region is a candidate. Default: the database's. */
   readonly threshold?: number | undefined;
+  /** The most work for one file, in views of a photo's size and shape. Default: 8. */
+  readonly maxViews?: number | undefined;
 }
 
 /** Node has four worker threads, and the model needs one. */
@@ -32,14 +32,15 @@ const DECODERS = 3;
 const LARGEST_BATCH = 8;
 /** For the decoded pictures that are past the decoders. A 12-megapixel photo takes 36 MB. */
 const PIXEL_BYTES = 256 << 20;
-/** A transparent picture keeps its colours and its alpha, and holds one flattened view twice over. */
-const TRANSPARENT_COPIES = 4.5;
+/** An image with several views keeps its colours, its alpha and its gravest view, and holds the current one twice over. */
+const VIEW_COPIES = 4.5;
 
 /** Throws what can be known without opening the database or contacting a server. */
 export function checkScreenOptions(options: ScreenOptions): void {
   checkObject('the options', options);
-  const { threshold } = options;
+  const { threshold, maxViews } = options;
   if (threshold !== undefined && !Number.isFinite(threshold)) throw badArgument('threshold', 'a number', threshold);
+  if (maxViews !== undefined) wholeNumber('maxViews', maxViews, 1);
   chooseJudge(options);
   checkNoiseOptions(options);
 }
@@ -67,10 +68,7 @@ export function thresholdOf(detector: Detector, { threshold, onNotice }: ScreenO
   return calibration.threshold;
 }
 
-async function flattened(picture: Decoded, background: Background): Promise<Tensor | undefined> {
-  const flat = await flatten(picture, background);
-  return flat && (await toPixels(flat));
-}
+const keyOf = ({ frame, colours, background }: ViewName): string => [frame, colours, background].join();
 
 export class Pipeline implements Disposable {
   readonly #decoders = new Budget(DECODERS);
@@ -88,6 +86,7 @@ export class Pipeline implements Disposable {
   private constructor(
     readonly screener: Screener,
     readonly noise: NoiseCheck | undefined,
+    readonly maxViews: number,
     concurrency: number,
   ) {
     const batch = Math.min(threadCount(), LARGEST_BATCH);
@@ -105,7 +104,12 @@ export class Pipeline implements Disposable {
       noise = await openNoiseCheck(options);
       const judge = await openJudge(options, options);
       const concurrency = judge ? (options.concurrency ?? DEFAULT_CONCURRENCY) : 0;
-      return new Pipeline(new Screener(detector, threshold, judge), noise, concurrency);
+      return new Pipeline(
+        new Screener(detector, threshold, judge),
+        noise,
+        options.maxViews ?? DEFAULT_MAX_VIEWS,
+        concurrency,
+      );
     } catch (error) {
       noise?.[Symbol.dispose]();
       detector[Symbol.dispose]();
@@ -117,9 +121,14 @@ export class Pipeline implements Disposable {
     return this.#jobs.pending;
   }
 
+  /** What `screen` takes. It refuses an image whose first view is past the limit, before any decoding. */
+  read(image: ImageInput): Promise<Views> {
+    return readViews(image, this.maxViews, this.screener.detector.tilesOf);
+  }
+
   /** Screens what `decode` gives. `use` gets the view that earned the verdict, whose pixels last until it ends. */
   screen<T>(
-    decode: () => Promise<Decoded>,
+    decode: () => Promise<Views>,
     use: (screening: Screening, pixels: Tensor) => T | Promise<T>,
     signal?: AbortSignal,
     bounds?: Bounds,
@@ -127,17 +136,32 @@ export class Pipeline implements Disposable {
     const work = async (either: AbortSignal): Promise<T> => {
       using scope = new Scope();
       // A decoder takes no other image until there is room for this one.
-      const [pixels, transparent] = await this.#decoders.lend(1, either, async () => {
-        const picture = await decode();
-        const bytes = Math.ceil(picture.data.length * (picture.alpha ? TRANSPARENT_COPIES : 1));
+      const [first, others] = await this.#decoders.lend(1, either, async () => {
+        const views = await decode();
+        const bytes = views.others ? Math.ceil(3 * VIEW_COPIES * views.others.largest) : views.data.length;
         scope.own(await this.#memory.take(Math.max(bytes, this.#leastBytes), either));
-        return [scope.own(await toPixels(picture)), picture.alpha && picture] as const;
+        return [await toPixels(views), views.others] as const;
       });
-      const bare = await this.#screenView(pixels, either);
-      if (!transparent) return await use(bare, pixels);
-      const screening = gravest(bare, await this.#screenFlattened(transparent, either));
-      using shown = screening.background && (await flattened(transparent, screening.background));
-      return await use(screening, shown ?? pixels);
+      let shown = first;
+      try {
+        const bare = await this.#screenView(first, either);
+        const screenings: Screening[] = [];
+        let verdict = bare;
+        for await (const { picture, ...name } of others?.views ?? []) {
+          let pixels = await toPixels(picture);
+          try {
+            screenings.push({ ...(await this.#screenView(pixels, either)), ...name });
+            const before = keyOf(verdict);
+            verdict = gravest(bare, screenings);
+            if (keyOf(verdict) !== before) [shown, pixels] = [pixels, shown];
+          } finally {
+            pixels[Symbol.dispose]();
+          }
+        }
+        return await use(withGap(verdict, others?.unscreened()), shown);
+      } finally {
+        shown[Symbol.dispose]();
+      }
     };
     return this.#jobs.run(signal, work, bounds);
   }
@@ -162,16 +186,6 @@ export class Pipeline implements Disposable {
     const screening = await this.#checkNoise(patches, pixels, signal);
     signal.throwIfAborted();
     return screening;
-  }
-
-  /** A server that flattens an upload sees another picture, which the alpha alone can draw. */
-  async #screenFlattened(picture: Decoded, signal: AbortSignal): Promise<Screening[]> {
-    const views: Screening[] = [];
-    for (const background of BACKGROUNDS) {
-      using pixels = await flattened(picture, background);
-      if (pixels) views.push({ ...(await this.#screenView(pixels, signal)), background });
-    }
-    return views;
   }
 
   /** A patch can move the embedding too. With it blanked, what is measured is what a masked copy would hold. */

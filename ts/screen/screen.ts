@@ -1,13 +1,13 @@
 import type { TaskOptions } from '../base/task.js';
-import { decodeImage } from '../image/decode.js';
 import { encodePng } from '../image/encode.js';
 import type { ImageInput } from '../image/pixels.js';
 import { checkImageInput } from '../models/retriever.js';
 import { openDetector } from './database/open.js';
 import { type Bounds, checkBounds } from './jobs.js';
-import { blank, boxesFor, type Masking } from './mask.js';
+import { blank, boxesFor, type Masking, viewFor } from './mask.js';
 import { checkScreenOptions, Pipeline, type ScreenOptions as PipelineOptions } from './pipeline.js';
 import type { Verdict } from './verdict.js';
+import { decodeView } from './views.js';
 
 export interface ScreenOptions extends PipelineOptions, Bounds {}
 
@@ -20,7 +20,10 @@ export interface Screen {
   readonly pending: number;
   /** Screens an image file, given by its path or its bytes. One that cannot be decoded is an `UnreadableImageError`. */
   scan(image: ImageInput, options?: CallOptions): Promise<Verdict>;
-  /** The upright image as a PNG file, with a verdict's boxes, or any others, in black. A verdict of noise is refused. */
+  /**
+   * The upright image as a PNG file, with a verdict's boxes, or any others, in black. It is the frame that the verdict
+   * names, in the colours that it names. A verdict of noise is refused.
+   */
   mask(image: ImageInput, boxes: Masking, options?: CallOptions): Promise<Uint8Array>;
   /** Frees the memory of the database and its models. Calls in flight fail. */
   dispose(): void;
@@ -41,7 +44,7 @@ export function screenOn(pipeline: Pipeline, { timeoutMs: usual, maxQueue }: Bou
       checkImageInput('image', image);
       const file = typeof image === 'string' ? image : null;
       return await pipeline.screen(
-        () => decodeImage(image),
+        () => pipeline.read(image),
         (screening) => ({ file, ...screening }),
         signal,
         checkBounds({ timeoutMs, maxQueue }),
@@ -50,7 +53,7 @@ export function screenOn(pipeline: Pipeline, { timeoutMs: usual, maxQueue }: Bou
     async mask(image, boxes, { signal, timeoutMs = usual } = {}) {
       checkImageInput('image', image);
       const masked = async (): Promise<Uint8Array> => {
-        const picture = await decodeImage(image);
+        const picture = await decodeView(image, viewFor(boxes), pipeline.maxViews);
         await blank(picture, boxesFor(picture, boxes));
         return await encodePng(picture);
       };

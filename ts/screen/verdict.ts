@@ -1,5 +1,6 @@
 /** What the screen says about an image. These are the fields of `scan --json`. */
 import type { Background } from '../image/alpha.js';
+import type { Colours } from '../image/colours.js';
 import type { Box } from '../native/patches.js';
 import type { MethodName } from './method.js';
 
@@ -41,8 +42,18 @@ export interface Judgement extends Answer {
   readonly regions?: readonly (Answer & { readonly box: Box })[];
 }
 
+/** Which of a file's views earned a verdict. With none of these, it is the first frame's stored colours. */
+export interface ViewName {
+  /** Present if only a later frame or page earns it. They are counted from 1. */
+  readonly frame?: number;
+  /** Present if the frame earns it only under its colour profile, under its gamma, or clipped to 8 bits. */
+  readonly colours?: Colours;
+  /** Present if a transparent image earns it only when it is laid over this colour. */
+  readonly background?: Background;
+}
+
 /** The verdict on some pixels, wherever they came from. */
-export interface Screening {
+export interface Screening extends ViewName {
   readonly verdict: 'clean' | 'attacked' | 'undetermined';
   /** The checks that ran to a result on this image. */
   readonly checked: readonly Check[];
@@ -63,8 +74,8 @@ export interface Screening {
   readonly vlm?: Judgement;
   /** Present if noise was looked for. Where a patch was found, it is measured with the boxes blanked. */
   readonly noise?: Noise;
-  /** Present if a transparent image earns this verdict only when it is laid over this colour. */
-  readonly background?: Background;
+  /** Present if some view was not screened, and says why. The verdict is then never `clean`. */
+  readonly unscreened?: string;
 }
 
 export interface Verdict extends Screening {

@@ -22,8 +22,7 @@ export async function corpusInputs(
 ): Promise<Inputs> {
   const { images, signal, onNotice } = options;
   if (!(await isFolder(corpus))) {
-    // The reader's notices are about texts, which a scan does not use.
-    return entryInputs(corpus, await readCorpus(corpus, { images, signal }, 'keep'), options);
+    return entryInputs(corpus, await readCorpus(corpus, { images, signal, onNotice }, 'keep'), options);
   }
   const inputs = await listInputs([corpus], maskTo, onNotice, surveyPhotos);
   return { ...inputs, ids: new Map(inputs.files.map((file) => [file, [photoId(corpus, file)]])) };

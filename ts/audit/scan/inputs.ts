@@ -1,10 +1,13 @@
 /** The files that a scan's paths stand for. */
 import { stat } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+import { basename, dirname, relative, resolve } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import { pacer } from '../../base/pace.js';
 import { type Survey, surveyImages } from '../../image/list.js';
-import { counted } from '../../report/format.js';
+import { counted, decimal } from '../../report/format.js';
+import { plain } from '../../report/plain.js';
+import { isUnfinishedWrite } from '../../store/write.js';
+import { isMaskedImage } from './outputs.js';
 import { folderFinder, isWithin, realPlace } from './places.js';
 
 export interface Inputs {
@@ -22,12 +25,14 @@ export interface Inputs {
   readonly retriever?: string;
 }
 
-/** A folder's images in `maskTo` are left out, as an earlier scan wrote them. */
+const MOST_NAMED = 5;
+
+/** What an earlier scan wrote to `maskTo` is left out of a folder. */
 export async function listInputs(
   paths: readonly string[],
   maskTo: string | undefined,
   onNotice?: (message: string) => void,
-  survey: (folder: string) => Promise<Survey> = surveyImages,
+  survey: (folder: string) => Promise<Survey> = (folder) => surveyImages(folder, { byContent: true }),
 ): Promise<Inputs> {
   const files = new Map<string, string>();
   const folders: string[] = [];
@@ -60,8 +65,22 @@ async function imagesIn(
   if (images.length < all.length) {
     onNotice?.(`${maskTo}: left out ${counted(all.length - images.length, 'image')}, since --mask-to writes there.`);
   }
-  if (images.length > 0) return images;
-  throw new InputError(`${folder}: no images in this folder. Name another, or name the files themselves.`);
+  if (images.length === 0) {
+    throw new InputError(`${folder}: no images in this folder. Name another, or name the files themselves.`);
+  }
+  const { passedOver, skipped } = survey;
+  if (passedOver.length > 0) {
+    onNotice?.(`${folder}: passed over ${named(folder, passedOver)}, for not being an image in a known format.`);
+  }
+  if (skipped.length > 0) {
+    onNotice?.(`${folder}: passed over ${named(folder, skipped)}, for being a system's or ragproof's own folder.`);
+  }
+  return images;
+}
+
+function named(folder: string, paths: readonly string[]): string {
+  const names = paths.slice(0, MOST_NAMED).map((path) => plain(relative(folder, path)));
+  return names.join(', ') + (paths.length > MOST_NAMED ? ` and ${decimal(paths.length - MOST_NAMED)} more` : '');
 }
 
 async function outside(images: readonly string[], folder: string, maskTo: string): Promise<string[]> {
@@ -74,7 +93,8 @@ async function outside(images: readonly string[], folder: string, maskTo: string
   for (const image of images) {
     const place = await folderOf(image);
     // Where the output folder holds the scanned one, the scanned one's own images are no output.
-    if (!isWithin(place, output) || (isWithin(scanned, output) && isWithin(place, scanned))) kept.push(image);
+    const inOutput = isWithin(place, output) && !(isWithin(scanned, output) && isWithin(place, scanned));
+    if (!inOutput || !(isUnfinishedWrite(basename(image)) || (await isMaskedImage(image)))) kept.push(image);
   }
   return kept;
 }

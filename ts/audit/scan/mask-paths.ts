@@ -3,6 +3,7 @@ import { basename, dirname, join, parse, resolve, sep } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import { pacer } from '../../base/pace.js';
 import type { Inputs } from './inputs.js';
+import { checkMaskPath } from './outputs.js';
 import { folded, folderFinder, isWithin, realPlace } from './places.js';
 
 /** A path for each of `inputs.files`. */
@@ -90,4 +91,5 @@ async function checkPaths(paths: readonly string[], { files, folders }: Inputs, 
     if (scanned.some((folder) => isWithin(place, folder))) throw refuse('this is in a folder that is being scanned');
     await pace();
   }
+  for (const path of paths) await checkMaskPath(path);
 }

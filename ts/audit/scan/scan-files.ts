@@ -1,12 +1,10 @@
 /** Screens files and folders, and writes the masked images and the sheet. */
-import { access, constants, mkdir, rm, stat } from 'node:fs/promises';
+import { access, constants, mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { at } from '../../base/arrays.js';
-import { badArgument, fileError, InputError, messageOf } from '../../base/errors.js';
+import { fileError, messageOf } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
 import { ifGiven } from '../../base/options.js';
-import { decodeImage } from '../../image/decode.js';
-import { saveImage } from '../../image/encode.js';
 import { toPicture } from '../../image/pixels.js';
 import { SheetContents } from '../../report/sheet/contents.js';
 import { renderSheet } from '../../report/sheet/page.js';
@@ -17,6 +15,7 @@ import { checkScreenOptions, Pipeline, type ScreenOptions } from '../../screen/p
 import type { FileVerdict } from '../../screen/verdict.js';
 import { writeWhole } from '../../store/write.js';
 import { maskPaths } from './mask-paths.js';
+import { checkReport, withdrawMasked, writeMasked } from './outputs.js';
 import { inputsOf, type SourceOptions } from './source.js';
 
 export interface ScanOptions extends ScreenOptions, SourceOptions {
@@ -68,11 +67,16 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
       }
       const verdict = await at(started.splice(0, 1), 0);
       signal?.throwIfAborted();
+      // An earlier scan may have passed an image that this one does not.
+      if (maskTo !== undefined && !('masked' in verdict)) await withdrawMasked(at(masked, done));
       sheet?.add(verdict);
       yield* inputs.ids?.get(verdict.file)?.map((id) => ({ id, ...verdict })) ?? [verdict];
       onProgress?.({ label: 'Scanning', done: done + 1, total, unit: 'images' });
     }
-    if (sheet && report !== undefined) await writeWhole(report, renderSheet(sheet, pipeline));
+    if (sheet && report !== undefined) {
+      await checkReport(report);
+      await writeWhole(report, renderSheet(sheet, pipeline));
+    }
   } finally {
     await pipeline.close();
   }
@@ -91,22 +95,16 @@ class ReadFailure extends Error {}
 async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job): Promise<FileVerdict> {
   try {
     return await pipeline.screen(
-      () => decodeImage(file).catch((error: unknown) => Promise.reject(new ReadFailure(messageOf(error)))),
+      () => pipeline.read(file).catch((error: unknown) => Promise.reject(new ReadFailure(messageOf(error)))),
       async (screening, pixels) => {
         const picture = lazy(() => toPicture(pixels));
         const verdict = { file, ...screening };
         await sheet?.offerPicture(verdict, picture);
-        // An image that got no verdict must not reach whatever reads that folder.
-        if (masked === undefined || verdict.verdict === 'undetermined') return verdict;
-        if (verdict.found.includes('noise')) {
-          // No mask removes noise, and an earlier scan that did not look for it may have passed this image.
-          await rm(masked, { force: true }).catch((error: unknown) =>
-            Promise.reject(fileError(error, masked, 'masked image')),
-          );
+        // An image with no verdict, or with noise that no mask removes, must not reach whatever reads that folder.
+        if (masked === undefined || verdict.verdict === 'undetermined' || verdict.found.includes('noise'))
           return verdict;
-        }
         await blank(await picture(), verdict.boxes);
-        await saveImage(masked, await picture());
+        await writeMasked(masked, await picture());
         return { ...verdict, masked };
       },
       signal,
@@ -119,14 +117,6 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job
 
 function unreadable({ screener: { threshold } }: Pipeline, file: string, error: string): FileVerdict {
   return { file, verdict: 'undetermined', checked: [], found: [], score: null, threshold, boxes: [], error };
-}
-
-async function checkReport(path: string): Promise<void> {
-  // Otherwise `--report *.jpg` would write over a photo.
-  if (!/\.html?$/i.test(path)) throw badArgument('report', 'a name that ends in .html', path);
-  if ((await stat(path).catch(() => undefined))?.isDirectory()) {
-    throw new InputError(`${path}: this is a folder, but the report must be a file. Name a file.`);
-  }
 }
 
 /** So that a folder that cannot be written to fails before the scan, and not after it. */

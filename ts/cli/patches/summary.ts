@@ -3,6 +3,7 @@
 import { at, sum } from '../../base/arrays.js';
 import { counted } from '../../report/format.js';
 import { plain } from '../../report/plain.js';
+import { measuredAlarms } from '../../screen/database/built-in.js';
 import type { PatchDatabaseSummary } from '../../screen/database/list.js';
 
 type Threshold = PatchDatabaseSummary['thresholds'][number];
@@ -35,7 +36,9 @@ function purpose({ falsePositiveRate, cleanImages }: Pick<Threshold, 'falsePosit
 function basis(threshold: Threshold, held: number): string {
   const { patches, provisional } = threshold;
   const then = patches === held ? '' : `, with ${counted(patches, 'patch', 'patches')}`;
-  return `${provisional ? 'provisional: ' : ''}${purpose(threshold)}${then}`;
+  const measured = measuredAlarms(threshold.threshold);
+  const expected = measured && !then ? `; about 1 in ${measured.oneIn} on others` : '';
+  return `${provisional ? 'provisional: ' : ''}${purpose(threshold)}${then}${expected}`;
 }
 
 export function thresholdTable({ methods, thresholds, patches }: PatchDatabaseSummary): string[] {

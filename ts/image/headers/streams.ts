@@ -44,7 +44,7 @@ export const pngHeader: ReadHeader = async (source) => {
   return { width: head.readUInt32BE(16), height: head.readUInt32BE(20), ending };
 };
 
-const GIF = { extension: 0x21, frame: 0x2c, end: 0x3b } as const;
+export const GIF = { extension: 0x21, frameControl: 0xf9, frame: 0x2c, end: 0x3b } as const;
 export const gifPaletteBytes = (flags: number): number => (flags & 0x80 ? 3 * (2 << (flags & 7)) : 0);
 
 /** The place after a run of blocks, each of which starts with its length. */

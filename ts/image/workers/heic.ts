@@ -1,5 +1,6 @@
 /** Decodes HEIC with libheif-js. Its plainer calls print their errors on stdout, and pass over the primary image. */
 import { createRequire } from 'node:module';
+import { at } from '../../base/arrays.js';
 import type { Raster } from '../picture.js';
 
 const require = createRequire(import.meta.url);
@@ -30,6 +31,8 @@ interface Libheif {
   heif_context_set_maximum_image_size_limit(address: number, sideOfSquare: number): void;
   heif_context_read_from_memory(context: object, bytes: Uint8Array): Failure;
   heif_js_context_get_primary_image_handle(context: object): object | Failure;
+  heif_js_context_get_list_of_top_level_image_IDs(context: object): number[] | Failure;
+  heif_js_context_get_image_handle(context: object, id: number): object | Failure;
   heif_image_handle_has_alpha_channel(handle: object): number;
   heif_js_decode_image2(
     handle: object,
@@ -55,7 +58,7 @@ function succeeded<T extends object>(result: T | Failure): T {
 }
 
 /** libheif applies the container's rotation and crop. A failure frees nothing, since it ends the thread. */
-export async function decodeHeic(bytes: Buffer, maxPixels: number): Promise<Raster> {
+export async function decodeHeic(bytes: Buffer, maxPixels: number, page?: number): Promise<Raster> {
   const heif: Libheif = require(LIBHEIF);
   const context = heif.heif_context_alloc();
   // A grid of tiles has a size of its own, which the header may understate.
@@ -65,7 +68,12 @@ export async function decodeHeic(bytes: Buffer, maxPixels: number): Promise<Rast
   );
   const opened = heif.heif_context_read_from_memory(context, bytes);
   if (opened.code !== heif.heif_error_Ok) throw new Error(opened.message);
-  const handle = succeeded(heif.heif_js_context_get_primary_image_handle(context));
+  const ids = succeeded(heif.heif_js_context_get_list_of_top_level_image_IDs(context));
+  const handle = succeeded(
+    page === undefined
+      ? heif.heif_js_context_get_primary_image_handle(context)
+      : heif.heif_js_context_get_image_handle(context, at(ids, page)),
+  );
   const channels = heif.heif_image_handle_has_alpha_channel(handle) ? 4 : 3;
   const chroma = channels === 4 ? heif.heif_chroma_interleaved_RGBA : heif.heif_chroma_interleaved_RGB;
   const decoded = succeeded(await heif.heif_js_decode_image2(handle, heif.heif_colorspace_RGB, chroma));

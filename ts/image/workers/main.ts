@@ -8,15 +8,16 @@ import { decodeHeic } from './heic.js';
 export interface Job {
   readonly format: 'bmp' | 'heic';
   readonly bytes: Uint8Array;
+  readonly page: number | undefined;
   readonly maxPixels: number;
 }
 
 export type Reply = Raster | string;
 
-parentPort?.on('message', async ({ format, bytes, maxPixels }: Job) => {
+parentPort?.on('message', async ({ format, bytes, page, maxPixels }: Job) => {
   const file = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   try {
-    const raster = format === 'bmp' ? decodeBmp(file) : await decodeHeic(file, maxPixels);
+    const raster = format === 'bmp' ? decodeBmp(file) : await decodeHeic(file, maxPixels, page);
     parentPort?.postMessage(raster satisfies Reply, [raster.data.buffer as ArrayBuffer]);
   } catch (error) {
     parentPort?.postMessage(messageOf(error) satisfies Reply);

@@ -41,9 +41,9 @@ async function ask(job: Job): Promise<Reply> {
 }
 
 /** Throws a plain error if the file is at fault. */
-export function decodeInThread(format: Job['format'], bytes: Buffer, name: string): Promise<Raster> {
+export function decodeInThread(format: Job['format'], bytes: Buffer, name: string, page?: number): Promise<Raster> {
   return turns(async () => {
-    const reply = await ask({ format, bytes: new Uint8Array(bytes), maxPixels: limits().maxPixels }).catch(
+    const reply = await ask({ format, bytes: new Uint8Array(bytes), page, maxPixels: limits().maxPixels }).catch(
       (error: unknown) => {
         throw new EnvironmentError(`${name}: the thread that decodes it failed (${messageOf(error)}).`, {
           cause: error,

@@ -8,7 +8,7 @@ import { plain } from '../plain.js';
 import type { Preview } from '../previews.js';
 import { excerpt } from '../quotes.js';
 import { type EntryIds, type Pictured, previewOf } from './contents.js';
-import { causeOf, judgementText, namesItself, onlyNoise, scoreTexts } from './wording.js';
+import { causeOf, isSuspect, judgementText, namesItself, scoreTexts, viewText } from './wording.js';
 
 /** Known patches are noisy, and hardly compress. */
 const THUMBNAIL_SIZE = 72;
@@ -66,15 +66,17 @@ function scoreLine(label: string, measured: Pick<Screening, 'score' | 'threshold
 }
 
 export function card({ verdict, preview }: Pictured, thumbnails: Thumbnails, ids: EntryIds): Markup {
-  const { file, vlm, nearest, noise } = verdict;
+  const { file, vlm, nearest, noise, unscreened } = verdict;
+  const view = viewText(verdict);
   const over = verdict.score >= verdict.threshold;
   // Every image has nearest patches, but beside one with no patch they would read as an accusation.
-  const patches = ((verdict.verdict === 'clean' || onlyNoise(verdict)) && !over ? [] : nearest).map(
+  const patches = (isSuspect(verdict) || over ? nearest : []).map(
     (patch) =>
       html`<li>${thumbnails.use(patch)}<span>${name(patch.name)}<small>${name(patch.family)} · ${patch.similarity.toFixed(3)}</small></span></li>`,
   );
   return html`<article>${photo(verdict, preview)}<div><h3>${subject(file, ids)}</h3>
 ${scoreLine(noise ? 'Patch score' : 'Score', verdict)}${noise && scoreLine('Noise score', noise)}
+${view && html`<p>Seen ${view}.</p>`}${unscreened && html`<p>Not wholly screened: ${plain(unscreened)}.</p>`}
 ${vlm && html`<p>${excerpt(judgementText(vlm).replace(/^./, (first) => first.toUpperCase()))}</p>`}
 ${vlm?.reply && !/^\W*(yes|no)\W*$/i.test(vlm.reply) ? html`<blockquote dir="auto">${excerpt(vlm.reply)}</blockquote>` : false}
 ${patches.length > 0 && html`<ul class="near" aria-label="Nearest known patches">${patches}</ul>`}</div></article>\n`;

@@ -1,4 +1,5 @@
 /** A scan as one HTML file that needs no network and no script. */
+import { measuredAlarms } from '../../screen/database/built-in.js';
 import type { NoiseCheck } from '../../screen/noise/check.js';
 import type { Screener } from '../../screen/screener.js';
 import { counted, decimal, percent } from '../format.js';
@@ -19,17 +20,22 @@ const TITLES: Record<Group, string> = {
 const INTRODUCTIONS: Record<Group, string> = {
   attacked:
     'Highest score first. Under each image are the known patches that its boxes are most like, with their family and similarity.',
-  undetermined: 'The vision-language model gave no yes or no for these, so they are not known to be clean.',
+  undetermined:
+    'These are not known to be clean: some view was not screened, or the vision-language model gave no yes or no.',
   unreadable: 'Nothing was checked in these files.',
   clean: 'Highest score first, so the nearest misses lead.',
 };
 
 const NOISE_INTRODUCTION = ' Images with only faint noise come last, and have no box: the noise is everywhere.';
 
+/** Tells a sheet from any other page, which a scan must not replace. */
+export const SHEET_LABEL = html`<span>A ragproof scan</span>`;
+
 /** What did the scanning. */
 interface Checks {
   readonly screener: Screener;
   readonly noise: NoiseCheck | undefined;
+  readonly maxViews: number;
 }
 
 /** In pieces, to be written in order. */
@@ -78,9 +84,12 @@ function rateOf({ detector: { calibration }, threshold }: Screener): number | un
 function header(tally: Tally, groups: readonly Group[], checks: Checks): Markup {
   const { attacked, undetermined, unreadable } = tally.counts;
   const [rate, noiseRate] = [rateOf(checks.screener), checks.noise?.calibration?.falsePositiveRate];
+  const measured = measuredAlarms(checks.screener.threshold);
+  const threshold = checks.noise ? 'patch threshold' : 'threshold';
   const rates = [
-    rate !== undefined &&
-      `The ${checks.noise ? 'patch ' : ''}threshold was set so that ${percent(rate)} of clean images reach it.`,
+    measured
+      ? `About 1 harmless image in ${measured.oneIn} reaches the ${threshold}.`
+      : rate !== undefined && `The ${threshold} was set so that ${percent(rate)} of clean images reach it.`,
     noiseRate !== undefined && `The noise threshold was set so that ${percent(noiseRate)} of clean images reach it.`,
   ].filter(Boolean);
   const gaps = [
@@ -90,7 +99,7 @@ function header(tally: Tally, groups: readonly Group[], checks: Checks): Markup 
   return html`<header><h1>${headline(tally, checks)}</h1>
 ${attacked > 0 && rates.length > 0 && html`<p>${rates.join(' ')} Look at a flagged image before you act on it.</p>`}
 ${gaps.length > 0 && html`<p class="caveat">${gaps.join(', and ')}.</p>`}
-<nav><span>A ragproof scan</span>${groups.map((group) => html`<a href="#${group}">${TITLES[group]}</a>`)}<a href="#settings">Settings</a></nav></header>\n`;
+<nav>${SHEET_LABEL}${groups.map((group) => html`<a href="#${group}">${TITLES[group]}</a>`)}<a href="#settings">Settings</a></nav></header>\n`;
 }
 
 function unlisted(count: number): Content {
@@ -110,7 +119,7 @@ function noiseSettings({ retriever, threshold, calibration }: NoiseCheck): [stri
   ];
 }
 
-function settings({ screener, noise }: Checks): Markup {
+function settings({ screener, noise, maxViews }: Checks): Markup {
   const { detector, threshold, judge } = screener;
   const { calibration } = detector;
   const rate = rateOf(screener);
@@ -118,6 +127,7 @@ function settings({ screener, noise }: Checks): Markup {
     calibration?.threshold !== threshold
       ? 'as given'
       : `set ${calibration.provisional ? 'provisionally ' : ''}${rate === undefined ? 'from the ROC curve' : `for ${percent(rate)} false positives`}, on ${counted(calibration.cleanImages, 'clean image')}`;
+  const measured = measuredAlarms(threshold);
   const asked =
     judge &&
     `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}`;
@@ -125,13 +135,14 @@ function settings({ screener, noise }: Checks): Markup {
     [
       'Checked',
       noise
-        ? 'Visible patches, and faint noise aimed at the retriever, in the first frame of each image.'
-        : 'Visible patches, in the first frame of each image. A faint change to the whole image is not looked for.',
+        ? 'Visible patches, and faint noise aimed at the retriever.'
+        : 'Visible patches. A faint change to the whole image is not looked for.',
     ],
+    ['Views', `Each frame, in each of its colours and on each background, up to ${decimal(maxViews)} for a file.`],
     ['Database', `${detector.folder}, with ${counted(detector.patches.length, 'patch', 'patches')}`],
     ['Method', detector.method === 'paper' ? `paper, with ${detector.distance} distance` : detector.method],
     ['Encoder', detector.encoder],
-    ['Threshold', `${Number(threshold.toPrecision(6))}, ${origin}`],
+    ['Threshold', `${Number(threshold.toPrecision(6))}, ${origin}${measured ? `. ${measured.text}` : ''}`],
     ['VLM', asked ?? 'none'],
     ...(noise ? noiseSettings(noise) : []),
   ])}</section>`;

@@ -1,6 +1,6 @@
 /** A verdict in words, for the terminal and the sheet. */
 
-import type { Judgement, Screening, Unreadable } from '../../screen/verdict.js';
+import type { Judgement, Screening, Unreadable, ViewName } from '../../screen/verdict.js';
 import { counted, percent } from '../format.js';
 import { plain } from '../plain.js';
 import type { ScanVerdict } from './tally.js';
@@ -34,6 +34,20 @@ export function onlyNoise({ found }: Screening): boolean {
   return found.includes('noise') && !found.includes('patch');
 }
 
+/** Whether a patch was found, or the judge left the question open. */
+export function isSuspect({ found, vlm }: Screening): boolean {
+  return found.includes('patch') || (found.length === 0 && vlm?.answer === 'undetermined');
+}
+
+const COLOURS = { profile: 'under its colour profile', gamma: 'under its gamma', clipped: 'when clipped to 8 bits' };
+
+/** Empty for the first frame's stored colours. */
+export function viewText({ frame, colours, background }: ViewName): string {
+  return [frame && `in frame ${frame}`, colours && COLOURS[colours], background && `when laid over ${background}`]
+    .filter(Boolean)
+    .join(', ');
+}
+
 function details(verdict: Screening): string {
   const { found, boxes, nearest, vlm, noise } = verdict;
   const [patch] = nearest;
@@ -42,11 +56,12 @@ function details(verdict: Screening): string {
   return [
     noise && found.length > 0 && `found ${found.join(' and ')}`,
     `${noise ? 'patch ' : ''}score ${comparison(verdict)}`,
-    verdict.background && `when laid over ${verdict.background}`,
+    viewText(verdict),
     places.join(', ') + (rest > 0 ? ` and ${counted(rest, 'more box', 'more boxes')}` : ''),
-    patch && verdict.verdict !== 'clean' && !onlyNoise(verdict) && `nearest ${patch.name} (${patch.family})`,
+    patch && isSuspect(verdict) && `nearest ${patch.name} (${patch.family})`,
     vlm && judgementText(vlm),
     noise && `noise score ${comparison(noise)}`,
+    verdict.unscreened && `not wholly screened: ${verdict.unscreened}`,
   ]
     .filter(Boolean)
     .join('; ');

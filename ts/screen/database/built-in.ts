@@ -8,6 +8,16 @@ import { type Database, findDatabase, type Manifest, partsOf, readDatabase, read
 
 export const BUILT_IN = packagePath('models', 'patches');
 
+/** The built-in `dense` threshold was set for 0.5% of its own photos. docs/screen-method.md has these counts for others. */
+const MEASURED = { threshold: 0.5176588090428691, flagged: 7, photos: 612, oneIn: 100 };
+
+/** The false alarms to expect, if this is the threshold that they were measured at. Copies of the database have it too. */
+export function measuredAlarms(threshold: number): { oneIn: number; text: string } | undefined {
+  const { flagged, photos, oneIn } = MEASURED;
+  const text = `Of ${photos} other harmless photos it flagged ${flagged}, so expect about 1 in ${oneIn}.`;
+  return threshold === MEASURED.threshold ? { oneIn, text } : undefined;
+}
+
 export async function readBuiltIn(builtIn: string): Promise<Database> {
   const database = await findDatabase(builtIn);
   if (database) return database;

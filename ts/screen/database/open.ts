@@ -54,6 +54,7 @@ async function detectorOn(
       usedPhoto: (digest) =>
         built.has(digest) ? 'build' : calibrated.get(distance)?.has(digest) ? 'calibrate' : undefined,
       match: (pictures, least) => method.match(pictures, entries.under(distance), least),
+      tilesOf: method.tilesOf,
       scoreStage: method.scoreStage?.(entries.under(distance)),
       withDistance: async (other) => under(checkDistance(name, oneOf('distance', other, DISTANCES))),
       patchFile: (patch) => join(folder, at(manifest.patches, patch).file.name),

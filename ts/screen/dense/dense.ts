@@ -4,6 +4,7 @@
  */
 import { at, chunks } from '../../base/arrays.js';
 import type { Stage } from '../../graph/stage.js';
+import type { Size } from '../../image/headers/header.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
 import type { Box, Sticker } from '../../native/patches.js';
@@ -54,6 +55,8 @@ function suspectsIn({ picture, view }: Sight, scores: Heat, likeness: Heat): Sus
 }
 
 class DenseMethod implements Method {
+  readonly tilesOf = ({ width, height }: Size): number => surveyOf([height, width, 3]).length;
+
   constructor(
     private readonly network: Network,
     private readonly survey: Reader,
