@@ -54,15 +54,14 @@ function copyInPlace(path) {
 
 test('a damaged file is fetched again, whatever its size and times say, and a sound one is not hashed', async (t) => {
   const { hub, folder, paths } = await cached(t);
-  const unlist = () => rmSync(join(folder, 'trees'), { recursive: true });
+  const unlist = () => rmSync(join(folder, '.ragproof', 'trees'), { recursive: true });
   for (const [name, harm] of [
     [WEIGHTS, flipUnseen],
     [WEIGHTS, (path) => truncateSync(path, 100)],
     ['config.json', flipUnseen],
     [WEIGHTS, (path) => [flip(path), unlist()]],
   ]) {
-    t.like(await start(hub), { hashed: false, right: true });
-    t.deepEqual(hub.requests, []);
+    t.like(await start(hub), { hashed: false, right: true, fetched: [] });
     harm(paths[name]);
     const { fetched, notices, right } = await start(hub);
     t.deepEqual([fetched, right], [[name], true]);
@@ -104,13 +103,14 @@ test('a file is hashed once where it has no note, or an old one, or none can lie
     () => [rmSync(notes, { recursive: true }), writeFileSync(notes, '')],
   ]) {
     change();
-    t.deepEqual([(await start(hub)).hashed, (await start(hub)).hashed, hub.requests], [true, false, []]);
+    t.deepEqual([(await start(hub)).hashed, (await start(hub)).hashed], [true, false]);
+    t.false(hub.requests.some(({ path }) => path.includes('/resolve/')));
   }
 });
 
 test('a listing with a changed digit is not believed', async (t) => {
   const { hub, folder } = await cached(t);
-  const [tree, hash] = [join(folder, 'trees', `${hub.commit}.json`), sha256(FILES[WEIGHTS])];
+  const [tree, hash] = [join(folder, '.ragproof', 'trees', `${hub.commit}.json`), sha256(FILES[WEIGHTS])];
   const text = readFileSync(tree, 'utf8');
   writeFileSync(tree, text.replace(hash, `${hash[0] === '0' ? 1 : 0}${hash.slice(1)}`));
   const { fetched, right } = await start(hub);

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { scratch } from './files.js';
 
 export const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
 const gitId = (bytes) => createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex');
@@ -29,20 +31,40 @@ function treeEntry([path, content]) {
 
 /**
  * A hub that holds one model. `requests` logs what it is asked. Each function pushed onto `faults` answers one
- * request in the hub's place.
+ * request in the hub's place. `push` adds a commit, and `others` holds more models, by id, at the first commit.
  */
 export async function serveHub(t, id, files) {
-  const hub = { commit: 'a'.repeat(40), requests: [], faults: [] };
+  const first = 'a'.repeat(40);
+  const history = new Map();
+  const hub = { commit: first, refs: {}, others: {}, requests: [], faults: [] };
+  let latest = files;
+  hub.push = (commit, changed) => {
+    history.set(hub.commit, latest);
+    [hub.commit, latest] = [commit, { ...latest, ...changed }];
+  };
   const server = await serve(t, (request, response) => {
     const path = decodeURIComponent(request.url.split('?')[0]);
     hub.requests.push({ path, ...request.headers });
-    const file = files[path.replace(`/${id}/resolve/${hub.commit}/`, '')];
+    const [, model, route, rest] = /^(?:\/api\/models)?\/(.+?)\/(revision|tree|resolve)\/(.+)$/.exec(path) ?? [];
+    const revision = route === 'revision' ? rest : rest?.slice(0, 40);
+    const commit = model === id ? ({ ...hub.refs, main: hub.commit }[revision] ?? revision) : first;
+    const held = model === id ? (commit === hub.commit ? latest : history.get(commit)) : hub.others[model];
+    const file = held?.[rest.slice(41)];
     if (hub.faults.length > 0) hub.faults.shift()(request, response);
-    else if (path === `/api/models/${id}/revision/main`) response.end(JSON.stringify({ id, sha: hub.commit }));
-    else if (path === `/api/models/${id}/tree/${hub.commit}`) {
-      response.end(JSON.stringify(Object.entries(files).map(treeEntry)));
-    } else if (file === undefined) response.writeHead(404).end();
+    else if (!held) response.writeHead(404, model === id ? { 'x-error-code': 'RevisionNotFound' } : {}).end();
+    else if (route === 'revision') response.end(JSON.stringify({ id: model, sha: commit }));
+    else if (route === 'tree') response.end(JSON.stringify(Object.entries(held).map(treeEntry)));
+    else if (file === undefined) response.writeHead(404).end();
     else sendBytes(request, response, Buffer.from(file));
   });
   return Object.assign(hub, server);
+}
+
+/** Serves a hub, and points this process at it and at an empty cache. The test must be serial. */
+export async function useHub(t, id, files) {
+  const settings = /^(HF_|HUGGING_?FACE_|TRANSFORMERS_|XDG_CACHE)/;
+  for (const name of Object.keys(process.env)) if (settings.test(name)) delete process.env[name];
+  const [hub, home] = [await serveHub(t, id, files), scratch()];
+  Object.assign(process.env, { HF_HOME: home, HF_ENDPOINT: hub.url });
+  return { hub, home, folder: join(home, 'hub', `models--${id.replace('/', '--')}`) };
 }

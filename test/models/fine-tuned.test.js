@@ -1,23 +1,11 @@
 /** Folders as `save_pretrained` leaves them, which is seldom with every file that a published model has. */
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { Encoder } from '../../dist/models/encoder.js';
 import { fixture } from '../helpers/files.js';
-import { copyOf } from './copies.js';
+import { copyOf, withAdapter, withoutTokenizerJson } from './copies.js';
 import { allAgree, compareImages, referenceOf } from './reference.js';
-
-function withoutTokenizerJson(name) {
-  const folder = copyOf(name);
-  const { model } = JSON.parse(readFileSync(join(folder, 'tokenizer.json'), 'utf8'));
-  rmSync(join(folder, 'tokenizer.json'));
-  if (model.type === 'BPE') {
-    writeFileSync(join(folder, 'vocab.json'), JSON.stringify(model.vocab));
-    const lines = ['#version: 0.2', ...model.merges.map((pair) => pair.join(' ')), ''];
-    writeFileSync(join(folder, 'merges.txt'), lines.join('\r\n'));
-  }
-  return folder;
-}
 
 for (const [name, file] of [
   ['tiny-siglip', 'spiece.model'],
@@ -59,8 +47,7 @@ test('weights saved as a variant are found, whole or in shards', async (t) => {
 });
 
 test('an adapter alone is refused with the way to merge it', async (t) => {
-  const folder = copyOf('tiny-clip');
-  renameSync(join(folder, 'model.safetensors'), join(folder, 'adapter_model.safetensors'));
-  writeFileSync(join(folder, 'adapter_config.json'), '{}');
+  const folder = withAdapter('clip-dora');
+  rmSync(join(folder, 'model.safetensors'));
   await t.throwsAsync(Encoder.load(folder), { name: 'InputError', message: /merge_and_unload/ });
 });

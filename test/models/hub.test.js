@@ -17,7 +17,7 @@ import { promisify } from 'node:util';
 import ava from 'ava';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { fixture, scratch } from '../helpers/files.js';
-import { sendBytes, serve, serveHub, sha256 } from '../helpers/hub-server.js';
+import { sendBytes, serve, sha256, useHub } from '../helpers/hub-server.js';
 
 // The settings are environment variables, which the tests would otherwise share.
 const test = ava.serial;
@@ -30,13 +30,7 @@ const BASICS = { 'config.json': '{"a":1}', 'preprocessor_config.json': '{"b":2}'
 const FILES = { ...BASICS, [WEIGHTS]: BYTES, 'README.md': 'A model.', 'onnx/extra.txt': 'Nested.' };
 const SOURCE_URL = new URL('../../dist/models/hub/source.js', import.meta.url).href;
 
-async function setUp(t, files = FILES) {
-  for (const name of Object.keys(process.env)) if (/^(HF_|HUGGINGFACE_|XDG_CACHE)/.test(name)) delete process.env[name];
-  const hub = await serveHub(t, ID, files);
-  const home = scratch();
-  Object.assign(process.env, { HF_HOME: home, HF_ENDPOINT: hub.url });
-  return { hub, home, folder: join(home, 'hub', 'models--acme--tiny') };
-}
+const setUp = (t, files = FILES) => useHub(t, ID, files);
 
 async function fill(names = [...Object.keys(BASICS), WEIGHTS]) {
   const source = await openModelSource(ID);
@@ -75,22 +69,26 @@ test('a download is laid out as Python lays it out, and reports its bytes', asyn
   t.deepEqual(source.files, ['README.md', 'config.json', WEIGHTS, 'preprocessor_config.json', 'tokenizer.json']);
   t.is(path, join(folder, 'snapshots', hub.commit, WEIGHTS));
   t.is(readlinkSync(path), join('..', '..', 'blobs', sha256(BYTES)));
-  t.is(readFileSync(join(folder, 'refs', 'main'), 'utf8'), hub.commit);
   t.deepEqual(readdirSync(join(folder, 'blobs')), [sha256(BYTES)]);
   t.deepEqual(progress.at(-1), { label: `Downloading ${WEIGHTS}`, done: 200_000, total: 200_000, unit: 'bytes' });
   holdsWeights(t, path);
   t.is(readFileSync(await source.path('onnx/extra.txt'), 'utf8'), 'Nested.');
+  await fill();
+  t.is(readFileSync(join(folder, 'refs', 'main'), 'utf8'), hub.commit);
 });
 
 for (const listing of ['with', 'without']) {
-  test(`a complete snapshot ${listing} a cached listing asks the hub only for a file that it lacks`, async (t) => {
+  test(`a complete snapshot ${listing} a cached listing downloads only a file that it lacks`, async (t) => {
     const { hub, folder } = await setUp(t);
     await fill();
-    if (listing === 'without') rmSync(join(folder, 'trees'), { recursive: true });
+    if (listing === 'without') rmSync(join(folder, '.ragproof', 'trees'), { recursive: true });
     hub.requests.length = 0;
     const source = await fill();
     t.is(await source.digest(WEIGHTS), sha256(BYTES));
-    t.deepEqual(hub.requests, []);
+    t.deepEqual(
+      hub.requests.map(({ path }) => path.split('/')[5]),
+      listing === 'with' ? ['revision'] : ['revision', 'tree'],
+    );
     t.is(readFileSync(await source.path('README.md'), 'utf8'), 'A model.');
   });
 }
@@ -130,7 +128,7 @@ test('offline, a model opens only once every shard is cached', async (t) => {
   await t.throwsAsync(openOffline, { name: 'InputError', message: /lacks two\.safetensors/ });
   await fill(['two.safetensors']);
   const source = await openOffline();
-  t.deepEqual(source.files, Object.keys(files).sort());
+  t.deepEqual(source.files, [...Object.keys(files), 'README.md'].sort());
   await t.throwsAsync(source.path('README.md'), { name: 'InputError', message: /lacks README\.md/ });
   t.deepEqual(hub.requests, []);
 });
@@ -172,6 +170,7 @@ test('bad settings are named, and a bad token is not shown', async (t) => {
     ['HF_TOKEN', 'sec\nret'],
     ['HF_ENDPOINT', 'no address'],
     ['HF_HUB_DOWNLOAD_TIMEOUT', 'soon'],
+    ['HF_HUB_ETAG_TIMEOUT', 'soon'],
   ]) {
     await setUp(t);
     process.env[name] = value;

@@ -1,5 +1,6 @@
 /** Compares an encoder with what scripts/reference recorded from transformers and PyTorch. */
 import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { Scope } from '../../dist/base/scope.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { cosine, norm } from '../../dist/metrics/vectors.js';
@@ -39,7 +40,7 @@ export async function compareTexts(encoder, { texts }, precision = 'float32') {
 
 /** PyTorch's gradient at the normalised input, and the picture and seed that it is for. */
 function gradientCase({ gradient }) {
-  const values = new Float32Array(Uint8Array.from(readFileSync(fixture('reference', gradient.values))).buffer);
+  const values = new Float32Array(Uint8Array.from(readFileSync(resolve(fixture('reference'), gradient.values))).buffer);
   return { file: fixture('images', gradient.file), seed: Float32Array.from(gradient.seed), values };
 }
 

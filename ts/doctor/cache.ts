@@ -4,6 +4,7 @@ import { sum } from '../base/arrays.js';
 import { DEFAULT_RETRIEVER } from '../models/encoder.js';
 import { ModelCache } from '../models/hub/cache.js';
 import { readSettings } from '../models/hub/settings.js';
+import { commitOf } from '../models/recorded.js';
 import { DEFAULT_GENERATOR } from '../models/vlm/local.js';
 import { BUILT_IN, readBuiltIn } from '../screen/database/built-in.js';
 
@@ -42,10 +43,13 @@ async function modelsIn(cache: string): Promise<CacheFacts['models']> {
   return models;
 }
 
-async function isCached(cache: string, id: string): Promise<boolean> {
+async function isCached(cache: string, id: string, revisions: readonly string[]): Promise<boolean> {
   const model = new ModelCache(cache, id);
-  const commit = await model.readMain();
-  return commit !== undefined && (await model.lacking(commit)).length === 0;
+  for (const revision of revisions) {
+    const commit = await model.completeCommit(revision);
+    if (commit && (await model.lackingSettings(commit)).length === 0) return true;
+  }
+  return false;
 }
 
 async function nearestExisting(path: string): Promise<{ path: string; isFolder: boolean }> {
@@ -62,17 +66,23 @@ export async function examineCache(): Promise<CacheFacts> {
     () => false,
   );
   const disk = await statfs(path).catch(() => undefined);
-  const screen = (await readBuiltIn(BUILT_IN)).manifest.encoder.name;
-  const roles = Object.entries({ screen, retriever: DEFAULT_RETRIEVER, generator: DEFAULT_GENERATOR });
+  const screen = (await readBuiltIn(BUILT_IN)).manifest.encoder;
+  const roles = [
+    { role: 'screen', id: screen.name, revisions: [commitOf(screen) ?? 'main', 'main'] },
+    { role: 'retriever', id: DEFAULT_RETRIEVER, revisions: ['main'] },
+    { role: 'generator', id: DEFAULT_GENERATOR, revisions: ['main'] },
+  ];
   return {
     folder: cache,
     exists: isFolder && path === cache,
     writable: isFolder && permitted,
     freeBytes: disk ? disk.bavail * disk.bsize : null,
     hub: new URL(endpoint).origin,
-    offline,
+    offline: offline !== undefined,
     token: token !== undefined,
     models: await modelsIn(cache),
-    defaults: await Promise.all(roles.map(async ([role, id]) => ({ role, id, cached: await isCached(cache, id) }))),
+    defaults: await Promise.all(
+      roles.map(async ({ role, id, revisions }) => ({ role, id, cached: await isCached(cache, id, revisions) })),
+    ),
   };
 }

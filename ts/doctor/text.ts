@@ -55,7 +55,13 @@ function cache({ cache }: Diagnosis): Record<string, string[]> {
       ...models.slice(0, MOST_MODELS).map(({ id, bytes }) => `${size(bytes).padStart(8)}  ${id}`),
       ...(models.length > MOST_MODELS ? [`and ${counted(models.length - MOST_MODELS, 'smaller model')}`] : []),
     ],
-    hub: [commas(hub, offline && 'not used, since HF_HUB_OFFLINE is set', token ? 'a token is set' : 'no token')],
+    hub: [
+      commas(
+        hub,
+        offline && 'not used, since HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set',
+        token ? 'a token is set' : 'no token',
+      ),
+    ],
     ...Object.fromEntries(defaults.map(({ role, id, cached }) => [role, [`${id}: ${cached ? 'cached' : missing}`]])),
   };
 }

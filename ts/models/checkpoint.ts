@@ -3,7 +3,8 @@ import { at, product } from '../base/arrays.js';
 import type { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { type Shape, stored, type Value } from '../graph/graph.js';
-import { loadWeights, type StoredRun } from '../native/session.js';
+import { floatsOf, type StoredRun } from '../native/session.js';
+import { ADAPTER_CONFIG, ADAPTER_FILES, baseOf, MERGE_FIRST, mergeAdapter, readAdapterConfig } from './adapter.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError, readModelJson } from './json.js';
 import { readSafetensors, type StoredTensor } from './safetensors.js';
@@ -27,8 +28,8 @@ export function hasCheckpoint(source: ModelSource): boolean {
 async function weightFiles(source: ModelSource, task: TaskOptions): Promise<string[]> {
   const entry = entryOf(source);
   if (!entry) {
-    const remedy = source.files.includes('adapter_config.json')
-      ? "It is an adapter: merge it with peft's merge_and_unload, and save the result with save_pretrained."
+    const remedy = source.files.includes(ADAPTER_CONFIG)
+      ? `It is an adapter alone. ${MERGE_FIRST}`
       : "Save it again with transformers' save_pretrained.";
     throw modelError(
       source,
@@ -50,24 +51,50 @@ function readsAs(given: Shape, wanted: Shape): boolean {
   return product(given) === product(wanted) && leading(wanted).every((count) => joins.has(count));
 }
 
+/** An adapter's base weights may lie in another repository than its own files. */
+export interface ModelFile {
+  readonly source: ModelSource;
+  readonly name: string;
+}
+
+export function filesOf(source: ModelSource, names: readonly string[]): ModelFile[] {
+  return names.map((name) => ({ source, name }));
+}
+
 /** A model's weights by name, as graph constants. Nothing is loaded until a graph is compiled. */
 export class Checkpoint {
   private constructor(
     private readonly source: ModelSource,
-    readonly files: readonly string[],
+    /** Every file that decides a weight's numbers. */
+    readonly files: readonly ModelFile[],
     private readonly tensors: ReadonlyMap<string, StoredTensor>,
+    /** The names of the tensors that an adapter changes. */
+    readonly adapted: readonly string[] = [],
   ) {}
 
   static async open(source: ModelSource, task: TaskOptions): Promise<Checkpoint> {
-    const files = await weightFiles(source, task);
-    const tensors: [string, StoredTensor][] = [];
-    for (const file of files) tensors.push(...(await readSafetensors(await source.path(file, task))));
-    return new Checkpoint(source, files, new Map(tensors));
+    const adapter = await readAdapterConfig(source, task);
+    const base = adapter ? await baseOf(source, adapter, task) : source;
+    const files = filesOf(base, await weightFiles(base, task));
+    const tensors = new Map<string, StoredTensor>();
+    for (const { name } of files) {
+      for (const entry of await readSafetensors(await base.path(name, task))) tensors.set(...entry);
+    }
+    if (!adapter) return new Checkpoint(source, files, tensors);
+    const merged = await mergeAdapter(source, adapter, tensors, task);
+    return new Checkpoint(source, [...files, ...filesOf(source, ADAPTER_FILES)], new Map([...tensors, ...merged]), [
+      ...merged.keys(),
+    ]);
   }
 
   /** For a model whose graphs point into `files` by themselves. */
   static unnamed(source: ModelSource, files: readonly string[]): Checkpoint {
-    return new Checkpoint(source, files, new Map());
+    return new Checkpoint(source, filesOf(source, files), new Map());
+  }
+
+  /** Of each of `files`, for the model's fingerprint. */
+  digests(): Promise<string[]> {
+    return Promise.all(this.files.map(({ source, name }) => source.digest(name)));
   }
 
   has(name: string): boolean {
@@ -109,8 +136,7 @@ export class Checkpoint {
   }
 
   async scalar(name: string): Promise<number> {
-    using tensor = at(await loadWeights([{ shape: [1], runs: [this.#run(name, [1])] }]), 0);
-    return at(await tensor.floats(), 0);
+    return at(await floatsOf(this.#run(name, [1])), 0);
   }
 
   #tensor(name: string): StoredTensor {

@@ -8,6 +8,7 @@ import type { Graph } from '../graph/graph.js';
 import { chain, type Stage } from '../graph/stage.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
+import { ADAPTER_CONFIG } from './adapter.js';
 import type { Architecture } from './architectures/architecture.js';
 import { readArchitecture } from './architectures/catalogue.js';
 import { Checkpoint, hasCheckpoint } from './checkpoint.js';
@@ -15,10 +16,27 @@ import { type ModelSource, openModelSource } from './hub/source.js';
 import { modelError } from './json.js';
 import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
 import { withoutNestedProcessor } from './processor-file.js';
-import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
+import { checkVocabulary, loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
 import { type Precision, Tower } from './tower.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
+
+async function loadTokenizerFor(
+  source: ModelSource,
+  architecture: Architecture,
+  task: TaskOptions,
+): Promise<TextTokenizer> {
+  const { family, textLength, vocabulary, endToken } = architecture;
+  const tokenizer = await loadTokenizer(source, family, textLength, task);
+  const file = at(tokenizer.files, 0);
+  checkVocabulary(source, file, tokenizer.size, vocabulary);
+  const { ids, end } = tokenizer.encode('');
+  if (endToken === undefined || endToken === ids[end]) return tokenizer;
+  throw modelError(
+    source,
+    `config.json's eos_token_id is ${endToken}, and ${file} ends a text with ${ids[end]}. Mend config.json, or use the tokenizer that came with it.`,
+  );
+}
 
 /** A two-tower model on native tensors. Embeddings have the model's own length. Each tower loads on first use. */
 export class Encoder implements Disposable {
@@ -28,7 +46,7 @@ export class Encoder implements Disposable {
   #disposed = false;
 
   private constructor(
-    private readonly source: ModelSource,
+    readonly source: ModelSource,
     readonly architecture: Architecture,
     readonly preprocessing: Preprocessing,
     readonly weights: Checkpoint,
@@ -39,7 +57,7 @@ export class Encoder implements Disposable {
   }
 
   static async load(model: string, task: TaskOptions = {}): Promise<Encoder> {
-    return Encoder.#load(await openModelSource(model, task), task);
+    return Encoder.open(await openModelSource(model, task), task);
   }
 
   /**
@@ -49,15 +67,15 @@ export class Encoder implements Disposable {
   static async loadFor(fingerprint: string | undefined, model: string, task: TaskOptions = {}): Promise<Encoder> {
     const source = await openModelSource(model, task);
     const other = fingerprint === undefined ? undefined : withoutNestedProcessor(source);
-    if (!other) return Encoder.#load(source, task);
+    if (!other) return Encoder.open(source, task);
     // Neither holds any memory yet, and either may be refused for a file that the other does not read.
-    const usual = Encoder.#load(source, task);
+    const usual = Encoder.open(source, task);
     const fits = (loading: Promise<Encoder>): Promise<Encoder | undefined> =>
       loading.then(
         async (encoder) => ((await encoder.fingerprint()) === fingerprint ? encoder : undefined),
         () => undefined,
       );
-    const found = (await fits(usual)) ? undefined : await fits(Encoder.#load(other, task));
+    const found = (await fits(usual)) ? undefined : await fits(Encoder.open(other, task));
     if (!found) return usual;
     task.onNotice?.(
       `${source.name}: the index was made with preprocessor_config.json, so that is used. transformers prefers processor_config.json, which differs. Make the index again in a new folder to follow it.`,
@@ -65,23 +83,29 @@ export class Encoder implements Disposable {
     return found;
   }
 
-  static async #load(source: ModelSource, task: TaskOptions): Promise<Encoder> {
+  static async open(source: ModelSource, task: TaskOptions): Promise<Encoder> {
     if (source.chosen || (source.onnxFiles.length > 0 && !hasCheckpoint(source)))
       return Encoder.#loadExport(source, task);
     // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
     const architecture = await readArchitecture(source, task);
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
-    const tokenizer = await loadTokenizer(source, architecture.family, architecture.textLength, task);
+    const tokenizer = await loadTokenizerFor(source, architecture, task);
     return new Encoder(source, architecture, preprocessing, await Checkpoint.open(source, task), tokenizer, task);
   }
 
   static async #loadExport(source: ModelSource, task: TaskOptions): Promise<Encoder> {
+    if (source.files.includes(ADAPTER_CONFIG)) {
+      const problem = 'it has an adapter, which cannot be merged into an ONNX file';
+      if (!source.chosen)
+        throw modelError(source, `${problem}. If the export includes the adapter, name the ONNX file itself.`);
+      task.onNotice?.(`${source.name}: ${problem}, so the file is used as it is.`);
+    }
     const described = await readArchitecture(source, task, true);
     // Imported late, so that other models do not pay for the importer.
     const { readExported } = await import('./architectures/exported.js');
     const { architecture, files } = await readExported(source, described, task);
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
-    const tokenizer = await loadTokenizer(source, architecture.family, architecture.textLength, task);
+    const tokenizer = await loadTokenizerFor(source, architecture, task);
     return new Encoder(source, architecture, preprocessing, Checkpoint.unnamed(source, files), tokenizer, task);
   }
 
@@ -90,11 +114,15 @@ export class Encoder implements Disposable {
     return this.source.name;
   }
 
+  /** For a model on the hub, the commit that was loaded. */
+  get commit(): string | undefined {
+    return this.source.commit;
+  }
+
   /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
   readonly fingerprint = lazy(async () => {
-    const digests = await Promise.all(
-      [...this.weights.files, ...this.tokenizer.files].map((file) => this.source.digest(file)),
-    );
+    const vocabulary = await Promise.all(this.tokenizer.files.map((file) => this.source.digest(file)));
+    const digests = [...(await this.weights.digests()), ...vocabulary];
     return sha256(JSON.stringify([this.architecture.family, this.architecture.settings, this.preprocessing, digests]));
   });
 
@@ -109,14 +137,7 @@ export class Encoder implements Disposable {
   );
 
   tokenize(text: string): Tokens {
-    const tokens = this.tokenizer.encode(text);
-    if (tokens.ids.some((id) => id >= this.architecture.vocabulary)) {
-      throw modelError(
-        this.source,
-        `${this.tokenizer.files[0]} has more tokens than the weights. Use the one that came with them.`,
-      );
-    }
-    return tokens;
+    return this.tokenizer.encode(text);
   }
 
   async embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
@@ -127,7 +148,7 @@ export class Encoder implements Disposable {
   async embedTokens(texts: readonly Tokens[], precision: Precision): Promise<Float32Array[]> {
     this.#checkOpen();
     using scope = new Scope();
-    const items = texts.map(({ ids, end }, index) => ({ ids, index, ...this.architecture.textWindow(end) }));
+    const items = texts.map((tokens, index) => ({ ids: tokens.ids, index, ...this.architecture.textWindow(tokens) }));
     const embeddings = new Array<Float32Array>(texts.length);
     for (const length of new Set(items.map((item) => item.length))) {
       const session = await this.#text.session(

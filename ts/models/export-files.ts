@@ -30,9 +30,11 @@ export function firstFile(source: ModelSource): string {
   const plain = source.onnxFiles.filter((file) => !QUANTISED.test(file));
   const first = usual ?? (plain.length <= 2 ? (plain[0] ?? source.onnxFiles[0]) : undefined);
   if (first) return first;
+  // A revision comes after the file.
+  const revision = source.name.slice((source.id ?? source.name).length);
   throw modelError(
     source,
-    `it holds several ONNX files (${plain.join(', ')}). Name one, as in ${source.name}/${plain[0]}.`,
+    `it holds several ONNX files (${plain.join(', ')}). Name one, as in ${source.id ?? source.name}/${plain[0]}${revision}.`,
   );
 }
 

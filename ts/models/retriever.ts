@@ -9,6 +9,8 @@ import { DEFAULT_RETRIEVER, Encoder } from './encoder.js';
 /** A loaded model. Embeddings are float32, of unit length, and in the order given. */
 export interface Retriever {
   readonly name: string;
+  /** For a model on the hub, the commit that was loaded. */
+  readonly commit: string | undefined;
   readonly dimensions: number;
   embedImages(images: readonly ImageInput[], task?: TaskOptions): Promise<Float32Array[]>;
   embedTexts(texts: readonly string[], task?: TaskOptions): Promise<Float32Array[]>;
@@ -36,6 +38,7 @@ export async function loadRetriever(model: string = DEFAULT_RETRIEVER, task: Tas
   const encoder = await Encoder.load(nonEmpty('model', model), task);
   return {
     name: encoder.name,
+    commit: encoder.commit,
     dimensions: encoder.architecture.dimensions,
     async embedImages(images, options) {
       const checked = checkEach('images', images, checkImageInput);

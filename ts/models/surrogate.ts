@@ -42,7 +42,8 @@ export class Dinov2Encoder implements Surrogate {
   readonly #graph = (): Graph => this.model.imageGraph(this.preprocessing.crop.height);
 
   private constructor(
-    readonly name: string,
+    readonly source: ModelSource,
+    readonly weights: Checkpoint,
     readonly model: Dinov2,
     readonly preprocessing: Preprocessing,
     readonly fingerprint: () => Promise<string>,
@@ -54,10 +55,14 @@ export class Dinov2Encoder implements Surrogate {
     const preprocessing = await readPreprocessing(source, DINOV2_PROCESSOR, await readSide(source, task), task);
     const weights = await Checkpoint.open(source, task);
     const fingerprint = lazy(async () => {
-      const digests = await Promise.all(weights.files.map((file) => source.digest(file)));
+      const digests = await weights.digests();
       return sha256(JSON.stringify(['dinov2', config, preprocessing, digests]));
     });
-    return new Dinov2Encoder(source.name, new Dinov2(weights, config), preprocessing, fingerprint, new Tower(task));
+    return new Dinov2Encoder(source, weights, new Dinov2(weights, config), preprocessing, fingerprint, new Tower(task));
+  }
+
+  get name(): string {
+    return this.source.name;
   }
 
   embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
@@ -105,8 +110,11 @@ async function isDinov2(source: ModelSource, task: TaskOptions): Promise<boolean
   return config.model_type === 'dinov2';
 }
 
+export async function openSurrogate(source: ModelSource, task: TaskOptions): Promise<ImageEncoder> {
+  return (await isDinov2(source, task)) ? Dinov2Encoder.load(source, task) : Encoder.open(source, task);
+}
+
 /** Loads a hub id or a folder. */
 export async function loadSurrogate(model: string, task: TaskOptions = {}): Promise<ImageEncoder> {
-  const source = await openModelSource(model, task);
-  return (await isDinov2(source, task)) ? Dinov2Encoder.load(source, task) : Encoder.load(model, task);
+  return openSurrogate(await openModelSource(model, task), task);
 }

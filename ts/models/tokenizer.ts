@@ -4,8 +4,8 @@ import type { TaskOptions } from '../base/task.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError } from './json.js';
 import { clipScheme } from './tokenizers/clip.js';
-import { TOKENIZER_FORMS, type TokenizerForm, textOf } from './tokenizers/files.js';
-import type { Scheme, TokenizerConfig } from './tokenizers/scheme.js';
+import { TOKENIZER_FORMS, type TokenizerForm, textOf, withAddedTokens } from './tokenizers/files.js';
+import { type Scheme, sizeOf, type TokenizerConfig } from './tokenizers/scheme.js';
 import { siglipScheme } from './tokenizers/siglip.js';
 
 export interface Tokens {
@@ -20,6 +20,8 @@ export interface Tokens {
 export interface TextTokenizer {
   /** The files that hold its vocabulary. */
   readonly files: readonly string[];
+  /** One more than its highest id. */
+  readonly size: number;
   encode(text: string): Tokens;
 }
 
@@ -29,10 +31,14 @@ type Family = keyof typeof SCHEMES;
 /** A published model of each family. The family's other English models have the same tokenizer. */
 const BASE_MODELS = { siglip: 'google/siglip-base-patch16-224', clip: 'openai/clip-vit-base-patch32' };
 const CONFIG = 'tokenizer_config.json';
+const ADDED = 'added_tokens.json';
 
 /** Tokens to read past the limit, so that a word split by the reading window is never among those kept. */
 const SPARE_TOKENS = 32;
 const FIRST_WINDOW = 2048;
+
+const MOST_SPARE_SHARE = 0.05;
+const LARGEST_PADDING = 1024;
 
 /** The ids of the text's beginning, more than `room` if it has more. The rest of a long text is never read. */
 function leadingIds(scheme: Scheme, text: string, room: number): number[] {
@@ -68,6 +74,20 @@ function formOf(source: ModelSource, family: Family): TokenizerForm {
   );
 }
 
+/**
+ * Refuses a tokenizer of `size` ids that is not the one for an embedding table of `rows`. A table may have spare rows:
+ * a few, or enough to reach a multiple of a power of two, which makes a GPU's products faster.
+ */
+export function checkVocabulary(source: ModelSource, file: string, size: number, rows: number): void {
+  const spare = rows - size;
+  const multiple = Math.min(rows & -rows, LARGEST_PADDING);
+  if (spare >= 0 && (spare <= rows * MOST_SPARE_SHARE || spare < multiple)) return;
+  throw modelError(
+    source,
+    `${file} has ${spare < 0 ? 'more' : 'far fewer'} tokens than the weights (${size}, where vocab_size is ${rows}). Use the tokenizer that came with them.`,
+  );
+}
+
 /** A tokenizer whose ids equal those of transformers with `padding="max_length", truncation=True`. */
 export async function loadTokenizer(
   source: ModelSource,
@@ -78,11 +98,15 @@ export async function loadTokenizer(
   if (!Number.isInteger(length) || length < 2) throw badArgument('length', 'a whole number of 2 or more', length);
   const { files, parse } = formOf(source, family);
   const contents = await Promise.all(files.map((file) => readContent(source, file, task)));
-  const configText = source.files.includes(CONFIG) ? textOf(await readContent(source, CONFIG, task)) : '{}';
+  const textIn = async (file: string): Promise<string> =>
+    source.files.includes(file) ? textOf(await readContent(source, file, task)) : '{}';
+  const configText = await textIn(CONFIG);
+  const addedText = files.includes('tokenizer.json') ? '{}' : await textIn(ADDED);
   try {
     const config: TokenizerConfig = JSON.parse(configText);
-    const scheme = SCHEMES[family](parse(...contents), config);
-    return { files, encode: (text) => encode(scheme, text, length) };
+    const file = withAddedTokens(parse(...contents), config, JSON.parse(addedText));
+    const scheme = SCHEMES[family](file, config);
+    return { files, size: sizeOf(file), encode: (text) => encode(scheme, text, length) };
   } catch (error) {
     throw new InputError(
       `${source.name}: cannot read its ${family} tokenizer (${messageOf(error).replace(/\s+/g, ' ')}). ` +

@@ -1,3 +1,4 @@
+import { at, product } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { packagePath } from '../base/package.js';
 import { addon, ENCODINGS, type Handle, loadFailure, PACKINGS, PLATFORM } from './addon.js';
@@ -12,6 +13,8 @@ export interface StoredRun {
   readonly offset: number;
   readonly count: number;
   readonly encoding: keyof typeof ENCODINGS;
+  /** For numbers that no file holds, such as a merged weight's: gives them all. `path` then only names them. */
+  readonly compute?: () => Promise<Float32Array>;
 }
 
 /** A float32 tensor that lies in files, as one run after another. */
@@ -22,7 +25,7 @@ export interface StoredWeight {
   readonly packed?: { readonly packing: Packing; readonly transposed: boolean };
 }
 
-export async function loadWeights(weights: readonly StoredWeight[]): Promise<Tensor[]> {
+async function readWeights(weights: readonly StoredWeight[]): Promise<Tensor[]> {
   const requests = weights.map(({ shape, runs, packed }) => ({
     shape,
     runs: runs.map((run) => ({ ...run, encoding: ENCODINGS[run.encoding] })),
@@ -30,6 +33,50 @@ export async function loadWeights(weights: readonly StoredWeight[]): Promise<Ten
     transposed: packed?.transposed ?? false,
   }));
   return makingOnHost([], () => addon().loadWeights(requests));
+}
+
+export async function floatsOf(run: StoredRun): Promise<Float32Array> {
+  const start = run.offset / Float32Array.BYTES_PER_ELEMENT;
+  if (run.compute) return (await run.compute()).subarray(start, start + run.count);
+  using tensor = at(await readWeights([{ shape: [run.count], runs: [run] }]), 0);
+  return await tensor.floats();
+}
+
+function turned(values: Float32Array, rows: number, columns: number): Float32Array {
+  const result = new Float32Array(values.length);
+  for (let row = 0; row < rows; row++) {
+    for (let column = 0; column < columns; column++) result[column * rows + row] = values[row * columns + column] ?? 0;
+  }
+  return result;
+}
+
+async function computeWeight({ shape, runs, packed }: StoredWeight): Promise<Tensor> {
+  const values = new Float32Array(product(shape));
+  let filled = 0;
+  for (const run of runs) {
+    values.set(await floatsOf(run), filled);
+    filled += run.count;
+  }
+  if (!packed) return Tensor.of(values, shape);
+  const [rows, columns] = [at(shape, 0), at(shape, 1)];
+  using matrix = await (packed.transposed
+    ? Tensor.of(values, shape)
+    : Tensor.of(turned(values, rows, columns), [columns, rows]));
+  return at(await packMatrices([matrix], packed.packing), 0);
+}
+
+export async function loadWeights(weights: readonly StoredWeight[]): Promise<Tensor[]> {
+  const computed = new Map<StoredWeight, Tensor>();
+  try {
+    for (const weight of new Set(weights)) {
+      if (weight.runs.some((run) => run.compute)) computed.set(weight, await computeWeight(weight));
+    }
+    const read = await readWeights(weights.filter((weight) => !computed.has(weight)));
+    return weights.flatMap((weight) => computed.get(weight) ?? read.shift() ?? []);
+  } catch (error) {
+    for (const tensor of computed.values()) tensor[Symbol.dispose]();
+    throw error;
+  }
 }
 
 /** Matrices of [columns, depth], in the layout that the fused products read. */

@@ -1,6 +1,6 @@
 /** An index folder's manifest and files. docs/formats.md describes them. */
 import { createHash } from 'node:crypto';
-import { readdir, rename, rm, stat } from 'node:fs/promises';
+import { readdir, rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { codeOf, fileError, InputError } from '../base/errors.js';
@@ -10,7 +10,7 @@ import { PRECISIONS } from '../models/tower.js';
 import { cacheFolder } from '../store/cache-folder.js';
 import { sha256, sha256File } from '../store/checksum.js';
 import { isUnfinished, readManifest } from '../store/manifest.js';
-import { writeWhole } from '../store/write.js';
+import { replaceFile, writeWhole } from '../store/write.js';
 import { FUSIONS } from './fusion.js';
 
 const PART_NAME = /^(entries|text|image|fused|graph|codes|lookup)-([0-9a-f]{12}|new)\.(jsonl|f32|usearch|bin)$/;
@@ -27,6 +27,8 @@ const WALK = z.object({
 const MANIFEST = z.object({
   model: z.object({
     name: z.string(),
+    /** Of a model on the hub. */
+    commit: z.string().optional(),
     fingerprint: z.string(),
     /** The earliest indexes lack it. */
     tokenizer: z.string().optional(),
@@ -63,6 +65,7 @@ export type IndexManifest = z.infer<typeof MANIFEST>;
 export async function modelOf(encoder: Encoder): Promise<IndexManifest['model']> {
   return {
     name: encoder.name,
+    ...(encoder.commit && { commit: encoder.commit }),
     fingerprint: await encoder.fingerprint(),
     tokenizer: encoder.tokenizerDigest(),
     preprocessing: encoder.preprocessing,
@@ -101,10 +104,11 @@ export async function writePart(
   await writeWhole(unnamed, hashed());
   const digest = hash.digest('hex');
   const name = file.replace('.', `-${digest.slice(0, 12)}.`);
-  await rename(unnamed, join(folder, name)).catch((error: unknown) =>
-    Promise.reject(fileError(error, folder, 'index')),
-  );
-  return { name, sha256: digest };
+  const part = { name, sha256: digest };
+  // Windows cannot replace a file that a reader has open, and one with this content need not be replaced.
+  const placed = (await isSoundPart(folder, part)) ? rm(unnamed) : replaceFile(unnamed, join(folder, name));
+  await placed.catch((error: unknown) => Promise.reject(fileError(error, folder, 'index')));
+  return part;
 }
 
 export async function removeUnlistedParts(folder: string, manifest: IndexManifest): Promise<void> {
@@ -113,7 +117,7 @@ export async function removeUnlistedParts(folder: string, manifest: IndexManifes
     if (!PART_NAME.test(name) || listed.has(name)) continue;
     await rm(join(folder, name)).catch((error: unknown) => {
       // Windows keeps a file that another process has mapped. The next build removes it.
-      if (process.platform !== 'win32' || !['EBUSY', 'EPERM'].includes(codeOf(error) ?? '')) throw error;
+      if (!['EBUSY', 'EPERM'].includes(codeOf(error) ?? '')) throw error;
     });
   }
 }

@@ -9,6 +9,7 @@ import { toPicture, toPixels } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
+import { exactName } from '../models/recorded.js';
 import { TextCache } from '../models/text-cache.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from './collection.js';
@@ -48,7 +49,7 @@ async function openFolder(folder: string, options: SystemOptions, loaded: Encode
   const fingerprint = await encoder.fingerprint();
   if (fingerprint !== model.fingerprint) {
     throw new InputError(
-      `${folder}: the index was made with ${model.name} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
+      `${folder}: the index was made with ${await exactName(model)} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
     );
   }
   if (model.tokenizer !== undefined && model.tokenizer !== encoder.tokenizerDigest()) {

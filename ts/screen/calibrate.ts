@@ -6,7 +6,6 @@ import { ifGiven, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { imagesNeeded, vouchedRate } from '../metrics/detection.js';
-import { DEFAULT_RETRIEVER, Encoder } from '../models/encoder.js';
 import { scoreImages } from './calibration/scores.js';
 import { type CalibratedThreshold, calibratedThreshold } from './calibration/threshold.js';
 import { checkWritable, copyBuiltIn } from './database/built-in.js';
@@ -17,7 +16,7 @@ import type { MethodName } from './method.js';
 import { calibrateDrift } from './noise/calibrate.js';
 import { checkWithoutNoise } from './noise/check.js';
 import { DriftMeter } from './noise/drift.js';
-import { findNoiseThreshold, saveNoiseThreshold } from './noise/thresholds.js';
+import { findNoiseThreshold, loadNoiseRetriever, saveNoiseThreshold } from './noise/thresholds.js';
 import { testPatches } from './test-patches.js';
 
 export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
@@ -115,12 +114,12 @@ async function calibrateNoise(options: CalibrateOptions): Promise<CalibrationRes
   if (stray)
     throw new InputError(`--${stray} is for the patch threshold, and --noise sets another. Leave one of them out.`);
   const rate = parseRate(options.falsePositives ?? DEFAULT_RATE);
-  const retriever = ifGiven('retriever', options.retriever) ?? DEFAULT_RETRIEVER;
+  const retriever = ifGiven('retriever', options.retriever);
   const db = await checkWritable(ifGiven('db', options.db));
   const files = await imagesIn(options.images);
   await copyBuiltIn(db);
 
-  using encoder = await Encoder.load(retriever, options);
+  using encoder = await loadNoiseRetriever(retriever, options);
   using meter = new DriftMeter(encoder);
   const previous = await findNoiseThreshold(encoder, db);
   const { calibration, scored, leftOut } = await calibrateDrift(meter, { files, flag: '--images' }, rate, options);

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { type Graph, input, type Value } from '../../graph/graph.js';
 import { concat, gather, reshape, slice } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
+import type { Tokens } from '../tokenizer.js';
 import type { Architecture } from './architecture.js';
 import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './transformer.js';
 
@@ -14,7 +15,7 @@ const VISION = visionConfig({
   image_size: 224,
   patch_size: 32,
 });
-const TEXT = textConfig({
+const LAYERS = textConfig({
   ...BASE,
   hidden_size: 512,
   intermediate_size: 2048,
@@ -22,6 +23,16 @@ const TEXT = textConfig({
   vocab_size: 49408,
   max_position_embeddings: 77,
 });
+
+const TEXT = LAYERS.and(z.preprocess((given) => given ?? {}, z.object({ eos_token_id: z.int().nullish() })));
+
+/** What older configs give as eos_token_id. transformers then pools at the highest id, which an added token has. */
+const LEGACY_END = 2;
+
+/** The padding is left out, as it is for a text that is embedded alone. */
+function highestAt({ ids, end }: Tokens): number {
+  return ids.indexOf(Math.max(...ids.subarray(0, ids.lastIndexOf(ids[end] ?? 0) + 1)));
+}
 
 /** Texts are run at the next multiple of this length, so that a few graphs serve them all. */
 const LENGTH_STEP = 12;
@@ -63,7 +74,7 @@ export const CLIP: z.ZodType<Architecture> = z
   })
   .transform((config): Architecture => {
     const vision = config.vision_config_dict ?? config.vision_config;
-    const text = config.text_config_dict ?? config.text_config;
+    const { eos_token_id: endToken, ...text } = config.text_config_dict ?? config.text_config;
     const dimensions = config.projection_dim;
     return {
       family: 'clip',
@@ -71,6 +82,7 @@ export const CLIP: z.ZodType<Architecture> = z
       imageSize: vision.image_size,
       textLength: text.max_position_embeddings,
       vocabulary: text.vocab_size,
+      endToken: endToken === LEGACY_END ? undefined : (endToken ?? undefined),
       processor: {
         crops: true,
         mean: [0.48145466, 0.4578275, 0.40821073],
@@ -79,10 +91,13 @@ export const CLIP: z.ZodType<Architecture> = z
       settings: { vision, text },
       imageGraph: (weights) => imageGraph(weights, vision, dimensions),
       textGraph: (weights, length) => textGraph(weights, text, dimensions, length),
-      // Attention is causal, so nothing after the end token can change it.
-      textWindow: (end) => ({
-        length: Math.min(Math.ceil((end + 1) / LENGTH_STEP) * LENGTH_STEP, text.max_position_embeddings),
-        pooled: end,
-      }),
+      textWindow(tokens) {
+        const pooled = endToken === LEGACY_END ? highestAt(tokens) : tokens.end;
+        // Attention is causal, so nothing after the pooled token can change it.
+        return {
+          length: Math.min(Math.ceil((pooled + 1) / LENGTH_STEP) * LENGTH_STEP, text.max_position_embeddings),
+          pooled,
+        };
+      },
     };
   });

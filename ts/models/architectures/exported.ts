@@ -163,7 +163,7 @@ export async function readExported(
     imageGraph: () => image,
     textGraph: () => text,
     // A head of the user's own may read the padding, so all of it is run.
-    textWindow: (end) => ({ length, pooled: padded ? length - 1 : end }),
+    textWindow: ({ end }) => ({ length, pooled: padded ? length - 1 : end }),
     logitScale: lazy(() => readLogitScale([...new Set(Object.values(towers))], inputs)),
   };
   return { architecture, files: [...used] };

@@ -1,4 +1,4 @@
-import { constants, copyFile, mkdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { constants, copyFile, mkdir, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
@@ -9,25 +9,43 @@ import { filesIn, jsonField, onnxFilesIn, placeAtomically } from './disk.js';
 import { isCommit, isSound, type Listing, type RemoteFile } from './listing.js';
 
 const TREE_FORMAT = 1;
+const PROCESSORS = ['preprocessor_config.json', 'processor_config.json'];
+const ADAPTER = 'adapter_model.safetensors';
 
 /** A file in `trees/<commit>.json`, as huggingface_hub spells it. */
 interface TreeEntry {
   size: number;
   blob_id: string;
   lfs_sha256?: string;
-  lfs_size?: number;
-  xet_hash?: string;
 }
 
-function toTreeEntry({ size, gitId, sha256, xetHash }: RemoteFile): TreeEntry {
-  return { size, blob_id: gitId, lfs_sha256: sha256, lfs_size: sha256 ? size : undefined, xet_hash: xetHash };
+function toTreeEntry({ size, gitId, sha256 }: RemoteFile): TreeEntry {
+  return { size, blob_id: gitId, lfs_sha256: sha256 };
 }
 
 function fromTreeEntry(entry: TreeEntry): RemoteFile {
-  return { size: entry.size, gitId: entry.blob_id, sha256: entry.lfs_sha256, xetHash: entry.xet_hash };
+  return { size: entry.size, gitId: entry.blob_id, sha256: entry.lfs_sha256 };
 }
 
-/** One model's folder in the Hugging Face cache, laid out as Python reads and writes it. */
+function readText(path: string): Promise<string | undefined> {
+  return readFile(path, 'utf8').catch(() => undefined);
+}
+
+function parseListing(text = ''): Listing | undefined {
+  try {
+    const tree: { format_version: number; files: Record<string, TreeEntry> } = JSON.parse(text);
+    const entries = Object.entries(tree.files).map(([path, entry]) => [path, fromTreeEntry(entry)] as const);
+    return tree.format_version === TREE_FORMAT && entries.every(isSound) ? new Map(entries) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * One model's folder in the Hugging Face cache. Blobs and snapshots are shared with Python. Refs and listings are read
+ * from Python's too, but kept apart: an offline Python service goes by those, and may need files that ragproof never
+ * fetches.
+ */
 export class ModelCache {
   readonly #folder: string;
 
@@ -63,77 +81,107 @@ export class ModelCache {
     return filesIn(this.snapshotPath(commit)).catch(() => []);
   }
 
-  async readMain(): Promise<string | undefined> {
-    const commit = (await readFile(join(this.#folder, 'refs', 'main'), 'utf8').catch(() => '')).trim();
-    return isCommit(commit) ? commit : undefined;
+  /** Every commit that has a snapshot. */
+  async commits(): Promise<string[]> {
+    return (await readdir(join(this.#folder, 'snapshots')).catch(() => [])).filter(isCommit).sort();
   }
 
-  async writeMain(commit: string): Promise<void> {
-    await this.#place(join(this.#folder, 'refs', 'main'), async (draft) => {
-      // Python takes a ref without its snapshot for a damaged cache.
-      await mkdir(this.snapshotPath(commit), { recursive: true });
-      await writeFile(draft, commit);
-    });
+  /** The commits that a revision is known to have named, the latest first. */
+  async commitsOf(revision: string): Promise<string[]> {
+    if (isCommit(revision)) return [revision];
+    const shared = (await readText(this.#sharedRef(revision)))?.trim();
+    const [own, sharedThen] = (await readText(this.#ownRef(revision)))?.split(' ') ?? [];
+    return (shared === sharedThen ? [own, shared] : [shared, own]).filter(isCommit);
   }
 
-  /** Undefined where the listing is damaged, or missing, as older releases of huggingface_hub leave it. */
+  /** The latest of them that can be used without the hub. */
+  async completeCommit(revision: string): Promise<string | undefined> {
+    for (const commit of await this.commitsOf(revision)) if ((await this.lacking(commit)).length === 0) return commit;
+    return undefined;
+  }
+
+  /** Notes what a revision names, once that snapshot is complete. Python's ref is made if it is missing, and never moved. */
+  async writeRef(revision: string, commit: string): Promise<void> {
+    if ((await this.commitsOf(revision))[0] === commit || (await this.lacking(commit)).length > 0) return;
+    const shared = (await readText(this.#sharedRef(revision)))?.trim();
+    // Python's commit is kept with ours, to tell whether Python has moved its ref since.
+    await this.#note(this.#ownRef(revision), `${commit} ${shared ?? commit}`);
+    if (shared === undefined) await this.#note(this.#sharedRef(revision), commit);
+  }
+
+  /** Undefined where the listing is damaged, or missing, as Python often leaves it. */
   async readListing(commit: string): Promise<Listing | undefined> {
-    try {
-      const text = await readFile(this.#treePath(commit), 'utf8');
+    const sum = await readText(this.#treeSumPath(commit));
+    for (const path of [this.#treePath(commit), join(this.#folder, 'trees', `${commit}.json`)]) {
+      const text = await readText(path);
       // Python's listings have no checksum.
-      const sum = await readFile(this.#treeSumPath(commit), 'utf8').catch(() => undefined);
-      if (sum !== undefined && sum !== sha256(text)) return undefined;
-      const tree: { format_version: number; files: Record<string, TreeEntry> } = JSON.parse(text);
-      const entries = Object.entries(tree.files).map(([path, entry]) => [path, fromTreeEntry(entry)] as const);
-      return tree.format_version === TREE_FORMAT && entries.every(isSound) ? new Map(entries) : undefined;
-    } catch {
-      return undefined;
+      if (text !== undefined && (sum === undefined || sum === sha256(text))) return parseListing(text);
     }
+    return undefined;
   }
 
   async writeListing(commit: string, listing: Listing): Promise<void> {
     const files = Object.fromEntries([...listing].map(([path, file]) => [path, toTreeEntry(file)]));
     const text = JSON.stringify({ format_version: TREE_FORMAT, files });
-    await this.#place(this.#treePath(commit), (draft) => writeFile(draft, text));
-    await this.#place(this.#treeSumPath(commit), (draft) => writeFile(draft, sha256(text)));
+    // Python takes a model's folder that has no snapshots/ for a damaged cache.
+    await mkdir(join(this.#folder, 'snapshots'), { recursive: true }).catch(() => undefined);
+    await this.#note(this.#treePath(commit), text);
+    await this.#note(this.#treeSumPath(commit), sha256(text));
   }
 
   /** Shows a blob in a snapshot, as a copy where the file system has no symbolic links. */
   async link(blob: string, path: string): Promise<void> {
-    await this.#place(path, (draft) =>
+    await placeAtomically(path, (draft) =>
       symlink(relative(dirname(path), blob), draft).catch(() => copyFile(blob, draft, constants.COPYFILE_FICLONE)),
-    );
+    ).catch((error: unknown) => {
+      throw fileError(error, this.#folder, 'model cache');
+    });
   }
 
-  /** The files that a snapshot needs, and lacks, to be used without the hub. */
+  /**
+   * What keeps a snapshot from being used without the hub. Weights are fetched last. A smaller file that is lacking is
+   * named when it is read, but only a listing tells it from one that the model never had.
+   */
   async lacking(commit: string): Promise<string[]> {
-    const held = await this.snapshotFiles(commit);
+    const [held, listing] = [await this.snapshotFiles(commit), await this.readListing(commit)];
     const index = this.snapshotPath(commit, 'model.safetensors.index.json');
     const shards = held.includes('model.safetensors') ? undefined : await jsonField(index, 'weight_map');
     const exported = (await onnxFilesIn(this.snapshotPath(commit))).length > 0;
     const variant = held.some((file) => /^model\..*\.safetensors$/.test(file));
-    const weights = shards
-      ? new Set(Object.values(shards).map(String))
-      : exported || variant
-        ? []
-        : ['model.safetensors'];
-    // A model that was saved without one of these is used without it, or with another form of it.
-    const listing = await this.readListing(commit);
-    const usual = ['preprocessor_config.json', 'tokenizer.json'].filter((file) => listing?.has(file) ?? true);
-    return ['config.json', ...usual, ...weights].filter((file) => !held.includes(file));
+    const whole = shards ? Object.values(shards).map(String) : exported || variant ? [] : ['model.safetensors'];
+    // An adapter is fetched after its base's weights, which may lie in another repository.
+    const weights = !exported && (listing?.has(ADAPTER) ?? held.includes(ADAPTER)) ? [ADAPTER] : new Set(whole);
+    return [...(listing ? [] : await this.lackingSettings(commit)), ...weights].filter((file) => !held.includes(file));
+  }
+
+  /** Which of the usual small files a snapshot lacks. A model that was saved without one is used without it. */
+  async lackingSettings(commit: string): Promise<string[]> {
+    const [held, listing] = [await this.snapshotFiles(commit), await this.readListing(commit)];
+    const processor = PROCESSORS.some((file) => held.includes(file))
+      ? []
+      : PROCESSORS.filter((file) => listing?.has(file) ?? true).slice(0, 1);
+    const tokenizer = listing?.has('tokenizer.json') ? ['tokenizer.json'] : [];
+    return ['config.json', ...processor, ...tokenizer].filter((file) => !held.includes(file));
+  }
+
+  #sharedRef(revision: string): string {
+    return join(this.#folder, 'refs', revision);
+  }
+
+  #ownRef(revision: string): string {
+    return join(notesOf(this.#folder), 'refs', revision);
   }
 
   #treePath(commit: string): string {
-    return join(this.#folder, 'trees', `${commit}.json`);
+    return join(notesOf(this.#folder), 'trees', `${commit}.json`);
   }
 
   #treeSumPath(commit: string): string {
     return join(notesOf(this.#folder), `tree-${commit}`);
   }
 
-  #place(path: string, create: (draft: string) => Promise<void>): Promise<void> {
-    return placeAtomically(path, create).catch((error: unknown) => {
-      throw fileError(error, this.#folder, 'model cache');
-    });
+  /** A cache that is read-only still serves the models that it holds. */
+  #note(path: string, text: string): Promise<void> {
+    return placeAtomically(path, (draft) => writeFile(draft, text)).catch(() => undefined);
   }
 }

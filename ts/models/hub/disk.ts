@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { replaceFile } from '../../store/write.js';
 
 /** A file's size, or undefined for anything else, a dangling link included. */
 export async function sizeOf(path: string): Promise<number | undefined> {
@@ -45,7 +46,7 @@ export async function placeAtomically(path: string, create: (draft: string) => P
   await mkdir(dirname(path), { recursive: true });
   try {
     await create(draft);
-    await rename(draft, path);
+    await replaceFile(draft, path);
   } finally {
     await rm(draft, { force: true });
   }

@@ -1,8 +1,9 @@
-import { type FileHandle, open, rename, rm } from 'node:fs/promises';
+import { type FileHandle, open, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, EnvironmentError, fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
+import { replaceFile } from '../../store/write.js';
 import { noteIntact } from './checked.js';
 import { hasHash, hashOf } from './digest.js';
 import { sizeOf } from './disk.js';
@@ -61,7 +62,7 @@ async function complete(job: Download, partial: string, report: Report, signal?:
     await output.close();
   }
   if (await hasHash(partial, hashOf(file), file.size, signal)) {
-    await rename(partial, blob);
+    await replaceFile(partial, blob);
     return noteIntact(blob, hashOf(file), dirname(dirname(blob)));
   }
   await rm(partial);

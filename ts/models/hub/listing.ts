@@ -1,5 +1,5 @@
 import { EnvironmentError, InputError } from '../../base/errors.js';
-import { PassingFault, type Remote, request, withRetries } from './request.js';
+import { accessRemedy, originOf, PassingFault, type Remote, request, withRetries } from './request.js';
 
 export interface RemoteFile {
   readonly size: number;
@@ -7,8 +7,6 @@ export interface RemoteFile {
   readonly gitId: string;
   /** Only LFS files have one. */
   readonly sha256: string | undefined;
-  /** Of no use here, but Python downloads faster when the cached listing has it. */
-  readonly xetHash: string | undefined;
 }
 
 /** Every file of one commit, by its path in the repository. */
@@ -28,52 +26,51 @@ export function isSound([path, { size, gitId, sha256 }]: readonly [string, Remot
   return hashed && staysInside(path) && Number.isSafeInteger(size) && size >= 0;
 }
 
-type HubLibrary = typeof import('@huggingface/hub');
-type Connection = { hubUrl: string; fetch: typeof fetch };
-
 /** `question` gives undefined for an answer that makes no sense. */
-async function ask<T>(
+function ask<T>(
   remote: Remote,
+  what: string,
   signal: AbortSignal | undefined,
-  question: (hub: HubLibrary, connection: Connection) => Promise<T | undefined>,
+  question: (get: (url: unknown) => Promise<Response>) => Promise<T | undefined>,
 ): Promise<T> {
-  // Imported late, so that a cached model does not pay for it.
-  const hub = await import('@huggingface/hub');
-  const { endpoint } = remote.settings;
-  const connection: Connection = {
-    hubUrl: endpoint,
-    fetch: (url) => request(remote, String(url), { accept: 'application/json' }, signal),
-  };
-  return withRetries(remote, 'the list of files', signal, async () => {
-    const answer = await question(hub, connection).catch((error: unknown) => {
+  const get = (url: unknown): Promise<Response> => request(remote, String(url), { accept: 'application/json' }, signal);
+  return withRetries(remote, what, signal, async () => {
+    const answer = await question(get).catch((error: unknown) => {
       if (error instanceof PassingFault || error instanceof InputError || error instanceof EnvironmentError)
         throw error;
       return undefined;
     });
     if (answer !== undefined) return answer;
-    throw new EnvironmentError(`${remote.id}: ${endpoint} does not answer as a hub. Check HF_ENDPOINT and any proxy.`);
+    throw new EnvironmentError(
+      `${remote.id}: ${originOf(remote.settings)} does not answer as a hub. Check HF_ENDPOINT and any proxy.`,
+    );
   });
 }
 
-export function fetchMainCommit(remote: Remote, signal?: AbortSignal): Promise<string> {
-  return ask(remote, signal, async (hub, connection) => {
-    const { sha } = await hub.modelInfo({
-      ...connection,
-      name: remote.id,
-      revision: 'main',
-      additionalFields: ['sha'],
-    });
+/** The commit that a branch or tag names now. A commit names itself. */
+export async function fetchCommit(remote: Remote, revision: string, signal?: AbortSignal): Promise<string> {
+  if (isCommit(revision)) return revision;
+  const url = `${remote.settings.endpoint}/api/models/${remote.id}/revision/${encodeURIComponent(revision)}`;
+  return ask(remote, `the commit of ${revision}`, signal, async (get) => {
+    const { sha }: { sha?: unknown } = JSON.parse(await (await get(url)).text());
     return isCommit(sha) ? sha : undefined;
   });
 }
 
-export function fetchListing(remote: Remote, commit: string, signal?: AbortSignal): Promise<Listing> {
-  return ask(remote, signal, async (hub, connection) => {
-    const repo = { type: 'model', name: remote.id } as const;
+export async function fetchListing(remote: Remote, commit: string, signal?: AbortSignal): Promise<Listing> {
+  // Imported late, so that a cached model does not pay for it.
+  const { listFiles } = await import('@huggingface/hub');
+  const { id, settings } = remote;
+  return ask(remote, 'the list of files', signal, async (get) => {
     const listing = new Map<string, RemoteFile>();
-    for await (const entry of hub.listFiles({ ...connection, repo, revision: commit, recursive: true })) {
-      const { type, path, size, oid = '', lfs, xetHash } = entry;
-      if (type === 'file') listing.set(path, { size: lfs?.size ?? size, gitId: oid, sha256: lfs?.oid, xetHash });
+    const repo = { type: 'model', name: id } as const;
+    const entries = listFiles({ hubUrl: settings.endpoint, fetch: get, repo, revision: commit, recursive: true });
+    for await (const { type, path, size, oid = '', lfs, xetHash } of entries) {
+      // The hub lists a gated model's files to anyone, with asterisks for their hashes.
+      if ([oid, lfs?.oid, xetHash].some((hash) => hash?.includes('*'))) {
+        throw new InputError(`${id}: this model is gated. Ask for access on its page, and ${accessRemedy(settings)}.`);
+      }
+      if (type === 'file') listing.set(path, { size: lfs?.size ?? size, gitId: oid, sha256: lfs?.oid });
     }
     return [...listing].every(isSound) ? listing : undefined;
   });

@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { httpFetch, proxyAdvice } from '../../base/http.js';
 import type { HubSettings } from './settings.js';
 
 /** What a request needs to know, to be sent and to word its failure. */
 export interface Remote {
   readonly id: string;
   readonly settings: HubSettings;
+  /** How often a request is sent before it is given up. */
+  readonly tries?: number;
 }
 
 /** A failure that another try may not meet. */
@@ -18,34 +21,55 @@ export class PassingFault extends Error {
   }
 }
 
+/** The hub has the model, but no such branch, tag or commit. */
+export class UnknownRevision extends InputError {}
+
 const TRIES = 4;
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 60_000;
 
-/** Words an error from `fetch`, whose own message is always "fetch failed". */
-function networkFault(error: unknown): PassingFault {
-  if (error instanceof PassingFault) return error;
+/** An `InputError` is a bad proxy setting, which another try would meet again. */
+function networkFault(error: unknown): Error {
+  if (error instanceof PassingFault || error instanceof InputError) return error;
   const cause = error instanceof Error && error.cause ? error.cause : error;
-  return new PassingFault((messageOf(cause) || (codeOf(cause) ?? 'no connection')).replace(/\s+/g, ' ').trim());
+  const message = messageOf(cause) || (codeOf(cause) ?? 'no connection');
+  return new PassingFault(message.replace(/\s+/g, ' ').trim());
+}
+
+/** The hub's origin alone, since the rest of its address may hold a secret. */
+export function originOf({ endpoint }: HubSettings): string {
+  return new URL(endpoint).origin;
+}
+
+/** How to get at a private or gated model. */
+export function accessRemedy({ token }: HubSettings): string {
+  if (token) return 'check that your token has access to it';
+  return process.env.HF_HUB_DISABLE_IMPLICIT_TOKEN
+    ? 'unset HF_HUB_DISABLE_IMPLICIT_TOKEN and set HF_TOKEN'
+    : 'set HF_TOKEN';
 }
 
 function statusError({ id, settings }: Remote, { status, headers }: Response): Error {
+  if (headers.get('x-error-code') === 'RevisionNotFound') {
+    return new UnknownRevision(
+      `${id}: the hub has no such revision of this model. Check the branch, tag or commit after the "@".`,
+    );
+  }
   if (status === 401 || status === 403 || status === 404) {
-    const access = settings.token ? 'check that your token has access to it' : 'set HF_TOKEN';
     return new InputError(
       `${id}: no such folder, and the hub does not offer this model (HTTP ${status}). ` +
-        `Check the name; if the model is private or gated, ${access}.`,
+        `Check the name; if the model is private or gated, ${accessRemedy(settings)}.`,
     );
   }
   if (status === 408 || status === 429 || status >= 500) {
     return new PassingFault(`HTTP ${status}`, 1000 * (Number(headers.get('retry-after')) || 0));
   }
-  return new EnvironmentError(`${id}: ${settings.endpoint} refused the request (HTTP ${status}). Check HF_ENDPOINT.`);
+  return new EnvironmentError(`${id}: ${originOf(settings)} refused the request (HTTP ${status}). Check HF_ENDPOINT.`);
 }
 
 /**
  * A GET whose body fails with a `PassingFault` when it breaks off or stalls.
- * The token goes to the hub's origin alone: `fetch` drops it on a redirect to another.
+ * The token goes to the hub's origin alone: `httpFetch` drops it on a redirect to another.
  */
 export async function request(
   remote: Remote,
@@ -53,8 +77,8 @@ export async function request(
   headers: Record<string, string>,
   signal: AbortSignal | undefined,
 ): Promise<Response> {
-  const { endpoint, token, stallMs } = remote.settings;
-  const trusted = token && new URL(url).origin === new URL(endpoint).origin;
+  const { token, stallMs } = remote.settings;
+  const trusted = token && new URL(url).origin === originOf(remote.settings);
   const connection = new AbortController();
   const abort = () => connection.abort();
 
@@ -74,7 +98,7 @@ export async function request(
   }
 
   const sent = { ...headers, ...(trusted ? { authorization: `Bearer ${token}` } : {}) };
-  const response = await watched(() => fetch(url, { headers: sent, signal: connection.signal }));
+  const response = await watched(() => httpFetch(url, { headers: sent, signal: connection.signal }));
   if (!response.ok) {
     abort();
     throw statusError(remote, response);
@@ -93,7 +117,7 @@ export async function request(
 
 /** Repeats `attempt` after passing faults. Tries are counted afresh whenever `headway` has grown. */
 export async function withRetries<T>(
-  { id, settings }: Remote,
+  { id, settings, tries = TRIES }: Remote,
   what: string,
   signal: AbortSignal | undefined,
   attempt: () => Promise<T>,
@@ -107,10 +131,10 @@ export async function withRetries<T>(
       signal?.throwIfAborted();
       if (!(error instanceof PassingFault)) throw error;
       failures = headway() > before ? 1 : failures + 1;
-      if (failures === TRIES) {
+      if (failures === tries) {
         throw new EnvironmentError(
-          `${id}: cannot get ${what} from ${settings.endpoint} (${error.message}). ` +
-            'Check the network and HF_ENDPOINT, then run the command again.',
+          `${id}: cannot get ${what} from ${originOf(settings)} (${error.message}). ` +
+            `Check the network and HF_ENDPOINT, then run the command again.${proxyAdvice(settings.endpoint)}`,
           { cause: error },
         );
       }

@@ -10,13 +10,26 @@ export interface HubSettings {
   /** With no slash at the end. */
   readonly endpoint: string;
   readonly token: string | undefined;
-  readonly offline: boolean;
+  /** The variable that forbids the network, if one does. */
+  readonly offline: string | undefined;
   /** How long the hub may stay silent before a request is given up. */
   readonly stallMs: number;
+  /** The same, when it is asked whether a cached model is still current. */
+  readonly checkMs: number;
 }
 
 const DEFAULT_ENDPOINT = 'https://huggingface.co';
 const DEFAULT_STALL_SECONDS = 30;
+const DEFAULT_CHECK_SECONDS = 5;
+
+function isOn(name: string): boolean {
+  return /^(1|on|yes|true)$/i.test(process.env[name] ?? '');
+}
+
+/** The older variable counts only where the newer is unset or empty. */
+function eitherOf(newer: string, older: string): string {
+  return process.env[newer] ? newer : older;
+}
 
 function pathSetting(name: string): string | undefined {
   const value = process.env[name];
@@ -31,31 +44,35 @@ function readEndpoint(): string {
 }
 
 async function readToken(home: string): Promise<string | undefined> {
+  if (isOn('HF_HUB_DISABLE_IMPLICIT_TOKEN')) return undefined;
+  const variable = eitherOf('HF_TOKEN', 'HUGGING_FACE_HUB_TOKEN');
   const file = pathSetting('HF_TOKEN_PATH') ?? join(home, 'token');
-  const token = (process.env.HF_TOKEN || (await readFile(file, 'utf8').catch(() => ''))).trim();
-  // Left to `fetch`, a bad header value would be quoted in the error, and so end up in logs.
+  const token = (process.env[variable] || (await readFile(file, 'utf8').catch(() => ''))).trim();
+  // Left to the HTTP client, a bad header value would be quoted in the error, and so end up in logs.
   if (/[^!-~]/.test(token)) {
-    const place = process.env.HF_TOKEN ? 'HF_TOKEN' : file;
+    const place = process.env[variable] ? variable : file;
     throw new InputError(`${place}: the token holds a space or an odd character. Copy it again.`);
   }
   return token || undefined;
 }
 
-function readStallMs(): number {
-  const given = process.env.HF_HUB_DOWNLOAD_TIMEOUT;
-  const seconds = Number(given || DEFAULT_STALL_SECONDS);
+function readTimeoutMs(name: string, defaultSeconds: number): number {
+  const given = process.env[name];
+  const seconds = Number(given || defaultSeconds);
   if (seconds > 0) return Math.min(Math.ceil(seconds * 1000), LONGEST_TIMER_MS);
-  throw badArgument('HF_HUB_DOWNLOAD_TIMEOUT', 'a positive number of seconds', given);
+  throw badArgument(name, 'a positive number of seconds', given);
 }
 
 export async function readSettings(): Promise<HubSettings> {
   const caches = pathSetting('XDG_CACHE_HOME') ?? join(homedir(), '.cache');
   const home = pathSetting('HF_HOME') ?? join(caches, 'huggingface');
+  const offline = eitherOf('HF_HUB_OFFLINE', 'TRANSFORMERS_OFFLINE');
   return {
     cache: pathSetting('HF_HUB_CACHE') ?? pathSetting('HUGGINGFACE_HUB_CACHE') ?? join(home, 'hub'),
     endpoint: readEndpoint(),
     token: await readToken(home),
-    offline: /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? ''),
-    stallMs: readStallMs(),
+    offline: isOn(offline) ? offline : undefined,
+    stallMs: readTimeoutMs('HF_HUB_DOWNLOAD_TIMEOUT', DEFAULT_STALL_SECONDS),
+    checkMs: readTimeoutMs('HF_HUB_ETAG_TIMEOUT', DEFAULT_CHECK_SECONDS),
   };
 }

@@ -4,12 +4,16 @@ import { badArgument, codeOf, fileError, InputError } from '../../base/errors.js
 import type { TaskOptions } from '../../base/task.js';
 import { isFile, isOnnx } from './disk.js';
 import { openFolder } from './folder.js';
-import { openRepository } from './repository.js';
+import { staysInside } from './listing.js';
+import { cachedRepositories, openRepository } from './repository.js';
 
 /** A checkpoint's files, wherever they lie. */
 export interface ModelSource {
-  /** The hub id, or the absolute path of the folder. */
+  /** The hub id, with any `@revision` that was given, or the absolute path of the folder. */
   readonly name: string;
+  /** For a model on the hub: its id alone, and the commit that its files are of. */
+  readonly id?: string;
+  readonly commit?: string;
   /** The names of the top-level files, downloaded or not. */
   readonly files: readonly string[];
   /** The ONNX files at the top level and under onnx/, or beside the chosen one, by their paths in the model. */
@@ -25,6 +29,33 @@ export interface ModelSource {
 const HUB_ID = /^(\w[\w.-]*\/)?\w[\w.-]*$/;
 
 const HUB_FILE = /^(\w[\w.-]*\/\w[\w.-]*)\/((?:onnx\/)?[^/]+\.onnx)$/;
+
+const WITH_REVISION = /^([^@]+)@(\w[\w.+/-]*)$/;
+
+interface HubName {
+  readonly id: string;
+  readonly file?: string;
+  readonly revision: string;
+}
+
+/** Reads `owner/name` or `owner/name/file.onnx`, either of which may end in `@revision`. */
+export function parseHubName(name: string): HubName | undefined {
+  const [, model = name, revision = 'main'] = WITH_REVISION.exec(name) ?? [];
+  // A revision becomes a path in the cache.
+  if (!staysInside(revision)) return undefined;
+  if (!isOnnx(model)) return HUB_ID.test(model) ? { id: model, revision } : undefined;
+  const [, id, file] = HUB_FILE.exec(model) ?? [];
+  return id && file ? { id, file, revision } : undefined;
+}
+
+/** A hub model's name at one commit. */
+export function atCommit(name: string, commit: string): string {
+  return `${name.split('@')[0]}@${commit}`;
+}
+
+function named(source: ModelSource, name: string, { file }: HubName): ModelSource {
+  return file ? choosing(source, name, file) : { ...source, name };
+}
 
 function choosing(source: ModelSource, name: string, chosen: string): ModelSource {
   return { ...source, name, chosen };
@@ -51,13 +82,18 @@ export async function openModelSource(idOrFolder: string, task: TaskOptions = {}
   if (found?.isDirectory()) return openFolder(resolve(idOrFolder));
   if (found && isOnnx(idOrFolder)) return openOnnxFile(resolve(idOrFolder));
   if (found) throw new InputError(`${idOrFolder}: this is a file. Name the folder that holds the model's config.json.`);
-  if (isOnnx(idOrFolder)) {
-    const [, id, file] = HUB_FILE.exec(idOrFolder) ?? [];
-    // Under a folder that exists, it is a mistyped path.
-    const isLocal = await stat(idOrFolder.split('/')[0] ?? '').then(Boolean, () => false);
-    if (id && file && !isLocal) return choosing(await openRepository(id, task), idOrFolder, file);
-    throw new InputError(`${idOrFolder}: ONNX file not found. Check the path.`);
-  }
-  if (HUB_ID.test(idOrFolder)) return openRepository(idOrFolder, task);
-  throw new InputError(`${idOrFolder}: model folder not found. Check the path, or give a hub id such as "owner/name".`);
+  const hub = parseHubName(idOrFolder);
+  // An ONNX file under a folder that exists is a mistyped path.
+  const isLocal = hub?.file !== undefined && (await stat(idOrFolder.split('/')[0] ?? '').then(Boolean, () => false));
+  if (hub && !isLocal) return named(await openRepository(hub.id, hub.revision, task), idOrFolder, hub);
+  if (isOnnx(idOrFolder)) throw new InputError(`${idOrFolder}: ONNX file not found. Check the path.`);
+  throw new InputError(
+    `${idOrFolder}: model folder not found. Check the path, or give a hub id such as "owner/name" or "owner/name@revision".`,
+  );
+}
+
+/** A hub model at each commit that the cache holds, with no use of the network. Nothing, for a folder. */
+export async function cachedSources(name: string): Promise<ModelSource[]> {
+  const hub = parseHubName(name);
+  return hub ? (await cachedRepositories(hub.id)).map((source) => named(source, name, hub)) : [];
 }

@@ -1,7 +1,7 @@
 /** `save_pretrained` writes a vocabulary in one of three forms. Each is read into what tokenizer.json would hold. */
 import protobuf from 'protobufjs/minimal.js';
 import { END, START } from './clip.js';
-import type { TokenizerFile } from './scheme.js';
+import { requireId, type TokenizerConfig, type TokenizerFile } from './scheme.js';
 
 export interface TokenizerForm {
   readonly files: readonly string[];
@@ -85,10 +85,29 @@ const BYTE_PAIRS: TokenizerForm = {
     const merges = lines.filter((line) => line !== '' && !line.startsWith('#version')).map((line) => line.split(' '));
     if (merges.length === 0 || merges.some((pair) => pair.length !== 2)) throw new Error('merges.txt is not in pairs');
     const model = { type: 'BPE', vocab, merges, unk_token: END, end_of_word_suffix: '</w>' } as const;
-    const added = [START, END].map((content) => ({ id: vocab[content], content, special: true, normalized: false }));
+    const added = [START, END].map((content) => ({
+      id: requireId(vocab[content], content),
+      content,
+      special: true,
+      normalized: false,
+    }));
     return { ...CLIP_PIPELINE, added_tokens: added, model };
   },
 };
+
+/** Adds the tokens that `add_tokens` left outside the vocabulary's own files. `older` is added_tokens.json. */
+export function withAddedTokens(
+  file: TokenizerFile,
+  config: TokenizerConfig,
+  older: Readonly<Record<string, number>>,
+): TokenizerFile {
+  const own = file.added_tokens ?? [];
+  const outside = config.added_tokens_decoder
+    ? Object.entries(config.added_tokens_decoder).map(([id, token]) => ({ ...token, id: Number(id) }))
+    : Object.entries(older).map(([content, id]) => ({ id, content, special: false, normalized: true }));
+  const known = new Set(own.map(({ content }) => content));
+  return { ...file, added_tokens: [...own, ...outside.filter(({ content }) => !known.has(content))] };
+}
 
 /** In order of preference. */
 export const TOKENIZER_FORMS = { siglip: [WHOLE, SENTENCE_PIECE], clip: [WHOLE, BYTE_PAIRS] } as const;

@@ -8,22 +8,42 @@ export interface Scheme {
   ids(text: string, wanted: number): number[];
 }
 
+export interface AddedToken {
+  readonly id: number;
+  readonly content: string;
+  readonly special?: boolean;
+  readonly normalized?: boolean;
+}
+
 /** What is read here of tokenizer.json. */
 export interface TokenizerFile {
-  readonly added_tokens?: readonly object[];
+  readonly added_tokens?: readonly AddedToken[];
   readonly model:
     | { readonly type: 'Unigram'; readonly unk_id: number; readonly vocab: [piece: string, score: number][] }
-    | { readonly type?: 'BPE' };
+    | { readonly type?: 'BPE'; readonly vocab: Readonly<Record<string, number>> };
 }
 
 /** What is read here of tokenizer_config.json. */
 export interface TokenizerConfig {
   readonly pad_token?: string | { readonly content: string } | null;
   readonly do_lower_case?: boolean;
+  readonly added_tokens_decoder?: Readonly<Record<string, Omit<AddedToken, 'id'>>>;
 }
 
 /** Tokens average far fewer characters than this, so `wanted` times as many always hold enough of them. */
 export const CHARACTERS_PER_TOKEN = 32;
+
+/** One more than the highest id. */
+export function sizeOf({ model, added_tokens: added = [] }: TokenizerFile): number {
+  const ids = model.type === 'Unigram' ? [model.vocab.length - 1] : Object.values(model.vocab);
+  return [...ids, ...added.map(({ id }) => id)].reduce((most, id) => Math.max(most, id), -1) + 1;
+}
+
+/** Matches and captures any of the texts, the longest first. */
+export function anyOf(texts: Iterable<string>): RegExp {
+  const longestFirst = [...new Set(texts)].sort((a, b) => b.length - a.length);
+  return new RegExp(`(${longestFirst.map((text) => text.replace(/[$()*+./?[\\\]^{|}]/g, '\\$&')).join('|')})`, 'gu');
+}
 
 export function padToken({ pad_token: token }: TokenizerConfig): string | undefined {
   return typeof token === 'string' ? token : token?.content;

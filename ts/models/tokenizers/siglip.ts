@@ -1,5 +1,6 @@
 import { PrecompiledNormalizer } from './library.js';
 import {
+  anyOf,
   CHARACTERS_PER_TOKEN,
   padToken,
   requireId,
@@ -11,8 +12,6 @@ import { Splitter } from './unigram.js';
 
 const END = '</s>';
 const WORD_START = '▁';
-/** The tokens that a text can spell out. */
-const SPELLED = /(<\/s>|<unk>)/;
 /** The pieces that SentencePiece never matches against text. */
 const RESERVED = /^<(pad|\/s|unk|0x[0-9A-F]{2})>$/;
 const ASCII_PUNCTUATION = /[!-/:-@[-`{-~]+/g;
@@ -33,7 +32,7 @@ function canonical(text: string, startsWord: boolean): string {
  * SigLIP's SentencePiece model. Only the vocabulary is taken from tokenizer.json, as its pipeline is not what
  * transformers runs: it keeps `/`, `<` and `>` and can leave a lone ▁ at the end. The library also lacks byte fallback.
  */
-export function siglipScheme({ model }: TokenizerFile, config: TokenizerConfig): Scheme {
+export function siglipScheme({ model, added_tokens: added = [] }: TokenizerFile, config: TokenizerConfig): Scheme {
   if (model.type !== 'Unigram') throw new Error(`its type is ${model.type}, and only Unigram is supported`);
   const reserved = new Map<string, number>();
   const vocab = model.vocab.map((entry, id): [string, number] => {
@@ -47,10 +46,15 @@ export function siglipScheme({ model }: TokenizerFile, config: TokenizerConfig):
   const pieceIds = (piece: string) =>
     splitter.ids.get(piece) ?? Array.from(utf8.encode(piece), (byte) => byteId(byte) ?? model.unk_id);
 
+  // The tokens that a text can spell out.
+  const spelled = new Map([END, '<unk>'].map((token) => [token, reserved.get(token) ?? model.unk_id]));
+  for (const { content, id } of added) if (content !== '' && !RESERVED.test(content)) spelled.set(content, id);
+  const anySpelled = anyOf(spelled.keys());
+
   function* words(text: string, wanted: number): Generator<number[]> {
-    for (const [index, part] of text.split(SPELLED, 2 * wanted + 1).entries()) {
+    for (const [index, part] of text.split(anySpelled, 2 * wanted + 1).entries()) {
       if (index % 2 === 1) {
-        yield [idOf(part)];
+        yield [requireId(spelled.get(part), part)];
         continue;
       }
       const cased = config.do_lower_case === false ? part : part.toLowerCase();

@@ -7,9 +7,11 @@ import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { Picture } from '../../image/picture.js';
 import { sha256 } from '../../store/checksum.js';
+import { adapterError } from '../adapter.js';
 import { Checkpoint } from '../checkpoint.js';
 import { type ModelSource, openModelSource } from '../hub/source.js';
 import { modelError } from '../json.js';
+import { checkVocabulary } from '../tokenizer.js';
 import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
 import { type Chat, type Encoded, readChat } from './smolvlm/chat.js';
 import { type Config, readConfig } from './smolvlm/config.js';
@@ -130,9 +132,13 @@ export async function loadLocalModel(model: string, task: TaskOptions = {}): Pro
   checkMemory(source.name, config);
   const processing = await readProcessing(source, config.vision.image_size, task);
   const vocabulary = await readVocabulary(source, config.modelType, task);
+  checkVocabulary(source, 'tokenizer.json', vocabulary.size, config.text.vocab_size);
   const chat = await readChat(source, vocabulary, config.imageTokens, task);
   const weights = await Checkpoint.open(source, task);
-  const digests = await Promise.all([...weights.files, 'tokenizer.json'].map((file) => source.digest(file)));
+  // Unmerged, such an adapter changes one of the two, and merged it changes both.
+  const shared = config.tied && weights.adapted.find((name) => /(embed_tokens|lm_head)\.weight$/.test(name));
+  if (shared) throw adapterError(source, `it changes ${shared}, and the model's head is tied to its token embeddings`);
+  const digests = [...(await weights.digests()), await source.digest('tokenizer.json')];
   const identity = sha256(JSON.stringify([config, processing, vocabulary.settings, chat.template, digests]));
   return new LocalModel(source, identity, config, vocabulary, chat, new Network(weights, config, processing));
 }

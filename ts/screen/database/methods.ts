@@ -4,7 +4,8 @@ import { existsSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { Dinov2Encoder, type ImageEncoder, loadSurrogate } from '../../models/surrogate.js';
+import { loadRecorded } from '../../models/recorded.js';
+import { Dinov2Encoder, type ImageEncoder, loadSurrogate, openSurrogate } from '../../models/surrogate.js';
 import { openDense } from '../dense/dense.js';
 import { DISTANCES, type Distance, type Method, type MethodName } from '../method.js';
 import { PaperMethod } from '../paper.js';
@@ -27,7 +28,7 @@ export async function loadEncoder(
   if (name === undefined && isAbsolute(own) && !existsSync(own)) {
     throw new InputError(`${folder}: this database's encoder was at ${own}, which is gone. Name it with --encoder.`);
   }
-  return loadSurrogate(name ?? own, task);
+  return name === undefined ? loadRecorded(manifest.encoder, openSurrogate, task) : loadSurrogate(name, task);
 }
 
 export async function isOwnEncoder({ manifest }: Database, encoder: ImageEncoder): Promise<boolean> {

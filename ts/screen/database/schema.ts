@@ -64,7 +64,12 @@ const RECIPE = z.object({
 });
 
 export const MANIFEST = z.object({
-  encoder: z.object({ name: z.string(), fingerprint: z.string(), preprocessing: z.unknown() }),
+  encoder: z.object({
+    name: z.string(),
+    commit: z.string().optional(),
+    fingerprint: z.string(),
+    preprocessing: z.unknown(),
+  }),
   recipe: RECIPE,
   methods: z.partialRecord(z.enum(METHODS), STORE).refine((held) => Object.keys(held).length > 0, 'there is none'),
   noise: z.array(NOISE_THRESHOLD).optional(),

@@ -93,7 +93,12 @@ export async function writeDatabase(folder: string, plan: Plan, task: TaskOption
   );
   const statistics = plan.methods.includes('dense') ? await statisticsFor(plan, checkpoints) : undefined;
   let manifest: Manifest = {
-    encoder: { name: encoder.name, fingerprint: await encoder.fingerprint(), preprocessing: encoder.preprocessing },
+    encoder: {
+      name: encoder.name,
+      ...(encoder.source.commit && { commit: encoder.source.commit }),
+      fingerprint: await encoder.fingerprint(),
+      preprocessing: encoder.preprocessing,
+    },
     recipe,
     methods: {},
     statistics: statistics && (await writePart(folder, 'statistics', statistics.bytes)),

@@ -2,13 +2,12 @@
 import { InputError } from '../../base/errors.js';
 import { ifGiven } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
-import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { NoiseThreshold } from '../database/format.js';
 import type { DetectorOptions } from '../detector.js';
 import type { Noise, Screening } from '../verdict.js';
 import { DriftMeter } from './drift.js';
-import { checkNoiseThreshold, findNoiseThreshold } from './thresholds.js';
+import { checkNoiseThreshold, findNoiseThreshold, loadNoiseRetriever } from './thresholds.js';
 
 export interface NoiseOptions {
   /** Whether to look for faint noise too. */
@@ -53,7 +52,7 @@ export async function openNoiseCheck(
 ): Promise<NoiseCheck | undefined> {
   if (!options.noise) return undefined;
   // It holds no memory until its first picture.
-  const encoder = await Encoder.load(options.retriever ?? DEFAULT_RETRIEVER, options);
+  const encoder = await loadNoiseRetriever(options.retriever, options);
   const calibration = options.noiseThreshold === undefined ? await findNoiseThreshold(encoder, options.db) : undefined;
   const threshold = options.noiseThreshold ?? calibration?.threshold;
   if (threshold === undefined) {

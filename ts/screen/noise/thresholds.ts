@@ -2,7 +2,9 @@
 import { readFile } from 'node:fs/promises';
 import { badArgument, EnvironmentError, messageOf } from '../../base/errors.js';
 import { packagePath } from '../../base/package.js';
-import type { Encoder } from '../../models/encoder.js';
+import type { TaskOptions } from '../../base/task.js';
+import { Encoder } from '../../models/encoder.js';
+import { loadRecorded } from '../../models/recorded.js';
 import { parseStored } from '../../store/json.js';
 import { NOISE_THRESHOLD, type NoiseThreshold, readDatabase, rewrite } from '../database/format.js';
 import { CHANGE } from './drift.js';
@@ -20,6 +22,13 @@ async function readShipped(): Promise<NoiseThreshold> {
     new EnvironmentError(`${SHIPPED}: the built-in noise threshold is damaged (${fault}). Install ragproof again.`);
   const text = await readFile(SHIPPED, 'utf8').catch((error: unknown) => Promise.reject(damaged(messageOf(error))));
   return parseStored(text, NOISE_THRESHOLD, damaged);
+}
+
+/** The retriever that is named, or else the one that the shipped threshold was set with, wherever its branch is now. */
+export async function loadNoiseRetriever(model: string | undefined, task: TaskOptions): Promise<Encoder> {
+  if (model !== undefined) return Encoder.load(model, task);
+  const { retriever, fingerprint } = await readShipped();
+  return loadRecorded({ name: retriever, fingerprint }, Encoder.open, task);
 }
 
 /** The database's for this retriever, or else the shipped one if that fits. */

@@ -1,31 +1,39 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { sum } from '../../base/arrays.js';
+import { at, sum } from '../../base/arrays.js';
 import { fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { Checkpoint } from '../../models/checkpoint.js';
-import { Encoder } from '../../models/encoder.js';
-import { type ModelSource, openModelSource } from '../../models/hub/source.js';
+import { filesOf, type ModelFile } from '../../models/checkpoint.js';
 import type { ImageEncoder } from '../../models/surrogate.js';
 import { writeWhole } from '../../store/write.js';
 
-const SETTINGS = /^((preprocessor_|processor_|tokenizer_)?config|tokenizer|model\.safetensors\.index(\.\w+)?)\.json$/;
+const SETTINGS = /^((preprocessor_|processor_|tokenizer_)?config|tokenizer)\.json$/;
+const SHARD_INDEX = /^model\.safetensors\.index(\.\w+)?\.json$/;
 /** Read only where there is no tokenizer.json. */
-const VOCABULARIES = ['spiece.model', 'vocab.json', 'merges.txt'];
+const VOCABULARIES = ['spiece.model', 'vocab.json', 'merges.txt', 'added_tokens.json'];
 
 /** What loading reads. A model's folder often holds its weights several times over, in other formats. */
-async function neededFiles(source: ModelSource, encoder: ImageEncoder, task: TaskOptions): Promise<string[]> {
-  const weights = encoder instanceof Encoder ? encoder.weights : await Checkpoint.open(source, task);
+function neededFiles({ source, weights }: ImageEncoder): ModelFile[] {
   const vocabularies = source.files.includes('tokenizer.json') ? [] : VOCABULARIES;
-  return [...source.files.filter((file) => SETTINGS.test(file) || vocabularies.includes(file)), ...weights.files];
+  const base = at(weights.files, 0).source;
+  return [
+    ...filesOf(
+      source,
+      source.files.filter((file) => SETTINGS.test(file) || vocabularies.includes(file)),
+    ),
+    ...filesOf(
+      base,
+      base.files.filter((file) => SHARD_INDEX.test(file)),
+    ),
+    ...weights.files,
+  ];
 }
 
 /** As plain files: the cache's links would not survive an archive or a container's build. */
 export async function copyEncoder(encoder: ImageEncoder, into: string, task: TaskOptions): Promise<void> {
-  const source = await openModelSource(encoder.name, task);
   const files: { name: string; path: string; size: number }[] = [];
-  for (const name of await neededFiles(source, encoder, task)) {
+  for (const { source, name } of neededFiles(encoder)) {
     const path = await source.path(name, task);
     files.push({ name, path, size: (await stat(path)).size });
   }

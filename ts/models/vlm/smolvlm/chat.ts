@@ -6,6 +6,7 @@ import { fileError, messageOf } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError, readModelJson } from '../../json.js';
+import { anyOf } from '../../tokenizers/scheme.js';
 import type { Part } from '../model.js';
 import type { Vocabulary } from './vocabulary.js';
 
@@ -45,11 +46,6 @@ async function readTemplate(source: ModelSource, { settings }: Vocabulary, task:
   }
   if (typeof settings.chat_template === 'string') return settings.chat_template;
   throw modelError(source, 'the model has no chat template. Name its instruction-tuned checkpoint.');
-}
-
-function anyOf(texts: Iterable<string>): RegExp {
-  const longestFirst = [...new Set(texts)].sort((a, b) => b.length - a.length);
-  return new RegExp(`(${longestFirst.map((text) => text.replace(/[$()*+./?[\\\]^{|}]/g, '\\$&')).join('|')})`, 'gu');
 }
 
 export async function readChat(

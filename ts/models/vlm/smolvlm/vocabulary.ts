@@ -4,10 +4,12 @@ import type { TaskOptions } from '../../../base/task.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError, readModelJson } from '../../json.js';
 import { Tokenizer } from '../../tokenizers/library.js';
+import { sizeOf, type TokenizerFile } from '../../tokenizers/scheme.js';
 import { asInRust, type Splitter } from './splitting.js';
 
 const FILE = z.looseObject({
-  // A damaged one fails as the tokenizer is built.
+  // Either of these, if damaged, fails as the tokenizer is built.
+  model: z.custom<TokenizerFile['model']>().default({ vocab: {} }),
   pre_tokenizer: z.custom<Splitter | null>().default(null),
   added_tokens: z.array(z.looseObject({ id: z.int().nonnegative(), content: z.string().min(1), special: z.boolean() })),
 });
@@ -24,6 +26,8 @@ export type TokenizerSettings = z.infer<typeof SETTINGS>;
 
 export interface Vocabulary {
   readonly settings: TokenizerSettings;
+  /** One more than its highest id. */
+  readonly size: number;
   /** The control tokens' ids. */
   readonly special: ReadonlyMap<string, number>;
   /** What the tokenizer puts before a text, if asked to. */
@@ -60,6 +64,7 @@ export async function readVocabulary(source: ModelSource, modelType: string, tas
     const { tokens } = tokenizer.encode('', { add_special_tokens: true });
     return {
       settings,
+      size: sizeOf(file),
       special,
       opening: tokens?.flatMap((each) => special.get(each) ?? []) ?? [],
       encode: (text) => tokenizer.encode(text, { add_special_tokens: false }).ids,
