@@ -9,9 +9,7 @@ import type { VisionLanguageModel } from '../models/vlm/model.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Collection, nearest } from '../rag/collection.js';
 import type { Subject } from './descent.js';
-import type { AttackSettings } from './settings.js';
-
-const CAPTION_TOKENS = 32;
+import { type AttackSettings, DEFAULT_CAPTION_TOKENS } from './settings.js';
 
 export interface Caption {
   readonly text: string;
@@ -43,9 +41,7 @@ export class ModelCaptioner implements Captioner {
     private readonly model: VisionLanguageModel,
     private readonly texts: TextCache,
     private readonly fallback: Captioner,
-    private readonly settings: Pick<AttackSettings, 'captionEvery' | 'captionPrompt'> & {
-      readonly captionTokens?: number | undefined;
-    },
+    private readonly settings: Pick<AttackSettings, 'captionEvery' | 'captionPrompt' | 'captionTokens'>,
     private readonly task: TaskOptions,
   ) {}
 
@@ -73,7 +69,7 @@ export class ModelCaptioner implements Captioner {
   async #describe(picture: string | Tensor, embedding: Vector): Promise<Caption> {
     const image: Picture = await (typeof picture === 'string' ? decodeImage(picture) : toPicture(picture));
     const parts = [{ image }, { text: this.settings.captionPrompt }];
-    const maxTokens = this.settings.captionTokens ?? CAPTION_TOKENS;
+    const maxTokens = this.settings.captionTokens ?? DEFAULT_CAPTION_TOKENS;
     const reply = await this.model.ask({ parts, maxTokens, maxTokensFlag: '--caption-tokens' }, this.task.signal);
     if (reply.text !== null) return { text: reply.text, vector: await this.texts.embed(reply.text) };
     if (!this.#warned) {

@@ -12,7 +12,7 @@ import type { TargetReply } from './target.js';
 
 const MOST_REPLY_MEGABYTES = 8;
 const UPLOAD_REFUSED = 422;
-const REFUSAL: TargetReply = { ids: [], answer: null };
+const REFUSAL: TargetReply = { ids: [], refused: true };
 /** Before the first response these mean a wrong address, and after it a restart. */
 const OUT_OF_REACH = new Set(['ECONNREFUSED', 'ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH', 'ENOTFOUND']);
 
@@ -44,8 +44,7 @@ export function httpService(given: string, timeout: number): Service {
       const fault = responseFault(response.status, text, response.headers, hide);
       if (response.status !== UPLOAD_REFUSED) throw fault;
       // Some frameworks send 422 for a request of the wrong shape too, which only the server's words can tell.
-      if (!refusedOne)
-        notice(`an upload was refused (${fault.summary}). Each such reply counts as retrieving nothing.`);
+      if (!refusedOne) notice(`an upload was refused (${fault.summary}). Each such reply counts as a blocked upload.`);
       refusedOne = true;
       return REFUSAL;
     },
