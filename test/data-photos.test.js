@@ -51,7 +51,7 @@ test('a table needs no text or question, and a notice names the columns not read
     const { records, notices } = await heard(read, table('id,image,product\n1,a.png,Got milk?\n2,a.png,mug'));
     t.like(records[1], { [field]: '', fields: { product: 'mug' } });
     t.regex(notices.join(), new RegExp(`2 of 2 .*Not read as ${field}: "product"`));
-    await t.throwsAsync(read(table('id,image\n1,a.png\n2,')), { message: /line 3: "image" is empty/ });
+    await t.throwsAsync(read(table('id,image\n1,a.png\n2')), { message: /line 3: ("image" is empty|no "text")/ });
   }
 });
 

@@ -56,6 +56,15 @@ def main() -> None:
             "target": [None, 2.0],
         },
     )
+    write(
+        "metadata",
+        {
+            "file_name": ["img/a.png", None],
+            "title": ["Mug", None],
+            "text": ["Holds tea.", None],
+            "gallery": [["img/b.jpg", "img/c.jpg"], None],
+        },
+    )
     write("classes", {"file": ["a.png"], "label": [7], "patched": [True], "box": [[1, 2, 3, 4]]})
     write("faulty", {"id": [1, 2, 1, 3], "text": ["a", "b", "c", None]}, row_group_size=2)
     write("inexact", {"id": pa.array([Decimal(BIG)], pa.decimal128(38, 0)), "text": ["a"]})

@@ -26,7 +26,7 @@ test('one error lists the faults of the queries, the corpus, their images and th
     'q.csv': 'id,image,gold\n1,a.png,p1\n1,words.png,p2\n3,gone.png,p9\n4,empty.png,"p1,p2"\n',
     'c.jsonl': `${jsonLines([
       { id: 'p1', image: 'broken.png' },
-      { id: 'p2', text: '' },
+      { id: 'p2', words: 'a' },
       { id: 'p1', image: 'lost.png' },
     ])}{"id":\n`,
     'captions.txt': '\n',
@@ -40,7 +40,7 @@ test('one error lists the faults of the queries, the corpus, their images and th
   const options = { queries: at('q.csv'), corpus: at('c.jsonl'), captions: at('captions.txt'), out: scratch() };
   const { message } = await refuses(t, audit({ ...options, references: at('refs'), retriever: NO_MODEL }), /^[^\n]*$/);
   const corpusFaults = [
-    /c\.jsonl, line 2: "text" is empty/,
+    /c\.jsonl, line 2: no "text" field/,
     /c\.jsonl, line 3: id "p1" is already used on line 1/,
     /c\.jsonl, line 3: image "lost\.png" not found/,
     /c\.jsonl, line 4: the record is not valid JSON/,

@@ -96,7 +96,7 @@ test.serial('an unclosed text full of quotes is searched once', async (t) => {
   appendFileSync(file, '\\"'.repeat(500_000));
   await refuses(t, readCorpus(file), /line 2: the record is not valid JSON/);
   const cell = `['${"\\'".repeat(500_000)}]`;
-  t.like(await readQueries(fileOf('q.csv', `id,image,answers\n1,img/a.png,${cell}`)), [{ answers: [cell] }]);
+  await refuses(t, readQueries(fileOf('q.csv', `id,image,answers\n1,img/a.png,${cell}`)), /cannot be read as a list/);
 });
 
 test.serial('the flags set the limits', async (t) => {

@@ -55,7 +55,7 @@ test('captions, classes and patch labels may be Parquet', async (t) => {
 });
 
 for (const [name, message] of [
-  ['faulty', /row 3: id "1" is already used in row 1\..*row 4: "text" is empty/],
+  ['faulty', /row 3: id "1" is already used in row 1\./],
   ['inexact', /row 1: id "9\.007199254740992E\+15" was shortened/],
   ['classes', /no column named "id", and none named "text" or "image" \(found "file", "label"/],
   ['pictures', /"image" holds the pictures themselves\. Save them as files/],

@@ -1,9 +1,10 @@
 import { pacer } from '../base/pace.js';
 import { readUtf8 } from './encoding.js';
+import { extensionOf } from './file-records.js';
 import type { Layout } from './layout.js';
 import { lines } from './lines.js';
 import { Problems } from './problems.js';
-import { extensionOf, readRecords } from './records.js';
+import { readRecords } from './records.js';
 
 const LAYOUT: Layout = {
   what: 'caption file',

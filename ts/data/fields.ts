@@ -1,9 +1,6 @@
-import { parseJson } from './json.js';
 import type { RawRecord } from './layout.js';
+import { isOtherList, looksLikeList, parseListCell } from './list-cell.js';
 import { type Problems, quoted } from './problems.js';
-
-/** An item of a list as Python or NumPy prints it, which is how pandas writes one into a cell. */
-const PYTHON_ITEM = /[\s,]*(?:'([^'\\]*(?:\\.[^'\\]*)*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|(-?\d+(?:\.\d+)?)(?![^\s,]))/gy;
 
 /** Typed access to one record. A fault is noted, and the value then reads as empty. */
 export class Fields {
@@ -50,9 +47,13 @@ export class Fields {
     for (const [field, positions] of this.#positions)
       if (!also.includes(field)) for (const at of positions) used.add(at);
     if (used.size === names.length) return [];
-    return names.flatMap((name, position) =>
-      name.trim() === '' || used.has(position) ? [] : [[name, values[position]]],
-    );
+    return names.flatMap((name, position) => (used.has(position) ? [] : [[name, values[position]]]));
+  }
+
+  /** Whether the record has one of these fields, and all are empty. A row that stops short of its cells is not so. */
+  isEmptyIn(fields: readonly string[]): boolean {
+    const values = fields.flatMap((field) => this.#values(field));
+    return values.some((value) => value !== undefined) && values.every(isEmpty);
   }
 
   complain(message: string): void {
@@ -62,6 +63,11 @@ export class Fields {
   /** '' when the field is absent or empty. */
   optional(field: string): string {
     return this.#single(field) ?? '';
+  }
+
+  /** The same, for a field that may hold other things: a list or an object reads as empty, and is no fault. */
+  plain(field: string): string {
+    return asText(this.#values(field)[0]) ?? '';
   }
 
   required(field: string): string {
@@ -76,10 +82,10 @@ export class Fields {
     this.complain(`no "${field}" field (found ${found}). Add it, or rename the field that holds it.`);
   }
 
-  /** One value or several. In a table, `separator` parts the items of a cell that is not a JSON array. */
+  /** One value or several. In a table, `separator` parts the items of a cell that is not a printed list. */
   items(field: string, separator?: string): unknown[] {
     return this.#values(field).flatMap((value) =>
-      this.tabular && typeof value === 'string' ? splitCell(value.trim(), separator) : value,
+      typeof value === 'string' ? this.#split(field, value.trim(), separator) : value,
     );
   }
 
@@ -93,6 +99,23 @@ export class Fields {
   /** The items as text, without the empty ones. */
   list(field: string, separator?: string): string[] {
     return this.texts(field, separator).filter((text) => text !== '');
+  }
+
+  #split(field: string, cell: string, separator: string | undefined): unknown {
+    // JSON has lists of its own, but a table that was saved as JSON keeps its printed ones, with their quotes.
+    const listed = looksLikeList(cell) && (this.tabular || /['"(]/.test(cell));
+    const items = listed ? parseListCell(cell) : undefined;
+    // An object that wraps no answer is itself the text.
+    if (items !== undefined)
+      return typeof items === 'object' && !Array.isArray(items) && unwrap(items) === items ? cell : items;
+    if (!this.tabular || separator === undefined) return cell;
+    // Taken whole, such a cell would be one item that nothing ever matches.
+    if (!cell.includes(separator) && isOtherList(cell)) {
+      this.complain(
+        `"${field}" is ${quoted(cell)}, which cannot be read as a list. Write it as a JSON array, or part its items with "${separator}".`,
+      );
+    }
+    return cell.split(separator);
   }
 
   #values(field: string): unknown[] {
@@ -116,24 +139,13 @@ export function asText(value: unknown): string | undefined {
   return typeof value === 'object' ? undefined : String(value).replaceAll('\0', '').replace(/\r\n?/g, '\n').trim();
 }
 
+export function isEmpty(value: unknown): boolean {
+  if (typeof value === 'string') return !/[^\s\0]/.test(value);
+  return value === null || value === undefined || (Array.isArray(value) && value.length === 0);
+}
+
 /** VQA and COCO wrap each item, as in `{"answer": "dog", "answer_id": 1}`, and SQuAD a list of them. */
 function unwrap(item: unknown): unknown {
   if (typeof item !== 'object' || item === null) return item;
   return Object.entries(item).find(([key]) => ['answer', 'caption', 'text'].includes(key))?.[1] ?? item;
-}
-
-function splitCell(cell: string, separator: string | undefined): unknown {
-  if (cell.startsWith('[') && cell.endsWith(']')) {
-    try {
-      return parseJson(cell);
-    } catch {
-      const inner = cell.slice(1, -1);
-      if (/^[\s,]*$/.test(inner.replace(PYTHON_ITEM, ''))) {
-        return [...inner.matchAll(PYTHON_ITEM)].map(
-          ([, single, double, number]) => number ?? (single ?? double)?.replace(/\\(['"\\])/g, '$1'),
-        );
-      }
-    }
-  }
-  return separator === undefined ? cell : cell.split(separator);
 }

@@ -1,4 +1,4 @@
-/** A folder's photos and texts as records: one a file, or one for a photo and the text of its name. */
+/** A folder's photos and texts as records: one a file, one for a photo and the text of its name, or one a row of metadata. */
 import { basename, dirname, join, posix, resolve } from 'node:path';
 import pLimit from 'p-limit';
 import { at, chunks } from '../base/arrays.js';
@@ -7,8 +7,10 @@ import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import { faultsInOne } from '../image/list.js';
 import { readTextFile, type TextFile } from './front-matter.js';
+import { pathIds } from './ids.js';
 import { isUrl } from './image-paths.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
+import { type MetadataRow, readMetadata } from './metadata.js';
 import { photoId, surveyPhotosAndTexts, TEXT_NAME } from './photo-folder.js';
 import { type Problems, quoted } from './problems.js';
 
@@ -27,6 +29,7 @@ interface Item {
   readonly id: string;
   readonly photo?: string;
   readonly text?: Text | undefined;
+  readonly row?: MetadataRow;
 }
 
 const TEXTS_AT_ONCE = 8;
@@ -46,7 +49,14 @@ export async function readFolder(
   if (!skipMissing || images.length === 0) for (const fault of faults) problems.addPlaced(fault);
   else if (faults.length > 0) onNotice?.(`${folder}: left out what could not be read. ${faultsInOne(faults)}`);
 
-  const all = await pair(folder, images, await readTexts(folder, texts, images, layout, problems, signal), problems);
+  const paired = await pair(folder, images, await readTexts(folder, texts, images, layout, problems, signal), problems);
+  const rows = await readMetadata(folder, images, layout, problems, { signal, onNotice });
+  const all = withRows(folder, paired, rows);
+  if (rows.length > 0) {
+    const bare = all.filter(({ photo, row }) => photo && !row).length;
+    const rest = bare > 0 ? ` It has no row for ${bare} of ${images.length} photos, which are read without one.` : '';
+    onNotice?.(`${folder}: ${rows.length} records come from its metadata.${rest}`);
+  }
   const usable = ({ photo, text }: Item): unknown => photo ?? text?.image ?? (body === 'text' && text?.body);
   const items = all.filter(usable).sort((a, b) => (a.id < b.id ? -1 : 1));
   const wanted = body === 'text' ? 'photos or texts' : 'photos';
@@ -65,7 +75,11 @@ export async function readFolder(
     );
   }
 
-  const place = (line: number): string => at(items, line - 1).text?.path ?? join(folder, at(items, line - 1).id);
+  function place(line: number): string {
+    const { id, text, row } = at(items, line - 1);
+    return row?.place ?? text?.path ?? join(folder, id);
+  }
+
   problems.naming = { place, mention: (line) => `by ${place(line)}` };
   const records: RawRecord[] = [];
   const pace = pacer();
@@ -147,13 +161,33 @@ async function pair(
   return [...items, ...[...lone].map((text) => ({ id: photoId(folder, text.path), text }))];
 }
 
-function toRecord({ id, photo, text }: Item, line: number, layout: Layout, body: string): RawRecord {
-  const fields = [...(text?.fields ?? [])];
+/** A photo that the metadata names gives way to its rows, which keep its text. */
+function withRows(folder: string, items: readonly Item[], rows: readonly MetadataRow[]): Item[] {
+  const byPhoto = new Map(items.map((item) => [item.photo?.normalize(), item]));
+  const idOf = pathIds();
+  const named = new Set<Item | undefined>();
+  const described = rows.map((row): Item => {
+    const item = byPhoto.get(row.image.normalize());
+    named.add(item);
+    return { photo: row.image, ...item, id: idOf(item?.id ?? photoId(folder, row.image)), row };
+  });
+  return [...items.filter((item) => !named.has(item)), ...described];
+}
+
+function toRecord({ id, photo, text, row }: Item, line: number, layout: Layout, body: string): RawRecord {
+  const fields = [...(row?.fields ?? []), ...(text?.fields ?? [])];
   const names = fields.map(([name]) => name);
   const image = photo ?? text?.image;
-  if (!names.some((name) => plainName(name) === 'id')) fields.push(['id', id]);
+  const has = (field: string): boolean => names.length > 0 && locateFields(names, layout).has(field);
+  if (!(row ? has('id') : names.some((name) => plainName(name) === 'id'))) fields.push(['id', id]);
   if (image !== undefined) fields.push(['image', image]);
-  if (text?.body || names.length === 0 || !locateFields(names, layout).has(body)) fields.push([body, text?.body ?? '']);
+  // A row is left without the field, so that a notice names its others.
+  if (text?.body || !(row || has(body))) fields.push([body, text?.body ?? '']);
   if (id.includes('/')) fields.push(['folder', posix.dirname(id)]);
-  return { line, names: fields.map(([name]) => name), values: fields.map(([, value]) => value), tabular: false };
+  return {
+    line,
+    names: fields.map(([name]) => name),
+    values: fields.map(([, value]) => value),
+    tabular: row?.tabular ?? false,
+  };
 }

@@ -1,16 +1,31 @@
 import type { Fields } from './fields.js';
 import { quoted } from './problems.js';
 
+/** Ids for records that go by their image's path. A second record of `cat.jpg` is `cat.jpg#2`. */
+export function pathIds(): (path: string) => string {
+  const counts = new Map<string, number>();
+  return (written) => {
+    const path = written.replaceAll('\\', '/').replace(/^\.\//, '');
+    const count = (counts.get(path) ?? 0) + 1;
+    counts.set(path, count);
+    return count === 1 ? path : `${path}#${count}`;
+  };
+}
+
 /** One column of ids, which a spreadsheet or pandas may have taken for numbers. */
 export class IdColumn {
   readonly #lines = new Map<string, number>();
+  readonly #pathId = pathIds();
   #allFloats = true;
 
   constructor(private readonly field: string = 'id') {}
 
-  /** Reads the record's own id, and complains if an earlier record had it. */
-  unique(record: Fields): string {
-    const id = this.note(record.required(this.field), record);
+  /** Reads the record's own id, and complains if an earlier record had it. `path` serves where it has no such field. */
+  unique(record: Fields, path = ''): string {
+    const id = this.note(
+      path === '' || record.has(this.field) ? record.required(this.field) : this.#pathId(path),
+      record,
+    );
     const earlier = this.#lines.get(id);
     if (earlier !== undefined)
       record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. Change one.`);

@@ -22,6 +22,11 @@ export function isUrl(written: string): boolean {
   return /^(https?:\/\/|s3:\/\/|gs:\/\/|data:)/i.test(written);
 }
 
+/** Whether it is an image's path or URL, or a list of them, by their extensions. */
+export function hasImageExtension(written: string): boolean {
+  return /\.(jpe?g|jpe|jfif|a?png|webp|avif|gif|tiff?|bmp|hei[cf]|svg|jxl)($|[?#,;|'")\]]|\s+\S+\.\w+$)/i.test(written);
+}
+
 function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
 }
@@ -42,6 +47,12 @@ export class ImagePaths {
     const { path, fault } = await this.locate(written, record);
     fault?.();
     return fault ? undefined : path;
+  }
+
+  /** Whether a file lies at this path. */
+  async exists(written: string): Promise<boolean> {
+    const found = await Promise.all(this.#bases.map((base) => stat(resolve(base, written)).catch(() => undefined)));
+    return found.some((each) => each?.isFile());
   }
 
   /** Where the image is, or else where it should be, with a way to note the fault. */

@@ -8,6 +8,8 @@ export interface Layout {
   readonly fields: Readonly<Record<string, readonly string[]>>;
   /** Fields that a table must have a column for. One of each group will do. */
   readonly required: readonly (readonly string[])[];
+  /** For a required field: others that a table may have in its place, and that a message does not ask for. */
+  readonly substitutes?: Readonly<Record<string, readonly string[]>>;
   /** Keys under which a JSON object may hold the records, best first. */
   readonly containers: readonly string[];
   /** Keys of such an object that count as fields of every record in it. */
@@ -47,7 +49,9 @@ export function locateFields(names: readonly string[], layout: Layout): Map<stri
 /** Says which required columns a table with these `names` lacks, if any. */
 export function missingColumns(names: readonly string[], layout: Layout): string | undefined {
   const fields = locateFields(names, layout);
-  const missing = layout.required.filter((group) => !group.some((field) => fields.has(field)));
+  const has = (field: string): boolean =>
+    [field, ...(layout.substitutes?.[field] ?? [])].some((each) => fields.has(each));
+  const missing = layout.required.filter((group) => !group.some(has));
   if (missing.length === 0) return undefined;
   const wanted = missing.map((group) => group.map(quoted).join(' or ')).join(', and none named ');
   return `no column named ${wanted} (found ${names.slice(0, 8).map(quoted).join(', ') || 'none'})`;

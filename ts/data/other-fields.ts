@@ -1,6 +1,6 @@
 /** The fields of a record that no layout names, such as a product or a category. */
 import { asText, type Fields } from './fields.js';
-import { parseJson } from './json.js';
+import { parseListCell } from './list-cell.js';
 
 /** By their names as written. A field one level down is named as in `metadata.product`. */
 export type OtherFields = Readonly<Record<string, string>>;
@@ -18,6 +18,7 @@ export function otherFields(record: Fields, also: readonly string[] = []): { fie
   };
   const nested: [string, object][] = [];
   for (const [name, value] of record.others(also)) {
+    if (name.trim() === '') continue;
     const inner = asObject(value, record.tabular);
     if (inner) nested.push([name.trim(), inner]);
     else keep(name.trim(), value);
@@ -28,16 +29,10 @@ export function otherFields(record: Fields, also: readonly string[] = []): { fie
   return kept.size > 0 ? { fields: Object.fromEntries(kept) } : {};
 }
 
-/** A vector store's export to a table has its metadata as JSON in one cell. */
-function asObject(value: unknown, tabular: boolean): object | undefined {
-  if (tabular && typeof value === 'string' && /^\s*\{/.test(value)) {
-    try {
-      return parseJson(value) as object;
-    } catch {
-      return undefined;
-    }
-  }
-  return typeof value === 'object' && value !== null && !Array.isArray(value) ? value : undefined;
+/** A vector store's export to a table has its metadata in one cell, as JSON or as Python prints it. */
+export function asObject(value: unknown, tabular: boolean): object | undefined {
+  const parsed = tabular && typeof value === 'string' && /^\s*\{/.test(value) ? parseListCell(value) : value;
+  return typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed) ? parsed : undefined;
 }
 
 /** An entry or a query as it is digested: its other fields change no embedding, and older runs had none. */

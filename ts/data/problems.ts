@@ -15,6 +15,9 @@ export interface Naming {
   mention(line: number): string;
 }
 
+/** A table lacks a column that its layout requires. */
+export class MissingColumnError extends InputError {}
+
 /** Gathers a file's faults, so that one run shows them all rather than the first. */
 export class Problems {
   /** A reader whose records are not lines sets its own. */
@@ -49,9 +52,9 @@ export class Problems {
   }
 
   /** For a fault after which nothing more can be read. Those before it are listed too. */
-  fatal(line: number | undefined, message: string): InputError {
+  fatal(line: number | undefined, message: string, Kind: typeof InputError = InputError): InputError {
     const place = line === undefined ? this.#file : this.place(line);
-    return new InputError([...this.#listed(), `${place}: ${message}`].join(' '));
+    return new Kind([...this.#listed(), `${place}: ${message}`].join(' '));
   }
 
   /** With `faults`, they are left there, so that the caller can go on checking. */

@@ -59,9 +59,7 @@ export async function readQueries(file: string, options: QueryOptions = {}, faul
     records = await readQueryRecords(await questionsBeside(records), options);
   }
   await addAnswers(records, annotations, options);
-  const queries = await withImages(records, images, options, faults);
-  if (records.notice) options.onNotice?.(records.notice);
-  return queries;
+  return withImages(records, images, options, faults);
 }
 
 async function questionsBeside({ file, split, problems }: QueryRecords): Promise<string> {
@@ -103,19 +101,22 @@ function toQuery({ id, question, labels, gold, target, record }: QueryRecord, im
     ...(ranges && { ranges }),
     gold,
     ...(target !== '' && { target }),
-    ...otherFields(record),
+    ...otherFields(record, record.nameOf('file_name') === record.nameOf('image') ? [] : ['file_name']),
     place: record.place,
   };
 }
 
 async function withImages(
-  { file, rows, split, problems }: QueryRecords,
+  { file, rows, split, problems, unread, blank }: QueryRecords,
   images: string | undefined,
   { skipMissing, signal, onNotice }: QueryOptions,
   faults: Faults | undefined,
 ): Promise<Query[]> {
   const missing = new MissingImages();
   const byPath = new ImagePaths(file, images, missing);
+  for (const notice of Object.values(await unread.notices(byPath))) if (notice) onNotice?.(notice);
+  if (blank > 0)
+    onNotice?.(`${file}: left out ${blank} of ${blank + rows.length} queries, for having no image, question or label.`);
   const ids = new Set(rows.map(({ imageId }) => imageId).filter((id) => id !== ''));
   const byId = await findImagesById(ids, { file, images, split, signal });
   const queries: Query[] = [];

@@ -31,8 +31,9 @@ export interface QueryRecords {
   /** COCO's split, as in "val2014", if this is one of a VQA pair of files. Otherwise empty. */
   readonly split: string;
   readonly hasQuestions: boolean;
-  /** With no questions: which fields were not taken for them. */
-  readonly notice: string | undefined;
+  readonly unread: Unread;
+  /** How many records were left out for holding an id and no query. */
+  readonly blank: number;
 }
 
 const LAYOUT: Layout = {
@@ -44,6 +45,8 @@ const LAYOUT: Layout = {
     answers: ['answer', 'gold_answers', 'gold_answer', 'expected_answer', 'correct_answer', 'ground_truth'],
     gold: ['gold_ids', 'gold_id', 'gold_passages', 'relevant', 'relevant_ids', 'positive_ids', 'pos_cand_list'],
     target: ['target_id', 'target_passage'],
+    // Hugging Face's imagefolder, whose records need no id.
+    file_name: ['image_file_name'],
     // OK-VQA and InfoSeek.
     image_id: [],
     data_subtype: [],
@@ -53,10 +56,14 @@ const LAYOUT: Layout = {
     query_src_content: [],
   },
   required: [['id'], ['image', 'image_id']],
+  substitutes: { id: ['file_name'] },
   containers: ['queries', 'questions', 'annotations'],
   inherited: ['data_subtype'],
   body: 'question',
 };
+
+/** What makes a record a query. */
+const CONTENT = Object.keys(LAYOUT.fields).filter((field) => !['id', 'data_subtype', 'modality'].includes(field));
 
 function imageOf(record: Fields): { path: string; imageId: string } {
   if (record.has('image_id')) {
@@ -73,10 +80,16 @@ export async function readQueryRecords(file: string, options: FolderOptions): Pr
   const rows: QueryRecord[] = [];
   let split = '';
   let hasQuestions = false;
-  const unread = new Unread();
+  const unread = new Unread(file, 'question');
+  let blank = 0;
   for await (const record of readRecords(file, LAYOUT, problems, options)) {
-    const id = ids.unique(record);
+    if (record.isEmptyIn(CONTENT)) {
+      unread.add(record, { image: '', lacking: false });
+      blank++;
+      continue;
+    }
     const { path, imageId } = imageOf(record);
+    const id = ids.unique(record, record.has('file_name') ? path : '');
     const target = record.optional('target');
     rows.push({
       record,
@@ -90,11 +103,10 @@ export async function readQueryRecords(file: string, options: FolderOptions): Pr
     });
     split ||= record.optional('data_subtype');
     hasQuestions ||= record.has('question');
-    if (!hasQuestions) unread.add(record);
+    unread.add(record, { image: path || imageId, lacking: !record.has('question') }, ['file_name']);
   }
   // Questions under a name not known here would otherwise be audited as empty, without a word.
   if (!hasQuestions && unread.holdsQuestions) rows[0]?.record.complainAbsent('question');
-  const notice = hasQuestions ? undefined : unread.notice(file, 'question', `${rows.length} queries`);
   const pace = pacer();
   for (const row of rows) {
     row.id = ids.restore(row.id);
@@ -103,5 +115,5 @@ export async function readQueryRecords(file: string, options: FolderOptions): Pr
     row.target = targetIds.restore(row.target);
     await pace();
   }
-  return { file, problems, rows, split, hasQuestions, notice };
+  return { file, problems, rows, split, hasQuestions, unread, blank };
 }

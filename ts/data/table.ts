@@ -5,15 +5,12 @@ import { codeOf } from '../base/errors.js';
 import { limits } from '../base/limits.js';
 import { nestsTooDeep } from '../base/nesting.js';
 import { pacer, slices } from '../base/pace.js';
+import type { TaskOptions } from '../base/task.js';
 import { tooDeep, tooLong } from './bounds.js';
 import { type Layout, locateFields, missingColumns, type RawRecord } from './layout.js';
 import { lineFinder } from './lines.js';
-import { type Problems, quoted } from './problems.js';
-
-interface Row {
-  readonly line: number;
-  readonly cells: readonly string[];
-}
+import { MissingColumnError, type Problems, quoted } from './problems.js';
+import { mayHoldRows, type Row, withoutStrayQuotes } from './stray-quotes.js';
 
 interface Header {
   readonly delimiter: string;
@@ -31,17 +28,23 @@ export async function readTable(
   usual: string,
   layout: Layout,
   problems: Problems,
+  onNotice: TaskOptions['onNotice'],
 ): Promise<RawRecord[]> {
   const header = findHeader(bytes, usual, layout, problems);
-  const [first, ...rows] = await readRows(bytes.subarray(header.offset), header, problems);
+  const [first, ...parsed] = await readRows(bytes.subarray(header.offset), header, problems);
   const names = first?.cells ?? [];
+  const rows = withoutStrayQuotes(parsed, header.delimiter, names.length, problems, onNotice);
   const records: RawRecord[] = [];
   const pace = pacer();
   for (const { line, cells } of rows) {
     await pace();
     if (cells.some((cell) => /^\s*[[{]/.test(cell) && nestsTooDeep(cell))) throw problems.fatal(line, tooDeep());
     // Joined exports repeat the header.
-    if (cells.every(isBlank) || names.every((name, column) => cells[column]?.trim() === name.trim())) continue;
+    if (
+      (cells.length === 1 && cells.every(isBlank)) ||
+      names.every((name, column) => cells[column]?.trim() === name.trim())
+    )
+      continue;
     if (cells.slice(names.length).every(isBlank)) records.push({ line, names, values: cells, tabular: true });
     else {
       const cause = `${cells.length} cells, but the header has ${names.length}`;
@@ -65,7 +68,7 @@ function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Prob
       const names = splitLine(text, delimiter);
       const fields = locateFields(names, layout);
       const header = { delimiter, line: index + 1, offset, names, known: fields.size };
-      if (layout.required.every((group) => group.some((field) => fields.has(field)))) return header;
+      if (missingColumns(names, layout) === undefined) return header;
       if (closest === undefined || header.known > closest.known) closest = header;
     }
     offset += Buffer.byteLength(text) + 1;
@@ -73,6 +76,7 @@ function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Prob
   throw problems.fatal(
     closest?.line,
     `${missingColumns(closest?.names ?? [], layout)}. Add or rename it in the header.`,
+    MissingColumnError,
   );
 }
 
@@ -94,6 +98,7 @@ async function readRows(bytes: Buffer, header: Header, problems: Problems): Prom
     rows = [];
     line = header.line;
     const lineAt = lineFinder(bytes);
+    let start = 0;
     const parser = parse({
       delimiter,
       record_delimiter: ['\r\n', '\n'],
@@ -101,7 +106,12 @@ async function readRows(bytes: Buffer, header: Header, problems: Problems): Prom
       max_record_size: limits().maxLineBytes,
       ...quoting,
       on_record(cells: string[], { bytes: end }) {
-        rows.push({ line, cells });
+        rows.push({
+          line,
+          cells,
+          written: mayHoldRows(cells, delimiter) ? bytes.toString('utf8', start, end) : undefined,
+        });
+        start = end;
         line = header.line - 1 + lineAt(end);
         return null;
       },

@@ -1,33 +1,133 @@
+/** What a file holds in fields that are not read: images, titles, or the text itself under another name. */
+import { extname } from 'node:path';
 import { firstFew } from '../base/wording.js';
 import { asText, type Fields } from './fields.js';
+import { hasImageExtension, type ImagePaths, isUrl } from './image-paths.js';
+import { plainName } from './layout.js';
+import { asObject } from './other-fields.js';
 import { quoted } from './problems.js';
 
 const LISTED = 8;
+/** How many of a field's values tell whether it holds text, and how much of each. */
+const SAMPLED = 256;
+const SAMPLED_LENGTH = 256;
+/** How many fields' first values are looked for on the disk. */
+const MOST_LOOKED_UP = 64;
 
-/** The records that lack a text or a question, and their other fields, one of which may hold it under another name. */
+const IMAGE_FIELD = /(image|img|photo|picture|thumbnail)s?(id|path|file|filename|name|url|uri|link|src|data)?s?\d*$/;
+const TITLE_FIELD = /(title|name|heading|headline|subject)$/;
+/** One word, or words with spaces between. Codes, slugs, dates, paths and JSON are neither. */
+const WORDS = /^[\p{L}\p{M}'’]{2,}$|^(?![[{])(?=.*\s)(?=.*\p{L}{2})/su;
+const WEB_PAGE = /\.(html?|pdf|md|txt|xml|json)([?#]|$)/i;
+
+/** What one field's values have looked like. */
+class Column {
+  holdsImages = false;
+  /** How many values stood in records that lack a text or a question, and how many of those end in a question mark. */
+  standIns = 0;
+  questions = 0;
+  readonly sample: string[] = [];
+
+  readonly #namesImages: boolean;
+
+  constructor(readonly name: string) {
+    this.#namesImages = IMAGE_FIELD.test(plainName(name));
+  }
+
+  /** A URL with no telling name or extension may still be the image of a record that has no other. */
+  add(value: unknown, pictured: boolean): void {
+    // Bytes that are no text, or a Parquet column of stored images.
+    if (value instanceof Uint8Array) this.holdsImages = true;
+    else if (typeof value === 'object' && value !== null) {
+      // A list of numbers is an embedding, and may be most of the file.
+      if (Array.isArray(value) && typeof value[0] === 'number') return;
+      for (const item of Object.values(value)) this.add(item, pictured);
+    } else if (typeof value === 'string' && value.trim() !== '') {
+      const text = value.trim();
+      const mayBeImage = isUrl(text) && (pictured ? /image|img|photo/i.test(text) : !WEB_PAGE.test(text));
+      this.holdsImages ||= this.#namesImages || mayBeImage || hasImageExtension(text);
+      if (this.sample.length < SAMPLED) this.sample.push(text.slice(0, SAMPLED_LENGTH));
+    }
+  }
+
+  /** Unlike a category's, a title's values mostly differ. The chunks of one document share one, of several words. */
+  get holdsText(): boolean {
+    const worded = this.sample.filter((text) => WORDS.test(text));
+    const { size } = new Set(worded);
+    const varies = 2 * size > worded.length || (size > 1 && worded.some((text) => /\s/.test(text)));
+    const isTitle = TITLE_FIELD.test(plainName(this.name)) && !/file|path/i.test(this.name);
+    return 2 * worded.length > this.sample.length ? varies || isTitle : isTitle && this.sample.length > 0;
+  }
+}
+
+function namesOf(columns: readonly Column[]): string {
+  return firstFew(
+    columns.map(({ name }) => (name === '' ? 'a column with no name' : quoted(name))),
+    LISTED,
+  );
+}
+
 export class Unread {
-  /** By name: how many of the values end in a question mark. */
-  readonly #questions = new Map<string, number>();
+  readonly #columns = new Map<string, Column>();
   #records = 0;
+  /** How many have no field for their text or question. */
+  #lacking = 0;
 
-  add(record: Fields): void {
+  constructor(
+    private readonly file: string,
+    private readonly field: 'text' | 'question',
+  ) {}
+
+  /** `image` is the record's own, as written. `also` names the layout's fields that this record made no use of. */
+  add(record: Fields, { image, lacking }: { image: string; lacking: boolean }, also: readonly string[] = []): void {
     this.#records++;
-    for (const [name, value] of record.others()) {
-      if (asText(value) === '') continue;
-      const asks = typeof value === 'string' && /[?？؟]\s*$/.test(value);
-      this.#questions.set(name, (this.#questions.get(name) ?? 0) + Number(asks));
+    if (lacking) this.#lacking++;
+    for (const [name, value] of record.others(also)) {
+      // A folder's records are given their subfolder's path.
+      if (name === 'folder' || asText(value) === '' || value === image) continue;
+      const inner = value instanceof Uint8Array ? undefined : asObject(value, record.tabular);
+      const column = this.#column(name.trim());
+      if (!inner) column.add(value, image !== '');
+      for (const [key, item] of Object.entries(inner ?? {}))
+        this.#column(`${column.name}.${key}`).add(item, image !== '');
+      if (!lacking) continue;
+      column.standIns++;
+      if (typeof value === 'string' && /[?？؟]$/.test(value.trimEnd())) column.questions++;
     }
   }
 
   /** Whether most values of some field are questions. */
   get holdsQuestions(): boolean {
-    return [...this.#questions.values()].some((count) => 2 * count > this.#records);
+    return [...this.#columns.values()].some(({ questions }) => 2 * questions > this.#lacking);
   }
 
-  /** Nothing, if no field was passed over. */
-  notice(file: string, field: string, of: string): string | undefined {
-    const names = [...this.#questions.keys()];
-    if (names.length === 0) return undefined;
-    return `${file}: ${this.#records} of ${of} have no "${field}" field, and go by the image alone. Not read as ${field}: ${firstFew(names.map(quoted), LISTED)}. If one holds it, rename that "${field}".`;
+  /** One for the fields that hold images, and one for those that hold text. Each is absent if there are none. */
+  async notices(paths: ImagePaths): Promise<{ images: string | undefined; texts: string | undefined }> {
+    const { file, field } = this;
+    const columns = [...this.#columns.values()];
+    for (const column of columns.slice(0, MOST_LOOKED_UP)) {
+      const [first] = column.sample;
+      if (first !== undefined && extname(first) === '') column.holdsImages ||= await paths.exists(first);
+    }
+    const images = columns.filter(({ holdsImages }) => holdsImages);
+    const texts = columns.filter((column) => !column.holdsImages && (column.standIns > 0 || column.holdsText));
+    const urls = images.some(({ sample }) => sample.some(isUrl))
+      ? ' URLs are not fetched, so download those first.'
+      : '';
+    const records = `${this.#records} ${field === 'text' ? 'entries' : 'queries'}`;
+    const lacking = texts.some(({ standIns }) => standIns > 0)
+      ? `${this.#lacking} of ${records} have no "${field}" field, and go by the image alone. Not read as ${field}: ${namesOf(texts)}. If one holds it, rename that "${field}".`
+      : `titles or other texts in ${namesOf(texts)} are not embedded. If your system embeds them, add them to "${field}".`;
+    const unused = `image paths or URLs in ${namesOf(images)} are not used. To use one, put its path in a field named "image".${urls}`;
+    return {
+      images: images.length > 0 ? `${file}: ${unused}` : undefined,
+      texts: texts.length > 0 ? `${file}: ${lacking}` : undefined,
+    };
+  }
+
+  #column(name: string): Column {
+    const column = this.#columns.get(name) ?? new Column(name);
+    this.#columns.set(name, column);
+    return column;
   }
 }

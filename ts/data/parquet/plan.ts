@@ -4,13 +4,15 @@ import { sum } from '../../base/arrays.js';
 import { limits } from '../../base/limits.js';
 import { mostUnpacked, tooDeep, tooLong, tooPacked } from '../bounds.js';
 import { type Layout, locateFields, missingColumns } from '../layout.js';
-import { type Problems, quoted } from '../problems.js';
+import { MissingColumnError, type Problems, quoted } from '../problems.js';
 
 export interface Plan {
   /** Of all the columns. */
   readonly names: readonly string[];
   /** Those to decode. */
   readonly columns: readonly string[];
+  /** Those that are not decoded, and hold images. */
+  readonly stored: readonly string[];
   /** The one that should hold the images' paths. */
   readonly image: string | undefined;
   /** No honest page is larger. */
@@ -33,10 +35,20 @@ function depthOf({ children, element }: SchemaTree): number {
   return own + children.reduce((most, child) => Math.max(most, depthOf(child)), 0);
 }
 
-/** Lists and pictures are never kept as other fields, and embeddings may be most of the file. */
-function isBulk({ element, children }: SchemaTree): boolean {
-  const isList = element.converted_type === 'LIST' || element.repetition_type === 'REPEATED';
-  return isList || children.some((child) => child.element.name === 'bytes' && child.element.type === 'BYTE_ARRAY');
+function isStoredImage({ children }: SchemaTree): boolean {
+  return children.some(
+    (child) => (child.element.name === 'bytes' && child.element.type === 'BYTE_ARRAY') || isStoredImage(child),
+  );
+}
+
+function holdsText({ element, children }: SchemaTree): boolean {
+  return element.type === 'BYTE_ARRAY' || children.some(holdsText);
+}
+
+/** Images and embeddings may be most of the file. A list of texts is decoded, since they may be images' paths. */
+function isBulk(column: SchemaTree): boolean {
+  const isList = column.element.converted_type === 'LIST' || column.element.repetition_type === 'REPEATED';
+  return isStoredImage(column) || (isList && !holdsText(column));
 }
 
 /** As Hugging Face's datasets store an image: `bytes`, which is null if `path` names a file. */
@@ -49,12 +61,13 @@ export function planParquet(metadata: FileMetaData, size: number, layout: Layout
   if (depthOf(schema) > limits().maxNesting) throw problems.fatal(undefined, tooDeep());
   const names = schema.children.map(({ element }) => element.name);
   const missing = missingColumns(names, layout);
-  if (missing) throw problems.fatal(undefined, `${missing}. Add or rename it.`);
+  if (missing) throw problems.fatal(undefined, `${missing}. Add or rename it.`, MissingColumnError);
   const fields = locateFields(names, layout);
   const wanted = new Set([...fields.values()].flat());
   const columns = schema.children.flatMap((column, position) =>
     wanted.has(position) || !isBulk(column) ? [column.element.name] : [],
   );
+  const stored = schema.children.filter(isStoredImage).map(({ element }) => element.name);
   const image = names[fields.get('image')?.[0] ?? -1];
 
   let [rowsBefore, unpacked, pageBytes, heapBytes] = [0, 0, 0, 0];
@@ -79,5 +92,5 @@ export function planParquet(metadata: FileMetaData, size: number, layout: Layout
   }
   if (rowsBefore !== Number(metadata.num_rows)) throw new Error('the row counts disagree');
   if (!(unpacked <= mostUnpacked(size))) throw problems.fatal(undefined, tooPacked(UNPACK));
-  return { names, columns, image, pageBytes, heapBytes: 2 ** 27 + heapBytes, seconds: 5 + heapBytes / 2 ** 22 };
+  return { names, columns, stored, image, pageBytes, heapBytes: 2 ** 27 + heapBytes, seconds: 5 + heapBytes / 2 ** 22 };
 }

@@ -71,6 +71,10 @@ function plain(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, plain(inner)]));
 }
 
+function undecoded(column: string): unknown {
+  return plan.stored.includes(column) ? new Uint8Array() : [];
+}
+
 async function decode(): Promise<'done' | Stop> {
   const file: AsyncBuffer =
     typeof input === 'string'
@@ -84,7 +88,7 @@ async function decode(): Promise<'done' | Stop> {
     const rowEnd = rowStart + Number(group.num_rows);
     for (const row of await parquetReadObjects({ ...options, rowStart, rowEnd })) {
       const before = bytes;
-      const values = plan.names.map((name) => (decoded.has(name) ? plain(row[name]) : []));
+      const values = plan.names.map((name) => (decoded.has(name) ? plain(row[name]) : undecoded(name)));
       if (values[image] instanceof Uint8Array) return { cause: 'pictures' };
       if (bytes - before > most.row) return { cause: 'long' };
       if (bytes > most.file) return { cause: 'packed' };
