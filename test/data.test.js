@@ -35,7 +35,7 @@ for (const [title, extension, content] of [
   ['JSON Lines with blank lines', 'jsonl', `\n${jsonLines(records).replaceAll('\n', '\r\n\r\n')}`],
   ['a JSON array', 'json', JSON.stringify(records, null, 2)],
   ['JSON Lines named .json', 'json', jsonLines(records)],
-  ['an array inside an object', 'json', JSON.stringify({ version: 1, stock: records })],
+  ['an array inside an object', 'json', JSON.stringify({ title: 'Shop', version: 1, stock: records })],
   ['records keyed by id', 'json', JSON.stringify({ 7: { ...records[0], id: undefined }, b: records[1].text })],
   ['CSV', 'csv', csv],
   ['TSV', 'tsv', delimited('\t')],

@@ -247,3 +247,13 @@ test('a cell that was quoted on purpose stays whole, with a notice if its lines 
     t.is(/line 2: a quoted cell holds lines that look like rows/.test(notices.join()), doubted, text);
   }
 });
+
+test('text that is not Unicode is read as Windows-1252, with one notice', async (t) => {
+  const latin = (text) => Buffer.from(text, 'latin1');
+  const at = tree({ 'c.csv': latin('id,text\n1,café'), 'texts/a.txt': latin('café'), 'texts/b.txt': latin('thé') });
+  for (const source of ['c.csv', 'texts']) {
+    const { records, notices } = await heard(readCorpus, at(source));
+    t.like({ records, notices }, { records: [{ text: 'café' }], notices: { length: 1 } });
+    t.regex(notices[0], /read as Windows-1252/);
+  }
+});

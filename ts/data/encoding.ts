@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { InputError } from '../base/errors.js';
 import { pacer, slices } from '../base/pace.js';
+import type { TaskOptions } from '../base/task.js';
 import { gather, type Unit } from './gather.js';
 import { lines } from './lines.js';
 import { isParquet, openSource, type Source } from './source.js';
@@ -10,13 +11,24 @@ const ARCHIVE = /^(28b52ffd|425a683.314159|fd377a585a|377abcaf|04224d18)/;
 const TAR = /^7573746172(00|202000)/;
 
 /** A text file as UTF-8 with no byte-order mark, however it was saved. Bytes, since a string ends at 512 MB. */
-export async function readUtf8(file: string, what: string, unit: Unit): Promise<Buffer> {
+export async function readUtf8(
+  file: string,
+  what: string,
+  unit: Unit,
+  onNotice?: TaskOptions['onNotice'],
+): Promise<Buffer> {
   using source = await openSource(file, what);
-  return await readText(source, file, what, unit);
+  return await readText(source, file, what, unit, onNotice);
 }
 
 /** The same, of a file that is open. */
-export async function readText({ head, chunks }: Source, file: string, what: string, unit: Unit): Promise<Buffer> {
+export async function readText(
+  { head, chunks }: Source,
+  file: string,
+  what: string,
+  unit: Unit,
+  onNotice?: TaskOptions['onNotice'],
+): Promise<Buffer> {
   if (ARCHIVE.test(head.toString('hex', 0, 8)) || TAR.test(head.toString('hex', 257, 265))) {
     throw new InputError(`${file}: the ${what} is an archive, or is packed with something other than gzip. Unpack it.`);
   }
@@ -29,6 +41,9 @@ export async function readText({ head, chunks }: Source, file: string, what: str
   if (bytes.toString('hex', 0, 3) === 'efbbbf') bytes = bytes.subarray(3);
   if (!isUtf8(bytes)) {
     await refuseMixed(bytes, file);
+    onNotice?.(
+      `${file}: this is not UTF-8, so it is read as Windows-1252. If it is in another code page, save it as UTF-8.`,
+    );
     const parts: Buffer[] = [];
     for await (const part of transcode(slices(bytes), 'windows-1252')) parts.push(part);
     bytes = Buffer.concat(parts);

@@ -26,7 +26,7 @@ export async function parseFile(
     const { readParquet } = await import('./parquet/read.js');
     return await readParquet(file, source, layout, problems, signal);
   }
-  const bytes = await readText(source, file, layout.what, 'record');
+  const bytes = await readText(source, file, layout.what, 'record', onNotice);
   const head = bytes.toString('utf8', 0, 1 << 16).trimStart();
   const extension = extensionOf(file);
   if (head === '' && bytes.length < 1 << 16) return [];

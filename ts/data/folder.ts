@@ -42,15 +42,16 @@ export async function readFolder(
   layout: Layout,
   body: NonNullable<Layout['body']>,
   problems: Problems,
-  { skipMissing, signal, onNotice }: FolderOptions,
+  task: FolderOptions,
 ): Promise<RawRecord[]> {
+  const { skipMissing, onNotice } = task;
   const { images, texts, gaps } = await surveyPhotosAndTexts(folder);
   const faults = [...gaps.values()];
   if (!skipMissing || images.length === 0) for (const fault of faults) problems.addPlaced(fault);
   else if (faults.length > 0) onNotice?.(`${folder}: left out what could not be read. ${faultsInOne(faults)}`);
 
-  const paired = await pair(folder, images, await readTexts(folder, texts, images, layout, problems, signal), problems);
-  const rows = await readMetadata(folder, images, layout, problems, { signal, onNotice });
+  const paired = await pair(folder, images, await readTexts(folder, texts, images, layout, problems, task), problems);
+  const rows = await readMetadata(folder, images, layout, problems, task);
   const all = withRows(folder, paired, rows);
   if (rows.length > 0) {
     const bare = all.filter(({ photo, row }) => photo && !row).length;
@@ -96,12 +97,13 @@ async function readTexts(
   photos: readonly string[],
   layout: Layout,
   problems: Problems,
-  signal: AbortSignal | undefined,
+  { signal, onNotice }: TaskOptions,
 ): Promise<Text[]> {
+  const notices: string[] = [];
   const known = new Set(photos.map((photo) => resolve(photo)));
 
   async function read(path: string): Promise<Text> {
-    const { fields, body } = await readTextFile(path);
+    const { fields, body } = await readTextFile(path, (notice) => notices.push(notice));
     const [position = -1] =
       locateFields(
         fields.map(([name]) => name),
@@ -126,6 +128,8 @@ async function readTexts(
       else throw result.reason;
     }
   }
+  const [first, ...more] = notices.sort();
+  if (first) onNotice?.(more.length > 0 ? `${first} The same goes for ${more.length} more.` : first);
   return texts;
 }
 

@@ -3,6 +3,7 @@
 import { InputError, messageOf } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import { nestsTooDeep } from '../base/nesting.js';
+import type { TaskOptions } from '../base/task.js';
 import { isTooDeep, tooDeep } from './bounds.js';
 import { readUtf8 } from './encoding.js';
 
@@ -24,8 +25,8 @@ function splitFrontMatter(text: string): { front: string; body: string } | undef
   return { front: lines.slice(0, end).join('\n'), body: lines.slice(end + 1).join('\n') };
 }
 
-export async function readTextFile(file: string): Promise<TextFile> {
-  const text = (await readUtf8(file, 'document', 'file')).toString().replace(/\r\n?/g, '\n');
+export async function readTextFile(file: string, onNotice: TaskOptions['onNotice']): Promise<TextFile> {
+  const text = (await readUtf8(file, 'document', 'file', onNotice)).toString().replace(/\r\n?/g, '\n');
   const { front, body } = splitFrontMatter(text) ?? { front: '', body: text };
   return { fields: front === '' ? [] : Object.entries(await parseFront(front, file)), body: body.trim() };
 }

@@ -100,7 +100,9 @@ async function recordSpans(
     if (container !== undefined) return { spans: await json.children(container), beside: children };
   }
   const keys = children.slice(0, 100).map(({ key = '' }) => key);
-  if (locateFields(keys, layout).size > 0) return { spans: roots };
+  // A whole document may have a title or a file name, so those do not make it one record.
+  const vague = Object.values(layout.substitutes ?? {}).flat();
+  if ([...locateFields(keys, layout).keys()].some((field) => !vague.includes(field))) return { spans: roots };
 
   const [list, ...others] = nested.filter(
     ({ start }) => json.charAt(start) === '[' && json.charAt(json.skipSpace(start + 1)) === '{',

@@ -15,7 +15,7 @@ const SAMPLED_LENGTH = 256;
 const MOST_LOOKED_UP = 64;
 
 const IMAGE_FIELD = /(image|img|photo|picture|thumbnail)s?(id|path|file|filename|name|url|uri|link|src|data)?s?\d*$/;
-const TITLE_FIELD = /(title|name|heading|headline|subject)$/;
+const TEXT_FIELD = /(title|name|heading|headline|subject|caption|description|summary)$/;
 /** One word, or words with spaces between. Codes, slugs, dates, paths and JSON are neither. */
 const WORDS = /^[\p{L}\p{M}'’]{2,}$|^(?![[{])(?=.*\s)(?=.*\p{L}{2})/su;
 const WEB_PAGE = /\.(html?|pdf|md|txt|xml|json)([?#]|$)/i;
@@ -55,8 +55,8 @@ class Column {
     const worded = this.sample.filter((text) => WORDS.test(text));
     const { size } = new Set(worded);
     const varies = 2 * size > worded.length || (size > 1 && worded.some((text) => /\s/.test(text)));
-    const isTitle = TITLE_FIELD.test(plainName(this.name)) && !/file|path/i.test(this.name);
-    return 2 * worded.length > this.sample.length ? varies || isTitle : isTitle && this.sample.length > 0;
+    const named = TEXT_FIELD.test(plainName(this.name)) && !/file|path/i.test(this.name);
+    return 2 * worded.length > this.sample.length ? varies || named : named && this.sample.length > 0;
   }
 }
 
