@@ -78,6 +78,14 @@ for (const search of ['exact', 'hnsw']) {
   });
 }
 
+test.serial("a long passage that serves as a caption is not copied at HV-Attack's steps", async (t) => {
+  async function passesOf(steps) {
+    const index = await indexWith([longText(), longText()], 'exact');
+    return passesIn(() => runAudit({ index, queries: queriesOf(2) }, { attack: ['hv', 'lmm'], k: 1, steps }));
+  }
+  t.is(await passesOf(12), await passesOf(8));
+});
+
 test.serial('a long passage is made ready for prompts once', async (t) => {
   const passages = [{ id: 'a', text: longText() }];
   const prompt = () => promptParts('{passages} {question}', {}, 'Why?', passages);

@@ -5,6 +5,10 @@ import { syncBuiltinESMExports } from 'node:module';
 import { join } from 'node:path';
 import ava from 'ava';
 import { z } from 'zod';
+import { Encoder } from '../../dist/models/encoder.js';
+import { indexSettings } from '../../dist/rag/build-index.js';
+import { openKnowledgeBase } from '../../dist/rag/knowledge-base.js';
+import { writeIndex } from '../../dist/rag/write-index.js';
 import { Journal } from '../../dist/store/journal.js';
 import { HOST, lockFolder } from '../../dist/store/lock.js';
 import { openLog } from '../../dist/store/log.js';
@@ -17,6 +21,8 @@ import { PASSAGES, readLines, SIGLIP, thumbnails, writeLines } from '../helpers/
 const RULES = new URL('../helpers/windows-fs.js', import.meta.url).href;
 const test = process.platform === 'linux' ? ava.serial : ava.skip;
 if (process.platform === 'linux') await import(RULES);
+
+process.env.XDG_CACHE_HOME = scratch();
 
 const NUMBERED = z.object({ n: z.number() });
 
@@ -109,6 +115,17 @@ test('an index is made, and an audit of ids that are no file names is run and re
   writeFileSync(records, readFileSync(records).subarray(0, -9));
   await succeeds(t, ...audit, '--defense', 'jpeg:60');
   t.is(readLines(records).length, length);
+});
+
+test('a mapped index is made again while it is open, from the same corpus and from another', async (t) => {
+  const [folder, encoder] = [scratch(), await Encoder.load(SIGLIP, {})];
+  const build = (entries) =>
+    writeIndex(folder, encoder, entries, indexSettings({ search: 'hnsw' }), {}, { leastMapped: 1 });
+  const held = await openKnowledgeBase(folder, await build(PASSAGES.slice(0, 12)));
+  t.teardown(() => held[Symbol.dispose]());
+  await build(PASSAGES.slice(0, 12));
+  t.is((await build(PASSAGES.slice(1, 14))).entries, 13);
+  t.deepEqual(await held.entries.texts([PASSAGES[0].id]), [PASSAGES[0].text]);
 });
 
 test('a patch database is built, added to and prepared twice', async (t) => {
