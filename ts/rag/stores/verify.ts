@@ -84,6 +84,9 @@ function betterFlags(probes: readonly Probe[], same: number): string | undefined
   if (both.length === 0) return undefined;
   if (upperMedian(both.map(({ stored, text }) => cosine(stored, text))) >= same)
     return 'They are the embeddings of the texts alone, so name no pictures: --image-column none.';
+  // With no text in the sum the two fusions give one direction, and --fusion would change how the query is formed.
+  if (upperMedian(both.map(({ stored, image }) => cosine(stored, image))) >= same)
+    return 'They do match with --text-weight 0.';
   const fits = FUSIONS.map((fusion) => {
     const term = fusion === 'raw' ? (vector: Vector): Vector => vector : unit;
     const fitted = upperMedian(both.map(({ stored, image, text }) => fittedWeight(stored, term(image), term(text))));
