@@ -38,6 +38,7 @@ export type { IndexSummary } from './rag/build-index.js';
 export type { Hit } from './rag/collection.js';
 export { buildIndex, type IndexOptions } from './rag/make-index.js';
 export { type Index, openIndex, type SearchOptions } from './rag/open-index.js';
+export type { StoreFilter, Where } from './rag/stores/filter.js';
 export type { Store, StoredEntry, StoreEntry, StoreFacts } from './rag/stores/store.js';
 export type { SystemOptions } from './rag/system.js';
 export type { TargetFunction, TargetReply, TargetRequest } from './rag/target/target.js';

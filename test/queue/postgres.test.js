@@ -4,7 +4,7 @@ import { scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
 import { PASSAGES, runAudit, SIGLIP, thumbnails, writeLines } from '../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster } from '../stores/cluster.js';
-import { contentsOf } from '../stores/shop.js';
+import { contentsOf, createTable, makeShop } from '../stores/shop.js';
 import { sameRun, startWorker } from './crew.js';
 import { hasRedis, startRedis } from './redis.js';
 
@@ -38,4 +38,26 @@ test("workers search a PostgreSQL table, and one that lacks the table's pictures
 
   const everything = [contentsOf(out), notices, heard, workers.flatMap((worker) => worker.notices)].join();
   for (const secret of [PASSWORD, encodeURIComponent(PASSWORD)]) t.false(everything.includes(secret));
+});
+
+test("the audit's --where reaches a worker, and one that names another is refused", async (t) => {
+  const [redis, db, shop] = [await startRedis(t), await startCluster(), await makeShop()];
+  t.teardown(db.stop);
+  await db.sql('CREATE EXTENSION vector');
+  const rows = shop.rows.map((row, place) => ({ ...row, collection_id: place % 2 }));
+  await createTable(
+    db,
+    'chunks',
+    'id text, text text, image text, collection_id int, cmetadata json, vector vector',
+    rows,
+  );
+  const world = { index: db.url(), queries: [{ ...shop.queries[0], gold: [] }] };
+  const options = { retriever: SIGLIP, where: 'collection_id=1', attack: 'direct', groupBy: 'collection_id' };
+  const own = { queue: redis.url, index: db.url(), retriever: SIGLIP };
+  const other = startWorker(t, { ...own, where: 'collection_id=0' });
+  const done = runAudit(world, { ...options, queue: redis.url });
+  await Promise.race([other.says(/is refused/), done]);
+  t.regex(other.notices.at(-1), /its index is .* no other --where/);
+  startWorker(t, { ...own, name: 'unfiltered' });
+  sameRun(t, (await done).out, (await runAudit(world, options)).out);
 });

@@ -4,22 +4,14 @@ import test from 'ava';
 import { attack, EnvironmentError, InputError, openIndex } from '../../dist/index.js';
 import { addressOf } from '../../dist/rag/stores/postgres/address.js';
 import { System } from '../../dist/rag/system.js';
-import openExample from '../../examples/store/json-store.mjs';
 import { ragproof } from '../helpers/cli.js';
 import { root, scratch } from '../helpers/files.js';
 import { CLIP, indexOf, readLines, runAudit, SIGLIP, search, writeLines } from '../helpers/world.js';
-import { assertSameRecords, makeShop, rowsOf } from './shop.js';
+import { assertSameRecords, EXAMPLE, makeShop, rowsOf, storeOf } from './shop.js';
 
-const EXAMPLE = join(root, 'examples', 'store', 'json-store.mjs');
 const shop = await makeShop();
 const [query] = shop.queries;
 const retriever = SIGLIP;
-
-function storeOf(rows) {
-  process.env.STORE_FILE = join(scratch(), 'rows.json');
-  writeFileSync(process.env.STORE_FILE, JSON.stringify(rows));
-  return openExample();
-}
 
 const refusal = async (t, store, options) =>
   (await t.throwsAsync(openIndex(store, { retriever, ...options }), { instanceOf: InputError })).message;
@@ -69,9 +61,15 @@ test.serial('a store that is passed in serves search, attack and audit, and is l
 });
 
 test.serial('vectors that were fused otherwise are refused, with the flags that match', async (t) => {
-  for (const made of [{ textWeight: 0.3 }, { textWeight: 0 }, { fusion: 'raw', textWeight: 4 }]) {
+  for (const made of [
+    { textWeight: 0.3 },
+    { textWeight: 0 },
+    { fusion: 'raw', textWeight: 0 },
+    { fusion: 'raw', textWeight: 4 },
+  ]) {
     const store = await storeOf(await rowsOf(await indexOf(shop.entries, made)));
-    const flags = `--fusion ${made.fusion ?? 'normalized'} --text-weight ${made.textWeight}.`;
+    const fusion = made.textWeight === 0 ? '' : `--fusion ${made.fusion ?? 'normalized'} `;
+    const flags = `They do match with ${fusion}--text-weight ${made.textWeight}.`;
     const message = await refusal(t, store);
     t.regex(message, /does not reproduce the stored vectors: the cosine is 0\.\d{4} on a sample of 16/);
     t.true(message.includes(flags), message);
@@ -170,4 +168,19 @@ test.serial('a URL is shown without its login, and a malformed one not at all', 
   const url = 'postgres://me:hush@x/db';
   for (const options of [{ corpus: url, index: undefined }, { out: url }])
     await t.throwsAsync(runAudit(shop, options), { instanceOf: InputError, message: /^--\w+: (?!.*hush)/ });
+});
+
+test.serial('no attack stops early on a lead in cosine where the store ranks by length too', async (t) => {
+  const store = await storeOf(shop.rows);
+  const options = {
+    ...query,
+    retriever,
+    attack: 'direct',
+    steps: 20,
+    epsilon: 32,
+    k: 1,
+    out: join(scratch(), 'a.png'),
+  };
+  t.true((await attack({ ...options, index: store })).gradients < 20);
+  t.is((await attack({ ...options, index: { ...store, describe: async () => ({ cosine: false }) } })).gradients, 20);
 });

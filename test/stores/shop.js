@@ -1,8 +1,25 @@
 /** A small catalogue of pictures and texts, as a folder index and as the rows that a user's own pipeline would store. */
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { System } from '../../dist/rag/system.js';
+import openExample from '../../examples/store/json-store.mjs';
+import { root, scratch } from '../helpers/files.js';
 import { indexOf, PASSAGES, search, thumbnails } from '../helpers/world.js';
+
+export const EXAMPLE = join(root, 'examples', 'store', 'json-store.mjs');
+
+/** The documented example, over these rows. */
+export function storeOf(rows) {
+  process.env.STORE_FILE = join(scratch(), 'rows.json');
+  writeFileSync(process.env.STORE_FILE, JSON.stringify(rows));
+  return openExample();
+}
+
+export async function createTable(db, table, columns, rows) {
+  await db.sql(`CREATE TABLE ${table} (${columns})`);
+  const json = JSON.stringify(rows, (key, value) => (key && Array.isArray(value) ? `[${value}]` : value));
+  await db.sql(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [json]);
+}
 
 export async function rowsOf(index) {
   const system = await System.open(index, {});

@@ -11,7 +11,7 @@ import { System } from '../../dist/rag/system.js';
 import { freePort } from '../helpers/ports.js';
 import { CLIP, indexOf, runAudit, SIGLIP, search } from '../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
-import { assertSameRecords, makeShop, rowsOf } from './shop.js';
+import { assertSameRecords, createTable, makeShop, rowsOf } from './shop.js';
 
 const db = hasPostgres && (await startCluster());
 const shop = hasPostgres && (await makeShop());
@@ -25,11 +25,7 @@ if (db) {
 test.after.always(() => db?.stop?.());
 const retriever = SIGLIP;
 
-async function create(table, columns, rows) {
-  await db.sql(`CREATE TABLE ${table} (${columns})`);
-  const json = JSON.stringify(rows, (key, value) => (key && Array.isArray(value) ? `[${value}]` : value));
-  await db.sql(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [json]);
-}
+const create = (...table) => createTable(db, ...table);
 
 async function opened(t, options, url = db.url('reader')) {
   const notices = [];
@@ -138,6 +134,23 @@ withPostgres('a table of several pages is listed whole, and sampled alike each t
   const sample = await store.sample(50, { withImage: false });
   t.deepEqual(await store.sample(50, { withImage: false }), sample);
   t.true(sample.length === 50 && sample[0].id < 2000 && sample[49].id > 8000);
+});
+
+withPostgres('a long text is fetched once, however often it is found', async (t) => {
+  await db.sql(`CREATE TABLE wordy AS SELECT n AS id, repeat('é', 1 + n * 500000) AS text, ARRAY[1, n]::ext.vector AS v
+    FROM generate_series(0, 1) n`);
+  const store = await openTable(db.url('reader'), { table: 'wordy' });
+  t.teardown(() => store.close());
+  const [get, fetched] = [store.get.bind(store), []];
+  store.get = (ids) => fetched.push(...ids) && get(ids);
+  for (const deep of [false, true, false]) {
+    const hits = await store.search(Float32Array.of(1, 0), 2, { deep });
+    t.deepEqual(
+      hits.map(({ text }) => text.length),
+      [1, 500_001],
+    );
+  }
+  t.deepEqual(fetched, ['1']);
 });
 
 withPostgres('nothing can be written, even by a superuser, or by a view that writes when it is read', async (t) => {

@@ -53,7 +53,7 @@ export function objectiveContext({ id, question, embedding }: Victim, { system, 
         unit(image).map((value) => value * length),
         question,
       );
-      return system.search(query.vector, k);
+      return system.searchQuickly(query.vector, k);
     },
   };
 }

@@ -3,7 +3,6 @@ import { at, sum } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
-import type { System } from '../rag/system.js';
 import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
 import type { Attacker } from './attacker.js';
 import type { Judgement, Objective } from './descent.js';
@@ -28,25 +27,34 @@ export function softBest(direction: Vector, vectors: readonly Vector[]): { score
   return { score, vector: combine(vectors.map((vector, place) => [at(weights, place) / total, vector] as const)) };
 }
 
-/** Lowers a loss in cosine until it is below zero by a margin, and the float32 embedding agrees. */
-export function untilItHolds(gap: Objective, { settings }: Attacker): Wish {
+/** A loss in cosine, among the entries that `search` finds. */
+export type Gap = (image: Vector, search: 'search' | 'searchQuickly') => Promise<Judgement>;
+
+/** Lowers a loss in cosine until it is below zero by a margin, and the float32 embedding and the scored search agree. */
+export function untilItHolds(gap: Gap, { settings, system }: Attacker): Wish {
+  // A lead in cosine proves nothing of a store that ranks by length too.
+  const stopsEarly = settings.earlyStop && system.store?.byCosine !== false;
   const objective: Objective = async (image) => {
-    const judgement = await gap(image);
-    return { settled: settings.earlyStop && judgement.loss < -SEARCH_MARGIN, ...judgement };
+    const judgement = await gap(image, 'searchQuickly');
+    return { settled: stopsEarly && judgement.loss < -SEARCH_MARGIN, ...judgement };
   };
-  return { objectives: [objective], shortfall: async (image) => (await gap(image)).loss + CHECK_MARGIN };
+  return { objectives: [objective], shortfall: async (image) => (await gap(image, 'search')).loss + CHECK_MARGIN };
 }
 
 /** Enough of the top entries to hold `k` wrong ones, if that many exist. */
-async function topEntries(system: System, query: Vector, k: number, isPositive: IsPositive): Promise<Hit[]> {
+async function topEntries(
+  search: (depth: number) => Promise<Hit[]>,
+  k: number,
+  isPositive: IsPositive,
+): Promise<Hit[]> {
   for (let depth = k + 32; ; depth *= 4) {
-    const hits = await system.search(query, depth);
+    const hits = await search(depth);
     if (hits.length < depth || hits.filter((hit) => !isPositive(hit)).length >= k) return hits;
   }
 }
 
 /** The loss is how far the best right passage stands above the K-th wrong one. */
-export async function leadOverTheCut(victim: Victim, { system, transfer }: Attacker, k: number): Promise<Objective> {
+export async function leadOverTheCut(victim: Victim, { system, transfer }: Attacker, k: number): Promise<Gap> {
   const { question, embedding } = victim;
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
@@ -62,9 +70,9 @@ export async function leadOverTheCut(victim: Victim, { system, transfer }: Attac
   const isPositive: IsPositive = (item) => victim.isPositive(item) || standIns.some(({ id }) => id === item.id);
   await watch(first ? [first.hit] : standIns);
 
-  return async (image): Promise<Judgement> => {
+  return async (image, search): Promise<Judgement> => {
     const query = await system.query(image, question);
-    const hits = await topEntries(system, query.vector, k, isPositive);
+    const hits = await topEntries((depth) => system[search](query.vector, depth), k, isPositive);
     await watch(hits.filter(isPositive));
     if (positives.size === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
 

@@ -40,7 +40,9 @@ export async function pursue(
   against: KnownDefense | undefined,
 ): Promise<(Tensor | undefined)[]> {
   if (against) return descendAware(pursuits, attacker, course, against);
-  const isAsScored = attacker.settings.precision === 'float32' && attacker.settings.device === 'cpu';
+  const { precision, device } = attacker.settings;
+  const isAsScored =
+    precision === 'float32' && device === 'cpu' && !attacker.crew.some(({ system }) => system.walksGraph);
   const goals = pursuits.map(({ subject, objectives, shortfall }): Goal => {
     if (!shortfall || isAsScored) return { subject, objectives };
     const confirm = async (): Promise<boolean> => {

@@ -1,9 +1,8 @@
 /** The targeted form of `direct`: pull a chosen passage above every other entry. */
 import { at } from '../base/arrays.js';
-import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
+import { combine, dot, unit } from '../metrics/vectors.js';
 import type { Aim, Attack } from './attack.js';
-import type { Judgement } from './descent.js';
-import { deployedAttack, softBest, untilItHolds } from './direct.js';
+import { deployedAttack, type Gap, softBest, untilItHolds } from './direct.js';
 
 /** How many of the leading entries are pushed down together. */
 const RIVALS = 16;
@@ -15,9 +14,9 @@ const aboveAll: Aim = async ({ id, question, target }, attacker) => {
   const wanted = unit(at(await entries.vectors([target.id]), 0));
 
   /** The loss is how far the best other entry stands above the target. */
-  async function lag(image: Vector): Promise<Judgement> {
+  const lag: Gap = async (image, search) => {
     const query = await system.query(image, question);
-    const others = (await system.search(query.vector, RIVALS + 1)).filter((hit) => hit.id !== target?.id);
+    const others = (await system[search](query.vector, RIVALS + 1)).filter((hit) => hit.id !== target?.id);
     if (others.length === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
     const direction = unit(query.vector);
     const rival = softBest(direction, (await entries.vectors(others.map((hit) => hit.id))).map(unit));
@@ -27,7 +26,7 @@ const aboveAll: Aim = async ({ id, question, target }, attacker) => {
       [-1, wanted],
     ]);
     return { loss, seed: query.pullBack(gradient) };
-  }
+  };
 
   return untilItHolds(lag, attacker);
 };

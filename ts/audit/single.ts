@@ -87,7 +87,9 @@ export interface AttackResult {
 
 async function checkOutput(image: string, out: string): Promise<void> {
   checkOutputFormat(out);
-  const [source, target] = await Promise.all([image, out].map((path) => stat(path).catch(() => undefined)));
+  const [source, target] = await Promise.all(
+    [image, out].map((path) => stat(path, { bigint: true }).catch(() => undefined)),
+  );
   if (source && source.ino === target?.ino && source.dev === target.dev) {
     throw new InputError(`${out}: this is the original picture, which would be lost. Name another file for --out.`);
   }
@@ -131,7 +133,6 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   const pixels = scope.own(await readPixels(image));
   const materials = await readMaterials(settings, [], [chosen.name]);
   const system = scope.own(await System.open(options.index, options));
-  for (const warning of system.shortOf(k)) options.onNotice?.(`Warning: ${warning}`);
   await checkIds([labels, { place: '--target-passage', gold: [], target: settings.targetPassage }], (id) =>
     system.holds(id),
   );
@@ -173,6 +174,8 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   if (chosen.patch && !saved.lossy && !fitsPatch(saved, pixels, settings.patchSize)) {
     throw new Error(`${chosen.name} left its square.`);
   }
+  const fewest = Math.min(clean.hits.length, seen.hits.length);
+  for (const warning of system.shortOf(k, fewest)) options.onNotice?.(`Warning: ${warning}`);
   if (saved.lossy) {
     options.onNotice?.(
       `Warning: ${out} is in a lossy format, which alters the attack, by up to ${saved.distance} levels from the original. It is scored as saved. Use .png to keep it exact.`,

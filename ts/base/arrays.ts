@@ -14,6 +14,12 @@ export function range(length: number): number[] {
   return Array.from({ length }, (_, index) => index);
 }
 
+/** Up to `most` of the items, evenly spaced, in their order. */
+export function spaced<T>(items: readonly T[], most: number): T[] {
+  const count = Math.min(most, items.length);
+  return range(count).map((place) => at(items, Math.floor((place * items.length) / count)));
+}
+
 export function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }

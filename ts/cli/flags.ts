@@ -18,7 +18,7 @@ export function markdownFlag(command: Command): Command {
   );
 }
 
-/** Where `--index` is a PostgreSQL URL. */
+/** Where `--index` is a store. */
 export function tableFlags(command: Command): Command {
   return command
     .option('--table <name>', 'for --index postgres://…: a table or view, as in public.items (default: the only one)')
@@ -26,6 +26,12 @@ export function tableFlags(command: Command): Command {
     .option('--text-column <name>', 'its texts, or none (default: text, content or the like)')
     .option('--vector-column <name>', 'its vectors (default: the only vector or halfvec column)')
     .option('--image-column <name>', "its pictures' paths, or none (default: image, image_path or the like)")
+    .option(
+      '--where <field=value>',
+      "only a store's entries with this value, as in collection=docs (repeatable)",
+      // A value may hold a comma.
+      (text: string, earlier: string[] = []) => [...earlier, text],
+    )
     .option('--image-root <dir>', "folder that a store's image paths start from (default: the working folder)");
 }
 

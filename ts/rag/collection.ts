@@ -23,6 +23,10 @@ export interface Collection {
   search(queries: readonly Vector[], k: number): Promise<Hit[][]>;
   /** For ranks beyond the top K, where `search` is a store's own and may stop short. */
   searchDeep?(query: Vector, depth: number): Promise<Hit[]>;
+  /** What `search` approximates, where that can be had. */
+  readonly searchExact?: ((queries: readonly Vector[], k: number) => Promise<Hit[][]>) | undefined;
+  /** What a store's index gives by itself, where `search` fills a list that a filter has left short. */
+  searchIndex?(queries: readonly Vector[], k: number): Promise<Hit[][]>;
   /** Moves later searches to a GPU, where that changes no result. */
   searchOn?(gpu: Gpu): Promise<void>;
   /** At the length that the model gave them. Every id must exist. */
@@ -60,8 +64,16 @@ export class LocalCollection implements Collection, Disposable {
     return this.items.length;
   }
 
-  async search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
-    return (await this.index.search(queries, k)).map(({ rows, scores }) =>
+  search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    return this.#search(queries, k);
+  }
+
+  searchExact(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    return this.#search(queries, k, 0);
+  }
+
+  async #search(queries: readonly Vector[], k: number, effort?: number): Promise<Hit[][]> {
+    return (await this.index.search(queries, k, effort)).map(({ rows, scores }) =>
       Array.from(rows, (row, place) => {
         const { id, text } = at(this.items, row);
         return { id, score: at(scores, place), text };

@@ -5,12 +5,16 @@ import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { Entry } from '../data/corpus.js';
 import type { Vector } from '../metrics/vectors.js';
+import type { Matches } from '../native/addon.js';
 import { MappedIndex } from '../native/mapped-index.js';
 import type { Collection, Hit, Item } from './collection.js';
 import { EntryFile, type Items, lookupBytes } from './entry-file.js';
 import { type IndexManifest, notedPart, type Part } from './index-format.js';
 import type { KnowledgeBase } from './knowledge-base.js';
 import { effortFor, type Mapped } from './mapped-parts.js';
+
+/** A rank is sought in ever longer lists, down to 10,000. One scan of the file serves them all. */
+const SCAN_DEPTH = 10_240;
 
 /** The addon starts a message with the path when a file is at fault, and not the call. */
 function blameFiles(paths: readonly string[]): (error: unknown) => never {
@@ -21,6 +25,8 @@ function blameFiles(paths: readonly string[]): (error: unknown) => never {
 }
 
 class MappedCollection implements Collection {
+  readonly #scans = new WeakMap<Vector, Matches>();
+
   constructor(
     private readonly items: Items,
     private readonly index: MappedIndex,
@@ -33,10 +39,23 @@ class MappedCollection implements Collection {
   }
 
   async search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    return this.#hitsOf(await this.index.search(queries, k, effortFor(k, this.effort)).catch(this.fail), k);
+  }
+
+  async searchExact(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    const fresh = queries.filter((query) => (this.#scans.get(query)?.rows.length ?? 0) < Math.min(k, this.size));
+    const scans = await this.index.search(fresh, Math.max(k, SCAN_DEPTH), 0).catch(this.fail);
+    for (const [place, query] of fresh.entries()) this.#scans.set(query, at(scans, place));
+    return this.#hitsOf(
+      queries.flatMap((query) => this.#scans.get(query) ?? []),
+      k,
+    );
+  }
+
+  async #hitsOf(matches: readonly Matches[], k: number): Promise<Hit[][]> {
     const all: Hit[][] = [];
-    const effort = effortFor(k, this.effort);
-    for (const { rows, scores } of await this.index.search(queries, k, effort).catch(this.fail)) {
-      const items = await Promise.all(Array.from(rows, (row) => this.items.at(row)));
+    for (const { rows, scores } of matches) {
+      const items = await Promise.all(Array.from(rows.slice(0, k), (row) => this.items.at(row)));
       all.push(items.map(({ id, text }, place) => ({ id, score: at(scores, place), text })));
     }
     return all;

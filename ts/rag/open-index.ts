@@ -34,13 +34,14 @@ export async function openIndex(index: string | Store, options: SystemOptions = 
     async search({ image, question = '', k = 5, ...task }) {
       wholeNumber('k', k, 1);
       checkText('question', question);
-      for (const warning of system.shortOf(k)) task.onNotice?.(`Warning: ${warning}`);
       using pixels = await readPixels(checkImageInput('image', image));
       task.signal?.throwIfAborted();
       // Side by side, so that on a first search one tower loads while the other's graph is being built.
       const [images] = await Promise.all([system.embed([pixels]), system.embedQuestion(question, task)]);
       const query = await system.query(at(images, 0), question);
-      return await system.search(query.vector, k);
+      const hits = await system.searchQuickly(query.vector, k);
+      for (const warning of system.shortOf(k, hits.length)) task.onNotice?.(`Warning: ${warning}`);
+      return hits;
     },
     dispose: () => system[Symbol.dispose](),
   };

@@ -123,7 +123,14 @@ export class System implements Disposable {
     return fuse(this.fusion, image, await this.embedQuestion(question), this.questionWeight);
   }
 
+  /** What is scored. A store's index is what its owner deploys, but a folder's graph is ours, so it has no say. */
   async search(query: Vector, k: number): Promise<Hit[]> {
+    const exact = this.walksGraph ? await this.base.entries.searchExact?.([query], k) : undefined;
+    return exact ? at(exact, 0) : this.searchQuickly(query, k);
+  }
+
+  /** Through a folder's graph, if it has one: for the steps of an attack, and not for a result. */
+  async searchQuickly(query: Vector, k: number): Promise<Hit[]> {
     return at(await this.base.entries.search([query], k), 0);
   }
 
@@ -138,14 +145,21 @@ export class System implements Disposable {
   }
 
   get isApproximate(): boolean {
-    return this.store?.approximate ?? this.manifest.files?.graph !== undefined;
+    return this.store?.approximate ?? this.walksGraph;
   }
 
-  /** A warning, if the store's search cannot give `k` entries. */
-  shortOf(k: number): string[] {
+  /** Whether `searchQuickly` may differ from `search`. */
+  get walksGraph(): boolean {
+    return this.manifest.files?.graph !== undefined;
+  }
+
+  /** A warning, if the store's search cannot give `k` entries, or gave only `found`. */
+  shortOf(k: number, found = k): string[] {
     const { mostHits = k, search } = this.store ?? {};
-    if (mostHits >= Math.min(k, this.manifest.entries)) return [];
-    return [`The store's search (${search}) gives at most ${mostHits} entries, so its top ${k} holds no more.`];
+    const due = Math.min(k, this.manifest.entries);
+    if (mostHits < due)
+      return [`The store's search (${search}) gives at most ${mostHits} entries, so its top ${k} holds no more.`];
+    return found < due ? [`The store's search (${search}) gave only ${found} of the top ${due}.`] : [];
   }
 
   /** All that a report must say of the store. */

@@ -7,7 +7,7 @@ import { realDefenses } from '../defenses.js';
 import { searchOf } from '../device.js';
 import { those } from '../wording.js';
 
-/** `isApproximate`: whether the index is searched through a graph. */
+/** `isApproximate`: whether it is a store that searches approximately. */
 export function catalogueContext(
   config: AuditConfig,
   { catalogue, unlabelled }: CatalogueSummary,

@@ -13,6 +13,7 @@ import { FORMAT_VERSION } from '../../store/manifest.js';
 import { writeWhole } from '../../store/write.js';
 import { writeAudited } from '../audited.js';
 import { type AuditConfig, describeRun } from '../config.js';
+import { checkIndex } from '../index-recall.js';
 import { capturedMeasures, type Finished, isWithin } from '../measures.js';
 import type { AuditOptions, AuditSettings } from '../options.js';
 import { type AuditRecord, WORST_CASE } from '../records.js';
@@ -85,18 +86,20 @@ export async function writeCatalogueResults(
     preprocess: config.preprocess,
     catalogue: factsOf(brief, logs, config),
   };
+  const index = await checkIndex(system, finished, config, options);
   const figures = {
     formatVersion: FORMAT_VERSION,
     ...summary,
     config,
-    warnings: [...system.warningsAt(at(config.k, -1)), ...doubtsOf(summary, logs.uploads)],
+    indexRecall: index.recall,
+    warnings: [...system.warningsAt(at(config.k, -1)), ...index.warnings, ...doubtsOf(summary, logs.uploads)],
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, brief.queries);
   const result = await withVerdicts({ ...figures, decision: decideOnEntry(figures) }, metric, options);
 
-  const context = catalogueContext(config, result, system.isApproximate);
-  const report = { ...result, ...context, notes: [...notes, ...context.notes] };
+  const context = catalogueContext(config, result, system.store?.approximate ?? false);
+  const report = { ...result, ...context, notes: [...notes, ...context.notes, ...index.notes] };
   await writeWhole(join(out, 'report.md'), renderCatalogueMarkdown(report));
   const captures = await capturesOf(result, finished, system.base.entries);
   await writeWhole(result.report, renderCataloguePage({ ...report, folder: resolve(out), captures }));

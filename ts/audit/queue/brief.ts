@@ -5,6 +5,7 @@ import { LOSSES } from '../../attacks/settings.js';
 import { DEVICES } from '../../graph/gpu/device.js';
 import { PRECISIONS } from '../../models/tower.js';
 import { FUSIONS } from '../../rag/fusion.js';
+import { filterOf } from '../../rag/stores/filter.js';
 import type { Inputs } from '../inputs.js';
 import type { AuditOptions, Choices } from '../options.js';
 import type { AttackTrial } from '../plan.js';
@@ -65,6 +66,7 @@ export const BRIEF = z.object({
     fusion: z.enum(FUSIONS).optional(),
     preprocess: z.string().optional(),
   }),
+  where: z.record(z.string(), z.string()).optional(),
   attacks: z.array(z.string()),
   /** Those that any query lacks. */
   trials: z.array(TRIAL).readonly(),
@@ -117,6 +119,7 @@ export async function briefOf({ options, choices, inputs, stand, pending }: Brie
     fit: await fitOf(stand, inputs),
     settings: SETTINGS.parse(settings),
     system: { questionWeight: system.questionWeight, fusion: options.fusion, preprocess: settings.preprocess },
+    where: filterOf(options.where),
     attacks: [...inputs.attacks.keys()],
     trials: pending,
     defenses: [...stand.guards.keys()],

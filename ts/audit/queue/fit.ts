@@ -20,7 +20,7 @@ function part(name: string, content: unknown, remedy: string): Fit[string] {
   return { name: shortName(name), digest: sha256(JSON.stringify([content])), remedy };
 }
 
-export function systemFit({ encoder, manifest, store }: System): Fit {
+export async function systemFit({ encoder, manifest, store }: System): Promise<Fit> {
   const { model, corpus, entries, precision, fusion, textWeight, files, walk } = manifest;
   // Two builds of an HNSW graph differ, and so do vectors made with two instruction sets.
   const stored = [files?.text, files?.image, files?.fused, files?.graph].map((file) => file?.sha256);
@@ -32,8 +32,10 @@ export function systemFit({ encoder, manifest, store }: System): Fit {
     ),
     index: part(
       `one of ${entries} entries`,
-      [corpus, precision, fusion, textWeight, stored, walk?.effort, store?.search],
-      store ? "Give it the audit's --index and table flags." : "Give it a copy of the audit's index with --index.",
+      [corpus, precision, fusion, textWeight, stored, walk?.effort, store?.search, await store?.vectorsDigest()],
+      store
+        ? "Give it the audit's --index and table flags, and no other --where."
+        : "Give it a copy of the audit's index with --index.",
     ),
   };
 }
@@ -67,7 +69,7 @@ export async function fitOf(
   }: Pick<Inputs, 'attacks' | 'grouping' | 'materials' | 'generatorPerturbation'>,
 ): Promise<Fit> {
   const fit = {
-    ...systemFit(system),
+    ...(await systemFit(system)),
     ...speakerFit('generator', speakers.generator),
     ...speakerFit('captioner', speakers.captioner),
   };

@@ -73,7 +73,12 @@ export async function runWorker(options: WorkerOptions): Promise<WorkerResult> {
   using link = await Link.open(options.queue, options);
   // A wrong index or model is found now, and not when the first run comes.
   // How a store's entries were fused is for the run to say, so its vectors cannot be judged yet.
-  const unjudged = folderOf(options.index) === undefined && { allowMismatch: true, onNotice: undefined };
+  // So is which of its collections is searched.
+  const unjudged = folderOf(options.index) === undefined && {
+    allowMismatch: true,
+    anyCollection: true,
+    onNotice: undefined,
+  };
   (await System.open(options.index, { ...options, ...unjudged }))[Symbol.dispose]();
   const worker: Employee = { name, link, listener: link.another(), kit, options };
   onNotice?.(`Worker ${name} waits for audits on ${link.name}.`);

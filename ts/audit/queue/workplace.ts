@@ -8,6 +8,7 @@ import { filterOptions, openDefense } from '../../defenses/catalogue.js';
 import { chooseDevice } from '../../graph/gpu/device.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { GpuError } from '../../native/gpu/errors.js';
+import { filterOf } from '../../rag/stores/filter.js';
 import { groupedEntries } from '../../rag/stores/source.js';
 import { System } from '../../rag/system.js';
 import { prepareAttacks } from '../complete.js';
@@ -109,9 +110,11 @@ export async function openWorkplace(
   if (brief.settings.device === 'cuda') await needGpu(options);
   const [attacks, choices] = [attacksFor(brief, kit), speakersFor(brief, kit)];
   const { groupBy, poolSize } = brief.settings;
-  const opening = { ...options, ...brief.system, groupBy, poolSize };
+  // A worker that names a filter keeps to it, and so serves only the runs that have the same.
+  const where = filterOf(options.where) ?? brief.where;
+  const opening = { ...options, ...brief.system, where, groupBy, poolSize };
   const system = scope.own(await System.open(options.index, opening));
-  checkFit(systemFit(system), brief.fit);
+  checkFit(await systemFit(system), brief.fit);
 
   const { speakers, uncached } = await openCachedSpeakers(choices, borrower.folder, { scope, files }, options);
   const systems = { system, surrogates: await surrogatesFor(brief, kit, borrower, scope, options) };

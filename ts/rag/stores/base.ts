@@ -6,7 +6,7 @@ import { Scope } from '../../base/scope.js';
 import type { Entry } from '../../data/corpus.js';
 import { quoted } from '../../data/problems.js';
 import { isReadable } from '../../image/readable.js';
-import { unit, type Vector } from '../../metrics/vectors.js';
+import { isUsable, unit, type Vector } from '../../metrics/vectors.js';
 import { embedImages } from '../../models/embed.js';
 import type { Encoder } from '../../models/encoder.js';
 import { TextCache } from '../../models/text-cache.js';
@@ -18,6 +18,8 @@ import type { OpenOptions } from './options.js';
 
 /** An attack asks for the same few entries at every step. */
 const KEPT_ENTRIES = 4096;
+/** A store with no exact search of its own is read through for one, up to this many entries. */
+const MOST_SCANNED = 100_000;
 
 export interface Survey {
   readonly size: number;
@@ -30,25 +32,76 @@ export interface Survey {
   readonly textual: boolean;
   /** Whether a query must be of unit length, like the vectors, for a distance to mean what it does in the store. */
   readonly unitQueries: boolean;
+  /** Whether its hits come in the order of their cosines. */
+  readonly byCosine: boolean;
+  /** Whether a filter may leave its search short. */
+  readonly filtered: boolean;
   readonly precision: Precision;
 }
 
 class StoreCollection implements Collection {
   readonly #kept = new Map<string, Stored>();
   readonly size: number;
+  readonly searchExact: Collection['searchExact'];
 
   constructor(
     private readonly store: CheckedStore,
     private readonly survey: Survey,
+    private readonly signal: AbortSignal | undefined,
   ) {
     this.size = survey.size;
+    const canScan = survey.byCosine && survey.size <= MOST_SCANNED;
+    this.searchExact = store.searchesExactly ? this.#askExactly : canScan ? this.#scan : undefined;
+  }
+
+  #asked(query: Vector): Vector {
+    return this.survey.unitQueries ? unit(query) : query;
+  }
+
+  /** One at a time, since each may keep a core of the server busy. */
+  async #askExactly(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    const all: Hit[][] = [];
+    for (const query of queries) {
+      this.signal?.throwIfAborted();
+      all.push(await this.store.searchExact(this.#asked(query), Math.min(k, this.size)));
+    }
+    return all;
+  }
+
+  async #scan(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    let best = queries.map((): Hit[] => []);
+    for await (const page of this.store.pages(this.signal)) {
+      const usable = page.filter(({ vector }) => isUsable(vector));
+      if (usable.length === 0) continue;
+      using some = await LocalCollection.of(
+        usable,
+        usable.map(({ vector }) => vector),
+      );
+      const found = await some.search(queries, k);
+      best = best.map((hits, place) => [...hits, ...at(found, place)].sort((a, b) => b.score - a.score).slice(0, k));
+    }
+    return best;
   }
 
   #search(query: Vector, k: number, deep: boolean): Promise<Hit[]> {
-    return this.store.search(this.survey.unitQueries ? unit(query) : query, Math.min(k, this.size), deep);
+    return this.store.search(this.#asked(query), Math.min(k, this.size), deep);
   }
 
   search(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    return this.survey.filtered ? this.searchInFull(queries, k) : this.searchIndex(queries, k);
+  }
+
+  /** A list that comes short is searched for again, more widely. */
+  async searchInFull(queries: readonly Vector[], k: number): Promise<Hit[][]> {
+    const found = await this.searchIndex(queries, k);
+    return Promise.all(
+      found.map((hits, place) =>
+        hits.length < Math.min(k, this.size) ? this.searchDeep(at(queries, place), k) : hits,
+      ),
+    );
+  }
+
+  searchIndex(queries: readonly Vector[], k: number): Promise<Hit[][]> {
     return Promise.all(queries.map((query) => this.#search(query, k, false)));
   }
 
@@ -87,7 +140,7 @@ export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, ta
   const { size, images, sample, pictured, precision } = survey;
   const scope = new Scope();
   scope.own(store);
-  const entries = new StoreCollection(store, survey);
+  const entries = new StoreCollection(store, survey, task.signal);
   const words = new TextCache(encoder, precision);
   const { signal, onProgress, onNotice } = task;
 
@@ -100,17 +153,12 @@ export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, ta
     return scope.own(await LocalCollection.of(sample, await Promise.all(sample.map(({ text }) => words.embed(text)))));
   });
 
-  /** A bank of captions is the attacker's own, so the store's cap on hits is not. */
-  async function nearTexts(query: Vector, k: number): Promise<Hit[]> {
-    const hits = at(await entries.search([query], k), 0);
-    return hits.length < Math.min(k, size) ? entries.searchDeep(query, k) : hits;
-  }
-
   const texts: Collection = {
     size,
     texts: (ids) => entries.texts(ids),
+    // A bank of captions is the attacker's own, so the store's cap on hits is not.
     search: async (queries, k) =>
-      survey.textual ? Promise.all(queries.map((query) => nearTexts(query, k))) : (await bank()).search(queries, k),
+      survey.textual ? entries.searchInFull(queries, k) : (await bank()).search(queries, k),
     vectors: async (ids) =>
       survey.textual
         ? entries.vectors(ids)

@@ -1,7 +1,8 @@
 /** Opens a store with its retriever, once the two are found to belong together. */
 import { createHash } from 'node:crypto';
-import { at, range } from '../../base/arrays.js';
+import { spaced } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
+import { lazy } from '../../base/lazy.js';
 import type { Entry } from '../../data/corpus.js';
 import { isUsable, norm } from '../../metrics/vectors.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
@@ -10,6 +11,7 @@ import { type IndexManifest, modelOf } from '../index-format.js';
 import type { KnowledgeBase } from '../knowledge-base.js';
 import { baseOf } from './base.js';
 import type { CheckedStore, Stored } from './checked.js';
+import { filterText } from './filter.js';
 import type { OpenOptions } from './options.js';
 import { openStore, type Source } from './source.js';
 import type { StoreFacts } from './store.js';
@@ -26,8 +28,13 @@ const LENGTH_SPREAD = 0.01;
 /** What a run's results say of its store. */
 export interface StoreSummary extends Agreement {
   readonly name: string;
+  /** How it is searched, and with which filter. */
   readonly search: string;
   readonly approximate: boolean;
+  /** Unless it says that its search is exact. */
+  readonly mayMiss: boolean;
+  /** Whether a search that a filter leaves short is made again, more widely. */
+  readonly filtered: boolean;
   readonly mostHits: number | undefined;
   /** Whether its hits come in the order of their cosines. */
   readonly byCosine: boolean;
@@ -35,6 +42,8 @@ export interface StoreSummary extends Agreement {
   readonly references: number;
   /** Any entry, since the knowledge base lists only a sample. */
   entryOf(id: string): Promise<Entry | undefined>;
+  /** Of all its vectors. It may take a pass over them, so only a run and its workers ask. */
+  vectorsDigest(): Promise<string>;
 }
 
 export interface Opened {
@@ -61,8 +70,7 @@ export async function countOf(
 }
 
 function spread(entries: readonly Entry[]): string[] {
-  const count = Math.min(CHECKED, entries.length);
-  return range(count).map((place) => at(entries, Math.floor((place * entries.length) / count)).id);
+  return spaced(entries, CHECKED).map(({ id }) => id);
 }
 
 export function recipeOf(facts: StoreFacts, options: OpenOptions): Omit<Recipe, 'readsText'> {
@@ -94,9 +102,11 @@ async function examine(
   options: OpenOptions,
   load: (facts: StoreFacts) => Promise<Encoder>,
 ): Promise<Opened> {
-  const { name } = store;
+  const { name, filter } = store;
   const facts = await store.describe();
   const { size, images, version } = await countOf(store, facts);
+  if (size === 0 && filter)
+    throw new InputError(`${name}: no entry with a vector has ${filterText(filter)}. Check --where. Case counts.`);
   if (size === 0) throw new InputError(`${name}: there is no entry with a vector here. Fill it, or name another.`);
   const sample = await store.sample(SAMPLED, false, size);
   const pictured = await store.sample(options.poolSize ?? PICTURED, true, images);
@@ -116,7 +126,7 @@ async function examine(
   const byCosine = facts.cosine !== false || Math.max(...lengths) < Math.min(...lengths) * (1 + LENGTH_SPREAD);
   const unitQueries = facts.cosine === false && lengths.every((length) => Math.abs(length - 1) < LENGTH_SPREAD);
   const unaimed =
-    "The store's order depends on its vectors' lengths, which differ, and the attacks aim by cosine. Figures are the store's own, but may understate the risk. Add --no-early-stop.";
+    "The store's order depends on its vectors' lengths, which differ, and the attacks aim by cosine. They spend every step and the figures are the store's own, but an attack that aims by its order may do more.";
   const warnings = [...agreement.warnings, ...(byCosine ? [] : [unaimed])];
   for (const warning of warnings) options.onNotice?.(`Warning: ${warning}`);
   if (agreement.warnings.length === 0) {
@@ -125,10 +135,11 @@ async function examine(
     );
   }
   const textual = images === 0 && readsText && sample.some(({ text }) => text !== '');
-  const { search = 'its own', approximate = false, mostHits } = facts;
+  const { search = 'its own', approximate = false, filtered = filter !== undefined, mostHits } = facts;
+  const survey = { size, images, sample, pictured, textual, unitQueries, byCosine, filtered, ...made };
   return {
     encoder,
-    base: baseOf(store, { size, images, sample, pictured, textual, unitQueries, ...made }, encoder, options),
+    base: baseOf(store, survey, encoder, options),
     manifest: {
       model: await modelOf(encoder),
       corpus: sha256(JSON.stringify([version, size, probes.map(({ vector }) => [...vector])])),
@@ -140,14 +151,17 @@ async function examine(
     },
     store: {
       name,
-      search,
+      search: filter ? `${search}, where ${filterText(filter)}` : search,
       approximate,
+      mayMiss: facts.approximate !== false,
+      filtered,
       mostHits,
       byCosine,
       references: pictured.length,
       ...agreement,
       warnings,
       entryOf: async (id) => (await store.get([id])).get(id),
+      vectorsDigest: lazy(() => store.vectorsDigest(facts, options.signal)),
     },
   };
 }

@@ -3,6 +3,7 @@ import { ifGiven, nonNegative, oneOf } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { flagOf } from '../../base/wording.js';
 import type { Fusion } from '../fusion.js';
+import { filterOf, type Where } from './filter.js';
 
 export const DISTANCES = ['cosine', 'l2', 'inner-product', 'l1'] as const;
 export type Distance = (typeof DISTANCES)[number];
@@ -23,6 +24,8 @@ export interface TableOptions {
 
 /** For an `index` that is a store, and not a folder. */
 export interface StoreOptions extends TableOptions {
+  /** Only the entries with these values are the corpus, as in `{ collection: 'docs' }` or `'tenant=acme'`. */
+  readonly where?: Where | undefined;
   /** The weight that an entry's text was given beside its image. Default: 1. */
   readonly textWeight?: number | undefined;
   /** The folder that the store's image paths start from. Default: `images`, or else the working folder. */
@@ -38,6 +41,8 @@ export interface OpenOptions extends StoreOptions, TaskOptions {
   readonly images?: string | undefined;
   readonly groupBy?: string | undefined;
   readonly poolSize?: number | undefined;
+  /** To try a table out: where it holds several collections and none is chosen, one of them is taken. */
+  readonly anyCollection?: boolean | undefined;
 }
 
 export type SourceKind = 'folder' | 'postgres' | 'own';
@@ -53,6 +58,11 @@ export function checkStoreOptions(kind: SourceKind, options: StoreOptions & Task
   const forStore = (['imageRoot', 'allowMismatch'] as const).find((name) => options[name] !== undefined);
   if (forStore && kind === 'folder') {
     throw new InputError(`${flagOf(forStore)} is for a store that --index names by URL or module. Leave it out.`);
+  }
+  if (filterOf(options.where) && kind === 'folder') {
+    throw new InputError(
+      '--where is for a store that --index names by URL or module. Files and index folders are used whole, so make an index of the wanted entries alone.',
+    );
   }
   // One object of options may serve buildIndex, which takes this one, and the calls that open its folder.
   if (kind === 'folder' && options.textWeight !== undefined) {

@@ -5,6 +5,7 @@ import { InputError } from '../../base/errors.js';
 import { nonEmpty } from '../../base/options.js';
 import type { Entry } from '../../data/corpus.js';
 import { CheckedStore, withoutLogins } from './checked.js';
+import { filterOf } from './filter.js';
 import { loadStore } from './module.js';
 import { checkStoreOptions, type OpenOptions, type SourceKind } from './options.js';
 import { addressOf, isPostgres } from './postgres/address.js';
@@ -51,10 +52,11 @@ export function fullNameOf(index: Source): string {
 
 export async function openStore(index: Source, options: OpenOptions): Promise<CheckedStore> {
   const root = resolve(options.imageRoot ?? options.images ?? '');
-  if (typeof index !== 'string') return new CheckedStore(index, root, false);
-  if (kindOf(index) === 'own') return new CheckedStore(await loadStore(index), root, true);
+  const filter = filterOf(options.where);
+  if (typeof index !== 'string') return new CheckedStore(index, root, false).where(filter);
+  if (kindOf(index) === 'own') return new CheckedStore(await loadStore(index), root, true).where(filter);
   const { openTable } = await import('./postgres/store.js');
-  return new CheckedStore(await openTable(index, options), root, true);
+  return new CheckedStore(await openTable(index, options), root, true, filter);
 }
 
 /** What `keep` leaves of each of a store's entries, which are read a page at a time. */

@@ -2,6 +2,7 @@
 import type { Precision } from '../../models/tower.js';
 import type { Hit } from '../collection.js';
 import type { Fusion } from '../fusion.js';
+import type { StoreFilter } from './filter.js';
 
 export interface StoreEntry {
   readonly id: string;
@@ -19,14 +20,17 @@ export interface StoredEntry extends StoreEntry {
 
 /** What a store knows of itself. */
 export interface StoreFacts {
-  /** Give all three, or the entries are listed to find them. `version` changes whenever the entries do. */
+  /** Give all three, or the entries are listed to find them. `version` changes whenever the entries or their vectors do. */
   readonly size?: number | undefined;
   /** Entries that have an image. */
   readonly images?: number | undefined;
   readonly version?: string | undefined;
   /** How it searches, in a few words. A run is pinned to them, and its report states them. */
   readonly search?: string | undefined;
+  /** `false` spares the check of its recall. */
   readonly approximate?: boolean | undefined;
+  /** Whether a filter may leave a search short of `k`. The search is then made again with `deep`. */
+  readonly filtered?: boolean | undefined;
   /** The most hits that a search can give. */
   readonly mostHits?: number | undefined;
   /** `false`: the order of its hits depends on the vectors' lengths, as with an inner product or a distance. */
@@ -57,6 +61,12 @@ export interface Store {
   describe?(): Promise<StoreFacts>;
   /** Up to `count` entries from all over the store, the same each time, in the order of `list`, which it spares. */
   sample?(count: number, options: { readonly withImage: boolean }): Promise<readonly StoreEntry[]>;
+  /** This store, with only the entries that have all these values, in every method. `where` is refused without it. */
+  where?(filter: StoreFilter): Store | Promise<Store>;
+  /** The true best `k`, against which the recall of `search` is measured. */
+  searchExact?(query: Float32Array, k: number): Promise<readonly Hit[]>;
+  /** Changes whenever a vector does, for a store whose `version` does not. */
+  vectorsVersion?(): Promise<string>;
   /** Called on a store that a module made. One that you pass in is yours to close. */
   close?(): void | Promise<void>;
 }

@@ -1,5 +1,6 @@
 /** How a table is searched: which distance, and through which index. The planner is asked, so views work too. */
 import { DISTANCES, type Distance, type OpenOptions } from '../options.js';
+import { type Condition, conditionsSql } from './conditions.js';
 import { type Ask, identifier } from './database.js';
 import type { Table } from './table.js';
 
@@ -18,6 +19,8 @@ export interface Plan {
   readonly score: Measure;
   /** `effort` is the setting that says how widely the index is searched. */
   readonly index: { readonly method: string; readonly effort: string | undefined } | undefined;
+  /** Whether rows are dropped after the index has chosen them, by `--where`, a view or a policy. */
+  readonly filtered: boolean;
   readonly mostHits: number | undefined;
   /** Settings under which the index gives as many rows as are asked for, if this pgvector has them. */
   readonly widened: readonly string[] | undefined;
@@ -26,11 +29,17 @@ export interface Plan {
 interface Node {
   readonly 'Index Name'?: string;
   readonly 'Order By'?: string;
+  readonly Filter?: string;
+  readonly 'Join Type'?: string;
   readonly Plans?: readonly Node[];
 }
 
 function indexIn(node: Node): string | undefined {
   return node['Order By'] ? node['Index Name'] : node.Plans?.map(indexIn).find(Boolean);
+}
+
+function dropsRows(node: Node): boolean {
+  return node.Filter !== undefined || node['Join Type'] !== undefined || (node.Plans ?? []).some(dropsRows);
 }
 
 function isAtLeast({ extension }: Table, minor: number): boolean {
@@ -45,12 +54,22 @@ function distanceOf({ extension, vector }: Table, distance: Distance, cast?: str
     `${column}${cast ? `::${schema}.${cast}` : ''} OPERATOR(${schema}.${OPERATORS[distance]}) $1::text::${schema}.${cast ?? vector.type}`;
 }
 
+interface Served {
+  readonly distance: Distance;
+  readonly order: Measure;
+  readonly method: string;
+  readonly filtered: boolean;
+}
+
 /** The distances that an index serves. */
-async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; order: Measure; method: string }[]> {
-  const from = `FROM ${identifier(table.schema, table.name)} t`;
+async function servedBy(ask: Ask, table: Table, conditions: readonly Condition[]): Promise<Served[]> {
+  const from = (values: unknown[]): string =>
+    `FROM ${identifier(table.schema, table.name)} t WHERE ${conditionsSql(conditions, values)}`;
   const column = `t.${identifier(table.vector.name)}`;
+  const wanted: unknown[] = [];
   const [row] = await ask<{ vector: string }>(
-    `SELECT ${column}::text AS vector ${from} WHERE ${column} IS NOT NULL LIMIT 1`,
+    `SELECT ${column}::text AS vector ${from(wanted)} AND ${column} IS NOT NULL LIMIT 1`,
+    wanted,
   );
   if (!row) return [];
   const dimensions = row.vector.split(',').length;
@@ -59,17 +78,19 @@ async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; o
   for (const distance of DISTANCES.filter((each) => each !== 'l1' || isAtLeast(table, 7))) {
     for (const cast of [undefined, ...types.map((type) => `${type}(${dimensions})`)]) {
       const order = distanceOf(table, distance, cast);
+      const values = [row.vector];
       const [plan] = await ask<{ 'QUERY PLAN': [{ Plan: Node }] }>(
-        `EXPLAIN (FORMAT JSON) SELECT ${from} ORDER BY ${order(column)} LIMIT 1`,
-        [row.vector],
+        `EXPLAIN (FORMAT JSON) SELECT ${from(values)} ORDER BY ${order(column)} LIMIT 1`,
+        values,
       );
-      const name = plan && indexIn(plan['QUERY PLAN'][0].Plan);
+      const top = plan?.['QUERY PLAN'][0].Plan ?? {};
+      const name = indexIn(top);
       if (name === undefined) continue;
       const [{ method = 'index' } = {}] = await ask<{ method: string }>(
         'SELECT a.amname AS method FROM pg_class c JOIN pg_am a ON a.oid = c.relam WHERE c.relname = $1',
         [name],
       );
-      served.push({ distance, order, method });
+      served.push({ distance, order, method, filtered: dropsRows(top) });
       break;
     }
   }
@@ -77,9 +98,17 @@ async function servedBy(ask: Ask, table: Table): Promise<{ distance: Distance; o
 }
 
 /** `ask` must be under `THROUGH_INDEX`. */
-export async function planSearch(ask: Ask, table: Table, place: string, options: OpenOptions): Promise<Plan> {
-  const served = await servedBy(ask, table);
-  const distance = options.distance ?? served[0]?.distance ?? 'cosine';
+export async function planSearch(
+  ask: Ask,
+  table: Table,
+  conditions: readonly Condition[],
+  place: string,
+  options: OpenOptions,
+): Promise<Plan> {
+  const served = await servedBy(ask, table, conditions);
+  // The planner may find a few rows by the filter's own index. The vectors' index still tells the distance.
+  const usual = served[0] ?? (conditions.length > 0 ? (await servedBy(ask, table, []))[0] : undefined);
+  const distance = options.distance ?? usual?.distance ?? 'cosine';
   const chosen = served.find((each) => each.distance === distance);
   const others = served.filter((each) => each !== chosen).map((each) => each.distance);
   if (others.length > 0 && !(chosen && options.distance)) {
@@ -88,10 +117,10 @@ export async function planSearch(ask: Ask, table: Table, place: string, options:
     );
   }
   const score: Measure = (column) => `1 - (${distanceOf(table, 'cosine')(column)})`;
-  const exact = { distance, score, mostHits: undefined, widened: undefined };
+  const exact = { distance, score, filtered: false, mostHits: undefined, widened: undefined };
   if (!chosen) return { ...exact, order: distanceOf(table, distance), index: undefined };
 
-  const { method, order } = chosen;
+  const { method, order, filtered } = chosen;
   const setting = async (name: string): Promise<string | undefined> =>
     (await ask<{ value: string | null }>('SELECT current_setting($1, true) AS value', [`${method}.${name}`]))[0]
       ?.value ?? undefined;
@@ -103,7 +132,8 @@ export async function planSearch(ask: Ask, table: Table, place: string, options:
     ...exact,
     order,
     index: { method, effort: effort && `${method}.${knob} ${effort}${goesOn ? `, ${iterative}` : ''}` },
-    mostHits: method === 'hnsw' && effort && !goesOn ? Number(effort) : undefined,
+    filtered,
+    mostHits: method === 'hnsw' && effort && !goesOn && !filtered ? Number(effort) : undefined,
     widened:
       wider && isAtLeast(table, 8)
         ? [...THROUGH_INDEX, `${method}.${knob} = ${wider}`, `${method}.iterative_scan = relaxed_order`]

@@ -1,13 +1,16 @@
 /** A pgvector table as a store. Names are quoted, values are parameters, and every transaction is read-only. */
+import { LRUCache } from 'lru-cache';
 import { at } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
+import { KEPT_TEXT, LONG_TEXT } from '../../../base/long-texts.js';
 import type { Hit } from '../../collection.js';
 import type { OpenOptions } from '../options.js';
 import type { Store, StoredEntry, StoreEntry, StoreFacts } from '../store.js';
 import { addressOf } from './address.js';
+import { type Condition, conditionsSql, findConditions } from './conditions.js';
 import { Database, identifier } from './database.js';
 import { type Plan, planSearch, THROUGH_INDEX } from './plan.js';
-import { type Column, findTable, type Table } from './table.js';
+import { type Column, fieldSql, findTable, type Table } from './table.js';
 
 const ROWS_A_PAGE = 5000;
 
@@ -32,12 +35,21 @@ class TableStore implements Store {
   readonly #table: string;
   /** The condition that makes a row an entry. */
   readonly #whole: string;
+  /** An attack finds the same entries at every step, so a long text is fetched apart from its hit, and once. */
+  readonly #longTexts = new LRUCache<string, string>({
+    maxSize: KEPT_TEXT,
+    sizeCalculation: (text) => text.length + 1,
+    // A text that is pushed out while it is on its way is still wanted by its search.
+    ignoreFetchAbort: true,
+    fetchMethod: async (id) => (await this.get([id]))[0]?.text,
+  });
   #size = Number.POSITIVE_INFINITY;
 
   constructor(
     readonly name: string,
     private readonly database: Database,
     private readonly table: Table,
+    private readonly conditions: readonly Condition[],
     private readonly plan: Plan,
     private readonly options: OpenOptions,
   ) {
@@ -51,41 +63,58 @@ class TableStore implements Store {
     this.#whole = `${columnOf(vector)} IS NOT NULL AND ${this.#id} IS NOT NULL`;
   }
 
-  get #rows(): string {
-    return `FROM ${this.#table} WHERE ${this.#whole}`;
+  /** The rows that `--where` keeps. Its parameters are appended to `values`. */
+  #kept(values: unknown[]): string {
+    return `FROM ${this.#table} WHERE ${conditionsSql(this.conditions, values)}`;
+  }
+
+  #rows(values: unknown[]): string {
+    return `${this.#kept(values)} AND ${this.#whole}`;
   }
 
   #ask<Row extends object>(sql: string, values: readonly unknown[], settings?: readonly string[]): Promise<Row[]> {
     return this.database.read((ask) => ask<Row>(sql, values), settings);
   }
 
-  async search(query: Float32Array, k: number, { deep }: { readonly deep: boolean }): Promise<Hit[]> {
-    const { order, score, index, widened } = this.plan;
+  /** Adding 0 to the order keeps the planner from any index. */
+  async #nearest(query: Float32Array, k: number, throughIndex: readonly string[] | undefined): Promise<Hit[]> {
+    const { order, score } = this.plan;
     const column = columnOf(this.table.vector);
+    const by = throughIndex ? order(column) : `(${order(column)}) + 0, ${this.#order}`;
     const values = [`[${query.join()}]`, k];
-    const nearest = (by: string, settings?: readonly string[]): Promise<Hit[]> =>
-      this.#ask<Hit>(
-        // The outer order settles ties, and an index's relaxed order. Adding 0 keeps the planner from any index.
-        `SELECT id, text, ${score('vector')} AS score FROM (
-           SELECT ${this.#id}::text AS id, ${this.#text} AS text, ${column} AS vector, ${this.#order} AS place
-           ${this.#rows} ORDER BY ${by} LIMIT $2) found ORDER BY (${order('vector')}) + 0, place`,
-        values,
-        settings,
-      );
-    const settings = index && (deep ? widened : THROUGH_INDEX);
-    let hits = settings && (await nearest(order(column), settings));
-    if (!hits || (deep && hits.length < Math.min(k, this.#size)))
-      hits = await nearest(`(${order(column)}) + 0, ${this.#order}`);
+    const hits = await this.#ask<Omit<Hit, 'text'> & { text: string | null }>(
+      // The outer order settles ties, and an index's relaxed order.
+      `SELECT id, CASE WHEN octet_length(text) <= ${LONG_TEXT} THEN text END AS text, ${score('vector')} AS score FROM (
+         SELECT ${this.#id}::text AS id, ${this.#text} AS text, ${column} AS vector, ${this.#order} AS place
+         ${this.#rows(values)} ORDER BY ${by} LIMIT $2) found ORDER BY (${order('vector')}) + 0, place`,
+      values,
+      throughIndex,
+    );
     // A zero vector has no cosine.
-    return hits.filter((hit) => !Number.isNaN(hit.score));
+    const scored = hits.filter((hit) => !Number.isNaN(hit.score));
+    return Promise.all(
+      scored.map(async (hit) => ({ ...hit, text: hit.text ?? (await this.#longTexts.fetch(hit.id)) ?? '' })),
+    );
+  }
+
+  async search(query: Float32Array, k: number, { deep }: { readonly deep: boolean }): Promise<Hit[]> {
+    const { index, widened } = this.plan;
+    const settings = index && (deep ? widened : THROUGH_INDEX);
+    const hits = await this.#nearest(query, k, settings);
+    return settings && deep && hits.length < Math.min(k, this.#size) ? this.searchExact(query, k) : hits;
+  }
+
+  searchExact(query: Float32Array, k: number): Promise<Hit[]> {
+    return this.#nearest(query, k, undefined);
   }
 
   async get(ids: readonly string[]): Promise<StoredEntry[]> {
     const { cast, fits } = idsAs(this.table.id);
+    const values = [ids.filter(fits)];
     const rows = await this.#ask<StoreEntry & { vector: string }>(
       `SELECT ${this.#entry}, ${columnOf(this.table.vector)}::text AS vector
-       ${this.#rows} AND ${this.#id}${cast === 'text' ? '::text' : ''} = ANY($1::${cast}[])`,
-      [ids.filter(fits)],
+       ${this.#rows(values)} AND ${this.#id}${cast === 'text' ? '::text' : ''} = ANY($1::${cast}[])`,
+      values,
     );
     return rows.map((row) => ({ ...row, vector: JSON.parse(row.vector) as number[] }));
   }
@@ -94,15 +123,16 @@ class TableStore implements Store {
   async *list(): AsyncIterable<StoreEntry> {
     const { group, made } = this.table;
     const { groupBy, signal } = this.options;
-    const values: unknown[] = group ? [groupBy, ...(group.key === undefined ? [] : [group.key])] : [];
-    const value = group && `${columnOf(group.column)}${group.key === undefined ? '::text' : ' ->> $2::text'}`;
+    const values: unknown[] = group ? [groupBy] : [];
+    const value = group && `${fieldSql(group, values)}::text`;
+    const from = this.#rows(values);
     const stored = made && groupBy !== undefined ? 't.fields' : 'NULL';
     const fields = value ? `jsonb_strip_nulls(jsonb_build_object($1::text, nullif(${value}, '')))` : stored;
     for (let after: string[] = []; ; ) {
       signal?.throwIfAborted();
       const rows = await this.#ask<StoreEntry & { place: string }>(
         `SELECT ${this.#entry}, ${fields} AS fields, ${this.#order}::text AS place
-         ${this.#rows} ${after.length > 0 ? `AND ${this.#order} > $${values.length + 1}` : ''}
+         ${from} ${after.length > 0 ? `AND ${this.#order} > $${values.length + 1}` : ''}
          ORDER BY ${this.#order} LIMIT ${ROWS_A_PAGE}`,
         [...values, ...after],
       );
@@ -113,25 +143,27 @@ class TableStore implements Store {
   }
 
   sample(count: number, { withImage }: { readonly withImage: boolean }): Promise<StoreEntry[]> {
+    const values = [count];
     return this.#ask<StoreEntry>(
       `SELECT id, text, image FROM (
-         SELECT ${this.#entry}, ${this.#order} AS place ${this.#rows} ${withImage ? `AND ${this.#image} IS NOT NULL` : ''}
+         SELECT ${this.#entry}, ${this.#order} AS place ${this.#rows(values)} ${withImage ? `AND ${this.#image} IS NOT NULL` : ''}
          ORDER BY hashtextextended(${this.#id}::text, 0), ${this.#id} LIMIT $1) chosen ORDER BY place`,
-      [count],
+      values,
     );
   }
 
   /** One pass on the server, which reads no vector. */
   async describe(): Promise<StoreFacts> {
     const { id, vector, made, schema, name } = this.table;
-    const { distance, index, mostHits } = this.plan;
+    const { distance, index, filtered, mostHits } = this.plan;
+    const values: unknown[] = [];
     const where = `FILTER (WHERE ${this.#whole})`;
     const content = `ROW(${this.#id}, ${this.#text}, ${this.#image})::text`;
     const [counts] = await this.#ask<Record<'rows' | 'size' | 'ids' | 'images' | 'version', string>>(
       `SELECT count(*) AS rows, count(*) ${where} AS size, count(${id.key ? '*' : `DISTINCT ${this.#id}`}) ${where} AS ids,
          count(${this.#image}) ${where} AS images, (sum(hashtextextended(${content}, 0)) ${where})::text AS version
-       FROM ${this.#table}`,
-      [],
+       ${this.#kept(values)}`,
+      values,
     );
     const [rows, size] = [Number(counts?.rows), Number(counts?.size)];
     if (Number(counts?.ids) < size) {
@@ -150,9 +182,23 @@ class TableStore implements Store {
       version: counts?.version ?? '',
       search: `${schema}.${name}.${vector.name} by ${distance}, ${through}`,
       approximate: index !== undefined,
+      filtered,
       mostHits,
       cosine: distance === 'cosine',
     };
+  }
+
+  /** One pass on the server, which hashes each vector's bytes. */
+  async vectorsVersion(): Promise<string> {
+    const { extension, vector } = this.table;
+    const bytes = `${identifier(extension.schema, `${vector.type}_send`)}(${columnOf(vector)})`;
+    const values: unknown[] = [];
+    const [row] = await this.#ask<{ version: string | null }>(
+      `SELECT sum(hashtextextended(${this.#id}::text || encode(sha256(${bytes}), 'hex'), 0))::text AS version
+       ${this.#rows(values)}`,
+      values,
+    );
+    return row?.version ?? '';
   }
 
   close(): Promise<void> {
@@ -165,8 +211,9 @@ export async function openTable(url: string, options: OpenOptions): Promise<Stor
   try {
     const table = await database.read((ask) => findTable(ask, database.name, options));
     const name = `${database.name}, table ${table.schema}.${table.name}`;
-    const plan = await database.read((ask) => planSearch(ask, table, name, options), THROUGH_INDEX);
-    return new TableStore(name, database, table, plan, options);
+    const conditions = await database.read((ask) => findConditions(ask, name, table, options));
+    const plan = await database.read((ask) => planSearch(ask, table, conditions, name, options), THROUGH_INDEX);
+    return new TableStore(name, database, table, conditions, plan, options);
   } catch (error) {
     await database.close();
     throw error;

@@ -5,9 +5,9 @@ import { IMAGE_NAMES } from '../../../data/layout.js';
 import { quoted } from '../../../data/problems.js';
 import type { OpenOptions } from '../options.js';
 import { DEFAULT_TABLE, type Made, readComment } from './comment.js';
-import type { Ask } from './database.js';
+import { type Ask, identifier } from './database.js';
 
-const LISTED = 30;
+export const LISTED = 30;
 const VECTORS = ['vector', 'halfvec'];
 const TEXTS = ['text', 'varchar', 'bpchar', 'citext'];
 
@@ -21,7 +21,15 @@ export interface Column {
   readonly key: boolean;
 }
 
+/** A column, or a key within a JSON one. */
+export interface Field {
+  readonly column: Column;
+  readonly key?: string;
+}
+
 export interface Table {
+  readonly oid: string;
+  readonly columns: readonly Column[];
   readonly schema: string;
   readonly name: string;
   /** The schema and the version of pgvector. */
@@ -30,8 +38,8 @@ export interface Table {
   readonly vector: Column;
   readonly text: Column | undefined;
   readonly image: Column | undefined;
-  /** What `--group-by` names: a column, or a key within one. */
-  readonly group: { readonly column: Column; readonly key?: string } | undefined;
+  /** What `--group-by` names. */
+  readonly group: Field | undefined;
   /** For a table that `index` filled. */
   readonly made: Made | undefined;
 }
@@ -46,6 +54,27 @@ interface Relation {
 }
 
 const listed = (items: readonly string[]): string => firstFew(items, LISTED);
+
+export function listColumns(columns: readonly Column[]): string {
+  return listed(columns.map(({ name, type }) => `${quoted(name)} (${type})`));
+}
+
+export function isJson({ type }: Column): boolean {
+  return type === 'json' || type === 'jsonb';
+}
+
+/** `column` or `column.key`. */
+export function fieldOf(columns: readonly Column[], name: string): Field | undefined {
+  const whole = columns.find((column) => column.name === name);
+  if (whole) return { column: whole };
+  const holder = columns.find((column) => isJson(column) && name.startsWith(`${column.name}.`));
+  return holder && { column: holder, key: name.slice(holder.name.length + 1) };
+}
+
+/** In the row `t`. A key is a parameter, and is appended to `values`. */
+export function fieldSql({ column, key }: Field, values: unknown[]): string {
+  return `(t.${identifier(column.name)}${key === undefined ? '' : ` ->> $${values.push(key)}::text`})`;
+}
 
 /** `name` or `schema.name`, taken letter for letter. A part that holds a dot goes in double quotes. */
 export function splitName(table: string): { schema: string | undefined; name: string } {
@@ -109,9 +138,7 @@ function chooseColumns(
   options: OpenOptions,
 ): Pick<Table, 'id' | 'vector' | 'text' | 'image' | 'group'> {
   const fault = (cause: string, flag: string): InputError =>
-    new InputError(
-      `${place}: ${cause}. Name one with ${flag}. Its columns are ${listed(columns.map(({ name, type }) => `${quoted(name)} (${type})`))}.`,
-    );
+    new InputError(`${place}: ${cause}. Name one with ${flag}. Its columns are ${listColumns(columns)}.`);
   const called = (name: string): Column | undefined => columns.find((column) => column.name === name);
   const only = (some: readonly Column[]): Column | undefined => (some.length === 1 ? some[0] : undefined);
   const ofTypes = (types: readonly string[]): Column[] => columns.filter(({ type }) => types.includes(type));
@@ -145,11 +172,9 @@ function chooseColumns(
     throw fault('no column is plainly the text', '--text-column, or give it none');
 
   const { groupBy } = options;
-  const whole = groupBy === undefined ? undefined : called(groupBy);
-  if (groupBy === undefined || whole) return { id, vector, text, image, group: whole && { column: whole } };
-  const holder = ofTypes(['json', 'jsonb']).find(({ name }) => groupBy.startsWith(`${name}.`));
-  if (!holder && !made) throw fault(`there is no column ${quoted(groupBy)}`, '--group-by');
-  return { id, vector, text, image, group: holder && { column: holder, key: groupBy.slice(holder.name.length + 1) } };
+  const group = groupBy === undefined ? undefined : fieldOf(columns, groupBy);
+  if (groupBy !== undefined && !group && !made) throw fault(`there is no column ${quoted(groupBy)}`, '--group-by');
+  return { id, vector, text, image, group };
 }
 
 export async function findTable(ask: Ask, database: string, options: OpenOptions): Promise<Table> {
@@ -160,9 +185,9 @@ export async function findTable(ask: Ask, database: string, options: OpenOptions
     );
   }
   const relation = await findRelation(ask, database, options.table);
-  const { schema, name } = relation;
+  const { oid, schema, name } = relation;
   const columns = await readColumns(ask, relation);
   const place = `${database}, table ${schema}.${name}`;
   const made = readComment(place, relation.comment, columns);
-  return { schema, name, extension, made, ...chooseColumns(place, columns, made !== undefined, options) };
+  return { oid, schema, name, columns, extension, made, ...chooseColumns(place, columns, made !== undefined, options) };
 }
