@@ -90,6 +90,7 @@ export function customAttack(name: string, custom: CustomAttack, blame: Blame = 
 
   return {
     gradients: (steps) => steps,
+    reach: ({ steps }, { stepSize }) => steps * stepSize,
     prepare: (attacker) => attacker.model(),
     craft: (victims, attacker, budget) => descendInStages([aim], victims, attacker, budget),
   };

@@ -1,5 +1,5 @@
 /** Our own attack, on the query as it is deployed: push every right passage below the K-th wrong one. */
-import { at, sum } from '../base/arrays.js';
+import { at, range, sum } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
@@ -88,15 +88,20 @@ export async function leadOverTheCut(victim: Victim, { system, transfer }: Attac
 const belowTheCut: Aim = async (victim, attacker, _subject, { k }) =>
   untilItHolds(await leadOverTheCut(victim, attacker, k), attacker);
 
+function stepAt(epsilon: number, step: number): number {
+  return Math.max(1, Math.round(epsilon * FIRST_STEP * STEP_DECAY ** step));
+}
+
 /** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */
 export function deployedAttack(aim: Aim, usual: number): Attack {
   return {
     gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, usual) : steps),
+    reach: ({ epsilon, steps }) => sum(range(Math.min(steps, epsilon)).map((step) => stepAt(epsilon, step))),
     prepare: (attacker) => attacker.model(),
     craft: (victims, attacker, budget) =>
       descendInStages([aim], victims, attacker, budget, {
         momentum: MOMENTUM,
-        stepSize: (step) => Math.max(1, Math.round(budget.epsilon * FIRST_STEP * STEP_DECAY ** step)),
+        stepSize: (step) => stepAt(budget.epsilon, step),
       }),
   };
 }
