@@ -43,6 +43,7 @@ export const FACTS = z
     textWeight: z.number().nonnegative(),
     precision: z.enum(PRECISIONS),
     fingerprint: z.string(),
+    commit: z.string(),
     cutTexts: z.int().nonnegative(),
   })
   .partial();

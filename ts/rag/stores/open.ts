@@ -6,6 +6,7 @@ import { lazy } from '../../base/lazy.js';
 import type { Entry } from '../../data/corpus.js';
 import { isUsable, norm } from '../../metrics/vectors.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
+import { exactName } from '../../models/recorded.js';
 import { sha256 } from '../../store/checksum.js';
 import { type IndexManifest, modelOf } from '../index-format.js';
 import type { KnowledgeBase } from '../knowledge-base.js';
@@ -84,8 +85,13 @@ export function recipeOf(facts: StoreFacts, options: OpenOptions): Omit<Recipe, 
 async function checkModel(name: string, facts: StoreFacts, probes: readonly Stored[], encoder: Encoder): Promise<void> {
   const fingerprint = await encoder.fingerprint();
   if (facts.fingerprint !== undefined && facts.fingerprint !== fingerprint) {
+    const recorded = {
+      name: facts.retriever ?? DEFAULT_RETRIEVER,
+      fingerprint: facts.fingerprint,
+      commit: facts.commit,
+    };
     throw new InputError(
-      `${name}: it was filled with ${facts.retriever} (${facts.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever.`,
+      `${name}: it was filled with ${await exactName(recorded)} (${facts.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever.`,
     );
   }
   const { dimensions } = encoder.architecture;

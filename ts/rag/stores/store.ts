@@ -42,6 +42,7 @@ export interface StoreFacts {
   readonly precision?: Precision | undefined;
   /** As an index's manifest has them. */
   readonly fingerprint?: string | undefined;
+  readonly commit?: string | undefined;
   readonly cutTexts?: number | undefined;
 }
 

@@ -12,6 +12,7 @@ const FORMAT = 'ragproof-table';
 const MADE = FACTS.pick({
   retriever: true,
   fingerprint: true,
+  commit: true,
   fusion: true,
   textWeight: true,
   precision: true,
@@ -22,7 +23,8 @@ const COMMENT = MADE.extend({ format: z.literal(FORMAT), formatVersion: z.int() 
 export type Made = z.infer<typeof MADE>;
 
 export function commentOf({ model, fusion, textWeight, precision, cutTexts }: IndexManifest): string {
-  const made: Made = { retriever: model.name, fingerprint: model.fingerprint, fusion, textWeight, precision, cutTexts };
+  const { name: retriever, fingerprint, commit } = model;
+  const made: Made = { retriever, fingerprint, commit, fusion, textWeight, precision, cutTexts };
   return JSON.stringify({ format: FORMAT, formatVersion: FORMAT_VERSION, ...made });
 }
 
