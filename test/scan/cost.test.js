@@ -47,6 +47,7 @@ test.serial('tiles and views share one limit', async (t) => {
     [await strip(245, 245), { outcome: 'clean', tiles: 1, decodes: 1 }],
     [await strip(1400, 100), { outcome: 'clean', tiles: 8, decodes: 1 }],
     [await strip(100, 400, 0.5), { outcome: 'undetermined', tiles: 6, decodes: 1 }],
+    [await strip(900, 3), { outcome: 'clean', tiles: 3, decodes: 1 }],
     [await strip(30_000, 2), REFUSED],
     [await strip(2, 30_000, 0.5), REFUSED],
   ]) {
@@ -102,6 +103,21 @@ test.serial('what is slow to decode at any size is refused before decoding', asy
   }
   const padded = Buffer.concat([jpeg.subarray(0, 2), Buffer.alloc(1 << 20, 0xff), jpeg.subarray(2)]);
   t.like(await costOf(t, padded), { outcome: 'ERR_UNREADABLE_IMAGE', decodes: 0 });
+});
+
+test.serial('a grid that understates its size is refused before its tiles are decoded', async (t) => {
+  const box = (type, ...parts) => {
+    const content = Buffer.concat(parts);
+    return Buffer.concat([words(8 + content.length), Buffer.from(type), content]);
+  };
+  const sizes = box('ipco', box('ispe', words(0, 64, 64)), box('ispe', words(0, 512, 512)));
+  // Item 1 has the first size, and is made of item 2, which has the second, 400 times over.
+  const owners = box('ipma', words(0, 2, 0x00010101, 0x00020102));
+  const tiles = box('iref', words(0), box('dimg', words(0x00010000 + 400, ...Array(200).fill(0x00020002))));
+  const meta = box('meta', words(0), box('iprp', sizes, owners), tiles);
+  const cost = await costOf(t, Buffer.concat([box('ftyp', Buffer.from('avif\0\0\0\0mif1')), meta]));
+  t.is(cost.decodes, 0);
+  t.regex(cost.message, /its tiles are far larger than it is/);
 });
 
 test.serial("the paper method's grid is the same for any shape, and a thin image still has a limit", async (t) => {

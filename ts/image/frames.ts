@@ -21,7 +21,7 @@ import { Source } from './source.js';
 import { decodeWithSharp, openWithSharp, turnedLike, upright } from './vips.js';
 
 /** Its size is as stored, before any rotation. */
-export interface Frame extends Size {
+export interface Frame extends Size, Pick<Page, 'coded'> {
   /** Those that may differ from its stored levels. */
   readonly colours: readonly Colours[];
   /** The stored levels. An animation's frames are decoded in order. */
@@ -55,7 +55,7 @@ interface File extends Container {
   readonly format: ImageFormat;
 }
 
-async function openPage({ name, format, gamma = 0 }: File, { bytes, page, inverted }: Page): Promise<Frame> {
+async function openPage({ name, format, gamma = 0 }: File, { bytes, page, coded, inverted }: Page): Promise<Frame> {
   const decode = (): Promise<Decoded> => decodePage(bytes, format, name, page);
   if (format === 'bmp') {
     const { width, height } = bmpLayout(bytes);
@@ -69,7 +69,7 @@ async function openPage({ name, format, gamma = 0 }: File, { bytes, page, invert
     if (format === 'heic' && icc) return underProfile(stored, icc);
     return decodeWithSharp(bytes, format, name, { page, profiled: true });
   }
-  return { width, height, colours: await coloursOf(metadata, gamma), decode, recolour };
+  return { width, height, coded, colours: await coloursOf(metadata, gamma), decode, recolour };
 }
 
 function laterLayers(file: File, first: Frame): Frames['later'] {

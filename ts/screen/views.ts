@@ -37,6 +37,8 @@ export interface Views extends Picture {
   };
 }
 
+type Coded = Size & Pick<Frame, 'coded'>;
+
 class PastLimit extends Error {}
 
 /** The work done for one file, in views: the tiles that the model sees, and the pixels that are decoded. */
@@ -49,17 +51,18 @@ class Work {
     private readonly tilesOf: (size: Size) => number = () => 1,
   ) {}
 
-  static #decoding({ width, height }: Size): number {
+  static #decoding(size: Coded): number {
+    const { width, height } = size.coded ?? size;
     const pixels = Math.max(width, LEAST_SIDE) * Math.max(height, LEAST_SIDE);
     return Math.max(pixels / PIXELS_A_VIEW, 1 / DECODES_A_VIEW);
   }
 
   /** The least limit under which an image of this size is screened. */
-  needed(size: Size): number {
+  needed(size: Coded): number {
     return Math.ceil(Math.max(this.tilesOf(size), Work.#decoding(size)));
   }
 
-  decode(size: Size): void {
+  decode(size: Coded): void {
     this.#decoded += Work.#decoding(size);
     if (this.#decoded > this.most) throw new PastLimit();
   }
@@ -70,7 +73,7 @@ class Work {
   }
 }
 
-function checkSize(name: string, size: Size, work: Work): void {
+function checkSize(name: string, size: Coded, work: Work): void {
   const needed = work.needed(size);
   if (needed <= work.most) return;
   throw new TooManyPixelsError(

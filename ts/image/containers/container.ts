@@ -20,6 +20,8 @@ export interface Page {
   readonly bytes: Buffer;
   /** Its place among the pages that the decoder finds in `bytes`. */
   readonly page?: number;
+  /** The size that is decoded, where the file may crop it. */
+  readonly coded?: Size | undefined;
   /** For a grey TIFF: whether level 0 is white. */
   readonly inverted?: boolean;
 }

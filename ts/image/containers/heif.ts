@@ -1,6 +1,6 @@
 import { range } from '../../base/arrays.js';
 import { imageFormat } from '../format.js';
-import { holdsSequence } from '../headers/heif.js';
+import { heifHeader, holdsSequence } from '../headers/heif.js';
 import { openWithSharp } from '../vips.js';
 import type { ReadContainer } from './container.js';
 
@@ -10,8 +10,9 @@ export const heifContainer: ReadContainer = async (source, bytes) => {
   const [, { pages = 1, pagePrimary = 0 }] = await openWithSharp(bytes, format, source.name);
   const first = format === 'heic' ? pagePrimary : 0;
   const others = range(pages).filter((page) => page !== first);
+  const coded = await heifHeader(source);
   return {
-    pages: [{ bytes, page: first }, ...others.map((page) => ({ bytes, page }))],
+    pages: [{ bytes, page: first, coded }, ...others.map((page) => ({ bytes, page, coded }))],
     undecodable: (await holdsSequence(source)) ? 'it holds a video track, whose frames cannot be decoded' : undefined,
   };
 };

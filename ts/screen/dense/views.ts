@@ -2,6 +2,7 @@
 import { range } from '../../base/arrays.js';
 import { sidesOf } from '../../native/filters.js';
 import type { Box } from '../../native/patches.js';
+import { FRAME } from '../placement.js';
 
 export interface Grid {
   readonly rows: number;
@@ -24,6 +25,8 @@ const LONGEST = 32;
 const OVERLAP = 5;
 /** Bounds the work on a thin strip, whose tiles are then squashed. */
 const MOST_TILES = 32;
+/** A line of fewer pixels across holds no patch of its own shape, so it is not enlarged along its length. */
+const THINNEST = 8;
 
 /** A close look's tokens along a side, and the margin around its subject, in tokens. */
 const CLOSE: Grid = { rows: 8, columns: 8 };
@@ -36,7 +39,7 @@ export const LEAST_SPOT = 28;
 export function surveyOf(shape: readonly number[]): View[] {
   const { width, height } = sidesOf(shape);
   const [short, long] = [Math.min(width, height), Math.max(width, height)];
-  const tokens = (ACROSS * long) / short;
+  const tokens = (ACROSS * long) / (short < THINNEST ? Math.min(long, FRAME) : short);
   const tiles = Math.min(MOST_TILES, Math.ceil((tokens - OVERLAP) / (LONGEST + 2 - OVERLAP)));
   const each = (tokens + (tiles - 1) * OVERLAP) / tiles;
   const length = LENGTHS.reduce((best, count) => (Math.abs(count - each) < Math.abs(best - each) ? count : best));
