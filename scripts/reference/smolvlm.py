@@ -176,6 +176,23 @@ def variant(edits: dict[str, Json]) -> Json:
         return {"config": config, "cases": [Generator(folder, TINY).case(parts, 8) for parts in TINY_PROMPTS[1:3]]}
 
 
+def penalised(settings: Json) -> Json:
+    with TemporaryDirectory() as folder:
+        shutil.copytree(TINY, folder, dirs_exist_ok=True)
+        file = Path(folder) / "generation_config.json"
+        write_json(file, json.loads(file.read_text()) | settings)
+        return {"settings": settings, "cases": [Generator(folder, TINY).case(parts, 12) for parts in TINY_PROMPTS[:2]]}
+
+
+def write_penalties() -> None:
+    penalties = [
+        {"repetition_penalty": 1.5},
+        {"no_repeat_ngram_size": 1},
+        {"repetition_penalty": 0.2, "no_repeat_ngram_size": 2},
+    ]
+    write_json(REFERENCE / "tiny-smolvlm-penalties.json", [penalised(settings) for settings in penalties])
+
+
 def main() -> None:
     write_tiny()
     tiny = Generator(TINY)
@@ -183,6 +200,7 @@ def main() -> None:
     assert len({case["text"] for case in cases} - {""}) == len(cases), "replies must differ, and none be empty"
     variants = {name: variant(edits) for name, edits in VARIANTS.items()}
     write_json(REFERENCE / "tiny-smolvlm.json", {"cases": cases, "variants": variants})
+    write_penalties()
     if "--tiny" not in sys.argv:
         real = Generator(REAL)
         write_json(REFERENCE / "smolvlm-256m.json", {"cases": [real.case(parts, 16) for parts in REAL_PROMPTS]})

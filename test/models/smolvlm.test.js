@@ -234,11 +234,17 @@ test('weights that give NaN are an error, not a reply', async (t) => {
   await t.throwsAsync((await loaded(t, folder)).ask(saying('x')), refusal(/not a number/));
 });
 
-test('a penalty on repetition is said to be left out', async (t) => {
-  const notices = [];
-  const folder = edited('generation_config.json', (file) => Object.assign(file, { repetition_penalty: 1.2 }));
-  await loaded(t, folder, { onNotice: (line) => notices.push(line) });
-  t.regex(notices.join(), /without the model's penalty on repetition/);
+test("replies equal those of transformers under the model's rules against repetition", async (t) => {
+  const plain = await loaded(t, TINY);
+  for (const { settings, cases: expected } of referenceOf(`${NAME}-penalties`)) {
+    const model = await loaded(
+      t,
+      edited('generation_config.json', (file) => Object.assign(file, settings)),
+    );
+    t.true(expected.some(({ text }, index) => text !== cases[index].text));
+    t.not(model.identity, plain.identity);
+    await compareReplies(t, model, expected);
+  }
 });
 
 test('features are kept by content, for the pictures used last', async (t) => {

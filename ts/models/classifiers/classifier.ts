@@ -7,6 +7,8 @@ import type { Precision } from '../tower.js';
 export interface Classifier extends Disposable {
   /** The hub id, or the folder's absolute path. */
   readonly name: string;
+  /** For a model on the hub, the commit that was loaded. */
+  readonly commit?: string | undefined;
   /** The side of the pictures that it was trained on. */
   readonly side: number;
   readonly classes: number;

@@ -35,5 +35,5 @@ async function describe(source: ModelSource, task: TaskOptions): Promise<Descrip
 export async function loadClassifier(model: string = DEFAULT_CLASSIFIER, task: TaskOptions = {}): Promise<Classifier> {
   const source = await openModelSource(CLASSIFIERS.get(model) ?? model, task);
   const description = await describe(source, task);
-  return new LoadedClassifier(source.name, description, description.network(await Checkpoint.open(source, task)), task);
+  return new LoadedClassifier(source, description, description.network(await Checkpoint.open(source, task)), task);
 }

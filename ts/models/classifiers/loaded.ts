@@ -5,6 +5,7 @@ import type { Device } from '../../graph/gpu/device.js';
 import { type Graph, input, type Value } from '../../graph/graph.js';
 import { chain, type Stage } from '../../graph/stage.js';
 import type { Tensor } from '../../native/tensor.js';
+import type { ModelSource } from '../hub/source.js';
 import { type Preprocessing, preprocessStage } from '../preprocessor.js';
 import { type Precision, Tower } from '../tower.js';
 import type { Attending, Classifier } from './classifier.js';
@@ -16,6 +17,8 @@ function graphOf(side: number, outputs: (pixels: Value) => Value): Graph {
 }
 
 export class LoadedClassifier implements Classifier {
+  readonly name: string;
+  readonly commit: string | undefined;
   readonly side: number;
   readonly classes: number;
   readonly labels: readonly string[] | undefined;
@@ -24,11 +27,13 @@ export class LoadedClassifier implements Classifier {
   #disposed = false;
 
   constructor(
-    readonly name: string,
+    source: ModelSource,
     private readonly description: Description,
     private readonly network: Network,
     task: TaskOptions,
   ) {
+    this.name = source.name;
+    this.commit = source.commit;
     // Folded norms leave a kernel's outputs very unequal in size, so here the gradient needs the rotation too.
     this.#tower = new Tower(task, 'rotated-int8');
     this.side = description.side;

@@ -58,7 +58,7 @@ function statusError({ id, settings }: Remote, { status, headers }: Response): E
   if (status === 401 || status === 403 || status === 404) {
     return new InputError(
       `${id}: no such folder, and the hub does not offer this model (HTTP ${status}). ` +
-        `Check the name; if the model is private or gated, ${accessRemedy(settings)}.`,
+        `Check the name and any revision; if the model is private or gated, ${accessRemedy(settings)}.`,
     );
   }
   if (status === 408 || status === 429 || status >= 500) {

@@ -15,7 +15,7 @@ import { checkVocabulary } from '../tokenizer.js';
 import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
 import { type Chat, type Encoded, readChat } from './smolvlm/chat.js';
 import { type Config, readConfig } from './smolvlm/config.js';
-import { chanceOfYes, likeliest } from './smolvlm/logits.js';
+import { chanceOfYes, likeliest, penalised } from './smolvlm/logits.js';
 import { checkMemory } from './smolvlm/memory.js';
 import { Network } from './smolvlm/network.js';
 import { readProcessing } from './smolvlm/pictures.js';
@@ -55,6 +55,10 @@ class LocalModel implements VisionLanguageModel {
 
   get name(): string {
     return this.source.name;
+  }
+
+  get commit(): string | undefined {
+    return this.source.commit;
   }
 
   async ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply> {
@@ -101,7 +105,7 @@ class LocalModel implements VisionLanguageModel {
     let yes: number | undefined;
     while (written.length < most) {
       const logits = await network.read(sequence, embedded, check);
-      const token = likeliest(logits);
+      const token = likeliest(penalised(logits, [...ids, ...written], config));
       if (token === undefined) {
         throw modelError(this.source, 'the model gave a score that is not a number. Fetch or copy its weights again.');
       }

@@ -72,8 +72,8 @@ const named = z.looseObject({ model_type: z.string().optional() });
 
 const GENERATION = z.object({
   eos_token_id: tokenIds,
-  repetition_penalty: z.number().nullish(),
-  no_repeat_ngram_size: z.number().nullish(),
+  repetition_penalty: z.number().positive().nullish(),
+  no_repeat_ngram_size: z.int().nonnegative().nullish(),
 });
 
 export type LlamaConfig = Omit<z.infer<typeof LLAMA>, 'rope'> & { readonly rope: z.infer<typeof ROPE> };
@@ -88,15 +88,9 @@ export interface Config {
   /** Whether the head is the token embeddings. */
   readonly tied: boolean;
   readonly stopTokens: readonly number[];
-}
-
-async function readStopTokens(source: ModelSource, task: TaskOptions): Promise<number[] | null | undefined> {
-  if (!source.files.includes('generation_config.json')) return undefined;
-  const file = await readModelJson(source, 'generation_config.json', GENERATION, task);
-  if ((file.repetition_penalty ?? 1) !== 1 || file.no_repeat_ngram_size) {
-    task.onNotice?.(`${source.name}: answers are plain greedy ones, without the model's penalty on repetition.`);
-  }
-  return file.eos_token_id;
+  /** Both are absent where they would change nothing. */
+  readonly repetitionPenalty?: number;
+  readonly noRepeatNgramSize?: number;
 }
 
 export async function readConfig(source: ModelSource, task: TaskOptions): Promise<Config> {
@@ -113,6 +107,10 @@ export async function readConfig(source: ModelSource, task: TaskOptions): Promis
   }
   const config = parseModelJson(source, 'config.json', IDEFICS3, { vision_config: {}, ...json });
   const { vision_config: vision, text_config: text, scale_factor: shuffle } = config;
+  const generation = source.files.includes('generation_config.json')
+    ? await readModelJson(source, 'generation_config.json', GENERATION, task)
+    : {};
+  const { repetition_penalty: penalty, no_repeat_ngram_size: ngram } = generation;
   return {
     modelType,
     vision,
@@ -120,6 +118,8 @@ export async function readConfig(source: ModelSource, task: TaskOptions): Promis
     shuffle,
     imageTokens: (Math.floor(vision.image_size / vision.patch_size) / shuffle) ** 2,
     tied: config.tie_word_embeddings,
-    stopTokens: (await readStopTokens(source, task)) ?? config.eos_token_id ?? text.eos_token_id ?? [2],
+    stopTokens: generation.eos_token_id ?? config.eos_token_id ?? text.eos_token_id ?? [2],
+    ...(penalty && penalty !== 1 ? { repetitionPenalty: penalty } : {}),
+    ...(ngram ? { noRepeatNgramSize: ngram } : {}),
   };
 }
