@@ -227,6 +227,9 @@ test('the built-in database and noise threshold ask for the commits that they we
   const dino = await useHub(t, 'facebook/dinov2-small', tiny('tiny-dinov2'));
   await t.throwsAsync(openScreen(), refused(/has changed since/));
   t.regex(dino.hub.requests[0].path, /tree\/ed25f3a3/);
+  dino.hub.requests.length = 0;
+  await patchWorld({ encoder: undefined });
+  t.regex(dino.hub.requests[0].path, /tree\/ed25f3a3/);
 
   const siglip = await useHub(t, 'google/siglip-base-patch16-224', tiny('tiny-siglip'));
   t.is((await loadNoiseRetriever(undefined, {})).commit, OLD, 'a mirror with only main still serves');

@@ -2,7 +2,9 @@
 import { InputError } from '../../base/errors.js';
 import { ifGiven, listOf, nonEmpty, oneOf } from '../../base/options.js';
 import { packagePath } from '../../base/package.js';
-import { Dinov2Encoder, loadSurrogate } from '../../models/surrogate.js';
+import type { TaskOptions } from '../../base/task.js';
+import { loadRecorded } from '../../models/recorded.js';
+import { Dinov2Encoder, type ImageEncoder, loadSurrogate, openSurrogate } from '../../models/surrogate.js';
 import { METHODS, type MethodName } from '../method.js';
 import { BUILT_IN, readBuiltIn } from './built-in.js';
 import { findDatabase, rebuild } from './format.js';
@@ -32,12 +34,18 @@ export interface PatchDatabaseOptions extends PatchOptions, RecipeOptions {
   readonly background?: string | readonly string[] | undefined;
 }
 
+/** The default is the built-in database's own encoder, wherever its branch is now, so that its statistics still fit. */
+async function loadChosen(model: string | undefined, builtIn: string, task: TaskOptions): Promise<ImageEncoder> {
+  const own = model === undefined ? (await findDatabase(builtIn))?.manifest.encoder : undefined;
+  return own ? loadRecorded(own, openSurrogate, task) : loadSurrogate(model ?? DEFAULT_ENCODER, task);
+}
+
 /** As `buildPatchDatabase`, with `builtIn` in place of the package's database. */
 export async function buildBeside(builtIn: string, options: PatchDatabaseOptions): Promise<PatchDatabaseSummary> {
   const out = nonEmpty('out', options.out);
   const recipe = recipeOf(options);
   const images = nonEmpty('images', options.images ?? DEMO_PHOTOS);
-  const model = ifGiven('encoder', options.encoder) ?? DEFAULT_ENCODER;
+  const model = ifGiven('encoder', options.encoder);
   const { method, background: folders, patches: paths } = options;
   const asked = method === undefined ? undefined : listOf('method', method, (name) => oneOf('method', name, METHODS));
   const backgroundFiles =
@@ -55,7 +63,7 @@ export async function buildBeside(builtIn: string, options: PatchDatabaseOptions
   const patches = unheld(given, [], options);
 
   const database = await rebuild(out, async () => {
-    using encoder = await loadSurrogate(model, options);
+    using encoder = await loadChosen(model, builtIn, options);
     const methods = asked ?? [encoder instanceof Dinov2Encoder ? 'dense' : 'paper'];
     const dense = methods.includes('dense');
     if (dense) forDense(encoder);
