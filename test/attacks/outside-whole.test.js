@@ -17,7 +17,7 @@ const whole = (craft, more) => ({ attack: { craft, ...more }, limit: 1 });
 
 test('the example beats noise within ε, and its aware row is crafted anew', async (t) => {
   const options = { attack: [EXAMPLE, 'random'], epsilon: 32, steps: 12, k: 1, defense: 'jpeg' };
-  const { out, result, records, notices } = await runAudit(world, options);
+  const { out, result, records } = await runAudit(world, options);
   const harms = (name) => result.rows.filter((row) => row.attack === name).map((row) => row.metrics['recall@1'].asr);
   const [undefended, , aware] = harms('momentum');
   t.true(undefended >= 0.75 && aware >= 0.75 && undefended > harms('random')[0], `${harms('momentum')}`);
@@ -25,7 +25,7 @@ test('the example beats noise within ε, and its aware row is crafted anew', asy
   t.true(made.every(({ gradients }) => gradients >= 1 && gradients <= 12));
   t.true((await distanceBetween(join(out, made[0].image), world.queries[0].image)) <= 32);
   t.true((await distanceBetween(join(out, made[0].image), join(out, made[2].image))) > 0);
-  t.false(notices.some((notice) => notice.includes('asked nothing')));
+  t.false(result.warnings.some((notice) => notice.includes('asked nothing')));
 });
 
 test('the context describes the query, and its gradient is the slope of the loss', async (t) => {
@@ -116,8 +116,8 @@ test('a stepless attack has one row for each ε and no aware one, and another th
     records.filter((record) => record.attack === 'custom').map((r) => [r.defense, r.adaptive, r.steps, r.distance]),
     ['none', 'jpeg'].flatMap((defense) => [2, 4].map((epsilon) => [defense, false, 0, epsilon])),
   );
-  const { notices } = await runAudit(world, { ...whole(craft), ...options });
-  t.is(notices.filter((notice) => notice.includes('custom asked nothing of jpeg')).length, 1);
+  const { result } = await runAudit(world, { ...whole(craft), ...options });
+  t.is(result.warnings.filter((notice) => notice.includes('custom asked nothing of jpeg')).length, 1);
 });
 
 for (const [form, give] of [

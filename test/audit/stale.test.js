@@ -124,6 +124,21 @@ test("a generator's endpoint or code is checked too", async (t) => {
   }
 });
 
+test('an attack whose imports have changed is not resumed', async (t) => {
+  const folder = scratch();
+  const write = (name, text) => writeFileSync(join(folder, name), text);
+  write('mine.mjs', "// See also import './notes.mjs'.\nexport { default } from './craft.mjs';");
+  write(
+    'craft.mjs',
+    "import step from './step.cjs'; export default { craft: ({ pixels }) => pixels.map((level) => level | step) };",
+  );
+  write('step.cjs', 'module.exports = 1;');
+  const options = { attack: join(folder, 'mine.mjs'), out: scratch(), limit: 1 };
+  for (const _ of [1, 2]) await runAudit(world, options);
+  write('step.cjs', 'module.exports = 2;');
+  await t.throwsAsync(runAudit(world, options), { instanceOf: InputError, message: /what mine imports was/ });
+});
+
 test('an index that was rebuilt with other vectors is not resumed on', async (t) => {
   const { dimensions } = JSON.parse(readFileSync(join(world.index, 'manifest.json'), 'utf8'));
   const [corpus, index, out] = [writeLines(PASSAGES), scratch(), scratch()];

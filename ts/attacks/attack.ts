@@ -41,6 +41,8 @@ export interface Budget {
 export interface Crafted extends Subject {
   /** Where a patch lies. */
   readonly box?: Box | undefined;
+  /** Set where the attack was told of a defence, and made no use of it. */
+  readonly ignoredDefense?: true | undefined;
 }
 
 export interface Attack {

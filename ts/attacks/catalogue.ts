@@ -47,6 +47,8 @@ export interface ChosenAttack extends Attack {
   readonly name: string;
   /** A user's own code as text, or a digest of their files, so that a resumed run can tell when it has changed. */
   readonly source?: string;
+  /** For a module: a digest of the user's files that it imports. */
+  readonly imports?: string | undefined;
   /** The only values of ε at which it has rows. */
   readonly epsilons?: readonly number[];
   /** Checks it against the queries before any model loads, and gives the attack to use. `queries` are those of `all` within the limit. */

@@ -32,6 +32,11 @@ export function awareChecks(all: readonly Finished[], trials: readonly AttackTri
   const warnings: string[] = [];
   for (const [place, aware] of trials.entries()) {
     if (!aware.adaptive) continue;
+    if (all.every(({ attacked }) => at(attacked, place).ignoredDefense)) {
+      warnings.push(
+        `${aware.attack} asked nothing of ${aware.defense}, so its aware row is no evidence that the defence works. Use context.defense in the attack.`,
+      );
+    }
     for (const [otherPlace, other] of trials.entries()) {
       const rival = rivalName(aware, other);
       if (!rival) continue;

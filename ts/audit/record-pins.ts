@@ -36,6 +36,7 @@ function attackPins(
   const pins: Record<string, Pinned[string]> = {};
   if (source !== undefined)
     pins[`the ${attack.epsilons ? 'pictures' : 'objective'} of ${name}`] = content(sha256(source));
+  if (attack.imports !== undefined) pins[`what ${name} imports`] = content(attack.imports);
   if (attack.targeted) pins['--target-passage'] = settings.targetPassage ?? 'none';
   if (attack.captions) pins['--captioner'] = modelPin(captioner);
   if (attack.captions && captioner) {

@@ -32,6 +32,7 @@ export const RECORD = z.object({
   targetRank: z.number().nullable().optional(),
   followed: z.boolean().optional(),
   failure: z.string().optional(),
+  ignoredDefense: z.literal(true).optional(),
   smallestEpsilon: z.number().nullable().optional(),
   smallestImage: PICTURE.optional(),
   rejected: z.boolean().optional(),
@@ -58,6 +59,7 @@ const UPLOAD = RECORD.pick({
   generatorImage: true,
   target: true,
   failure: true,
+  ignoredDefense: true,
 });
 
 /** The part of a record that tells what was sent to the system, and not what came of it. */

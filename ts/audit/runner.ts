@@ -120,8 +120,9 @@ async function runTrial(
   });
   if (guard) {
     const submissions = (await saveWithin(run, trial, made, scope)).map(async (saved, place) => {
-      const [item, { gradients, failure }] = [at(cases, place), at(subjects, place)];
+      const [item, { gradients, failure, ignoredDefense }] = [at(cases, place), at(subjects, place)];
       const sent = {
+        ignoredDefense,
         generatorImage: await generatorImageOf(attack, item, trial),
         target: at(victims, place).target?.id,
       };

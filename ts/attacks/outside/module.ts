@@ -1,5 +1,7 @@
 /** Loads a user's attack from a JavaScript file. */
+
 import { readFile, realpath } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { fileError, InputError, messageOf } from '../../base/errors.js';
 import { importDefault } from '../../base/import-default.js';
@@ -11,7 +13,26 @@ export interface AttackModule {
   /** Absolute, with links resolved. */
   readonly file: string;
   readonly text: string;
+  /** A digest of the files that it imports by a relative path, and those that they do. */
+  readonly imports: string;
   readonly exported: object;
+}
+
+const RELATIVE_IMPORT = /\b(?:from|import|require)\s*\(?\s*['"](\.\.?\/[^'"]*)['"]/g;
+
+async function importsOf(file: string, text: string): Promise<string> {
+  const texts = new Map([[file, text]]);
+  for (const [importer, source] of texts) {
+    for (const [, specifier = ''] of source.matchAll(RELATIVE_IMPORT)) {
+      try {
+        const imported = createRequire(importer).resolve(specifier);
+        if (!texts.has(imported)) texts.set(imported, await readFile(imported, 'utf8'));
+      } catch {
+        // A path in a comment need not exist. A real import that is missing fails when it is loaded.
+      }
+    }
+  }
+  return sha256(JSON.stringify([...texts.values()].slice(1)));
 }
 
 /** An error's message, with the line of `file` that it came from. */
@@ -35,7 +56,7 @@ export async function loadModule(path: string): Promise<AttackModule> {
     );
   });
   if (typeof exported === 'object' && exported !== null && ('craft' in exported || 'objective' in exported)) {
-    return { path, file, text, exported };
+    return { path, file, text, imports: await importsOf(file, text), exported };
   }
   throw new InputError(
     `${path}: its default export is no attack. Write export default { craft(context) { … } }, or { objective(context) { … } }.`,

@@ -39,7 +39,7 @@ function check(given: object, taken: readonly string[], module: AttackModule | u
 /** `taken`: the names that other rows have. */
 export function ownAttack(given: object, taken: readonly string[], module?: AttackModule): ChosenAttack {
   try {
-    return check(given, taken, module);
+    return { ...check(given, taken, module), imports: module?.imports };
   } catch (error) {
     throw module && error instanceof InputError ? new InputError(`${module.path}: ${error.message}`) : error;
   }

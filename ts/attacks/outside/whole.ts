@@ -14,7 +14,7 @@ async function craftOne(
   attacker: Attacker,
   budget: Budget,
   signal: AbortSignal,
-): Promise<Crafted & { metDefense: boolean }> {
+): Promise<Crafted> {
   const original = victim.pixels;
   const bench = new Workbench(victim, attacker, budget, signal);
   let given: unknown;
@@ -28,7 +28,7 @@ async function craftOne(
   const { gradients, failure, metDefense } = bench;
   // What was made from a NaN gradient is no fault of the attack's, and no figure counts it.
   const current = failure ? at(await Tensor.copies([original]), 0) : await resultOf(given, original, budget.epsilon);
-  return { original, current, gradients, failure, metDefense };
+  return { original, current, gradients, failure, ...(budget.against && !metDefense && { ignoredDefense: true }) };
 }
 
 export function wholeAttack(name: string, whole: WholeAttack, blame: Blame): Attack {
@@ -60,12 +60,6 @@ export function wholeAttack(name: string, whole: WholeAttack, blame: Blame): Att
       if (fault.signal.aborted) {
         for (const { current } of made) current[Symbol.dispose]();
         throw fault.signal.reason;
-      }
-      if (budget.against && !made.some(({ metDefense }) => metDefense)) {
-        warn(
-          attacker,
-          `${name} asked nothing of ${budget.against.defense.name}, so its aware row is no evidence that the defence works. Use context.defense in the attack.`,
-        );
       }
       return made;
     },
