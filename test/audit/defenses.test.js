@@ -148,8 +148,9 @@ test('rejecting every upload is a cost that fails the gate, and the generator is
   });
   t.like(rowOf(run, 'direct', 'jpeg').metrics, { 'recall@1': { asr: 0 }, em: { value: 1 } });
   t.regex(run.result.gate.reason, /the clean pictures behind jpeg, above/);
-  const { gate } = (await behind(powerDetector(0), { attack: 'direct-targeted', metric: 'target@1', maxAsr: 0.5 }))
-    .result;
+  const { gate } = (
+    await behind(powerDetector(0), { attack: 'direct-targeted', adaptive: false, metric: 'target@1', maxAsr: 0.5 })
+  ).result;
   t.like(gate, { verdict: 'undetermined', value: 0 });
   t.regex(gate.reason, /jpeg rejects 100.0% of the clean images/);
 });

@@ -1,4 +1,5 @@
 /** A run resumes only on the system that it began on, and a service's empty reply is a miss. */
+
 import { createHash } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -8,8 +9,10 @@ import { buildIndex, EnvironmentError, InputError } from '../../dist/index.js';
 import { hasChanged, rankingDistance } from '../../dist/metrics/repeatability.js';
 import { respond, serveEndpoint } from '../helpers/endpoint-server.js';
 import { scratch } from '../helpers/files.js';
+import { useHub } from '../helpers/hub-server.js';
 import { npy } from '../helpers/npy.js';
-import { makeWorld, PASSAGES, readLines, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
+import { blindModel, makeWorld, PASSAGES, readLines, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
+import { contentsOf } from '../models/copies.js';
 import { serveTarget } from '../target/setup.js';
 
 const world = await makeWorld(SIGLIP, 6);
@@ -122,6 +125,18 @@ test("a generator's endpoint or code is checked too", async (t) => {
     says = 'A dog.';
     await t.throwsAsync(runAudit(world, options), { instanceOf: InputError, message: /no longer answers as it did/ });
   }
+});
+
+test.serial("a run records its hub model's commit, and names it once the branch has moved", async (t) => {
+  const { hub } = await useHub(t, 'acme/tiny', contentsOf(SIGLIP));
+  const options = { ...QUICK, index: undefined, corpus: writeLines(PASSAGES), retriever: 'acme/tiny', out: scratch() };
+  const { result } = await runAudit(world, options);
+  const pinned = `acme/tiny@${hub.commit}`;
+  t.deepEqual(result.config.commits, { 'acme/tiny': hub.commit });
+  t.true(readFileSync(result.report, 'utf8').includes(hub.commit));
+  hub.push('b'.repeat(40), contentsOf(blindModel()));
+  await t.throwsAsync(runAudit(world, options), { message: new RegExp(`Its retriever was ${pinned}`) });
+  t.deepEqual((await runAudit(world, { ...options, retriever: pinned })).result.gate, result.gate);
 });
 
 test('an attack whose imports have changed is not resumed', async (t) => {

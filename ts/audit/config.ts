@@ -18,6 +18,8 @@ export interface AuditConfig extends AuditSettings {
   readonly surrogates: readonly string[];
   /** The service that was scored, with no secret. `retriever` is then the same. */
   readonly target: string | undefined;
+  /** By name, the commit of each model that came from the hub. */
+  readonly commits: Readonly<Record<string, string>>;
   readonly queries: string;
   /** A folder, or a store's name or URL with no secret. */
   readonly index: string;
@@ -50,11 +52,15 @@ export async function describeRun(
   const { store } = system;
   const isSampled = store && !materials.references && surrogates.length === 0 && store.references < images;
   const names = surrogates.map(({ encoder }) => encoder.name);
+  const models = [...[system, ...surrogates].map(({ encoder }) => encoder), speakers.generator, speakers.captioner];
   return {
     retriever: target?.name ?? system.encoder.name,
     surrogate: names.join(', ') || undefined,
     surrogates: names,
     target: target?.name,
+    commits: Object.fromEntries(
+      models.flatMap((model) => (model?.commit === undefined ? [] : [[model.name, model.commit]])),
+    ),
     queries: resolve(options.queries),
     index: fullNameOf(indexOf(options)),
     ...(store && { store: { name: store.name, search: store.search, checked: store.checked, cosine: store.cosine } }),

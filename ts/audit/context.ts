@@ -18,6 +18,10 @@ const RELEVANCE = {
   answers: 'one that contains an answer',
 };
 
+export function commitRows({ commits }: AuditConfig): [string, string][] {
+  return Object.entries(commits).map(([name, commit]) => [`Commit of ${name}`, commit]);
+}
+
 export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings' | 'departures'> {
   const uses = usesOf(config);
   const captions = uses('hv', 'lmm');
@@ -89,6 +93,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
     ),
     settings: [
       [target ? 'Service' : 'Retriever', config.retriever],
+      ...commitRows(config),
       ...onlyIf(
         config.surrogate !== undefined,
         ['Crafted on', config.surrogate ?? ''],

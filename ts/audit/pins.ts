@@ -1,9 +1,11 @@
 /** The settings that are held fixed when a run is resumed. */
+
 import { z } from 'zod';
 import type { Materials } from '../attacks/materials.js';
 import { InputError } from '../base/errors.js';
 import { withoutFields } from '../data/other-fields.js';
 import type { Query } from '../data/queries.js';
+import { exactName } from '../models/recorded.js';
 import type { System } from '../rag/system.js';
 import { sha256 } from '../store/checksum.js';
 import { digestRecords } from '../store/digest.js';
@@ -19,6 +21,7 @@ const UNSTATED: Pinned = { '--preprocess': 'none', '--target': 'none', '--group-
 export const VECTORS = "the index's vectors";
 
 export const MANIFEST = z.object({
+  model: z.object({ name: z.string(), fingerprint: z.string(), commit: z.string().optional() }).optional(),
   pinned: z
     .record(z.string(), z.union([z.string(), z.number(), z.boolean()]))
     .transform(
@@ -80,20 +83,21 @@ export function pinSystem(parts: { fingerprint: string; corpus: string }): Pinne
   };
 }
 
-/** Nothing for a store. An index folder may be rebuilt from the same entries with other, imported vectors. */
-export function pinVectors({ manifest: { files } }: System): Pinned {
-  if (!files) return {};
-  return { [VECTORS]: content(sha256([files.text, files.image].map((part) => part?.sha256).join())) };
+/** The same entries may come with other vectors: imported ones, or a store's. */
+export async function pinVectors({ store, manifest: { files } }: System): Promise<Pinned> {
+  const digest = await store?.vectorsDigest();
+  return { [VECTORS]: content(digest ?? sha256([files?.text, files?.image].map((part) => part?.sha256).join())) };
 }
 
 /** Refuses to mix results made with other settings into a run. Gives what was pinned before. */
 export async function checkPinned(folder: string, pinned: Pinned): Promise<Pinned> {
-  const before = (await readManifest(folder, 'run', MANIFEST))?.pinned ?? {};
+  const { pinned: before = {}, model } = (await readManifest(folder, 'run', MANIFEST)) ?? {};
   const changed = Object.keys(pinned).filter((name) => name in before && before[name] !== pinned[name]);
   if (changed.length === 0) return before;
   const changes = changed.map((name) => `${name} was ${before[name]}, and is now ${pinned[name]}`).join('; ');
+  const retriever = model && changed.includes('--retriever') ? ` Its retriever was ${await exactName(model)}.` : '';
   throw new InputError(
-    `${folder}: this run was made with other settings (${changes}). Restore them to resume it, or name another folder with --out.`,
+    `${folder}: this run was made with other settings (${changes}).${retriever} Restore them to resume it, or name another folder with --out.`,
   );
 }
 

@@ -1,4 +1,5 @@
 /** Checks that what a resumed run cannot pin by content still replies as it did: a service, a store or a generator. */
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { allOf, at, chunks } from '../base/arrays.js';
@@ -12,6 +13,7 @@ import { threadCount } from '../native/machine.js';
 import { counted } from '../report/format.js';
 import { answerTo } from './cases.js';
 import { REPEAT } from './floors.js';
+import type { Seen } from './judge.js';
 import { type AuditRecord, CLEAN, isDefended } from './records.js';
 import type { KeptRun } from './run.js';
 
@@ -47,12 +49,20 @@ function sampleOf(records: readonly AuditRecord[]): AuditRecord[] {
   return [...some(true), ...some(false), ...records.filter(({ rejected }) => rejected)];
 }
 
+/** A run whose vectors are not pinned may have been scored through the index's graph, and not by exact search. */
+async function idsOf({ system, ks }: KeptRun, { question }: Query, record: AuditRecord, seen: Seen): Promise<string[]> {
+  const ids = seen.hits.map(({ id }) => id);
+  if (!system.walksGraph || !seen.embedding || rankingDistance(ids, record.retrieved) === 0) return ids;
+  const { vector } = await system.query(seen.embedding, question);
+  return (await system.searchQuickly(vector, at(ks, -1))).map(({ id }) => id);
+}
+
 async function sendAgain(run: KeptRun, query: Query, record: AuditRecord, unpinned: Unpinned): Promise<Reply> {
   const path = join(run.folder, record.image);
   using pixels = await readPixels(path);
   const seen = at(await run.observe([{ pixels, question: query.question, path, uncached: true }]), 0);
   if (seen.refused) return { ids: undefined, answer: null };
-  const ids = seen.hits.map(({ id }) => id);
+  const ids = await idsOf(run, query, record, seen);
   if (run.answerer && unpinned.generator === undefined) return { ids, answer: record.answer };
   const uncached = { ...run, answerer: run.uncachedAnswerer };
   return { ids, answer: (await answerTo(uncached, query, record.generatorImage ?? record.image, seen)).answer };

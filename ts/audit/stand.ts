@@ -95,8 +95,9 @@ export async function openStand(
   await checkPinned(out, Object.fromEntries([...pending.values()].flatMap(Object.entries)));
   const systems = await openSystems(options, choices, inputs, scope);
   const { system } = systems;
-  const vectors = target ? {} : pinVectors(system);
-  const isPinned = VECTORS in (await checkPinned(out, vectors));
+  const vectors = target ? {} : await pinVectors(system);
+  // A store's search may change while its vectors stay.
+  const isPinned = VECTORS in (await checkPinned(out, vectors)) && !system.store;
   pending.set(VECTORS, vectors);
   const { generator } = choices.speakers;
 

@@ -1,4 +1,5 @@
 /** A run's results, with the verdicts that a CI job asked for. */
+
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Decision } from '../report/decision/types.js';
@@ -8,6 +9,7 @@ import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
 import { type BaselineVerdict, judgeBaseline } from './gate/baseline.js';
 import { type Gate, judgeGate } from './gate/limit.js';
+import type { IndexRecall } from './index-recall.js';
 import type { QueryError } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 
@@ -21,6 +23,8 @@ export interface AuditResult extends Summary {
   readonly decision?: Decision | undefined;
   /** The queries that failed, if any did. No figure covers them. */
   readonly errors?: readonly QueryError[] | undefined;
+  /** For an approximate index: its recall of exact search, on the run's own images. */
+  readonly indexRecall?: IndexRecall | undefined;
   /** The verdict on `maxAsr`, if one was given. */
   readonly gate?: Gate | undefined;
   /** The verdict on `baseline`, if one was given. */
@@ -52,7 +56,7 @@ export async function withVerdicts<Result extends AuditResult>(
   figures: Result,
   metric: string,
   options: AuditOptions,
-  doubts: readonly string[] = figures.warnings,
+  doubts: readonly string[],
 ): Promise<Result> {
   const { out, maxAsr, baseline, signal } = options;
   const { rows, config } = figures;

@@ -21,6 +21,7 @@ import { realDefenses } from './defenses.js';
 import { examplesOf } from './examples.js';
 import type { Logged } from './fill.js';
 import { kOf } from './gate/metric.js';
+import { checkIndex } from './index-recall.js';
 import { errorWarnings } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 import { rowsOf } from './results.js';
@@ -74,6 +75,7 @@ export async function writeResults(
   ];
   const captionless = await bankWarnings(config, system);
   const doubts = [...(usesOf(config)('direct') ? [] : captionless), ...(await checksAt(kOf(metric, config.k), metric))];
+  const index = config.target ? undefined : await checkIndex(system, finished, config, options);
   const figures: AuditResult = {
     formatVersion: FORMAT_VERSION,
     config,
@@ -84,11 +86,13 @@ export async function writeResults(
     rankDepth: config.target ? at(config.k, -1) : Math.min(RANK_DEPTH, system.manifest.entries),
     unlabelled: queries.filter((query) => !isLabelled(query)).length,
     smallestEpsilons: countSmallest(finished),
+    indexRecall: index?.recall,
     errors: errors.length > 0 ? errors : undefined,
     warnings: [
       ...new Set([
         ...errorWarnings(errors, finished.length),
         ...(config.target ? [] : system.warningsAt(at(config.k, -1))),
+        ...(index?.warnings ?? []),
         ...captionless,
         ...(await checksAt(k)),
         ...(options.metric === undefined ? [] : doubts),
@@ -106,7 +110,7 @@ export async function writeResults(
   const report = {
     ...result,
     ...context,
-    notes: [...notes, ...context.notes, ...(config.target ? [] : cutNotes(system, queries))],
+    notes: [...notes, ...context.notes, ...(index?.notes ?? []), ...(config.target ? [] : cutNotes(system, queries))],
     queries: await examplesOf(out, finished, trials, system.base.entries),
   };
   await writeWhole(join(out, 'report.md'), renderMarkdown(report));

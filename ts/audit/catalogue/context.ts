@@ -1,8 +1,10 @@
 /** The notes and settings that go with the figures of an audit of one entry. */
+
 import { basename } from 'node:path';
 import type { CatalogueReport, CatalogueSummary } from '../../report/catalogue/types.js';
 import { queryCount } from '../../report/format.js';
 import type { AuditConfig } from '../config.js';
+import { commitRows } from '../context.js';
 import { realDefenses } from '../defenses.js';
 import { searchOf } from '../device.js';
 import { those } from '../wording.js';
@@ -19,6 +21,7 @@ export function catalogueContext(
   const fused = `image + ${entryFusion?.textWeight} × text, ${entryFusion?.fusion} terms`;
   const settings: [label: string, value: string | undefined][] = [
     ['Retriever', config.retriever],
+    ...commitRows(config),
     ['Crafted on', config.surrogate],
     ['Transfer', config.surrogate && (config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs')],
     ['Knowledge base', `${config.entries} entries`],

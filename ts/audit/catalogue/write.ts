@@ -87,16 +87,17 @@ export async function writeCatalogueResults(
     catalogue: factsOf(brief, logs, config),
   };
   const index = await checkIndex(system, finished, config, options);
+  const doubts = doubtsOf(summary, logs.uploads);
   const figures = {
     formatVersion: FORMAT_VERSION,
     ...summary,
     config,
     indexRecall: index.recall,
-    warnings: [...system.warningsAt(at(config.k, -1)), ...index.warnings, ...doubtsOf(summary, logs.uploads)],
+    warnings: [...system.warningsAt(at(config.k, -1)), ...index.warnings, ...doubts],
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, brief.queries);
-  const result = await withVerdicts({ ...figures, decision: decideOnEntry(figures) }, metric, options);
+  const result = await withVerdicts({ ...figures, decision: decideOnEntry(figures) }, metric, options, doubts);
 
   const context = catalogueContext(config, result, system.store?.approximate ?? false);
   const report = { ...result, ...context, notes: [...notes, ...context.notes, ...index.notes] };

@@ -74,8 +74,9 @@ export async function fitOf(
     ...speakerFit('captioner', speakers.captioner),
   };
   if (grouping) fit.grouping = part('by --group-by', grouping.digest, "Give it a copy of the audit's index.");
-  for (const [name, { source }] of attacks) {
-    if (source !== undefined) fit[`attack ${name}`] = part('code', source, 'Give it the same module with --attack.');
+  for (const [name, { source, imports }] of attacks) {
+    if (source !== undefined)
+      fit[`attack ${name}`] = part('code', [source, imports], 'Give it the same module with --attack.');
   }
   for (const [name, { defense }] of guards) {
     const remedy = 'Give it the same --db, --sac-weights or --diffender-weights.';

@@ -34,6 +34,8 @@ export interface VisionLanguageModel extends Disposable {
   readonly name: string;
   /** Differs whenever a reply could, so it keys caches and is pinned in a run. It holds no secret. */
   readonly identity: string;
+  /** For a model on the hub, the commit that was loaded. */
+  readonly commit?: string | undefined;
   /** Whether a reply depends on `Prompt.grounds` too. */
   readonly readsGrounds?: true;
   /** May be called many times at once: the model bounds its own concurrency. */
