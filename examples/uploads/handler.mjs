@@ -7,7 +7,7 @@ const TOO_LARGE = [413, 'The upload is too large.'];
 /** By an error's code. Its own message is for the operator, and is not sent. */
 const REFUSALS = new Map([
   ['ERR_UNREADABLE_IMAGE', [415, 'Send a whole JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP file.']],
-  ['ERR_TOO_MANY_PIXELS', [413, 'The image has too many pixels.']],
+  ['ERR_TOO_MANY_PIXELS', [413, 'The image is too large, too long or has too many frames.']],
   ['ERR_BUSY', BUSY],
   ['ERR_TIMED_OUT', BUSY],
   ['ERR_DISPOSED', BUSY],
@@ -37,9 +37,10 @@ export function uploadHandler(screen, { maxBytes = 20 * 2 ** 20, maxReading = 16
     if (!image) return TOO_LARGE;
 
     const id = randomUUID();
-    const { verdict, score, threshold, boxes } = await screen.scan(image, { signal });
+    const { verdict, score, threshold, boxes, unscreened } = await screen.scan(image, { signal });
     // The score stays in the log: a sender who saw it could tune a patch until it passed.
-    if (verdict !== 'clean') log({ id, verdict, score, threshold, boxes, blocked: block });
+    if (verdict !== 'clean')
+      log({ id, verdict, score, threshold, boxes, ...(unscreened && { unscreened }), blocked: block });
     if (verdict !== 'clean' && block) return [422, 'The image was not accepted.'];
     // Store the image here.
     return [200, { id }];

@@ -148,7 +148,10 @@ test('the server runs on a real database, holds to its limits, and ends on SIGTE
   // Its header alone is changed, to say 8,000 by 8,000.
   const huge = await sharp(photo).png().toBuffer();
   for (const offset of [16, 20]) huge.writeUInt32BE(8000, offset);
-  t.like(await upload(huge), { status: 413, body: { error: 'The image has too many pixels.' } });
+  t.like(await upload(huge), {
+    status: 413,
+    body: { error: 'The image is too large, too long or has too many frames.' },
+  });
 
   const statuses = (await Promise.all(range(50).map(() => upload(photo)))).map(({ status }) => status);
   t.deepEqual(

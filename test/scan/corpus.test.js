@@ -58,7 +58,7 @@ test('an index is scanned with its own retriever, and says when its pictures hav
   t.notDeepEqual(verdicts, await scan({ ...noise, retriever: CLIP }));
   t.deepEqual(notices, []);
   writeFileSync(join(folder, 'a.png'), clean);
-  await scan();
+  t.deepEqual(brief(await scan()), ['a undetermined', 'b undetermined']);
   t.regex(notices.join(), /a picture has changed since it was indexed/);
   rmSync(join(folder, 'a.png'));
   t.deepEqual(brief(await scan()), ['a undetermined', 'b clean']);

@@ -2,7 +2,7 @@
 import { checkObject, oneOf, wholeNumber } from './options.js';
 
 export interface Limits {
-  /** Of one image, or of its first frame. */
+  /** Of one image, or of each of its frames. */
   readonly maxPixels: number;
   /** Of one line or record of a corpus, a query file or the like. */
   readonly maxLineBytes: number;

@@ -43,12 +43,13 @@ export async function indexInputs(source: Source, task: OpenOptions): Promise<In
   const inputs = await entryInputs(index, entries, task);
   // A picture that cannot be read gets its own verdict.
   const now = await digestRecords(entries.map(withoutFields)).catch(() => manifest.corpus);
-  if (now !== manifest.corpus) {
-    task.onNotice?.(
-      `${index}: a picture has changed since it was indexed, so the scan does not see what the index holds. Make the index again with "ragproof index".`,
-    );
-  }
-  return { ...inputs, retriever: manifest.model.name };
+  const retriever = manifest.model.name;
+  if (now === manifest.corpus) return { ...inputs, retriever };
+  task.onNotice?.(
+    `${index}: a picture has changed since it was indexed, so the scan does not see what the index holds. Make the index again with "ragproof index".`,
+  );
+  // One digest covers them all, so any of them may be the one.
+  return { ...inputs, retriever, unscreened: 'the index may hold an earlier version of this image' };
 }
 
 async function entryInputs(

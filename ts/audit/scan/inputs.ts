@@ -23,6 +23,8 @@ export interface Inputs {
   readonly ids?: ReadonlyMap<string, readonly string[]>;
   /** The model that an index was made with. */
   readonly retriever?: string;
+  /** Why none of the files can be called clean, if that is so. */
+  readonly unscreened?: string;
 }
 
 const MOST_NAMED = 5;

@@ -13,6 +13,7 @@ import { openDetector } from '../../screen/database/open.js';
 import { blank } from '../../screen/mask.js';
 import { checkScreenOptions, Pipeline, type ScreenOptions } from '../../screen/pipeline.js';
 import type { FileVerdict } from '../../screen/verdict.js';
+import { withGap } from '../../screen/views.js';
 import { writeWhole } from '../../store/write.js';
 import { maskPaths } from './mask-paths.js';
 import { checkReport, withdrawMasked, writeMasked } from './outputs.js';
@@ -59,7 +60,7 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
         const gap = inputs.gaps.get(file);
         const verdict =
           gap === undefined
-            ? scanFile(pipeline, { file, masked: masked[next], sheet, signal })
+            ? scanFile(pipeline, { file, masked: masked[next], sheet, signal, unscreened: inputs.unscreened })
             : Promise.resolve(unreadable(pipeline, file, gap));
         // Its failure is thrown in its turn, or never if the scan ends before that.
         verdict.catch(() => {});
@@ -85,6 +86,7 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
 interface Job {
   readonly file: string;
   readonly masked: string | undefined;
+  readonly unscreened: string | undefined;
   readonly sheet: SheetContents | undefined;
   readonly signal: AbortSignal | undefined;
 }
@@ -92,13 +94,13 @@ interface Job {
 /** Tells a failure to read the file from one of the model or the disk, which ends the scan. */
 class ReadFailure extends Error {}
 
-async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal }: Job): Promise<FileVerdict> {
+async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal, unscreened }: Job): Promise<FileVerdict> {
   try {
     return await pipeline.screen(
       () => pipeline.read(file).catch((error: unknown) => Promise.reject(new ReadFailure(messageOf(error)))),
       async (screening, pixels) => {
         const picture = lazy(() => toPicture(pixels));
-        const verdict = { file, ...screening };
+        const verdict = { file, ...withGap(screening, unscreened) };
         await sheet?.offerPicture(verdict, picture);
         // An image with no verdict, or with noise that no mask removes, must not reach whatever reads that folder.
         if (masked === undefined || verdict.verdict === 'undetermined' || verdict.found.includes('noise'))
