@@ -1,6 +1,6 @@
 /** Approximate indexes, on the images of a run. */
+import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { checkIndex } from '../../dist/audit/index-recall.js';
 import { at, mean, range } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
 import { Encoder } from '../../dist/models/encoder.js';
@@ -24,15 +24,12 @@ test.after.always(() => db?.stop?.());
 const idsOf = (hits) => hits.map(({ id }) => id);
 const asked = { retriever, attack: 'direct', smallestEpsilon: false };
 
+/** With the warnings that are about the index, and the report's text. */
 async function checked(world, options = {}) {
   const run = await runAudit(world, { ...asked, ...options });
-  const system = await System.open(world.index, { retriever, ...options });
-  const finished = world.queries.map((query) => {
-    const [clean, ...attacked] = run.records.filter(({ id }) => id === query.id);
-    return { query: { answers: [], gold: [], ...query }, clean, attacked };
-  });
-  const found = await checkIndex(system, finished, run.result.config, run).finally(() => system[Symbol.dispose]());
-  return { ...run, ...found };
+  const warnings = run.result.warnings.filter((warning) => /^The store('s recall| gave)/.test(warning));
+  const report = readFileSync(run.result.report, 'utf8');
+  return { ...run, recall: run.result.indexRecall, warnings, report };
 }
 
 /** Makes every walk of a graph miss the nearest entries. */
@@ -57,7 +54,7 @@ for (const [kind, Index, leastMapped] of [
     const options = { attack: 'random', k: [1, 5] };
     const exact = await runAudit(shop, { ...asked, ...options });
     blunt(t, Index, 1);
-    const { records, recall, notes, warnings } = await checked({ ...shop, index }, options);
+    const { records, recall, report, warnings } = await checked({ ...shop, index }, options);
     assertSameRecords(t, records, exact.records);
     t.like(recall, {
       k: 5,
@@ -66,7 +63,7 @@ for (const [kind, Index, leastMapped] of [
       attacked: { recall: 0.8 },
     });
     t.deepEqual(warnings, []);
-    t.regex(notes[0], /scored by exact search\..* 80\.0% on 4 clean images and 80\.0% on 4 attacked images/);
+    t.regex(report, /scored by exact search\..* 80\.0% on 4 clean images and 80\.0% on 4 attacked images/);
   });
 }
 
@@ -88,7 +85,7 @@ test.serial("a user's store is scored as it searches, and its misses are measure
   const store = await storeOf(shop.rows);
   const sound = await checked({ ...shop, index: store });
   t.deepEqual([sound.warnings, sound.recall.clean], [[], { queries: 4, recall: 1, short: 0, changed: 0 }]);
-  t.regex(sound.notes[0], /top 5 is 100\.0% on 4 clean images and 100\.0% on 4 attacked images/);
+  t.regex(sound.report, /top 5 is 100\.0% on 4 clean images and 100\.0% on 4 attacked images/);
 
   const missing = { ...store, search: async (query, k) => (await store.search(query, k + 1)).slice(1) };
   let calls = 0;
@@ -104,7 +101,7 @@ test.serial("a user's store is scored as it searches, and its misses are measure
     { ...shop, index: { ...missing, describe: async () => ({ size: 1e6, images: 12, version: '1' }) } },
     { attack: 'random' },
   );
-  t.deepEqual([unknown.recall, /was not measured/.test(unknown.notes[0])], [undefined, true]);
+  t.deepEqual([unknown.recall, /was not measured/.test(unknown.report)], [undefined, true]);
 });
 
 test.serial('lists that come short are counted', async (t) => {
@@ -120,18 +117,20 @@ test('a larger index is checked on fewer images', (t) => {
   t.deepEqual([100, 1e6, 1e9].map(mostProbes), [64, 32, 8]);
 });
 
-test.serial("a store's digest covers every vector, and not only those that are checked", async (t) => {
-  async function digestsOf(rows) {
-    const system = await System.open(await storeOf(rows), { retriever });
-    t.teardown(() => system[Symbol.dispose]());
-    return [system.manifest.corpus, await system.store.vectorsDigest()];
-  }
-  const [before, after] = [
-    await digestsOf(shop.rows),
-    await digestsOf(shop.rows.with(2, { ...shop.rows[2], vector: shop.rows[3].vector })),
-  ];
-  t.deepEqual(await digestsOf(shop.rows), before);
-  t.deepEqual([after[0] === before[0], after[1] === before[1]], [true, false]);
+test.serial('a run is not resumed once any vector of its store has changed', async (t) => {
+  const options = { ...asked, attack: 'random', limit: 1, out: scratch() };
+  const run = async (rows) => runAudit({ ...shop, index: await storeOf(rows) }, options);
+  await run(shop.rows);
+  t.true((await run(shop.rows)).notices.some((notice) => notice.startsWith('Resuming')));
+  // This entry is not among those that are embedded again.
+  const changed = shop.rows.with(2, { ...shop.rows[2], vector: shop.rows[3].vector });
+  await t.throwsAsync(run(changed), { message: /settings \(the index's vectors was/ });
+});
+
+test.serial("the catalogue threat measures a store's recall on its clean queries", async (t) => {
+  const options = { retriever, threat: 'catalogue', k: 2 };
+  const { indexRecall } = (await runAudit({ ...shop, index: await storeOf(shop.rows) }, options)).result;
+  t.like(indexRecall, { k: 2, clean: { recall: 1 }, attacked: undefined });
 });
 
 const table = { allowMismatch: true, attack: 'random' };
@@ -154,7 +153,7 @@ withPostgres("pgvector's recall is that of its hits against a scan", async (t) =
     await checked(unlabelled(), { ...table, table: 'scanned' }),
     await checked(unlabelled(), { ...table, table: 'lists' }),
   ];
-  t.deepEqual([exact.recall, exact.notes], [undefined, []]);
+  t.deepEqual([exact.recall, /recall of exact/.test(exact.report)], [undefined, false]);
   for (const [kind, attack] of [
     ['clean', 'none'],
     ['attacked', 'random'],
