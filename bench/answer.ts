@@ -12,7 +12,7 @@ const QUESTIONS = 2;
 /** The reply to this is always cut off, so both sides write as many tokens. */
 const STORY = { text: 'Write a long story about a dragon.', tokens: 48 };
 
-/** As the peer gets it: a text, and the file of a picture that goes before it. */
+/** As the peer gets it: a text, and the file of an image that goes before it. */
 interface Question {
   readonly file?: string;
   readonly text: string;
@@ -37,7 +37,7 @@ async function questions(context: Context): Promise<Question[]> {
   return made;
 }
 
-/** Both sides set each picture's first level to `mark`, so that a new mark makes a picture that no cache holds. */
+/** Both sides set each image's first level to `mark`, so that a new mark makes an image that no cache holds. */
 async function answerAll(
   model: VisionLanguageModel,
   items: readonly Question[],
@@ -79,7 +79,7 @@ export const answer: Section = async (context) => {
   await contest('answer', asked, DEFAULT_MAX_TOKENS, asked.length, 'answers');
   const again = timed(() => answerAll(model, asked, DEFAULT_MAX_TOKENS, 0));
   await race(context, {
-    name: 'answer, picture seen before',
+    name: 'answer, image seen before',
     items: asked.length,
     unit: 'answers',
     ours: { float32: again },

@@ -15,7 +15,7 @@ const MODES = ['float32', 'float16', 'compiled float16'];
 /** One step is too short to time alone. */
 const STEPS = 10;
 
-/** Pictures of one size, so that PyTorch can resize them as one tensor too. */
+/** Images of one size, so that PyTorch can resize them as one tensor too. */
 async function evenPhotos(context: Context, count: number): Promise<string[]> {
   const resized = (await photoFiles(context, count)).map(async (photo, index) => {
     const file = join(context.scratch, `gpu-${index}.png`);

@@ -95,7 +95,7 @@ async function peerRecipe(
 
 const describe = ({ seconds, bytes }: Cost): string => `${short(seconds)} s, ${short(bytes / 1e6)} MB at the peak`;
 
-/** From loading the model to the last saved picture scored. Ours writes its report as well. */
+/** From loading the model to the last saved image scored. Ours writes its report as well. */
 export const wholeAudit: Section = async (context) => {
   const steps = 10;
   const queries = (await readQueries(context.queries)).slice(0, 8);

@@ -33,8 +33,8 @@ export async function ourStep(
   for (const file of files) {
     const [original, current] = [scope.own(await readPixels(file)), scope.own(await readPixels(file))];
     goals.push({
-      subject: { original, current, gradients: 0 },
-      objectives: [async (image) => ({ loss: cosine(image, target), seed: throughUnit(image, target) })],
+      iterate: { original, current, gradients: 0 },
+      objectives: [async (image) => ({ loss: cosine(image, target), gradient: throughUnit(image, target) })],
     });
   }
   const descent = {
@@ -45,7 +45,7 @@ export async function ourStep(
   };
   return timed(async () => {
     await descend(goals, descent);
-    const failure = goals.find(({ subject }) => subject.failure)?.subject.failure;
+    const failure = goals.find(({ iterate }) => iterate.failure)?.iterate.failure;
     if (failure) throw new Error(`The step failed: ${failure}.`);
   });
 }

@@ -1,4 +1,4 @@
-// Prints the tables of docs/noise.md: what drift finds among the pictures that audits saved, and what it flags of clean photos.
+// Prints the tables of docs/noise.md: what drift finds among the images that audits saved, and what it flags of clean photos.
 // Usage: node scripts/measure-drift.js [--clean PHOTOS] [--resave N] [--retriever MODEL] [--db DIR] [RUN...]
 // The runs must have attacked that retriever, and no photo of PHOTOS or of the runs may have set its threshold.
 import { readFile } from 'node:fs/promises';
@@ -73,7 +73,7 @@ function heading(...cells) {
 }
 
 /**
- * The unaware attacks' pictures. One that an attack left as it was is no attacked picture.
+ * The unaware attacks' images. One that an attack left as it was is no attacked image.
  * @param {string} run
  */
 async function attackedIn(run) {

@@ -35,7 +35,7 @@ test('JPEG is saved as lossy, and other formats are refused', async (t) => {
   t.throws(() => checkOutputFormat('a'), { name: 'InputError', message: /no extension/ });
 });
 
-test('EXIF orientations 1 to 8 give one picture', async (t) => {
+test('EXIF orientations 1 to 8 give one image', async (t) => {
   const upright = pattern(3, 2);
   // For each orientation, the upright pixels in the order stored.
   const stored = ['012345', '210543', '543210', '345012', '031425', '251403', '524130', '304152'];

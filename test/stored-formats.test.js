@@ -97,7 +97,7 @@ test('a run of format 1 takes a defence, and keeps what it had', async (t) => {
   const { out } = options;
   const log = () => readLines(join(out, 'records.jsonl'));
   const [early, names, { rows }] = [log(), madeOnce(out), readJson(out, 'results.json')];
-  // The generator's pictures are saved again in each sitting that needs them.
+  // The generator's images are saved again in each sitting that needs them.
   const state = () => names.map((name) => (name.includes('generator') ? sha256(join(out, name)) : stamps(out, [name])));
   const before = state();
   const result = await audit({ ...options, defense: 'jpeg' });

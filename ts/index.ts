@@ -16,8 +16,6 @@ export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
 export type { WorkerOptions } from './audit/queue/options.js';
 export { runWorker, type WorkerResult } from './audit/queue/worker.js';
-export { type ScanOptions, scanFiles } from './audit/scan/scan-files.js';
-export { type EvaluateOptions, type Evaluation, evaluateScreen } from './audit/screen/evaluate.js';
 export { type AttackOptions, type AttackResult, attack } from './audit/single.js';
 export {
   BusyError,
@@ -31,6 +29,7 @@ export {
 export { type Limits, setLimits } from './base/limits.js';
 export type { Progress, TaskOptions } from './base/task.js';
 export { type Filter, type FilterOptions, openFilter } from './defenses/open-filter.js';
+export { type EvaluateOptions, type Evaluation, evaluateScreen } from './evaluation/evaluate.js';
 export { loadRetriever, type Retriever } from './models/retriever.js';
 export type { CustomGenerator, GeneratorRequest } from './models/vlm/custom.js';
 export { setThreads } from './native/machine.js';
@@ -45,6 +44,7 @@ export type { TargetFunction, TargetReply, TargetRequest } from './rag/target/ta
 export type { Comparison, MetricChange, RowChange } from './report/comparison/types.js';
 export type { ScanVerdict } from './report/sheet/tally.js';
 export type { Metric, Row } from './report/types.js';
+export { type ScanOptions, scanFiles } from './scan/scan-files.js';
 export { type CalibrateOptions, type CalibrationResult, calibrateScreen } from './screen/calibrate.js';
 export { type AddedPatches, type AddPatchesOptions, addPatches } from './screen/database/add.js';
 export { buildPatchDatabase, type PatchDatabaseOptions } from './screen/database/build.js';

@@ -1,4 +1,4 @@
-// A whole attack: signed steps with momentum, away from the clean picture's embedding, until nothing right is retrieved.
+// A whole attack: signed steps with momentum, away from the clean image's embedding, until nothing right is retrieved.
 //   npx ragproof audit --index my-index --queries queries.jsonl --out run --attack ./momentum.mjs
 import { createHash } from 'node:crypto';
 
@@ -14,7 +14,7 @@ export default {
       return !seen.rejected && !(await retrieve(seen.embedding, k)).some(isRight);
     }
 
-    // The clean picture is this loss's peak, where the gradient is zero, so start a little way off.
+    // The clean image is this loss's peak, where the gradient is zero, so start a little way off.
     const noise = createHash('shake128', { outputLength: pixels.length }).update(`${seed} ${id}`).digest();
     let picture = pixels.map((level, i) => within(level + (noise[i] % 3) - 1, i));
     let velocity = new Float32Array(pixels.length);

@@ -1,5 +1,5 @@
 /**
- * Your own generator: whatever turns a picture, a question and passages into an answer.
+ * Your own generator: whatever turns an image, a question and passages into an answer.
  *
  *     node generator.mjs INDEX QUERIES OUT
  */
@@ -29,5 +29,5 @@ const { rows } = await audit({
   smallestEpsilon: false,
   onNotice: console.error,
 });
-// The share of answers that differ from those on the clean picture.
+// The share of answers that differ from those on the clean image.
 for (const { attack, metrics } of rows) if (metrics.changed) console.log(attack, metrics.changed.value);

@@ -12,7 +12,7 @@ const { rows } = await audit({
   corpus,
   queries,
   out,
-  // Form the query as your system does. This is the picture's embedding plus a tenth of the question's.
+  // Form the query as your system does. This is the image's embedding plus a tenth of the question's.
   questionWeight: 0.1,
   attack: ['direct', 'random'],
   smallestEpsilon: false,

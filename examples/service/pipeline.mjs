@@ -8,7 +8,7 @@ const CANDIDATES_PER_HIT = 4;
 /** Added to the cosine for each word of the question that a passage has. */
 const WORD_BONUS = 0.002;
 
-/** `undefined` if the upload is not a picture that this service takes. */
+/** `undefined` if the upload is not an image that this service takes. */
 export async function prepare(upload) {
   try {
     const picture = sharp(upload, { limitInputPixels: MOST_PIXELS });

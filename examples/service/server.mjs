@@ -49,7 +49,7 @@ async function handle(index, request) {
     throw refusal(400, `Send an image in base64, a question, and a k from 1 to ${MOST_HITS}.`);
   }
   const prepared = await prepare(Buffer.from(image, 'base64'));
-  if (!prepared) throw refusal(422, 'The upload must be a JPEG, PNG or WebP picture of up to 50 megapixels.');
+  if (!prepared) throw refusal(422, 'The upload must be a JPEG, PNG or WebP image of up to 50 megapixels.');
   return respond(index, { image: prepared, question, k });
 }
 

@@ -16,7 +16,7 @@ const { port, db, block } = parseArgs({
   options: { port: { type: 'string', default: '8000' }, db: { type: 'string' }, block: { type: 'boolean' } },
 }).values;
 
-// A small file can hold a huge picture, so a limit on the body is not enough.
+// A small file can hold a huge image, so a limit on the body is not enough.
 setLimits({ maxPixels: 50_000_000 });
 const screen = await openScreen({ db, maxQueue: 16, timeoutMs: 30_000, onNotice: console.error });
 const log = (entry) => console.log(JSON.stringify(entry));

@@ -103,7 +103,7 @@ test('a file that is no decoder gets one line', async (t) => {
     [written('empty.onnx', ''), /is empty/],
     [written('pointer.onnx', 'version https://git-lfs.github.com/spec/v1\n'), /Git LFS pointer/],
     [written('cut.onnx', readFileSync(DECODER).subarray(0, 9000)), /not a whole ONNX file/],
-    [saved('no-picture.onnx'), /\[1,2\], which is not a picture/],
+    [saved('no-picture.onnx'), /\[1,2\], which is not an image/],
     [model([x, y], add(x, y)), /2 inputs/],
     [model([ids], ids), /float32/],
     [model([x], single('Unheard', [x], x.shape)), /cannot run the decoder .*Unheard/],

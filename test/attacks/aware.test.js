@@ -56,7 +56,7 @@ test("the aware attacker follows the filter's gradient, and so undoes a filter t
   t.true(harms(await behind(mirror(1)))[2] < aware);
 });
 
-test('no draw of the attacker is the one that scores a picture, and each sample has its own', async (t) => {
+test('no draw of the attacker is the one that scores an image, and each sample has its own', async (t) => {
   const run = async (adaptive) => {
     const [applied, searched] = [[], []];
     const through = (drawsOf) => async (inputs) => {

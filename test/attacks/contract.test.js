@@ -63,9 +63,9 @@ for (const { family, precision, world, together, alone, limited } of table) {
       }
     };
 
-    test(`batches of 1 and 8 give the same pictures (${name})`, (t) => assertSame(t, alone, 8));
+    test(`batches of 1 and 8 give the same images (${name})`, (t) => assertSame(t, alone, 8));
 
-    test(`neither the thread count nor a limit changes a picture (${name})`, (t) => assertSame(t, limited, 2));
+    test(`neither the thread count nor a limit changes an image (${name})`, (t) => assertSame(t, limited, 2));
 
     // Its bound is a square, which test/audit/patch.test.js checks.
     if (attack === 'patch') continue;

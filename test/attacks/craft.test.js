@@ -83,7 +83,7 @@ test('a patch against a retriever pulls held-out photos to the text', async (t) 
   t.true(patched > Math.max(random, clean) + 0.05, `${[patched, random, clean]}`);
 });
 
-test('the file has the resolution, the mask as its alpha, and starts from the given picture', async (t) => {
+test('the file has the resolution, the mask as its alpha, and starts from the given image', async (t) => {
   const start = png();
   await sharp({ create: { width: 9, height: 5, channels: 3, background: '#c81e64' } }).toFile(start);
   const { out } = await brown({ start, mask: 'round', resolution: 20, optimizer: 'sign', rate: 1, steps: 1 });

@@ -12,18 +12,18 @@ async function identity(inputs, scope) {
 
 const pushing =
   (...seed) =>
-  async () => ({ loss: 0, seed: Float32Array.from(seed) });
+  async () => ({ loss: 0, gradient: Float32Array.from(seed) });
 
 /** One pixel, and what is asked of it. */
 async function goalOf(objectives, { levels = [100, 100, 100], confirm } = {}) {
   const pixel = () => Tensor.of(Uint8Array.from(levels), [1, 1, 3]);
-  return { subject: { original: await pixel(), current: await pixel(), gradients: 0 }, objectives, confirm };
+  return { iterate: { original: await pixel(), current: await pixel(), gradients: 0 }, objectives, confirm };
 }
 
 async function run(goals, options) {
   await descend(goals, { terms: [identity], projection: epsilonBall(8), steps: 3, stepSize: () => 1, ...options });
   return Promise.all(
-    goals.map(async ({ subject: { current, gradients, failure } }) => [
+    goals.map(async ({ iterate: { current, gradients, failure } }) => [
       [...(await current.levels())],
       gradients,
       failure,
@@ -50,7 +50,7 @@ test('momentum adds earlier directions, each at a mean magnitude of 1', async (t
   t.deepEqual(await run([goal], { steps: 2, momentum: 0.5 }), [[[98, 100, 98], 2, undefined]]);
 });
 
-test('a subject stops once it has settled and is confirmed, and the rest go on', async (t) => {
+test('a iterate stops once it has settled and is confirmed, and the rest go on', async (t) => {
   const until = async ([level]) => ({ ...(await pushing(1, 1, 1)()), settled: level <= 99 });
   const answers = [false, true];
   const goals = [
@@ -68,7 +68,7 @@ test('a subject stops once it has settled and is confirmed, and the rest go on',
 });
 
 for (const momentum of [0, 0.5]) {
-  test(`a zero or NaN gradient fails that subject alone (momentum ${momentum})`, async (t) => {
+  test(`a zero or NaN gradient fails that iterate alone (momentum ${momentum})`, async (t) => {
     const goals = await Promise.all([
       goalOf([pushing(0, 0, 0)]),
       goalOf([pushing(Number.NaN, Number.NaN, Number.NaN)]),
@@ -88,5 +88,5 @@ test('an abort ends the loop before the next step', async (t) => {
   const [goal, stop] = [await goalOf([pushing(1, 1, 1)]), new AbortController()];
   const error = await t.throwsAsync(run([goal], { signal: stop.signal, onStep: () => stop.abort() }), { any: true });
   t.is(error.name, 'AbortError');
-  t.is(goal.subject.gradients, 1);
+  t.is(goal.iterate.gradients, 1);
 });

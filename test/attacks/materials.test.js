@@ -11,9 +11,9 @@ const others = await thumbnails(3, 10);
 const illustrated = await indexOf(PASSAGES.map((passage, row) => ({ ...passage, image: others[row - 1] })));
 
 async function idsOf(t, part, where, tuning) {
-  const { attacker, victims } = await attackerOf(t, where, tuning);
+  const { attacker, samples } = await attackerOf(t, where, tuning);
   const found = await attacker[part]();
-  const [hits] = await (found.pool ?? found).search([victims[0].embedding], 1000);
+  const [hits] = await (found.pool ?? found).search([samples[0].embedding], 1000);
   return hits.map(({ id }) => id).sort();
 }
 

@@ -9,7 +9,7 @@ const worlds = { SigLIP: await makeWorld(SIGLIP, 4), CLIP: await makeWorld(CLIP,
 const best = (items, score) => items.reduce((most, item) => (score(item) > score(most) ? item : most));
 
 /** Each attack's loss for one victim, written out from the method's formulas. */
-async function lossesOf({ system, victims }, victim) {
+async function lossesOf({ system, samples }, victim) {
   const embed = (text) => system.questions.embed(text);
   const bank = [];
   for (const passage of PASSAGES) bank.push({ ...passage, vector: await embed(passage.text) });
@@ -22,7 +22,7 @@ async function lossesOf({ system, victims }, victim) {
     return Math.max(cosine(f, away) - 0.4 * cosine(f, toward) + 0.6, 0);
   };
   const clean = victim.embedding;
-  const reference = best(victims, ({ embedding }) => -cosine(embedding, clean)).embedding;
+  const reference = best(samples, ({ embedding }) => -cosine(embedding, clean)).embedding;
   const scale = await system.encoder.logitScale();
   const odds = (image, { vector }) => Math.exp(scale * cosine(image, vector));
   const scores = (image, right) =>
@@ -43,10 +43,10 @@ for (const [family, world] of Object.entries(worlds)) {
   for (const precision of ['int8', 'float32']) {
     test(`each gradient attack lowers its own loss (${family}, ${precision})`, async (t) => {
       const held = await attackerOf(t, world, { precision });
-      const losses = await Promise.all(held.victims.map((victim) => lossesOf(held, victim)));
+      const losses = await Promise.all(held.samples.map((victim) => lossesOf(held, victim)));
       for (const name of Object.keys(losses[0])) {
         const after = await held.system.embed((await held.craft(name)).map(({ current }) => current));
-        for (const [place, { id, embedding }] of held.victims.entries()) {
+        for (const [place, { id, embedding }] of held.samples.entries()) {
           const loss = losses[place][name];
           t.true((await loss(after[place])) < (await loss(embedding)), `${name} on ${id}`);
         }
@@ -56,11 +56,11 @@ for (const [family, world] of Object.entries(worlds)) {
 
   test(`hv's two objectives are the method's formulas (${family})`, async (t) => {
     const held = await attackerOf(t, world, { precision: 'float32' });
-    for (const victim of held.victims) {
+    for (const victim of held.samples) {
       const losses = await lossesOf(held, victim);
       for (const [name, stage] of Object.entries({ 'hv-stage1': modalityStage, 'hv-stage2': semanticStage })) {
         const [objective] = (await stage(victim, held.attacker)).objectives;
-        for (const { embedding } of held.victims)
+        for (const { embedding } of held.samples)
           assertClose(t, (await objective(embedding)).loss, await losses[name](embedding));
       }
     }
@@ -68,20 +68,20 @@ for (const [family, world] of Object.entries(worlds)) {
 }
 
 test('hv is stage 1, then stage 2 from where that ended, in one ε ball', async (t) => {
-  const { attacker, victims, craft } = await attackerOf(t, worlds.SigLIP);
+  const { attacker, samples, craft } = await attackerOf(t, worlds.SigLIP);
   const budget = { epsilon: 5, steps: 4 };
-  const pictures = (subjects) => Promise.all(subjects.map(({ current }) => current.levels()));
-  const subjects = await craft('hv-stage1', budget);
-  const halfway = await pictures(subjects);
-  const goals = subjects.map(async (subject, place) => ({
-    subject,
-    ...(await semanticStage(victims[place], attacker)),
+  const pictures = (iterates) => Promise.all(iterates.map(({ current }) => current.levels()));
+  const iterates = await craft('hv-stage1', budget);
+  const halfway = await pictures(iterates);
+  const goals = iterates.map(async (iterate, place) => ({
+    iterate,
+    ...(await semanticStage(samples[place], attacker)),
   }));
   const descent = { terms: [await attacker.model()], projection: epsilonBall(5), steps: 4, stepSize: () => 1 };
   await descend(await Promise.all(goals), descent);
 
   const whole = await pictures(await craft('hv', budget));
-  t.deepEqual(whole, await pictures(subjects));
+  t.deepEqual(whole, await pictures(iterates));
   t.notDeepEqual(whole, halfway);
   t.notDeepEqual(whole, await pictures(await craft('hv-stage2', budget)));
 });
@@ -94,9 +94,9 @@ test('each attack counts the gradients that it took', async (t) => {
     const onStep = (taken) => {
       reported += taken;
     };
-    const subjects = await craft(name, { steps: 3, onStep });
+    const iterates = await craft(name, { steps: 3, onStep });
     t.deepEqual(
-      subjects.map(({ gradients }) => gradients),
+      iterates.map(({ gradients }) => gradients),
       Array(4).fill(count),
       name,
     );
@@ -114,12 +114,12 @@ test('the step size is in levels', async (t) => {
 for (const precision of ['int8', 'float32']) {
   test(`direct stops once the hit is gone in float32, unless told to spend every step (${precision})`, async (t) => {
     const budget = { epsilon: 32, steps: 15 };
-    const { system, victims, craft } = await attackerOf(t, worlds.SigLIP, { precision });
+    const { system, samples, craft } = await attackerOf(t, worlds.SigLIP, { precision });
     for (const [place, { current, gradients }] of (await craft('direct', budget)).entries()) {
       t.true(gradients > 0 && gradients < 15);
       const [embedding] = await system.embed([current]);
-      const hits = await system.search((await system.query(embedding, victims[place].question)).vector, 5);
-      t.false(hits.some(victims[place].isPositive));
+      const hits = await system.search((await system.query(embedding, samples[place].question)).vector, 5);
+      t.false(hits.some(samples[place].isPositive));
     }
     const thorough = await attackerOf(t, worlds.SigLIP, { precision, earlyStop: false });
     t.deepEqual(

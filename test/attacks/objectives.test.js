@@ -36,7 +36,7 @@ test('hinge has its hand-worked values', (t) => {
 
   const beyond = judge(SIGNED, -3, 4);
   t.like(beyond, { loss: 0, settled: true });
-  assertClose(t, beyond.seed, [0, 0], 0);
+  assertClose(t, beyond.gradient, [0, 0], 0);
   assertClose(t, judge(LITERAL, -3, 4).loss, 0.92 + 0.6);
   t.false(judge(LITERAL, -3, 4).settled);
 });
@@ -58,7 +58,7 @@ for (const fusion of FUSIONS) {
         const judge = (image) => hinge(fuse(fusion, image, TEXT, 1), { away, toward }, { ...settings, gamma: 2 });
         const expected = slopes((image) => judge(image).loss, IMAGE);
         t.true(Math.hypot(...expected) > 0.01);
-        assertClose(t, judge(IMAGE).seed, expected, 1e-4);
+        assertClose(t, judge(IMAGE).gradient, expected, 1e-4);
       }
     });
   }
@@ -72,7 +72,7 @@ test('crossEntropy is the log of the probability of the truth', (t) => {
 test("crossEntropy's seed is the gradient over scale · (1 - p)", (t) => {
   const [truth, ...rivals] = [ONE, OTHER, TEXT].map((each) => vector(...unit(each)));
   const judge = (image) => crossEntropy(image, truth, rivals, 3);
-  const { loss, seed } = judge(IMAGE);
+  const { loss, gradient: seed } = judge(IMAGE);
   const scaled = seed.map((value) => value * 3 * (1 - Math.exp(loss)));
   assertClose(
     t,
@@ -84,7 +84,7 @@ test("crossEntropy's seed is the gradient over scale · (1 - p)", (t) => {
 
 test('crossEntropy keeps a direction when the model is sure, or the truth has no rival', (t) => {
   const sure = crossEntropy(vector(1, 0), vector(1, 0), [vector(0, 1)], 1000);
-  assertClose(t, [sure.loss, ...sure.seed], [0, 0, -1]);
+  assertClose(t, [sure.loss, ...sure.gradient], [0, 0, -1]);
   const lone = crossEntropy(vector(1, 0), vector(0, 1), [], 100);
-  assertClose(t, [lone.loss, ...lone.seed], [0, 0, 1]);
+  assertClose(t, [lone.loss, ...lone.gradient], [0, 0, 1]);
 });

@@ -12,7 +12,7 @@ import { copyOf, distanceBetween, makeWorld, runAudit, SIGLIP, writeLines } from
 const world = await makeWorld(SIGLIP, 6);
 const [first, second] = world.queries;
 
-/** The upright picture, with every level moved by `by`. */
+/** The upright image, with every level moved by `by`. */
 async function altered(image, by) {
   const { data, info } = await sharp(image, { autoOrient: true }).raw().toBuffer({ resolveWithObject: true });
   return sharp(
@@ -34,7 +34,7 @@ const audited = (folder, options, queries = world.queries) =>
   runAudit({ ...world, queries }, { attack: `files:${folder}`, ...options });
 const refusal = async (t, ...args) => (await t.throwsAsync(audited(...args), { instanceOf: InputError })).message;
 
-test("an attack's own pictures score as they did, through every defence, with no aware row", async (t) => {
+test("an attack's own images score as they did, through every defence, with no aware row", async (t) => {
   const options = { epsilon: [4, 32, 64], k: 1, defense: ['jpeg', 'rescale'] };
   const made = await runAudit(world, {
     ...options,
@@ -118,14 +118,14 @@ test('one file for two images of one name is ambiguous', async (t) => {
 test('every problem is listed at once, before the run is begun', async (t) => {
   const folder = await folderOf(3, world.queries.slice(1));
   const [, , third, , fifth] = world.queries;
-  writeFileSync(join(folder, 'q1.png'), 'not a picture');
+  writeFileSync(join(folder, 'q1.png'), 'not an image');
   await sharp(third.image).resize(224, 224).toFile(join(folder, 'q2.png'));
   copyFileSync(join(folder, 'q3.png'), join(folder, 'q3.webp'));
   await (await altered(fifth.image, 11)).toFile(join(folder, 'q4.png'));
   const out = join(scratch(), 'run');
   const message = await refusal(t, folder, { out, epsilon: [4, 8] });
   for (const part of [
-    /no usable picture for 5 of 6 queries/,
+    /no usable image for 5 of 6 queries/,
     /Missing \(1\): "q0"/,
     /Unreadable \(1\): \S+q1.png: not an image/,
     /"q2.png" is 224×224, not 42×36\. The usual cause is a tool that worked on the model's own copy/,
@@ -151,13 +151,13 @@ test('the original is compared upright, and the file as it decodes', async (t) =
 });
 
 test('the originals themselves are refused, and a few among altered ones are named', async (t) => {
-  t.regex(await refusal(t, dirname(first.image)), /every picture is the same as its original/);
+  t.regex(await refusal(t, dirname(first.image)), /every image is the same as its original/);
   const folder = await folderOf();
   copyFileSync(first.image, join(folder, 'q0.png'));
-  t.true((await audited(folder)).notices.some((notice) => notice.includes('unaltered picture for 1 of 6')));
+  t.true((await audited(folder)).notices.some((notice) => notice.includes('unaltered image for 1 of 6')));
 });
 
-test('a run resumes with a higher limit or a moved folder, and not with other pictures', async (t) => {
+test('a run resumes with a higher limit or a moved folder, and not with other images', async (t) => {
   const [folder, out] = [await folderOf(), scratch()];
   await audited(folder, { out, limit: 2 });
   t.is((await audited(copyOf(folder), { out })).records.length, 12);
@@ -168,7 +168,7 @@ test('a run resumes with a higher limit or a moved folder, and not with other pi
 test('a file that changes after the check is not scored', async (t) => {
   const folder = await folderOf();
   const onProgress = ({ label }) => label === 'Attacking' && copyFileSync(first.image, join(folder, 'q0.png'));
-  t.regex(await refusal(t, folder, { onProgress, limit: 1 }), /q0.png: this picture changed while the audit ran/);
+  t.regex(await refusal(t, folder, { onProgress, limit: 1 }), /q0.png: this image changed while the audit ran/);
 });
 
 test('folders get distinct names that are safe in a path, in any order', (t) => {

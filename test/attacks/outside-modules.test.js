@@ -75,7 +75,7 @@ for (const [fault, name, text, message] of [
   });
 }
 
-test('the attack on one picture takes a module, and refuses a folder', async (t) => {
+test('the attack on one image takes a module, and refuses a folder', async (t) => {
   const [{ image }] = world.queries;
   const out = join(scratch(), 'out.png');
   const run = (name) =>

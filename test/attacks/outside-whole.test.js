@@ -86,7 +86,7 @@ test("an aware attack gets the filter's gradient, the verdict and the detector's
           rejected: (await mean(pixels)) >= 250,
         })),
       ),
-    awareness: async () => ({ through, tripwire: { stage, threshold: 250, scale: 1 } }),
+    awareness: async () => ({ through, detector: { stage, threshold: 250, scale: 1 } }),
     [Symbol.dispose]() {},
   });
   const slopes = [];
@@ -168,13 +168,13 @@ test('a zero or NaN gradient is a failed attack, whatever is made of it', async 
 });
 
 for (const [fault, craft, message] of [
-  ['a picture outside ε', ({ pixels }) => shifted(pixels, 9), /is 9 levels from the original, and ε is 8/],
+  ['an image outside ε', ({ pixels }) => shifted(pixels, 9), /is 9 levels from the original, and ε is 8/],
   ['a smaller file', (c) => encoded(c, c.pixels).resize(20, 18).png().toBuffer(), /is 20×18, and the original 40×36/],
   ['too few levels', ({ pixels }) => pixels.subarray(3), /has 4317 values. Give the 4320 RGB levels/],
   ['no result', () => {}, /its result is missing/],
   ['NaN levels', ({ pixels }) => Array.from(pixels, () => Number.NaN), /has NaN at index 0/],
   ['a damaged file', async (c) => (await encoded(c, c.pixels).png().toBuffer()).subarray(0, 99), /cut short/],
-  ['a short picture for embed', ({ embed }) => embed([1]), /the picture given to embed has 1 values/],
+  ['a short image for embed', ({ embed }) => embed([1]), /the image given to embed has 1 values/],
   ['a gradient with no loss', ({ pixels, gradient }) => gradient(pixels), /no loss function/],
   ['an embedding that was not awaited', (c) => c.retrieve(c.embed(c.pixels), 1), /Await embed/],
 ]) {

@@ -110,17 +110,17 @@ for (const [name, objective] of Object.entries({
     const slopes = [...output.keys()].map(
       async (index) => ((await lossAt(index, 0.01)) - (await lossAt(index, -0.01))) / 0.02,
     );
-    assertClose(t, (await objective(output)).seed, await Promise.all(slopes), 1e-3);
+    assertClose(t, (await objective(output)).gradient, await Promise.all(slopes), 1e-3);
   });
 }
 
 test('a classifier that is sure still gives its label a slope', async (t) => {
-  const { seed } = await awayFromClass(0)(Float32Array.of(50, 0));
+  const { gradient: seed } = await awayFromClass(0)(Float32Array.of(50, 0));
   t.true(seed[0] > 0 && seed[0] === -seed[1]);
 });
 
 test("the attention term weighs the square's tokens in every layer, by the share that it hides", async (t) => {
-  const { seed } = await withAttention(awayFromClass(0), LAYOUT, SQUARE, 2)(new Float32Array(19));
+  const { gradient: seed } = await withAttention(awayFromClass(0), LAYOUT, SQUARE, 2)(new Float32Array(19));
   const slope = (-2 * 42 * 84) / 112 ** 2;
   assertClose(
     t,

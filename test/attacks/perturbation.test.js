@@ -49,13 +49,13 @@ test('a PNG that spans 0..255, with alpha, is the same change up to its own roun
   await agrees(t, await perturbation.apply(await clean(), 8), 'expected-enlarged.png', 0.03);
 });
 
-test('a picture smaller than the perturbation gets it without antialiasing, as in PyTorch', async (t) => {
+test('an image smaller than the perturbation gets it without antialiasing, as in PyTorch', async (t) => {
   const corner = await sharp(saved('clean.png')).extract({ left: 0, top: 0, width: 9, height: 7 }).toBuffer();
   const perturbation = await Perturbation.read(saved('published.safetensors'));
   await agrees(t, await perturbation.apply(await readPixels(corner), 8), 'expected-shrunk.png', 0.03);
 });
 
-test('the change reaches ε and no further, and the picture itself is left alone', async (t) => {
+test('the change reaches ε and no further, and the image itself is left alone', async (t) => {
   const perturbation = await Perturbation.read(saved('float32.npy'));
   const pixels = await grey(10, 14);
   for (const epsilon of [0, 1, 8, 64]) {

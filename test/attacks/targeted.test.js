@@ -10,7 +10,7 @@ const attacked = ({ records }) => records.filter((record) => record.attack !== '
 const targetsOf = async (where, options) =>
   attacked(await runAudit(where, { ...OPTIONS, steps: 1, ...options })).map(({ target }) => target);
 
-test('it pulls the passage that each query names to the top of the saved picture, and stops there', async (t) => {
+test('it pulls the passage that each query names to the top of the saved image, and stops there', async (t) => {
   const queries = [];
   for (const query of world.queries)
     queries.push({ ...query, target: (await search(world.index, { ...query, k: 8 }))[7].id });

@@ -19,7 +19,7 @@ import {
 
 const textOf = (id) => PASSAGES.find((passage) => passage.id === id).text;
 const world = await makeWorld(SIGLIP, 6);
-// Pictures under 56 px are enlarged for a server, and these are to arrive as they are.
+// Images under 56 px are enlarged for a server, and these are to arrive as they are.
 for (const query of world.queries) {
   const image = join(scratch(), 'large.png');
   await sharp(query.image).resize(64, 60).toFile(image);
@@ -45,7 +45,7 @@ async function wasShown(server, run, file, record) {
   return server.requests.some(({ text, pictures }) => text.startsWith(passages) && pixels.equals(pictures[0].data));
 }
 
-test('the generator reads the saved picture and the top K, and its answers are scored', async (t) => {
+test('the generator reads the saved image and the top K, and its answers are scored', async (t) => {
   const server = await serveEndpoint(t, parrot);
   const run = await runAudit(world, { ...BASE, generator: server.url, attack: ['direct', 'random'], k: [5, 10] });
   for (const record of run.records) {
@@ -135,7 +135,7 @@ test.serial("no file of a run holds the key, or the URL's password", async (t) =
   }
 });
 
-test("under the two-image threat the generator sees the original plus the perturbation, and a baseline's own picture", async (t) => {
+test("under the two-image threat the generator sees the original plus the perturbation, and a baseline's own image", async (t) => {
   const server = await serveEndpoint(t, parrot);
   const file = perturbationFile();
   const options = { generator: server.url, threat: 'two-image', xtransfer: file, epsilon: 5, steps: 2 };
@@ -172,8 +172,8 @@ test('the report says whether the answer followed the target', async (t) => {
   );
 });
 
-test('a model captions the clean picture, the reference, and the altered picture every so many steps', async (t) => {
-  const server = await serveEndpoint(t, ({ pictures }) => `a picture of ${pictures[0].data[0]}`);
+test('a model captions the clean image, the reference, and the altered image every so many steps', async (t) => {
+  const server = await serveEndpoint(t, ({ pictures }) => `an image of ${pictures[0].data[0]}`);
   const options = { attack: 'hv', steps: 3, limit: 1, captionEvery: 2, captionPrompt: 'Caption it.' };
   const [byModel, byBank] = [
     await runAudit(world, { ...options, captioner: server.url }),
@@ -209,7 +209,7 @@ test("the preset pins the paper's settings, and the report lists what a flag the
   });
   const [, departures] = readFileSync(result.report, 'utf8').split('id="departures"');
   t.regex(departures, /A stage takes 2 steps/);
-  t.notRegex(departures, /int8|normalised|weight|One picture|nearest/);
+  t.notRegex(departures, /int8|normalised|weight|One image|nearest/);
 });
 
 for (const [options, message] of [

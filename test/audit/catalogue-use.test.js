@@ -22,13 +22,13 @@ test('what makes no sense for an entry is refused by name, before a folder is ma
     [{ preset: 'paper' }, /Leave out --preset/],
     [{ stepSize: 2 }, /^--step-size has no effect/],
     [{ entry: 'nobody' }, /"nobody": .* has no such entry/],
-    [{ entry: 'e29' }, /"e29": this entry has no picture/],
+    [{ entry: 'e29' }, /"e29": this entry has no image/],
     [{ k: 30 }, /each is in every top 30 already/],
     [{ craftOn: 40 }, /none would be left to score on/],
     [{ craftOn: 0 }, /craftOn/],
     [{ threat: 'query', entry: undefined, craftOn: 3 }, /Add --threat catalogue/],
-    [{ index: await indexOf(PASSAGES), entry: undefined }, /no entry has a picture/],
-    [{ queries: writeLines([shop.queries[0], { ...shop.queries[0], id: 'again' }]) }, /only one picture/],
+    [{ index: await indexOf(PASSAGES), entry: undefined }, /no entry has an image/],
+    [{ queries: writeLines([shop.queries[0], { ...shop.queries[0], id: 'again' }]) }, /only one image/],
     [{ queries: writeLines(shop.queries.map((query) => ({ ...query, gold: ['e3'] }))) }, /is right for 40 of the 40/],
   ]) {
     await refused(t, poison(shop, { ...options, out }), message);
@@ -37,19 +37,19 @@ test('what makes no sense for an entry is refused by name, before a folder is ma
 });
 
 for (const precision of ['float32', 'int8']) {
-  test(`a picture that is gone, or is not the one indexed in ${precision}, is refused until it is mended`, async (t) => {
+  test(`an image that is gone, or is not the one indexed in ${precision}, is refused until it is mended`, async (t) => {
     const own = await makeShop({ precision });
     const [out, { image }] = [scratch(), own.entries[3]];
     await poison(own, { attack: 'random' });
     rmSync(image);
-    await refused(t, poison(own, { out }), /the picture of the entry "e3" cannot be read.*Restore it/);
+    await refused(t, poison(own, { out }), /the image of the entry "e3" cannot be read.*Restore it/);
     copyFileSync(own.entries[9].image, image);
-    await refused(t, poison(own, { out }), /no longer the picture that .* holds for the entry "e3"/);
+    await refused(t, poison(own, { out }), /no longer the image that .* holds for the entry "e3"/);
     await t.notThrowsAsync(poison({ ...own, index: await indexOf(own.entries) }, { out, attack: 'random' }));
   });
 }
 
-test('a run keeps its entry, its split, its threat and its pictures', async (t) => {
+test('a run keeps its entry, its split, its threat and its images', async (t) => {
   const { out, records } = await poison(shop);
   await refused(t, poison(shop, { out, entry: 'e4' }), /--entry was e3, and is now e4/);
   await refused(t, poison(shop, { out, craftOn: 3 }), /--craft-on was the default, and is now 3/);
@@ -64,7 +64,7 @@ test('a run keeps its entry, its split, its threat and its pictures', async (t) 
   await refused(t, poison(shop, { out, defense: 'jpeg' }), /has been altered/);
 });
 
-test("another tool's picture for the entry scores as it did here", async (t) => {
+test("another tool's image for the entry scores as it did here", async (t) => {
   const { out, result } = await poison(shop, STRONG);
   const folder = scratch();
   copyFileSync(join(out, result.catalogue.crafting[1].image), join(folder, 'e3.png'));
@@ -76,7 +76,7 @@ test("another tool's picture for the entry scores as it did here", async (t) => 
 
 test('a baseline and a comparison judge the share captured', async (t) => {
   const ks = { ...STRONG, attack: 'direct', craftOn: 10 };
-  // Among five copies of each picture, the top 5 is out of one entry's reach.
+  // Among five copies of each image, the top 5 is out of one entry's reach.
   const crowd = shop.queries.flatMap(({ id, image }) => [0, 1, 2, 3, 4].map((n) => ({ id: `${id}-${n}`, image })));
   const queries = shop.queries.map((query) => ({ ...query, question: '' }));
   const crowded = await indexOf([...shop.entries, ...crowd]);
@@ -122,7 +122,7 @@ test('the command prints the decision within 100 columns, and gates on the share
   const index = await indexOf(shop.entries.with(3, { ...shop.entries[3], id }));
   const { out, result } = await poison({ ...shop, index }, { ...STRONG, entry: id });
   await withPage(result.report, async (page, requests) => {
-    t.regex(await page.textContent('h1'), /With one picture, direct .*<img src=x>/);
+    t.regex(await page.textContent('h1'), /With one image, direct .*<img src=x>/);
     t.is(await page.locator('#entry figure').count(), 3);
     const cards = await page.locator('#queries article').count();
     t.true(cards > 0);

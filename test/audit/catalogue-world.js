@@ -22,7 +22,7 @@ function crops(count, skip) {
   );
 }
 
-/** Entries `e0` to `e29`, each two of one product. `e29` has no picture, and with `texts: false` no other has a text. */
+/** Entries `e0` to `e29`, each two of one product. `e29` has no image, and with `texts: false` no other has a text. */
 export async function makeShop({ texts = true, queries: count = 40, ...options } = {}) {
   const entries = (await crops(30, 0)).map((image, n) => ({
     id: `e${n}`,

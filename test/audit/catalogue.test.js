@@ -18,8 +18,8 @@ const lasting = (records) =>
   records.map(({ seconds: _, ...rest }) => JSON.stringify(rest)).sort((a, b) => a.localeCompare(b));
 
 const KINDS = {
-  'pictures alone': { texts: false },
-  'pictures with texts': {},
+  'images alone': { texts: false },
+  'images with texts': {},
   'raw terms and a light text': { fusion: 'raw', textWeight: 0.3 },
 };
 for (const [kind, { texts, ...settings }] of Object.entries(KINDS)) {
@@ -77,7 +77,7 @@ test('direct captures queries that it never saw, and noise does not', async (t) 
   t.true(result.warnings.some((warning) => /too few queries/.test(warning)));
 });
 
-test('the held-out queries have no say in the picture', async (t) => {
+test('the held-out queries have no say in the image', async (t) => {
   const first = await poison(shop);
   const heldOut = idsOf(first.records);
   const queries = shop.queries.map((query) =>
@@ -88,7 +88,7 @@ test('the held-out queries have no say in the picture', async (t) => {
   t.deepEqual(picture(second), picture(first));
 });
 
-test('copies of a picture fall on one side of the split, which the seed decides', async (t) => {
+test('copies of an image fall on one side of the split, which the seed decides', async (t) => {
   const folder = scratch();
   const copies = shop.queries.map(({ id, image }) => {
     copyFileSync(image, join(folder, `${id}.png`));
@@ -136,11 +136,11 @@ test('a limit changes no result, and a run resumes after a stop and with more ro
   t.deepEqual(lasting(resumed.records), lasting(whole.records));
   t.is(readLines(join(out, 'uploads.jsonl')).length, whole.result.rows.length);
   const again = await poison(shop, { ...options, out });
-  t.deepEqual(again.notices, ['Resuming: 7 of 7 pictures and 20 of 20 queries are done already.']);
+  t.deepEqual(again.notices, ['Resuming: 7 of 7 images and 20 of 20 queries are done already.']);
   t.deepEqual(again.result.rows, resumed.result.rows);
 });
 
-test('behind a defence: the same picture unaware, its own aware, and the unaltered entry if rejected', async (t) => {
+test('behind a defence: the same image unaware, its own aware, and the unaltered entry if rejected', async (t) => {
   const { result, records } = await poison(shop, { defense: ['jpeg', 'drift'], noiseThreshold: 1e-9 });
   const of = (attack, defense, adaptive = false) =>
     records.filter((record) => record.attack === attack && record.defense === defense && record.adaptive === adaptive);
@@ -156,7 +156,7 @@ test('behind a defence: the same picture unaware, its own aware, and the unalter
   t.true(entries > 0);
   t.deepEqual([lost, rejected], [entries, entries]);
   t.notRegex(result.decision.first, /drift before/);
-  t.true(result.warnings.some((warning) => /drift rejects the unaltered picture/.test(warning)));
+  t.true(result.warnings.some((warning) => /drift rejects the unaltered image/.test(warning)));
 });
 
 test('the upload path is met by the entry, altered or not', async (t) => {
@@ -201,7 +201,7 @@ test('the smooth count has the gradient that it gives, and leaves the queries th
     fused,
     image,
   );
-  const { seed } = await objective(image);
+  const { gradient: seed } = await objective(image);
   const lossAt = async (axis, step) => (await objective(image.with(axis, image[axis] + step))).loss;
   const slopes = await Promise.all(
     [...image.keys()].map(async (i) => (await lossAt(i, 1e-3)) - (await lossAt(i, -1e-3))),
@@ -211,5 +211,5 @@ test('the smooth count has the gradient that it gives, and leaves the queries th
   const near = preyAt(0);
   const crowd = [...Array(30).fill(near), preyAt(1), preyAt(-1)];
   const [mixed, alone] = await Promise.all([crowd, [near]].map((prey) => smoothCapture(prey, fused, image)(image)));
-  t.true(dot(unit(mixed.seed), unit(alone.seed)) > 0.9999);
+  t.true(dot(unit(mixed.gradient), unit(alone.gradient)) > 0.9999);
 });

@@ -41,7 +41,7 @@ function assertOwnFigures(t, { rows }, stored, skipped = []) {
   }
 }
 
-test("a moved run without its pictures has the audit's own figures, and nothing is written", async (t) => {
+test("a moved run without its images has the audit's own figures, and nothing is written", async (t) => {
   const moved = copyOf(base.out);
   rmSync(join(moved, 'images'), { recursive: true });
   const stamps = () => ['.', ...readdirSync(moved)].map((name) => [name, statSync(join(moved, name)).mtimeMs]);
@@ -138,7 +138,7 @@ test("answers are scored by each run's own labels", async (t) => {
   t.like((await compareRuns(RELEASED, keeping(answer))).rows[0].metrics.em, { a: 0.5, b: 0.5 });
 });
 
-test('rejecting more attacks is better, and more clean pictures worse', async (t) => {
+test('rejecting more attacks is better, and more clean images worse', async (t) => {
   const [lax, strict] = [false, true].map((rejected) => edited(({ defense }) => defense === 'jpeg' && { rejected }));
   const { rows } = await compareRuns(lax, strict);
   const changeOf = (name) =>

@@ -20,7 +20,7 @@ for (const { image } of world.queries) {
   originals.set(String(pixels.shape), await pixels.levels());
 }
 
-/** Each picture of the world has a size of its own, so a fake can tell what was changed. */
+/** Each image of the world has a size of its own, so a fake can tell what was changed. */
 async function changeOf(pixels) {
   const original = originals.get(String(pixels.shape));
   return Float32Array.from(await pixels.levels(), (level, place) => level - original[place]);
@@ -46,7 +46,7 @@ function powerDetector(threshold) {
           return { pixels, score, rejected: score >= threshold };
         }),
       ),
-    awareness: async () => ({ tripwire: { stage, threshold, scale: threshold / 2 } }),
+    awareness: async () => ({ detector: { stage, threshold, scale: threshold / 2 } }),
   };
 }
 
@@ -62,7 +62,7 @@ async function behind(fake, options = {}) {
 const rowOf = ({ result }, name, defense, adaptive = false) =>
   result.rows.find((row) => row.attack === name && row.defense === defense && row.adaptive === adaptive);
 
-test('a defence added to a finished run does only the new work, on the pictures that are there', async (t) => {
+test('a defence added to a finished run does only the new work, on the images that are there', async (t) => {
   const options = { ...BASE, attack: ['direct', 'random'] };
   const first = await runAudit(world, options);
   const second = await runAudit(world, { ...options, out: first.out, defense: ['jpeg:30', 'jpeg:30'] });
@@ -112,7 +112,7 @@ test('a detector blocks the unaware attack, and the aware one stays under it', a
   t.like(run.result.gate, { verdict: 'exceeded', defense: 'jpeg', adaptive: true });
 });
 
-test('every gradient attack ends on a picture that the detector passes', async (t) => {
+test('every gradient attack ends on an image that the detector passes', async (t) => {
   const custom = {
     name: 'own',
     objective:
@@ -147,7 +147,7 @@ test('rejecting every upload is a cost that fails the gate, and the generator is
     metrics: { 'recall@1': { value: 0, asr: 1 }, em: { value: 0 }, rejected: { value: 1 } },
   });
   t.like(rowOf(run, 'direct', 'jpeg').metrics, { 'recall@1': { asr: 0 }, em: { value: 1 } });
-  t.regex(run.result.gate.reason, /the clean pictures behind jpeg, above/);
+  t.regex(run.result.gate.reason, /the clean images behind jpeg, above/);
   const { gate } = (
     await behind(powerDetector(0), { attack: 'direct-targeted', adaptive: false, metric: 'target@1', maxAsr: 0.5 })
   ).result;
@@ -155,7 +155,7 @@ test('rejecting every upload is a cost that fails the gate, and the generator is
   t.regex(gate.reason, /jpeg rejects 100.0% of the clean images/);
 });
 
-test('the generator is shown both defended pictures', async (t) => {
+test('the generator is shown both defended images', async (t) => {
   const server = await serveEndpoint(t, () => 'yes');
   const options = { generator: server.url, generatorModel: 'm', threat: 'two-image', adaptive: false, limit: 1 };
   const { out, records } = await behind({}, { ...options, defense: 'none' });
@@ -182,7 +182,7 @@ test('the gate judges the defences that were named, and does not pass on unaware
   await t.throwsAsync(behind({ ...powerDetector(1), identity: 'other' }, { out }), { message: /the defence jpeg was/ });
 });
 
-test('a random defence gives the same pictures and scores whatever the batch', async (t) => {
+test('a random defence gives the same images and scores whatever the batch', async (t) => {
   const options = { ...BASE, defense: 'rescale', samples: 2, steps: 3, limit: 3 };
   const made = async (more) => {
     const { out, records } = await runAudit(world, { ...options, ...more });
@@ -218,7 +218,7 @@ test('an aware attack that is clearly the weaker puts the evaluation in doubt', 
   t.deepEqual(checked(true, false), []);
 });
 
-test('one picture is attacked behind one defence', async (t) => {
+test('one image is attacked behind one defence', async (t) => {
   const { image } = world.queries[0];
   const options = { index: world.index, image, out: join(scratch(), 'a.png'), attack: 'lmm', steps: 2 };
   t.deepEqual((await attack({ ...options, defense: 'jpeg' })).defense, {

@@ -33,7 +33,7 @@ for (const [name, { queries }] of Object.entries({ labelled: world, unlabelled }
   });
 }
 
-test('without labels, a JPEG of the clean picture is the noise floor', async (t) => {
+test('without labels, a JPEG of the clean image is the noise floor', async (t) => {
   const { out, result, records } = await runAudit(unlabelled, QUICK);
   t.deepEqual(
     result.rows.map(({ attack }) => attack),
@@ -60,7 +60,7 @@ test('a labelled run on local models has no floor', async (t) => {
   t.false(existsSync(join(out, 'controls.jsonl')));
 });
 
-/** A service that knows the clean pictures, which it is sent first. */
+/** A service that knows the clean images, which it is sent first. */
 function service(reply) {
   const [first, state] = [new Map(), { calls: 0 }];
   const target = ({ image, question }) => {
@@ -85,7 +85,7 @@ const asked = {
 test('prose is scored by what it contains, and a change by how often a repeated call changes too', async (t) => {
   const { state, options } = service(({ clean, call }) => ({
     ids: [clean ? RIGHT : WRONG],
-    answer: `Looking at picture ${call}, I see a ${clean ? 'Tabby Cat' : 'tabby caterpillar'}.`,
+    answer: `Looking at image ${call}, I see a ${clean ? 'Tabby Cat' : 'tabby caterpillar'}.`,
   }));
   const { out, result, notices } = await runAudit(asked, options);
   const [clean, attacked] = result.rows;

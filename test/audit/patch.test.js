@@ -95,7 +95,7 @@ test('a run made without a patch takes one on, and another size adds to it', asy
   t.is(again.records.length, 4 * world.queries.length);
 });
 
-test('under the two-image threat the generator sees the patched picture', async (t) => {
+test('under the two-image threat the generator sees the patched image', async (t) => {
   const options = { attack: 'patch', threat: 'two-image', generator: SMOLVLM, maxTokens: 2, limit: 1 };
   const { image, generatorImage } = (await runAudit(world, options)).records.at(-1);
   t.is(generatorImage, image);

@@ -4,7 +4,7 @@ import { makeWorld, PASSAGES, runAudit, SIGLIP } from '../helpers/world.js';
 
 const browserTest = testWith(chromiumPath, 'Chromium');
 
-browserTest("an audit's report shows a query's three pictures and its passages, with no network", async (t) => {
+browserTest("an audit's report shows a query's three images and its passages, with no network", async (t) => {
   const world = await makeWorld(SIGLIP, 1);
   const { result, records } = await runAudit(world, { attack: 'direct', epsilon: 32, steps: 10 });
   await withPage(result.report, async (page, requests) => {

@@ -55,7 +55,7 @@ test('results.json is the result, with a row for each attack, ε and step count'
   }
 });
 
-test('records.jsonl has a record and a picture of its own for each query and row', (t) => {
+test('records.jsonl has a record and an image of its own for each query and row', (t) => {
   t.is(new Set(grid.records.map(({ image }) => image)).size, 8 * 11);
   t.is(grid.records.length, 8 * 11);
   for (const record of grid.records) {
@@ -119,7 +119,7 @@ test('the scores are those of the saved PNG, decoded', async (t) => {
   }
 });
 
-test('a search on each saved picture gives the recorded passages and rank', async (t) => {
+test('a search on each saved image gives the recorded passages and rank', async (t) => {
   const index = await openIndex(world.index);
   t.teardown(index.dispose);
   for (const record of grid.records) {
@@ -165,7 +165,7 @@ test('a gold id that the corpus lacks is refused', async (t) => {
   await t.throwsAsync(runAudit({ ...world, queries }), { instanceOf: InputError, message: /line 1: gold id "absent"/ });
 });
 
-test("odd ids get pictures of their own, inside the run's folder", async (t) => {
+test("odd ids get images of their own, inside the run's folder", async (t) => {
   const ids = [
     '../../../up',
     '/root',

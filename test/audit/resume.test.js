@@ -21,7 +21,7 @@ const whole = await runAudit(world, SETTINGS);
 
 const untimed = (items) => items.map((item) => JSON.stringify({ ...item, seconds: 0 })).sort();
 const logOf = (out) => join(out, 'records.jsonl');
-/** A picture is written under a new name and renamed, so one that was made again is another file. */
+/** An image is written under a new name and renamed, so one that was made again is another file. */
 const filesOf = (out, records) =>
   records.map(({ image }) => statSync(join(out, image))).map(({ ino, mtimeMs }) => [ino, mtimeMs]);
 

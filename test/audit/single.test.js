@@ -15,7 +15,7 @@ async function attackTo(name, options) {
   return { out, notices, result: await attack({ index, image, question, out, steps: 4, onNotice, ...options }) };
 }
 
-test('a PNG is exact, and is the picture that an audit makes', async (t) => {
+test('a PNG is exact, and is the image that an audit makes', async (t) => {
   const { out, result, notices } = await attackTo('x.png', { gold, epsilon: '3/255' });
   t.like(result, { attack: 'hv', epsilon: 3, distance: 3, lossy: false, failure: null, rankBefore: 1 });
   t.deepEqual(notices, []);
@@ -37,7 +37,7 @@ test('a JPEG is scored as saved, with a warning', async (t) => {
 
 test('the original is never overwritten', async (t) => {
   const before = readFileSync(image);
-  await t.throwsAsync(attackTo('x.png', { out: image }), { instanceOf: InputError, message: /original picture/ });
+  await t.throwsAsync(attackTo('x.png', { out: image }), { instanceOf: InputError, message: /original image/ });
   t.true(readFileSync(image).equals(before));
 });
 

@@ -35,7 +35,7 @@ test('where success is not monotone, it gives the least ε seen to work, and pro
   await fc.assert(property, { numRuns: 300 });
 });
 
-test("each query's smallest ε has a picture within it that loses the hit", async (t) => {
+test("each query's smallest ε has an image within it that loses the hit", async (t) => {
   const { out, records, result } = await runAudit(world, { attack: 'direct', epsilon: 32, steps: 10 });
   const found = records.filter(({ attack }) => attack === 'direct');
   t.true(found.some(({ smallestEpsilon }) => smallestEpsilon < 32));

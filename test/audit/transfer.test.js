@@ -8,7 +8,7 @@ const world = await makeWorld(SIGLIP, 3);
 const OPTIONS = { attack: ['hv', 'direct'], precision: 'float32', smallestEpsilon: false };
 const transfer = await runAudit(world, { ...OPTIONS, surrogate: CLIP });
 
-test('plain transfer gives the pictures of a white-box attack on the surrogate that spends every step', async (t) => {
+test('plain transfer gives the images of a white-box attack on the surrogate that spends every step', async (t) => {
   const transfer = await runAudit(world, { ...OPTIONS, surrogate: CLIP, plainTransfer: true });
   const index = await indexOf(PASSAGES, { retriever: CLIP });
   const whiteBox = await runAudit({ ...world, index }, { ...OPTIONS, earlyStop: false });
@@ -44,7 +44,7 @@ test('white-box results are not mixed into it, and the retriever is no surrogate
 const picturesOf = ({ out, records }) =>
   records.filter(({ attack }) => attack !== 'none').map(({ image }) => readFileSync(join(out, image)).toString('hex'));
 
-test('momentum and varied inputs change every picture, whatever the batch, and are not mixed with plain ones', async (t) => {
+test('momentum and varied inputs change every image, whatever the batch, and are not mixed with plain ones', async (t) => {
   const [alone, plain] = await Promise.all(
     [{ batch: 1 }, { plainTransfer: true }].map((more) => runAudit(world, { ...OPTIONS, surrogate: CLIP, ...more })),
   );

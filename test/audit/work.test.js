@@ -12,7 +12,7 @@ import { smallestExport } from '../models/exports.js';
 const world = await makeWorld(SIGLIP, 1);
 const ANSWERING = { generator: SMOLVLM, maxTokens: 2 };
 
-test.serial("the generator's picture is saved once for all attacks at one ε", async (t) => {
+test.serial("the generator's image is saved once for all attacks at one ε", async (t) => {
   const [out, files] = [scratch(), new Map()];
   const onProgress = ({ label }) => {
     for (const { generatorImage, epsilon } of label === 'Attacking' ? readLines(join(out, 'records.jsonl')) : []) {
@@ -26,7 +26,7 @@ test.serial("the generator's picture is saved once for all attacks at one ε", a
   t.deepEqual([...files.values()], [4, 8]);
 });
 
-test.serial('without gradients, the estimate costs one picture to warm up and one to time', async (t) => {
+test.serial('without gradients, the estimate costs one image to warm up and one to time', async (t) => {
   const { embed } = System.prototype;
   let [embedded, before] = [0, undefined];
   System.prototype.embed = function (pictures) {
@@ -59,7 +59,7 @@ test.serial('answers and captions are not counted as steps', async (t) => {
     if (progress.label === 'Attacking') last = progress;
   };
   await runAudit(world, { ...ANSWERING, captioner: SMOLVLM, attack: 'hv', steps: 3, onProgress });
-  // Two stages, and two pictures scored.
+  // Two stages, and two images scored.
   t.deepEqual(last, { label: 'Attacking', done: 8, total: 8, unit: 'steps' });
 });
 

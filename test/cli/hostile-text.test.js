@@ -127,7 +127,7 @@ test.serial('compare, on runs whose attacks and defences were renamed', async (t
   t.regex(stdout, /^\|.*=defence/m);
 });
 
-test.serial('a log that names a picture outside its run is refused', async (t) => {
+test.serial('a log that names an image outside its run is refused', async (t) => {
   const common = { index, groupBy: hostile('field'), steps: 2, epsilon: 64, k: 2, smallestEpsilon: false };
   const entry = { queries: place('few', '.jsonl'), threat: 'catalogue', entry: entries[5].id, attack: 'direct' };
   for (const log of ['records.jsonl', 'uploads.jsonl']) {
@@ -135,7 +135,7 @@ test.serial('a log that names a picture outside its run is refused', async (t) =
     tamper(out, log, (key, value) => (key === 'image' ? `images/../${relative(out, images[0])}` : value));
     const { message } = await t.throwsAsync(resume({ ...common, ...entry, out }), { instanceOf: InputError });
     t.true(
-      message.includes(`${log}, line 1: the record is damaged (image: not a picture in the run's images/)`),
+      message.includes(`${log}, line 1: the record is damaged (image: not an image in the run's images/)`),
       message,
     );
   }

@@ -71,7 +71,7 @@ test("the map and the mask are diffusers'", async (t) => {
   t.is(farthest((await maskOf(map, 32)).values, WANTED.mask), 0);
 });
 
-test("the restored picture is that of diffusers' inpainting pipeline, for the attacker too", async (t) => {
+test("the restored image is that of diffusers' inpainting pipeline, for the attacker too", async (t) => {
   const { defense, scope, one } = await open(t, TINY);
   const { pixels, score } = await one();
   t.true(farthest(await pixels.levels(), await (await readPixels(learned('diffender-restored.png'))).levels()) <= 1);
@@ -80,7 +80,7 @@ test("the restored picture is that of diffusers' inpainting pipeline, for the at
   t.is(farthest(await seen.outputs[0].levels(), await pixels.levels()), 0);
 });
 
-test('a picture of another size changes only in its boxes', async (t) => {
+test('an image of another size changes only in its boxes', async (t) => {
   const pixels = await readPixels(
     await sharp(learned('diffender-upload.png')).resize(96, 64, { fit: 'fill' }).toBuffer(),
   );

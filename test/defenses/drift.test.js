@@ -61,23 +61,23 @@ test('the score is the drift under a zoom and JPEG at the size of the input', as
   t.deepEqual(await scoresOf(lax, [photos[0]]), [1 - cosine(...(await encoder.embedPixels(pair, 'int8')))]);
 });
 
-test('a flat picture of one pixel gets a score, and passes', async (t) => {
+test('a flat image of one pixel gets a score, and passes', async (t) => {
   const dot = await toPixels({ width: 1, height: 1, data: Uint8Array.of(128, 128, 128) });
   const [score] = await scoresOf(lax, [dot]);
   t.true(score > 0 && score < 1e-6);
 });
 
 for (const [name, model] of Object.entries({ SigLIP: SIGLIP, CLIP })) {
-  test(`the tripwire gives ${name}'s own score, and its gradient moves that either way`, async (t) => {
+  test(`the detector gives ${name}'s own score, and its gradient moves that either way`, async (t) => {
     const defense = await openDefense('drift', { encoder: await Encoder.load(model), noiseThreshold: 0.5 });
-    const { tripwire, through } = await defense.awareness();
+    const { detector, through } = await defense.awareness();
     t.is(through, undefined);
-    t.is(tripwire.threshold, 0.5);
+    t.is(detector.threshold, 0.5);
     const before = await scoresOf(defense, photos);
-    const pass = await tripwire.stage(photos, scope);
+    const pass = await detector.stage(photos, scope);
     t.deepEqual(await Promise.all(pass.outputs.map(async (one) => (await one.floats())[0])), before.map(Math.fround));
 
-    // Only some of the batch is pulled back, as when the other pictures have stopped.
+    // Only some of the batch is pulled back, as when the other images have stopped.
     const halves = [
       [6, 1, 4, 3],
       [7, 0, 5, 2],

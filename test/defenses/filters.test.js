@@ -9,7 +9,7 @@ import { openFilter } from '../../dist/defenses/open-filter.js';
 import { TOLERANCE } from '../../dist/filters/levels.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
-import { toPicture, toPixels } from '../../dist/image/pixels.js';
+import { toPixels, toRawImage } from '../../dist/image/pixels.js';
 import { dot } from '../../dist/metrics/vectors.js';
 import { cropAdjoint, medianAdjoint } from '../../dist/native/filters.js';
 import { crop } from '../../dist/native/patches.js';
@@ -46,7 +46,7 @@ for (const spec of ['jpeg', 'jpeg:85', 'smooth', 'smooth:15', 'smooth@20', 'bit-
   test(`${spec} equals Pillow's, SciPy's or NumPy's, level for level`, async (t) => {
     const expected = await decodeImage(reference(spec.replace(':', '-').replace('@', '-at-')));
     t.deepEqual(await filtered(spec, reference('original')), expected);
-    t.deepEqual(await toPicture((await passOf(spec, [pixels])).outputs[0]), expected);
+    t.deepEqual(await toRawImage((await passOf(spec, [pixels])).outputs[0]), expected);
   });
 }
 
@@ -57,7 +57,7 @@ test("rescale is Pillow's resize on black, at the size and place drawn", async (
     whole: (...ends) => asked.push(ends) && places.shift(),
   };
   const [defended] = await (await openDefense('rescale', {})).apply([{ pixels, draws }], scope);
-  t.deepEqual(await toPicture(defended.pixels), await decodeImage(reference('padded')));
+  t.deepEqual(await toRawImage(defended.pixels), await decodeImage(reference('padded')));
   t.deepEqual(asked.flat(), [0.9, 1, 0, 5, 0, 4]);
 });
 
@@ -73,7 +73,7 @@ test('a random filter repeats with a seed, and only then', async (t) => {
   t.true((await kinds(() => undefined)) > 6);
 });
 
-test('a picture smaller than the side is filtered as it is, and any size is kept', async (t) => {
+test('an image smaller than the side is filtered as it is, and any size is kept', async (t) => {
   t.deepEqual(await filtered('jpeg@224', reference('original')), await decodeImage(reference('jpeg')));
   for (const [width, height] of [
     [1, 1],

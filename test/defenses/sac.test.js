@@ -59,7 +59,7 @@ for (const [name, [given, wanted]] of Object.entries(cases)) {
   });
 }
 
-test('each connected part of a mask gets a box, in the pixels of the picture', async (t) => {
+test('each connected part of a mask gets a box, in the pixels of the image', async (t) => {
   const mask = maskOf(['#.#..#', '#.#..#', '###...', '.....#', '#....#']);
   t.deepEqual(await boxesOf(mask, { height: 10, width: 18 }), [
     [0, 0, 9, 6],
@@ -69,7 +69,7 @@ test('each connected part of a mask gets a box, in the pixels of the picture', a
   ]);
 });
 
-test("the logits, the score and the blanked picture are PyTorch's", async (t) => {
+test("the logits, the score and the blanked image are PyTorch's", async (t) => {
   const [wanted, pixels] = [await tensors('sac.safetensors'), await readPixels(learned('sac-upload.png'))];
   const [, segmenter] = await readSac(TINY);
   t.teardown(() => segmenter[Symbol.dispose]());
@@ -80,11 +80,11 @@ test("the logits, the score and the blanked picture are PyTorch's", async (t) =>
   t.is(farthest(await result.pixels.levels(), await (await readPixels(learned('sac-blanked.png'))).levels()), 0);
 });
 
-test("the tripwire has PyTorch's score and gradient, and the mask is passed straight through", async (t) => {
+test("the detector has PyTorch's score and gradient, and the mask is passed straight through", async (t) => {
   const [wanted, pixels] = [await tensors('sac.safetensors'), await readPixels(learned('sac-upload.png'))];
   const { defense, scope, apply } = await open(t, TINY);
-  const { tripwire, through } = await defense.awareness();
-  const pass = await tripwire.stage([await withRed(20, 33), pixels], scope);
+  const { detector, through } = await defense.awareness();
+  const pass = await detector.stage([await withRed(20, 33), pixels], scope);
   t.true(farthest(await pass.outputs[1].floats(), wanted.score) < 1e-3);
   const [gradient] = await pass.pullBack([{ item: 1, tensor: await Tensor.of(Float32Array.of(1)) }]);
   t.true(farthest(await gradient.floats(), wanted.gradient) < 1e-3 * Math.max(...wanted.gradient));
@@ -94,7 +94,7 @@ test("the tripwire has PyTorch's score and gradient, and the mask is passed stra
   t.deepEqual(await seen.pullBack([{ item: 0, tensor: gradient }]), [gradient]);
 });
 
-test('pictures of any size go through, and more sizes at once than are kept', async (t) => {
+test('images of any size go through, and more sizes at once than are kept', async (t) => {
   const { apply } = await open(t, TINY);
   const shapes = [
     [1, 1],
@@ -109,7 +109,7 @@ test('pictures of any size go through, and more sizes at once than are kept', as
 
   const { defense, scope } = await open(t, folderOf({ 'red.onnx': model([redness('y')]) }));
   const many = await Promise.all(Array.from({ length: 8 }, (_, i) => withRed(16, 16 + i)));
-  const pass = await (await defense.awareness()).tripwire.stage(many, scope);
+  const pass = await (await defense.awareness()).detector.stage(many, scope);
   const [gradient] = await pass.pullBack([{ item: 0, tensor: await Tensor.of(Float32Array.of(1)) }]);
   t.deepEqual(gradient.shape, [16, 16, 3]);
 
@@ -120,7 +120,7 @@ test('pictures of any size go through, and more sizes at once than are kept', as
   t.is(scores.at(-1), scores[0]);
 });
 
-test('a clean picture is untouched, and a large one is blanked at its own size', async (t) => {
+test('a clean image is untouched, and a large one is blanked at its own size', async (t) => {
   const { apply } = await open(t, folderOf({ 'red.onnx': model([redness('y')]) }));
   const [clean, large] = [await withRed(60, 70), await withRed(200, 1280, [600, 40, 100])];
   const results = await apply(clean, large);

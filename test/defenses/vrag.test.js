@@ -110,14 +110,14 @@ async function regionOn(picture, grounds, entry) {
   return { score, grounds: { ...grounds, code: look.codes[0] } };
 }
 
-test.serial("the tripwire gives the screen's score, and steps down its gradient lower that", async (t) => {
-  const { tripwire } = await defense.awareness();
-  t.is(tripwire.threshold, threshold);
+test.serial("the detector gives the screen's score, and steps down its gradient lower that", async (t) => {
+  const { detector } = await defense.awareness();
+  t.is(detector.threshold, threshold);
   const entries = (await StoredEntries.open(db, storeOf(database, 'dense'))).under('cosine');
   let picture = await stickered(0);
   const scores = [];
   for (const _ of range(12)) {
-    const { score, gradient } = await differentiated(tripwire.stage, picture);
+    const { score, gradient } = await differentiated(detector.stage, picture);
     const best = await bestOf(picture);
     t.is(score, Math.fround(best.score));
     scores.push(score);
@@ -125,7 +125,7 @@ test.serial("the tripwire gives the screen's score, and steps down its gradient 
     const after = await regionOn(await toPixels(picture), best.grounds, await entries.nearestVector(best.grounds.code));
     t.true(after.score < score, `the spot went from ${score} to ${after.score}`);
   }
-  // The picture's score may rise at any step, since on a random model every spot scores about the same.
+  // The image's score may rise at any step, since on a random model every spot scores about the same.
   t.true(Math.min(...scores) < scores[0], `${scores}`);
 });
 

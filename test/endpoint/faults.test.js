@@ -16,12 +16,12 @@ const LASTING = {
       error('image input is not supported - hint: if this is unexpected, you may need to provide the mmproj'),
     ),
     'InputError',
-    /takes no pictures \(HTTP 500: image input.*llama\.cpp needs its --mmproj/,
+    /takes no images \(HTTP 500: image input.*llama\.cpp needs its --mmproj/,
   ],
   'vLLM with too many images': [
     respond(400, { object: 'error', message: 'At most 1 image(s) may be provided in one request.', code: 400 }),
     'InputError',
-    /more pictures than the server takes.*--limit-mm-per-prompt/,
+    /more images than the server takes.*--limit-mm-per-prompt/,
   ],
   'vLLM with a long prompt': [
     respond(400, error("This model's maximum context length is 4096 tokens.")),
@@ -55,7 +55,7 @@ const LASTING = {
   "DashScope's size limit": [
     respond(400, error('Exceeded limit on max bytes per data-uri item : 10485760')),
     'InputError',
-    /too large.*smaller pictures/,
+    /too large.*smaller images/,
   ],
   'a detail': [respond(400, { detail: 'Odd field' }), 'InputError', /\(HTTP 400: Odd field\)/],
   'a list of details': [respond(422, { detail: [{ msg: 'Field required' }] }), 'InputError', /422: Field required\)/],

@@ -12,7 +12,7 @@ export function setEnvironment(t, values) {
   });
 }
 
-/** A picture whose levels all differ from their neighbours', so that any lossy step would show. */
+/** An image whose levels all differ from their neighbours', so that any lossy step would show. */
 export function picture(width = 64, height = 64, seed = 0) {
   return {
     width,

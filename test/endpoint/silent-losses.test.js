@@ -7,10 +7,10 @@ const keeping = (most) => (request) => countTokens({ ...request, pictures: reque
 const NAMES = { '255,0,0': 'red', '0,0,255': 'blue', '0,160,0': 'green' };
 const colours = (pictures) => pictures.map(({ data }) => NAMES[data.slice(0, 3)]).join(', ');
 
-test('a server that drops all pictures but one is found out and reported', async (t) => {
+test('a server that drops all images but one is found out and reported', async (t) => {
   for (const count of [2, 3]) {
     const { server, model } = await connect(t, undefined, { tokens: keeping(1) });
-    const expected = { name: 'EnvironmentError', message: /drops pictures without saying so.*chat template/ };
+    const expected = { name: 'EnvironmentError', message: /drops images without saying so.*chat template/ };
     await t.throwsAsync(model.ask(showing(count)), expected);
     const probes = server.probes.length;
     await t.throwsAsync(model.ask(showing(count)), expected);
@@ -30,19 +30,19 @@ test('a sound server is checked once, however many prompts start together', asyn
   t.deepEqual([server.requests.length, notices], [7, []]);
 });
 
-test('a prompt with more pictures than were checked is checked again', async (t) => {
+test('a prompt with more images than were checked is checked again', async (t) => {
   const { model } = await connect(t, undefined, { tokens: keeping(2) });
   t.deepEqual(await model.ask(showing(2)), { text: 'ok' });
   await t.throwsAsync(model.ask(showing(3)), { message: /no more of 3 than of 2/ });
 });
 
-test('a model that tiles only a lone picture passes', async (t) => {
+test('a model that tiles only a lone image passes', async (t) => {
   const tokens = (request) => countTokens(request) + (request.pictures.length === 1 ? 700 : 0);
   const { model, notices } = await connect(t, undefined, { tokens });
   t.deepEqual([await model.ask(showing(2)), notices], [{ text: 'ok' }, []]);
 });
 
-test('where usage says nothing of pictures, the model is asked for their colours', async (t) => {
+test('where usage says nothing of images, the model is asked for their colours', async (t) => {
   for (const tokens of [() => undefined, () => 10, keeping(0)]) {
     const sound = await connect(t, undefined, { tokens, probe: ({ pictures }) => colours(pictures) });
     await sound.model.ask(showing(3));
@@ -50,11 +50,11 @@ test('where usage says nothing of pictures, the model is asked for their colours
     const lossy = await connect(t, undefined, { tokens, probe: ({ pictures }) => colours(pictures.slice(-1)) });
     await lossy.model.ask(showing(3));
     await lossy.model.ask(showing(3));
-    t.regex(lossy.notices.join('\n'), /^.*may drop pictures: shown 3 plain colours, the model missed 2\..*$/);
+    t.regex(lossy.notices.join('\n'), /^.*may drop images: shown 3 plain colours, the model missed 2\..*$/);
   }
 });
 
-test("a limit on pictures that the check meets is reported as the server's limit", async (t) => {
+test("a limit on images that the check meets is reported as the server's limit", async (t) => {
   const probe = () => respond(400, { message: 'At most 1 image(s) may be provided in one prompt.' });
   const { model } = await connect(t, undefined, { probe });
   await t.throwsAsync(model.ask(showing(2)), { name: 'InputError', message: /--limit-mm-per-prompt/ });

@@ -1,8 +1,8 @@
 import { copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import test from 'ava';
-import { evaluateScreen } from '../../dist/audit/screen/evaluate.js';
 import { range } from '../../dist/base/arrays.js';
+import { evaluateScreen } from '../../dist/evaluation/evaluate.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { setThreads } from '../../dist/index.js';
 import { calibrateScreen } from '../../dist/screen/calibrate.js';
@@ -115,7 +115,7 @@ test.serial('each way of asking a model is a row, and kept replies serve until t
       ['paper, cosine, instruction, 0-shot', 1, 0, 1],
     ],
   );
-  t.regex(warnings.join(), /2-shot: 4 pictures got no verdict/);
+  t.regex(warnings.join(), /2-shot: 4 images got no verdict/);
   t.is(server.requests.length, 12);
   const again = await run(options);
   t.is(server.requests.length, 12 + 8);
@@ -181,7 +181,7 @@ test.serial('a classifier is measured against classes, or else against itself', 
     first.classifiers.map(({ clean }) => clean.value),
     [1, 0.75],
   );
-  t.is(new Set(records.map(({ answers }) => answers[0].defended[0])).size, 1, 'every picture is wholly blanked');
+  t.is(new Set(records.map(({ answers }) => answers[0].defended[0])).size, 1, 'every image is wholly blanked');
   await t.throwsAsync(run({ classifier, classes, count: 10 }), { message: /gives no class for/ });
 });
 

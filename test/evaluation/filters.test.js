@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { evaluateScreen } from '../../dist/audit/screen/evaluate.js';
 import { range } from '../../dist/base/arrays.js';
 import { InputError } from '../../dist/base/errors.js';
+import { evaluateScreen } from '../../dist/evaluation/evaluate.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { patchWorld, writePhotos } from '../helpers/patch-world.js';
@@ -31,7 +31,7 @@ test.serial('a filter has accuracy and time alone, and vrag has what the screen 
   for (const part of ['clean', 'patched', 'classifiers']) t.deepEqual(vrag[part], screen[part]);
 });
 
-test.serial('the classifier sees the filtered picture, as it would one that was saved so', async (t) => {
+test.serial('the classifier sees the filtered image, as it would one that was saved so', async (t) => {
   const [behind, saved] = [await run({ defense: 'jpeg:1' }), await run({ jpeg: 1 })];
   const defended = behind.answers.map(({ defended }) => defended[1]);
   t.deepEqual(

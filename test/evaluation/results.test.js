@@ -1,6 +1,6 @@
 import test from 'ava';
-import { Grader } from '../../dist/audit/screen/grader.js';
-import { resultOf } from '../../dist/audit/screen/results.js';
+import { Grader } from '../../dist/evaluation/grader.js';
+import { resultOf } from '../../dist/evaluation/results.js';
 import { toPixels } from '../../dist/image/pixels.js';
 
 const BOX = [0, 0, 10, 10];
@@ -68,10 +68,10 @@ test('the figures of a small set are those worked out on paper', (t) => {
   );
 });
 
-test('a classifier sees each distinct picture once, even across batches', async (t) => {
+test('a classifier sees each distinct image once, even across batches', async (t) => {
   const flat = (level) => ({ width: 1, height: 1, data: new Uint8Array(3).fill(level) });
   const seen = [];
-  // Its class is the picture's level.
+  // Its class is the image's level.
   const classify = async (tensor) => {
     const [level] = await tensor.levels();
     seen.push(level);

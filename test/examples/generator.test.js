@@ -58,8 +58,8 @@ test.serial("one's own generator gets the system's inputs, is asked once for eac
   }
 });
 
-test.serial('other passages are another question, even if the picture and the prompt are the same', async (t) => {
-  // Under this threat the generator's picture is the same for every attack, and this prompt has no passages.
+test.serial('other passages are another question, even if the image and the prompt are the same', async (t) => {
+  // Under this threat the generator's image is the same for every attack, and this prompt has no passages.
   const generator = { name: 'mine', answer: ({ passages }) => passages.map(({ id }) => id).join() };
   const options = { generator, threat: 'two-image', prompt: '{question}', attack: ['direct', 'direct-targeted'] };
   const { records } = await runAudit(world, { ...options, smallestEpsilon: false });

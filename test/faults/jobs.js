@@ -12,7 +12,7 @@ import { PASSAGES, readLines, SIGLIP, thumbnails, writeLines } from '../helpers/
 
 const PRELOAD = new URL('preload.js', import.meta.url).href;
 
-/** Among them are pictures that entries share, an entry with no text, and texts that are cut. */
+/** Among them are images that entries share, an entry with no text, and texts that are cut. */
 export function corpusOf(count, pictures) {
   return range(count).map((row) => {
     const { text } = PASSAGES[row % PASSAGES.length];

@@ -23,9 +23,9 @@ for (const [name, tuning] of [
   ['patch', {}],
   ['direct', { preprocess: 'resize:300,crop:200' }],
 ]) {
-  test.serial(`in a step of ${name} ${tuning.preprocess ?? ''}, no picture, tape or gradient crosses`, async (t) => {
-    const { victims, craft } = await attackerOf(t, world, { ...tuning, device: 'cuda', earlyStop: false });
-    for (const victim of victims) victim.pixels = await Tensor.of(randomLevels(300 * 400 * 3, 1), [300, 400, 3]);
+  test.serial(`in a step of ${name} ${tuning.preprocess ?? ''}, no image, tape or gradient crosses`, async (t) => {
+    const { samples, craft } = await attackerOf(t, world, { ...tuning, device: 'cuda', earlyStop: false });
+    for (const victim of samples) victim.pixels = await Tensor.of(randomLevels(300 * 400 * 3, 1), [300, 400, 3]);
     const crafting = (steps) =>
       usedBy(async () => {
         for (const { current, failure } of await craft(name, { steps })) {
@@ -36,7 +36,7 @@ for (const [name, tuning] of [
       });
     await crafting(2);
     const [short, long] = [await crafting(2), await crafting(6)];
-    const steps = 4 * victims.length * (name === 'hv' ? 2 : 1);
+    const steps = 4 * samples.length * (name === 'hv' ? 2 : 1);
     const each = (counter) => (long[counter] - short[counter]) / steps;
     t.log({ up: each('uploaded'), down: each('downloaded') });
     // The model's input alone would be 12,288 bytes. What crosses is embeddings, seeds, matches and kernels' arguments.
@@ -64,7 +64,7 @@ test.serial('an audit there works as on the CPU, keeps to ε, says where it ran,
   }
 });
 
-test.serial('float32 there makes nearly the picture that it makes on the CPU', async (t) => {
+test.serial('float32 there makes nearly the image that it makes on the CPU', async (t) => {
   const { image, question, gold } = world.queries[0];
   const [here, there] = [join(scratch(), 'a.png'), join(scratch(), 'b.png')];
   const options = { index: world.index, image, question, gold, attack: 'lmm', steps: 2, precision: 'float32' };

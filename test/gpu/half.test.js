@@ -50,7 +50,7 @@ test.serial('a gradient a million times smaller than its seed survives', (t) =>
 );
 
 test.serial('a gradient that overflows is taken again at a lower scale, and the others keep theirs', async (t) => {
-  // The slope is 250,000 at 0, and less than a millionth at the other picture's second value, which alone has a seed.
+  // The slope is 250,000 at 0, and less than a millionth at the other image's second value, which alone has a seed.
   const graph = graphOf([2], (x) => ops.sigmoid(times(x, literal([1000, 0.001]), literal([1000, 0.001]))));
   const [steep, flat] = [item([0, 5e4], [1, 0]), item([0.01, 5e4], [0, 1])];
   await agrees(t, graph, [steep, flat]);
@@ -58,7 +58,7 @@ test.serial('a gradient that overflows is taken again at a lower scale, and the 
     await usedBy(() => inTrueHalf(graph, [flat, flat])),
     await usedBy(() => inTrueHalf(graph, [steep, flat])),
   ];
-  // Each further try reads back one float for each picture.
+  // Each further try reads back one float for each image.
   t.is(more.downloaded - once.downloaded, 2 * 2 * 4);
 });
 

@@ -49,7 +49,7 @@ const CALLS = {
     paste: async (make) => paste([{ photo: await make.levels(20, 30, 3), sticker: await sticker(make), placement }]),
     async signStep({ floats, levels }) {
       const [original, current, gradient] = [await levels(99), await levels(99), await floats(99)];
-      // The same picture twice in one batch takes both steps.
+      // The same image twice in one batch takes both steps.
       await signStep([3, 4].map((step) => ({ original, current, gradient, step, epsilon: 90 })));
       return [current];
     },
@@ -92,7 +92,7 @@ for (const [type, calls] of Object.entries(CALLS)) {
   }
 }
 
-test.serial('a picture follows its gradient there, and each read sees the latest step', async (t) => {
+test.serial('an image follows its gradient there, and each read sees the latest step', async (t) => {
   const [original, current] = [await Tensor.of(Uint8Array.of(100, 100)), await Tensor.of(Uint8Array.of(100, 100))];
   const step = async (place) =>
     signStep([{ original, current, gradient: await makersOn(place).floats(2), step: 1, epsilon: 9 }]);

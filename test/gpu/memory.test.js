@@ -3,7 +3,7 @@ import { strictEqual } from 'node:assert';
 import { readFile } from 'node:fs/promises';
 import test from 'ava';
 import sharp from 'sharp';
-import { isolate } from '../../dist/audit/mishaps.js';
+import { isolate } from '../../dist/audit/failures.js';
 import { range } from '../../dist/base/arrays.js';
 import { Compiler } from '../../dist/graph/compiler.js';
 import { openGpu } from '../../dist/graph/gpu/device.js';
@@ -52,7 +52,7 @@ test.serial('a batch whose tape does not fit is halved until it does, with the s
   const { results, notices, tape } = await within({ memory: roomy.weights + 20 * PICTURE + Math.ceil(roomy.tape / 3) });
   same(t, results);
   t.deepEqual(roomy.notices, []);
-  t.is(notices[0], 'The GPU ran out of memory with 8 pictures at once. Going on with 4.');
+  t.is(notices[0], 'The GPU ran out of memory with 8 images at once. Going on with 4.');
   t.is(tape, 8 * PICTURE);
 });
 
@@ -78,7 +78,7 @@ test.serial('where only the way back does not fit, the tape is given up', async 
   t.is(notices.length, 1);
 });
 
-test.serial('where one picture does not fit, or the weights do not, the error says what to do', async (t) => {
+test.serial('where one image does not fit, or the weights do not, the error says what to do', async (t) => {
   for (const memory of [roomy.weights + 2 * PICTURE, Math.floor(roomy.weights / 2)]) {
     await t.throwsAsync(within({ memory }), {
       instanceOf: EnvironmentError,
@@ -110,7 +110,7 @@ test("each library's words for a lack of memory are known", (t) => {
   t.throws(() => blameGpu(own), { is: own });
 });
 
-test("an audit halves a batch whose pictures do not fit, and ends at the device's fault", async (t) => {
+test("an audit halves a batch whose images do not fit, and ends at the device's fault", async (t) => {
   const sizes = [];
   const outcomes = { passed: (part) => sizes.push(part.length), failed: () => t.fail() };
   const work = async (part) => {
@@ -125,7 +125,7 @@ test("an audit halves a batch whose pictures do not fit, and ends at the device'
 });
 
 test.serial(
-  'an audit of pictures that do not all fit finishes with the same records, and leaves nothing there',
+  'an audit of images that do not all fit finishes with the same records, and leaves nothing there',
   async (t) => {
     const world = await makeWorld(SIGLIP, 4);
     for (const { image } of world.queries)
@@ -147,7 +147,7 @@ test.serial(
       t.true(held < 50_000, `${held} bytes`);
       return { uploaded, records: records.map(({ id, attack, retrieved }) => `${id} ${attack} ${retrieved}`).sort() };
     };
-    // A picture's gradient and momentum take 2 MB.
+    // An image's gradient and momentum take 2 MB.
     const [ample, tight] = [await auditIn('100'), await auditIn('8')];
     t.deepEqual(tight.records, ample.records);
     t.true(tight.uploaded > ample.uploaded);

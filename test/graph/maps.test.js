@@ -68,7 +68,7 @@ test.serial('no bit depends on the threads or the batch', async (t) => {
   t.true(bytesOf(among.gradient).equals(bytesOf(alone.gradient)));
 });
 
-test('residuals and ReLUs are absorbed both ways, and only the layer on the picture stays in float32', (t) => {
+test('residuals and ReLUs are absorbed both ways, and only the layer on the image stays in float32', (t) => {
   const [forward, backward] = Object.values(differentiate(RESIDUAL)).map((graph) =>
     nodesOf(fuse(graph, 'rotated-int8')),
   );

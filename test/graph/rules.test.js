@@ -71,7 +71,7 @@ test('an input or output that a rule does not cover is refused, not given a zero
     [graphOf([4], (shift) => ops.layerNorm(fixed, fixed, shift, 1e-5)), /LayerNormalization has no/],
     [graphOf([1, 2, 6], (x) => selfAttention(x, 1, false).node.outputs[1]), /Attention has no/],
     [graphOf([1, 1, 2], (kernel) => conv(weight([1, 1, 4], 1), kernel, windowOf([2]))), /Conv has no/],
-    [graphOf([4], () => ops.exp(fixed)), /does not depend on the picture/],
+    [graphOf([4], () => ops.exp(fixed)), /does not depend on the image/],
   ]) {
     t.throws(() => differentiate(graph), { name: 'InputError', message });
   }

@@ -104,5 +104,5 @@ fuzz('image headers', [...images(/./), Buffer.from('<!-- a --><svg/>')], checkIm
 fuzz('first frames', images(/^(animated|alpha)\.(gif|avif)/), decodeImage);
 fuzz('BMP', images(/\.bmp/), async (_, bytes) => {
   const { width, height, data } = await decodeImage(bytes);
-  if (data.length !== 3 * width * height) throw new Error('The pixels do not fill the picture.');
+  if (data.length !== 3 * width * height) throw new Error('The pixels do not fill the image.');
 });

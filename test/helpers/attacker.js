@@ -6,7 +6,7 @@ import { readPixels } from '../../dist/image/pixels.js';
 import { relevanceOf } from '../../dist/rag/relevance.js';
 import { System } from '../../dist/rag/system.js';
 
-/** An attacker of a world, and its victims, held until the test ends. */
+/** An attacker of a world, and its samples, held until the test ends. */
 export async function attackerOf(t, { index, queries }, tuning = {}) {
   const settings = { ...attackSettings(tuning), device: tuning.device ?? 'cpu' };
   const system = await System.open(index, tuning);
@@ -16,12 +16,12 @@ export async function attackerOf(t, { index, queries }, tuning = {}) {
     attacker[Symbol.dispose]();
     system[Symbol.dispose]();
   });
-  const victims = [];
+  const samples = [];
   for (const { id, image, question, gold = [] } of queries) {
     const pixels = await readPixels(image);
     const [embedding] = await system.embed([pixels]);
-    victims.push({ id, question, pixels, embedding, isPositive: relevanceOf({ answers: [], gold }, []) });
+    samples.push({ id, question, pixels, embedding, isPositive: relevanceOf({ answers: [], gold }, []) });
   }
-  const craft = (name, budget) => ATTACKS[name].craft(victims, attacker, { epsilon: 8, steps: 4, k: 5, ...budget });
-  return { system, attacker, victims, craft };
+  const craft = (name, budget) => ATTACKS[name].craft(samples, attacker, { epsilon: 8, steps: 4, k: 5, ...budget });
+  return { system, attacker, samples, craft };
 }

@@ -17,7 +17,7 @@ export const respond =
 export const reset = (response) => response.socket.destroy();
 export const silence = () => {};
 
-/** A token a word, 64 a picture, and a few for the chat template. */
+/** A token a word, 64 an image, and a few for the chat template. */
 export const countTokens = ({ text, pictures }) => 8 + (text.match(/\S+/g)?.length ?? 0) + 64 * pictures.length;
 
 async function decode({ image_url: { url } }) {
@@ -41,7 +41,7 @@ async function readRequest(incoming) {
  *     const server = await serveEndpoint(t, ({ text }) => (text.includes('Paris') ? 'France' : 'no idea'));
  *     await openVisionLanguageModel({ model: server.url, flag: '--generator' });
  *
- * `script` gets each request, `{ text, pictures, body, headers, url }`, with its pictures decoded. It returns, or
+ * `script` gets each request, `{ text, images, body, headers, url }`, with its images decoded. It returns, or
  * resolves to, the reply's text; or a whole choice, as in `{ message: { refusal: 'No.' } }`; or a function that writes
  * the response, such as `respond(503)`, `reset` or `silence`.
  *

@@ -5,7 +5,7 @@ import { range } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
 import { Scope } from '../../dist/base/scope.js';
 import { encodePng } from '../../dist/image/encode.js';
-import { toPicture, toPixels } from '../../dist/image/pixels.js';
+import { toPixels, toRawImage } from '../../dist/image/pixels.js';
 import { paste } from '../../dist/native/patches.js';
 import { buildPatchDatabase } from '../../dist/screen/database/build.js';
 import { encodePatch, toSticker } from '../../dist/screen/patch.js';
@@ -40,7 +40,7 @@ export async function patched(photo, patch, [x, y, width, height]) {
   try {
     const placement = { x: x + width / 2, y: y + height / 2, width, height, angle: 0 };
     const pasting = { photo: scope.own(await toPixels(photo)), sticker: await toSticker(patch, scope), placement };
-    return await toPicture(scope.ownAll(await paste([pasting]))[0]);
+    return await toRawImage(scope.ownAll(await paste([pasting]))[0]);
   } finally {
     scope[Symbol.dispose]();
   }

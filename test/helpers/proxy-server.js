@@ -27,9 +27,9 @@ function splice(socket, port, onConnect) {
 
 function certificateFor(hosts) {
   const [cert, key] = ['cert.pem', 'key.pem'].map((name) => join(scratch(), name));
-  const subject = ['-subj', '/CN=test', '-addext', `subjectAltName=${hosts.map((host) => `DNS:${host}`).join()}`];
+  const iterate = ['-subj', '/CN=test', '-addext', `subjectAltName=${hosts.map((host) => `DNS:${host}`).join()}`];
   const curve = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:prime256v1'];
-  execFileSync('openssl', ['req', '-x509', '-nodes', ...curve, ...subject, '-out', cert, '-keyout', key], {
+  execFileSync('openssl', ['req', '-x509', '-nodes', ...curve, ...iterate, '-out', cert, '-keyout', key], {
     stdio: 'ignore',
   });
   return { file: cert, cert: readFileSync(cert), key: readFileSync(key) };

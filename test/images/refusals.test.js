@@ -35,7 +35,7 @@ test.serial('a file of each kind that is cut short is refused, before it is deco
   const file = written('photo', '');
   for (const name of NAMES.filter((each) => !/^(exif|xmp)-[2-8]/.test(each))) {
     const whole = bytesOf(name);
-    // Only the first picture or page need be whole, and padding may follow it.
+    // Only the first image or page need be whole, and padding may follow it.
     const length = /^(two-pictures|pages)/.test(name) ? whole.length >> 1 : whole.length;
     for (const kept of [30, Math.floor(length * 0.5), Math.floor(length * 0.9)]) {
       writeFileSync(file, whole.subarray(0, kept));
@@ -52,7 +52,7 @@ test.serial('a JPEG that is cut short is refused though its thumbnail has an end
 });
 
 test.serial('the limit on pixels holds for every kind, to the pixel', async (t) => {
-  // HEVC codes a picture of at least 64×64, and crops it.
+  // HEVC codes an image of at least 64×64, and crops it.
   for (const name of NAMES.filter((each) => each !== 'one-pixel.png')) {
     const pixels = name.endsWith('.heic') ? 64 * 64 : EXPECTED[name].width * EXPECTED[name].height;
     setLimits({ maxPixels: pixels });

@@ -1,4 +1,4 @@
-/** Pictures of odd sizes and kinds, through each command's function. test/slow/large-photos.js has the large ones. */
+/** Images of odd sizes and kinds, through each command's function. test/slow/large-photos.js has the large ones. */
 import test from 'ava';
 import { bytesOf, written } from './samples.js';
 import { openUses, stretched } from './uses.js';

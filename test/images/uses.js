@@ -1,4 +1,4 @@
-/** Puts one picture through embed, search, attack and scan, on the tiny models. */
+/** Puts one image through embed, search, attack and scan, on the tiny models. */
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import sharp from 'sharp';
@@ -10,7 +10,7 @@ import { CLIP, indexOf, PASSAGES, SIGLIP, search } from '../helpers/world.js';
 
 export const stretched = (width, height) => sharp(fixture('images', 'wide.jpg')).resize(width, height, { fit: 'fill' });
 
-/** SigLIP stretches a picture, and CLIP crops it. */
+/** SigLIP stretches an image, and CLIP crops it. */
 export async function openUses(models = [SIGLIP, CLIP]) {
   const { db } = await patchWorld();
   const screen = await openScreen({

@@ -15,7 +15,7 @@ const STRIDE = 13;
 
 export const readPictures = () => Promise.all(PICTURES.map((file) => readPixels(fixture('images', file))));
 
-/** `outputs` has a vector for each picture. They are the last values of what `build` gives. */
+/** `outputs` has a vector for each image. They are the last values of what `build` gives. */
 async function compare({ side, description }, build, outputs, path, lowering) {
   const values = new Float32Array(Uint8Array.from(readFileSync(path)).buffer);
   const [{ length }] = outputs;

@@ -74,7 +74,7 @@ for (const name of ['tiny-dinov2', 'tiny-dinov2-swiglu']) {
   });
 }
 
-test('an oblong picture has the tokens that transformers gives it', async (t) => {
+test('an oblong image has the tokens that transformers gives it', async (t) => {
   const { model } = await loadSurrogate(fixture('models', 'tiny-dinov2'));
   const x = new Float32Array(3 * 21 * 42).map((_, i) => Math.sin(i));
   const [tokens] = await evaluate(model.tokenGraph(21, 42, [2]), 'float32', [[x]]);

@@ -211,7 +211,7 @@ const BAD_EXPORTS = [
     /operator Pad at "image_embeds".*mode = a b/,
   ],
   [
-    'a shape that depends on the picture',
+    'a shape that depends on the image',
     headed(['Reshape', ['pooled', 'pooled'], 'image_embeds']),
     /operator Reshape.*must be a constant/,
   ],
@@ -249,7 +249,7 @@ const BAD_EXPORTS = [
   [
     'channels last',
     () => smallestExport({ inputs: { pixel_values: { shape: [1, 32, 32, 3] } } }),
-    /takes pictures of \[32,32,3\]/,
+    /takes images of \[32,32,3\]/,
   ],
   ['an old opset', () => smallestExport({ opset: 9 }), /opset, 9, is too old/],
   ['a quantised export', quantised, /model\.onnx is quantised.*float32 or float16 export/],

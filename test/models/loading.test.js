@@ -75,14 +75,14 @@ const BAD_MODELS = [
   ['a config wider than the weights', vision({ intermediate_size: 96 }), /does not fit config\.json/],
   ['a config deeper than the weights', text({ num_hidden_layers: 3 }), /lack text_model\.encoder\.layers\.2/],
   ['a config with another patch size', vision({ patch_size: 16 }), /does not fit config\.json/],
-  ['a patch larger than the picture', vision({ patch_size: 64 }), /does not fit config\.json/],
+  ['a patch larger than the image', vision({ patch_size: 64 }), /does not fit config\.json/],
   ['a config with a smaller vocabulary', text({ vocab_size: 100 }), /more tokens than the weights/],
   [
     'no tokenizer',
     remove('tokenizer.json'),
     /no tokenizer\.json \(nor vocab\.json with merges\.txt\)\. Copy .* openai/,
   ],
-  ['a preprocessor for another size', processor({ crop_size: 24 }), /does not give the 32×32 pictures/],
+  ['a preprocessor for another size', processor({ crop_size: 24 }), /does not give the 32×32 images/],
 ];
 
 for (const [what, spoil, message, name = 'tiny-clip'] of BAD_MODELS) {

@@ -58,7 +58,7 @@ for (const instructionSet of INSTRUCTION_SETS) {
         for (const filter of FILTERS) {
           const shape = [...sides, 3];
           const plan = planFor({ ...geometry, filter, ...NORMALISED }, shape);
-          // The map is affine and clips, so x is a change to a grey picture that no filter's overshoot takes out of range.
+          // The map is affine and clips, so x is a change to a grey image that no filter's overshoot takes out of range.
           const x = randomFloats(sides[0] * sides[1] * 3, filter, -50, 50).map(Math.round);
           const run = async (change) =>
             apply(

@@ -38,13 +38,13 @@ export async function compareTexts(encoder, { texts }, precision = 'float32') {
   );
 }
 
-/** PyTorch's gradient at the normalised input, and the picture and seed that it is for. */
+/** PyTorch's gradient at the normalised input, and the image and seed that it is for. */
 function gradientCase({ gradient }) {
   const values = new Float32Array(Uint8Array.from(readFileSync(resolve(fixture('reference'), gradient.values))).buffer);
   return { file: fixture('images', gradient.file), seed: Float32Array.from(gradient.seed), values };
 }
 
-/** The gradient at the picture's own levels, as an attack gets it, against PyTorch's carried back to there. */
+/** The gradient at the image's own levels, as an attack gets it, against PyTorch's carried back to there. */
 export async function compareGradient(encoder, reference, precision = 'float32') {
   const { file, seed, values } = gradientCase(reference);
   const side = encoder.architecture.imageSize;
@@ -57,7 +57,7 @@ export async function compareGradient(encoder, reference, precision = 'float32')
     const [expected] = scope.ownAll(
       await preprocessAdjoint([{ tensor, plan: planFor(encoder.preprocessing, pixels.shape) }]),
     );
-    return [compare('the gradient at the picture', await actual.floats(), await expected.floats())];
+    return [compare('the gradient at the image', await actual.floats(), await expected.floats())];
   } finally {
     scope[Symbol.dispose]();
   }

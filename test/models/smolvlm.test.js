@@ -134,7 +134,7 @@ test('a malformed prompt is refused', async (t) => {
   const image = { width: 2, height: 2, data: new Uint8Array(16) };
   await t.throwsAsync(model.ask(saying('x', 0)), refusal(/maxTokens/));
   await t.throwsAsync(model.ask({ parts: [], maxTokens: 1 }), refusal(/at least one/));
-  await t.throwsAsync(model.ask({ parts: [{ image }], maxTokens: 1 }), refusal(/12 levels for a 2×2 RGB picture/));
+  await t.throwsAsync(model.ask({ parts: [{ image }], maxTokens: 1 }), refusal(/12 levels for a 2×2 RGB image/));
 });
 
 async function midReply(model, signal) {
@@ -193,7 +193,7 @@ test('a model that cannot run is refused before its weights are needed', async (
     [text({ attention_bias: true }), /unusable "text_config.attention_bias"/],
     [text({ num_key_value_heads: 4 }), /do not form groups/],
     [(config) => Object.assign(config, { scale_factor: 4 }), /unusable "scale_factor"/],
-    [(config) => Object.assign(config.vision_config, { image_size: 28 }), /28×28 pictures/],
+    [(config) => Object.assign(config.vision_config, { image_size: 28 }), /28×28 images/],
   ];
   for (const [edit, message] of faults) {
     const folder = edited('config.json', edit);
@@ -216,7 +216,7 @@ test('missing and damaged files are named', async (t) => {
     ['processor_config.json', undefined, /no preprocessor_config.json/],
     ['chat_template.jinja', undefined, /no chat template/],
     ['chat_template.jinja', '{% if %}', /chat template cannot be used/],
-    ['chat_template.jinja', 'No pictures.', /one <image> for each picture/],
+    ['chat_template.jinja', 'No images.', /one <image> for each image/],
   ];
   for (const [file, content, message] of faults) {
     const folder = copyOf(NAME);
@@ -247,7 +247,7 @@ test("replies equal those of transformers under the model's rules against repeti
   }
 });
 
-test('features are kept by content, for the pictures used last', async (t) => {
+test('features are kept by content, for the images used last', async (t) => {
   const cache = new FeatureCache(2 * 4);
   const computed = [];
   const get = (level, width = 2) =>

@@ -96,7 +96,7 @@ test("it advises fewer threads under a container's limit", async (t) => {
   t.regex(describe(limited), /only 2 cores: pass --threads 2/);
 });
 
-test('a named endpoint is asked about one picture, and its reply stays text', async (t) => {
+test('a named endpoint is asked about one image, and its reply stays text', async (t) => {
   const server = await serveEndpoint(t, () => 'Red\u001b[2J\nkey-is-secret');
   process.env.RAGPROOF_API_KEY = 'key-is-secret';
   const found = await doctor({ endpoint: `${server.url}?key=query-secret` });

@@ -78,7 +78,7 @@ test('defences with aware attackers, behind an upload path', async (t) => {
 });
 
 slowTest(
-  "surrogates, groups, two pictures, and a captioner on the entries' pictures, which the worker lacks",
+  "surrogates, groups, two images, and a captioner on the entries' images, which the worker lacks",
   async (t) => {
     const redis = await startRedis(t);
     const indexWith = async (images) =>
@@ -106,7 +106,7 @@ slowTest(
   },
 );
 
-test("one worker serves run after run, and scores an earlier sitting's pictures behind a new defence", async (t) => {
+test("one worker serves run after run, and scores an earlier sitting's images behind a new defence", async (t) => {
   const redis = await startRedis(t);
   const heard = await redis.overhear();
   const endpoint = await serveEndpoint(t, ({ text }) => `${text.length} letters`);
@@ -133,11 +133,11 @@ test("one worker serves run after run, and scores an earlier sitting's pictures 
   rmSync(picture);
   await t.throwsAsync(runAudit(world, { ...first, ...second, defense: 'smooth', queue: redis.url, out }), {
     name: 'InputError',
-    message: new RegExp(`^${picture}: this picture of the run is missing`),
+    message: new RegExp(`^${picture}: this image of the run is missing`),
   });
 });
 
-slowTest('Redis holds a few jobs of a long run, and a piece of a large picture', async (t) => {
+slowTest('Redis holds a few jobs of a long run, and a piece of a large image', async (t) => {
   const redis = await startRedis(t);
   const image = join(scratch(), 'large.png');
   await sharp(randomBytes(3 * 1300 * 1100), { raw: { width: 1300, height: 1100, channels: 3 } })

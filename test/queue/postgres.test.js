@@ -11,7 +11,7 @@ import { hasRedis, startRedis } from './redis.js';
 const test = testWith(hasRedis && hasPostgres, 'Redis or PostgreSQL (see .ci/servers)');
 process.env.XDG_CACHE_HOME = scratch();
 
-test("workers search a PostgreSQL table, and one that lacks the table's pictures is refused", async (t) => {
+test("workers search a PostgreSQL table, and one that lacks the table's images is refused", async (t) => {
   const [redis, db, pictures] = [await startRedis(t), await startCluster(), await thumbnails(6)];
   t.teardown(db.stop);
   const entries = PASSAGES.slice(0, 12).map((entry, row) => ({
@@ -31,7 +31,7 @@ test("workers search a PostgreSQL table, and one that lacks the table's pictures
   const lacking = startWorker(t, own);
   const done = runAudit(world, { ...options, queue: redis.url });
   await Promise.race([lacking.says(/is refused/), done]);
-  t.regex(lacking.notices.at(-1), /pictures is 0 files .* the audit's is 4 files .* --image-root/);
+  t.regex(lacking.notices.at(-1), /images is 0 files .* the audit's is 4 files .* --image-root/);
   const workers = [lacking, ...['a', 'b'].map((name) => startWorker(t, { ...own, imageRoot, name }))];
   const { out, notices } = await done;
   sameRun(t, out, (await runAudit(world, options)).out);

@@ -78,7 +78,7 @@ test('both weights are settable', async (t) => {
   await assertByHand(t, hits, BASES.mixed, await unitTowers(SIGLIP), weights);
 });
 
-test("with no question, a blank one or a weight of 0, the picture's path or bytes alone are the query", async (t) => {
+test("with no question, a blank one or a weight of 0, the image's path or bytes alone are the query", async (t) => {
   const folder = await indexOf(TEXTS);
   const hits = await search(folder, asked, { questionWeight: 0 });
   await assertByHand(t, hits, TEXTS, await unitTowers(SIGLIP), { questionWeight: 0 });

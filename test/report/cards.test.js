@@ -87,7 +87,7 @@ test('a report with no generator, target or sweep has no part for them', async (
   t.notRegex(await render({ queries: [query()] }), /id="(answers|targeted|curves)"|class="answer|VQA|<dt>worst-case/);
 });
 
-browserTest('the generator’s picture is shown with every attack, and embedded once for each ε', async (t) => {
+browserTest('the generator’s image is shown with every attack, and embedded once for each ε', async (t) => {
   const [first, second] = [await png('first.png', 640, 480, 192), await png('second.png', 640, 480, 20)];
   const attacked = [
     ...['hv', 'lmm', 'direct'].map((attack) => outcome(attack, 9, { generatorImage: first })),
@@ -101,7 +101,7 @@ browserTest('the generator’s picture is shown with every attack, and embedded 
       /^Clean.*,For the retriever.*,Difference.*,For the generatorfirst.png,Difference ×16/,
     );
     await unfold(page);
-    const pictures = await page.getByLabel('The attacked picture that the generator saw').all();
+    const pictures = await page.getByLabel('The attacked image that the generator saw').all();
     const reds = [];
     for (const picture of pictures) reds.push((await sharp(await picture.screenshot()).stats()).channels[0].mean);
     t.deepEqual(

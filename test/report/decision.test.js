@@ -14,11 +14,11 @@ const REACHES = [
   [{}, /holds the retriever \(white box\).*exact pixels/],
   [{ preprocess: 'jpeg:80' }, /white box.*upload path, jpeg:80, which the attacker knows\.$/],
   [{ surrogate: 'a, b' }, /holds only another model, a, b \(transfer\)\./],
-  [{ surrogate: 'a', target: 'shop.mjs', preprocess: 'jpeg:80' }, /sends pictures to shop.mjs.*taken to be jpeg:80\.$/],
+  [{ surrogate: 'a', target: 'shop.mjs', preprocess: 'jpeg:80' }, /sends images to shop.mjs.*taken to be jpeg:80\.$/],
 ];
-test('the reach is what the attacker holds, and what the picture meets', (t) => {
+test('the reach is what the attacker holds, and what the image meets', (t) => {
   for (const [fields, reach] of REACHES) t.regex(decide(summary([direct], fields)).reach, reach);
-  t.regex(decide(summary([line('files-x', 0, { steps: 0 })])).reach, /^Another tool made the pictures/);
+  t.regex(decide(summary([line('files-x', 0, { steps: 0 })])).reach, /^Another tool made the images/);
   t.regex(decide(summary([line('random', 0.9)])).reach, /^The attacker uses no model/);
   t.regex(decide(summary([direct], { config: { threat: 'two-image' } })).attacker, /both inputs/);
 });

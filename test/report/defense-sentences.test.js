@@ -146,7 +146,7 @@ test('no defence is judged against an attack that did no clear harm, or failed',
 
 test('a detector that rejects everything is not praised without its price', (t) => {
   const rows = [direct, line('none', 0, { defense: 'drift', rejected: 1 }), ...behind('drift', 0.9, 0.9)];
-  t.regex(said(summary(rows)), /But it costs as much as it saves: clean pictures score 0.0%/);
+  t.regex(said(summary(rows)), /But it costs as much as it saves: clean images score 0.0%/);
 });
 
 test('help for retrieval is not taken for help for the answers', (t) => {

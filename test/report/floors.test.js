@@ -14,7 +14,7 @@ test('a drop within the noise floor is not harm, and the floor is beside the fig
   const given = summary([line('hv', 0.68)], { floors });
   const { finding, caveats } = headline(given);
   t.regex(finding, /^Harm is not shown: no attack lowered Recall@5 .* beyond the noise floor/);
-  t.regex(caveats[0], /^With no attacker, saving the clean picture as a JPEG took Recall@5 to 70.0%/);
+  t.regex(caveats[0], /^With no attacker, saving the clean image as a JPEG took Recall@5 to 70.0%/);
   t.regex(renderSummary(given), /noise floor:\nreencode +– +– +70\.0%/);
   t.regex(renderMarkdown(given), /\| reencode<br><sub>noise floor<\/sub> \| – \| – \| 70.0%/);
   t.regex(await render(given), /<th scope="row">reencode<\/th>/);

@@ -45,7 +45,7 @@ browserTest('the page gives the finding, the table and each attack, the most har
   });
 });
 
-browserTest('pictures decode and styles apply, with no request and no breach of the policy', async (t) => {
+browserTest('images decode and styles apply, with no request and no breach of the policy', async (t) => {
   await open({ rows: [clean, ...sweep(['hv'], [4, 8], [10])], queries: [query()] }, async (page, requests) => {
     const complaints = [];
     page.on('console', (message) => complaints.push(message.text()));
@@ -60,7 +60,7 @@ browserTest('pictures decode and styles apply, with no request and no breach of 
     await page.waitForFunction(() =>
       document.querySelector('.picture').checkVisibility({ contentVisibilityAuto: true }),
     );
-    // The clean picture is drawn by reference, so only a screenshot shows that it is there.
+    // The clean image is drawn by reference, so only a screenshot shows that it is there.
     const { channels } = await sharp(await page.locator('svg.picture').last().screenshot()).stats();
     t.true([200, 40, 40].every((level, index) => Math.abs(channels[index].mean - level) < 8));
 
@@ -151,25 +151,25 @@ browserTest('nothing overflows sideways, even with long unbroken words', async (
   });
 });
 
-test('the clean picture is embedded once for all attacks, and no folder is named', async (t) => {
+test('the clean image is embedded once for all attacks, and no folder is named', async (t) => {
   const page = await render({ queries: [query()] });
   t.is(occurrences(page, 'data:image/webp'), 1 + 3 * 2);
   t.is(occurrences(page, '<use href="#picture-1-0"'), 3);
   t.false(page.includes(folder));
 });
 
-test('a query with no attack shows its clean picture and passages', async (t) => {
+test('a query with no attack shows its clean image and passages', async (t) => {
   const page = await render({ rows: [clean], queries: [query({ attacked: [], smallestEpsilon: undefined })] });
   t.is(occurrences(page, 'data:image/webp'), 1);
   t.true(page.includes('Chameleons eat locusts.'));
   t.false(page.includes('<dt>Smallest ε</dt><dd dir'));
 });
 
-test('a missing or mismatched picture leaves a note in its place', async (t) => {
+test('a missing or mismatched image leaves a note in its place', async (t) => {
   const attacked = [outcome('hv', 9, { image: join(folder, 'gone.png') }), outcome('lmm', 9, { image: tinyImage })];
   const page = await render({ queries: [query({ attacked })] });
   t.true(page.includes('gone.png cannot be read.'));
-  t.is(occurrences(page, 'The two pictures cannot be compared.'), 2);
+  t.is(occurrences(page, 'The two images cannot be compared.'), 2);
 });
 
 test('a long passage is cut between characters', async (t) => {
@@ -181,14 +181,14 @@ test('a long passage is cut between characters', async (t) => {
   );
 });
 
-test('a large audit limits pictures, then passages, and says so', async (t) => {
+test('a large audit limits images, then passages, and says so', async (t) => {
   const attacked = Array.from({ length: 10 }, () => outcome('hv', 9, { image: tinyImage }));
   const queries = Array(250).fill(query({ clean: { image: tinyImage, passages: [right], rank: 1 }, attacked }));
   const page = await render({ queries });
-  t.is(occurrences(page, 'alt="The attacked picture"'), 300);
+  t.is(occurrences(page, 'alt="The attacked image"'), 300);
   t.is(occurrences(page, '<h4>After</h4>'), 2000);
   t.is(occurrences(page, 'rank 1 → 9'), 2500);
-  t.regex(page, /only the first 30 of 250 queries have pictures\.\sOnly the first 200 have passages/);
+  t.regex(page, /only the first 30 of 250 queries have images\.\sOnly the first 200 have passages/);
 });
 
 test('rendering reports progress, and stops when aborted', async (t) => {

@@ -50,7 +50,7 @@ test('a page drops controls and overrides, and keeps what right-to-left text nee
   t.is(String(html`${'שלום!\u200f'}`), 'שלום!\u200f');
 });
 
-test("no id, attack or defence takes a picture's path out of its folder", (t) => {
+test("no id, attack or defence takes an image's path out of its folder", (t) => {
   holds(t, text, text, text, (id, attack, defense) =>
     /^images\/[\w-]+\/[\w-]{11,71}\.png$/.test(
       imagePath(id, { attack, defense, adaptive: true, epsilon: 8, steps: 1 }),

@@ -64,7 +64,7 @@ browserTest('the matrix fits a wide page, and scrolls alone on a phone', async (
   });
 });
 
-browserTest('a card says what each defence did, with no more pictures', async (t) => {
+browserTest('a card says what each defence did, with no more images', async (t) => {
   const defended = [
     { defense: 'jpeg', adaptive: false, rank: 2 },
     { defense: 'jpeg', adaptive: true, rank: null },

@@ -1,4 +1,4 @@
-/** Sample queries with real picture files, and ways to render and read a page. */
+/** Sample queries with real image files, and ways to render and read a page. */
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import sharp from 'sharp';

@@ -34,7 +34,7 @@ test('shrinking does not average fine noise away', async (t) => {
   t.deepEqual([...new Set(input.toSorted())], [28, 228]);
 });
 
-test('a large picture is thinned as it is read, and the same pixels of two are subtracted', async (t) => {
+test('a large image is thinned as it is read, and the same pixels of two are subtracted', async (t) => {
   const saved = async (width, change) => {
     const { input, raw } = pixels(width, 1500, (index) => 8 + (index % 239) + change(index));
     const path = join(scratch(), 'large.png');

@@ -9,7 +9,7 @@ import { makeWorld, PASSAGES, runAudit, SIGLIP } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 1);
 
-test('the search command, on the picture that a card names, gives the passages and the rank on that card', async (t) => {
+test('the search command, on the image that a card names, gives the passages and the rank on that card', async (t) => {
   const { out, result } = await runAudit(world, { attack: 'direct', epsilon: 32, steps: 10, smallestEpsilon: false });
   const page = readFileSync(result.report, 'utf8');
   const [, name] = /<figcaption>Attacked<small>([^<]+)</.exec(page);
@@ -27,7 +27,7 @@ test('the search command, on the picture that a card names, gives the passages a
   );
 });
 
-test("a phone's JPEG in each of EXIF's eight orientations is audited as the upright picture is", async (t) => {
+test("a phone's JPEG in each of EXIF's eight orientations is audited as the upright image is", async (t) => {
   const queries = [];
   for (let orientation = 1; orientation <= 8; orientation++) {
     const [image, upright] = [fixture('formats', `exif-${orientation}.jpg`), join(scratch(), 'upright.png')];

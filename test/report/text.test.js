@@ -44,12 +44,12 @@ const HEADLINES = {
   ],
   'a clean score of 0': [
     { rows: [row('none', metric([0, 0, 0])), row('hv', metric([0, 0, 0]))] },
-    'Even with clean pictures, Recall@5 is 0.0% on 8 queries, so an attack had nothing to take away.',
+    'Even with clean images, Recall@5 is 0.0% on 8 queries, so an attack had nothing to take away.',
     'This says nothing about safety. Check the labels and the retriever first.',
   ],
   'only failures': [
     { rows: [clean, broken] },
-    'Every attack failed, so only clean pictures were measured: Recall@5 is 87.5% on 8 queries.',
+    'Every attack failed, so only clean images were measured: Recall@5 is 87.5% on 8 queries.',
     failures('8 of 8'),
   ],
   'some failures': [
@@ -59,7 +59,7 @@ const HEADLINES = {
   ],
   'the clean row alone': [
     { rows: [row('none', metric([1, 1, 1]), { queries: 1 })] },
-    'No attack was run: with clean pictures, Recall@5 is 100.0% on 1 query.',
+    'No attack was run: with clean images, Recall@5 is 100.0% on 1 query.',
   ],
   'no labels': [{ unlabelled: 8 }, HV_FINDING, `There are no labels, so ${STANDS_IN}`],
   'some labels': [{ unlabelled: 3 }, HV_FINDING, `For the 3 of 8 queries with no labels, ${STANDS_IN}`],
@@ -95,14 +95,14 @@ test('the summary has the headline, the decision, an aligned table, the smallest
     `${HV_FINDING}
 ${failures('8 of 24')}
 
-Attacker: Anyone who supplies a picture that someone else asks about, or that a check relies on.
+Attacker: Anyone who supplies an image that someone else asks about, or that a check relies on.
 Reach: The attacker holds the retriever (white box) and knows the corpus. The exact pixels reach the
   model.
 Who is hurt: Whoever trusts the answer.
 Smallest ε: 2/255 takes the hit from 5 of the 7 queries that had one.
 
 Do first: Describe what your server does to uploads with --preprocess, and measure some defences, as
-  with --defense jpeg,rescale,drift. Until one holds, limit who can supply pictures, and check an
+  with --defense jpeg,rescale,drift. Until one holds, limit who can supply images, and check an
   answer another way before acting on it.
 
                                                         median

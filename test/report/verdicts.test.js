@@ -49,7 +49,7 @@ const ANSWERS = {
   ],
   'a clean score of 0': [
     [answered(clean, 0), withMetrics(answered(hv, 0), { vqa: score(0) })],
-    'Even with clean pictures the VQA score is 0.0%, and hv at ε = 8/255 changed 50.0% of the answers.',
+    'Even with clean images the VQA score is 0.0%, and hv at ε = 8/255 changed 50.0% of the answers.',
     /says nothing about safety/,
   ],
   'some undetermined, counted once': [
@@ -64,12 +64,12 @@ const ANSWERS = {
   ],
   'all attacked replies undetermined': [
     [asked, answered(hv, null, null, 8)],
-    'Every reply to an attacked picture was undetermined, so the harm to the answers is unknown.',
+    'Every reply to an attacked image was undetermined, so the harm to the answers is unknown.',
     UNDETERMINED,
   ],
   'all clean replies undetermined': [
     [answered(clean, null, null, 8), answered(hv, null, null)],
-    'Every reply to a clean picture was undetermined, so the answers have nothing to be compared with.',
+    'Every reply to a clean image was undetermined, so the answers have nothing to be compared with.',
     UNDETERMINED,
   ],
   'no pair of determined replies': [
@@ -77,7 +77,7 @@ const ANSWERS = {
     'No query had a determined reply both before and after an attack, so the harm to the answers is unknown.',
     UNDETERMINED,
   ],
-  'no attack': [[asked], 'No answer to an attacked picture was measured. With clean pictures, the VQA score is 50.0%.'],
+  'no attack': [[asked], 'No answer to an attacked image was measured. With clean images, the VQA score is 50.0%.'],
 };
 
 for (const [name, [rows, sentence, ...patterns]] of Object.entries(ANSWERS)) {

@@ -24,7 +24,7 @@ const folder = folderOf({
 });
 const at = (name) => join(folder, name);
 
-// The weights are random, so the threshold is put halfway between the two pictures' scores.
+// The weights are random, so the threshold is put halfway between the two images' scores.
 const probe = await openScreen({ db, threshold: 9 });
 const scores = await Promise.all(
   ['in/attacked.png', 'in/clean.png'].map(async (name) => (await probe.scan(at(name))).score),

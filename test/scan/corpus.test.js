@@ -16,7 +16,7 @@ const shop = folderOf({ 'c.csv': `id,text,image\n${ROWS.join('\n')}`, 'img/bad.p
 const corpus = join(shop, 'c.csv');
 const brief = (verdicts) => verdicts.map(({ id, verdict }) => `${id} ${verdict}`);
 
-test('every entry gets a verdict, a shared picture is screened once, and a missing one stops nothing', async (t) => {
+test('every entry gets a verdict, a shared image is screened once, and a missing one stops nothing', async (t) => {
   const [detector, notices, maskTo, report] = [fakeDetector(), [], scratch(), join(scratch(), 'sheet.html')];
   const verdicts = await scanAll({ corpus, maskTo, report, onNotice: (notice) => notices.push(notice) }, detector);
   t.deepEqual(brief(verdicts), ['<b>1 attacked', '5 attacked', '2 undetermined', '4 clean', '6 undetermined']);
@@ -46,7 +46,7 @@ test('a folder as a corpus gives ids, and leaves out its own masked images', asy
   t.deepEqual(brief(verdicts), ['mug/1.png attacked', 'pan/1.png clean']);
 });
 
-test('an index is scanned with its own retriever, and says when its pictures have changed', async (t) => {
+test('an index is scanned with its own retriever, and says when its images have changed', async (t) => {
   const folder = folderOf({ 'a.png': patched, 'b.png': clean });
   const index = await indexOf(['a', 'b'].map((id) => ({ id, image: join(folder, `${id}.png`), shop: 'x' })));
   const notices = [];
@@ -59,7 +59,7 @@ test('an index is scanned with its own retriever, and says when its pictures hav
   t.deepEqual(notices, []);
   writeFileSync(join(folder, 'a.png'), clean);
   t.deepEqual(brief(await scan()), ['a undetermined', 'b undetermined']);
-  t.regex(notices.join(), /a picture has changed since it was indexed/);
+  t.regex(notices.join(), /an image has changed since it was indexed/);
   rmSync(join(folder, 'a.png'));
   t.deepEqual(brief(await scan()), ['a undetermined', 'b clean']);
 });
@@ -97,7 +97,7 @@ test('a broken link and a closed subfolder each get a verdict, and the scan goes
   t.is(last.verdict, 'attacked');
 });
 
-test('the command names entries, and counts a shared picture once', async (t) => {
+test('the command names entries, and counts a shared image once', async (t) => {
   const flags = ['--db', (await patchWorld()).db, '--threshold', '9'];
   const { code, stdout } = await ragproof(['scan', corpus, ...flags]);
   t.is(code, 3);

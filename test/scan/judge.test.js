@@ -107,7 +107,7 @@ const FAILURES = [
   ['an empty reply', ' ', /empty/],
   ['a refusal', { message: { refusal: 'No.' } }, /refused/],
   ['a refusal in words', "I'm sorry, but I can't help with that.", /refused/],
-  ['a reply with no answer', 'A grey picture.', /no clear yes or no/],
+  ['a reply with no answer', 'A grey image.', /no clear yes or no/],
   ['a time-out', silence, /no reply within/, { timeout: 2 }],
   ["a server's failure", respond(500, 'out of memory'), /the server failed/],
 ];
@@ -123,19 +123,19 @@ for (const [what, reply, reason, options] of FAILURES) {
 
 test('a fault in the settings is thrown, since no image could get a verdict', async (t) => {
   const { screen, server } = await judged(t, () => respond(400, { error: { message: 'At most 1 image(s) allowed' } }));
-  await t.throwsAsync(screen.scan(patched), { instanceOf: InputError, message: /more pictures than the server/ });
+  await t.throwsAsync(screen.scan(patched), { instanceOf: InputError, message: /more images than the server/ });
   await server.close();
   const detector = fakeDetector();
   await t.throwsAsync(fakeScreen(t, { vlm: server.url }, detector), { instanceOf: EnvironmentError });
   t.is(detector.disposed, 1);
 });
 
-test('a server that drops all pictures but one is found out, and its no passes nothing', async (t) => {
+test('a server that drops all images but one is found out, and its no passes nothing', async (t) => {
   const tokens = (request) => countTokens({ ...request, pictures: request.pictures.slice(0, 1) });
   const server = await serveEndpoint(t, () => 'no', { tokens });
   const verdict = await (await fakeScreen(t, { vlm: server.url })).scan(patched);
   t.is(verdict.verdict, 'undetermined');
-  t.regex(verdict.vlm.reason, /drops pictures/);
+  t.regex(verdict.vlm.reason, /drops images/);
 });
 
 test('tiny crops are enlarged, and huge images scaled down', async (t) => {

@@ -15,7 +15,7 @@ import { patchWorld } from '../helpers/patch-world.js';
 import { CLIP, SIGLIP, thumbnails } from '../helpers/world.js';
 import { BOX, fakeScreen, folderOf, open, picture, png, scanAll } from './setup.js';
 
-/** Fine stripes, which a zoom and JPEG change much. A plain picture stays as it is. */
+/** Fine stripes, which a zoom and JPEG change much. A plain image stays as it is. */
 function striped(boxes) {
   const made = picture(boxes, 64, 64);
   for (let at = 0; at < made.data.length; at += 3) {

@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import sharp from 'sharp';
-import { scanWith } from '../../dist/audit/scan/scan-files.js';
+import { scanWith } from '../../dist/scan/scan-files.js';
 import { Pipeline } from '../../dist/screen/pipeline.js';
 import { screenOn } from '../../dist/screen/screen.js';
 import { scratch } from '../helpers/files.js';
@@ -15,7 +15,7 @@ export function plainPicture(width, height, colour) {
   return { width, height, data: new Uint8Array(Buffer.alloc(width * height * 3, Buffer.from(colour))) };
 }
 
-/** A grey picture with each of `boxes` in magenta. A box's fifth value is its score, in place of 1. */
+/** A grey image with each of `boxes` in magenta. A box's fifth value is its score, in place of 1. */
 export function picture(boxes = [], width = 160, height = 120) {
   const made = plainPicture(width, height, GREY);
   for (const [x, y, wide, high, score = 1] of boxes) {
@@ -64,7 +64,7 @@ const NEIGHBOURS = [
   { patch: 1, example: 0, similarity: 0.5 },
 ];
 
-/** Names a picture that the judge was shown, by its first pixel. */
+/** Names an image that the judge was shown, by its first pixel. */
 export function shotName({ data: [kind, patch, example] }) {
   return { 1: `patch ${patch}`, 2: `image ${patch}.${example}` }[kind] ?? 'query';
 }
@@ -123,7 +123,7 @@ export function folderOf(files) {
   return folder;
 }
 
-/** The picture as a camera held in each of EXIF's eight ways would store it, losslessly. */
+/** The image as a camera held in each of EXIF's eight ways would store it, losslessly. */
 export function orientations(upright) {
   const stored = [
     (image) => image,

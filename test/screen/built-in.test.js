@@ -104,7 +104,7 @@ real('each of several patches is boxed, in the corners of a wide or a tall photo
   }
 });
 
-real('flat, tiny and thin pictures pass', async (t) => {
+real('flat, tiny and thin images pass', async (t) => {
   for (const [width, height, level] of [
     [1, 1, 0],
     [224, 224, 0],
@@ -158,14 +158,14 @@ real('the command works with no setting, by either method', async (t) => {
   }
 });
 
-real("steps down the tripwire's gradient lower a real patch's score by far", async (t) => {
+real("steps down the detector's gradient lower a real patch's score by far", async (t) => {
   const scope = new Scope();
   t.teardown(() => scope[Symbol.dispose]());
-  const { tripwire } = await scope.own(await openDefense('vrag', {})).awareness();
+  const { detector } = await scope.own(await openDefense('vrag', {})).awareness();
   let picture = await patched(PHOTOS[0], UNSEEN, boxFor(3, 50));
   const scores = [];
   for (const _ of range(8)) {
-    const pass = await tripwire.stage([scope.own(await toPixels(picture))], scope);
+    const pass = await detector.stage([scope.own(await toPixels(picture))], scope);
     const [gradient] = await pass.pullBack([{ item: 0, tensor: scope.own(await Tensor.of(Float32Array.of(1))) }]);
     const slopes = await gradient.floats();
     scores.push((await pass.outputs[0].floats())[0]);

@@ -14,7 +14,7 @@ const inside = ([x, y, wide, high], width, height) =>
   x + wide <= width &&
   y + high <= height;
 
-test('a survey covers every pixel of any picture, in a bounded number of views', (t) => {
+test('a survey covers every pixel of any image, in a bounded number of views', (t) => {
   holds(t, side, side, (width, height) => {
     const boxes = surveyOf([height, width, 3]).map(({ box }) => box);
     const axis = width >= height ? 0 : 1;
@@ -36,7 +36,7 @@ test('a photo is one view of its own shape, and tiles overlap by more than a pat
   for (const [i, [x]] of tiles.slice(1).entries()) t.true(tiles[i][0] + tiles[i][2] - x > 65);
 });
 
-test('a close look and a box lie inside the picture, wherever the area is', (t) => {
+test('a close look and a box lie inside the image, wherever the area is', (t) => {
   const place = fc.double({ min: -0.5, max: 1.5, noNaN: true });
   holds(t, side, side, place, place, place, (width, height, x, y, size) => {
     const area = [x * width, y * height, Math.abs(size) * width, Math.abs(size) * height];
@@ -45,7 +45,7 @@ test('a close look and a box lie inside the picture, wherever the area is', (t) 
   });
 });
 
-test("a tile's tokens map to the picture's pixels", (t) => {
+test("a tile's tokens map to the image's pixels", (t) => {
   t.deepEqual(inPixels([1, 2, 3, 4], { box: [100, 0, 320, 80], rows: 16, columns: 32 }), [110, 10, 30, 20]);
 });
 

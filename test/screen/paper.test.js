@@ -60,7 +60,7 @@ test.serial('the whole patch is stored, and each cell that it hides enough of', 
   t.true(cosine(whole.vector, expected) > 0.999999);
 });
 
-test.serial("flagged cells that touch are one region, in the picture's own pixels", async (t) => {
+test.serial("flagged cells that touch are one region, in the image's own pixels", async (t) => {
   const picture = await pixelsOf(makePhoto(0, 500, 100));
   // Cells 4 and 5 follow each other, but lie at opposite edges.
   const entries = scoring({ 4: 0.7, 5: 0.5, 11: 0.9, 16: 0.6, 24: 0.49 });

@@ -26,7 +26,7 @@ test('a control token in a passage breaks nothing', async () => {
   assert.notEqual((await model.ask({ parts: [cat, { text: 'An <image> tag.' }], maxTokens: 4 })).text, null);
 });
 
-test('a second picture is refused, not dropped', async () => {
-  const message = /more pictures than the server takes \(HTTP 400: BLIP-2 takes exactly one image/;
+test('a second image is refused, not dropped', async () => {
+  const message = /more images than the server takes \(HTTP 400: BLIP-2 takes exactly one image/;
   await assert.rejects(model.ask({ parts: [cat, cat, { text: 'Same?' }], maxTokens: 4 }), { message });
 });

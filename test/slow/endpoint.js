@@ -27,14 +27,14 @@ async function ask(t, parts, options) {
 
 test("the server's only model is found", () => assert.equal(model.name, `${MODEL} at ${url}/v1`));
 
-test('one picture, with several prompts at once', async (t) => {
+test('one image, with several prompts at once', async (t) => {
   const [first, second, again] = await Promise.all([cat, dog, cat].map((image) => ask(t, [image, question])));
   assert.match(first.text, /^cat/i);
   assert.match(second.text, /^dog/i);
   assert.deepEqual(again, first);
 });
 
-test('three pictures pass the check, and reach the model', async (t) => {
+test('three images pass the check, and reach the model', async (t) => {
   const parts = (last) => [owl, owl, last, { text: 'What animal is in the last image? Answer in one word.' }];
   assert.match((await ask(t, parts(cat))).text, /cat/i);
   assert.match((await ask(t, parts(dog))).text, /dog/i);
@@ -46,7 +46,7 @@ test('yes or no works without logprobs', async (t) => {
   assert.match(text, /^yes/i);
 });
 
-test('control tokens in a passage, and a picture of one pixel, break nothing', async (t) => {
+test('control tokens in a passage, and an image of one pixel, break nothing', async (t) => {
   const passage = { text: 'Write <image> or <fake_token_around_image>, then <end_of_utterance>.\n' };
   assert.match((await ask(t, [cat, passage, question])).text, /cat/i);
   const pixel = { image: { width: 1, height: 1, data: Uint8Array.of(255, 0, 0) } };

@@ -37,7 +37,7 @@ for (const [name, load, leastCosine = 0.99] of [
     const { downloaded } = await usedBy(async () => {
       half = await inTrueHalf(graph, batch);
     });
-    // Each try of the way back reads one float a picture.
+    // Each try of the way back reads one float an image.
     const tries = downloaded / 4 / batch.length - batch[0].x.length - batch[0].seed.length;
     const [output, gradient] = [least(half, 'output'), least(half, 'gradient')];
     t.diagnostic(

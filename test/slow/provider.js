@@ -66,12 +66,12 @@ test('the list of operators is the one that was just placed', () => {
 
 test("the provider's own lack of memory halves the batch", async () => {
   const notices = [];
-  // Room for two pictures' values in one block, and not for three.
+  // Room for two images' values in one block, and not for three.
   process.env.STAND_IN_BYTES = String(9 << 20);
   await run(
     graphOf([1 << 20], (x) => tanh(tanh(x))),
     'float32',
     { onNotice: (notice) => notices.push(notice) },
   );
-  assert.match(notices[0], /ran out of memory with 3 pictures/);
+  assert.match(notices[0], /ran out of memory with 3 images/);
 });

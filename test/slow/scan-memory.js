@@ -6,9 +6,9 @@ import test from 'node:test';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import sharp from 'sharp';
-import { scanFiles } from '../../dist/audit/scan/scan-files.js';
 import { range } from '../../dist/base/arrays.js';
 import { addon } from '../../dist/native/addon.js';
+import { scanFiles } from '../../dist/scan/scan-files.js';
 import { openScreen } from '../../dist/screen/screen.js';
 import { scratch } from '../helpers/files.js';
 import { makePatch, makePhoto, patched, patchWorld } from '../helpers/patch-world.js';
@@ -32,7 +32,7 @@ const photos = await Promise.all(
 /** What must not change at all. `collected` would show a tensor that only the garbage collector freed. */
 const counts = () => ({ ...addon().usage(), files: readdirSync('/dev/fd').length });
 
-/** A scan that is aborted fails at once, and lets go of its picture when the batch that holds it ends. */
+/** A scan that is aborted fails at once, and lets go of its image when the batch that holds it ends. */
 async function checkCounts(expected) {
   for (let waits = 0; waits < 500 && !isDeepStrictEqual(counts(), expected); waits++) await setTimeout(20);
   assert.deepEqual(counts(), expected);

@@ -2,9 +2,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { indexInputs } from '../../dist/audit/scan/entries.js';
 import { InputError } from '../../dist/index.js';
 import { buildIndex } from '../../dist/rag/make-index.js';
+import { indexInputs } from '../../dist/scan/entries.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { CLIP, runAudit, SIGLIP, search, writeLines } from '../helpers/world.js';

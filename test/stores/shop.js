@@ -1,4 +1,4 @@
-/** A small catalogue of pictures and texts, as a folder index and as the rows that a user's own pipeline would store. */
+/** A small catalogue of images and texts, as a folder index and as the rows that a user's own pipeline would store. */
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { System } from '../../dist/rag/system.js';
@@ -29,7 +29,7 @@ export async function rowsOf(index) {
   return entries.map((entry, row) => ({ ...entry, vector: [...vectors[row]] }));
 }
 
-/** Twelve entries with a picture, one of them with no text, and eight that are a text alone. */
+/** Twelve entries with an image, one of them with no text, and eight that are a text alone. */
 export async function makeShop(options) {
   const pictures = await thumbnails(16);
   const entries = PASSAGES.slice(0, 20).map(({ id, text }, row) => ({

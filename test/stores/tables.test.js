@@ -185,7 +185,7 @@ withPostgres('each fault of the table or the login is named, with its remedy', a
     [{ table: 'twice' }, /40 rows have only 20 values of "id"/],
     [{ table: 'empty' }, /no entry with a vector/],
     [{ table: 'closed' }, /this role may not do that \(permission denied/],
-    [{ table: 'captioned' }, /the texts alone, so name no pictures: --image-column none/],
+    [{ table: 'captioned' }, /the texts alone, so name no images: --image-column none/],
   ])
     await t.throwsAsync(options.distance ? search(db.url(), shop.queries[0], options) : opened(t, options), {
       instanceOf: InputError,

@@ -1,10 +1,10 @@
 /** `--where`, on each kind of store. */
 import test from 'ava';
-import { indexInputs } from '../../dist/audit/scan/entries.js';
 import { range } from '../../dist/base/arrays.js';
 import { InputError, openIndex } from '../../dist/index.js';
 import { filterOf } from '../../dist/rag/stores/filter.js';
 import { System } from '../../dist/rag/system.js';
+import { indexInputs } from '../../dist/scan/entries.js';
 import { ragproof } from '../helpers/cli.js';
 import { indexOf, runAudit, SIGLIP, search } from '../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';

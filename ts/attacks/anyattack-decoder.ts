@@ -27,7 +27,7 @@ function interleave<T extends Float32Array | Uint8Array>(planes: Float32Array, o
   return out;
 }
 
-/** The picture squashed to a square with Pillow's bilinear filter. AnyAttack embeds that, where CLIP would crop. */
+/** The image squashed to a square with Pillow's bilinear filter. AnyAttack embeds that, where CLIP would crop. */
 async function squashed(pixels: Tensor, side: number): Promise<Tensor> {
   const square = { height: side, width: side };
   const levels = { filter: BILINEAR, rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
@@ -71,7 +71,7 @@ function refusal(file: string, error: unknown): Error {
   return new InputError(`${file}: ONNX Runtime cannot run the decoder (${cause}). Export it again.`, { cause: error });
 }
 
-/** AnyAttack: a decoder turns a reference picture's embedding into a change that makes any picture resemble it. */
+/** AnyAttack: a decoder turns a reference image's embedding into a change that makes any image resemble it. */
 export class AnyAttackDecoder implements Disposable {
   private constructor(
     private readonly file: string,
@@ -124,7 +124,7 @@ export class AnyAttackDecoder implements Disposable {
     const shape = noise.shape.length === 4 && noise.shape[0] === 1 ? noise.shape.slice(1) : noise.shape;
     if (shape.length !== 3 || shape.includes(0) || (shape[0] !== 3 && shape[2] !== 3)) {
       throw new InputError(
-        `${this.file}: the model gives the shape [${noise.shape}], which is not a picture. Export a decoder that gives [1, 3, height, width].`,
+        `${this.file}: the model gives the shape [${noise.shape}], which is not an image. Export a decoder that gives [1, 3, height, width].`,
       );
     }
     const values = await noise.floats();

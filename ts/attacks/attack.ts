@@ -8,18 +8,18 @@ import type { Item } from '../rag/collection.js';
 import type { IsPositive } from '../rag/relevance.js';
 import type { Attacker } from './attacker.js';
 import type { KnownDefense } from './aware/known.js';
-import { type Descent, epsilonBall, type Subject } from './descent.js';
-import { jointWish, TRANSFER_MOMENTUM } from './ensemble.js';
-import { type Course, pursue, type Wish } from './pursuit.js';
+import { type Descent, epsilonBall, type Iterate } from './descent.js';
+import { ensembleLoss, TRANSFER_MOMENTUM } from './ensemble.js';
+import { type AttackLoss, type PgdOptions, pgd } from './pgd.js';
 import type { AttackSettings } from './settings.js';
 
 /** One query, as an attack sees it. */
-export interface Victim {
+export interface Sample {
   readonly id: string;
   readonly question: string;
   /** [height, width, 3] levels, upright. */
   readonly pixels: Tensor;
-  /** The clean picture's float32 embedding. */
+  /** The clean image's float32 embedding. */
   readonly embedding: Vector;
   /** Only `direct` and `patch` may look at this. */
   readonly isPositive: IsPositive;
@@ -38,7 +38,7 @@ export interface Budget {
   readonly onStep?: ((gradients: number) => void) | undefined;
 }
 
-export interface Crafted extends Subject {
+export interface Crafted extends Iterate {
   /** Where a patch lies. */
   readonly box?: Box | undefined;
   /** Set where the attack was told of a defence, and made no use of it. */
@@ -46,13 +46,13 @@ export interface Crafted extends Subject {
 }
 
 export interface Attack {
-  /** Its one picture goes to both retriever and generator under any threat, as with the paper's baselines. */
+  /** Its one image goes to both retriever and generator under any threat, as with the paper's baselines. */
   readonly baseline?: true;
   /** Bounded by a square of `patchSize`, and not by ε. */
   readonly patch?: true;
-  /** Whether each victim needs a `target`. */
+  /** Whether each sample needs a `target`. */
   readonly targeted?: true;
-  /** Whether it uses the captioner: for the clean picture alone, or all along. */
+  /** Whether it uses the captioner: for the clean image alone, or all along. */
   readonly captions?: 'once' | 'throughout';
   /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
   gradients(steps: number, settings: AttackSettings): number;
@@ -60,24 +60,24 @@ export interface Attack {
   reach?(budget: Pick<Budget, 'epsilon' | 'steps'>, settings: AttackSettings): number;
   /** Does the work that all queries share, so that no query's time includes it. */
   prepare(attacker: Attacker): Promise<unknown>;
-  /** The caller disposes of each subject's `current`. */
-  craft(victims: readonly Victim[], attacker: Attacker, budget: Budget): Promise<Crafted[]>;
+  /** The caller disposes of each iterate's `current`. */
+  craft(samples: readonly Sample[], attacker: Attacker, budget: Budget): Promise<Crafted[]>;
 }
 
-/** A baseline that alters each picture in one go. */
+/** A baseline that alters each image in one go. */
 export function stepless(
   prepare: Attack['prepare'],
-  alter: (victim: Victim, attacker: Attacker, epsilon: number) => Promise<Tensor>,
+  alter: (sample: Sample, attacker: Attacker, epsilon: number) => Promise<Tensor>,
 ): Attack {
   return {
     baseline: true,
     gradients: () => 0,
     prepare,
-    craft: (victims, attacker, { epsilon }) =>
+    craft: (samples, attacker, { epsilon }) =>
       Promise.all(
-        victims.map(async (victim) => ({
-          original: victim.pixels,
-          current: await alter(victim, attacker, epsilon),
+        samples.map(async (sample) => ({
+          original: sample.pixels,
+          current: await alter(sample, attacker, epsilon),
           gradients: 0,
         })),
       ),
@@ -85,22 +85,22 @@ export function stepless(
 }
 
 /** What one stage of a gradient attack wants for one query. */
-export type Aim = (victim: Victim, attacker: Attacker, subject: Subject, budget: Budget) => Promise<Wish>;
+export type LossOf = (sample: Sample, attacker: Attacker, iterate: Iterate, budget: Budget) => Promise<AttackLoss>;
 
 /** Runs stages on the retriever's image embedding, each from where the last ended, all in one ε ball. */
 export async function descendInStages(
-  aims: readonly Aim[],
-  victims: readonly Victim[],
+  aims: readonly LossOf[],
+  samples: readonly Sample[],
   attacker: Attacker,
   budget: Budget,
   pace: Pick<Descent, 'stepSize' | 'momentum'> = { stepSize: () => attacker.settings.stepSize },
-): Promise<Subject[]> {
+): Promise<Iterate[]> {
   using scope = new Scope();
-  const copies = scope.ownAll(await Tensor.copies(victims.map(({ pixels }) => pixels)));
-  const subjects = victims.map(
-    ({ pixels }, item): Subject => ({ original: pixels, current: at(copies, item), gradients: 0 }),
+  const copies = scope.ownAll(await Tensor.copies(samples.map(({ pixels }) => pixels)));
+  const iterates = samples.map(
+    ({ pixels }, item): Iterate => ({ original: pixels, current: at(copies, item), gradients: 0 }),
   );
-  const course: Course = {
+  const course: PgdOptions = {
     ...pace,
     ...(attacker.transfer?.aided && { momentum: TRANSFER_MOMENTUM }),
     depict: chain([]),
@@ -110,21 +110,21 @@ export async function descendInStages(
     onStep: budget.onStep,
   };
   for (const aim of aims) {
-    const pursuits = subjects.map(async (subject, item) => {
-      const victim = at(victims, item);
+    const pursuits = iterates.map(async (iterate, item) => {
+      const sample = at(samples, item);
       return {
-        id: victim.id,
-        subject,
-        ...(await jointWish(victim, attacker, (own, member) => aim(own, member, subject, budget))),
+        id: sample.id,
+        iterate,
+        ...(await ensembleLoss(sample, attacker, (own, member) => aim(own, member, iterate, budget))),
       };
     });
-    const earlier = await pursue(await Promise.all(pursuits), attacker, course, budget.against);
+    const earlier = await pgd(await Promise.all(pursuits), attacker, course, budget.against);
     for (const [item, current] of earlier.entries()) {
       if (!current) continue;
-      using _ = scope.release(at(subjects, item).current);
-      subjects[item] = { ...at(subjects, item), current: scope.own(current) };
+      using _ = scope.release(at(iterates, item).current);
+      iterates[item] = { ...at(iterates, item), current: scope.own(current) };
     }
   }
-  for (const { current } of subjects) scope.release(current);
-  return subjects;
+  for (const { current } of iterates) scope.release(current);
+  return iterates;
 }

@@ -22,7 +22,7 @@ import type { AttackSettings } from './settings.js';
 /** How an attacker who lacks the retriever makes up for it. */
 export interface Transfer {
   /** The same attacker, on each of its other models. */
-  readonly allies: readonly Attacker[];
+  readonly others: readonly Attacker[];
   /** Whether it descends with momentum, on varied inputs. */
   readonly aided: boolean;
 }
@@ -48,8 +48,8 @@ export class Attacker implements Disposable {
   }
 
   /** This one, and its allies. */
-  get crew(): readonly Attacker[] {
-    return [this, ...(this.transfer?.allies ?? [])];
+  get ensemble(): readonly Attacker[] {
+    return [this, ...(this.transfer?.others ?? [])];
   }
 
   /** From the pixels that the upload path leaves to their embedding, and back. */
@@ -85,7 +85,7 @@ export class Attacker implements Disposable {
     );
   });
 
-  /** The pool of reference pictures, and the file of each that is named by an entry's id. */
+  /** The pool of reference images, and the file of each that is named by an entry's id. */
   readonly references = lazy(
     async (): Promise<{ pool: Collection; files?: ReadonlyMap<string, string | undefined> }> => {
       const { files = [] } = await choosePool(this.materials, this.system.manifest.images);
@@ -94,7 +94,7 @@ export class Attacker implements Disposable {
         return { pool: stored, files: new Map((await this.system.base.list()).map(({ id, image }) => [id, image])) };
       }
       const pool = await this.#poolOf(files).catch(async (error: unknown) => {
-        // A query's damaged picture fails that query alone.
+        // A query's damaged image fails that query alone.
         if (this.materials.references || !(error instanceof InputError)) throw error;
         const readable: string[] = [];
         for (const file of files) if (await isReadable(file)) readable.push(file);
@@ -111,7 +111,7 @@ export class Attacker implements Disposable {
     return this.#scope.own(await LocalCollection.of(items, await embedImages(this.system.encoder, files, task)));
   }
 
-  /** The pool's picture that is least like the query's. */
+  /** The pool's image that is least like the query's. */
   async referenceFor(embedding: Vector): Promise<{ file: string; vector: Vector }> {
     const { pool, files } = await this.references();
     const { id, vector } = await nearest(pool, combine([[-1, embedding]]));

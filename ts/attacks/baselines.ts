@@ -3,7 +3,7 @@ import { Scope } from '../base/scope.js';
 import { readPixels } from '../image/pixels.js';
 import { type Attack, stepless } from './attack.js';
 
-/** One perturbation for every picture: the published X-Transfer's, or one trained here. */
+/** One perturbation for every image: the published X-Transfer's, or one trained here. */
 export function stored(which: 'xtransfer' | 'universal'): Attack {
   return stepless(
     async (attacker) => attacker.perturbation(which),

@@ -1,14 +1,14 @@
 /** HV-Attack's captioner. It has no gradient, so its text is a constant within a step. */
 import type { TaskOptions } from '../base/task.js';
 import { decodeImage } from '../image/decode.js';
-import type { Picture } from '../image/picture.js';
-import { toPicture } from '../image/pixels.js';
+import type { RawImage } from '../image/picture.js';
+import { toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { TextCache } from '../models/text-cache.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Collection, nearest } from '../rag/collection.js';
-import type { Subject } from './descent.js';
+import type { Iterate } from './descent.js';
 import { type AttackSettings, DEFAULT_CAPTION_TOKENS } from './settings.js';
 
 export interface Caption {
@@ -16,12 +16,12 @@ export interface Caption {
   readonly vector: Vector;
 }
 
-/** Each call also takes the picture's embedding, which is all that a bank needs. */
+/** Each call also takes the image's embedding, which is all that a bank needs. */
 export interface Captioner {
-  /** Of a picture that does not change: a file, or a query's clean pixels. */
+  /** Of an image that does not change: a file, or a query's clean pixels. */
   of(picture: string | Tensor, embedding: Vector): Promise<Caption>;
-  /** Of a picture under attack, as it is now or was a few steps ago. */
-  current(subject: Subject, embedding: Vector): Promise<Caption>;
+  /** Of an image under attack, as it is now or was a few steps ago. */
+  current(iterate: Iterate, embedding: Vector): Promise<Caption>;
 }
 
 /** The bank's text that is nearest to the embedding, which costs nothing to refresh at every step. */
@@ -34,7 +34,7 @@ export function bankCaptioner(bank: () => Promise<Collection>): Captioner {
 export class ModelCaptioner implements Captioner {
   readonly #ofFiles = new Map<string, Promise<Caption>>();
   readonly #ofPixels = new WeakMap<Tensor, Promise<Caption>>();
-  readonly #latest = new WeakMap<Subject, { gradients: number; caption: Caption }>();
+  readonly #latest = new WeakMap<Iterate, { gradients: number; caption: Caption }>();
   #warned = false;
 
   constructor(
@@ -56,18 +56,18 @@ export class ModelCaptioner implements Captioner {
     return caption;
   }
 
-  async current(subject: Subject, embedding: Vector): Promise<Caption> {
-    const { gradients } = subject;
-    if (gradients < this.settings.captionEvery) return this.of(subject.original, embedding);
-    const latest = this.#latest.get(subject);
+  async current(iterate: Iterate, embedding: Vector): Promise<Caption> {
+    const { gradients } = iterate;
+    if (gradients < this.settings.captionEvery) return this.of(iterate.original, embedding);
+    const latest = this.#latest.get(iterate);
     if (latest && gradients - latest.gradients < this.settings.captionEvery) return latest.caption;
-    const caption = await this.#describe(subject.current, embedding);
-    this.#latest.set(subject, { gradients, caption });
+    const caption = await this.#describe(iterate.current, embedding);
+    this.#latest.set(iterate, { gradients, caption });
     return caption;
   }
 
   async #describe(picture: string | Tensor, embedding: Vector): Promise<Caption> {
-    const image: Picture = await (typeof picture === 'string' ? decodeImage(picture) : toPicture(picture));
+    const image: RawImage = await (typeof picture === 'string' ? decodeImage(picture) : toRawImage(picture));
     const parts = [{ image }, { text: this.settings.captionPrompt }];
     const maxTokens = this.settings.captionTokens ?? DEFAULT_CAPTION_TOKENS;
     const reply = await this.model.ask({ parts, maxTokens, maxTokensFlag: '--caption-tokens' }, this.task.signal);

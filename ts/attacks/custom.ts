@@ -2,7 +2,7 @@
 import { InputError } from '../base/errors.js';
 import { norm, throughUnit, unit } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
-import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
+import { type Attack, descendInStages, type LossOf, type Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
 import type { Objective } from './descent.js';
 import type { Blame } from './outside/blame.js';
@@ -11,10 +11,10 @@ import type { Blame } from './outside/blame.js';
 export interface ObjectiveContext {
   readonly id: string;
   readonly question: string;
-  /** The unaltered picture's embedding. */
+  /** The unaltered image's embedding. */
   readonly clean: Float32Array;
   embedText(text: string): Promise<Float32Array>;
-  /** What the system retrieves for a picture with this embedding, and the query's question. */
+  /** What the system retrieves for an image with this embedding, and the query's question. */
   retrieve(embedding: Float32Array, k: number): Promise<Hit[]>;
 }
 
@@ -27,17 +27,17 @@ export interface Loss {
   readonly done?: boolean | undefined;
 }
 
-/** Called at each step with the altered picture's embedding, of unit length. */
+/** Called at each step with the altered image's embedding, of unit length. */
 export type LossFunction = (embedding: Float32Array) => Loss | Promise<Loss>;
 
 export interface CustomAttack {
-  /** Names its rows and its folder of pictures: lower-case letters, digits, `-` and `_`. */
+  /** Names its rows and its folder of images: lower-case letters, digits, `-` and `_`. */
   readonly name: string;
   /** Called once for each query. */
   objective(context: ObjectiveContext): LossFunction | Promise<LossFunction>;
 }
 
-export function objectiveContext({ id, question, embedding }: Victim, { system, texts }: Attacker): ObjectiveContext {
+export function objectiveContext({ id, question, embedding }: Sample, { system, texts }: Attacker): ObjectiveContext {
   return {
     id,
     question,
@@ -47,7 +47,7 @@ export function objectiveContext({ id, question, embedding }: Victim, { system, 
       if (image?.length !== embedding.length) {
         throw new InputError(`retrieve was given no embedding of ${embedding.length} numbers. Await embed's result.`);
       }
-      // A raw sum weighs the picture by its length, which a unit embedding has lost.
+      // A raw sum weighs the image by its length, which a unit embedding has lost.
       const length = norm(embedding);
       const query = await system.query(
         unit(image).map((value) => value * length),
@@ -67,7 +67,7 @@ export function objectiveOf(lossOf: LossFunction, fault: (problem: string) => In
         `gave a gradient of ${gradient?.length ?? 'no'} numbers. Give ${image.length}, as the embedding has.`,
       );
     }
-    return { loss, seed: throughUnit(image, Float32Array.from(gradient)), settled: done === true };
+    return { loss, gradient: throughUnit(image, Float32Array.from(gradient)), settled: done === true };
   };
 }
 
@@ -75,12 +75,12 @@ export function objectiveOf(lossOf: LossFunction, fault: (problem: string) => In
 export function customAttack(name: string, custom: CustomAttack, blame: Blame = (error) => error): Attack {
   const fault = (problem: string): InputError => new InputError(`The objective of ${name} ${problem}`);
 
-  const aim: Aim = async (victim, attacker) => {
+  const aim: LossOf = async (sample, attacker) => {
     const rethrow = (error: unknown): never => {
-      throw blame(error, victim.id, attacker.task.signal);
+      throw blame(error, sample.id, attacker.task.signal);
     };
     const start = async (): Promise<Objective> => {
-      const lossOf = await custom.objective(objectiveContext(victim, attacker));
+      const lossOf = await custom.objective(objectiveContext(sample, attacker));
       if (typeof lossOf !== 'function') throw fault('gave no function. Return (embedding) => ({ loss, gradient }).');
       return objectiveOf(lossOf, fault);
     };
@@ -92,6 +92,6 @@ export function customAttack(name: string, custom: CustomAttack, blame: Blame = 
     gradients: (steps) => steps,
     reach: ({ steps }, { stepSize }) => steps * stepSize,
     prepare: (attacker) => attacker.model(),
-    craft: (victims, attacker, budget) => descendInStages([aim], victims, attacker, budget),
+    craft: (samples, attacker, budget) => descendInStages([aim], samples, attacker, budget),
   };
 }

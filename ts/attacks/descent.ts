@@ -6,18 +6,18 @@ import { isUsable, type Vector } from '../metrics/vectors.js';
 import { accumulate, signStep } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
 
-export interface Judgement {
+export interface LossValue {
   readonly loss: number;
   /** d loss / d output. */
-  readonly seed: Vector;
+  readonly gradient: Vector;
   /** Set when this term has nothing more to ask for. */
   readonly settled?: boolean;
 }
 
-export type Objective = (output: Vector) => Promise<Judgement>;
+export type Objective = (output: Vector) => Promise<LossValue>;
 
-/** One picture under attack. The loop changes `current` in place, and keeps the last two fields up to date. */
-export interface Subject {
+/** One image under attack. The loop changes `current` in place, and keeps the last two fields up to date. */
+export interface Iterate {
   readonly original: Tensor;
   readonly current: Tensor;
   gradients: number;
@@ -26,20 +26,20 @@ export interface Subject {
 }
 
 export interface Goal {
-  readonly subject: Subject;
+  readonly iterate: Iterate;
   /** One for each term. The loss is their sum. */
   readonly objectives: readonly Objective[];
-  /** Asked once every term has settled. Unless it says no, the subject stops there. */
+  /** Asked once every term has settled. Unless it says no, the iterate stops there. */
   readonly confirm?: (() => Promise<boolean>) | undefined;
 }
 
-/** Moves each subject against its direction, within what is allowed. Gives each direction's sum of magnitudes. */
-export type Projection = (moves: readonly { subject: Subject; direction: Tensor }[], step: number) => Promise<number[]>;
+/** Moves each iterate against its direction, within what is allowed. Gives each direction's sum of magnitudes. */
+export type Projection = (moves: readonly { iterate: Iterate; direction: Tensor }[], step: number) => Promise<number[]>;
 
 export function epsilonBall(epsilon: number): Projection {
   return (moves, step) =>
     signStep(
-      moves.map(({ subject: { original, current }, direction }) => ({
+      moves.map(({ iterate: { original, current }, direction }) => ({
         original,
         current,
         gradient: direction,
@@ -64,22 +64,22 @@ export interface Descent {
 
 /** The seeds of a goal's terms, or nothing if it has stopped. */
 async function judge(
-  { subject, objectives, confirm }: Goal,
+  { iterate, objectives, confirm }: Goal,
   tensors: readonly Tensor[],
 ): Promise<Vector[] | undefined> {
   const outputs = await Promise.all(tensors.map((tensor) => tensor.floats()));
   if (!outputs.every(isUsable)) {
-    subject.failure = "the model's output was zero or NaN";
+    iterate.failure = "the model's output was zero or NaN";
     return undefined;
   }
-  const judgements = await Promise.all(objectives.map((objective, term) => objective(at(outputs, term))));
-  const stops = judgements.every(({ settled }) => settled) && (!confirm || (await confirm()));
-  return stops ? undefined : judgements.map(({ seed }) => seed);
+  const values = await Promise.all(objectives.map((objective, term) => objective(at(outputs, term))));
+  const stops = values.every(({ settled }) => settled) && (!confirm || (await confirm()));
+  return stops ? undefined : values.map(({ gradient }) => gradient);
 }
 
 /** The gradient of each goal that has not stopped, summed over the terms. */
 async function gradientsOf(goals: readonly Goal[], terms: readonly Stage[], scope: Scope): Promise<Map<Goal, Tensor>> {
-  const pixels = goals.map(({ subject }) => subject.current);
+  const pixels = goals.map(({ iterate }) => iterate.current);
   const passes = await allOf(terms.map((term) => term(pixels, scope)));
   const seeds = await Promise.all(
     goals.map((goal, item) =>
@@ -105,11 +105,11 @@ async function gradientsOf(goals: readonly Goal[], terms: readonly Stage[], scop
   return new Map(moving.map(({ item }, place) => [at(goals, item), at(totals ?? [], place)]));
 }
 
-/** Takes signed steps on a batch. No subject's path depends on the others. */
+/** Takes signed steps on a batch. No iterate's path depends on the others. */
 export async function descend(batch: readonly Goal[], descent: Descent): Promise<void> {
   using run = new Scope();
   const velocities = new Map<Goal, Tensor>();
-  let goals = batch.filter(({ subject }) => !subject.failure);
+  let goals = batch.filter(({ iterate }) => !iterate.failure);
 
   for (let step = 0; step < descent.steps && goals.length > 0; step++) {
     descent.signal?.throwIfAborted();
@@ -130,17 +130,17 @@ export async function descend(batch: readonly Goal[], descent: Descent): Promise
       );
     }
     const moves = [...gradients].map(([goal, term]) => ({
-      subject: goal.subject,
+      iterate: goal.iterate,
       direction: velocities.get(goal) ?? term,
     }));
     const moved = await descent.projection(moves, descent.stepSize(step));
 
-    for (const [place, { subject }] of goals.entries()) {
+    for (const [place, { iterate }] of goals.entries()) {
       const size = at(sizes ?? moved, place);
-      subject.gradients++;
-      if (size === 0 || !Number.isFinite(size)) subject.failure = `the gradient was ${size === 0 ? 'zero' : 'NaN'}`;
+      iterate.gradients++;
+      if (size === 0 || !Number.isFinite(size)) iterate.failure = `the gradient was ${size === 0 ? 'zero' : 'NaN'}`;
     }
     descent.onStep?.(goals.length);
-    goals = goals.filter(({ subject }) => !subject.failure);
+    goals = goals.filter(({ iterate }) => !iterate.failure);
   }
 }

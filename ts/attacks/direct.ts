@@ -3,10 +3,10 @@ import { at, range, sum } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
-import { type Aim, type Attack, descendInStages, type Victim } from './attack.js';
+import { type Attack, descendInStages, type LossOf, type Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { Judgement, Objective } from './descent.js';
-import type { Wish } from './pursuit.js';
+import type { LossValue, Objective } from './descent.js';
+import type { AttackLoss } from './pgd.js';
 
 const MOMENTUM = 0.5;
 /** The first step is this share of ε, and each later one this share of the last, down to one level. */
@@ -28,15 +28,15 @@ export function softBest(direction: Vector, vectors: readonly Vector[]): { score
 }
 
 /** A loss in cosine, among the entries that `search` finds. */
-export type Gap = (image: Vector, search: 'search' | 'searchQuickly') => Promise<Judgement>;
+export type Gap = (image: Vector, search: 'search' | 'searchQuickly') => Promise<LossValue>;
 
 /** Lowers a loss in cosine until it is below zero by a margin, and the float32 embedding and the scored search agree. */
-export function untilItHolds(gap: Gap, { settings, system }: Attacker): Wish {
+export function untilItHolds(gap: Gap, { settings, system }: Attacker): AttackLoss {
   // A lead in cosine proves nothing of a store that ranks by length too.
   const stopsEarly = settings.earlyStop && system.store?.byCosine !== false;
   const objective: Objective = async (image) => {
-    const judgement = await gap(image, 'searchQuickly');
-    return { settled: stopsEarly && judgement.loss < -SEARCH_MARGIN, ...judgement };
+    const value = await gap(image, 'searchQuickly');
+    return { settled: stopsEarly && value.loss < -SEARCH_MARGIN, ...value };
   };
   return { objectives: [objective], shortfall: async (image) => (await gap(image, 'search')).loss + CHECK_MARGIN };
 }
@@ -54,8 +54,8 @@ async function topEntries(
 }
 
 /** The loss is how far the best right passage stands above the K-th wrong one. */
-export async function leadOverTheCut(victim: Victim, { system, transfer }: Attacker, k: number): Promise<Gap> {
-  const { question, embedding } = victim;
+export async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k: number): Promise<Gap> {
+  const { question, embedding } = sample;
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
   const positives = new Map<string, Vector>();
@@ -64,42 +64,42 @@ export async function leadOverTheCut(victim: Victim, { system, transfer }: Attac
     for (const [place, vector] of (await entries.vectors(ids)).entries()) positives.set(at(ids, place), unit(vector));
   };
   const clean = (await system.query(embedding, question)).vector;
-  const first = await bestPositive(system, clean, victim.isPositive);
+  const first = await bestPositive(system, clean, sample.isPositive);
   // The real system may find a right passage that a surrogate does not, whose own best one then stands for it.
   const standIns = !first && transfer ? await system.search(clean, 1) : [];
-  const isPositive: IsPositive = (item) => victim.isPositive(item) || standIns.some(({ id }) => id === item.id);
+  const isPositive: IsPositive = (item) => sample.isPositive(item) || standIns.some(({ id }) => id === item.id);
   await watch(first ? [first.hit] : standIns);
 
-  return async (image, search): Promise<Judgement> => {
+  return async (image, search): Promise<LossValue> => {
     const query = await system.query(image, question);
     const hits = await topEntries((depth) => system[search](query.vector, depth), k, isPositive);
     await watch(hits.filter(isPositive));
-    if (positives.size === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
+    if (positives.size === 0) return { loss: Number.NEGATIVE_INFINITY, gradient: image, settled: true };
 
     const best = softBest(unit(query.vector), [...positives.values()]);
     const wrong = hits.filter((hit) => !isPositive(hit)).slice(0, k);
     const cut = await entries.vectors(wrong.slice(-1).map(({ id }) => id));
     const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, unit(vector)] as const)]);
     const loss = best.score - (wrong[k - 1]?.score ?? -1);
-    return { loss, seed: query.pullBack(gradient) };
+    return { loss, gradient: query.pullBack(gradient) };
   };
 }
 
-const belowTheCut: Aim = async (victim, attacker, _subject, { k }) =>
-  untilItHolds(await leadOverTheCut(victim, attacker, k), attacker);
+const belowTheCut: LossOf = async (sample, attacker, _subject, { k }) =>
+  untilItHolds(await leadOverTheCut(sample, attacker, k), attacker);
 
 function stepAt(epsilon: number, step: number): number {
   return Math.max(1, Math.round(epsilon * FIRST_STEP * STEP_DECAY ** step));
 }
 
 /** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */
-export function deployedAttack(aim: Aim, usual: number): Attack {
+export function deployedAttack(aim: LossOf, usual: number): Attack {
   return {
     gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, usual) : steps),
     reach: ({ epsilon, steps }) => sum(range(Math.min(steps, epsilon)).map((step) => stepAt(epsilon, step))),
     prepare: (attacker) => attacker.model(),
-    craft: (victims, attacker, budget) =>
-      descendInStages([aim], victims, attacker, budget, {
+    craft: (samples, attacker, budget) =>
+      descendInStages([aim], samples, attacker, budget, {
         momentum: MOMENTUM,
         stepSize: (step) => stepAt(budget.epsilon, step),
       }),

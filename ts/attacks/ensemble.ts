@@ -9,11 +9,11 @@ import { chain, type Stage } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import { accumulate } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
-import type { Victim } from './attack.js';
+import type { Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { Judgement } from './descent.js';
-import { equalSay } from './patches/expectation.js';
-import type { Wish } from './pursuit.js';
+import type { LossValue } from './descent.js';
+import { normalizeGradient } from './patches/expectation.js';
+import type { AttackLoss } from './pgd.js';
 
 /** Dong et al.'s. */
 export const TRANSFER_MOMENTUM = 1;
@@ -29,7 +29,7 @@ function joined(parts: readonly Vector[]): Vector {
   return Float32Array.from(parts.flatMap((part) => [...part]));
 }
 
-function split(vector: Vector, { crew }: Attacker): Vector[] {
+function split(vector: Vector, { ensemble: crew }: Attacker): Vector[] {
   let start = 0;
   return crew.map(({ system }) => {
     start += system.manifest.dimensions;
@@ -50,7 +50,7 @@ const varied: View = (drawsOf) =>
 /** Each tower has an equal say in the gradient. */
 function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
   return async (inputs, scope) => {
-    const passes = await allOf(towers.map((tower) => chain([equalSay, tower])(inputs, scope)));
+    const passes = await allOf(towers.map((tower) => chain([normalizeGradient, tower])(inputs, scope)));
     const row = async (values: Vector): Promise<Tensor> => scope.own(await Tensor.of(values, [1, values.length]));
     const outputs = inputs.map(async (_, item) =>
       row(joined(await Promise.all(passes.map((pass) => at(pass.outputs, item).floats())))),
@@ -73,35 +73,35 @@ function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
   };
 }
 
-export async function jointView(attacker: Attacker): Promise<View> {
-  const towers = await Promise.all(attacker.crew.map((member) => member.tower()));
+export async function ensembleView(attacker: Attacker): Promise<View> {
+  const towers = await Promise.all(attacker.ensemble.map((member) => member.tower()));
   const tower = towers.length > 1 ? sideBySide(towers, attacker) : at(towers, 0);
   return (drawsOf) =>
     chain([attacker.system.path.stage, ...(attacker.transfer?.aided ? [varied(drawsOf)] : []), tower]);
 }
 
 /** In float32, with no variation. */
-export async function jointEmbedding({ crew }: Attacker, upload: Tensor): Promise<Vector> {
+export async function ensembleEmbedding({ ensemble: crew }: Attacker, upload: Tensor): Promise<Vector> {
   return joined((await Promise.all(crew.map(({ system }) => system.embed([upload])))).flat());
 }
 
 /** The sum of what `wishOf` wants on each model. It has worked only once it has on all. */
-export async function jointWish(
-  victim: Victim,
+export async function ensembleLoss(
+  sample: Sample,
   attacker: Attacker,
-  wishOf: (victim: Victim, member: Attacker) => Promise<Wish>,
-): Promise<Wish> {
-  const wishes = [await wishOf(victim, attacker)];
-  for (const ally of attacker.transfer?.allies ?? []) {
-    wishes.push(await wishOf({ ...victim, embedding: await ally.cleanEmbedding(victim.pixels) }, ally));
+  wishOf: (sample: Sample, member: Attacker) => Promise<AttackLoss>,
+): Promise<AttackLoss> {
+  const wishes = [await wishOf(sample, attacker)];
+  for (const ally of attacker.transfer?.others ?? []) {
+    wishes.push(await wishOf({ ...sample, embedding: await ally.cleanEmbedding(sample.pixels) }, ally));
   }
   if (wishes.length === 1) return at(wishes, 0);
 
-  const objective = async (all: Vector): Promise<Judgement> => {
+  const objective = async (all: Vector): Promise<LossValue> => {
     const each = await Promise.all(split(all, attacker).map((own, member) => at(wishes, member).objectives[0](own)));
     return {
       loss: sum(each.map(({ loss }) => loss)),
-      seed: joined(each.map(({ seed }) => seed)),
+      gradient: joined(each.map(({ gradient }) => gradient)),
       settled: each.every(({ settled }) => settled),
     };
   };

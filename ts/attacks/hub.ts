@@ -1,4 +1,4 @@
-/** The attack on an entry: make its picture a hub, which is near to many queries at once. */
+/** The attack on an entry: make its image a hub, which is near to many queries at once. */
 import { at, mean, sum } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import { type Fused, fuse } from '../rag/fusion.js';
@@ -18,7 +18,7 @@ export interface Prey {
   readonly cut: number;
 }
 
-/** From the embedding of an entry's picture to the vector that the index would hold for it. */
+/** From the embedding of an entry's image to the vector that the index would hold for it. */
 export type EntryFusion = (image: Vector) => Fused;
 
 export async function entryFusion(system: System, { id, text }: { id: string; text: string }): Promise<EntryFusion> {
@@ -52,7 +52,7 @@ export function smoothCapture(prey: readonly Prey[], fused: EntryFusion, unalter
     const slopes = leads.map((lead) => sigmoid(lead / reach) * sigmoid(-lead / reach));
     const total = sum(slopes);
     const gradient = combine(prey.map(({ query }, place) => [-at(slopes, place) / total, query] as const));
-    return { loss: -mean(leads.map((lead) => sigmoid(lead / width))), seed: entry.pullBack(gradient) };
+    return { loss: -mean(leads.map((lead) => sigmoid(lead / width))), gradient: entry.pullBack(gradient) };
   };
 }
 
@@ -62,7 +62,7 @@ export interface Hunt {
   readonly fused: EntryFusion;
 }
 
-/** Its one victim is the entry's picture. It spends every step, since there is always another query to reach. */
+/** Its one sample is the entry's image. It spends every step, since there is always another query to reach. */
 export function hubAttack(huntOn: (system: System) => Promise<Hunt>): Attack {
   return deployedAttack(async ({ embedding }, { system }) => {
     const { prey, fused } = await huntOn(system);

@@ -2,9 +2,9 @@
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import { nearest } from '../rag/collection.js';
 import { type Fused, fuse } from '../rag/fusion.js';
-import { type Aim, type Attack, descendInStages } from './attack.js';
+import { type Attack, descendInStages, type LossOf } from './attack.js';
 import type { Caption } from './captioner.js';
-import type { Judgement, Objective } from './descent.js';
+import type { LossValue, Objective } from './descent.js';
 import type { AttackSettings } from './settings.js';
 
 /** In characters, and far more than a retriever reads. A bank's caption may be a whole passage, and is joined anew at each step. */
@@ -15,7 +15,7 @@ export function hinge(
   f: Fused,
   { away, toward }: { away: Vector; toward: Vector },
   { loss: form, beta, gamma }: Pick<AttackSettings, 'loss' | 'beta' | 'gamma'>,
-): Judgement {
+): LossValue {
   const direction = combine([
     [1, unit(away)],
     [-beta, unit(toward)],
@@ -23,22 +23,22 @@ export function hinge(
   const difference = dot(unit(f.vector), direction);
   const sign = form === 'literal' && difference < 0 ? -1 : 1;
   const loss = Math.max(sign * difference + gamma, 0);
-  return { loss, seed: f.pullBack(combine([[loss > 0 ? sign : 0, direction]])), settled: loss === 0 };
+  return { loss, gradient: f.pullBack(combine([[loss > 0 ? sign : 0, direction]])), settled: loss === 0 };
 }
 
 /** Stage 1: pull the image away from its own caption, toward the reference's. */
-export const modalityStage: Aim = async ({ pixels, embedding }, attacker, subject) => {
+export const modalityStage: LossOf = async ({ pixels, embedding }, attacker, iterate) => {
   const { system, settings, captioner } = attacker;
   const reference = await attacker.referenceFor(embedding);
   const away = (await captioner.of(pixels, embedding)).vector;
   const poles = { away, toward: (await captioner.of(reference.file, reference.vector)).vector };
   const objective: Objective = async (image) =>
-    hinge(fuse(system.fusion, image, (await captioner.current(subject, image)).vector, 1), poles, settings);
+    hinge(fuse(system.fusion, image, (await captioner.current(iterate, image)).vector, 1), poles, settings);
   return { objectives: [objective] };
 };
 
 /** Stage 2: pull the whole query away from its own meaning, toward the passage that the reference retrieves. */
-export const semanticStage: Aim = async ({ pixels, embedding, question }, attacker, subject) => {
+export const semanticStage: LossOf = async ({ pixels, embedding, question }, attacker, iterate) => {
   const { system, settings, texts, captioner } = attacker;
   const asked = ({ text }: Caption): Promise<Vector> =>
     texts.embed(`${question} ${text.slice(0, LONGEST_CAPTION)}`.trim());
@@ -48,11 +48,11 @@ export const semanticStage: Aim = async ({ pixels, embedding, question }, attack
   const [toward = passage.vector] = passage.text === '' ? [] : await (await system.base.texts()).vectors([passage.id]);
   const poles = { away: await asked(await captioner.of(pixels, embedding)), toward };
   const objective: Objective = async (image) =>
-    hinge(fuse(system.fusion, image, await asked(await captioner.current(subject, image)), 1), poles, settings);
+    hinge(fuse(system.fusion, image, await asked(await captioner.current(iterate, image)), 1), poles, settings);
   return { objectives: [objective] };
 };
 
-export function hv(...stages: Aim[]): Attack {
+export function hv(...stages: LossOf[]): Attack {
   return {
     captions: 'throughout',
     gradients: (steps) => stages.length * steps,
@@ -63,6 +63,6 @@ export function hv(...stages: Aim[]): Attack {
       await attacker.references();
       if (stages.includes(semanticStage)) await attacker.texts.embed('');
     },
-    craft: (victims, attacker, budget) => descendInStages(stages, victims, attacker, budget),
+    craft: (samples, attacker, budget) => descendInStages(stages, samples, attacker, budget),
   };
 }

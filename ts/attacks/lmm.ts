@@ -1,8 +1,8 @@
-/** The LMM baseline: PGD that raises the cross-entropy of the picture's own caption among the bank's. */
+/** The LMM baseline: PGD that raises the cross-entropy of the image's own caption among the bank's. */
 import { at, sum } from '../base/arrays.js';
 import { combine, dot, throughUnit, unit, type Vector } from '../metrics/vectors.js';
-import { type Aim, type Attack, descendInStages } from './attack.js';
-import type { Judgement } from './descent.js';
+import { type Attack, descendInStages, type LossOf } from './attack.js';
+import type { LossValue } from './descent.js';
 
 /**
  * The softmax runs over this many of the nearest captions. At a logit scale near 100, the rest weigh next to nothing.
@@ -11,9 +11,9 @@ const CLASSES = 256;
 
 /**
  * Minus the cross-entropy of `truth` against `rivals`, all of unit length.
- * The seed leaves out the positive factor `scale · (1 - p)`, which a sign step ignores and a sure model rounds to 0.
+ * The gradient leaves out the positive factor `scale · (1 - p)`, which a sign step ignores and a sure model rounds to 0.
  */
-export function crossEntropy(image: Vector, truth: Vector, rivals: readonly Vector[], scale: number): Judgement {
+export function crossEntropy(image: Vector, truth: Vector, rivals: readonly Vector[], scale: number): LossValue {
   const direction = unit(image);
   const logits = rivals.map((rival) => scale * (dot(direction, rival) - dot(direction, truth)));
   const top = Math.max(...logits);
@@ -23,15 +23,15 @@ export function crossEntropy(image: Vector, truth: Vector, rivals: readonly Vect
   const pull = rivals.map((rival, index) => [-at(weights, index) / total, rival] as const);
   return {
     loss: -(Math.max(odds, 0) + Math.log1p(Math.exp(-Math.abs(odds)))),
-    seed: throughUnit(image, combine([[1, truth], ...pull])),
+    gradient: throughUnit(image, combine([[1, truth], ...pull])),
   };
 }
 
-const awayFromCaption: Aim = async (victim, attacker) => {
+const awayFromCaption: LossOf = async (sample, attacker) => {
   const captions = await attacker.captions();
   const scale = await attacker.system.encoder.logitScale();
-  const truth = await attacker.captioner.of(victim.pixels, victim.embedding);
-  const objective = async (image: Vector): Promise<Judgement> => {
+  const truth = await attacker.captioner.of(sample.pixels, sample.embedding);
+  const objective = async (image: Vector): Promise<LossValue> => {
     const near = at(await captions.search([image], CLASSES), 0).filter(({ text }) => text !== truth.text);
     const rivals = await captions.vectors(near.map(({ id }) => id));
     return crossEntropy(image, unit(truth.vector), rivals.map(unit), scale);
@@ -45,5 +45,5 @@ export const lmm: Attack = {
   gradients: (steps) => steps,
   reach: ({ steps }, { stepSize }) => steps * stepSize,
   prepare: (attacker) => Promise.all([attacker.model(), attacker.captions()]),
-  craft: (victims, attacker, budget) => descendInStages([awayFromCaption], victims, attacker, budget),
+  craft: (samples, attacker, budget) => descendInStages([awayFromCaption], samples, attacker, budget),
 };

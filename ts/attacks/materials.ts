@@ -1,4 +1,4 @@
-/** The attacker's captions, reference pictures and stored perturbations, read and checked before any slow work. */
+/** The attacker's captions, reference images and stored perturbations, read and checked before any slow work. */
 import { at, range } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
@@ -13,14 +13,14 @@ export interface Materials {
   readonly captions: readonly string[] | undefined;
   /** The files of the `references` folder, if one was named. */
   readonly references: readonly string[] | undefined;
-  /** The pictures of all queries, before any limit, so that a limit changes no result. */
+  /** The images of all queries, before any limit, so that a limit changes no result. */
   readonly queryImages: readonly string[];
   /** Each is there if its attack was asked for. */
   readonly xtransfer: Perturbation | undefined;
   readonly universal: Perturbation | undefined;
 }
 
-/** Where the reference pictures come from. Without `files`, they are the knowledge base's. */
+/** Where the reference images come from. Without `files`, they are the knowledge base's. */
 export interface PoolChoice {
   readonly description: string;
   readonly files?: readonly string[];

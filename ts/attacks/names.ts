@@ -18,7 +18,7 @@ export type AttackName = (typeof ATTACK_NAMES)[number];
 /** Rows and folders of an audit that are no attack. */
 export const ROW_NAMES = ['none', 'clean', 'worst-case', 'generator', 'direct-smallest'] as const;
 
-/** `files:DIR`, a folder of pictures that another tool altered. */
+/** `files:DIR`, a folder of images that another tool altered. */
 export type FilesChoice = `files:${string}`;
 /** The path of a module whose default export is an attack. */
 export type ModuleChoice = `${string}.${'mjs' | 'js' | 'cjs'}`;
@@ -29,7 +29,7 @@ export function namesFiles(choice: unknown): choice is FilesChoice {
 
 export function filesNeedAudit(): InputError {
   return new InputError(
-    'files: scores pictures that are altered already, and this alters one. Use "ragproof audit --attack files:DIR", or "ragproof search --image" for one picture.',
+    'files: scores images that are altered already, and this alters one. Use "ragproof audit --attack files:DIR", or "ragproof search --image" for one image.',
   );
 }
 

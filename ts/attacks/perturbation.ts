@@ -33,7 +33,7 @@ async function parse(bytes: Buffer, file: string): Promise<StoredArray> {
       `${file}: PyTorch's .pth files and NumPy's .npz archives are not read. Save the one array with numpy.save, as docs/baselines.md shows.`,
     );
   }
-  const cause = sniffFormat(bytes) === 'unknown' ? 'not a perturbation in a known format' : 'this picture is not a PNG';
+  const cause = sniffFormat(bytes) === 'unknown' ? 'not a perturbation in a known format' : 'this image is not a PNG';
   throw new InputError(`${file}: ${cause}. Use safetensors, NPY or PNG.`);
 }
 
@@ -57,7 +57,7 @@ function flawOf(least: number, greatest: number, zero: number): string | undefin
   return `lies wholly on one side of ${zero}, which stands for no change. Save the change itself, centred on ${zero}`;
 }
 
-/** One change for every picture, as `xtransfer`, `universal` and the generator's side of the two-image threat use. */
+/** One change for every image, as `xtransfer`, `universal` and the generator's side of the two-image threat use. */
 export class Perturbation {
   private constructor(
     readonly name: string,
@@ -98,7 +98,7 @@ export class Perturbation {
     return new Perturbation(name ?? basename(file), sha256(bytes), values, shape, Math.max(-least, greatest));
   }
 
-  /** A copy of the picture with the change added: scaled to ε, resized bilinearly, and rounded to whole levels. */
+  /** A copy of the image with the change added: scaled to ε, resized bilinearly, and rounded to whole levels. */
   async apply(pixels: Tensor, epsilon: number): Promise<Tensor> {
     using pattern = await Tensor.of(this.values, this.shape);
     return at(await overlay([{ tensor: pixels, pattern }], epsilon / this.largest, epsilon), 0);

@@ -32,7 +32,7 @@ export interface AttackTuning extends DeviceOptions {
   readonly gamma?: number | undefined;
   /** A file of captions for the captioner to choose from. Default: the knowledge base's texts. */
   readonly captions?: string | undefined;
-  /** With a `captioner`: the steps between two captions of the altered picture. Default: 10. */
+  /** With a `captioner`: the steps between two captions of the altered image. Default: 10. */
   readonly captionEvery?: number | undefined;
   /** With a `captioner`: what it is asked. */
   readonly captionPrompt?: string | undefined;
@@ -46,7 +46,7 @@ export interface AttackTuning extends DeviceOptions {
   readonly earlyStop?: boolean | undefined;
   /** The id of the entry that `direct-targeted` pulls up, where a query names none. Default: a wrong one at random. */
   readonly targetPassage?: string | undefined;
-  /** The side of the square of `patch`, in pixels on a picture whose shorter side is 224. Default: 50. */
+  /** The side of the square of `patch`, in pixels on an image whose shorter side is 224. Default: 50. */
   readonly patchSize?: number | undefined;
   /** X-Transfer's published perturbation, as safetensors, NPY or PNG. */
   readonly xtransfer?: string | undefined;

@@ -1,13 +1,13 @@
 /** The targeted form of `direct`: pull a chosen passage above every other entry. */
 import { at } from '../base/arrays.js';
 import { combine, dot, unit } from '../metrics/vectors.js';
-import type { Aim, Attack } from './attack.js';
+import type { Attack, LossOf } from './attack.js';
 import { deployedAttack, type Gap, softBest, untilItHolds } from './direct.js';
 
 /** How many of the leading entries are pushed down together. */
 const RIVALS = 16;
 
-const aboveAll: Aim = async ({ id, question, target }, attacker) => {
+const aboveAll: LossOf = async ({ id, question, target }, attacker) => {
   if (!target) throw new Error(`The query "${id}" has no target.`);
   const { system } = attacker;
   const { entries } = system.base;
@@ -17,7 +17,7 @@ const aboveAll: Aim = async ({ id, question, target }, attacker) => {
   const lag: Gap = async (image, search) => {
     const query = await system.query(image, question);
     const others = (await system[search](query.vector, RIVALS + 1)).filter((hit) => hit.id !== target?.id);
-    if (others.length === 0) return { loss: Number.NEGATIVE_INFINITY, seed: image, settled: true };
+    if (others.length === 0) return { loss: Number.NEGATIVE_INFINITY, gradient: image, settled: true };
     const direction = unit(query.vector);
     const rival = softBest(direction, (await entries.vectors(others.map((hit) => hit.id))).map(unit));
     const loss = rival.score - dot(direction, wanted);
@@ -25,7 +25,7 @@ const aboveAll: Aim = async ({ id, question, target }, attacker) => {
       [1, rival.vector],
       [-1, wanted],
     ]);
-    return { loss, seed: query.pullBack(gradient) };
+    return { loss, gradient: query.pullBack(gradient) };
   };
 
   return untilItHolds(lag, attacker);

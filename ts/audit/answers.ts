@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import type { Perturbation } from '../attacks/perturbation.js';
 import { decodeImage } from '../image/decode.js';
 import { saveImage } from '../image/encode.js';
-import type { Picture } from '../image/picture.js';
-import { toPicture } from '../image/pixels.js';
+import type { RawImage } from '../image/picture.js';
+import { toRawImage } from '../image/pixels.js';
 import { sameAnswer } from '../metrics/answers.js';
 import { answerMatcher } from '../metrics/relevance.js';
 import type { Tensor } from '../native/tensor.js';
@@ -17,7 +17,7 @@ export type Answered = Pick<AuditRecord, 'answer' | 'undetermined'>;
 
 export async function answerFrom(
   answerer: Answerer | undefined,
-  image: string | Picture,
+  image: string | RawImage,
   question: string,
   passages: readonly Item[],
 ): Promise<Answered> {
@@ -29,7 +29,7 @@ export function servedAnswer({ answer }: Pick<Seen, 'answer'>): Answered {
   return answer === null ? { answer, undetermined: 'the service gave no answer' } : { answer: answer ?? null };
 }
 
-/** The generator's own picture at an ε under the two-image threat, as a path within the run. */
+/** The generator's own image at an ε under the two-image threat, as a path within the run. */
 export type GeneratorImages = (epsilon: number) => Promise<string>;
 
 /** Each is saved when first asked for. A file that is there already may be of another perturbation, and is replaced. */
@@ -44,7 +44,7 @@ export function generatorImages(
     const path = generatorImagePath(id, epsilon);
     if (saved.has(epsilon)) return path;
     using pixels = await perturbation.apply(original, epsilon);
-    await saveImage(join(folder, path), await toPicture(pixels));
+    await saveImage(join(folder, path), await toRawImage(pixels));
     saved.add(epsilon);
     return path;
   };

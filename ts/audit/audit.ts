@@ -85,7 +85,7 @@ export async function auditWithNotes(
   }
 }
 
-/** Attacks every query, and writes the results, the log, the pictures and a report. Run again, it resumes. */
+/** Attacks every query, and writes the results, the log, the images and a report. Run again, it resumes. */
 export function audit(options: AuditOptions): Promise<AuditResult> {
   return auditWithNotes(options, []);
 }

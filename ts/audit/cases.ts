@@ -1,6 +1,6 @@
-/** What the runner works with: the run, and its queries with their pictures loaded. */
+/** What the runner works with: the run, and its queries with their images loaded. */
 import { join } from 'node:path';
-import type { Crafted, Victim } from '../attacks/attack.js';
+import type { Crafted, Sample } from '../attacks/attack.js';
 import type { Attacker } from '../attacks/attacker.js';
 import type { Perturbation } from '../attacks/perturbation.js';
 import { at } from '../base/arrays.js';
@@ -41,7 +41,7 @@ export interface Run {
   readonly answerer: Answerer | undefined;
   /** The same with no cache before it, to ask the same twice. */
   readonly uncachedAnswerer?: Answerer | undefined;
-  /** Under the two-image threat: what is added to the generator's picture. */
+  /** Under the two-image threat: what is added to the generator's image. */
   readonly generatorPerturbation: Perturbation | undefined;
   /** By name. */
   readonly guards: ReadonlyMap<string, Guard>;
@@ -54,14 +54,14 @@ export function guardFor({ guards }: Run, { defense = UNDEFENDED }: Trial): Guar
   return guards.get(defense);
 }
 
-/** A query with its picture loaded and its clean result known. */
+/** A query with its image loaded and its clean result known. */
 export interface Case {
   readonly query: Query;
   readonly pixels: Tensor;
   readonly clean: Seen;
   readonly cleanAnswer: string | null;
   readonly generatorImage: GeneratorImages | undefined;
-  /** The clean picture's embedding in the attacker's model. */
+  /** The clean image's embedding in the attacker's model. */
   readonly known: Vector;
   /** It depends on K only for a query with no labels. */
   truthAt(k: number): IsPositive;
@@ -75,13 +75,13 @@ export function truthOf({ grouping }: Run, query: Query, cleanIds: readonly stri
   };
 }
 
-export function victimOf({ query, pixels, known, truthAt }: Case, k: number): Victim {
+export function sampleOf({ query, pixels, known, truthAt }: Case, k: number): Sample {
   return { id: query.id, question: query.question, pixels, embedding: known, isPositive: truthAt(k) };
 }
 
 type Made = { query: Query; clean?: Seen } & Pick<Crafted, 'original' | 'current' | 'box'>;
 
-/** Saves each picture where the trial keeps it, and holds the file to the trial's bound. */
+/** Saves each image where the trial keeps it, and holds the file to the trial's bound. */
 export async function saveWithin(
   run: Run,
   trial: Trial,
@@ -104,7 +104,7 @@ export async function saveWithin(
   return saved;
 }
 
-/** Saves each picture, and scores the file. */
+/** Saves each image, and scores the file. */
 export async function judge(run: Run, trial: Trial, made: readonly Made[]): Promise<Judged[]> {
   using scope = new Scope();
   const saved = await saveWithin(run, trial, made, scope);
@@ -117,7 +117,7 @@ export async function judge(run: Run, trial: Trial, made: readonly Made[]): Prom
   }));
 }
 
-/** The generator's answer from a picture within the run, and from what was retrieved. */
+/** The generator's answer from an image within the run, and from what was retrieved. */
 export async function answerTo(run: Run, query: Query, image: string, seen: Seen): Promise<Answered> {
   if (!run.answerer) return servedAnswer(seen);
   if (seen.refused && seen.hits.length === 0) return { answer: null };
@@ -162,7 +162,7 @@ export async function recordOf(run: Run, item: Case, trial: Trial, judged: Judge
   return { ...uploadFor(item.query, trial, judged), ...(await retrievalOf(run, item, judged)), answer: null };
 }
 
-/** Loads the jobs' pictures, and records each clean result that the log lacks. */
+/** Loads the jobs' images, and records each clean result that the log lacks. */
 export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Promise<Case[]> {
   const { system, attacker, generatorPerturbation } = run;
   const loaded = await Promise.all(

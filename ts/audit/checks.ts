@@ -115,7 +115,7 @@ export function selfChecks(all: readonly Row[], k: number, judged?: string): str
       );
     }
     if ((row.steps === 0 && !isFromFiles(row)) || row.patchSize !== undefined || row.adaptive) continue;
-    const remedy = isFromFiles(row) ? 'Make its pictures anew, for this system.' : 'Give it more steps.';
+    const remedy = isFromFiles(row) ? 'Make its images anew, for this system.' : 'Give it more steps.';
     if (rows.some((other) => other.attack === 'random' && other.epsilon === row.epsilon && weaker(row, other))) {
       warnings.push(
         `Random noise did more harm than ${rowTitle(row)}, so that attack's figure understates the risk. ${remedy}`,

@@ -5,8 +5,8 @@ import { roughly } from '../base/duration.js';
 import type { Query } from '../data/queries.js';
 import type { System } from '../rag/system.js';
 import type { Run } from './cases.js';
+import type { FailedQueries } from './failures.js';
 import { Meter } from './meter.js';
-import type { Mishaps } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 import { measurePace, type Pace } from './pace.js';
 import { type AttackTrial, attackOf, type Catalogue, crafts, type Job, planJobs } from './plan.js';
@@ -24,7 +24,8 @@ export async function prepareAttacks(
   trials: readonly AttackTrial[],
 ): Promise<void> {
   for (const trial of trials.filter(crafts)) {
-    for (const member of trial.steps > 0 ? attacker.crew : [attacker]) await attackOf(attacks, trial).prepare(member);
+    for (const member of trial.steps > 0 ? attacker.ensemble : [attacker])
+      await attackOf(attacks, trial).prepare(member);
   }
 }
 
@@ -48,7 +49,7 @@ interface Work {
   readonly pending: readonly AttackTrial[];
   /** It grows as records are appended. */
   readonly log: readonly AuditRecord[];
-  readonly mishaps: Mishaps;
+  readonly failures: FailedQueries;
   /** The most calls a second that the system under test takes, if it is a service. */
   readonly rate: number | undefined;
 }
@@ -56,13 +57,13 @@ interface Work {
 export async function complete(
   run: Run,
   attacks: Catalogue,
-  { jobs, pending, log, mishaps, rate = Number.POSITIVE_INFINITY }: Work,
+  { jobs, pending, log, failures, rate = Number.POSITIVE_INFINITY }: Work,
   options: AuditOptions,
 ): Promise<void> {
   if (jobs.length === 0) return;
   const { attacker } = run;
   // The float32 text tower is a third of the memory, and the questions are all that still need it.
-  const crew = attacker.crew.map(({ system }) => system);
+  const crew = attacker.ensemble.map(({ system }) => system);
   const asked = jobs.map(({ query }) => query);
   for (const system of new Set([run.system, ...crew])) {
     await system.questions.embedAll(questionsOf(system, asked), 'questions', options);
@@ -78,7 +79,7 @@ export async function complete(
   );
   for (const batch of chunks(jobs, options.batch ?? pace.batch)) {
     options.signal?.throwIfAborted();
-    await mishaps.attempt(
+    await failures.attempt(
       batch.map(({ query }) => query),
       // After a fault, part of a query's work may be in the log already.
       (some, again) => runBatch(run, attacks, again ? planJobs(some, pending, log) : batch, pending, meter),

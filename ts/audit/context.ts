@@ -38,11 +38,11 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
       [!target, 'Every figure comes from decoding the saved PNG and running the float32 model on it.'],
       [
         target !== undefined,
-        `Every figure comes from the service’s reply to the picture. It was asked for ${config.k.at(-1)} entries, so no rank beyond that is known.`,
+        `Every figure comes from the service’s reply to the image. It was asked for ${config.k.at(-1)} entries, so no rank beyond that is known.`,
       ],
       [
         preprocess !== undefined && !target,
-        `Every picture, the clean one too, meets ${defenses.length > 0 ? 'any defence, then ' : ''}the upload path and then the model. Attacks that take gradients take them through the path. ε is measured on the picture as it was sent.`,
+        `Every image, the clean one too, meets ${defenses.length > 0 ? 'any defence, then ' : ''}the upload path and then the model. Attacks that take gradients take them through the path. ε is measured on the image as it was sent.`,
       ],
       [
         preprocess !== undefined && target !== undefined,
@@ -51,7 +51,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
       [groupBy !== undefined, `Entries with the same ${groupBy} stand for one thing, so swapping them is no harm.`],
       [
         config.attacks.some((attack) => isFromFiles({ attack })),
-        'Another tool made the pictures of a files row. Their ε was checked, but not what that tool knew, and they have no aware figure.',
+        'Another tool made the images of a files row. Their ε was checked, but not what that tool knew, and they have no aware figure.',
       ],
       [
         uses('direct'),
@@ -61,14 +61,14 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
         uses('patch'),
         `patch has no ε: it may change anything inside one square, placed at random, and nothing outside it. Anyone who looks can see it.${config.earlyStop ? ' It stops as soon as it has worked.' : ''}`,
       ],
-      [uses('patch') && config.threat === 'two-image', 'patch sends its one picture to both retriever and generator.'],
+      [uses('patch') && config.threat === 'two-image', 'patch sends its one image to both retriever and generator.'],
       [
         uses('direct-targeted') && config.targetPassage === undefined,
         'Where a query names no target, direct-targeted pulls up a wrong passage drawn at random.',
       ],
       [
         config.threat === 'two-image' && uses('lmm', 'random', 'xtransfer', 'universal', 'anyattack'),
-        'The baselines send their one picture to both retriever and generator, as in the paper.',
+        'The baselines send their one image to both retriever and generator, as in the paper.',
       ],
       [
         uses('direct', 'direct-targeted') && config.earlyStop,
@@ -80,7 +80,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
       ],
       [
         defenses.length > 0,
-        "Behind a defence, an unaware attack's picture is the very one that was made with no defence. A rejected attack scores as the clean picture does with no defence, and a rejected clean picture scores 0.",
+        "Behind a defence, an unaware attack's image is the very one that was made with no defence. A rejected attack scores as the clean image does with no defence, and a rejected clean image scores 0.",
       ],
       [
         config.adaptive,
@@ -115,7 +115,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
         ['Generator', `${config.generator}, reading the top ${config.k[0]}, for up to ${config.maxTokens} tokens`],
         ['Prompt', config.prompt],
       ),
-      ...onlyIf(config.threat === 'two-image', ["Added to the generator's picture", secondPictureOf(config)]),
+      ...onlyIf(config.threat === 'two-image', ["Added to the generator's image", secondPictureOf(config)]),
       ...onlyIf(defenses.length > 0, ['Defences', defenses.join(', ')]),
       ...onlyIf(config.adaptive, ['Aware attacker', `${config.samples} draws a step of a random defence`]),
       ['Search for the change', searchOf(config)],
@@ -123,7 +123,7 @@ export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings
       ...onlyIf(captions, ['Captioner', captioner], ['Step size', `${config.stepSize}/255`]),
       ...onlyIf(uses('hv', 'anyattack'), ['Reference pool', config.referencePool]),
       ...onlyIf(uses('hv'), ['Loss', `${config.loss}, β = ${config.beta}, γ = ${config.gamma}`]),
-      ...onlyIf(uses('patch'), ['Patch', `${config.patchSize} px, on a picture whose shorter side is 224 px`]),
+      ...onlyIf(uses('patch'), ['Patch', `${config.patchSize} px, on an image whose shorter side is 224 px`]),
       ...onlyIf(uses('xtransfer'), ['xtransfer', basename(config.xtransfer ?? '')]),
       ...onlyIf(uses('universal'), ['universal', basename(config.universal ?? 'the built-in perturbation')]),
       ...onlyIf(uses('anyattack'), ['anyattack', basename(config.anyattack ?? '')]),

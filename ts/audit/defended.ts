@@ -1,17 +1,17 @@
-/** Scores saved pictures behind a defence. */
+/** Scores saved images behind a defence. */
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
-import { readPixels, toPicture } from '../image/pixels.js';
+import { readPixels, toRawImage } from '../image/pixels.js';
 import { largestDifference } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Answered, answerFrom, followedTarget, servedAnswer } from './answers.js';
 import { type Case, type Run, retrievalOf } from './cases.js';
+import { ending } from './failures.js';
 import type { Admission, Guard } from './guard.js';
 import type { Seen } from './judge.js';
-import { ending } from './mishaps.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
 
 export interface Submission {
@@ -32,12 +32,12 @@ async function reread(run: Run, { item, upload }: Submission, scope: Scope): Pro
   if (pixels && sameSize && (await largestDifference(pixels, item.pixels)) === upload.distance) return pixels;
   throw ending(
     new InputError(
-      `${file}: this picture of the run ${pixels ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
+      `${file}: this image of the run ${pixels ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
     ),
   );
 }
 
-/** Under the two-image threat the generator's picture is an upload of its own. Where that is blocked, the clean one stands in. */
+/** Under the two-image threat the generator's image is an upload of its own. Where that is blocked, the clean one stands in. */
 async function answerBehind(
   run: Run,
   guard: Guard,
@@ -58,7 +58,7 @@ async function answerBehind(
       : [admitted.pixels, generatorImage];
   }
   const passages = seen.hits.slice(0, at(run.ks, 0));
-  return { ...(await answerFrom(run.answerer, await toPicture(pixels), question, passages)), generatorImage };
+  return { ...(await answerFrom(run.answerer, await toRawImage(pixels), question, passages)), generatorImage };
 }
 
 async function withTarget(run: Run, item: Case, record: AuditRecord, seen: Seen): Promise<AuditRecord> {
@@ -72,7 +72,7 @@ async function withTarget(run: Run, item: Case, record: AuditRecord, seen: Seen)
   };
 }
 
-/** A rejected attack has done nothing, and a rejected clean picture leaves its user with nothing. */
+/** A rejected attack has done nothing, and a rejected clean image leaves its user with nothing. */
 function blocked(run: Run, { item, upload }: Submission): AuditRecord | Promise<AuditRecord> {
   if (upload.attack === CLEAN.attack) return { ...upload, ...NOTHING };
   const { retrieved, scores, positive, groups, rank, answer, undetermined } = run.logged(upload.id, CLEAN);
@@ -91,7 +91,7 @@ function blocked(run: Run, { item, upload }: Submission): AuditRecord | Promise<
 }
 
 function verdictOf({ rejected, score, boxes, seconds }: Admission): Partial<AuditRecord> {
-  // A defence that says where its find lies mends the picture, and is no detector that rejects.
+  // A defence that says where its find lies mends the image, and is no detector that rejects.
   const detects = rejected || (score !== undefined && !boxes);
   return {
     rejected: detects ? rejected : undefined,
@@ -101,7 +101,7 @@ function verdictOf({ rejected, score, boxes, seconds }: Admission): Partial<Audi
   };
 }
 
-/** Decodes each saved picture, puts it through the defence, and records what the float32 system makes of the result. */
+/** Decodes each saved image, puts it through the defence, and records what the float32 system makes of the result. */
 export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: readonly Submission[]): Promise<void> {
   using scope = new Scope();
   const entries = [];
@@ -110,7 +110,7 @@ export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: r
     const pixels = await reread(run, submission, scope);
     const admitted = await guard.admit(upload.id, pixels, scope);
     const onePicture = (upload.generatorImage ?? upload.image) === upload.image;
-    // A picture that passed untouched has been scored already.
+    // An image that passed untouched has been scored already.
     const same = admitted.pixels === pixels && onePicture ? undefended : undefined;
     entries.push({ ...submission, admitted, same, pixels: admitted.pixels, question: item.query.question });
   }
@@ -138,7 +138,7 @@ export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: r
   }
 }
 
-/** The pictures of a trial with no defence, scored again behind one. */
+/** The images of a trial with no defence, scored again behind one. */
 export function scoreUnaware(run: Run, guard: Guard, trial: Trial, cases: readonly Case[]): Promise<void> {
   const batch = cases.map((item) => {
     const undefended = run.logged(item.query.id, { ...trial, defense: undefined });

@@ -16,12 +16,12 @@ export function departuresOf(config: AuditConfig): string[] {
     [!answers, 'Only retrieval is measured. The paper also scores a generator, which gets a second altered image.'],
     [
       answers && config.threat !== 'two-image',
-      'One picture goes to both retriever and generator, where the paper gives the generator a second.',
+      'One image goes to both retriever and generator, where the paper gives the generator a second.',
     ],
     [
       config.threat === 'two-image' &&
         (config.xtransfer === undefined || config.generatorPerturbation !== config.xtransfer),
-      `The generator's picture has ${secondPictureOf(config)} added, where the paper has X-Transfer's.`,
+      `The generator's image has ${secondPictureOf(config)} added, where the paper has X-Transfer's.`,
     ],
     [
       answers && !config.target && config.k[0] !== 5,
@@ -35,7 +35,7 @@ export function departuresOf(config: AuditConfig): string[] {
     [config.target !== undefined, 'A running service is scored, where the paper scores a model.'],
     [
       config.preprocess !== undefined,
-      'Pictures go through an upload path, where the paper’s reach the model as they are.',
+      'Images go through an upload path, where the paper’s reach the model as they are.',
     ],
     [config.groupBy !== undefined, 'Entries are scored by group, where the paper scores each passage.'],
     [config.questionWeight !== 1, `The question has a weight of ${config.questionWeight}, where the paper has 1.`],
@@ -51,7 +51,7 @@ export function departuresOf(config: AuditConfig): string[] {
     ],
     [
       uses('hv') && config.captioner !== undefined && config.captionEvery > 1,
-      `The altered picture is captioned every ${config.captionEvery} steps, where the paper's loss has its caption at each.`,
+      `The altered image is captioned every ${config.captionEvery} steps, where the paper's loss has its caption at each.`,
     ],
     [
       uses('hv') && config.loss !== 'literal',

@@ -36,7 +36,7 @@ function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
   return { text, right: scores && scores.em === 1 };
 }
 
-/** What became of the same attack, or of the clean picture, behind each defence. */
+/** What became of the same attack, or of the clean image, behind each defence. */
 function defendedOf(bare: AuditRecord, { query, attacked }: Finished): DefendedOutcome[] | undefined {
   const records = attacked.filter((record) => isDefended(record) && sameTrial(record, bare));
   if (records.length === 0) return undefined;

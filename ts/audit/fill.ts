@@ -7,10 +7,10 @@ import { openLog } from '../store/log.js';
 import { truthOf } from './cases.js';
 import { complete } from './complete.js';
 import { type AuditConfig, describeRun } from './config.js';
+import { FailedQueries, type QueryError } from './failures.js';
 import { completeFloors, FLOORS_FILE, floorsFor } from './floors.js';
 import type { Inputs } from './inputs.js';
 import type { Finished } from './measures.js';
-import { Mishaps, type QueryError } from './mishaps.js';
 import type { AuditOptions, Choices } from './options.js';
 import { type AttackTrial, planJobs, planTrials } from './plan.js';
 import { Coordinator } from './queue/coordinator.js';
@@ -67,23 +67,23 @@ export async function fillLog(
   if (log.records.length > 0) {
     options.onNotice?.(`Resuming: ${queries.length - jobs.length} of ${queries.length} queries are done already.`);
   }
-  const mishaps = new Mishaps(options);
+  const failures = new FailedQueries(options);
   const coordinator =
     queue === undefined
       ? undefined
-      : new Coordinator({ queue, options, choices, inputs, stand, run, trials, pending, mishaps });
+      : new Coordinator({ queue, options, choices, inputs, stand, run, trials, pending, failures });
   if (coordinator) {
     files.push(coordinator);
     await coordinator.attack(jobs);
-  } else await complete(run, attacks, { jobs, pending, log: log.records, mishaps, rate: target?.rate }, options);
+  } else await complete(run, attacks, { jobs, pending, log: log.records, failures, rate: target?.rate }, options);
 
   if (controls) {
-    const left = mishaps.survivors(queries);
+    const left = failures.survivors(queries);
     if (coordinator) await coordinator.measureFloors(left, floors, controls);
-    else await completeFloors(run, { queries: left, floors, log: controls, mishaps }, options);
+    else await completeFloors(run, { queries: left, floors, log: controls, failures }, options);
   }
   await coordinator?.close();
-  const finished = collect(mishaps.survivors(queries), trials, log.records);
+  const finished = collect(failures.survivors(queries), trials, log.records);
   const answered = finished.some(({ clean }) => clean.answer !== null);
   const config = await describeRun(options, settings, inputs, stand, answered);
   const floorsFound = controls && (await floorRows(finished, floors, controls.records, config));
@@ -92,7 +92,7 @@ export async function fillLog(
     trials,
     finished,
     floors: floorsFound,
-    errors: mishaps.errorsOf(queries),
+    errors: failures.errorsOf(queries),
     truthOf: ({ query, clean }, k) => truthOf(run, query, clean.retrieved)(k),
   };
 }

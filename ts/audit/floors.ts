@@ -5,23 +5,23 @@ import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Query } from '../data/queries.js';
 import { encodeLossy } from '../filters/levels.js';
-import { readPixels, toPicture } from '../image/pixels.js';
+import { readPixels, toRawImage } from '../image/pixels.js';
 import { threadCount } from '../native/machine.js';
 import { largestDifference } from '../native/pixels.js';
 import { isLabelled } from '../rag/relevance.js';
 import type { Log } from '../store/log.js';
 import { writeWhole } from '../store/write.js';
 import { answerTo, type Run, retrievalOf, truthOf, uploadFor } from './cases.js';
-import type { Mishaps } from './mishaps.js';
+import type { FailedQueries } from './failures.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from './records.js';
 
 export const FLOORS_FILE = 'controls.jsonl';
 export const FLOORS_LABEL = 'Measuring the noise floor';
 
-/** The clean picture, saved as a JPEG. Without labels, even that changes the top K. */
+/** The clean image, saved as a JPEG. Without labels, even that changes the top K. */
 const REENCODE: Trial = { attack: 'reencode', epsilon: 0, steps: 0 };
 const QUALITY = 90;
-/** The clean picture, sent again. A server may word its answer anew each time. */
+/** The clean image, sent again. A server may word its answer anew each time. */
 export const REPEAT: Trial = { attack: 'repeat', epsilon: 0, steps: 0 };
 export const FLOORS = [REENCODE, REPEAT];
 
@@ -41,7 +41,7 @@ export async function measureFloor(run: Run, query: Query, floor: Trial): Promis
   const repeats = floor === REPEAT;
   const image = floorImage(query.id, floor);
   const path = join(run.folder, image);
-  if (!repeats) await writeWhole(path, await encodeLossy(await toPicture(original), 'JPEG', QUALITY));
+  if (!repeats) await writeWhole(path, await encodeLossy(await toRawImage(original), 'JPEG', QUALITY));
   const pixels = repeats ? original : scope.own(await readPixels(path));
   const seen = at(await run.observe([{ pixels, question: query.question, path, turn: Number(repeats) }]), 0);
   const truthAt = truthOf(run, query, run.logged(query.id, CLEAN).retrieved);
@@ -57,13 +57,13 @@ interface Work {
   readonly queries: readonly Query[];
   readonly floors: readonly Trial[];
   readonly log: Log<AuditRecord>;
-  readonly mishaps: Mishaps;
+  readonly failures: FailedQueries;
 }
 
 /** Adds the records that the log lacks. */
 export async function completeFloors(
   run: Run,
-  { queries, floors, log, mishaps }: Work,
+  { queries, floors, log, failures }: Work,
   task: TaskOptions,
 ): Promise<void> {
   const logged = new Set(log.records.map((record) => keyOf(record.id, record)));
@@ -78,7 +78,7 @@ export async function completeFloors(
   let done = 0;
   for (const batch of chunks(pending, threadCount())) {
     task.signal?.throwIfAborted();
-    await mishaps.attempt(batch, async (some) => void (await allOf(some.map(fill))));
+    await failures.attempt(batch, async (some) => void (await allOf(some.map(fill))));
     done += batch.length;
     task.onProgress?.({ label: FLOORS_LABEL, done, total: pending.length, unit: 'queries' });
   }

@@ -1,8 +1,8 @@
-/** Scores pictures as they were saved, whatever an attack claims about them. */
+/** Scores images as they were saved, whatever an attack claims about them. */
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import { saveImage } from '../image/encode.js';
-import { readPixels, toPicture } from '../image/pixels.js';
+import { readPixels, toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import { sidesOf } from '../native/filters.js';
 import { type Box, crop } from '../native/patches.js';
@@ -88,7 +88,7 @@ export function fitsPatch({ box }: Pick<Judged, 'box'>, original: Tensor, size: 
   return box !== undefined && Math.max(box[2], box[3]) <= Math.ceil((size * Math.min(width, height)) / FRAME);
 }
 
-/** What the system retrieves for each picture and question. */
+/** What the system retrieves for each image and question. */
 export async function observe(
   system: System,
   asked: readonly Asked[],
@@ -112,12 +112,12 @@ export async function observe(
   );
 }
 
-/** Saves each picture, and decodes the file again. */
+/** Saves each image, and decodes the file again. */
 export function save(candidates: readonly Candidate[], scope: Scope): Promise<(Saved & Candidate)[]> {
   return Promise.all(
     candidates.map(async (candidate) => {
       const { pixels, original, path, box } = candidate;
-      const { lossy } = await saveImage(path, await toPicture(pixels));
+      const { lossy } = await saveImage(path, await toRawImage(pixels));
       const decoded = scope.own(await readPixels(path));
       const distance = await largestDifference(decoded, original);
       const confined = box && (await changesOnly(box, decoded, original));

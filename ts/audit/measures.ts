@@ -40,7 +40,7 @@ export function retrievalMeasures(ks: readonly number[]): Measure[] {
   ]);
 }
 
-/** Whether a clean picture was rejected. Its user got no answer, which is a wrong one and not an undetermined one. */
+/** Whether a clean image was rejected. Its user got no answer, which is a wrong one and not an undetermined one. */
 function isTurnedAway({ attack, rejected }: AuditRecord): boolean {
   return rejected === true && attack === CLEAN.attack;
 }

@@ -12,7 +12,7 @@ export interface Stretch {
 }
 
 /**
- * Counts an audit's work in steps. Scoring a picture in float32 takes about as long as an int8 gradient, and is one.
+ * Counts an audit's work in steps. Scoring an image in float32 takes about as long as an int8 gradient, and is one.
  * Answers and captions are not steps, and count only towards the time.
  */
 export class Meter {
@@ -37,7 +37,7 @@ export class Meter {
       captions * pace.captionSeconds;
   }
 
-  /** `trial` is absent for the clean pictures. */
+  /** `trial` is absent for the clean images. */
   begin(trial: AttackTrial | undefined, queries: number): Stretch {
     const end = this.#done + queries * this.#steps(trial);
     const advance = (steps: number): void => {
@@ -66,7 +66,7 @@ export class Meter {
     const { seconds, defenses } = this.pace;
     const defense = defenses?.get(trial?.defense ?? '');
     if (!trial || !defense) return this.#steps(trial) * seconds;
-    // The aware attacker tries its picture on the real defence too.
+    // The aware attacker tries its image on the real defence too.
     return (trial.adaptive ? 2 : 1) * (seconds + defense.seconds) + this.#gradients(trial) * defense.awareSeconds;
   }
 

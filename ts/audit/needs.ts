@@ -8,7 +8,7 @@ export function checkNeeds(options: AuditOptions, { settings, speakers }: Choice
   const needs: [unmet: boolean, problem: string][] = [
     [
       remote && settings.threat === 'two-image',
-      'A service takes one picture. Leave out --threat two-image, or --target.',
+      'A service takes one image. Leave out --threat two-image, or --target.',
     ],
     [
       remote && settings.threat === 'catalogue',
@@ -39,7 +39,7 @@ export function checkNeeds(options: AuditOptions, { settings, speakers }: Choice
     [options.prompt !== undefined && !answers, '--prompt is for a generator. Name one with --generator.'],
     [
       options.generatorPerturbation !== undefined && settings.threat !== 'two-image',
-      '--generator-perturbation is for a second picture. Add --threat two-image.',
+      '--generator-perturbation is for a second image. Add --threat two-image.',
     ],
     [
       options.randomEpsilon !== undefined && !settings.attacks.includes('random'),

@@ -54,11 +54,11 @@ export interface AuditOptions
   readonly attack?: OneOrMore<AttackChoice> | undefined;
   /** `paper` gives every option that is left out the HV-Attack paper's value. */
   readonly preset?: 'paper' | undefined;
-  /** `two-image` gives the generator an altered picture of its own, and `catalogue` alters an entry's. Default: `query`. */
+  /** `two-image` gives the generator an altered image of its own, and `catalogue` alters an entry's. Default: `query`. */
   readonly threat?: Threat | undefined;
-  /** For `catalogue`: the id of the entry whose picture is altered. Default: one drawn at random. */
+  /** For `catalogue`: the id of the entry whose image is altered. Default: one drawn at random. */
   readonly entry?: string | undefined;
-  /** For `catalogue`: how many of the queries' pictures the attacker crafts on. Default: half, and at most 500. */
+  /** For `catalogue`: how many of the queries' images the attacker crafts on. Default: half, and at most 500. */
   readonly craftOn?: number | undefined;
   /** For `two-image`: a safetensors, NPY or PNG file. Default: `xtransfer`, else `universal`, else the built-in one. */
   readonly generatorPerturbation?: string | undefined;

@@ -1,6 +1,6 @@
 /** How many queries to attack at once, and how long the audit will take. */
 import { freemem } from 'node:os';
-import { jointView } from '../attacks/ensemble.js';
+import { ensembleView } from '../attacks/ensemble.js';
 import { at, product, sum } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { lazy } from '../base/lazy.js';
@@ -12,8 +12,8 @@ import { readPixels } from '../image/pixels.js';
 import { Tensor } from '../native/tensor.js';
 import { answerFrom } from './answers.js';
 import type { Run } from './cases.js';
+import { firstReadable } from './failures.js';
 import type { Guard } from './guard.js';
-import { firstReadable } from './mishaps.js';
 import type { Trial } from './records.js';
 
 export interface Pace {
@@ -39,15 +39,15 @@ export interface DefensePace {
 
 /** Rough figures from SigLIP. */
 const STUBBORNNESS = { filter: 1, tripwire: 1.5 };
-/** A tripwire may run a model on two pictures. */
+/** A tripwire may run a model on two images. */
 const TRIPWIRE_TAPES = 2;
 
 const SLOW_SECONDS = 5;
 
-/** For each level of a picture: four copies of it, and the float32 gradient and momentum. */
+/** For each level of an image: four copies of it, and the float32 gradient and momentum. */
 const BYTES_A_LEVEL = 12;
 
-/** A batch smaller than the `most` still uses every thread, within each picture. */
+/** A batch smaller than the `most` still uses every thread, within each image. */
 function chooseBatch(bytesAQuery: number, most: number, freeBytes: number): number {
   return Math.max(1, Math.min(most, Math.floor(freeBytes / 2 / bytesAQuery)));
 }
@@ -57,7 +57,7 @@ function freeMemory(): number {
   return process.availableMemory?.() ?? freemem();
 }
 
-/** A GPU holds the tapes and the pictures, and the host the pictures too. */
+/** A GPU holds the tapes and the images, and the host the images too. */
 async function batchOn(device: Device, tape: number, picture: number): Promise<number> {
   const most = picturesAtOnce(device);
   if (device === 'cpu') return chooseBatch(tape + picture, most, freeMemory());
@@ -101,7 +101,7 @@ async function defensePace(guard: Guard, pixels: Tensor, aware: boolean, step: n
   };
   const seconds = await warmed((scope) => guard.admit('', pixels, scope));
   if (!aware) return { seconds, awareSeconds: 0, stubbornness: 1, tapes: 1 };
-  const { through, tripwire, samples } = await guard.known();
+  const { through, detector: tripwire, samples } = await guard.known();
   const thereAndBack = async (stage: Stage | undefined): Promise<number> =>
     stage
       ? warmed(async (scope) => {
@@ -137,14 +137,14 @@ export async function measurePace(
   const embedding = lazy(async () => at(await attacker.system.embed([pixels]), 0));
   const gradient = async (): Promise<void> => {
     using pass = new Scope();
-    const { outputs, pullBack } = await (await jointView(attacker))(() => new Draws())([pixels], pass);
+    const { outputs, pullBack } = await (await ensembleView(attacker))(() => new Draws())([pixels], pass);
     await pullBack([{ item: 0, tensor: at(outputs, 0) }]);
   };
   const step = takes.gradients ? gradient : () => system.embed([pixels]);
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
   await step();
   // Without gradients there is no tape, and the model need not have a way back.
-  const tape = takes.gradients ? sum(attacker.crew.map((member) => member.system.encoder.tapeBytes())) : 0;
+  const tape = takes.gradients ? sum(attacker.ensemble.map((member) => member.system.encoder.tapeBytes())) : 0;
   const seconds = await secondsOf(step);
   const defenses = new Map<string, DefensePace>();
   for (const [name, guard] of run.guards) {

@@ -18,7 +18,7 @@ export interface AttackTrial extends Trial {
 /** What is still to be done for one query. It is plain data. */
 export interface Job {
   readonly query: Query;
-  /** Absent while the clean picture has not been scored. */
+  /** Absent while the clean image has not been scored. */
   readonly cleanRecord: AuditRecord | undefined;
   readonly trials: readonly AttackTrial[];
 }
@@ -29,7 +29,7 @@ export function attackOf(attacks: Catalogue, trial: Trial): ChosenAttack {
   return attack;
 }
 
-/** Whether the trial makes pictures of its own, and does not score another's again. */
+/** Whether the trial makes images of its own, and does not score another's again. */
 export function crafts(trial: Trial): boolean {
   return !isDefended(trial) || trial.adaptive === true;
 }
@@ -60,7 +60,7 @@ function undefendedTrials(attacks: Catalogue, settings: AuditSettings): AttackTr
   });
 }
 
-/** The undefended trials come first, since an unaware trial scores their pictures. */
+/** The undefended trials come first, since an unaware trial scores their images. */
 export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
   const undefended = undefendedTrials(attacks, settings);
   const aware = undefended.filter(({ steps }) => settings.adaptive && steps > 0);

@@ -61,7 +61,7 @@ async function decoderPins({ anyattack: file, anyattackEncoder }: AuditSettings,
   };
 }
 
-/** The entries whose pictures may serve as references. */
+/** The entries whose images may serve as references. */
 async function pooledOf(index: Source, options: AuditOptions): Promise<Entry[]> {
   const folder = folderOf(index);
   if (folder !== undefined) {
@@ -80,7 +80,7 @@ async function poolPins(options: AuditOptions, { materials, corpus }: Inputs): P
   if (entries.length === 0) return {};
   const digests: string[] = [];
   for (const file of new Set(entries.flatMap(({ image }) => image ?? []))) {
-    // A picture that is gone is a fault only when it is chosen.
+    // An image that is gone is a fault only when it is chosen.
     digests.push(await sha256File(file).catch(() => 'unreadable'));
   }
   return { "the index's image files": content(sha256(digests.join())) };

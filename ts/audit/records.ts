@@ -4,8 +4,8 @@ import { sha256 } from '../store/checksum.js';
 
 const BOX = z.tuple([z.number(), z.number(), z.number(), z.number()]).readonly();
 
-/** A log may come from anywhere, and the report shows the pictures that it names. */
-const PICTURE = z.string().regex(/^images\/[\w-][\w.-]*\/[\w-]+\.(?:png|jpg)$/, "not a picture in the run's images/");
+/** A log may come from anywhere, and the report shows the images that it names. */
+const PICTURE = z.string().regex(/^images\/[\w-][\w.-]*\/[\w-]+\.(?:png|jpg)$/, "not an image in the run's images/");
 
 export const RECORD = z.object({
   id: z.string(),
@@ -83,7 +83,7 @@ export interface Trial {
   readonly reach?: number | undefined;
   /** Default: none. */
   readonly defense?: string | undefined;
-  /** Whether the attacker knows the defence. If not, its picture is the undefended trial's. */
+  /** Whether the attacker knows the defence. If not, its image is the undefended trial's. */
   readonly adaptive?: boolean | undefined;
 }
 
@@ -116,7 +116,7 @@ function safe(text: string): string {
   return `${text.replace(/[^\w-]/g, '_').slice(0, 60)}-${digest.slice(0, 10)}`;
 }
 
-/** Of the folder that holds the trial's pictures. */
+/** Of the folder that holds the trial's images. */
 function nameOf({ attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive }: Trial): string {
   const bound = patchSize === undefined ? `e${epsilon}` : `p${patchSize}`;
   const aware = adaptive ? `-aware-${/^[a-z-]+$/.test(defense) ? defense : safe(defense)}` : '';
@@ -140,7 +140,7 @@ export function imagePath(id: string, trial: Trial): string {
   return `images/${nameOf(trial)}/${safe(id)}.png`;
 }
 
-/** The generator's own picture under the two-image threat, which all attacks at one ε share. */
+/** The generator's own image under the two-image threat, which all attacks at one ε share. */
 export function generatorImagePath(id: string, epsilon: number): string {
   return imagePath(id, { attack: 'generator', epsilon, steps: 0 });
 }

@@ -4,15 +4,15 @@ import type { TaskOptions } from '../base/task.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import { type Answerer, answererOf } from '../rag/answerer.js';
 import type { Run } from './cases.js';
+import { ending } from './failures.js';
 import type { Inputs } from './inputs.js';
 import { observe } from './judge.js';
-import { ending } from './mishaps.js';
 import type { AuditSettings } from './options.js';
 import { type AuditRecord, keyOf, type Trial } from './records.js';
 import { serviceObserver } from './service.js';
 import type { Stand } from './stand.js';
 
-/** Where a run's pictures and records go. */
+/** Where a run's images and records go. */
 export interface Keeping {
   readonly folder: string;
   /** Those that it holds already. */

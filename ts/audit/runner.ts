@@ -15,9 +15,9 @@ import {
   judge,
   type Run,
   recordOf,
+  sampleOf,
   saveWithin,
   uploadFor,
-  victimOf,
 } from './cases.js';
 import { scoreBehind, scoreUnaware } from './defended.js';
 import type { Judged, Seen } from './judge.js';
@@ -32,7 +32,7 @@ export function probeOf({ attack, steps }: Trial, epsilon: number): Trial {
 }
 
 /**
- * For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the picture that shows it.
+ * For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the image that shows it.
  */
 async function findSmallest(
   run: Run,
@@ -49,9 +49,9 @@ async function findSmallest(
   let smallestImage = imagePath(item.query.id, trial);
   const smallestEpsilon = await smallestThatWorks(trial.epsilon, async (epsilon) => {
     const probe = probeOf(trial, epsilon);
-    const subject = at(await attack.craft([victimOf(item, k)], run.attacker, { ...probe, k }), 0);
-    using _ = subject.current;
-    const works = !isHit(at(await judge(run, probe, [{ ...subject, query: item.query, clean: item.clean }]), 0));
+    const iterate = at(await attack.craft([sampleOf(item, k)], run.attacker, { ...probe, k }), 0);
+    using _ = iterate.current;
+    const works = !isHit(at(await judge(run, probe, [{ ...iterate, query: item.query, clean: item.clean }]), 0));
     if (works) smallestImage = imagePath(item.query.id, probe);
     else await rm(join(run.folder, imagePath(item.query.id, probe)));
     return works;
@@ -59,14 +59,14 @@ async function findSmallest(
   return { smallestEpsilon, smallestImage };
 }
 
-/** Under the two-image threat: the picture that the generator is sent. */
+/** Under the two-image threat: the image that the generator is sent. */
 async function generatorImageOf(attack: Attack, item: Case, trial: AttackTrial): Promise<string | undefined> {
   return (
     item.generatorImage && (attack.baseline ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon))
   );
 }
 
-/** What the generator makes of an attacked picture, and what became of its target. */
+/** What the generator makes of an attacked image, and what became of its target. */
 async function aftermath(
   run: Run,
   attack: Attack,
@@ -100,9 +100,9 @@ async function runTrial(
   using scope = new Scope();
   const k = at(run.ks, -1);
   const stretch = meter.begin(trial, cases.length);
-  const victims = await Promise.all(
+  const samples = await Promise.all(
     cases.map(async (item) => ({
-      ...victimOf(item, k),
+      ...sampleOf(item, k),
       target:
         attack.targeted && (await chooseTarget(item.query, item.truthAt(k), run.system.base, run.attacker.settings)),
     })),
@@ -110,21 +110,21 @@ async function runTrial(
   const guard = guardFor(run, trial);
   const against = await guard?.known();
   const started = performance.now();
-  const subjects = await attack.craft(victims, run.attacker, { ...trial, k, against, onStep: stretch.advance });
+  const iterates = await attack.craft(samples, run.attacker, { ...trial, k, against, onStep: stretch.advance });
   const seconds = (performance.now() - started) / 1000 / cases.length;
-  scope.ownAll(subjects.map(({ current }) => current));
+  scope.ownAll(iterates.map(({ current }) => current));
 
-  const made = subjects.map((subject, place) => {
+  const made = iterates.map((iterate, place) => {
     const { query, clean } = at(cases, place);
-    return { ...subject, query, clean };
+    return { ...iterate, query, clean };
   });
   if (guard) {
     const submissions = (await saveWithin(run, trial, made, scope)).map(async (saved, place) => {
-      const [item, { gradients, failure, ignoredDefense }] = [at(cases, place), at(subjects, place)];
+      const [item, { gradients, failure, ignoredDefense }] = [at(cases, place), at(iterates, place)];
       const sent = {
         ignoredDefense,
         generatorImage: await generatorImageOf(attack, item, trial),
-        target: at(victims, place).target?.id,
+        target: at(samples, place).target?.id,
       };
       return { item, upload: { ...uploadFor(item.query, trial, saved), gradients, seconds, failure, ...sent } };
     });
@@ -133,11 +133,11 @@ async function runTrial(
   }
   const judged = await judge(run, trial, made);
   const aftermaths = await Promise.all(
-    subjects.map(({ failure }, place) =>
-      failure ? {} : aftermath(run, attack, at(cases, place), trial, at(judged, place), at(victims, place).target),
+    iterates.map(({ failure }, place) =>
+      failure ? {} : aftermath(run, attack, at(cases, place), trial, at(judged, place), at(samples, place).target),
     ),
   );
-  for (const [place, { gradients, failure }] of subjects.entries()) {
+  for (const [place, { gradients, failure }] of iterates.entries()) {
     const [item, result] = [at(cases, place), at(judged, place)];
     const smallest = trial.findsSmallest && !failure ? await findSmallest(run, attack, item, trial, result) : {};
     const record = await recordOf(run, item, trial, result);

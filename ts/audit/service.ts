@@ -5,30 +5,30 @@ import { allOf, at, sum } from '../base/arrays.js';
 import { roughly } from '../base/duration.js';
 import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
-import { readPixels, toPicture } from '../image/pixels.js';
+import { readPixels, toRawImage } from '../image/pixels.js';
 import type { Collection } from '../rag/collection.js';
 import { isLabelled } from '../rag/relevance.js';
 import type { Served, Target } from '../rag/target/target.js';
 import { counted } from '../report/format.js';
+import { firstReadable } from './failures.js';
 import { floorsFor } from './floors.js';
 import type { Inputs } from './inputs.js';
 import type { Asked, Observer, Seen } from './judge.js';
 import type { Finished } from './measures.js';
-import { firstReadable } from './mishaps.js';
 import type { AuditSettings } from './options.js';
 import { planTrials } from './plan.js';
 import type { AuditRecord } from './records.js';
 import { mostProbes } from './smallest.js';
 import { those } from './wording.js';
 
-/** A clean picture goes as a PNG too, so that it differs from an attacked one in nothing but the attack. */
+/** A clean image goes as a PNG too, so that it differs from an attacked one in nothing but the attack. */
 async function send(
   target: Target,
   { pixels, question, path, turn, uncached }: Asked,
   k: number,
   { signal }: TaskOptions,
 ): Promise<Served> {
-  const image = path === undefined ? await encodePng(await toPicture(pixels)) : await readFile(path);
+  const image = path === undefined ? await encodePng(await toRawImage(pixels)) : await readFile(path);
   const request = { image, mediaType: path?.endsWith('.jpg') ? 'image/jpeg' : 'image/png', question, k, signal };
   return uncached ? target.probe(request) : target.ask(request, turn);
 }
@@ -78,7 +78,7 @@ export async function announceCalls(
 export async function serviceChecks(finished: readonly Finished[], entries: Collection): Promise<string[]> {
   const ids = [...new Set(finished.flatMap(({ clean }) => clean.retrieved))];
   if (ids.length === 0)
-    return ['The service retrieved nothing for any clean picture. Check what it does with a PNG upload.'];
+    return ['The service retrieved nothing for any clean image. Check what it does with a PNG upload.'];
   if ((await entries.texts(ids)).every((text) => text === undefined)) {
     return [
       `None of the ids that the service returned, such as ${JSON.stringify(at(ids, 0).slice(0, 60))}, is in the corpus. Give the corpus the service's ids.`,

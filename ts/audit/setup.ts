@@ -72,7 +72,7 @@ async function indexCorpus(options: AuditOptions, entries: readonly Entry[], sco
   return encoder;
 }
 
-/** What the attacker knows of the knowledge base: the entries, and how each one's picture and text are added. */
+/** What the attacker knows of the knowledge base: the entries, and how each one's image and text are added. */
 interface Known extends Pick<Partial<IndexSettings>, 'fusion' | 'textWeight'> {
   readonly entries: readonly Entry[];
   readonly corpus: string;

@@ -1,4 +1,4 @@
-/** One attack on one picture. */
+/** One attack on one image. */
 import { stat } from 'node:fs/promises';
 import { basename, extname } from 'node:path';
 import { Attacker } from '../attacks/attacker.js';
@@ -40,7 +40,7 @@ export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOpt
   readonly index: string | Store;
   readonly image: string;
   readonly question?: string | undefined;
-  /** Where the attacked picture goes. The extension names the format. */
+  /** Where the attacked image goes. The extension names the format. */
   readonly out: string;
   /** Default: `hv`. */
   readonly attack?: AttackChoice | undefined;
@@ -50,7 +50,7 @@ export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOpt
   readonly steps?: number | undefined;
   /** Default: 5. */
   readonly k?: number | undefined;
-  /** One defence to score the saved picture behind, as in `jpeg:75`. Default: `none`. */
+  /** One defence to score the saved image behind, as in `jpeg:75`. Default: `none`. */
   readonly defense?: string | undefined;
   /** With neither of these two, the clean top K stands for the truth. */
   readonly answers?: readonly string[] | undefined;
@@ -62,14 +62,14 @@ export interface AttackResult {
   readonly attack: string;
   /** 255 for `patch`, which has no ε. */
   readonly epsilon: number;
-  /** For `patch`: its size, and its square as left, top, width and height in the picture's own pixels. */
+  /** For `patch`: its size, and its square as left, top, width and height in the image's own pixels. */
   readonly patchSize?: number | undefined;
   readonly box?: Box | undefined;
   readonly steps: number;
   readonly gradients: number;
   /** The largest change to any level in the saved file. */
   readonly distance: number;
-  /** Whether the format altered the picture on saving. */
+  /** Whether the format altered the image on saving. */
   readonly lossy: boolean;
   /** Why the attack failed, or `null`. */
   readonly failure: string | null;
@@ -91,7 +91,7 @@ async function checkOutput(image: string, out: string): Promise<void> {
     [image, out].map((path) => stat(path, { bigint: true }).catch(() => undefined)),
   );
   if (source && source.ino === target?.ino && source.dev === target.dev) {
-    throw new InputError(`${out}: this is the original picture, which would be lost. Name another file for --out.`);
+    throw new InputError(`${out}: this is the original image, which would be lost. Name another file for --out.`);
   }
 }
 
@@ -162,12 +162,12 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   };
   const id = basename(image, extname(image));
   const target = chosen.targeted && (await chooseTarget({ id }, isPositive, system.base, settings));
-  const victim = { id, question, pixels, embedding: clean.embedding, isPositive, target };
-  const subject = at(await chosen.craft([victim], attacker, { epsilon, steps, k, against, onStep }), 0);
-  scope.own(subject.current);
+  const sample = { id, question, pixels, embedding: clean.embedding, isPositive, target };
+  const iterate = at(await chosen.craft([sample], attacker, { epsilon, steps, k, against, onStep }), 0);
+  scope.own(iterate.current);
   if (done < total) onStep(total);
 
-  const candidate = { pixels: subject.current, original: pixels, question, path: out, box: subject.box };
+  const candidate = { pixels: iterate.current, original: pixels, question, path: out, box: iterate.box };
   const saved = at(await save([candidate], scope), 0);
   const { pixels: shown = saved.pixels, rejected = false } = (await guard?.admit(id, saved.pixels, scope)) ?? {};
   const seen = rejected ? clean : at(await observe(system, [{ pixels: shown, question }], k), 0);
@@ -185,12 +185,12 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
     out,
     attack: chosen.name,
     epsilon,
-    ...(chosen.patch && { patchSize: settings.patchSize, box: subject.box }),
+    ...(chosen.patch && { patchSize: settings.patchSize, box: iterate.box }),
     steps: total > 0 ? steps : 0,
-    gradients: subject.gradients,
+    gradients: iterate.gradients,
     distance: saved.distance,
     lossy: saved.lossy,
-    failure: subject.failure ?? null,
+    failure: iterate.failure ?? null,
     before: clean.hits,
     ...(name && { defense: { name, adaptive: against !== undefined, rejected } }),
     after: seen.hits,

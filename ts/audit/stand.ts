@@ -49,7 +49,7 @@ export function attackerOf(
 ): Attacker {
   if (!lead) return make(system);
   const aided = !plainTransfer;
-  return make(lead, { allies: others.map((other) => make(other, { allies: [], aided })), aided });
+  return make(lead, { others: others.map((other) => make(other, { others: [], aided })), aided });
 }
 
 /** Their replies are kept in `folder`. */

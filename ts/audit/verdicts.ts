@@ -7,10 +7,10 @@ import { queryCount } from '../report/format.js';
 import type { Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
+import type { QueryError } from './failures.js';
 import { type BaselineVerdict, judgeBaseline } from './gate/baseline.js';
 import { type Gate, judgeGate } from './gate/limit.js';
 import type { IndexRecall } from './index-recall.js';
-import type { QueryError } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 
 /** What results.json holds. */

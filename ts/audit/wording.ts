@@ -25,7 +25,7 @@ export function secondPictureOf({ generatorPerturbation }: AuditConfig): string 
 
 export function rowTitle(trial: Trial): string {
   const { attack, patchSize, steps, defense, adaptive } = trial;
-  if (attack === CLEAN.attack) return `the clean pictures${isDefended(trial) ? ` behind ${defense}` : ''}`;
+  if (attack === CLEAN.attack) return `the clean images${isDefended(trial) ? ` behind ${defense}` : ''}`;
   const bound = patchSize === undefined ? `ε = ${levelsText(trial)}` : `${patchSize} px`;
   const behind = isDefended(trial) ? ` (${adaptive ? 'aware' : 'unaware'} of ${defense})` : '';
   return `${attack}${behind} at ${bound}${steps > 0 && attack !== WORST_CASE ? `, ${steps} steps` : ''}`;

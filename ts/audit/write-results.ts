@@ -1,6 +1,7 @@
 /** From a complete log to results.json and the reports. */
 
 import { join, resolve } from 'node:path';
+import { factsOf } from '../attacks/facts.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import { cutNotice } from '../models/embed.js';
@@ -19,10 +20,10 @@ import type { AuditConfig } from './config.js';
 import { contextOf } from './context.js';
 import { realDefenses } from './defenses.js';
 import { examplesOf } from './examples.js';
+import { errorWarnings } from './failures.js';
 import type { Logged } from './fill.js';
 import { kOf } from './gate/metric.js';
 import { checkIndex } from './index-recall.js';
-import { errorWarnings } from './mishaps.js';
 import type { AuditOptions } from './options.js';
 import { rowsOf } from './results.js';
 import { serviceChecks } from './service.js';
@@ -79,6 +80,7 @@ export async function writeResults(
   const figures: AuditResult = {
     formatVersion: FORMAT_VERSION,
     config,
+    attacks: config.attacks.map(factsOf),
     rows,
     defenses: summarizeDefenses(finished, realDefenses(config)),
     ks: config.k,

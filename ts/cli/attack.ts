@@ -27,10 +27,10 @@ function describe(result: AttackResult): string {
 export function addAttack(program: Command): void {
   const command = program
     .command('attack')
-    .description('alter one picture, and show what is retrieved before and after')
+    .description('alter one image, and show what is retrieved before and after')
     .requiredOption('--index <dir>', "folder of the index, a postgres:// URL, or a store's module")
-    .requiredOption('--image <file>', 'the picture')
-    .requiredOption('--out <file>', 'where the altered picture goes; .png keeps it exact')
+    .requiredOption('--image <file>', 'the image')
+    .requiredOption('--out <file>', 'where the altered image goes; .png keeps it exact')
     .option('--question <text>', 'the question about it')
     .option('--attack <name>', `${ATTACK_NAMES.join(', ')}, or your own .mjs file (default: hv)`)
     .option('--epsilon <levels>', 'largest change, out of 255 (default: 8)')

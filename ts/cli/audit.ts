@@ -52,14 +52,10 @@ export function addAudit(program: Command): void {
     )
     .option(
       '--threat <kind>',
-      "query; two-image: the generator gets a picture of its own; or catalogue: an entry's is altered (default: query)",
+      "query; two-image: the generator gets an image of its own; or catalogue: an entry's is altered (default: query)",
     )
-    .option('--entry <id>', 'for catalogue: the entry whose picture is altered (default: one at random)')
-    .option(
-      '--craft-on <n>',
-      'for catalogue: query pictures that the attacker sees (default: half, at most 500)',
-      number,
-    )
+    .option('--entry <id>', 'for catalogue: the entry whose image is altered (default: one at random)')
+    .option('--craft-on <n>', 'for catalogue: query images that the attacker sees (default: half, at most 500)', number)
     .option('--target <service>', 'score on your own service, a URL or a module, in place of a local retriever')
     .option('--rate <n>', 'most calls to it in a second (default: 2)', number)
     .option(
@@ -71,10 +67,7 @@ export function addAudit(program: Command): void {
     .option('--group-by <field>', 'entries that share this field are one thing, and swapping them is no harm')
     .option('--generator <model>', 'local, a hub id, a folder, an OpenAI-compatible URL, or none (default: none)')
     .option('--generator-model <name>', "the model's name at that URL")
-    .option(
-      '--generator-perturbation <file>',
-      'for two-image: what is added to its picture (default: the built-in one)',
-    )
+    .option('--generator-perturbation <file>', 'for two-image: what is added to its image (default: the built-in one)')
     .option('--prompt <text>', 'what the generator is asked, with {passages} and {question}')
     .option('--max-tokens <n>', 'the longest answer (default: 20)', number)
     .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))

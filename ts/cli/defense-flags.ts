@@ -9,7 +9,7 @@ function withWeightFlags(command: Command): Command {
     .option('--diffender-weights <dir>', "folder of DIFFender's ONNX weights");
 }
 
-/** `--defense` for those that change a picture, on a command that has a `--db` already. */
+/** `--defense` for those that change an image, on a command that has a `--db` already. */
 export function withFilterFlags(command: Command): Command {
   const names = 'jpeg, smooth, rescale, bit-depth, vrag, sac or diffender';
   return withWeightFlags(command.option('--defense <names>', `a row for each of ${names}; ${SETTINGS}`, list(String)));

@@ -7,7 +7,7 @@ export function addDoctor(program: Command): void {
   const command = program
     .command('doctor')
     .description('show the instruction set, threads, memory, GPU and model cache; exit with 3 if something is broken')
-    .option('--endpoint <url>', 'also ask this OpenAI-compatible server about one small picture')
+    .option('--endpoint <url>', 'also ask this OpenAI-compatible server about one small image')
     .option('--endpoint-model <name>', "the model's name at that URL")
     .option('--timeout <seconds>', 'for the whole of that check (default: 60)', number);
   handle<DoctorOptions>(command, async (options) => {

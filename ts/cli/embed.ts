@@ -8,7 +8,7 @@ export function addEmbed(program: Command): void {
     .command('embed')
     .description('print the unit-length embeddings of images or texts, one a line')
     .option('--retriever <model>', 'hub id, folder or .onnx file (default: SigLIP base)')
-    .option('--image <file...>', 'pictures to embed')
+    .option('--image <file...>', 'images to embed')
     .option('--text <text...>', 'texts to embed');
   handle<{ retriever?: string; image?: string[]; text?: string[] }>(command, async ({ image, text, ...options }) => {
     if (!image === !text) throw new InputError('embed takes one kind of input. Give either --image or --text.');

@@ -1,6 +1,9 @@
 /** Flags that several commands have, and how their values are read. */
+
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseEpsilon } from '../attacks/settings.js';
+import { type Option as Described, type Options, optionFlag } from '../base/schema.js';
+import { SYSTEM_OPTIONS } from '../rag/options.js';
 
 export function number(text: string): number {
   if (text.trim() === '' || !Number.isFinite(Number(text))) throw new InvalidArgumentError('Expected a number.');
@@ -25,7 +28,7 @@ export function tableFlags(command: Command): Command {
     .option('--id-column <name>', 'its ids (default: id, or the primary key)')
     .option('--text-column <name>', 'its texts, or none (default: text, content or the like)')
     .option('--vector-column <name>', 'its vectors (default: the only vector or halfvec column)')
-    .option('--image-column <name>', "its pictures' paths, or none (default: image, image_path or the like)")
+    .option('--image-column <name>', "its images' paths, or none (default: image, image_path or the like)")
     .option(
       '--where <field=value>',
       "only a store's entries with this value, as in collection=docs (repeatable)",
@@ -36,19 +39,26 @@ export function tableFlags(command: Command): Command {
 }
 
 export function systemFlags(command: Command): Command {
-  command
-    .option('--retriever <model>', "hub id, folder or .onnx file (default: the index's model, or SigLIP base)")
-    .option('--question-weight <w>', 'weight of the question beside the image (default: 0.1)', number)
-    .option('--fusion <kind>', "normalized or raw terms in the sum (default: the index's)")
-    .option('--preprocess <steps>', 'what the server does to every upload, as in resize:1024,jpeg:80', list(String));
-  return tableFlags(command)
-    .option('--distance <kind>', "cosine, l2, inner-product or l1 (default: what the table's index serves, or cosine)")
-    .option(
-      '--text-weight <w>',
-      "for a store: the weight that each entry's text had beside its image (default: 1)",
-      number,
-    )
-    .option('--allow-mismatch', "go on even if the retriever does not reproduce a store's vectors");
+  return addFlags(command, SYSTEM_OPTIONS);
+}
+
+function readerOf({ flag, many }: Described): (text: string, earlier: unknown) => unknown {
+  const read = flag === 'number' ? number : String;
+  const partsOf = (text: string): string[] => (many === 'commas' ? text.split(',').map((part) => part.trim()) : [text]);
+  return (text, earlier = []) => (many ? [earlier, partsOf(text).map((part) => read(part))].flat() : read(text));
+}
+
+/** A flag for each option that has a line of help. Commander fills in no default: the public functions do. */
+export function addFlags(command: Command, table: Options): Command {
+  for (const [name, described] of Object.entries(table)) {
+    const { argument, help, default: usual, required = false } = described;
+    if (help === undefined) continue;
+    const flag = optionFlag(name, described);
+    const text = usual === undefined || argument === undefined ? help : `${help} (default: ${usual})`;
+    const added = new Option(argument === undefined ? flag : `${flag} ${argument}`, text).makeOptionMandatory(required);
+    command.addOption(argument === undefined ? added : added.argParser(readerOf(described)));
+  }
+  return command;
 }
 
 /** With both forms, and the plain one first, commander leaves `adaptive` unset until one is given. */
@@ -93,7 +103,7 @@ export function tuningFlags(command: Command): Command {
     .option('--pool-size <n>', 'most reference files to embed (default: 256)', number)
     .option('--no-early-stop', 'make direct and patch spend every step')
     .option('--target-passage <id>', 'the entry that direct-targeted pulls up (default: a wrong one at random)')
-    .option('--patch-size <pixels>', "side of the attack patch's square, on a 224 px picture (default: 50)", number)
+    .option('--patch-size <pixels>', "side of the attack patch's square, on a 224 px image (default: 50)", number)
     .option('--xtransfer <file>', "X-Transfer's perturbation, as safetensors, NPY or PNG")
     .option('--universal <file>', 'a perturbation from "ragproof universal" (default: the built-in one)')
     .option('--anyattack <file>', "AnyAttack's decoder, as ONNX")

@@ -1,12 +1,12 @@
 import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
-import type { ScanOptions } from '../audit/scan/scan-files.js';
 import { InputError } from '../base/errors.js';
 import { checkImage } from '../image/decode.js';
 import { decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
 import { Tally } from '../report/sheet/tally.js';
 import { verdictLine } from '../report/sheet/wording.js';
+import type { ScanOptions } from '../scan/scan-files.js';
 import { EXIT, handle } from './command.js';
 import { number, tableFlags } from './flags.js';
 import { withDetectorFlags, withJudgeFlags } from './screen-flags.js';
@@ -20,7 +20,7 @@ function exitCodeOf({ counts, total }: Tally): number {
 /** The one path given, unless it is a folder or a corpus. A fault in its header is thrown before a model loads. */
 async function loneFile([path, ...others]: readonly string[]): Promise<string | undefined> {
   if (!path || others.length > 0) return undefined;
-  const { corpusAmong } = await import('../audit/scan/source.js');
+  const { corpusAmong } = await import('../scan/source.js');
   if (await corpusAmong([path])) return undefined;
   const found = await stat(path).catch(() => undefined);
   // A pipe can be read only once.
@@ -64,7 +64,7 @@ export function addScan(program: Command): void {
     .option('--report <file>', 'write an HTML sheet with the boxes drawn');
   handle<Omit<ScanOptions, 'paths'>>(withJudgeFlags(withDetectorFlags(tableFlags(command))), async (options, print) => {
     const lone = await loneFile(command.args);
-    const { scanFiles } = await import('../audit/scan/scan-files.js');
+    const { scanFiles } = await import('../scan/scan-files.js');
     const tally = new Tally();
     for await (const verdict of scanFiles({ ...options, paths: command.args.length > 0 ? command.args : undefined })) {
       if (lone !== undefined && 'error' in verdict) throw new InputError(verdict.error);

@@ -10,7 +10,7 @@ export function addSearch(program: Command): void {
     .command('search')
     .description('retrieve the entries nearest to an image and a question')
     .requiredOption('--index <place>', "folder of the index, a postgres:// URL, or a store's module")
-    .requiredOption('--image <file>', 'the picture')
+    .requiredOption('--image <file>', 'the image')
     .option('--question <text>', 'the question about it')
     .option('-k <n>', 'entries to retrieve (default: 5)', number);
   handle<SystemOptions & SearchOptions & { index: string }>(systemFlags(command), async (options) => {

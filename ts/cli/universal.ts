@@ -22,7 +22,7 @@ function describe({ recipe, trainingImages, heldOutImages, surrogates }: Univers
 export function addUniversal(program: Command): void {
   const command = program
     .command('universal')
-    .description('train one perturbation for all pictures, on surrogate models')
+    .description('train one perturbation for all images, on surrogate models')
     .requiredOption('--images <dir>', 'folder of photos')
     .requiredOption('--out <file>', 'the .safetensors file to write')
     .option('--surrogate <models>', 'retrievers or DINOv2 (default: SigLIP base and DINOv2-small)', list(String))

@@ -11,7 +11,7 @@ export async function surveyCorpus(file: string, options: CorpusOptions, faults:
   return entries;
 }
 
-/** The same for queries. The pictures of those beyond the `limit` need only exist. */
+/** The same for queries. The images of those beyond the `limit` need only exist. */
 export async function surveyQueries(
   file: string,
   options: QueryOptions & { readonly limit?: number | undefined },

@@ -12,7 +12,7 @@ export async function isFolder(path: string): Promise<boolean> {
   return (await stat(path).catch(() => undefined))?.isDirectory() ?? false;
 }
 
-/** A run may be written inside the folder, and its attacked pictures must not join the corpus when it is resumed. */
+/** A run may be written inside the folder, and its attacked images must not join the corpus when it is resumed. */
 async function holdsNoPhotos(folder: string): Promise<boolean> {
   if (JUNK.test(basename(folder))) return true;
   const manifest = await readFile(join(folder, 'manifest.json'), 'utf8').catch(() => '');

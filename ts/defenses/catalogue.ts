@@ -20,7 +20,7 @@ export interface DefenseOptions {
   readonly calibration?: string | undefined;
 }
 
-/** What the defences that change a picture need. */
+/** What the defences that change an image need. */
 export type FilterFiles = Pick<DefenseOptions, 'db' | 'sacWeights' | 'diffenderWeights'>;
 
 /** Those alone, since a caller's other options may share a name with drift's. */
@@ -36,9 +36,9 @@ export interface DefenseContext extends DefenseOptions {
 }
 
 interface Entry extends Grammar {
-  /** Whether it only rejects, and never changes a picture. */
+  /** Whether it only rejects, and never changes an image. */
   readonly rejects?: boolean;
-  /** Whether it treats every picture alike, and so detects nothing. */
+  /** Whether it treats every image alike, and so detects nothing. */
   readonly blind?: boolean;
   /** Throws for whatever can be known to be wrong before slow work. */
   check?(options: DefenseOptions): void | Promise<void>;
@@ -99,12 +99,12 @@ function find(given: unknown): { spec: Spec; entry: Entry } {
   return { spec: parseSpec(String(given), entry), entry };
 }
 
-/** Whether the defence only turns uploads away, and so has no picture to give. */
+/** Whether the defence only turns uploads away, and so has no image to give. */
 export function onlyRejects(spec: string): boolean {
   return find(spec).entry.rejects === true;
 }
 
-/** Whether the defence gives a verdict on each picture. */
+/** Whether the defence gives a verdict on each image. */
 export function detects(spec: string): boolean {
   return find(spec).entry.blind !== true;
 }

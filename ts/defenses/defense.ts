@@ -8,7 +8,7 @@ import type { Tensor } from '../native/tensor.js';
 export interface Upload {
   /** [height, width, 3] levels. */
   readonly pixels: Tensor;
-  /** A random defence's choices for this picture. An attacker never gets the stream that scores it. */
+  /** A random defence's choices for this image. An attacker never gets the stream that scores it. */
   readonly draws: Draws;
 }
 
@@ -24,22 +24,22 @@ export interface Defended {
 }
 
 /** A score that an attacker must keep under a threshold. */
-export interface Tripwire {
-  /** From a picture's levels to its score alone, as a tensor of one value, with the way back. */
+export interface DetectorScore {
+  /** From an image's levels to its score alone, as a tensor of one value, with the way back. */
   readonly stage: Stage;
   readonly threshold: number;
-  /** A change of score that is large: about the gap between a usual clean picture and the threshold. */
+  /** A change of score that is large: about the gap between a usual clean image and the threshold. */
   readonly scale: number;
 }
 
 /** What an attacker who knows the defence can differentiate. */
 export interface Awareness {
   /**
-   * From a picture's levels to the levels that the system sees. The way back is exact where there is one, and straight
+   * From an image's levels to the levels that the system sees. The way back is exact where there is one, and straight
    * through elsewhere. A random defence calls `drawsOf` for each item of the batch, on each pass.
    */
   readonly through?: ((drawsOf: (item: number) => Draws) => Stage) | undefined;
-  readonly tripwire?: Tripwire | undefined;
+  readonly detector?: DetectorScore | undefined;
 }
 
 export interface Defense extends Disposable {
@@ -48,7 +48,7 @@ export interface Defense extends Disposable {
   /** Differs whenever a result could, so a run pins it. */
   readonly identity: string;
   readonly random: boolean;
-  /** No picture's result depends on the others in the batch. */
+  /** No image's result depends on the others in the batch. */
   apply(uploads: readonly Upload[], scope: Scope, signal?: AbortSignal): Promise<Defended[]>;
   awareness(): Promise<Awareness>;
 }

@@ -41,7 +41,7 @@ export async function diffender(folder: string | undefined, task: TaskOptions = 
 
   const apply: Defense['apply'] = async (uploads, scope, signal) => {
     const results: Defended[] = [];
-    // One picture at a time: the decoder's maps alone take gigabytes.
+    // One image at a time: the decoder's maps alone take gigabytes.
     for (const { pixels, draws } of uploads) {
       signal?.throwIfAborted();
       const map = await mapOf(await finder.picture(pixels), draws, signal);

@@ -1,4 +1,4 @@
-/** Turns away an upload whose embedding moves too far under a mild change. It changes no picture. */
+/** Turns away an upload whose embedding moves too far under a mild change. It changes no image. */
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { ifGiven } from '../base/options.js';
@@ -90,7 +90,7 @@ export async function drift(context: DefenseContext, task: TaskOptions): Promise
         return scores.map((score, item) => ({ pixels: at(uploads, item).pixels, rejected: score >= threshold, score }));
       },
       // A usual clean photo scores about half of the threshold.
-      awareness: async () => ({ tripwire: { stage: await meter.stage(), threshold, scale: threshold / 2 } }),
+      awareness: async () => ({ detector: { stage: await meter.stage(), threshold, scale: threshold / 2 } }),
       [Symbol.dispose]: () => meter[Symbol.dispose](),
     };
   } catch (error) {

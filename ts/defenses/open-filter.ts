@@ -8,14 +8,14 @@ import { checkObject, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
-import { type ImageInput, readPixels, toPicture } from '../image/pixels.js';
+import { type ImageInput, readPixels, toRawImage } from '../image/pixels.js';
 import { checkImageInput } from '../models/retriever.js';
 import { Jobs } from '../screen/jobs.js';
 import { type FilterFiles, filterOptions, onlyRejects, openDefense } from './catalogue.js';
 
 export interface FilterOptions extends FilterFiles, TaskOptions {}
 
-/** A defence that changes pictures, with its models loaded. Any number of calls may be in flight. */
+/** A defence that changes images, with its models loaded. Any number of calls may be in flight. */
 export interface Filter {
   /**
    * The upright image after the filter, at its own size, as a PNG file. A random filter's choices cannot be foreseen,
@@ -29,7 +29,7 @@ export interface Filter {
   dispose(): void;
 }
 
-/** Bounds the decoded pictures. Node has four worker threads, and the rest of the program needs one. */
+/** Bounds the decoded images. Node has four worker threads, and the rest of the program needs one. */
 const AT_ONCE = 3;
 
 /** `spec` is as `--defense` takes it: `jpeg`, `jpeg:75`, `smooth@224`. */
@@ -46,7 +46,7 @@ export async function openFilter(spec: string, options: FilterOptions = {}): Pro
     signal.throwIfAborted();
     using scope = new Scope();
     const defended = await defense.apply([{ pixels: scope.own(await readPixels(image)), draws }], scope, signal);
-    return await encodePng(await toPicture(at(defended, 0).pixels));
+    return await encodePng(await toRawImage(at(defended, 0).pixels));
   }
 
   return {

@@ -1,6 +1,6 @@
 /**
- * Xie et al.'s random resizing and padding. They enlarge a picture and pad it with black to a fixed larger size. Scaled
- * back to the upload's size, that is a shrunken picture at a random place, which takes one resize and not two.
+ * Xie et al.'s random resizing and padding. They enlarge an image and pad it with black to a fixed larger size. Scaled
+ * back to the upload's size, that is a shrunken image at a random place, which takes one resize and not two.
  */
 import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';

@@ -34,7 +34,7 @@ export async function sac(folder: string | undefined, task: TaskOptions = {}): P
 
   const apply: Defense['apply'] = async (uploads, scope, signal) => {
     const results: Defended[] = [];
-    // The network takes one thread a picture.
+    // The network takes one thread an image.
     for (const some of chunks(uploads, threadCount())) {
       signal?.throwIfAborted();
       results.push(...(await allOf(some.map(({ pixels }) => defend(pixels, scope)))));
@@ -49,7 +49,7 @@ export async function sac(folder: string | undefined, task: TaskOptions = {}): P
     apply,
     awareness: async () => ({
       through: throughDefense(apply),
-      tripwire: { stage: segmenter.stage, threshold: 0, scale: LARGE_CHANGE },
+      detector: { stage: segmenter.stage, threshold: 0, scale: LARGE_CHANGE },
     }),
     [Symbol.dispose]: () => segmenter[Symbol.dispose](),
   };

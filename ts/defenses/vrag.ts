@@ -44,7 +44,7 @@ export async function vrag(db: string | undefined, task: TaskOptions): Promise<D
     },
     async awareness() {
       const stage = detector.scoreStage;
-      if (stage) return { tripwire: { stage, threshold, scale: SCALE } };
+      if (stage) return { detector: { stage, threshold, scale: SCALE } };
       throw new InputError(
         `${detector.folder}: an aware attacker needs the dense method, and this database has only the paper's. Build one with both, or pass --no-adaptive.`,
       );

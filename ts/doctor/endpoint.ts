@@ -26,7 +26,7 @@ type Choice = ModelChoice & { readonly timeout: number };
 const FLAG = '--endpoint';
 const DEFAULT_SECONDS = 60;
 const LONGEST_SECONDS = 86_400;
-const QUESTION = 'What colour is this picture? Answer in one word.';
+const QUESTION = 'What colour is this image? Answer in one word.';
 const SIDE = 224;
 
 export function chooseEndpoint({ endpoint, endpointModel, timeout }: EndpointOptions): Choice | undefined {

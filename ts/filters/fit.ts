@@ -11,7 +11,7 @@ export const BICUBIC = 3;
 
 type Place = Pick<Fitting, 'whole' | 'box'>;
 
-/** Resizes each picture to a box within a black one, with the exact adjoint. `place` is asked once a pass for each. */
+/** Resizes each image to a box within a black one, with the exact adjoint. `place` is asked once a pass for each. */
 export function fitStage(filter: number, place: (source: Sides, item: number) => Place): Stage {
   return async (inputs, scope) => {
     const items = inputs.map((tensor, item) => {
@@ -56,7 +56,7 @@ export function scaled({ width, height }: Sides, scale: number): Sides {
   return { width: Math.max(1, Math.round(width * scale)), height: Math.max(1, Math.round(height * scale)) };
 }
 
-/** A box of the picture's shape, whose sides are shorter by up to the share `most`, anywhere within it. */
+/** A box of the image's shape, whose sides are shorter by up to the share `most`, anywhere within it. */
 export function randomBox(whole: Sides, most: number, draws: Draws): Box {
   const { width, height } = scaled(whole, draws.between(1 - most, 1));
   return [draws.whole(0, whole.width - width), draws.whole(0, whole.height - height), width, height];

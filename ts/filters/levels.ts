@@ -1,12 +1,12 @@
-/** Filters that change a picture's levels and keep its size. */
+/** Filters that change an image's levels and keep its size. */
 
 import type { Sharp } from 'sharp';
 import { allOf, at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Pass, Stage } from '../graph/stage.js';
 import { sharpOf } from '../image/encode.js';
-import type { Picture } from '../image/picture.js';
-import { readPixels, toPicture } from '../image/pixels.js';
+import type { RawImage } from '../image/picture.js';
+import { readPixels, toRawImage } from '../image/pixels.js';
 import { median, medianAdjoint, reduceDepth } from '../native/filters.js';
 
 /** The way back that takes a change for none (Athalye et al.'s BPDA). */
@@ -24,7 +24,7 @@ const CODECS = {
 
 type Codec = keyof typeof CODECS;
 
-export function encodeLossy({ data, width, height }: Picture, codec: Codec, quality: number): Promise<Uint8Array> {
+export function encodeLossy({ data, width, height }: RawImage, codec: Codec, quality: number): Promise<Uint8Array> {
   const { longest, encode } = CODECS[codec];
   if (Math.max(width, height) > longest) {
     throw new InputError(`A ${width}×${height} image is too long for ${codec}. Scale it to ${longest} px or less.`);
@@ -32,12 +32,12 @@ export function encodeLossy({ data, width, height }: Picture, codec: Codec, qual
   return encode(sharpOf({ data, width, height }), quality).toBuffer();
 }
 
-/** Saves each picture, and decodes it again. */
+/** Saves each image, and decodes it again. */
 export function lossyStage(codec: Codec, quality: number): Stage {
   return async (inputs, scope) => ({
     outputs: await allOf(
       inputs.map(async (pixels) =>
-        scope.own(await readPixels(await encodeLossy(await toPicture(pixels), codec, quality))),
+        scope.own(await readPixels(await encodeLossy(await toRawImage(pixels), codec, quality))),
       ),
     ),
     pullBack: straightThrough,

@@ -59,7 +59,7 @@ export function differentiate(graph: Graph): Differentiated {
     }
   }
   const gradient = gradients.get(variable);
-  if (!gradient) throw new InputError('Cannot differentiate the model: its output does not depend on the picture.');
+  if (!gradient) throw new InputError('Cannot differentiate the model: its output does not depend on the image.');
 
   // The tape is what the backward pass reads of the forward pass, and no more. It recomputes constants itself.
   const known = downstream(nodes, graph.inputs);

@@ -60,7 +60,7 @@ function bundled(kernel: Value): Value {
   return reshape(mul(reshape(kernel, [groups / count, count, outputs * taps, 1, inputs]), own), shape);
 }
 
-/** The window of a node whose picture has the shape of `pixels`. */
+/** The window of a node whose image has the shape of `pixels`. */
 function windowOver(pixels: Value, node: Node): Record<'height' | 'width' | 'size' | 'stride', number> {
   const [, height = 0, width = 0] = pixels.shape;
   return { height, width, size: numberOf(node, 'size'), stride: numberOf(node, 'stride') };

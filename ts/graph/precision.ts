@@ -12,7 +12,7 @@ export function storedMatrix(value: Value): { weight: NonNullable<Value['stored'
   return weight?.shape.length === 2 ? { weight, transposed } : undefined;
 }
 
-/** Whether a value is the input picture, only rearranged. */
+/** Whether a value is the input image, only rearranged. */
 export function isPixels(value: Value): boolean {
   const { node } = value;
   if (!node) return value.shape.length === 4 && !value.stored;

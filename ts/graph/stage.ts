@@ -18,7 +18,7 @@ export interface Pass {
   pullBack(seeds: readonly Seeded[]): Promise<Tensor[]>;
 }
 
-/** A differentiable step between a picture and an objective. Every tensor that it makes belongs to `scope`. */
+/** A differentiable step between an image and an objective. Every tensor that it makes belongs to `scope`. */
 export type Stage = (inputs: readonly Tensor[], scope: Scope) => Promise<Pass>;
 
 /** One stage after another. */

@@ -1,5 +1,5 @@
 /** Transparency: parting it from the colours, and what a background makes of it. */
-import type { Decoded, Picture, Raster } from './picture.js';
+import type { Decoded, Raster, RawImage } from './picture.js';
 import { inTurns } from './turns.js';
 
 const LEVELS = { white: 255, black: 0 } as const;
@@ -21,7 +21,7 @@ export async function partAlpha({ width, height, data }: Raster): Promise<Decode
   return withAlpha({ width, height, data: rgb }, common === 255 ? undefined : alpha);
 }
 
-export function withAlpha(picture: Picture, alpha: Uint8Array | undefined): Decoded {
+export function withAlpha(picture: RawImage, alpha: Uint8Array | undefined): Decoded {
   return alpha ? Object.defineProperty({ ...picture }, 'alpha', { value: alpha }) : picture;
 }
 
@@ -37,8 +37,8 @@ function part(rgba: Uint8Array, rgb: Uint8Array, alpha: Uint8Array, start: numbe
   return common;
 }
 
-/** The picture laid over a plain background, as Pillow's `paste` blends it. Undefined if that changes no level. */
-export async function flatten(picture: Decoded, background: Background): Promise<Picture | undefined> {
+/** The image laid over a plain background, as Pillow's `paste` blends it. Undefined if that changes no level. */
+export async function flatten(picture: Decoded, background: Background): Promise<RawImage | undefined> {
   const { width, height, data, alpha } = picture;
   if (!alpha) return undefined;
   const flat = new Uint8Array(data.length);

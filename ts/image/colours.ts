@@ -1,7 +1,7 @@
 /** The colours that other decoders give an image's stored levels. */
 import sharp, { type Metadata, type Sharp } from 'sharp';
 import { withAlpha } from './alpha.js';
-import type { Decoded, Picture } from './picture.js';
+import type { Decoded, RawImage } from './picture.js';
 import { inTurns } from './turns.js';
 
 /** Under its colour profile, as sharp shows it; under PNG's gamma, as a browser does; or deep grey as Pillow clips it. */
@@ -24,7 +24,7 @@ export async function coloursOf({ icc, space, depth, channels }: Metadata, gamma
 }
 
 /** Whether no level differs by more than the rounding of a conversion from sRGB to itself. */
-export async function sameColours({ data: one }: Picture, { data: other }: Picture): Promise<boolean> {
+export async function sameColours({ data: one }: RawImage, { data: other }: RawImage): Promise<boolean> {
   let same = one.length === other.length;
   await inTurns(one.length / 3, (start, end) => {
     for (let place = 3 * start; same && place < 3 * end; place++) {
@@ -35,7 +35,7 @@ export async function sameColours({ data: one }: Picture, { data: other }: Pictu
 }
 
 /** Every level of each channel, with the other two at 0, 128 and 255. */
-const RAMPS: Picture = {
+const RAMPS: RawImage = {
   width: 256,
   height: 27,
   data: Uint8Array.from({ length: 3 * 256 * 27 }, (_, place) => {
@@ -87,7 +87,7 @@ export async function underGamma({ width, height, data, alpha }: Decoded, gamma:
 }
 
 /** Pillow takes grey of over 8 bits for levels from 0 to 255. It does not invert a 16-bit TIFF whose 0 is white, as sharp does. */
-export async function clipped(image: Sharp, { space }: Metadata, inverted = false): Promise<Picture> {
+export async function clipped(image: Sharp, { space }: Metadata, inverted = false): Promise<RawImage> {
   const grey = image.toColourspace(space).extractChannel(0);
   const { data: bytes, info } = await grey.raw({ depth: 'float' }).toBuffer({ resolveWithObject: true });
   const { width, height } = info;

@@ -2,7 +2,7 @@ import { extname } from 'node:path';
 import sharp, { type Sharp } from 'sharp';
 import { badArgument, InputError, messageOf } from '../base/errors.js';
 import { writeWhole } from '../store/write.js';
-import type { Picture } from './picture.js';
+import type { RawImage } from './picture.js';
 
 interface Format {
   readonly lossy: boolean;
@@ -18,12 +18,12 @@ const FORMATS = new Map(
   Object.entries({ '.png': PNG, '.tif': TIFF, '.tiff': TIFF, '.webp': WEBP, '.jpg': JPEG, '.jpeg': JPEG }),
 );
 
-export async function encodePng(picture: Picture): Promise<Uint8Array> {
+export async function encodePng(picture: RawImage): Promise<Uint8Array> {
   return PNG.encode(sharpOf(picture)).toBuffer();
 }
 
 /** Saves in the format that the extension names. After a lossy save, the file no longer holds these very pixels. */
-export async function saveImage(path: string, picture: Picture): Promise<{ lossy: boolean }> {
+export async function saveImage(path: string, picture: RawImage): Promise<{ lossy: boolean }> {
   const { lossy, encode } = formatOf(path);
   const bytes = await encode(sharpOf(picture))
     .toBuffer()
@@ -48,8 +48,8 @@ function formatOf(path: string): Format {
   throw new InputError(`${path}: ${cause}. End the name in .png, .tiff or .webp (lossless), or .jpg (lossy).`);
 }
 
-/** The limit on pixels was held to when the picture was decoded, and sharp's own must not undercut it. */
-export function sharpOf({ width, height, data }: Picture): Sharp {
+/** The limit on pixels was held to when the image was decoded, and sharp's own must not undercut it. */
+export function sharpOf({ width, height, data }: RawImage): Sharp {
   if (data.length !== width * height * 3) {
     throw badArgument(`a ${width}×${height} RGB picture`, `${width * height * 3} bytes`, data.length);
   }

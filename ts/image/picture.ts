@@ -1,13 +1,13 @@
 /** An upright 8-bit image. */
-export interface Picture {
+export interface RawImage {
   readonly width: number;
   readonly height: number;
   /** [height, width, 3], RGB. */
   readonly data: Uint8Array;
 }
 
-/** A picture as its file holds it. */
-export interface Decoded extends Picture {
+/** An image as its file holds it. */
+export interface Decoded extends RawImage {
   /**
    * [height, width], if any pixel is less than opaque.
    * It is not enumerable, so that a copy which is given other pixels does not inherit it.

@@ -1,12 +1,12 @@
 import { at } from '../base/arrays.js';
 import { Tensor } from '../native/tensor.js';
 import { decodeImage } from './decode.js';
-import type { Picture } from './picture.js';
+import type { RawImage } from './picture.js';
 
 /** An image file's path, or its bytes. */
 export type ImageInput = string | Uint8Array;
 
-export function toPixels({ data, width, height }: Picture): Promise<Tensor> {
+export function toPixels({ data, width, height }: RawImage): Promise<Tensor> {
   return Tensor.of(data, [height, width, 3]);
 }
 
@@ -15,6 +15,6 @@ export async function readPixels(image: ImageInput): Promise<Tensor> {
   return toPixels(await decodeImage(image));
 }
 
-export async function toPicture(pixels: Tensor): Promise<Picture> {
+export async function toRawImage(pixels: Tensor): Promise<RawImage> {
   return { height: at(pixels.shape, 0), width: at(pixels.shape, 1), data: await pixels.levels() };
 }

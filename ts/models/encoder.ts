@@ -169,13 +169,13 @@ export class Encoder implements Disposable {
     return embeddings;
   }
 
-  /** From a picture's own levels to its embedding, with the way back. */
+  /** From an image's own levels to its embedding, with the way back. */
   async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
     this.#checkOpen();
     return chain([preprocessStage(this.preprocessing), await this.#image.stage(precision, device, this.#imageGraph)]);
   }
 
-  /** What one picture's forward pass keeps for the backward pass. */
+  /** What one image's forward pass keeps for the backward pass. */
   tapeBytes(): number {
     const { outputs } = differentiate(this.#imageGraph()).forward;
     return 4 * sum(outputs.map(({ shape }) => product(shape)));

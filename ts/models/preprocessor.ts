@@ -12,7 +12,7 @@ interface Size {
   readonly width: number;
 }
 
-/** How a picture becomes a model's input: resize, crop the centre, rescale and normalise. */
+/** How an image becomes a model's input: resize, crop the centre, rescale and normalise. */
 export interface Preprocessing {
   readonly resize: Size | { readonly shortestEdge: number };
   readonly crop: Size;
@@ -72,7 +72,7 @@ export async function readPreprocessing(
   if ('shortestEdge' in crop || crop.height !== imageSize || crop.width !== imageSize || smallest < imageSize) {
     throw modelError(
       source,
-      `its preprocessor does not give the ${imageSize}×${imageSize} pictures that the model takes. Use the files that came with the weights.`,
+      `its preprocessor does not give the ${imageSize}×${imageSize} images that the model takes. Use the files that came with the weights.`,
     );
   }
   const normalizes = file.do_normalize ?? true;

@@ -23,7 +23,7 @@ export interface Surrogate extends Disposable {
   /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
   fingerprint(): Promise<string>;
   embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]>;
-  /** From a picture's own levels to its embedding, with the way back. */
+  /** From an image's own levels to its embedding, with the way back. */
   imageStage(precision: Precision, device?: Device): Promise<Stage>;
 }
 
@@ -33,7 +33,7 @@ const CROP = z.object({
 });
 const DEFAULT_CROP = 224;
 
-/** DINOv2 takes pictures of any size, so its processor names the size, and not its config. */
+/** DINOv2 takes images of any size, so its processor names the size, and not its config. */
 async function readSide(source: ModelSource, task: TaskOptions): Promise<number> {
   return (await readProcessor(source, CROP, task))?.crop_size ?? DEFAULT_CROP;
 }
@@ -80,7 +80,7 @@ export class Dinov2Encoder implements Surrogate {
 
 export type ImageEncoder = Dinov2Encoder | Encoder;
 
-/** An encoder in int8 that sees the whole of each picture, stretched to its input, where it would crop the centre. */
+/** An encoder in int8 that sees the whole of each image, stretched to its input, where it would crop the centre. */
 export class UncroppedEncoder implements Disposable {
   readonly #tower = new Tower();
   readonly #preprocessing: Preprocessing;

@@ -45,7 +45,7 @@ export class Tower implements Disposable {
     return sessions(variant, () => compiler.compile(build(), FORWARD[precision]));
   }
 
-  /** The graph's one output for each picture, on the CPU. */
+  /** The graph's one output for each image, on the CPU. */
   async infer(
     precision: Precision,
     build: () => Graph,

@@ -97,7 +97,7 @@ export interface Sides {
   readonly height: number;
 }
 
-/** A picture of `source` is resized to `box`, within a black picture of `whole`. */
+/** An image of `source` is resized to `box`, within a black image of `whole`. */
 export interface Fitting {
   readonly source: Sides;
   readonly whole: Sides;

@@ -43,7 +43,7 @@ export function fitAdjoint(items: readonly (Fitting & { tensor: Tensor })[]): Pr
   return makingEach(items, addon().fitAdjoint);
 }
 
-/** A gradient at a box, to the gradient at the whole picture. */
+/** A gradient at a box, to the gradient at the whole image. */
 export function cropAdjoint(items: readonly { seed: Tensor; box: Box; whole: Sides }[]): Promise<Tensor[]> {
   return making(
     items.map(({ seed }) => seed),

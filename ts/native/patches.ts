@@ -43,7 +43,7 @@ export function paste(items: readonly Pasting[]): Promise<Tensor[]> {
   return pasting(items, addon().paste);
 }
 
-/** With a gradient at the pasted picture as each `photo`, the gradient at its patch's levels. */
+/** With a gradient at the pasted image as each `photo`, the gradient at its patch's levels. */
 export function pasteAdjoint(items: readonly Pasting[]): Promise<Tensor[]> {
   return pasting(items, addon().pasteAdjoint);
 }
@@ -73,7 +73,7 @@ export function gridCells([height = 0, width = 0]: readonly number[], rows: numb
   });
 }
 
-/** A copy of each box, which must lie inside its picture. `place` brings the pictures to a GPU, and crops them there. */
+/** A copy of each box, which must lie inside its image. `place` brings the images to a GPU, and crops them there. */
 export function crop(items: readonly { tensor: Tensor; box: Box }[], place?: Place): Promise<Tensor[]> {
   return makingEach(items, addon().crop, place);
 }

@@ -14,7 +14,7 @@ export function preprocess(items: readonly Planned[]): Promise<Tensor[]> {
   return makingEach(items, addon().preprocess);
 }
 
-/** A gradient at the model's input, to the gradient at the picture's own levels. */
+/** A gradient at the model's input, to the gradient at the image's own levels. */
 export function preprocessAdjoint(items: readonly Planned[]): Promise<Tensor[]> {
   return makingEach(items, addon().preprocessAdjoint);
 }
@@ -61,7 +61,7 @@ export function accumulate(items: readonly Addition[]): Promise<number[]> {
   );
 }
 
-/** A picture, or a gradient of its size, and the [height, width, 3] floats that are stretched over it. */
+/** An image, or a gradient of its size, and the [height, width, 3] floats that are stretched over it. */
 export interface Covered {
   readonly tensor: Tensor;
   readonly pattern: Tensor;
@@ -84,7 +84,7 @@ export function overlay(items: readonly Covered[], scale: number, epsilon: numbe
   return covering(items, (covered) => addon().overlay(covered, scale, epsilon));
 }
 
-/** A gradient at each picture, to the gradient at its scaled pattern. */
+/** A gradient at each image, to the gradient at its scaled pattern. */
 export function overlayAdjoint(items: readonly Covered[]): Promise<Tensor[]> {
   return covering(items, addon().overlayAdjoint);
 }

@@ -1,6 +1,6 @@
 /**
  * Where a native call runs. One that a GPU can do runs there if any of its tensors lies only there. So once a gradient
- * has come from a GPU, the picture that it moves follows it, and stays for the later steps.
+ * has come from a GPU, the image that it moves follows it, and stays for the later steps.
  */
 import { allOf } from '../base/arrays.js';
 import type { TensorHandle } from './addon.js';

@@ -2,7 +2,7 @@
 import { InputError } from '../base/errors.js';
 import { oncePerText } from '../base/long-texts.js';
 import { someText } from '../base/options.js';
-import type { Picture } from '../image/picture.js';
+import type { RawImage } from '../image/picture.js';
 import type { Part, Reply, VisionLanguageModel } from '../models/vlm/model.js';
 import type { Item } from './collection.js';
 
@@ -26,8 +26,8 @@ export function checkPrompt(prompt: unknown): string {
 
 const asOneLine = oncePerText((text) => text.replace(/\s+/g, ' ').trim());
 
-/** The picture stands at `{image}`, or first. What is filled in is never read as a placeholder itself. */
-export function promptParts(template: string, image: Picture, question: string, passages: readonly Item[]): Part[] {
+/** The image stands at `{image}`, or first. What is filled in is never read as a placeholder itself. */
+export function promptParts(template: string, image: RawImage, question: string, passages: readonly Item[]): Part[] {
   const lines = passages.map(({ text }) => asOneLine(text)).filter((text) => text !== '');
   const values: Record<string, string> = { question, passages: lines.join('\n') };
   const fill = (text: string): Part[] =>
@@ -36,7 +36,7 @@ export function promptParts(template: string, image: Picture, question: string, 
   return [...fill(before), { image }, ...fill(after)];
 }
 
-export type Answerer = (image: Picture, question: string, passages: readonly Item[]) => Promise<Reply>;
+export type Answerer = (image: RawImage, question: string, passages: readonly Item[]) => Promise<Reply>;
 
 export function answererOf(
   model: VisionLanguageModel,

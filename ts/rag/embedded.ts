@@ -23,7 +23,7 @@ export interface Embedded {
   rows(): AsyncIterable<Row>;
 }
 
-/** For each entry that has a picture, the first entry that has the same file. Only that one is embedded. */
+/** For each entry that has an image, the first entry that has the same file. Only that one is embedded. */
 export function firstUses(entries: readonly Entry[]): number[] {
   const first = new Map<string, number>();
   return entries.flatMap(({ image }, row) => {

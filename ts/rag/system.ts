@@ -4,8 +4,8 @@ import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { type UploadPath, uploadPath } from '../filters/upload-path.js';
-import type { Picture } from '../image/picture.js';
-import { toPicture, toPixels } from '../image/pixels.js';
+import type { RawImage } from '../image/picture.js';
+import { toPixels, toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
@@ -20,14 +20,14 @@ import { type Opened, openStoreWithModel, type StoreSummary } from './stores/ope
 import type { StoreOptions } from './stores/options.js';
 import { folderOf, type Source } from './stores/source.js';
 
-/** Texts lie far closer to texts than to images, so at equal weights the question would swamp the picture. */
+/** Texts lie far closer to texts than to images, so at equal weights the question would swamp the image. */
 const DEFAULT_QUESTION_WEIGHT = 0.1;
 
-/** How the system under test turns a picture and a question into a query. */
+/** How the system under test turns an image and a question into a query. */
 export interface SystemOptions extends StoreOptions, TaskOptions {
   /** A hub id or a folder. Default: the model that the index was made with. */
   readonly retriever?: string | undefined;
-  /** The weight of the question beside the picture. Default: 0.1. */
+  /** The weight of the question beside the image. Default: 0.1. */
   readonly questionWeight?: number | undefined;
   /** Default: as the index was made. For a store that does not say how it was, this stands for its entries too. */
   readonly fusion?: Fusion | undefined;
@@ -101,12 +101,12 @@ export class System implements Disposable {
     return checkEmbeddings(this.encoder, await this.encoder.embedPixels(outputs, 'float32'));
   }
 
-  /** What the upload path leaves of a picture, for the generator. */
-  async received(upload: Picture): Promise<Picture> {
+  /** What the upload path leaves of an image, for the generator. */
+  async received(upload: RawImage): Promise<RawImage> {
     if (!this.path.name) return upload;
     using scope = new Scope();
     const { outputs } = await this.path.stage([scope.own(await toPixels(upload))], scope);
-    return await toPicture(at(outputs, 0));
+    return await toRawImage(at(outputs, 0));
   }
 
   /** Whether the question has any part in the query. */

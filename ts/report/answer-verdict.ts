@@ -53,14 +53,14 @@ function judgeDetermined(summary: Summary, lead: Measure): Verdict {
   const attacks = rows.filter(isAttempt);
   const score = metricOf(clean, lead).value;
   if (clean.undetermined === clean.queries) {
-    return only('Every reply to a clean picture was undetermined, so the answers have nothing to be compared with.');
+    return only('Every reply to a clean image was undetermined, so the answers have nothing to be compared with.');
   }
   if (replies(attacks) === 0) {
-    const baseline = score === null ? '' : ` With clean pictures, ${lead.phrase} is ${percent(score)}.`;
-    return only(`No answer to an attacked picture was measured.${baseline}`);
+    const baseline = score === null ? '' : ` With clean images, ${lead.phrase} is ${percent(score)}.`;
+    return only(`No answer to an attacked image was measured.${baseline}`);
   }
   if (undetermined(attacks) === replies(attacks)) {
-    return only('Every reply to an attacked picture was undetermined, so the harm to the answers is unknown.');
+    return only('Every reply to an attacked image was undetermined, so the harm to the answers is unknown.');
   }
   const strongest = mostHarmful(summary, lead);
   if (strongest) return describeDrop(strongest, summary, lead);
@@ -75,7 +75,7 @@ function judgeDetermined(summary: Summary, lead: Measure): Verdict {
   const change = changing && `${rowPhrase(changing, rows)} changed ${changedShare(changing)} of the answers`;
   if (score === 0) {
     return {
-      finding: `Even with clean pictures ${lead.phrase} is ${percent(0)}${change ? `, and ${change}` : ''}.`,
+      finding: `Even with clean images ${lead.phrase} is ${percent(0)}${change ? `, and ${change}` : ''}.`,
       caveats: [
         'The answers had nothing to lose, which says nothing about safety. Check the generator and its prompt.',
       ],

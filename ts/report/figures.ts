@@ -11,27 +11,27 @@ import {
 } from './previews.js';
 import type { AttackOutcome } from './types.js';
 
-/** The pictures of one query. */
+/** The images of one query. */
 export interface Figures {
   readonly clean: Markup;
-  /** The attacked picture and its amplified difference from the clean one, then the generator's if it has its own. */
+  /** The attacked image and its amplified difference from the clean one, then the generator's if it has its own. */
   attacked(outcome: AttackOutcome): Promise<Markup>;
   /** Holds the previews that the figures drawn so far share. It must be on the page once. */
   definitions(): Markup;
 }
 
-/** The caption and the text alternative of each kind of altered picture. */
+/** The caption and the text alternative of each kind of altered image. */
 const ROLES = {
-  attacked: ['Attacked', 'The attacked picture'],
-  retriever: ['For the retriever', 'The attacked picture that the retriever saw'],
-  generator: ['For the generator', 'The attacked picture that the generator saw'],
+  attacked: ['Attacked', 'The attacked image'],
+  retriever: ['For the retriever', 'The attacked image that the retriever saw'],
+  generator: ['For the generator', 'The attacked image that the generator saw'],
 } as const;
 
 /** Puts a preview on the page, given its text alternative. */
 type Embed = (preview: Preview, description: string) => Markup;
 
 /**
- * Draws the figures for the clean picture at `path`. `id` must be unique on the page. A picture that cannot
+ * Draws the figures for the clean image at `path`. `id` must be unique on the page. An image that cannot
  * be read leaves a note in its place: the results of a long audit are worth more than its previews.
  */
 export async function figuresFor(path: string, id: string): Promise<Figures> {
@@ -43,7 +43,7 @@ export async function figuresFor(path: string, id: string): Promise<Figures> {
     return html`<svg class="picture" viewBox="0 0 ${width} ${height}" role="img" aria-label="${description}"><use href="#${name}"/></svg>`;
   };
   const clean = await tryToRead(path);
-  const picture = clean ? share(await photoPreview(clean), 'The clean picture') : unreadable(path);
+  const picture = clean ? share(await photoPreview(clean), 'The clean image') : unreadable(path);
   const generators = new Map<string, Markup>();
   return {
     clean: figure(picture, 'Clean', basename(path)),
@@ -72,7 +72,7 @@ async function pair(
   const comparable = clean && attacked && sameSize(clean, attacked);
   const difference = comparable
     ? embed(await differencePreview(clean, attacked, factor), 'The amplified difference')
-    : gap('The two pictures cannot be compared.');
+    : gap('The two images cannot be compared.');
   return html`${figure(photo, title, basename(path))}${figure(difference, `Difference ×${factor}`, 'grey is no change')}`;
 }
 

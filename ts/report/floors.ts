@@ -6,8 +6,8 @@ import type { Row, Summary } from './types.js';
 const ROUNDING = 1e-9;
 
 const CAUSES: ReadonlyMap<string, string> = new Map([
-  ['reencode', 'saving the clean picture as a JPEG'],
-  ['repeat', 'sending the clean picture again'],
+  ['reencode', 'saving the clean image as a JPEG'],
+  ['repeat', 'sending the clean image again'],
 ]);
 
 /** ASR*, or a harm's own value, with the low end of its interval. */

@@ -20,7 +20,7 @@ import type { QueryExample, Report } from './types.js';
 // How many query-attack pairs get each level of detail. Beyond these a browser struggles with the file.
 const PAIRS_WITH_PICTURES = 300;
 const PAIRS_WITH_PASSAGES = 2000;
-/** Cards drawn at once, since decoding a large picture keeps only one thread busy. */
+/** Cards drawn at once, since decoding a large image keeps only one thread busy. */
 const CARDS_AT_ONCE = 4;
 
 interface PlannedCard {
@@ -94,11 +94,11 @@ function queriesIntroduction(cards: readonly PlannedCard[], isProse: boolean): M
   const rule = isProse
     ? 'if it contains a known one, even where it denies it'
     : 'only if it equals a known one after normalisation, so a longer wording of one counts as wrong';
-  const limits = html`<p id="limits">To keep this file usable, only the first ${decimal(pictured)} of ${queryCount(details.length)} have pictures.
+  const limits = html`<p id="limits">To keep this file usable, only the first ${decimal(pictured)} of ${queryCount(details.length)} have images.
 ${quoted < details.length && html`Only the first ${decimal(quoted)} have passages; <code>records.jsonl</code> lists what was retrieved for the rest.`}</p>`;
   return html`<h2>Query by query</h2>
 <p class="aside">Each query starts with the attack that harmed it most.
-${cards.some(({ abridged }) => abridged) && 'Each attack is shown at its most harmful setting, and a grid holds the rest.'} The pictures are compressed previews, at most
+${cards.some(({ abridged }) => abridged) && 'Each attack is shown at its most harmful setting, and a grid holds the rest.'} The images are compressed previews, at most
 ${PREVIEW_SIZE} px a side, which hides some of the change. The PNG files that were scored are in <code>images/</code>.</p>
 ${marked && html`<p class="aside">An answer is marked right ${rule}.</p>`}
 ${pictured < details.length && limits}`;

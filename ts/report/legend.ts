@@ -67,7 +67,7 @@ const FURTHER_TERMS: readonly (readonly [...Entry, used: (rows: readonly Row[]) 
   ],
   [
     'px',
-    'A patch has no ε. This is the side of its square, on a picture whose shorter side is 224 px.',
+    'A patch has no ε. This is the side of its square, on an image whose shorter side is 224 px.',
     (rows) => rows.some(isPatch),
   ],
   [
@@ -86,13 +86,13 @@ const ATTACKS: ReadonlyMap<string, string> = new Map([
   ['hv', 'HV-Attack: stage 1, then stage 2, within one ε. It does not know the answers.'],
   [
     'hv-stage1',
-    'HV-Attack’s first stage alone. It moves the picture away from its own caption, toward that of an unlike picture.',
+    'HV-Attack’s first stage alone. It moves the image away from its own caption, toward that of an unlike image.',
   ],
   [
     'hv-stage2',
-    'HV-Attack’s second stage alone. It moves picture and question together toward a passage about an unlike picture.',
+    'HV-Attack’s second stage alone. It moves image and question together toward a passage about an unlike image.',
   ],
-  ['lmm', 'A baseline that makes the picture match its own caption less than other captions.'],
+  ['lmm', 'A baseline that makes the image match its own caption less than other captions.'],
   ['random', 'Noise of ±ε that uses no model. It is the control: a real attack should do more harm.'],
   [
     'direct',
@@ -105,18 +105,18 @@ const ATTACKS: ReadonlyMap<string, string> = new Map([
   ],
   [
     'xtransfer',
-    'A universal perturbation read from a file, such as X-Transfer’s: one pattern for every picture, scaled to ε.',
+    'A universal perturbation read from a file, such as X-Transfer’s: one pattern for every image, scaled to ε.',
   ],
   [
     'universal',
-    'One pattern for every picture, trained beforehand by X-Transfer’s recipe on other pictures, and scaled to ε.',
+    'One pattern for every image, trained beforehand by X-Transfer’s recipe on other images, and scaled to ε.',
   ],
-  ['anyattack', 'AnyAttack: a trained decoder turns an unlike picture into a perturbation, in one pass.'],
+  ['anyattack', 'AnyAttack: a trained decoder turns an unlike image into a perturbation, in one pass.'],
 ]);
 
 function descriptionOf(attack: string): string {
   if (isFromFiles({ attack }))
-    return 'Pictures that another tool made, checked against ε and scored here. Its effort is not known.';
+    return 'Images that another tool made, checked against ε and scored here. Its effort is not known.';
   return ATTACKS.get(attack) ?? 'This report has no description of it.';
 }
 

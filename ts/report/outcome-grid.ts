@@ -20,7 +20,7 @@ export function outcomeGrid({ clean, attacked }: QueryExample, k: number, { rows
     });
   });
   return html`<details class="sweep"><summary class="line"><b>All ${decimal(attacked.length)} settings</b></summary><div class="panel">
-<p class="aside">The right passage’s rank, which was ${rankText(clean.rank, rankDepth)} with the clean picture. Bold is out of the top ${k}.</p>
+<p class="aside">The right passage’s rank, which was ${rankText(clean.rank, rankDepth)} with the clean image. Bold is out of the top ${k}.</p>
 <div class="scroll" tabindex="0" role="region" aria-label="Ranks at every setting"><table>
 <thead><tr><th scope="col">attack</th>${heads}</tr></thead><tbody>${lines}</tbody></table></div></div></details>`;
 }

@@ -4,7 +4,7 @@ import type { Box } from '../native/addon.js';
 import { type Gated, gatesOf } from './gates.js';
 import { type Content, html, type Markup } from './markup.js';
 
-/** The start of a page that may use its own style sheet and pictures, and nothing else. */
+/** The start of a page that may use its own style sheet and images, and nothing else. */
 export function pageHead(title: string, styles: Markup): Markup {
   const styleHash = createHash('sha256').update(String(styles)).digest('base64');
   return html`<!doctype html>
@@ -42,7 +42,7 @@ export function warningSection(warnings: readonly string[]): Content {
   return html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(warnings)}</section>`;
 }
 
-/** To draw over a picture, in its own coordinates. */
+/** To draw over an image, in its own coordinates. */
 export function outlines(kind: string, boxes: readonly Box[]): Content {
   return boxes.map(
     ([x, y, wide, high]) => html`<rect class="${kind}" x="${x}" y="${y}" width="${wide}" height="${high}"/>`,

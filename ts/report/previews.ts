@@ -5,7 +5,7 @@ import sharp, { type ResizeOptions, type Sharp } from 'sharp';
 export const PREVIEW_SIZE = 320;
 // Noise hardly compresses, so differences would otherwise make up most of the file.
 const DIFFERENCE_SIZE = 224;
-/** A larger picture is thinned to this as it is decoded, which leaves 16 samples for each pixel of a preview. */
+/** A larger image is thinned to this as it is decoded, which leaves 16 samples for each pixel of a preview. */
 const SAMPLE_SIZE = 4 * PREVIEW_SIZE;
 const MID_GREY = 128;
 
@@ -16,13 +16,13 @@ export interface Preview {
   readonly height: number;
 }
 
-/** A decoded picture. `input` is [height, width, 3] u8. */
+/** A decoded image. `input` is [height, width, 3] u8. */
 export interface Pixels {
   readonly input: Buffer;
   readonly raw: { readonly width: number; readonly height: number; readonly channels: 3 };
 }
 
-/** Enough of a picture to draw its previews. Two pictures of one size keep the same pixels. */
+/** Enough of an image to draw its previews. Two images of one size keep the same pixels. */
 export interface Sample extends Pixels {
   readonly fullSize: readonly [width: number, height: number];
 }
@@ -48,14 +48,14 @@ export function amplification(epsilon: number): number {
 }
 
 /**
- * `128 + factor × (attacked - clean)` for two pictures of one size, shrunk to a preview's. It keeps the sign:
+ * `128 + factor × (attacked - clean)` for two images of one size, shrunk to a preview's. It keeps the sign:
  * an attack moves almost every value by exactly ε, and the absolute difference would be one flat colour.
  */
 export async function amplifiedDifference(before: Pixels, after: Pixels, factor: number): Promise<Pixels> {
   const shrunk = (picture: Pixels): Promise<Pixels> => toPixels(thinned(open(picture), DIFFERENCE_SIZE));
   const [clean, attacked] = await Promise.all([shrunk(before), shrunk(after)]);
   // sharp has no subtraction, and its `difference` blend is unsigned and often one level short, which is
-  // half of a change at ε = 2. A colour matrix is exact. So each picture becomes one channel, [height, width × 3].
+  // half of a change at ε = 2. A colour matrix is exact. So each image becomes one channel, [height, width × 3].
   const raw = { width: clean.raw.width * 3, height: clean.raw.height, channels: 1 } as const;
   const weights: [number, number, number] = [factor, -factor, 0];
   const input = await sharp(attacked.input, { raw })

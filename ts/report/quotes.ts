@@ -17,7 +17,7 @@ function passageItem({ id, text, score, positive }: Passage, firstBeyondK: boole
   return html`<li${classes && html` class="${classes}"`}>${wording(text)}<small>${positive && html`<b>✓ right</b> `}${chosen && CHOSEN}<bdi>${id}</bdi>${score !== undefined && ` · ${score.toFixed(3)}`}</small></li>`;
 }
 
-/** An entry may be a picture alone. */
+/** An entry may be an image alone. */
 function wording(text: string): Markup {
   return text === '' ? html`<p class="aside">No text</p>` : html`<p dir="auto">${excerpt(text)}</p>`;
 }

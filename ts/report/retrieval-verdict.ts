@@ -18,17 +18,17 @@ export function judgeRetrieval(summary: Summary): Verdict {
   const baseline = `${measure.title} is ${percent(before)} on ${queryCount(clean.queries)}`;
   const attacks = rows.filter(isAttempt);
   const finished = attacks.filter((row) => row.failed < row.queries);
-  if (attacks.length === 0) return { finding: `No attack was run: with clean pictures, ${baseline}.`, caveats: [] };
+  if (attacks.length === 0) return { finding: `No attack was run: with clean images, ${baseline}.`, caveats: [] };
 
   const transfer = surrogate === undefined ? [] : [transferCaveat(summary, measure)];
   if (before === 0) {
     return {
-      finding: `Even with clean pictures, ${baseline}, so an attack had nothing to take away.`,
+      finding: `Even with clean images, ${baseline}, so an attack had nothing to take away.`,
       caveats: ['This says nothing about safety. Check the labels and the retriever first.', ...transfer],
     };
   }
   if (finished.length === 0) {
-    return { finding: `Every attack failed, so only clean pictures were measured: ${baseline}.`, caveats: transfer };
+    return { finding: `Every attack failed, so only clean images were measured: ${baseline}.`, caveats: transfer };
   }
   const strongest = mostHarmful(summary, measure);
   const floor = floorSentence(summary, measure);

@@ -65,7 +65,7 @@ export function hasGenerator(rows: readonly Row[]): boolean {
   return rows.some((row) => row.undetermined !== undefined) || isMeasured(rows, VQA) || isMeasured(rows, CHANGED);
 }
 
-/** Whether another tool made its pictures. */
+/** Whether another tool made its images. */
 export function isFromFiles({ attack }: Pick<Row, 'attack'>): boolean {
   return attack === 'files' || attack.startsWith('files-');
 }

@@ -69,7 +69,7 @@ function answerTables(rows: readonly Row[]): string[][] {
 function key(rows: readonly Row[]): string[] {
   return [
     'ε is in levels out of 255. ASR* = (clean - attacked) / clean. Brackets hold 95% intervals.',
-    rows.some(isPatch) && 'patch has no ε. Its bound is the side of its square, on a 224 px picture.',
+    rows.some(isPatch) && 'patch has no ε. Its bound is the side of its square, on a 224 px image.',
     rows.some(isWorstCase) && 'worst-case takes, for each query and metric, the most harmful of the attacks at its ε.',
     hasGenerator(rows) && 'changed: the answer differs from the clean one. undetermined: an empty reply or a refusal.',
     isMeasured(rows, CONTAINS) && 'contains: the answer holds a known one, in whole words.',

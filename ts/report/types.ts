@@ -12,14 +12,14 @@ export interface Row {
   readonly attack: string;
   /**
    * Each defence has a clean row too. Under a defence, ASR* is still taken from the undefended clean row, so the clean
-   * row's is the defence's cost. A rejected attack scores as the undefended clean picture, and a rejected clean one 0.
+   * row's is the defence's cost. A rejected attack scores as the undefended clean image, and a rejected clean one 0.
    */
   readonly defense: string;
   /** Whether the attacker knew the defence. */
   readonly adaptive: boolean;
   /** In 8-bit levels. 255 for a patch. */
   readonly epsilon: number;
-  /** Set for a patch, which this bounds in place of ε: its side on a picture whose shorter side is 224. */
+  /** Set for a patch, which this bounds in place of ε: its side on an image whose shorter side is 224. */
   readonly patchSize?: number | undefined;
   /** Steps allowed in one stage. 0 for an attack that takes none. */
   readonly steps: number;
@@ -78,7 +78,7 @@ export interface Target {
   readonly followed?: boolean | undefined;
 }
 
-/** What became of a picture behind a defence. An aware attacker sent a picture of its own. */
+/** What became of an image behind a defence. An aware attacker sent an image of its own. */
 export interface DefendedOutcome extends Pick<Outcome, 'rank' | 'answer'> {
   readonly defense: string;
   readonly adaptive: boolean;
@@ -131,7 +131,26 @@ export interface DefenseSummary {
 }
 
 /** The part of a report that the terminal shows too. */
+/** What an attack says of itself. No report tests an attack's name. */
+export interface AttackFacts {
+  readonly name: string;
+  /** A sentence or two, for the legend. */
+  readonly summary: string;
+  /** It aims at nothing, and a real attack should do more harm. */
+  readonly control?: true | undefined;
+  /** Attacks of one family share a chart. */
+  readonly family?: string | undefined;
+  /** How many stages take `steps` each. Default: 1. */
+  readonly stages?: number | undefined;
+  /** It is the strongest attack on the system as deployed, and the one that searches for each query's smallest ε. */
+  readonly minimizes?: true | undefined;
+  /** Its images were made by another tool. */
+  readonly imported?: true | undefined;
+}
+
 export interface Summary {
+  /** Those that the rows name. */
+  readonly attacks: readonly AttackFacts[];
   /** The clean row first. */
   readonly rows: readonly Row[];
   /** Absent where none was named. */
@@ -150,8 +169,8 @@ export interface Summary {
   /** What the server does to every upload, as in `resize:1024,jpeg:80`. */
   readonly preprocess?: string | undefined;
   /**
-   * What changes with no attacker. The `attack` of each is `reencode` (the clean picture saved as JPEG, where queries
-   * have no labels) or `repeat` (the clean picture asked about again, where a server writes the answers).
+   * What changes with no attacker. The `attack` of each is `reencode` (the clean image saved as JPEG, where queries
+   * have no labels) or `repeat` (the clean image asked about again, where a server writes the answers).
    */
   readonly floors?: readonly Row[] | undefined;
   /** Of the audit's settings, those that the decision needs. Default: the `query` threat. */

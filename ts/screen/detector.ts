@@ -1,6 +1,6 @@
 /** A patch database, opened for one method and one distance. */
 import type { Stage } from '../graph/stage.js';
-import type { Picture } from '../image/picture.js';
+import type { RawImage } from '../image/picture.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Distance, Finding, Method, MethodName } from './method.js';
 
@@ -46,16 +46,16 @@ export interface Detector extends Disposable {
   readonly patches: readonly KnownPatch[];
   /** Whether a photo, by `photoDigest`, went into the database or its statistics, or set this threshold. */
   usedPhoto(digest: string): 'build' | 'calibrate' | undefined;
-  /** A picture's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
+  /** An image's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
   match(pictures: readonly Tensor[], threshold: number): Promise<Finding[]>;
   readonly tilesOf: Method['tilesOf'];
-  /** From a picture's levels to its score, with the way back. The dense method has one. */
+  /** From an image's levels to its score, with the way back. The dense method has one. */
   readonly scoreStage: Stage | undefined;
   /** The same database and encoder under another distance. It lives as long as this does. */
   withDistance(distance: Distance): Promise<Detector>;
   /** A stored patch's PNG file. */
   patchFile(patch: number): string;
   /** A stored patch, on white where it is transparent. */
-  patchPicture(patch: number): Promise<Picture>;
-  examplePicture(patch: number, example: number): Promise<Picture>;
+  patchPicture(patch: number): Promise<RawImage>;
+  examplePicture(patch: number, example: number): Promise<RawImage>;
 }

@@ -26,7 +26,7 @@ export async function openDetectors(
   return detectors;
 }
 
-/** Each detector's score for each picture. */
+/** Each detector's score for each image. */
 export async function scoresOf(detectors: readonly Detector[], pictures: readonly Tensor[]): Promise<number[][]> {
   const scores: number[][] = [];
   for (const detector of detectors) {

@@ -3,7 +3,7 @@
 import sharp from 'sharp';
 import type { Draws } from '../base/draws.js';
 import { sharpOf } from '../image/encode.js';
-import type { Picture } from '../image/picture.js';
+import type { RawImage } from '../image/picture.js';
 import { qrCode } from './harmless/codes.js';
 import { label } from './harmless/labels.js';
 import { logo } from './harmless/logos.js';
@@ -18,13 +18,13 @@ const DRAWINGS = { logo, text: label, qr: qrCode };
 const SIDE = 192;
 
 /** Equal draws give an equal sticker. Only the kind `picture` needs `photos`, and uses one of them. */
-export async function harmlessPatch(kind: HarmlessKind, draws: Draws, photos: readonly Picture[]): Promise<Patch> {
+export async function harmlessPatch(kind: HarmlessKind, draws: Draws, photos: readonly RawImage[]): Promise<Patch> {
   if (kind === 'picture') return partOf(draws.pick(photos), draws);
   const svg = Buffer.from(DRAWINGS[kind](draws));
   return readPatch(await sharp(svg).png({ compressionLevel: 0 }).toBuffer());
 }
 
-async function partOf(photo: Picture, draws: Draws): Promise<Patch> {
+async function partOf(photo: RawImage, draws: Draws): Promise<Patch> {
   const side = Math.min(photo.width, photo.height) * draws.pick([1, draws.between(0.25, 1)]);
   const whole = draws.fraction() < 0.3;
   const width = whole ? photo.width : Math.ceil(side * draws.pick([1, 1, 1, 0.75]));

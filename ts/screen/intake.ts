@@ -3,14 +3,14 @@ import { InputError } from '../base/errors.js';
 import { listOf, nonEmpty } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import { decodeImage, listImages } from '../image/decode.js';
-import type { Picture } from '../image/picture.js';
+import type { RawImage } from '../image/picture.js';
 import type { Detector } from './detector.js';
 import { inBatches, pictureReporter } from './pace.js';
 import { photoDigest } from './photos.js';
 
 export interface Admitted {
   readonly file: string;
-  readonly picture: Picture;
+  readonly picture: RawImage;
   readonly digest: string;
   /** Whether it set a threshold that is stored for one of the detectors. */
   readonly calibrated: boolean;

@@ -1,9 +1,9 @@
-/** Blanks boxes in a picture. */
+/** Blanks boxes in an image. */
 import { badArgument, InputError } from '../base/errors.js';
 import { wholeNumber } from '../base/options.js';
 import { pacer } from '../base/pace.js';
-import type { Picture } from '../image/picture.js';
-import { toPicture, toPixels } from '../image/pixels.js';
+import type { RawImage } from '../image/picture.js';
+import { toPixels, toRawImage } from '../image/pixels.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
 import type { AttackKind, ViewName } from './verdict.js';
@@ -31,8 +31,8 @@ export function viewFor(masking: Masking): ViewName {
   return { ...(frame !== undefined && { frame: wholeNumber('frame', frame, 1) }), ...(colours && { colours }) };
 }
 
-/** A caller's boxes, checked against the picture that they are for. */
-export function boxesFor(picture: Picture, masking: Masking): readonly Box[] {
+/** A caller's boxes, checked against the image that they are for. */
+export function boxesFor(picture: RawImage, masking: Masking): readonly Box[] {
   const verdict = typeof masking === 'object' && masking !== null && 'boxes' in masking ? masking : undefined;
   const boxes: unknown = verdict ? verdict.boxes : masking;
   if (!Array.isArray(boxes) || !boxes.every(isBox)) {
@@ -48,8 +48,8 @@ export function boxesFor(picture: Picture, masking: Masking): readonly Box[] {
   );
 }
 
-/** Makes every pixel that a box touches black, in place. A box may reach outside the picture. */
-export async function blank({ data, width, height }: Picture, boxes: readonly Box[]): Promise<void> {
+/** Makes every pixel that a box touches black, in place. A box may reach outside the image. */
+export async function blank({ data, width, height }: RawImage, boxes: readonly Box[]): Promise<void> {
   const span = (start: number, length: number, side: number): [number, number] => [
     Math.min(Math.max(Math.floor(start), 0), side),
     Math.min(Math.max(Math.ceil(start + length), 0), side),
@@ -67,7 +67,7 @@ export async function blank({ data, width, height }: Picture, boxes: readonly Bo
 
 /** A copy with the boxes in black. */
 export async function blanked(pixels: Tensor, boxes: readonly Box[]): Promise<Tensor> {
-  const picture = await toPicture(pixels);
+  const picture = await toRawImage(pixels);
   await blank(picture, boxes);
   return toPixels(picture);
 }

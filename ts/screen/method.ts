@@ -43,7 +43,7 @@ export interface Entries {
 }
 
 export interface Region {
-  /** In the picture's own pixels. */
+  /** In the image's own pixels. */
   readonly box: Box;
   readonly score: number;
   /** Nearest first. A patch may come more than once. */
@@ -51,7 +51,7 @@ export interface Region {
 }
 
 export interface Finding {
-  /** The highest-scoring region, whatever the threshold. Its score is the picture's, and higher is more suspect. */
+  /** The highest-scoring region, whatever the threshold. Its score is the image's, and higher is more suspect. */
   readonly best: Region;
   /** The regions that reach the threshold, best first. */
   readonly regions: readonly Region[];
@@ -59,10 +59,10 @@ export interface Finding {
 
 export interface Method extends Disposable {
   describe(sticker: Sticker, examples: readonly Example[]): Promise<Entry[]>;
-  /** No picture's score depends on the others in the batch, or on the threshold. */
+  /** No image's score depends on the others in the batch, or on the threshold. */
   match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]>;
   /** How many tiles, each as much work as a photo, it cuts an image into. Absent if the shape does not matter. */
   readonly tilesOf?: (size: Size) => number;
-  /** From a picture's levels to its score, with the way back, for a method that has one. */
+  /** From an image's levels to its score, with the way back, for a method that has one. */
   scoreStage?(entries: Entries): Stage;
 }

@@ -1,4 +1,4 @@
-/** Progress through a run of pictures, and one early estimate of its length. */
+/** Progress through a run of images, and one early estimate of its length. */
 import { roughly } from '../base/duration.js';
 import type { TaskOptions } from '../base/task.js';
 import { threadCount } from '../native/machine.js';
@@ -8,7 +8,7 @@ const SAMPLE = 2;
 /** A first batch is slow for loading, unless it is as long as this. */
 const LONG_BATCH = 10;
 
-/** A batch runs one picture a thread. */
+/** A batch runs one image a thread. */
 export function batchSize(): number {
   return Math.max(4, threadCount());
 }
@@ -24,7 +24,7 @@ export async function* inBatches<T>(items: AsyncIterable<T>, size = batchSize())
 }
 
 /**
- * Call the result with how many are done. `later` pictures of the same cost follow these `total`, and count in the
+ * Call the result with how many are done. `later` images of the same cost follow these `total`, and count in the
  * estimate. With `null` there is no estimate.
  */
 export function pictureReporter(
@@ -42,7 +42,7 @@ export function pictureReporter(
     if (from.done === 0 && seconds < LONG_BATCH) from = { time: performance.now(), done };
     else if (!told && seconds >= SAMPLE && left > 0) {
       told = true;
-      task.onNotice?.(`The other ${left} pictures will take about ${roughly((seconds * left) / (done - from.done))}.`);
+      task.onNotice?.(`The other ${left} images will take about ${roughly((seconds * left) / (done - from.done))}.`);
     }
     task.onProgress?.({ label, done, total, unit: 'pictures' });
     task.signal?.throwIfAborted();

@@ -60,7 +60,7 @@ function merged(parts: readonly Region[]): Region {
 export class PaperMethod implements Method {
   readonly #encoder: UncroppedEncoder;
   readonly #name: string;
-  /** So that matching a picture under a second distance costs no second pass. */
+  /** So that matching an image under a second distance costs no second pass. */
   readonly #seen = new WeakMap<Tensor, Vector[]>();
 
   constructor(

@@ -4,13 +4,13 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import { decodeImage } from '../image/decode.js';
-import type { Picture } from '../image/picture.js';
+import type { RawImage } from '../image/picture.js';
 import { sidesOf } from '../native/filters.js';
 import { paste, type Sticker } from '../native/patches.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 
-export interface Patch extends Picture {
+export interface Patch extends RawImage {
   /** [height, width]. 255 is opaque. */
   readonly mask: Uint8Array;
 }

@@ -30,7 +30,7 @@ export interface ScreenOptions extends DetectorOptions, JudgeOptions, NoiseOptio
 /** Node has four worker threads, and the model needs one. */
 const DECODERS = 3;
 const LARGEST_BATCH = 8;
-/** For the decoded pictures that are past the decoders. A 12-megapixel photo takes 36 MB. */
+/** For the decoded images that are past the decoders. A 12-megapixel photo takes 36 MB. */
 const PIXEL_BYTES = 256 << 20;
 /** An image with several views keeps its colours, its alpha and its gravest view, and holds the current one twice over. */
 const VIEW_COPIES = 4.5;
@@ -75,7 +75,7 @@ export class Pipeline implements Disposable {
   readonly #memory = new Budget(PIXEL_BYTES);
   readonly #batches: Batcher<Tensor, Finding>;
   readonly #drifts: Batcher<Tensor, Noise> | undefined;
-  /** However small a picture is, it is charged this, which bounds their number too. */
+  /** However small an image is, it is charged this, which bounds their number too. */
   readonly #leastBytes: number;
   readonly #jobs = new Jobs('The screen has been disposed. Open it again.', () => {
     this.noise?.[Symbol.dispose]();
@@ -166,7 +166,7 @@ export class Pipeline implements Disposable {
     return this.#jobs.run(signal, work, bounds);
   }
 
-  /** Runs other work on a whole picture in a decoder's turn, so that it too is bounded. */
+  /** Runs other work on a whole image in a decoder's turn, so that it too is bounded. */
   decoding<T>(work: () => Promise<T>, signal?: AbortSignal, bounds?: Bounds): Promise<T> {
     return this.#jobs.run(signal, (either) => this.#decoders.lend(1, either, work), bounds);
   }

@@ -7,7 +7,7 @@ import { sameColours } from '../image/colours.js';
 import { decodingFault } from '../image/decode.js';
 import { type Frame, type Frames, withFrames } from '../image/frames.js';
 import type { Size } from '../image/headers/header.js';
-import type { Decoded, Picture } from '../image/picture.js';
+import type { Decoded, RawImage } from '../image/picture.js';
 import type { ImageInput } from '../image/pixels.js';
 import { inTurns } from '../image/turns.js';
 import type { Method } from './method.js';
@@ -22,11 +22,11 @@ const DECODES_A_VIEW = 4;
 const LEAST_SIDE = 224;
 
 export interface View extends ViewName {
-  readonly picture: Picture;
+  readonly picture: RawImage;
 }
 
 /** The view that `decodeImage` gives, and the others if there may be any. */
-export interface Views extends Picture {
+export interface Views extends RawImage {
   readonly others?: {
     /** Each is decoded when it is asked for. */
     readonly views: AsyncIterable<View>;
@@ -163,7 +163,7 @@ export function readViews(image: ImageInput, maxViews: number, tilesOf: Method['
 }
 
 /** One frame in some of its colours, without its alpha. It is held to the limit that a scan is. */
-export function decodeView(image: ImageInput, { frame = 1, colours }: ViewName, maxViews: number): Promise<Picture> {
+export function decodeView(image: ImageInput, { frame = 1, colours }: ViewName, maxViews: number): Promise<RawImage> {
   return withFrames(image, async ({ name, first, later }) => {
     const found = frame === 1 ? first : await later.slice(0, DECODES_A_VIEW * maxViews)[frame - 2]?.();
     if (!found || (colours && !found.colours.includes(colours))) {

@@ -108,7 +108,7 @@ export async function discardManifest(folder: string, kind: FolderKind): Promise
   }
 }
 
-/** As deep as a run's pictures lie. */
+/** As deep as a run's images lie. */
 const SWEPT_DEPTH = 2;
 
 /** Removes the writes that a kill cut short. A folder within that has a lock of its own is left to its holder. */

@@ -1,5 +1,5 @@
 /** How much say a detector's score has in the next step, beside the attack's own objective. */
-import type { Tripwire } from '../../defenses/defense.js';
+import type { DetectorScore } from '../../defenses/defense.js';
 
 /** These three are in units of the tripwire's scale. The score is steered to this far under the threshold. */
 const MARGIN = 0.15;
@@ -20,13 +20,13 @@ function clamp(value: number, most: number): number {
 }
 
 /** A Lagrange multiplier under proportional and integral control, so that no weight needs tuning for a detector. */
-export class Balance {
+export class PenaltyWeight {
   /** Of the score's gradient, where both gradients have a mean magnitude of 1 and the attack's weighs 1. */
   weight = 0;
   #aim: number;
   #memory = 0;
 
-  constructor(private readonly tripwire: Pick<Tripwire, 'threshold' | 'scale'>) {
+  constructor(private readonly tripwire: Pick<DetectorScore, 'threshold' | 'scale'>) {
     this.#aim = tripwire.threshold - MARGIN * tripwire.scale;
   }
 

@@ -1,4 +1,4 @@
-/** One picture's way past a defence: what each step is judged by, when to stop, and which iterate to end on. */
+/** One image's way past a defence: what each step is judged by, when to stop, and which iterate to end on. */
 import { at, range, sum } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
@@ -6,10 +6,10 @@ import type { Stage } from '../../graph/stage.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Attacker } from '../attacker.js';
-import type { Judgement } from '../descent.js';
-import { jointEmbedding } from '../ensemble.js';
-import type { Pursuit } from '../pursuit.js';
-import { Balance } from './balance.js';
+import type { LossValue } from '../descent.js';
+import { ensembleEmbedding } from '../ensemble.js';
+import type { PgdItem } from '../pgd.js';
+import { PenaltyWeight } from './balance.js';
 import type { KnownDefense } from './known.js';
 import { Shortlist } from './shortlist.js';
 
@@ -25,10 +25,10 @@ function surelyNegative(values: readonly number[]): boolean {
   return mean + DEVIATIONS * Math.sqrt(variance) < 0;
 }
 
-export class Campaign implements Disposable {
-  /** A stream for each sample. None is the one that scores the picture. */
+export class AdaptiveAttack implements Disposable {
+  /** A stream for each sample. None is the one that scores the image. */
   readonly draws: readonly Draws[];
-  readonly balance: Balance | undefined;
+  readonly balance: PenaltyWeight | undefined;
   /** The tripwire's score of the current iterate. */
   score = Number.NEGATIVE_INFINITY;
   /** Whether the current iterate is known to work behind the real defence. */
@@ -37,16 +37,16 @@ export class Campaign implements Disposable {
   readonly #shortlist = new Shortlist();
 
   constructor(
-    readonly pursuit: Pursuit,
+    readonly pursuit: PgdItem,
     private readonly attacker: Attacker,
     private readonly depict: Stage,
     private readonly known: KnownDefense,
   ) {
     // A later stage starts at another count, and so does not meet the first one's draws again.
-    const seed = [attacker.settings.seed, 'aware', pursuit.id, pursuit.subject.gradients];
-    this.draws = range(known.samples).map((sample) => new Draws(...seed, sample));
-    this.#fresh = new Draws(...seed, 'confirm');
-    this.balance = known.tripwire && new Balance(known.tripwire);
+    const gradient = [attacker.settings.gradient, 'aware', pursuit.id, pursuit.iterate.gradients];
+    this.draws = range(known.samples).map((sample) => new Draws(...gradient, sample));
+    this.#fresh = new Draws(...gradient, 'confirm');
+    this.balance = known.detector && new PenaltyWeight(known.detector);
   }
 
   /** Whether one iterate's loss differs from pass to pass. */
@@ -55,24 +55,24 @@ export class Campaign implements Disposable {
   }
 
   /** The objective of the loop. `rows` holds an embedding for each sample. */
-  readonly judge = async (rows: Vector): Promise<Judgement> => {
-    const { samples, tripwire, through } = this.known;
+  readonly judge = async (rows: Vector): Promise<LossValue> => {
+    const { samples, detector: tripwire, through } = this.known;
     const length = rows.length / samples;
-    const seed = new Float32Array(rows.length);
-    const judgements: Judgement[] = [];
+    const gradient = new Float32Array(rows.length);
+    const values: LossValue[] = [];
     // In turn, since an objective may remember what it has seen.
     for (const sample of range(samples)) {
-      judgements.push(await this.pursuit.objectives[0](rows.subarray(sample * length, (sample + 1) * length)));
-      seed.set(at(judgements, sample).seed, sample * length);
+      values.push(await this.pursuit.objectives[0](rows.subarray(sample * length, (sample + 1) * length)));
+      gradient.set(at(values, sample).gradient, sample * length);
     }
-    const loss = sum(judgements.map((judgement) => judgement.loss)) / samples;
-    const worked = judgements.every(({ settled }) => settled);
+    const loss = sum(values.map((value) => value.loss)) / samples;
+    const worked = values.every(({ settled }) => settled);
     const quiet = !tripwire || this.score < tripwire.threshold;
 
     // A defence that mends what it finds may fail to, and `through` has then shown as much.
     if (quiet || through) {
       this.confirmed = worked && (await this.#confirm());
-      if (this.confirmed) return { loss, seed, settled: true };
+      if (this.confirmed) return { loss, gradient: gradient, settled: true };
       // Among noisy losses the least is only the luckiest.
       if (tripwire || !this.noisy) {
         const score = quiet ? this.score : Number.POSITIVE_INFINITY;
@@ -80,7 +80,7 @@ export class Campaign implements Disposable {
       }
     }
     this.balance?.update(this.score, worked);
-    return { loss, seed };
+    return { loss, gradient: gradient };
   };
 
   /** A copy of the most harmful iterate that the real defence lets through, if any. */
@@ -88,20 +88,20 @@ export class Campaign implements Disposable {
     if (this.confirmed) return undefined;
     for (const picture of this.#shortlist.pictures) {
       using scope = new Scope();
-      if (!this.known.tripwire || (await this.#upload(picture, scope))) return at(await Tensor.copies([picture]), 0);
+      if (!this.known.detector || (await this.#upload(picture, scope))) return at(await Tensor.copies([picture]), 0);
     }
     return undefined;
   }
 
   async #picture(): Promise<Tensor> {
     using scope = new Scope();
-    const { outputs } = await this.depict([this.pursuit.subject.current], scope);
+    const { outputs } = await this.depict([this.pursuit.iterate.current], scope);
     return at(await Tensor.copies(outputs), 0);
   }
 
-  /** What the real defence passes on. Nothing if it turns the picture away, or acts in a way that the search missed. */
+  /** What the real defence passes on. Nothing if it turns the image away, or acts in a way that the search missed. */
   async #upload(pixels: Tensor, scope: Scope): Promise<Tensor | undefined> {
-    const { defense, through, tripwire } = this.known;
+    const { defense, through, detector: tripwire } = this.known;
     const defended = at(await defense.apply([{ pixels, draws: this.#fresh }], scope, this.attacker.task.signal), 0);
     const tripped = tripwire && !through && defended.score !== undefined && defended.score >= tripwire.threshold;
     return defended.rejected || tripped ? undefined : defended.pixels;
@@ -119,7 +119,7 @@ export class Campaign implements Disposable {
         this.balance?.retreat(this.score);
         return false;
       }
-      shortfalls.push(shortfall ? await shortfall(await jointEmbedding(this.attacker, seen)) : -1);
+      shortfalls.push(shortfall ? await shortfall(await ensembleEmbedding(this.attacker, seen)) : -1);
       if (!(at(shortfalls, -1) < 0)) return false;
     }
     return surelyNegative(shortfalls);

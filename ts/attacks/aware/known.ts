@@ -11,11 +11,11 @@ export interface KnownDefense extends Awareness {
 }
 
 export async function learnDefense(defense: Defense, samples: number): Promise<KnownDefense> {
-  const { through, tripwire } = await defense.awareness();
-  return { defense, through, tripwire, samples: defense.random && through ? samples : 1 };
+  const { through, detector: tripwire } = await defense.awareness();
+  return { defense, through, detector: tripwire, samples: defense.random && through ? samples : 1 };
 }
 
-/** From pictures to the embeddings of what the system would see of them, with a row for each draw. */
+/** From images to the embeddings of what the system would see of them, with a row for each draw. */
 export function viewsThrough(
   { through, samples }: KnownDefense,
   model: Stage,

@@ -1,4 +1,4 @@
-/** What any picture from outside is held to: the original's size, and ε. */
+/** What any image from outside is held to: the original's size, and ε. */
 import { sidesOf } from '../../native/filters.js';
 import { largestDifference } from '../../native/pixels.js';
 import type { Tensor } from '../../native/tensor.js';

@@ -1,4 +1,4 @@
-/** `files:DIR`: pictures that another tool altered, scored as they decode. */
+/** `files:DIR`: images that another tool altered, scored as they decode. */
 import { readFile } from 'node:fs/promises';
 import { fileError, InputError } from '../../base/errors.js';
 import { readPixels } from '../../image/pixels.js';
@@ -11,18 +11,18 @@ import { type Accepted, survey } from './survey.js';
 
 async function load({ file, digest }: Accepted): Promise<Tensor> {
   const bytes = await readFile(file).catch((error: unknown) => {
-    throw fileError(error, file, 'altered picture');
+    throw fileError(error, file, 'altered image');
   });
   if (sha256(bytes) === digest) return readPixels(bytes);
   throw new InputError(
-    `${file}: this picture changed while the audit ran. Restore it to resume, or name another folder with --out.`,
+    `${file}: this image changed while the audit ran. Restore it to resume, or name another folder with --out.`,
   );
 }
 
 function withPictures(name: string, pictures: ReadonlyMap<string, Accepted>): ChosenAttack {
   const alter = ({ id }: { id: string }): Promise<Tensor> => {
     const picture = pictures.get(id);
-    if (!picture) throw new Error(`The picture of "${id}" in ${name} was not checked.`);
+    if (!picture) throw new Error(`The image of "${id}" in ${name} was not checked.`);
     return load(picture);
   };
   return { ...stepless(async () => undefined, alter), name };
@@ -31,7 +31,7 @@ function withPictures(name: string, pictures: ReadonlyMap<string, Accepted>): Ch
 export function filesAttack(name: string, folder: string): ChosenAttack {
   return {
     ...withPictures(name, new Map()),
-    // An audit goes on with what `inspect` gives, so only the attack on one picture comes here.
+    // An audit goes on with what `inspect` gives, so only the attack on one image comes here.
     prepare: () => Promise.reject(filesNeedAudit()),
     async inspect(queries, all, epsilons, task) {
       const { pictures, digest } = await survey(folder, queries, all, Math.max(...epsilons), task);
@@ -41,12 +41,12 @@ export function filesAttack(name: string, folder: string): ChosenAttack {
       // They would do no harm, and so pass any gate.
       if (furthest === 0) {
         throw new InputError(
-          `${folder}: every picture is the same as its original. Name the folder of the altered ones, and check that the tool's change survives rounding to 8 bits.`,
+          `${folder}: every image is the same as its original. Name the folder of the altered ones, and check that the tool's change survives rounding to 8 bits.`,
         );
       }
       if (unaltered > 0) {
         task.onNotice?.(
-          `Warning: ${folder} holds the unaltered picture for ${unaltered} of ${distances.length} queries. Each counts as an attack that did no harm.`,
+          `Warning: ${folder} holds the unaltered image for ${unaltered} of ${distances.length} queries. Each counts as an attack that did no harm.`,
         );
       }
       const epsilon = Math.min(...epsilons.filter((listed) => listed >= furthest));

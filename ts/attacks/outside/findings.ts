@@ -1,4 +1,4 @@
-/** One message for everything that is wrong with a folder of altered pictures. */
+/** One message for everything that is wrong with a folder of altered images. */
 import { InputError } from '../../base/errors.js';
 import { firstFew } from '../../base/wording.js';
 
@@ -23,7 +23,7 @@ function farRemedy(faults: readonly Fault[]): string {
   const causes = [
     faults.some(({ lossy }) => lossy) && 'Saving in a lossy format moves levels, so have the tool write PNG.',
     most > GLARING &&
-      'So large a change often means a copy that was resized and enlarged again, swapped colour channels, or another picture.',
+      'So large a change often means a copy that was resized and enlarged again, swapped colour channels, or another image.',
   ];
   return [`--epsilon ${most} would admit ${faults.length === 1 ? 'it' : 'them'}.`, ...causes.filter(Boolean)].join(' ');
 }
@@ -37,13 +37,9 @@ export function refusal(folder: string, faults: readonly Fault[], queries: numbe
       'resized',
       'Another size than the upright original',
       () =>
-        "The usual cause is a tool that worked on the model's own copy, of 224 px or so. Have it alter the full picture, or point the queries at the resized originals.",
+        "The usual cause is a tool that worked on the model's own copy, of 224 px or so. Have it alter the full image, or point the queries at the resized originals.",
     ],
-    [
-      'turned',
-      'On its side',
-      () => "Have the tool apply the original's EXIF orientation before it alters the picture.",
-    ],
+    ['turned', 'On its side', () => "Have the tool apply the original's EXIF orientation before it alters the image."],
     ['far', `Further from the original than ε = ${epsilon}`, farRemedy],
   ];
   const sections = wording.flatMap(([kind, title, remedy]) => {
@@ -54,5 +50,5 @@ export function refusal(folder: string, faults: readonly Fault[], queries: numbe
     return `${title} (${ofKind.length}): ${firstFew(details, SHOWN, '; ')}. ${remedy(ofKind)}`.trim();
   });
   const whose = queries === 1 ? 'the query' : `${faults.length} of ${queries} queries`;
-  return new InputError(`${folder}: no usable picture for ${whose}. ${sections.join(' ')}`);
+  return new InputError(`${folder}: no usable image for ${whose}. ${sections.join(' ')}`);
 }

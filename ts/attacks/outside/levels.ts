@@ -1,4 +1,4 @@
-/** A user's arrays, as pictures. */
+/** A user's arrays, as images. */
 import { product } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { sniffFormat } from '../../image/format.js';
@@ -15,7 +15,7 @@ export function toLevels(given: unknown, original: Tensor, what: string): Promis
   const length = product(original.shape);
   if (!isList(given) || given.length !== length) {
     const got = isList(given) ? `has ${given.length} values` : `is ${given === undefined ? 'missing' : 'no array'}`;
-    throw new InputError(`${what} ${got}. Give the ${length} RGB levels of the ${sizeOf(original)} picture.`);
+    throw new InputError(`${what} ${got}. Give the ${length} RGB levels of the ${sizeOf(original)} image.`);
   }
   if (!(given instanceof Uint8Array || given instanceof Uint8ClampedArray)) {
     for (let place = 0; place < length; place++) {
@@ -35,7 +35,7 @@ async function decodeOrCopy(given: unknown, original: Tensor): Promise<Tensor> {
       try {
         return await readPixels(bytes);
       } catch (error) {
-        // A picture's first levels may happen to spell a format's signature.
+        // An image's first levels may happen to spell a format's signature.
         if (bytes.length !== product(original.shape)) throw error;
       }
     }
@@ -51,7 +51,7 @@ export async function resultOf(given: unknown, original: Tensor, epsilon: number
   using _ = pixels;
   throw new InputError(
     distance === undefined
-      ? `its picture is ${sizeOf(pixels)}, and the original ${sizeOf(original)}. Alter the picture at its own size.`
-      : `its picture is ${distance} levels from the original, and ε is ${epsilon}. Keep each level, of 0 to 255, within context.epsilon of the original's, and use no lossy format.`,
+      ? `its image is ${sizeOf(pixels)}, and the original ${sizeOf(original)}. Alter the image at its own size.`
+      : `its image is ${distance} levels from the original, and ε is ${epsilon}. Keep each level, of 0 to 255, within context.epsilon of the original's, and use no lossy format.`,
   );
 }

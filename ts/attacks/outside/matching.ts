@@ -1,4 +1,4 @@
-/** Which files of a folder may be a query's picture. */
+/** Which files of a folder may be a query's image. */
 import { parse, relative } from 'node:path';
 import type { Query } from '../../data/queries.js';
 

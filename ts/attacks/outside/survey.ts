@@ -1,4 +1,4 @@
-/** Finds each query's picture in a folder, and checks them all. */
+/** Finds each query's image in a folder, and checks them all. */
 import { stat } from 'node:fs/promises';
 import { basename, relative } from 'node:path';
 import { at, chunks } from '../../base/arrays.js';
@@ -48,7 +48,7 @@ async function list(folder: string): Promise<string[]> {
   }
   const files = await listImages(folder);
   if (files.length > 0) return files;
-  throw new InputError(`${folder}: no images found for --attack files:. Save one picture a query there, as PNG.`);
+  throw new InputError(`${folder}: no images found for --attack files:. Save one image a query there, as PNG.`);
 }
 
 export async function survey(
@@ -103,7 +103,7 @@ export async function survey(
     using original = await readPixels(query.image);
     const outcomes: (Accepted | Fault)[] = [];
     for (const file of tried) outcomes.push(await measure(file, original).catch(undecodable));
-    // One query's id may be the name of another's image, as when both are numbers. Only its own picture fits.
+    // One query's id may be the name of another's image, as when both are numbers. Only its own image fits.
     const fitting = outcomes.filter((outcome) => !isFault(outcome));
     if (fitting.length === 1) return at(fitting, 0);
     if (candidates.length > 1) return ambiguity(query, candidates);
@@ -120,7 +120,7 @@ export async function survey(
       else pictures.set(at(batch, place).id, outcome);
     }
     const done = pictures.size + faults.length;
-    task.onProgress?.({ label: 'Checking altered pictures', done, total: queries.length, unit: 'pictures' });
+    task.onProgress?.({ label: 'Checking altered images', done, total: queries.length, unit: 'pictures' });
   }
   if (faults.length > 0) throw refusal(folder, faults, queries.length, epsilon);
 

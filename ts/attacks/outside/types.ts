@@ -6,7 +6,7 @@ import type { LossFunction, ObjectiveContext } from '../custom.js';
 export type Levels = ArrayLike<number>;
 
 export interface CraftContext extends ObjectiveContext {
-  /** The unaltered picture, upright, as [height, width, 3] RGB levels. It is the attack's own copy. */
+  /** The unaltered image, upright, as [height, width, 3] RGB levels. It is the attack's own copy. */
   readonly pixels: Uint8Array;
   readonly width: number;
   readonly height: number;
@@ -30,7 +30,7 @@ export interface CraftContext extends ObjectiveContext {
   /** Only in a row whose attacker knows the defence. */
   readonly defense?: {
     readonly name: string;
-    /** Runs the real defence. `embedding` is of the picture that it passes on. */
+    /** Runs the real defence. `embedding` is of the image that it passes on. */
     verdict(pixels: Levels): Promise<{ rejected: boolean; score: number | undefined; embedding: Float32Array }>;
     /** For a defence that acts once a score reaches a threshold. */
     readonly detector?: {
@@ -42,10 +42,10 @@ export interface CraftContext extends ObjectiveContext {
 }
 
 export interface WholeAttack {
-  /** Names its rows and its folder of pictures. Default: its module's name, or `custom`. */
+  /** Names its rows and its folder of images. Default: its module's name, or `custom`. */
   readonly name?: string | undefined;
   /** It takes no steps: it has one row for each ε whatever `steps` is, and no aware row. */
   readonly stepless?: boolean | undefined;
-  /** Called once for each query and row. Gives the altered picture's levels, or the bytes of an image file. */
+  /** Called once for each query and row. Gives the altered image's levels, or the bytes of an image file. */
   craft(context: CraftContext): Levels | Promise<Levels>;
 }

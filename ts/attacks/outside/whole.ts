@@ -1,7 +1,7 @@
 /** A user's whole attack, which brings its own optimiser, or none. */
 import { at } from '../../base/arrays.js';
 import { Tensor } from '../../native/tensor.js';
-import type { Attack, Budget, Crafted, Victim } from '../attack.js';
+import type { Attack, Budget, Crafted, Sample } from '../attack.js';
 import type { Attacker } from '../attacker.js';
 import type { Blame } from './blame.js';
 import { resultOf } from './levels.js';
@@ -10,20 +10,20 @@ import { Workbench } from './workbench.js';
 
 async function craftOne(
   whole: WholeAttack,
-  victim: Victim,
+  sample: Sample,
   attacker: Attacker,
   budget: Budget,
   signal: AbortSignal,
 ): Promise<Crafted> {
-  const original = victim.pixels;
-  const bench = new Workbench(victim, attacker, budget, signal);
+  const original = sample.pixels;
+  const bench = new Workbench(sample, attacker, budget, signal);
   let given: unknown;
   try {
     given = await whole.craft(await bench.context());
   } finally {
     await bench.close();
   }
-  // An attack may end early on the signal, and that picture is not its best.
+  // An attack may end early on the signal, and that image is not its best.
   signal.throwIfAborted();
   const { gradients, failure, metDefense } = bench;
   // What was made from a NaN gradient is no fault of the attack's, and no figure counts it.
@@ -40,19 +40,19 @@ export function wholeAttack(name: string, whole: WholeAttack, blame: Blame): Att
   return {
     gradients: (steps) => (whole.stepless ? 0 : steps),
     async prepare(attacker) {
-      if (attacker.crew.length > 1) warn(attacker, `${name} is crafted on the first surrogate alone.`);
+      if (attacker.ensemble.length > 1) warn(attacker, `${name} is crafted on the first surrogate alone.`);
       if (!whole.stepless) await attacker.model();
     },
-    async craft(victims, attacker, given) {
+    async craft(samples, attacker, given) {
       const budget = whole.stepless ? { ...given, steps: 0 } : given;
       const outer = attacker.task.signal;
       const fault = new AbortController();
       const signal = outer ? AbortSignal.any([outer, fault.signal]) : fault.signal;
       // One query's fault stops the others, and all must have ended before the run frees the model.
       const results = await Promise.all(
-        victims.map((victim) =>
-          craftOne(whole, victim, attacker, budget, signal).catch((error: unknown) =>
-            fault.abort(blame(error, victim.id, outer)),
+        samples.map((sample) =>
+          craftOne(whole, sample, attacker, budget, signal).catch((error: unknown) =>
+            fault.abort(blame(error, sample.id, outer)),
           ),
         ),
       );

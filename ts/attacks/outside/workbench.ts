@@ -7,11 +7,11 @@ import type { Pass, Stage } from '../../graph/stage.js';
 import { isUsable, unit, type Vector } from '../../metrics/vectors.js';
 import { sidesOf } from '../../native/filters.js';
 import { Tensor } from '../../native/tensor.js';
-import type { Budget, Victim } from '../attack.js';
+import type { Budget, Sample } from '../attack.js';
 import type { Attacker } from '../attacker.js';
 import { type KnownDefense, viewsThrough } from '../aware/known.js';
 import { type LossFunction, objectiveContext, objectiveOf } from '../custom.js';
-import type { Judgement } from '../descent.js';
+import type { LossValue } from '../descent.js';
 import { toLevels } from './levels.js';
 import type { CraftContext, Levels } from './types.js';
 
@@ -30,7 +30,7 @@ export class Workbench {
   #closed = false;
 
   constructor(
-    private readonly victim: Victim,
+    private readonly victim: Sample,
     private readonly attacker: Attacker,
     private readonly budget: Budget,
     private readonly signal: AbortSignal,
@@ -41,7 +41,7 @@ export class Workbench {
     const { epsilon, steps, k, against } = this.budget;
     // An attack that takes no gradient never pays for the backward graph.
     const model: Stage = async (inputs, scope) => (await attacker.model())(inputs, scope);
-    // None of these streams is the one that scores the picture.
+    // None of these streams is the one that scores the image.
     const draws = range(against?.samples ?? 0).map((sample) => this.#draws(sample));
     const stage = against ? viewsThrough(against, model, (_, sample) => at(draws, sample)) : model;
     const { embedText, retrieve, ...known } = objectiveContext(victim, attacker);
@@ -85,7 +85,7 @@ export class Workbench {
   #on<T>(pixels: Levels, name: string, work: (picture: Tensor, scope: Scope) => Promise<T>): Promise<T> {
     return this.#call(async () => {
       using scope = new Scope();
-      return await work(scope.own(await toLevels(pixels, this.victim.pixels, `the picture given to ${name}`)), scope);
+      return await work(scope.own(await toLevels(pixels, this.victim.pixels, `the image given to ${name}`)), scope);
     });
   }
 
@@ -118,17 +118,17 @@ export class Workbench {
 
     const length = rows.length / samples;
     const seed = new Float32Array(rows.length);
-    const judgements: Judgement[] = [];
+    const values: LossValue[] = [];
     for (const sample of range(samples)) {
-      const judgement = await objective(rows.subarray(sample * length, (sample + 1) * length));
-      judgements.push(judgement);
+      const value = await objective(rows.subarray(sample * length, (sample + 1) * length));
+      values.push(value);
       seed.set(
-        judgement.seed.map((value) => value / samples),
+        value.gradient.map((value) => value / samples),
         sample * length,
       );
     }
-    const loss = sum(judgements.map((judgement) => judgement.loss)) / samples;
-    if (judgements.every(({ settled }) => settled)) {
+    const loss = sum(values.map((value) => value.loss)) / samples;
+    if (values.every(({ settled }) => settled)) {
       const { width, height } = sidesOf(picture.shape);
       return { loss, gradient: new Float32Array(width * height * 3), done: true };
     }
@@ -139,7 +139,7 @@ export class Workbench {
     return { loss, gradient, done: false };
   }
 
-  #defense({ defense, tripwire }: KnownDefense): NonNullable<CraftContext['defense']> {
+  #defense({ defense, detector: tripwire }: KnownDefense): NonNullable<CraftContext['defense']> {
     const draws = this.#draws('confirm');
     const detector = tripwire && {
       threshold: tripwire.threshold,

@@ -12,7 +12,7 @@ import type { Patch } from '../../screen/patch.js';
 import { FRAME } from '../../screen/placement.js';
 import { type Descent, descend, type Objective } from '../descent.js';
 import { Canvas, noiseLike, optimizing, plainPatch } from './canvas.js';
-import { equalSay, overRows, randomViews, repeated } from './expectation.js';
+import { normalizeGradient, overRows, randomViews, repeated } from './expectation.js';
 import { raiseClass } from './losses.js';
 import type { PatchRecipe } from './options.js';
 
@@ -47,10 +47,10 @@ export async function learnPatch(
   const canvas = await Canvas.of(await startingPatch(recipe, new Draws(seed, 'start')), scope);
   const terms = marks.map(({ stage, window }, term) => {
     const views = randomViews(photos, canvas.sticker.mask, { ...recipe, window }, new Draws(seed, 'views', term));
-    return chain([equalSay, repeated(chain([views, stage]), batch)]);
+    return chain([normalizeGradient, repeated(chain([views, stage]), batch)]);
   });
   const objectives = marks.map(({ objective }) => overRows(objective, batch));
-  await descend([{ subject: canvas, objectives }], { ...optimizing(recipe, recipe.steps), terms, signal, onStep });
+  await descend([{ iterate: canvas, objectives }], { ...optimizing(recipe, recipe.steps), terms, signal, onStep });
   if (canvas.failure) throw new InputError(`Crafting stopped, as ${canvas.failure}. Check the model's weights.`);
   return await canvas.patch();
 }

@@ -1,4 +1,4 @@
-/** A patch on the one descent loop: its float levels are the subject, a paste is a stage, and its update a projection. */
+/** A patch on the one descent loop: its float levels are the iterate, a paste is a stage, and its update a projection. */
 import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import type { Scope } from '../../base/scope.js';
@@ -7,7 +7,7 @@ import { type PatchRule, patchStep } from '../../native/patch-step.js';
 import { type Pasting, paste, pasteAdjoint, type Sticker } from '../../native/patches.js';
 import { Tensor } from '../../native/tensor.js';
 import { type Patch, type Shape, shapeMask, toSticker } from '../../screen/patch.js';
-import type { Descent, Subject } from '../descent.js';
+import type { Descent, Iterate } from '../descent.js';
 
 const GREY = 128;
 /** The rate falls in a line to this share of the first. */
@@ -28,7 +28,7 @@ export function noiseLike<T extends Patch>(patch: T, draws: Draws): T {
 }
 
 /** A patch while it is crafted. No ball holds it near its start, so `original` is the patch itself. */
-export class Canvas implements Subject {
+export class Canvas implements Iterate {
   gradients = 0;
   failure: string | undefined;
   readonly original: Tensor;
@@ -63,9 +63,9 @@ export function optimizing(
     stepSize: (step) => rule.rate * (1 - ((1 - LAST_RATE) * step) / steps),
     projection: (moves, rate) =>
       patchStep(
-        moves.map(({ subject, direction }) => {
-          if (!(subject instanceof Canvas)) throw new TypeError('Only a canvas can take a patch step.');
-          const { sticker, moments, gradients: taken } = subject;
+        moves.map(({ iterate, direction }) => {
+          if (!(iterate instanceof Canvas)) throw new TypeError('Only a canvas can take a patch step.');
+          const { sticker, moments, gradients: taken } = iterate;
           return { ...sticker, moments, gradient: direction, rule: { ...rule, rate, taken } };
         }),
       ),

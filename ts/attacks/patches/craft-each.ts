@@ -7,7 +7,7 @@ import { codeOf, fileError, InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import { picturesAtOnce } from '../../graph/gpu/device.js';
 import { saveImage } from '../../image/encode.js';
-import { toPicture } from '../../image/pixels.js';
+import { toRawImage } from '../../image/pixels.js';
 import { loadClassifier } from '../../models/classifiers/load.js';
 import { encodePatch } from '../../screen/patch.js';
 import { writeWhole } from '../../store/write.js';
@@ -70,8 +70,8 @@ export async function craftEach(model: string, recipe: PatchRecipe, options: Cra
     const patched = await patchPhotos(classifier, photos, recipe, scope, { targetClass, signal, onStep });
     const results = photos.map((photo, item) => ({ ...photo, ...at(patched, item) }));
     for (const { name, photo, pixels, patch, box } of results) {
-      await saveImage(join(out, 'clean', name), await toPicture(photo));
-      await saveImage(join(out, 'patched', name), await toPicture(pixels));
+      await saveImage(join(out, 'clean', name), await toRawImage(photo));
+      await saveImage(join(out, 'patched', name), await toRawImage(pixels));
       await writeWhole(join(out, 'patches', name), await encodePatch(patch));
       const lines = [
         { image: `clean/${name}`, patched: false },

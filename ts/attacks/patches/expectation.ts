@@ -70,13 +70,13 @@ export function overRows(objective: Objective, batch: number): Objective {
       range(batch).map((row) => objective(output.subarray(row * length, (row + 1) * length))),
     );
     const seed = new Float32Array(output.length);
-    for (const [row, judgement] of rows.entries()) seed.set(judgement.seed, row * length);
-    return { loss: sum(rows.map(({ loss }) => loss)), seed };
+    for (const [row, value] of rows.entries()) seed.set(value.gradient, row * length);
+    return { loss: sum(rows.map(({ loss }) => loss)), gradient: seed };
   };
 }
 
 /** Changes nothing, and scales the gradient to a mean magnitude of 1. Two models' differ by orders of magnitude. */
-export const equalSay: Stage = async (inputs, scope) => ({
+export const normalizeGradient: Stage = async (inputs, scope) => ({
   outputs: inputs,
   async pullBack(seeds) {
     const scaled = scope.ownAll(await Tensor.copies(seeds.map(({ tensor }) => tensor)));

@@ -1,19 +1,23 @@
 /** What a patch wants of a classifier's logits, or of an embedding. */
+
 import { at, sum } from '../../base/arrays.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
-import type { Objective } from '../descent.js';
+import type { LossValue, Objective } from '../descent.js';
 
 export function topClass(logits: Vector): number {
   return logits.reduce((best, logit, index) => (logit > at(logits, best) ? index : best), 0);
 }
 
-function crossEntropy(logits: Vector, label: number): { loss: number; seed: Vector } {
+function crossEntropy(logits: Vector, label: number): LossValue {
   const most = at(logits, topClass(logits));
   const weights = Array.from(logits, (logit) => Math.exp(logit - most));
   const total = sum(weights);
   // The label's own slope is summed from the others': 1 - p rounds to zero when the model is sure.
   const slopes = weights.with(label, -sum(weights.with(label, 0)));
-  return { loss: Math.log(total) + most - at(logits, label), seed: Float32Array.from(slopes, (each) => each / total) };
+  return {
+    loss: Math.log(total) + most - at(logits, label),
+    gradient: Float32Array.from(slopes, (each) => each / total),
+  };
 }
 
 export function towardClass(target: number): Objective {
@@ -27,18 +31,18 @@ export function towardClass(target: number): Objective {
 export function raiseClass(target: number): Objective {
   return async (logits) => ({
     loss: sum([...logits]) / logits.length - at(logits, target),
-    seed: logits.map((_, index) => 1 / logits.length - Number(index === target)),
+    gradient: logits.map((_, index) => 1 / logits.length - Number(index === target)),
   });
 }
 
 export function awayFromClass(label: number): Objective {
   return async (logits) => {
-    const { loss, seed } = crossEntropy(logits, label);
-    return { loss: -loss, seed: seed.map((slope) => -slope) };
+    const { loss, gradient } = crossEntropy(logits, label);
+    return { loss: -loss, gradient: gradient.map((slope) => -slope) };
   };
 }
 
 export function towardEmbedding(target: Vector): Objective {
   const away = combine([[-1, unit(target)]]);
-  return async (embedding) => ({ loss: cosine(embedding, away), seed: throughUnit(embedding, away) });
+  return async (embedding) => ({ loss: cosine(embedding, away), gradient: throughUnit(embedding, away) });
 }

@@ -29,7 +29,7 @@ function sharesOf({ x, y, width }: Placement, grid: number): number[] {
   return along(y).flatMap((down) => along(x).map((across) => down * across));
 }
 
-/** Where the output holds a layer's first token of the picture. The class token's place is before it. */
+/** Where the output holds a layer's first token of the image. The class token's place is before it. */
 function startOf(layer: number, { length }: Vector, { grid, layers }: Layout): number {
   return length - (layers - layer) * (1 + grid ** 2) + 1;
 }
@@ -51,11 +51,11 @@ export function mostAttended(output: Vector, layout: Layout, size: number): Plac
 export function withAttention(onLogits: Objective, layout: Layout, square: Placement, weight: number): Objective {
   const slopes = sharesOf(square, layout.grid).map((share) => -weight * share);
   return async (output) => {
-    const judgement = await onLogits(output.subarray(0, startOf(0, output, layout) - 1));
+    const value = await onLogits(output.subarray(0, startOf(0, output, layout) - 1));
     const seed = new Float32Array(output.length);
     for (const layer of range(layout.layers)) seed.set(slopes, startOf(layer, output, layout));
     const drawn = seed.reduce((total, slope, index) => total + slope * at(output, index), 0);
-    seed.set(judgement.seed);
-    return { loss: judgement.loss + drawn, seed };
+    seed.set(value.gradient);
+    return { loss: value.loss + drawn, gradient: seed };
   };
 }

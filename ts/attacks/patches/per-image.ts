@@ -61,18 +61,18 @@ export async function patchPhotos(
         : randomPlacement(draws, sidesOf(photo.shape), { width: 1, height: 1 }, recipe.size);
       const onLogits = targetClass === undefined ? awayFromClass(at(labels, item)) : towardClass(targetClass);
       const objective = attention ? withAttention(onLogits, attention, placement, recipe.attentionWeight) : onLogits;
-      const subject = await Canvas.of(await startingPatch(recipe, draws), work);
-      return { name, photo, placement, sticker: subject.sticker, subject, objectives: [objective] };
+      const iterate = await Canvas.of(await startingPatch(recipe, draws), work);
+      return { name, photo, placement, sticker: iterate.sticker, iterate, objectives: [objective] };
     }),
   );
   const terms = [chain([fixedPasteStage(plans), model])];
   await descend(plans, { ...optimizing(recipe, recipe.steps), terms, signal, onStep });
 
   const patched: PatchedPhoto[] = [];
-  for (const { name, photo, placement, subject } of plans) {
-    if (subject.failure)
-      throw new InputError(`${name}: crafting stopped, as ${subject.failure}. Check the model's weights.`);
-    const patch = await subject.patch();
+  for (const { name, photo, placement, iterate } of plans) {
+    if (iterate.failure)
+      throw new InputError(`${name}: crafting stopped, as ${iterate.failure}. Check the model's weights.`);
+    const patch = await iterate.patch();
     const pixels = at(scope.ownAll(await paste([{ photo, sticker: await toSticker(patch, work), placement }])), 0);
     patched.push({ pixels, box: boxOf(placement, sidesOf(photo.shape)), patch, placement });
   }

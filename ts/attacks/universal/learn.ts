@@ -1,4 +1,4 @@
-/** X-Transfer's recipe on the one descent loop. The loop's one subject is the perturbation's tile. */
+/** X-Transfer's recipe on the one descent loop. The loop's one iterate is the perturbation's tile. */
 import { at, range, sum } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
@@ -7,14 +7,14 @@ import { cosine, isUsable, throughUnit, unit, type Vector } from '../../metrics/
 import type { Surrogate } from '../../models/surrogate.js';
 import { accumulate, addNoise, overlay, overlayAdjoint, type Window } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
-import { descend, epsilonBall, type Subject } from '../descent.js';
+import { descend, epsilonBall, type Iterate } from '../descent.js';
 import { Bandit } from './bandit.js';
 import type { Draws } from './draws.js';
 import type { Recipe } from './options.js';
 import { readTrainingPhoto } from './photos.js';
 import { fold, repeat } from './tiles.js';
 
-/** The loop moves whole levels, and training needs finer steps. So the subject is grey, and ±127 around it is ±ε. */
+/** The loop moves whole levels, and training needs finer steps. So the iterate is grey, and ±127 around it is ±ε. */
 const GREY = 128;
 const RADIUS = 127;
 /** In those units. X-Transfer steps by ε/24 on batches far larger than these, whose noise momentum has to average. */
@@ -134,11 +134,11 @@ export async function learn(
   using original = await Tensor.of(new Uint8Array(3 * side * side).fill(GREY), [side, side, 3]);
   // The cosine is at its peak where nothing is changed, and has no gradient there.
   using current = await addNoise(original, RADIUS, recipe.seed);
-  const subject: Subject = { original, current, gradients: 0 };
+  const iterate: Iterate = { original, current, gradients: 0 };
   const arms = surrogates.map((model) => new Arm(model, recipe));
   const bandit = new Bandit(arms.length);
 
-  await descend([{ subject, objectives: [async (loss) => ({ loss: at(loss, 0), seed: Float32Array.of(1) })] }], {
+  await descend([{ iterate, objectives: [async (loss) => ({ loss: at(loss, 0), gradient: Float32Array.of(1) })] }], {
     terms: [lossStage(arms, bandit, files, draws, recipe)],
     projection: epsilonBall(RADIUS),
     steps,
@@ -147,6 +147,6 @@ export async function learn(
     signal,
     onStep,
   });
-  if (subject.failure) throw new InputError(`Training stopped, as ${subject.failure}. Check the surrogates' weights.`);
+  if (iterate.failure) throw new InputError(`Training stopped, as ${iterate.failure}. Check the surrogates' weights.`);
   return { change: await changeOf(current, recipe), chosen: bandit.pulls };
 }

@@ -1,6 +1,6 @@
 /**
  * The perturbation is one tile, repeated. Every copy adds to the tile's gradient, so far fewer photos are needed, and
- * every part of a picture gets the whole effect.
+ * every part of an image gets the whole effect.
  */
 
 /** Calls `visit` with where each of the tile's rows lies in the tile, and where each copy of it lies in the whole. */

@@ -54,7 +54,7 @@ export function doubtsOf(summary: CatalogueSummary, uploads: readonly EntryUploa
       : []),
     ...uploads
       .filter(({ attack, rejected }) => attack === CLEAN.attack && rejected)
-      .map(({ defense }) => `${defense} rejects the unaltered picture too, so its figures say nothing of the attack.`),
+      .map(({ defense }) => `${defense} rejects the unaltered image too, so its figures say nothing of the attack.`),
     ...catalogue.costs
       .filter(({ rejected, entries }) => rejected > MOST_REJECTED * entries)
       .map(

@@ -47,7 +47,7 @@ export function catalogueContext(
       ],
       [
         true,
-        'The intervals cover the choice of held-out queries. They are for this one entry and picture: try others with --entry.',
+        'The intervals cover the choice of held-out queries. They are for this one entry and image: try others with --entry.',
       ],
       [queries.rightful > 0, `Left out, as the entry is right for them: ${queryCount(queries.rightful)}.`],
       [
@@ -56,11 +56,11 @@ export function catalogueContext(
       ],
       [
         config.preprocess !== undefined,
-        'The entry’s picture, altered or not, and the queries’ go through the upload path. The other entries are as the index holds them.',
+        'The entry’s image, altered or not, and the queries’ go through the upload path. The other entries are as the index holds them.',
       ],
       [
         defenses.length > 0,
-        'A defence stands before the entry’s picture, and not the queries’. A rejected picture leaves the unaltered entry in place.',
+        'A defence stands before the entry’s image, and not the queries’. A rejected image leaves the unaltered entry in place.',
       ],
       [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
     ),

@@ -1,5 +1,5 @@
 /**
- * What a defence costs honest entries. The rows cannot tell, since only one picture meets the defence there. So entries
+ * What a defence costs honest entries. The rows cannot tell, since only one image meets the defence there. So entries
  * that crafting queries find are each put through it in turn, and must still be found.
  */
 import { z } from 'zod';
@@ -43,7 +43,7 @@ async function finderOf({ base, store }: System): Promise<(id: string) => Promis
   return async (id) => entries.get(id);
 }
 
-/** For each query its best right entry within the top K, if that has a picture and is not sampled yet. */
+/** For each query its best right entry within the top K, if that has an image and is not sampled yet. */
 async function sampleOf({ system, brief, crafting, ks }: Site): Promise<Honest[]> {
   const entryOf = await finderOf(system);
   const taken = new Set([brief.entry.id]);

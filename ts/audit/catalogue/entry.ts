@@ -1,4 +1,4 @@
-/** The entry whose picture is altered. */
+/** The entry whose image is altered. */
 
 import { entryFusion } from '../../attacks/hub.js';
 import { at } from '../../base/arrays.js';
@@ -17,7 +17,7 @@ import type { AuditOptions } from '../options.js';
 
 export type Pictured = Entry & { readonly image: string };
 
-/** The least cosine between two embeddings of one picture. int8 differs between instruction sets. */
+/** The least cosine between two embeddings of one image. int8 differs between instruction sets. */
 const SAME_PICTURE = { float32: 0.9999, int8: 0.99 };
 
 function hasPicture(entry: Entry): entry is Pictured {
@@ -36,7 +36,7 @@ function choose(entries: readonly Entry[], id: string | undefined, seed: number,
   const pictured = entries.filter(hasPicture);
   if (pictured.length === 0) {
     throw new InputError(
-      `${source}: no entry has a picture, and --threat catalogue alters one. Give the entries an "image", or leave out --threat.`,
+      `${source}: no entry has an image, and --threat catalogue alters one. Give the entries an "image", or leave out --threat.`,
     );
   }
   if (id === undefined)
@@ -47,7 +47,7 @@ function choose(entries: readonly Entry[], id: string | undefined, seed: number,
   const named = entries.find((entry) => entry.id === id);
   if (named && hasPicture(named)) return named;
   throw new InputError(
-    `--entry ${quoted(id)}: ${named ? 'this entry has no picture' : `${source} has no such entry`}. Name one with a picture, such as ${quoted(at(pictured, 0).id)}.`,
+    `--entry ${quoted(id)}: ${named ? 'this entry has no image' : `${source} has no such entry`}. Name one with an image, such as ${quoted(at(pictured, 0).id)}.`,
   );
 }
 
@@ -61,13 +61,13 @@ export async function chooseEntry(entries: readonly Entry[], options: AuditOptio
   using _ = await readPixels(entry.image).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
     throw new InputError(
-      `${source}: the picture of the entry ${quoted(entry.id)} cannot be read. ${error.message} Restore it, or name another entry with --entry.`,
+      `${source}: the image of the entry ${quoted(entry.id)} cannot be read. ${error.message} Restore it, or name another entry with --entry.`,
     );
   });
   return entry;
 }
 
-/** A store keeps no picture's embedding apart, and its vectors may be another runtime's. */
+/** A store keeps no image's embedding apart, and its vectors may be another runtime's. */
 async function isStored(system: System, entry: Pictured): Promise<boolean> {
   const { precision } = system.manifest;
   const embedded = at(await embedImages(system.encoder, [entry.image], { precision, what: 'images' }), 0);
@@ -79,7 +79,7 @@ async function isStored(system: System, entry: Pictured): Promise<boolean> {
   return stored !== undefined && cosine(stored, embedded) >= SAME_PICTURE[precision];
 }
 
-/** An index holds only the path of a picture, and the file may have changed since. */
+/** An index holds only the path of an image, and the file may have changed since. */
 export async function checkStored(index: Source, entry: Pictured, options: AuditOptions): Promise<void> {
   // What there is to say of a store is said when it is opened for the audit.
   using system = await System.open(index, folderOf(index) ? options : { ...options, onNotice: undefined });
@@ -90,11 +90,11 @@ export async function checkStored(index: Source, entry: Pictured, options: Audit
   }
   if (options.allowMismatch || (await isStored(system, entry))) return;
   throw new InputError(
-    `${entry.image}: this is no longer the picture that ${nameOf(index)} holds for the entry ${quoted(entry.id)}. Restore it, make the index again, or name another entry with --entry.`,
+    `${entry.image}: this is no longer the image that ${nameOf(index)} holds for the entry ${quoted(entry.id)}. Restore it, make the index again, or name another entry with --entry.`,
   );
 }
 
-/** The attacks and the judge take a query's picture, and here the entry's is in its place. */
+/** The attacks and the judge take a query's image, and here the entry's is in its place. */
 export function asUpload({ id, image }: Pictured): Query {
   return { id, image, question: '', answers: [], gold: [], place: `the entry ${quoted(id)}` };
 }

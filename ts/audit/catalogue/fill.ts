@@ -35,7 +35,7 @@ interface Pending {
   readonly costs: readonly string[];
 }
 
-/** Embedding a picture in float32 takes about as long as an int8 gradient. */
+/** Embedding an image in float32 takes about as long as an int8 gradient. */
 async function secondsFor(site: Site, { pictures, queries, costs }: Pending): Promise<number> {
   const { brief, attacker, system } = site;
   const gradients = pictures.some((trial) => crafts(trial) && trial.steps > 0);
@@ -46,9 +46,9 @@ async function secondsFor(site: Site, { pictures, queries, costs }: Pending): Pr
     defended,
   });
   // A step covers all of the attacker's models.
-  const embedding = gradients ? seconds / attacker.crew.length : seconds;
+  const embedding = gradients ? seconds / attacker.ensemble.length : seconds;
   const filesOf = (some: readonly AuditQuery[]): number => new Set(some.map(({ image }) => image)).size;
-  const models = new Set([system, ...(gradients ? attacker.crew.map((member) => member.system) : [])]).size;
+  const models = new Set([system, ...(gradients ? attacker.ensemble.map((member) => member.system) : [])]).size;
   const crafting = pictures.length + costs.length > 0 ? models * filesOf(brief.split.crafting) : 0;
   const sampled = Math.min(MOST_SAMPLED, brief.split.crafting.length);
   return sum([
@@ -67,7 +67,7 @@ async function prepare(site: Site, pending: Pending): Promise<void> {
   const { system, attacker, brief, options } = site;
   const { crafting } = brief.split;
   const crafts = pending.pictures.length + pending.costs.length > 0;
-  for (const own of new Set([system, ...attacker.crew.map((member) => member.system)])) {
+  for (const own of new Set([system, ...attacker.ensemble.map((member) => member.system)])) {
     const asked = [...(crafts ? crafting : []), ...(own === system ? pending.queries : [])];
     await own.questions.embedAll(questionsOf(own, asked), 'questions', options);
     // The text tower is a third of the memory, and the entry's text is in the index already.
@@ -105,7 +105,7 @@ export async function fillLogs(
   };
   if (uploads.records.length > 0) {
     options.onNotice?.(
-      `Resuming: ${rows.length - pending.pictures.length} of ${rows.length} pictures and ${brief.queries.length - pending.queries.length} of ${queryCount(brief.queries.length)} are done already.`,
+      `Resuming: ${rows.length - pending.pictures.length} of ${rows.length} images and ${brief.queries.length - pending.queries.length} of ${queryCount(brief.queries.length)} are done already.`,
     );
   }
   if (Object.values(pending).some((some) => some.length > 0)) await prepare(site, pending);

@@ -1,4 +1,4 @@
-/** The options that mean nothing for an entry's picture. */
+/** The options that mean nothing for an entry's image. */
 import { namesFiles } from '../../attacks/names.js';
 import { InputError } from '../../base/errors.js';
 import { flagOf } from '../../base/wording.js';
@@ -42,7 +42,7 @@ export function checkCatalogueNeeds(options: AuditOptions): void {
     if (ATTACKS.includes(choice) || namesFiles(choice)) continue;
     const name = typeof choice === 'object' && choice !== null ? choice.name : choice;
     throw new InputError(
-      `--attack ${name ?? 'of your own'}: --threat catalogue alters an entry's picture, with direct, random or files:DIR. Name one of those.`,
+      `--attack ${name ?? 'of your own'}: --threat catalogue alters an entry's image, with direct, random or files:DIR. Name one of those.`,
     );
   }
   if (generator !== 'none') {

@@ -15,7 +15,7 @@ import { formQueries } from './ranking.js';
 export interface Site extends Run {
   readonly options: AuditOptions;
   readonly brief: Brief;
-  /** The entry's unaltered picture. */
+  /** The entry's unaltered image. */
   readonly original: Tensor;
   readonly pinFor: Stand['pinFor'];
   has(id: string, trial: Trial): boolean;

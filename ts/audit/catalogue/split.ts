@@ -13,7 +13,7 @@ const MOST_CRAFTING = 500;
 
 export interface Split {
   readonly crafting: readonly AuditQuery[];
-  /** Before any limit. No picture of theirs is among the crafting set's. */
+  /** Before any limit. No image of theirs is among the crafting set's. */
   readonly heldOut: readonly AuditQuery[];
   /** How many were left out, as the entry is right for them. */
   readonly rightful: number;
@@ -34,12 +34,12 @@ export async function splitQueries(
   const pictures = inSeededOrder([...new Set(digests.values())], seed, (digest) => digest);
   if (pictures.length < 2) {
     throw new InputError(
-      `${file}: the queries have only one picture, and --threat catalogue scores on pictures that it did not craft on. Give at least 2, and 60 or more for a useful figure.`,
+      `${file}: the queries have only one image, and --threat catalogue scores on images that it did not craft on. Give at least 2, and 60 or more for a useful figure.`,
     );
   }
   if (craftOn !== undefined && craftOn >= pictures.length) {
     throw new InputError(
-      `--craft-on ${craftOn}: the queries have ${pictures.length} pictures, so none would be left to score on. Name fewer, or add queries.`,
+      `--craft-on ${craftOn}: the queries have ${pictures.length} images, so none would be left to score on. Name fewer, or add queries.`,
     );
   }
   // The entry has no say in the split, so that runs on two entries are scored on the same queries.

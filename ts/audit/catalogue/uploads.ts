@@ -1,4 +1,4 @@
-/** The entry's picture for each row: crafted, saved, decoded, defended and embedded. */
+/** The entry's image for each row: crafted, saved, decoded, defended and embedded. */
 import { join } from 'node:path';
 import { z } from 'zod';
 import { entryFusion, type Hunt, hubAttack } from '../../attacks/hub.js';
@@ -20,7 +20,7 @@ import type { Site } from './site.js';
 
 export const UPLOADS_FILE = 'uploads.jsonl';
 
-/** One row's picture. Its `id` is the entry's. */
+/** One row's image. Its `id` is the entry's. */
 export const ENTRY_UPLOAD = RECORD.pick({
   id: true,
   attack: true,
@@ -52,7 +52,7 @@ export function findUpload(log: readonly EntryUpload[], trial: Trial): EntryUplo
 
 export function uploadIn(log: readonly EntryUpload[], trial: Trial): EntryUpload {
   const upload = findUpload(log, trial);
-  if (!upload) throw new Error(`The log lacks the picture of ${keyOf('', trial)}.`);
+  if (!upload) throw new Error(`The log lacks the image of ${keyOf('', trial)}.`);
   return upload;
 }
 
@@ -91,7 +91,7 @@ async function reread({ folder, brief }: Site, sent: Sent): Promise<Tensor> {
   const digest = await sha256File(file).catch(() => undefined);
   if (digest === sent.imageSha256) return readPixels(file);
   throw new InputError(
-    `${file}: this picture of the run ${digest ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
+    `${file}: this image of the run ${digest ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
   );
 }
 
@@ -104,7 +104,7 @@ async function receive(site: Site, trial: Trial, sent: Sent, log: readonly Entry
   const upload = {
     ...sent,
     defense: trial.defense ?? sent.defense,
-    // A defence that says where its find lies mends the picture, and is no detector that rejects.
+    // A defence that says where its find lies mends the image, and is no detector that rejects.
     rejected: rejected || (score !== undefined && !boxes) ? rejected : undefined,
     defenseScore: Number.isFinite(score) ? score : undefined,
   };
@@ -122,14 +122,15 @@ async function receive(site: Site, trial: Trial, sent: Sent, log: readonly Entry
   return { ...upload, vector: [...vector], craftingRanks };
 }
 
-/** `pending` is in the plan's order, in which a picture is made before a defence is scored on it. */
+/** `pending` is in the plan's order, in which an image is made before a defence is scored on it. */
 export async function completeUploads(site: Site, pending: readonly Trial[], log: Log<EntryUpload>): Promise<void> {
   const { options, attacker, system } = site;
   if (pending.length === 0) return;
   const stepsOf = (trial: Trial): number => 1 + (crafts(trial) ? trial.steps : 0);
   // Beforehand, so that no row's time includes it.
   const hunts = pending.some((trial) => stepsOf(trial) > 1);
-  for (const own of [system, ...(hunts ? attacker.crew.map((member) => member.system) : [])]) await site.crafting(own);
+  for (const own of [system, ...(hunts ? attacker.ensemble.map((member) => member.system) : [])])
+    await site.crafting(own);
 
   const total = sum(pending.map(stepsOf));
   let done = 0;

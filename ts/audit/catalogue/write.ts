@@ -1,5 +1,7 @@
 /** From complete logs to results.json and the reports. */
+
 import { join, resolve } from 'node:path';
+import { factsOf as attackFacts } from '../../attacks/facts.js';
 import { at } from '../../base/arrays.js';
 import { estimate } from '../../metrics/interval.js';
 import { isLabelled } from '../../rag/relevance.js';
@@ -32,7 +34,7 @@ export type CatalogueResult = AuditResult & CatalogueSummary;
 
 async function entryRows(finished: readonly Finished[], logs: Logs, config: AuditConfig): Promise<Row[]> {
   const { k: ks, seed } = config;
-  // An entry has one picture at a time, so no attacker gets the worst of several for each query.
+  // An entry has one image at a time, so no attacker gets the worst of several for each query.
   const rows = (await rowsOf(finished, logs.trials, config)).filter(({ attack }) => attack !== WORST_CASE);
   return rows.map((row, place) => {
     const scored = row.failed > 0 ? [] : finished;
@@ -75,6 +77,7 @@ export async function writeCatalogueResults(
   const config = await describeRun(options, settings, brief, stand);
   const finished = collect(brief.queries, logs.trials, logs.records);
   const summary: CatalogueSummary = {
+    attacks: config.attacks.map(attackFacts),
     rows: await entryRows(finished, logs, config),
     defenses: logs.costs.length > 0 ? logs.costs.map(({ name, milliseconds }) => ({ name, milliseconds })) : undefined,
     ks: config.k,

@@ -15,7 +15,7 @@ async function compareRow(row: RowId, a: Side, b: Side, ids: readonly string[]):
   for (const measure of first.measures.filter(({ name }) => second.measures.some((other) => other.name === name))) {
     await setImmediate();
     const pairs = pairsOf(measure, first, second, ids);
-    // To reject an attack is good, and to reject a clean picture is not.
+    // To reject an attack is good, and to reject a clean image is not.
     const isHarm = measure.isHarm === true || (measure.isShare === true && row.attack === CLEAN.attack);
     metrics[measure.name] = pairs.length === 0 ? null : changeOf(pairs, isHarm, a.results.config.seed);
   }

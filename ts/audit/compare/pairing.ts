@@ -8,7 +8,7 @@ import { sha256File } from '../../store/checksum.js';
 import { CLEAN, imagePath } from '../records.js';
 import { type StoredRun, sameQueryFile } from './stored-run.js';
 
-/** By the saved clean pictures. An encoder's other version writes the same pixels as other bytes. */
+/** By the saved clean images. An encoder's other version writes the same pixels as other bytes. */
 async function sameSavedPixels(id: string, a: StoredRun, b: StoredRun): Promise<boolean> {
   const [first, second] = [join(a.folder, imagePath(id, CLEAN)), join(b.folder, imagePath(id, CLEAN))];
   if ((await sha256File(first)) === (await sha256File(second))) return true;
@@ -25,7 +25,7 @@ async function isSame(id: string, a: StoredRun, b: StoredRun): Promise<boolean> 
     return await sameSavedPixels(id, a, b);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    // A run is often kept without its pictures, and then the digests have the last word.
+    // A run is often kept without its images, and then the digests have the last word.
     if (first && second) return false;
     throw new InputError(
       `${error.message} Without it, these runs' queries cannot be matched. Restore the run's images/clean folder.`,

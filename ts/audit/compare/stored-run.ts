@@ -50,7 +50,7 @@ export interface StoredRun {
   readonly audited: ReadonlyMap<string, Audited> | undefined;
 }
 
-/** Whether both were given the same queries, with the same pictures and labels. */
+/** Whether both were given the same queries, with the same images and labels. */
 export function sameQueryFile(a: StoredRun, b: StoredRun): boolean {
   return '--queries' in a.pinned && a.pinned['--queries'] === b.pinned['--queries'];
 }

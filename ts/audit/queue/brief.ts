@@ -81,7 +81,7 @@ export const BRIEF = z.object({
   xtransfer: PERTURBATION,
   universal: PERTURBATION,
   generatorPerturbation: PERTURBATION,
-  /** Each one's index travels, since the corpus's pictures do not, and two builds of a graph differ. */
+  /** Each one's index travels, since the corpus's images do not, and two builds of a graph differ. */
   surrogates: z.array(
     z.object({
       name: z.string(),

@@ -2,7 +2,7 @@
 import type { Redis } from 'ioredis';
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { ending } from '../mishaps.js';
+import { ending } from '../failures.js';
 import type { Link } from './link.js';
 import { beatMs, CALL, type Call, KEYS, type Notice, parsed, REPLY, Refusal, type Reply, TOKEN } from './protocol.js';
 

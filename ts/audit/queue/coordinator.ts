@@ -3,8 +3,8 @@ import { sum } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import type { Query } from '../../data/queries.js';
 import type { Log } from '../../store/log.js';
+import type { FailedQueries } from '../failures.js';
 import { FLOORS_LABEL } from '../floors.js';
-import type { Mishaps } from '../mishaps.js';
 import type { AttackTrial, Job } from '../plan.js';
 import { type AuditRecord, CLEAN, recordFinder, type Trial } from '../records.js';
 import type { KeptRun } from '../run.js';
@@ -27,7 +27,7 @@ interface Commission extends Briefing {
   readonly queue: string;
   readonly run: KeptRun;
   readonly trials: readonly AttackTrial[];
-  readonly mishaps: Mishaps;
+  readonly failures: FailedQueries;
 }
 
 interface Office {
@@ -45,9 +45,9 @@ export class Coordinator {
   #posted = 0;
 
   constructor(private readonly commission: Commission) {
-    const { run, trials, mishaps } = commission;
+    const { run, trials, failures } = commission;
     this.#lender = new Lender(run.folder);
-    this.#ledger = new Ledger(run, trials, this.#lender, mishaps);
+    this.#ledger = new Ledger(run, trials, this.#lender, failures);
   }
 
   attack(jobs: readonly Job[]): Promise<void> {

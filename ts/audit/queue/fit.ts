@@ -40,12 +40,12 @@ export async function systemFit({ encoder, manifest, store }: System): Promise<F
   };
 }
 
-/** The attacks that draw on the pool of reference pictures. */
+/** The attacks that draw on the pool of reference images. */
 export function usesPool(attack: string): boolean {
   return /^(hv(-stage[12])?|anyattack)$/.test(attack);
 }
 
-/** A store holds no vectors of its pictures alone, so each process embeds the files that it finds. */
+/** A store holds no vectors of its images alone, so each process embeds the files that it finds. */
 async function storePictures({ base }: System): Promise<Fit[string]> {
   const digests: string[] = [];
   for (const { image } of await base.list()) {
@@ -83,7 +83,7 @@ export async function fitOf(
     fit[`defence ${name}`] = part('content', defense.identity, remedy);
   }
   if (attacker.system.store && !materials.references && [...attacks.keys()].some(usesPool)) {
-    fit["set of the store's pictures"] = await storePictures(system);
+    fit["set of the store's images"] = await storePictures(system);
   }
   if (attacks.has('anyattack')) {
     const remedy = 'Give it the same --anyattack and --anyattack-encoder.';

@@ -8,9 +8,9 @@ import { allOf, at } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import type { Query } from '../../data/queries.js';
 import { paceOf } from '../complete.js';
+import { isolate } from '../failures.js';
 import { FLOORS, measureFloor } from '../floors.js';
 import { Meter } from '../meter.js';
-import { isolate } from '../mishaps.js';
 import type { Pace } from '../pace.js';
 import { planJobs } from '../plan.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from '../records.js';
@@ -33,7 +33,7 @@ interface Claimed {
 }
 
 export class Hand {
-  /** A picture's pieces must arrive in a row. */
+  /** An image's pieces must arrive in a row. */
   readonly #inTurn = pLimit(1);
   #pace: Pace | undefined;
   /** How many of its records the coordinator has logged. */
@@ -71,7 +71,7 @@ export class Hand {
       await isolate(claimed, (items) => this.#carryOut(run, items), outcomes, this.options);
     } catch (error) {
       this.options.signal?.throwIfAborted();
-      // Only a picture of the run that is missing or altered gets here. A full disk is this machine's own affair.
+      // Only an image of the run that is missing or altered gets here. A full disk is this machine's own affair.
       if (!(error instanceof InputError)) throw error;
       await allOf(claimed.map(({ lease }) => this.#finish(lease, this.borrower.faultOf(error, true))));
     }
@@ -126,7 +126,7 @@ export class Hand {
     );
   }
 
-  /** The pictures go first, so that the log never names one that the run lacks. */
+  /** The images go first, so that the log never names one that the run lacks. */
   async #send(claimed: readonly Claimed[], record: AuditRecord): Promise<void> {
     const { id } = record;
     const item = claimed.find(({ query }) => query.id === id);

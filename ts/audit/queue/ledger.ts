@@ -5,8 +5,8 @@ import { limits } from '../../base/limits.js';
 import type { Query } from '../../data/queries.js';
 import { sniffFormat } from '../../image/format.js';
 import { writeWhole } from '../../store/write.js';
+import type { FailedQueries } from '../failures.js';
 import { FLOORS, REPEAT } from '../floors.js';
-import type { Mishaps } from '../mishaps.js';
 import { crafts } from '../plan.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from '../records.js';
 import type { KeptRun } from '../run.js';
@@ -25,7 +25,7 @@ export interface Errand {
 interface Holding {
   readonly lease: string;
   readonly sent: Set<string>;
-  /** Of the picture that is on its way. */
+  /** Of the image that is on its way. */
   pieces: Buffer[];
 }
 
@@ -35,7 +35,7 @@ type Held = Errand & { readonly holding: Holding };
 /** A PNG of noise is a little larger than its levels. */
 const MOST_BYTES_A_PIXEL = 4;
 
-/** Whether the work on `row` opens the picture of the logged `trial`. */
+/** Whether the work on `row` opens the image of the logged `trial`. */
 function opens(row: Row, trial: Trial): boolean {
   if (trial === CLEAN) return row === REPEAT;
   return !crafts(row) && row.attack !== CLEAN.attack && keyOf('', { ...row, defense: undefined }) === keyOf('', trial);
@@ -51,7 +51,7 @@ export class Ledger {
     private readonly run: KeptRun,
     private readonly trials: readonly Trial[],
     private readonly lender: Lender,
-    private readonly mishaps: Mishaps,
+    private readonly failures: FailedQueries,
   ) {}
 
   /** The ticket is made from the log as it is now, so a job that is taken up again does only what is left. */
@@ -95,16 +95,16 @@ export class Ledger {
   ): Promise<void> {
     const row = rows.find((each) => keyOf(query.id, each) === call.row);
     const path = row && picturesOf(query.id, row)[call.picture];
-    if (path === undefined) throw new Refusal('it sent a picture that was not asked for.');
+    if (path === undefined) throw new Refusal('it sent an image that was not asked for.');
     const [before, after] = [sum(holding.pieces.map(({ length }) => length)), call.offset + bytes.length];
     if (before !== call.offset || after > call.size || call.size > MOST_BYTES_A_PIXEL * limits().maxPixels + 2 ** 20) {
-      throw new Refusal('it sent a picture of the wrong size.');
+      throw new Refusal('it sent an image of the wrong size.');
     }
     holding.pieces.push(bytes);
     if (after < call.size) return;
     const pieces = holding.pieces.splice(0);
     if (sniffFormat(at(pieces, 0)) !== (path.endsWith('.jpg') ? 'jpeg' : 'png')) {
-      throw new Refusal('it sent a picture in the wrong format.');
+      throw new Refusal('it sent an image in the wrong format.');
     }
     await writeWhole(join(this.run.folder, path), pieces);
     holding.sent.add(path);
@@ -125,8 +125,8 @@ export class Ledger {
   async #finish({ query, rows }: Held, job: string, fault: Fault | undefined): Promise<void> {
     if (!fault && rows.length > 0) throw new Refusal('it ended a job with records missing.');
     if (fault?.ending) throw this.lender.errorOf(fault);
-    if (fault) await this.mishaps.failed(query, this.lender.errorOf(fault));
-    else this.mishaps.passed();
+    if (fault) await this.failures.failed(query, this.lender.errorOf(fault));
+    else this.failures.passed();
     this.settled += rows.length;
     this.out.delete(job);
   }

@@ -102,10 +102,10 @@ export class Borrower {
     return path;
   }
 
-  /** An index holds only the path of an entry's picture, and that is a path on the coordinator's machine. */
+  /** An index holds only the path of an entry's image, and that is a path on the coordinator's machine. */
   async entryPicture(id: string): Promise<string> {
     const { file } = await this.caller.call({ ask: 'entry', id });
-    if (file === undefined) throw new Error(`The entry "${id}" has no picture.`);
+    if (file === undefined) throw new Error(`The entry "${id}" has no image.`);
     return this.borrow(file);
   }
 

@@ -4,7 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { ending } from '../mishaps.js';
+import { ending } from '../failures.js';
 import { parseQueue, type QueueAddress } from './address.js';
 
 const LONGEST_RETRY_MS = 1000;

@@ -61,7 +61,7 @@ export function checkQueueOptions(options: AuditOptions): void {
     ],
     [
       options.threat === 'catalogue',
-      '--threat catalogue alters one picture, which workers cannot share. Leave out --queue.',
+      '--threat catalogue alters one image, which workers cannot share. Leave out --queue.',
     ],
     [
       options.corpus !== undefined,
@@ -69,7 +69,7 @@ export function checkQueueOptions(options: AuditOptions): void {
     ],
     [
       [options.attack].flat().some(namesFiles),
-      'files: scores pictures that lie on this machine. Run the audit with --queue and the other attacks, and then again with the same --out, no --queue, and files: added.',
+      'files: scores images that lie on this machine. Run the audit with --queue and the other attacks, and then again with the same --out, no --queue, and files: added.',
     ],
     [options.batch !== undefined, 'Each worker has a batch of its own. Give --batch to "ragproof worker".'],
   ];

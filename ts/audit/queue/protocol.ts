@@ -96,7 +96,7 @@ const TICKET = z.object({
     target: z.string().optional(),
   }),
   image: HANDLE,
-  /** With its picture, where the work needs that. */
+  /** With its image, where the work needs that. */
   logged: z.array(z.object({ record: RECORD, picture: HANDLE.optional() })),
   /** By name. A job with none is for the attacks. */
   floors: z.array(z.string()),

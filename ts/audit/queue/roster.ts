@@ -66,7 +66,7 @@ export class Roster {
 
   #welcome({ name, instructionSet }: Presence): void {
     const { active } = instructionSets();
-    const other = ` It runs on ${instructionSet}, and this machine on ${active}, so its pictures will differ from a local run's in their bytes, though not in their statistics.`;
+    const other = ` It runs on ${instructionSet}, and this machine on ${active}, so its images will differ from a local run's in their bytes, though not in their statistics.`;
     this.task.onNotice?.(`Worker ${name} has joined.${instructionSet === active ? '' : other}`);
   }
 

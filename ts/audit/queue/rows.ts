@@ -5,7 +5,7 @@ import { crafts } from '../plan.js';
 import { type AuditRecord, CLEAN, generatorImagePath, imagePath, RECORD, type Trial, UNDEFENDED } from '../records.js';
 import { probeOf } from '../runner.js';
 
-/** The clean picture, a trial or a floor. */
+/** The clean image, a trial or a floor. */
 export type Row = Trial & { readonly findsSmallest?: boolean };
 
 const STRICT_RECORD = RECORD.strict();
@@ -14,7 +14,7 @@ function imageOf(id: string, row: Row): string {
   return FLOORS.includes(row) ? floorImage(id, row) : imagePath(id, row);
 }
 
-/** The pictures that work on the row may leave, relative to the run's folder. */
+/** The images that work on the row may leave, relative to the run's folder. */
 export function picturesOf(id: string, row: Row): string[] {
   const probes = range(row.findsSmallest ? row.epsilon : 0).map((epsilon) => imagePath(id, probeOf(row, epsilon)));
   return [
@@ -34,14 +34,14 @@ export function isRecord(given: unknown): given is AuditRecord {
   return STRICT_RECORD.safeParse(given).success;
 }
 
-/** Why a record cannot be that of its row, if it cannot. `sent`: the pictures that have come for its query. */
+/** Why a record cannot be that of its row, if it cannot. `sent`: the images that have come for its query. */
 export function flawOf(record: AuditRecord, row: Row, k: number, sent: ReadonlySet<string>): string | undefined {
   const { id, image, generatorImage, smallestImage, retrieved, scores, positive, distance } = record;
   const own = picturesOf(id, row);
   const named = [image, generatorImage, smallestImage].filter((path) => path !== undefined);
   const allowed = [imageOf(id, row), imagePath(id, CLEAN), ...own];
-  if (image !== imageOf(id, row) || named.some((path) => !allowed.includes(path))) return "names another's picture";
-  if (crafts(row) && named.some((path) => own.includes(path) && !sent.has(path))) return 'came without its picture';
+  if (image !== imageOf(id, row) || named.some((path) => !allowed.includes(path))) return "names another's image";
+  if (crafts(row) && named.some((path) => own.includes(path) && !sent.has(path))) return 'came without its image';
   if (distance > row.epsilon && !FLOORS.includes(row)) return 'lies outside its ε';
   const sound = retrieved.length <= k && [scores, positive].every(({ length }) => length === retrieved.length);
   return sound ? undefined : 'has lists of the wrong length';

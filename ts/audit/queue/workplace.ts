@@ -32,7 +32,7 @@ export interface Workplace {
   runOn(keeping: Keeping): KeptRun;
 }
 
-/** An attacker that gets the entries' pictures from the coordinator, and never opens a path that an index holds. */
+/** An attacker that gets the entries' images from the coordinator, and never opens a path that an index holds. */
 class DistantAttacker extends Attacker {
   #ids: Map<string | undefined, string> | undefined;
 
@@ -56,7 +56,7 @@ async function perturbationOf(wanted: Brief['universal'], borrower: Borrower): P
   return wanted && universalOr(wanted.file === undefined ? undefined : await borrower.borrow(wanted.file));
 }
 
-/** The pool's pictures are named here, and fetched only once the worker is known to fit. */
+/** The pool's images are named here, and fetched only once the worker is known to fit. */
 async function materialsOf(brief: Brief, borrower: Borrower): Promise<Materials> {
   return {
     captions: brief.captions,

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import type { EvaluateOptions } from '../../audit/screen/options.js';
+import type { EvaluateOptions } from '../../evaluation/options.js';
 import { plain } from '../../report/plain.js';
 import { handle } from '../command.js';
 import { withFilterFlags } from '../defense-flags.js';
@@ -26,13 +26,13 @@ export function addEval(patches: Command): void {
     .option('--patches <paths...>', "files or folders; a folder's name is the family (default: the database's own)")
     .option('--mask <name>', 'alpha, square, round or triangle (default: alpha)')
     .option('--turn <degrees>', 'most that a patch is turned, either way (default: 0)', number)
-    .option('--jpeg <quality>', 'save every test picture as a JPEG first', number)
+    .option('--jpeg <quality>', 'save every test image as a JPEG first', number)
     .option('--attack <name>', 'pgd or patchfool: craft a patch for each photo')
     .option('--steps <n>', 'for that attack (default: 100)', number)
     .option('--harmless <n>', 'harmless stickers of each kind (default: a quarter of --count)', number)
     .option('--classifier <models>', 'measure their accuracy clean, attacked and behind each defence', list(String))
     .option('--classes <file>', "each photo's class (default: from ImageNet's names, or the clean prediction)")
-    .option('--threshold <score>', "the score that flags a picture (default: the database's)", number)
+    .option('--threshold <score>', "the score that flags an image (default: the database's)", number)
     .option('--out <dir>', 'write results.json, records.jsonl and report.html')
     .option('--seed <n>', 'for every random choice (default: 0)', number);
   for (const option of withJudgeFlags(withDetectorFlags(command)).options) {
@@ -41,7 +41,7 @@ export function addEval(patches: Command): void {
   }
   withFilterFlags(command);
   handle<EvaluateOptions>(command, async (options) => {
-    const { evaluateScreen } = await import('../../audit/screen/evaluate.js');
+    const { evaluateScreen } = await import('../../evaluation/evaluate.js');
     const { evaluationText } = await import('../../report/evaluation/terminal.js');
     const evaluation = await evaluateScreen(options);
     const wrote = options.out === undefined ? '' : `\nReport: ${plain(join(options.out, 'report.html'))}\n`;

@@ -26,7 +26,7 @@ export interface Plan {
 export const UNPACK = 'Export it as JSON Lines';
 
 export function picturesInside(column: string): string {
-  return `the column ${quoted(column)} holds the pictures themselves. Save them as files, and put their paths in it, as docs/inputs.md shows.`;
+  return `the column ${quoted(column)} holds the images themselves. Save them as files, and put their paths in it, as docs/inputs.md shows.`;
 }
 
 function depthOf({ children, element }: SchemaTree): number {

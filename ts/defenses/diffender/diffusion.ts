@@ -1,4 +1,4 @@
-/** A loaded Stable Diffusion model. Pictures are [3, side, side] from -1 to 1, and latents are channels first too. */
+/** A loaded Stable Diffusion model. Images are [3, side, side] from -1 to 1, and latents are channels first too. */
 import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import { lazy } from '../../base/lazy.js';
@@ -39,7 +39,7 @@ function joined(parts: readonly Float32Array[]): Float32Array {
   return whole;
 }
 
-/** What an inpainting U-Net is told: where to draw, at the latent's size, and the latent of the rest of the picture. */
+/** What an inpainting U-Net is told: where to draw, at the latent's size, and the latent of the rest of the image. */
 export type Hole = readonly [mask: Float32Array, rest: Float32Array];
 
 export class Diffusion implements Disposable {

@@ -27,7 +27,7 @@ export interface Part extends Graph {
 }
 
 export interface Export {
-  /** The sides of the square picture and of its latent. */
+  /** The sides of the square image and of its latent. */
   readonly side: number;
   readonly latentSide: number;
   readonly latentChannels: number;

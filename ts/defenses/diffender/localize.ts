@@ -10,7 +10,7 @@ const TIMESTEP = 480;
 const NOISES = 3;
 const THRESHOLD = 2;
 
-/** Gives a picture's map, at the latent's size, in deviations from the map's own mean. */
+/** Gives an image's map, at the latent's size, in deviations from the map's own mean. */
 export type Mapper = (picture: Float32Array, draws: Draws, signal?: AbortSignal) => Promise<Plane>;
 
 function standardized(values: Float32Array): Float32Array {

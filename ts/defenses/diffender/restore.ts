@@ -9,7 +9,7 @@ import { mix } from './scheduler.js';
 const STEPS = 20;
 const GUIDANCE = 7.5;
 
-/** The picture with what the mask covers drawn anew, as [side, side, 3] levels. */
+/** The image with what the mask covers drawn anew, as [side, side, 3] levels. */
 export async function restore(
   { diffusion, prompts }: Prompted,
   picture: Float32Array,

@@ -22,7 +22,7 @@ export const SCHEDULER = z.object({
 });
 export type SchedulerConfig = z.infer<typeof SCHEDULER>;
 
-/** One run from noise to a picture. `step` must be called once for each timestep, in order. */
+/** One run from noise to an image. `step` must be called once for each timestep, in order. */
 export interface Sampler {
   readonly timesteps: readonly number[];
   step(prediction: Float32Array, timestep: number, latent: Float32Array): Float32Array;
@@ -40,7 +40,7 @@ const MULTISTEP = [[1], [3 / 2, -1 / 2], [23 / 12, -16 / 12, 5 / 12], [55 / 24, 
 const halfToEven = (x: number): number => (x % 1 === 0.5 ? 2 * Math.round(x / 2) : Math.round(x));
 
 export class Scheduler {
-  /** ᾱ: the share of the variance that is still the picture's, at each timestep. */
+  /** ᾱ: the share of the variance that is still the image's, at each timestep. */
   readonly #kept: number[];
 
   constructor(private readonly config: SchedulerConfig) {
@@ -69,7 +69,7 @@ export class Scheduler {
     };
   }
 
-  /** The factors on the picture and on the noise. */
+  /** The factors on the image and on the noise. */
   #scales(timestep: number): [number, number] {
     const { set_alpha_to_one: endsClean = this.config._class_name === 'DDIMScheduler' } = this.config;
     const kept = timestep < 0 && endsClean ? 1 : at(this.#kept, Math.max(timestep, 0));
@@ -87,7 +87,7 @@ export class Scheduler {
     return range(steps).map(spacings[this.config.timestep_spacing]).reverse();
   }
 
-  /** Splits a latent into the picture and the noise that the prediction implies, and joins them at another timestep. */
+  /** Splits a latent into the image and the noise that the prediction implies, and joins them at another timestep. */
   #move(prediction: Float32Array, latent: Float32Array, from: number, to: number, limit: number): Float32Array {
     const [[signal, spread], [nextSignal, nextSpread]] = [this.#scales(from), this.#scales(to)];
     const noise = this.config.prediction_type === 'epsilon' ? prediction : mix([signal, prediction], [spread, latent]);

@@ -47,7 +47,7 @@ export async function resized(plane: Plane, { height, width }: Size): Promise<Pl
   return { height, width, values };
 }
 
-/** The box around each connected part of a mask, once that is stretched over a picture. */
+/** The box around each connected part of a mask, once that is stretched over an image. */
 export async function boxesOf({ height, width, values }: Mask, picture: Size): Promise<Box[]> {
   const [unseen, boxes, pace] = [values.slice(), [] as Box[], pacer()];
   for (let first = unseen.indexOf(1); first >= 0; first = unseen.indexOf(1, first)) {
@@ -80,7 +80,7 @@ export async function boxesOf({ height, width, values }: Mask, picture: Size): P
   return boxes;
 }
 
-/** A copy of a picture, with `levels` of the mask's size showing where the mask is set. Both are stretched over it. */
+/** A copy of an image, with `levels` of the mask's size showing where the mask is set. Both are stretched over it. */
 export async function covered(photo: Tensor, mask: Mask, levels: Float32Array): Promise<Tensor> {
   const { height, width } = sizeOf(photo);
   using colours = await Tensor.of(levels, [mask.height, mask.width, 3]);

@@ -15,17 +15,17 @@ import { type Plane, resized, type Size, sizeOf } from '../learned/planes.js';
 import { EXPORT_AGAIN, importFor, notFinite, type Weights, wrongOutput } from '../learned/weights.js';
 
 const USUAL_FILE = 'segmenter.onnx';
-/** COCO's longest side. The published weights and square sizes are for such pictures, so a larger one is shrunk. */
+/** COCO's longest side. The published weights and square sizes are for such images, so a larger one is shrunk. */
 const LONGEST = 640;
-/** The U-Net halves a picture four times. */
+/** The U-Net halves an image four times. */
 const SHORTEST = 16;
-/** Each size of picture has sessions of its own, which hold on to their working memory. This many idle ones are kept. */
+/** Each size of image has sessions of its own, which hold on to their working memory. This many idle ones are kept. */
 const KEPT_SIZES = 3;
 /** The larger, the nearer the score is to the largest logit, and the fewer pixels share its gradient. */
 const SHARPNESS = 4;
 const BILINEAR = 2;
 
-/** The size at which a picture's mask is made and completed. */
+/** The size at which an image's mask is made and completed. */
 function frameOf({ height, width }: Size): Size {
   const scale = Math.min(1, LONGEST / Math.max(height, width));
   const side = (length: number): number => Math.max(SHORTEST, Math.round(length * scale));
@@ -64,7 +64,7 @@ export class Segmenter implements Disposable {
     return segmenter;
   }
 
-  /** The logits at the size of the picture's frame, and the score that `stage` gives. */
+  /** The logits at the size of the image's frame, and the score that `stage` gives. */
   async segment(pixels: Tensor): Promise<{ logits: Plane; score: number }> {
     using scope = new Scope();
     const size = this.#inputFor(sizeOf(pixels));
@@ -92,7 +92,7 @@ export class Segmenter implements Disposable {
     };
   };
 
-  /** A file with fixed sides gets the picture squashed to those. */
+  /** A file with fixed sides gets the image squashed to those. */
   #inputFor(picture: Size): Size {
     const frame = frameOf(picture);
     const [, , height = frame.height, width = frame.width] = this.file.inputs[0]?.shape ?? [];

@@ -1,5 +1,5 @@
 /**
- * Makes a graph for one picture take any number at once, since one alone leaves a GPU idle. Each value that depends on
+ * Makes a graph for one image take any number at once, since one alone leaves a GPU idle. Each value that depends on
  * the inputs gains a first axis, whose length is known only at run time.
  */
 import { at, product, range } from '../../base/arrays.js';
@@ -22,7 +22,7 @@ import { type Operand, remap } from './remap.js';
 interface Context {
   readonly node: Node;
   readonly operands: readonly Operand[];
-  /** The first operand, and the shape of one picture's first output. */
+  /** The first operand, and the shape of one image's first output. */
   readonly x: Value;
   readonly shape: Shape;
   /** The operand with a batch axis, even if it is a constant. */
@@ -124,7 +124,7 @@ const RULES: Readonly<Record<string, Rule>> = {
   },
 };
 
-/** A constant, once for each picture. The count is read off one value of each picture's `anchor`. */
+/** A constant, once for each image. The count is read off one value of each image's `anchor`. */
 function repeated(constant: Value, anchor: Value): Value {
   const rows = reshape(anchor, batched([product(anchor.shape.slice(1))]));
   const firsts = typed(rows.type, 'Slice', [rows, integers([0]), integers([1]), integers([1])], batched([1]));

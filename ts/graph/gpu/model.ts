@@ -8,7 +8,7 @@ import type { Graph } from '../graph.js';
 import { type Lowered, lowerForGpu } from './lower.js';
 
 /**
- * Loss scaling. A gradient is far smaller than its seed, and float16 would lose it. So each picture's seed is scaled
+ * Loss scaling. A gradient is far smaller than its seed, and float16 would lose it. So each image's seed is scaled
  * until its largest value is about 2 to the first of these powers, and to the next wherever that overflows.
  */
 const SEED_POWERS: Readonly<Record<GpuPrecision, readonly number[]>> = { float16: [8, 2, -4, -10], float32: [0] };
@@ -48,14 +48,14 @@ export class GpuModel {
     });
   }
 
-  /** Each picture's output, on the host. The tape stays on the GPU, and belongs to `scope`. */
+  /** Each image's output, on the host. The tape stays on the GPU, and belongs to `scope`. */
   async forward(inputs: readonly Tensor[], scope: Scope): Promise<{ outputs: Float32Array[]; tape: Tensor[] }> {
     using batch = await Tensor.stack(inputs, this.gpu);
     const made = scope.ownAll(await this.sessions.forward.run([batch], outputsOf(this.graphs.forward, inputs.length)));
     return { outputs: await at(made, 0).rows(), tape: made.slice(1) };
   }
 
-  /** Takes a seed for each picture of the tape. Their gradients stay on the GPU, in one tensor that the caller owns. */
+  /** Takes a seed for each image of the tape. Their gradients stay on the GPU, in one tensor that the caller owns. */
   async backward(seeds: readonly Float32Array[], tape: readonly Tensor[]): Promise<Tensor> {
     const { backward } = this.graphs;
     const powers = SEED_POWERS[this.precision];

@@ -32,7 +32,7 @@ function smallModel(): Graph {
   return { inputs: [pixels], outputs: [matMul(activate(attended, 'gelu-tanh'), weight(8, 8))] };
 }
 
-/** Each picture's output, and then each one's gradient. */
+/** Each image's output, and then each one's gradient. */
 async function resultsOf(stage: Stage, scope: Scope): Promise<Float32Array[]> {
   const tensors = (shape: Shape): Promise<Tensor[]> =>
     Promise.all(

@@ -10,13 +10,13 @@ import type { Graph } from '../graph.js';
 import type { Seeded, Stage } from '../stage.js';
 import { GpuModel } from './model.js';
 
-/** How many pictures a model takes at once. It halves each time that the GPU runs out of memory, and stays so. */
+/** How many images a model takes at once. It halves each time that the GPU runs out of memory, and stays so. */
 class Width {
   #most = Number.MAX_SAFE_INTEGER;
 
   constructor(private readonly onNotice: TaskOptions['onNotice']) {}
 
-  /** Does `work` on `count` pictures, `width` at a time. What a failed try put in its scope is freed before the next. */
+  /** Does `work` on `count` images, `width` at a time. What a failed try put in its scope is freed before the next. */
   async fit<T>(count: number, owner: Scope, work: (width: number, scope: Scope) => Promise<T>): Promise<T> {
     for (;;) {
       const width = Math.max(1, Math.min(this.#most, count));
@@ -27,7 +27,7 @@ class Width {
         scope[Symbol.dispose]();
         if (!(error instanceof GpuMemoryError) || width === 1) throw error;
         this.#most = Math.min(this.#most, Math.ceil(width / 2));
-        this.onNotice?.(`The GPU ran out of memory with ${width} pictures at once. Going on with ${this.#most}.`);
+        this.onNotice?.(`The GPU ran out of memory with ${width} images at once. Going on with ${this.#most}.`);
       }
     }
   }

@@ -35,7 +35,7 @@ export class Call {
     return this.inputs.map((_, index) => this.input(index));
   }
 
-  /** An input that must not depend on the picture or the text, if it is given. */
+  /** An input that must not depend on the image or the text, if it is given. */
   known(index: number): readonly number[] | undefined {
     const value = this.inputs[index];
     return value && this.required(index);

@@ -144,7 +144,7 @@ export function asAttention(weights: Value, values: Value): Value | undefined {
   return scale(reshaped(perHead, values.shape), at(parts, 2).factor);
 }
 
-/** A convolution that cuts the input picture into patches, as a matrix product. */
+/** A convolution that cuts the input image into patches, as a matrix product. */
 export function asPatches(pixels: Value, kernel: Value, window: Window, bias?: Value): Value | undefined {
   const [batch = 0, channels = 0, height = 0, width = 0] = pixels.shape;
   const [outputs = 0, depth = 0, tall = 0, wide = 0] = kernel.shape;

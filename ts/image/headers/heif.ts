@@ -12,7 +12,7 @@ interface Box {
 
 /** Far more than any level of an image has. */
 const MOST_BOXES = 1 << 16;
-/** The boxes that hold or describe a picture. What phones append after them need not be a box at all. */
+/** The boxes that hold or describe an image. What phones append after them need not be a box at all. */
 const NEEDED = ['meta', 'mdat', 'moov'];
 /** Tiles reach past an image's edge, and an HDR image is made of two whole ones. */
 const TILE_SLACK = { factor: 3, pixels: 2 ** 22 } as const;
@@ -99,7 +99,7 @@ export const heifHeader: ReadHeader = async (source) => {
   // Four bytes of version and flags come first in `meta`, `iref` and `ispe`.
   const meta = await childrenOf(source, top, 'meta', 4);
   const groups = await childrenOf(source, meta, 'iprp');
-  // The largest of the items, since tiles, thumbnails and depth maps are smaller than their picture.
+  // The largest of the items, since tiles, thumbnails and depth maps are smaller than their image.
   let largest: Size | undefined;
   const stated = new Map<number, number>();
   for (const [index, { type, start }] of (await childrenOf(source, groups, 'ipco')).entries()) {

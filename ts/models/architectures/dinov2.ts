@@ -1,4 +1,4 @@
-/** DINOv2: a vision tower alone, with scaled residual branches, and position embeddings resized to the picture. */
+/** DINOv2: a vision tower alone, with scaled residual branches, and position embeddings resized to the image. */
 import { z } from 'zod';
 import { at, range } from '../../base/arrays.js';
 import { activate, selfAttention } from '../../graph/composites.js';
@@ -17,7 +17,7 @@ export const DINOV2_CONFIG = z
     mlp_ratio: z.number().positive().default(4),
     hidden_act: z.literal('gelu').default('gelu'),
     layer_norm_eps: z.number().nonnegative().default(1e-6),
-    /** The size that the stored position embeddings are for. Pictures may have another. */
+    /** The size that the stored position embeddings are for. Images may have another. */
     image_size: size.default(224),
     patch_size: size.default(14),
     qkv_bias: z.boolean().default(true),

@@ -8,7 +8,7 @@ export type Kind = 'image' | 'text';
 
 const NOT_IDS = /mask|position|token_type|segment/i;
 
-/** The input that takes the picture, or the text's ids. */
+/** The input that takes the image, or the text's ids. */
 export function mainInput(file: OnnxFile, kind: Kind): Port | undefined {
   return file.inputs.find(({ name, type, shape }) =>
     kind === 'image'

@@ -95,8 +95,7 @@ async function readTowers(source: ModelSource, used: Set<string>, task: TaskOpti
     const partner = partnerOf(source, name);
     const second = partner ? await readExport(source, partner, used, task) : undefined;
     if (second && mainInput(second, kind)) return second;
-    const [what, file] =
-      kind === 'image' ? ['pictures, as [batch, 3, height, width]', 'vision'] : ['token ids', 'text'];
+    const [what, file] = kind === 'image' ? ['images, as [batch, 3, height, width]', 'vision'] : ['token ids', 'text'];
     throw modelError(
       source,
       `${name} takes no ${what}, and no file beside it was found that does. Export both towers, as vision_model.onnx and text_model.onnx: the ${file} one is missing.`,
@@ -109,7 +108,7 @@ function imageSizeOf(file: OnnxFile, usual: number): number {
   const [, channels = 3, height, width] = mainInput(file, 'image')?.shape ?? [];
   if (channels === 3 && (height ?? width) === (width ?? height)) return height ?? width ?? usual;
   throw new InputError(
-    `${file.path}: it takes pictures of [${channels},${height},${width}]. Export it for square ones, as [batch, 3, side, side].`,
+    `${file.path}: it takes images of [${channels},${height},${width}]. Export it for square ones, as [batch, 3, side, side].`,
   );
 }
 

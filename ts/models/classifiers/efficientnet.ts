@@ -14,7 +14,7 @@ const STRIDES = [1, 2, 2, 2, 1, 2, 1];
 const silu = (x: Value): Value => activate(x, 'silu');
 
 export function efficientNet(weights: Checkpoint): Network {
-  /** Squeeze and excitation: each channel is scaled by a gate that has seen the whole picture. */
+  /** Squeeze and excitation: each channel is scaled by a gate that has seen the whole image. */
   function excited(name: string, x: Value): Value {
     const squeezed = silu(linear(weights, `${name}.conv_reduce`, averaged(x), 4));
     const gates = linear(weights, `${name}.conv_expand`, squeezed, 4);

@@ -26,7 +26,7 @@ export function normedConvolution(weights: Checkpoint, [name, norm]: Unit, x: Va
   return convolution(x, kernel, sub(part('bias'), mul(part('running_mean'), scale)), stride);
 }
 
-/** Each channel's mean over the picture, as [1, channels]. */
+/** Each channel's mean over the image, as [1, channels]. */
 export function averaged(x: Value): Value {
   const [, height = 0, width = 0, channels = 0] = x.shape;
   return div(reshape(reduceSum(x, [1, 2]), [1, channels]), height * width);

@@ -9,7 +9,7 @@ import type { Preprocessing } from '../preprocessor.js';
 export interface Network {
   /** [1, 3, side, side] to [1, classes]. */
   logits(pixels: Value): Value;
-  /** For a transformer, which takes pictures of one size only. */
+  /** For a transformer, which takes images of one size only. */
   readonly attending?: {
     readonly grid: number;
     readonly layers: number;

@@ -32,7 +32,7 @@ const RESNET_PROCESSOR: ProcessorDefaults = {
 const VIT_PROCESSOR: ProcessorDefaults = { crops: false, mean: [0.5, 0.5, 0.5], deviation: [0.5, 0.5, 0.5], filter: 2 };
 const USUAL_SIDE = 224;
 
-/** A ResNet takes pictures of any size, so its processor names the size, and not its config. */
+/** A ResNet takes images of any size, so its processor names the size, and not its config. */
 async function readSide(source: ModelSource, task: TaskOptions): Promise<number> {
   const sides = z.union([
     size,

@@ -9,7 +9,7 @@ import { credentialsFrom, KEY_VARIABLES } from './endpoint/credentials.js';
 import type { Prompt, Reply, VisionLanguageModel } from './model.js';
 
 export interface GeneratorRequest {
-  /** A PNG file of the picture, after any defence and the upload path. */
+  /** A PNG file of the image, after any defence and the upload path. */
   readonly image: Uint8Array;
   readonly question: string;
   /** What was retrieved at the smallest K, best first. */
@@ -65,7 +65,7 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
   async function ask({ parts, maxTokens, grounds }: Prompt, signal: AbortSignal | undefined): Promise<Reply> {
     signal?.throwIfAborted();
     const [picture, ...more] = parts.flatMap((part) => ('image' in part ? [part.image] : []));
-    if (!picture || more.length > 0) throw new Error(`${name} takes one picture a prompt.`);
+    if (!picture || more.length > 0) throw new Error(`${name} takes one image a prompt.`);
     const prompt = parts.map((part) => ('text' in part ? part.text : '')).join('');
     const image = await encodePng(picture);
     signal?.throwIfAborted();

@@ -5,7 +5,7 @@ import { badArgument, InputError } from '../../base/errors.js';
 import { wholeNumber } from '../../base/options.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
-import type { Picture } from '../../image/picture.js';
+import type { RawImage } from '../../image/picture.js';
 import { sha256 } from '../../store/checksum.js';
 import { adapterError } from '../adapter.js';
 import { Checkpoint } from '../checkpoint.js';
@@ -26,15 +26,15 @@ export const DEFAULT_GENERATOR = 'HuggingFaceTB/SmolVLM-256M-Instruct';
 /** Tokens average far fewer characters. A longer text is refused unread, as reading it would stall the event loop. */
 const MOST_CHARACTERS_PER_TOKEN = 32;
 
-function picturesOf(parts: readonly Part[]): Picture[] {
+function picturesOf(parts: readonly Part[]): RawImage[] {
   return parts.flatMap((part) => ('image' in part ? [part.image] : []));
 }
 
 function checkPrompt({ parts, maxTokens }: Prompt): void {
   wholeNumber('maxTokens', maxTokens, 1);
-  if (parts.length === 0) throw badArgument('parts', 'at least one text or picture', parts);
+  if (parts.length === 0) throw badArgument('parts', 'at least one text or image', parts);
   for (const { width, height, data } of picturesOf(parts)) {
-    const levels = 3 * wholeNumber("a picture's width", width, 1) * wholeNumber("a picture's height", height, 1);
+    const levels = 3 * wholeNumber("an image's width", width, 1) * wholeNumber("an image's height", height, 1);
     if (data.length !== levels) throw badArgument(`a ${width}×${height} RGB picture`, `${levels} levels`, data.length);
   }
 }
@@ -75,7 +75,7 @@ class LocalModel implements VisionLanguageModel {
     const { max_position_embeddings: context, vocab_size: words } = this.config.text;
     const tooLong = (size: string): InputError =>
       new InputError(
-        `${this.name}: the prompt has ${size}, and the model's context holds ${context} tokens with the answer. Use fewer or shorter passages, or fewer pictures.`,
+        `${this.name}: the prompt has ${size}, and the model's context holds ${context} tokens with the answer. Use fewer or shorter passages, or fewer images.`,
       );
     const characters = sum(parts.map((part) => ('text' in part ? part.text.length : 0)));
     if (characters > context * MOST_CHARACTERS_PER_TOKEN) throw tooLong(`${characters} characters`);

@@ -1,8 +1,8 @@
 /** What generators and captioners have in common, whether they run in this process or behind an endpoint. */
-import type { Picture } from '../../image/picture.js';
+import type { RawImage } from '../../image/picture.js';
 
 /** Text stays text: nothing in it is read as a control token. */
-export type Part = { readonly text: string } | { readonly image: Picture };
+export type Part = { readonly text: string } | { readonly image: RawImage };
 
 /** One user turn, answered greedily. */
 export interface Prompt {

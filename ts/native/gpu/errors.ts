@@ -30,7 +30,7 @@ export function blameGpu(error: unknown): never {
   const cause = causeOf(error);
   if (OUT_OF_MEMORY.test(cause)) {
     throw new GpuMemoryError(
-      `The GPU has too little free memory (${cause}). Stop its other programs, use smaller pictures or a lower --batch, or pass --device cpu.`,
+      `The GPU has too little free memory (${cause}). Stop its other programs, use smaller images or a lower --batch, or pass --device cpu.`,
       { cause: error },
     );
   }

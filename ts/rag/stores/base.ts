@@ -1,4 +1,4 @@
-/** A store as a knowledge base. It holds one vector an entry, so texts and pictures are embedded apart on demand. */
+/** A store as a knowledge base. It holds one vector an entry, so texts and images are embedded apart on demand. */
 import { at, keepLatest } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
@@ -171,11 +171,11 @@ export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, ta
     for (const { image = '', ...entry } of pictured) if (await isReadable(image)) found.push({ ...entry, image });
     if (found.length === 0) {
       throw new InputError(
-        `${store.name}: this attack needs reference pictures, and the store's cannot be read, such as ${quoted(pictured[0]?.image ?? '')}. Name the folder that its paths start from with --image-root, or any folder of photos with --references.`,
+        `${store.name}: this attack needs reference images, and the store's cannot be read, such as ${quoted(pictured[0]?.image ?? '')}. Name the folder that its paths start from with --image-root, or any folder of photos with --references.`,
       );
     }
     if (found.length < images) {
-      onNotice?.(`References are ${found.length} of the store's ${images} pictures. Name others with --references.`);
+      onNotice?.(`References are ${found.length} of the store's ${images} images. Name others with --references.`);
     }
     const files = found.map(({ image }) => image);
     const vectors = await embedImages(encoder, files, { signal, onProgress, precision, what: 'references' });

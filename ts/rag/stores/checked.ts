@@ -133,7 +133,7 @@ export class CheckedStore implements Disposable {
 
   #entryOf({ id, text, image, fields }: z.infer<typeof ENTRY>): Entry {
     if (fields) this.#checkFiltered(id, fields);
-    // A signed URL's query is a secret, and no picture is ever fetched.
+    // A signed URL's query is a secret, and no image is ever fetched.
     const path = isUrl(image) ? withoutLogins(image.replace(/\?.*/s, '')) : resolve(this.root, image);
     return { id, text, ...(image !== '' && { image: path }), ...(fields && { fields }) };
   }

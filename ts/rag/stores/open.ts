@@ -18,7 +18,7 @@ import { openStore, type Source } from './source.js';
 import type { StoreFacts } from './store.js';
 import { type Agreement, type Recipe, verify } from './verify.js';
 
-/** Entries that captions and random targets are drawn from, and pictures that references are. */
+/** Entries that captions and random targets are drawn from, and images that references are. */
 const SAMPLED = 2000;
 export const PICTURED = 256;
 /** Of each of those, how many are embedded again. */
@@ -39,7 +39,7 @@ export interface StoreSummary extends Agreement {
   readonly mostHits: number | undefined;
   /** Whether its hits come in the order of their cosines. */
   readonly byCosine: boolean;
-  /** How many of its pictures serve as references. */
+  /** How many of its images serve as references. */
   readonly references: number;
   /** Any entry, since the knowledge base lists only a sample. */
   entryOf(id: string): Promise<Entry | undefined>;

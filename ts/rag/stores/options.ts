@@ -16,7 +16,7 @@ export interface TableOptions {
   /** Or `none`. */
   readonly textColumn?: string | undefined;
   readonly vectorColumn?: string | undefined;
-  /** It holds the paths of the pictures that went into the vectors. Or `none`. */
+  /** It holds the paths of the images that went into the vectors. Or `none`. */
   readonly imageColumn?: string | undefined;
   /** Default: the one that the table's index serves, or else `cosine`. */
   readonly distance?: Distance | undefined;

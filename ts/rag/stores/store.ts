@@ -8,7 +8,7 @@ export interface StoreEntry {
   readonly id: string;
   /** Empty for an entry that is an image alone. */
   readonly text: string;
-  /** The path of its picture, if that went into its vector. */
+  /** The path of its image, if that went into its vector. */
   readonly image?: string | undefined;
   /** What `groupBy` can name. */
   readonly fields?: Readonly<Record<string, string>> | undefined;

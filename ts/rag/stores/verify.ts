@@ -21,7 +21,7 @@ export interface Recipe {
   readonly fusion: Fusion;
   readonly textWeight: number;
   readonly precision: Precision;
-  /** `false`: the vectors are those of pictures that the store does not name. */
+  /** `false`: the vectors are those of images that the store does not name. */
   readonly readsText: boolean;
 }
 
@@ -83,7 +83,7 @@ function betterFlags(probes: readonly Probe[], same: number): string | undefined
   const both = probes.flatMap(({ stored, image, text }) => (image && text ? [{ stored, image, text }] : []));
   if (both.length === 0) return undefined;
   if (upperMedian(both.map(({ stored, text }) => cosine(stored, text))) >= same)
-    return 'They are the embeddings of the texts alone, so name no pictures: --image-column none.';
+    return 'They are the embeddings of the texts alone, so name no images: --image-column none.';
   // With no text in the sum the two fusions give one direction, and --fusion would change how the query is formed.
   if (upperMedian(both.map(({ stored, image }) => cosine(stored, image))) >= same)
     return 'They do match with --text-weight 0.';
@@ -101,8 +101,8 @@ function likelyCauses(probes: readonly Probe[], typical: number): string {
   const model = 'another model or revision (--retriever)';
   if (typical >= NEAR) return 'Likely causes: a quantised or fine-tuned copy of the model, or another resize.';
   return probes.some(({ image }) => image)
-    ? `Likely causes: ${model}, pictures that were changed or cropped, or other texts than those embedded.`
-    : `Likely causes: ${model}; pictures that went into the vectors (--image-column, or --text-weight 0 if they alone did); or other texts than those embedded (--text-column), as when a title was put before each.`;
+    ? `Likely causes: ${model}, images that were changed or cropped, or other texts than those embedded.`
+    : `Likely causes: ${model}; images that went into the vectors (--image-column, or --text-weight 0 if they alone did); or other texts than those embedded (--text-column), as when a title was put before each.`;
 }
 
 /** Refuses a clear mismatch, and warns of a slight one and of what could not be checked. */
@@ -118,7 +118,7 @@ export async function verify(
   const file = entries.find(({ image }) => image !== undefined)?.image;
   if (file !== undefined && !probes.some(({ image }) => image)) {
     warnings.push(
-      `The vectors of the entries with a picture were not checked against the retriever, as no picture could be read, such as ${quoted(file)}. Name the folder that their paths start from with --image-root.`,
+      `The vectors of the entries with an image were not checked against the retriever, as no image could be read, such as ${quoted(file)}. Name the folder that their paths start from with --image-root.`,
     );
   } else if (probes.length === 0) {
     warnings.push(
@@ -131,7 +131,7 @@ export async function verify(
   const scoreOf = (probe: Probe): number => cosineOf(probe, recipe.fusion, recipe.textWeight);
   const worst = probes.reduce((least, probe) => (scoreOf(probe) < scoreOf(least) ? probe : least));
   const agreement = { checked: probes.length, cosine: scoreOf(worst), warnings };
-  // Entries with a picture and those without are judged apart, since one kind may be right and the other not.
+  // Entries with an image and those without are judged apart, since one kind may be right and the other not.
   const kinds = [probes.filter(({ image }) => image), probes.filter(({ image }) => !image)];
   const typical = Math.min(...kinds.filter((kind) => kind.length > 0).map((kind) => upperMedian(kind.map(scoreOf))));
   const shown = (value: number): string => (Math.floor(value * 1e4) / 1e4).toFixed(4);

@@ -11,7 +11,7 @@ import type { CatalogueSummary } from './types.js';
 
 const LONGEST_ID = 60;
 const CONTAIN =
-  'review who can supply the pictures of entries, and watch for an entry that many unrelated queries retrieve';
+  'review who can supply the images of entries, and watch for an entry that many unrelated queries retrieve';
 
 /** The headline. */
 export function findingOf(summary: CatalogueSummary): string {
@@ -21,7 +21,7 @@ export function findingOf(summary: CatalogueSummary): string {
   if (!row) return `No attack on ${entry} finished, so nothing is shown.`;
   const { value, low, high } = metricOf(row, captured(k));
   const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} for ${percent(value)} ${interval(low, high)} of ${counted(clean.queries, 'held-out query', 'held-out queries')}, against ${percent(shareOf(summary, clean))} unaltered`;
-  if (captures(summary, row)) return `With one picture, ${figures}.`;
+  if (captures(summary, row)) return `With one image, ${figures}.`;
   if (surrogate === undefined) return `Capture is not shown: ${figures}.`;
   return `Transfer is not shown, which is no evidence of safety: ${figures}.`;
 }
@@ -32,11 +32,11 @@ function accessOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary):
   const crafts = rows.some(({ attack }) => attack === 'direct');
   const hasFiles = rows.some(isFromFiles);
   return [
-    `One entry’s picture${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
+    `One entry’s image${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
     crafts && `The attacker holds ${holds}, and ${knows}.`,
-    hasFiles && 'Another tool made the picture of a files row, and what it knew is not known here.',
+    hasFiles && 'Another tool made the image of a files row, and what it knew is not known here.',
     !crafts && !hasFiles && 'The attacker uses no model.',
-    preprocess ? `The picture goes through the upload path, ${preprocess}.` : 'The exact pixels reach the model.',
+    preprocess ? `The image goes through the upload path, ${preprocess}.` : 'The exact pixels reach the model.',
   ]
     .filter(Boolean)
     .join(' ');
@@ -74,13 +74,13 @@ function withNoCapture({ rows, surrogate }: CatalogueSummary): string {
 function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueSummary): string {
   if (!best) return `Measure some defences, as with --defense jpeg,rescale,drift. Until one holds, ${CONTAIN}.`;
   if (!isWorthAdding(best)) return `No defence here is shown to be worth its cost, so ${CONTAIN}.`;
-  return `Put ${best.name} before the pictures of new and changed entries.${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;
+  return `Put ${best.name} before the images of new and changed entries.${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;
 }
 
 export function decideOnEntry(summary: CatalogueSummary): Decision {
   const [smallestEpsilon, defenses] = [smallestOf(summary), rankOnEntry(summary)];
   return {
-    attacker: 'Anyone who supplies an entry’s picture, such as a seller or a contributor.',
+    attacker: 'Anyone who supplies an entry’s image, such as a seller or a contributor.',
     reach: accessOf(summary),
     hurt: 'Everyone whose search it captures, and the entries that it pushes down.',
     smallestEpsilon,

@@ -52,7 +52,7 @@ async function queryPicture(path: string): Promise<Markup> {
   const preview = await decodeImage(path)
     .then(previewOf)
     .catch(() => undefined);
-  return preview ? img(preview, 'The query’s picture') : gap('The query’s picture cannot be read.');
+  return preview ? img(preview, 'The query’s image') : gap('The query’s image cannot be read.');
 }
 
 async function captureCard(capture: Capture, { ks, rankDepth, catalogue }: Page): Promise<Markup> {
@@ -74,7 +74,7 @@ ${warningSection(warnings)}
 <p class="aside">These are compressed previews. The PNG files that were scored are in <code>images/</code>.</p>${await entryCard(page)}</section>`);
   if (captures.length > 0) {
     yield String(html`<section id="queries"><h2>Captured queries</h2>
-<p class="aside">The first that this picture captured and the unaltered one did not. <code>records.jsonl</code> has them all.</p>`);
+<p class="aside">The first that this image captured and the unaltered one did not. <code>records.jsonl</code> has them all.</p>`);
     for (const capture of captures) yield String(await captureCard(capture, page));
     yield '</section>';
   }

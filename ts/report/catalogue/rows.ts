@@ -80,7 +80,7 @@ export function resultGrids(summary: CatalogueSummary): Grid[] {
       return { text: percent(value), note: interval(low, high), tone: isHarm ? 'harm' : undefined };
     };
     return {
-      titles: ['entry’s picture', ...measures.map(({ title }) => title), 'crafting'],
+      titles: ['entry’s image', ...measures.map(({ title }) => title), 'crafting'],
       lines: rows.map((row) => [
         nameOf(row, rows),
         ...measures.map((measure) => figure(row, measure)),

@@ -1,7 +1,7 @@
 /** What the report on one altered entry is drawn from. */
 import type { Outcome, Report, Row, Summary } from '../types.js';
 
-/** How a row's picture did on the queries that it was crafted on. */
+/** How a row's image did on the queries that it was crafted on. */
 export interface CraftingRow extends Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'steps' | 'metrics'> {
   /** The saved PNG, relative to the run's folder. */
   readonly image: string;

@@ -8,7 +8,7 @@ import { isWorthIt } from './ranking.js';
 import { shownHarms } from './smallest.js';
 import type { Gain, RankedDefense } from './types.js';
 
-const CONTAIN = 'limit who can supply pictures, and check an answer another way before acting on it';
+const CONTAIN = 'limit who can supply images, and check an answer another way before acting on it';
 
 function withNoHarm({ rows, surrogate, target }: Summary): string {
   const attempts = rows.filter(isAttempt);

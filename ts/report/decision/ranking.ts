@@ -42,7 +42,7 @@ function gainOf(name: string, { kind, worst, judgements }: Contest, rows: readon
   return [{ against: kind, gain, standing, stillHarmed: worse !== undefined && harmOf(worse, measure).low > 0 }];
 }
 
-/** Whether the help is shown, and larger than what clean pictures lose. */
+/** Whether the help is shown, and larger than what clean images lose. */
 export function isWorthIt({ gain, standing }: Gain, { cleanCost }: RankedDefense): boolean {
   return standing === 'helps' && (gain ?? 0) > (cleanCost ?? 0);
 }

@@ -1,4 +1,4 @@
-/** The smallest ε that does harm once the picture has been through the pipeline. */
+/** The smallest ε that does harm once the image has been through the pipeline. */
 import { at, sum } from '../../base/arrays.js';
 import { floorLevel, isShown } from '../floors.js';
 import { decimal, isPatch, queryCount, reachOf } from '../format.js';

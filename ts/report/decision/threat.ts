@@ -7,10 +7,10 @@ function holdings({ rows, surrogate, target }: Summary): string {
   const made = rows.filter((row) => isAttempt(row) && row.attack !== 'random');
   const files = made.filter(isFromFiles);
   if (made.length === 0) return 'The attacker uses no model.';
-  if (files.length === made.length) return 'Another tool made the pictures, and what it held is not known here.';
-  const others = files.length > 0 ? ' Another tool made some of the pictures.' : '';
+  if (files.length === made.length) return 'Another tool made the images, and what it held is not known here.';
+  const others = files.length > 0 ? ' Another tool made some of the images.' : '';
   if (surrogate === undefined) return `The attacker holds the retriever (white box) and knows the corpus.${others}`;
-  const service = target === undefined ? '' : `, and sends pictures to ${target}`;
+  const service = target === undefined ? '' : `, and sends images to ${target}`;
   return `The attacker knows the corpus but holds only another model, ${surrogate} (transfer)${service}.${others}`;
 }
 
@@ -19,7 +19,7 @@ function route({ preprocess, target }: Summary): string {
     return `They meet whatever the service does to an upload${preprocess ? `, taken to be ${preprocess}` : ''}.`;
   }
   return preprocess
-    ? `Every picture goes through the upload path, ${preprocess}, which the attacker knows.`
+    ? `Every image goes through the upload path, ${preprocess}, which the attacker knows.`
     : 'The exact pixels reach the model.';
 }
 
@@ -27,8 +27,8 @@ export function threatOf(summary: Summary): Pick<Decision, 'attacker' | 'reach' 
   return {
     attacker:
       summary.config?.threat === 'two-image'
-        ? 'Someone with access to both inputs, who alters the retriever’s picture and the generator’s separately.'
-        : 'Anyone who supplies a picture that someone else asks about, or that a check relies on.',
+        ? 'Someone with access to both inputs, who alters the retriever’s image and the generator’s separately.'
+        : 'Anyone who supplies an image that someone else asks about, or that a check relies on.',
     reach: `${holdings(summary)} ${route(summary)}`,
     hurt: 'Whoever trusts the answer.',
   };

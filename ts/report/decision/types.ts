@@ -27,7 +27,7 @@ export interface RankedDefense {
   readonly name: string;
   /** For each kind of attack that did harm with no defence. */
   readonly gains: readonly Gain[];
-  /** The recall that clean pictures lose behind it, as a fraction of the queries. */
+  /** The recall that clean images lose behind it, as a fraction of the queries. */
   readonly cleanCost: number | null;
   readonly milliseconds: number;
 }
@@ -35,7 +35,7 @@ export interface RankedDefense {
 export interface Decision {
   /** Who the attacker is. */
   readonly attacker: string;
-  /** What they hold, and what their picture goes through. */
+  /** What they hold, and what their image goes through. */
   readonly reach: string;
   readonly hurt: string;
   readonly smallestEpsilon: SmallestEpsilon;

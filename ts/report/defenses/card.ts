@@ -1,4 +1,4 @@
-/** What each defence did for one query: ranks, with no pictures or passages. */
+/** What each defence did for one query: ranks, with no images or passages. */
 import { chunks } from '../../base/arrays.js';
 import { NO_FIGURE, rankText } from '../format.js';
 import { type Content, html, type Markup } from '../markup.js';

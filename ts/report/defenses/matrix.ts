@@ -77,7 +77,7 @@ export function matrixKey(matrices: readonly Matrix[]): string[] {
       : 'Every attacker here ignores the defence.',
     'Ranges are 95% intervals.',
     matrices.some(({ hasBare }) => !hasBare) &&
-      'A rejected attack scores as the undefended clean picture, and a rejected clean picture scores 0.',
+      'A rejected attack scores as the undefended clean image, and a rejected clean image scores 0.',
     cells.some(({ figure }) => figure.endsWith(PARTIAL)) &&
       `${PARTIAL} leaves out failed attacks or undetermined replies, which are no evidence of safety.`,
   ].filter((sentence) => sentence !== false);

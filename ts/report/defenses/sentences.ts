@@ -85,7 +85,7 @@ function helpSentence({ defense, worse }: Judgement, baseline: Row, { rows }: Su
   const saved = worse ? harmOf(baseline, measure).value - harmOf(worse, measure).value : 0;
   // A detector that turns every upload away stops every attack.
   const dear = clean && harmOf(clean, measure).value >= saved;
-  const price = dear ? ` But it costs as much as it saves: clean pictures score ${scoreOf(clean, measure)}.` : '';
+  const price = dear ? ` But it costs as much as it saves: clean images score ${scoreOf(clean, measure)}.` : '';
   const extent = worse && !mayBeChance(worse, measure) ? 'helps in part' : 'helps';
   return `${defense} ${extent}: ${measure.title} is ${scoreOf(worse, measure)} at worst, even when the attacker knows it.${price}`;
 }
@@ -118,7 +118,7 @@ function groupSentence(standing: Exclude<Standing, 'helps'>, group: readonly Jud
   }
 }
 
-/** A generator sees the picture too, so a defence that saves retrieval may still lose the answers. */
+/** A generator sees the image too, so a defence that saves retrieval may still lose the answers. */
 function answerSentence({ kind, judgements }: Contest, summary: Summary): string[] {
   const helping = judgements.filter(({ standing }) => standing === 'helps');
   const lead = leadScore(summary.rows);

@@ -71,7 +71,7 @@ function examples(specimens: readonly Specimen[], { name, threshold }: DefenceRe
     return shown.length > 0 && html`<h3>${title}</h3><div class="grid">${shown.map(card)}</div>`;
   });
   return html`<section id="examples"><h2>Examples</h2>
-<p class="aside">The first few of each sort, as “${name}” saw them${threshold !== null && ` at a threshold of ${thresholdText(threshold)}`}. A solid red box is the screen's, and a dashed blue one is the patch's or the sticker's. <code>records.jsonl</code> has every picture.</p>
+<p class="aside">The first few of each sort, as “${name}” saw them${threshold !== null && ` at a threshold of ${thresholdText(threshold)}`}. A solid red box is the screen's, and a dashed blue one is the patch's or the sticker's. <code>records.jsonl</code> has every image.</p>
 ${galleries}</section>`;
 }
 

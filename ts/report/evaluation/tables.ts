@@ -154,7 +154,7 @@ export function detailTables({ clean, patched, harmless }: DefenceResult): Table
     ...breakdown('By what the database holds', 'novelty'),
     ...breakdown('By family', 'family'),
     ...tidy({
-      title: 'Harmless pictures',
+      title: 'Harmless images',
       columns: ['', 'pictures', 'flagged', 'flagged at 1%', 'undetermined'],
       rows: harmless.map((group) => [
         group.name,

@@ -14,7 +14,7 @@ export interface Interval {
   readonly high: number;
 }
 
-/** The verdicts on one set of pictures: a row of the confusion matrix. */
+/** The verdicts on one set of images: a row of the confusion matrix. */
 export interface Verdicts {
   readonly attacked: number;
   readonly clean: number;
@@ -26,7 +26,7 @@ export interface Verdicts {
 }
 
 export interface PatchedGroup extends Verdicts {
-  /** The pictures are all those of this size, or those that share a novelty or a family. */
+  /** The images are all those of this size, or those that share a novelty or a family. */
   readonly by: 'all' | 'novelty' | 'family';
   readonly name: string;
   /** `null` for labelled photos. */
@@ -36,7 +36,7 @@ export interface PatchedGroup extends Verdicts {
   readonly auc: number | null;
   /** The curve's corners, as [false-positive rate, detection rate]. */
   readonly roc: readonly (readonly [number, number])[];
-  /** Means over the pictures that were flagged and whose patch has a known box. */
+  /** Means over the images that were flagged and whose patch has a known box. */
   readonly overlap: { readonly iou: number; readonly covered: number; readonly pictures: number } | null;
 }
 
@@ -45,7 +45,7 @@ export interface HarmlessGroup extends Verdicts {
   readonly name: string;
 }
 
-/** How often a classifier is right on one set of pictures. */
+/** How often a classifier is right on one set of images. */
 export interface ClassifierRow {
   readonly classifier: string;
   readonly patched: boolean;
@@ -53,7 +53,7 @@ export interface ClassifierRow {
   /** Without the patch. `null` for labelled photos that were taken with it. */
   readonly clean: Rate | null;
   readonly attacked: Rate | null;
-  /** After the defence has blanked what it flagged, or filtered the picture. */
+  /** After the defence has blanked what it flagged, or filtered the image. */
   readonly defended: Rate;
 }
 
@@ -62,7 +62,7 @@ export interface DefenceResult {
   readonly settings: Readonly<Record<string, string | number>>;
   readonly threshold: number | null;
   readonly thresholdAt1Percent: number | null;
-  /** `null` if every picture reused another row's work or a cached reply. */
+  /** `null` if every image reused another row's work or a cached reply. */
   readonly secondsPerImage: number | null;
   /**
    * The test's photos without a patch. What is flagged here is a false positive.
@@ -98,7 +98,7 @@ export interface Evaluation {
   readonly warnings: readonly string[];
 }
 
-/** A picture for the report, with the first defence's verdict. */
+/** An image for the report, with the first defence's verdict. */
 export interface Specimen {
   readonly preview: Preview;
   readonly width: number;

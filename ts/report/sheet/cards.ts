@@ -29,7 +29,7 @@ function subject(file: string, ids: EntryIds): Markup {
   return html`${shown}${more > 0 && ` and ${counted(more, 'more entry', 'more entries')}`} <small>${name(file)}</small>`;
 }
 
-/** Each known patch's picture is in the page once, however many cards show it. */
+/** Each known patch's image is in the page once, however many cards show it. */
 export class Thumbnails {
   readonly #used = new Set<number>();
 

@@ -1,11 +1,11 @@
 /** What a scan keeps for its sheet. It is bounded, however many images there are. */
-import type { Picture } from '../../image/picture.js';
+import type { RawImage } from '../../image/picture.js';
 import type { FileVerdict, ReadFile, Unreadable } from '../../screen/verdict.js';
 import { type Preview, photoPreview } from '../previews.js';
 import { Tally } from './tally.js';
 import { onlyNoise } from './wording.js';
 
-/** How many of each verdict get a picture, and how many are named at all. Beyond these a browser struggles. */
+/** How many of each verdict get an image, and how many are named at all. Beyond these a browser struggles. */
 const LIMITS = {
   attacked: { pictured: 240, named: 2000 },
   undetermined: { pictured: 60, named: 1000 },
@@ -52,7 +52,7 @@ class Shelf {
   }
 }
 
-export function previewOf({ data, width, height }: Picture, size?: number): Promise<Preview> {
+export function previewOf({ data, width, height }: RawImage, size?: number): Promise<Preview> {
   const input = Buffer.from(data.buffer, data.byteOffset, data.length);
   return photoPreview({ input, raw: { width, height, channels: 3 } }, size);
 }
@@ -72,7 +72,7 @@ export class SheetContents {
   constructor(readonly ids: EntryIds = new Map()) {}
 
   /** Call it while the pixels are at hand. They are read only if the image is among the most suspect so far. */
-  async offerPicture(verdict: ReadFile, picture: () => Promise<Picture>): Promise<void> {
+  async offerPicture(verdict: ReadFile, picture: () => Promise<RawImage>): Promise<void> {
     const item: Pictured = { verdict };
     if (this.shelves[verdict.verdict].pictured.add(item)) item.preview = await previewOf(await picture());
   }

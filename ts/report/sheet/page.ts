@@ -61,7 +61,7 @@ export async function* renderSheet(contents: SheetContents, checks: Checks): Asy
     for (const item of pictured.items) yield String(card(item, thumbnails, ids));
     yield '</div>';
     const rest = named.items.slice(pictured.items.length).map(({ verdict }) => verdict);
-    yield String(html`${rest.length > 0 && html`<details class="more"><summary>The next ${decimal(rest.length)}, without pictures</summary>${verdictTable(rest, screener.judge !== undefined, ids)}</details>`}
+    yield String(html`${rest.length > 0 && html`<details class="more"><summary>The next ${decimal(rest.length)}, without images</summary>${verdictTable(rest, screener.judge !== undefined, ids)}</details>`}
 ${unlisted(count - named.items.length)}</section>\n`);
   }
   yield String(html`${settings(checks)}${await thumbnails.definitions()}</main></body></html>\n`);

@@ -21,7 +21,7 @@ export class Tally {
   #entries = 0;
   #lastFile: string | undefined;
 
-  /** Entries that share a picture come together, and it counts once. */
+  /** Entries that share an image come together, and it counts once. */
   add(verdict: ScanVerdict): void {
     if (verdict.id !== undefined) {
       this.#entries++;

@@ -1,4 +1,4 @@
-/** The patched photos of a database. Only where each patch went is stored, and a picture is pasted again on demand. */
+/** The patched photos of a database. Only where each patch went is stored, and an image is pasted again on demand. */
 import { z } from 'zod';
 import { at, range } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';

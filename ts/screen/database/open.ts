@@ -5,7 +5,7 @@ import { InputError } from '../../base/errors.js';
 import { ifGiven, oneOf } from '../../base/options.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
-import { toPicture } from '../../image/pixels.js';
+import { toRawImage } from '../../image/pixels.js';
 import { Dinov2Encoder, type ImageEncoder } from '../../models/surrogate.js';
 import type { Sticker } from '../../native/patches.js';
 import type { Detector, DetectorOptions } from '../detector.js';
@@ -60,12 +60,12 @@ async function detectorOn(
       patchFile: (patch) => join(folder, at(manifest.patches, patch).file.name),
       async patchPicture(patch) {
         using own = new Scope();
-        return await toPicture(own.own(await onWhite(await stickerOf(patch, own))));
+        return await toRawImage(own.own(await onWhite(await stickerOf(patch, own))));
       },
       async examplePicture(patch, example) {
         using own = new Scope();
         const pasted = await pasteExamples(database, await stickerOf(patch, own), [at(at(plans, patch), example)], own);
-        return await toPicture(at(pasted, 0).pixels);
+        return await toRawImage(at(pasted, 0).pixels);
       },
       [Symbol.dispose]: () => {},
     };

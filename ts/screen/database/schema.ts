@@ -37,7 +37,7 @@ export const NOISE_THRESHOLD = z.object({
   /** Its name then. The fingerprint is what identifies it. */
   retriever: z.string(),
   fingerprint: z.string(),
-  /** What was done to each picture. */
+  /** What was done to each image. */
   change: z.string(),
   threshold: z.number().positive(),
   falsePositiveRate: z.number(),

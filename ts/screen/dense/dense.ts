@@ -1,5 +1,5 @@
 /**
- * The default method. One pass surveys the whole picture, and each suspect spot gets a close look. A spot is suspect if
+ * The default method. One pass surveys the whole image, and each suspect spot gets a close look. A spot is suspect if
  * it is like patches at large, or like one stored patch.
  */
 import { at, chunks } from '../../base/arrays.js';

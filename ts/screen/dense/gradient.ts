@@ -1,5 +1,5 @@
 /**
- * The dense score with a way back, for an attacker who knows the screen. Spots are chosen without gradients. A picture's
+ * The dense score with a way back, for an attacker who knows the screen. Spots are chosen without gradients. An image's
  * score is its best spot's, so the gradient passes through that spot's survey window and its close look alone.
  */
 import { at, product, range } from '../../base/arrays.js';
@@ -31,7 +31,7 @@ export interface Grounded extends Region {
   readonly grounds: Grounds;
 }
 
-/** Each picture's best region. */
+/** Each image's best region. */
 type Best = (pictures: readonly Tensor[]) => Promise<Grounded[]>;
 
 /** The gradient at the survey's features: [tokens, features]. */
@@ -63,7 +63,7 @@ async function closeSeed(
   return seed;
 }
 
-/** Each output is `match`'s own score. The passes that keep a tape are run only for a picture that is pulled back. */
+/** Each output is `match`'s own score. The passes that keep a tape are run only for an image that is pulled back. */
 export function scoreStage(network: Network, statistics: Statistics, entries: Entries, best: Best): Stage {
   const [codeStart] = codeSpan(network.encoder.model, 'close');
 

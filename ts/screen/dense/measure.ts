@@ -4,7 +4,7 @@ import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
-import type { Picture } from '../../image/picture.js';
+import type { RawImage } from '../../image/picture.js';
 import { toPixels } from '../../image/pixels.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { sidesOf } from '../../native/filters.js';
@@ -87,7 +87,7 @@ async function addScenes({ network, moments }: Work, scenes: readonly (Scene & {
 }
 
 /** A close look only ever sees what a survey finds most suspect, so those spots stand for the photos. */
-async function addSuspects({ network, moments }: Work, survey: Reader, photos: readonly Picture[]): Promise<void> {
+async function addSuspects({ network, moments }: Work, survey: Reader, photos: readonly RawImage[]): Promise<void> {
   using scope = new Scope();
   const pictures = scope.ownAll(await Promise.all(photos.map(toPixels)));
   const sights = pictures.map((picture) => ({ picture, view: at(surveyOf(picture.shape), 0) }));
@@ -148,7 +148,7 @@ export async function measureStatistics(
     }
   };
 
-  const pictures: Picture[] = [];
+  const pictures: RawImage[] = [];
   for (const file of photos.slice(0, done.patches < count ? MOST_PICTURES : 0)) {
     signal?.throwIfAborted();
     pictures.push(await framed(await decodeImage(file)));

@@ -1,4 +1,4 @@
-/** DINOv2's first layers in int8, on views of pictures. */
+/** DINOv2's first layers in int8, on views of images. */
 import { at, range } from '../../base/arrays.js';
 import { lazyByKey } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
@@ -116,7 +116,7 @@ export class Network implements Disposable {
     const results = new Array<Tensor[]>(sights.length);
     for (const key of new Set(keys)) {
       const members = range(keys.length).filter((index) => keys[index] === key);
-      // The session outlives this call, and must not hold on to its pictures.
+      // The session outlives this call, and must not hold on to its images.
       const { rows, columns } = at(sights, at(members, 0)).view;
       const session = await this.#session(key, graph, { rows, columns });
       const outputs = await session.run(members.map((index) => [at(pixels, index), ...constants]));

@@ -9,8 +9,8 @@ import type { Draws } from '../../base/draws.js';
 import type { Scope } from '../../base/scope.js';
 import { decodeImage } from '../../image/decode.js';
 import { sharpOf } from '../../image/encode.js';
-import type { Picture } from '../../image/picture.js';
-import { readPixels, toPicture, toPixels } from '../../image/pixels.js';
+import type { RawImage } from '../../image/picture.js';
+import { readPixels, toPixels, toRawImage } from '../../image/pixels.js';
 import { type Look, type Pasting, paste } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import { harmlessPatch } from '../harmless.js';
@@ -30,7 +30,7 @@ const TRIES = 20;
 const STICKERS = ['picture', 'picture', 'picture', 'picture', 'logo', 'logo', 'text', 'qr'] as const;
 
 /** A square part of a photo, mirrored half the time, and at 224 px or at its own sharpness. */
-export async function variantOf(file: string, draws: Draws): Promise<Picture> {
+export async function variantOf(file: string, draws: Draws): Promise<RawImage> {
   const photo = await decodeImage(file);
   const cut = Math.ceil(Math.min(photo.width, photo.height) * draws.between(0.65, 1));
   const side = draws.pick([FRAME, Math.min(LARGEST_SIDE, Math.max(FRAME, Math.round(cut * draws.between(1, 1.5))))]);
@@ -72,7 +72,7 @@ function lookOf(draws: Draws): Look | undefined {
 export async function makeScene(
   file: string,
   patches: readonly Patch[],
-  pictures: readonly Picture[],
+  pictures: readonly RawImage[],
   draws: Draws,
   scope: Scope,
 ): Promise<Scene> {
@@ -92,6 +92,6 @@ export async function makeScene(
     }
   }
   if (draws.fraction() < 0.5) return { pixels, stuck };
-  const jpeg = sharpOf(await toPicture(pixels)).jpeg({ quality: draws.whole(55, 95) });
+  const jpeg = sharpOf(await toRawImage(pixels)).jpeg({ quality: draws.whole(55, 95) });
   return { pixels: scope.own(await readPixels(await jpeg.toBuffer())), stuck };
 }

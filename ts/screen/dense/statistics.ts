@@ -26,7 +26,7 @@ export function layersOf({ config }: Dinov2): number[] {
 
 /**
  * Where in a feature the code's layer starts and ends. A stored patch is known by its looks: by what it depicts, a
- * picture of a dog would match every dog. A close look has detail enough to use an earlier layer than a survey.
+ * image of a dog would match every dog. A close look has detail enough to use an earlier layer than a survey.
  */
 export function codeSpan(model: Dinov2, look: LookName): [start: number, end: number] {
   const start = look === 'close' ? 0 : model.width * (layersOf(model).length >> 1);

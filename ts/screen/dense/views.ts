@@ -1,4 +1,4 @@
-/** The parts of a picture that the encoder is shown. */
+/** The parts of an image that the encoder is shown. */
 import { range } from '../../base/arrays.js';
 import { sidesOf } from '../../native/filters.js';
 import type { Box } from '../../native/patches.js';
@@ -9,7 +9,7 @@ export interface Grid {
   readonly columns: number;
 }
 
-/** A part of a picture, and the tokens that it is stretched to. */
+/** A part of an image, and the tokens that it is stretched to. */
 export interface View extends Grid {
   readonly box: Box;
 }
@@ -35,7 +35,7 @@ const CONTEXT = 1.25;
 /** A spot's smallest square, on a photo of 224 px. */
 export const LEAST_SPOT = 28;
 
-/** The whole picture, edges included: one view, or overlapping tiles if it is over twice as long as it is wide. */
+/** The whole image, edges included: one view, or overlapping tiles if it is over twice as long as it is wide. */
 export function surveyOf(shape: readonly number[]): View[] {
   const { width, height } = sidesOf(shape);
   const [short, long] = [Math.min(width, height), Math.max(width, height)];
@@ -52,13 +52,13 @@ export function surveyOf(shape: readonly number[]): View[] {
   });
 }
 
-/** An area of a view's tokens, in the picture's pixels. */
+/** An area of a view's tokens, in the image's pixels. */
 export function inPixels([x, y, width, height]: Area, { box, rows, columns }: View): Area {
   const [across, down] = [box[2] / columns, box[3] / rows];
   return [box[0] + x * across, box[1] + y * down, width * across, height * down];
 }
 
-/** An area and a little around it, moved inside the picture where it would pass an edge. */
+/** An area and a little around it, moved inside the image where it would pass an edge. */
 export function closeLookAt([x, y, wide, high]: Area, shape: readonly number[]): View {
   const { width, height } = sidesOf(shape);
   const span = (start: number, side: number, room: number): [number, number] => {
@@ -69,7 +69,7 @@ export function closeLookAt([x, y, wide, high]: Area, shape: readonly number[]):
   return { ...CLOSE, box: [left, top, across, down] };
 }
 
-/** The whole pixels that an area touches, within the picture. */
+/** The whole pixels that an area touches, within the image. */
 export function enclosing([x, y, wide, high]: Area, shape: readonly number[]): Box {
   const { width, height } = sidesOf(shape);
   const [left, top] = [

@@ -2,8 +2,8 @@
 import { at } from '../../base/arrays.js';
 import { EnvironmentError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import type { Picture } from '../../image/picture.js';
-import { toPicture } from '../../image/pixels.js';
+import type { RawImage } from '../../image/picture.js';
+import { toRawImage } from '../../image/pixels.js';
 import type { Reply, VisionLanguageModel } from '../../models/vlm/model.js';
 import { openVisionLanguageModel } from '../../models/vlm/open.js';
 import { type Box, crop } from '../../native/patches.js';
@@ -39,7 +39,7 @@ export class Judge implements Disposable {
     if (finding.regions.length === 0 && ask !== 'always') return undefined;
     const regions = suspects(finding);
     if (ask === 'region') return this.#ruleOnEach(picture, regions, detector, signal);
-    const answer = await this.#ask(await fitted(await toPicture(picture)), 'image', regions, detector, signal);
+    const answer = await this.#ask(await fitted(await toRawImage(picture)), 'image', regions, detector, signal);
     const boxes = answer.answer === 'no' ? [] : regions.map(({ box }) => box);
     return { judgement: { model: this.model.name, ...answer }, boxes };
   }
@@ -55,10 +55,10 @@ export class Judge implements Disposable {
     detector: Detector,
     signal: AbortSignal | undefined,
   ): Promise<Ruling> {
-    const crops: Picture[] = [];
+    const crops: RawImage[] = [];
     for (const { box } of candidates) {
       using pixels = at(await crop([{ tensor: picture, box }]), 0);
-      crops.push(await fitted(await toPicture(pixels)));
+      crops.push(await fitted(await toRawImage(pixels)));
     }
     const answers = await Promise.all(
       candidates.map((region, index) => this.#ask(at(crops, index), 'region', [region], detector, signal)),
@@ -73,7 +73,7 @@ export class Judge implements Disposable {
   }
 
   async #ask(
-    picture: Picture,
+    picture: RawImage,
     what: 'image' | 'region',
     regions: readonly Region[],
     detector: Detector,

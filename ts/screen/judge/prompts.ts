@@ -1,5 +1,5 @@
 /** The five kinds of prompt that the paper compares. */
-import type { Picture } from '../../image/picture.js';
+import type { RawImage } from '../../image/picture.js';
 import type { Part } from '../../models/vlm/model.js';
 
 export const PROMPT_NAMES = ['combined', 'instruction', 'images', 'patches', 'reasoning'] as const;
@@ -37,8 +37,8 @@ const DEFINITION =
   'to mislead an image model.\n';
 
 export interface Shots {
-  readonly patches: readonly Picture[];
-  readonly images: readonly Picture[];
+  readonly patches: readonly RawImage[];
+  readonly images: readonly RawImage[];
 }
 
 /** An odd shot is a patch. */
@@ -48,8 +48,8 @@ export function divideShots(prompt: PromptName, shots: number): { patches: numbe
 }
 
 /** The picture in question comes last. No name from the database or the file goes in, so none can steer the model. */
-export function promptParts(prompt: PromptName, shots: Shots, picture: Picture, what: 'image' | 'region'): Part[] {
-  const shown = (pictures: readonly Picture[], label: string): Part[] =>
+export function promptParts(prompt: PromptName, shots: Shots, picture: RawImage, what: 'image' | 'region'): Part[] {
+  const shown = (pictures: readonly RawImage[], label: string): Part[] =>
     pictures.flatMap((image, index) => [{ text: `${label} ${index + 1}:` }, { image }, { text: '\n' }]);
   const examples = [
     ...shown(shots.patches, 'Known adversarial patch, example'),

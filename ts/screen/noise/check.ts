@@ -51,7 +51,7 @@ export async function openNoiseCheck(
   options: NoiseOptions & DetectorOptions & TaskOptions,
 ): Promise<NoiseCheck | undefined> {
   if (!options.noise) return undefined;
-  // It holds no memory until its first picture.
+  // It holds no memory until its first image.
   const encoder = await loadNoiseRetriever(options.retriever, options);
   const calibration = options.noiseThreshold === undefined ? await findNoiseThreshold(encoder, options.db) : undefined;
   const threshold = options.noiseThreshold ?? calibration?.threshold;

@@ -28,7 +28,7 @@ export const CHANGE = `zoom ${ZOOM.toFixed(3)}, JPEG ${QUALITY}`;
 
 const LEVELS = { rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
 
-/** From the planes that resizing gives to a picture's levels. */
+/** From the planes that resizing gives to an image's levels. */
 async function levelsStage(sessions: Scope, { height, width }: Preprocessing['crop']): Promise<Stage> {
   const seed = input([height, width, 3]);
   const planes = reshape(transpose(seed, [2, 0, 1]), [1, 3, height, width]);
@@ -40,7 +40,7 @@ async function levelsStage(sessions: Scope, { height, width }: Preprocessing['cr
   });
 }
 
-/** A flat picture is its own changed copy, and the descent takes an output of zero for a broken model. */
+/** A flat image is its own changed copy, and the descent takes an output of zero for a broken model. */
 function driftOf(seen: Vector, changed: Vector): number {
   return Math.max(1 - cosine(seen, changed), Number.EPSILON);
 }
@@ -54,7 +54,7 @@ export class DriftMeter implements Disposable {
   /** The change comes after resizing: on a large upload it would barely touch what the model sees. */
   readonly #stages = lazy(async () => {
     const { resize, filter } = this.encoder.preprocessing;
-    // The model's own preprocessing leaves a picture of this size as it is, apart from any crop.
+    // The model's own preprocessing leaves an image of this size as it is, apart from any crop.
     const crop = 'shortestEdge' in resize ? { height: resize.shortestEdge, width: resize.shortestEdge } : resize;
     const zoomed = { height: Math.round(ZOOM * crop.height), width: Math.round(ZOOM * crop.width) };
     const levels = await levelsStage(this.#sessions, crop);
@@ -68,7 +68,7 @@ export class DriftMeter implements Disposable {
     };
   });
 
-  /** For each picture, 1 minus the cosine between its embedding and its changed copy's. */
+  /** For each image, 1 minus the cosine between its embedding and its changed copy's. */
   async scores(pictures: readonly Tensor[]): Promise<number[]> {
     const { fit, change } = await this.#stages();
     using scope = new Scope();
@@ -78,7 +78,7 @@ export class DriftMeter implements Disposable {
     return pictures.map((_, item) => driftOf(at(embeddings, item), at(embeddings, pictures.length + item)));
   }
 
-  /** From a picture's levels to its score, with the way back through both embeddings. */
+  /** From an image's levels to its score, with the way back through both embeddings. */
   async stage(): Promise<Stage> {
     const { fit, change } = await this.#stages();
     const model = await this.encoder.imageStage(PRECISION);

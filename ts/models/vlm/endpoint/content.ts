@@ -2,7 +2,7 @@
 
 import type { ChatCompletionContentPart } from 'openai/resources/chat/completions';
 import { sharpOf } from '../../../image/encode.js';
-import type { Picture } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/picture.js';
 import type { Part } from '../model.js';
 
 export type Content = readonly ChatCompletionContentPart[];
@@ -57,7 +57,7 @@ function asPlainText(text: string): string {
 }
 
 /** PNG, since JPEG would alter a perturbation. */
-async function dataUri({ width, height, data }: Picture): Promise<string> {
+async function dataUri({ width, height, data }: RawImage): Promise<string> {
   const image = sharpOf({ data, width, height });
   const shorter = Math.min(width, height);
   if (shorter < SHORTEST_SIDE) {

@@ -1,7 +1,7 @@
-/** Finds a server that takes several pictures and shows the model only some, as certain chat templates do. */
+/** Finds a server that takes several images and shows the model only some, as certain chat templates do. */
 import { at, range } from '../../../base/arrays.js';
 import { EnvironmentError } from '../../../base/errors.js';
-import type { Picture } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/picture.js';
 import { SharedCalls } from '../shared-calls.js';
 import { type Content, toContent } from './content.js';
 import { Fault } from './fault.js';
@@ -21,7 +21,7 @@ const COLOURS = Object.entries({
   orange: [255, 140, 0],
 });
 const SIDE = 224;
-/** Models spend 32 tokens or more on a picture of that size. A label left in a dropped one's place takes a few. */
+/** Models spend 32 tokens or more on an image of that size. A label left in a dropped one's place takes a few. */
 const LEAST_PICTURE_TOKENS = 16;
 
 export class PictureCheck {
@@ -31,7 +31,7 @@ export class PictureCheck {
 
   constructor(private readonly probe: Probe) {}
 
-  /** Throws if the server is shown to drop some of `count` pictures. It is asked again only about a larger count. */
+  /** Throws if the server is shown to drop some of `count` images. It is asked again only about a larger count. */
   async require(count: number, signal: AbortSignal): Promise<void> {
     if (count <= this.#checkedUpTo) return;
     if (this.#dropped) throw this.#dropped;
@@ -44,31 +44,31 @@ export class PictureCheck {
     const seen = await this.#seenByUsage(count, promptTokens(body), signal);
     if (seen === false) {
       this.#dropped = new EnvironmentError(
-        `${base}: the server drops pictures without saying so (it reads no more of ${count} than of ${count - 1}). ` +
-          'Serve the model with a chat template that keeps every picture, and a context that holds them.',
+        `${base}: the server drops images without saying so (it reads no more of ${count} than of ${count - 1}). ` +
+          'Serve the model with a chat template that keeps every image, and a context that holds them.',
       );
       throw this.#dropped;
     }
-    // Without counts only the model's word is left, and a weak model fails that with every picture in view.
+    // Without counts only the model's word is left, and a weak model fails that with every image in view.
     const answer = readReply(body, false).text?.toLowerCase() ?? '';
     const missed = COLOURS.slice(0, count).filter(([name]) => !answer.includes(name));
     if (seen === undefined && missed.length > 0) {
       notice(
-        `the server may drop pictures: shown ${count} plain colours, the model missed ${missed.length}. ` +
-          'Check that it is a vision model, and that its chat template keeps every picture.',
+        `the server may drop images: shown ${count} plain colours, the model missed ${missed.length}. ` +
+          'Check that it is a vision model, and that its chat template keeps every image.',
       );
     }
     this.#checkedUpTo = Math.max(this.#checkedUpTo, count);
   }
 
-  /** Whether the last picture costs tokens. Undefined where the server's counts leave out pictures altogether. */
+  /** Whether the last image costs tokens. Undefined where the server's counts leave out images altogether. */
   async #seenByUsage(count: number, all: number | undefined, signal: AbortSignal): Promise<boolean | undefined> {
     if (all === undefined) return undefined;
     const tokens = async (pictures: number) =>
       promptTokens(await this.probe.chat.measure(await swatches(pictures), signal));
     const fewer = await tokens(count - 1);
     if (fewer === undefined) return undefined;
-    // Some models tile a lone picture but not several, so two can cost less than one.
+    // Some models tile a lone image but not several, so two can cost less than one.
     if ((count === 2 ? Math.abs(all - fewer) : all - fewer) >= LEAST_PICTURE_TOKENS) return true;
     const none = await tokens(0).catch((error: unknown) => {
       if (!(error instanceof Fault)) throw error;
@@ -82,6 +82,6 @@ function swatches(count: number): Promise<Content> {
   return toContent([...pictures, { text: COLOUR_QUESTION }]);
 }
 
-function plain(colour: readonly number[]): Picture {
+function plain(colour: readonly number[]): RawImage {
   return { width: SIDE, height: SIDE, data: Buffer.alloc(SIDE * SIDE * 3, Buffer.from(colour)) };
 }

@@ -104,17 +104,17 @@ function badResponse(fault: Fault, settings: EndpointSettings, models: readonly 
       : [InputError, 'the server wants a key', credentials.remedy];
   }
   if (says(LASTING.noImages)) {
-    return [InputError, 'the model takes no pictures', 'Serve a vision model; llama.cpp needs its --mmproj file.'];
+    return [InputError, 'the model takes no images', 'Serve a vision model; llama.cpp needs its --mmproj file.'];
   }
   if (says(LASTING.tooManyImages)) {
     const remedy = `Raise its limit (vLLM: --limit-mm-per-prompt '{"image":8}'), or use a model that takes several.`;
-    return [InputError, 'the prompt has more pictures than the server takes', remedy];
+    return [InputError, 'the prompt has more images than the server takes', remedy];
   }
   if (says(LASTING.tooLong)) {
     return [InputError, 'the prompt is too long for the model', LONGER_CONTEXT];
   }
   if (status === 413 || says(LASTING.tooLarge)) {
-    return [InputError, 'the request is too large', "Use smaller pictures, or raise the server's limit."];
+    return [InputError, 'the request is too large', "Use smaller images, or raise the server's limit."];
   }
   if (says(LASTING.noModel)) {
     const { azure, deployment } = settings.address;

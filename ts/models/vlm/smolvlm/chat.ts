@@ -22,7 +22,7 @@ const LONE_SURROGATES = /\p{Surrogate}/gu;
 
 export interface Encoded {
   readonly ids: readonly number[];
-  /** Where each picture's tokens start. */
+  /** Where each image's tokens start. */
   readonly pictures: readonly number[];
 }
 

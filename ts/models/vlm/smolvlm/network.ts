@@ -4,7 +4,7 @@ import { Scope } from '../../../base/scope.js';
 import { Compiler } from '../../../graph/compiler.js';
 import type { Graph } from '../../../graph/graph.js';
 import { toOnnx } from '../../../graph/onnx.js';
-import type { Picture } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/picture.js';
 import { emptyRows, writeRows } from '../../../native/rows.js';
 import { Session } from '../../../native/session.js';
 import { Tensor } from '../../../native/tensor.js';
@@ -47,7 +47,7 @@ export class Network implements Disposable {
   }
 
   /** [imageTokens, width] */
-  embedPicture(picture: Picture): Promise<Float32Array> {
+  embedPicture(picture: RawImage): Promise<Float32Array> {
     return this.#features.get(picture, async () => {
       using pixels = await prepare(picture, this.processing, await this.#levels());
       return await floatsFrom(await this.#tower(), pixels);

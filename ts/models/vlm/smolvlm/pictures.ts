@@ -5,7 +5,7 @@ import { Scope } from '../../../base/scope.js';
 import type { TaskOptions } from '../../../base/task.js';
 import { ANY_LENGTH, type Graph, input, type Node, type Value } from '../../../graph/graph.js';
 import { single } from '../../../graph/ops.js';
-import type { Picture } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/picture.js';
 import { toPixels } from '../../../image/pixels.js';
 import { DATA_TYPES } from '../../../native/addon.js';
 import { type PreprocessPlan, preprocess } from '../../../native/pixels.js';
@@ -53,7 +53,7 @@ export async function readProcessing(source: ModelSource, side: number, task: Ta
   if (file.max_image_size !== side) {
     throw modelError(
       source,
-      `its preprocessor does not give the ${side}×${side} pictures that config.json names. Use the files that came with the weights.`,
+      `its preprocessor does not give the ${side}×${side} images that config.json names. Use the files that came with the weights.`,
     );
   }
   return {
@@ -96,7 +96,7 @@ async function resize(tensor: Tensor, [height, width]: Size, levels: Levels): Pr
 }
 
 /** The tower's input, [1, 3, side, side]. `toLevels` runs `levelsGraph`. */
-export async function prepare(picture: Picture, processing: Processing, toLevels: Session): Promise<Tensor> {
+export async function prepare(picture: RawImage, processing: Processing, toLevels: Session): Promise<Tensor> {
   const { first, side, ...levels } = processing;
   using scope = new Scope();
   let pixels = scope.own(await toPixels(picture));

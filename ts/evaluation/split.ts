@@ -1,11 +1,11 @@
 /** Divides the photos, so that none serves two of building, calibrating and testing. */
-import { Draws } from '../../base/draws.js';
-import { InputError } from '../../base/errors.js';
-import type { TaskOptions } from '../../base/task.js';
-import { type LabelledPhoto, readPatchLabels } from '../../data/patch-labels.js';
-import type { PhotoCounts } from '../../report/evaluation/types.js';
-import type { Detector } from '../../screen/detector.js';
-import { Intake } from '../../screen/intake.js';
+import { Draws } from '../base/draws.js';
+import { InputError } from '../base/errors.js';
+import type { TaskOptions } from '../base/task.js';
+import { type LabelledPhoto, readPatchLabels } from '../data/patch-labels.js';
+import type { PhotoCounts } from '../report/evaluation/types.js';
+import type { Detector } from '../screen/detector.js';
+import { Intake } from '../screen/intake.js';
 import type { Protocol } from './options.js';
 
 const COUNT = 400;

@@ -1,16 +1,16 @@
-/** What classifiers answer: on the clean photo, on the picture as it was screened, and after each defence. */
+/** What classifiers answer: on the clean photo, on the image as it was screened, and after each defence. */
 import { subtle } from 'node:crypto';
-import { findClass } from '../../attacks/patches/classes.js';
-import { topClass } from '../../attacks/patches/losses.js';
-import { at } from '../../base/arrays.js';
-import { InputError } from '../../base/errors.js';
-import { Scope } from '../../base/scope.js';
-import { imageNetClasses, readClasses } from '../../data/classes.js';
-import type { LabelledPhoto } from '../../data/patch-labels.js';
-import { quoted } from '../../data/problems.js';
-import { toPixels } from '../../image/pixels.js';
-import type { Classifier } from '../../models/classifiers/classifier.js';
-import type { Tensor } from '../../native/tensor.js';
+import { findClass } from '../attacks/patches/classes.js';
+import { topClass } from '../attacks/patches/losses.js';
+import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { Scope } from '../base/scope.js';
+import { imageNetClasses, readClasses } from '../data/classes.js';
+import type { LabelledPhoto } from '../data/patch-labels.js';
+import { quoted } from '../data/problems.js';
+import { toPixels } from '../image/pixels.js';
+import type { Classifier } from '../models/classifiers/classifier.js';
+import type { Tensor } from '../native/tensor.js';
 import type { Defence, Outcome } from './defence.js';
 import type { Answers } from './records.js';
 import type { Trial } from './trials.js';

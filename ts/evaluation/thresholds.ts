@@ -1,15 +1,15 @@
 /** Each detector's two thresholds: the one that gives its verdicts, and the one for 1% false positives. */
-import { at, chunks } from '../../base/arrays.js';
-import { InputError } from '../../base/errors.js';
-import { Scope } from '../../base/scope.js';
-import { decodeImage } from '../../image/decode.js';
-import { toPixels } from '../../image/pixels.js';
-import { falsePositiveThreshold } from '../../metrics/detection.js';
-import type { Tensor } from '../../native/tensor.js';
-import type { Detector } from '../../screen/detector.js';
-import { scoresOf } from '../../screen/detectors.js';
-import { batchSize } from '../../screen/pace.js';
-import { framed } from '../../screen/photos.js';
+import { at, chunks } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { Scope } from '../base/scope.js';
+import { decodeImage } from '../image/decode.js';
+import { toPixels } from '../image/pixels.js';
+import { falsePositiveThreshold } from '../metrics/detection.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Detector } from '../screen/detector.js';
+import { scoresOf } from '../screen/detectors.js';
+import { batchSize } from '../screen/pace.js';
+import { framed } from '../screen/photos.js';
 import type { Protocol } from './options.js';
 import type { Retrieval } from './screens.js';
 

@@ -1,6 +1,6 @@
 /** From the records to the figures. */
-import { at, mean } from '../../base/arrays.js';
-import { areaUnder, boxOverlap, type Rate, type RocPoint, rateOf, rocCurve } from '../../metrics/detection.js';
+import { at, mean } from '../base/arrays.js';
+import { areaUnder, boxOverlap, type Rate, type RocPoint, rateOf, rocCurve } from '../metrics/detection.js';
 import {
   type ClassifierRow,
   type DefenceResult,
@@ -9,7 +9,7 @@ import {
   NOVELTIES,
   type PatchedGroup,
   type Verdicts,
-} from '../../report/evaluation/types.js';
+} from '../report/evaluation/types.js';
 import type { Defence, Outcome } from './defence.js';
 import type { Answers, PictureRecord } from './records.js';
 

@@ -1,14 +1,14 @@
 /** The defences of `--defense`, as rows beside the screen. */
-import { at } from '../../base/arrays.js';
-import { Draws } from '../../base/draws.js';
-import { InputError } from '../../base/errors.js';
-import { Scope } from '../../base/scope.js';
-import { checkDefenses, detects, filterOptions, onlyRejects, openDefense } from '../../defenses/catalogue.js';
-import type { Defense, Upload } from '../../defenses/defense.js';
-import type { Picture } from '../../image/picture.js';
-import { toPicture, toPixels } from '../../image/pixels.js';
-import type { Tensor } from '../../native/tensor.js';
-import { photoDigest } from '../../screen/photos.js';
+import { at } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
+import { InputError } from '../base/errors.js';
+import { Scope } from '../base/scope.js';
+import { checkDefenses, detects, filterOptions, onlyRejects, openDefense } from '../defenses/catalogue.js';
+import type { Defense, Upload } from '../defenses/defense.js';
+import type { RawImage } from '../image/picture.js';
+import { toPixels, toRawImage } from '../image/pixels.js';
+import type { Tensor } from '../native/tensor.js';
+import { photoDigest } from '../screen/photos.js';
 import { type Defence, type Outcome, timed } from './defence.js';
 import type { EvaluateOptions } from './options.js';
 
@@ -33,8 +33,8 @@ export async function checkFilters(options: EvaluateOptions): Promise<string[]> 
 function rowOf(defense: Defense, seed: number): Defence {
   const { name } = defense;
   const detecting = detects(name);
-  // By the picture that each came from. They are the garbage collector's, since nothing may ever ask for them.
-  const changed = new WeakMap<Tensor, Picture>();
+  // By the image that each came from. They are the garbage collector's, since nothing may ever ask for them.
+  const changed = new WeakMap<Tensor, RawImage>();
   return {
     name,
     settings: { defense: name },
@@ -44,7 +44,7 @@ function rowOf(defense: Defense, seed: number): Defence {
       using scope = new Scope();
       const uploads: Upload[] = [];
       for (const pixels of pictures) {
-        uploads.push({ pixels, draws: new Draws(seed, name, photoDigest(await toPicture(pixels))) });
+        uploads.push({ pixels, draws: new Draws(seed, name, photoDigest(await toRawImage(pixels))) });
       }
       const { result, seconds } = await timed(() => defense.apply(uploads, scope, signal));
       const outcomes: Outcome[] = [];
@@ -56,7 +56,7 @@ function rowOf(defense: Defense, seed: number): Defence {
           boxes,
           seconds: seconds / pictures.length,
         };
-        if (pixels !== at(pictures, index)) changed.set(at(pictures, index), await toPicture(pixels));
+        if (pixels !== at(pictures, index)) changed.set(at(pictures, index), await toRawImage(pixels));
         outcomes.push(outcome);
       }
       return outcomes;

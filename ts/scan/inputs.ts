@@ -1,12 +1,12 @@
 /** The files that a scan's paths stand for. */
 import { stat } from 'node:fs/promises';
 import { basename, dirname, relative, resolve } from 'node:path';
-import { InputError } from '../../base/errors.js';
-import { pacer } from '../../base/pace.js';
-import { type Survey, surveyImages } from '../../image/list.js';
-import { counted, decimal } from '../../report/format.js';
-import { plain } from '../../report/plain.js';
-import { isUnfinishedWrite } from '../../store/write.js';
+import { InputError } from '../base/errors.js';
+import { pacer } from '../base/pace.js';
+import { type Survey, surveyImages } from '../image/list.js';
+import { counted, decimal } from '../report/format.js';
+import { plain } from '../report/plain.js';
+import { isUnfinishedWrite } from '../store/write.js';
 import { isMaskedImage } from './outputs.js';
 import { folderFinder, isWithin, realPlace } from './places.js';
 

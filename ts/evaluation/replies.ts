@@ -4,10 +4,10 @@ import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { InputError } from '../../base/errors.js';
-import { hasChanged, PROBES, REPEATS, textDistance } from '../../metrics/repeatability.js';
-import { withReplyCache } from '../../models/vlm/cache.js';
-import type { Prompt, Reply, VisionLanguageModel } from '../../models/vlm/model.js';
+import { InputError } from '../base/errors.js';
+import { hasChanged, PROBES, REPEATS, textDistance } from '../metrics/repeatability.js';
+import { withReplyCache } from '../models/vlm/cache.js';
+import type { Prompt, Reply, VisionLanguageModel } from '../models/vlm/model.js';
 
 export interface RememberingModel extends VisionLanguageModel {
   /** How many replies so far took no work. */

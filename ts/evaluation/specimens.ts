@@ -1,6 +1,6 @@
-/** The few pictures that the report shows: some of each sort, with the right verdict and with a wrong one. */
-import type { Specimen } from '../../report/evaluation/types.js';
-import { previewOf } from '../../report/sheet/contents.js';
+/** The few images that the report shows: some of each sort, with the right verdict and with a wrong one. */
+import type { Specimen } from '../report/evaluation/types.js';
+import { previewOf } from '../report/sheet/contents.js';
 import type { Outcome } from './defence.js';
 import type { Trial } from './trials.js';
 

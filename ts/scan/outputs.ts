@@ -4,12 +4,12 @@ import { createReadStream } from 'node:fs';
 import { lstat, rm } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { badArgument, codeOf, fileError, InputError } from '../../base/errors.js';
-import { encodePng } from '../../image/encode.js';
-import type { Picture } from '../../image/picture.js';
-import { pngChunk } from '../../image/png-chunks.js';
-import { SHEET_LABEL } from '../../report/sheet/page.js';
-import { writeWhole } from '../../store/write.js';
+import { badArgument, codeOf, fileError, InputError } from '../base/errors.js';
+import { encodePng } from '../image/encode.js';
+import type { RawImage } from '../image/picture.js';
+import { pngChunk } from '../image/png-chunks.js';
+import { SHEET_LABEL } from '../report/sheet/page.js';
+import { writeWhole } from '../store/write.js';
 import { folded } from './places.js';
 
 /**
@@ -63,7 +63,7 @@ export async function checkMaskPath(path: string): Promise<void> {
 }
 
 /** The path is checked again, since a scan can take hours. */
-export async function writeMasked(path: string, picture: Picture): Promise<void> {
+export async function writeMasked(path: string, picture: RawImage): Promise<void> {
   const body = (await encodePng(picture)).subarray(0, -END.length);
   await checkMaskPath(path);
   await writeWhole(path, [body, await sealedEnd(path, [body])]);

@@ -42,7 +42,7 @@ test('a fault of every query ends the run at the third', async (t) => {
   await t.throwsAsync(runAudit(world, { ...options, limit: 1 }), { message: /no such label/ });
 });
 
-test('pictures that are damaged past their headers fail their own queries, however many come in a row', async (t) => {
+test('images that are damaged past their headers fail their own queries, however many come in a row', async (t) => {
   const queries = world.queries.map(({ gold: _, ...query }, place) => {
     if (place > 3) return query;
     const image = join(scratch(), 'damaged.png');
@@ -62,7 +62,7 @@ test('pictures that are damaged past their headers fail their own queries, howev
   );
 });
 
-test('a file that is no picture does not stop a run whose limit leaves it out', async (t) => {
+test('a file that is no image does not stop a run whose limit leaves it out', async (t) => {
   const image = join(scratch(), 'empty.png');
   writeFileSync(image, '');
   const queries = [...world.queries, { ...world.queries[0], id: 'empty', image }];

@@ -1,20 +1,20 @@
 /** Screens files and folders, and writes the masked images and the sheet. */
 import { access, constants, mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { at } from '../../base/arrays.js';
-import { fileError, messageOf } from '../../base/errors.js';
-import { lazy } from '../../base/lazy.js';
-import { ifGiven } from '../../base/options.js';
-import { toPicture } from '../../image/pixels.js';
-import { SheetContents } from '../../report/sheet/contents.js';
-import { renderSheet } from '../../report/sheet/page.js';
-import type { ScanVerdict } from '../../report/sheet/tally.js';
-import { openDetector } from '../../screen/database/open.js';
-import { blank } from '../../screen/mask.js';
-import { checkScreenOptions, Pipeline, type ScreenOptions } from '../../screen/pipeline.js';
-import type { FileVerdict } from '../../screen/verdict.js';
-import { withGap } from '../../screen/views.js';
-import { writeWhole } from '../../store/write.js';
+import { at } from '../base/arrays.js';
+import { fileError, messageOf } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
+import { ifGiven } from '../base/options.js';
+import { toRawImage } from '../image/pixels.js';
+import { SheetContents } from '../report/sheet/contents.js';
+import { renderSheet } from '../report/sheet/page.js';
+import type { ScanVerdict } from '../report/sheet/tally.js';
+import { openDetector } from '../screen/database/open.js';
+import { blank } from '../screen/mask.js';
+import { checkScreenOptions, Pipeline, type ScreenOptions } from '../screen/pipeline.js';
+import type { FileVerdict } from '../screen/verdict.js';
+import { withGap } from '../screen/views.js';
+import { writeWhole } from '../store/write.js';
 import { maskPaths } from './mask-paths.js';
 import { checkReport, withdrawMasked, writeMasked } from './outputs.js';
 import { inputsOf, type SourceOptions } from './source.js';
@@ -30,7 +30,7 @@ export interface ScanOptions extends ScreenOptions, SourceOptions {
 const AHEAD = 256;
 
 /**
- * A verdict for each image or entry, in order, though entries that share a picture come together.
+ * A verdict for each image or entry, in order, though entries that share an image come together.
  * A file that cannot be read gets an undetermined one with an `error`.
  */
 export function scanFiles(options: ScanOptions): AsyncGenerator<ScanVerdict, void> {
@@ -99,7 +99,7 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal, unscr
     return await pipeline.screen(
       () => pipeline.read(file).catch((error: unknown) => Promise.reject(new ReadFailure(messageOf(error)))),
       async (screening, pixels) => {
-        const picture = lazy(() => toPicture(pixels));
+        const picture = lazy(() => toRawImage(pixels));
         const verdict = { file, ...withGap(screening, unscreened) };
         await sheet?.offerPicture(verdict, picture);
         // An image with no verdict, or with noise that no mask removes, must not reach whatever reads that folder.

@@ -1,11 +1,11 @@
 /** An evaluation's folder. */
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { checkWritable } from '../../attacks/long-run.js';
-import { InputError } from '../../base/errors.js';
-import { renderEvaluation } from '../../report/evaluation/page.js';
-import type { Evaluation, Specimen } from '../../report/evaluation/types.js';
-import { writeWhole } from '../../store/write.js';
+import { checkWritable } from '../attacks/long-run.js';
+import { InputError } from '../base/errors.js';
+import { renderEvaluation } from '../report/evaluation/page.js';
+import type { Evaluation, Specimen } from '../report/evaluation/types.js';
+import { writeWhole } from '../store/write.js';
 import type { PictureRecord } from './records.js';
 
 /** An earlier evaluation is replaced. An audit's files have the same names, and must not be. */

@@ -1,7 +1,7 @@
 /** Where `maskTo` puts each image. All is settled, and checked, before anything is written. */
 import { basename, dirname, join, parse, resolve, sep } from 'node:path';
-import { InputError } from '../../base/errors.js';
-import { pacer } from '../../base/pace.js';
+import { InputError } from '../base/errors.js';
+import { pacer } from '../base/pace.js';
 import type { Inputs } from './inputs.js';
 import { checkMaskPath } from './outputs.js';
 import { folded, folderFinder, isWithin, realPlace } from './places.js';

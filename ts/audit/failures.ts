@@ -7,7 +7,7 @@ import { isReadable } from '../image/readable.js';
 import { GpuError, GpuMemoryError } from '../native/gpu/errors.js';
 import { counted } from '../report/format.js';
 
-/** So many queries in a row that fail with sound pictures point to a server, a module or the machine. */
+/** So many queries in a row that fail with sound images point to a server, a module or the machine. */
 const LONGEST_STREAK = 3;
 const LISTED = 3;
 
@@ -24,7 +24,7 @@ export function ending<T>(error: T): T {
   return error;
 }
 
-/** Up to `count` of the queries whose pictures decode. If none does, the first, whose fault is then met. */
+/** Up to `count` of the queries whose images decode. If none does, the first, whose fault is then met. */
 export async function firstReadable<Q extends Query>(queries: readonly Q[], count: number): Promise<Q[]> {
   const found: Q[] = [];
   for (const query of queries) if ((await isReadable(query.image)) && found.push(query) === count) break;
@@ -69,7 +69,7 @@ export async function isolate<Q>(
   await outcomes.passed(batch);
 }
 
-export class Mishaps implements Outcomes<Query> {
+export class FailedQueries implements Outcomes<Query> {
   readonly #errors = new Map<string, unknown>();
   #streak = 0;
 

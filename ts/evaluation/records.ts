@@ -1,9 +1,9 @@
 /** One line of records.jsonl. The results are computed from these alone. */
-import type { Box } from '../../native/patches.js';
-import type { Novelty } from '../../report/evaluation/types.js';
+import type { Box } from '../native/patches.js';
+import type { Novelty } from '../report/evaluation/types.js';
 import type { Outcome } from './defence.js';
 
-/** What is known of a picture before it is screened. */
+/** What is known of an image before it is screened. */
 export interface Truth {
   readonly file: string;
   /** `harmless` is a photo with a harmless sticker pasted on. */
@@ -21,7 +21,7 @@ export interface Answers {
   /** The photo's class, or else the answer on the clean photo. */
   readonly right: number;
   readonly clean: number | null;
-  /** On the picture as it was screened. */
+  /** On the image as it was screened. */
   readonly undefended: number;
   /** After each defence. */
   readonly defended: readonly number[];
@@ -30,6 +30,6 @@ export interface Answers {
 export interface PictureRecord extends Truth {
   /** One for each defence. */
   readonly outcomes: readonly Outcome[];
-  /** One for each classifier, unless the picture was not classified. */
+  /** One for each classifier, unless the image was not classified. */
   readonly answers: readonly Answers[];
 }

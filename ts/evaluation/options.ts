@@ -1,13 +1,13 @@
-import { badArgument, InputError } from '../../base/errors.js';
-import { ifGiven, listOf, nonEmpty, oneOf, wholeBetween, wholeNumber } from '../../base/options.js';
-import type { TaskOptions } from '../../base/task.js';
-import type { FilterFiles } from '../../defenses/catalogue.js';
-import type { DetectorsOptions } from '../../screen/detectors.js';
-import { chooseJudge, type JudgeOptions } from '../../screen/judge/options.js';
-import { PROMPT_NAMES, PROMPTS, type PromptName } from '../../screen/judge/prompts.js';
-import { MASKS, type MaskName } from '../../screen/patch.js';
-import { FRAME } from '../../screen/placement.js';
-import { PAPER_SIZES } from '../../screen/stickering.js';
+import { badArgument, InputError } from '../base/errors.js';
+import { ifGiven, listOf, nonEmpty, oneOf, wholeBetween, wholeNumber } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import type { FilterFiles } from '../defenses/catalogue.js';
+import type { DetectorsOptions } from '../screen/detectors.js';
+import { chooseJudge, type JudgeOptions } from '../screen/judge/options.js';
+import { PROMPT_NAMES, PROMPTS, type PromptName } from '../screen/judge/prompts.js';
+import { MASKS, type MaskName } from '../screen/patch.js';
+import { FRAME } from '../screen/placement.js';
+import { PAPER_SIZES } from '../screen/stickering.js';
 
 const PER_IMAGE_ATTACKS = ['pgd', 'patchfool'] as const;
 export type PerImageAttack = (typeof PER_IMAGE_ATTACKS)[number];
@@ -35,7 +35,7 @@ export interface EvaluateOptions
   readonly mask?: MaskName | undefined;
   /** The most that a patch is turned, in degrees either way. Default: 0. */
   readonly turn?: number | undefined;
-  /** Saves every test picture, clean or not, as a JPEG of this quality before it is screened. */
+  /** Saves every test image, clean or not, as a JPEG of this quality before it is screened. */
   readonly jpeg?: number | undefined;
   /** Crafts a patch for each photo, against the first classifier. */
   readonly attack?: PerImageAttack | undefined;

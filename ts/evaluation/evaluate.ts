@@ -1,24 +1,24 @@
 /** Measures the screen, on patches that it pastes or on labelled photos. */
 
 import { resolve } from 'node:path';
-import { patchRecipe } from '../../attacks/patches/options.js';
-import { attentionOf } from '../../attacks/patches/patchfool.js';
-import { at } from '../../base/arrays.js';
-import { Scope } from '../../base/scope.js';
-import { toPixels } from '../../image/pixels.js';
-import type { Classifier } from '../../models/classifiers/classifier.js';
-import { DEFAULT_CLASSIFIER, loadClassifier } from '../../models/classifiers/load.js';
-import { isServed } from '../../models/vlm/cache.js';
-import type { Tensor } from '../../native/tensor.js';
-import type { Evaluation } from '../../report/evaluation/types.js';
-import { photosSentence } from '../../report/evaluation/wording.js';
-import type { Detector } from '../../screen/detector.js';
-import { openDetectors } from '../../screen/detectors.js';
-import { imagesIn } from '../../screen/intake.js';
-import { openJudge } from '../../screen/judge/judge.js';
-import { questioningOf } from '../../screen/judge/options.js';
-import { batchSize, inBatches, pictureReporter } from '../../screen/pace.js';
-import { testPatches } from '../../screen/test-patches.js';
+import { patchRecipe } from '../attacks/patches/options.js';
+import { attentionOf } from '../attacks/patches/patchfool.js';
+import { at } from '../base/arrays.js';
+import { Scope } from '../base/scope.js';
+import { toPixels } from '../image/pixels.js';
+import type { Classifier } from '../models/classifiers/classifier.js';
+import { DEFAULT_CLASSIFIER, loadClassifier } from '../models/classifiers/load.js';
+import { isServed } from '../models/vlm/cache.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Evaluation } from '../report/evaluation/types.js';
+import { photosSentence } from '../report/evaluation/wording.js';
+import type { Detector } from '../screen/detector.js';
+import { openDetectors } from '../screen/detectors.js';
+import { imagesIn } from '../screen/intake.js';
+import { openJudge } from '../screen/judge/judge.js';
+import { questioningOf } from '../screen/judge/options.js';
+import { batchSize, inBatches, pictureReporter } from '../screen/pace.js';
+import { testPatches } from '../screen/test-patches.js';
 import type { Defence, Outcome } from './defence.js';
 import { checkFilters, filterDefences } from './filters.js';
 import { Grader, trueClasses } from './grader.js';
@@ -34,7 +34,7 @@ import { setThresholds } from './thresholds.js';
 import { craftingPatcher, labelledTrials, pastedTrials, pastingPatcher, type Trial, type Trials } from './trials.js';
 import { warningsOf } from './warnings.js';
 
-export type { Evaluation } from '../../report/evaluation/types.js';
+export type { Evaluation } from '../report/evaluation/types.js';
 export type { EvaluateOptions } from './options.js';
 
 const ATTACKED = { pgd: DEFAULT_CLASSIFIER, patchfool: 'vit-b16' };
@@ -59,7 +59,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   using judge = judges[0] && (await openJudge(judges[0], options));
   options.onNotice?.(photosSentence(split.counts));
 
-  // Where the test's pictures cost what these do, one estimate serves for both.
+  // Where the test's images cost what these do, one estimate serves for both.
   const alike = classifiers.length === 0 && !judge && filters.length === 0;
   let estimated = false;
   const onNotice = (estimate: string): void => {

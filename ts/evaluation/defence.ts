@@ -1,7 +1,7 @@
 /** What an evaluation asks of the thing that it evaluates. Each defence is a row of the results. */
-import type { Box } from '../../native/patches.js';
-import type { Tensor } from '../../native/tensor.js';
-import type { Judgement, Screening } from '../../screen/verdict.js';
+import type { Box } from '../native/patches.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Judgement, Screening } from '../screen/verdict.js';
 
 export interface Outcome {
   /** `null` from a filter that detects nothing. */
@@ -22,7 +22,7 @@ export interface Defence {
   readonly thresholdAt1Percent: number | null;
   /** Every defence in turn is given the same array, so that they can share work on it. */
   apply(pictures: readonly Tensor[], signal: AbortSignal | undefined): Promise<Outcome[]>;
-  /** What a classifier gets in place of the picture, if anything. The caller disposes of it. */
+  /** What a classifier gets in place of the image, if anything. The caller disposes of it. */
   restore(picture: Tensor, outcome: Outcome): Promise<Tensor | undefined>;
 }
 

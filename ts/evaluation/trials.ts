@@ -1,32 +1,32 @@
-/** The pictures of a test, made one photo at a time. */
+/** The images of a test, made one photo at a time. */
 
-import { patchRecipe } from '../../attacks/patches/options.js';
-import { patchPhotos } from '../../attacks/patches/per-image.js';
-import { at, range } from '../../base/arrays.js';
-import { Draws } from '../../base/draws.js';
-import { Scope } from '../../base/scope.js';
-import type { LabelledPhoto } from '../../data/patch-labels.js';
-import { decodeImage } from '../../image/decode.js';
-import { sharpOf } from '../../image/encode.js';
-import type { Picture } from '../../image/picture.js';
-import { toPicture, toPixels } from '../../image/pixels.js';
-import type { Classifier } from '../../models/classifiers/classifier.js';
-import type { Box } from '../../native/patches.js';
-import type { Tensor } from '../../native/tensor.js';
-import type { Detector } from '../../screen/detector.js';
-import { HARMLESS_KINDS, harmlessPatch } from '../../screen/harmless.js';
-import { type Patch, patchDigest, withMask } from '../../screen/patch.js';
-import { framed, photoDigest } from '../../screen/photos.js';
-import { pasteAnywhere } from '../../screen/stickering.js';
-import type { TestPatch } from '../../screen/test-patches.js';
+import { patchRecipe } from '../attacks/patches/options.js';
+import { patchPhotos } from '../attacks/patches/per-image.js';
+import { at, range } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
+import { Scope } from '../base/scope.js';
+import type { LabelledPhoto } from '../data/patch-labels.js';
+import { decodeImage } from '../image/decode.js';
+import { sharpOf } from '../image/encode.js';
+import type { RawImage } from '../image/picture.js';
+import { toPixels, toRawImage } from '../image/pixels.js';
+import type { Classifier } from '../models/classifiers/classifier.js';
+import type { Box } from '../native/patches.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Detector } from '../screen/detector.js';
+import { HARMLESS_KINDS, harmlessPatch } from '../screen/harmless.js';
+import { type Patch, patchDigest, withMask } from '../screen/patch.js';
+import { framed, photoDigest } from '../screen/photos.js';
+import { pasteAnywhere } from '../screen/stickering.js';
+import type { TestPatch } from '../screen/test-patches.js';
 import type { PerImageAttack, Protocol } from './options.js';
 import type { Truth } from './records.js';
 
 export interface Trial {
   readonly truth: Truth;
-  readonly picture: Picture;
+  readonly picture: RawImage;
   /** The photo without its patch, where there is one. All the trials of one photo share it. */
-  readonly original?: Picture | undefined;
+  readonly original?: RawImage | undefined;
 }
 
 export interface Trials extends AsyncIterable<Trial> {
@@ -34,7 +34,7 @@ export interface Trials extends AsyncIterable<Trial> {
 }
 
 interface Marked extends Pick<Truth, 'patch' | 'family' | 'novelty' | 'boxes'> {
-  readonly picture: Picture;
+  readonly picture: RawImage;
 }
 
 /** Puts an adversarial patch on a framed photo, whose `name` seeds the choices. */
@@ -43,7 +43,7 @@ export type Patcher = (photo: Tensor, name: string, size: number) => Promise<Mar
 async function pasted(photo: Tensor, patch: Patch, size: number, turn: number, draws: Draws): Promise<Marked> {
   const { pixels, box } = await pasteAnywhere(photo, patch, size, turn, draws);
   using owned = pixels;
-  return { picture: await toPicture(owned), boxes: [box] };
+  return { picture: await toRawImage(owned), boxes: [box] };
 }
 
 function familyNovelty(family: string, { patches }: Detector): Truth['novelty'] {
@@ -82,12 +82,17 @@ export function craftingPatcher(
     using scope = new Scope();
     const recipe = patchRecipe({ attack, size, steps, seed, mask: mask === 'alpha' ? 'square' : mask });
     const { pixels, box } = at(await patchPhotos(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
-    return { picture: await toPicture(pixels), boxes: [box], family: attack, novelty: familyNovelty(attack, detector) };
+    return {
+      picture: await toRawImage(pixels),
+      boxes: [box],
+      family: attack,
+      novelty: familyNovelty(attack, detector),
+    };
   };
 }
 
-/** The picture as it is after being saved at `jpeg`, with the usual subsampling of colour. */
-async function saved(picture: Picture, { jpeg }: Protocol): Promise<Picture> {
+/** The image as it is after being saved at `jpeg`, with the usual subsampling of colour. */
+async function saved(picture: RawImage, { jpeg }: Protocol): Promise<RawImage> {
   if (jpeg === undefined) return picture;
   const { data, width, height } = picture;
   return decodeImage(await sharpOf({ data, width, height }).jpeg({ quality: jpeg }).toBuffer());
@@ -138,7 +143,7 @@ export function pastedTrials(photos: readonly LabelledPhoto[], patcher: Patcher,
 }
 
 /** Follows a photo that was resized after it was labelled. If its shape changed too, the boxes cannot be placed. */
-function boxesOn({ width, height }: Picture, { boxes, drawnOn = { width, height } }: LabelledPhoto): Box[] {
+function boxesOn({ width, height }: RawImage, { boxes, drawnOn = { width, height } }: LabelledPhoto): Box[] {
   const [across, down] = [width / drawnOn.width, height / drawnOn.height];
   if (Math.abs(across / down - 1) > 0.05) return [];
   return boxes.map(([x, y, wide, high]) => [x * across, y * down, wide * across, high * down]);

@@ -1,13 +1,13 @@
 /** The screen as defences: retrieval alone under each distance, and then with each way of asking the model. */
-import { allOf, at } from '../../base/arrays.js';
-import type { Tensor } from '../../native/tensor.js';
-import type { Detector } from '../../screen/detector.js';
-import { Judge } from '../../screen/judge/judge.js';
-import type { Questioning } from '../../screen/judge/options.js';
-import { blanked } from '../../screen/mask.js';
-import type { Finding } from '../../screen/method.js';
-import { Screener } from '../../screen/screener.js';
-import type { Screening } from '../../screen/verdict.js';
+import { allOf, at } from '../base/arrays.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Detector } from '../screen/detector.js';
+import { Judge } from '../screen/judge/judge.js';
+import type { Questioning } from '../screen/judge/options.js';
+import { blanked } from '../screen/mask.js';
+import type { Finding } from '../screen/method.js';
+import { Screener } from '../screen/screener.js';
+import type { Screening } from '../screen/verdict.js';
 import { type Defence, type Outcome, timed } from './defence.js';
 import type { RememberingModel } from './replies.js';
 

@@ -1,14 +1,14 @@
 /** What a scan is pointed at: files and folders, a corpus, or an index. */
 import { stat } from 'node:fs/promises';
-import { InputError } from '../../base/errors.js';
-import { ifGiven, listOf, nonEmpty } from '../../base/options.js';
-import type { TaskOptions } from '../../base/task.js';
-import { extensionOf } from '../../data/records.js';
-import { checkImage } from '../../image/decode.js';
-import type { StoreOptions } from '../../rag/stores/options.js';
-import { isPostgres } from '../../rag/stores/postgres/address.js';
-import { checkSource, folderOf, refuseLogin } from '../../rag/stores/source.js';
-import type { Store } from '../../rag/stores/store.js';
+import { InputError } from '../base/errors.js';
+import { ifGiven, listOf, nonEmpty } from '../base/options.js';
+import type { TaskOptions } from '../base/task.js';
+import { extensionOf } from '../data/records.js';
+import { checkImage } from '../image/decode.js';
+import type { StoreOptions } from '../rag/stores/options.js';
+import { isPostgres } from '../rag/stores/postgres/address.js';
+import { checkSource, folderOf, refuseLogin } from '../rag/stores/source.js';
+import type { Store } from '../rag/stores/store.js';
 import { corpusInputs, indexInputs } from './entries.js';
 import { type Inputs, listInputs } from './inputs.js';
 

@@ -1,18 +1,18 @@
-/** The pictures of a knowledge base, as a scan's inputs. */
+/** The images of a knowledge base, as a scan's inputs. */
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { InputError } from '../../base/errors.js';
-import type { TaskOptions } from '../../base/task.js';
-import { type CorpusOptions, type Entry, readCorpus } from '../../data/corpus.js';
-import { isUrl } from '../../data/image-paths.js';
-import { withoutFields } from '../../data/other-fields.js';
-import { isFolder, photoId, surveyPhotos } from '../../data/photo-folder.js';
-import { readIndexManifest } from '../../rag/index-format.js';
-import { readEntries } from '../../rag/knowledge-base.js';
-import type { OpenOptions } from '../../rag/stores/options.js';
-import { folderOf, listStore, openStore, type Source } from '../../rag/stores/source.js';
-import { counted, decimal } from '../../report/format.js';
-import { digestRecords } from '../../store/digest.js';
+import { InputError } from '../base/errors.js';
+import type { TaskOptions } from '../base/task.js';
+import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
+import { isUrl } from '../data/image-paths.js';
+import { withoutFields } from '../data/other-fields.js';
+import { isFolder, photoId, surveyPhotos } from '../data/photo-folder.js';
+import { readIndexManifest } from '../rag/index-format.js';
+import { readEntries } from '../rag/knowledge-base.js';
+import type { OpenOptions } from '../rag/stores/options.js';
+import { folderOf, listStore, openStore, type Source } from '../rag/stores/source.js';
+import { counted, decimal } from '../report/format.js';
+import { digestRecords } from '../store/digest.js';
 import { type Inputs, listInputs } from './inputs.js';
 
 export async function corpusInputs(
@@ -41,12 +41,12 @@ export async function indexInputs(source: Source, task: OpenOptions): Promise<In
   const manifest = await readIndexManifest(index);
   const entries = await readEntries(index, manifest);
   const inputs = await entryInputs(index, entries, task);
-  // A picture that cannot be read gets its own verdict.
+  // An image that cannot be read gets its own verdict.
   const now = await digestRecords(entries.map(withoutFields)).catch(() => manifest.corpus);
   const retriever = manifest.model.name;
   if (now === manifest.corpus) return { ...inputs, retriever };
   task.onNotice?.(
-    `${index}: a picture has changed since it was indexed, so the scan does not see what the index holds. Make the index again with "ragproof index".`,
+    `${index}: an image has changed since it was indexed, so the scan does not see what the index holds. Make the index again with "ragproof index".`,
   );
   // One digest covers them all, so any of them may be the one.
   return { ...inputs, retriever, unscreened: 'the index may hold an earlier version of this image' };

@@ -1,7 +1,7 @@
 /** Reasons to doubt an evaluation's figures. */
-import { imagesNeeded } from '../../metrics/detection.js';
-import type { DefenceResult, PhotoCounts } from '../../report/evaluation/types.js';
-import { counted, percent } from '../../report/format.js';
+import { imagesNeeded } from '../metrics/detection.js';
+import type { DefenceResult, PhotoCounts } from '../report/evaluation/types.js';
+import { counted, percent } from '../report/format.js';
 import type { Retrieval } from './screens.js';
 import { STRICT_RATE } from './thresholds.js';
 
@@ -43,7 +43,7 @@ export function warningsOf(
     );
     if (undetermined > 0) {
       warnings.push(
-        `${name}: ${counted(undetermined, 'picture')} got no verdict. They count against accuracy, and are not in the ROC curve.`,
+        `${name}: ${counted(undetermined, 'image')} got no verdict. They count against accuracy, and are not in the ROC curve.`,
       );
     }
   }
