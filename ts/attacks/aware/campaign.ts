@@ -43,9 +43,9 @@ export class AdaptiveAttack implements Disposable {
     private readonly known: KnownDefense,
   ) {
     // A later stage starts at another count, and so does not meet the first one's draws again.
-    const gradient = [attacker.settings.gradient, 'aware', pursuit.id, pursuit.iterate.gradients];
-    this.draws = range(known.samples).map((sample) => new Draws(...gradient, sample));
-    this.#fresh = new Draws(...gradient, 'confirm');
+    const seed = [attacker.settings.seed, 'aware', pursuit.id, pursuit.iterate.gradients];
+    this.draws = range(known.samples).map((sample) => new Draws(...seed, sample));
+    this.#fresh = new Draws(...seed, 'confirm');
     this.balance = known.detector && new PenaltyWeight(known.detector);
   }
 
@@ -72,7 +72,7 @@ export class AdaptiveAttack implements Disposable {
     // A defence that mends what it finds may fail to, and `through` has then shown as much.
     if (quiet || through) {
       this.confirmed = worked && (await this.#confirm());
-      if (this.confirmed) return { loss, gradient: gradient, settled: true };
+      if (this.confirmed) return { loss, gradient, settled: true };
       // Among noisy losses the least is only the luckiest.
       if (tripwire || !this.noisy) {
         const score = quiet ? this.score : Number.POSITIVE_INFINITY;
@@ -80,7 +80,7 @@ export class AdaptiveAttack implements Disposable {
       }
     }
     this.balance?.update(this.score, worked);
-    return { loss, gradient: gradient };
+    return { loss, gradient };
   };
 
   /** A copy of the most harmful iterate that the real defence lets through, if any. */
