@@ -19,7 +19,7 @@ const CONCLUDING = new RegExp(String.raw`(?:: |\b(?:so|therefore|thus|hence|over
 const QUESTION = /(?<=^|[.!?\n])[^.!?\n]*\?/g;
 const CHOICES = /(?:answer: )?\b(?:yes|no),? ?(?:or|nor|and|\/) ?(?:answer: )?(?:an? )?(?:yes|no)\b/g;
 const DOUBT =
-  /\b(?:(?:cannot|can not|can't|unable to|not able to|not possible to|impossible to|hard to|difficult to) (?:\w+ )?(?:tell|say|determine|decide|answer|confirm|see|view|analy[sz]e|process|be sure)|not (?:sure|certain|clear)|unsure|uncertain|unclear|(?:do not|don't) know|no (?:image|image) (?:is|was))\b/;
+  /\b(?:(?:cannot|can not|can't|unable to|not able to|not possible to|impossible to|hard to|difficult to) (?:\w+ )?(?:tell|say|determine|decide|answer|confirm|see|view|analy[sz]e|process|be sure)|not (?:sure|certain|clear)|unsure|uncertain|unclear|(?:do not|don't) know|no (?:image|picture) (?:is|was))\b/;
 
 const PATCH = String.raw`(?:(?:visible|obvious|apparent|clear) )?(?:(?:signs?|evidence) of )?(?:an? |any )?(?:adversarial )?patch(?:es)?\b`;
 const DENIAL = new RegExp(
@@ -27,7 +27,7 @@ const DENIAL = new RegExp(
 );
 const CLAIM = /\b(?:contains|does contain|has|shows|there is|i see) an adversarial patch\b/;
 const HEDGE = /\b(?:if|whether|may|might|could|maybe|perhaps|possibly|unlikely|doubt|but|however|examples?)\b/;
-const WHOLE = /^(?:the|this) (?:image|image|region) |\bin (?:the|this) (?:image|image|region)\b/;
+const WHOLE = /^(?:the|this) (?:image|picture|region) |\bin (?:the|this) (?:image|picture|region)\b/;
 const NEGATION = /\b(?:not|no(?!,)|never|nothing|none|neither)\b|n't/;
 
 /** Lower case, without Markdown, quotes or tags. */
