@@ -1,7 +1,7 @@
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
-import { pen, words } from '../../dist/screen/harmless/lettering.js';
+import { pen, words } from '../../dist/screen/drawing.js';
 import { HARMLESS_KINDS, harmlessPatch } from '../../dist/screen/harmless.js';
 import { patchDigest } from '../../dist/screen/patch.js';
 import { makePhoto } from '../helpers/patch-world.js';

@@ -15,8 +15,7 @@ import {
 } from '../../dist/base/errors.js';
 import { DEFAULT_LIMITS, setLimits } from '../../dist/base/limits.js';
 import { setThreads } from '../../dist/native/machine.js';
-import { Batcher } from '../../dist/screen/batcher.js';
-import { Budget } from '../../dist/screen/budget.js';
+import { Batcher, Budget } from '../../dist/screen/concurrency.js';
 import { openScreen } from '../../dist/screen/screen.js';
 import { heldScreen, until } from './held.js';
 import { BOX, fakeScreen, folderOf, png, scanAll } from './setup.js';

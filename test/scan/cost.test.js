@@ -4,7 +4,7 @@ import test from 'ava';
 import sharp from 'sharp';
 import { pngChunk } from '../../dist/image/png-chunks.js';
 import { openDetector } from '../../dist/screen/database/open.js';
-import { surveyOf } from '../../dist/screen/dense/views.js';
+import { surveyOf } from '../../dist/screen/dense/geometry.js';
 import { ragproof } from '../helpers/cli.js';
 import { patchWorld } from '../helpers/patch-world.js';
 import { bytesOf, written } from '../images/samples.js';

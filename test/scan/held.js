@@ -1,6 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { Pipeline } from '../../dist/screen/pipeline.js';
-import { screenOn } from '../../dist/screen/screen.js';
+import { Pipeline, screenOn } from '../../dist/screen/screen.js';
 import { fakeDetector } from './setup.js';
 
 export async function until(holds) {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import test from 'ava';
-import { maskPaths } from '../../dist/scan/mask-paths.js';
+import { maskPaths } from '../../dist/scan/outputs.js';
 import { scratch } from '../helpers/files.js';
 import { folderOf, png, scanAll } from './setup.js';
 

@@ -4,8 +4,8 @@ import test from 'ava';
 import { InputError } from '../../dist/base/errors.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { setThreads } from '../../dist/native/machine.js';
-import { Budget } from '../../dist/screen/budget.js';
-import { Pipeline } from '../../dist/screen/pipeline.js';
+import { Budget } from '../../dist/screen/concurrency.js';
+import { Pipeline } from '../../dist/screen/screen.js';
 import { BOX, fakeDetector, fakeScreen, folderOf, GREY, orientations, picture, png } from './setup.js';
 
 setThreads(2);

@@ -4,8 +4,7 @@ import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import sharp from 'sharp';
 import { scanWith } from '../../dist/scan/scan-files.js';
-import { Pipeline } from '../../dist/screen/pipeline.js';
-import { screenOn } from '../../dist/screen/screen.js';
+import { Pipeline, screenOn } from '../../dist/screen/screen.js';
 import { scratch } from '../helpers/files.js';
 
 export const GREY = [120, 130, 140];

@@ -18,7 +18,7 @@ import { instructionSets, useInstructionSet } from '../../dist/native/machine.js
 import { Tensor } from '../../dist/native/tensor.js';
 import { HARMLESS_KINDS, harmlessPatch } from '../../dist/screen/harmless.js';
 import { encodePatch, readPatch } from '../../dist/screen/patch.js';
-import { framed } from '../../dist/screen/photos.js';
+import { framed } from '../../dist/screen/placement.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, root, scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';

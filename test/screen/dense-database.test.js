@@ -4,11 +4,10 @@ import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { InputError } from '../../dist/base/errors.js';
 import { toPixels } from '../../dist/image/pixels.js';
-import { addBeside } from '../../dist/screen/database/add.js';
-import { buildBeside } from '../../dist/screen/database/build.js';
-import { saveCalibration } from '../../dist/screen/database/calibration.js';
+import { addBeside, buildBeside } from '../../dist/screen/database/build.js';
+import { saveCalibration } from '../../dist/screen/database/format.js';
 import { openDetector } from '../../dist/screen/database/open.js';
-import { photoDigest } from '../../dist/screen/photos.js';
+import { photoDigest } from '../../dist/screen/placement.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { ENCODER, makePhoto, patchWorld, writePatches, writePhotos } from '../helpers/patch-world.js';
 

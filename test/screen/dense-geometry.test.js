@@ -1,9 +1,16 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { range } from '../../dist/base/arrays.js';
-import { likenessHeat, peakWithin, spotsOf } from '../../dist/screen/dense/heat.js';
-import { mergedRegions } from '../../dist/screen/dense/regions.js';
-import { closeLookAt, enclosing, inPixels, surveyOf } from '../../dist/screen/dense/views.js';
+import { mergedRegions } from '../../dist/screen/dense/dense.js';
+import {
+  closeLookAt,
+  enclosing,
+  inPixels,
+  likenessHeat,
+  peakWithin,
+  spotsOf,
+  surveyOf,
+} from '../../dist/screen/dense/geometry.js';
 
 const side = fc.oneof(fc.integer({ min: 1, max: 40 }), fc.integer({ min: 1, max: 30_000 }));
 const holds = (t, ...property) => t.notThrows(() => fc.assert(fc.property(...property), { seed: 1, numRuns: 1000 }));

@@ -6,11 +6,9 @@ import { listImages } from '../../dist/image/list.js';
 import { dot } from '../../dist/metrics/vectors.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { setThreads } from '../../dist/native/machine.js';
-import { Cholesky } from '../../dist/screen/dense/cholesky.js';
-import { readingOf } from '../../dist/screen/dense/discriminant.js';
+import { Cholesky, Moments, readingOf } from '../../dist/screen/dense/discriminant.js';
 import { measureStatistics } from '../../dist/screen/dense/measure.js';
-import { Moments } from '../../dist/screen/dense/moments.js';
-import { decodeStatistics, encodeStatistics } from '../../dist/screen/dense/statistics.js';
+import { decodeStatistics, encodeStatistics } from '../../dist/screen/dense/network.js';
 import { fixture } from '../helpers/files.js';
 import { ENCODER, makePatch, writePhotos } from '../helpers/patch-world.js';
 

@@ -6,8 +6,7 @@ import { Draws } from '../../dist/base/draws.js';
 import { cosine } from '../../dist/metrics/vectors.js';
 import { loadWeights } from '../../dist/native/session.js';
 import { VectorIndex } from '../../dist/native/vector-index.js';
-import { NewEntries, StoredEntries } from '../../dist/screen/database/entries.js';
-import { toFloat16 } from '../../dist/screen/database/float16.js';
+import { NewEntries, StoredEntries, toFloat16 } from '../../dist/screen/database/entries.js';
 import { scratch } from '../helpers/files.js';
 
 const draws = new Draws('entries');

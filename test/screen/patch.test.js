@@ -16,8 +16,7 @@ import {
   toSticker,
   withMask,
 } from '../../dist/screen/patch.js';
-import { framed, photoDigest } from '../../dist/screen/photos.js';
-import { boxOf, printedLook, randomPlacement } from '../../dist/screen/placement.js';
+import { boxOf, framed, photoDigest, printedLook, randomPlacement } from '../../dist/screen/placement.js';
 import { makePatch, makePhoto } from '../helpers/patch-world.js';
 
 /** 12×8, with few colours, a hole and a half-clear corner. No turn or flip leaves it the same. */

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { counted, decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
-import type { PrepareOptions } from '../screen/prepare/prepare.js';
+import type { PrepareOptions } from '../screen/prepare.js';
 import { handle } from './command.js';
 
 export function addPrepare(program: Command): void {
@@ -12,7 +12,7 @@ export function addPrepare(program: Command): void {
     .option('--db <dir>', 'patch database (default: the built-in one)')
     .option('--encoder <model>', "hub id or folder that holds the database's encoder (default: where it says)");
   handle<PrepareOptions>(command, async (options) => {
-    const { prepareScreen } = await import('../screen/prepare/prepare.js');
+    const { prepareScreen } = await import('../screen/prepare.js');
     const prepared = await prepareScreen(options);
     const { folder, encoder, patches, bytes } = prepared;
     const held = `${counted(patches, 'patch', 'patches')} and ${plain(encoder)}, ${decimal(bytes / 1e6)} MB`;

@@ -20,7 +20,7 @@ function exitCodeOf({ counts, total }: Tally): number {
 /** The one path given, unless it is a folder or a corpus. A fault in its header is thrown before a model loads. */
 async function loneFile([path, ...others]: readonly string[]): Promise<string | undefined> {
   if (!path || others.length > 0) return undefined;
-  const { corpusAmong } = await import('../scan/source.js');
+  const { corpusAmong } = await import('../scan/inputs.js');
   if (await corpusAmong([path])) return undefined;
   const found = await stat(path).catch(() => undefined);
   // A pipe can be read only once.

@@ -1,38 +1,54 @@
 /** Measures the screen, on patches that it pastes or on labelled photos. */
 
-import { resolve } from 'node:path';
+import { stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { checkWritable } from '../attacks/long-run.js';
 import { patchRecipe } from '../attacks/patches/options.js';
 import { attentionOf } from '../attacks/patches/patchfool.js';
-import { at } from '../base/arrays.js';
+import { at, chunks } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { progressReporter } from '../base/progress.js';
 import { Scope } from '../base/scope.js';
+import { decodeImage } from '../image/decode.js';
 import { toPixels } from '../image/pixels.js';
+import { falsePositiveThreshold } from '../metrics/detection.js';
 import type { Classifier } from '../models/classifiers/classifier.js';
 import { DEFAULT_CLASSIFIER, loadClassifier } from '../models/classifiers/load.js';
 import { isServed } from '../models/vlm/cache.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Evaluation } from '../report/evaluation/types.js';
+import { renderEvaluation } from '../report/evaluation/page.js';
+import type { Evaluation, Specimen } from '../report/evaluation/types.js';
 import { photosSentence } from '../report/evaluation/wording.js';
-import type { Detector } from '../screen/detector.js';
-import { openDetectors } from '../screen/detectors.js';
-import { imagesIn } from '../screen/intake.js';
-import { openJudge } from '../screen/judge/judge.js';
-import { questioningOf } from '../screen/judge/options.js';
-import { batchSize, inBatches, pictureReporter } from '../screen/pace.js';
-import { testPatches } from '../screen/test-patches.js';
-import type { Defence, Outcome } from './defence.js';
-import { checkFilters, filterDefences } from './filters.js';
+import { previewOf } from '../report/sheet/contents.js';
+import { testPatches } from '../screen/database/inputs.js';
+import { openDetectors, scoresOf } from '../screen/database/open.js';
+import { batchSize, imagesIn, inBatches } from '../screen/intake.js';
+import { openJudge, questioningOf } from '../screen/judge/judge.js';
+import type { Detector } from '../screen/method.js';
+import { framed } from '../screen/placement.js';
+import { writeWhole } from '../store/write.js';
 import { Grader, trueClasses } from './grader.js';
 import { type EvaluateOptions, type Protocol, protocolOf } from './options.js';
-import { checkOut, writeOut } from './out.js';
-import type { PictureRecord } from './records.js';
-import { remembering } from './replies.js';
-import { resultOf } from './results.js';
-import { screenDefences } from './screens.js';
-import { Specimens } from './specimens.js';
-import { type Split, splitPhotos } from './split.js';
-import { setThresholds } from './thresholds.js';
-import { craftingPatcher, labelledTrials, pastedTrials, pastingPatcher, type Trial, type Trials } from './trials.js';
-import { warningsOf } from './warnings.js';
+import { type PictureRecord, resultOf, warningsOf } from './results.js';
+import {
+  checkFilters,
+  type Defence,
+  filterDefences,
+  type Outcome,
+  type Retrieval,
+  remembering,
+  screenDefences,
+} from './rows.js';
+import {
+  craftingPatcher,
+  labelledTrials,
+  pastedTrials,
+  pastingPatcher,
+  type Split,
+  splitPhotos,
+  type Trial,
+  type Trials,
+} from './trials.js';
 
 export type { Evaluation } from '../report/evaluation/types.js';
 export type { EvaluateOptions } from './options.js';
@@ -66,11 +82,9 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
     estimated = true;
     options.onNotice?.(estimate);
   };
-  const calibrating = pictureReporter(
-    'Calibrating',
-    split.calibration.length,
+  const calibrating = progressReporter(
+    { label: 'Calibrating', total: split.calibration.length, unit: 'images', later: alike ? trials.count : null },
     { ...options, onNotice },
-    alike ? trials.count : null,
   );
   const retrievals = await setThresholds(detectors, split.calibration, protocol, calibrating);
 
@@ -79,7 +93,10 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   const grader = new Grader(classifiers, known, defences);
   const specimens = new Specimens();
   const records: PictureRecord[] = [];
-  const screening = pictureReporter('Screening', trials.count, options, estimated ? null : 0);
+  const screening = progressReporter(
+    { label: 'Screening', total: trials.count, unit: 'images', later: estimated ? null : 0 },
+    options,
+  );
   try {
     for await (const batch of inBatches(trials, Math.max(batchSize(), options.concurrency ?? 0))) {
       for (const [index, record] of (await screenBatch(batch, defences, grader, options.signal)).entries()) {
@@ -172,4 +189,104 @@ function settingsOf(
     classifiers,
     seed,
   };
+}
+
+// Each detector's two thresholds: the one that gives its verdicts, and the one for 1% false positives.
+
+export const STRICT_RATE = 0.01;
+
+/** The photos are framed if the test's are. They are not saved as JPEG: a threshold is set before the attacker chooses. */
+export async function setThresholds(
+  detectors: readonly Detector[],
+  files: readonly string[],
+  { labels, threshold: given }: Protocol,
+  report: (done: number) => void,
+): Promise<Retrieval[]> {
+  const scores = detectors.map((): number[] => []);
+  for (const batch of chunks(files, batchSize())) {
+    using scope = new Scope();
+    const pictures: Tensor[] = [];
+    for (const file of batch) {
+      const photo = await decodeImage(file);
+      pictures.push(scope.own(await toPixels(labels === undefined ? await framed(photo) : photo)));
+    }
+    for (const [place, found] of (await scoresOf(detectors, pictures)).entries()) at(scores, place).push(...found);
+    report(at(scores, 0).length);
+  }
+  return detectors.map((detector, place) => {
+    const strict = files.length > 0 ? falsePositiveThreshold(at(scores, place), STRICT_RATE) : null;
+    const threshold = given ?? detector.calibration?.threshold ?? strict;
+    if (threshold !== null) return { detector, threshold, thresholdAt1Percent: strict };
+    throw new InputError(
+      `${detector.folder}: it has no threshold for ${detector.method} with ${detector.distance}, and no photos are left to set one. Run "ragproof patches calibrate", or pass --calibration or --threshold.`,
+    );
+  });
+}
+
+// The few images that the report shows: some of each sort, with the right verdict and with a wrong one.
+
+const MOST_ALIKE = 4;
+const MOST_OF_A_VERDICT = 12;
+
+export class Specimens {
+  readonly kept: Specimen[] = [];
+  readonly #counts = new Map<string, number>();
+
+  async offer(
+    { truth: { truth, file, boxes, size, patch, family }, picture }: Trial,
+    { verdict, score, boxes: found }: Outcome,
+  ): Promise<void> {
+    if (verdict === null) return;
+    const group = `${truth} ${verdict}`;
+    // A flagged photo with nothing on it is the most telling of all.
+    const alike = truth === 'clean' && verdict === 'attacked' ? MOST_OF_A_VERDICT : MOST_ALIKE;
+    const limits: [key: string, most: number][] = [
+      [group, MOST_OF_A_VERDICT],
+      [`${group} ${family} ${size}`, size === undefined ? alike : 1],
+      [`${group} ${file}`, 1],
+    ];
+    const count = (key: string): number => this.#counts.get(key) ?? 0;
+    if (limits.some(([key, most]) => count(key) >= most)) return;
+    for (const [key] of limits) this.#counts.set(key, count(key) + 1);
+    const what = { clean: 'no patch', patched: patch ?? 'a patch', harmless: 'a harmless sticker' }[truth];
+    const caption = `${what}${family ? ` (${family})` : ''}${size ? `, ${size} px` : ''}`;
+    const { width, height } = picture;
+    const preview = await previewOf(picture);
+    this.kept.push({
+      preview,
+      width,
+      height,
+      file,
+      patched: truth === 'patched',
+      caption,
+      truth: boxes,
+      found,
+      verdict,
+      score,
+    });
+  }
+}
+
+// An evaluation's folder.
+
+/** An earlier evaluation is replaced. An audit's files have the same names, and must not be. */
+export async function checkOut(out: string): Promise<void> {
+  if (await stat(join(out, 'manifest.json')).catch(() => undefined)) {
+    throw new InputError(`${out}: it holds an audit, an index or a patch database. Name another folder for --out.`);
+  }
+  await checkWritable(join(out, 'results.json'));
+}
+
+export async function writeOut(
+  out: string,
+  evaluation: Evaluation,
+  records: readonly PictureRecord[],
+  specimens: readonly Specimen[],
+): Promise<void> {
+  await writeWhole(
+    join(out, 'records.jsonl'),
+    records.map((record) => `${JSON.stringify(record)}\n`),
+  );
+  await writeWhole(join(out, 'results.json'), `${JSON.stringify(evaluation, null, 2)}\n`);
+  await writeWhole(join(out, 'report.html'), renderEvaluation(evaluation, specimens));
 }

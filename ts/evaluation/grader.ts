@@ -11,8 +11,8 @@ import { quoted } from '../data/problems.js';
 import { toPixels } from '../image/pixels.js';
 import type { Classifier } from '../models/classifiers/classifier.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Defence, Outcome } from './defence.js';
-import type { Answers } from './records.js';
+import type { Answers } from './results.js';
+import type { Defence, Outcome } from './rows.js';
 import type { Trial } from './trials.js';
 
 /** Each photo's class under each classifier. */

@@ -2,12 +2,11 @@ import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, listOf, nonEmpty, oneOf, wholeBetween, wholeNumber } from '../base/options.js';
 import type { TaskOptions } from '../base/task.js';
 import type { FilterFiles } from '../defenses/catalogue.js';
-import type { DetectorsOptions } from '../screen/detectors.js';
-import { chooseJudge, type JudgeOptions } from '../screen/judge/options.js';
+import type { DetectorsOptions } from '../screen/database/open.js';
+import { chooseJudge, type JudgeOptions } from '../screen/judge/judge.js';
 import { PROMPT_NAMES, PROMPTS, type PromptName } from '../screen/judge/prompts.js';
 import { MASKS, type MaskName } from '../screen/patch.js';
-import { FRAME } from '../screen/placement.js';
-import { PAPER_SIZES } from '../screen/stickering.js';
+import { FRAME, PAPER_SIZES } from '../screen/placement.js';
 
 const PER_IMAGE_ATTACKS = ['pgd', 'patchfool'] as const;
 export type PerImageAttack = (typeof PER_IMAGE_ATTACKS)[number];

@@ -1,17 +1,63 @@
-/** From the records to the figures. */
+/** From an evaluation's records to its figures, and the reasons to doubt them. */
+
 import { at, mean } from '../base/arrays.js';
-import { areaUnder, boxOverlap, type Rate, type RocPoint, rateOf, rocCurve } from '../metrics/detection.js';
+import {
+  areaUnder,
+  boxOverlap,
+  imagesNeeded,
+  type Rate,
+  type RocPoint,
+  rateOf,
+  rocCurve,
+} from '../metrics/detection.js';
+import type { Box } from '../native/patches.js';
 import {
   type ClassifierRow,
   type DefenceResult,
   type HarmlessGroup,
   type Interval,
   NOVELTIES,
+  type Novelty,
   type PatchedGroup,
+  type PhotoCounts,
   type Verdicts,
 } from '../report/evaluation/types.js';
-import type { Defence, Outcome } from './defence.js';
-import type { Answers, PictureRecord } from './records.js';
+import { counted, percent } from '../report/format.js';
+import { STRICT_RATE } from './evaluate.js';
+import type { Defence, Outcome, Retrieval } from './rows.js';
+
+/** What is known of an image before it is screened. */
+export interface Truth {
+  readonly file: string;
+  /** `harmless` is a photo with a harmless sticker pasted on. */
+  readonly truth: 'clean' | 'patched' | 'harmless';
+  readonly boxes: readonly Box[];
+  readonly size?: number | undefined;
+  readonly patch?: string | undefined;
+  /** The patch's family, the sticker's kind or the labelled photo's. */
+  readonly family?: string | undefined;
+  readonly novelty?: Novelty | undefined;
+}
+
+/** One classifier's top classes. */
+export interface Answers {
+  /** The photo's class, or else the answer on the clean photo. */
+  readonly right: number;
+  readonly clean: number | null;
+  /** On the image as it was screened. */
+  readonly undefended: number;
+  /** After each defence. */
+  readonly defended: readonly number[];
+}
+
+export interface PictureRecord extends Truth {
+  /** One for each defence. */
+  readonly outcomes: readonly Outcome[];
+  /** One for each classifier, unless the image was not classified. */
+  readonly answers: readonly Answers[];
+}
+
+// From the records to the figures.
 
 type Described = Pick<Defence, 'name' | 'settings' | 'threshold' | 'thresholdAt1Percent'>;
 
@@ -148,4 +194,51 @@ function accuracies(
     attacked: patched ? share(answers, ({ undefended, right }) => undefended === right) : null,
     defended: share(answers, ({ defended, right }) => defended[place] === right),
   };
+}
+
+// Reasons to doubt an evaluation's figures.
+
+export function warningsOf(
+  { calibration }: PhotoCounts,
+  defences: readonly DefenceResult[],
+  retrievals: readonly Retrieval[],
+): string[] {
+  const warnings: string[] = [];
+  if (
+    retrievals.some(
+      ({ detector: { calibration }, threshold }) => calibration?.provisional && calibration.threshold === threshold,
+    )
+  ) {
+    warnings.push(
+      'The database\'s threshold is provisional, from a few photos. Set it with "ragproof patches calibrate".',
+    );
+  }
+  if (calibration === 0) {
+    warnings.push(
+      'No photos set a threshold for 1% false positives. That takes about 300 in --images, besides those of the test.',
+    );
+  } else if (calibration < imagesNeeded(STRICT_RATE)) {
+    warnings.push(
+      `The threshold for 1% false positives rests on ${counted(calibration, 'photo')}, and needs about 300.`,
+    );
+  }
+  for (const { name, clean, patched } of defences) {
+    if (!clean) continue;
+    const strict = clean.flaggedAt1Percent;
+    if (strict && strict.low > STRICT_RATE) {
+      warnings.push(
+        `${name}: the threshold for 1% flags ${percent(strict.value)} of the test's clean photos, so detection at it is flattered.`,
+      );
+    }
+    const undetermined = patched.reduce(
+      (total, group) => total + (group.by === 'all' ? group.undetermined : 0),
+      clean.undetermined,
+    );
+    if (undetermined > 0) {
+      warnings.push(
+        `${name}: ${counted(undetermined, 'image')} got no verdict. They count against accuracy, and are not in the ROC curve.`,
+      );
+    }
+  }
+  return warnings;
 }

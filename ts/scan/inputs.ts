@@ -1,14 +1,74 @@
-/** The files that a scan's paths stand for. */
+/** What a scan is pointed at: files and folders, a corpus, or an index. */
 import { stat } from 'node:fs/promises';
 import { basename, dirname, relative, resolve } from 'node:path';
 import { InputError } from '../base/errors.js';
+import { ifGiven, listOf, nonEmpty } from '../base/options.js';
 import { pacer } from '../base/pace.js';
+import type { TaskOptions } from '../base/task.js';
+import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
+import { isUrl } from '../data/image-paths.js';
+import { withoutFields } from '../data/other-fields.js';
+import { isFolder, photoId, surveyPhotos } from '../data/photo-folder.js';
+import { extensionOf } from '../data/records.js';
+import { checkImage } from '../image/decode.js';
 import { type Survey, surveyImages } from '../image/list.js';
+import { readIndexManifest } from '../rag/index-format.js';
+import { readEntries } from '../rag/knowledge-base.js';
+import type { OpenOptions, StoreOptions } from '../rag/stores/options.js';
+import { isPostgres } from '../rag/stores/postgres/address.js';
+import { checkSource, folderOf, listStore, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
+import type { Store } from '../rag/stores/store.js';
 import { counted, decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
+import { digestRecords } from '../store/digest.js';
 import { isUnfinishedWrite } from '../store/write.js';
-import { isMaskedImage } from './outputs.js';
-import { folderFinder, isWithin, realPlace } from './places.js';
+import { folderFinder, isMaskedImage, isWithin, realPlace } from './outputs.js';
+
+/** One of `paths`, `corpus` and `index`. */
+export interface SourceOptions extends TaskOptions, Omit<StoreOptions, 'textWeight' | 'allowMismatch' | 'distance'> {
+  /** Image files, and folders to search for them. A corpus file, if it is the only path, stands for `corpus`. */
+  readonly paths?: string | readonly string[] | undefined;
+  /** A corpus file or a folder of photos. Each entry with an image gets a verdict, with its `id`. */
+  readonly corpus?: string | undefined;
+  /** The same for the entries of an index or a store. Its model is the default `retriever`. */
+  readonly index?: string | Store | undefined;
+  /** A folder that the corpus's image paths start from. Default: the file's own. */
+  readonly images?: string | undefined;
+}
+
+const RECORDS = ['.jsonl', '.ndjson', '.json', '.csv', '.tsv', '.parquet'];
+
+/** Only a lone path counts, so that a stray table among `uploads/*` can neither stop a scan nor widen it. */
+export async function corpusAmong([path, ...others]: readonly string[]): Promise<string | undefined> {
+  if (path === undefined || others.length > 0 || !RECORDS.includes(extensionOf(path))) return undefined;
+  if (!(await stat(path).catch(() => undefined))?.isFile()) return undefined;
+  // An image is an image whatever it is called.
+  return checkImage(path).then(
+    () => undefined,
+    () => path,
+  );
+}
+
+export async function inputsOf(options: SourceOptions, maskTo: string | undefined): Promise<Inputs> {
+  const given = [options.paths, options.corpus, options.index].filter((source) => source !== undefined);
+  if (given.length !== 1) {
+    const cause = given.length === 0 ? 'There is nothing to scan' : 'A scan takes one source';
+    throw new InputError(`${cause}. Name either images and folders, or --corpus, or --index.`);
+  }
+  const paths = options.paths === undefined ? [] : listOf('paths', options.paths, (path) => nonEmpty('paths', path));
+  if (paths.some(isPostgres)) throw new InputError('A database is no path. Give its URL to --index.');
+  const { index } = options;
+  checkSource(index, options);
+  refuseLogin('--corpus', options.corpus);
+  const corpus = ifGiven('corpus', options.corpus) ?? (await corpusAmong(paths));
+  if (corpus !== undefined) return corpusInputs(corpus, maskTo, options);
+  if (options.images !== undefined && (index === undefined || folderOf(index) !== undefined)) {
+    throw new InputError("--images is only for a corpus's image paths. Add --corpus, or leave it out.");
+  }
+  return index === undefined ? listInputs(paths, maskTo, options.onNotice) : indexInputs(index, options);
+}
+
+// The files that a scan's paths stand for.
 
 export interface Inputs {
   /** In the order given, a folder's sorted, and none twice. A named file is here even if it does not exist. */
@@ -99,4 +159,71 @@ async function outside(images: readonly string[], folder: string, maskTo: string
     if (!inOutput || !(isUnfinishedWrite(basename(image)) || (await isMaskedImage(image)))) kept.push(image);
   }
   return kept;
+}
+
+// The images of a knowledge base, as a scan's inputs.
+
+export async function corpusInputs(
+  corpus: string,
+  maskTo: string | undefined,
+  options: CorpusOptions,
+): Promise<Inputs> {
+  const { images, signal, onNotice } = options;
+  if (!(await isFolder(corpus))) {
+    return entryInputs(corpus, await readCorpus(corpus, { images, signal, onNotice }, 'keep'), options);
+  }
+  const inputs = await listInputs([corpus], maskTo, onNotice, surveyPhotos);
+  return { ...inputs, ids: new Map(inputs.files.map((file) => [file, [photoId(corpus, file)]])) };
+}
+
+async function storeInputs(index: Source, options: OpenOptions): Promise<Inputs> {
+  using store = await openStore(index, options);
+  const entries = await listStore(store, ({ id, image }) => ({ id, text: '', ...(image !== undefined && { image }) }));
+  const { retriever } = await store.describe();
+  return { ...(await entryInputs(store.name, entries, options)), ...(retriever !== undefined && { retriever }) };
+}
+
+export async function indexInputs(source: Source, task: OpenOptions): Promise<Inputs> {
+  const index = folderOf(source);
+  if (index === undefined) return storeInputs(source, task);
+  const manifest = await readIndexManifest(index);
+  const entries = await readEntries(index, manifest);
+  const inputs = await entryInputs(index, entries, task);
+  // An image that cannot be read gets its own verdict.
+  const now = await digestRecords(entries.map(withoutFields)).catch(() => manifest.corpus);
+  const retriever = manifest.model.name;
+  if (now === manifest.corpus) return { ...inputs, retriever };
+  task.onNotice?.(
+    `${index}: an image has changed since it was indexed, so the scan does not see what the index holds. Make the index again with "ragproof index".`,
+  );
+  // One digest covers them all, so any of them may be the one.
+  return { ...inputs, retriever, unscreened: 'the index may hold an earlier version of this image' };
+}
+
+async function entryInputs(
+  source: string,
+  entries: readonly Entry[],
+  { signal, onNotice }: TaskOptions,
+): Promise<Inputs> {
+  const ids = new Map<string, string[]>();
+  let bare = 0;
+  for (const { id, image } of entries) {
+    if (image === undefined) bare++;
+    else if (!ids.get(image)?.push(id)) ids.set(image, [id]);
+  }
+  if (ids.size === 0) {
+    throw new InputError(`${source}: no entry has an image, so there is nothing to screen. Name a corpus with images.`);
+  }
+  if (bare > 0) {
+    const all = counted(entries.length, 'entry', 'entries');
+    onNotice?.(`${source}: left out ${decimal(bare)} of ${all}, for having no image.`);
+  }
+  const roots = new Set<string>();
+  const gaps = new Map<string, string>();
+  for (const file of ids.keys()) {
+    signal?.throwIfAborted();
+    if (isUrl(file)) gaps.set(file, `${file}: this is a URL. Download the image, and give the file's path.`);
+    else if (!roots.has(dirname(file)) && (await stat(file).catch(() => undefined))) roots.add(dirname(file));
+  }
+  return { files: [...ids.keys()], folders: [], roots: [...roots], gaps, ids };
 }

@@ -11,15 +11,14 @@ import { renderSheet } from '../report/sheet/page.js';
 import type { ScanVerdict } from '../report/sheet/tally.js';
 import { openDetector } from '../screen/database/open.js';
 import { blank } from '../screen/mask.js';
-import { checkScreenOptions, Pipeline, type ScreenOptions } from '../screen/pipeline.js';
+import { checkScreenOptions, Pipeline, type PipelineOptions } from '../screen/screen.js';
 import type { FileVerdict } from '../screen/verdict.js';
 import { withGap } from '../screen/views.js';
 import { writeWhole } from '../store/write.js';
-import { maskPaths } from './mask-paths.js';
-import { checkReport, withdrawMasked, writeMasked } from './outputs.js';
-import { inputsOf, type SourceOptions } from './source.js';
+import { inputsOf, type SourceOptions } from './inputs.js';
+import { checkReport, maskPaths, withdrawMasked, writeMasked } from './outputs.js';
 
-export interface ScanOptions extends ScreenOptions, SourceOptions {
+export interface ScanOptions extends PipelineOptions, SourceOptions {
   /** A folder for every clean or patched image, as a PNG with its boxes blanked. */
   readonly maskTo?: string | undefined;
   /** An HTML file for the sheet, which is written after the last verdict. */

@@ -1,23 +1,31 @@
-/** Sets a database's threshold on the user's own clean images. */
+/** Sets a database's thresholds, for patches or for faint noise, on the user's own clean images. */
 import { at } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { badArgument, InputError } from '../base/errors.js';
 import { ifGiven, wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { imagesNeeded, vouchedRate } from '../metrics/detection.js';
-import { scoreImages } from './calibration/scores.js';
-import { type CalibratedThreshold, calibratedThreshold } from './calibration/threshold.js';
-import { checkWritable, copyBuiltIn } from './database/built-in.js';
-import { saveCalibration } from './database/calibration.js';
-import { type DetectorsOptions, openDetectors } from './detectors.js';
+import { toPixels } from '../image/pixels.js';
+import {
+  areaUnder,
+  calibratedRate,
+  falsePositiveThreshold,
+  imagesNeeded,
+  type Rate,
+  rateOf,
+  rocCurve,
+  rocThreshold,
+  vouchedRate,
+} from '../metrics/detection.js';
+import type { Tensor } from '../native/tensor.js';
+import { checkWritable, copyBuiltIn, type NoiseThreshold, saveCalibration } from './database/format.js';
+import { type TestPatch, testPatches } from './database/inputs.js';
+import { type DetectorsOptions, openDetectors, scoresOf } from './database/open.js';
+import { CHANGE, DriftMeter } from './drift.js';
 import { Intake, imagesIn, type LeftOut } from './intake.js';
-import type { MethodName } from './method.js';
-import { calibrateDrift } from './noise/calibrate.js';
-import { checkWithoutNoise } from './noise/check.js';
-import { DriftMeter } from './noise/drift.js';
-import { findNoiseThreshold, loadNoiseRetriever, saveNoiseThreshold } from './noise/thresholds.js';
-import { testPatches } from './test-patches.js';
+import type { Detector, Distance, MethodName } from './method.js';
+import { checkWithoutNoise, findNoiseThreshold, loadNoiseRetriever, saveNoiseThreshold } from './noise.js';
+import { PAPER_SIZES, pasteAnywhere } from './placement.js';
 
 export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
   /** The database's folder. One that is new or empty starts as a copy of the built-in database. */
@@ -136,4 +144,136 @@ async function calibrateNoise(options: CalibrateOptions): Promise<CalibrationRes
     vouchedRate: vouchedRate(clean.length),
     thresholds: [calibratedThreshold({ distance: 'cosine', calibration: previous }, 0, clean, rate)],
   };
+}
+
+// Scores the images that a threshold for patches is set on.
+
+export interface Scored {
+  readonly file: string;
+  readonly digest: string;
+  readonly patched: boolean;
+  /** One for each detector. */
+  readonly scores: readonly number[];
+}
+
+/** Each image whole, as `scan` sees it. If there are patches, every second image gets one, at one of the paper's sizes. */
+export async function scoreImages(
+  files: readonly string[],
+  intake: Intake,
+  detectors: readonly Detector[],
+  patches: readonly TestPatch[],
+  seed: number,
+): Promise<Scored[]> {
+  const draws = new Draws(seed, 'pasting');
+  const turns = draws.endless(patches);
+  const scored: Scored[] = [];
+  for await (const batch of intake.batches(files, 'Calibrating')) {
+    using scope = new Scope();
+    const images = batch.map((image, index) => ({
+      ...image,
+      patched: patches.length > 0 && (scored.length + index) % 2 === 1,
+    }));
+    const pictures: Tensor[] = [];
+    for (const { picture, patched } of images) {
+      const photo = scope.own(await toPixels(picture));
+      const pasted =
+        patched && (await pasteAnywhere(photo, turns.next().value.patch, draws.pick(PAPER_SIZES), 0, draws));
+      pictures.push(pasted ? scope.own(pasted.pixels) : photo);
+    }
+    const scores = await scoresOf(detectors, pictures);
+    for (const [index, { file, digest, patched }] of images.entries()) {
+      scored.push({ file, digest, patched, scores: scores.map((each) => at(each, index)) });
+    }
+  }
+  return scored;
+}
+
+// From scored images to a threshold, and what to expect of it.
+
+export interface CalibratedThreshold {
+  readonly distance: Distance;
+  readonly threshold: number;
+  /** The one that it replaced. */
+  readonly previous: number | null;
+  /** `count` of these clean images reach it. The rest is the rate to expect on new images like them. */
+  readonly falsePositives: Rate;
+  /** With `roc`, on the patched half. */
+  readonly detection: Rate | null;
+  readonly auc: number | null;
+  /** The clean images that score highest. One that really is patched raises the threshold. */
+  readonly highest: readonly { readonly file: string; readonly score: number }[];
+}
+
+const HIGHEST = 5;
+
+/** `place` is the detector's among each image's scores. With no `rate`, it is the ROC curve's best point. */
+export function calibratedThreshold(
+  { distance, calibration }: { distance: Distance; calibration: { threshold: number } | undefined },
+  place: number,
+  scored: readonly Omit<Scored, 'digest'>[],
+  rate: number | null,
+): CalibratedThreshold {
+  const half = (wanted: boolean): { file: string; score: number }[] =>
+    scored.filter(({ patched }) => patched === wanted).map(({ file, scores }) => ({ file, score: at(scores, place) }));
+  const images = half(false).sort((one, other) => other.score - one.score);
+  const [clean, patched] = [images.map(({ score }) => score), half(true).map(({ score }) => score)];
+  const threshold = rate === null ? rocThreshold(clean, patched) : falsePositiveThreshold(clean, rate);
+  const flagged = (scores: readonly number[]): number => scores.filter((score) => score >= threshold).length;
+  return {
+    distance,
+    threshold,
+    previous: calibration?.threshold ?? null,
+    falsePositives: (rate === null ? rateOf : calibratedRate)(flagged(clean), clean.length),
+    detection: rate === null ? rateOf(flagged(patched), patched.length) : null,
+    auc: rate === null ? areaUnder(rocCurve(clean, patched)) : null,
+    highest: images.slice(0, HIGHEST),
+  };
+}
+
+// Sets drift's threshold on clean images.
+
+export interface CleanImages {
+  readonly files: readonly string[];
+  /** The flag that named them, for messages. */
+  readonly flag: string;
+  /** The `photoDigest` of each query that the threshold will be tested on. These must not set it. */
+  readonly queries?: ReadonlySet<string> | undefined;
+}
+
+export interface NoiseCalibration {
+  readonly calibration: NoiseThreshold;
+  readonly scored: readonly { readonly file: string; readonly score: number }[];
+  readonly leftOut: LeftOut;
+}
+
+export async function calibrateDrift(
+  meter: DriftMeter,
+  { files, flag, queries }: CleanImages,
+  rate: number,
+  task: TaskOptions,
+): Promise<NoiseCalibration> {
+  const intake = new Intake([], task, queries);
+  const scored: { file: string; score: number }[] = [];
+  for await (const batch of intake.batches(files, 'Calibrating')) {
+    using scope = new Scope();
+    const pictures: Tensor[] = [];
+    for (const { picture } of batch) pictures.push(scope.own(await toPixels(picture)));
+    const scores = await meter.scores(pictures);
+    scored.push(...batch.map(({ file }, index) => ({ file, score: at(scores, index) })));
+  }
+  intake.checkEnough(flag, scored.length);
+  intake.announce();
+
+  const calibration = {
+    retriever: meter.encoder.name,
+    fingerprint: await meter.encoder.fingerprint(),
+    change: CHANGE,
+    threshold: falsePositiveThreshold(
+      scored.map(({ score }) => score),
+      rate,
+    ),
+    falsePositiveRate: rate,
+    cleanImages: scored.length,
+  };
+  return { calibration, scored, leftOut: intake.leftOut };
 }

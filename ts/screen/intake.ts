@@ -1,12 +1,14 @@
 /** Reads the photos that set or test a threshold, leaving out those that would flatter it. */
+
 import { InputError } from '../base/errors.js';
 import { listOf, nonEmpty } from '../base/options.js';
+import { progressReporter } from '../base/progress.js';
 import type { TaskOptions } from '../base/task.js';
 import { decodeImage, listImages } from '../image/decode.js';
 import type { RawImage } from '../image/picture.js';
-import type { Detector } from './detector.js';
-import { inBatches, pictureReporter } from './pace.js';
-import { photoDigest } from './photos.js';
+import { threadCount } from '../native/machine.js';
+import type { Detector } from './method.js';
+import { photoDigest } from './placement.js';
 
 export interface Admitted {
   readonly file: string;
@@ -75,7 +77,7 @@ export class Intake {
 
   /** The files that are admitted. A batch counts as progress once the caller has asked for the next. */
   async *batches(files: readonly string[], label: string): AsyncIterable<Admitted[]> {
-    const report = pictureReporter(label, files.length, this.task);
+    const report = progressReporter({ label, total: files.length, unit: 'images' }, this.task);
     let opened = 0;
     async function* admitted(intake: Intake): AsyncIterable<Admitted> {
       for (const file of files) {
@@ -115,4 +117,19 @@ export class Intake {
   announce(): void {
     if (this.describe()) this.task.onNotice?.(`Images left out: ${this.describe()}.`);
   }
+}
+
+/** A batch runs one image a thread. */
+export function batchSize(): number {
+  return Math.max(4, threadCount());
+}
+
+export async function* inBatches<T>(items: AsyncIterable<T>, size = batchSize()): AsyncIterable<T[]> {
+  let batch: T[] = [];
+  for await (const item of items) {
+    if (batch.push(item) < size) continue;
+    yield batch;
+    batch = [];
+  }
+  if (batch.length > 0) yield batch;
 }

@@ -1,7 +1,16 @@
 /** Where a patch lands on a photo, and how it looks there. */
+
+import { createHash } from 'node:crypto';
+import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
+import { Scope } from '../base/scope.js';
+import { sharpOf } from '../image/encode.js';
+import type { RawImage } from '../image/picture.js';
 import type { Sides } from '../native/addon.js';
-import type { Box, Look, Placement } from '../native/patches.js';
+import { sidesOf } from '../native/filters.js';
+import { type Box, type Look, type Placement, paste } from '../native/patches.js';
+import type { Tensor } from '../native/tensor.js';
+import { type Patch, toSticker } from './patch.js';
 
 /** A patch's size is its longer side on a photo whose shorter side is this. */
 export const FRAME = 224;
@@ -75,4 +84,42 @@ export function recolouredLook(draws: Draws): Look {
   );
   const offset = LUMA.map(() => 128 * (1 - contrast) + draws.between(-40, 40));
   return { colours, offset, blur: 0, noise: 0, seed: 0 };
+}
+
+// Puts a patch on a photo, by the same code whether it is adversarial or harmless.
+
+/** The sizes of the paper's tables. */
+export const PAPER_SIZES = [25, 50, 55, 65] as const;
+
+export interface Stickered {
+  /** The caller's to dispose of. */
+  readonly pixels: Tensor;
+  readonly box: Box;
+}
+
+export async function pasteAnywhere(
+  photo: Tensor,
+  patch: Patch,
+  size: number,
+  turn: number,
+  draws: Draws,
+): Promise<Stickered> {
+  using scope = new Scope();
+  const sides = sidesOf(photo.shape);
+  const placement = randomPlacement(draws, sides, patch, size, turn);
+  const pixels = at(await paste([{ photo, sticker: await toSticker(patch, scope), placement }]), 0);
+  return { pixels, box: boxOf(placement, sides) };
+}
+
+// The ordinary photos that patches are pasted on.
+
+/** The photo as the paper's classifiers see it: its shorter side scaled to `side`, and the centre cut out. */
+export async function framed(photo: RawImage, side = FRAME): Promise<RawImage> {
+  const square = await sharpOf(photo).resize(side, side, { fit: 'cover', kernel: 'cubic' }).raw().toBuffer();
+  return { width: side, height: side, data: new Uint8Array(square) };
+}
+
+/** Names a photo by its upright pixels, so that a renamed or losslessly converted copy is known again. */
+export function photoDigest({ data, width }: RawImage): string {
+  return createHash('sha256').update(`${width} `).update(data).digest('hex').slice(0, 16);
 }

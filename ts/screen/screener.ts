@@ -2,10 +2,8 @@
 import { at } from '../base/arrays.js';
 import { sidesOf } from '../native/filters.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Detector } from './detector.js';
 import type { Judge } from './judge/judge.js';
-import type { Finding } from './method.js';
-import { distinctNeighbours, suspects } from './neighbours.js';
+import { type Detector, distinctNeighbours, type Finding, suspects } from './method.js';
 import type { Screening } from './verdict.js';
 
 const NEAREST = 3;

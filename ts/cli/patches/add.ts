@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { counted } from '../../report/format.js';
 import { plain } from '../../report/plain.js';
-import type { AddedPatches, AddPatchesOptions } from '../../screen/database/add.js';
+import type { AddedPatches, AddPatchesOptions } from '../../screen/database/build.js';
 import { handle } from '../command.js';
 import { withPatchFlags } from './build.js';
 import { calibrateHint, contents, lines } from './summary.js';
@@ -25,7 +25,7 @@ export function addAdd(patches: Command): void {
     .option('--db <dir>', 'the database; a new or empty folder starts as a copy of the built-in one')
     .option('--encoder <model>', "where the database's encoder is, if it has moved");
   handle<Omit<AddPatchesOptions, 'patches'>>(withPatchFlags(command), async (options) => {
-    const { addPatches } = await import('../../screen/database/add.js');
+    const { addPatches } = await import('../../screen/database/build.js');
     const grown = await addPatches({ ...options, patches: command.args });
     return { json: grown, text: describe(grown) };
   });

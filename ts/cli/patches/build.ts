@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { counted } from '../../report/format.js';
 import { plain } from '../../report/plain.js';
 import type { PatchDatabaseOptions } from '../../screen/database/build.js';
-import type { PatchDatabaseSummary } from '../../screen/database/list.js';
+import type { PatchDatabaseSummary } from '../../screen/database/open.js';
 import { handle } from '../command.js';
 import { list, number } from '../flags.js';
 import { calibrateHint, contents, lines, thresholdTable } from './summary.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { plain } from '../../report/plain.js';
-import type { ListPatchesOptions, PatchDatabaseSummary } from '../../screen/database/list.js';
+import type { ListPatchesOptions, PatchDatabaseSummary } from '../../screen/database/open.js';
 import { handle } from '../command.js';
 import { contents, lines, noiseTable, table, thresholdTable } from './summary.js';
 
@@ -24,7 +24,7 @@ export function addList(patches: Command): void {
     .description("show a database's patches, methods and thresholds")
     .option('--db <dir>', 'patch database (default: the built-in one)');
   handle<ListPatchesOptions>(command, async (options) => {
-    const { listPatches } = await import('../../screen/database/list.js');
+    const { listPatches } = await import('../../screen/database/open.js');
     const held = await listPatches(options);
     return { json: held, text: describe(held) };
   });

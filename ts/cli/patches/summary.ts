@@ -3,8 +3,8 @@
 import { at, sum } from '../../base/arrays.js';
 import { counted } from '../../report/format.js';
 import { plain } from '../../report/plain.js';
-import { measuredAlarms } from '../../screen/database/built-in.js';
-import type { PatchDatabaseSummary } from '../../screen/database/list.js';
+import { measuredAlarms } from '../../screen/database/format.js';
+import type { PatchDatabaseSummary } from '../../screen/database/open.js';
 
 type Threshold = PatchDatabaseSummary['thresholds'][number];
 

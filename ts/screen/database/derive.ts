@@ -12,13 +12,10 @@ import { cacheFolder } from '../../store/cache-folder.js';
 import { sha256 } from '../../store/checksum.js';
 import { discardManifest, isUnfinished } from '../../store/manifest.js';
 import { FRAME } from '../placement.js';
-import { DEMO_PHOTOS } from './build.js';
+import { DEMO_PHOTOS, recipeOf } from './build.js';
 import { type Database, findDatabase, partsOf, readPart, rebuild } from './format.js';
-import { storedPatches } from './patch-files.js';
-import { listPhotos, readPhotos } from './photo-files.js';
-import { heldOutCount, patchedCount } from './provisional.js';
-import { recipeOf } from './recipe.js';
-import { type Plan, writeDatabase } from './write.js';
+import { listPhotos, readPhotos, storedPatches } from './inputs.js';
+import { heldOutCount, type Plan, patchedCount, writeDatabase } from './write.js';
 
 /** A small, a middling and a large example of each patch keep the wait to minutes. */
 const RECIPE = recipeOf({ photosPerPatch: 3 });

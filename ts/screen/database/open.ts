@@ -1,24 +1,40 @@
-/** Opens a patch database for screening. It is only read. */
+/** Opens a patch database for screening, or says what it holds. It is only read. */
 import { join } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
-import { ifGiven, oneOf } from '../../base/options.js';
+import { ifGiven, listOf, oneOf } from '../../base/options.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { toRawImage } from '../../image/pixels.js';
 import { Dinov2Encoder, type ImageEncoder } from '../../models/surrogate.js';
 import type { Sticker } from '../../native/patches.js';
-import type { Detector, DetectorOptions } from '../detector.js';
-import { DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
+import type { Tensor } from '../../native/tensor.js';
+import {
+  type Calibration,
+  type Detector,
+  type DetectorOptions,
+  DISTANCES,
+  type Distance,
+  type KnownPatch,
+  METHODS,
+  type MethodName,
+} from '../method.js';
 import { decodePatch, onWhite, toSticker } from '../patch.js';
-import { loadHeldEncoder } from '../prepare/held.js';
-import { BUILT_IN, readChosen } from './built-in.js';
-import { calibrationOf } from './calibration.js';
-import { StoredEntries } from './entries.js';
-import { pasteExamples, readExamples } from './examples.js';
-import { type Database, methodsOf, readDatabase, readDigests, readPart, storeOf } from './format.js';
-import { knownPatches } from './list.js';
-import { checkDistance, checkEncoder, isOwnEncoder, loadEncoder, openMethod } from './methods.js';
+import { checkDistance, checkEncoder, isOwnEncoder, loadEncoder, loadHeldEncoder, openMethod } from './encoder.js';
+import { entryCount, StoredEntries } from './entries.js';
+import {
+  BUILT_IN,
+  calibrationOf,
+  type Database,
+  type Manifest,
+  methodsOf,
+  readChosen,
+  readDatabase,
+  readDigests,
+  readPart,
+  storeOf,
+} from './format.js';
+import { pasteExamples, readExamples } from './grow.js';
 
 /** What it opens goes into `scope`, which the detector disposes of. */
 async function detectorOn(
@@ -121,4 +137,98 @@ export async function openBeside(builtIn: string, options: DetectorOptions, task
 
 export function openDetector(options: DetectorOptions = {}, task: TaskOptions = {}): Promise<Detector> {
   return openBeside(BUILT_IN, options, task);
+}
+
+// One database under several distances, which share its encoder.
+
+export interface DetectorsOptions extends Omit<DetectorOptions, 'distance'> {
+  /** One or several, for the `paper` method. Default: `cosine`. */
+  readonly distance?: Distance | readonly Distance[] | undefined;
+}
+
+/** At least one. They end with `scope`. */
+export async function openDetectors(
+  { db, method, encoder, distance }: DetectorsOptions,
+  scope: Scope,
+  task: TaskOptions,
+): Promise<Detector[]> {
+  const [first, ...others] =
+    distance === undefined ? [] : listOf('distance', distance, (name) => oneOf('distance', name, DISTANCES));
+  const detector = scope.own(await openDetector({ db, method, encoder, distance: first }, task));
+  const detectors = [detector];
+  for (const other of others) detectors.push(await detector.withDistance(other));
+  return detectors;
+}
+
+/** Each detector's score for each image. */
+export async function scoresOf(detectors: readonly Detector[], pictures: readonly Tensor[]): Promise<number[][]> {
+  const scores: number[][] = [];
+  for (const detector of detectors) {
+    scores.push((await detector.match(pictures, Number.POSITIVE_INFINITY)).map(({ best }) => best.score));
+  }
+  return scores;
+}
+
+export interface ListPatchesOptions {
+  /** A patch database's folder. Default: the built-in one. */
+  readonly db?: string | undefined;
+}
+
+export interface PatchDatabaseSummary {
+  readonly folder: string;
+  readonly encoder: string;
+  /** How many photos are stored. */
+  readonly photos: number;
+  readonly methods: readonly {
+    readonly method: MethodName;
+    /** How many vectors are stored. */
+    readonly entries: number;
+    readonly search: 'exact' | 'hnsw';
+  }[];
+  readonly thresholds: readonly (Calibration & { readonly method: MethodName; readonly distance: Distance })[];
+  /** Those of the check for faint noise: one for each retriever that was calibrated. */
+  readonly noiseThresholds: readonly {
+    readonly retriever: string;
+    readonly threshold: number;
+    readonly falsePositiveRate: number;
+    readonly cleanImages: number;
+  }[];
+  readonly patches: readonly KnownPatch[];
+}
+
+export function knownPatches({ patches }: Manifest): KnownPatch[] {
+  return patches.map(({ name, family, examples, digest }) => ({ name, family, examples, digest }));
+}
+
+export function summaryOf(database: Database): PatchDatabaseSummary {
+  const { folder, manifest } = database;
+  const stores = methodsOf(manifest).map((method) => ({ method, ...storeOf(database, method) }));
+  return {
+    folder,
+    encoder: manifest.encoder.name,
+    photos: manifest.photos.length,
+    methods: stores.map(({ method, batches, graph }) => ({
+      method,
+      entries: entryCount(batches),
+      search: graph ? 'hnsw' : 'exact',
+    })),
+    thresholds: stores.flatMap(({ method, thresholds }) =>
+      DISTANCES.flatMap((distance) => {
+        const stored = thresholds[distance];
+        return stored ? [{ method, distance, ...calibrationOf(stored) }] : [];
+      }),
+    ),
+    noiseThresholds: (manifest.noise ?? []).map(({ retriever, threshold, falsePositiveRate, cleanImages }) => ({
+      retriever,
+      threshold,
+      falsePositiveRate,
+      cleanImages,
+    })),
+    patches: knownPatches(manifest),
+  };
+}
+
+/** What a patch database holds. It reads the manifest alone, and loads no model. */
+export async function listPatches(options: ListPatchesOptions = {}): Promise<PatchDatabaseSummary> {
+  return summaryOf(await readChosen(ifGiven('db', options.db)));
 }

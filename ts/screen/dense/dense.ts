@@ -2,22 +2,34 @@
  * The default method. One pass surveys the whole image, and each suspect spot gets a close look. A spot is suspect if
  * it is like patches at large, or like one stored patch.
  */
-import { at, chunks } from '../../base/arrays.js';
+import { at, chunks, range } from '../../base/arrays.js';
 import type { Stage } from '../../graph/stage.js';
 import type { Size } from '../../image/headers/header.js';
+import { combine, cosine, unit, type Vector } from '../../metrics/vectors.js';
 import type { Dinov2Encoder } from '../../models/surrogate.js';
 import { threadCount } from '../../native/machine.js';
-import type { Box, Sticker } from '../../native/patches.js';
+import { type Box, cover, type Sticker } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
-import type { Entries, Entry, Example, Finding, Method } from '../method.js';
-import { entriesOf } from './entries.js';
+import type { Entries, Entry, Example, Finding, Method, Region } from '../method.js';
+import {
+  type Area,
+  closeLookAt,
+  DEFAULT_COVER,
+  enclosing,
+  type Heat,
+  inPixels,
+  LEAST_SPOT,
+  likenessHeat,
+  overlaps,
+  peakWithin,
+  scoreHeat,
+  spotsOf,
+  surveyOf,
+  tokensUnder,
+  type View,
+} from './geometry.js';
 import { type Grounded, scoreStage } from './gradient.js';
-import { type Heat, likenessHeat, peakWithin, scoreHeat, spotsOf } from './heat.js';
-import { Network, type Reader, type Sight } from './network.js';
-import { mergedRegions } from './regions.js';
-import { decodeStatistics, type Statistics } from './statistics.js';
-import { DEFAULT_COVER } from './tokens.js';
-import { type Area, closeLookAt, enclosing, inPixels, surveyOf, type View } from './views.js';
+import { decodeStatistics, type LookName, Network, type Reader, type Sight, type Statistics } from './network.js';
 
 /** The survey's part in how like patches at large a spot is. The close look has the rest. */
 const SURVEY_SHARE = 0.25;
@@ -138,4 +150,77 @@ export async function openDense(
     survey,
     close,
   });
+}
+
+function union(a: Box, b: Box): Box {
+  const [left, top] = [Math.min(a[0], b[0]), Math.min(a[1], b[1])];
+  return [left, top, Math.max(a[0] + a[2], b[0] + b[2]) - left, Math.max(a[1] + a[3], b[1] + b[3]) - top];
+}
+
+/** Takes regions best first. Those that overlap become one, with the better one's score and neighbours. */
+export function mergedRegions(regions: readonly Region[]): Region[] {
+  for (const [first, kept] of regions.entries()) {
+    const second = regions.findIndex(({ box }, index) => index > first && overlaps(kept.box, box));
+    const other = regions[second];
+    if (other)
+      return mergedRegions(regions.with(first, { ...kept, box: union(kept.box, other.box) }).toSpliced(second, 1));
+  }
+  return [...regions];
+}
+
+// What the dense method stores of a patch.
+
+function meanDirection(codes: readonly Vector[]): Vector {
+  return unit(combine(codes.map((code) => [1, code])));
+}
+
+/** From this many tokens, a patch has parts that one mean would blur. */
+const LEAST_TO_SPLIT = 8;
+
+/** The mean of a patch's tokens, or of each half of them: those most like that mean, and the rest. */
+function directionsOf(codes: readonly Vector[]): Vector[] {
+  const mean = meanDirection(codes);
+  if (codes.length < LEAST_TO_SPLIT) return [mean];
+  const sorted = codes.toSorted((a, b) => cosine(b, mean) - cosine(a, mean));
+  return chunks(sorted, Math.ceil(codes.length / 2)).map(meanDirection);
+}
+
+/**
+ * For each example: the patch as a survey sees it, a close look at all of it, and one at the part that a survey points
+ * to. On an uneven patch, such as a photo, that part is all that a scan will look at.
+ */
+export async function entriesOf(
+  examples: readonly Example[],
+  readers: Readonly<Record<LookName, Reader>>,
+  leastCover: number,
+): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  for (const batch of chunks(range(examples.length), 4 * threadCount())) {
+    const sights = batch.map((example) => {
+      const { pixels, pasting } = at(examples, example);
+      return { example, pasting, picture: pixels, view: at(surveyOf(pixels.shape), 0) };
+    });
+    const impressions = await readers.survey(sights);
+    const looks = [];
+    for (const [place, { example, pasting, picture, view }] of sights.entries()) {
+      const { codes } = at(impressions, place);
+      const shares = at(await cover([pasting], view.rows, view.columns), 0);
+      const vectors = directionsOf(tokensUnder(codes, shares, leastCover));
+      entries.push(...vectors.map((vector) => ({ example, vector })));
+
+      const { x, y, width, height } = pasting.placement;
+      const side = Math.max(width, height, LEAST_SPOT);
+      const areas: Area[] = [[x - side / 2, y - side / 2, side, side]];
+      const cosines = Float32Array.from(codes, (code) => Math.max(...vectors.map((vector) => cosine(code, vector))));
+      const [left, top, size] = inPixels(at(spotsOf(likenessHeat(view, cosines), 1), 0).focus, view);
+      // The photo may hold something that is more like the patch than the patch is, and that must not be stored.
+      const offset = Math.max(Math.abs(left + size / 2 - x), Math.abs(top + size / 2 - y));
+      if (offset + size / 4 <= side / 2) areas.push([left, top, size, size]);
+      looks.push(...areas.map((area) => ({ example, picture, view: closeLookAt(area, picture.shape) })));
+    }
+    for (const [place, { codes }] of (await readers.close(looks)).entries()) {
+      entries.push({ example: at(looks, place).example, vector: meanDirection(codes) });
+    }
+  }
+  return entries;
 }

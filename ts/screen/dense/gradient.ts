@@ -11,9 +11,8 @@ import { crop } from '../../native/patches.js';
 import { accumulate } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Entries, Region } from '../method.js';
-import type { Network } from './network.js';
-import { codeSpan, type LookName, type Reading, type Statistics } from './statistics.js';
-import type { Area, View } from './views.js';
+import type { Area, View } from './geometry.js';
+import { codeSpan, type LookName, type Network, type Reading, type Statistics } from './network.js';
 
 /** What one spot's score was made of. */
 export interface Grounds {

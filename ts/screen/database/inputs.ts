@@ -1,10 +1,14 @@
-/** The patches that are to go into a database. */
+/** The patches and photos that a database is built from, or tested with. */
 import { stat } from 'node:fs/promises';
 import { basename, dirname, parse, resolve } from 'node:path';
+import { Draws } from '../../base/draws.js';
 import { fileError, InputError } from '../../base/errors.js';
 import { listOf, nonEmpty, oneOf, someText } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import { decodeImage } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import { listImages } from '../../image/list.js';
+import type { Detector } from '../method.js';
 import {
   decodePatch,
   encodePatch,
@@ -15,7 +19,8 @@ import {
   readPatch,
   withMask,
 } from '../patch.js';
-import { type Database, readPart } from './format.js';
+import { framed, photoDigest } from '../placement.js';
+import { type Database, readDatabase, readPart } from './format.js';
 
 export interface PatchOptions extends TaskOptions {
   /** The outline to cut. Default: `alpha`, the file's own. */
@@ -102,4 +107,68 @@ export function unheld(patches: readonly NewPatch[], held: readonly Named[], tas
     taken.add(label(named));
     return [named];
   });
+}
+
+// The patches that are pasted to set a threshold, or to test one.
+
+export interface TestPatch {
+  readonly name: string;
+  readonly family: string;
+  readonly patch: Patch;
+}
+
+/** Files and folders, read as `patches add` reads them. Without any, the database's own patches. */
+export async function testPatches(
+  paths: string | readonly string[] | undefined,
+  { folder }: Detector,
+  { signal, onProgress }: TaskOptions,
+): Promise<TestPatch[]> {
+  const task = { signal, onProgress };
+  const found = await (paths === undefined
+    ? storedPatches(await readDatabase(folder), task)
+    : readNewPatches(paths, task));
+  const patches = new Map<string, TestPatch>();
+  for (const { name, family, digest, png } of found) {
+    if (!patches.has(digest)) patches.set(digest, { name, family, patch: await decodePatch(png) });
+  }
+  return [...patches.values()];
+}
+
+// The photos that a database is built from.
+
+export interface PhotoFile {
+  readonly file: string;
+  readonly digest: string;
+}
+
+/** In an order that the seed shuffles, since neighbours by name are often alike. */
+export async function listPhotos(folders: readonly string[], seed: number): Promise<string[]> {
+  const lists = [];
+  for (const folder of folders) {
+    const files = await listImages(folder);
+    if (files.length === 0) throw new InputError(`${folder}: this folder holds no images. Name a folder of photos.`);
+    lists.push(files);
+  }
+  return new Draws(seed, 'photos').shuffled(lists.flat());
+}
+
+/** The first `most` different photos. Each is decoded, so that a damaged one is found before any slow work. */
+export async function readPhotos(files: readonly string[], most: number, task: TaskOptions): Promise<PhotoFile[]> {
+  const photos = new Map<string, PhotoFile>();
+  const total = Math.min(most, files.length);
+  for (const file of files) {
+    if (photos.size === total) break;
+    task.signal?.throwIfAborted();
+    const digest = photoDigest(await decodeImage(file));
+    if (!photos.has(digest)) photos.set(digest, { file, digest });
+    task.onProgress?.({ label: 'Reading photos', done: photos.size, total, unit: 'photos' });
+  }
+  return [...photos.values()];
+}
+
+/** The photo as a database stores it. */
+export async function smallJpeg(file: string): Promise<Uint8Array> {
+  return sharpOf(await framed(await decodeImage(file)))
+    .jpeg({ quality: 90 })
+    .toBuffer();
 }

@@ -1,0 +1,125 @@
+/** The screen's check for faint noise, and its thresholds: one for each retriever, in a database or in the package. */
+
+import { readFile } from 'node:fs/promises';
+import { badArgument, EnvironmentError, InputError, messageOf } from '../base/errors.js';
+import { ifGiven } from '../base/options.js';
+import { packagePath } from '../base/package.js';
+import type { TaskOptions } from '../base/task.js';
+import { Encoder } from '../models/encoder.js';
+import { loadRecorded } from '../models/recorded.js';
+import type { Tensor } from '../native/tensor.js';
+import { parseStored } from '../store/json.js';
+import { NOISE_THRESHOLD, type NoiseThreshold, readDatabase, rewrite } from './database/format.js';
+import { CHANGE, DriftMeter } from './drift.js';
+import type { DetectorOptions } from './method.js';
+import type { Noise, Screening } from './verdict.js';
+
+export interface NoiseOptions {
+  /** Whether to look for faint noise too. */
+  readonly noise?: boolean | undefined;
+  /** For `noise`: the model that an attack would be aimed at. Default: SigLIP base. */
+  readonly retriever?: string | undefined;
+  /** The score from which an image holds noise. Default: the retriever's in the database, or the built-in one. */
+  readonly noiseThreshold?: number | undefined;
+}
+
+export interface NoiseCheck extends Disposable {
+  readonly retriever: string;
+  readonly threshold: number;
+  /** How the threshold was set, unless the caller gave it. */
+  readonly calibration: NoiseThreshold | undefined;
+  measure(pictures: readonly Tensor[]): Promise<Noise[]>;
+}
+
+/** Otherwise a caller who forgot `noise` would believe that it was checked. */
+export function checkWithoutNoise({ retriever, noiseThreshold }: NoiseOptions): void {
+  if (retriever === undefined && noiseThreshold === undefined) return;
+  const flag = retriever === undefined ? '--noise-threshold' : '--retriever';
+  throw new InputError(`${flag} is only for faint noise. Add --noise, or leave it out.`);
+}
+
+export function checkNoiseOptions(options: NoiseOptions): void {
+  if (!options.noise) checkWithoutNoise(options);
+  ifGiven('retriever', options.retriever);
+  checkNoiseThreshold(options.noiseThreshold);
+}
+
+/** A judge is asked only about patches, so neither its no nor its silence clears an image of noise. */
+export function withNoise(screening: Screening, noise: Noise): Screening {
+  const checked: Screening = { ...screening, checked: [...screening.checked, 'noise'], noise };
+  if (noise.score < noise.threshold) return checked;
+  return { ...checked, verdict: 'attacked', found: [...screening.found, 'noise'] };
+}
+
+/** Undefined unless `noise` is set. */
+export async function openNoiseCheck(
+  options: NoiseOptions & DetectorOptions & TaskOptions,
+): Promise<NoiseCheck | undefined> {
+  if (!options.noise) return undefined;
+  // It holds no memory until its first image.
+  const encoder = await loadNoiseRetriever(options.retriever, options);
+  const calibration = options.noiseThreshold === undefined ? await findNoiseThreshold(encoder, options.db) : undefined;
+  const threshold = options.noiseThreshold ?? calibration?.threshold;
+  if (threshold === undefined) {
+    throw new InputError(
+      `${encoder.name}: there is no noise threshold for this retriever. Set one with ` +
+        `"ragproof patches calibrate --noise --retriever ${encoder.name} --db ${options.db ?? 'DIR'} --images PHOTOS"` +
+        `${options.db === undefined ? ' and pass that --db' : ''}, or pass --noise-threshold.`,
+    );
+  }
+  const meter = new DriftMeter(encoder);
+  return {
+    retriever: encoder.name,
+    threshold,
+    calibration,
+    measure: async (pictures) => (await meter.scores(pictures)).map((score) => ({ score, threshold })),
+    [Symbol.dispose](): void {
+      meter[Symbol.dispose]();
+      encoder[Symbol.dispose]();
+    },
+  };
+}
+
+// Drift's thresholds: one for each retriever, in a patch database or shipped with the package.
+
+export const SHIPPED = packagePath('models', 'noise.json');
+
+/** A score lies between 0 and 2, so a threshold outside that flags everything or nothing. */
+export function checkNoiseThreshold(given: unknown): void {
+  if (given === undefined || (typeof given === 'number' && given > 0 && given <= 2)) return;
+  throw badArgument('noiseThreshold', 'a number above 0 and at most 2', given);
+}
+
+async function readShipped(): Promise<NoiseThreshold> {
+  const damaged = (fault: string): Error =>
+    new EnvironmentError(`${SHIPPED}: the built-in noise threshold is damaged (${fault}). Install ragproof again.`);
+  const text = await readFile(SHIPPED, 'utf8').catch((error: unknown) => Promise.reject(damaged(messageOf(error))));
+  return parseStored(text, NOISE_THRESHOLD, damaged);
+}
+
+/** The retriever that is named, or else the one that the shipped threshold was set with, wherever its branch is now. */
+export async function loadNoiseRetriever(model: string | undefined, task: TaskOptions): Promise<Encoder> {
+  if (model !== undefined) return Encoder.load(model, task);
+  const { retriever, fingerprint } = await readShipped();
+  return loadRecorded({ name: retriever, fingerprint }, Encoder.open, task);
+}
+
+/** The database's for this retriever, or else the shipped one if that fits. */
+export async function findNoiseThreshold(
+  encoder: Encoder,
+  db: string | undefined,
+): Promise<NoiseThreshold | undefined> {
+  const held = db === undefined ? [] : ((await readDatabase(db)).manifest.noise ?? []);
+  const own = await encoder.fingerprint();
+  const fits = ({ fingerprint, change }: NoiseThreshold): boolean => fingerprint === own && change === CHANGE;
+  return held.find(fits) ?? [await readShipped()].find(fits);
+}
+
+/** Replaces the database's threshold for that retriever, and no other. */
+export async function saveNoiseThreshold(db: string, threshold: NoiseThreshold): Promise<void> {
+  await rewrite(db, async () => {
+    const { manifest } = await readDatabase(db);
+    const others = (manifest.noise ?? []).filter(({ fingerprint }) => fingerprint !== threshold.fingerprint);
+    return { ...manifest, noise: [...others, threshold] };
+  });
+}
