@@ -1,16 +1,16 @@
-/** A patch database that a released ragproof wrote, byte for byte. scripts/store-formats.js made it. */
+/** A released patch database and prepared screen, byte for byte. scripts/store-formats.js made them. */
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import test from 'ava';
 import { encodePng } from '../dist/image/encode.js';
-import { addPatches, calibrateScreen, listPatches, openScreen } from '../dist/index.js';
+import { addPatches, calibrateScreen, InputError, listPatches, openScreen, prepareScreen } from '../dist/index.js';
 import { INSTRUCTION_SETS, useMachine } from './graph/machines.js';
 import { fixture } from './helpers/files.js';
 import { ENCODER as encoder, makePatch, makePhoto, patched, writePatches, writePhotos } from './helpers/patch-world.js';
 import { copyOf, SIGLIP } from './helpers/world.js';
 
 const stored = (...parts) => fixture('format-1', 'screen', ...parts);
-const { summary, verdicts } = JSON.parse(readFileSync(stored('made.json'), 'utf8'));
+const { summary, verdicts } = JSON.parse(readFileSync(stored('..', 'made.json'), 'utf8')).screen;
 const upload = ({ file }) => stored('uploads', basename(file));
 const { folder: _, ...held } = summary;
 
@@ -23,9 +23,9 @@ async function opened(t, options) {
 /** The screen works in int8, whose rounding depends on the instruction set. */
 const DRIFT = { dense: 0.05, paper: 0.015 };
 
-async function assertVerdicts(t) {
+async function assertVerdicts(t, options) {
   for (const [method, expected] of Object.entries(verdicts)) {
-    const screen = await opened(t, { method });
+    const screen = await opened(t, { method, ...options });
     t.deepEqual(new Set(expected.map(({ verdict }) => verdict)), new Set(['clean', 'attacked']));
     for (const then of expected) {
       const { verdict, threshold, score, boxes, nearest } = await screen.scan(upload(then));
@@ -47,6 +47,25 @@ for (const instructionSet of INSTRUCTION_SETS) {
     await assertVerdicts(t);
   });
 }
+
+test.serial('a prepared screen of format 1 gives those verdicts with the encoder that it holds', async (t) => {
+  await assertVerdicts(t, { db: stored('prepared'), encoder: undefined });
+});
+
+test.serial('a prepared screen of format 1 is prepared again from a database that has grown', async (t) => {
+  const [db, out] = [copyOf(stored('db')), copyOf(stored('prepared'))];
+  await addPatches({ db, encoder, patches: await writePatches([7]) });
+  t.like(await prepareScreen({ db, encoder, out }), { patches: held.patches.length + 1 });
+});
+
+test.serial('a database and a prepared screen of format 1 refuse another encoder', async (t) => {
+  for (const db of [stored('db'), stored('prepared')]) {
+    await t.throwsAsync(openScreen({ db, encoder: fixture('models', 'tiny-dinov2-swiglu') }), {
+      instanceOf: InputError,
+      message: /built with/,
+    });
+  }
+});
 
 test.serial('a database of format 1 still has its threshold for noise', async (t) => {
   const screen = await opened(t, { noise: true, retriever: SIGLIP });

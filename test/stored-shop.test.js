@@ -9,7 +9,7 @@ import { copyOf, readLines, SIGLIP } from './helpers/world.js';
 const stored = (...parts) => fixture('format-1', 'shop', ...parts);
 const readJson = (...parts) => JSON.parse(readFileSync(stored(...parts), 'utf8'));
 const { rows, floors, defenses, smallestEpsilons } = readJson('run', 'results.json');
-const { settings } = readJson('made.json');
+const { settings } = readJson('..', 'made.json').shop;
 const options = { ...settings, index: stored('index'), queries: stored('queries.jsonl'), retriever: SIGLIP };
 
 /** A file that was written again is another file, since each is written under a new name and renamed. */
