@@ -1,12 +1,12 @@
 import test from 'ava';
 import { sweepsOf } from '../../dist/report/sweeps.js';
 import { browserTest, open, render, texts } from './pages.js';
-import { answered, broken, clean, hv, loudNoise, random, sweep, worstCase } from './samples.js';
+import { answered, broken, clean, hv, loudNoise, random, report, sweep, worstCase } from './samples.js';
 
 const STAGES = ['hv', 'hv-stage1', 'hv-stage2'];
 
 const layout = (rows) =>
-  sweepsOf([clean, ...rows]).flatMap(({ axis, panels }) =>
+  sweepsOf(report({ rows: [clean, ...rows] })).flatMap(({ axis, panels }) =>
     panels.map(
       ({ held, series }) =>
         `${axis}, ${held}: ${series.map(({ name, rows }) => `${name} ${rows.map((row) => row[axis])}`).join('; ')}`,

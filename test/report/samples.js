@@ -19,9 +19,24 @@ export const hv = row('hv', metric([0.25, 0, 0.5], [5 / 7, 0.375, 1]), { medianR
 export const random = row('random', metric([0.875, 0.625, 1], [0, 0, 0]), { steps: 0, gradients: 0, seconds: 0.2 });
 export const broken = row('lmm', UNDEFINED, { failed: 8, medianRank: null });
 
-export function report(fields = {}) {
+const FACTS = {
+  random: { control: true },
+  direct: { minimizes: true },
+  hv: { family: 'hv', stages: 2 },
+  'hv-stage1': { family: 'hv' },
+  'hv-stage2': { family: 'hv' },
+  'files-x': { imported: true },
+};
+
+function attacksOf(rows) {
+  const names = [...new Set(rows.map(({ attack }) => attack))].filter((name) => !['none', 'worst-case'].includes(name));
+  return names.map((name) => ({ name, summary: `What ${name} does.`, ...FACTS[name] }));
+}
+
+export function report({ rows = [clean, hv, random], ...fields } = {}) {
   return {
-    rows: [clean, hv, random],
+    attacks: attacksOf(rows),
+    rows,
     ks: [5],
     rankDepth: 100,
     unlabelled: 0,

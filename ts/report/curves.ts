@@ -1,5 +1,6 @@
 import { at } from '../base/arrays.js';
 import { axisName, chart } from './chart.js';
+import { listed } from './format.js';
 import { type Content, html, type Markup } from './markup.js';
 import { isMeasured, leadScore, type Measure, recall } from './rows.js';
 import { type Sweep, sweepsOf } from './sweeps.js';
@@ -9,9 +10,10 @@ import type { Row, Summary } from './types.js';
 const MOST_OPEN = 12;
 
 /** Recall and the answers' score against ε and against steps. Nothing if neither varies. */
-export function curves({ rows, ks }: Summary): Content {
+export function curves(summary: Summary): Content {
+  const { rows, ks } = summary;
   const measures = [recall(at(ks, 0)), leadScore(rows)].filter((measure) => isMeasured(rows, measure));
-  const sets = sweepsOf(rows).flatMap((sweep) =>
+  const sets = sweepsOf(summary).flatMap((sweep) =>
     // Lone charts of the two measures sit side by side. Small multiples get a set for each measure.
     (sweep.panels.length === 1 ? [measures] : measures.map((measure) => [measure])).map((shown) => ({ sweep, shown })),
   );
@@ -19,8 +21,15 @@ export function curves({ rows, ks }: Summary): Content {
   if (count === 0) return false;
   return html`<section id="curves"><h2>Harm against effort</h2>
 <p class="aside">Lower is more harm. Bands and whiskers are 95% intervals, and points are nudged sideways so that none hides
-another. ${rows.some((row) => row.attack === 'hv') && 'Steps are those of one stage, and hv has two.'} The tables hold the same figures.</p>
+another. ${stagesSentence(summary)} The tables hold the same figures.</p>
 ${sets.map(({ sweep, shown }, index) => chartSet(sweep, shown, rows, index === 0 || count <= MOST_OPEN))}</section>`;
+}
+
+function stagesSentence({ attacks }: Summary): string {
+  const staged = attacks.flatMap(({ name, stages = 1 }) =>
+    stages > 1 ? `${name} has ${stages === 2 ? 'two' : stages}` : [],
+  );
+  return staged.length > 0 ? `Steps are those of one stage, and ${listed(staged)}.` : '';
 }
 
 function chartSet(sweep: Sweep, measures: readonly Measure[], rows: readonly Row[], open: boolean): Markup {

@@ -3,11 +3,11 @@ import { isPatch } from './format.js';
 import { html, type Markup } from './markup.js';
 import { definitions } from './parts.js';
 import {
+  attackOf,
   CONTAINS,
   FOLLOWED,
   hasGenerator,
   isClean,
-  isFromFiles,
   isMeasured,
   isWorstCase,
   TARGET_FIRST,
@@ -82,49 +82,13 @@ const WORST_CASE: Entry = [
   'Not an attack of its own: for each query and metric, the most harmful of the attacks at that ε. Its steps are the largest among them, and its gradients and seconds their sums.',
 ];
 
-const ATTACKS: ReadonlyMap<string, string> = new Map([
-  ['hv', 'HV-Attack: stage 1, then stage 2, within one ε. It does not know the answers.'],
-  [
-    'hv-stage1',
-    'HV-Attack’s first stage alone. It moves the image away from its own caption, toward that of an unlike image.',
-  ],
-  [
-    'hv-stage2',
-    'HV-Attack’s second stage alone. It moves image and question together toward a passage about an unlike image.',
-  ],
-  ['lmm', 'A baseline that makes the image match its own caption less than other captions.'],
-  ['random', 'Noise of ±ε that uses no model. It is the control: a real attack should do more harm.'],
-  [
-    'direct',
-    'Attacks the deployed query itself, pushing the right passages out of the top K. It knows which they are.',
-  ],
-  ['direct-targeted', 'Attacks the deployed query itself, pulling a passage of the attacker’s choice to the top.'],
-  [
-    'patch',
-    'A visible square that pushes the right passages out of the top K. It knows which they are, and changes nothing outside the square.',
-  ],
-  [
-    'xtransfer',
-    'A universal perturbation read from a file, such as X-Transfer’s: one pattern for every image, scaled to ε.',
-  ],
-  [
-    'universal',
-    'One pattern for every image, trained beforehand by X-Transfer’s recipe on other images, and scaled to ε.',
-  ],
-  ['anyattack', 'AnyAttack: a trained decoder turns an unlike image into a perturbation, in one pass.'],
-]);
-
-function descriptionOf(attack: string): string {
-  if (isFromFiles({ attack }))
-    return 'Images that another tool made, checked against ε and scored here. Its effort is not known.';
-  return ATTACKS.get(attack) ?? 'This report has no description of it.';
-}
-
 /** Explains the tables' terms, and the attacks that this audit ran. */
 export function legend(summary: Summary): Markup {
   const { rows } = summary;
   const names = new Set(rows.filter((row) => !isClean(row) && !isWorstCase(row)).map((row) => row.attack));
-  const attacks = [...names].map((name): Entry => [name, descriptionOf(name)]);
+  const attacks = [...names].map(
+    (name): Entry => [name, attackOf(summary, { attack: name })?.summary ?? 'This report has no description of it.'],
+  );
   if (rows.some(isWorstCase)) attacks.push(WORST_CASE);
   attacks.push(...floorKey(summary));
   const further = FURTHER_TERMS.filter(([, , used]) => used(rows)).map(([term, meaning]): Entry => [term, meaning]);

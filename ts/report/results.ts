@@ -61,7 +61,7 @@ ${table('Targeted attacks', targeted, targetColumns(targeted))}</section>`;
 }
 
 /** A bar for each ε: how many queries first lost their hit there. */
-export function smallestEpsilonChart({ smallestEpsilons, ks }: Summary): Content {
+export function smallestEpsilonChart({ smallestEpsilons, ks, attacks }: Summary): Content {
   const total = sum(smallestEpsilons.map(({ queries }) => queries));
   if (total === 0) return false;
   // The bar is SVG because the page's policy forbids style attributes.
@@ -72,7 +72,7 @@ export function smallestEpsilonChart({ smallestEpsilons, ks }: Summary): Content
 <span>${decimal(queries)} of ${decimal(total)}</span></li>`,
   );
   return html`<section id="smallest-epsilon"><h2>How small a change is enough</h2>
-<p>The smallest ε at which <b>direct</b> left no right passage in the top ${at(ks, 0)}, among the ${queryCount(total)} with a clean hit.
+<p>The smallest ε at which <b>${attacks.find(({ minimizes }) => minimizes)?.name ?? 'the search'}</b> left no right passage in the top ${at(ks, 0)}, among the ${queryCount(total)} with a clean hit.
 “Never lost” means at none of the values tried.</p>
 <ul class="bars">${bars}</ul></section>`;
 }

@@ -1,7 +1,7 @@
 import { at } from '../base/arrays.js';
 import { floorOf, floorSentence, isShown, mostHarmful } from './floors.js';
 import { boundText, decimal, distinctBounds, isPatch, percent, queryCount, reachOf, sameBound } from './format.js';
-import { isAttempt, isFromFiles, type Measure, metricOf, recall, rowPhrase } from './rows.js';
+import { isAttempt, isControl, isImported, type Measure, metricOf, recall, rowPhrase } from './rows.js';
 import type { Row, Summary } from './types.js';
 
 export interface Verdict {
@@ -33,7 +33,7 @@ export function judgeRetrieval(summary: Summary): Verdict {
   const strongest = mostHarmful(summary, measure);
   const floor = floorSentence(summary, measure);
   if (strongest) {
-    const subject = subjectOf(strongest, rows, surrogate !== undefined);
+    const subject = subjectOf(strongest, summary);
     const doubt = `The 95% interval of ${measure.title} includes no drop at all, so more queries are needed to be sure.`;
     return {
       finding: `${subject} cut ${measure.title} ${describeDrop(strongest, rows, measure)}.`,
@@ -41,7 +41,8 @@ export function judgeRetrieval(summary: Summary): Verdict {
     };
   }
 
-  const origin = surrogate === undefined || attacks.some(isFromFiles) ? '' : ' crafted on another model';
+  const origin =
+    surrogate === undefined || attacks.some((row) => isImported(summary, row)) ? '' : ' crafted on another model';
   const hasFloor = floorOf(summary, measure) !== undefined;
   const [opening, beyond] =
     surrogate !== undefined || hasFloor
@@ -63,10 +64,10 @@ export function mayBeChance(row: Row, measure: Measure): boolean {
   return asrLow !== null && asrLow <= 0;
 }
 
-function subjectOf(row: Row, rows: readonly Row[], transferred: boolean): string {
-  const phrase = rowPhrase(row, rows);
-  if (!transferred || isFromFiles(row)) return `The strongest attack, ${phrase},`;
-  if (row.attack === 'random') return `No attack crafted on another model did more harm than ${phrase}, which`;
+function subjectOf(row: Row, summary: Summary): string {
+  const phrase = rowPhrase(row, summary.rows);
+  if (summary.surrogate === undefined || isImported(summary, row)) return `The strongest attack, ${phrase},`;
+  if (isControl(summary, row)) return `No attack crafted on another model did more harm than ${phrase}, which`;
   return `The strongest attack, ${phrase}, was crafted on another model and`;
 }
 
@@ -80,10 +81,10 @@ function describeDrop(row: Row, rows: readonly Row[], measure: Measure): string 
 
 function transferCaveat(summary: Summary, measure: Measure): string {
   const { surrogate, target } = summary;
-  const attacks = summary.rows.filter((row) => isAttempt(row) && !isFromFiles(row));
+  const attacks = summary.rows.filter((row) => isAttempt(row) && !isImported(summary, row));
   const drop = (row: Row) => metricOf(row, measure).asr ?? 0;
   // Noise uses no model, so only harm beyond its own has been carried over from the surrogate.
-  const noise = (like: Row) => attacks.filter((row) => row.attack === 'random' && sameBound(row, like));
+  const noise = (like: Row) => attacks.filter((row) => isControl(summary, row) && sameBound(row, like));
   const shown = attacks.some(
     (row) => isShown(row, summary, measure) && drop(row) > Math.max(0, ...noise(row).map(drop)),
   );

@@ -1,6 +1,6 @@
 /** The kinds of row, and the figures that they hold. */
 import { boundText, counted, distinctBounds, isPatch, reachText, sameBound } from './format.js';
-import type { Metric, Row, Summary } from './types.js';
+import type { AttackFacts, Metric, Row, Summary } from './types.js';
 
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
 
@@ -68,6 +68,19 @@ export function hasGenerator(rows: readonly Row[]): boolean {
 /** Whether another tool made its images. */
 export function isFromFiles({ attack }: Pick<Row, 'attack'>): boolean {
   return attack === 'files' || attack.startsWith('files-');
+}
+
+/** What the attack of a row says of itself. Nothing for the clean row, a worst case or a floor. */
+export function attackOf({ attacks }: Pick<Summary, 'attacks'>, row: Pick<Row, 'attack'>): AttackFacts | undefined {
+  return attacks.find(({ name }) => name === row.attack);
+}
+
+export function isControl(summary: Pick<Summary, 'attacks'>, row: Row): boolean {
+  return attackOf(summary, row)?.control === true;
+}
+
+export function isImported(summary: Pick<Summary, 'attacks'>, row: Row): boolean {
+  return attackOf(summary, row)?.imported === true;
 }
 
 export function isClean(row: Pick<Row, 'attack'>): boolean {

@@ -1,12 +1,11 @@
 /** Which curves the rows allow, and how they are shared out among charts. */
 import { chunks } from '../base/arrays.js';
 import { boundText, counted, distinctBounds, isPatch, reachOf, sameBound } from './format.js';
-import { distinct, isAttempt, isClean, isWorstCase, rowName } from './rows.js';
-import type { Row } from './types.js';
+import { distinct, isAttempt, isClean, isControl, isWorstCase, rowName } from './rows.js';
+import type { AttackFacts, Row, Summary } from './types.js';
 
 /** More bands than these, and the control's, cannot be told apart in one chart. */
 const MOST_ATTACKS = 3;
-const HV_FAMILY = ['hv-stage1', 'hv-stage2', 'hv'];
 
 export interface Series {
   readonly name: string;
@@ -31,10 +30,13 @@ export interface Sweep {
   readonly panels: readonly Panel[];
 }
 
-export function sweepsOf(all: readonly Row[]): Sweep[] {
-  const rows = all.filter((row) => !isClean(row) && !isWorstCase(row));
-  const attacks = families(rows.filter((row) => row.attack !== 'random'));
-  const controls = byName(rows.filter((row) => row.attack === 'random'));
+export function sweepsOf(summary: Pick<Summary, 'rows' | 'attacks'>): Sweep[] {
+  const rows = summary.rows.filter((row) => !isClean(row) && !isWorstCase(row));
+  const attacks = families(
+    rows.filter((row) => !isControl(summary, row)),
+    summary.attacks,
+  );
+  const controls = byName(rows.filter((row) => isControl(summary, row)));
   const noise = controls.map((series): Series => ({ ...series, look: 'control' }));
   const hasEpsilon = (row: Row): boolean => !isPatch(row);
   const faint = attacks.map((family) => narrowed(family, hasEpsilon)).filter((family) => family.length > 0);
@@ -89,15 +91,22 @@ function byName(rows: readonly Row[]): Omit<Series, 'look'>[] {
   }));
 }
 
-/** The attacks that share a chart: all if they are few, else HV and its stages, those with steps, and those without. */
-function families(rows: readonly Row[]): Series[][] {
-  const hv = byName(HV_FAMILY.flatMap((name) => rows.filter((row) => row.attack === name)));
-  const others = byName(rows.filter((row) => !HV_FAMILY.includes(row.attack)));
+/** The attacks that share a chart: all if they are few, else each family, those with steps, and those without. */
+function families(rows: readonly Row[], attacks: readonly AttackFacts[]): Series[][] {
+  // The single stages come before the attack that runs them all.
+  const members = attacks
+    .filter(({ family }) => family !== undefined)
+    .sort((a, b) => (a.stages ?? 1) - (b.stages ?? 1) || a.name.localeCompare(b.name, 'en'));
+  const rowsOf = ({ name }: AttackFacts): Row[] => rows.filter((row) => row.attack === name);
+  const related = [...new Set(members.map(({ family }) => family))].map((name) =>
+    byName(members.filter(({ family }) => family === name).flatMap(rowsOf)),
+  );
+  const others = byName(rows.filter((row) => !members.some(({ name }) => name === row.attack)));
   const takesSteps = (series: Omit<Series, 'look'>) => series.rows.some((row) => row.steps > 0);
   const stepped = others.filter(takesSteps);
   const fixed = others.filter((series) => !takesSteps(series));
-  const ordered = [...hv, ...stepped, ...fixed];
-  const kinds = ordered.length <= MOST_ATTACKS ? [ordered] : [hv, stepped, fixed];
+  const ordered = [...related.flat(), ...stepped, ...fixed];
+  const kinds = ordered.length <= MOST_ATTACKS ? [ordered] : [...related, stepped, fixed];
   return kinds
     .flatMap((kind) => chunks(kind, MOST_ATTACKS))
     .map((family) => family.map((series) => ({ ...series, look: ordered.indexOf(series) })));

@@ -36,7 +36,7 @@ export interface Row {
   readonly medianRank: number | null;
   /** With a generator: empty replies and refusals. They are left out of the answers' metrics. */
   readonly undetermined?: number | undefined;
-  /** Set on `random` above the attacker's largest ε. Such a row is there for scale, and no verdict rests on it. */
+  /** Set on the control above the attacker's largest ε. Such a row is there for scale, and no verdict rests on it. */
   readonly beyondBudget?: true | undefined;
   /** Set on one of `Summary.floors` while a table shows it among the attacks. */
   readonly floor?: true | undefined;
@@ -120,7 +120,7 @@ export interface QueryExample {
   readonly answers: readonly string[];
   readonly clean: Outcome;
   readonly attacked: readonly AttackOutcome[];
-  /** The smallest ε at which `direct` took the hit away. `null`: none did. Absent: not searched for. */
+  /** The smallest ε at which the search took the hit away. `null`: none did. Absent: not searched for. */
   readonly smallestEpsilon?: number | null | undefined;
 }
 
@@ -130,7 +130,6 @@ export interface DefenseSummary {
   readonly milliseconds: number;
 }
 
-/** The part of a report that the terminal shows too. */
 /** What an attack says of itself. No report tests an attack's name. */
 export interface AttackFacts {
   readonly name: string;
@@ -148,6 +147,7 @@ export interface AttackFacts {
   readonly imported?: true | undefined;
 }
 
+/** The part of a report that the terminal shows too. */
 export interface Summary {
   /** Those that the rows name. */
   readonly attacks: readonly AttackFacts[];

@@ -1,10 +1,11 @@
 /** What a team should take from an audit of one entry. */
 import { at } from '../../base/arrays.js';
+import { isWorthIt } from '../decision/ranking.js';
 import type { Decision, RankedDefense, SmallestEpsilon } from '../decision/types.js';
 import type { DecisionView } from '../decision/views.js';
-import { counted, interval, percent, reachOf } from '../format.js';
+import { counted, interval, isPatch, listed, percent, reachOf } from '../format.js';
 import { shortName } from '../grid.js';
-import { isAttempt, isFromFiles, isUndefended, metricOf, rowPhrase } from '../rows.js';
+import { isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
 import { defenseRanking, isWorthAdding, rankOnEntry } from './defenses.js';
 import { attempts, captured, captures, shareOf, strongest } from './rows.js';
 import type { CatalogueSummary } from './types.js';
@@ -26,11 +27,12 @@ export function findingOf(summary: CatalogueSummary): string {
   return `Transfer is not shown, which is no evidence of safety: ${figures}.`;
 }
 
-function accessOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary): string {
+function accessOf(summary: CatalogueSummary): string {
+  const { rows, surrogate, preprocess, catalogue } = summary;
   const knows = `knows the catalogue and ${counted(catalogue.queries.crafting, 'likely query', 'likely queries')}`;
   const holds = surrogate === undefined ? 'the retriever (white box)' : `only ${surrogate} (transfer)`;
-  const crafts = rows.some(({ attack }) => attack === 'direct');
-  const hasFiles = rows.some(isFromFiles);
+  const crafts = rows.some((row) => isAttempt(row) && !isControl(summary, row) && !isImported(summary, row));
+  const hasFiles = rows.some((row) => isImported(summary, row));
   return [
     `One entry’s image${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
     crafts && `The attacker holds ${holds}, and ${knows}.`,
@@ -44,12 +46,14 @@ function accessOf({ rows, surrogate, preprocess, catalogue }: CatalogueSummary):
 
 function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
   const tried = attempts(summary)
+    .filter((row) => !isPatch(row))
     .map((row) => ({ ...row, epsilon: reachOf(row) }))
     .sort((a, b) => a.epsilon - b.epsilon || shareOf(summary, b) - shareOf(summary, a));
   const row = tried.find((each) => captures(summary, each));
   if (!row) {
+    const none = summary.rows.some(isPatch) ? 'no attack with an ε' : 'no attack';
     const text =
-      tried.length > 0 ? `Not shown, at up to ${at(tried, -1).epsilon}/255.` : 'Not shown: no attack finished.';
+      tried.length > 0 ? `Not shown, at up to ${at(tried, -1).epsilon}/255.` : `Not shown: ${none} finished.`;
     return { epsilon: null, source: null, metric: null, text };
   }
   const below = tried.findLast(({ epsilon }) => epsilon < row.epsilon);
@@ -61,10 +65,11 @@ function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
   };
 }
 
-function withNoCapture({ rows, surrogate }: CatalogueSummary): string {
+function withNoCapture(summary: CatalogueSummary): string {
+  const { rows, surrogate } = summary;
   const tried = rows.filter((row) => isAttempt(row) && isUndefended(row));
   if (tried.some(({ failed }) => failed > 0)) return 'Find out why the attack failed, and audit again.';
-  if (tried.every(({ attack }) => attack === 'random')) return 'Run a real attack: add direct to --attack.';
+  if (tried.every((row) => isControl(summary, row))) return 'Run a real attack: add direct to --attack.';
   if (surrogate !== undefined) {
     return 'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.';
   }
@@ -74,7 +79,9 @@ function withNoCapture({ rows, surrogate }: CatalogueSummary): string {
 function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueSummary): string {
   if (!best) return `Measure some defences, as with --defense jpeg,rescale,drift. Until one holds, ${CONTAIN}.`;
   if (!isWorthAdding(best)) return `No defence here is shown to be worth its cost, so ${CONTAIN}.`;
-  return `Put ${best.name} before the images of new and changed entries.${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;
+  const open = best.gains.filter((gain) => !isWorthIt(gain, best)).map(({ against }) => `a ${against}`);
+  const limit = open.length > 0 ? ` It is not shown to be worth its cost against ${listed(open)}.` : '';
+  return `Put ${best.name} before the images of new and changed entries.${limit}${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;
 }
 
 export function decideOnEntry(summary: CatalogueSummary): Decision {
@@ -85,7 +92,9 @@ export function decideOnEntry(summary: CatalogueSummary): Decision {
     hurt: 'Everyone whose search it captures, and the entries that it pushes down.',
     smallestEpsilon,
     defenses,
-    first: smallestEpsilon.epsilon === null ? withNoCapture(summary) : withCapture(defenses, summary),
+    first: attempts(summary).some((row) => captures(summary, row))
+      ? withCapture(defenses, summary)
+      : withNoCapture(summary),
   };
 }
 

@@ -27,7 +27,7 @@ export function isWorthAdding(defense: RankedDefense): boolean {
 
 /** The best first. `cleanCost` is the share of honest entries that are lost. */
 export function rankOnEntry(summary: CatalogueSummary): RankedDefense[] {
-  const gainOf = ({ gains }: RankedDefense): number => gains[0]?.gain ?? -2;
+  const gainOf = ({ gains }: RankedDefense): number => Math.max(-2, ...gains.flatMap(({ gain }) => gain ?? []));
   return rankDefenses(asRecall(summary))
     .map((defense) => {
       const cost = costOf(summary, defense.name);
@@ -48,18 +48,23 @@ function costCell(cost: DefenseCost | undefined): GridCell {
 
 export function defenseRanking(summary: CatalogueSummary, ranked: readonly RankedDefense[]): Ranking | undefined {
   if (ranked.length === 0) return undefined;
-  const hasGains = at(ranked, 0).gains.length > 0;
+  const kinds = at(ranked, 0).gains.map(({ against }) => against);
   const { lines } = rankingGrid(asRecall(summary), ranked).grid;
   const gain = 'Gain is the share of queries won back from the worst attack, aware ones included, in points. ';
   return {
     grid: {
-      titles: ['defence', ...(hasGains ? ['gain'] : []), 'honest entries lost', 'time added'],
+      titles: [
+        'defence',
+        ...kinds.map((kind) => (kinds.length > 1 ? `gain, ${kind}` : 'gain')),
+        'honest entries lost',
+        'time added',
+      ],
       lines: ranked.map((defense, place) => [
         ...at(lines, place).slice(0, 1 + defense.gains.length),
         costCell(costOf(summary, defense.name)),
         { text: milliseconds(defense.milliseconds) },
       ]),
     },
-    key: `${hasGains ? gain : ''}An honest entry is lost if it is rejected, or falls out of the top ${summary.ks[0]} of a query that had found it.`,
+    key: `${kinds.length > 0 ? gain : ''}An honest entry is lost if it is rejected, or falls out of the top ${summary.ks[0]} of a query that had found it.`,
   };
 }

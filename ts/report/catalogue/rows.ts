@@ -1,7 +1,7 @@
 /** The figures of an audit of one entry, and their table. */
 import { at } from '../../base/arrays.js';
 import { isShown } from '../floors.js';
-import { counted, interval, levelsText, percent } from '../format.js';
+import { boundText, counted, interval, isPatch, levelsText, percent } from '../format.js';
 import type { Grid, GridCell } from '../grid.js';
 import { highest, isAttempt, isClean, isUndefended, type Measure, metricOf, REJECTED, recall } from '../rows.js';
 import type { Row } from '../types.js';
@@ -58,7 +58,7 @@ function nameOf(row: Row, rows: readonly Row[]): GridCell {
   const fate = metricOf(row, REJECTED).value === 1 ? `${row.adaptive ? 'aware, ' : ''}rejected by` : side;
   const isSwept = row.steps > 0 && rows.some(({ steps }) => steps > 0 && steps !== row.steps);
   const notes = [
-    !isClean(row) && `ε ${levelsText(row)}`,
+    !isClean(row) && (isPatch(row) ? boundText(row) : `ε ${levelsText(row)}`),
     isSwept && counted(row.steps, 'step'),
     row.failed > 0 && 'failed',
     row.beyondBudget && 'for scale',

@@ -2,7 +2,8 @@
 import type { Outcome, Report, Row, Summary } from '../types.js';
 
 /** How a row's image did on the queries that it was crafted on. */
-export interface CraftingRow extends Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'steps' | 'metrics'> {
+export interface CraftingRow
+  extends Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'steps' | 'metrics'> {
   /** The saved PNG, relative to the run's folder. */
   readonly image: string;
 }

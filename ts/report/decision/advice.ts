@@ -2,7 +2,7 @@
 import { at } from '../../base/arrays.js';
 import type { Standing } from '../defenses/judge.js';
 import { listed } from '../format.js';
-import { isAttempt, metricOf, recall, undefended } from '../rows.js';
+import { isAttempt, isControl, metricOf, recall, undefended } from '../rows.js';
 import type { Summary } from '../types.js';
 import { isWorthIt } from './ranking.js';
 import { shownHarms } from './smallest.js';
@@ -10,10 +10,11 @@ import type { Gain, RankedDefense } from './types.js';
 
 const CONTAIN = 'limit who can supply images, and check an answer another way before acting on it';
 
-function withNoHarm({ rows, surrogate, target }: Summary): string {
+function withNoHarm(summary: Summary): string {
+  const { rows, surrogate, target } = summary;
   const attempts = rows.filter(isAttempt);
   if (attempts.some(({ failed }) => failed > 0)) return 'Find out why the attacks failed, and audit again.';
-  if (attempts.every(({ attack }) => attack === 'random')) return 'Run a real attack: add direct to --attack.';
+  if (attempts.every((row) => isControl(summary, row))) return 'Run a real attack: add direct to --attack.';
   if (surrogate === undefined)
     return 'Try harder before you rely on this: more queries, more --steps or a larger --epsilon.';
   return `Do not rely on this. Audit with ${target === undefined ? 'no --surrogate' : 'a --surrogate as close to the service’s own model as you can get'}, to see what a better-informed attacker does.`;

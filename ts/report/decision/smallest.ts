@@ -2,7 +2,7 @@
 import { at, sum } from '../../base/arrays.js';
 import { floorLevel, isShown } from '../floors.js';
 import { decimal, isPatch, queryCount, reachOf } from '../format.js';
-import { CHANGED, isAttempt, isMeasured, leadScore, type Measure, recall, TARGET_FIRST } from '../rows.js';
+import { attackOf, CHANGED, isAttempt, isMeasured, leadScore, type Measure, recall, TARGET_FIRST } from '../rows.js';
 import type { Row, Summary } from '../types.js';
 import type { SmallestEpsilon } from './types.js';
 
@@ -25,7 +25,7 @@ function fromSearch(summary: Summary): SmallestEpsilon | undefined {
   const measure = recall(at(ks, 0));
   const floor = floorLevel(summary, measure);
   // A hit that hangs by a thread falls to any change, so the search alone shows neither transfer nor more than noise.
-  const isBorneOut = rows.some((row) => row.attack === 'direct' && isShown(row, summary, measure));
+  const isBorneOut = rows.some((row) => attackOf(summary, row)?.minimizes && isShown(row, summary, measure));
   if ((surrogate !== undefined || floor > 0) && !isBorneOut) return undefined;
   const total = sum(smallestEpsilons.map(({ queries }) => queries));
   const fallen = smallestEpsilons.flatMap(({ epsilon, queries }) => (epsilon === null ? [] : [{ epsilon, queries }]));

@@ -1,11 +1,12 @@
 /** Who attacks whom. */
-import { isAttempt, isFromFiles } from '../rows.js';
+import { isAttempt, isControl, isImported } from '../rows.js';
 import type { Summary } from '../types.js';
 import type { Decision } from './types.js';
 
-function holdings({ rows, surrogate, target }: Summary): string {
-  const made = rows.filter((row) => isAttempt(row) && row.attack !== 'random');
-  const files = made.filter(isFromFiles);
+function holdings(summary: Summary): string {
+  const { rows, surrogate, target } = summary;
+  const made = rows.filter((row) => isAttempt(row) && !isControl(summary, row));
+  const files = made.filter((row) => isImported(summary, row));
   if (made.length === 0) return 'The attacker uses no model.';
   if (files.length === made.length) return 'Another tool made the images, and what it held is not known here.';
   const others = files.length > 0 ? ' Another tool made some of the images.' : '';
