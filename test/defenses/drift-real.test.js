@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Scope } from '../../dist/base/scope.js';
-import { openDefense } from '../../dist/defenses/catalogue.js';
+import { openDefense } from '../../dist/defenses/registry.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { throughUnit, unit } from '../../dist/metrics/vectors.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../dist/models/encoder.js';

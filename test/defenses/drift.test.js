@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
 import { Scope } from '../../dist/base/scope.js';
-import { checkDefenses, onlyRejects, openDefense } from '../../dist/defenses/catalogue.js';
+import { checkDefenses, onlyRejects, openDefense } from '../../dist/defenses/registry.js';
 import { readPixels, toPixels } from '../../dist/image/pixels.js';
 import { cosine } from '../../dist/metrics/vectors.js';
 import { Encoder } from '../../dist/models/encoder.js';

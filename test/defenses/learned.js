@@ -1,7 +1,7 @@
 /** What the tests of SAC and DIFFender share. The references come from scripts/reference/{sac,diffender}.py. */
 import { readFileSync } from 'node:fs';
 import { InputError } from '../../dist/base/errors.js';
-import { checkDefenses } from '../../dist/defenses/catalogue.js';
+import { checkDefenses } from '../../dist/defenses/registry.js';
 import { readSafetensors } from '../../dist/models/safetensors.js';
 import { loadWeights } from '../../dist/native/session.js';
 import { fixture } from '../helpers/files.js';

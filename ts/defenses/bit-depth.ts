@@ -1,8 +1,15 @@
-import { depthStage } from '../filters/levels.js';
-import type { Defense } from './defense.js';
-import { filter } from './filter.js';
-import type { Spec } from './spec.js';
+import { defineDefense } from './defense.js';
+import { fixedFilter } from './filter.js';
 
-export function bitDepth(spec: Spec): Defense {
-  return filter(spec, depthStage(spec.setting));
-}
+export const bitDepth = defineDefense({
+  name: 'bit-depth',
+  summary: 'keeps fewer bits of each colour',
+  setting: { what: 'a count of bits', usual: 4, least: 1, most: 7 },
+  shrinks: true,
+  blind: true,
+  options: {},
+  async open(spec) {
+    const { depthStage } = await import('../filters/levels.js');
+    return await fixedFilter(spec, depthStage(spec.setting));
+  },
+});

@@ -1,23 +1,45 @@
 /** Turns away an upload whose embedding moves too far under a mild change. It changes no image. */
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
-import { ifGiven } from '../base/options.js';
+import { kind, option, type Parsed } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import { decodeImage } from '../image/decode.js';
-import { imagesNeeded } from '../metrics/detection.js';
-import { DEFAULT_RATE } from '../screen/calibrate.js';
-import { readDatabase } from '../screen/database/format.js';
-import { imagesIn } from '../screen/intake.js';
-import { calibrateDrift } from '../screen/noise/calibrate.js';
-import { CHANGE, DriftMeter } from '../screen/noise/drift.js';
-import { checkNoiseThreshold, findNoiseThreshold } from '../screen/noise/thresholds.js';
-import { photoDigest } from '../screen/photos.js';
-import type { DefenseContext, DefenseOptions } from './catalogue.js';
-import type { Defense } from './defense.js';
+import type { DriftMeter } from '../screen/noise/drift.js';
+import { type Defense, type DefenseEnvironment, defineDefense } from './defense.js';
+import { vrag } from './vrag.js';
 
-export async function checkDrift({ noiseThreshold, calibration, db }: DefenseOptions): Promise<void> {
-  checkNoiseThreshold(noiseThreshold);
-  const folder = ifGiven('calibration', calibration);
+const OPTIONS = {
+  db: vrag.options.db,
+  /** For `drift`: the score from which an upload is rejected. Default: the retriever's in `db`, or the built-in one. */
+  noiseThreshold: option(
+    kind.number('a number above 0 and at most 2', (score) => score > 0 && score <= 2),
+    {
+      argument: '<score>',
+      help: "the score from which drift rejects (default: the retriever's stored one)",
+      pin: 'content',
+    },
+  ),
+  /** For `drift`: a folder of clean photos to set that threshold on. */
+  calibration: option(kind.path(), {
+    argument: '<dir>',
+    help: "clean photos to set drift's threshold on",
+    pin: 'content',
+  }),
+};
+
+type Context = Parsed<typeof OPTIONS> & DefenseEnvironment;
+
+export const drift = defineDefense({
+  name: 'drift',
+  summary: 'rejects an upload whose embedding moves too far under a mild change',
+  rejects: true,
+  options: OPTIONS,
+  check: checkDrift,
+  open: (_, context, task) => openDrift(context, task),
+});
+
+async function checkDrift({ noiseThreshold, calibration: folder, db }: Parsed<typeof OPTIONS>): Promise<void> {
+  const { readDatabase } = await import('../screen/database/format.js');
+  const { imagesIn } = await import('../screen/intake.js');
   if (folder !== undefined && noiseThreshold !== undefined) {
     throw new InputError(
       "--noise-threshold and --calibration are two ways to set drift's threshold. Leave one of them out.",
@@ -28,6 +50,8 @@ export async function checkDrift({ noiseThreshold, calibration, db }: DefenseOpt
 }
 
 async function digestsOf(files: readonly string[], { signal }: TaskOptions): Promise<Set<string>> {
+  const { decodeImage } = await import('../image/decode.js');
+  const { photoDigest } = await import('../screen/photos.js');
   const digests = new Set<string>();
   for (const file of new Set(files)) {
     signal?.throwIfAborted();
@@ -47,6 +71,10 @@ async function calibrated(
   queries: readonly string[],
   task: TaskOptions,
 ): Promise<number> {
+  const { imagesNeeded } = await import('../metrics/detection.js');
+  const { DEFAULT_RATE } = await import('../screen/calibrate.js');
+  const { imagesIn } = await import('../screen/intake.js');
+  const { calibrateDrift } = await import('../screen/noise/calibrate.js');
   const images = { files: await imagesIn(folder), flag: '--calibration', queries: await digestsOf(queries, task) };
   const { threshold, cleanImages } = (await calibrateDrift(meter, images, DEFAULT_RATE, task)).calibration;
   const needed = imagesNeeded(DEFAULT_RATE);
@@ -58,10 +86,11 @@ async function calibrated(
 }
 
 /** What the caller asked for comes before what is stored. */
-async function thresholdOf(meter: DriftMeter, context: DefenseContext, task: TaskOptions): Promise<number> {
+async function thresholdOf(meter: DriftMeter, context: Context, task: TaskOptions): Promise<number> {
   const { noiseThreshold, calibration, db, queryImages = [] } = context;
   if (noiseThreshold !== undefined) return noiseThreshold;
   if (calibration !== undefined) return calibrated(meter, calibration, queryImages, task);
+  const { findNoiseThreshold } = await import('../screen/noise/thresholds.js');
   const stored = await findNoiseThreshold(meter.encoder, db);
   if (stored) return stored.threshold;
   throw new InputError(
@@ -70,13 +99,14 @@ async function thresholdOf(meter: DriftMeter, context: DefenseContext, task: Tas
   );
 }
 
-export async function drift(context: DefenseContext, task: TaskOptions): Promise<Defense> {
+async function openDrift(context: Context, task: TaskOptions): Promise<Defense> {
   const { encoder } = context;
   if (!encoder) {
     throw new InputError(
       'drift needs a retriever, and there is none here. Use it in "ragproof audit", or run "ragproof scan --noise".',
     );
   }
+  const { CHANGE, DriftMeter } = await import('../screen/noise/drift.js');
   const meter = new DriftMeter(encoder);
   try {
     const threshold = await thresholdOf(meter, context, task);
@@ -84,6 +114,7 @@ export async function drift(context: DefenseContext, task: TaskOptions): Promise
       name: 'drift',
       identity: JSON.stringify(['drift', CHANGE, await encoder.fingerprint(), threshold]),
       random: false,
+      portable: { noiseThreshold: threshold },
       async apply(uploads, _scope, signal) {
         signal?.throwIfAborted();
         const scores = await meter.scores(uploads.map(({ pixels }) => pixels));

@@ -1,8 +1,15 @@
-import { lossyStage } from '../filters/levels.js';
-import type { Defense } from './defense.js';
-import { filter } from './filter.js';
-import type { Spec } from './spec.js';
+import { defineDefense } from './defense.js';
+import { fixedFilter } from './filter.js';
 
-export function jpeg(spec: Spec): Defense {
-  return filter(spec, lossyStage('JPEG', spec.setting));
-}
+export const jpeg = defineDefense({
+  name: 'jpeg',
+  summary: 'compresses the upload as a JPEG',
+  setting: { what: 'a quality', usual: 50, least: 1, most: 100 },
+  shrinks: true,
+  blind: true,
+  options: {},
+  async open(spec) {
+    const { lossyStage } = await import('../filters/levels.js');
+    return await fixedFilter(spec, lossyStage('JPEG', spec.setting));
+  },
+});

@@ -11,7 +11,7 @@ import { encodePng } from '../image/encode.js';
 import { type ImageInput, readPixels, toRawImage } from '../image/pixels.js';
 import { checkImageInput } from '../models/retriever.js';
 import { Jobs } from '../screen/jobs.js';
-import { type FilterFiles, filterOptions, onlyRejects, openDefense } from './catalogue.js';
+import { type FilterFiles, filterOptions, onlyRejects, openDefense } from './registry.js';
 
 export interface FilterOptions extends FilterFiles, TaskOptions {}
 

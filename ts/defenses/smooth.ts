@@ -1,8 +1,15 @@
-import { medianStage } from '../filters/levels.js';
-import type { Defense } from './defense.js';
-import { filter } from './filter.js';
-import type { Spec } from './spec.js';
+import { defineDefense } from './defense.js';
+import { fixedFilter } from './filter.js';
 
-export function smooth(spec: Spec): Defense {
-  return filter(spec, medianStage(spec.setting));
-}
+export const smooth = defineDefense({
+  name: 'smooth',
+  summary: 'replaces each pixel with the median of a window',
+  setting: { what: 'a window', usual: 3, least: 3, most: 15, odd: true },
+  shrinks: true,
+  blind: true,
+  options: {},
+  async open(spec) {
+    const { medianStage } = await import('../filters/levels.js');
+    return await fixedFilter(spec, medianStage(spec.setting));
+  },
+});

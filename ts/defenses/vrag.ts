@@ -1,20 +1,34 @@
 /** The screen as a filter: what it finds is blanked, and the upload goes on. */
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
+import { kind, option } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import { readChosen } from '../screen/database/built-in.js';
-import { type Database, methodsOf, storeOf } from '../screen/database/format.js';
-import { openDetector } from '../screen/database/open.js';
-import { blanked } from '../screen/mask.js';
-import { thresholdOf } from '../screen/pipeline.js';
-import { sha256 } from '../store/checksum.js';
-import type { Defended, Defense } from './defense.js';
+import type { Database } from '../screen/database/format.js';
+import { type Defended, type Defense, defineDefense } from './defense.js';
 
 /** The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25. */
 const SCALE = 0.25;
 
+export const vrag = defineDefense({
+  name: 'vrag',
+  summary: 'blanks what the patch screen finds',
+  options: {
+    /** For `vrag`: a patch database's folder. Default: the built-in one. */
+    db: option(kind.path(), {
+      argument: '<dir>',
+      help: 'patch database for vrag, and thresholds for drift (default: the built-in one)',
+      pin: 'content',
+      worker: 'own',
+    }),
+  },
+  check: ({ db }) => checkVrag(db),
+  open: (_, { db }, task) => openVrag(db, task),
+});
+
 /** Reads the manifest alone, and throws unless the default method has a threshold. */
-export async function checkVrag(db: string | undefined): Promise<Database> {
+async function checkVrag(db: string | undefined): Promise<Database> {
+  const { readChosen } = await import('../screen/database/built-in.js');
+  const { methodsOf, storeOf } = await import('../screen/database/format.js');
   const database = await readChosen(db);
   if (storeOf(database, at(methodsOf(database.manifest), 0)).thresholds.cosine) return database;
   throw new InputError(
@@ -22,7 +36,11 @@ export async function checkVrag(db: string | undefined): Promise<Database> {
   );
 }
 
-export async function vrag(db: string | undefined, task: TaskOptions): Promise<Defense> {
+async function openVrag(db: string | undefined, task: TaskOptions): Promise<Defense> {
+  const { openDetector } = await import('../screen/database/open.js');
+  const { blanked } = await import('../screen/mask.js');
+  const { thresholdOf } = await import('../screen/pipeline.js');
+  const { sha256 } = await import('../store/checksum.js');
   const { manifest } = await checkVrag(db);
   const detector = await openDetector({ db }, task);
   const threshold = thresholdOf(detector, { onNotice: task.onNotice });
@@ -33,10 +51,10 @@ export async function vrag(db: string | undefined, task: TaskOptions): Promise<D
     random: false,
     async apply(uploads, scope, signal) {
       signal?.throwIfAborted();
-      const pictures = uploads.map(({ pixels }) => pixels);
+      const images = uploads.map(({ pixels }) => pixels);
       const defended: Defended[] = [];
-      for (const [index, { best, regions }] of (await detector.match(pictures, threshold)).entries()) {
-        const [upload, boxes] = [at(pictures, index), regions.map(({ box }) => box)];
+      for (const [index, { best, regions }] of (await detector.match(images, threshold)).entries()) {
+        const [upload, boxes] = [at(images, index), regions.map(({ box }) => box)];
         const pixels = boxes.length > 0 ? scope.own(await blanked(upload, boxes)) : upload;
         defended.push({ pixels, rejected: false, score: best.score, boxes });
       }
