@@ -1,4 +1,4 @@
-/** Folders that hold texts. test/data-photos.test.js has those of photos alone. */
+/** Folders that hold texts. image-folder.test.js has those of photos alone. */
 import { symlinkSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import test from 'ava';
@@ -17,8 +17,6 @@ test('each text is an entry, however it was saved', async (t) => {
     'README.md': text,
     'a/bom.TXT': `\uFEFF${text.replaceAll('\n', '\r\n')}\r\n`,
     'a/packed.md.gz': gzipSync(text),
-    'a/wide.txt': Buffer.from(`\uFEFF${text}`, 'utf16le'),
-    'windows.txt': Buffer.from(text.replace('’', '\x92'), 'latin1'),
     'blank.md': '\n',
     '.hidden.md': 'no',
     '__MACOSX/x.md': 'no',
@@ -26,9 +24,9 @@ test('each text is an entry, however it was saved', async (t) => {
   });
   symlinkSync(at(), at('a/loop'));
   const { records, notices } = await heard(readCorpus, at());
-  const inner = ['a/bom.TXT', 'a/packed.md.gz', 'a/wide.txt'].map((id) => ({ id, text, fields: { folder: 'a' } }));
-  t.deepEqual(records, [{ id: 'README.md', text }, ...inner, { id: 'windows.txt', text }]);
-  t.regex(notices, /left out 1 of 6 text files, such as "blank.md", for having no text/);
+  const inner = ['a/bom.TXT', 'a/packed.md.gz'].map((id) => ({ id, text, fields: { folder: 'a' } }));
+  t.deepEqual(records, [{ id: 'README.md', text }, ...inner]);
+  t.regex(notices, /left out 1 of 4 text files, such as "blank.md", for having no text/);
   t.deepEqual(await readCorpus(`${at()}/`), records);
 });
 

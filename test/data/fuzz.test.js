@@ -72,7 +72,7 @@ for (const [name, content, readers, runs = RUNS] of [
   ['keyed.json', JSON.stringify({ 1: records[0], b: records[1] }), READERS],
   ['coco.json', JSON.stringify(coco), [readPatchLabels, readCaptions]],
   ['table.csv', csv, READERS],
-  ['wide.tsv', Buffer.from(`\uFEFF${csv.replaceAll(';', '\t').replace('"b"', 2)}`, 'utf16le'), READERS],
+  ['marked.tsv', Buffer.from(`\uFEFF${csv.replaceAll(';', '\t').replace('"b"', 2)}`), READERS],
   ['packed.csv.gz', gzipSync(csv), [readCorpus]],
   ['page.md', markdown, [readCorpus, readQueries]],
   // Each of these starts a thread.

@@ -46,7 +46,7 @@ test.serial('a line may be as long as the limit, and no longer', async (t) => {
     ['c.jsonl', (bytes) => `${record(bytes)}\n{"id":"1","text":"a"}`, 1],
     ['c.json', (bytes) => `\n[{"id":"1","text":"a"},${record(bytes)}]`, 2],
     ['c.csv', (bytes) => `id,text\r1,a\r2,${'a'.repeat(bytes - 2)}\r`, 3],
-    ['c.csv', (bytes) => Buffer.from(`id,text\n1,a\n2,${'a'.repeat(bytes - 2)}`, 'utf16le'), 3],
+    ['c.csv', (bytes) => `id,text\n1,a\n2,${'a'.repeat(bytes - 2)}`, 3],
   ]) {
     t.is((await readCorpus(fileOf(name, content(100)))).length, 2);
     await refuses(

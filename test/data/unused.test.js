@@ -248,12 +248,14 @@ test('a cell that was quoted on purpose stays whole, with a notice if its lines 
   }
 });
 
-test('text that is not Unicode is read as Windows-1252, with one notice', async (t) => {
-  const latin = (text) => Buffer.from(text, 'latin1');
-  const at = tree({ 'c.csv': latin('id,text\n1,café'), 'texts/a.txt': latin('café'), 'texts/b.txt': latin('thé') });
-  for (const source of ['c.csv', 'texts']) {
-    const { records, notices } = await heard(readCorpus, at(source));
-    t.like({ records, notices }, { records: [{ text: 'café' }], notices: { length: 1 } });
-    t.regex(notices[0], /read as Windows-1252/);
-  }
+test('one error names each text of a folder that is not UTF-8', async (t) => {
+  const at = tree({
+    'a.txt': Buffer.from('café', 'latin1'),
+    'b.txt': Buffer.from('\uFEFFthé', 'utf16le'),
+    'c.txt': 'thé',
+  });
+  await t.throwsAsync(readCorpus(at('')), {
+    name: 'InputError',
+    message: /a\.txt, line 1: not UTF-8.*b\.txt: .* is UTF-16\. Save it as plain text, in UTF-8\.$/,
+  });
 });

@@ -9,7 +9,7 @@ import { Encoder } from '../../dist/models/encoder.js';
 import { indexSettings } from '../../dist/rag/build-index.js';
 import { openKnowledgeBase } from '../../dist/rag/knowledge-base.js';
 import { writeIndex } from '../../dist/rag/write-index.js';
-import { Journal } from '../../dist/store/journal.js';
+import { Journal } from '../../dist/store/checkpoints.js';
 import { HOST, lockFolder } from '../../dist/store/lock.js';
 import { openLog } from '../../dist/store/log.js';
 import { writeWhole } from '../../dist/store/write.js';

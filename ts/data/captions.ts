@@ -1,10 +1,10 @@
 import { pacer } from '../base/pace.js';
-import { readUtf8 } from './encoding.js';
+import { lines } from '../store/text.js';
 import { extensionOf } from './file-records.js';
 import type { Layout } from './layout.js';
-import { lines } from './lines.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
+import { readUtf8 } from './source.js';
 
 const LAYOUT: Layout = {
   what: 'caption file',

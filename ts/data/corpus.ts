@@ -1,12 +1,8 @@
 import type { TaskOptions } from '../base/task.js';
-import type { Faults } from './faults.js';
-import { IdColumn } from './ids.js';
-import { hasImageExtension, ImagePaths, imageFolder } from './image-paths.js';
+import { IdColumn, isMbeir, type OtherFields, otherFields } from './fields.js';
+import { hasImageExtension, ImagePaths, imageFolder, MissingImages } from './image-paths.js';
 import { IMAGE_NAMES, type Layout, plainName } from './layout.js';
-import { isMbeir } from './mbeir.js';
-import { MissingImages } from './missing-images.js';
-import { type OtherFields, otherFields } from './other-fields.js';
-import { Problems } from './problems.js';
+import { type FaultList, Problems } from './problems.js';
 import { readRecords } from './records.js';
 import { Unread } from './unread.js';
 
@@ -71,7 +67,7 @@ export async function readCorpus(
   file: string,
   options: CorpusOptions = {},
   ifMissing: 'refuse' | 'keep' = 'refuse',
-  faults?: Faults,
+  faults?: FaultList,
 ): Promise<Entry[]> {
   const problems = new Problems(file);
   const ids = new IdColumn();

@@ -1,3 +1,4 @@
+/** The values of a record: its named fields, its id, and the fields that no layout names. */
 import type { RawRecord } from './layout.js';
 import { isOtherList, looksLikeList, parseListCell } from './list-cell.js';
 import { type Problems, quoted } from './problems.js';
@@ -148,4 +149,99 @@ export function isEmpty(value: unknown): boolean {
 function unwrap(item: unknown): unknown {
   if (typeof item !== 'object' || item === null) return item;
   return Object.entries(item).find(([key]) => ['answer', 'caption', 'text'].includes(key))?.[1] ?? item;
+}
+
+/** Whether a record is one of M-BEIR's queries or candidates. Other files may have a "modality" too, as scans do. */
+export function isMbeir(record: Fields): boolean {
+  return record.has('modality') && ['qid', 'did'].includes(record.nameOf('id'));
+}
+
+/** Ids for records that go by their image's path. A second record of `cat.jpg` is `cat.jpg#2`. */
+export function pathIds(): (path: string) => string {
+  const counts = new Map<string, number>();
+  return (written) => {
+    const path = written.replaceAll('\\', '/').replace(/^\.\//, '');
+    const count = (counts.get(path) ?? 0) + 1;
+    counts.set(path, count);
+    return count === 1 ? path : `${path}#${count}`;
+  };
+}
+
+/** One column of ids, which a spreadsheet or pandas may have taken for numbers. */
+export class IdColumn {
+  readonly #lines = new Map<string, number>();
+  readonly #pathId = pathIds();
+  #allFloats = true;
+
+  constructor(private readonly field: string = 'id') {}
+
+  /** Reads the record's own id, and complains if an earlier record had it. `path` serves where it has no such field. */
+  unique(record: Fields, path = ''): string {
+    const id = this.note(
+      path === '' || record.has(this.field) ? record.required(this.field) : this.#pathId(path),
+      record,
+    );
+    const earlier = this.#lines.get(id);
+    if (earlier !== undefined)
+      record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. Change one.`);
+    else if (id !== '') this.#lines.set(id, record.line);
+    return id;
+  }
+
+  note(id: string, record: Fields): string {
+    this.#allFloats &&= record.tabular && /^\d+\.0+$/.test(id);
+    const [, first, rest = '', exponent] = (record.tabular && /^(\d)(?:\.(\d+))?E\+(\d+)$/i.exec(id)) || [];
+    if (first === undefined) return id;
+    // "1.01E+02" has all the digits of 101. A double holds 15.
+    const places = Number(exponent);
+    if (places < 15 && places <= rest.length && Number(rest.slice(places)) === 0) return first + rest.slice(0, places);
+    record.complain(
+      `id ${quoted(id)} was shortened by a spreadsheet or a float. Format the column as text and export again.`,
+    );
+    return id;
+  }
+
+  /** Once all are noted: "12.0" is 12 if the whole column is so written, as pandas does when it has a gap. */
+  restore(id: string): string {
+    return this.#allFloats ? id.slice(0, id.indexOf('.')) : id;
+  }
+}
+
+/** By their names as written. A field one level down is named as in `metadata.product`. */
+export type OtherFields = Readonly<Record<string, string>>;
+
+export const MOST_FIELDS = 64;
+export const LONGEST_FIELD = 256;
+
+/** To spread into an entry or a query. `also` names the layout's fields to keep as well. */
+export function otherFields(record: Fields, also: readonly string[] = []): { fields?: OtherFields } {
+  const kept = new Map<string, string>();
+  const keep = (name: string, value: unknown): void => {
+    const text = asText(value);
+    if (!text || kept.size === MOST_FIELDS || kept.has(name)) return;
+    if (Math.max(name.length, text.length) <= LONGEST_FIELD) kept.set(name, text);
+  };
+  const nested: [string, object][] = [];
+  for (const [name, value] of record.others(also)) {
+    if (name.trim() === '') continue;
+    const inner = asObject(value, record.tabular);
+    if (inner) nested.push([name.trim(), inner]);
+    else keep(name.trim(), value);
+  }
+  for (const [name, inner] of nested) {
+    for (const [key, value] of Object.entries(inner)) keep(`${name}.${key}`, value);
+  }
+  return kept.size > 0 ? { fields: Object.fromEntries(kept) } : {};
+}
+
+/** A vector store's export to a table has its metadata in one cell, as JSON or as Python prints it. */
+export function asObject(value: unknown, tabular: boolean): object | undefined {
+  const parsed = tabular && typeof value === 'string' && /^\s*\{/.test(value) ? parseListCell(value) : value;
+  return typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed) ? parsed : undefined;
+}
+
+/** An entry or a query as it is digested: its other fields change no embedding. */
+export function withoutFields<T extends { readonly fields?: OtherFields }>(record: T): Omit<T, 'fields'> {
+  const { fields: _, ...rest } = record;
+  return rest;
 }

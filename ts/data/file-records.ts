@@ -1,11 +1,10 @@
 /** A file's records as it has them, whichever its format is. */
 import { extname } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
-import { readText } from './encoding.js';
 import { readJson } from './json.js';
 import type { Layout, RawRecord } from './layout.js';
 import type { Problems } from './problems.js';
-import { isParquet, openSource } from './source.js';
+import { isParquet, openSource, readText } from './source.js';
 import { readTable } from './table.js';
 
 type RawRecords = Iterable<RawRecord> | AsyncIterable<RawRecord>;
@@ -23,10 +22,10 @@ export async function parseFile(
 ): Promise<RawRecords> {
   using source = await openSource(file, layout.what, signal);
   if (isParquet(source.head)) {
-    const { readParquet } = await import('./parquet/read.js');
+    const { readParquet } = await import('./parquet.js');
     return await readParquet(file, source, layout, problems, signal);
   }
-  const bytes = await readText(source, file, layout.what, 'record', onNotice);
+  const bytes = await readText(source, file, layout.what, 'record');
   const head = bytes.toString('utf8', 0, 1 << 16).trimStart();
   const extension = extensionOf(file);
   if (head === '' && bytes.length < 1 << 16) return [];

@@ -1,18 +1,23 @@
-/** A folder's photos and texts as records: one a file, one for a photo and the text of its name, or one a row of metadata. */
-import { basename, dirname, join, posix, resolve } from 'node:path';
+/** A folder's images and texts as records: one a file, one for an image and the text of its name, or one a row of metadata. */
+
+import { readdir } from 'node:fs/promises';
+import { basename, dirname, join, posix, relative, resolve } from 'node:path';
 import pLimit from 'p-limit';
 import { at, chunks } from '../base/arrays.js';
-import { InputError } from '../base/errors.js';
+import { InputError, messageOf } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
+import { nestsTooDeep } from '../base/nesting.js';
 import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
+import { firstFew } from '../base/wording.js';
 import { faultsInOne } from '../image/list.js';
-import { readTextFile, type TextFile } from './front-matter.js';
-import { pathIds } from './ids.js';
+import { asText, pathIds } from './fields.js';
+import { parseFile } from './file-records.js';
+import { photoId, surveyPhotosAndTexts, TEXT_NAME } from './image-folder.js';
 import { isUrl } from './image-paths.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
-import { type MetadataRow, readMetadata } from './metadata.js';
-import { photoId, surveyPhotosAndTexts, TEXT_NAME } from './photo-folder.js';
-import { type Problems, quoted } from './problems.js';
+import { isTooDeep, MissingColumnError, Problems, quoted, tooDeep } from './problems.js';
+import { readUtf8 } from './source.js';
 
 export interface FolderOptions extends TaskOptions {
   /** Makes a notice of the subfolders and links that cannot be read, in place of an error. */
@@ -34,7 +39,7 @@ interface Item {
 
 const TEXTS_AT_ONCE = 8;
 /** What accompanies a set of photos, and is not about any of them. */
-const PAPERWORK = /^(readme|licen[cs]e|copying|credits|attributions?|notice)\b/i;
+const BOILERPLATE = /^(readme|licen[cs]e|copying|credits|attributions?|notice)\b/i;
 
 /** In the order of their paths. `body` is the field that a text fills. */
 export async function readFolder(
@@ -97,13 +102,12 @@ async function readTexts(
   photos: readonly string[],
   layout: Layout,
   problems: Problems,
-  { signal, onNotice }: TaskOptions,
+  { signal }: TaskOptions,
 ): Promise<Text[]> {
-  const notices: string[] = [];
   const known = new Set(photos.map((photo) => resolve(photo)));
 
   async function read(path: string): Promise<Text> {
-    const { fields, body } = await readTextFile(path, (notice) => notices.push(notice));
+    const { fields, body } = await readTextFile(path);
     const [position = -1] =
       locateFields(
         fields.map(([name]) => name),
@@ -128,8 +132,6 @@ async function readTexts(
       else throw result.reason;
     }
   }
-  const [first, ...more] = notices.sort();
-  if (first) onNotice?.(more.length > 0 ? `${first} The same goes for ${more.length} more.` : first);
   return texts;
 }
 
@@ -161,7 +163,7 @@ async function pair(
     }
     await pace();
   }
-  if (items.length > 0 && [...lone].every(({ path }) => PAPERWORK.test(basename(path)))) return items;
+  if (items.length > 0 && [...lone].every(({ path }) => BOILERPLATE.test(basename(path)))) return items;
   return [...items, ...[...lone].map((text) => ({ id: photoId(folder, text.path), text }))];
 }
 
@@ -194,4 +196,124 @@ function toRecord({ id, photo, text, row }: Item, line: number, layout: Layout, 
     values: fields.map(([, value]) => value),
     tabular: row?.tabular ?? false,
   };
+}
+
+// A text or Markdown file, as its YAML front matter and the rest.
+
+export interface TextFile {
+  readonly fields: readonly (readonly [name: string, value: unknown])[];
+  readonly body: string;
+}
+
+const loadYaml = lazy(() => import('yaml'));
+
+/** Markdown may also open with a rule, so the first line that says anything must look like a field. */
+function splitFrontMatter(text: string): { front: string; body: string } | undefined {
+  if (!/^---[ \t]*\n/.test(text)) return undefined;
+  const lines = text.split('\n').slice(1);
+  const end = lines.findIndex((line) => /^(---|\.\.\.)\s*$/.test(line));
+  if (end < 0) return undefined;
+  const first = lines.slice(0, end).find((line) => !/^\s*(#|$)/.test(line));
+  if (first === undefined ? end > 0 : !/^[^:]{1,80}:(\s|$)/.test(first)) return undefined;
+  return { front: lines.slice(0, end).join('\n'), body: lines.slice(end + 1).join('\n') };
+}
+
+export async function readTextFile(file: string): Promise<TextFile> {
+  const text = (await readUtf8(file, 'document', 'file')).toString().replace(/\r\n?/g, '\n');
+  const { front, body } = splitFrontMatter(text) ?? { front: '', body: text };
+  return { fields: front === '' ? [] : Object.entries(await parseFront(front, file)), body: body.trim() };
+}
+
+async function parseFront(front: string, file: string): Promise<object> {
+  if (nestsTooDeep(front)) throw new InputError(`${file}, line 2: ${tooDeep()}`);
+  const { parse, YAMLError } = await loadYaml();
+  let fields: unknown;
+  try {
+    // Every value stays as it was typed, so that an id such as 007 or 1.10 is not taken for a number.
+    fields = parse(front, { schema: 'failsafe', customTags: ['null'], prettyErrors: false, logLevel: 'error' });
+  } catch (error) {
+    const line = 1 + front.slice(0, error instanceof YAMLError ? error.pos[0] : 0).split('\n').length;
+    const cause = `the front matter is not valid YAML (${messageOf(error).split('\n')[0]?.slice(0, 120)})`;
+    throw new InputError(`${file}, line ${line}: ${cause}. Correct it, and put quotes around a value that holds ": ".`);
+  }
+  if (isTooDeep(fields)) throw new InputError(`${file}, line 2: ${tooDeep()}`);
+  if (typeof fields === 'object' && fields !== null && !Array.isArray(fields)) return fields;
+  throw new InputError(`${file}, line 2: the front matter holds no fields. Write each as "name: value".`);
+}
+
+// The metadata files of a folder of images, as Hugging Face's `imagefolder` has them.
+
+export interface MetadataRow {
+  /** An absolute path. */
+  readonly image: string;
+  readonly fields: readonly (readonly [name: string, value: unknown])[];
+  readonly tabular: boolean;
+  readonly place: string;
+}
+
+const RECORDS_NAME = /^[^.].*\.(jsonl?|ndjson|csv|tsv|parquet|xlsx|captions?)(\.gz)?$/i;
+const METADATA_NAME = /^metadata\.(jsonl?|csv|tsv|parquet)(\.gz)?$/i;
+const FILES_LISTED = 3;
+
+/** Those beside an image or in a folder above one. */
+async function recordFiles(folder: string, images: readonly string[]): Promise<string[]> {
+  const parents = new Set(['.']);
+  for (const image of images) {
+    for (let up = dirname(relative(folder, image)); !parents.has(up); up = dirname(up)) parents.add(up);
+  }
+  const files: string[] = [];
+  for (const parent of parents) {
+    // A folder that cannot be read has been reported with its images.
+    const names = await readdir(join(folder, parent)).catch(() => []);
+    for (const name of names) if (RECORDS_NAME.test(name)) files.push(join(folder, parent, name));
+  }
+  return files.sort();
+}
+
+/** None, if the file has no `file_name`. */
+async function rowsOf(file: string, given: Layout, problems: Problems, task: TaskOptions): Promise<MetadataRow[]> {
+  const named: Layout = { ...given, fields: { file_name: ['image_file_name'] }, required: [['file_name']] };
+  const layout = { ...named, what: 'metadata file', fields: { ...given.fields, ...named.fields } };
+  const records = await parseFile(file, layout, problems, task).catch((error: unknown) =>
+    error instanceof MissingColumnError ? [] : Promise.reject(error),
+  );
+  const rows: MetadataRow[] = [];
+  const unnamed: number[] = [];
+  for await (const { line, names, values, tabular } of records) {
+    const [position = -1] = locateFields(names, named).get('file_name') ?? [];
+    const written = asText(values[position]);
+    const fields = names.map((name, column) => [name, values[column]] as const).toSpliced(position, 1);
+    if (written) {
+      const image = resolve(dirname(file), written.replaceAll('\\', '/'));
+      rows.push({ image, fields, tabular, place: problems.place(line) });
+    } else if (values.some((value) => asText(value) !== '')) unnamed.push(line);
+  }
+  if (rows.length > 0)
+    for (const line of unnamed) problems.add(line, 'no "file_name". Give one path, or remove the record.');
+  return rows;
+}
+
+/** The rows of every metadata file that names one of the `images`. A notice names the other files of records. */
+export async function readMetadata(
+  folder: string,
+  images: readonly string[],
+  layout: Layout,
+  faults: Problems,
+  task: TaskOptions,
+): Promise<MetadataRow[]> {
+  const known = new Set(images.map((image) => resolve(image).normalize()));
+  const [found, unread]: [MetadataRow[][], string[]] = [[], []];
+  for (const file of await recordFiles(folder, images)) {
+    const problems = new Problems(file);
+    const rows = METADATA_NAME.test(basename(file)) ? await rowsOf(file, layout, problems, task) : [];
+    problems.throwIfAny({ add: (message) => faults.addPlaced(message) });
+    if (rows.some(({ image }) => known.has(image.normalize()))) found.push(rows);
+    else unread.push(quoted(photoId(folder, file)));
+  }
+  if (unread.length > 0) {
+    task.onNotice?.(
+      `${folder}: did not read ${firstFew(unread, FILES_LISTED)}. A folder's records come from a metadata.jsonl, .csv or .parquet whose "file_name" names its images. To read another file, name that in place of the folder.`,
+    );
+  }
+  return found.flat();
 }

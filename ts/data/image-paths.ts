@@ -1,11 +1,13 @@
-import { stat } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+/** Finds the images that records name, by a path or by an id. */
+
+import type { Dirent } from 'node:fs';
+import { opendir, realpath, stat } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
 import { at } from '../base/arrays.js';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
-import type { Fields } from './fields.js';
-import { isMbeir } from './mbeir.js';
-import type { MissingImages } from './missing-images.js';
+import { pacer } from '../base/pace.js';
+import { type Fields, isMbeir } from './fields.js';
 import { quoted } from './problems.js';
 
 /** The absolute path of the folder that the `images` option names, once it is known to be one. */
@@ -93,5 +95,136 @@ export class ImagePaths {
     const roots = holding.length > 0 ? holding : this.#bases;
     this.#roots.set(top, roots);
     return roots;
+  }
+}
+
+const MISSING_LISTED = 5;
+
+/** The records whose images were not found. A few are listed, and many are counted, since they have one cause. */
+export class MissingImages {
+  readonly #first: { record: Fields; name: string; looked: string }[] = [];
+  #count = 0;
+
+  get count(): number {
+    return this.#count;
+  }
+
+  add(record: Fields, name: string, looked: string): void {
+    if (this.#count++ < MISSING_LISTED) this.#first.push({ record, name, looked: JSON.stringify(looked).slice(1, -1) });
+  }
+
+  /** Notes them as faults. `what` names the file's `total` records, and `remedy` is for when many are missing. */
+  complain(total: number, what: string, remedy: string): void {
+    const many = this.#count > MISSING_LISTED;
+    for (const { record, name, looked } of this.#first.slice(0, many ? 1 : MISSING_LISTED)) {
+      const cause = `image ${quoted(name)} not found (looked in ${looked}).`;
+      const count = `Images are missing for ${this.#count} of ${total} ${what}.`;
+      if (many) record.complain(`${cause} ${count} ${remedy}`);
+      else record.complain(`${cause} ${record.has('image') ? "Give its path from this file's folder." : remedy}`);
+    }
+  }
+}
+
+// Finds the images that data sets name by an id, such as COCO's 139 or OVEN's "oven_01963180".
+
+const IMAGE_EXTENSION = /\.(jpe?g|jpe|jfif|png|webp|avif|gif|tiff?|bmp|hei[cf])$/i;
+
+/** COCO 2017 has 2014's ids as bare numbers. Its masks have the same names, but are PNGs. */
+const COCO_NAME = /^(?:COCO_[a-z]+\d{4}_(\d{12})\.\w+|(\d{12})\.jpe?g)$/i;
+
+export interface IdSearch {
+  /** The file that holds the ids. */
+  readonly file: string;
+  readonly images: string | undefined;
+  /** COCO's split, as in "val2014". */
+  readonly split: string;
+  readonly signal: AbortSignal | undefined;
+}
+
+export interface FoundImages {
+  /** Absolute paths, by id. */
+  readonly paths: ReadonlyMap<string, string>;
+  /** Where the search went, for a message. */
+  readonly looked: string;
+}
+
+/** The name under which an id's image was published. */
+export function publishedName(id: string, split: string): string {
+  return split !== '' && /^\d+$/.test(id) ? `COCO_${split}_${id.padStart(12, '0')}.jpg` : id;
+}
+
+/** The folders that the data sets' archives and instructions make, likeliest first. */
+function usualFolders(base: string, split: string): string[] {
+  // 2014's validation photos were spread over both of 2017's splits.
+  const splits = [split || 'val2014', 'val2017', 'train2017'];
+  const coco = ['', 'images', 'coco', 'coco/images'].flatMap((parent) => splits.map((name) => join(parent, name)));
+  const oven = split === '' ? ['oven_images', 'infoseek_images', 'mbeir_images/oven_images'] : [];
+  return [...coco, ...oven, 'images'].map((folder) => join(base, folder));
+}
+
+/** Reads each folder once at most, keeps only the names that are wanted, and stops when it has them all. */
+export async function findImagesById(
+  ids: ReadonlySet<string>,
+  { file, images, split, signal }: IdSearch,
+): Promise<FoundImages> {
+  const paths = new Map<string, string>();
+  const visited = new Set<string>();
+  const pace = pacer();
+
+  function idOf(name: string): string | undefined {
+    const stem = name.replace(IMAGE_EXTENSION, '');
+    if (stem === name) return undefined;
+    const [, old, bare] = COCO_NAME.exec(name) ?? [];
+    return [stem, name, (old ?? bare)?.replace(/^0+(?=\d)/, '')].find((id) => id !== undefined && ids.has(id));
+  }
+
+  /** Whether the folder exists and is new. */
+  async function visit(folder: string, deep: boolean): Promise<boolean> {
+    if (paths.size === ids.size) return false;
+    const real = await realpath(folder).catch(() => undefined);
+    // A link may lead back up the tree.
+    if (real === undefined || visited.has(real)) return false;
+    visited.add(real);
+    const here = new Map<string, string>();
+    const below: string[] = [];
+    for await (const entry of entriesOf(folder, folder === images)) {
+      const { name } = entry;
+      const id = idOf(name);
+      if (name.startsWith('.') || (id === undefined ? IMAGE_EXTENSION.test(name) : paths.has(id))) continue;
+      const target = entry.isSymbolicLink() ? await stat(join(folder, name)).catch(() => undefined) : entry;
+      if (target?.isDirectory()) below.push(join(folder, name));
+      // A folder's order differs between disks, so it must not decide between two files with one id.
+      else if (id !== undefined && target?.isFile() && name <= (here.get(id) ?? name)) here.set(id, name);
+      signal?.throwIfAborted();
+    }
+    for (const [id, name] of here) {
+      paths.set(id, join(folder, name));
+      await pace();
+    }
+    if (deep) for (const inner of below.sort()) await visit(inner, true);
+    return true;
+  }
+
+  if (images !== undefined) {
+    for (const folder of [...usualFolders(images, split), images]) await visit(folder, true);
+    return { paths, looked: `${images} and below` };
+  }
+  const home = dirname(resolve(file));
+  const looked = [home];
+  await visit(home, false);
+  for (const folder of [home, dirname(home)].flatMap((base) => usualFolders(base, split))) {
+    if (await visit(folder, true)) looked.push(folder);
+  }
+  return { paths, looked: looked.join(', ') };
+}
+
+/** In pieces, since reading a large folder whole would stall the event loop. One met on the way may be closed. */
+async function* entriesOf(folder: string, named: boolean): AsyncIterable<Dirent> {
+  try {
+    yield* await opendir(folder, { bufferSize: 1024 });
+  } catch (error) {
+    if (named || !['ENOTDIR', 'EACCES', 'EPERM'].includes(codeOf(error) ?? '')) {
+      throw fileError(error, folder, 'image folder');
+    }
   }
 }

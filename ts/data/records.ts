@@ -2,8 +2,8 @@ import { pacer } from '../base/pace.js';
 import { Fields, isEmpty } from './fields.js';
 import { parseFile } from './file-records.js';
 import { type FolderOptions, readFolder } from './folder.js';
+import { isFolder } from './image-folder.js';
 import { type Layout, locateFields } from './layout.js';
-import { isFolder } from './photo-folder.js';
 import type { Problems } from './problems.js';
 
 export { extensionOf } from './file-records.js';

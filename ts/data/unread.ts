@@ -1,10 +1,9 @@
 /** What a file holds in fields that are not read: images, titles, or the text itself under another name. */
 import { extname } from 'node:path';
 import { firstFew } from '../base/wording.js';
-import { asText, type Fields } from './fields.js';
+import { asObject, asText, type Fields } from './fields.js';
 import { hasImageExtension, type ImagePaths, isUrl } from './image-paths.js';
 import { plainName } from './layout.js';
-import { asObject } from './other-fields.js';
 import { quoted } from './problems.js';
 
 const LISTED = 8;
@@ -35,16 +34,16 @@ class Column {
   }
 
   /** A URL with no telling name or extension may still be the image of a record that has no other. */
-  add(value: unknown, pictured: boolean): void {
+  add(value: unknown, hasImage: boolean): void {
     // Bytes that are no text, or a Parquet column of stored images.
     if (value instanceof Uint8Array) this.holdsImages = true;
     else if (typeof value === 'object' && value !== null) {
       // A list of numbers is an embedding, and may be most of the file.
       if (Array.isArray(value) && typeof value[0] === 'number') return;
-      for (const item of Object.values(value)) this.add(item, pictured);
+      for (const item of Object.values(value)) this.add(item, hasImage);
     } else if (typeof value === 'string' && value.trim() !== '') {
       const text = value.trim();
-      const mayBeImage = isUrl(text) && (pictured ? /image|img|photo/i.test(text) : !WEB_PAGE.test(text));
+      const mayBeImage = isUrl(text) && (hasImage ? /image|img|photo/i.test(text) : !WEB_PAGE.test(text));
       this.holdsImages ||= this.#namesImages || mayBeImage || hasImageExtension(text);
       if (this.sample.length < SAMPLED) this.sample.push(text.slice(0, SAMPLED_LENGTH));
     }

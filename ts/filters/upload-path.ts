@@ -1,8 +1,17 @@
 /** What a server does to every upload, as in `resize:1024,jpeg:80`. */
 import { badArgument, InputError } from '../base/errors.js';
 import { chain, type Stage } from '../graph/stage.js';
-import { BICUBIC, BILINEAR, cropStage, LANCZOS, resizeStage, scaled } from './fit.js';
-import { depthStage, lossyStage, medianStage } from './levels.js';
+import {
+  BICUBIC,
+  BILINEAR,
+  cropStage,
+  depthStage,
+  LANCZOS,
+  lossyStage,
+  medianStage,
+  resizeStage,
+  scaled,
+} from './stages.js';
 
 export interface UploadPath {
   /** Its steps in their plainest form. Absent where it has none. */

@@ -1,8 +1,7 @@
 /** The colours that other decoders give an image's stored levels. */
 import sharp, { type Metadata, type Sharp } from 'sharp';
-import { withAlpha } from './alpha.js';
-import type { Decoded, RawImage } from './picture.js';
-import { inTurns } from './turns.js';
+import type { Decoded, RawImage } from './image.js';
+import { inTurns, withAlpha } from './image.js';
 
 /** Under its colour profile, as sharp shows it; under PNG's gamma, as a browser does; or deep grey as Pillow clips it. */
 export type Colours = 'profile' | 'gamma' | 'clipped';

@@ -1,12 +1,24 @@
+/** Checks and decodes an image file. */
+
+import { once } from 'node:events';
+import { availableParallelism } from 'node:os';
+import { Worker } from 'node:worker_threads';
+import pLimit from 'p-limit';
 import { EnvironmentError, InputError, messageOf, UnreadableImageError } from '../base/errors.js';
-import { partAlpha } from './alpha.js';
-import type { ImageFormat } from './format.js';
-import { inspect } from './headers/inspect.js';
-import type { Decoded } from './picture.js';
-import { isReadFailure, Source } from './source.js';
+import { limits } from '../base/limits.js';
+import { checkPixels, type ImageFormat, type ReadHeader, sniffFormat } from './format.js';
+import { bmpHeader } from './formats/bmp.js';
+import { gifHeader } from './formats/gif.js';
+import { heifHeader } from './formats/heif.js';
+import { jpegHeader } from './formats/jpeg.js';
+import { hasHeicDecoder } from './formats/libheif.js';
+import { pngHeader } from './formats/png.js';
+import { tiffHeader } from './formats/tiff.js';
+import { webpHeader } from './formats/webp.js';
+import { type Decoded, partAlpha, type Raster } from './image.js';
+import { CutShort, isReadFailure, Source } from './source.js';
 import { decodeWithSharp, openWithSharp } from './vips.js';
-import { hasHeicDecoder } from './workers/heic.js';
-import { decodeInThread } from './workers/pool.js';
+import type { Job, Reply } from './worker.js';
 
 export { listImages } from './list.js';
 
@@ -24,7 +36,7 @@ export function checkImage(path: string): Promise<void> {
     if (!sound) await decode(source, format);
     if (!sound || format === 'bmp' || format === 'heic') return;
     // TIFF may keep its header at the end, and WebP is opened whole.
-    await openWithSharp(source.head, format, path).catch(async () => openWithSharp(await source.whole(), format, path));
+    if (!(await opensByHead(source, format))) await openWithSharp(await source.whole(), format, path);
   });
 }
 
@@ -38,7 +50,7 @@ export async function decodePage(bytes: Buffer, format: ImageFormat, name: strin
   return await partAlpha(await decodeInThread(format, bytes, name, page));
 }
 
-/** Lends `use` an image whose header is within the limits. A decoder's failure is worded here. */
+/** Lends `use` a file in a known format. `openWithSharp` holds it to the limit on pixels. A decoder's failure is worded here. */
 export function withImage<T>(
   input: string | Uint8Array,
   use: (source: Source, format: ImageFormat, sound: boolean) => Promise<T>,
@@ -68,5 +80,107 @@ function undecodable(error: unknown, name: string): InputError {
   const cause = decodingFault(error);
   return new UnreadableImageError(`${name}: the image is cut short or damaged (${cause}). Copy or export it again.`, {
     cause: error,
+  });
+}
+
+/** Whether the whole file decodes. */
+export function isReadable(file: string): Promise<boolean> {
+  return decodeImage(file).then(
+    () => true,
+    () => false,
+  );
+}
+
+const HEADERS: Readonly<Record<ImageFormat, ReadHeader>> = {
+  jpeg: jpegHeader,
+  png: pngHeader,
+  gif: gifHeader,
+  tiff: tiffHeader,
+  webp: webpHeader,
+  avif: heifHeader,
+  heic: heifHeader,
+  bmp: bmpHeader,
+};
+
+const REFUSALS = {
+  empty: 'the file is empty. Copy or download the image again.',
+  svg: 'SVG is a drawing, with no pixels of its own. Export it as PNG.',
+  unknown: 'not an image in a known format. Use JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP.',
+};
+
+/** A file longer than this is not read whole if its start already shows too many pixels. */
+const LONG_FILE_BYTES = 1 << 26;
+
+/** Whether sharp finds a header in the file's first bytes, whose size is then held to the limit. */
+async function opensByHead({ head, name }: Source, format: ImageFormat): Promise<boolean> {
+  try {
+    await openWithSharp(head, format, name);
+    return true;
+  } catch (error) {
+    if (error instanceof InputError) throw error;
+    return false;
+  }
+}
+
+/** Refuses what is no image, or is cut short. Unless it is `sound`, only decoding can tell. */
+export async function inspect(source: Source): Promise<{ format: ImageFormat; sound: boolean }> {
+  const format = sniffFormat(source.head);
+  if (format === 'empty' || format === 'svg' || format === 'unknown') {
+    throw new UnreadableImageError(`${source.name}: ${REFUSALS[format]}`);
+  }
+  const header = await HEADERS[format](source);
+  if (header.size) checkPixels(source.name, header.size);
+  else if (source.size > LONG_FILE_BYTES) await opensByHead(source, format);
+  const ending = await header.ending();
+  if (ending === 'cut') throw new CutShort();
+  return { format, sound: ending === 'whole' };
+}
+
+// Threads for the decoders that would block the event loop. An idle one never keeps the process alive.
+
+/** WebAssembly's memory never shrinks, so a thread that has no work is ended. */
+const IDLE_MS = 5000;
+
+const threadLimit = pLimit(Math.min(availableParallelism(), 3));
+const idle = new Map<Worker, NodeJS.Timeout>();
+
+function takeThread(): Worker {
+  const [worker] = idle.keys();
+  // The host's flags, such as --input-type, need not suit a thread.
+  if (!worker) return new Worker(new URL('./worker.js', import.meta.url), { execArgv: [] });
+  clearTimeout(idle.get(worker));
+  idle.delete(worker);
+  worker.ref();
+  return worker;
+}
+
+function parkThread(worker: Worker): void {
+  worker.unref();
+  idle.set(worker, setTimeout(() => idle.delete(worker) && worker.terminate(), IDLE_MS).unref());
+}
+
+async function runJob(job: Job): Promise<Reply> {
+  const worker = takeThread();
+  const answer = once(worker, 'message') as Promise<[Reply]>;
+  worker.postMessage(job, [job.bytes.buffer as ArrayBuffer]);
+  const [reply] = await answer;
+  // libheif may have stopped half way, in a state that the next image must not meet.
+  if (typeof reply === 'string' && job.format === 'heic') void worker.terminate();
+  else parkThread(worker);
+  return reply;
+}
+
+/** Throws a plain error if the file is at fault. */
+export function decodeInThread(format: Job['format'], bytes: Buffer, name: string, page?: number): Promise<Raster> {
+  return threadLimit(async () => {
+    const reply = await runJob({ format, bytes: new Uint8Array(bytes), page, maxPixels: limits().maxPixels }).catch(
+      (error: unknown) => {
+        throw new EnvironmentError(`${name}: the thread that decodes it failed (${messageOf(error)}).`, {
+          cause: error,
+        });
+      },
+    );
+    if (typeof reply === 'string') throw new Error(reply);
+    return reply;
   });
 }

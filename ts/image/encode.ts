@@ -2,7 +2,7 @@ import { extname } from 'node:path';
 import sharp, { type Sharp } from 'sharp';
 import { badArgument, InputError, messageOf } from '../base/errors.js';
 import { writeWhole } from '../store/write.js';
-import type { RawImage } from './picture.js';
+import type { RawImage } from './image.js';
 
 interface Format {
   readonly lossy: boolean;
@@ -18,14 +18,14 @@ const FORMATS = new Map(
   Object.entries({ '.png': PNG, '.tif': TIFF, '.tiff': TIFF, '.webp': WEBP, '.jpg': JPEG, '.jpeg': JPEG }),
 );
 
-export async function encodePng(picture: RawImage): Promise<Uint8Array> {
-  return PNG.encode(sharpOf(picture)).toBuffer();
+export async function encodePng(image: RawImage): Promise<Uint8Array> {
+  return PNG.encode(sharpOf(image)).toBuffer();
 }
 
 /** Saves in the format that the extension names. After a lossy save, the file no longer holds these very pixels. */
-export async function saveImage(path: string, picture: RawImage): Promise<{ lossy: boolean }> {
+export async function saveImage(path: string, image: RawImage): Promise<{ lossy: boolean }> {
   const { lossy, encode } = formatOf(path);
-  const bytes = await encode(sharpOf(picture))
+  const bytes = await encode(sharpOf(image))
     .toBuffer()
     .catch((error: unknown) => {
       const cause = messageOf(error).split('\n')[0];

@@ -1,24 +1,79 @@
 /** Every frame or page of a file, in each of the colours that a decoder may give it. */
+
 import type { Metadata } from 'sharp';
+import { at } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
-import { partAlpha } from './alpha.js';
-import { Canvas } from './canvas.js';
 import { type Colours, clipped, coloursOf, underGamma, underProfile } from './colours.js';
-import type { Container, Page, ReadContainer } from './containers/container.js';
-import { gifContainer } from './containers/gif.js';
-import { heifContainer } from './containers/heif.js';
-import { jpegContainer } from './containers/jpeg.js';
-import { pngContainer } from './containers/png.js';
-import { tiffContainer } from './containers/tiff.js';
-import { webpContainer } from './containers/webp.js';
 import { decodePage, withImage } from './decode.js';
-import type { ImageFormat } from './format.js';
-import { bmpLayout } from './headers/bmp.js';
-import type { Size } from './headers/header.js';
-import { checkPixels } from './headers/inspect.js';
-import type { Decoded } from './picture.js';
+import { type Container, checkPixels, type ImageFormat, type Layer, type Page, type ReadContainer } from './format.js';
+import { bmpLayout } from './formats/bmp.js';
+import { gifContainer } from './formats/gif.js';
+import { heifContainer } from './formats/heif.js';
+import { jpegContainer } from './formats/jpeg.js';
+import { pngContainer } from './formats/png.js';
+import { tiffContainer } from './formats/tiff.js';
+import { webpContainer } from './formats/webp.js';
+import { type Decoded, inTurns, partAlpha, type Raster, type Size } from './image.js';
 import { Source } from './source.js';
 import { decodeWithSharp, openWithSharp, turnedLike, upright } from './vips.js';
+
+// Draws an animation's layers. sharp reads no APNG, and for each frame of a GIF or a WebP it draws all the earlier ones again.
+
+export class Canvas {
+  /** [height, width, 4]. */
+  readonly #rgba: Uint8Array;
+  #drawn = 0;
+  /** The canvas from before the last layer, if that layer asks to have it back. */
+  #saved: Uint8Array | undefined;
+
+  constructor(
+    private readonly animation: Size & { readonly layers: readonly Layer[] },
+    private readonly decode: (layer: Layer) => Promise<Decoded>,
+  ) {
+    this.#rgba = new Uint8Array(4 * animation.width * animation.height);
+  }
+
+  /** Frames are asked for in order, and each one's data lasts until the next. After a failure, every later one fails too. */
+  async frame(index: number): Promise<Raster> {
+    const { width, height, layers } = this.animation;
+    for (; this.#drawn <= index; this.#drawn++) {
+      const layer = at(layers, this.#drawn);
+      if (layer.left + layer.width > width || layer.top + layer.height > height) {
+        throw new Error('it reaches past the canvas');
+      }
+      const pixels = await this.decode(layer);
+      if (this.#drawn > 0) this.#dispose(at(layers, this.#drawn - 1));
+      this.#saved = layer.disposal === 'restore' ? this.#rgba.slice() : undefined;
+      await inTurns(layer.width * layer.height, (start, end) => this.#draw(layer, pixels, start, end));
+    }
+    return { width, height, data: this.#rgba };
+  }
+
+  #dispose({ left, top, width, height, disposal }: Layer): void {
+    if (this.#saved) this.#rgba.set(this.#saved);
+    if (disposal !== 'clear') return;
+    for (let row = top; row < top + height; row++) {
+      const start = 4 * (row * this.animation.width + left);
+      this.#rgba.fill(0, start, start + 4 * width);
+    }
+  }
+
+  #draw({ left, top, width, blends }: Layer, { data, alpha }: Decoded, start: number, end: number): void {
+    const [rgba, stride] = [this.#rgba, this.animation.width];
+    for (let pixel = start; pixel < end; pixel++) {
+      const place = 4 * ((top + Math.floor(pixel / width)) * stride + left + (pixel % width));
+      const own = alpha?.[pixel] ?? 255;
+      const behind = blends ? ((rgba[place + 3] ?? 0) * (255 - own)) / 255 : 0;
+      // With nothing behind, the colours are kept even under zero alpha, since a reader that drops the alpha sees them.
+      const share = behind === 0 ? 1 : own / (own + behind);
+      for (let colour = 0; colour < 3; colour++) {
+        rgba[place + colour] =
+          share * (data[3 * pixel + colour] ?? 0) + (1 - share) * (rgba[place + colour] ?? 0) + 0.5;
+      }
+      rgba[place + 3] = own + behind + 0.5;
+    }
+  }
+}
 
 /** Its size is as stored, before any rotation. */
 export interface Frame extends Size, Pick<Page, 'coded'> {
@@ -50,12 +105,15 @@ const CONTAINERS: Readonly<Record<ImageFormat, ReadContainer>> = {
 };
 
 /** What a file's frames have in common. */
-interface File extends Container {
+interface ImageFile extends Container {
   readonly name: string;
   readonly format: ImageFormat;
 }
 
-async function openPage({ name, format, gamma = 0 }: File, { bytes, page, coded, inverted }: Page): Promise<Frame> {
+async function openPage(
+  { name, format, gamma = 0 }: ImageFile,
+  { bytes, page, coded, inverted }: Page,
+): Promise<Frame> {
   const decode = (): Promise<Decoded> => decodePage(bytes, format, name, page);
   if (format === 'bmp') {
     const { width, height } = bmpLayout(bytes);
@@ -72,7 +130,7 @@ async function openPage({ name, format, gamma = 0 }: File, { bytes, page, coded,
   return { width, height, coded, colours: await coloursOf(metadata, gamma), decode, recolour };
 }
 
-function laterLayers(file: File, first: Frame): Frames['later'] {
+function laterLayers(file: ImageFile, first: Frame): Frames['later'] {
   const { name, format, animation, pages } = file;
   if (!animation) return [];
   const { width, height, layers } = animation;

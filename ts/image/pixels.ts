@@ -1,7 +1,7 @@
 import { at } from '../base/arrays.js';
 import { Tensor } from '../native/tensor.js';
 import { decodeImage } from './decode.js';
-import type { RawImage } from './picture.js';
+import type { RawImage } from './image.js';
 
 /** An image file's path, or its bytes. */
 export type ImageInput = string | Uint8Array;

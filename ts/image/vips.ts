@@ -1,11 +1,8 @@
 /** Decodes with sharp, which gets bytes and never a path: libvips caches by name, and would miss a rewritten file. */
 import sharp, { type Metadata, type Sharp } from 'sharp';
-import { partAlpha, withAlpha } from './alpha.js';
-import { cmykToRgb } from './cmyk.js';
-import { exposeFirstFrame, opaqueGif } from './first-frame.js';
-import type { ImageFormat } from './format.js';
-import { checkPixels } from './headers/inspect.js';
-import type { Decoded, Raster } from './picture.js';
+import { checkPixels, type ImageFormat } from './format.js';
+import { opaqueGif } from './formats/gif.js';
+import { type Decoded, inTurns, partAlpha, type Raster, withAlpha } from './image.js';
 
 /** EXIF's orientations 2 to 8: whether to mirror, and then how far to turn clockwise. */
 const TURNS: Readonly<Record<string, readonly [boolean, number]>> = {
@@ -24,7 +21,7 @@ interface Reading {
   readonly profiled?: boolean;
 }
 
-/** Mere warnings, such as stray bytes in a camera's JPEG, do not stop Pillow either. */
+/** Reads the header, and refuses too many pixels. Warnings, such as stray bytes in a camera's JPEG, do not stop Pillow either. */
 export async function openWithSharp(
   bytes: Buffer,
   format: ImageFormat,
@@ -34,7 +31,6 @@ export async function openWithSharp(
   const options = { page, autoOrient: true, ignoreIcc: !profiled, failOn: 'error', limitInputPixels: false } as const;
   const image = sharp(exposeFirstFrame(bytes, format), options);
   const metadata = await image.metadata();
-  // The decoder may read a header otherwise than `inspect` did.
   checkPixels(name, metadata);
   return [image, metadata];
 }
@@ -78,4 +74,30 @@ export async function decodeWithSharp(
   const decoded = await decodeOnce(bytes, format, name, reading);
   const opaque = format === 'gif' && decoded.alpha && opaqueGif(bytes);
   return opaque ? withAlpha(await decodeOnce(opaque, format, name, reading), decoded.alpha) : decoded;
+}
+
+/** libvips refuses the brand of animated AVIF, though such a file holds a still image too. This edits a copy. */
+export function exposeFirstFrame(bytes: Buffer, format: ImageFormat): Buffer {
+  if (format !== 'avif' || bytes.toString('latin1', 8, 12) !== 'avis') return bytes;
+  return Buffer.from(bytes).fill('avif', 8, 12);
+}
+
+/**
+ * Pillow's conversion, which uses no colour profile. sharp offers only the profiled one.
+ * inks: [pixels, channels], starting C, M, Y, K.  Returns [pixels, 3].
+ */
+export async function cmykToRgb(inks: Uint8Array, channels: number): Promise<Uint8Array> {
+  const pixels = inks.length / channels;
+  const rgb = new Uint8Array(pixels * 3);
+  await inTurns(pixels, (start, end) => convert(inks, channels, rgb, start, end));
+  return rgb;
+}
+
+function convert(inks: Uint8Array, channels: number, rgb: Uint8Array, start: number, end: number): void {
+  for (let pixel = start; pixel < end; pixel++) {
+    const white = 255 - (inks[pixel * channels + 3] ?? 0);
+    for (let colour = 0; colour < 3; colour++) {
+      rgb[pixel * 3 + colour] = white - Math.round(((inks[pixel * channels + colour] ?? 0) * white) / 255);
+    }
+  }
 }

@@ -19,7 +19,8 @@ export interface Rate {
 
 type Rectangle = readonly [x: number, y: number, width: number, height: number];
 
-const DOUBT = 0.05;
+/** The significance level. */
+const ALPHA = 0.05;
 
 function descending(scores: readonly number[]): Float64Array {
   if (scores.length === 0 || scores.some(Number.isNaN)) throw new RangeError('Expected some scores, and no NaN.');
@@ -80,12 +81,12 @@ export function falsePositiveThreshold(cleanScores: readonly number[], rate: num
 
 /** How many clean images must all pass to show, with 95% confidence, that the rate is below `rate`. */
 export function imagesNeeded(rate: number): number {
-  return Math.ceil(Math.log(DOUBT) / Math.log1p(-rate));
+  return Math.ceil(Math.log(ALPHA) / Math.log1p(-rate));
 }
 
 /** The lowest rate that so many clean images can show in that way. */
 export function vouchedRate(images: number): number {
-  return 1 - DOUBT ** (1 / images);
+  return 1 - ALPHA ** (1 / images);
 }
 
 /**
@@ -93,14 +94,24 @@ export function vouchedRate(images: number): number {
  * That rate is an order statistic, and so has a beta distribution.
  */
 export function calibratedRate(flagged: number, total: number): Rate {
-  const [low, high] = [chanceFor(flagged, total, 1 - DOUBT / 2), chanceFor(flagged, total, DOUBT / 2)];
+  const [low, high] = [chanceFor(flagged, total, 1 - ALPHA / 2), chanceFor(flagged, total, ALPHA / 2)];
   return { count: flagged, total, value: (flagged + 1) / (total + 1), low, high };
 }
 
 export function rateOf(count: number, total: number): Rate {
   if (!(total > 0 && count >= 0 && count <= total)) throw new RangeError(`${count} of ${total} is no share.`);
-  const low = count === 0 ? 0 : chanceFor(count - 1, total, 1 - DOUBT / 2);
-  return { count, total, value: count / total, low, high: chanceFor(count, total, DOUBT / 2) };
+  const low = count === 0 ? 0 : chanceFor(count - 1, total, 1 - ALPHA / 2);
+  return { count, total, value: count / total, low, high: chanceFor(count, total, ALPHA / 2) };
+}
+
+/** The mean of two independent rates. Their margins add in squares (Newcombe). */
+export function meanRate(one: Rate, other: Rate): Pick<Rate, 'value' | 'low' | 'high'> {
+  const value = (one.value + other.value) / 2;
+  return {
+    value,
+    low: value - Math.hypot(one.value - one.low, other.value - other.low) / 2,
+    high: value + Math.hypot(one.high - one.value, other.high - other.value) / 2,
+  };
 }
 
 /** The chance a trial at which `count` or fewer of `total` have this probability. */

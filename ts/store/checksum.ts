@@ -1,5 +1,7 @@
+/** SHA-256 of data, files and records. */
 import { createHash, subtle } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
 import { fileError } from '../base/errors.js';
 
 /** In lower-case hex. A string is hashed as UTF-8. */
@@ -20,4 +22,18 @@ export async function sha256File(path: string): Promise<string> {
 /** Off the main thread, for data that may run to tens of megabytes. */
 export async function sha256Large(data: Uint8Array): Promise<string> {
   return Buffer.from(await subtle.digest('SHA-256', data as Uint8Array<ArrayBuffer>)).toString('hex');
+}
+
+/** One digest of records and of the image files that they name. Where those files lie makes no difference. */
+export async function digestRecords(
+  records: readonly { readonly image?: string | undefined }[],
+  signal?: AbortSignal,
+): Promise<string> {
+  const hash = createHash('sha256');
+  for (const [index, record] of records.entries()) {
+    if (index % 1024 === 0) await setImmediate();
+    signal?.throwIfAborted();
+    hash.update(JSON.stringify({ ...record, image: record.image && (await sha256File(record.image)) }));
+  }
+  return hash.digest('hex');
 }

@@ -6,8 +6,8 @@ import { type ZodType, z } from 'zod';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { sha256 } from './checksum.js';
-import { parseStored } from './json.js';
 import { isLock, type Lock, lockFolder } from './lock.js';
+import { parseStored } from './text.js';
 import { isUnfinishedWrite, writeWhole } from './write.js';
 
 export const FORMAT_VERSION = 1;
@@ -66,7 +66,7 @@ export async function readManifest<T>(folder: string, kind: FolderKind, schema: 
   const damaged = damagedManifest(folder, kind);
   const manifest = parseStored(text, schema, damaged);
   const stored = parseStored(text, z.record(z.string(), z.unknown()), damaged);
-  // The earliest manifests have none.
+  // A run's manifest has none, and a user deletes it to keep an edit.
   if (stored.checksum === undefined || stored.checksum === checksumOf(stored)) return manifest;
   throw new InputError(
     `${join(folder, MANIFEST)}: the manifest is damaged (its checksum is wrong). Copy or make the ${kind} again. To keep an edit of your own, delete its "checksum" field.`,

@@ -1,6 +1,8 @@
+/** Where ragproof writes, and how a file is written in one step. */
 import { randomBytes } from 'node:crypto';
 import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { homedir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { codeOf, fileError } from '../base/errors.js';
 
@@ -68,4 +70,9 @@ async function syncFolder(folder: string): Promise<void> {
   const handle = await open(folder, 'r').catch(() => undefined);
   await handle?.sync().catch(() => {});
   await handle?.close();
+}
+
+/** ragproof's own cache, which is safe to delete. */
+export function cacheFolder(): string {
+  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'ragproof');
 }
