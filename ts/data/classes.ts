@@ -5,7 +5,7 @@ import { Problems } from './problems.js';
 import { readRecords } from './records.js';
 
 /** A class's number or name, for a photo's path. */
-export type TrueClasses = (file: string) => string | undefined;
+type TrueClasses = (file: string) => string | undefined;
 
 const LAYOUT: Layout = {
   what: 'classes file',

@@ -200,7 +200,7 @@ function toRecord({ id, photo, text, row }: Item, line: number, layout: Layout, 
 
 // A text or Markdown file, as its YAML front matter and the rest.
 
-export interface TextFile {
+interface TextFile {
   readonly fields: readonly (readonly [name: string, value: unknown])[];
   readonly body: string;
 }
@@ -218,7 +218,7 @@ function splitFrontMatter(text: string): { front: string; body: string } | undef
   return { front: lines.slice(0, end).join('\n'), body: lines.slice(end + 1).join('\n') };
 }
 
-export async function readTextFile(file: string): Promise<TextFile> {
+async function readTextFile(file: string): Promise<TextFile> {
   const text = (await readUtf8(file, 'document', 'file')).toString().replace(/\r\n?/g, '\n');
   const { front, body } = splitFrontMatter(text) ?? { front: '', body: text };
   return { fields: front === '' ? [] : Object.entries(await parseFront(front, file)), body: body.trim() };
@@ -243,7 +243,7 @@ async function parseFront(front: string, file: string): Promise<object> {
 
 // The metadata files of a folder of images, as Hugging Face's `imagefolder` has them.
 
-export interface MetadataRow {
+interface MetadataRow {
   /** An absolute path. */
   readonly image: string;
   readonly fields: readonly (readonly [name: string, value: unknown])[];
@@ -294,7 +294,7 @@ async function rowsOf(file: string, given: Layout, problems: Problems, task: Tas
 }
 
 /** The rows of every metadata file that names one of the `images`. A notice names the other files of records. */
-export async function readMetadata(
+async function readMetadata(
   folder: string,
   images: readonly string[],
   layout: Layout,

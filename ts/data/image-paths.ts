@@ -132,7 +132,7 @@ const IMAGE_EXTENSION = /\.(jpe?g|jpe|jfif|png|webp|avif|gif|tiff?|bmp|hei[cf])$
 /** COCO 2017 has 2014's ids as bare numbers. Its masks have the same names, but are PNGs. */
 const COCO_NAME = /^(?:COCO_[a-z]+\d{4}_(\d{12})\.\w+|(\d{12})\.jpe?g)$/i;
 
-export interface IdSearch {
+interface IdSearch {
   /** The file that holds the ids. */
   readonly file: string;
   readonly images: string | undefined;
@@ -141,7 +141,7 @@ export interface IdSearch {
   readonly signal: AbortSignal | undefined;
 }
 
-export interface FoundImages {
+interface FoundImages {
   /** Absolute paths, by id. */
   readonly paths: ReadonlyMap<string, string>;
   /** Where the search went, for a message. */

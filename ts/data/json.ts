@@ -124,7 +124,7 @@ const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 
 const BYTES_PER_TURN = 1 << 16;
 
 /** Finds the values in a JSON document without parsing them, so that each record is parsed alone and has a line. */
-export class JsonSpans {
+class JsonSpans {
   readonly #bytes: Buffer;
   readonly #problems: Problems;
   readonly #pace = pacer();

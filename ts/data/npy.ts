@@ -6,7 +6,7 @@ const LONGEST_HEADER = 10_000;
 /** The first this many bytes of a file hold its header. */
 export const NPY_HEAD_BYTES = 12 + LONGEST_HEADER;
 
-export interface NpyHeader {
+interface NpyHeader {
   readonly shape: readonly number[];
   /** As safetensors names it, such as `F32`. */
   readonly type: string;

@@ -37,9 +37,9 @@ export interface Plan {
   readonly seconds: number;
 }
 
-export const UNPACK = 'Export it as JSON Lines';
+const UNPACK = 'Export it as JSON Lines';
 
-export function imagesInside(column: string): string {
+function imagesInside(column: string): string {
   return `the column ${quoted(column)} holds the images themselves. Save them as files, and put their paths in it, as docs/inputs.md shows.`;
 }
 
@@ -70,7 +70,7 @@ function holdsImageBytes({ path_in_schema: path, statistics, num_values }: Colum
   return path[0] === image && path[1] === 'bytes' && (statistics?.null_count ?? num_values) < num_values;
 }
 
-export function planParquet(metadata: FileMetaData, size: number, layout: Layout, problems: Problems): Plan {
+function planParquet(metadata: FileMetaData, size: number, layout: Layout, problems: Problems): Plan {
   const schema = parquetSchema(metadata);
   if (depthOf(schema) > limits().maxNesting) throw problems.fatal(undefined, tooDeep());
   const names = schema.children.map(({ element }) => element.name);
@@ -206,7 +206,7 @@ async function* decode(job: Job, problems: Problems, signal: AbortSignal | undef
  * Fails a worker that posts nothing for `seconds`, as the decoder can loop for ever on a damaged page. Both the clock
  * and the CPU must have run for that long, so that neither a busy machine nor a sleeping one passes for it.
  */
-export function failIfStuck(worker: Worker, seconds: number, failure: () => Error): void {
+function failIfStuck(worker: Worker, seconds: number, failure: () => Error): void {
   let [ticks, since] = [0, process.cpuUsage()];
   const timer = setInterval(() => {
     if (++ticks >= seconds && process.cpuUsage(since).user >= seconds * 1e6) worker.emit('error', failure());

@@ -111,7 +111,7 @@ const COCO = z.object({
 const PATCH_CATEGORY = /adversarial|patch/i;
 
 /** Undefined if the file is in some other format. An image with no box of a patch is clean. */
-export async function readCocoPatches(file: string, what: string): Promise<LabelledPhoto[] | undefined> {
+async function readCocoPatches(file: string, what: string): Promise<LabelledPhoto[] | undefined> {
   using source = await openSource(file, what);
   if (isParquet(source.head)) return undefined;
   const text = (await readText(source, file, what, 'record')).toString();

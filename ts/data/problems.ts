@@ -10,7 +10,7 @@ interface Problem {
 }
 
 /** How a record's number is put into words. */
-export interface Naming {
+interface Naming {
   /** At the head of a message. */
   place(line: number): string;
   /** Within one, as in "on line 2". */

@@ -15,7 +15,7 @@ import { type FaultList, Problems, quoted } from './problems.js';
 import { readRecords } from './records.js';
 import { Unread } from './unread.js';
 
-export interface QueryRecord {
+interface QueryRecord {
   readonly record: Fields;
   id: string;
   /** As written. Empty if the image goes by `imageId`, or if there is none. */
@@ -27,7 +27,7 @@ export interface QueryRecord {
   target: string;
 }
 
-export interface QueryRecords {
+interface QueryRecords {
   readonly file: string;
   /** The faults so far, which the caller adds to and throws. */
   readonly problems: Problems;
@@ -78,7 +78,7 @@ function imageOf(record: Fields): { path: string; imageId: string } {
   return { path: isMbeir(record) ? record.optional('image') : record.required('image'), imageId: '' };
 }
 
-export async function readQueryRecords(file: string, options: FolderOptions): Promise<QueryRecords> {
+async function readQueryRecords(file: string, options: FolderOptions): Promise<QueryRecords> {
   const problems = new Problems(file);
   const [ids, imageIds, goldIds, targetIds] = [new IdColumn(), new IdColumn(), new IdColumn(), new IdColumn()];
   const rows: QueryRecord[] = [];

@@ -145,7 +145,7 @@ export interface Row {
   readonly written?: string | undefined;
 }
 
-export function mayHoldRows(cells: readonly string[], delimiter: string): boolean {
+function mayHoldRows(cells: readonly string[], delimiter: string): boolean {
   return cells.some((cell) => cell.includes(delimiter) && (delimiter === '\t' || cell.includes('\n')));
 }
 
@@ -175,7 +175,7 @@ function lookLikeCsvRows(lines: readonly Row[], width: number): boolean {
 }
 
 /** `width` is the number of the header's cells. */
-export function withoutStrayQuotes(
+function withoutStrayQuotes(
   rows: readonly Row[],
   delimiter: string,
   width: number,

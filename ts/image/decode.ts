@@ -171,7 +171,7 @@ async function runJob(job: Job): Promise<Reply> {
 }
 
 /** Throws a plain error if the file is at fault. */
-export function decodeInThread(format: Job['format'], bytes: Buffer, name: string, page?: number): Promise<Raster> {
+function decodeInThread(format: Job['format'], bytes: Buffer, name: string, page?: number): Promise<Raster> {
   return threadLimit(async () => {
     const reply = await runJob({ format, bytes: new Uint8Array(bytes), page, maxPixels: limits().maxPixels }).catch(
       (error: unknown) => {

@@ -6,7 +6,7 @@ import type { Size } from './image.js';
 import type { Source } from './source.js';
 
 export type ImageFormat = 'jpeg' | 'png' | 'gif' | 'tiff' | 'webp' | 'avif' | 'heic' | 'bmp';
-export type Format = ImageFormat | 'svg' | 'empty' | 'unknown';
+type Format = ImageFormat | 'svg' | 'empty' | 'unknown';
 
 /** Enough for any signature. */
 export const SIGNATURE_BYTES = 256;
@@ -61,7 +61,7 @@ export function sniffFormat(bytes: Buffer): Format {
 export type Ending = 'whole' | 'cut' | 'unsure';
 
 /** What sharp's metadata cannot tell of a file. */
-export interface Header {
+interface Header {
   /** Whether the file is as long as its content, as far as that shows without decoding. */
   ending(): Promise<Ending>;
   /** As stored, before any rotation. Only where sharp gives no size, or one that understates the pixels decoded. */

@@ -20,7 +20,7 @@ export interface Survey {
   readonly skipped: string[];
 }
 
-export interface SurveyOptions {
+interface SurveyOptions {
   readonly skips?: (subfolder: string) => Promise<boolean>;
   /** Looks into every file and subfolder, whatever its name. An upload's name is the sender's choice. */
   readonly byContent?: boolean;

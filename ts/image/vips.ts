@@ -77,7 +77,7 @@ export async function decodeWithSharp(
 }
 
 /** libvips refuses the brand of animated AVIF, though such a file holds a still image too. This edits a copy. */
-export function exposeFirstFrame(bytes: Buffer, format: ImageFormat): Buffer {
+function exposeFirstFrame(bytes: Buffer, format: ImageFormat): Buffer {
   if (format !== 'avif' || bytes.toString('latin1', 8, 12) !== 'avis') return bytes;
   return Buffer.from(bytes).fill('avif', 8, 12);
 }
@@ -86,7 +86,7 @@ export function exposeFirstFrame(bytes: Buffer, format: ImageFormat): Buffer {
  * Pillow's conversion, which uses no colour profile. sharp offers only the profiled one.
  * inks: [pixels, channels], starting C, M, Y, K.  Returns [pixels, 3].
  */
-export async function cmykToRgb(inks: Uint8Array, channels: number): Promise<Uint8Array> {
+async function cmykToRgb(inks: Uint8Array, channels: number): Promise<Uint8Array> {
   const pixels = inks.length / channels;
   const rgb = new Uint8Array(pixels * 3);
   await inTurns(pixels, (start, end) => convert(inks, channels, rgb, start, end));

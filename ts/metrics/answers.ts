@@ -154,7 +154,7 @@ export interface AnswerLabels {
   readonly ranges?: readonly NumberRange[] | undefined;
 }
 
-export interface AnswerScore {
+interface AnswerScore {
   /** From 0 to 1. */
   readonly vqa: number;
   readonly em: 0 | 1;

@@ -138,7 +138,7 @@ function atMost(count: number, total: number, chance: number): number {
   return probability;
 }
 
-export interface Overlap {
+interface Overlap {
   /** Intersection over union. */
   readonly iou: number;
   /** The share of the true area that the found boxes hide. */

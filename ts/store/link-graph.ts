@@ -9,7 +9,7 @@ import type { Checkpoints, Slot } from './checkpoints.js';
 const SLICE = 2048;
 
 /** Rows that lie in one file after another. */
-export interface StoredRows {
+interface StoredRows {
   readonly files: readonly { readonly path: string; readonly rows: number }[];
   readonly dimensions: number;
   readonly encoding: 'float32' | 'float16';

@@ -10,7 +10,7 @@ import { writeWhole } from './write.js';
 // The checksums of a log's lines, in a file beside it, so that the log stays plain JSON Lines. A line is summed after it
 // is written, so the lines past the last sum are taken on trust. Lines may be deleted, and so may the sums.
 
-export function sumsPath(log: string): string {
+function sumsPath(log: string): string {
   return `${log}.sums`;
 }
 
@@ -19,14 +19,14 @@ export function sumOf(line: string): string {
   return `${sha256(line.trim()).slice(0, 16)}\n`;
 }
 
-export interface LineSums {
+interface LineSums {
   /** The file as it was. */
   readonly text: string;
   /** Call it with each line's sum in turn. */
   accepts(sum: string): boolean;
 }
 
-export async function readSums(log: string): Promise<LineSums> {
+async function readSums(log: string): Promise<LineSums> {
   const text = await readFile(sumsPath(log), 'utf8').catch((error: unknown) =>
     codeOf(error) === 'ENOENT' ? '' : Promise.reject(fileError(error, sumsPath(log), 'log')),
   );
@@ -50,7 +50,7 @@ export interface Log<T> {
   close(): Promise<void>;
 }
 
-export interface LogOptions {
+interface LogOptions {
   /** What becomes of a damaged line. A cache drops it, since it can be had again. Default: `refuse`. */
   readonly damage?: 'refuse' | 'drop';
   /** What the error tells the user to do. */

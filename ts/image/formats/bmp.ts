@@ -4,7 +4,7 @@ import { type Ending, endingAt, type ReadHeader } from '../format.js';
 import type { Raster, Size } from '../image.js';
 import { CutShort } from '../source.js';
 
-export interface BmpLayout extends Size {
+interface BmpLayout extends Size {
   readonly bits: number;
   readonly topDown: boolean;
   readonly runLength: boolean;

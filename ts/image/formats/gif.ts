@@ -4,8 +4,8 @@ import type { Source } from '../source.js';
 
 const SCREEN_BYTES = 13;
 const DESCRIPTOR_BYTES = 10;
-export const GIF = { extension: 0x21, frameControl: 0xf9, frame: 0x2c, end: 0x3b } as const;
-export const gifPaletteBytes = (flags: number): number => (flags & 0x80 ? 3 * (2 << (flags & 7)) : 0);
+const GIF = { extension: 0x21, frameControl: 0xf9, frame: 0x2c, end: 0x3b } as const;
+const gifPaletteBytes = (flags: number): number => (flags & 0x80 ? 3 * (2 << (flags & 7)) : 0);
 
 /** The place after a run of blocks, each of which starts with its length. */
 async function afterBlocks(source: Source, start: number): Promise<number> {

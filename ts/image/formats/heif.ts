@@ -40,7 +40,7 @@ async function childrenOf(source: Source, boxes: readonly Box[], type: string, s
 }
 
 /** Whether it has a track of frames. The clip that a phone appends is a file of its own, which no image decoder reads. */
-export async function holdsSequence(source: Source): Promise<boolean> {
+async function holdsSequence(source: Source): Promise<boolean> {
   const [first, ...boxes] = await boxesIn(source, 0, source.size);
   const declared = /avis|msf1|hev[cxms]/.test(source.head.toString('latin1', 8, first?.end));
   return boxes.find(({ type }) => type === 'moov' || (type === 'ftyp' && !declared))?.type === 'moov';

@@ -17,7 +17,7 @@ const INTEGERS = new Map([
 const MOST_TAGS = 4096;
 
 /** One page's tags. */
-export interface Directory {
+interface Directory {
   has(tag: number): boolean;
   /** Where a tag's values lie, if they are too many for its entry. */
   placeOf(tag: number): Promise<{ start: number; count: number } | undefined>;
