@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export RAGPROOF_WERROR=1
 scratch=$(mktemp -d)
-trap 'report_times; rm -rf "$scratch"' EXIT
+trap 'report_times; cat "$scratch/counts" 2>/dev/null || true; rm -rf "$scratch"' EXIT
 
 # Steps are noted in a file, since some run in a subshell.
 step() {
@@ -19,6 +19,22 @@ report_times() {
     NR > 1 { printf "%6d  %s\n", $1 - start, name }
     { start = $1; name = $2 }
     END { printf "%6d  %s\n%6d  in all\n", end - start, name, end }' "$scratch/steps"
+}
+
+declare -A background
+
+# `start NAME COMMAND...` runs a command in a subshell, so what it exports is lost.
+start() {
+  "${@:2}" >"$scratch/$1.log" 2>&1 &
+  background[$1]=$!
+}
+
+# `finish NAME` waits for that command, prints its output, and fails if it did.
+finish() {
+  local status=0
+  wait "${background[$1]}" || status=$?
+  cat "$scratch/$1.log"
+  return "$status"
 }
 
 # Installs those of the named Debian packages that are missing.

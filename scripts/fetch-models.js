@@ -1,15 +1,8 @@
 // Puts the real models that some tests use into the Hugging Face cache. Without them, those tests are skipped.
-import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { root } from './packages.js';
-
-/** @param {string} file */
-const built = (file) => import(pathToFileURL(join(root, 'dist', 'models', file)).href);
-
-const { DEFAULT_RETRIEVER, Encoder } = await built('encoder.js');
-const { DEFAULT_GENERATOR, loadLocalModel } = await built('vlm/local.js');
-const { loadSurrogate } = await built('surrogate.js');
-const { loadClassifier } = await built('classifiers/load.js');
+import { loadClassifier } from '../dist/models/classifiers/load.js';
+import { DEFAULT_RETRIEVER, Encoder } from '../dist/models/encoder.js';
+import { loadSurrogate } from '../dist/models/surrogate.js';
+import { DEFAULT_GENERATOR, loadLocalModel } from '../dist/models/vlm/local.js';
 
 await Encoder.load(DEFAULT_RETRIEVER);
 await loadLocalModel(DEFAULT_GENERATOR, {});

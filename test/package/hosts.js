@@ -3,14 +3,13 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import test from 'node:test';
 import sharp from 'sharp';
-import { fixture, root, scratch } from '../helpers/files.js';
+import { scratch } from '../helpers/files.js';
 import { exportOf } from '../models/exports.js';
-import { builtCopy, pack, projectWith, run, snapshot } from './project.js';
+import { builtCopy, PHOTO, pack, projectWith, run, SIGLIP, snapshot } from './project.js';
 
 /** The oldest of each line that package.json allows, and the newest of the last. */
 const RELEASES = ['20.19.0', '22.12.0', '24'];
-const PHOTO = join(root, 'demo', 'photos', 'cat.jpg');
-const [SIGLIP, CLIP] = [fixture('models', 'tiny-siglip'), exportOf('clip-script-17')];
+const CLIP = exportOf('clip-script-17');
 // The model's own size, since the two libraries resize differently.
 const SMALL = join(scratch(), 'small.png');
 await sharp(PHOTO).resize(32, 32).toFile(SMALL);

@@ -1,5 +1,4 @@
-// The package as a user gets it: from a tarball, and from a Git URL. .ci/run runs this after a build, on Linux, with
-// DINOv2 cached. The install from Git compiles the addon, which takes minutes unless ccache holds the first build.
+// The package as a user gets it from a tarball. .ci/run runs this after a build, on Linux, with DINOv2 cached.
 import assert from 'node:assert/strict';
 import {
   copyFileSync,
@@ -14,14 +13,23 @@ import {
 import { join } from 'node:path';
 import test from 'node:test';
 import { fixture, root, scratch } from '../helpers/files.js';
-import { attempt, builtCopy, pack, projectWith, run, snapshot, WITH_TOOLS } from './project.js';
+import {
+  attempt,
+  builtCopy,
+  checkCommands,
+  PHOTO,
+  pack,
+  projectWith,
+  ragproof,
+  run,
+  SIGLIP,
+  snapshot,
+  WITH_TOOLS,
+} from './project.js';
 
 const PLATFORM = `${process.platform}-${process.arch}`;
-const PHOTO = join(root, 'demo', 'photos', 'cat.jpg');
-const [SIGLIP, SMOLVLM] = ['tiny-siglip', 'tiny-smolvlm'].map((name) => fixture('models', name));
 
-const repository = snapshot();
-const checkout = builtCopy(repository);
+const checkout = builtCopy(snapshot());
 // As the workflow leaves it, with one small file for the binaries.
 const other = join(checkout, 'prebuilds', 'darwin-arm64');
 mkdirSync(other);
@@ -30,15 +38,6 @@ copyFileSync(join(checkout, 'prebuilds', PLATFORM, 'build.json'), join(other, 'b
 
 const { tarball, files } = pack(checkout);
 const project = projectWith([tarball, '--ignore-scripts']);
-
-const ragproof = (folder, ...args) => JSON.parse(run(folder, ['npx', '--no', '--', 'ragproof', ...args, '--json']));
-
-function checkCommands(folder, generator) {
-  const { rows } = ragproof(folder, 'demo', '--retriever', SIGLIP, '--generator', generator);
-  assert.ok(rows.length > 1 && rows.every(({ queries, failed }) => queries === 6 && failed === 0));
-  assert.ok(existsSync(join(folder, 'ragproof-demo', 'report.html')));
-  assert.equal(ragproof(folder, 'scan', PHOTO).verdict, 'clean');
-}
 
 function bytesIn(folder) {
   const found = readdirSync(folder, { recursive: true }).map((name) => statSync(join(folder, name)));
@@ -72,7 +71,7 @@ test('a change to the C++ calls for the compiler again', () => {
 });
 
 test('from the tarball, with no compiler and no scripts, the commands run', () => {
-  checkCommands(project, SMOLVLM);
+  checkCommands(project, fixture('models', 'tiny-smolvlm'));
   assert.deepEqual(ragproof(project, 'doctor').problems, []);
   for (const peer of ['pg', 'bullmq', 'ioredis']) assert.ok(!existsSync(join(project, 'node_modules', peer)), peer);
 });
@@ -117,10 +116,4 @@ test('a prepared screen is under 250 MB with the package, and neither writes nor
     calls.filter((call) => forbidden.test(call)),
     [],
   );
-});
-
-test('from a Git URL, it compiles, and the commands run', () => {
-  // npm clones into its cache, and ccache takes paths under this folder as relative to the build.
-  const CCACHE_BASEDIR = run(root, ['npm', 'config', 'get', 'cache']).trim();
-  checkCommands(projectWith([`git+file://${repository}`], { ...WITH_TOOLS, CCACHE_BASEDIR }), 'none');
 });

@@ -1,9 +1,12 @@
 /** Packs the working tree, and installs it into empty projects outside the checkout. */
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
-import { cpSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { root, scratch } from '../helpers/files.js';
+import { fixture, root, scratch } from '../helpers/files.js';
+
+export const PHOTO = join(root, 'demo', 'photos', 'cat.jpg');
+export const SIGLIP = fixture('models', 'tiny-siglip');
 
 const INSTALL = ['install', '--no-audit', '--no-fund', '--prefer-offline', '--loglevel=error'];
 
@@ -82,4 +85,15 @@ export function projectWith(packages, env) {
   run(folder, ['npm', ...INSTALL, ...packages], env);
   cpSync(new URL('programs', import.meta.url), folder, { recursive: true });
   return folder;
+}
+
+/** What the command that is installed in a project prints with `--json`. */
+export const ragproof = (folder, ...args) =>
+  JSON.parse(run(folder, ['npx', '--no', '--', 'ragproof', ...args, '--json']));
+
+export function checkCommands(folder, generator) {
+  const { rows } = ragproof(folder, 'demo', '--retriever', SIGLIP, '--generator', generator);
+  assert.ok(rows.length > 1 && rows.every(({ queries, failed }) => queries === 6 && failed === 0));
+  assert.ok(existsSync(join(folder, 'ragproof-demo', 'report.html')));
+  assert.equal(ragproof(folder, 'scan', PHOTO).verdict, 'clean');
 }
