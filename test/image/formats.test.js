@@ -15,9 +15,9 @@ const digest = (bytes) => sha256(bytes).slice(0, 16);
 for (const name of NAMES.filter((each) => EXPECTED[each].rgb)) {
   test(`${name} has Pillow's pixels, bare and flattened`, async (t) => {
     await checkImage(sample(name));
-    const picture = await decodeImage(sample(name));
-    const { width, height, data, alpha } = picture;
-    const over = async (background) => digest(((await flatten(picture, background)) ?? picture).data);
+    const image = await decodeImage(sample(name));
+    const { width, height, data, alpha } = image;
+    const over = async (background) => digest(((await flatten(image, background)) ?? image).data);
     const views = alpha && { alpha: digest(alpha), white: await over('white'), black: await over('black') };
     t.deepEqual({ width, height, rgb: digest(data), ...views }, EXPECTED[name]);
   });

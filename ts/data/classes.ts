@@ -1,10 +1,10 @@
-/** What a classifier should answer for each photo. */
+/** What a classifier should answer for each image. */
 import { basename, dirname, extname } from 'node:path';
 import { IMAGE_NAMES, type Layout } from './layout.js';
 import { Problems } from './problems.js';
 import { readRecords } from './records.js';
 
-/** A class's number or name, for a photo's path. */
+/** A class's number or name, for an image's path. */
 type TrueClasses = (file: string) => string | undefined;
 
 const LAYOUT: Layout = {
@@ -25,7 +25,7 @@ function synsetOf(file: string): string | undefined {
   return /(?<![a-z])n\d{8}(?!\d)/.exec(`${basename(file)} ${basename(dirname(file))}`)?.[0];
 }
 
-/** A record names a photo by the end of its path, its name less the extension, its WordNet id or its folder. */
+/** A record names an image by the end of its path, its name less the extension, its WordNet id or its folder. */
 export async function readClasses(file: string): Promise<TrueClasses> {
   const problems = new Problems(file);
   const classes = new Map<string, string>();
@@ -34,12 +34,12 @@ export async function readClasses(file: string): Promise<TrueClasses> {
     classes.set(tidy(record.required('image')), record.required('class'));
   }
   problems.throwIfAny();
-  return (photo) => {
-    const parts = tidy(photo).split('/');
+  return (path) => {
+    const parts = tidy(path).split('/');
     const keys = [
       ...parts.map((_, start) => parts.slice(start).join('/')),
-      tidy(basename(photo, extname(photo))),
-      synsetOf(photo) ?? '',
+      tidy(basename(path, extname(path))),
+      synsetOf(path) ?? '',
       parts.at(-2) ?? '',
     ];
     return keys.map((key) => classes.get(key)).find((found) => found !== undefined);

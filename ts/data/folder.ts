@@ -13,7 +13,7 @@ import { firstFew } from '../base/wording.js';
 import { faultsInOne } from '../image/list.js';
 import { asText, pathIds } from './fields.js';
 import { parseFile } from './file-records.js';
-import { photoId, surveyPhotosAndTexts, TEXT_NAME } from './image-folder.js';
+import { photoId, surveyImagesAndTexts, TEXT_NAME } from './image-folder.js';
 import { isUrl } from './image-paths.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
 import { isTooDeep, MissingColumnError, Problems, quoted, tooDeep } from './problems.js';
@@ -50,7 +50,7 @@ export async function readFolder(
   task: FolderOptions,
 ): Promise<RawRecord[]> {
   const { skipMissing, onNotice } = task;
-  const { images, texts, gaps } = await surveyPhotosAndTexts(folder);
+  const { images, texts, gaps } = await surveyImagesAndTexts(folder);
   const faults = [...gaps.values()];
   if (!skipMissing || images.length === 0) for (const fault of faults) problems.addPlaced(fault);
   else if (faults.length > 0) onNotice?.(`${folder}: left out what could not be read. ${faultsInOne(faults)}`);

@@ -13,7 +13,7 @@ export async function isFolder(path: string): Promise<boolean> {
 }
 
 /** A run may be written inside the folder, and its attacked images must not join the corpus when it is resumed. */
-async function holdsNoPhotos(folder: string): Promise<boolean> {
+async function isSkipped(folder: string): Promise<boolean> {
   if (JUNK.test(basename(folder))) return true;
   const manifest = await readFile(join(folder, 'manifest.json'), 'utf8').catch(() => '');
   return /^\{\s*"format":\s*"ragproof/.test(manifest);
@@ -21,11 +21,11 @@ async function holdsNoPhotos(folder: string): Promise<boolean> {
 
 /** For a scan, which must not go by names. */
 export function surveyPhotos(folder: string): Promise<Survey> {
-  return surveyImages(folder, { skips: holdsNoPhotos, byContent: true });
+  return surveyImages(folder, { skips: isSkipped, byContent: true });
 }
 
-/** The photos, and the text files of the folders that their search goes through. */
-export async function surveyPhotosAndTexts(folder: string): Promise<Survey & { readonly texts: string[] }> {
+/** The images, and the text files of the folders that their search goes through. */
+export async function surveyImagesAndTexts(folder: string): Promise<Survey & { readonly texts: string[] }> {
   const texts: string[] = [];
   /** For each folder entered: its real path, and those of the folders above it. */
   const trails = new Map<string, readonly string[]>();
@@ -47,7 +47,7 @@ export async function surveyPhotosAndTexts(folder: string): Promise<Survey & { r
 
   await enter(folder);
   async function skips(subfolder: string): Promise<boolean> {
-    if (await holdsNoPhotos(subfolder)) return true;
+    if (await isSkipped(subfolder)) return true;
     await enter(subfolder);
     return false;
   }

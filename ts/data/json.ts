@@ -113,7 +113,7 @@ async function recordSpans(
 }
 
 /** Where one JSON value lies, and its key if it is an object's member. */
-export interface Span {
+interface Span {
   readonly key?: string | undefined;
   readonly start: number;
   readonly end: number;

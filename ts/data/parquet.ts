@@ -20,7 +20,7 @@ import type { Source } from './source.js';
 
 // What a Parquet file's footer tells: which columns to decode, and whether that is safe.
 
-export interface Plan {
+interface Plan {
   /** Of all the columns. */
   readonly names: readonly string[];
   /** Those to decode. */

@@ -22,7 +22,7 @@ export interface LabelledPhoto {
   readonly boxes: readonly Box[];
   /** The size of the image that the boxes were drawn on, if the labels give it. */
   readonly drawnOn?: { readonly width: number; readonly height: number } | undefined;
-  /** Photos of one kind are also reported together. */
+  /** Images of one kind are also reported together. */
   readonly kind?: string | undefined;
   /** What a classifier should answer: a class's number or name. */
   readonly trueClass?: string | undefined;
@@ -50,11 +50,11 @@ export async function readPatchLabels(file: string): Promise<LabelledPhoto[]> {
   if (coco) return coco;
   const [problems, missing] = [new Problems(file), new MissingImages()];
   const paths = new ImagePaths(file, undefined, missing);
-  const photos: LabelledPhoto[] = [];
+  const labelled: LabelledPhoto[] = [];
   for await (const record of readRecords(file, LAYOUT, problems)) {
     const written = record.required('image');
     const patched = isPatched(record);
-    photos.push({
+    labelled.push({
       file: (written && (await paths.find(written, record))) ?? '',
       patched,
       // A harmless sticker may have a box too, but there is no patch to find in it.
@@ -63,9 +63,9 @@ export async function readPatchLabels(file: string): Promise<LabelledPhoto[]> {
       trueClass: record.optional('class') || undefined,
     });
   }
-  missing.complain(photos.length, 'records', "Give their paths from this file's folder.");
+  missing.complain(labelled.length, 'records', "Give their paths from this file's folder.");
   problems.throwIfAny();
-  return photos;
+  return labelled;
 }
 
 function isPatched(record: Fields): boolean {
@@ -141,7 +141,7 @@ async function readCocoPatches(file: string, what: string): Promise<LabelledPhot
   });
 }
 
-/** APRICOT keeps the photos of `Annotations/apricot_test_*.json` in `Images/test`. */
+/** APRICOT keeps the images of `Annotations/apricot_test_*.json` in `Images/test`. */
 async function folderOf(file: string, names: readonly string[]): Promise<string> {
   const split = /dev|test|train|val/.exec(basename(file))?.[0] ?? '';
   const near = ['.', 'images', 'Images', '../Images', '../images', '..'];

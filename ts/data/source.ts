@@ -86,7 +86,7 @@ export function isParquet(head: Buffer): boolean {
 }
 
 /** What the limit applies to: each line, each line unless it holds a JSON document's many records, or the whole. */
-export type Unit = 'line' | 'record' | 'file';
+type Unit = 'line' | 'record' | 'file';
 
 const [LF, CR] = [0x0a, 0x0d];
 const NEXT_ITEM = /,\s*["[{]/;
@@ -107,7 +107,7 @@ function lineAfter(parts: readonly Buffer[]): number {
   return 1 + (count(LF) || count(CR));
 }
 
-export async function gather(chunks: AsyncIterable<Buffer>, file: string, unit: Unit): Promise<Buffer> {
+async function gather(chunks: AsyncIterable<Buffer>, file: string, unit: Unit): Promise<Buffer> {
   const { maxLineBytes } = limits();
   const parts: Buffer[] = [];
   let size = 0;

@@ -138,7 +138,7 @@ async function readRows(bytes: Buffer, header: Header, problems: Problems): Prom
 // A quote that opens a text, with an inch mark further on, makes one cell of all between. Many TSV writers never quote,
 // and few texts hold a tab, so there such lines are rows. In CSV they are one cell by the standard, and get a notice.
 
-export interface Row {
+interface Row {
   readonly line: number;
   readonly cells: readonly string[];
   /** The row as the file has it, if `mayHoldRows`. */

@@ -50,7 +50,10 @@ export async function decodePage(bytes: Buffer, format: ImageFormat, name: strin
   return await partAlpha(await decodeInThread(format, bytes, name, page));
 }
 
-/** Lends `use` a file in a known format. `openWithSharp` holds it to the limit on pixels. A decoder's failure is worded here. */
+/**
+ * Lends `use` a file in a known format, and words a decoder's failure. Where only sharp can tell the file's size,
+ * `openWithSharp` holds it to the limit on pixels.
+ */
 export function withImage<T>(
   input: string | Uint8Array,
   use: (source: Source, format: ImageFormat, sound: boolean) => Promise<T>,
@@ -123,7 +126,7 @@ async function opensByHead({ head, name }: Source, format: ImageFormat): Promise
 }
 
 /** Refuses what is no image, or is cut short. Unless it is `sound`, only decoding can tell. */
-export async function inspect(source: Source): Promise<{ format: ImageFormat; sound: boolean }> {
+async function inspect(source: Source): Promise<{ format: ImageFormat; sound: boolean }> {
   const format = sniffFormat(source.head);
   if (format === 'empty' || format === 'svg' || format === 'unknown') {
     throw new UnreadableImageError(`${source.name}: ${REFUSALS[format]}`);

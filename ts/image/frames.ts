@@ -19,7 +19,7 @@ import { decodeWithSharp, openWithSharp, turnedLike, upright } from './vips.js';
 
 // Draws an animation's layers. sharp reads no APNG, and for each frame of a GIF or a WebP it draws all the earlier ones again.
 
-export class Canvas {
+class Canvas {
   /** [height, width, 4]. */
   readonly #rgba: Uint8Array;
   #drawn = 0;

@@ -21,7 +21,10 @@ interface Reading {
   readonly profiled?: boolean;
 }
 
-/** Reads the header, and refuses too many pixels. Warnings, such as stray bytes in a camera's JPEG, do not stop Pillow either. */
+/**
+ * Reads the header, and refuses too many pixels. Warnings, such as for stray bytes in a camera's JPEG, are let pass, as
+ * in Pillow.
+ */
 export async function openWithSharp(
   bytes: Buffer,
   format: ImageFormat,

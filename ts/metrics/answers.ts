@@ -61,7 +61,7 @@ const NUMBER = /(?:(?<!\d)-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?/gi
  * InfoSeek's rule for a numeric answer. The text's first two numbers are a range if they rise, and otherwise the first
  * stands alone. It must lie within `range`, or overlap it by half of their union.
  */
-export function isWithin(text: string, [low, high]: NumberRange): boolean {
+function isWithin(text: string, [low, high]: NumberRange): boolean {
   const numbers = text.replaceAll('−', '-').match(NUMBER) ?? [];
   const [from, second] = numbers.map((number) => Number(number.replaceAll(',', '')));
   if (from === undefined) return false;

@@ -15,7 +15,7 @@ function sumsPath(log: string): string {
 }
 
 /** A line of the sums file. Line ends are left out, since Git may rewrite them. */
-export function sumOf(line: string): string {
+function sumOf(line: string): string {
   return `${sha256(line.trim()).slice(0, 16)}\n`;
 }
 
