@@ -7,10 +7,10 @@ import { join } from 'node:path';
 import test from 'node:test';
 import { range } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
-import { attempt, contentsOf, DISK_FULL, ENDINGS, JOBS, unbroken } from '../faults/jobs.js';
 import { MAIN } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { SMOLVLM } from '../helpers/world.js';
+import { attempt, contentsOf, DISK_FULL, ENDINGS, JOBS, unbroken } from '../store/faults/jobs.js';
 
 const ROUNDS = Number(process.env.RAGPROOF_ROUNDS ?? 10);
 const MORE = { audit: ['--generator', SMOLVLM, '--max-tokens', '3', '--defense', 'jpeg'] };

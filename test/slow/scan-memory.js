@@ -7,9 +7,8 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import sharp from 'sharp';
 import { range } from '../../dist/base/arrays.js';
+import { openScreen, scanFiles } from '../../dist/index.js';
 import { addon } from '../../dist/native/addon.js';
-import { scanFiles } from '../../dist/scan/scan-files.js';
-import { openScreen } from '../../dist/screen/screen.js';
 import { scratch } from '../helpers/files.js';
 import { makePatch, makePhoto, patched, patchWorld } from '../helpers/patch-world.js';
 

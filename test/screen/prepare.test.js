@@ -2,10 +2,8 @@ import { cpSync, existsSync, lstatSync, readdirSync, readFileSync, renameSync, r
 import { join } from 'node:path';
 import ava from 'ava';
 import { sum } from '../../dist/base/arrays.js';
-import { addPatches } from '../../dist/screen/database/add.js';
+import { addPatches, openScreen, prepareScreen } from '../../dist/index.js';
 import { BUILT_IN } from '../../dist/screen/database/built-in.js';
-import { prepareScreen } from '../../dist/screen/prepare/prepare.js';
-import { openScreen } from '../../dist/screen/screen.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { serveHub } from '../helpers/hub-server.js';

@@ -1,1 +1,0 @@
-export * from '../store/faults/jobs.js';
