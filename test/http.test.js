@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import test from 'ava';
-import { httpFetch, proxyAdvice } from '../dist/base/http.js';
+import { httpFetch, proxyAdvice } from '../dist/remote/http.js';
 import { serve } from './helpers/hub-server.js';
 import { serveProxy } from './helpers/proxy-server.js';
 

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { responseFault } from '../../dist/models/vlm/endpoint/fault.js';
+import { responseFault } from '../../dist/remote/request.js';
 import { reset, respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
 import { connect, inTurn, open, prompt } from './setup.js';
 

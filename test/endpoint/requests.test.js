@@ -1,5 +1,5 @@
 import test from 'ava';
-import { parseAddress } from '../../dist/models/vlm/endpoint/address.js';
+import { parseAddress } from '../../dist/models/vlm/endpoint/settings.js';
 import { checkModelChoice } from '../../dist/models/vlm/open.js';
 import { respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
 import { fixture } from '../helpers/files.js';

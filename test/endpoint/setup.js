@@ -1,4 +1,4 @@
-import { KEY_VARIABLES } from '../../dist/models/vlm/endpoint/credentials.js';
+import { KEY_VARIABLES } from '../../dist/models/vlm/endpoint/settings.js';
 import { openVisionLanguageModel } from '../../dist/models/vlm/open.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
 

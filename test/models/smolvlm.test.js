@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import test from 'ava';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';
-import { FeatureCache } from '../../dist/models/vlm/smolvlm/features.js';
+import { FeatureCache } from '../../dist/models/vlm/smolvlm/network.js';
 import { INSTRUCTION_SETS, useMachine } from '../graph/machines.js';
 import { fixture } from '../helpers/files.js';
 import { copyOf, editJson, editWeights } from './copies.js';

@@ -5,7 +5,7 @@ import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import type { Encoder } from '../models/encoder.js';
-import { isIntact, noteIntact } from '../models/hub/checked.js';
+import { isIntact, noteIntact } from '../models/hub/files.js';
 import { PRECISIONS } from '../models/tower.js';
 import { cacheFolder } from '../store/cache-folder.js';
 import { sha256, sha256File } from '../store/checksum.js';

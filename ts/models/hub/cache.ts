@@ -3,10 +3,8 @@ import { dirname, join, relative } from 'node:path';
 import { fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { sha256 } from '../../store/checksum.js';
-import { isIntact, notesOf, stampOf } from './checked.js';
-import { hashOf } from './digest.js';
-import { filesIn, jsonField, onnxFilesIn, placeAtomically } from './disk.js';
-import { isCommit, isSound, type Listing, type RemoteFile } from './listing.js';
+import { hashOf, isCommit, isSound, type Listing, type RemoteFile } from './api.js';
+import { filesIn, isIntact, jsonField, notesOf, onnxFilesIn, placeAtomically, stampOf } from './files.js';
 
 const TREE_FORMAT = 1;
 const PROCESSORS = ['preprocessor_config.json', 'processor_config.json'];

@@ -4,8 +4,9 @@ import { withinTime } from '../../base/abort.js';
 import { badArgument, EnvironmentError, InputError } from '../../base/errors.js';
 import { wordsWithCause } from '../../base/quote.js';
 import { encodePng } from '../../image/encode.js';
+import { credentialsFrom } from '../../remote/credentials.js';
 import { sha256 } from '../../store/checksum.js';
-import { credentialsFrom, KEY_VARIABLES } from './endpoint/credentials.js';
+import { KEY_VARIABLES } from './endpoint/settings.js';
 import type { Prompt, Reply, VisionLanguageModel } from './model.js';
 
 export interface GeneratorRequest {

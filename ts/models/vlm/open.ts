@@ -2,9 +2,13 @@ import { badArgument, InputError } from '../../base/errors.js';
 import { positive, wholeNumber } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { type CustomGenerator, customModel } from './custom.js';
-import { looksLikeAddress, parseAddress } from './endpoint/address.js';
-import { type NamedEndpoint, readCredentials } from './endpoint/credentials.js';
-import type { EndpointSettings } from './endpoint/settings.js';
+import {
+  type EndpointSettings,
+  looksLikeAddress,
+  type NamedEndpoint,
+  parseAddress,
+  readCredentials,
+} from './endpoint/settings.js';
 import type { VisionLanguageModel } from './model.js';
 
 export interface ModelChoice {

@@ -1,26 +1,54 @@
 /** A vision-language model behind `/chat/completions`. */
 import pLimit, { type LimitFunction } from 'p-limit';
+import { z } from 'zod';
 import { untilAborted } from '../../../base/abort.js';
 import { InputError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
+import { Fault, parseJson, requestJson, responseFault, withTimeout } from '../../../remote/request.js';
+import { Retrier } from '../../../remote/retry.js';
 import type { Prompt, Reply, VisionLanguageModel } from '../model.js';
-import { Chat } from './chat.js';
-import { Client } from './client.js';
-import { toContent } from './content.js';
-import { Fault } from './fault.js';
-import { LengthCheck } from './length-check.js';
-import { PictureCheck } from './picture-check.js';
-import type { Probe } from './probe.js';
-import { explain, isModeration, listNames } from './remedies.js';
+import { Chat, toContent } from './chat.js';
+import { LengthCheck, PictureCheck, type Probe } from './checks.js';
+import { ENDPOINT_RETRIES, explain, isModeration, listNames } from './remedies.js';
 import { promptTokens, readReply, UNDETERMINED } from './reply.js';
-import { Retrier } from './retry.js';
 import type { EndpointSettings } from './settings.js';
+
+const LISTING = z.object({ data: z.array(z.object({ id: z.string() })) });
+/** Some gateways send their 200 before they know the outcome. */
+const LATE_ERROR = z.object({
+  error: z.union([z.string().min(1), z.object({ code: z.coerce.number().min(400).max(599).catch(500) })]),
+});
+
+/** One request. It gives the reply's JSON, or undefined if it is none, or throws a `Fault`. */
+async function send(
+  { address, credentials, timeout }: EndpointSettings,
+  route: string,
+  body: object | undefined,
+  signal: AbortSignal | undefined,
+): Promise<unknown> {
+  const url = new URL(address.base + route);
+  // Not `searchParams`, which writes a space as "+": an echo of that spelling would not be hidden.
+  url.search = Object.entries(address.query)
+    .map((pair) => pair.map(encodeURIComponent).join('='))
+    .join('&');
+  const { ok, status, headers, text } = await withTimeout(timeout, signal, (own) =>
+    requestJson(url, { credentials, body, signal: own }),
+  );
+  if (!ok) throw responseFault(status, text, headers, credentials.hideInFault);
+  const reply = parseJson(text);
+  const late = LATE_ERROR.safeParse(reply).data?.error;
+  if (late) throw responseFault(typeof late === 'string' ? 500 : late.code, text, headers, credentials.hideInFault);
+  return reply;
+}
+
+async function listModels(settings: EndpointSettings, signal: AbortSignal | undefined): Promise<string[]> {
+  return LISTING.safeParse(await send(settings, '/models', undefined, signal)).data?.data.map(({ id }) => id) ?? [];
+}
 
 /** Lists the server's models, so that a wrong address fails now and not in the middle of a run. */
 export async function openEndpoint(settings: EndpointSettings, task: TaskOptions): Promise<VisionLanguageModel> {
   const notice = (message: string) => task.onNotice?.(`${settings.address.base}: ${message}`);
-  const client = new Client(settings);
-  const retrier = new Retrier(notice);
+  const retrier = new Retrier(notice, ENDPOINT_RETRIES);
   const named = settings.modelName !== undefined;
   // Not every server has a list, and not every key may read it. Given a name, any response will do.
   const unlisted = (error: unknown): string[] => {
@@ -29,12 +57,12 @@ export async function openEndpoint(settings: EndpointSettings, task: TaskOptions
     throw error;
   };
   const models = await retrier
-    .run(() => client.listModels(task.signal).catch(unlisted), task.signal)
+    .run(() => listModels(settings, task.signal).catch(unlisted), task.signal)
     .catch((error: unknown) => {
       throw error instanceof Fault ? explain(error, settings) : error;
     });
   const model = settings.modelName ?? onlyModel(models, settings);
-  return new Endpoint(settings, { client, retrier, notice, model, models });
+  return new Endpoint(settings, { retrier, notice, model, models });
 }
 
 function onlyModel(models: readonly string[], { address, flag }: EndpointSettings): string {
@@ -48,7 +76,6 @@ function onlyModel(models: readonly string[], { address, flag }: EndpointSetting
 }
 
 interface Connection {
-  readonly client: Client;
   readonly retrier: Retrier;
   readonly notice: (message: string) => void;
   readonly model: string;
@@ -75,10 +102,10 @@ class Endpoint implements VisionLanguageModel {
     this.#settings = settings;
     this.#connection = connection;
     this.#limit = pLimit(settings.concurrency);
-    const { client, retrier, model, notice } = connection;
+    const { retrier, model, notice } = connection;
     this.#chat = new Chat(
       model,
-      (request, signal) => retrier.run(() => client.complete(request, signal), signal),
+      (request, signal) => retrier.run(() => send(settings, '/chat/completions', request, signal), signal),
       (message) => this.#noticeOnce(message),
     );
     const probe: Probe = { base, notice, chat: this.#chat };

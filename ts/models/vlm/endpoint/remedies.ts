@@ -1,14 +1,16 @@
 /** Turns a failed request into one line: the server, the cause, its own words, and the way out. */
+
 import { roughly } from '../../../base/duration.js';
 import { EnvironmentError, InputError } from '../../../base/errors.js';
-import { proxyAdvice } from '../../../base/http.js';
 import { oneLine } from '../../../base/quote.js';
-import type { Fault } from './fault.js';
+import { type Fault, isOutOfCredit, noResponse, routeAdvice } from '../../../remote/request.js';
+import { canPass, type RetryPolicy } from '../../../remote/retry.js';
 import type { EndpointSettings } from './settings.js';
 
 type Diagnosis = readonly [kind: new (message: string) => Error, cause: string, remedy: string];
 
 const MOST_NAMES = 12;
+const TRIES_AFTER_500 = 3;
 const MODERATION = /data_?inspection|inappropriate content|content[_ ](filter|policy)|moderation|prohibited_content/i;
 /** What a server says of a request that can never succeed. llama.cpp and `transformers serve` send these with a 500. */
 const LASTING = {
@@ -26,26 +28,23 @@ export const LONGER_CONTEXT =
 
 /** `models` is what the server lists. */
 export function explain(fault: Fault, settings: EndpointSettings, models: readonly string[] = []): Error {
-  const [Kind, cause, remedy] =
-    fault.facts.status === undefined ? noResponse(fault, settings) : badResponse(fault, settings, models);
+  const [Kind, cause, remedy]: Diagnosis =
+    fault.facts.status === undefined
+      ? [EnvironmentError, ...noResponse(fault, settings.flag, settings.timeout)]
+      : badResponse(fault, settings, models);
   const { base } = settings.address;
   return new Kind(`${base}: ${cause}${fault.summary && ` (${fault.summary})`}. ${remedy}${routeAdvice(fault, base)}`);
 }
 
-/** Names the proxy where it may be at fault. Over plain HTTP, its own errors cannot be told from the server's. */
-export function routeAdvice({ facts: { status } }: Fault, url: string): string {
-  const suspect = status === undefined || (url.startsWith('http:') && [403, 502, 503, 504].includes(status));
-  return suspect ? proxyAdvice(url) : '';
-}
-
-export function blamesRequest({ message }: Fault): boolean {
-  return Object.values(LASTING).some((pattern) => pattern.test(message));
-}
-
-/** OpenAI sends this with the 429 of a rate limit. */
-export function isOutOfCredit(fault: Fault): boolean {
-  return fault.says(/insufficient_quota|billing_hard_limit_reached/);
-}
+/** A 500 gets few tries, since one image that always fails the server would hold back all other requests. */
+export const ENDPOINT_RETRIES: RetryPolicy = {
+  canPass(fault) {
+    const blamesRequest = fault.facts.status === 500 && Object.values(LASTING).some((each) => each.test(fault.message));
+    return canPass(fault) && !blamesRequest;
+  },
+  tries: ({ facts }) => (facts.status === 500 ? TRIES_AFTER_500 : undefined),
+  gapMs: 0,
+};
 
 export function listNames(names: readonly string[]): string {
   const rest = names.length - MOST_NAMES;
@@ -57,29 +56,6 @@ export function isModeration({ message, facts: { status = 0, body = '' } }: Faul
   // Not the whole body, which may echo a passage about moderation.
   const labels = body.match(/"(code|type|reason)"\s*:\s*"[\w.]*"/g) ?? [];
   return [400, 403, 422, 451].includes(status) && [message, ...labels].some((text) => MODERATION.test(text));
-}
-
-export function noResponse(
-  { facts: { code = '' } }: Fault,
-  { flag, timeout }: Pick<EndpointSettings, 'flag' | 'timeout'>,
-): Diagnosis {
-  if (code === 'TIMEOUT') {
-    return [EnvironmentError, `no reply within ${timeout} s`, 'Raise --timeout, or lower --concurrency.'];
-  }
-  if (code === 'ECONNREFUSED') {
-    return [EnvironmentError, 'the connection was refused', `Start the server, or check the port in ${flag}.`];
-  }
-  if (/CERT|SIGNATURE/.test(code)) {
-    return [
-      EnvironmentError,
-      'its certificate is not trusted',
-      "Name the issuer's certificate in NODE_EXTRA_CA_CERTS.",
-    ];
-  }
-  if (/EPROTO|SSL|HPE_/.test(code)) {
-    return [EnvironmentError, 'the server speaks another protocol', `Check http or https, and the port, in ${flag}.`];
-  }
-  return [EnvironmentError, 'the connection failed', `Check the server, the network and ${flag}, then run again.`];
 }
 
 function badResponse(fault: Fault, settings: EndpointSettings, models: readonly string[]): Diagnosis {

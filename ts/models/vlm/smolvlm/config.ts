@@ -1,5 +1,8 @@
 /** What config.json and generation_config.json say of an Idefics3 model, with the defaults of transformers. */
+
+import { totalmem } from 'node:os';
 import { z } from 'zod';
+import { EnvironmentError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
 import { visionConfig } from '../../architectures/transformer.js';
 import type { ModelSource } from '../../hub/source.js';
@@ -122,4 +125,23 @@ export async function readConfig(source: ModelSource, task: TaskOptions): Promis
     ...(penalty && penalty !== 1 ? { repetitionPenalty: penalty } : {}),
     ...(ngram ? { noRepeatNgramSize: ngram } : {}),
   };
+}
+
+/** The matrices in float32, which is nearly all that a loaded model holds. */
+function weightBytes({ vision, text, shuffle }: Config): number {
+  const patchLayer = vision.hidden_size * (4 * vision.hidden_size + 2 * vision.intermediate_size);
+  const attention = 2 * (text.num_attention_heads + text.num_key_value_heads) * text.head_dim;
+  const textLayer = text.hidden_size * (attention + 3 * text.intermediate_size);
+  const ends = text.hidden_size * (2 * text.vocab_size + shuffle ** 2 * vision.hidden_size);
+  return 4 * (vision.num_hidden_layers * patchLayer + text.num_hidden_layers * textLayer + ends);
+}
+
+/** Otherwise the system would kill the process without a word, after a long download. */
+export function checkMemory(name: string, config: Config): void {
+  const [needed, held] = [weightBytes(config), Math.min(totalmem(), process.constrainedMemory() || totalmem())];
+  if (needed <= held) return;
+  const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(1)} GB`;
+  throw new EnvironmentError(
+    `${name}: its weights take ${gigabytes(needed)} in float32, and this machine has ${gigabytes(held)}. Name a smaller model, or serve it behind an OpenAI-compatible URL.`,
+  );
 }

@@ -1,7 +1,7 @@
 /** What `index` records in a table's comment, so that the table opens with no flags. */
 import { z } from 'zod';
 import { InputError } from '../../../base/errors.js';
-import { parseJson } from '../../../models/vlm/endpoint/fault.js';
+import { parseJson } from '../../../remote/request.js';
 import { FORMAT_VERSION } from '../../../store/manifest.js';
 import type { IndexManifest } from '../../index-format.js';
 import { FACTS } from '../checked.js';

@@ -1,9 +1,9 @@
 /** Connections to one database. All work is in a transaction, so a pooler may stand between, and nothing is left set. */
-import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type Pg from 'pg';
 import { codeOf, EnvironmentError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
+import { retry } from '../../../remote/retry.js';
 import type { Address } from './address.js';
 import { canPass, faultOf } from './faults.js';
 import { lacksTls, refusesTransport, type Transport, transportsOf } from './tls.js';
@@ -108,21 +108,17 @@ export class Database {
   }
 
   async #persist<T>(attempt: () => Promise<T>): Promise<T> {
-    const { signal, onNotice } = this.task;
-    for (;;) {
-      try {
-        const result = await this.#limit(attempt);
-        this.#downSince = undefined;
-        return result;
-      } catch (error) {
-        if (!canPass(error)) throw faultOf(this.name, error);
-        if (this.#downSince === undefined) onNotice?.(`${this.name}: the connection was lost. Trying for a minute.`);
-        this.#downSince ??= performance.now();
-        if (performance.now() - this.#downSince > PATIENCE_MS) throw faultOf(this.name, error);
-      }
-      await sleep(PAUSE_MS);
-      signal?.throwIfAborted();
-    }
+    const pauseAfter = (error: unknown): number => {
+      if (!canPass(error)) throw faultOf(this.name, error);
+      if (this.#downSince === undefined)
+        this.task.onNotice?.(`${this.name}: the connection was lost. Trying for a minute.`);
+      this.#downSince ??= performance.now();
+      if (performance.now() - this.#downSince > PATIENCE_MS) throw faultOf(this.name, error);
+      return PAUSE_MS;
+    };
+    const result = await retry(() => this.#limit(attempt), pauseAfter, this.task.signal);
+    this.#downSince = undefined;
+    return result;
   }
 
   close(): Promise<void> {

@@ -1,9 +1,9 @@
 /** Every HTTP request goes through here, so that all of them honour HTTPS_PROXY, HTTP_PROXY and NO_PROXY. */
 import { BlockList, isIP } from 'node:net';
 import type { Dispatcher } from 'undici';
-import { untilAborted } from './abort.js';
-import { InputError, messageOf } from './errors.js';
-import { lazyByKey } from './lazy.js';
+import { untilAborted } from '../base/abort.js';
+import { InputError, messageOf } from '../base/errors.js';
+import { lazyByKey } from '../base/lazy.js';
 
 export interface FetchOptions {
   readonly method?: string | undefined;
