@@ -6,7 +6,7 @@ import { serve } from './helpers/hub-server.js';
 import { serveProxy } from './helpers/proxy-server.js';
 
 const LOGIN = 'me:p@ss/word';
-const MODULE = new URL('../dist/base/http.js', import.meta.url);
+const MODULE = new URL('../dist/remote/http.js', import.meta.url);
 
 /** In a child, since Node reads NODE_EXTRA_CA_CERTS only as it starts. */
 async function run(env, code) {
@@ -119,7 +119,7 @@ test('a service is called through the proxy', async (t) => {
     response.end(JSON.stringify({ ids: [headers.authorization] })),
   );
   const { env } = await serveProxy(t, { 'shop.test': url });
-  const code = `const { httpService } = await import('${new URL('../rag/target/http.js', MODULE)}');
+  const code = `const { httpService } = await import('${new URL('../rag/target/services.js', MODULE)}');
     const call = await httpService('https://shop.test/search', 60).load();
     console.log((await call({ image: Buffer.of(1) })).ids[0]);`;
   t.is(await run({ ...env, RAGPROOF_TARGET_TOKEN: 'token' }, code), 'Bearer token');

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { buildIndex, InputError } from '../../dist/index.js';
 import { unit } from '../../dist/metrics/vectors.js';
-import { readIndexManifest } from '../../dist/rag/index-format.js';
+import { readIndexManifest } from '../../dist/rag/folder/format.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { npy } from '../helpers/npy.js';
 import { indexOf, PASSAGES, SIGLIP, search, writeLines } from '../helpers/world.js';

@@ -1,15 +1,16 @@
 /** Large indexes' files and their use, at a small size. */
+
 import { readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { EnvironmentError, InputError } from '../../dist/index.js';
 import { Encoder } from '../../dist/models/encoder.js';
-import { indexSettings } from '../../dist/rag/build-index.js';
-import { notedPart, noteParts, readIndexManifest, writePart } from '../../dist/rag/index-format.js';
-import { openKnowledgeBase } from '../../dist/rag/knowledge-base.js';
-import { effortFor } from '../../dist/rag/mapped-parts.js';
-import { writeIndex } from '../../dist/rag/write-index.js';
+import { notedPart, noteParts, readIndexManifest, writePart } from '../../dist/rag/folder/format.js';
+import { effortFor } from '../../dist/rag/folder/graph.js';
+import { indexSettings } from '../../dist/rag/folder/options.js';
+import { openKnowledgeBase } from '../../dist/rag/folder/read.js';
+import { writeIndex } from '../../dist/rag/folder/write.js';
 import { randomFloats } from '../graph/numbers.js';
 import { scratch } from '../helpers/files.js';
 import { copyOf, SIGLIP, search, thumbnails } from '../helpers/world.js';

@@ -1,9 +1,10 @@
 /** Tables that `index` fills. */
+
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { InputError } from '../../dist/index.js';
-import { buildIndex } from '../../dist/rag/make-index.js';
+import { buildIndex } from '../../dist/rag/api.js';
 import { indexInputs } from '../../dist/scan/entries.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';

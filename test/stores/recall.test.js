@@ -1,4 +1,5 @@
 /** Approximate indexes, on the images of a run. */
+
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { at, mean, range } from '../../dist/base/arrays.js';
@@ -6,10 +7,10 @@ import { Draws } from '../../dist/base/draws.js';
 import { Encoder } from '../../dist/models/encoder.js';
 import { MappedIndex } from '../../dist/native/mapped-index.js';
 import { VectorIndex } from '../../dist/native/vector-index.js';
-import { indexSettings } from '../../dist/rag/build-index.js';
+import { indexSettings } from '../../dist/rag/folder/options.js';
+import { writeIndex } from '../../dist/rag/folder/write.js';
 import { mostProbes } from '../../dist/rag/recall.js';
 import { System } from '../../dist/rag/system.js';
-import { writeIndex } from '../../dist/rag/write-index.js';
 import { scratch } from '../helpers/files.js';
 import { runAudit, SIGLIP, search } from '../helpers/world.js';
 import { hasPostgres, startCluster, withPostgres } from './cluster.js';

@@ -1,11 +1,12 @@
 /** Tables that a user made. */
+
 import { basename, dirname } from 'node:path';
 import test from 'ava';
 import { Draws } from '../../dist/base/draws.js';
 import { EnvironmentError, InputError } from '../../dist/index.js';
 import { cosine } from '../../dist/metrics/vectors.js';
-import { addressOf } from '../../dist/rag/stores/postgres/address.js';
 import { Database } from '../../dist/rag/stores/postgres/database.js';
+import { addressOf } from '../../dist/rag/stores/postgres/options.js';
 import { openTable } from '../../dist/rag/stores/postgres/store.js';
 import { System } from '../../dist/rag/system.js';
 import { freePort } from '../helpers/ports.js';

@@ -1,11 +1,12 @@
 /** sslmode against real servers. The server's own pg_stat_ssl says whether a connection is encrypted. */
+
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { buildIndex, InputError } from '../../dist/index.js';
-import { addressOf } from '../../dist/rag/stores/postgres/address.js';
 import { Database } from '../../dist/rag/stores/postgres/database.js';
+import { addressOf } from '../../dist/rag/stores/postgres/options.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { PASSAGES, SIGLIP, thumbnails, writeLines } from '../helpers/world.js';

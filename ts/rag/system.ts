@@ -1,6 +1,6 @@
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
-import { nonEmpty, nonNegative, oneOf } from '../base/options.js';
+import { type Given, type Parsed, parseOptions } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { type UploadPath, uploadPath } from '../filters/upload-path.js';
@@ -13,46 +13,32 @@ import { exactName } from '../models/recorded.js';
 import { TextCache } from '../models/text-cache.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from './collection.js';
-import { FUSIONS, type Fused, type Fusion, fuse } from './fusion.js';
-import { readIndexManifest } from './index-format.js';
-import { type KnowledgeBase, openKnowledgeBase } from './knowledge-base.js';
+import { readIndexManifest } from './folder/format.js';
+import { type KnowledgeBase, openKnowledgeBase } from './folder/read.js';
+import { type Fused, type Fusion, fuse } from './fusion.js';
+import { SYSTEM_OPTIONS } from './options.js';
 import { type Opened, openStoreWithModel, type StoreSummary } from './stores/open.js';
-import type { StoreOptions } from './stores/options.js';
-import { folderOf, type Source } from './stores/source.js';
+import { folderOf, type Source } from './stores/registry.js';
+import type { StoreContext } from './stores/store.js';
 
-/** Texts lie far closer to texts than to images, so at equal weights the question would swamp the image. */
-const DEFAULT_QUESTION_WEIGHT = 0.1;
+/** How the system under test turns an image and a question into a query, and where its entries are. */
+export type SystemOptions = Given<typeof SYSTEM_OPTIONS> & TaskOptions;
 
-/** How the system under test turns an image and a question into a query. */
-export interface SystemOptions extends StoreOptions, TaskOptions {
-  /** A hub id or a folder. Default: the model that the index was made with. */
-  readonly retriever?: string | undefined;
-  /** The weight of the question beside the image. Default: 0.1. */
-  readonly questionWeight?: number | undefined;
-  /** Default: as the index was made. For a store that does not say how it was, this stands for its entries too. */
-  readonly fusion?: Fusion | undefined;
-  /** What the server does to every upload before any model sees it, as in `resize:1024,jpeg:80`. Default: nothing. */
-  readonly preprocess?: string | readonly string[] | undefined;
-}
-
-export function checkSystemOptions({ retriever, questionWeight, fusion, preprocess }: SystemOptions): void {
-  uploadPath(preprocess);
-  if (retriever !== undefined) nonEmpty('retriever', retriever);
-  if (questionWeight !== undefined) nonNegative('questionWeight', questionWeight);
-  if (fusion !== undefined) oneOf('fusion', fusion, FUSIONS);
+export function checkSystemOptions(options: SystemOptions): void {
+  parseOptions(SYSTEM_OPTIONS, options);
 }
 
 async function openFolder(folder: string, options: SystemOptions, loaded: Encoder | undefined): Promise<Opened> {
   const manifest = await readIndexManifest(folder);
   const { model } = manifest;
-  const encoder = loaded ?? (await Encoder.loadFor(model.fingerprint, options.retriever ?? model.name, options));
+  const encoder = loaded ?? (await Encoder.load(options.retriever ?? model.name, options));
   const fingerprint = await encoder.fingerprint();
   if (fingerprint !== model.fingerprint) {
     throw new InputError(
       `${folder}: the index was made with ${await exactName(model)} (${model.fingerprint.slice(0, 8)}), not ${encoder.name} (${fingerprint.slice(0, 8)}). Name that model with --retriever, or make the index again.`,
     );
   }
-  if (model.tokenizer !== undefined && model.tokenizer !== encoder.tokenizerDigest()) {
+  if (model.tokenizer !== encoder.tokenizerDigest()) {
     throw new InputError(
       `${folder}: the index was made with another tokenizer_config.json than ${encoder.name} has now. Restore that file, or make the index again in a new folder.`,
     );
@@ -73,16 +59,17 @@ export class System implements Disposable {
     readonly manifest: Opened['manifest'],
     /** Absent for an index folder. */
     readonly store: StoreSummary | undefined,
-    options: SystemOptions,
+    options: Parsed<typeof SYSTEM_OPTIONS>,
   ) {
     this.questions = new TextCache(encoder, 'float32');
-    this.questionWeight = options.questionWeight ?? DEFAULT_QUESTION_WEIGHT;
+    this.questionWeight = options.questionWeight;
     this.fusion = options.fusion ?? manifest.fusion;
     this.path = uploadPath(options.preprocess);
   }
 
-  static async open(index: Source, options: SystemOptions, loaded?: Encoder): Promise<System> {
-    checkSystemOptions(options);
+  /** The options may have been parsed already. */
+  static async open(index: Source, given: SystemOptions & StoreContext, loaded?: Encoder): Promise<System> {
+    const options = { ...given, ...parseOptions(SYSTEM_OPTIONS, given) };
     const folder = folderOf(index);
     const { encoder, base, manifest, store } = await (folder === undefined
       ? openStoreWithModel(index, options, loaded)

@@ -1,4 +1,5 @@
 /** A store as a knowledge base. It holds one vector an entry, so texts and images are embedded apart on demand. */
+
 import { at, keepLatest } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
@@ -12,9 +13,9 @@ import type { Encoder } from '../../models/encoder.js';
 import { TextCache } from '../../models/text-cache.js';
 import type { Precision } from '../../models/tower.js';
 import { type Collection, type Hit, LocalCollection } from '../collection.js';
-import type { KnowledgeBase } from '../knowledge-base.js';
+import type { KnowledgeBase } from '../folder/read.js';
 import type { CheckedStore, Stored } from './checked.js';
-import type { OpenOptions } from './options.js';
+import type { StoreContext } from './store.js';
 
 /** An attack asks for the same few entries at every step. */
 const KEPT_ENTRIES = 4096;
@@ -136,7 +137,7 @@ class StoreCollection implements Collection {
 }
 
 /** It owns the store. Its `list` is the survey's sample, so that a large store is never read whole. */
-export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, task: OpenOptions): KnowledgeBase {
+export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, task: StoreContext): KnowledgeBase {
   const { size, images, sample, pictured, precision } = survey;
   const scope = new Scope();
   scope.own(store);

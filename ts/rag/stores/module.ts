@@ -1,12 +1,15 @@
+/** A store that the user's module makes. */
+
+import { statSync } from 'node:fs';
 import { readFile, realpath } from 'node:fs/promises';
 import { fileError, InputError } from '../../base/errors.js';
 import { importDefault } from '../../base/import-default.js';
 import { sha256 } from '../../store/checksum.js';
 import { failureOf, wordsOf } from './checked.js';
-import type { Store } from './store.js';
+import type { Store, StoreKind } from './store.js';
 
 /** The default export is a function, since a command may open a store, and close it, more than once. */
-export async function loadStore(path: string): Promise<Store> {
+async function loadStore(path: string): Promise<Store> {
   const [file, code] = await Promise.all([realpath(path), readFile(path)]).catch((error: unknown) => {
     throw fileError(error, path, 'store module');
   });
@@ -24,3 +27,14 @@ export async function loadStore(path: string): Promise<Store> {
     throw failureOf(path, 'opening the store', error);
   }
 }
+
+export const MODULE = {
+  summary: "a store's module",
+  addresses: "a store's module",
+  isPath: true,
+  filters: false,
+  options: {},
+  recognises: (path) => /\.[mc]?js$/i.test(path) && !statSync(path, { throwIfNoEntry: false })?.isDirectory(),
+  nameOf: (path) => path,
+  open: loadStore,
+} satisfies StoreKind;

@@ -8,13 +8,12 @@ import { isUsable, norm } from '../../metrics/vectors.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import { exactName } from '../../models/recorded.js';
 import { sha256 } from '../../store/checksum.js';
-import { type IndexManifest, modelOf } from '../index-format.js';
-import type { KnowledgeBase } from '../knowledge-base.js';
+import { type IndexManifest, modelOf } from '../folder/format.js';
+import type { KnowledgeBase } from '../folder/read.js';
 import { baseOf } from './base.js';
 import type { CheckedStore, Stored } from './checked.js';
 import { filterText } from './filter.js';
-import type { OpenOptions } from './options.js';
-import { openStore, type Source } from './source.js';
+import { type OpenOptions, openStore, type Source } from './registry.js';
 import type { StoreFacts } from './store.js';
 import { type Agreement, type Recipe, verify } from './verify.js';
 
@@ -176,9 +175,9 @@ export async function openStoreWithModel(index: Source, options: OpenOptions, lo
   const store = await openStore(index, options);
   let own: Encoder | undefined;
   try {
-    return await examine(store, options, async ({ fingerprint, retriever = DEFAULT_RETRIEVER }) => {
+    return await examine(store, options, async ({ retriever = DEFAULT_RETRIEVER }) => {
       if (loaded) return loaded;
-      own = await Encoder.loadFor(fingerprint, options.retriever ?? retriever, options);
+      own = await Encoder.load(options.retriever ?? retriever, options);
       return own;
     });
   } catch (error) {

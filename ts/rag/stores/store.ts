@@ -1,8 +1,12 @@
-/** What a vector store must do to be audited. docs/stores.md has an example. */
+/** What a vector store must do to be audited, and how a kind of store describes itself to the registry. */
+
+import { type Given, kind, type Options, option, type Parsed } from '../../base/schema.js';
+import type { TaskOptions } from '../../base/task.js';
 import type { Precision } from '../../models/tower.js';
 import type { Hit } from '../collection.js';
+import type { FolderOptions, IndexSummary } from '../folder/options.js';
 import type { Fusion } from '../fusion.js';
-import type { StoreFilter } from './filter.js';
+import { filterOf, type StoreFilter, type Where } from './filter.js';
 
 export interface StoreEntry {
   readonly id: string;
@@ -70,4 +74,73 @@ export interface Store {
   vectorsVersion?(): Promise<string>;
   /** Called on a store that a module made. One that you pass in is yours to close. */
   close?(): void | Promise<void>;
+}
+
+/** An option that says where the entries are. It counts through what it loads, and a worker gives its own. */
+export const LOCATING = { pin: 'content', worker: 'own' } as const;
+
+/** The options of every kind of store. */
+export const SHARED_OPTIONS = {
+  where: option(
+    { ...kind.checked((where: Where) => filterOf(where)), many: 'repeated' },
+    {
+      ...LOCATING,
+      argument: '<field=value>',
+      help: "only a store's entries with this value, as in collection=docs (repeatable)",
+    },
+  ),
+  imageRoot: option(kind.path(), {
+    ...LOCATING,
+    argument: '<dir>',
+    help: "folder that a store's image paths start from (default: the working folder)",
+  }),
+  textWeight: option(kind.nonNegative(), {
+    ...LOCATING,
+    argument: '<w>',
+    help: "for a store: the weight that each entry's text had beside its image (default: 1)",
+  }),
+  allowMismatch: option(kind.boolean(), {
+    pin: 'none',
+    worker: 'own',
+    help: "go on even if the retriever does not reproduce a store's vectors",
+  }),
+};
+
+/** What a store is opened with, beside its own options: the shared ones, and others of the commands that bear on it. */
+export interface StoreContext extends Given<typeof SHARED_OPTIONS>, TaskOptions {
+  readonly retriever?: string | undefined;
+  readonly fusion?: Fusion | undefined;
+  readonly images?: string | undefined;
+  readonly groupBy?: string | undefined;
+  readonly poolSize?: number | undefined;
+  /** To try a store out: where it holds several collections and none is chosen, one of them is taken. */
+  readonly anyCollection?: boolean | undefined;
+}
+
+/** How `ragproof index` fills a new store of one kind. */
+export interface StoreWriter<Own extends Options = Options> {
+  /** Refused unless `--out` names this kind. */
+  readonly options: Own;
+  /** Where the entries go, with no secret. */
+  placeOf(address: string, own: Parsed<Own>): string;
+  fill(address: string, own: Parsed<Own>, options: FolderOptions): Promise<IndexSummary>;
+}
+
+/** A kind of store that `--index` can name. Every command loads this object, so `open` and `fill` import any client. */
+export interface StoreKind<Own extends Options = Options> {
+  /** As in "a PostgreSQL table". */
+  readonly summary: string;
+  /** Its addresses, for help and messages, as in "a URL that starts with postgres://". */
+  readonly addresses: string;
+  /** Whether an address is a path, and so starts from the working folder and must hold no login. */
+  readonly isPath: boolean;
+  /** Whether `open` applies `--where`. If not, the store's own `where()` is called, and what it gives is checked. */
+  readonly filters: boolean;
+  /** Refused unless `--index` names this kind. */
+  readonly options: Own;
+  readonly writer?: StoreWriter;
+  recognises(address: string): boolean;
+  /** The address with no secret. It refuses a malformed one, which `flag` gave. */
+  nameOf(address: string, flag: string): string;
+  open(address: string, own: Parsed<Own>, context: StoreContext): Promise<Store>;
 }

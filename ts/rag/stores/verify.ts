@@ -1,4 +1,5 @@
 /** Checks, on a few entries, that the retriever gives the vectors that a store holds. */
+
 import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { quoted } from '../../data/problems.js';
@@ -9,7 +10,7 @@ import type { Encoder } from '../../models/encoder.js';
 import type { Precision } from '../../models/tower.js';
 import { FUSIONS, type Fusion, fuse } from '../fusion.js';
 import type { Stored } from './checked.js';
-import type { OpenOptions } from './options.js';
+import type { StoreContext } from './store.js';
 
 /** The least cosine of the same embedding, as halfvec or another runtime rounds it. int8 differs between machines. */
 const SAME = { float32: 0.999, int8: 0.99 };
@@ -55,7 +56,7 @@ async function probesOf(
   entries: readonly Stored[],
   encoder: Encoder,
   { precision, readsText }: Recipe,
-  { signal }: OpenOptions,
+  { signal }: StoreContext,
 ): Promise<Probe[]> {
   const usable: Stored[] = [];
   for (const entry of entries) {
@@ -111,7 +112,7 @@ export async function verify(
   entries: readonly Stored[],
   encoder: Encoder,
   recipe: Recipe,
-  options: OpenOptions,
+  options: StoreContext,
 ): Promise<Agreement> {
   const probes = await probesOf(entries, encoder, recipe, options);
   const warnings: string[] = [];

@@ -29,7 +29,7 @@ function isolating(pattern: string): object {
   return { type: 'Split', pattern: { Regex: pattern }, behavior: 'Isolated', invert: false };
 }
 
-/** The same split, in terms that the JavaScript library reads as the Rust one does. */
+/** The same split, in terms that the JavaScript library reads as the Rust one does, so that the ids equal those of transformers. */
 export function asInRust(splitter: Splitter): object {
   if (splitter.pretokenizers) return { ...splitter, pretokenizers: splitter.pretokenizers.map(asInRust) };
   // To Rust, ½ and ² are digits too.

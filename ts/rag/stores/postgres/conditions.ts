@@ -1,11 +1,12 @@
 /** `--where` as conditions on a table's rows, and the choice of one of LangChain's collections. */
+
 import { codeOf, InputError } from '../../../base/errors.js';
 import { firstFew } from '../../../base/wording.js';
 import { quoted } from '../../../data/problems.js';
 import { wordsOf } from '../checked.js';
 import { filterOf } from '../filter.js';
-import type { OpenOptions } from '../options.js';
 import { type Ask, identifier } from './database.js';
+import type { TableOptions } from './options.js';
 import { type Column, type Field, fieldOf, fieldSql, isJson, LISTED, listColumns, type Table } from './table.js';
 
 /** Of LangChain, LlamaIndex, others that follow them, and a table that `index` filled. */
@@ -108,7 +109,7 @@ export async function findConditions(
   ask: Ask,
   place: string,
   table: Table,
-  { where, anyCollection = false }: OpenOptions,
+  { where, anyCollection = false }: TableOptions,
 ): Promise<Condition[]> {
   const collections = await findCollections(ask, table);
   const conditions: Condition[] = [];

@@ -1,9 +1,9 @@
 /** Fills a new table. The corpus is embedded into a folder in the cache first, so that a stop loses no work. */
+
 import { rm, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { at, chunks } from '../../../base/arrays.js';
 import { codeOf, InputError } from '../../../base/errors.js';
-import { nonEmpty } from '../../../base/options.js';
 import { type Entry, readCorpus } from '../../../data/corpus.js';
 import { withoutFields } from '../../../data/other-fields.js';
 import { quoted } from '../../../data/problems.js';
@@ -11,22 +11,18 @@ import { DEFAULT_RETRIEVER, Encoder } from '../../../models/encoder.js';
 import { cacheFolder } from '../../../store/cache-folder.js';
 import { sha256 } from '../../../store/checksum.js';
 import { digestRecords } from '../../../store/digest.js';
-import { buildIndex, type IndexOptions, type IndexSummary, indexSettings } from '../../build-index.js';
-import { findIndexManifest, type IndexManifest, readIndexManifest } from '../../index-format.js';
-import { openKnowledgeBase } from '../../knowledge-base.js';
-import { needsGraph } from '../../write-index.js';
+import { findIndexManifest, type IndexManifest } from '../../folder/format.js';
+import type { IndexSummary } from '../../folder/options.js';
+import { openKnowledgeBase } from '../../folder/read.js';
+import { buildFolder, needsGraph, summaryOf } from '../../folder/write.js';
 import { wordsOf } from '../checked.js';
-import { addressOf } from './address.js';
-import { commentOf, DEFAULT_TABLE } from './comment.js';
-import { type Ask, Database, identifier } from './database.js';
-import { canPass } from './faults.js';
-import { findExtension, splitName } from './table.js';
+import { type Ask, canPass, Database, identifier } from './database.js';
+import { addressOf, type FillOptions, filledPlace } from './options.js';
+import { commentOf, findExtension, splitName } from './table.js';
 
 const ROWS_A_WRITE = 500;
 /** PostgreSQL cuts a longer name short without a word. */
 const LONGEST_NAME = 63;
-
-type FillOptions = IndexOptions & { readonly table?: string | undefined };
 
 /** Gives pgvector's schema, quoted. */
 async function createTable(ask: Ask, place: string, table: string, dimensions: number): Promise<string> {
@@ -60,7 +56,7 @@ function checkStorable(corpus: string, entries: readonly Entry[]): void {
 }
 
 /** One for each table, and each state of the options and of the files that they name. */
-async function workFolder(place: string, { out: _, search: __, ...options }: FillOptions): Promise<string> {
+async function workFolder(place: string, { search: _, ...options }: FillOptions): Promise<string> {
   const given = [];
   for (const [name, value] of Object.entries(options).sort()) {
     if (typeof value !== 'string' && name !== 'textWeight') continue;
@@ -73,7 +69,7 @@ async function workFolder(place: string, { out: _, search: __, ...options }: Fil
 /** Leaves a whole index in `folder`, unless an attempt that failed in writing the table has. */
 async function embed(folder: string, options: FillOptions): Promise<IndexManifest> {
   const { corpus, images, signal } = options;
-  const entries = await readCorpus(nonEmpty('corpus', corpus), { images, signal });
+  const entries = await readCorpus(corpus, { images, signal });
   checkStorable(corpus, entries);
   const made = await findIndexManifest(folder);
   if (made && made.corpus === (await digestRecords(entries.map(withoutFields), signal))) {
@@ -81,25 +77,22 @@ async function embed(folder: string, options: FillOptions): Promise<IndexManifes
     if (made.model.fingerprint === (await encoder.fingerprint())) return made;
   }
   entries.length = 0;
-  await buildIndex({ ...options, out: folder, search: 'exact' });
-  return readIndexManifest(folder);
+  return buildFolder(folder, { ...options, search: 'exact' });
 }
 
-export async function fillTable(options: FillOptions): Promise<IndexSummary> {
-  const { signal, onProgress, onNotice } = options;
-  const { search } = indexSettings(options);
-  const given = nonEmpty('table', options.table ?? DEFAULT_TABLE);
-  const parts = Object.values(splitName(given)).filter((part) => part !== undefined);
+export async function fillTable(url: string, options: FillOptions): Promise<IndexSummary> {
+  const { search, signal, onProgress, onNotice } = options;
+  const parts = Object.values(splitName(options.table)).filter((part) => part !== undefined);
   if (parts.some((part) => Buffer.byteLength(part) > LONGEST_NAME))
     throw new InputError(`--table: a name in PostgreSQL has at most ${LONGEST_NAME} bytes. Choose a shorter one.`);
   const table = identifier(...parts);
-  const database = await Database.open(addressOf(options.out, '--out'), options);
-  const place = `${database.name}, table ${given}`;
+  const database = await Database.open(addressOf(url, '--out'), options);
+  const place = filledPlace(url, options);
   try {
     await database.write((ask) => createTable(ask, place, table, 1), 'ROLLBACK');
     const folder = await workFolder(place, options);
     const manifest = await embed(folder, options);
-    const { model, entries, images, cutTexts, dimensions } = manifest;
+    const { entries, dimensions } = manifest;
     const linked = needsGraph(search, entries);
     await database.write(async (ask) => {
       using base = await openKnowledgeBase(folder, manifest);
@@ -135,7 +128,7 @@ export async function fillTable(options: FillOptions): Promise<IndexSummary> {
       signal?.throwIfAborted();
     }, 'COMMIT');
     await rm(folder, { recursive: true, force: true });
-    return { retriever: model.name, entries, images, cutTexts, dimensions, search: linked ? 'hnsw' : 'exact' };
+    return summaryOf(manifest, linked);
   } finally {
     await database.close();
   }

@@ -1,7 +1,8 @@
 /** How a table is searched: which distance, and through which index. The planner is asked, so views work too. */
-import { DISTANCES, type Distance, type OpenOptions } from '../options.js';
+
 import { type Condition, conditionsSql } from './conditions.js';
 import { type Ask, identifier } from './database.js';
+import { DISTANCES, type Distance, type TableOptions } from './options.js';
 import type { Table } from './table.js';
 
 const OPERATORS: Record<Distance, string> = { cosine: '<=>', l2: '<->', 'inner-product': '<#>', l1: '<+>' };
@@ -103,7 +104,7 @@ export async function planSearch(
   table: Table,
   conditions: readonly Condition[],
   place: string,
-  options: OpenOptions,
+  options: TableOptions,
 ): Promise<Plan> {
   const served = await servedBy(ask, table, conditions);
   // The planner may find a few rows by the filter's own index. The vectors' index still tells the distance.

@@ -1,14 +1,14 @@
 /** A pgvector table as a store. Names are quoted, values are parameters, and every transaction is read-only. */
+
 import { LRUCache } from 'lru-cache';
 import { at } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
 import { KEPT_TEXT, LONG_TEXT } from '../../../base/long-texts.js';
 import type { Hit } from '../../collection.js';
-import type { OpenOptions } from '../options.js';
 import type { Store, StoredEntry, StoreEntry, StoreFacts } from '../store.js';
-import { addressOf } from './address.js';
 import { type Condition, conditionsSql, findConditions } from './conditions.js';
 import { Database, identifier } from './database.js';
+import { addressOf, type TableOptions } from './options.js';
 import { type Plan, planSearch, THROUGH_INDEX } from './plan.js';
 import { type Column, fieldSql, findTable, type Table } from './table.js';
 
@@ -51,7 +51,7 @@ class TableStore implements Store {
     private readonly table: Table,
     private readonly conditions: readonly Condition[],
     private readonly plan: Plan,
-    private readonly options: OpenOptions,
+    private readonly options: TableOptions,
   ) {
     const { id, text, image, vector, made } = table;
     this.#id = columnOf(id);
@@ -206,7 +206,7 @@ class TableStore implements Store {
   }
 }
 
-export async function openTable(url: string, options: OpenOptions): Promise<Store> {
+export async function openTable(url: string, options: TableOptions): Promise<Store> {
   const database = await Database.open(addressOf(url, '--index'), options);
   try {
     const table = await database.read((ask) => findTable(ask, database.name, options));

@@ -1,11 +1,51 @@
-/** Finds a table and its columns in the catalogue. */
+/** Finds a table and its columns in PostgreSQL's system catalogs, and what its comment says of its vectors. */
+import { z } from 'zod';
 import { InputError } from '../../../base/errors.js';
 import { firstFew, flagOf } from '../../../base/wording.js';
 import { IMAGE_NAMES } from '../../../data/layout.js';
 import { quoted } from '../../../data/problems.js';
-import type { OpenOptions } from '../options.js';
-import { DEFAULT_TABLE, type Made, readComment } from './comment.js';
+import { parseJson } from '../../../remote/request.js';
+import { FORMAT_VERSION } from '../../../store/manifest.js';
+import type { IndexManifest } from '../../folder/format.js';
+import { FACTS } from '../checked.js';
 import { type Ask, identifier } from './database.js';
+import { DEFAULT_TABLE, type TableOptions } from './options.js';
+
+const FORMAT = 'ragproof-table';
+const MADE = FACTS.pick({
+  retriever: true,
+  fingerprint: true,
+  commit: true,
+  fusion: true,
+  textWeight: true,
+  precision: true,
+  cutTexts: true,
+});
+const COMMENT = MADE.extend({ format: z.literal(FORMAT), formatVersion: z.int() });
+
+export type Made = z.infer<typeof MADE>;
+
+/** What `index` records in a table's comment, so that the table opens with no flags. */
+export function commentOf({ model, fusion, textWeight, precision, cutTexts }: IndexManifest): string {
+  const { name: retriever, fingerprint, commit } = model;
+  const made: Made = { retriever, fingerprint, commit, fusion, textWeight, precision, cutTexts };
+  return JSON.stringify({ format: FORMAT, formatVersion: FORMAT_VERSION, ...made });
+}
+
+/** Nothing for any other comment, or for a table that has since lost a column that only ours have. */
+export function readComment(
+  place: string,
+  comment: string | null,
+  columns: readonly { readonly name: string }[],
+): Made | undefined {
+  const { data } = COMMENT.safeParse(parseJson(comment ?? ''));
+  if (!data || !['position', 'fields'].every((name) => columns.some((column) => column.name === name)))
+    return undefined;
+  if (data.formatVersion <= FORMAT_VERSION) return MADE.parse(data);
+  throw new InputError(
+    `${place}: this table has format version ${data.formatVersion}, newer than the ${FORMAT_VERSION} known here. Upgrade ragproof.`,
+  );
+}
 
 export const LISTED = 30;
 const VECTORS = ['vector', 'halfvec'];
@@ -135,7 +175,7 @@ function chooseColumns(
   place: string,
   columns: readonly Column[],
   made: boolean,
-  options: OpenOptions,
+  options: TableOptions,
 ): Pick<Table, 'id' | 'vector' | 'text' | 'image' | 'group'> {
   const fault = (cause: string, flag: string): InputError =>
     new InputError(`${place}: ${cause}. Name one with ${flag}. Its columns are ${listColumns(columns)}.`);
@@ -177,7 +217,7 @@ function chooseColumns(
   return { id, vector, text, image, group };
 }
 
-export async function findTable(ask: Ask, database: string, options: OpenOptions): Promise<Table> {
+export async function findTable(ask: Ask, database: string, options: TableOptions): Promise<Table> {
   const extension = await findExtension(ask);
   if (!extension) {
     throw new InputError(

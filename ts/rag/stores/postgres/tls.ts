@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
 import { codeOf, fileError, InputError, messageOf } from '../../../base/errors.js';
 import { oneOf } from '../../../base/options.js';
-import type { Address } from './address.js';
+import type { Address } from './options.js';
 
 const MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full'] as const;
 type Mode = (typeof MODES)[number];

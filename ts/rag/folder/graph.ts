@@ -1,14 +1,14 @@
 /** The files that let a large index open without being read: its graph, the graph's int8 codes, and a lookup table. */
 import { join } from 'node:path';
-import { at, range } from '../base/arrays.js';
-import { Draws } from '../base/draws.js';
-import type { Entry } from '../data/corpus.js';
-import { type Linking, MappedIndex } from '../native/mapped-index.js';
-import { DEFAULT_EFFORT } from '../native/vector-index.js';
-import type { Checkpoints } from '../store/checkpoints.js';
-import { type Linked, linkSlices } from '../store/link-graph.js';
-import { lookupTable } from './entry-file.js';
-import { isSoundPart, type Part, type Walk, writePart } from './index-format.js';
+import { at, range } from '../../base/arrays.js';
+import { Draws } from '../../base/draws.js';
+import type { Entry } from '../../data/corpus.js';
+import { type Linking, MappedIndex } from '../../native/mapped-index.js';
+import { DEFAULT_EFFORT } from '../../native/vector-index.js';
+import type { Checkpoints } from '../../store/checkpoints.js';
+import { type Linked, linkSlices } from '../../store/link-graph.js';
+import { lookupTable } from './entries.js';
+import { isSoundPart, type Part, type Walk, writePart } from './format.js';
 
 /** Lighter than a small index's, so that millions link in minutes. The effort of a search makes up for it. */
 const LINKING: Linking = { connectivity: 16, effort: 96 };

@@ -5,11 +5,11 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { fileError } from '../base/errors.js';
-import { KEPT_TEXT, LONG_TEXT } from '../base/long-texts.js';
-import type { Entry } from '../data/corpus.js';
-import type { Item } from './collection.js';
-import { damagedPart } from './index-format.js';
+import { fileError } from '../../base/errors.js';
+import { KEPT_TEXT, LONG_TEXT } from '../../base/long-texts.js';
+import type { Entry } from '../../data/corpus.js';
+import type { Item } from '../collection.js';
+import { damagedPart } from './format.js';
 
 const CELL = 8;
 

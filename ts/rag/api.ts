@@ -1,0 +1,60 @@
+/** The public functions that make an index and search it. */
+
+import { at } from '../base/arrays.js';
+import { type Given, parseOptions } from '../base/schema.js';
+import type { TaskOptions } from '../base/task.js';
+import { readPixels } from '../image/pixels.js';
+import type { Hit } from './collection.js';
+import type { IndexSummary } from './folder/options.js';
+import { buildFolder, summaryOf } from './folder/write.js';
+import { INDEX_OPTIONS, SEARCH_OPTIONS } from './options.js';
+import { checkSource, refuseLogin, writerOf } from './stores/registry.js';
+import type { Store } from './stores/store.js';
+import { System, type SystemOptions } from './system.js';
+
+export type IndexOptions = Given<typeof INDEX_OPTIONS> & TaskOptions;
+
+/** Embeds a corpus, and stores it as an index folder or in a new store. Run again after a stop, it resumes. */
+export async function buildIndex(given: IndexOptions): Promise<IndexSummary> {
+  const { out, ...parsed } = parseOptions(INDEX_OPTIONS, given);
+  refuseLogin('--corpus', parsed.corpus);
+  const { signal, onProgress, onNotice } = given;
+  const options = { ...parsed, signal, onProgress, onNotice };
+  const writer = writerOf(out, given);
+  if (writer) return writer.fill(out, parseOptions(writer.options, given), options);
+  const manifest = await buildFolder(out, options);
+  return summaryOf(manifest, manifest.files.graph !== undefined);
+}
+
+export type SearchOptions = Given<typeof SEARCH_OPTIONS> & TaskOptions;
+
+/** A stored index, with its model loaded. */
+export interface Index {
+  /** The number of entries. */
+  readonly size: number;
+  /** The best `k` entries, or as many as there are. */
+  search(options: SearchOptions): Promise<Hit[]>;
+  /** Frees the memory of the index and its model, and closes a database's connections. */
+  dispose(): void;
+}
+
+/** `index` is a folder, a store's URL or module, or a store. */
+export async function openIndex(index: string | Store, options: SystemOptions = {}): Promise<Index> {
+  checkSource(index, options);
+  const system = await System.open(index, options);
+  return {
+    size: system.base.entries.size,
+    async search(task) {
+      const { image, question = '', k } = parseOptions(SEARCH_OPTIONS, task);
+      using pixels = await readPixels(image);
+      task.signal?.throwIfAborted();
+      // Side by side, so that on a first search one tower loads while the other's graph is being built.
+      const [images] = await Promise.all([system.embed([pixels]), system.embedQuestion(question, task)]);
+      const query = await system.query(at(images, 0), question);
+      const hits = await system.searchQuickly(query.vector, k);
+      for (const warning of system.shortOf(k, hits.length)) task.onNotice?.(`Warning: ${warning}`);
+      return hits;
+    },
+    dispose: () => system[Symbol.dispose](),
+  };
+}
