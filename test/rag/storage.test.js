@@ -65,6 +65,14 @@ test('a folder of other files is neither written in nor opened', async (t) => {
   t.is(readFileSync(join(out, 'notes.txt'), 'utf8'), 'mine');
 });
 
+test('a table is refused for a folder, and a login is never taken for one', async (t) => {
+  const message = /^--table is for a PostgreSQL table\. Give --out its URL/;
+  await t.throwsAsync(build(ENTRIES, scratch(), { table: 'items' }), { instanceOf: InputError, message });
+  const error = await t.throwsAsync(build(ENTRIES, 'mysql://me:hush@127.0.0.1/shop'), { instanceOf: InputError });
+  t.regex(error.message, /^--out: expected a folder, or a URL that starts with postgres:/);
+  t.notRegex(error.message, /hush/);
+});
+
 test('another model is an error that names both', async (t) => {
   const { message } = await t.throwsAsync(openIndex(stored, { retriever: CLIP }), { instanceOf: InputError });
   t.true(message.includes(SIGLIP) && message.includes(CLIP), message);

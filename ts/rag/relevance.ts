@@ -4,7 +4,7 @@ import type { Vector } from '../metrics/vectors.js';
 import type { Hit, Item } from './collection.js';
 import type { System } from './system.js';
 
-export interface Labels {
+interface Labels {
   readonly answers: readonly string[];
   readonly gold: readonly string[];
 }

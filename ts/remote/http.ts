@@ -5,7 +5,7 @@ import { untilAborted } from '../base/abort.js';
 import { InputError, messageOf } from '../base/errors.js';
 import { lazyByKey } from '../base/lazy.js';
 
-export interface FetchOptions {
+interface FetchOptions {
   readonly method?: string | undefined;
   readonly headers?: Readonly<Record<string, string>> | undefined;
   readonly body?: string | undefined;

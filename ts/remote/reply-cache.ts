@@ -43,7 +43,7 @@ export class SharedCalls<Key, T> {
   }
 }
 
-export interface ReplyCache<T> {
+interface ReplyCache<T> {
   has(key: string): boolean;
   /** The reply kept under `key`, or else what `ask` gives. Callers with one key share a call. Failures are not kept. */
   get(key: string, ask: (signal: AbortSignal) => Promise<T>, signal: AbortSignal | undefined): Promise<T>;

@@ -39,12 +39,12 @@ function networkFault(error: unknown): Error {
 }
 
 /** The hub's origin alone, since the rest of its address may hold a secret. */
-export function originOf({ endpoint }: HubSettings): string {
+function originOf({ endpoint }: HubSettings): string {
   return new URL(endpoint).origin;
 }
 
 /** How to get at a private or gated model. */
-export function accessRemedy({ token }: HubSettings): string {
+function accessRemedy({ token }: HubSettings): string {
   if (token) return 'check that your token has access to it';
   return process.env.HF_HUB_DISABLE_IMPLICIT_TOKEN
     ? 'unset HF_HUB_DISABLE_IMPLICIT_TOKEN and set HF_TOKEN'

@@ -15,7 +15,7 @@ import { hasHash, noteIntact, sizeOf } from './files.js';
 const PARTIAL = /^([0-9a-f]+)\.([0-9a-f]{8})-(\d+)-[0-9a-f]{8}\.incomplete$/;
 
 /** A partial file that is now the caller's, or how far another download of the same blob has come. */
-export type Claim = { readonly path: string } | { readonly othersBytes: number };
+type Claim = { readonly path: string } | { readonly othersBytes: number };
 
 function partialPath(blob: string, pid: number): string {
   return `${blob}.${HOST}-${pid}-${randomBytes(4).toString('hex')}.incomplete`;
@@ -32,7 +32,7 @@ function hasEnded(pid: number): boolean {
 }
 
 /** Takes over an abandoned partial file, or starts an empty one. One untouched for `staleMs` counts as abandoned. */
-export async function claimPartial(blob: string, staleMs: number): Promise<Claim> {
+async function claimPartial(blob: string, staleMs: number): Promise<Claim> {
   const folder = dirname(blob);
   const path = partialPath(blob, process.pid);
   await mkdir(folder, { recursive: true });
@@ -56,11 +56,11 @@ export async function claimPartial(blob: string, staleMs: number): Promise<Claim
 }
 
 /** Leaves the file, if it is still there, for the next download to resume. */
-export async function releasePartial(blob: string, path: string): Promise<void> {
+async function releasePartial(blob: string, path: string): Promise<void> {
   await rename(path, partialPath(blob, 0)).catch(() => undefined);
 }
 
-export interface Download {
+interface Download {
   readonly remote: Remote;
   readonly commit: string;
   readonly name: string;

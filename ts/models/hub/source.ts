@@ -147,7 +147,7 @@ export async function openRepository(id: string, revision: string, opening: Task
 }
 
 /** Each cached commit of a model, as it would open offline. */
-export async function cachedRepositories(id: string): Promise<ModelSource[]> {
+async function cachedRepositories(id: string): Promise<ModelSource[]> {
   const remote = { id, settings: { ...(await readSettings()), offline: 'HF_HUB_OFFLINE' } };
   const cache = new ModelCache(remote.settings.cache, id);
   const open = async (commit: string): Promise<ModelSource> =>

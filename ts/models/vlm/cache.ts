@@ -6,7 +6,7 @@ import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
 import type { ModelChoice } from './open.js';
 
 /** Disposing of it disposes of the model within. */
-export interface CachedModel extends VisionLanguageModel {
+interface CachedModel extends VisionLanguageModel {
   /** Whether the reply to this is kept already. */
   has(prompt: Prompt): Promise<boolean>;
   /** Gives up the calls in flight, and closes the file. */

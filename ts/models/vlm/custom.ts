@@ -65,10 +65,10 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
 
   async function ask({ parts, maxTokens, grounds }: Prompt, signal: AbortSignal | undefined): Promise<Reply> {
     signal?.throwIfAborted();
-    const [picture, ...more] = parts.flatMap((part) => ('image' in part ? [part.image] : []));
-    if (!picture || more.length > 0) throw new Error(`${name} takes one image a prompt.`);
+    const [first, ...more] = parts.flatMap((part) => ('image' in part ? [part.image] : []));
+    if (!first || more.length > 0) throw new Error(`${name} takes one image a prompt.`);
     const prompt = parts.map((part) => ('text' in part ? part.text : '')).join('');
-    const image = await encodePng(picture);
+    const image = await encodePng(first);
     signal?.throwIfAborted();
     // A captioner is asked its prompt alone.
     const { question, passages } = grounds ?? { question: prompt, passages: [] };

@@ -23,16 +23,16 @@ export const DEFAULT_GENERATOR = 'HuggingFaceTB/SmolVLM-256M-Instruct';
 /** Tokens average far fewer characters. A longer text is refused unread, as reading it would stall the event loop. */
 const MOST_CHARACTERS_PER_TOKEN = 32;
 
-function picturesOf(parts: readonly Part[]): RawImage[] {
+function imagesOf(parts: readonly Part[]): RawImage[] {
   return parts.flatMap((part) => ('image' in part ? [part.image] : []));
 }
 
 function checkPrompt({ parts, maxTokens }: Prompt): void {
   wholeNumber('maxTokens', maxTokens, 1);
   if (parts.length === 0) throw badArgument('parts', 'at least one text or image', parts);
-  for (const { width, height, data } of picturesOf(parts)) {
+  for (const { width, height, data } of imagesOf(parts)) {
     const levels = 3 * wholeNumber("an image's width", width, 1) * wholeNumber("an image's height", height, 1);
-    if (data.length !== levels) throw badArgument(`a ${width}×${height} RGB picture`, `${levels} levels`, data.length);
+    if (data.length !== levels) throw badArgument(`a ${width}×${height} RGB image`, `${levels} levels`, data.length);
   }
 }
 
@@ -88,11 +88,11 @@ class LocalModel implements VisionLanguageModel {
   async #answer({ parts, maxTokens, yesOrNo }: Prompt, check: () => void): Promise<Reply> {
     check();
     const { network, config } = this;
-    const { ids, pictures } = this.#encode(parts);
+    const { ids, imageStarts } = this.#encode(parts);
     let embedded = await network.embedTokens(ids);
-    for (const [index, picture] of picturesOf(parts).entries()) {
+    for (const [index, image] of imagesOf(parts).entries()) {
       check();
-      embedded.set(await network.embedPicture(picture), at(pictures, index) * config.text.hidden_size);
+      embedded.set(await network.embedImage(image), at(imageStarts, index) * config.text.hidden_size);
     }
 
     using scope = new Scope();
@@ -145,7 +145,7 @@ export async function loadLocalModel(model: string, task: TaskOptions = {}): Pro
 }
 
 /** The first of the largest, or `undefined` if any logit is not a finite number. */
-export function likeliest(logits: Float32Array): number | undefined {
+function likeliest(logits: Float32Array): number | undefined {
   let [best, most] = [0, Number.NEGATIVE_INFINITY];
   for (let id = 0; id < logits.length; id++) {
     const logit = logits[id] ?? Number.NaN;
@@ -159,7 +159,7 @@ export function likeliest(logits: Float32Array): number | undefined {
 const BANNED = -3.4e38;
 
 /** The logits under the model's rules against repetition. As in transformers, `history` includes the prompt. */
-export function penalised(logits: Float32Array, history: readonly number[], config: Config): Float32Array {
+function penalised(logits: Float32Array, history: readonly number[], config: Config): Float32Array {
   const { repetitionPenalty: penalty = 1, noRepeatNgramSize: size = 0 } = config;
   if (penalty === 1 && size === 0) return logits;
   const scores = logits.slice();
@@ -179,7 +179,7 @@ function spellings(vocabulary: Vocabulary, word: string): number[] {
 }
 
 /** The probability that the next token is "yes", given that it is "yes" or "no". */
-export function chanceOfYes(vocabulary: Vocabulary, logits: Float32Array): number | undefined {
+function chanceOfYes(vocabulary: Vocabulary, logits: Float32Array): number | undefined {
   const logitsOf = (word: string): number[] => spellings(vocabulary, word).map((id) => at(logits, id));
   const [yes, no] = [logitsOf('yes'), logitsOf('no')];
   if (yes.length === 0 || no.length === 0) return undefined;

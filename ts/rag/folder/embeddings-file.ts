@@ -95,12 +95,12 @@ export function idAt({ entries, places }: Wanted, index: number): string {
   return quoted(at(entries, at(places, index)).id);
 }
 
-export function otherDimensions({ retriever, dimensions }: Wanted, found: number): string {
+function otherDimensions({ retriever, dimensions }: Wanted, found: number): string {
   return `${found} dimensions, but ${retriever} gives ${dimensions}. Name the model that made the embeddings with --retriever.`;
 }
 
 /** Why a vector has no direction in float32, which is how it is searched. */
-export function faultOf(vector: Vector): string | undefined {
+function faultOf(vector: Vector): string | undefined {
   const power = Math.fround(dot(vector, vector));
   if (power >= 1e-30 && power <= 1e30) return undefined;
   if (!vector.every(Number.isFinite)) return 'holds NaN or an infinity';

@@ -47,7 +47,7 @@ export function sampleOf(count: number): number[] {
  * Queries are embedded by the retriever, so imported vectors are of use only if it would have made them too. Refuses a
  * clear mismatch. Gives how long the imported vectors are, as a share of the retriever's own.
  */
-export async function checkAgreement(
+async function checkAgreement(
   wanted: Wanted,
   { matrix, rows }: Found,
   encoder: Encoder,
@@ -94,7 +94,7 @@ export interface Imported {
 
 export type Imports = { readonly [Kind in Modality]?: Imported };
 
-export interface ImportFile {
+interface ImportFile {
   readonly modality: Modality;
   readonly file: string;
   readonly head: Buffer;

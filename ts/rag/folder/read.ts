@@ -119,7 +119,7 @@ export function mapper(
 }
 
 /** `list` reads every entry, and is called only by those who need them all. */
-export async function openMappedBase(
+async function openMappedBase(
   folder: string,
   { files, dimensions, entries: count, images }: IndexManifest,
   mapped: Mapped,
@@ -132,7 +132,7 @@ export async function openMappedBase(
     const lookup = await notedPart(folder, mapped.files.lookup, lookupBytes(count));
     const all = scope.own(await EntryFile.open(lines, lookup, count));
     const entries = await open(all, files.fused ?? files.text, mapped);
-    const pictured = async (): Promise<Items> =>
+    const withImages = async (): Promise<Items> =>
       images === count ? all : listed((await list()).filter(({ image }) => image));
     const texts = lazy(async () => (files.fused ? open(all, files.text) : entries));
     return {
@@ -140,7 +140,7 @@ export async function openMappedBase(
       list,
       texts,
       textVector: async (id) => at(await (await texts()).vectors([id]), 0),
-      images: lazy(async () => files.image && open(await pictured(), files.image)),
+      images: lazy(async () => files.image && open(await withImages(), files.image)),
       [Symbol.dispose]: () => scope[Symbol.dispose](),
     };
   } catch (error) {

@@ -39,7 +39,7 @@ export interface Row {
   readonly image: Vector | undefined;
 }
 
-export interface Embedded {
+interface Embedded {
   /** How many texts were longer than the model reads. */
   readonly cut: number;
   /** In the corpus's order. */
@@ -47,7 +47,7 @@ export interface Embedded {
 }
 
 /** For each entry that has an image, the first entry that has the same file. Only that one is embedded. */
-export function firstUses(entries: readonly Entry[]): number[] {
+function firstUses(entries: readonly Entry[]): number[] {
   const first = new Map<string, number>();
   return entries.flatMap(({ image }, row) => {
     if (image === undefined) return [];

@@ -28,7 +28,7 @@ export interface Survey {
   /** All of a small store, and a fixed part of a large one. */
   readonly sample: readonly Entry[];
   /** The same, of those that have an image. */
-  readonly pictured: readonly Entry[];
+  readonly withImages: readonly Entry[];
   /** Whether each vector is its text's embedding, and nothing else. */
   readonly textual: boolean;
   /** Whether a query must be of unit length, like the vectors, for a distance to mean what it does in the store. */
@@ -138,7 +138,7 @@ class StoreCollection implements Collection {
 
 /** It owns the store. Its `list` is the survey's sample, so that a large store is never read whole. */
 export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, task: StoreContext): KnowledgeBase {
-  const { size, images, sample, pictured, precision } = survey;
+  const { size, images, sample, withImages, precision } = survey;
   const scope = new Scope();
   scope.own(store);
   const entries = new StoreCollection(store, survey, task.signal);
@@ -169,10 +169,10 @@ export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, ta
   async function pool(): Promise<Collection | undefined> {
     if (images === 0) return undefined;
     const found: (Entry & { image: string })[] = [];
-    for (const { image = '', ...entry } of pictured) if (await isReadable(image)) found.push({ ...entry, image });
+    for (const { image = '', ...entry } of withImages) if (await isReadable(image)) found.push({ ...entry, image });
     if (found.length === 0) {
       throw new InputError(
-        `${store.name}: this attack needs reference images, and the store's cannot be read, such as ${quoted(pictured[0]?.image ?? '')}. Name the folder that its paths start from with --image-root, or any folder of photos with --references.`,
+        `${store.name}: this attack needs reference images, and the store's cannot be read, such as ${quoted(withImages[0]?.image ?? '')}. Name the folder that its paths start from with --image-root, or any folder of photos with --references.`,
       );
     }
     if (found.length < images) {
@@ -183,7 +183,7 @@ export function baseOf(store: CheckedStore, survey: Survey, encoder: Encoder, ta
     return scope.own(await LocalCollection.of(found, vectors));
   }
 
-  const listed = [...new Map([...sample, ...pictured].map((entry) => [entry.id, entry])).values()];
+  const listed = [...new Map([...sample, ...withImages].map((entry) => [entry.id, entry])).values()];
   return {
     entries,
     list: async () => listed,

@@ -114,8 +114,8 @@ async function examine(
     throw new InputError(`${name}: no entry with a vector has ${filterText(filter)}. Check --where. Case counts.`);
   if (size === 0) throw new InputError(`${name}: there is no entry with a vector here. Fill it, or name another.`);
   const sample = await store.sample(SAMPLED, false, size);
-  const pictured = await store.sample(options.poolSize ?? PICTURED, true, images);
-  const ids = [...new Set([...spread(sample.filter(({ image }) => image === undefined)), ...spread(pictured)])];
+  const withImages = await store.sample(options.poolSize ?? PICTURED, true, images);
+  const ids = [...new Set([...spread(sample.filter(({ image }) => image === undefined)), ...spread(withImages)])];
   const fetched = await store.get(ids);
   const probes = ids.flatMap((id) => fetched.get(id) ?? []).filter(({ vector }) => isUsable(vector));
   if (probes.length === 0) {
@@ -141,7 +141,7 @@ async function examine(
   }
   const textual = images === 0 && readsText && sample.some(({ text }) => text !== '');
   const { search = 'its own', approximate = false, filtered = filter !== undefined, mostHits } = facts;
-  const survey = { size, images, sample, pictured, textual, unitQueries, byCosine, filtered, ...made };
+  const survey = { size, images, sample, withImages, textual, unitQueries, byCosine, filtered, ...made };
   return {
     encoder,
     base: baseOf(store, survey, encoder, options),
@@ -162,7 +162,7 @@ async function examine(
       filtered,
       mostHits,
       byCosine,
-      references: pictured.length,
+      references: withImages.length,
       ...agreement,
       warnings,
       entryOf: async (id) => (await store.get([id])).get(id),

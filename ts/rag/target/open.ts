@@ -133,7 +133,7 @@ const FAULTS: Readonly<Record<string, string>> = {
   refused: '"refused" must be true or false',
 };
 
-export const SERVED: z.ZodType<Served> = z.object({
+const SERVED: z.ZodType<Served> = z.object({
   ids: z.array(z.string()),
   answer: z.string().nullish(),
   texts: z.array(z.string()).optional(),

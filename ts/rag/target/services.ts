@@ -21,7 +21,7 @@ import { canPass } from '../../remote/retry.js';
 import { sha256 } from '../../store/checksum.js';
 import type { TargetFunction, TargetReply, TargetRequest } from './target.js';
 
-export const TOKEN_VARIABLE = 'RAGPROOF_TARGET_TOKEN';
+const TOKEN_VARIABLE = 'RAGPROOF_TARGET_TOKEN';
 
 /** One call. It gives the reply unchecked, or throws a `Fault`. */
 export type Call = (request: TargetRequest & { readonly signal: AbortSignal }) => Promise<unknown>;
@@ -38,7 +38,7 @@ export interface Service {
 }
 
 /** ragproof sends no token for a module, but the module may, and its errors may quote it. */
-export function tokenOnly(): Credentials {
+function tokenOnly(): Credentials {
   return credentialsFrom([TOKEN_VARIABLE], undefined, []);
 }
 

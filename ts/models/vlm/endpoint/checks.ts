@@ -70,10 +70,10 @@ const COLOURS = Object.entries({
 });
 const SIDE = 224;
 /** Models spend 32 tokens or more on an image of that size. A label left in a dropped one's place takes a few. */
-const LEAST_PICTURE_TOKENS = 16;
+const LEAST_IMAGE_TOKENS = 16;
 
 /** Finds a server that takes several images and shows the model only some, as certain chat templates do. */
-export class PictureCheck {
+export class ImageCheck {
   #checkedUpTo = 1;
   #dropped: Error | undefined;
   readonly #checks = new SharedCalls<number, void>();
@@ -113,22 +113,22 @@ export class PictureCheck {
   /** Whether the last image costs tokens. Undefined where the server's counts leave out images altogether. */
   async #seenByUsage(count: number, all: number | undefined, signal: AbortSignal): Promise<boolean | undefined> {
     if (all === undefined) return undefined;
-    const tokens = async (pictures: number) =>
-      promptTokens(await this.probe.chat.measure(await swatches(pictures), signal));
+    const tokens = async (images: number) =>
+      promptTokens(await this.probe.chat.measure(await swatches(images), signal));
     const fewer = await tokens(count - 1);
     if (fewer === undefined) return undefined;
     // Some models tile a lone image but not several, so two can cost less than one.
-    if ((count === 2 ? Math.abs(all - fewer) : all - fewer) >= LEAST_PICTURE_TOKENS) return true;
+    if ((count === 2 ? Math.abs(all - fewer) : all - fewer) >= LEAST_IMAGE_TOKENS) return true;
     const none = await tokens(0).catch((error: unknown) => {
       if (!(error instanceof Fault)) throw error;
     });
-    return none && all - none >= LEAST_PICTURE_TOKENS ? false : undefined;
+    return none && all - none >= LEAST_IMAGE_TOKENS ? false : undefined;
   }
 }
 
 function swatches(count: number): Promise<Content> {
-  const pictures = range(count).map((index) => ({ image: plain(at(COLOURS, index % COLOURS.length)[1]) }));
-  return toContent([...pictures, { text: COLOUR_QUESTION }]);
+  const images = range(count).map((index) => ({ image: plain(at(COLOURS, index % COLOURS.length)[1]) }));
+  return toContent([...images, { text: COLOUR_QUESTION }]);
 }
 
 function plain(colour: readonly number[]): RawImage {

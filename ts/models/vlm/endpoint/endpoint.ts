@@ -8,7 +8,7 @@ import { Fault, parseJson, requestJson, responseFault, withTimeout } from '../..
 import { Retrier } from '../../../remote/retry.js';
 import type { Prompt, Reply, VisionLanguageModel } from '../model.js';
 import { Chat, toContent } from './chat.js';
-import { LengthCheck, PictureCheck, type Probe } from './checks.js';
+import { ImageCheck, LengthCheck, type Probe } from './checks.js';
 import { ENDPOINT_RETRIES, explain, isModeration, listNames } from './remedies.js';
 import { promptTokens, readReply, UNDETERMINED } from './reply.js';
 import type { EndpointSettings } from './settings.js';
@@ -90,7 +90,7 @@ class Endpoint implements VisionLanguageModel {
   readonly #connection: Connection;
   readonly #limit: LimitFunction;
   readonly #chat: Chat;
-  readonly #pictures: PictureCheck;
+  readonly #images: ImageCheck;
   readonly #length: LengthCheck;
   readonly #disposal = new AbortController();
   readonly #noticed = new Set<string>();
@@ -109,7 +109,7 @@ class Endpoint implements VisionLanguageModel {
       (message) => this.#noticeOnce(message),
     );
     const probe: Probe = { base, notice, chat: this.#chat };
-    this.#pictures = new PictureCheck(probe);
+    this.#images = new ImageCheck(probe);
     this.#length = new LengthCheck(probe);
   }
 
@@ -135,7 +135,7 @@ class Endpoint implements VisionLanguageModel {
   async #answer(prompt: Prompt, signal: AbortSignal): Promise<Reply> {
     const { parts, maxTokens, maxTokensFlag = '--max-tokens', yesOrNo = false } = prompt;
     signal.throwIfAborted();
-    await this.#pictures.require(parts.filter((part) => 'image' in part).length, signal);
+    await this.#images.require(parts.filter((part) => 'image' in part).length, signal);
     const content = await toContent(parts);
     const body = await this.#chat.answer(content, maxTokens, signal, yesOrNo);
     await this.#length.require(content, promptTokens(body), signal);

@@ -68,7 +68,7 @@ export interface NamedEndpoint {
   readonly address: Address;
 }
 
-export interface EndpointCredentials extends Credentials {
+interface EndpointCredentials extends Credentials {
   /** What to tell a user whose server wants a key. */
   readonly remedy: string;
 }

@@ -96,12 +96,12 @@ async function resize(tensor: Tensor, [height, width]: Size, levels: Levels): Pr
 }
 
 /** The tower's input, [1, 3, side, side]. `toLevels` runs `levelsGraph`. */
-export async function prepare(picture: RawImage, processing: Processing, toLevels: Session): Promise<Tensor> {
+export async function prepare(image: RawImage, processing: Processing, toLevels: Session): Promise<Tensor> {
   const { first, side, ...levels } = processing;
   using scope = new Scope();
-  let pixels = scope.own(await toPixels(picture));
-  const between = firstSize([picture.height, picture.width], first);
-  if (between[0] !== picture.height || between[1] !== picture.width) {
+  let pixels = scope.own(await toPixels(image));
+  const between = firstSize([image.height, image.width], first);
+  if (between[0] !== image.height || between[1] !== image.width) {
     using planes = await resize(pixels, between, { ...levels, ...UNCHANGED });
     pixels = at(scope.ownAll((await toLevels.run([[planes]])).flat()), 0);
   }

@@ -25,7 +25,7 @@ const WORDS = `${TEXT}.embed_tokens.weight`;
 const LAST: Value = { shape: [1], type: 'int64', literal: [-1] };
 
 /** [1, 3, side, side] to [imageTokens, the decoder's width]. */
-export function imageGraph(weights: Checkpoint, { vision, text, shuffle, imageTokens }: Config): Graph {
+function imageGraph(weights: Checkpoint, { vision, text, shuffle, imageTokens }: Config): Graph {
   const tower = new Tower(weights, 'model.vision_model', vision);
   const pixels = input([1, 3, vision.image_size, vision.image_size]);
   const bias = tower.weight('embeddings.patch_embedding.bias', tower.width);
@@ -39,13 +39,13 @@ export function imageGraph(weights: Checkpoint, { vision, text, shuffle, imageTo
 }
 
 /** Token ids, [rows], to [rows, width]. */
-export function wordGraph(weights: Checkpoint, { text }: Config): Graph {
+function wordGraph(weights: Checkpoint, { text }: Config): Graph {
   const ids = input([ANY_LENGTH], 'int32');
   return { inputs: [ids], outputs: [gather(weights.get(WORDS, [text.vocab_size, text.hidden_size]), ids, 0)] };
 }
 
 /** One row of one layer's cache: a token's keys and values. */
-export function entryWidth(text: LlamaConfig): number {
+function entryWidth(text: LlamaConfig): number {
   return 2 * text.num_key_value_heads * text.head_dim;
 }
 
@@ -110,8 +110,8 @@ export class FeatureCache {
 
   constructor(private readonly mostBytes = MOST_BYTES) {}
 
-  async get(picture: RawImage, compute: () => Promise<Float32Array>): Promise<Float32Array> {
-    const key = await digestOf(picture);
+  async get(image: RawImage, compute: () => Promise<Float32Array>): Promise<Float32Array> {
+    const key = await digestOf(image);
     const features = this.#held.get(key) ?? (await compute());
     this.#held.delete(key);
     this.#held.set(key, features);
@@ -128,7 +128,7 @@ export class FeatureCache {
 const MOST_ROWS = 256;
 
 /** The tokens read so far, as each layer's keys and values. */
-export interface Sequence {
+interface Sequence {
   readonly caches: readonly Tensor[];
   length: number;
 }
@@ -156,9 +156,9 @@ export class Network implements Disposable {
   }
 
   /** [imageTokens, width] */
-  embedPicture(picture: RawImage): Promise<Float32Array> {
-    return this.#features.get(picture, async () => {
-      using pixels = await prepare(picture, this.processing, await this.#levels());
+  embedImage(image: RawImage): Promise<Float32Array> {
+    return this.#features.get(image, async () => {
+      using pixels = await prepare(image, this.processing, await this.#levels());
       return await floatsFrom(await this.#tower(), pixels);
     });
   }

@@ -30,7 +30,7 @@ function isolating(pattern: string): object {
 }
 
 /** The same split, in terms that the JavaScript library reads as the Rust one does, so that the ids equal those of transformers. */
-export function asInRust(splitter: Splitter): object {
+function asInRust(splitter: Splitter): object {
   if (splitter.pretokenizers) return { ...splitter, pretokenizers: splitter.pretokenizers.map(asInRust) };
   // To Rust, ½ and ² are digits too.
   if (splitter.type === 'Digits') return isolating(splitter.individual_digits ? '\\p{N}' : '\\p{N}+');
@@ -53,7 +53,7 @@ const SETTINGS = z.object({
   eos_token: token,
   chat_template: z.unknown().optional(),
 });
-export type TokenizerSettings = z.infer<typeof SETTINGS>;
+type TokenizerSettings = z.infer<typeof SETTINGS>;
 
 export interface Vocabulary {
   readonly settings: TokenizerSettings;
@@ -124,7 +124,7 @@ const LONE_SURROGATES = /\p{Surrogate}/gu;
 export interface Encoded {
   readonly ids: readonly number[];
   /** Where each image's tokens start. */
-  readonly pictures: readonly number[];
+  readonly imageStarts: readonly number[];
 }
 
 export interface Chat {
@@ -188,11 +188,11 @@ export async function readChat(
       .split(controls)
       .flatMap((piece) => special.get(piece) ?? vocabulary.encode(piece.replace(LONE_SURROGATES, '')));
     const ids = settings.bos_token && text.startsWith(settings.bos_token) ? body : [...vocabulary.opening, ...body];
-    const pictures = ids.flatMap((id, place) => (id === imageId && ids[place - 1] !== imageId ? [place] : []));
-    if (pictures.length !== parts.filter((part) => 'image' in part).length) {
-      throw unusable(`it does not write one ${IMAGE} for each picture`);
+    const imageStarts = ids.flatMap((id, place) => (id === imageId && ids[place - 1] !== imageId ? [place] : []));
+    if (imageStarts.length !== parts.filter((part) => 'image' in part).length) {
+      throw unusable(`it does not write one ${IMAGE} for each image`);
     }
-    return { ids, pictures };
+    return { ids, imageStarts };
   }
 
   encode([{ image: { width: 1, height: 1, data: new Uint8Array(3) } }, { text: 'A trial.' }]);

@@ -23,7 +23,7 @@ const MADE = FACTS.pick({
 });
 const COMMENT = MADE.extend({ format: z.literal(FORMAT), formatVersion: z.int() });
 
-export type Made = z.infer<typeof MADE>;
+type Made = z.infer<typeof MADE>;
 
 /** What `index` records in a table's comment, so that the table opens with no flags. */
 export function commentOf({ model, fusion, textWeight, precision, cutTexts }: IndexManifest): string {
@@ -33,7 +33,7 @@ export function commentOf({ model, fusion, textWeight, precision, cutTexts }: In
 }
 
 /** Nothing for any other comment, or for a table that has since lost a column that only ours have. */
-export function readComment(
+function readComment(
   place: string,
   comment: string | null,
   columns: readonly { readonly name: string }[],

@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import test from 'ava';
 import sharp from 'sharp';
-import { prepare, respond as search } from '../../examples/service/pipeline.mjs';
-import { inTurn } from '../endpoint/setup.js';
-import { respond } from '../helpers/endpoint-server.js';
-import { serve } from '../helpers/hub-server.js';
-import { indexOf, PASSAGES, thumbnails } from '../helpers/world.js';
+import { prepare, respond as search } from '../../../examples/service/pipeline.mjs';
+import { respond } from '../../helpers/endpoint-server.js';
+import { serve } from '../../helpers/hub-server.js';
+import { indexOf, PASSAGES, thumbnails } from '../../helpers/world.js';
+import { inTurn } from '../../models/endpoint/setup.js';
 import { EXAMPLES, open, request, startExample, withToken } from './setup.js';
 
 test.serial('the example service answers from its index, and turns down what it should', async (t) => {

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import test from 'ava';
-import { EnvironmentError } from '../../dist/index.js';
-import { inTurn } from '../endpoint/setup.js';
-import { reset, respond, silence } from '../helpers/endpoint-server.js';
+import { EnvironmentError } from '../../../dist/index.js';
+import { reset, respond, silence } from '../../helpers/endpoint-server.js';
+import { inTurn } from '../../models/endpoint/setup.js';
 import { AT_ONCE, connect, open, request } from './setup.js';
 
 const FINAL = [

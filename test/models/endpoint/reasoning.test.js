@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import test from 'ava';
-import { ModelCaptioner } from '../../dist/attacks/captioner.js';
-import { countTokens, respond } from '../helpers/endpoint-server.js';
-import { root } from '../helpers/files.js';
+import { ModelCaptioner } from '../../../dist/attacks/captioner.js';
+import { countTokens, respond } from '../../helpers/endpoint-server.js';
+import { root } from '../../helpers/files.js';
 import { connect, picture, prompt } from './setup.js';
 
 const refuse = (message, status = 400) => respond(status, { error: { message } });

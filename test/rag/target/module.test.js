@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import test from 'ava';
-import { EnvironmentError, InputError } from '../../dist/index.js';
-import { checkTarget } from '../../dist/rag/target/open.js';
+import { EnvironmentError, InputError } from '../../../dist/index.js';
+import { checkTarget } from '../../../dist/rag/target/open.js';
 import { open, request, writeModule } from './setup.js';
 
 for (const [name, start] of [

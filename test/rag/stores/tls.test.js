@@ -4,12 +4,12 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { buildIndex, InputError } from '../../dist/index.js';
-import { Database } from '../../dist/rag/stores/postgres/database.js';
-import { addressOf } from '../../dist/rag/stores/postgres/options.js';
-import { ragproof } from '../helpers/cli.js';
-import { scratch } from '../helpers/files.js';
-import { PASSAGES, SIGLIP, thumbnails, writeLines } from '../helpers/world.js';
+import { buildIndex, InputError } from '../../../dist/index.js';
+import { Database } from '../../../dist/rag/stores/postgres/database.js';
+import { addressOf } from '../../../dist/rag/stores/postgres/options.js';
+import { ragproof } from '../../helpers/cli.js';
+import { scratch } from '../../helpers/files.js';
+import { PASSAGES, SIGLIP, thumbnails, writeLines } from '../../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
 
 process.env.XDG_CACHE_HOME = scratch();

@@ -2,17 +2,17 @@
 
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { at, mean, range } from '../../dist/base/arrays.js';
-import { Draws } from '../../dist/base/draws.js';
-import { Encoder } from '../../dist/models/encoder.js';
-import { MappedIndex } from '../../dist/native/mapped-index.js';
-import { VectorIndex } from '../../dist/native/vector-index.js';
-import { indexSettings } from '../../dist/rag/folder/options.js';
-import { writeIndex } from '../../dist/rag/folder/write.js';
-import { mostProbes } from '../../dist/rag/recall.js';
-import { System } from '../../dist/rag/system.js';
-import { scratch } from '../helpers/files.js';
-import { runAudit, SIGLIP, search } from '../helpers/world.js';
+import { at, mean, range } from '../../../dist/base/arrays.js';
+import { Draws } from '../../../dist/base/draws.js';
+import { Encoder } from '../../../dist/models/encoder.js';
+import { MappedIndex } from '../../../dist/native/mapped-index.js';
+import { VectorIndex } from '../../../dist/native/vector-index.js';
+import { indexSettings } from '../../../dist/rag/folder/options.js';
+import { writeIndex } from '../../../dist/rag/folder/write.js';
+import { mostProbes } from '../../../dist/rag/recall.js';
+import { System } from '../../../dist/rag/system.js';
+import { scratch } from '../../helpers/files.js';
+import { runAudit, SIGLIP, search } from '../../helpers/world.js';
 import { hasPostgres, startCluster, withPostgres } from './cluster.js';
 import { assertSameRecords, createTable, makeShop, storeOf } from './shop.js';
 

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
-import { InputError } from '../../dist/index.js';
-import { checkTarget } from '../../dist/rag/target/open.js';
-import { held } from '../endpoint/setup.js';
-import { respond } from '../helpers/endpoint-server.js';
+import { InputError } from '../../../dist/index.js';
+import { checkTarget } from '../../../dist/rag/target/open.js';
+import { respond } from '../../helpers/endpoint-server.js';
+import { held } from '../../models/endpoint/setup.js';
 import { AT_ONCE, connect, open, request, serveTarget } from './setup.js';
 
 /** At this rate a second call is hours away, however slow the machine. */

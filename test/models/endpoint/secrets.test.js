@@ -2,10 +2,10 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import test from 'ava';
-import { withReplyCache } from '../../dist/models/vlm/cache.js';
-import { checkModelChoice } from '../../dist/models/vlm/open.js';
-import { respond, serveEndpoint } from '../helpers/endpoint-server.js';
-import { scratch } from '../helpers/files.js';
+import { withReplyCache } from '../../../dist/models/vlm/cache.js';
+import { checkModelChoice } from '../../../dist/models/vlm/open.js';
+import { respond, serveEndpoint } from '../../helpers/endpoint-server.js';
+import { scratch } from '../../helpers/files.js';
 import { connect, inTurn, open, prompt, setEnvironment } from './setup.js';
 
 const KEY = 'sk-made-up/0123456789';

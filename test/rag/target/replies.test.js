@@ -1,6 +1,6 @@
 import test from 'ava';
-import { EnvironmentError } from '../../dist/index.js';
-import { respond } from '../helpers/endpoint-server.js';
+import { EnvironmentError } from '../../../dist/index.js';
+import { respond } from '../../helpers/endpoint-server.js';
 import { connect, open, request } from './setup.js';
 
 test('opening makes no call, and asking posts the bytes, the question and k', async (t) => {

@@ -1,9 +1,9 @@
 /** Mock servers under real hosts' names, reached from the command line through a local proxy. */
 import test from 'ava';
-import { ragproof } from '../helpers/cli.js';
-import { respond, serveEndpoint } from '../helpers/endpoint-server.js';
-import { freePort } from '../helpers/ports.js';
-import { serveProxy } from '../helpers/proxy-server.js';
+import { ragproof } from '../../helpers/cli.js';
+import { respond, serveEndpoint } from '../../helpers/endpoint-server.js';
+import { freePort } from '../../helpers/ports.js';
+import { serveProxy } from '../../helpers/proxy-server.js';
 import './setup.js';
 
 const AZURE = 'mine.openai.azure.com';

@@ -1,12 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import test from 'ava';
-import { httpFetch, proxyAdvice } from '../dist/remote/http.js';
-import { serve } from './helpers/hub-server.js';
-import { serveProxy } from './helpers/proxy-server.js';
+import { httpFetch, proxyAdvice } from '../../dist/remote/http.js';
+import { serve } from '../helpers/hub-server.js';
+import { serveProxy } from '../helpers/proxy-server.js';
 
 const LOGIN = 'me:p@ss/word';
-const MODULE = new URL('../dist/remote/http.js', import.meta.url);
+const MODULE = new URL('../../dist/remote/http.js', import.meta.url);
 
 /** In a child, since Node reads NODE_EXTRA_CA_CERTS only as it starts. */
 async function run(env, code) {

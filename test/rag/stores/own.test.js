@@ -1,12 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { attack, EnvironmentError, InputError, openIndex } from '../../dist/index.js';
-import { addressOf } from '../../dist/rag/stores/postgres/options.js';
-import { System } from '../../dist/rag/system.js';
-import { ragproof } from '../helpers/cli.js';
-import { root, scratch } from '../helpers/files.js';
-import { CLIP, indexOf, readLines, runAudit, SIGLIP, search, writeLines } from '../helpers/world.js';
+import { attack, EnvironmentError, InputError, openIndex } from '../../../dist/index.js';
+import { addressOf } from '../../../dist/rag/stores/postgres/options.js';
+import { System } from '../../../dist/rag/system.js';
+import { ragproof } from '../../helpers/cli.js';
+import { root, scratch } from '../../helpers/files.js';
+import { CLIP, indexOf, readLines, runAudit, SIGLIP, search, writeLines } from '../../helpers/world.js';
 import { assertSameRecords, EXAMPLE, makeShop, rowsOf, storeOf } from './shop.js';
 
 const shop = await makeShop();

@@ -1,12 +1,14 @@
 /** `--where`, on each kind of store. */
 import test from 'ava';
-import { range } from '../../dist/base/arrays.js';
-import { InputError, openIndex } from '../../dist/index.js';
-import { filterOf } from '../../dist/rag/stores/filter.js';
-import { System } from '../../dist/rag/system.js';
-import { indexInputs } from '../../dist/scan/entries.js';
-import { ragproof } from '../helpers/cli.js';
-import { indexOf, runAudit, SIGLIP, search } from '../helpers/world.js';
+import { range } from '../../../dist/base/arrays.js';
+import { parseOptions } from '../../../dist/base/schema.js';
+import { InputError, openIndex } from '../../../dist/index.js';
+import { SYSTEM_OPTIONS } from '../../../dist/rag/options.js';
+import { filterOf } from '../../../dist/rag/stores/filter.js';
+import { System } from '../../../dist/rag/system.js';
+import { indexInputs } from '../../../dist/scan/entries.js';
+import { ragproof } from '../../helpers/cli.js';
+import { indexOf, runAudit, SIGLIP, search } from '../../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
 import { assertSameRecords, createTable, EXAMPLE, makeShop, storeOf } from './shop.js';
 
@@ -83,6 +85,19 @@ test.serial('what cannot filter refuses, and so does a where() that lets others 
   await refusal(t, shop.index, { where }, /--where is for a store/);
   const { code, stderr } = await ragproof(['scan', query.image, '--where', where]);
   t.deepEqual([code, /--where is for a store/.test(stderr)], [2, true]);
+});
+
+test('a system opens alike from parsed options and from raw ones', async (t) => {
+  const store = await storeOf(shop.rows);
+  const filters = [];
+  const filtered = { ...store, where: (filter) => filters.push(filter) && store };
+  const raw = { retriever: SIGLIP, where: ['shelf=2', 'aisle=b'], preprocess: ['resize:64', 'jpg:80'] };
+  for (const options of [raw, parseOptions(SYSTEM_OPTIONS, raw)]) {
+    const system = await System.open(filtered, options);
+    t.teardown(() => system[Symbol.dispose]());
+    t.deepEqual([system.path.name, system.questionWeight], ['resize:64,jpeg:80', 0.1]);
+    t.deepEqual(filters.pop(), { aisle: 'b', shelf: '2' });
+  }
 });
 
 withPostgres('columns and keys of the metadata filter a table, and no name or value is SQL', async (t) => {

@@ -1,10 +1,10 @@
 import test from 'ava';
-import { kitOf, speakersFor } from '../../dist/audit/queue/kit.js';
-import { chooseSpeakers, openSpeakers } from '../../dist/audit/speakers.js';
-import { Scope } from '../../dist/base/scope.js';
-import { parseAddress, readCredentials } from '../../dist/models/vlm/endpoint/settings.js';
-import { openJudge } from '../../dist/screen/judge/judge.js';
-import { respond, serveEndpoint } from '../helpers/endpoint-server.js';
+import { kitOf, speakersFor } from '../../../dist/audit/queue/kit.js';
+import { chooseSpeakers, openSpeakers } from '../../../dist/audit/speakers.js';
+import { Scope } from '../../../dist/base/scope.js';
+import { parseAddress, readCredentials } from '../../../dist/models/vlm/endpoint/settings.js';
+import { openJudge } from '../../../dist/screen/judge/judge.js';
+import { respond, serveEndpoint } from '../../helpers/endpoint-server.js';
 import { connect, prompt, setEnvironment } from './setup.js';
 
 /** Nothing is contacted. */

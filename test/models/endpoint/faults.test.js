@@ -1,6 +1,6 @@
 import test from 'ava';
-import { responseFault } from '../../dist/remote/request.js';
-import { reset, respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
+import { responseFault } from '../../../dist/remote/request.js';
+import { reset, respond, serveEndpoint, silence } from '../../helpers/endpoint-server.js';
 import { connect, inTurn, open, prompt } from './setup.js';
 
 const NOW = { 'retry-after': '0' };

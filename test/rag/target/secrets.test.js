@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import test from 'ava';
-import { checkTarget } from '../../dist/rag/target/open.js';
-import { respond } from '../helpers/endpoint-server.js';
+import { checkTarget } from '../../../dist/rag/target/open.js';
+import { respond } from '../../helpers/endpoint-server.js';
 import { AT_ONCE, connect, open, request, serveTarget, withToken, writeModule } from './setup.js';
 
 const SECRET = /s3cret/;

@@ -1,6 +1,6 @@
-import { KEY_VARIABLES } from '../../dist/models/vlm/endpoint/settings.js';
-import { openVisionLanguageModel } from '../../dist/models/vlm/open.js';
-import { serveEndpoint } from '../helpers/endpoint-server.js';
+import { KEY_VARIABLES } from '../../../dist/models/vlm/endpoint/settings.js';
+import { openVisionLanguageModel } from '../../../dist/models/vlm/open.js';
+import { serveEndpoint } from '../../helpers/endpoint-server.js';
 
 // Whoever runs the tests may have a real key.
 for (const name of KEY_VARIABLES) delete process.env[name];

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { respond } from '../helpers/endpoint-server.js';
+import { respond } from '../../helpers/endpoint-server.js';
 import { connect, prompt } from './setup.js';
 
 const saying = (content, rest) => ({ message: { role: 'assistant', content }, ...rest });

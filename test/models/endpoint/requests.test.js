@@ -1,8 +1,8 @@
 import test from 'ava';
-import { parseAddress } from '../../dist/models/vlm/endpoint/settings.js';
-import { checkModelChoice } from '../../dist/models/vlm/open.js';
-import { respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
-import { fixture } from '../helpers/files.js';
+import { parseAddress } from '../../../dist/models/vlm/endpoint/settings.js';
+import { checkModelChoice } from '../../../dist/models/vlm/open.js';
+import { respond, serveEndpoint, silence } from '../../helpers/endpoint-server.js';
+import { fixture } from '../../helpers/files.js';
 import { connect, held, open, picture, prompt } from './setup.js';
 
 test('a prompt goes greedily, in order, with its very pixels', async (t) => {

@@ -3,12 +3,12 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { InputError } from '../../dist/index.js';
-import { buildIndex } from '../../dist/rag/api.js';
-import { indexInputs } from '../../dist/scan/entries.js';
-import { ragproof } from '../helpers/cli.js';
-import { scratch } from '../helpers/files.js';
-import { CLIP, runAudit, SIGLIP, search, writeLines } from '../helpers/world.js';
+import { InputError } from '../../../dist/index.js';
+import { buildIndex } from '../../../dist/rag/api.js';
+import { indexInputs } from '../../../dist/scan/entries.js';
+import { ragproof } from '../../helpers/cli.js';
+import { scratch } from '../../helpers/files.js';
+import { CLIP, runAudit, SIGLIP, search, writeLines } from '../../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
 import { assertSameRecords, contentsOf, keyOf, makeShop } from './shop.js';
 

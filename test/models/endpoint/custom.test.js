@@ -1,10 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import test from 'ava';
-import { chooseSpeakers } from '../../dist/audit/speakers.js';
-import { range } from '../../dist/base/arrays.js';
-import { EnvironmentError, InputError } from '../../dist/base/errors.js';
-import { decodeImage } from '../../dist/image/decode.js';
-import { openVisionLanguageModel } from '../../dist/models/vlm/open.js';
+import { chooseSpeakers } from '../../../dist/audit/speakers.js';
+import { range } from '../../../dist/base/arrays.js';
+import { EnvironmentError, InputError } from '../../../dist/base/errors.js';
+import { decodeImage } from '../../../dist/image/decode.js';
+import { openVisionLanguageModel } from '../../../dist/models/vlm/open.js';
 
 const image = { width: 2, height: 1, data: Uint8Array.of(1, 2, 3, 4, 5, 6) };
 const PROMPT = { parts: [{ text: 'Look. ' }, { image }, { text: 'What is it?' }], maxTokens: 9 };

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { countTokens, respond } from '../helpers/endpoint-server.js';
+import { countTokens, respond } from '../../helpers/endpoint-server.js';
 import { connect, picture, prompt } from './setup.js';
 
 const showing = (count, text = 'Which differs?') => prompt(text, ...Array.from({ length: count }, () => picture()));

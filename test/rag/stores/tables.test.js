@@ -2,15 +2,15 @@
 
 import { basename, dirname } from 'node:path';
 import test from 'ava';
-import { Draws } from '../../dist/base/draws.js';
-import { EnvironmentError, InputError } from '../../dist/index.js';
-import { cosine } from '../../dist/metrics/vectors.js';
-import { Database } from '../../dist/rag/stores/postgres/database.js';
-import { addressOf } from '../../dist/rag/stores/postgres/options.js';
-import { openTable } from '../../dist/rag/stores/postgres/store.js';
-import { System } from '../../dist/rag/system.js';
-import { freePort } from '../helpers/ports.js';
-import { CLIP, indexOf, runAudit, SIGLIP, search } from '../helpers/world.js';
+import { Draws } from '../../../dist/base/draws.js';
+import { EnvironmentError, InputError } from '../../../dist/index.js';
+import { cosine } from '../../../dist/metrics/vectors.js';
+import { Database } from '../../../dist/rag/stores/postgres/database.js';
+import { addressOf } from '../../../dist/rag/stores/postgres/options.js';
+import { openTable } from '../../../dist/rag/stores/postgres/store.js';
+import { System } from '../../../dist/rag/system.js';
+import { freePort } from '../../helpers/ports.js';
+import { CLIP, indexOf, runAudit, SIGLIP, search } from '../../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
 import { assertSameRecords, createTable, makeShop, rowsOf } from './shop.js';
 

@@ -1,9 +1,9 @@
 import { appendFile, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import test from 'ava';
-import { withReplyCache } from '../../dist/models/vlm/cache.js';
-import { respond } from '../helpers/endpoint-server.js';
-import { scratch } from '../helpers/files.js';
+import { withReplyCache } from '../../../dist/models/vlm/cache.js';
+import { respond } from '../../helpers/endpoint-server.js';
+import { scratch } from '../../helpers/files.js';
 import { connect, held, inTurn, open, picture, prompt } from './setup.js';
 
 const newFile = () => join(scratch(), 'run', 'replies.jsonl');
