@@ -92,12 +92,13 @@ test('what can pass is tried again, with a notice', async (t) => {
     response.writeHead(200, { 'content-length': 99 }).write('{"choi', () => response.destroy());
   };
   const busy = respond(503, { error: 'server busy, please try again.  maximum pending requests exceeded' });
-  for (const fault of [busy, respond(429, '', NOW), respond(502, '', NOW), reset, cutShort]) {
+  const check = async (fault) => {
     const { server, model, notices } = await connect(t, inTurn(fault, 'A cat'));
     t.deepEqual(await model.ask(prompt()), { text: 'A cat' });
     t.is(server.requests.length, 2);
     t.regex(notices.join('\n'), /^http.*(HTTP \d+|ECONNRESET).*Trying again in 1 s \(try 2 of 8\)\.$/);
-  }
+  };
+  await Promise.all([busy, respond(429, '', NOW), respond(502, '', NOW), reset, cutShort].map(check));
 });
 
 test('a 500 that may pass gets three tries, and then one line', async (t) => {
@@ -156,12 +157,13 @@ test('an abort ends a pause', async (t) => {
 });
 
 test('a time-out covers the body too, and is not tried again', async (t) => {
-  for (const stall of [silence, (response) => response.writeHead(200).write('{')]) {
+  const check = async (stall) => {
     const { server, model } = await connect(t, () => stall, { choice: { timeout: 2 } });
     const message = /no reply within 2 s\. Raise --timeout/;
     await t.throwsAsync(model.ask(prompt()), { name: 'EnvironmentError', message });
     t.is(server.requests.length, 1);
-  }
+  };
+  await Promise.all([silence, (response) => response.writeHead(200).write('{')].map(check));
 });
 
 test.serial('a server that is not running fails on opening, even with a model named', async (t) => {

@@ -85,7 +85,7 @@ async function checkAgreement(
 const WHAT = 'embeddings file';
 const OPTIONS = { text: 'embeddings', image: 'imageEmbeddings' } as const;
 
-export interface Imported {
+interface Imported {
   /** Of the file. */
   readonly sha256: string;
   /** One for each entry that has the modality, in the corpus's order. */

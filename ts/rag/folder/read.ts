@@ -92,13 +92,13 @@ class MappedCollection implements Collection {
   }
 }
 
-export function listed(items: readonly Item[]): Items {
+function listed(items: readonly Item[]): Items {
   const found = new Map(items.map(({ id, text }, row) => [id, { row, text }]));
   return { size: items.length, at: async (row) => at(items, row), find: async (id) => found.get(id) };
 }
 
 /** Opens files of vectors as collections that `scope` owns. Without `linked`, search is exact. */
-export function mapper(
+function mapper(
   folder: string,
   dimensions: number,
   scope: Scope,

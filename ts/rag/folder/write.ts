@@ -32,7 +32,7 @@ import { writeMappedParts } from './graph.js';
 import { findImportFiles, type Imports, openImports } from './imports.js';
 import type { FolderOptions, IndexSettings, IndexSummary } from './options.js';
 
-export interface Row {
+interface Row {
   readonly entry: Entry;
   /** The entries that are an image alone share the empty text's, which is never searched for them. */
   readonly text: Vector;

@@ -18,7 +18,7 @@ import { sha256, sha256Large } from '../../store/checksum.js';
 import { functionService, httpService, moduleService, type Service } from './services.js';
 import type { Served, Target, TargetOptions, TargetRequest } from './target.js';
 
-export const DEFAULT_RATE = 2;
+const DEFAULT_RATE = 2;
 const DEFAULT_TARGET_CONCURRENCY = 2;
 
 interface Settings {
@@ -142,7 +142,7 @@ const SERVED: z.ZodType<Served> = z.object({
 });
 
 /** `conceal` takes the secrets out of each text. */
-export function readReply(given: unknown, k: number, service: Service, conceal: (text: string) => string): Served {
+function readReply(given: unknown, k: number, service: Service, conceal: (text: string) => string): Served {
   const malformed = (fault: string): Error => {
     const excerpt = oneLine(service.credentials.hideInFault(asText(given))) || 'nothing';
     return new EnvironmentError(

@@ -24,7 +24,7 @@ import type { TargetFunction, TargetReply, TargetRequest } from './target.js';
 const TOKEN_VARIABLE = 'RAGPROOF_TARGET_TOKEN';
 
 /** One call. It gives the reply unchecked, or throws a `Fault`. */
-export type Call = (request: TargetRequest & { readonly signal: AbortSignal }) => Promise<unknown>;
+type Call = (request: TargetRequest & { readonly signal: AbortSignal }) => Promise<unknown>;
 
 /** A way to reach a target. The limits, the checks and the cache are the same for all, and lie outside it. */
 export interface Service {

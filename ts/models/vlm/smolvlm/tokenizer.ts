@@ -5,6 +5,7 @@ import { Template } from '@huggingface/jinja';
 import { z } from 'zod';
 import { fileError, messageOf } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
+import { checkedUtf8 } from '../../../store/text.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError, readModelJson } from '../../json.js';
 import { Tokenizer } from '../../tokenizers/library.js';
@@ -12,7 +13,7 @@ import { anyOf, sizeOf, type TokenizerFile } from '../../tokenizers/scheme.js';
 import type { Part } from '../model.js';
 
 /** What is read here of tokenizer.json's `pre_tokenizer`. */
-export interface Splitter {
+interface Splitter {
   readonly type: string;
   readonly pretokenizers?: readonly Splitter[];
   readonly individual_digits?: boolean;
@@ -136,10 +137,10 @@ export interface Chat {
 async function readTemplate(source: ModelSource, { settings }: Vocabulary, task: TaskOptions): Promise<string> {
   if (source.files.includes('chat_template.jinja')) {
     const path = await source.path('chat_template.jinja', task);
-    const text = await readFile(path, 'utf8').catch((error: unknown) => {
+    const bytes = await readFile(path).catch((error: unknown) => {
       throw fileError(error, path, 'chat template');
     });
-    return text.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n');
+    return checkedUtf8(bytes, path).toString().replace(/\r\n?/g, '\n');
   }
   if (source.files.includes('chat_template.json')) {
     const schema = z.object({ chat_template: z.string() });
