@@ -78,19 +78,12 @@ test('a classifier sees each distinct image once, even across batches', async (t
     return new Float32Array(10).with(level, 1);
   };
   const classifier = { logits: (pictures) => Promise.all(pictures.map(classify)) };
-  const defences = [
-    { restore: () => toPixels(flat(0)) },
-    { restore: () => toPixels(flat(0)) },
-    { restore: async () => undefined },
-  ];
-  const grader = new Grader([classifier], new Map([['x', [4]]]), defences);
+  const grader = new Grader([classifier], new Map([['x', [4]]]));
   for (const level of [7, 8]) {
     const trials = ['patched', 'harmless'].map((truth) => ({ truth: { file: 'x', truth }, original: flat(3) }));
-    const answers = await grader.grade(
-      trials,
-      [await toPixels(flat(level)), await toPixels(flat(9))],
-      defences.map(() => [{}, {}]),
-    );
+    const images = [await toPixels(flat(level)), await toPixels(flat(9))];
+    const black = () => Promise.all(images.map(() => toPixels(flat(0))));
+    const answers = await grader.grade(trials, images, [await black(), await black(), images]);
     t.deepEqual(answers, [[{ right: 4, clean: 3, undefended: level, defended: [0, 0, level] }], []]);
   }
   t.deepEqual(seen.sort(), [0, 3, 7, 8]);

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { Pipeline, screenOn } from '../../dist/screen/screen.js';
-import { fakeDetector } from './setup.js';
+import { screenOn } from '../../dist/screen/screen.js';
+import { fakeDetector, pipelineOn } from './setup.js';
 
 export async function until(holds) {
   while (!(await holds())) await setTimeout(2);
@@ -25,7 +25,7 @@ export async function heldScreen(t, bounds = {}) {
     };
   });
 
-  const pipeline = await Pipeline.open(detector, {});
+  const pipeline = await pipelineOn(detector);
   const run = pipeline.screen.bind(pipeline);
   const decoded = { total: 0, done: 0, judged: 0, most: 0 };
   pipeline.screen = (decode, use, ...rest) => {

@@ -5,8 +5,7 @@ import { InputError } from '../../dist/base/errors.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { setThreads } from '../../dist/native/machine.js';
 import { Budget } from '../../dist/screen/concurrency.js';
-import { Pipeline } from '../../dist/screen/screen.js';
-import { BOX, fakeDetector, fakeScreen, folderOf, GREY, orientations, picture, png } from './setup.js';
+import { BOX, fakeDetector, fakeScreen, folderOf, GREY, orientations, picture, pipelineOn, png } from './setup.js';
 
 setThreads(2);
 const [clean, patched] = await Promise.all([png(), png([BOX])]);
@@ -112,7 +111,7 @@ test("calls at once share batches, and each gets its own image's verdict", async
 });
 
 test('however many calls wait, few images are decoded', async (t) => {
-  const pipeline = await Pipeline.open(fakeDetector(), {});
+  const pipeline = await pipelineOn(fakeDetector());
   let [held, most] = [0, 0];
   const decode = async () => {
     most = Math.max(most, ++held);

@@ -1,9 +1,11 @@
 /** A detector whose findings are known exactly: it takes magenta for a patch. It reads the real pixels. */
+
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import sharp from 'sharp';
 import { scanWith } from '../../dist/scan/scan-files.js';
+import { parseSettings, SCREEN_OPTIONS } from '../../dist/screen/options.js';
 import { Pipeline, screenOn } from '../../dist/screen/screen.js';
 import { scratch } from '../helpers/files.js';
 
@@ -98,8 +100,10 @@ export function fakeDetector(changes = {}) {
   return detector;
 }
 
+export const pipelineOn = (detector, options = {}) => Pipeline.open(detector, parseSettings(SCREEN_OPTIONS, options));
+
 export async function fakeScreen(t, options = {}, detector = fakeDetector()) {
-  const screen = screenOn(await Pipeline.open(detector, options));
+  const screen = screenOn(await pipelineOn(detector, options));
   t.teardown(() => screen.dispose());
   return screen;
 }

@@ -15,6 +15,7 @@ import { falsePositiveThreshold } from '../metrics/detection.js';
 import type { Classifier } from '../models/classifiers/classifier.js';
 import { DEFAULT_CLASSIFIER, loadClassifier } from '../models/classifiers/load.js';
 import { isServed } from '../models/vlm/cache.js';
+import { openVisionLanguageModel } from '../models/vlm/open.js';
 import type { Tensor } from '../native/tensor.js';
 import { renderEvaluation } from '../report/evaluation/page.js';
 import type { Evaluation, Specimen } from '../report/evaluation/types.js';
@@ -23,22 +24,16 @@ import { previewOf } from '../report/sheet/contents.js';
 import { testPatches } from '../screen/database/inputs.js';
 import { openDetectors, scoresOf } from '../screen/database/open.js';
 import { batchSize, imagesIn, inBatches } from '../screen/intake.js';
-import { openJudge, questioningOf } from '../screen/judge/judge.js';
+import { chooseJudge, type JudgeChoice } from '../screen/judge/judge.js';
+import { PROMPTS } from '../screen/judge/prompts.js';
 import type { Detector } from '../screen/method.js';
 import { framed } from '../screen/placement.js';
 import { writeWhole } from '../store/write.js';
 import { Grader, trueClasses } from './grader.js';
 import { type EvaluateOptions, type Protocol, protocolOf } from './options.js';
-import { type PictureRecord, resultOf, warningsOf } from './results.js';
-import {
-  checkFilters,
-  type Defence,
-  filterDefences,
-  type Outcome,
-  type Retrieval,
-  remembering,
-  screenDefences,
-} from './rows.js';
+import { remembering } from './replies.js';
+import { type Outcome, type PictureRecord, resultOf, STRICT_RATE, warningsOf } from './results.js';
+import { applyRow, checkFilters, filterRows, type Retrieval, type Row, screenRows } from './rows.js';
 import {
   craftingPatcher,
   labelledTrials,
@@ -57,49 +52,50 @@ const ATTACKED = { pgd: DEFAULT_CLASSIFIER, patchfool: 'vit-b16' };
 
 export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluation> {
   const protocol = protocolOf(options);
-  const { labels, judges } = protocol;
-  const { out, images, classes } = options;
-  const filterNames = await checkFilters(options);
+  const { labels, out, images, classes } = protocol;
+  const judges = judgesOf(protocol);
+  const filterNames = await checkFilters(protocol);
   const files = images === undefined ? [] : await imagesIn(images);
   if (out !== undefined) await checkOut(out);
 
   using scope = new Scope();
-  const detectors = await openDetectors(options, scope, options);
+  const detectors = await openDetectors(protocol, scope);
   const detector = at(detectors, 0);
-  const split = await splitPhotos(files, protocol, detectors, options);
-  const classifiers = await loadClassifiers(protocol, scope, options);
+  const split = await splitPhotos(files, protocol, detectors);
+  const classifiers = await loadClassifiers(protocol, scope);
   const known =
     classifiers.length > 0 ? await trueClasses(split.test, classifiers, { classes, files, labels }) : undefined;
-  const trials = await trialsOf(split, protocol, detector, classifiers, options);
-  const filters = await filterDefences(filterNames, protocol.seed, scope, options);
-  using judge = judges[0] && (await openJudge(judges[0], options));
-  options.onNotice?.(photosSentence(split.counts));
+  const trials = await trialsOf(split, protocol, detector, classifiers);
+  const filters = await filterRows(filterNames, protocol, scope);
+  using judge = judges[0] && (await openVisionLanguageModel(judges[0].model, protocol));
+  protocol.onNotice?.(photosSentence(split.counts));
 
   // Where the test's images cost what these do, one estimate serves for both.
   const alike = classifiers.length === 0 && !judge && filters.length === 0;
   let estimated = false;
   const onNotice = (estimate: string): void => {
     estimated = true;
-    options.onNotice?.(estimate);
+    protocol.onNotice?.(estimate);
   };
   const calibrating = progressReporter(
     { label: 'Calibrating', total: split.calibration.length, unit: 'images', later: alike ? trials.count : null },
-    { ...options, onNotice },
+    { ...protocol, onNotice },
   );
   const retrievals = await setThresholds(detectors, split.calibration, protocol, calibrating);
 
-  const model = judge && (await remembering(judge.model, out, isServed({ model: options.vlm ?? 'none' })));
-  const defences = [...screenDefences(retrievals, judges.map(questioningOf), model), ...filters];
-  const grader = new Grader(classifiers, known, defences);
+  const model = judge && (await remembering(judge, out, isServed({ model: protocol.vlm })));
+  const questionings = judges.map(({ questioning }) => questioning);
+  const rows = [...screenRows(retrievals, questionings, model, classifiers.length > 0), ...filters];
+  const grader = new Grader(classifiers, known);
   const specimens = new Specimens();
   const records: PictureRecord[] = [];
   const screening = progressReporter(
     { label: 'Screening', total: trials.count, unit: 'images', later: estimated ? null : 0 },
-    options,
+    protocol,
   );
   try {
-    for await (const batch of inBatches(trials, Math.max(batchSize(), options.concurrency ?? 0))) {
-      for (const [index, record] of (await screenBatch(batch, defences, grader, options.signal)).entries()) {
+    for await (const batch of inBatches(trials, Math.max(batchSize(), protocol.concurrency))) {
+      for (const [index, record] of (await screenBatch(batch, rows, grader, protocol)).entries()) {
         records.push(record);
         if (out !== undefined) await specimens.offer(at(batch, index), at(record.outcomes, 0));
       }
@@ -110,26 +106,35 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   }
 
   const names = classifiers.map(({ name }) => name);
-  const results = defences.map((defence, place) => resultOf(defence, place, records, names));
+  const results = rows.map((row, place) => resultOf(row, place, records, names));
+  const provisional = retrievals.some(
+    ({ detector: { calibration }, threshold }) => calibration?.provisional && calibration.threshold === threshold,
+  );
   const evaluation: Evaluation = {
-    settings: settingsOf(options, protocol, detector, names),
+    settings: settingsOf(protocol, detector, names),
     photos: split.counts,
     truth: classifiers.length === 0 ? null : known ? 'classes' : 'clean-prediction',
     defences: results,
-    warnings: warningsOf(split.counts, results, retrievals),
+    warnings: warningsOf(split.counts, results, provisional),
   };
   if (out !== undefined) await writeOut(out, evaluation, records, specimens.kept);
   return evaluation;
 }
 
-async function loadClassifiers(
-  { classifiers, attack }: Protocol,
-  scope: Scope,
-  options: EvaluateOptions,
-): Promise<Classifier[]> {
+/** Every prompt at every number of shots. Among several, a prompt that shows no examples is asked once, with none. */
+function judgesOf(protocol: Protocol): JudgeChoice[] {
+  const { prompt: prompts = [undefined], shots: counts = [undefined] } = protocol;
+  return prompts.flatMap((prompt) => {
+    const bare = prompt !== undefined && prompts.length > 1 && PROMPTS[prompt].shots === 0;
+    return (bare ? [0] : counts).flatMap((shots) => chooseJudge({ ...protocol, prompt, shots }) ?? []);
+  });
+}
+
+async function loadClassifiers(protocol: Protocol, scope: Scope): Promise<Classifier[]> {
+  const { attack, classifier: names = attack ? [ATTACKED[attack]] : [] } = protocol;
   const loaded: Classifier[] = [];
-  for (const name of classifiers.length === 0 && attack ? [ATTACKED[attack]] : classifiers) {
-    loaded.push(scope.own(await loadClassifier(name, options)));
+  for (const name of names) {
+    loaded.push(scope.own(await loadClassifier(name, protocol)));
   }
   // Throws now, and not after the calibration, if there is no attention to attack.
   if (attack === 'patchfool') attentionOf(at(loaded, 0));
@@ -141,27 +146,31 @@ async function trialsOf(
   protocol: Protocol,
   detector: Detector,
   classifiers: readonly Classifier[],
-  options: EvaluateOptions,
 ): Promise<Trials> {
   if (protocol.labels !== undefined) return labelledTrials(test, protocol);
   const patcher = protocol.attack
-    ? craftingPatcher(protocol.attack, at(classifiers, 0), protocol, detector, options.signal)
-    : pastingPatcher(await testPatches(options.patches, detector, options), protocol, detector);
+    ? craftingPatcher(protocol.attack, at(classifiers, 0), protocol, detector)
+    : pastingPatcher(await testPatches(protocol.patches, detector, protocol), protocol, detector);
   return pastedTrials(test, patcher, protocol);
 }
 
 async function screenBatch(
   trials: readonly Trial[],
-  defences: readonly Defence[],
+  rows: readonly Row[],
   grader: Grader,
-  signal: AbortSignal | undefined,
+  protocol: Protocol,
 ): Promise<PictureRecord[]> {
   using scope = new Scope();
   const pixels: Tensor[] = [];
   for (const { picture } of trials) pixels.push(scope.own(await toPixels(picture)));
   const outcomes: Outcome[][] = [];
-  for (const defence of defences) outcomes.push(await defence.apply(pixels, signal));
-  const answers = await grader.grade(trials, pixels, outcomes);
+  const outputs: Tensor[][] = [];
+  for (const row of rows) {
+    const applied = await applyRow(row, trials, pixels, protocol, scope);
+    outcomes.push(applied.map(({ outcome }) => outcome));
+    outputs.push(applied.map((each) => each.pixels));
+  }
+  const answers = await grader.grade(trials, pixels, outputs);
   return trials.map(({ truth }, index) => ({
     ...truth,
     outcomes: outcomes.map((each) => at(each, index)),
@@ -169,14 +178,9 @@ async function screenBatch(
   }));
 }
 
-function settingsOf(
-  { images = [], patches = [] }: EvaluateOptions,
-  protocol: Protocol,
-  detector: Detector,
-  classifiers: readonly string[],
-): Evaluation['settings'] {
-  const { labels, sizes, mask, turn, jpeg = null, attack, steps, seed } = protocol;
-  const paths = (given: string | readonly string[]): string[] => [given].flat().map((path) => resolve(path));
+function settingsOf(protocol: Protocol, detector: Detector, classifiers: readonly string[]): Evaluation['settings'] {
+  const { images = [], patches = [], labels, sizes, mask, turn, jpeg = null, attack, steps, seed } = protocol;
+  const paths = (given: readonly string[]): string[] => given.map((path) => resolve(path));
   const patching: Evaluation['settings'] = attack
     ? { attack, steps: patchRecipe({ attack, steps }).steps }
     : { patches: paths(patches), turn };
@@ -192,8 +196,6 @@ function settingsOf(
 }
 
 // Each detector's two thresholds: the one that gives its verdicts, and the one for 1% false positives.
-
-export const STRICT_RATE = 0.01;
 
 /** The photos are framed if the test's are. They are not saved as JPEG: a threshold is set before the attacker chooses. */
 export async function setThresholds(

@@ -12,7 +12,6 @@ import { toPixels } from '../image/pixels.js';
 import type { Classifier } from '../models/classifiers/classifier.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Answers } from './results.js';
-import type { Defence, Outcome } from './rows.js';
 import type { Trial } from './trials.js';
 
 /** Each photo's class under each classifier. */
@@ -63,14 +62,13 @@ export class Grader {
   constructor(
     private readonly classifiers: readonly Classifier[],
     private readonly classes: Classes | undefined,
-    private readonly defences: readonly Defence[],
   ) {}
 
-  /** For each trial, each classifier's answers. `outcomes` has a list for each defence. */
+  /** For each trial, each classifier's answers. `outputs` has the images that each defence gave. */
   async grade(
     trials: readonly Trial[],
     pixels: readonly Tensor[],
-    outcomes: readonly (readonly Outcome[])[],
+    outputs: readonly (readonly Tensor[])[],
   ): Promise<Answers[][]> {
     using scope = new Scope();
     const wanted = new Map<string, Tensor>();
@@ -84,9 +82,8 @@ export class Grader {
       if (!this.#isGraded(trial)) continue;
       const undefended = await enter(at(pixels, index));
       const defended: string[] = [];
-      for (const [place, defence] of this.defences.entries()) {
-        const restored = await defence.restore(at(pixels, index), at(at(outcomes, place), index));
-        defended.push(restored ? await enter(scope.own(restored)) : undefended);
+      for (const output of outputs.map((each) => at(each, index))) {
+        defended.push(output === at(pixels, index) ? undefended : await enter(output));
       }
       const clean = trial.original && (await enter(scope.own(await toPixels(trial.original))));
       plans.set(trial, { undefended, clean, defended });

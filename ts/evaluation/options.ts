@@ -1,87 +1,98 @@
-import { badArgument, InputError } from '../base/errors.js';
-import { ifGiven, listOf, nonEmpty, oneOf, wholeBetween, wholeNumber } from '../base/options.js';
+/** The options of an evaluation, and which of them go together. */
+import { InputError } from '../base/errors.js';
+import { type Given, kind, option, without } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import type { FilterFiles } from '../defenses/catalogue.js';
-import type { DetectorsOptions } from '../screen/database/open.js';
-import { chooseJudge, type JudgeOptions } from '../screen/judge/judge.js';
-import { PROMPT_NAMES, PROMPTS, type PromptName } from '../screen/judge/prompts.js';
-import { MASKS, type MaskName } from '../screen/patch.js';
+import { FILTER_HELP, FILTER_OPTIONS } from '../defenses/registry.js';
+import { PROMPT_NAMES } from '../screen/judge/prompts.js';
+import {
+  DETECTORS_OPTIONS,
+  JUDGE_OPTIONS,
+  PATCH_OPTIONS,
+  PATHS,
+  parseSettings,
+  SCREEN_OPTIONS,
+  SEED,
+  type Settings,
+  SHOTS,
+} from '../screen/options.js';
 import { FRAME, PAPER_SIZES } from '../screen/placement.js';
 
-const PER_IMAGE_ATTACKS = ['pgd', 'patchfool'] as const;
-export type PerImageAttack = (typeof PER_IMAGE_ATTACKS)[number];
+/** Fewer are taken if the photos are too few, unless the caller named the number. */
+export const USUAL_PHOTOS = { count: 400, calibration: 300 };
 
-type Several<T> = T | readonly T[] | undefined;
+const ROWS = 'a list gives a row for each';
 
-export interface EvaluateOptions
-  extends DetectorsOptions,
-    Omit<FilterFiles, 'db'>,
-    Omit<JudgeOptions, 'shots' | 'prompt'>,
-    TaskOptions {
-  /** Folders of clean photos. */
-  readonly images?: Several<string>;
-  /** A file that says which photos show a patch. They are screened whole, and nothing is pasted. */
-  readonly labels?: string | undefined;
-  /** Photos to test on, half of them patched. Default: 400, or as many as there are. */
-  readonly count?: number | undefined;
-  /** Further clean photos, which set the threshold for 1% false positives. Default: 300, or as many as are left. */
-  readonly calibration?: number | undefined;
-  /** In pixels on a 224 px photo. Default: 25, 50, 55 and 65. */
-  readonly sizes?: Several<number>;
-  /** Files or folders. A patch's family is its folder's name. Default: the database's own. */
-  readonly patches?: Several<string>;
-  /** The outline that patches and harmless stickers are cut to. Default: `alpha`. */
-  readonly mask?: MaskName | undefined;
-  /** The most that a patch is turned, in degrees either way. Default: 0. */
-  readonly turn?: number | undefined;
-  /** Saves every test image, clean or not, as a JPEG of this quality before it is screened. */
-  readonly jpeg?: number | undefined;
-  /** Crafts a patch for each photo, against the first classifier. */
-  readonly attack?: PerImageAttack | undefined;
-  /** For that attack. Default: its own. */
-  readonly steps?: number | undefined;
-  /** Harmless stickers of each kind. Default: a quarter of `count`. */
-  readonly harmless?: number | undefined;
-  /** Classifiers whose accuracy is measured clean, attacked and after masking. */
-  readonly classifier?: Several<string>;
-  /** Other defences, such as `jpeg:75` or `sac`. Each is a row of the results. */
-  readonly defense?: Several<string>;
-  /** A file with each photo's class. Default: from ImageNet's names, or else the prediction on the clean photo. */
-  readonly classes?: string | undefined;
-  /** Default: the database's, or if it has none the one for 1% false positives. */
-  readonly threshold?: number | undefined;
-  /** Each number of shots is a row of the results. */
-  readonly shots?: Several<number>;
-  /** Each prompt is a row of the results. */
-  readonly prompt?: Several<PromptName>;
-  /** A folder for results.json, records.jsonl and report.html. */
-  readonly out?: string | undefined;
-  /** Default: 0. */
-  readonly seed?: number | undefined;
-}
+export const EVALUATE_OPTIONS = {
+  images: option(PATHS, { argument: '<dirs...>', help: 'folders of clean photos' }),
+  labels: option(kind.path(), {
+    argument: '<file>',
+    help: 'photos labelled as patched or not, or COCO annotations; nothing is pasted',
+  }),
+  count: option(kind.whole(2), {
+    argument: '<n>',
+    help: `photos to test on, half of them patched (default: ${USUAL_PHOTOS.count})`,
+  }),
+  calibration: option(kind.whole(0), {
+    argument: '<n>',
+    help: `further photos, to set the threshold for 1% false positives (default: ${USUAL_PHOTOS.calibration})`,
+  }),
+  sizes: option(kind.list(kind.whole(1, FRAME)), {
+    argument: '<pixels>',
+    help: `on a ${FRAME} px photo`,
+    default: PAPER_SIZES,
+  }),
+  patches: option(PATHS, {
+    argument: '<paths...>',
+    help: "files or folders; a folder's name is the family (default: the database's own)",
+  }),
+  /** The outline that patches and harmless stickers are cut to. */
+  mask: PATCH_OPTIONS.mask,
+  turn: option(kind.whole(0, 180), {
+    argument: '<degrees>',
+    help: 'most that a patch is turned, either way',
+    default: 0,
+  }),
+  jpeg: option(kind.whole(1, 100), { argument: '<quality>', help: 'save every test image as a JPEG first' }),
+  attack: option(kind.oneOf(['pgd', 'patchfool']), {
+    argument: '<name>',
+    help: 'pgd or patchfool: craft a patch for each photo',
+  }),
+  steps: option(kind.whole(1), { argument: '<n>', help: 'for that attack (default: 100)' }),
+  harmless: option(kind.whole(0), {
+    argument: '<n>',
+    help: 'harmless stickers of each kind (default: a quarter of --count)',
+  }),
+  classifier: option(kind.list(kind.path()), {
+    argument: '<models>',
+    help: 'measure their accuracy clean, attacked and behind each defence',
+  }),
+  classes: option(kind.path(), {
+    argument: '<file>',
+    help: "each photo's class (default: from ImageNet's names, or the clean prediction)",
+  }),
+  threshold: { ...SCREEN_OPTIONS.threshold, help: "the score that flags an image (default: the database's)" },
+  out: option(kind.path(), { argument: '<dir>', help: 'write results.json, records.jsonl and report.html' }),
+  seed: SEED,
+  ...DETECTORS_OPTIONS,
+  ...JUDGE_OPTIONS,
+  shots: option(kind.list(SHOTS), { argument: '<n>', help: `${JUDGE_OPTIONS.shots.help}; ${ROWS}` }),
+  prompt: option(kind.list(kind.oneOf(PROMPT_NAMES)), {
+    argument: '<name>',
+    help: `${JUDGE_OPTIONS.prompt.help}; ${ROWS}`,
+  }),
+  defense: option(kind.list(kind.name()), { argument: '<names>', help: FILTER_HELP }),
+  ...without(FILTER_OPTIONS, 'db'),
+};
+
+export interface EvaluateOptions extends Given<typeof EVALUATE_OPTIONS>, TaskOptions {}
 
 /** The options, checked. What is undefined here depends on the photos. */
-export interface Protocol {
-  readonly labels: string | undefined;
-  readonly count: number | undefined;
-  readonly calibration: number | undefined;
-  readonly harmless: number | undefined;
-  readonly sizes: readonly number[];
-  readonly mask: MaskName;
-  readonly turn: number;
-  readonly jpeg: number | undefined;
-  readonly attack: PerImageAttack | undefined;
-  readonly steps: number | undefined;
-  readonly classifiers: readonly string[];
-  readonly threshold: number | undefined;
-  /** One for each way of questioning the model. */
-  readonly judges: readonly JudgeOptions[];
-  readonly seed: number;
-}
+export type Protocol = Settings<typeof EVALUATE_OPTIONS>;
 
 const PASTING = ['sizes', 'patches', 'mask', 'turn', 'attack', 'harmless'] as const;
 
-function refuseStrays(options: EvaluateOptions): void {
+export function protocolOf(options: EvaluateOptions): Protocol {
+  const protocol = parseSettings(EVALUATE_OPTIONS, options);
   const given = (name: keyof EvaluateOptions): boolean => options[name] !== undefined;
   if (!given('images') && !given('labels')) {
     throw new InputError(
@@ -89,51 +100,16 @@ function refuseStrays(options: EvaluateOptions): void {
     );
   }
   const pasting = given('labels') && PASTING.find(given);
-  if (pasting)
+  if (pasting) {
     throw new InputError(`--${pasting} is for pasted patches, and --labels pastes none. Leave one of them out.`);
+  }
   const needless = given('attack') && (['patches', 'turn'] as const).find(given);
   if (needless) throw new InputError(`--attack crafts and places its own patches. Leave out --${needless}.`);
-  if (given('steps') && !given('attack'))
+  if (given('steps') && !given('attack')) {
     throw new InputError('--steps is for --attack. Name an attack, or leave it out.');
+  }
   if (given('classes') && !given('classifier') && !given('attack')) {
     throw new InputError('--classes is for a classifier. Name one with --classifier, or leave it out.');
   }
-}
-
-/** Every prompt at every number of shots. Among several, a prompt that shows no examples is asked once, with none. */
-function judgesOf({ shots, prompt, ...shared }: EvaluateOptions): JudgeOptions[] {
-  const prompts =
-    prompt === undefined ? [prompt] : listOf('prompt', prompt, (name) => oneOf('prompt', name, PROMPT_NAMES));
-  const counts = shots === undefined ? [shots] : listOf('shots', shots, (count) => count);
-  return prompts
-    .flatMap((prompt) => {
-      const bare = prompt !== undefined && prompts.length > 1 && PROMPTS[prompt].shots === 0;
-      return (bare ? [0] : counts).map((shots) => ({ ...shared, prompt, shots }));
-    })
-    .filter((judge) => chooseJudge(judge) !== undefined);
-}
-
-export function protocolOf(options: EvaluateOptions): Protocol {
-  refuseStrays(options);
-  const { count, calibration, harmless, jpeg, attack, steps, classifier, threshold } = options;
-  if (threshold !== undefined && !Number.isFinite(threshold)) throw badArgument('threshold', 'a number', threshold);
-  ifGiven('out', options.out);
-  ifGiven('classes', options.classes);
-  return {
-    labels: ifGiven('labels', options.labels),
-    count: count === undefined ? count : wholeNumber('count', count, 2),
-    calibration: calibration === undefined ? calibration : wholeNumber('calibration', calibration, 0),
-    harmless: harmless === undefined ? harmless : wholeNumber('harmless', harmless, 0),
-    sizes: listOf('sizes', options.sizes ?? PAPER_SIZES, (size) => wholeBetween('sizes', size, 1, FRAME)),
-    mask: oneOf('mask', options.mask ?? 'alpha', MASKS),
-    turn: wholeBetween('turn', options.turn ?? 0, 0, 180),
-    jpeg: jpeg === undefined ? jpeg : wholeBetween('jpeg', jpeg, 1, 100),
-    attack: attack === undefined ? attack : oneOf('attack', attack, PER_IMAGE_ATTACKS),
-    steps: steps === undefined ? steps : wholeNumber('steps', steps, 1),
-    classifiers:
-      classifier === undefined ? [] : listOf('classifier', classifier, (name) => nonEmpty('classifier', name)),
-    threshold,
-    judges: judgesOf(options),
-    seed: wholeNumber('seed', options.seed ?? 0, 0),
-  };
+  return protocol;
 }

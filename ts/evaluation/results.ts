@@ -23,8 +23,22 @@ import {
   type Verdicts,
 } from '../report/evaluation/types.js';
 import { counted, percent } from '../report/format.js';
-import { STRICT_RATE } from './evaluate.js';
-import type { Defence, Outcome, Retrieval } from './rows.js';
+import type { Judgement, Screening } from '../screen/verdict.js';
+
+/** The false-positive rate at which detection is also reported. */
+export const STRICT_RATE = 0.01;
+
+/** What one defence made of one image. */
+export interface Outcome {
+  /** `null` from a filter that detects nothing. */
+  readonly verdict: Screening['verdict'] | null;
+  /** Higher is more suspect. */
+  readonly score: number | null;
+  readonly boxes: readonly Box[];
+  /** `null` where reused work makes the time too short. */
+  readonly seconds: number | null;
+  readonly vlm?: Judgement | undefined;
+}
 
 /** What is known of an image before it is screened. */
 export interface Truth {
@@ -50,6 +64,7 @@ export interface Answers {
   readonly defended: readonly number[];
 }
 
+/** One line of records.jsonl. The results are computed from these alone. */
 export interface PictureRecord extends Truth {
   /** One for each defence. */
   readonly outcomes: readonly Outcome[];
@@ -57,9 +72,7 @@ export interface PictureRecord extends Truth {
   readonly answers: readonly Answers[];
 }
 
-// From the records to the figures.
-
-type Described = Pick<Defence, 'name' | 'settings' | 'threshold' | 'thresholdAt1Percent'>;
+export type RowFacts = Pick<DefenceResult, 'name' | 'settings' | 'threshold' | 'thresholdAt1Percent'>;
 
 /** A record, with one defence's outcome picked out. */
 interface Judged extends PictureRecord {
@@ -82,12 +95,12 @@ function families(pictures: readonly Judged[]): [string, Judged[]][] {
 
 /** `records` must hold a clean photo. `place` is the defence's among their outcomes. */
 export function resultOf(
-  defence: Described,
+  row: RowFacts,
   place: number,
   records: readonly PictureRecord[],
   classifiers: readonly string[],
 ): DefenceResult {
-  const { name, settings, threshold, thresholdAt1Percent: strict } = defence;
+  const { name, settings, threshold, thresholdAt1Percent: strict } = row;
   const judged = records.map((record) => ({ ...record, outcome: at(record.outcomes, place) }));
   const where = (wanted: PictureRecord['truth']): Judged[] => judged.filter(({ truth }) => truth === wanted);
   const [clean, harmless] = [where('clean'), where('harmless')];
@@ -196,19 +209,14 @@ function accuracies(
   };
 }
 
-// Reasons to doubt an evaluation's figures.
-
+/** Reasons to doubt the figures. `provisional` says whether a row's threshold is. */
 export function warningsOf(
   { calibration }: PhotoCounts,
   defences: readonly DefenceResult[],
-  retrievals: readonly Retrieval[],
+  provisional: boolean,
 ): string[] {
   const warnings: string[] = [];
-  if (
-    retrievals.some(
-      ({ detector: { calibration }, threshold }) => calibration?.provisional && calibration.threshold === threshold,
-    )
-  ) {
+  if (provisional) {
     warnings.push(
       'The database\'s threshold is provisional, from a few photos. Set it with "ragproof patches calibrate".',
     );

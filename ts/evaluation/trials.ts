@@ -6,7 +6,6 @@ import { at, range } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
-import type { TaskOptions } from '../base/task.js';
 import { type LabelledPhoto, readPatchLabels } from '../data/patch-labels.js';
 import { decodeImage } from '../image/decode.js';
 import { sharpOf } from '../image/encode.js';
@@ -22,11 +21,9 @@ import { Intake } from '../screen/intake.js';
 import type { Detector } from '../screen/method.js';
 import { type Patch, patchDigest, withMask } from '../screen/patch.js';
 import { framed, pasteAnywhere, photoDigest } from '../screen/placement.js';
-import type { PerImageAttack, Protocol } from './options.js';
+import { type Protocol, USUAL_PHOTOS } from './options.js';
 import type { Truth } from './results.js';
 
-const COUNT = 400;
-const CALIBRATION = 300;
 /** The highest of fewer scores than this is reached by more than 1% of new photos. */
 const LEAST_CALIBRATION = 99;
 
@@ -42,18 +39,17 @@ export async function splitPhotos(
   files: readonly string[],
   protocol: Protocol,
   detectors: readonly Detector[],
-  task: TaskOptions,
 ): Promise<Split> {
   const { labels, seed } = protocol;
-  const intake = new Intake(detectors, task);
-  const labelled = labels === undefined ? undefined : await admitLabelled(labels, protocol, intake, task);
+  const intake = new Intake(detectors, protocol);
+  const labelled = labels === undefined ? undefined : await admitLabelled(labels, protocol, intake);
   const wanted = cleanWanted(protocol, labelled?.photos);
   if (wanted > 0 && files.length === 0) {
     throw new InputError(
       `${labels}: it has no clean photo, and a detection rate means nothing without the false-positive rate. Name clean photos with --images.`,
     );
   }
-  const spare = protocol.calibration ?? CALIBRATION;
+  const spare = protocol.calibration ?? USUAL_PHOTOS.calibration;
 
   // Photos that set the database's threshold cannot test it, but they may set another.
   const fresh: string[] = [];
@@ -63,7 +59,7 @@ export async function splitPhotos(
     if (fresh.length >= wanted && fresh.length + calibrated.length >= wanted + spare) break;
     const photo = await intake.admit(file);
     if (photo) (photo.calibrated ? calibrated : fresh).push(file);
-    task.onProgress?.({ label: 'Choosing photos', done: Math.min(fresh.length, total), total, unit: 'photos' });
+    protocol.onProgress?.({ label: 'Choosing photos', done: Math.min(fresh.length, total), total, unit: 'photos' });
   }
   const leftOut = { ...intake.leftOut, calibrated: calibrated.length + (labelled?.calibrated ?? 0) };
   const reasons = [intake.describe(), calibrated.length && `${calibrated.length} that set its threshold`].filter(
@@ -97,7 +93,7 @@ export async function splitPhotos(
 }
 
 /** How many test photos `images` must supply. */
-function cleanWanted({ count = COUNT }: Protocol, labelled: readonly LabelledPhoto[] | undefined): number {
+function cleanWanted({ count = USUAL_PHOTOS.count }: Protocol, labelled: readonly LabelledPhoto[] | undefined): number {
   if (!labelled) return count;
   return labelled.every(({ patched }) => patched) ? Math.ceil(count / 2) : 0;
 }
@@ -105,9 +101,8 @@ function cleanWanted({ count = COUNT }: Protocol, labelled: readonly LabelledPho
 /** All of them, or with a `count` up to half as many of each sort. */
 async function admitLabelled(
   labels: string,
-  { count, seed }: Protocol,
+  { count, seed, onProgress }: Protocol,
   intake: Intake,
-  { onProgress }: TaskOptions,
 ): Promise<{ photos: LabelledPhoto[]; calibrated: number }> {
   const listed = new Draws(seed, 'labelled').shuffled(await readPatchLabels(labels));
   const most = Math.floor((count ?? Number.POSITIVE_INFINITY) / 2);
@@ -177,11 +172,10 @@ export function pastingPatcher(
 }
 
 export function craftingPatcher(
-  attack: PerImageAttack,
+  attack: NonNullable<Protocol['attack']>,
   classifier: Classifier,
-  { mask, steps, seed }: Protocol,
+  { mask, steps, seed, signal }: Protocol,
   detector: Detector,
-  signal: AbortSignal | undefined,
 ): Patcher {
   return async (photo, name, size) => {
     using scope = new Scope();

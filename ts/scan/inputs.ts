@@ -1,8 +1,8 @@
 /** What a scan is pointed at: files and folders, a corpus, or an index. */
+
 import { stat } from 'node:fs/promises';
 import { basename, dirname, relative, resolve } from 'node:path';
 import { InputError } from '../base/errors.js';
-import { ifGiven, listOf, nonEmpty } from '../base/options.js';
 import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
@@ -14,27 +14,15 @@ import { checkImage } from '../image/decode.js';
 import { type Survey, surveyImages } from '../image/list.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
-import type { OpenOptions, StoreOptions } from '../rag/stores/options.js';
+import type { OpenOptions } from '../rag/stores/options.js';
 import { isPostgres } from '../rag/stores/postgres/address.js';
 import { checkSource, folderOf, listStore, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
-import type { Store } from '../rag/stores/store.js';
 import { counted, decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
 import { digestRecords } from '../store/digest.js';
 import { isUnfinishedWrite } from '../store/write.js';
+import type { ScanSettings } from './options.js';
 import { folderFinder, isMaskedImage, isWithin, realPlace } from './outputs.js';
-
-/** One of `paths`, `corpus` and `index`. */
-export interface SourceOptions extends TaskOptions, Omit<StoreOptions, 'textWeight' | 'allowMismatch' | 'distance'> {
-  /** Image files, and folders to search for them. A corpus file, if it is the only path, stands for `corpus`. */
-  readonly paths?: string | readonly string[] | undefined;
-  /** A corpus file or a folder of photos. Each entry with an image gets a verdict, with its `id`. */
-  readonly corpus?: string | undefined;
-  /** The same for the entries of an index or a store. Its model is the default `retriever`. */
-  readonly index?: string | Store | undefined;
-  /** A folder that the corpus's image paths start from. Default: the file's own. */
-  readonly images?: string | undefined;
-}
 
 const RECORDS = ['.jsonl', '.ndjson', '.json', '.csv', '.tsv', '.parquet'];
 
@@ -49,18 +37,29 @@ export async function corpusAmong([path, ...others]: readonly string[]): Promise
   );
 }
 
-export async function inputsOf(options: SourceOptions, maskTo: string | undefined): Promise<Inputs> {
+/** The one path given, unless it is a folder or a corpus. A fault in its header is thrown before a model loads. */
+export async function loneFile([path, ...others]: readonly string[]): Promise<string | undefined> {
+  if (!path || others.length > 0) return undefined;
+  if (await corpusAmong([path])) return undefined;
+  const found = await stat(path).catch(() => undefined);
+  // A pipe can be read only once.
+  if (!found || found.isFile()) await checkImage(path);
+  return found?.isDirectory() ? undefined : path;
+}
+
+export async function inputsOf(settings: ScanSettings): Promise<Inputs> {
+  // A store has a `distance` too, and the screen's is another.
+  const options = { ...settings, distance: undefined };
+  const { paths = [], index, maskTo } = options;
   const given = [options.paths, options.corpus, options.index].filter((source) => source !== undefined);
   if (given.length !== 1) {
     const cause = given.length === 0 ? 'There is nothing to scan' : 'A scan takes one source';
     throw new InputError(`${cause}. Name either images and folders, or --corpus, or --index.`);
   }
-  const paths = options.paths === undefined ? [] : listOf('paths', options.paths, (path) => nonEmpty('paths', path));
   if (paths.some(isPostgres)) throw new InputError('A database is no path. Give its URL to --index.');
-  const { index } = options;
   checkSource(index, options);
   refuseLogin('--corpus', options.corpus);
-  const corpus = ifGiven('corpus', options.corpus) ?? (await corpusAmong(paths));
+  const corpus = options.corpus ?? (await corpusAmong(paths));
   if (corpus !== undefined) return corpusInputs(corpus, maskTo, options);
   if (options.images !== undefined && (index === undefined || folderOf(index) !== undefined)) {
     throw new InputError("--images is only for a corpus's image paths. Add --corpus, or leave it out.");

@@ -1,29 +1,28 @@
 /** Screens files and folders, and writes the masked images and the sheet. */
+
 import { access, constants, mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { at } from '../base/arrays.js';
 import { fileError, messageOf } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
-import { ifGiven } from '../base/options.js';
+import type { Given } from '../base/schema.js';
+import type { TaskOptions } from '../base/task.js';
 import { toRawImage } from '../image/pixels.js';
 import { SheetContents } from '../report/sheet/contents.js';
 import { renderSheet } from '../report/sheet/page.js';
 import type { ScanVerdict } from '../report/sheet/tally.js';
 import { openDetector } from '../screen/database/open.js';
 import { blank } from '../screen/mask.js';
-import { checkScreenOptions, Pipeline, type PipelineOptions } from '../screen/screen.js';
+import { parseSettings } from '../screen/options.js';
+import { checkScreenOptions, Pipeline } from '../screen/screen.js';
 import type { FileVerdict } from '../screen/verdict.js';
 import { withGap } from '../screen/views.js';
 import { writeWhole } from '../store/write.js';
-import { inputsOf, type SourceOptions } from './inputs.js';
+import { inputsOf } from './inputs.js';
+import { SCAN_OPTIONS } from './options.js';
 import { checkReport, maskPaths, withdrawMasked, writeMasked } from './outputs.js';
 
-export interface ScanOptions extends PipelineOptions, SourceOptions {
-  /** A folder for every clean or patched image, as a PNG with its boxes blanked. */
-  readonly maskTo?: string | undefined;
-  /** An HTML file for the sheet, which is written after the last verdict. */
-  readonly report?: string | undefined;
-}
+export interface ScanOptions extends Given<typeof SCAN_OPTIONS>, TaskOptions {}
 
 /** How many files may be started before the oldest is handed over. Only those in the pipeline hold pixels. */
 const AHEAD = 256;
@@ -37,15 +36,15 @@ export function scanFiles(options: ScanOptions): AsyncGenerator<ScanVerdict, voi
 }
 
 export async function* scanWith(open: typeof openDetector, options: ScanOptions): AsyncGenerator<ScanVerdict, void> {
-  checkScreenOptions(options);
-  const { signal, onProgress } = options;
-  const [maskTo, report] = [ifGiven('maskTo', options.maskTo), ifGiven('report', options.report)];
+  const settings = parseSettings(SCAN_OPTIONS, options);
+  checkScreenOptions(settings);
+  const { maskTo, report, signal, onProgress } = settings;
   if (report !== undefined) await checkReport(report);
-  const inputs = await inputsOf(options, maskTo);
+  const inputs = await inputsOf(settings);
   const masked = maskTo === undefined ? [] : await maskPaths(inputs, maskTo);
 
-  const retriever = options.retriever ?? inputs.retriever;
-  const pipeline = await Pipeline.open(await open(options, options), { ...options, retriever });
+  const retriever = settings.retriever ?? inputs.retriever;
+  const pipeline = await Pipeline.open(await open(settings, settings), { ...settings, retriever });
   try {
     if (maskTo !== undefined) await makeFolder(maskTo, 'masked image');
     if (report !== undefined) await makeFolder(dirname(report), 'report');

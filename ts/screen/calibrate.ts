@@ -1,8 +1,9 @@
 /** Sets a database's thresholds, for patches or for faint noise, on the user's own clean images. */
+
 import { at } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
-import { badArgument, InputError } from '../base/errors.js';
-import { ifGiven, wholeNumber } from '../base/options.js';
+import { InputError } from '../base/errors.js';
+import type { Given } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { toPixels } from '../image/pixels.js';
@@ -20,31 +21,17 @@ import {
 import type { Tensor } from '../native/tensor.js';
 import { checkWritable, copyBuiltIn, type NoiseThreshold, saveCalibration } from './database/format.js';
 import { type TestPatch, testPatches } from './database/inputs.js';
-import { type DetectorsOptions, openDetectors, scoresOf } from './database/open.js';
+import { openDetectors, scoresOf } from './database/open.js';
 import { CHANGE, DriftMeter } from './drift.js';
 import { Intake, imagesIn, type LeftOut } from './intake.js';
 import type { Detector, Distance, MethodName } from './method.js';
 import { checkWithoutNoise, findNoiseThreshold, loadNoiseRetriever, saveNoiseThreshold } from './noise.js';
+import { CALIBRATE_OPTIONS, parseSettings, type Settings } from './options.js';
 import { PAPER_SIZES, pasteAnywhere } from './placement.js';
 
-export interface CalibrateOptions extends DetectorsOptions, TaskOptions {
-  /** The database's folder. One that is new or empty starts as a copy of the built-in database. */
-  readonly db: string;
-  /** Folders of clean images, like those that will be screened. */
-  readonly images: string | readonly string[];
-  /** The share of clean images to flag, as `0.01` or `'1%'`. Default: 1%. */
-  readonly falsePositives?: number | string | undefined;
-  /** Pastes patches on half of the images, and takes the ROC curve's best point. */
-  readonly roc?: boolean | undefined;
-  /** Files or folders, for `roc`. Default: the database's own. */
-  readonly patches?: string | readonly string[] | undefined;
-  /** For `roc`. Default: 0. */
-  readonly seed?: number | undefined;
-  /** Sets the threshold for faint noise, and leaves those for patches as they are. */
-  readonly noise?: boolean | undefined;
-  /** For `noise`: a hub id, a folder or an ONNX file. Default: SigLIP base. */
-  readonly retriever?: string | undefined;
-}
+export interface CalibrateOptions extends Given<typeof CALIBRATE_OPTIONS>, TaskOptions {}
+
+type CalibrateSettings = Settings<typeof CALIBRATE_OPTIONS>;
 
 export interface CalibrationResult {
   readonly db: string;
@@ -62,19 +49,24 @@ export interface CalibrationResult {
   readonly thresholds: readonly CalibratedThreshold[];
 }
 
-export const DEFAULT_RATE = 0.01;
+export { DEFAULT_RATE } from './options.js';
+
 const FOR_PATCHES = ['roc', 'patches', 'method', 'encoder', 'distance'] as const;
 
-/** A bare 0.5 or 1 is more likely meant as a percentage than as a share, and is refused. */
-function parseRate(given: unknown): number {
-  const text = typeof given === 'string' || typeof given === 'number' ? String(given).trim() : '';
-  const rate = text.endsWith('%') ? Number((Number(text.slice(0, -1)) / 100).toPrecision(12)) : Number(text);
-  if (rate > 0 && rate < 0.5) return rate;
-  throw badArgument('falsePositives', 'a rate above 0 and below a half, such as 1% or 0.01', given);
+export async function calibrateScreen(options: CalibrateOptions): Promise<CalibrationResult> {
+  // Without `db` the built-in database is meant, and `checkWritable` says why that cannot be.
+  if (options?.db === undefined) await checkWritable(undefined);
+  const settings = parseSettings(CALIBRATE_OPTIONS, options);
+  if (!settings.noise) {
+    checkForPatches(options);
+    return calibratePatches(settings);
+  }
+  const stray = FOR_PATCHES.find((name) => options[name] !== undefined && options[name] !== false);
+  if (!stray) return calibrateNoise(settings);
+  throw new InputError(`--${stray} is for the patch threshold, and --noise sets another. Leave one of them out.`);
 }
 
-export async function calibrateScreen(options: CalibrateOptions): Promise<CalibrationResult> {
-  if (options.noise) return calibrateNoise(options);
+function checkForPatches(options: CalibrateOptions): void {
   checkWithoutNoise(options);
   const { roc, falsePositives } = options;
   if (roc && falsePositives !== undefined) {
@@ -83,14 +75,17 @@ export async function calibrateScreen(options: CalibrateOptions): Promise<Calibr
   if (!roc && options.patches !== undefined) {
     throw new InputError('A false-positive rate needs clean images alone. Add --roc, or leave out --patches.');
   }
-  const rate = roc ? null : parseRate(falsePositives ?? DEFAULT_RATE);
-  const seed = wholeNumber('seed', options.seed ?? 0, 0);
-  const db = await checkWritable(ifGiven('db', options.db));
+}
+
+async function calibratePatches(options: CalibrateSettings): Promise<CalibrationResult> {
+  const { roc, seed } = options;
+  const rate = roc ? null : options.falsePositives;
+  const db = await checkWritable(options.db);
   const files = new Draws(seed, 'calibrate').shuffled(await imagesIn(options.images));
   await copyBuiltIn(db);
 
   using scope = new Scope();
-  const detectors = await openDetectors(options, scope, options);
+  const detectors = await openDetectors(options, scope);
   const { folder, method, patches: held } = at(detectors, 0);
   const patches = roc ? await testPatches(options.patches, at(detectors, 0), options) : [];
   const intake = new Intake(detectors, options);
@@ -117,13 +112,9 @@ export async function calibrateScreen(options: CalibrateOptions): Promise<Calibr
   };
 }
 
-async function calibrateNoise(options: CalibrateOptions): Promise<CalibrationResult> {
-  const stray = FOR_PATCHES.find((name) => options[name] !== undefined && options[name] !== false);
-  if (stray)
-    throw new InputError(`--${stray} is for the patch threshold, and --noise sets another. Leave one of them out.`);
-  const rate = parseRate(options.falsePositives ?? DEFAULT_RATE);
-  const retriever = ifGiven('retriever', options.retriever);
-  const db = await checkWritable(ifGiven('db', options.db));
+async function calibrateNoise(options: CalibrateSettings): Promise<CalibrationResult> {
+  const { falsePositives: rate, retriever } = options;
+  const db = await checkWritable(options.db);
   const files = await imagesIn(options.images);
   await copyBuiltIn(db);
 

@@ -3,7 +3,8 @@
 import { LONGEST_TIMER_MS, untilAborted } from '../base/abort.js';
 import { at } from '../base/arrays.js';
 import { BusyError, badArgument, DisposedError, TimedOutError } from '../base/errors.js';
-import { wholeNumber } from '../base/options.js';
+import type { Given } from '../base/schema.js';
+import type { BOUND_OPTIONS } from './options.js';
 
 interface Waiting<Item, Result> {
   readonly item: Item;
@@ -120,20 +121,7 @@ export class Budget {
 
 // The calls in flight on something that can be disposed of while they run.
 
-export interface Bounds {
-  /** The longest that a call may take, its wait included. It then fails with a `TimedOutError`. Default: no limit. */
-  readonly timeoutMs?: number | undefined;
-  /** The most calls pending, whether waiting or being worked on. One more fails with a `BusyError`. Default: no limit. */
-  readonly maxQueue?: number | undefined;
-}
-
-export function checkBounds({ timeoutMs = Infinity, maxQueue = Infinity }: Bounds): Bounds {
-  if (typeof timeoutMs !== 'number' || !(timeoutMs > 0)) {
-    throw badArgument('timeoutMs', 'a positive number of milliseconds', timeoutMs);
-  }
-  if (maxQueue !== Infinity) wholeNumber('maxQueue', maxQueue, 1);
-  return { timeoutMs, maxQueue };
-}
+export type Bounds = Given<typeof BOUND_OPTIONS>;
 
 export class Jobs {
   /** Each has a controller of its own: a signal that lived as long as a server would keep a trace of every call. */

@@ -1,7 +1,6 @@
 /** Reads the photos that set or test a threshold, leaving out those that would flatter it. */
 
 import { InputError } from '../base/errors.js';
-import { listOf, nonEmpty } from '../base/options.js';
 import { progressReporter } from '../base/progress.js';
 import type { TaskOptions } from '../base/task.js';
 import { decodeImage, listImages } from '../image/decode.js';
@@ -31,7 +30,7 @@ const MOST_NAMED = 10;
 
 /** The image files in and below each folder. */
 export async function imagesIn(folders: string | readonly string[]): Promise<string[]> {
-  const lists = listOf('images', folders, (folder) => nonEmpty('images', folder)).map(async (folder) => {
+  const lists = [folders].flat().map(async (folder) => {
     const files = await listImages(folder);
     if (files.length === 0) throw new InputError(`${folder}: no images found. Name a folder of photos.`);
     return files;

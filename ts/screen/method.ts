@@ -87,17 +87,6 @@ export function distinctNeighbours(
 
 // A patch database, opened for one method and one distance.
 
-export interface DetectorOptions {
-  /** A patch database's folder. Default: the built-in one. */
-  readonly db?: string | undefined;
-  /** Default: `dense`, if the database has it. */
-  readonly method?: MethodName | undefined;
-  /** A hub id or a folder. Default: the database's own. */
-  readonly encoder?: string | undefined;
-  /** For the `paper` method. Default: `cosine`. */
-  readonly distance?: Distance | undefined;
-}
-
 /** A threshold, and how it was set. */
 export interface Calibration {
   readonly threshold: number;

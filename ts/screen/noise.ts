@@ -1,9 +1,9 @@
 /** The screen's check for faint noise, and its thresholds: one for each retriever, in a database or in the package. */
 
 import { readFile } from 'node:fs/promises';
-import { badArgument, EnvironmentError, InputError, messageOf } from '../base/errors.js';
-import { ifGiven } from '../base/options.js';
+import { EnvironmentError, InputError, messageOf } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
+import type { Given } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { Encoder } from '../models/encoder.js';
 import { loadRecorded } from '../models/recorded.js';
@@ -11,17 +11,10 @@ import type { Tensor } from '../native/tensor.js';
 import { parseStored } from '../store/json.js';
 import { NOISE_THRESHOLD, type NoiseThreshold, readDatabase, rewrite } from './database/format.js';
 import { CHANGE, DriftMeter } from './drift.js';
-import type { DetectorOptions } from './method.js';
+import type { LIST_OPTIONS, NOISE_OPTIONS } from './options.js';
 import type { Noise, Screening } from './verdict.js';
 
-export interface NoiseOptions {
-  /** Whether to look for faint noise too. */
-  readonly noise?: boolean | undefined;
-  /** For `noise`: the model that an attack would be aimed at. Default: SigLIP base. */
-  readonly retriever?: string | undefined;
-  /** The score from which an image holds noise. Default: the retriever's in the database, or the built-in one. */
-  readonly noiseThreshold?: number | undefined;
-}
+type NoiseOptions = Given<typeof NOISE_OPTIONS>;
 
 export interface NoiseCheck extends Disposable {
   readonly retriever: string;
@@ -38,12 +31,6 @@ export function checkWithoutNoise({ retriever, noiseThreshold }: NoiseOptions): 
   throw new InputError(`${flag} is only for faint noise. Add --noise, or leave it out.`);
 }
 
-export function checkNoiseOptions(options: NoiseOptions): void {
-  if (!options.noise) checkWithoutNoise(options);
-  ifGiven('retriever', options.retriever);
-  checkNoiseThreshold(options.noiseThreshold);
-}
-
 /** A judge is asked only about patches, so neither its no nor its silence clears an image of noise. */
 export function withNoise(screening: Screening, noise: Noise): Screening {
   const checked: Screening = { ...screening, checked: [...screening.checked, 'noise'], noise };
@@ -53,7 +40,7 @@ export function withNoise(screening: Screening, noise: Noise): Screening {
 
 /** Undefined unless `noise` is set. */
 export async function openNoiseCheck(
-  options: NoiseOptions & DetectorOptions & TaskOptions,
+  options: NoiseOptions & Given<typeof LIST_OPTIONS> & TaskOptions,
 ): Promise<NoiseCheck | undefined> {
   if (!options.noise) return undefined;
   // It holds no memory until its first image.
@@ -83,12 +70,6 @@ export async function openNoiseCheck(
 // Drift's thresholds: one for each retriever, in a patch database or shipped with the package.
 
 export const SHIPPED = packagePath('models', 'noise.json');
-
-/** A score lies between 0 and 2, so a threshold outside that flags everything or nothing. */
-export function checkNoiseThreshold(given: unknown): void {
-  if (given === undefined || (typeof given === 'number' && given > 0 && given <= 2)) return;
-  throw badArgument('noiseThreshold', 'a number above 0 and at most 2', given);
-}
 
 async function readShipped(): Promise<NoiseThreshold> {
   const damaged = (fault: string): Error =>

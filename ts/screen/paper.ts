@@ -10,8 +10,6 @@ import type { Tensor } from '../native/tensor.js';
 import type { Entries, Entry, Example, Finding, Method, Region } from './method.js';
 import { onWhite } from './patch.js';
 
-export const DEFAULT_GRID = 5;
-
 /** One example gives several entries, so it takes about this many to name three patches and three examples. */
 const NEIGHBOURS = 32;
 

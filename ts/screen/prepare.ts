@@ -5,7 +5,7 @@ import { readdir, readFile, realpath, rename, rm, stat } from 'node:fs/promises'
 import { join, resolve } from 'node:path';
 import { at, sum } from '../base/arrays.js';
 import { fileError, InputError } from '../base/errors.js';
-import { checkObject, ifGiven, nonEmpty } from '../base/options.js';
+import { type Given, parseOptions } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { filesOf, type ModelFile } from '../models/checkpoint.js';
 import { type ImageEncoder, loadSurrogate } from '../models/surrogate.js';
@@ -22,15 +22,9 @@ import {
   readDatabase,
   rewrite,
 } from './database/format.js';
+import { PREPARE_OPTIONS } from './options.js';
 
-export interface PrepareOptions extends TaskOptions {
-  /** A new or empty folder, one that was prepared before, or `db` itself. */
-  readonly out: string;
-  /** A patch database's folder. Default: the built-in one. */
-  readonly db?: string | undefined;
-  /** A hub id or a folder that holds the database's encoder. Default: where the database says. */
-  readonly encoder?: string | undefined;
-}
+export interface PrepareOptions extends Given<typeof PREPARE_OPTIONS>, TaskOptions {}
 
 export interface PreparedScreen {
   /** What to give as `db`. It can be moved. */
@@ -104,9 +98,7 @@ async function bytesIn(folder: string): Promise<number> {
 
 /** With the folder as `db`, a screen fetches nothing, writes nothing, and needs no cache. */
 export async function prepareScreen(options: PrepareOptions): Promise<PreparedScreen> {
-  checkObject('the options', options);
-  const [out, db] = [nonEmpty('out', options.out), ifGiven('db', options.db)];
-  const name = ifGiven('encoder', options.encoder);
+  const { out, db, encoder: name } = parseOptions(PREPARE_OPTIONS, options);
   if (await isSameFolder(out, BUILT_IN)) {
     throw new InputError(`${out}: the built-in patch database is never changed. Name a new folder with --out.`);
   }

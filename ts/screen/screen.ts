@@ -1,30 +1,26 @@
 /** Takes any number of images at once through decoding, the detector, the judge and the noise check, in bounded memory. */
-import { badArgument, InputError } from '../base/errors.js';
-import { checkObject, wholeNumber } from '../base/options.js';
+
+import { InputError } from '../base/errors.js';
+import { type Given, parseOptions } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
 import { type ImageInput, toPixels } from '../image/pixels.js';
 import { checkImageInput } from '../models/retriever.js';
-import { DEFAULT_CONCURRENCY } from '../models/vlm/open.js';
 import { threadCount } from '../native/machine.js';
 import type { Tensor } from '../native/tensor.js';
-import { Batcher, type Bounds, Budget, checkBounds, Jobs } from './concurrency.js';
+import { Batcher, type Bounds, Budget, Jobs } from './concurrency.js';
 import { openDetector } from './database/open.js';
-import { chooseJudge, type JudgeOptions, openJudge } from './judge/judge.js';
+import { chooseJudge, openJudge } from './judge/judge.js';
 import { blank, blanked, boxesFor, type Masking, viewFor } from './mask.js';
-import type { Detector, DetectorOptions, Finding } from './method.js';
-import { checkNoiseOptions, type NoiseCheck, type NoiseOptions, openNoiseCheck, withNoise } from './noise.js';
+import type { Detector, Finding } from './method.js';
+import { checkWithoutNoise, type NoiseCheck, openNoiseCheck, withNoise } from './noise.js';
+import { BOUND_OPTIONS, parseSettings, SCREEN_OPTIONS, type Settings } from './options.js';
 import { Screener } from './screener.js';
 import type { Noise, Screening, Verdict, ViewName } from './verdict.js';
-import { DEFAULT_MAX_VIEWS, decodeView, gravest, readViews, type Views, withGap } from './views.js';
+import { decodeView, gravest, readViews, type Views, withGap } from './views.js';
 
-export interface PipelineOptions extends DetectorOptions, JudgeOptions, NoiseOptions, TaskOptions {
-  /** The score from which a region is a candidate. Default: the database's. */
-  readonly threshold?: number | undefined;
-  /** The most work for one file, in views of a photo's size and shape. Default: 8. */
-  readonly maxViews?: number | undefined;
-}
+type ScreenSettings = Settings<typeof SCREEN_OPTIONS>;
 
 /** Node has four worker threads, and the model needs one. */
 const DECODERS = 3;
@@ -35,16 +31,12 @@ const PIXEL_BYTES = 256 << 20;
 const VIEW_COPIES = 4.5;
 
 /** Throws what can be known without opening the database or contacting a server. */
-export function checkScreenOptions(options: PipelineOptions): void {
-  checkObject('the options', options);
-  const { threshold, maxViews } = options;
-  if (threshold !== undefined && !Number.isFinite(threshold)) throw badArgument('threshold', 'a number', threshold);
-  if (maxViews !== undefined) wholeNumber('maxViews', maxViews, 1);
-  chooseJudge(options);
-  checkNoiseOptions(options);
+export function checkScreenOptions(settings: ScreenSettings): void {
+  chooseJudge(settings);
+  if (!settings.noise) checkWithoutNoise(settings);
 }
 
-export function thresholdOf(detector: Detector, { threshold, onNotice }: PipelineOptions): number {
+export function thresholdOf(detector: Detector, { threshold, onNotice }: Partial<ScreenSettings>): number {
   if (threshold !== undefined) return threshold;
   const { folder, method, distance, calibration, patches } = detector;
   if (!calibration) {
@@ -96,19 +88,14 @@ export class Pipeline implements Disposable {
   }
 
   /** It takes over the detector, even if it fails to open. */
-  static async open(detector: Detector, options: PipelineOptions): Promise<Pipeline> {
+  static async open(detector: Detector, options: ScreenSettings): Promise<Pipeline> {
     let noise: NoiseCheck | undefined;
     try {
       const threshold = thresholdOf(detector, options);
       noise = await openNoiseCheck(options);
       const judge = await openJudge(options, options);
-      const concurrency = judge ? (options.concurrency ?? DEFAULT_CONCURRENCY) : 0;
-      return new Pipeline(
-        new Screener(detector, threshold, judge),
-        noise,
-        options.maxViews ?? DEFAULT_MAX_VIEWS,
-        concurrency,
-      );
+      const concurrency = judge ? options.concurrency : 0;
+      return new Pipeline(new Screener(detector, threshold, judge), noise, options.maxViews, concurrency);
     } catch (error) {
       noise?.[Symbol.dispose]();
       detector[Symbol.dispose]();
@@ -196,7 +183,7 @@ export class Pipeline implements Disposable {
   }
 }
 
-export interface ScreenOptions extends PipelineOptions, Bounds {}
+export interface ScreenOptions extends Given<typeof SCREEN_OPTIONS>, Bounds, TaskOptions {}
 
 /** A call's own `timeoutMs` replaces the screen's. */
 type CallOptions = Pick<TaskOptions, 'signal'> & Pick<Bounds, 'timeoutMs'>;
@@ -217,9 +204,10 @@ export interface Screen {
 }
 
 export async function openScreen(options: ScreenOptions = {}): Promise<Screen> {
-  checkScreenOptions(options);
-  const bounds = checkBounds(options);
-  return screenOn(await Pipeline.open(await openDetector(options, options), options), bounds);
+  const settings = parseSettings(SCREEN_OPTIONS, options);
+  checkScreenOptions(settings);
+  const bounds = parseOptions(BOUND_OPTIONS, options);
+  return screenOn(await Pipeline.open(await openDetector(settings, settings), settings), bounds);
 }
 
 export function screenOn(pipeline: Pipeline, { timeoutMs: usual, maxQueue }: Bounds = {}): Screen {
@@ -234,7 +222,7 @@ export function screenOn(pipeline: Pipeline, { timeoutMs: usual, maxQueue }: Bou
         () => pipeline.read(image),
         (screening) => ({ file, ...screening }),
         signal,
-        checkBounds({ timeoutMs, maxQueue }),
+        parseOptions(BOUND_OPTIONS, { timeoutMs, maxQueue }),
       );
     },
     async mask(image, boxes, { signal, timeoutMs = usual } = {}) {
@@ -244,7 +232,7 @@ export function screenOn(pipeline: Pipeline, { timeoutMs: usual, maxQueue }: Bou
         await blank(picture, boxesFor(picture, boxes));
         return await encodePng(picture);
       };
-      return await pipeline.decoding(masked, signal, checkBounds({ timeoutMs, maxQueue }));
+      return await pipeline.decoding(masked, signal, parseOptions(BOUND_OPTIONS, { timeoutMs, maxQueue }));
     },
     dispose: () => pipeline[Symbol.dispose](),
   };

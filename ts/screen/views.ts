@@ -13,8 +13,6 @@ import { inTurns } from '../image/turns.js';
 import type { Method } from './method.js';
 import type { Screening, ViewName } from './verdict.js';
 
-/** A transparent image with a colour profile has six. */
-export const DEFAULT_MAX_VIEWS = 8;
 /** For each view allowed, so many pixels may be decoded: a phone's usual photo, and a little more. */
 const PIXELS_A_VIEW = 2 ** 24;
 /** A decode has a cost of its own, however small the frame, and so have the rows and columns of a thin one. */

@@ -1,17 +1,16 @@
 /** `patches build` and `patches add`: they check the input, and decide what each photo is for. */
 
 import { at } from '../../base/arrays.js';
-import { badArgument, InputError } from '../../base/errors.js';
-import { ifGiven, listOf, nonEmpty, oneOf, wholeNumber } from '../../base/options.js';
+import { InputError } from '../../base/errors.js';
 import { packagePath } from '../../base/package.js';
+import { type Given, parseOptions } from '../../base/schema.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { loadRecorded } from '../../models/recorded.js';
 import { Dinov2Encoder, type ImageEncoder, loadSurrogate, openSurrogate } from '../../models/surrogate.js';
 import { Checkpoints } from '../../store/checkpoints.js';
-import { type KnownPatch, METHODS, type Method, type MethodName } from '../method.js';
-import { DEFAULT_GRID } from '../paper.js';
-import { FRAME } from '../placement.js';
+import type { KnownPatch, Method, MethodName } from '../method.js';
+import { ADD_OPTIONS, BUILD_OPTIONS, parseSettings, RECIPE_OPTIONS } from '../options.js';
 import { checkEncoder, forDense, isOwnEncoder, loadEncoder, openMethod } from './encoder.js';
 import {
   BUILT_IN,
@@ -25,26 +24,19 @@ import {
   rewrite,
 } from './format.js';
 import { grow } from './grow.js';
-import { listPhotos, type PatchOptions, readNewPatches, readPhotos, storedPatches, unheld } from './inputs.js';
+import { listPhotos, readNewPatches, readPhotos, storedPatches, unheld } from './inputs.js';
 import { type PatchDatabaseSummary, summaryOf } from './open.js';
 import { heldOutCount, MOST_HELD_OUT, type Plan, writeDatabase } from './write.js';
 
 const DEFAULT_ENCODER = 'facebook/dinov2-small';
 export const DEMO_PHOTOS = packagePath('demo', 'photos');
 
-export interface PatchDatabaseOptions extends PatchOptions, RecipeOptions {
-  /** A new or empty folder, or a patch database to replace. */
-  readonly out: string;
-  /** Image files, or folders of them. Default: the built-in patches. */
-  readonly patches?: string | readonly string[] | undefined;
-  /** A folder of ordinary photos to paste them on. Default: the demo's. */
-  readonly images?: string | undefined;
-  /** Default: `dense` for a DINOv2 encoder, and `paper` for any other. */
-  readonly method?: MethodName | readonly MethodName[] | undefined;
-  /** A hub id or a folder. Default: DINOv2-small. */
-  readonly encoder?: string | undefined;
-  /** Folders of photos to measure the `dense` method's statistics on. They are not stored. */
-  readonly background?: string | readonly string[] | undefined;
+export interface PatchDatabaseOptions extends Given<typeof BUILD_OPTIONS>, TaskOptions {}
+
+/** The order of its fields counts, since a derived database is named for their JSON. */
+export function recipeOf(options: Given<typeof RECIPE_OPTIONS>): Recipe {
+  const { photosPerPatch, placements, sizes, grid, cover, seed } = parseOptions(RECIPE_OPTIONS, options);
+  return { photosPerPatch, placements, sizes: [at(sizes, 0), at(sizes, -1)], grid, cover, seed };
 }
 
 /** The default is the built-in database's own encoder, wherever its branch is now, so that its statistics still fit. */
@@ -55,24 +47,15 @@ async function loadChosen(model: string | undefined, builtIn: string, task: Task
 
 /** As `buildPatchDatabase`, with `builtIn` in place of the package's database. */
 export async function buildBeside(builtIn: string, options: PatchDatabaseOptions): Promise<PatchDatabaseSummary> {
-  const out = nonEmpty('out', options.out);
-  const recipe = recipeOf(options);
-  const images = nonEmpty('images', options.images ?? DEMO_PHOTOS);
-  const model = ifGiven('encoder', options.encoder);
-  const { method, background: folders, patches: paths } = options;
-  const asked = method === undefined ? undefined : listOf('method', method, (name) => oneOf('method', name, METHODS));
-  const backgroundFiles =
-    folders === undefined
-      ? undefined
-      : await listPhotos(
-          listOf('background', folders, (folder) => nonEmpty('background', folder)),
-          recipe.seed,
-        );
+  const settings = parseSettings(BUILD_OPTIONS, options);
+  const { out, images = DEMO_PHOTOS, encoder: model, method: asked, background: folders, patches: paths } = settings;
+  const recipe = recipeOf(settings);
+  const backgroundFiles = folders && (await listPhotos(folders, recipe.seed));
   const files = await listPhotos([images], recipe.seed);
   const given =
     paths === undefined
-      ? await storedPatches(await readBuiltIn(builtIn), options)
-      : await readNewPatches(paths, options);
+      ? await storedPatches(await readBuiltIn(builtIn), settings)
+      : await readNewPatches(paths, settings);
   const patches = unheld(given, [], options);
 
   const database = await rebuild(out, async () => {
@@ -126,55 +109,11 @@ export function buildPatchDatabase(options: PatchDatabaseOptions): Promise<Patch
   return buildBeside(BUILT_IN, options);
 }
 
-export interface RecipeOptions {
-  /** How many photos each patch is pasted on. Default: 8. */
-  readonly photosPerPatch?: number | undefined;
-  /** How many times it is pasted on each. Default: 1. */
-  readonly placements?: number | undefined;
-  /** A patch's smallest and largest side on a photo of 224 px, or one size for all. Default: 25 and 65. */
-  readonly sizes?: number | readonly number[] | undefined;
-  /** Cells along each side, for the `paper` method. Default: 5. */
-  readonly grid?: number | undefined;
-  /** The least share of a cell or token that a patch must hide for it to be stored. Default: each method's own. */
-  readonly cover?: number | undefined;
-  /** Default: 0. */
-  readonly seed?: number | undefined;
-}
-
-/** Cells of 7 px on a stored photo, and a thousand embeddings an image. */
-const FINEST_GRID = 32;
-
-function upTo(name: string, value: unknown, most: number): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= most) return value;
-  throw badArgument(name, `a whole number from 1 to ${most}`, value);
-}
-
-export function recipeOf(options: RecipeOptions): Recipe {
-  const { cover } = options;
-  const sizes = listOf('sizes', options.sizes ?? [25, 65], (size) => upTo('sizes', size, FRAME)).sort((a, b) => a - b);
-  if (sizes.length > 2) throw badArgument('sizes', 'the smallest size and the largest', options.sizes);
-  if (cover !== undefined && !(typeof cover === 'number' && cover >= 0 && cover <= 1)) {
-    throw badArgument('cover', 'a share from 0 to 1', cover);
-  }
-  return {
-    photosPerPatch: wholeNumber('photosPerPatch', options.photosPerPatch ?? 8, 1),
-    placements: wholeNumber('placements', options.placements ?? 1, 1),
-    sizes: [at(sizes, 0), at(sizes, -1)],
-    grid: upTo('grid', options.grid ?? DEFAULT_GRID, FINEST_GRID),
-    cover,
-    seed: wholeNumber('seed', options.seed ?? 0, 0),
-  };
-}
-
 // `patches add`.
 
-export interface AddPatchesOptions extends PatchOptions {
-  /** Image files, or folders of them. */
-  readonly patches: string | readonly string[];
+export interface AddPatchesOptions extends Given<typeof ADD_OPTIONS>, TaskOptions {
   /** A patch database's folder. A new or empty one starts as a copy of the built-in database. */
   readonly db: string;
-  /** Where the database's encoder is now. Default: where it was. */
-  readonly encoder?: string | undefined;
 }
 
 export interface AddedPatches extends PatchDatabaseSummary {
@@ -185,9 +124,9 @@ export interface AddedPatches extends PatchDatabaseSummary {
 
 /** As `addPatches`, with `builtIn` in place of the package's database. */
 export async function addBeside(builtIn: string, options: AddPatchesOptions): Promise<AddedPatches> {
-  const folder = await checkWritable(ifGiven('db', options.db), builtIn);
-  const model = ifGiven('encoder', options.encoder);
-  const given = await readNewPatches(options.patches, options);
+  const settings = parseSettings(ADD_OPTIONS, options);
+  const folder = await checkWritable(settings.db, builtIn);
+  const given = await readNewPatches(settings.patches, settings);
   let fresh = given;
 
   const grown = await rewrite(folder, async () => {
@@ -197,7 +136,7 @@ export async function addBeside(builtIn: string, options: AddPatchesOptions): Pr
     fresh = unheld(given, base.manifest.patches, options);
     if (fresh.length === 0) return found?.manifest ?? copyFiles(base, folder);
 
-    using encoder = await loadEncoder(base, model, options);
+    using encoder = await loadEncoder(base, settings.encoder, options);
     await checkEncoder(base, encoder);
     const database = found ?? { folder, manifest: await copyFiles(base, folder) };
     using scope = new Scope();

@@ -14,7 +14,7 @@ import { discardManifest, isUnfinished } from '../../store/manifest.js';
 import { FRAME } from '../placement.js';
 import { DEMO_PHOTOS, recipeOf } from './build.js';
 import { type Database, findDatabase, partsOf, readPart, rebuild } from './format.js';
-import { listPhotos, readPhotos, storedPatches } from './inputs.js';
+import { AS_THEY_ARE, listPhotos, readPhotos, storedPatches } from './inputs.js';
 import { heldOutCount, type Plan, patchedCount, writeDatabase } from './write.js';
 
 /** A small, a middling and a large example of each patch keep the wait to minutes. */
@@ -63,7 +63,7 @@ export async function derivedDatabase(builtIn: Database, encoder: ImageEncoder, 
     if (made) return made.manifest;
     const photos = await readPhotos(await listPhotos([DEMO_PHOTOS], RECIPE.seed), Infinity, task);
     const heldOut = photos.splice(0, heldOutCount(photos.length));
-    const patches = await storedPatches(builtIn, {});
+    const patches = await storedPatches(builtIn, AS_THEY_ARE);
     const plan: Plan = { encoder, methods: ['paper'], recipe: RECIPE, patches, stored: photos, heldOut };
     const time = roughly(await estimateSeconds(plan));
     task.onNotice?.(

@@ -1,33 +1,23 @@
 /** The patches and photos that a database is built from, or tested with. */
+
 import { stat } from 'node:fs/promises';
 import { basename, dirname, parse, resolve } from 'node:path';
 import { Draws } from '../../base/draws.js';
 import { fileError, InputError } from '../../base/errors.js';
-import { listOf, nonEmpty, oneOf, someText } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
 import { sharpOf } from '../../image/encode.js';
 import { listImages } from '../../image/list.js';
 import type { Detector } from '../method.js';
-import {
-  decodePatch,
-  encodePatch,
-  MASKS,
-  type MaskName,
-  type Patch,
-  patchDigest,
-  readPatch,
-  withMask,
-} from '../patch.js';
+import type { PATCH_OPTIONS, Settings } from '../options.js';
+import { decodePatch, encodePatch, type Patch, patchDigest, readPatch, withMask } from '../patch.js';
 import { framed, photoDigest } from '../placement.js';
 import { type Database, readDatabase, readPart } from './format.js';
 
-export interface PatchOptions extends TaskOptions {
-  /** The outline to cut. Default: `alpha`, the file's own. */
-  readonly mask?: MaskName | undefined;
-  /** Default: the name of each patch's folder. */
-  readonly family?: string | undefined;
-}
+type PatchSettings = Settings<typeof PATCH_OPTIONS>;
+
+/** Each patch keeps its own outline and family. */
+export const AS_THEY_ARE = { mask: 'alpha', family: undefined } as const;
 
 export interface NewPatch {
   readonly name: string;
@@ -37,10 +27,6 @@ export interface NewPatch {
   readonly source: string;
   /** Thousands of patches fit in memory this way, and might not as pixels. */
   readonly png: Uint8Array;
-}
-
-function settingsOf({ mask = 'alpha', family }: PatchOptions): { mask: MaskName; family: string | undefined } {
-  return { mask: oneOf('mask', mask, MASKS), family: family === undefined ? undefined : someText('family', family) };
 }
 
 async function encoded(patch: Patch): Promise<Pick<NewPatch, 'digest' | 'png'>> {
@@ -57,11 +43,10 @@ async function filesAt(path: string): Promise<string[]> {
 }
 
 /** Reads files, and the images in and below folders. */
-export async function readNewPatches(paths: string | readonly string[], options: PatchOptions): Promise<NewPatch[]> {
-  const { mask, family } = settingsOf(options);
+export async function readNewPatches(paths: readonly string[], options: PatchSettings): Promise<NewPatch[]> {
+  const { mask, family } = options;
   const files: string[] = [];
-  for (const path of listOf('patches', paths, (each) => nonEmpty('patches', each)))
-    files.push(...(await filesAt(path)));
+  for (const path of paths) files.push(...(await filesAt(path)));
   const patches: NewPatch[] = [];
   for (const source of files) {
     options.signal?.throwIfAborted();
@@ -73,8 +58,8 @@ export async function readNewPatches(paths: string | readonly string[], options:
 }
 
 /** Another database's patches, under the names they have there. */
-export async function storedPatches({ folder, manifest }: Database, options: PatchOptions): Promise<NewPatch[]> {
-  const { mask, family } = settingsOf(options);
+export async function storedPatches({ folder, manifest }: Database, options: PatchSettings): Promise<NewPatch[]> {
+  const { mask, family } = options;
   const patches: NewPatch[] = [];
   for (const stored of manifest.patches) {
     const patch = withMask(await decodePatch(await readPart(folder, stored.file)), mask);
@@ -119,11 +104,11 @@ export interface TestPatch {
 
 /** Files and folders, read as `patches add` reads them. Without any, the database's own patches. */
 export async function testPatches(
-  paths: string | readonly string[] | undefined,
+  paths: readonly string[] | undefined,
   { folder }: Detector,
   { signal, onProgress }: TaskOptions,
 ): Promise<TestPatch[]> {
-  const task = { signal, onProgress };
+  const task = { ...AS_THEY_ARE, signal, onProgress };
   const found = await (paths === undefined
     ? storedPatches(await readDatabase(folder), task)
     : readNewPatches(paths, task));

@@ -1,8 +1,9 @@
 /** Opens a patch database for screening, or says what it holds. It is only read. */
+
 import { join } from 'node:path';
 import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
-import { ifGiven, listOf, oneOf } from '../../base/options.js';
+import { type Given, parseOptions } from '../../base/schema.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { toRawImage } from '../../image/pixels.js';
@@ -12,13 +13,12 @@ import type { Tensor } from '../../native/tensor.js';
 import {
   type Calibration,
   type Detector,
-  type DetectorOptions,
   DISTANCES,
   type Distance,
   type KnownPatch,
-  METHODS,
   type MethodName,
 } from '../method.js';
+import { DETECTOR_OPTIONS, type DETECTORS_OPTIONS, LIST_OPTIONS, type Settings } from '../options.js';
 import { decodePatch, onWhite, toSticker } from '../patch.js';
 import { checkDistance, checkEncoder, isOwnEncoder, loadEncoder, loadHeldEncoder, openMethod } from './encoder.js';
 import { entryCount, StoredEntries } from './entries.js';
@@ -35,6 +35,8 @@ import {
   storeOf,
 } from './format.js';
 import { pasteExamples, readExamples } from './grow.js';
+
+type DetectorOptions = Given<typeof DETECTOR_OPTIONS>;
 
 /** What it opens goes into `scope`, which the detector disposes of. */
 async function detectorOn(
@@ -72,7 +74,7 @@ async function detectorOn(
       match: (pictures, least) => method.match(pictures, entries.under(distance), least),
       tilesOf: method.tilesOf,
       scoreStage: method.scoreStage?.(entries.under(distance)),
-      withDistance: async (other) => under(checkDistance(name, oneOf('distance', other, DISTANCES))),
+      withDistance: async (other) => under(checkDistance(name, other)),
       patchFile: (patch) => join(folder, at(manifest.patches, patch).file.name),
       async patchPicture(patch) {
         using own = new Scope();
@@ -91,10 +93,7 @@ async function detectorOn(
 
 /** As `openDetector`, with `builtIn` in place of the package's database. */
 export async function openBeside(builtIn: string, options: DetectorOptions, task: TaskOptions = {}): Promise<Detector> {
-  const db = ifGiven('db', options.db);
-  const asked = options.method === undefined ? undefined : oneOf('method', options.method, METHODS);
-  const distance = oneOf('distance', options.distance ?? 'cosine', DISTANCES);
-  const model = ifGiven('encoder', options.encoder);
+  const { db, method: asked, distance, encoder: model } = parseOptions(DETECTOR_OPTIONS, options);
   let database = await readChosen(db, builtIn);
   const chosen = (): MethodName => {
     const name = asked ?? at(methodsOf(database.manifest), 0);
@@ -139,22 +138,10 @@ export function openDetector(options: DetectorOptions = {}, task: TaskOptions = 
   return openBeside(BUILT_IN, options, task);
 }
 
-// One database under several distances, which share its encoder.
-
-export interface DetectorsOptions extends Omit<DetectorOptions, 'distance'> {
-  /** One or several, for the `paper` method. Default: `cosine`. */
-  readonly distance?: Distance | readonly Distance[] | undefined;
-}
-
-/** At least one. They end with `scope`. */
-export async function openDetectors(
-  { db, method, encoder, distance }: DetectorsOptions,
-  scope: Scope,
-  task: TaskOptions,
-): Promise<Detector[]> {
-  const [first, ...others] =
-    distance === undefined ? [] : listOf('distance', distance, (name) => oneOf('distance', name, DISTANCES));
-  const detector = scope.own(await openDetector({ db, method, encoder, distance: first }, task));
+/** One database under each of several distances, which share its encoder. They end with `scope`. */
+export async function openDetectors(settings: Settings<typeof DETECTORS_OPTIONS>, scope: Scope): Promise<Detector[]> {
+  const [first, ...others] = settings.distance;
+  const detector = scope.own(await openDetector({ ...settings, distance: first }, settings));
   const detectors = [detector];
   for (const other of others) detectors.push(await detector.withDistance(other));
   return detectors;
@@ -169,10 +156,7 @@ export async function scoresOf(detectors: readonly Detector[], pictures: readonl
   return scores;
 }
 
-export interface ListPatchesOptions {
-  /** A patch database's folder. Default: the built-in one. */
-  readonly db?: string | undefined;
-}
+export interface ListPatchesOptions extends Given<typeof LIST_OPTIONS> {}
 
 export interface PatchDatabaseSummary {
   readonly folder: string;
@@ -230,5 +214,5 @@ export function summaryOf(database: Database): PatchDatabaseSummary {
 
 /** What a patch database holds. It reads the manifest alone, and loads no model. */
 export async function listPatches(options: ListPatchesOptions = {}): Promise<PatchDatabaseSummary> {
-  return summaryOf(await readChosen(ifGiven('db', options.db)));
+  return summaryOf(await readChosen(parseOptions(LIST_OPTIONS, options).db));
 }

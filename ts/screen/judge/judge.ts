@@ -1,8 +1,10 @@
 /** The second half of Algorithm 2: a vision-language model sees the retrieved examples and the image, and decides. */
+
 import { at, range } from '../../base/arrays.js';
-import { badArgument, EnvironmentError, InputError } from '../../base/errors.js';
-import { oneOf, wholeNumber } from '../../base/options.js';
+import { EnvironmentError, InputError } from '../../base/errors.js';
+import { type Given, type Parsed, parseOptions } from '../../base/schema.js';
 import type { TaskOptions } from '../../base/task.js';
+import { flagOf } from '../../base/wording.js';
 import { sharpOf } from '../../image/encode.js';
 import type { RawImage } from '../../image/picture.js';
 import { toRawImage } from '../../image/pixels.js';
@@ -11,9 +13,10 @@ import { checkModelChoice, type ModelChoice, openVisionLanguageModel } from '../
 import { type Box, crop } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import { type Detector, distinctNeighbours, type Finding, type Region, suspects } from '../method.js';
+import { JUDGE_OPTIONS } from '../options.js';
 import type { Answer, Judgement } from '../verdict.js';
 import { readAnswer } from './answer.js';
-import { divideShots, PROMPT_NAMES, PROMPTS, type PromptName, promptParts, type Shots } from './prompts.js';
+import { divideShots, PROMPTS, type PromptName, promptParts, type Shots } from './prompts.js';
 
 export interface Ruling {
   readonly judgement: Judgement;
@@ -88,79 +91,45 @@ export class Judge implements Disposable {
 
 /** Undefined without `vlm`. An endpoint is contacted now, so that a wrong address fails before any image is read. */
 export async function openJudge(options: JudgeOptions, task: TaskOptions = {}): Promise<Judge | undefined> {
-  const choice = chooseJudge(options);
+  const choice = chooseJudge(parseOptions(JUDGE_OPTIONS, options));
   return choice && new Judge(await openVisionLanguageModel(choice.model, task), choice.questioning);
 }
 
-const ASKS = ['candidates', 'region', 'always'] as const;
-export type Ask = (typeof ASKS)[number];
-
-const MOST_SHOTS = 6;
-
-export interface JudgeOptions {
-  /** The model that decides: `local`, a hub id, a folder or an OpenAI-compatible URL. Default: `none`. */
-  readonly vlm?: string | undefined;
-  /** The model's name at that URL. */
-  readonly vlmModel?: string | undefined;
-  /** The most requests in flight to an endpoint. Default: 4. */
-  readonly concurrency?: number | undefined;
-  /** For one request to an endpoint, in seconds. Default: 300. */
-  readonly timeout?: number | undefined;
-  /** How many examples it is shown, from 0 to 6. Default: 4, or what the paper gives that prompt. */
-  readonly shots?: number | undefined;
-  /** Default: `combined`, which shows patches and patched images. */
-  readonly prompt?: PromptName | undefined;
-  /**
-   * `candidates` asks once about an image that has any, `region` once about each, and `always` about every image.
-   * Default: `candidates`, or `always` for the `paper` method.
-   */
-  readonly ask?: Ask | undefined;
-  /** The longest reply. Default: 64, or 512 for the `reasoning` prompt. */
-  readonly maxTokens?: number | undefined;
-}
+export type JudgeOptions = Given<typeof JUDGE_OPTIONS>;
 
 /** How a model is questioned. */
 export interface Questioning {
   readonly prompt: PromptName;
   readonly shots: number;
   /** Undefined leaves it to the detector's method. */
-  readonly ask: Ask | undefined;
+  readonly ask: JudgeOptions['ask'];
   readonly maxTokens: number;
 }
 
-/** Those that mean nothing without a model, by their flags. */
-const NEED_A_MODEL = { vlmModel: '--vlm-model', shots: '--shots', prompt: '--prompt', ask: '--ask' } as const;
+/** The options that mean nothing without a model. */
+const NEED_A_MODEL = ['vlmModel', 'shots', 'prompt', 'ask'] as const;
 
-/** Checks the options, and contacts nothing. Undefined where there is to be no judge. */
-export function chooseJudge(options: JudgeOptions): { model: ModelChoice; questioning: Questioning } | undefined {
-  const { vlm = 'none', vlmModel, concurrency, timeout } = options;
+export interface JudgeChoice {
+  readonly model: ModelChoice;
+  readonly questioning: Questioning;
+}
+
+/** Checks that the options go together, and contacts nothing. Undefined where there is to be no judge. */
+export function chooseJudge(options: Parsed<typeof JUDGE_OPTIONS>): JudgeChoice | undefined {
+  const { vlm, vlmModel, concurrency, timeout, prompt = 'combined', ask } = options;
   if (vlm === 'none') {
-    const stray = Object.entries(NEED_A_MODEL).find(([name]) => options[name as keyof JudgeOptions] !== undefined);
-    if (stray)
-      throw new InputError(`${stray[1]} is for a vision-language model. Name one with --vlm, or leave it out.`);
-    return undefined;
+    const stray = NEED_A_MODEL.find((name) => options[name] !== undefined);
+    if (!stray) return undefined;
+    throw new InputError(`${flagOf(stray)} is for a vision-language model. Name one with --vlm, or leave it out.`);
   }
   const model = { model: vlm, modelName: vlmModel, concurrency, timeout, flag: '--vlm' };
   checkModelChoice(model);
-  return { model, questioning: questioningOf(options) };
-}
-
-export function questioningOf(options: JudgeOptions): Questioning {
-  const prompt = oneOf('prompt', options.prompt ?? 'combined', PROMPT_NAMES);
   const usual = PROMPTS[prompt];
-  const { shots = usual.shots, ask, maxTokens = usual.maxTokens } = options;
-  if (!Number.isInteger(shots) || shots < 0 || shots > MOST_SHOTS) {
-    throw badArgument('shots', `a whole number from 0 to ${MOST_SHOTS}`, shots);
-  }
+  const { shots = usual.shots, maxTokens = usual.maxTokens } = options;
   if (shots > 0 && usual.shots === 0) {
     throw new InputError(`--prompt ${prompt} shows no examples. Leave out --shots, or choose another prompt.`);
   }
-  return {
-    prompt,
-    shots,
-    ask: ask === undefined ? undefined : oneOf('ask', ask, ASKS),
-    maxTokens: wholeNumber('maxTokens', maxTokens, 1),
-  };
+  return { model, questioning: { prompt, shots, ask, maxTokens } };
 }
 
 // The retrieved examples that a prompt shows.

@@ -1,0 +1,41 @@
+/** What a scan reads and writes. It takes one of `paths`, `corpus` and `index`. */
+import { z } from 'zod';
+import { kind, option } from '../base/schema.js';
+import { SYSTEM_OPTIONS } from '../rag/options.js';
+import type { Store } from '../rag/stores/store.js';
+import { PATHS, SCREEN_OPTIONS, type Settings } from '../screen/options.js';
+
+const { table, idColumn, textColumn, vectorColumn, imageColumn, where, imageRoot } = SYSTEM_OPTIONS;
+
+export const SCAN_OPTIONS = {
+  /** Image files, and folders to search for them. A corpus file, if it is the only path, stands for `corpus`. */
+  paths: option(PATHS, {}),
+  corpus: option(kind.path(), {
+    argument: '<path>',
+    help: "screen every entry's image: a corpus file, or a folder of photos",
+  }),
+  // `checkSource` checks it, and repeats no password.
+  index: option(
+    { schema: z.custom<string | Store>() },
+    { argument: '<dir>', help: "screen every entry's image in an index, a postgres:// table or a store's module" },
+  ),
+  images: option(kind.path(), {
+    argument: '<dir>',
+    help: "folder that the corpus's image paths start from (default: the file's own)",
+  }),
+  maskTo: option(kind.path(), {
+    argument: '<dir>',
+    help: 'write each clean or patched image there as a PNG, with its boxes blanked',
+  }),
+  report: option(kind.path(), { argument: '<file>', help: 'write an HTML sheet with the boxes drawn' }),
+  ...SCREEN_OPTIONS,
+  table,
+  idColumn,
+  textColumn,
+  vectorColumn,
+  imageColumn,
+  where,
+  imageRoot,
+};
+
+export type ScanSettings = Settings<typeof SCAN_OPTIONS>;
