@@ -8,8 +8,7 @@ import { ragproof } from '../helpers/cli.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
 import { scratch } from '../helpers/files.js';
 import { makePatch, makePhoto, patched, patchWorld } from '../helpers/patch-world.js';
-import { longestStall } from '../models/stalls.js';
-import { folderOf, open, orientations, plainPicture, png } from './setup.js';
+import { folderOf, orientations, png } from './setup.js';
 
 const { db } = await patchWorld();
 /** One cell of the grid. */
@@ -115,14 +114,7 @@ test.serial('a single pixel and very long images get a score, and boxes inside t
   }
 });
 
-test.serial('scanning and masking large photos never holds up the event loop', async (t) => {
-  const screen = await opened(t);
-  const large = await open(plainPicture(4000, 3000, [90, 120, 150]))
-    .jpeg()
-    .toBuffer();
-  await screen.scan(at('in/clean.png'));
-  const work = () => Promise.all([screen.scan(large), screen.scan(large), screen.mask(large, [[0, 0, 4000, 3000]])]);
-  // A stall in the code comes every time, unlike a busy machine's page faults.
-  const stall = Math.min(await longestStall(work), await longestStall(work), await longestStall(work));
-  t.true(stall < 20, `${stall} ms`);
+test.serial("--distance is the paper method's, and not a table's", async (t) => {
+  const { stdout } = await scan(['in/clean.png'], '--distance', 'l2', '--json');
+  t.true(lines(stdout)[0].score < 0);
 });

@@ -6,7 +6,7 @@ import { listImages } from '../../dist/image/list.js';
 import { dot } from '../../dist/metrics/vectors.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { setThreads } from '../../dist/native/machine.js';
-import { Cholesky, Moments, readingOf } from '../../dist/screen/dense/discriminant.js';
+import { Cholesky, fitDiscriminant, Moments } from '../../dist/screen/dense/discriminant.js';
 import { measureStatistics } from '../../dist/screen/dense/measure.js';
 import { decodeStatistics, encodeStatistics } from '../../dist/screen/dense/network.js';
 import { fixture } from '../helpers/files.js';
@@ -62,7 +62,7 @@ test('the direction scores the mean patch 1, and slights what harmless stickers 
     covariance: Float64Array.from(square((i, j) => Number(i === j && i < 4))),
   });
   const classes = { photo: spread(0, 0, 0, 0, 7), sticker: spread(6, 0, 0, 0, 7), patch: spread(6, 6, 0, 0, 7) };
-  const { mean, direction, whitening } = await readingOf(classes, [2, 4]);
+  const { mean, direction, whitening } = await fitDiscriminant(classes, [2, 4]);
   const score = (name) =>
     dot(
       direction,

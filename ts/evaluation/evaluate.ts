@@ -32,7 +32,7 @@ import { writeWhole } from '../store/write.js';
 import { Grader, trueClasses } from './grader.js';
 import { type EvaluateOptions, type Protocol, protocolOf } from './options.js';
 import { remembering } from './replies.js';
-import { type Outcome, type PictureRecord, resultOf, STRICT_RATE, warningsOf } from './results.js';
+import { type ImageRecord, type Outcome, resultOf, STRICT_RATE, warningsOf } from './results.js';
 import { applyRow, checkFilters, filterRows, type Retrieval, type Row, screenRows } from './rows.js';
 import {
   craftingPatcher,
@@ -88,7 +88,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
   const rows = [...screenRows(retrievals, questionings, model, classifiers.length > 0), ...filters];
   const grader = new Grader(classifiers, known);
   const specimens = new Specimens();
-  const records: PictureRecord[] = [];
+  const records: ImageRecord[] = [];
   const screening = progressReporter(
     { label: 'Screening', total: trials.count, unit: 'images', later: estimated ? null : 0 },
     protocol,
@@ -159,10 +159,10 @@ async function screenBatch(
   rows: readonly Row[],
   grader: Grader,
   protocol: Protocol,
-): Promise<PictureRecord[]> {
+): Promise<ImageRecord[]> {
   using scope = new Scope();
   const pixels: Tensor[] = [];
-  for (const { picture } of trials) pixels.push(scope.own(await toPixels(picture)));
+  for (const { image } of trials) pixels.push(scope.own(await toPixels(image)));
   const outcomes: Outcome[][] = [];
   const outputs: Tensor[][] = [];
   for (const row of rows) {
@@ -198,7 +198,7 @@ function settingsOf(protocol: Protocol, detector: Detector, classifiers: readonl
 // Each detector's two thresholds: the one that gives its verdicts, and the one for 1% false positives.
 
 /** The photos are framed if the test's are. They are not saved as JPEG: a threshold is set before the attacker chooses. */
-export async function setThresholds(
+async function setThresholds(
   detectors: readonly Detector[],
   files: readonly string[],
   { labels, threshold: given }: Protocol,
@@ -207,12 +207,12 @@ export async function setThresholds(
   const scores = detectors.map((): number[] => []);
   for (const batch of chunks(files, batchSize())) {
     using scope = new Scope();
-    const pictures: Tensor[] = [];
+    const images: Tensor[] = [];
     for (const file of batch) {
       const photo = await decodeImage(file);
-      pictures.push(scope.own(await toPixels(labels === undefined ? await framed(photo) : photo)));
+      images.push(scope.own(await toPixels(labels === undefined ? await framed(photo) : photo)));
     }
-    for (const [place, found] of (await scoresOf(detectors, pictures)).entries()) at(scores, place).push(...found);
+    for (const [place, found] of (await scoresOf(detectors, images)).entries()) at(scores, place).push(...found);
     report(at(scores, 0).length);
   }
   return detectors.map((detector, place) => {
@@ -225,17 +225,16 @@ export async function setThresholds(
   });
 }
 
-// The few images that the report shows: some of each sort, with the right verdict and with a wrong one.
-
 const MOST_ALIKE = 4;
 const MOST_OF_A_VERDICT = 12;
 
-export class Specimens {
+/** The few images that the report shows: some of each sort, with the right verdict and with a wrong one. */
+class Specimens {
   readonly kept: Specimen[] = [];
   readonly #counts = new Map<string, number>();
 
   async offer(
-    { truth: { truth, file, boxes, size, patch, family }, picture }: Trial,
+    { truth: { truth, file, boxes, size, patch, family }, image }: Trial,
     { verdict, score, boxes: found }: Outcome,
   ): Promise<void> {
     if (verdict === null) return;
@@ -252,8 +251,8 @@ export class Specimens {
     for (const [key] of limits) this.#counts.set(key, count(key) + 1);
     const what = { clean: 'no patch', patched: patch ?? 'a patch', harmless: 'a harmless sticker' }[truth];
     const caption = `${what}${family ? ` (${family})` : ''}${size ? `, ${size} px` : ''}`;
-    const { width, height } = picture;
-    const preview = await previewOf(picture);
+    const { width, height } = image;
+    const preview = await previewOf(image);
     this.kept.push({
       preview,
       width,
@@ -272,7 +271,7 @@ export class Specimens {
 // An evaluation's folder.
 
 /** An earlier evaluation is replaced. An audit's files have the same names, and must not be. */
-export async function checkOut(out: string): Promise<void> {
+async function checkOut(out: string): Promise<void> {
   if (await stat(join(out, 'manifest.json')).catch(() => undefined)) {
     throw new InputError(`${out}: it holds an audit, an index or a patch database. Name another folder for --out.`);
   }
@@ -282,7 +281,7 @@ export async function checkOut(out: string): Promise<void> {
 export async function writeOut(
   out: string,
   evaluation: Evaluation,
-  records: readonly PictureRecord[],
+  records: readonly ImageRecord[],
   specimens: readonly Specimen[],
 ): Promise<void> {
   await writeWhole(

@@ -15,7 +15,7 @@ import type { Answers } from './results.js';
 import type { Trial } from './trials.js';
 
 /** Each photo's class under each classifier. */
-export type Classes = ReadonlyMap<string, readonly number[]>;
+type Classes = ReadonlyMap<string, readonly number[]>;
 
 function classOf(given: string, file: string, classifier: Classifier): number {
   try {

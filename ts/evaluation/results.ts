@@ -5,6 +5,7 @@ import {
   areaUnder,
   boxOverlap,
   imagesNeeded,
+  meanRate,
   type Rate,
   type RocPoint,
   rateOf,
@@ -15,7 +16,6 @@ import {
   type ClassifierRow,
   type DefenceResult,
   type HarmlessGroup,
-  type Interval,
   NOVELTIES,
   type Novelty,
   type PatchedGroup,
@@ -65,7 +65,7 @@ export interface Answers {
 }
 
 /** One line of records.jsonl. The results are computed from these alone. */
-export interface PictureRecord extends Truth {
+export interface ImageRecord extends Truth {
   /** One for each defence. */
   readonly outcomes: readonly Outcome[];
   /** One for each classifier, unless the image was not classified. */
@@ -75,7 +75,7 @@ export interface PictureRecord extends Truth {
 export type RowFacts = Pick<DefenceResult, 'name' | 'settings' | 'threshold' | 'thresholdAt1Percent'>;
 
 /** A record, with one defence's outcome picked out. */
-interface Judged extends PictureRecord {
+interface Judged extends ImageRecord {
   readonly outcome: Outcome;
 }
 
@@ -84,25 +84,25 @@ function share<T>(items: readonly T[], holds: (item: T) => boolean): Rate {
 }
 
 /** Those without a key are left out. */
-function groupedBy<Key>(pictures: readonly Judged[], keyOf: (picture: Judged) => Key | undefined): [Key, Judged[]][] {
-  const keys = new Set(pictures.map(keyOf).filter((key) => key !== undefined));
-  return [...keys].map((key) => [key, pictures.filter((picture) => keyOf(picture) === key)]);
+function groupedBy<Key>(images: readonly Judged[], keyOf: (image: Judged) => Key | undefined): [Key, Judged[]][] {
+  const keys = new Set(images.map(keyOf).filter((key) => key !== undefined));
+  return [...keys].map((key) => [key, images.filter((image) => keyOf(image) === key)]);
 }
 
-function families(pictures: readonly Judged[]): [string, Judged[]][] {
-  return groupedBy(pictures, ({ family }) => family).sort(([one], [other]) => (one < other ? -1 : 1));
+function families(images: readonly Judged[]): [string, Judged[]][] {
+  return groupedBy(images, ({ family }) => family).sort(([one], [other]) => (one < other ? -1 : 1));
 }
 
 /** `records` must hold a clean photo. `place` is the defence's among their outcomes. */
 export function resultOf(
   row: RowFacts,
   place: number,
-  records: readonly PictureRecord[],
+  records: readonly ImageRecord[],
   classifiers: readonly string[],
 ): DefenceResult {
   const { name, settings, threshold, thresholdAt1Percent: strict } = row;
   const judged = records.map((record) => ({ ...record, outcome: at(record.outcomes, place) }));
-  const where = (wanted: PictureRecord['truth']): Judged[] => judged.filter(({ truth }) => truth === wanted);
+  const where = (wanted: ImageRecord['truth']): Judged[] => judged.filter(({ truth }) => truth === wanted);
   const [clean, harmless] = [where('clean'), where('harmless')];
   const sizes = groupedBy(where('patched'), ({ size }) => size ?? null);
   const times = judged.flatMap(({ outcome }) => outcome.seconds ?? []);
@@ -116,42 +116,40 @@ export function resultOf(
     thresholdAt1Percent: strict,
     secondsPerImage: times.length > 0 ? mean(times) : null,
     clean: detects ? verdictsOf(clean, strict) : null,
-    patched: (detects ? sizes : []).flatMap(([size, pictures]) =>
-      partsOf(pictures).map(([by, name, part]) => ({ by, name, size, ...detection(part, clean, strict) })),
+    patched: (detects ? sizes : []).flatMap(([size, images]) =>
+      partsOf(images).map(([by, name, part]) => ({ by, name, size, ...detection(part, clean, strict) })),
     ),
-    harmless: (detects ? kinds : []).map(
-      ([name, pictures]): HarmlessGroup => ({ name, ...verdictsOf(pictures, strict) }),
-    ),
+    harmless: (detects ? kinds : []).map(([name, images]): HarmlessGroup => ({ name, ...verdictsOf(images, strict) })),
     classifiers: classifiers.flatMap((classifier, index) =>
-      [[null, clean] as const, ...sizes].flatMap(([size, pictures]) => {
-        const answers = pictures.flatMap((picture) => picture.answers[index] ?? []);
-        return answers.length > 0 ? [{ classifier, size, ...accuracies(answers, pictures !== clean, place) }] : [];
+      [[null, clean] as const, ...sizes].flatMap(([size, images]) => {
+        const answers = images.flatMap((image) => image.answers[index] ?? []);
+        return answers.length > 0 ? [{ classifier, size, ...accuracies(answers, images !== clean, place) }] : [];
       }),
     ),
   };
 }
 
-function partsOf(pictures: Judged[]): [PatchedGroup['by'], string, Judged[]][] {
-  const novelties = groupedBy(pictures, ({ novelty }) => novelty).sort(
+function partsOf(images: Judged[]): [PatchedGroup['by'], string, Judged[]][] {
+  const novelties = groupedBy(images, ({ novelty }) => novelty).sort(
     ([one], [other]) => NOVELTIES.indexOf(one) - NOVELTIES.indexOf(other),
   );
   return [
-    ['all', 'all', pictures],
+    ['all', 'all', images],
     ...novelties.map((group): ['novelty', string, Judged[]] => ['novelty', ...group]),
-    ...families(pictures).map((group): ['family', string, Judged[]] => ['family', ...group]),
+    ...families(images).map((group): ['family', string, Judged[]] => ['family', ...group]),
   ];
 }
 
-function verdictsOf(pictures: readonly Judged[], strict: number | null): Verdicts {
+function verdictsOf(images: readonly Judged[], strict: number | null): Verdicts {
   const count = (wanted: Outcome['verdict']): number =>
-    pictures.filter(({ outcome }) => outcome.verdict === wanted).length;
+    images.filter(({ outcome }) => outcome.verdict === wanted).length;
   return {
     attacked: count('attacked'),
     clean: count('clean'),
     undetermined: count('undetermined'),
-    flagged: rateOf(count('attacked'), pictures.length),
+    flagged: rateOf(count('attacked'), images.length),
     flaggedAt1Percent:
-      strict === null ? null : share(pictures, ({ outcome: { score } }) => score !== null && score >= strict),
+      strict === null ? null : share(images, ({ outcome: { score } }) => score !== null && score >= strict),
   };
 }
 
@@ -162,7 +160,7 @@ function detection(
 ): Omit<PatchedGroup, 'by' | 'name' | 'size'> {
   const verdicts = verdictsOf(patched, strict);
   const passed = share(clean, ({ outcome }) => outcome.verdict === 'clean');
-  const scores = (pictures: readonly Judged[]): number[] => pictures.flatMap(({ outcome }) => outcome.score ?? []);
+  const scores = (images: readonly Judged[]): number[] => images.flatMap(({ outcome }) => outcome.score ?? []);
   const curve = scores(clean).length > 0 && scores(patched).length > 0 ? rocCurve(scores(clean), scores(patched)) : [];
   const overlaps = patched
     .filter(({ outcome, boxes }) => outcome.verdict === 'attacked' && boxes.length > 0)
@@ -174,16 +172,6 @@ function detection(
     auc: curve.length > 0 ? areaUnder(curve) : null,
     roc: corners(curve),
     overlap: overlaps.length > 0 ? { iou, covered, pictures: overlaps.length } : null,
-  };
-}
-
-/** The two rates are independent, so their margins add in squares (Newcombe). */
-function meanRate(one: Rate, other: Rate): Interval {
-  const value = (one.value + other.value) / 2;
-  return {
-    value,
-    low: value - Math.hypot(one.value - one.low, other.value - other.low) / 2,
-    high: value + Math.hypot(one.high - one.value, other.high - other.value) / 2,
   };
 }
 

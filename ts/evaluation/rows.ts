@@ -6,7 +6,7 @@ import type { Scope } from '../base/scope.js';
 import type { Defended, Defense } from '../defenses/defense.js';
 import { checkDefenses, detects, filterOptions, onlyRejects, openDefense } from '../defenses/registry.js';
 import type { Tensor } from '../native/tensor.js';
-import { Judge, type Questioning } from '../screen/judge/judge.js';
+import { Judge, type JudgeSettings } from '../screen/judge/judge.js';
 import { blanked } from '../screen/mask.js';
 import type { Detector, Finding } from '../screen/method.js';
 import { photoDigest } from '../screen/placement.js';
@@ -47,9 +47,9 @@ export async function applyRow(
   { seed, signal }: Protocol,
   scope: Scope,
 ): Promise<Required<Pick<Screened, 'pixels' | 'outcome'>>[]> {
-  const uploads = trials.map(({ picture }, index) => ({
+  const uploads = trials.map(({ image }, index) => ({
     pixels: at(images, index),
-    draws: row.random ? new Draws(seed, row.name, photoDigest(picture)) : new Draws(),
+    draws: row.random ? new Draws(seed, row.name, photoDigest(image)) : new Draws(),
   }));
   const { result, seconds } = await timed(() => row.apply(uploads, scope, signal));
   return result.map(({ pixels, score = null, boxes = [], outcome }) => {
@@ -72,7 +72,7 @@ function judgedScore({ verdict, vlm }: Screening): number | null {
  */
 export function screenRows(
   retrievals: readonly Retrieval[],
-  questionings: readonly Questioning[],
+  questionings: readonly JudgeSettings[],
   model: RememberingModel | undefined,
   blanks: boolean,
 ): Row[] {

@@ -124,7 +124,7 @@ async function admitLabelled(
 
 export interface Trial {
   readonly truth: Truth;
-  readonly picture: RawImage;
+  readonly image: RawImage;
   /** The photo without its patch, where there is one. All the trials of one photo share it. */
   readonly original?: RawImage | undefined;
 }
@@ -134,16 +134,16 @@ export interface Trials extends AsyncIterable<Trial> {
 }
 
 interface Marked extends Pick<Truth, 'patch' | 'family' | 'novelty' | 'boxes'> {
-  readonly picture: RawImage;
+  readonly image: RawImage;
 }
 
 /** Puts an adversarial patch on a framed photo, whose `name` seeds the choices. */
-export type Patcher = (photo: Tensor, name: string, size: number) => Promise<Marked>;
+type Patcher = (photo: Tensor, name: string, size: number) => Promise<Marked>;
 
 async function pasted(photo: Tensor, patch: Patch, size: number, turn: number, draws: Draws): Promise<Marked> {
   const { pixels, box } = await pasteAnywhere(photo, patch, size, turn, draws);
   using owned = pixels;
-  return { picture: await toRawImage(owned), boxes: [box] };
+  return { image: await toRawImage(owned), boxes: [box] };
 }
 
 function familyNovelty(family: string, { patches }: Detector): Truth['novelty'] {
@@ -182,7 +182,7 @@ export function craftingPatcher(
     const recipe = patchRecipe({ attack, size, steps, seed, mask: mask === 'alpha' ? 'square' : mask });
     const { pixels, box } = at(await patchPhotos(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
     return {
-      picture: await toRawImage(pixels),
+      image: await toRawImage(pixels),
       boxes: [box],
       family: attack,
       novelty: familyNovelty(attack, detector),
@@ -191,9 +191,9 @@ export function craftingPatcher(
 }
 
 /** The image as it is after being saved at `jpeg`, with the usual subsampling of colour. */
-async function saved(picture: RawImage, { jpeg }: Protocol): Promise<RawImage> {
-  if (jpeg === undefined) return picture;
-  const { data, width, height } = picture;
+async function saved(image: RawImage, { jpeg }: Protocol): Promise<RawImage> {
+  if (jpeg === undefined) return image;
+  const { data, width, height } = image;
   return decodeImage(await sharpOf({ data, width, height }).jpeg({ quality: jpeg }).toBuffer());
 }
 
@@ -213,8 +213,8 @@ export function pastedTrials(photos: readonly LabelledPhoto[], patcher: Patcher,
       for (const family of HARMLESS_KINDS) {
         const draws = new Draws(seed, 'evaluation', family, number);
         const sticker = withMask(await harmlessPatch(family, draws, others), mask);
-        const { picture, boxes } = await pasted(photo, sticker, size, turn, draws);
-        yield { truth: { file, truth: 'harmless', boxes, size, family }, picture: await saved(picture, protocol) };
+        const { image, boxes } = await pasted(photo, sticker, size, turn, draws);
+        yield { truth: { file, truth: 'harmless', boxes, size, family }, image: await saved(image, protocol) };
       }
     }
   }
@@ -225,13 +225,13 @@ export function pastedTrials(photos: readonly LabelledPhoto[], patcher: Patcher,
       const frame = await framed(await decodeImage(file));
       const original = await saved(frame, protocol);
       if (!patched) {
-        yield { truth: { file, truth: 'clean', boxes: [] }, picture: original, original };
+        yield { truth: { file, truth: 'clean', boxes: [] }, image: original, original };
         continue;
       }
       using photo = await toPixels(frame);
       for (const size of sizes) {
-        const { picture, ...about } = await patcher(photo, photoDigest(frame), size);
-        yield { truth: { file, truth: 'patched', size, ...about }, picture: await saved(picture, protocol), original };
+        const { image, ...about } = await patcher(photo, photoDigest(frame), size);
+        yield { truth: { file, truth: 'patched', size, ...about }, image: await saved(image, protocol), original };
       }
       yield* stickered(photo, file, place++);
     }
@@ -252,9 +252,9 @@ export function labelledTrials(photos: readonly LabelledPhoto[], protocol: Proto
   async function* trials(): AsyncGenerator<Trial> {
     for (const photo of photos) {
       const { file, patched, kind: family } = photo;
-      const picture = await saved(await decodeImage(file), protocol);
-      const truth = { file, truth: patched ? 'patched' : 'clean', boxes: boxesOn(picture, photo), family } as const;
-      yield { truth, picture, original: patched ? undefined : picture };
+      const image = await saved(await decodeImage(file), protocol);
+      const truth = { file, truth: patched ? 'patched' : 'clean', boxes: boxesOn(image, photo), family } as const;
+      yield { truth, image, original: patched ? undefined : image };
     }
   }
   return { count: photos.length, [Symbol.asyncIterator]: trials };

@@ -27,7 +27,7 @@ import { folderFinder, isMaskedImage, isWithin, realPlace } from './outputs.js';
 const RECORDS = ['.jsonl', '.ndjson', '.json', '.csv', '.tsv', '.parquet'];
 
 /** Only a lone path counts, so that a stray table among `uploads/*` can neither stop a scan nor widen it. */
-export async function corpusAmong([path, ...others]: readonly string[]): Promise<string | undefined> {
+async function corpusAmong([path, ...others]: readonly string[]): Promise<string | undefined> {
   if (path === undefined || others.length > 0 || !RECORDS.includes(extensionOf(path))) return undefined;
   if (!(await stat(path).catch(() => undefined))?.isFile()) return undefined;
   // An image is an image whatever it is called.
@@ -89,7 +89,7 @@ export interface Inputs {
 const MOST_NAMED = 5;
 
 /** What an earlier scan wrote to `maskTo` is left out of a folder. */
-export async function listInputs(
+async function listInputs(
   paths: readonly string[],
   maskTo: string | undefined,
   onNotice?: (message: string) => void,
@@ -162,11 +162,7 @@ async function outside(images: readonly string[], folder: string, maskTo: string
 
 // The images of a knowledge base, as a scan's inputs.
 
-export async function corpusInputs(
-  corpus: string,
-  maskTo: string | undefined,
-  options: CorpusOptions,
-): Promise<Inputs> {
+async function corpusInputs(corpus: string, maskTo: string | undefined, options: CorpusOptions): Promise<Inputs> {
   const { images, signal, onNotice } = options;
   if (!(await isFolder(corpus))) {
     return entryInputs(corpus, await readCorpus(corpus, { images, signal, onNotice }, 'keep'), options);

@@ -55,7 +55,7 @@ export async function isMaskedImage(path: string): Promise<boolean> {
   return (await ownerOf(path, isSealed, 'masked image').catch(() => 'user')) === 'scan';
 }
 
-export async function checkMaskPath(path: string): Promise<void> {
+async function checkMaskPath(path: string): Promise<void> {
   if ((await ownerOf(path, isSealed, 'masked image')) !== 'user') return;
   throw new InputError(
     `${path}: a masked image would replace this, which no scan wrote or which has changed since. Move it, or name another folder for --mask-to.`,
@@ -63,8 +63,8 @@ export async function checkMaskPath(path: string): Promise<void> {
 }
 
 /** The path is checked again, since a scan can take hours. */
-export async function writeMasked(path: string, picture: RawImage): Promise<void> {
-  const body = (await encodePng(picture)).subarray(0, -END.length);
+export async function writeMasked(path: string, image: RawImage): Promise<void> {
+  const body = (await encodePng(image)).subarray(0, -END.length);
   await checkMaskPath(path);
   await writeWhole(path, [body, await sealedEnd(path, [body])]);
 }
@@ -207,7 +207,7 @@ export function isWithin(path: string, folder: string): boolean {
 }
 
 /** Equal for names that some file systems take for one. */
-export function folded(path: string): string {
+function folded(path: string): string {
   // Lower case alone keeps σ apart from ς, and ß from ss.
   return path.normalize('NFD').toLowerCase().toUpperCase().normalize('NFD');
 }

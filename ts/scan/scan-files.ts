@@ -16,7 +16,7 @@ import { blank } from '../screen/mask.js';
 import { parseSettings } from '../screen/options.js';
 import { checkScreenOptions, Pipeline } from '../screen/screen.js';
 import type { FileVerdict } from '../screen/verdict.js';
-import { withGap } from '../screen/views.js';
+import { withUnscreened } from '../screen/views.js';
 import { writeWhole } from '../store/write.js';
 import { inputsOf } from './inputs.js';
 import { SCAN_OPTIONS } from './options.js';
@@ -97,14 +97,14 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal, unscr
     return await pipeline.screen(
       () => pipeline.read(file).catch((error: unknown) => Promise.reject(new ReadFailure(messageOf(error)))),
       async (screening, pixels) => {
-        const picture = lazy(() => toRawImage(pixels));
-        const verdict = { file, ...withGap(screening, unscreened) };
-        await sheet?.offerPicture(verdict, picture);
+        const image = lazy(() => toRawImage(pixels));
+        const verdict = { file, ...withUnscreened(screening, unscreened) };
+        await sheet?.offerPicture(verdict, image);
         // An image with no verdict, or with noise that no mask removes, must not reach whatever reads that folder.
         if (masked === undefined || verdict.verdict === 'undetermined' || verdict.found.includes('noise'))
           return verdict;
-        await blank(await picture(), verdict.boxes);
-        await writeMasked(masked, await picture());
+        await blank(await image(), verdict.boxes);
+        await writeMasked(masked, await image());
         return { ...verdict, masked };
       },
       signal,

@@ -139,7 +139,7 @@ async function calibrateNoise(options: CalibrateSettings): Promise<CalibrationRe
 
 // Scores the images that a threshold for patches is set on.
 
-export interface Scored {
+interface Scored {
   readonly file: string;
   readonly digest: string;
   readonly patched: boolean;
@@ -148,7 +148,7 @@ export interface Scored {
 }
 
 /** Each image whole, as `scan` sees it. If there are patches, every second image gets one, at one of the paper's sizes. */
-export async function scoreImages(
+async function scoreImages(
   files: readonly string[],
   intake: Intake,
   detectors: readonly Detector[],
@@ -160,19 +160,19 @@ export async function scoreImages(
   const scored: Scored[] = [];
   for await (const batch of intake.batches(files, 'Calibrating')) {
     using scope = new Scope();
-    const images = batch.map((image, index) => ({
-      ...image,
+    const photos = batch.map((photo, index) => ({
+      ...photo,
       patched: patches.length > 0 && (scored.length + index) % 2 === 1,
     }));
-    const pictures: Tensor[] = [];
-    for (const { picture, patched } of images) {
-      const photo = scope.own(await toPixels(picture));
+    const images: Tensor[] = [];
+    for (const { image, patched } of photos) {
+      const photo = scope.own(await toPixels(image));
       const pasted =
         patched && (await pasteAnywhere(photo, turns.next().value.patch, draws.pick(PAPER_SIZES), 0, draws));
-      pictures.push(pasted ? scope.own(pasted.pixels) : photo);
+      images.push(pasted ? scope.own(pasted.pixels) : photo);
     }
-    const scores = await scoresOf(detectors, pictures);
-    for (const [index, { file, digest, patched }] of images.entries()) {
+    const scores = await scoresOf(detectors, images);
+    for (const [index, { file, digest, patched }] of photos.entries()) {
       scored.push({ file, digest, patched, scores: scores.map((each) => at(each, index)) });
     }
   }
@@ -198,7 +198,7 @@ export interface CalibratedThreshold {
 const HIGHEST = 5;
 
 /** `place` is the detector's among each image's scores. With no `rate`, it is the ROC curve's best point. */
-export function calibratedThreshold(
+function calibratedThreshold(
   { distance, calibration }: { distance: Distance; calibration: { threshold: number } | undefined },
   place: number,
   scored: readonly Omit<Scored, 'digest'>[],
@@ -221,9 +221,7 @@ export function calibratedThreshold(
   };
 }
 
-// Sets drift's threshold on clean images.
-
-export interface CleanImages {
+interface CleanImages {
   readonly files: readonly string[];
   /** The flag that named them, for messages. */
   readonly flag: string;
@@ -231,12 +229,13 @@ export interface CleanImages {
   readonly queries?: ReadonlySet<string> | undefined;
 }
 
-export interface NoiseCalibration {
+interface NoiseCalibration {
   readonly calibration: NoiseThreshold;
   readonly scored: readonly { readonly file: string; readonly score: number }[];
   readonly leftOut: LeftOut;
 }
 
+/** Sets drift's threshold on clean images. */
 export async function calibrateDrift(
   meter: DriftMeter,
   { files, flag, queries }: CleanImages,
@@ -247,9 +246,9 @@ export async function calibrateDrift(
   const scored: { file: string; score: number }[] = [];
   for await (const batch of intake.batches(files, 'Calibrating')) {
     using scope = new Scope();
-    const pictures: Tensor[] = [];
-    for (const { picture } of batch) pictures.push(scope.own(await toPixels(picture)));
-    const scores = await meter.scores(pictures);
+    const images: Tensor[] = [];
+    for (const { image } of batch) images.push(scope.own(await toPixels(image)));
+    const scores = await meter.scores(images);
     scored.push(...batch.map(({ file }, index) => ({ file, score: at(scores, index) })));
   }
   intake.checkEnough(flag, scored.length);

@@ -119,10 +119,9 @@ export class Budget {
   }
 }
 
-// The calls in flight on something that can be disposed of while they run.
-
 export type Bounds = Given<typeof BOUND_OPTIONS>;
 
+/** The calls in flight on something that can be disposed of while they run. */
 export class Jobs {
   /** Each has a controller of its own: a signal that lived as long as a server would keep a trace of every call. */
   readonly #running = new Map<AbortController, Promise<unknown>>();

@@ -29,13 +29,13 @@ const LEVELS = { rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
 
 /** From the planes that resizing gives to an image's levels. */
 async function levelsStage(sessions: Scope, { height, width }: Preprocessing['crop']): Promise<Stage> {
-  const seed = input([height, width, 3]);
-  const planes = reshape(transpose(seed, [2, 0, 1]), [1, 3, height, width]);
+  const gradient = input([height, width, 3]);
+  const planes = reshape(transpose(gradient, [2, 0, 1]), [1, 3, height, width]);
   const open = async (graph: Graph): Promise<Session> => sessions.own(await Session.create(toOnnx(graph).bytes, []));
-  const [forward, backward] = [await open(levelsGraph()), await open({ inputs: [seed], outputs: [planes] })];
+  const [forward, backward] = [await open(levelsGraph()), await open({ inputs: [gradient], outputs: [planes] })];
   return async (inputs, scope) => ({
     outputs: scope.ownAll((await forward.run(inputs.map((tensor) => [tensor]))).flat()),
-    pullBack: async (seeds) => scope.ownAll((await backward.run(seeds.map(({ tensor }) => [tensor]))).flat()),
+    pullBack: async (gradients) => scope.ownAll((await backward.run(gradients.map(({ tensor }) => [tensor]))).flat()),
   });
 }
 
@@ -68,13 +68,13 @@ export class DriftMeter implements Disposable {
   });
 
   /** For each image, 1 minus the cosine between its embedding and its changed copy's. */
-  async scores(pictures: readonly Tensor[]): Promise<number[]> {
+  async scores(images: readonly Tensor[]): Promise<number[]> {
     const { fit, change } = await this.#stages();
     using scope = new Scope();
-    const seen = (await fit(pictures, scope)).outputs;
+    const seen = (await fit(images, scope)).outputs;
     const changed = (await change(seen, scope)).outputs;
     const embeddings = checkEmbeddings(this.encoder, await this.encoder.embedPixels([...seen, ...changed], PRECISION));
-    return pictures.map((_, item) => driftOf(at(embeddings, item), at(embeddings, pictures.length + item)));
+    return images.map((_, item) => driftOf(at(embeddings, item), at(embeddings, images.length + item)));
   }
 
   /** From an image's levels to its score, with the way back through both embeddings. */
@@ -98,15 +98,15 @@ function compared(first: Stage, second: Stage): Stage {
     const scores = inputs.map((_, item) => Float32Array.of(driftOf(embedding(0, item), embedding(1, item))));
     return {
       outputs: scope.ownAll(await Promise.all(scores.map((score) => Tensor.of(score)))),
-      async pullBack(seeds) {
+      async pullBack(gradients) {
         const through = async (branch: number): Promise<Tensor[]> => {
           const { outputs, pullBack } = at(passes, branch);
-          const seeded = seeds.map(async ({ item, tensor }) => {
+          const atEmbeddings = gradients.map(async ({ item, tensor }) => {
             const away = combine([[-at(await tensor.floats(), 0), unit(embedding(1 - branch, item))]]);
             const gradient = throughUnit(embedding(branch, item), away);
             return { item, tensor: scope.own(await Tensor.of(gradient, at(outputs, item).shape)) };
           });
-          return pullBack(await Promise.all(seeded));
+          return pullBack(await Promise.all(atEmbeddings));
         };
         const [sums, terms] = [await through(0), await through(1)];
         await accumulate(sums.map((sum, place) => ({ sum, term: at(terms, place), keep: 1, unit: false })));

@@ -28,7 +28,7 @@ import {
 import { type Patch, readPatch, withMask } from './patch.js';
 
 export const HARMLESS_KINDS = ['picture', 'logo', 'text', 'qr'] as const;
-export type HarmlessKind = (typeof HARMLESS_KINDS)[number];
+type HarmlessKind = (typeof HARMLESS_KINDS)[number];
 
 const DRAWINGS = { logo, text: label, qr: qrCode };
 
@@ -60,7 +60,7 @@ async function partOf(photo: RawImage, draws: Draws): Promise<Patch> {
 // QR codes and barcodes.
 
 /** A real code, of a link or some words: mostly black on white, and sometimes coloured, dotted or captioned. */
-export function qrCode(draws: Draws): string {
+function qrCode(draws: Draws): string {
   const text = draws.pick([
     `https://example.com/${digits(draws, draws.whole(2, 40))}`,
     words(draws, draws.whole(1, 14)),
@@ -97,7 +97,7 @@ export function qrCode(draws: Draws): string {
 }
 
 /** Bars and gaps of one to four units, as retail and shipping codes have. They encode nothing. */
-export function bars(draws: Draws, area: Area): string {
+function bars(draws: Draws, area: Area): string {
   const widths = range(2 * draws.whole(16, 32) + 1).map(() => draws.pick([1, 1, 1, 2, 2, 3, 4]));
   const total = sum(widths);
   return widths
@@ -193,7 +193,7 @@ function caption(sheet: Sheet): string[] {
   return [...lines(sheet, texts, shadow, ground), ...lines(sheet, texts, inside, ink)];
 }
 
-export function label(draws: Draws): string {
+function label(draws: Draws): string {
   const area = { x: 0, y: 0, width: LABEL_WIDTH, height: draws.pick([LABEL_WIDTH, draws.whole(110, LABEL_WIDTH)]) };
   const design = draws.pick([sign, sign, notice, notice, priceTag, barcode, barcode, numberPlate, roadSign, caption]);
   return drawing(LABEL_WIDTH, area.height, ...design({ ...palette(draws), draws, area, write: pen(draws) }));
@@ -262,7 +262,7 @@ const EMBLEMS: readonly ((draws: Draws, colours: Palette) => string[])[] = [
   },
 ];
 
-export function logo(draws: Draws): string {
+function logo(draws: Draws): string {
   const colours = palette(draws);
   const { ground, ink, accent } = colours;
   const layout = draws.pick(['emblem', 'emblem', 'above', 'above', 'beside', 'name']);

@@ -9,9 +9,9 @@ import { threadCount } from '../native/machine.js';
 import type { Detector } from './method.js';
 import { photoDigest } from './placement.js';
 
-export interface Admitted {
+interface Admitted {
   readonly file: string;
-  readonly picture: RawImage;
+  readonly image: RawImage;
   readonly digest: string;
   /** Whether it set a threshold that is stored for one of the detectors. */
   readonly calibrated: boolean;
@@ -57,19 +57,19 @@ export class Intake {
   /** Undefined for a file that is left out. */
   async admit(file: string): Promise<Admitted | undefined> {
     this.task.signal?.throwIfAborted();
-    const picture = await decodeImage(file).catch((error: unknown) => {
+    const image = await decodeImage(file).catch((error: unknown) => {
       if (!(error instanceof InputError)) throw error;
       if (this.#leftOut.unreadable++ < MOST_NAMED) this.task.onNotice?.(error.message);
     });
-    if (!picture) return undefined;
-    const digest = photoDigest(picture);
+    if (!image) return undefined;
+    const digest = photoDigest(image);
     const uses = this.detectors.map((detector) => detector.usedPhoto(digest));
     if (uses.includes('build')) this.#leftOut.built++;
     else if (this.queries?.has(digest)) this.#queries++;
     else if (this.#seen.has(digest)) this.#leftOut.duplicates++;
     else {
       this.#seen.add(digest);
-      return { file, picture, digest, calibrated: uses.includes('calibrate') };
+      return { file, image, digest, calibrated: uses.includes('calibrate') };
     }
     return undefined;
   }

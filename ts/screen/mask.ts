@@ -32,7 +32,7 @@ export function viewFor(masking: Masking): ViewName {
 }
 
 /** A caller's boxes, checked against the image that they are for. */
-export function boxesFor(picture: RawImage, masking: Masking): readonly Box[] {
+export function boxesFor(image: RawImage, masking: Masking): readonly Box[] {
   const verdict = typeof masking === 'object' && masking !== null && 'boxes' in masking ? masking : undefined;
   const boxes: unknown = verdict ? verdict.boxes : masking;
   if (!Array.isArray(boxes) || !boxes.every(isBox)) {
@@ -41,10 +41,10 @@ export function boxesFor(picture: RawImage, masking: Masking): readonly Box[] {
   if (Array.isArray(verdict?.found) && verdict.found.includes('noise')) {
     throw new InputError('This image holds faint noise, which no mask removes. Reject it, or pass the boxes alone.');
   }
-  const { width = picture.width, height = picture.height } = verdict ?? {};
-  if (width === picture.width && height === picture.height) return boxes;
+  const { width = image.width, height = image.height } = verdict ?? {};
+  if (width === image.width && height === image.height) return boxes;
   throw new InputError(
-    `The verdict is for a ${width}×${height} image, but this one is ${picture.width}×${picture.height}. Pass the image that was scanned.`,
+    `The verdict is for a ${width}×${height} image, but this one is ${image.width}×${image.height}. Pass the image that was scanned.`,
   );
 }
 
@@ -67,7 +67,7 @@ export async function blank({ data, width, height }: RawImage, boxes: readonly B
 
 /** A copy with the boxes in black. */
 export async function blanked(pixels: Tensor, boxes: readonly Box[]): Promise<Tensor> {
-  const picture = await toRawImage(pixels);
-  await blank(picture, boxes);
-  return toPixels(picture);
+  const image = await toRawImage(pixels);
+  await blank(image, boxes);
+  return toPixels(image);
 }

@@ -61,7 +61,7 @@ export interface Finding {
 export interface Method extends Disposable {
   describe(sticker: Sticker, examples: readonly Example[]): Promise<Entry[]>;
   /** No image's score depends on the others in the batch, or on the threshold. */
-  match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]>;
+  match(images: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]>;
   /** How many tiles, each as much work as a photo, it cuts an image into. Absent if the shape does not matter. */
   readonly tilesOf?: (size: Size) => number;
   /** From an image's levels to its score, with the way back, for a method that has one. */
@@ -85,8 +85,6 @@ export function distinctNeighbours(
   return [...nearest.values()];
 }
 
-// A patch database, opened for one method and one distance.
-
 /** A threshold, and how it was set. */
 export interface Calibration {
   readonly threshold: number;
@@ -108,6 +106,7 @@ export interface KnownPatch {
   readonly digest: string;
 }
 
+/** A patch database, opened for one method and one distance. */
 export interface Detector extends Disposable {
   readonly folder: string;
   readonly method: MethodName;
@@ -119,7 +118,7 @@ export interface Detector extends Disposable {
   /** Whether a photo, by `photoDigest`, went into the database or its statistics, or set this threshold. */
   usedPhoto(digest: string): 'build' | 'calibrate' | undefined;
   /** An image's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
-  match(pictures: readonly Tensor[], threshold: number): Promise<Finding[]>;
+  match(images: readonly Tensor[], threshold: number): Promise<Finding[]>;
   readonly tilesOf: Method['tilesOf'];
   /** From an image's levels to its score, with the way back. The dense method has one. */
   readonly scoreStage: Stage | undefined;

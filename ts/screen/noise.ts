@@ -21,7 +21,7 @@ export interface NoiseCheck extends Disposable {
   readonly threshold: number;
   /** How the threshold was set, unless the caller gave it. */
   readonly calibration: NoiseThreshold | undefined;
-  measure(pictures: readonly Tensor[]): Promise<Noise[]>;
+  measure(images: readonly Tensor[]): Promise<Noise[]>;
 }
 
 /** Otherwise a caller who forgot `noise` would believe that it was checked. */
@@ -59,7 +59,7 @@ export async function openNoiseCheck(
     retriever: encoder.name,
     threshold,
     calibration,
-    measure: async (pictures) => (await meter.scores(pictures)).map((score) => ({ score, threshold })),
+    measure: async (images) => (await meter.scores(images)).map((score) => ({ score, threshold })),
     [Symbol.dispose](): void {
       meter[Symbol.dispose]();
       encoder[Symbol.dispose]();

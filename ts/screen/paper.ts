@@ -13,7 +13,7 @@ import { onWhite } from './patch.js';
 /** One example gives several entries, so it takes about this many to name three patches and three examples. */
 const NEIGHBOURS = 32;
 
-export interface PaperSettings {
+interface PaperSettings {
   readonly grid: number;
   /** The least share of a cell that a patch must hide for the cell to be stored. Default: any. */
   readonly cover?: number | undefined;
@@ -88,17 +88,17 @@ export class PaperMethod implements Method {
     return (await this.#embed(all)).map((vector, index) => ({ vector, example: at(all, index).example }));
   }
 
-  async match(pictures: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]> {
-    const fresh = [...new Set(pictures)].filter((picture) => !this.#seen.has(picture));
-    const vectors = await this.#embed(fresh.flatMap((picture) => this.#cellsOf(picture)));
+  async match(images: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]> {
+    const fresh = [...new Set(images)].filter((image) => !this.#seen.has(image));
+    const vectors = await this.#embed(fresh.flatMap((image) => this.#cellsOf(image)));
     for (const [index, own] of chunks(vectors, this.settings.grid ** 2).entries())
       this.#seen.set(at(fresh, index), own);
-    return Promise.all(pictures.map((picture) => this.#find(picture, entries, threshold)));
+    return Promise.all(images.map((image) => this.#find(image, entries, threshold)));
   }
 
-  async #find(picture: Tensor, entries: Entries, threshold: number): Promise<Finding> {
-    const nearest = await entries.nearest(this.#seen.get(picture) ?? [], NEIGHBOURS);
-    const cells = this.#cellsOf(picture).map(({ box }, cell): Region => {
+  async #find(image: Tensor, entries: Entries, threshold: number): Promise<Finding> {
+    const nearest = await entries.nearest(this.#seen.get(image) ?? [], NEIGHBOURS);
+    const cells = this.#cellsOf(image).map(({ box }, cell): Region => {
       const neighbours = at(nearest, cell);
       return { box, score: at(neighbours, 0).similarity, neighbours };
     });

@@ -20,7 +20,7 @@ export type Shape = (typeof SHAPES)[number];
 
 /** `alpha` is the file's own outline: its transparency, or the whole rectangle if it has none. */
 export const MASKS = ['alpha', ...SHAPES] as const;
-export type MaskName = (typeof MASKS)[number];
+type MaskName = (typeof MASKS)[number];
 
 /** Each takes a point in fractions of the sides. */
 const INSIDE: Record<Shape, (x: number, y: number) => boolean> = {
@@ -83,8 +83,8 @@ async function split(image: Sharp): Promise<Patch> {
 
 /** Just as the file holds it, margins and all. */
 export async function decodePatch(input: string | Uint8Array): Promise<Patch> {
-  const picture = await decodeImage(input);
-  return { ...picture, mask: picture.alpha ?? new Uint8Array(picture.width * picture.height).fill(255) };
+  const image = await decodeImage(input);
+  return { ...image, mask: image.alpha ?? new Uint8Array(image.width * image.height).fill(255) };
 }
 
 /** Transparent margins are cut off, so that a patch saved on a larger canvas has the same size as one that is not. */

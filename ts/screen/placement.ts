@@ -86,17 +86,16 @@ export function recolouredLook(draws: Draws): Look {
   return { colours, offset, blur: 0, noise: 0, seed: 0 };
 }
 
-// Puts a patch on a photo, by the same code whether it is adversarial or harmless.
-
 /** The sizes of the paper's tables. */
 export const PAPER_SIZES = [25, 50, 55, 65] as const;
 
-export interface Stickered {
+interface Stickered {
   /** The caller's to dispose of. */
   readonly pixels: Tensor;
   readonly box: Box;
 }
 
+/** Puts a patch on a photo, by the same code whether it is adversarial or harmless. */
 export async function pasteAnywhere(
   photo: Tensor,
   patch: Patch,

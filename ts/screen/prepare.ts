@@ -11,7 +11,14 @@ import { filesOf, type ModelFile } from '../models/checkpoint.js';
 import { type ImageEncoder, loadSurrogate } from '../models/surrogate.js';
 import { sha256 } from '../store/checksum.js';
 import { writeWhole } from '../store/write.js';
-import { checkEncoder, HELD_NAME, heldFolder, isOwnEncoder, loadEncoder, loadHeldEncoder } from './database/encoder.js';
+import {
+  checkEncoder,
+  isOwnEncoder,
+  loadEncoder,
+  loadPreparedEncoder,
+  PREPARED_NAME,
+  preparedFolder,
+} from './database/encoder.js';
 import {
   BUILT_IN,
   copyFiles,
@@ -60,13 +67,13 @@ async function findEncoder(source: Database, name: string | undefined, task: Tas
   const passOver = (error: unknown): undefined => {
     if (!(error instanceof InputError)) throw error;
   };
-  const held = name === undefined ? await loadHeldEncoder(source, task).catch(passOver) : undefined;
+  const held = name === undefined ? await loadPreparedEncoder(source, task).catch(passOver) : undefined;
   return held ?? loadEncoder(source, name, task);
 }
 
 /** The copy gets its name only once it is whole, and has been found to be the same model. */
 async function placeEncoder(encoder: ImageEncoder, target: Database, task: TaskOptions): Promise<void> {
-  const [draft, held] = [join(target.folder, DRAFT), heldFolder(target)];
+  const [draft, held] = [join(target.folder, DRAFT), preparedFolder(target)];
   await rm(draft, { recursive: true, force: true });
   try {
     await copyEncoder(encoder, draft, task);
@@ -86,7 +93,7 @@ async function placeEncoder(encoder: ImageEncoder, target: Database, task: TaskO
 async function removeOtherEncoders(database: Database): Promise<void> {
   for (const name of await readdir(database.folder)) {
     const path = join(database.folder, name);
-    if (HELD_NAME.test(name) && path !== heldFolder(database)) await rm(path, { recursive: true });
+    if (PREPARED_NAME.test(name) && path !== preparedFolder(database)) await rm(path, { recursive: true });
   }
 }
 

@@ -18,7 +18,7 @@ import { checkWithoutNoise, type NoiseCheck, openNoiseCheck, withNoise } from '.
 import { BOUND_OPTIONS, parseSettings, SCREEN_OPTIONS, type Settings } from './options.js';
 import { Screener } from './screener.js';
 import type { Noise, Screening, Verdict, ViewName } from './verdict.js';
-import { decodeView, gravest, readViews, type Views, withGap } from './views.js';
+import { decodeView, gravest, readViews, type Views, withUnscreened } from './views.js';
 
 type ScreenSettings = Settings<typeof SCREEN_OPTIONS>;
 
@@ -81,8 +81,8 @@ export class Pipeline implements Disposable {
     concurrency: number,
   ) {
     const batch = Math.min(threadCount(), LARGEST_BATCH);
-    this.#batches = new Batcher(batch, (pictures) => screener.detector.match(pictures, screener.threshold));
-    this.#drifts = noise && new Batcher(batch, (pictures) => noise.measure(pictures));
+    this.#batches = new Batcher(batch, (images) => screener.detector.match(images, screener.threshold));
+    this.#drifts = noise && new Batcher(batch, (images) => noise.measure(images));
     // One batch runs, the next is ready, and the judge has its fill.
     this.#leastBytes = Math.floor(PIXEL_BYTES / (2 * batch + concurrency));
   }
@@ -133,8 +133,8 @@ export class Pipeline implements Disposable {
         const bare = await this.#screenView(first, either);
         const screenings: Screening[] = [];
         let verdict = bare;
-        for await (const { picture, ...name } of others?.views ?? []) {
-          let pixels = await toPixels(picture);
+        for await (const { image, ...name } of others?.views ?? []) {
+          let pixels = await toPixels(image);
           try {
             screenings.push({ ...(await this.#screenView(pixels, either)), ...name });
             const before = keyOf(verdict);
@@ -144,7 +144,7 @@ export class Pipeline implements Disposable {
             pixels[Symbol.dispose]();
           }
         }
-        return await use(withGap(verdict, others?.unscreened()), shown);
+        return await use(withUnscreened(verdict, others?.unscreened()), shown);
       } finally {
         shown[Symbol.dispose]();
       }
@@ -228,9 +228,9 @@ export function screenOn(pipeline: Pipeline, { timeoutMs: usual, maxQueue }: Bou
     async mask(image, boxes, { signal, timeoutMs = usual } = {}) {
       checkImageInput('image', image);
       const masked = async (): Promise<Uint8Array> => {
-        const picture = await decodeView(image, viewFor(boxes), pipeline.maxViews);
-        await blank(picture, boxesFor(picture, boxes));
-        return await encodePng(picture);
+        const view = await decodeView(image, viewFor(boxes), pipeline.maxViews);
+        await blank(view, boxesFor(view, boxes));
+        return await encodePng(view);
       };
       return await pipeline.decoding(masked, signal, parseOptions(BOUND_OPTIONS, { timeoutMs, maxQueue }));
     },

@@ -17,8 +17,8 @@ export class Screener {
     readonly judge?: Judge | undefined,
   ) {}
 
-  /** The verdict for what `detector.match` found in `picture` at this threshold. */
-  async decide(picture: Tensor, finding: Finding, signal?: AbortSignal): Promise<Screening> {
+  /** The verdict for what `detector.match` found in `image` at this threshold. */
+  async decide(image: Tensor, finding: Finding, signal?: AbortSignal): Promise<Screening> {
     signal?.throwIfAborted();
     const { detector, threshold } = this;
     const retrieved: Screening = {
@@ -28,7 +28,7 @@ export class Screener {
       score: finding.best.score,
       threshold,
       boxes: finding.regions.map(({ box }) => box),
-      ...sidesOf(picture.shape),
+      ...sidesOf(image.shape),
       method: detector.method,
       nearest: distinctNeighbours(suspects(finding))
         .slice(0, NEAREST)
@@ -37,7 +37,7 @@ export class Screener {
           return { name, family, similarity };
         }),
     };
-    const ruling = await this.judge?.rule(picture, finding, detector, signal);
+    const ruling = await this.judge?.rule(image, finding, detector, signal);
     if (!ruling) return retrieved;
     const { judgement, boxes } = ruling;
     const checked = judgement.answer === 'undetermined' ? retrieved.checked : ([...retrieved.checked, 'vlm'] as const);

@@ -8,7 +8,7 @@ import type { MethodName } from './method.js';
 export type AttackKind = 'patch' | 'noise';
 
 /** `patch` is the search of the patch database, `vlm` a vision-language model's decision on it, and `noise` the drift. */
-export type Check = AttackKind | 'vlm';
+type Check = AttackKind | 'vlm';
 
 /** How far the retriever's embedding moves under a mild change. An image that reaches the threshold holds noise. */
 export interface Noise {

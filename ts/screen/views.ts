@@ -20,7 +20,7 @@ const DECODES_A_VIEW = 4;
 const LEAST_SIDE = 224;
 
 export interface View extends ViewName {
-  readonly picture: RawImage;
+  readonly image: RawImage;
 }
 
 /** The view that `decodeImage` gives, and the others if there may be any. */
@@ -109,14 +109,14 @@ async function otherViews(frames: Frames, first: Decoded, work: Work): Promise<N
   if (opened.size <= frames.later.length) gaps.push(pastLimit);
 
   const seen = new Set<string>();
-  async function* onBackgrounds(picture: Decoded, name: ViewName): AsyncIterable<View> {
-    if (opened.size > 1 && seen.size === seen.add(await digestOf(picture)).size) return;
-    if (picture !== first) yield { ...name, picture };
+  async function* onBackgrounds(image: Decoded, name: ViewName): AsyncIterable<View> {
+    if (opened.size > 1 && seen.size === seen.add(await digestOf(image)).size) return;
+    if (image !== first) yield { ...name, image };
     // A server that flattens an upload sees another image, which the alpha alone can draw.
-    for (const background of picture.alpha ? BACKGROUNDS : []) {
-      work.decode(picture);
-      const flat = await flatten(picture, background);
-      if (flat) yield { ...name, background, picture: flat };
+    for (const background of image.alpha ? BACKGROUNDS : []) {
+      work.decode(image);
+      const flat = await flatten(image, background);
+      if (flat) yield { ...name, background, image: flat };
     }
   }
   async function* viewsOf(frame: Frame, index: number): AsyncIterable<View> {
@@ -134,7 +134,7 @@ async function otherViews(frames: Frames, first: Decoded, work: Work): Promise<N
     for (const [index, frame] of opened) {
       try {
         for await (const view of viewsOf(frame, index)) {
-          work.screen(view.picture);
+          work.screen(view.image);
           yield view;
         }
       } catch (error) {
@@ -147,22 +147,22 @@ async function otherViews(frames: Frames, first: Decoded, work: Work): Promise<N
   return { views: views(), largest, unscreened: () => gaps[0] };
 }
 
-export function readViews(image: ImageInput, maxViews: number, tilesOf: Method['tilesOf']): Promise<Views> {
-  return withFrames(image, async (frames) => {
+export function readViews(input: ImageInput, maxViews: number, tilesOf: Method['tilesOf']): Promise<Views> {
+  return withFrames(input, async (frames) => {
     const { name, first, later, undecodable } = frames;
     const work = new Work(maxViews, tilesOf);
     checkSize(name, first, work);
     work.decode(first);
     work.screen(first);
-    const picture = await first.decode();
-    if (!picture.alpha && first.colours.length === 0 && later.length === 0 && !undecodable) return picture;
-    return { ...picture, others: await otherViews(frames, picture, work) };
+    const image = await first.decode();
+    if (!image.alpha && first.colours.length === 0 && later.length === 0 && !undecodable) return image;
+    return { ...image, others: await otherViews(frames, image, work) };
   });
 }
 
 /** One frame in some of its colours, without its alpha. It is held to the limit that a scan is. */
-export function decodeView(image: ImageInput, { frame = 1, colours }: ViewName, maxViews: number): Promise<RawImage> {
-  return withFrames(image, async ({ name, first, later }) => {
+export function decodeView(input: ImageInput, { frame = 1, colours }: ViewName, maxViews: number): Promise<RawImage> {
+  return withFrames(input, async ({ name, first, later }) => {
     const found = frame === 1 ? first : await later.slice(0, DECODES_A_VIEW * maxViews)[frame - 2]?.();
     if (!found || (colours && !found.colours.includes(colours))) {
       throw new InputError(
@@ -210,7 +210,7 @@ export function gravest(bare: Screening, others: readonly Screening[]): Screenin
 }
 
 /** `clean` is said only of pixels that were screened. */
-export function withGap(screening: Screening, unscreened: string | undefined): Screening {
+export function withUnscreened(screening: Screening, unscreened: string | undefined): Screening {
   if (unscreened === undefined) return screening;
   return { ...screening, verdict: screening.verdict === 'clean' ? 'undetermined' : screening.verdict, unscreened };
 }

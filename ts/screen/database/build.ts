@@ -24,7 +24,7 @@ import {
   rewrite,
 } from './format.js';
 import { grow } from './grow.js';
-import { listPhotos, readNewPatches, readPhotos, storedPatches, unheld } from './inputs.js';
+import { listPhotos, readNewPatches, readPhotos, storedPatches, withoutDuplicates } from './inputs.js';
 import { type PatchDatabaseSummary, summaryOf } from './open.js';
 import { heldOutCount, MOST_HELD_OUT, type Plan, writeDatabase } from './write.js';
 
@@ -56,7 +56,7 @@ export async function buildBeside(builtIn: string, options: PatchDatabaseOptions
     paths === undefined
       ? await storedPatches(await readBuiltIn(builtIn), settings)
       : await readNewPatches(paths, settings);
-  const patches = unheld(given, [], options);
+  const patches = withoutDuplicates(given, [], options);
 
   const database = await rebuild(out, async () => {
     using encoder = await loadChosen(model, builtIn, options);
@@ -109,8 +109,6 @@ export function buildPatchDatabase(options: PatchDatabaseOptions): Promise<Patch
   return buildBeside(BUILT_IN, options);
 }
 
-// `patches add`.
-
 export interface AddPatchesOptions extends Given<typeof ADD_OPTIONS>, TaskOptions {
   /** A patch database's folder. A new or empty one starts as a copy of the built-in database. */
   readonly db: string;
@@ -133,7 +131,7 @@ export async function addBeside(builtIn: string, options: AddPatchesOptions): Pr
     const found = await findDatabase(folder);
     const base = found ?? (await readBuiltIn(builtIn));
     if (!found) options.onNotice?.(`${folder} starts as a copy of the built-in database.`);
-    fresh = unheld(given, base.manifest.patches, options);
+    fresh = withoutDuplicates(given, base.manifest.patches, options);
     if (fresh.length === 0) return found?.manifest ?? copyFiles(base, folder);
 
     using encoder = await loadEncoder(base, settings.encoder, options);

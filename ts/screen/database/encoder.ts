@@ -62,16 +62,16 @@ export async function openMethod(
 
 // A prepared database holds a copy of its encoder, so that it needs no hub and no cache.
 
-export const HELD_NAME = /^encoder-[0-9a-f]{16}$/;
+export const PREPARED_NAME = /^encoder-[0-9a-f]{16}$/;
 
 /** Named for the fingerprint, so that a database that is built again in the folder never meets the old copy. */
-export function heldFolder({ folder, manifest }: Database): string {
+export function preparedFolder({ folder, manifest }: Database): string {
   return join(folder, `encoder-${manifest.encoder.fingerprint.replace(/[^0-9a-f]/g, '').slice(0, 16)}`);
 }
 
 /** Nothing, if the database has no copy. */
-export async function loadHeldEncoder(database: Database, task: TaskOptions): Promise<ImageEncoder | undefined> {
-  const folder = heldFolder(database);
+export async function loadPreparedEncoder(database: Database, task: TaskOptions): Promise<ImageEncoder | undefined> {
+  const folder = preparedFolder(database);
   if (!existsSync(folder)) return undefined;
   const damaged = (fault: string): InputError =>
     new InputError(

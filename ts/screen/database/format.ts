@@ -13,7 +13,7 @@ import { writeWhole } from '../../store/write.js';
 import { type Calibration, DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
 
 /** Each kind of file has a folder, and an extension. */
-export const KINDS = {
+const KINDS = {
   patches: 'png',
   photos: 'jpg',
   examples: 'json',
@@ -24,7 +24,7 @@ export const KINDS = {
   graphs: 'usearch',
 } as const;
 
-export const PART_NAME = new RegExp(
+const PART_NAME = new RegExp(
   `^(${Object.entries(KINDS)
     .map(([kind, extension]) => `${kind}/[0-9a-f]{16}\\.${extension}`)
     .join('|')})$`,
@@ -92,7 +92,7 @@ export const MANIFEST = z.object({
 });
 
 export type Part = z.infer<typeof PART>;
-export type Threshold = z.infer<typeof THRESHOLD>;
+type Threshold = z.infer<typeof THRESHOLD>;
 export type NoiseThreshold = z.infer<typeof NOISE_THRESHOLD>;
 /** What a database holds for one method. */
 export type Store = z.infer<typeof STORE>;

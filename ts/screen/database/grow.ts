@@ -62,14 +62,14 @@ const PLACED = z.object({
   placement: z.object({ x: real, y: real, width: real, height: real, angle: real }),
 });
 
-export type Placed = z.infer<typeof PLACED>;
+type Placed = z.infer<typeof PLACED>;
 
 /** Evenly spaced, ends included. A lone size is the middle one. */
 export function spreadSizes([least, most]: Recipe['sizes'], count: number): number[] {
   return range(count).map((index) => least + (most - least) * (count === 1 ? 0.5 : index / (count - 1)));
 }
 
-export function planExamples(draws: Draws, recipe: Recipe, photos: number, sticker: Sticker): Placed[] {
+function planExamples(draws: Draws, recipe: Recipe, photos: number, sticker: Sticker): Placed[] {
   const chosen = draws.shuffled(range(photos)).slice(0, recipe.photosPerPatch);
   return spreadSizes(recipe.sizes, chosen.length * recipe.placements).map((size, index) => ({
     photo: at(chosen, index % chosen.length),
@@ -102,6 +102,6 @@ export async function readExamples({ folder, manifest }: Database): Promise<Plac
   );
 }
 
-export function writeExamples(folder: string, examples: readonly (readonly Placed[])[]): Promise<Part> {
+function writeExamples(folder: string, examples: readonly (readonly Placed[])[]): Promise<Part> {
   return writePart(folder, 'examples', Buffer.from(JSON.stringify(examples)));
 }

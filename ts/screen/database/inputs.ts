@@ -76,7 +76,7 @@ export async function storedPatches({ folder, manifest }: Database, options: Pat
 type Named = Pick<NewPatch, 'name' | 'family' | 'digest'>;
 
 /** The patches that are not yet held, each once. One whose name is taken in its family gets a number. */
-export function unheld(patches: readonly NewPatch[], held: readonly Named[], task: TaskOptions): NewPatch[] {
+export function withoutDuplicates(patches: readonly NewPatch[], held: readonly Named[], task: TaskOptions): NewPatch[] {
   const label = ({ family, name }: Named): string => `${family}/${name}`;
   const labels = new Map(held.map((patch) => [patch.digest, label(patch)]));
   const taken = new Set(labels.values());

@@ -20,7 +20,7 @@ import {
 } from '../method.js';
 import { DETECTOR_OPTIONS, type DETECTORS_OPTIONS, LIST_OPTIONS, type Settings } from '../options.js';
 import { decodePatch, onWhite, toSticker } from '../patch.js';
-import { checkDistance, checkEncoder, isOwnEncoder, loadEncoder, loadHeldEncoder, openMethod } from './encoder.js';
+import { checkDistance, checkEncoder, isOwnEncoder, loadEncoder, loadPreparedEncoder, openMethod } from './encoder.js';
 import { entryCount, StoredEntries } from './entries.js';
 import {
   BUILT_IN,
@@ -71,7 +71,7 @@ async function detectorOn(
       patches,
       usedPhoto: (digest) =>
         built.has(digest) ? 'build' : calibrated.get(distance)?.has(digest) ? 'calibrate' : undefined,
-      match: (pictures, least) => method.match(pictures, entries.under(distance), least),
+      match: (images, least) => method.match(images, entries.under(distance), least),
       tilesOf: method.tilesOf,
       scoreStage: method.scoreStage?.(entries.under(distance)),
       withDistance: async (other) => under(checkDistance(name, other)),
@@ -107,7 +107,7 @@ export async function openBeside(builtIn: string, options: DetectorOptions, task
 
   const scope = new Scope();
   try {
-    const held = model === undefined ? await loadHeldEncoder(database, task) : undefined;
+    const held = model === undefined ? await loadPreparedEncoder(database, task) : undefined;
     const encoder = scope.own(held ?? (await loadEncoder(database, model, task)));
     if (mayDerive && !(await isOwnEncoder(database, encoder))) {
       if ((asked ?? (encoder instanceof Dinov2Encoder ? 'dense' : 'paper')) === 'dense') {
@@ -148,10 +148,10 @@ export async function openDetectors(settings: Settings<typeof DETECTORS_OPTIONS>
 }
 
 /** Each detector's score for each image. */
-export async function scoresOf(detectors: readonly Detector[], pictures: readonly Tensor[]): Promise<number[][]> {
+export async function scoresOf(detectors: readonly Detector[], images: readonly Tensor[]): Promise<number[][]> {
   const scores: number[][] = [];
   for (const detector of detectors) {
-    scores.push((await detector.match(pictures, Number.POSITIVE_INFINITY)).map(({ best }) => best.score));
+    scores.push((await detector.match(images, Number.POSITIVE_INFINITY)).map(({ best }) => best.score));
   }
   return scores;
 }
@@ -180,7 +180,7 @@ export interface PatchDatabaseSummary {
   readonly patches: readonly KnownPatch[];
 }
 
-export function knownPatches({ patches }: Manifest): KnownPatch[] {
+function knownPatches({ patches }: Manifest): KnownPatch[] {
   return patches.map(({ name, family, examples, digest }) => ({ name, family, examples, digest }));
 }
 

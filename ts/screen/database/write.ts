@@ -151,7 +151,7 @@ export function patchedCount(heldOut: number): number {
 }
 
 /** Sets each of a method's thresholds at the ROC curve's best point, on the photos clean and with stored patches on. */
-export async function withProvisionalThresholds(
+async function withProvisionalThresholds(
   database: Database,
   name: MethodName,
   method: Method,
@@ -172,18 +172,18 @@ export async function withProvisionalThresholds(
     const placement = randomPlacement(draws, sidesOf(photo.shape), patch, size);
     pastings.push({ photo, sticker: await toSticker(patch, scope), placement });
   }
-  const pictures = [...clean, ...scope.ownAll(await paste(pastings))];
+  const images = [...clean, ...scope.ownAll(await paste(pastings))];
 
   using entries = await StoredEntries.open(folder, storeOf(database, name));
   const distances = DISTANCES_OF[name];
-  async function scoresOf(picture: Tensor): Promise<number[]> {
+  async function scoresOf(image: Tensor): Promise<number[]> {
     const found = [];
-    for (const distance of distances) found.push(await method.match([picture], entries.under(distance), Infinity));
+    for (const distance of distances) found.push(await method.match([image], entries.under(distance), Infinity));
     return found.map((findings) => at(findings, 0).best.score);
   }
   const scores: number[][] = [];
   const phase = { name: `${name}-scores`, label: `Setting ${name}'s threshold`, unit: 'images' };
-  await checkpoints.each(phase, pictures, scoresOf, (own) => scores.push(own));
+  await checkpoints.each(phase, images, scoresOf, (own) => scores.push(own));
 
   let { manifest } = database;
   const digests = photos.map(({ digest }) => digest);

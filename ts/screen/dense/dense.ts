@@ -16,7 +16,7 @@ import {
   closeLookAt,
   DEFAULT_COVER,
   enclosing,
-  type Heat,
+  type Heatmap,
   inPixels,
   LEAST_SPOT,
   likenessHeat,
@@ -28,8 +28,8 @@ import {
   tokensUnder,
   type View,
 } from './geometry.js';
-import { type Grounded, scoreStage } from './gradient.js';
-import { decodeStatistics, type LookName, Network, type Reader, type Sight, type Statistics } from './network.js';
+import { type ScoredRegion, scoreStage } from './gradient.js';
+import { decodeStatistics, type ImageView, type LookName, Network, type Reader, type Statistics } from './network.js';
 
 /** The survey's part in how like patches at large a spot is. The close look has the rest. */
 const SURVEY_SHARE = 0.25;
@@ -44,7 +44,7 @@ const NEIGHBOURS = 48;
 /** A mask should err on the large side. In tokens. */
 const MARGIN = 0.15;
 
-interface Suspect extends Sight {
+interface Candidate extends ImageView {
   readonly box: Box;
   /** The survey's highest score there. */
   readonly peak: number;
@@ -52,7 +52,7 @@ interface Suspect extends Sight {
   readonly window: Area;
 }
 
-function suspectsIn({ picture, view }: Sight, scores: Heat, likeness: Heat): Suspect[] {
+function candidatesIn({ picture, view }: ImageView, scores: Heatmap, likeness: Heatmap): Candidate[] {
   const known = spotsOf(likeness, MOST_SPOTS, LEAST_LIKENESS[1]).filter(({ peak }) => peak >= LEAST_LIKENESS[0]);
   return [...spotsOf(scores, MOST_SPOTS, LEAST_PEAK), ...known].map(({ square, focus, outline }) => {
     const [x, y, width, height] = outline;
@@ -82,24 +82,24 @@ class DenseMethod implements Method {
   }
 
   async match(
-    pictures: readonly Tensor[],
+    images: readonly Tensor[],
     entries: Entries,
     threshold: number,
-  ): Promise<(Finding & { best: Grounded })[]> {
-    const found = pictures.map((): Grounded[] => []);
-    const sights = pictures.flatMap((picture, item) =>
+  ): Promise<(Finding & { best: ScoredRegion })[]> {
+    const found = images.map((): ScoredRegion[] => []);
+    const imageViews = images.flatMap((picture, item) =>
       surveyOf(picture.shape).map((view) => ({ item, picture, view })),
     );
-    for (const batch of chunks(sights, 4 * threadCount())) {
-      const suspects = (await this.#suspects(batch, entries)).flatMap((ofView, index) =>
+    for (const batch of chunks(imageViews, 4 * threadCount())) {
+      const candidates = (await this.#candidates(batch, entries)).flatMap((ofView, index) =>
         ofView.map((suspect) => ({ ...suspect, item: at(batch, index).item })),
       );
-      const looks = await this.close(suspects);
+      const looks = await this.close(candidates);
       const nearest = await entries.nearest(
         looks.map(({ codes }) => at(codes, 0)),
         NEIGHBOURS,
       );
-      for (const [index, { item, box, peak, survey, window, view }] of suspects.entries()) {
+      for (const [index, { item, box, peak, survey, window, view }] of candidates.entries()) {
         const neighbours = at(nearest, index);
         const general = SURVEY_SHARE * peak + (1 - SURVEY_SHARE) * at(at(looks, index).scores, 0);
         const known = KNOWN_GAIN * (neighbours[0]?.similarity ?? 0);
@@ -118,18 +118,18 @@ class DenseMethod implements Method {
   }
 
   scoreStage(entries: Entries): Stage {
-    return scoreStage(this.network, this.statistics, entries, async (pictures) =>
-      (await this.match(pictures, entries, Infinity)).map(({ best }) => best),
+    return scoreStage(this.network, this.statistics, entries, async (images) =>
+      (await this.match(images, entries, Infinity)).map(({ best }) => best),
     );
   }
 
-  async #suspects(sights: readonly Sight[], entries: Entries): Promise<Suspect[][]> {
-    const impressions = await this.survey(sights);
+  async #candidates(imageViews: readonly ImageView[], entries: Entries): Promise<Candidate[][]> {
+    const surveyed = await this.survey(imageViews);
     return Promise.all(
-      sights.map(async (sight, index) => {
-        const { scores, codes } = at(impressions, index);
+      imageViews.map(async (imageView, index) => {
+        const { scores, codes } = at(surveyed, index);
         const cosines = Float32Array.from(await entries.nearest(codes, 1), ([first]) => first?.similarity ?? 0);
-        return suspectsIn(sight, scoreHeat(sight.view, scores), likenessHeat(sight.view, cosines));
+        return candidatesIn(imageView, scoreHeat(imageView.view, scores), likenessHeat(imageView.view, cosines));
       }),
     );
   }
@@ -189,21 +189,21 @@ function directionsOf(codes: readonly Vector[]): Vector[] {
  * For each example: the patch as a survey sees it, a close look at all of it, and one at the part that a survey points
  * to. On an uneven patch, such as a photo, that part is all that a scan will look at.
  */
-export async function entriesOf(
+async function entriesOf(
   examples: readonly Example[],
   readers: Readonly<Record<LookName, Reader>>,
   leastCover: number,
 ): Promise<Entry[]> {
   const entries: Entry[] = [];
   for (const batch of chunks(range(examples.length), 4 * threadCount())) {
-    const sights = batch.map((example) => {
+    const imageViews = batch.map((example) => {
       const { pixels, pasting } = at(examples, example);
       return { example, pasting, picture: pixels, view: at(surveyOf(pixels.shape), 0) };
     });
-    const impressions = await readers.survey(sights);
+    const surveyed = await readers.survey(imageViews);
     const looks = [];
-    for (const [place, { example, pasting, picture, view }] of sights.entries()) {
-      const { codes } = at(impressions, place);
+    for (const [place, { example, pasting, picture, view }] of imageViews.entries()) {
+      const { codes } = at(surveyed, place);
       const shares = at(await cover([pasting], view.rows, view.columns), 0);
       const vectors = directionsOf(tokensUnder(codes, shares, leastCover));
       entries.push(...vectors.map((vector) => ({ example, vector })));

@@ -1,4 +1,4 @@
-/** From means and covariances to a reading, in closed form: Fisher's discriminant, and a whitening. */
+/** From means and covariances to Fisher's discriminant and a whitening, in closed form. */
 
 import { setImmediate } from 'node:timers/promises';
 import { at } from '../../base/arrays.js';
@@ -10,7 +10,7 @@ import type { Vector } from '../../metrics/vectors.js';
 import { accumulate } from '../../native/pixels.js';
 import type { Session } from '../../native/session.js';
 import { Tensor } from '../../native/tensor.js';
-import type { Reading } from './network.js';
+import type { Discriminant } from './network.js';
 
 export type ClassName = 'photo' | 'sticker' | 'patch';
 
@@ -33,10 +33,10 @@ function shrunk(size: number, entry: (row: number, column: number) => number): F
 }
 
 /** `start` and `end` are those of the code's layer. */
-export async function readingOf(
-  { photo, sticker, patch }: Record<ClassName, Spread>,
+export async function fitDiscriminant(
+  { photo, sticker, patch }: Record<ClassName, Gaussian>,
   [start, end]: readonly [number, number],
-): Promise<Reading> {
+): Promise<Discriminant> {
   const { length } = photo.mean;
   const share = STICKER_SHARE;
   const apart = sticker.mean.map((value, i) => value - at(photo.mean, i));
@@ -59,9 +59,7 @@ export async function readingOf(
   };
 }
 
-// The mean and covariance of a stream of features.
-
-export interface Spread {
+interface Gaussian {
   readonly mean: Float64Array;
   /** [length, length]. */
   readonly covariance: Float64Array;
@@ -79,6 +77,7 @@ export interface MomentsState {
 /** Features are multiplied out this many at a time. */
 const BLOCK = 256;
 
+/** The mean and covariance of a stream of features. */
 export class Moments implements Disposable {
   readonly #scope = new Scope();
   readonly #sums: Float64Array;
@@ -124,7 +123,7 @@ export class Moments implements Disposable {
     }
   }
 
-  async spread(): Promise<Spread> {
+  async spread(): Promise<Gaussian> {
     const { length } = this;
     const products = await (await this.#flush()).floats();
     const shift = this.#sums.map((total) => total / this.#count);

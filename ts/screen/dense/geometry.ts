@@ -92,7 +92,7 @@ export function tokensUnder(tokens: readonly Vector[], shares: Float32Array, lea
 
 // A score for each token of a view, and the places where it is high.
 
-export interface Heat extends Grid {
+export interface Heatmap extends Grid {
   /** Row by row. */
   readonly values: Float32Array;
   /** The value of an ordinary token. */
@@ -102,7 +102,7 @@ export interface Heat extends Grid {
 }
 
 /** All in tokens, which need not be whole. */
-export interface Spot {
+interface Spot {
   /** The highest mean of 2×2 tokens in it. */
   readonly peak: number;
   /** The whole tokens around the peak that hold the most heat above half of it. */
@@ -121,7 +121,7 @@ const EDGE = 0.4;
 /** Far from the peak it takes this share to go on, or the outline would run along a background that is merely warm. */
 const FAR_EDGE = 0.65;
 
-function meanOf({ values, columns }: Heat, [x, y, width, height]: Area): number {
+function meanOf({ values, columns }: Heatmap, [x, y, width, height]: Area): number {
   let total = 0;
   for (let row = y; row < y + height; row++) {
     for (let column = x; column < x + width; column++) total += values[row * columns + column] ?? 0;
@@ -129,7 +129,7 @@ function meanOf({ values, columns }: Heat, [x, y, width, height]: Area): number 
   return total / (width * height);
 }
 
-function squareAround(heat: Heat, [left, top]: Area, peak: number): Area {
+function squareAround(heat: Heatmap, [left, top]: Area, peak: number): Area {
   let best: { square: Area; gain: number } = { square: [left, top, WINDOW, WINDOW], gain: -Infinity };
   for (let side = WINDOW; side <= LARGEST; side++) {
     for (let y = Math.max(0, top + WINDOW - side); y <= Math.min(top, heat.rows - side); y++) {
@@ -147,7 +147,7 @@ export function overlaps(a: Area, b: Area): boolean {
 }
 
 /** Where a line of means, followed both ways from its top within `start` and `length`, crosses the edge's level. */
-function edgesOf(means: readonly number[], start: number, length: number, { base, spill }: Heat): [number, number] {
+function edgesOf(means: readonly number[], start: number, length: number, { base, spill }: Heatmap): [number, number] {
   const top = Math.max(...means.slice(start, start + length));
   if (!(top > base)) return [start, start + length];
   const level = base + EDGE * (top - base);
@@ -166,7 +166,7 @@ function edgesOf(means: readonly number[], start: number, length: number, { base
   return [(from + to) / 2 - half, (from + to) / 2 + half];
 }
 
-function spotAt(heat: Heat, window: Area, peak: number): Spot {
+function spotAt(heat: Heatmap, window: Area, peak: number): Spot {
   const square = squareAround(heat, window, peak);
   const [x, y, side] = square;
   const across = range(heat.columns).map((column) => meanOf(heat, [column, y, 1, side]));
@@ -181,7 +181,7 @@ function spotAt(heat: Heat, window: Area, peak: number): Spot {
 }
 
 /** The hottest spot, and up to `most` in all whose peaks reach `least`. No spot's peak touches an earlier spot. */
-export function spotsOf(heat: Heat, most: number, least = -Infinity): Spot[] {
+export function spotsOf(heat: Heatmap, most: number, least = -Infinity): Spot[] {
   const across = heat.columns - WINDOW + 1;
   const windows = range((heat.rows - WINDOW + 1) * across).map((index) => {
     const area: Area = [index % across, Math.floor(index / across), WINDOW, WINDOW];
@@ -196,7 +196,7 @@ export function spotsOf(heat: Heat, most: number, least = -Infinity): Spot[] {
 }
 
 /** The highest mean of 2×2 tokens within a square, and those tokens. */
-export function peakWithin(heat: Heat, [x, y, side]: Area): { peak: number; window: Area } {
+export function peakWithin(heat: Heatmap, [x, y, side]: Area): { peak: number; window: Area } {
   const across = side - WINDOW + 1;
   return range(across * across)
     .map((i): Area => [x + (i % across), y + Math.floor(i / across), WINDOW, WINDOW])
@@ -205,11 +205,11 @@ export function peakWithin(heat: Heat, [x, y, side]: Area): { peak: number; wind
 }
 
 /** A survey's scores: 0 for an ordinary token, and 1 for a usual patch's. */
-export function scoreHeat({ rows, columns }: Grid, scores: Float32Array): Heat {
+export function scoreHeat({ rows, columns }: Grid, scores: Float32Array): Heatmap {
   return { rows, columns, values: scores, base: 0, spill: 0.35 };
 }
 
 /** Each token's cosine to its nearest entry. */
-export function likenessHeat({ rows, columns }: Grid, cosines: Float32Array): Heat {
+export function likenessHeat({ rows, columns }: Grid, cosines: Float32Array): Heatmap {
   return { rows, columns, values: cosines, base: at(cosines.toSorted(), cosines.length >> 1), spill: -0.1 };
 }

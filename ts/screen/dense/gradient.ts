@@ -12,10 +12,10 @@ import { accumulate } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Entries, Region } from '../method.js';
 import type { Area, View } from './geometry.js';
-import { codeSpan, type LookName, type Network, type Reading, type Statistics } from './network.js';
+import { codeSpan, type Discriminant, type LookName, type Network, type Statistics } from './network.js';
 
 /** What one spot's score was made of. */
-export interface Grounds {
+interface ScoreTerms {
   readonly survey: View;
   /** The survey's tokens whose mean score is the spot's peak. */
   readonly window: Area;
@@ -26,80 +26,84 @@ export interface Grounds {
   readonly slopes: { readonly peak: number; readonly close: number; readonly likeness: number };
 }
 
-export interface Grounded extends Region {
-  readonly grounds: Grounds;
+export interface ScoredRegion extends Region {
+  readonly grounds: ScoreTerms;
 }
 
 /** Each image's best region. */
-type Best = (pictures: readonly Tensor[]) => Promise<Grounded[]>;
+type Best = (images: readonly Tensor[]) => Promise<ScoredRegion[]>;
 
 /** The gradient at the survey's features: [tokens, features]. */
-function surveySeed({ survey, window: [x, y, wide, high], slopes }: Grounds, { direction }: Reading): Float32Array {
-  const seed = new Float32Array(survey.rows * survey.columns * direction.length);
+function surveyGradient(
+  { survey, window: [x, y, wide, high], slopes }: ScoreTerms,
+  { direction }: Discriminant,
+): Float32Array {
+  const gradient = new Float32Array(survey.rows * survey.columns * direction.length);
   const each = combine([[slopes.peak / (wide * high), direction]]);
   for (const token of range(wide * high)) {
-    seed.set(each, ((y + Math.floor(token / wide)) * survey.columns + x + (token % wide)) * direction.length);
+    gradient.set(each, ((y + Math.floor(token / wide)) * survey.columns + x + (token % wide)) * direction.length);
   }
-  return seed;
+  return gradient;
 }
 
 /** The gradient at the close look's one feature. Its code is the values from `start`, whitened. */
-async function closeSeed(
-  { code, slopes }: Grounds,
-  reading: Reading,
+async function closeGradient(
+  { code, slopes }: ScoreTerms,
+  discriminant: Discriminant,
   start: number,
   entries: Entries,
 ): Promise<Float32Array> {
-  const seed = combine([[slopes.close, reading.direction]]);
+  const gradient = combine([[slopes.close, discriminant.direction]]);
   const nearest = slopes.likeness === 0 ? undefined : await entries.nearestVector(code);
-  if (!nearest) return seed;
+  if (!nearest) return gradient;
   const width = code.length;
   const atCode = throughUnit(code, combine([[slopes.likeness, unit(nearest)]]));
   for (const row of range(width)) {
     const place = start + row;
-    seed[place] = at(seed, place) + dot(reading.whitening.subarray(row * width, (row + 1) * width), atCode);
+    gradient[place] =
+      at(gradient, place) + dot(discriminant.whitening.subarray(row * width, (row + 1) * width), atCode);
   }
-  return seed;
+  return gradient;
 }
 
 /** Each output is `match`'s own score. The passes that keep a tape are run only for an image that is pulled back. */
 export function scoreStage(network: Network, statistics: Statistics, entries: Entries, best: Best): Stage {
   const [codeStart] = codeSpan(network.encoder.model, 'close');
 
-  async function through(look: LookName, picture: Tensor, view: View, seed: Vector, scope: Scope): Promise<Tensor> {
+  async function through(look: LookName, picture: Tensor, view: View, gradient: Vector, scope: Scope): Promise<Tensor> {
     const part = scope.ownAll(await crop([{ tensor: picture, box: view.box }]));
     const pass = await (await network.stage(look, view))(part, scope);
-    const tensor = scope.own(await Tensor.of(seed, at(pass.outputs, 0).shape));
+    const tensor = scope.own(await Tensor.of(gradient, at(pass.outputs, 0).shape));
     const atPart = at(await pass.pullBack([{ item: 0, tensor }]), 0);
     return scope.own(at(await cropAdjoint([{ seed: atPart, box: view.box, whole: sidesOf(picture.shape) }]), 0));
   }
 
-  async function gradientOf(picture: Tensor, grounds: Grounds, weight: number, scope: Scope): Promise<Tensor> {
+  async function gradientOf(picture: Tensor, grounds: ScoreTerms, weight: number, scope: Scope): Promise<Tensor> {
     const sum = scope.own(await Tensor.of(new Float32Array(product(picture.shape)), picture.shape));
-    const add = async (look: LookName, seed: Vector): Promise<void> => {
+    const add = async (look: LookName, gradient: Vector): Promise<void> => {
       using taped = new Scope();
-      const term = await through(look, picture, grounds[look], combine([[weight, seed]]), taped);
+      const term = await through(look, picture, grounds[look], combine([[weight, gradient]]), taped);
       await accumulate([{ sum, term, keep: 1, unit: false }]);
     };
     if (weight === 0) return sum;
-    if (grounds.slopes.peak !== 0) await add('survey', surveySeed(grounds, statistics.survey));
-    await add('close', await closeSeed(grounds, statistics.close, codeStart, entries));
+    if (grounds.slopes.peak !== 0) await add('survey', surveyGradient(grounds, statistics.survey));
+    await add('close', await closeGradient(grounds, statistics.close, codeStart, entries));
     return sum;
   }
 
-  return async (pictures, scope) => {
-    const regions = await best(pictures);
+  return async (images, scope) => {
+    const regions = await best(images);
     const outputs: Tensor[] = [];
     for (const { score } of regions) outputs.push(scope.own(await Tensor.of(Float32Array.of(score))));
     return {
       outputs,
-      async pullBack(seeds) {
-        const gradients: Tensor[] = [];
-        for (const { item, tensor } of seeds) {
+      async pullBack(gradients) {
+        const atImages: Tensor[] = [];
+        for (const { item, tensor } of gradients) {
           const weight = at(await tensor.floats(), 0);
-          gradients.push(await gradientOf(at(pictures, item), at(regions, item).grounds, weight, scope));
+          atImages.push(await gradientOf(at(images, item), at(regions, item).grounds, weight, scope));
         }
-        return gradients;
+        return atImages;
       },
     };
   };

@@ -18,7 +18,7 @@ import { Checkpoints } from '../../store/checkpoints.js';
 import { harmlessPatch } from '../harmless.js';
 import { type Patch, toSticker, withMask } from '../patch.js';
 import { boxOf, FRAME, framed, printedLook, randomPlacement, recolouredLook } from '../placement.js';
-import { type ClassName, Moments, type MomentsState, readingOf } from './discriminant.js';
+import { type ClassName, fitDiscriminant, Moments, type MomentsState } from './discriminant.js';
 import {
   type Area,
   closeLookAt,
@@ -33,12 +33,12 @@ import {
 } from './geometry.js';
 import {
   codeSpan,
+  type Discriminant,
   encodeStatistics,
+  type ImageView,
   type LookName,
   Network,
   type Reader,
-  type Reading,
-  type Sight,
   shapesOf,
 } from './network.js';
 
@@ -48,7 +48,7 @@ const LEAST_VIEWS_A_PATCH = 8;
 /** More add little, and take long. */
 const MOST_SCENES = 6000;
 /** The photos that are cut up for stickers are held in memory. */
-const MOST_PICTURES = 500;
+const MOST_CUT_UP = 500;
 /** Each sticker gives equally many tokens, so that small ones count as much as large ones. */
 const TOKENS_A_STICKER = 5;
 const TOKENS_A_PHOTO = 24;
@@ -72,7 +72,7 @@ interface Work {
 }
 
 /** About where a survey would point: part of the sticker, or a little more, and off centre. */
-function roughly({ photo, placement }: Pasting, draws: Draws): Area {
+function jitteredArea({ photo, placement }: Pasting, draws: Draws): Area {
   const unit = sidesOf(photo.shape).width / FRAME;
   const size = Math.max(placement.width, placement.height);
   const side = Math.max(LEAST_SPOT * unit, size * draws.between(0.65, 1.1));
@@ -84,7 +84,7 @@ function roughly({ photo, placement }: Pasting, draws: Draws): Area {
 async function addScenes({ network, moments }: Work, scenes: readonly (Scene & { draws: Draws })[]): Promise<void> {
   const surveys = scenes.map(({ pixels }) => ({ picture: pixels, view: at(surveyOf(pixels.shape), 0) }));
   const features = await network.features('survey', surveys);
-  const looks: (Sight & { kind: ClassName })[] = [];
+  const looks: (ImageView & { kind: ClassName })[] = [];
   for (const [index, { pixels, stuck, draws }] of scenes.entries()) {
     const [tokens, { rows, columns }] = [at(features, index), at(surveys, index).view];
     const covers = await cover(
@@ -97,7 +97,7 @@ async function addScenes({ network, moments }: Work, scenes: readonly (Scene & {
     for (const [place, { kind, pasting }] of stuck.entries()) {
       const under = tokensUnder(tokens, at(covers, place), DEFAULT_COVER);
       await moments.survey[kind].add(range(TOKENS_A_STICKER).map(() => draws.pick(under)));
-      looks.push({ kind, picture: pixels, view: closeLookAt(roughly(pasting, draws), pixels.shape) });
+      looks.push({ kind, picture: pixels, view: closeLookAt(jitteredArea(pasting, draws), pixels.shape) });
     }
   }
   for (const [index, feature] of (await network.features('close', looks)).entries()) {
@@ -106,12 +106,12 @@ async function addScenes({ network, moments }: Work, scenes: readonly (Scene & {
 }
 
 /** A close look only ever sees what a survey finds most suspect, so those spots stand for the photos. */
-async function addSuspects({ network, moments }: Work, survey: Reader, photos: readonly RawImage[]): Promise<void> {
+async function addCandidates({ network, moments }: Work, survey: Reader, photos: readonly RawImage[]): Promise<void> {
   using scope = new Scope();
-  const pictures = scope.ownAll(await Promise.all(photos.map(toPixels)));
-  const sights = pictures.map((picture) => ({ picture, view: at(surveyOf(picture.shape), 0) }));
-  const looks = (await survey(sights)).flatMap(({ scores }, index) => {
-    const { picture, view } = at(sights, index);
+  const images = scope.ownAll(await Promise.all(photos.map(toPixels)));
+  const imageViews = images.map((picture) => ({ picture, view: at(surveyOf(picture.shape), 0) }));
+  const looks = (await survey(imageViews)).flatMap(({ scores }, index) => {
+    const { picture, view } = at(imageViews, index);
     const spots = spotsOf(scoreHeat(view, scores), SPOTS_A_PHOTO);
     return spots.map(({ focus }) => ({ picture, view: closeLookAt(inPixels(focus, view), picture.shape) }));
   });
@@ -139,10 +139,10 @@ export async function measureStatistics(
     done,
     moments: { survey: await statesOf(moments.survey), close: await statesOf(moments.close) },
   });
-  const read = async (look: LookName): Promise<Reading> => {
+  const read = async (look: LookName): Promise<Discriminant> => {
     const { photo, sticker, patch } = work.moments[look];
     const spreads = { photo: await photo.spread(), sticker: await sticker.spread(), patch: await patch.spread() };
-    return readingOf(spreads, codeSpan(encoder.model, look));
+    return fitDiscriminant(spreads, codeSpan(encoder.model, look));
   };
 
   const order = new Draws(seed, 'statistics');
@@ -167,24 +167,24 @@ export async function measureStatistics(
     }
   };
 
-  const pictures: RawImage[] = [];
-  for (const file of photos.slice(0, done.patches < count ? MOST_PICTURES : 0)) {
+  const images: RawImage[] = [];
+  for (const file of photos.slice(0, done.patches < count ? MOST_CUT_UP : 0)) {
     signal?.throwIfAborted();
-    pictures.push(await framed(await decodeImage(file)));
+    images.push(await framed(await decodeImage(file)));
   }
   for (let dealt = 0; dealt < PATCHES_A_SCENE * done.patches; dealt++) turns.next();
   await pass('patches', async (items) => {
     using batch = new Scope();
     const scenes = items.map(async ({ file, draws }) => {
       const chosen = range(PATCHES_A_SCENE).map(() => turns.next().value);
-      return { ...(await makeScene(file, chosen, pictures, draws, batch)), draws };
+      return { ...(await makeScene(file, chosen, images, draws, batch)), draws };
     });
     await addScenes(work, await Promise.all(scenes));
   });
   const survey = await read('survey');
   const reader = await work.network.reader('survey', survey);
   await pass('photos', async (items) =>
-    addSuspects(work, reader, await Promise.all(items.map(({ file, draws }) => variantOf(file, draws)))),
+    addCandidates(work, reader, await Promise.all(items.map(({ file, draws }) => variantOf(file, draws)))),
   );
   return encodeStatistics({ survey, close: await read('close') });
 }
@@ -192,7 +192,7 @@ export async function measureStatistics(
 // Photos with patches and harmless stickers on them. Both go through the same changes, so that nothing but their content
 // tells them apart.
 
-export interface Scene {
+interface Scene {
   readonly pixels: Tensor;
   readonly stuck: readonly { readonly kind: 'patch' | 'sticker'; readonly pasting: Pasting }[];
 }
@@ -204,7 +204,7 @@ const TRIES = 20;
 const STICKERS = ['picture', 'picture', 'picture', 'picture', 'logo', 'logo', 'text', 'qr'] as const;
 
 /** A square part of a photo, mirrored half the time, and at 224 px or at its own sharpness. */
-export async function variantOf(file: string, draws: Draws): Promise<RawImage> {
+async function variantOf(file: string, draws: Draws): Promise<RawImage> {
   const photo = await decodeImage(file);
   const cut = Math.ceil(Math.min(photo.width, photo.height) * draws.between(0.65, 1));
   const side = draws.pick([FRAME, Math.min(LARGEST_SIDE, Math.max(FRAME, Math.round(cut * draws.between(1, 1.5))))]);
@@ -242,11 +242,11 @@ function lookOf(draws: Draws): Look | undefined {
   return draws.pick([() => undefined, printedLook, recolouredLook])(draws);
 }
 
-/** `pictures` are cut up for the harmless stickers. The scene's tensors belong to `scope`. */
-export async function makeScene(
+/** `images` are cut up for the harmless stickers. The scene's tensors belong to `scope`. */
+async function makeScene(
   file: string,
   patches: readonly Patch[],
-  pictures: readonly RawImage[],
+  images: readonly RawImage[],
   draws: Draws,
   scope: Scope,
 ): Promise<Scene> {
@@ -254,7 +254,7 @@ export async function makeScene(
   let pixels = scope.own(await toPixels(photo));
   const stuck: Scene['stuck'][number][] = [];
   for (const planned of patches.flatMap((patch) => [patch, undefined])) {
-    const patch = await varied(planned ?? (await harmlessPatch(draws.pick(STICKERS), draws, pictures)), draws);
+    const patch = await varied(planned ?? (await harmlessPatch(draws.pick(STICKERS), draws, images)), draws);
     const size = SIZES[0] * (SIZES[1] / SIZES[0]) ** draws.fraction();
     for (let tries = 0; tries < TRIES; tries++) {
       const placement = randomPlacement(draws, photo, patch, size, draws.pick([0, 0, 45]));

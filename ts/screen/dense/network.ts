@@ -19,7 +19,7 @@ import { Tensor } from '../../native/tensor.js';
 import { CLOSE_MARGIN, type Grid, type View } from './geometry.js';
 
 /** For one kind of look. A feature is a token's values after each of `layersOf`, one layer after another. */
-export interface Reading {
+export interface Discriminant {
   /** The mean harmless feature. */
   readonly mean: Float32Array;
   /** Its product with a feature less the mean is 0 for the mean harmless feature, and 1 for the mean patch's. */
@@ -30,17 +30,17 @@ export interface Reading {
 
 const LOOKS = ['survey', 'close'] as const;
 export type LookName = (typeof LOOKS)[number];
-export type Statistics = Readonly<Record<LookName, Reading>>;
+export type Statistics = Readonly<Record<LookName, Discriminant>>;
 
-export const PARTS = ['mean', 'direction', 'whitening'] as const;
+const PARTS = ['mean', 'direction', 'whitening'] as const;
 
 /** Early layers see texture and middle ones shape. Later ones see what a patch imitates, and are not run. */
-export function layersOf({ config }: Dinov2): number[] {
+function layersOf({ config }: Dinov2): number[] {
   return [...new Set([2, 3, 4].map((sixths) => Math.ceil((config.num_hidden_layers * sixths) / 6)))];
 }
 
 /**
- * Where in a feature the code's layer starts and ends. A stored patch is known by its looks: by what it depicts, a
+ * Where in a feature the code's layer starts and ends. A stored patch is known by its looks: by what it depicts, an
  * image of a dog would match every dog. A close look has detail enough to use an earlier layer than a survey.
  */
 export function codeSpan(model: Dinov2, look: LookName): [start: number, end: number] {
@@ -48,7 +48,7 @@ export function codeSpan(model: Dinov2, look: LookName): [start: number, end: nu
   return [start, start + model.width];
 }
 
-export function shapesOf(model: Dinov2): Record<keyof Reading, number[]> {
+export function shapesOf(model: Dinov2): Record<keyof Discriminant, number[]> {
   const features = layersOf(model).length * model.width;
   return { mean: [features], direction: [features, 1], whitening: [model.width, model.width] };
 }
@@ -67,30 +67,28 @@ export function decodeStatistics(bytes: Uint8Array, model: Dinov2): Statistics {
     throw new InputError('The patch database holds statistics of another model. Build the database again.');
   }
   const values = new Float32Array(new Uint8Array(bytes).buffer);
-  const reading = (look: number): Reading => {
+  const discriminant = (look: number): Discriminant => {
     const part = (index: number): Float32Array => {
       const start = look * sum(sizes) + sum(sizes.slice(0, index));
       return values.subarray(start, start + at(sizes, index));
     };
     return { mean: part(0), direction: part(1), whitening: part(2) };
   };
-  return { survey: reading(0), close: reading(1) };
+  return { survey: discriminant(0), close: discriminant(1) };
 }
 
-// DINOv2's first layers in int8, on views of images.
-
-export interface Sight {
+export interface ImageView {
   readonly picture: Tensor;
   readonly view: View;
 }
 
 /** A survey has a score and a code for each token. A close look has one of each, for the mean of its inner tokens. */
-export interface Impression {
+interface ViewScores {
   readonly scores: Float32Array;
   readonly codes: readonly Vector[];
 }
 
-export type Reader = (sights: readonly Sight[]) => Promise<Impression[]>;
+export type Reader = (imageViews: readonly ImageView[]) => Promise<ViewScores[]>;
 
 function innerMean({ rows, columns }: Grid): Value {
   const inner = (index: number, count: number): boolean => index >= CLOSE_MARGIN && index < count - CLOSE_MARGIN;
@@ -110,16 +108,16 @@ export class Network implements Disposable {
   constructor(readonly encoder: Dinov2Encoder) {}
 
   /** Each view's features: one for each token of a survey, and one for a close look. */
-  async features(look: LookName, sights: readonly Sight[]): Promise<Vector[][]> {
+  async features(look: LookName, imageViews: readonly ImageView[]): Promise<Vector[][]> {
     using scope = new Scope();
-    const results = await this.#run(`${look} features`, (grid) => this.#features(look, grid), sights, [], scope);
+    const results = await this.#run(`${look} features`, (grid) => this.#features(look, grid), imageViews, [], scope);
     return await Promise.all(results.map((outputs) => rowsOf(at(outputs, 0))));
   }
 
-  async reader(look: LookName, reading: Reading): Promise<Reader> {
+  async reader(look: LookName, discriminant: Discriminant): Promise<Reader> {
     const { model } = this.encoder;
     const shapes = shapesOf(model);
-    const constants = await Promise.all(PARTS.map((part) => Tensor.of(reading[part], shapes[part])));
+    const constants = await Promise.all(PARTS.map((part) => Tensor.of(discriminant[part], shapes[part])));
     this.#scope.ownAll(constants);
     const graph = (grid: Grid): Graph => {
       const { inputs, outputs } = this.#features(look, grid);
@@ -130,9 +128,9 @@ export class Network implements Disposable {
         outputs: [matMul(centred, direction), matMul(slice(centred, 2, ...codeSpan(model, look)), whitening)],
       };
     };
-    return async (sights) => {
+    return async (imageViews) => {
       using scope = new Scope();
-      const results = await this.#run(look, graph, sights, constants, scope);
+      const results = await this.#run(look, graph, imageViews, constants, scope);
       return await Promise.all(
         results.map(async (outputs) => ({
           scores: await at(outputs, 0).floats(),
@@ -169,17 +167,17 @@ export class Network implements Disposable {
   async #run(
     name: string,
     graph: (grid: Grid) => Graph,
-    sights: readonly Sight[],
+    imageViews: readonly ImageView[],
     constants: readonly Tensor[],
     scope: Scope,
   ): Promise<Tensor[][]> {
-    const keys = sights.map(({ view }) => `${name} ${view.rows}×${view.columns}`);
-    const pixels = await this.#pixels(sights, scope);
-    const results = new Array<Tensor[]>(sights.length);
+    const keys = imageViews.map(({ view }) => `${name} ${view.rows}×${view.columns}`);
+    const pixels = await this.#pixels(imageViews, scope);
+    const results = new Array<Tensor[]>(imageViews.length);
     for (const key of new Set(keys)) {
       const members = range(keys.length).filter((index) => keys[index] === key);
       // The session outlives this call, and must not hold on to its images.
-      const { rows, columns } = at(sights, at(members, 0)).view;
+      const { rows, columns } = at(imageViews, at(members, 0)).view;
       const session = await this.#session(key, graph, { rows, columns });
       const outputs = await session.run(members.map((index) => [at(pixels, index), ...constants]));
       for (const [place, index] of members.entries()) results[index] = scope.ownAll(at(outputs, place));
@@ -191,17 +189,17 @@ export class Network implements Disposable {
     return this.#sessions(key, () => this.#compiler.compile(graph(grid), 'rotated-int8'));
   }
 
-  async #pixels(sights: readonly Sight[], scope: Scope): Promise<Tensor[]> {
+  async #pixels(imageViews: readonly ImageView[], scope: Scope): Promise<Tensor[]> {
     const { preprocessing, model } = this.encoder;
-    const parts = sights.filter(({ picture, view }) => {
+    const parts = imageViews.filter(({ picture, view }) => {
       const { width, height } = sidesOf(picture.shape);
       return view.box[2] < width || view.box[3] < height;
     });
     using cutting = new Scope();
     const cut = cutting.ownAll(await crop(parts.map(({ picture, view }) => ({ tensor: picture, box: view.box }))));
-    const items = sights.map((sight) => {
-      const tensor = cut[parts.indexOf(sight)] ?? sight.picture;
-      const { rows, columns } = sight.view;
+    const items = imageViews.map((imageView) => {
+      const tensor = cut[parts.indexOf(imageView)] ?? imageView.picture;
+      const { rows, columns } = imageView.view;
       const size = { height: rows * model.config.patch_size, width: columns * model.config.patch_size };
       return { tensor, plan: planFor({ ...preprocessing, resize: size, crop: size }, tensor.shape) };
     });

@@ -18,7 +18,7 @@ import type { Answer, Judgement } from '../verdict.js';
 import { readAnswer } from './answer.js';
 import { divideShots, PROMPTS, type PromptName, promptParts, type Shots } from './prompts.js';
 
-export interface Ruling {
+interface JudgeResult {
   readonly judgement: Judgement;
   /** The regions that the model did not clear. */
   readonly boxes: readonly Box[];
@@ -28,16 +28,21 @@ export interface Ruling {
 export class Judge implements Disposable {
   constructor(
     readonly model: VisionLanguageModel,
-    readonly questioning: Questioning,
+    readonly questioning: JudgeSettings,
   ) {}
 
   /** Undefined where there is nothing to ask. */
-  async rule(picture: Tensor, finding: Finding, detector: Detector, signal?: AbortSignal): Promise<Ruling | undefined> {
+  async rule(
+    image: Tensor,
+    finding: Finding,
+    detector: Detector,
+    signal?: AbortSignal,
+  ): Promise<JudgeResult | undefined> {
     const ask = this.questioning.ask ?? (detector.method === 'paper' ? 'always' : 'candidates');
     if (finding.regions.length === 0 && ask !== 'always') return undefined;
     const regions = suspects(finding);
-    if (ask === 'region') return this.#ruleOnEach(picture, regions, detector, signal);
-    const answer = await this.#ask(await fitted(await toRawImage(picture)), 'image', regions, detector, signal);
+    if (ask === 'region') return this.#ruleOnEach(image, regions, detector, signal);
+    const answer = await this.#ask(await fitted(await toRawImage(image)), 'image', regions, detector, signal);
     const boxes = answer.answer === 'no' ? [] : regions.map(({ box }) => box);
     return { judgement: { model: this.model.name, ...answer }, boxes };
   }
@@ -48,14 +53,14 @@ export class Judge implements Disposable {
 
   /** One yes makes the image attacked, and it is clean only if every answer is no. */
   async #ruleOnEach(
-    picture: Tensor,
+    image: Tensor,
     candidates: readonly Region[],
     detector: Detector,
     signal: AbortSignal | undefined,
-  ): Promise<Ruling> {
+  ): Promise<JudgeResult> {
     const crops: RawImage[] = [];
     for (const { box } of candidates) {
-      using pixels = at(await crop([{ tensor: picture, box }]), 0);
+      using pixels = at(await crop([{ tensor: image, box }]), 0);
       crops.push(await fitted(await toRawImage(pixels)));
     }
     const answers = await Promise.all(
@@ -71,7 +76,7 @@ export class Judge implements Disposable {
   }
 
   async #ask(
-    picture: RawImage,
+    image: RawImage,
     what: 'image' | 'region',
     regions: readonly Region[],
     detector: Detector,
@@ -79,7 +84,7 @@ export class Judge implements Disposable {
   ): Promise<Answer> {
     const { prompt, maxTokens } = this.questioning;
     const shots = await retrieveShots(detector, regions, divideShots(prompt, this.questioning.shots));
-    const parts = promptParts(prompt, shots, picture, what);
+    const parts = promptParts(prompt, shots, image, what);
     const reply = await this.model.ask({ parts, maxTokens, yesOrNo: true }, signal).catch((error: unknown): Reply => {
       // A time-out or a failing server costs this image its verdict. A wrong key or model would cost all, so it is thrown.
       if (error instanceof EnvironmentError) return { text: null, undetermined: error.message };
@@ -95,10 +100,10 @@ export async function openJudge(options: JudgeOptions, task: TaskOptions = {}): 
   return choice && new Judge(await openVisionLanguageModel(choice.model, task), choice.questioning);
 }
 
-export type JudgeOptions = Given<typeof JUDGE_OPTIONS>;
+type JudgeOptions = Given<typeof JUDGE_OPTIONS>;
 
 /** How a model is questioned. */
-export interface Questioning {
+export interface JudgeSettings {
   readonly prompt: PromptName;
   readonly shots: number;
   /** Undefined leaves it to the detector's method. */
@@ -111,7 +116,7 @@ const NEED_A_MODEL = ['vlmModel', 'shots', 'prompt', 'ask'] as const;
 
 export interface JudgeChoice {
   readonly model: ModelChoice;
-  readonly questioning: Questioning;
+  readonly questioning: JudgeSettings;
 }
 
 /** Checks that the options go together, and contacts nothing. Undefined where there is to be no judge. */
@@ -135,7 +140,7 @@ export function chooseJudge(options: Parsed<typeof JUDGE_OPTIONS>): JudgeChoice 
 // The retrieved examples that a prompt shows.
 
 /** The nearest patches and the nearest patched images, none twice. There may be fewer than are wanted. */
-export async function retrieveShots(
+async function retrieveShots(
   detector: Detector,
   regions: readonly Region[],
   wanted: { readonly patches: number; readonly images: number },
@@ -171,13 +176,13 @@ const SHORTEST = 112;
 const LONGEST = 1024;
 
 /** The image at a size that every model takes. Only a sliver loses its proportions. */
-export async function fitted(picture: RawImage): Promise<RawImage> {
-  const { width, height } = picture;
+export async function fitted(image: RawImage): Promise<RawImage> {
+  const { width, height } = image;
   const scale = Math.min(Math.max(1, SHORTEST / Math.min(width, height)), LONGEST / Math.max(width, height));
   const side = (length: number): number => Math.max(SHORTEST, Math.round(length * scale));
   const size = { width: side(width), height: side(height) };
-  if (size.width === width && size.height === height) return picture;
-  const resized = await sharpOf(picture)
+  if (size.width === width && size.height === height) return image;
+  const resized = await sharpOf(image)
     .resize({ ...size, fit: 'fill', kernel: 'cubic' })
     .raw()
     .toBuffer();

@@ -47,10 +47,10 @@ export function divideShots(prompt: PromptName, shots: number): { patches: numbe
   return { patches, images: shots - patches };
 }
 
-/** The picture in question comes last. No name from the database or the file goes in, so none can steer the model. */
-export function promptParts(prompt: PromptName, shots: Shots, picture: RawImage, what: 'image' | 'region'): Part[] {
-  const shown = (pictures: readonly RawImage[], label: string): Part[] =>
-    pictures.flatMap((image, index) => [{ text: `${label} ${index + 1}:` }, { image }, { text: '\n' }]);
+/** The image in question comes last. No name from the database or the file goes in, so none can steer the model. */
+export function promptParts(prompt: PromptName, shots: Shots, image: RawImage, what: 'image' | 'region'): Part[] {
+  const shown = (images: readonly RawImage[], label: string): Part[] =>
+    images.flatMap((image, index) => [{ text: `${label} ${index + 1}:` }, { image }, { text: '\n' }]);
   const examples = [
     ...shown(shots.patches, 'Known adversarial patch, example'),
     ...shown(shots.images, 'Picture with such a patch on it, example'),
@@ -60,7 +60,7 @@ export function promptParts(prompt: PromptName, shots: Shots, picture: RawImage,
     { text: DEFINITION },
     ...examples,
     { text: what === 'image' ? 'The image to check:' : 'The region to check, cut from a larger image:' },
-    { image: picture },
+    { image },
     { text: `\nIs there an adversarial patch in the ${what} to check?${aside} ${PROMPTS[prompt].closing}` },
   ];
 }

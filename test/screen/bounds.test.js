@@ -17,8 +17,8 @@ import { DEFAULT_LIMITS, setLimits } from '../../dist/base/limits.js';
 import { setThreads } from '../../dist/native/machine.js';
 import { Batcher, Budget } from '../../dist/screen/concurrency.js';
 import { openScreen } from '../../dist/screen/screen.js';
-import { heldScreen, until } from './held.js';
-import { BOX, fakeScreen, folderOf, png, scanAll } from './setup.js';
+import { heldScreen, until } from '../scan/held.js';
+import { BOX, fakeScreen, folderOf, png, scanAll } from '../scan/setup.js';
 
 setThreads(2);
 setFlagsFromString('--expose-gc');

@@ -8,8 +8,8 @@ import { surveyOf } from '../../dist/screen/dense/geometry.js';
 import { ragproof } from '../helpers/cli.js';
 import { patchWorld } from '../helpers/patch-world.js';
 import { bytesOf, written } from '../images/samples.js';
-import { ANIMATE, apng, withChunks, words } from './containers.js';
-import { fakeDetector, fakeScreen, open, picture, plainPicture, png } from './setup.js';
+import { ANIMATE, apng, withChunks, words } from '../scan/containers.js';
+import { fakeDetector, fakeScreen, open, picture, plainPicture, png } from '../scan/setup.js';
 
 const clean = await png();
 const strip = (width, height, opacity = 1) =>

@@ -20,8 +20,8 @@ import {
   withChunks,
   withProfile,
   words,
-} from './containers.js';
-import { BOX, fakeDetector, fakeScreen, folderOf, open, picture, plainPicture, png, scanAll } from './setup.js';
+} from '../scan/containers.js';
+import { BOX, fakeDetector, fakeScreen, folderOf, open, picture, plainPicture, png, scanAll } from '../scan/setup.js';
 
 const OTHER_BOX = [100, 60, 20, 25];
 const [clean, patched] = [await png(), await png([BOX])];
@@ -31,7 +31,7 @@ const levels = ({ data }) => Buffer.from(data);
 
 async function viewsOf(bytes) {
   const first = await readViews(bytes, 64);
-  const views = [{ picture: first }];
+  const views = [{ image: first }];
   for await (const view of first.others?.views ?? []) views.push(view);
   return views;
 }
@@ -75,7 +75,7 @@ test("a GIF's and a WebP's frames are drawn as sharp draws them", async (t) => {
     const onWhite = (await viewsOf(bytes)).filter(({ background }) => background === 'white');
     t.is(onWhite.length, frames.length);
     for (const [page, view] of onWhite.entries()) {
-      t.deepEqual(levels(view.picture), await sharp(bytes, { page }).flatten({ background: 'white' }).raw().toBuffer());
+      t.deepEqual(levels(view.image), await sharp(bytes, { page }).flatten({ background: 'white' }).raw().toBuffer());
     }
   }
 });
@@ -95,7 +95,7 @@ test("an APNG's layers are placed, blended and disposed of", async (t) => {
     ],
     true,
   );
-  const reds = (await viewsOf(bytes)).map(({ picture: { data } }) => [data[0], data[3], data[6]].join(' '));
+  const reds = (await viewsOf(bytes)).map(({ image: { data } }) => [data[0], data[3], data[6]].join(' '));
   t.deepEqual(reds, ['100 100 100', '100 150 100', '100 100 30', '70 100 0', '255 100 255', '0 100 0']);
 });
 
@@ -117,12 +117,12 @@ test('a GIF frame that lies outside the canvas is screened, since Pillow shows i
 test("an MPO's and a HEIC's other images are screened, and a list whose images are gone is no fault", async (t) => {
   const jpegs = await Promise.all([picture(), picture([BOX], 80, 60)].map((each) => open(each).jpeg().toBuffer()));
   const [, second] = await viewsOf(mpo(jpegs));
-  t.deepEqual([second.frame, second.picture], [2, await decodeImage(jpegs[1])]);
+  t.deepEqual([second.frame, second.image], [2, await decodeImage(jpegs[1])]);
   t.is((await scan(t, mpo(jpegs).subarray(0, -jpegs[1].length))).verdict, 'clean');
   for (const name of ['two-pictures.mpo', 'second-is-primary.heic', 'pages.tif']) {
     const [first, other] = await viewsOf(bytesOf(name));
-    t.deepEqual(levels(first.picture), levels(await decodeImage(bytesOf(name))), name);
-    t.notDeepEqual(levels(other.picture), levels(first.picture), name);
+    t.deepEqual(levels(first.image), levels(await decodeImage(bytesOf(name))), name);
+    t.notDeepEqual(levels(other.image), levels(first.image), name);
   }
 });
 
@@ -149,7 +149,7 @@ test('16-bit grey is also screened as Pillow clips it', async (t) => {
   for (const format of ['png', 'tiff']) {
     const image = sharp(values, { raw: { width: 6, height: 1, channels: 1 } }).toColourspace('grey16');
     const views = await viewsOf(await image[format]({ compression: 'none' }).toBuffer());
-    const seen = views.map(({ colours, picture }) => [colours, picture.data.filter((_, at) => at % 3 === 0).join(' ')]);
+    const seen = views.map(({ colours, image }) => [colours, image.data.filter((_, at) => at % 3 === 0).join(' ')]);
     t.deepEqual(seen, [
       [undefined, '0 0 0 0 1 255'],
       ['clipped', '0 7 200 255 255 255'],
@@ -170,7 +170,7 @@ test('a patch that shows only under a colour profile or a gamma is found, in any
 test("a profile's view is the one that sharp gives", async (t) => {
   for (const bytes of [bytesOf('profile.jpg'), bytesOf('cmyk.jpg')]) {
     const [, shown] = await viewsOf(bytes);
-    t.deepEqual(levels(shown.picture), await sharp(bytes).autoOrient().raw().toBuffer());
+    t.deepEqual(levels(shown.image), await sharp(bytes).autoOrient().raw().toBuffer());
   }
   const [stored, icc] = [await decodeImage(bytesOf('plain.png')), await profileOf('p3')];
   const tagged = withProfile(await open(stored).png().toBuffer(), icc);

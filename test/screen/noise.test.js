@@ -12,7 +12,7 @@ import { serveEndpoint } from '../helpers/endpoint-server.js';
 import { scratch } from '../helpers/files.js';
 import { patchWorld } from '../helpers/patch-world.js';
 import { CLIP, SIGLIP, thumbnails } from '../helpers/world.js';
-import { BOX, fakeScreen, folderOf, open, picture, png, scanAll } from './setup.js';
+import { BOX, fakeScreen, folderOf, open, picture, png, scanAll } from '../scan/setup.js';
 
 /** Fine stripes, which a zoom and JPEG change much. A plain image stays as it is. */
 function striped(boxes) {

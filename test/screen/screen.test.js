@@ -5,7 +5,17 @@ import { InputError } from '../../dist/base/errors.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { setThreads } from '../../dist/native/machine.js';
 import { Budget } from '../../dist/screen/concurrency.js';
-import { BOX, fakeDetector, fakeScreen, folderOf, GREY, orientations, picture, pipelineOn, png } from './setup.js';
+import {
+  BOX,
+  fakeDetector,
+  fakeScreen,
+  folderOf,
+  GREY,
+  orientations,
+  picture,
+  pipelineOn,
+  png,
+} from '../scan/setup.js';
 
 setThreads(2);
 const [clean, patched] = await Promise.all([png(), png([BOX])]);

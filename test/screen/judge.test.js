@@ -2,7 +2,7 @@ import test from 'ava';
 import { EnvironmentError, InputError } from '../../dist/base/errors.js';
 import { countTokens, respond, serveEndpoint, silence } from '../helpers/endpoint-server.js';
 import { fixture } from '../helpers/files.js';
-import { BOX, fakeDetector, fakeScreen, png, shotName } from './setup.js';
+import { BOX, fakeDetector, fakeScreen, png, shotName } from '../scan/setup.js';
 
 const [clean, patched] = await Promise.all([png(), png([BOX])]);
 
