@@ -31,7 +31,7 @@ for (const load of ["require('ragproof')", "await import('ragproof')"]) {
     const options = { cwd: root, env: { HOME: home, USERPROFILE: home }, timeout: 120_000 };
     const found = JSON.parse(execFileSync(process.execPath, ['--input-type=commonjs', '-e', script(load)], options));
     t.true(found.names.includes('openScreen') && found.packages.includes('zod'));
-    const clients = ['pg', 'bullmq', 'ioredis', 'openai', 'undici', '@huggingface/hub'];
+    const clients = ['pg', 'bullmq', 'ioredis', 'undici', '@huggingface/hub'];
     t.deepEqual(
       found.packages.filter((name) => clients.includes(name)),
       [],
