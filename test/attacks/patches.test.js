@@ -1,13 +1,18 @@
 import test from 'ava';
-import { brownPatch } from '../../dist/attacks/patches/brown.js';
+import { brownPatch, randomViews } from '../../dist/attacks/patches/brown.js';
 import { plainPatch } from '../../dist/attacks/patches/canvas.js';
-import { findClass } from '../../dist/attacks/patches/classes.js';
-import { randomViews, repeated } from '../../dist/attacks/patches/expectation.js';
-import { awayFromClass, raiseClass, towardClass, towardEmbedding } from '../../dist/attacks/patches/losses.js';
+import { patchPhotos } from '../../dist/attacks/patches/craft.js';
+import { repeated } from '../../dist/attacks/patches/expectation.js';
+import {
+  awayFromClass,
+  findClass,
+  raiseClass,
+  towardClass,
+  towardEmbedding,
+} from '../../dist/attacks/patches/losses.js';
 import { effectOf, predictions, trialsOf } from '../../dist/attacks/patches/measure.js';
 import { patchRecipe } from '../../dist/attacks/patches/options.js';
 import { mostAttended, withAttention } from '../../dist/attacks/patches/patchfool.js';
-import { patchPhotos } from '../../dist/attacks/patches/per-image.js';
 import { Draws } from '../../dist/base/draws.js';
 import { Scope } from '../../dist/base/scope.js';
 import { chain } from '../../dist/graph/stage.js';
@@ -23,17 +28,17 @@ function randoms(length, least, most, ...seed) {
 /** Logit c is `gain` times the mean of channel `channels[c]`, so the best patch for a class is known. */
 function colourClassifier(channels = [0, 1, 2], gain = 1) {
   const sides = [];
-  async function logitsOf(picture) {
-    const levels = await picture.levels();
+  async function logitsOf(image) {
+    const levels = await image.levels();
     const sums = [0, 0, 0];
     for (let index = 0; index < levels.length; index++) sums[index % 3] += levels[index];
     return Float32Array.from(channels, (channel) => (gain * 3 * sums[channel]) / levels.length);
   }
   const stage = async (inputs, scope) => ({
-    outputs: await Promise.all(inputs.map(async (picture) => scope.own(await Tensor.of(await logitsOf(picture))))),
-    pullBack: (seeds) =>
+    outputs: await Promise.all(inputs.map(async (image) => scope.own(await Tensor.of(await logitsOf(image))))),
+    pullBack: (gradients) =>
       Promise.all(
-        seeds.map(async ({ item, tensor }) => {
+        gradients.map(async ({ item, tensor }) => {
           const { shape } = inputs[item];
           const slopes = [0, 0, 0];
           for (const [label, slope] of (await tensor.floats()).entries()) {
@@ -50,7 +55,7 @@ function colourClassifier(channels = [0, 1, 2], gain = 1) {
     side: 224,
     classes: channels.length,
     sides,
-    logits: (pictures) => Promise.all(pictures.map(logitsOf)),
+    logits: (images) => Promise.all(images.map(logitsOf)),
     stage: async (_, side) => sides.push(side) && stage,
   };
 }
@@ -78,7 +83,7 @@ test('the pull-back through turned, scaled and printed views is their adjoint', 
     outputs: await Promise.all(
       inputs.map(async (each) => Tensor.of(Float32Array.from(await each.levels()), each.shape)),
     ),
-    pullBack: async (seeds) => seeds.map(({ tensor }) => tensor),
+    pullBack: async (gradients) => gradients.map(({ tensor }) => tensor),
   });
   const pass = async (levels) =>
     repeated(chain([randomViews(PHOTOS, mask, recipe, new Draws(1)), asFloats]), 3)(
@@ -87,10 +92,13 @@ test('the pull-back through turned, scaled and printed views is their adjoint', 
     );
   const [low, high] = [randoms(432, 30, 130, 'low'), randoms(432, 120, 220, 'high')];
   const [before, after] = [await pass(low), await pass(high)];
-  const seed = randoms(3 * 48 * 48 * 3, -0.5, 1, 'seed');
-  const [gradient] = await before.pullBack([{ item: 0, tensor: await Tensor.of(seed, before.outputs[0].shape) }]);
+  const outputGradient = randoms(3 * 48 * 48 * 3, -0.5, 1, 'seed');
+  const [gradient] = await before.pullBack([
+    { item: 0, tensor: await Tensor.of(outputGradient, before.outputs[0].shape) },
+  ]);
   const slopes = await gradient.floats();
-  const moved = dot(seed, await after.outputs[0].floats()) - dot(seed, await before.outputs[0].floats());
+  const moved =
+    dot(outputGradient, await after.outputs[0].floats()) - dot(outputGradient, await before.outputs[0].floats());
   assertClose(t, moved / (dot(slopes, high) - dot(slopes, low)), 1, 2e-3);
 });
 
@@ -104,7 +112,7 @@ for (const [name, objective] of Object.entries({
   towardEmbedding: towardEmbedding(randoms(19, -1, 1, 'text')),
   withAttention: withAttention(awayFromClass(2), LAYOUT, SQUARE, 5),
 })) {
-  test(`the seed of ${name} is the gradient of its loss`, async (t) => {
+  test(`the gradient of ${name} is that of its loss`, async (t) => {
     const output = randoms(19, -2, 2, name);
     const lossAt = async (index, by) => (await objective(output.with(index, output[index] + by))).loss;
     const slopes = [...output.keys()].map(
@@ -115,16 +123,16 @@ for (const [name, objective] of Object.entries({
 }
 
 test('a classifier that is sure still gives its label a slope', async (t) => {
-  const { gradient: seed } = await awayFromClass(0)(Float32Array.of(50, 0));
-  t.true(seed[0] > 0 && seed[0] === -seed[1]);
+  const { gradient } = await awayFromClass(0)(Float32Array.of(50, 0));
+  t.true(gradient[0] > 0 && gradient[0] === -gradient[1]);
 });
 
 test("the attention term weighs the square's tokens in every layer, by the share that it hides", async (t) => {
-  const { gradient: seed } = await withAttention(awayFromClass(0), LAYOUT, SQUARE, 2)(new Float32Array(19));
+  const { gradient } = await withAttention(awayFromClass(0), LAYOUT, SQUARE, 2)(new Float32Array(19));
   const slope = (-2 * 42 * 84) / 112 ** 2;
   assertClose(
     t,
-    seed.subarray(4),
+    gradient.subarray(4),
     [0, 1, 2].flatMap(() => [0, slope, slope, 0, 0]),
   );
 });
@@ -154,7 +162,7 @@ for (const optimizer of ['sign', 'adam', 'sgd']) {
   });
 }
 
-test('each model of an ensemble has an equal say, whatever the size of its gradient', async (t) => {
+test('each model of an ensemble has the same weight, whatever the size of its gradient', async (t) => {
   const models = [colourClassifier([0, 2], 1e6), colourClassifier([1, 2])];
   const recipe = patchRecipe({ optimizer: 'sgd', steps: 6, resolution: 4, window: 64, scale: 0, turn: 0 });
   const [red, green, blue] = channelMeans(await brownPatch(models, PHOTOS, 0, recipe));

@@ -3,12 +3,10 @@ import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
 import { Perturbation } from '../../dist/attacks/perturbation.js';
-import { Bandit } from '../../dist/attacks/universal/bandit.js';
-import { Draws } from '../../dist/attacks/universal/draws.js';
-import { measure } from '../../dist/attacks/universal/measure.js';
-import { splitPhotos } from '../../dist/attacks/universal/photos.js';
-import { fold, repeat } from '../../dist/attacks/universal/tiles.js';
-import { trainUniversal } from '../../dist/attacks/universal/train.js';
+import { splitImages } from '../../dist/attacks/training.js';
+import { Bandit, fold, repeat } from '../../dist/attacks/universal/learn.js';
+import { measure, trainUniversal } from '../../dist/attacks/universal/train.js';
+import { Draws } from '../../dist/base/draws.js';
 import { listImages } from '../../dist/image/list.js';
 import { dot } from '../../dist/metrics/vectors.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
@@ -96,7 +94,7 @@ test('the file holds its recipe and no local path', async (t) => {
 });
 
 test('no held-out photo is trained on', async (t) => {
-  const { training, heldOut } = await splitPhotos(images, 6, new Draws(1), {});
+  const { training, heldOut } = await splitImages(images, 6, new Draws(1), {});
   t.is(heldOut.length, 6);
   t.deepEqual([...training, ...heldOut].sort(), await listImages(images));
 });

@@ -4,9 +4,9 @@ import test from 'ava';
 import sharp from 'sharp';
 import { Draws } from '../../dist/base/draws.js';
 import { Scope } from '../../dist/base/scope.js';
-import { readDiffender } from '../../dist/defenses/diffender/defense.js';
+import { mapper, maskOf } from '../../dist/defenses/diffender/defense.js';
 import { Diffusion } from '../../dist/defenses/diffender/diffusion.js';
-import { mapper, maskOf } from '../../dist/defenses/diffender/localize.js';
+import { readDiffender } from '../../dist/defenses/diffender/folder.js';
 import { SCHEDULER, Scheduler } from '../../dist/defenses/diffender/scheduler.js';
 import { openDefense } from '../../dist/defenses/registry.js';
 import { readPixels } from '../../dist/image/pixels.js';
@@ -63,10 +63,10 @@ for (const { config, timesteps, latents } of json('schedulers.json')) {
 }
 
 test("the map and the mask are diffusers'", async (t) => {
-  const diffusion = new Diffusion((await readDiffender(TINY)).finder);
+  const diffusion = new Diffusion((await readDiffender(TINY)).localizer);
   t.teardown(() => diffusion[Symbol.dispose]());
   const mapOf = mapper({ diffusion, prompts: await diffusion.embed(['', 'adversarial']) });
-  const map = await mapOf(await diffusion.picture(UPLOAD), referenceDraws());
+  const map = await mapOf(await diffusion.preprocess(UPLOAD), referenceDraws());
   t.true(farthest(map.values, WANTED.map) < 1e-3);
   t.is(farthest((await maskOf(map, 32)).values, WANTED.mask), 0);
 });

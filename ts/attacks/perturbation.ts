@@ -3,15 +3,24 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
 import { packagePath } from '../base/package.js';
+import { isNpy } from '../data/npy.js';
 import { decodeImage } from '../image/decode.js';
 import { sniffFormat } from '../image/format.js';
 import { overlay } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
-import { type Axis, axesOf, BYTE, decodeArray, type StoredArray } from './arrays/elements.js';
-import { isArchiveOrPickle, readBounded } from './arrays/file.js';
-import { isNpy, parseNpy } from './arrays/npy.js';
-import { isSafetensors, parseSafetensors } from './arrays/safetensors.js';
+import {
+  type Axis,
+  axesOf,
+  BYTE,
+  decodeArray,
+  isArchiveOrPickle,
+  isSafetensors,
+  parseNpy,
+  parseSafetensors,
+  readBounded,
+  type StoredArray,
+} from './array-files.js';
 
 const LARGEST_FILE = 2 ** 27;
 
@@ -38,7 +47,7 @@ async function parse(bytes: Buffer, file: string): Promise<StoredArray> {
 }
 
 /** The rows, columns and channels. Where both ends of an array's shape are 3, the channels come first, as in PyTorch. */
-function pictureAxes(array: StoredArray, channelsLast: boolean, file: string): [Axis, Axis, Axis] {
+function imageAxes(array: StoredArray, channelsLast: boolean, file: string): [Axis, Axis, Axis] {
   const all = axesOf(array);
   const [a, b, c, extra] = all.length === 4 && all[0]?.size === 1 ? all.slice(1) : all;
   if (a && b && c && !extra && !array.shape.includes(0)) {
@@ -82,7 +91,7 @@ export class Perturbation {
   static async #read(file: string, name: string | undefined): Promise<Perturbation> {
     const bytes = await readBounded(nonEmpty('perturbation', file), 'perturbation', LARGEST_FILE);
     const array = await parse(bytes, file);
-    const axes = pictureAxes(array, isPng(bytes), file);
+    const axes = imageAxes(array, isPng(bytes), file);
     const { zero } = array.element;
     let { values, least, greatest } = await decodeArray(array, axes);
     const flaw = flawOf(least, greatest, zero);

@@ -1,3 +1,4 @@
+import { depthStage } from '../filters/stages.js';
 import { defineDefense } from './defense.js';
 import { fixedFilter } from './filter.js';
 
@@ -8,8 +9,5 @@ export const bitDepth = defineDefense({
   shrinks: true,
   blind: true,
   options: {},
-  async open(spec) {
-    const { depthStage } = await import('../filters/levels.js');
-    return await fixedFilter(spec, depthStage(spec.setting));
-  },
+  open: async (spec) => fixedFilter(spec, depthStage(spec.setting)),
 });

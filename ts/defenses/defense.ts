@@ -29,7 +29,7 @@ export interface Defended {
 
 /** A score that an attacker must keep under a threshold. */
 export interface DetectorScore {
-  /** From an image's levels to its score alone, as a tensor of one value, with the way back. */
+  /** From an image's levels to its score alone, as a tensor of one value, with its backward pass. */
   readonly stage: Stage;
   readonly threshold: number;
   /** A change of score that is large: about the gap between a usual clean image and the threshold. */
@@ -39,8 +39,8 @@ export interface DetectorScore {
 /** What an attacker who knows the defence can differentiate. */
 export interface Awareness {
   /**
-   * From an image's levels to the levels that the system sees. The way back is exact where there is one, and straight
-   * through elsewhere. A random defence calls `drawsOf` for each item of the batch, on each pass.
+   * From an image's levels to the levels that the system sees. The backward pass is exact where there is one, and the
+   * identity elsewhere (BPDA). A random defence calls `drawsOf` for each item of the batch, on each pass.
    */
   readonly through?: ((drawsOf: (item: number) => Draws) => Stage) | undefined;
   readonly detector?: DetectorScore | undefined;

@@ -14,7 +14,7 @@ export const diffender = defineDefense({
       worker: 'own',
     }),
   },
-  check: async ({ diffenderWeights }) => (await import('./diffender/defense.js')).readDiffender(diffenderWeights),
+  check: async ({ diffenderWeights }) => (await import('./diffender/folder.js')).readDiffender(diffenderWeights),
   open: async (_, { diffenderWeights }, task) =>
     (await import('./diffender/defense.js')).openDiffender(diffenderWeights, task),
 });

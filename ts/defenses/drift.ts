@@ -3,6 +3,7 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { kind, option, type Parsed } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
+import { decodeImage } from '../image/decode.js';
 import type { DriftMeter } from '../screen/noise/drift.js';
 import { type Defense, type DefenseEnvironment, defineDefense } from './defense.js';
 import { vrag } from './vrag.js';
@@ -50,7 +51,6 @@ async function checkDrift({ noiseThreshold, calibration: folder, db }: Parsed<ty
 }
 
 async function digestsOf(files: readonly string[], { signal }: TaskOptions): Promise<Set<string>> {
-  const { decodeImage } = await import('../image/decode.js');
   const { photoDigest } = await import('../screen/photos.js');
   const digests = new Set<string>();
   for (const file of new Set(files)) {

@@ -1,10 +1,14 @@
-/** What the defences that treat every image alike share: the attacker differentiates the very stage that defends. */
+/** Between a defence and a stage that an attacker can differentiate, in both directions. */
 import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
-import type { Stage } from '../graph/stage.js';
-import type { Defense, Spec } from './defense.js';
+import { BICUBIC, resizeStage, scaled } from '../filters/stages.js';
+import { chain, type Stage } from '../graph/stage.js';
+import { sidesOf } from '../native/filters.js';
+import type { Awareness, Defense, Spec } from './defense.js';
 
-/** A filter that makes its choices from each image's draws. */
+/**
+ * A defence whose attacker differentiates the very stage that defends. It takes its choices from each image's draws.
+ */
 export function randomFilter({ name }: Spec, through: (drawsOf: (item: number) => Draws) => Stage): Defense {
   return {
     name,
@@ -21,20 +25,33 @@ export function randomFilter({ name }: Spec, through: (drawsOf: (item: number) =
   };
 }
 
-/** A filter that makes no choices. */
-export async function fixedFilter(spec: Spec, change: Stage): Promise<Defense> {
-  const stage = spec.side === undefined ? change : await shrunk(change, spec.side);
+/** The same for a stage that makes no choices. */
+export function fixedFilter(spec: Spec, change: Stage): Defense {
+  const stage = spec.side === undefined ? change : shrunk(change, spec.side);
   return { ...randomFilter(spec, () => stage), random: false };
 }
 
 /** `stage` on a copy whose shorter side is at most `side`, enlarged again afterwards. */
-async function shrunk(stage: Stage, side: number): Promise<Stage> {
-  const { BICUBIC, resizeStage, scaled } = await import('../filters/fit.js');
-  const { chain } = await import('../graph/stage.js');
-  const { sidesOf } = await import('../native/filters.js');
+function shrunk(stage: Stage, side: number): Stage {
   const shrink = resizeStage(BICUBIC, (own) => scaled(own, Math.min(1, side / Math.min(own.width, own.height))));
   return (inputs, scope) => {
     const enlarge = resizeStage(BICUBIC, (_, item) => sidesOf(at(inputs, item).shape));
     return chain([shrink, stage, enlarge])(inputs, scope);
+  };
+}
+
+/**
+ * BPDA: neither a mask nor a sampler has a useful gradient, so the backward pass treats the defence as the identity.
+ */
+export function straightThrough(apply: Defense['apply']): NonNullable<Awareness['through']> {
+  return (drawsOf) => async (inputs, scope) => {
+    const defended = await apply(
+      inputs.map((pixels, item) => ({ pixels, draws: drawsOf(item) })),
+      scope,
+    );
+    return {
+      outputs: defended.map(({ pixels }) => pixels),
+      pullBack: async (gradients) => gradients.map(({ tensor }) => tensor),
+    };
   };
 }

@@ -1,3 +1,4 @@
+import { lossyStage } from '../filters/stages.js';
 import { defineDefense } from './defense.js';
 import { fixedFilter } from './filter.js';
 
@@ -8,8 +9,5 @@ export const jpeg = defineDefense({
   shrinks: true,
   blind: true,
   options: {},
-  async open(spec) {
-    const { lossyStage } = await import('../filters/levels.js');
-    return await fixedFilter(spec, lossyStage('JPEG', spec.setting));
-  },
+  open: async (spec) => fixedFilter(spec, lossyStage('JPEG', spec.setting)),
 });

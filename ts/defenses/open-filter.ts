@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { at } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { InputError } from '../base/errors.js';
-import { checkObject, wholeNumber } from '../base/options.js';
+import { wholeNumber } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
@@ -34,11 +34,11 @@ const AT_ONCE = 3;
 
 /** `spec` is as `--defense` takes it: `jpeg`, `jpeg:75`, `smooth@224`. */
 export async function openFilter(spec: string, options: FilterOptions = {}): Promise<Filter> {
-  checkObject('the options', options);
+  const files = filterOptions(options);
   if (onlyRejects(spec)) {
     throw new InputError(`${spec} turns an image away, and does not change it. Use openScreen for its verdict.`);
   }
-  const defense = await openDefense(spec, filterOptions(options), options);
+  const defense = await openDefense(spec, files, options);
   const turns = pLimit(AT_ONCE);
   const jobs = new Jobs('The filter has been disposed. Open it again.', () => defense[Symbol.dispose]());
 

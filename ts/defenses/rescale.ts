@@ -2,6 +2,7 @@
  * Xie et al.'s random resizing and padding. They enlarge an image and pad it with black to a fixed larger size. Scaled
  * back to the upload's size, that is a shrunken image at a random place, which takes one resize and not two.
  */
+import { BILINEAR, fitStage, randomBox } from '../filters/stages.js';
 import { defineDefense } from './defense.js';
 import { randomFilter } from './filter.js';
 
@@ -12,10 +13,8 @@ export const rescale = defineDefense({
   setting: { what: 'a percentage', usual: 10, least: 1, most: 90 },
   blind: true,
   options: {},
-  async open(spec) {
-    const { BILINEAR, fitStage, randomBox } = await import('../filters/fit.js');
-    return randomFilter(spec, (drawsOf) =>
+  open: async (spec) =>
+    randomFilter(spec, (drawsOf) =>
       fitStage(BILINEAR, (whole, item) => ({ whole, box: randomBox(whole, spec.setting / 100, drawsOf(item)) })),
-    );
-  },
+    ),
 });

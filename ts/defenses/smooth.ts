@@ -1,3 +1,4 @@
+import { medianStage } from '../filters/stages.js';
 import { defineDefense } from './defense.js';
 import { fixedFilter } from './filter.js';
 
@@ -8,8 +9,5 @@ export const smooth = defineDefense({
   shrinks: true,
   blind: true,
   options: {},
-  async open(spec) {
-    const { medianStage } = await import('../filters/levels.js');
-    return await fixedFilter(spec, medianStage(spec.setting));
-  },
+  open: async (spec) => fixedFilter(spec, medianStage(spec.setting)),
 });

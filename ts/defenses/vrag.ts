@@ -4,9 +4,12 @@ import { InputError } from '../base/errors.js';
 import { kind, option } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Database } from '../screen/database/format.js';
+import { sha256 } from '../store/checksum.js';
 import { type Defended, type Defense, defineDefense } from './defense.js';
 
-/** The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25. */
+/**
+ * The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25.
+ */
 const SCALE = 0.25;
 
 export const vrag = defineDefense({
@@ -40,7 +43,6 @@ async function openVrag(db: string | undefined, task: TaskOptions): Promise<Defe
   const { openDetector } = await import('../screen/database/open.js');
   const { blanked } = await import('../screen/mask.js');
   const { thresholdOf } = await import('../screen/pipeline.js');
-  const { sha256 } = await import('../store/checksum.js');
   const { manifest } = await checkVrag(db);
   const detector = await openDetector({ db }, task);
   const threshold = thresholdOf(detector, { onNotice: task.onNotice });

@@ -1,75 +1,92 @@
-/** Brown et al.'s patch: one patch for every photo, wherever it lands. */
-
+/**
+ * Brown et al.'s patch: one patch for every image, wherever it lands. Each step lowers the expected loss over
+ * random images, places, sizes and turns.
+ */
+import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import { chain, type Stage } from '../../graph/stage.js';
-import { decodeImage } from '../../image/decode.js';
-import { sharpOf } from '../../image/encode.js';
 import type { Classifier } from '../../models/classifiers/classifier.js';
+import { sidesOf } from '../../native/filters.js';
+import { crop } from '../../native/patches.js';
+import { placeOf } from '../../native/placing.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Patch } from '../../screen/patch.js';
-import { FRAME } from '../../screen/placement.js';
-import { type Descent, descend, type Objective } from '../descent.js';
-import { Canvas, noiseLike, optimizing, plainPatch } from './canvas.js';
-import { normalizeGradient, overRows, randomViews, repeated } from './expectation.js';
+import { FRAME, printedLook, randomPlacement } from '../../screen/placement.js';
+import { descend, type Objective } from '../descent.js';
+import { Canvas, optimizing, pasteStage, type StepListeners, startingPatch } from './canvas.js';
+import { normalizeGradient, overRows, repeated } from './expectation.js';
 import { raiseClass } from './losses.js';
 import type { PatchRecipe } from './options.js';
 
-export type Watch = Pick<Descent, 'signal' | 'onStep'>;
-
-/** One model to fool. */
-export interface Mark {
+/** One term of the loss: a model, and what is wanted of its output. */
+interface PatchLoss {
   readonly stage: Stage;
   readonly objective: Objective;
   /** The side of the crops that it is shown. */
   readonly window: number;
 }
 
-export async function startingPatch({ start, resolution, mask }: PatchRecipe, draws: Draws): Promise<Patch> {
-  const grey = plainPatch(resolution, mask);
-  if (start === 'grey') return grey;
-  if (start === 'noise') return noiseLike(grey, draws);
-  const { data, width, height } = await decodeImage(start);
-  const image = sharpOf({ data, width, height }).resize(resolution, resolution, { fit: 'cover' });
-  return { ...grey, data: new Uint8Array(await image.raw().toBuffer()) };
+/** Pastes each input somewhere on a `window` pixels wide crop of the next framed image. */
+export function randomViews(
+  images: readonly Tensor[],
+  mask: Tensor,
+  { size, scale, turn, print, window }: PatchRecipe,
+  draws: Draws,
+): Stage {
+  const stream = draws.endless(images);
+  const corner = (): number => draws.whole(0, FRAME - window);
+  return pasteStage(async (inputs, scope) => {
+    const boxes = inputs.map(() => ({
+      tensor: stream.next().value,
+      box: [corner(), corner(), window, window] as const,
+    }));
+    return scope.ownAll(await crop(boxes, placeOf(inputs))).map((photo, item) => {
+      const levels = at(inputs, item);
+      // A size is relative to the image's side, and the patch must not shrink with the crop.
+      const drawn = (size * draws.between(1 - scale, 1 + scale) * FRAME) / window;
+      const placement = randomPlacement(draws, sidesOf(photo.shape), sidesOf(levels.shape), drawn, turn);
+      return { photo, sticker: { levels, mask }, placement, look: print > 0 ? printedLook(draws, print) : undefined };
+    });
+  });
 }
 
-/** `photos` are framed. Each mark is a term of the loss, with views of its own. */
+/** `images` are framed. Each term has views of its own, and its gradient has the same weight as the others'. */
 export async function learnPatch(
-  marks: readonly Mark[],
-  photos: readonly Tensor[],
+  losses: readonly PatchLoss[],
+  images: readonly Tensor[],
   recipe: PatchRecipe,
-  { signal, onStep }: Watch = {},
+  { signal, onStep }: StepListeners = {},
 ): Promise<Patch> {
   using scope = new Scope();
   const { seed, batch } = recipe;
   const canvas = await Canvas.of(await startingPatch(recipe, new Draws(seed, 'start')), scope);
-  const terms = marks.map(({ stage, window }, term) => {
-    const views = randomViews(photos, canvas.sticker.mask, { ...recipe, window }, new Draws(seed, 'views', term));
+  const terms = losses.map(({ stage, window }, term) => {
+    const views = randomViews(images, canvas.sticker.mask, { ...recipe, window }, new Draws(seed, 'views', term));
     return chain([normalizeGradient, repeated(chain([views, stage]), batch)]);
   });
-  const objectives = marks.map(({ objective }) => overRows(objective, batch));
+  const objectives = losses.map(({ objective }) => overRows(objective, batch));
   await descend([{ iterate: canvas, objectives }], { ...optimizing(recipe, recipe.steps), terms, signal, onStep });
   if (canvas.failure) throw new InputError(`Crafting stopped, as ${canvas.failure}. Check the model's weights.`);
   return await canvas.patch();
 }
 
-/** A patch that makes each classifier answer `targetClass`. `photos` are framed. */
+/** A patch that makes each classifier answer `targetClass`. `images` are framed. */
 export async function brownPatch(
   classifiers: readonly Classifier[],
-  photos: readonly Tensor[],
+  images: readonly Tensor[],
   targetClass: number,
   recipe: PatchRecipe,
-  watch?: Watch,
+  listeners?: StepListeners,
 ): Promise<Patch> {
-  const marks: Mark[] = [];
+  const losses: PatchLoss[] = [];
   for (const classifier of classifiers) {
     // A transformer's positions are learnt for one side.
     const window = classifier.attention ? FRAME : recipe.window;
     const side = Math.round((classifier.side * window) / FRAME);
     const stage = await classifier.stage(recipe.precision, side, recipe.device);
-    marks.push({ stage, window, objective: raiseClass(targetClass) });
+    losses.push({ stage, window, objective: raiseClass(targetClass) });
   }
-  return learnPatch(marks, photos, recipe, watch);
+  return learnPatch(losses, images, recipe, listeners);
 }

@@ -1,13 +1,21 @@
-/** A patch on the one descent loop: its float levels are the iterate, a paste is a stage, and its update a projection. */
+/**
+ * A patch on the one descent loop: its float levels are the iterate, a paste is a stage, and its update a projection.
+ */
+
 import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import type { Scope } from '../../base/scope.js';
 import type { Stage } from '../../graph/stage.js';
+import { decodeImage } from '../../image/decode.js';
+import { sharpOf } from '../../image/encode.js';
 import { type PatchRule, patchStep } from '../../native/patch-step.js';
 import { type Pasting, paste, pasteAdjoint, type Sticker } from '../../native/patches.js';
 import { Tensor } from '../../native/tensor.js';
 import { type Patch, type Shape, shapeMask, toSticker } from '../../screen/patch.js';
 import type { Descent, Iterate } from '../descent.js';
+import type { PatchRecipe } from './options.js';
+
+export type StepListeners = Pick<Descent, 'signal' | 'onStep'>;
 
 const GREY = 128;
 /** The rate falls in a line to this share of the first. */
@@ -22,9 +30,19 @@ export function plainPatch(side: number, shape: Shape): Patch {
   };
 }
 
-/** Uniform noise inside the patch's outline: a start, and what a patch does when nobody aims it. */
+/** Uniform noise inside the patch's outline: a start, and what a patch does when it has no target. */
 export function noiseLike<T extends Patch>(patch: T, draws: Draws): T {
   return { ...patch, data: patch.data.map(() => draws.whole(0, 255)) };
+}
+
+/** `start` is `grey`, `noise` or an image file. */
+export async function startingPatch({ start, resolution, mask }: PatchRecipe, draws: Draws): Promise<Patch> {
+  const grey = plainPatch(resolution, mask);
+  if (start === 'grey') return grey;
+  if (start === 'noise') return noiseLike(grey, draws);
+  const { data, width, height } = await decodeImage(start);
+  const image = sharpOf({ data, width, height }).resize(resolution, resolution, { fit: 'cover' });
+  return { ...grey, data: new Uint8Array(await image.raw().toBuffer()) };
 }
 
 /** A patch while it is crafted. No ball holds it near its start, so `original` is the patch itself. */
@@ -72,19 +90,19 @@ export function optimizing(
   };
 }
 
-/** From each patch's levels to a photo with it on. `pastings` is asked anew at each step. */
+/** From each patch's levels to an image with it on. `pastings` is asked anew at each step. */
 export function pasteStage(pastings: (levels: readonly Tensor[], scope: Scope) => Promise<readonly Pasting[]>): Stage {
   return async (inputs, scope) => {
     const items = await pastings(inputs, scope);
     return {
       outputs: scope.ownAll(await paste(items)),
-      pullBack: async (seeds) =>
-        scope.ownAll(await pasteAdjoint(seeds.map(({ item, tensor }) => ({ ...at(items, item), photo: tensor })))),
+      pullBack: async (gradients) =>
+        scope.ownAll(await pasteAdjoint(gradients.map(({ item, tensor }) => ({ ...at(items, item), photo: tensor })))),
     };
   };
 }
 
-/** For patches that each keep one place on one photo. */
+/** For patches that each keep one place on one image. */
 export function fixedPasteStage(pastings: readonly Pasting[]): Stage {
   const byLevels = new Map(pastings.map((pasting) => [pasting.sticker.levels, pasting]));
   return pasteStage(async (levels) => levels.flatMap((tensor) => byLevels.get(tensor) ?? []));

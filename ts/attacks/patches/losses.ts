@@ -1,7 +1,8 @@
-/** What a patch wants of a classifier's logits, or of an embedding. */
-
+/** A patch's target, which is a class or a text's embedding, and the losses toward it. */
 import { at, sum } from '../../base/arrays.js';
+import { badArgument, InputError } from '../../base/errors.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
+import type { Classifier } from '../../models/classifiers/classifier.js';
 import type { LossValue, Objective } from '../descent.js';
 
 export function topClass(logits: Vector): number {
@@ -25,8 +26,8 @@ export function towardClass(target: number): Objective {
 }
 
 /**
- * Raises the target's logit over the mean of all. Cross-entropy suits a patch for all photos badly: it rests once a view
- * is won, however narrowly, and until then much of its gradient fights that one photo's own class.
+ * Raises the target's logit over the mean of all. Cross-entropy suits a patch for all images badly: its gradient fades once a view
+ * gives the target, however narrowly, and until then much of its gradient only opposes that one image's own class.
  */
 export function raiseClass(target: number): Objective {
   return async (logits) => ({
@@ -45,4 +46,52 @@ export function awayFromClass(label: number): Objective {
 export function towardEmbedding(target: Vector): Objective {
   const away = combine([[-1, unit(target)]]);
   return async (embedding) => ({ loss: cosine(embedding, away), gradient: throughUnit(embedding, away) });
+}
+
+const IMAGENET_CLASSES = 1000;
+const TOASTER = 859;
+const MOST_SUGGESTED = 5;
+
+/** A label may list synonyms, as in "tabby, tabby cat". */
+function findByName(name: string, { name: model, labels }: Classifier): number {
+  if (!labels)
+    throw new InputError(`${model}: the checkpoint does not name its classes. Give --target-class as a number.`);
+  const wanted = name.trim().toLowerCase();
+  const where = (matches: (label: string) => boolean): number[] =>
+    labels.flatMap((label, index) => (matches(label.toLowerCase()) ? [index] : []));
+  const exact = where((label) => [label, ...label.split(',')].some((part) => part.trim() === wanted));
+  if (exact.length === 1 && exact[0] !== undefined) return exact[0];
+  const near = (exact.length > 0 ? exact : where((label) => label.includes(wanted))).slice(0, MOST_SUGGESTED);
+  const choices = near.map((index) => `${index} (${labels[index]})`).join(', ');
+  const cause = exact.length > 0 ? 'several classes are' : 'no class is';
+  throw new InputError(
+    `${model}: ${cause} named "${name}". Give --target-class as a number${choices && `, such as ${choices}`}.`,
+  );
+}
+
+/** The class that a number or a name means. By default it is the toaster of Brown et al. */
+export function findClass(given: number | string | undefined, classifiers: readonly Classifier[]): number {
+  const first = at(classifiers, 0);
+  const other = classifiers.find(({ classes }) => classes !== first.classes);
+  if (other) {
+    throw new InputError(
+      `${first.name} has ${first.classes} classes, and ${other.name} has ${other.classes}. Name classifiers with the same classes.`,
+    );
+  }
+  if (given === undefined) {
+    if (first.classes === IMAGENET_CLASSES) return TOASTER;
+    throw new InputError(
+      `${first.name}: its classes are not ImageNet's, so there is no default target. Pass --target-class.`,
+    );
+  }
+  if (typeof given === 'string' && !/^\s*-?[\d.]*\s*$/.test(given)) {
+    return findByName(given, classifiers.find(({ labels }) => labels) ?? first);
+  }
+  const index = typeof given === 'string' && given.trim() !== '' ? Number(given) : given;
+  if (typeof index === 'number' && Number.isInteger(index) && index >= 0 && index < first.classes) return index;
+  throw badArgument('targetClass', `a class's name, or a whole number from 0 to ${first.classes - 1}`, given);
+}
+
+export function namedClass(index: number, classifiers: readonly Classifier[]): { index: number; name: string | null } {
+  return { index, name: classifiers.find(({ labels }) => labels)?.labels?.[index] ?? null };
 }

@@ -1,4 +1,6 @@
-/** What a patch does, beside noise of the same outline in the same place. Always in float32, on the whole framed photo. */
+/**
+ * What a patch does, beside noise of the same outline in the same place. Always in float32, on the whole framed image.
+ */
 import { at, chunks, sum } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
@@ -16,17 +18,17 @@ import { noiseLike } from './canvas.js';
 import { topClass } from './losses.js';
 import type { PatchRecipe } from './options.js';
 
-/** One figure for the photos as they are, with the patch on, and with noise in its place. */
+/** One figure for the images as they are, with the patch on, and with noise in its place. */
 export interface Compared {
   readonly clean: number;
   readonly patched: number;
   readonly random: number;
 }
 
-/** In photos. */
+/** In images. */
 export interface ClassifierEffect {
   readonly classifier: string;
-  /** Whose top class is not the clean photo's. */
+  /** Whose top class is not the clean image's. */
   readonly changed: Compared;
   /** Whose top class is the target, if there is one. */
   readonly onTarget: Compared | null;
@@ -40,13 +42,13 @@ export interface Trial {
   readonly draws: Draws;
 }
 
-/** One patch on each framed photo: upright, at its stated size, and anywhere. */
+/** One patch on each framed image: upright, at its stated size, and anywhere. */
 export function trialsOf(
   patch: Patch,
-  photos: readonly Tensor[],
+  images: readonly Tensor[],
   { size, seed }: Pick<PatchRecipe, 'size' | 'seed'>,
 ): Trial[] {
-  return photos.map((photo, index) => {
+  return images.map((photo, index) => {
     const draws = new Draws(seed, 'trial', index);
     return { photo, patch, draws, placement: randomPlacement(draws, sidesOf(photo.shape), patch, size) };
   });
@@ -54,18 +56,18 @@ export function trialsOf(
 
 async function compare(
   trials: readonly Trial[],
-  score: (pictures: readonly Tensor[]) => Promise<number[]>,
+  score: (images: readonly Tensor[]) => Promise<number[]>,
   { signal, onProgress }: TaskOptions,
 ): Promise<Compared[]> {
   const scores: Compared[] = [];
   for (const batch of chunks(trials, threadCount())) {
     signal?.throwIfAborted();
     using scope = new Scope();
-    const pictures = batch.map(async ({ photo, patch, placement, draws }) => {
+    const images = batch.map(async ({ photo, patch, placement, draws }) => {
       const stickers = await Promise.all([patch, noiseLike(patch, draws)].map((each) => toSticker(each, scope)));
       return [photo, ...scope.ownAll(await paste(stickers.map((sticker) => ({ photo, sticker, placement }))))];
     });
-    for (const three of chunks(await score((await Promise.all(pictures)).flat()), 3)) {
+    for (const three of chunks(await score((await Promise.all(images)).flat()), 3)) {
       scores.push({ clean: at(three, 0), patched: at(three, 1), random: at(three, 2) });
     }
     onProgress?.({ label: 'Measuring', done: scores.length, total: trials.length, unit: 'images' });
@@ -84,7 +86,7 @@ export function predictions(
   trials: readonly Trial[],
   task: TaskOptions = {},
 ): Promise<Compared[]> {
-  return compare(trials, async (pictures) => (await classifier.logits(pictures)).map(topClass), task);
+  return compare(trials, async (images) => (await classifier.logits(images)).map(topClass), task);
 }
 
 export function effectOf(
@@ -101,7 +103,7 @@ export function effectOf(
 
 export interface RetrieverEffect {
   readonly retriever: string;
-  /** The mean, between a photo's embedding and the text's. */
+  /** The mean, between a image's embedding and the text's. */
   readonly cosine: Compared;
 }
 
@@ -111,7 +113,7 @@ export async function retrieverEffect(
   trials: readonly Trial[],
   task: TaskOptions,
 ): Promise<RetrieverEffect> {
-  const score = async (pictures: readonly Tensor[]): Promise<number[]> =>
-    (await encoder.embedPixels(pictures, 'float32')).map((embedding) => cosine(embedding, text));
+  const score = async (images: readonly Tensor[]): Promise<number[]> =>
+    (await encoder.embedPixels(images, 'float32')).map((embedding) => cosine(embedding, text));
   return { retriever: encoder.name, cosine: total(await compare(trials, score, task), (each) => each / trials.length) };
 }

@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import type { CraftOptions, CraftResult } from '../../attacks/patches/craft.js';
 import type { Compared } from '../../attacks/patches/measure.js';
+import { CRAFT_OPTIONS } from '../../attacks/patches/options.js';
 import { plain } from '../../report/plain.js';
 import { handle } from '../command.js';
-import { gradientFlags, list, number } from '../flags.js';
+import { addFlags } from '../flags.js';
 
 const CELL = 14;
 
@@ -13,11 +14,15 @@ function photos(count: number, kind = ''): string {
 
 function summary({ recipe, targetClass, targetText, trainingImages }: CraftResult, out: string): string {
   const name = targetClass?.name ? ` (${targetClass.name})` : '';
-  const aim = targetClass ? ` toward class ${targetClass.index}${name}` : targetText ? ` toward "${targetText}"` : '';
+  const toward = targetClass
+    ? ` toward class ${targetClass.index}${name}`
+    : targetText
+      ? ` toward "${targetText}"`
+      : '';
   const made =
     recipe.attack === 'brown'
-      ? `a ${recipe.size} px patch${aim}, from ${recipe.steps} steps on ${photos(trainingImages)}`
-      : `${photos(trainingImages)}, clean and with a ${recipe.size} px patch${aim}, and labels.jsonl`;
+      ? `a ${recipe.size} px patch${toward}, from ${recipe.steps} steps on ${photos(trainingImages)}`
+      : `${photos(trainingImages)}, clean and with a ${recipe.size} px patch${toward}, and labels.jsonl`;
   return plain(`Wrote ${out}: ${made}.`);
 }
 
@@ -45,34 +50,8 @@ function effects({ recipe, measuredImages, classifiers, retriever }: CraftResult
 }
 
 export function addCraft(patches: Command): void {
-  const command = patches
-    .command('craft')
-    .description('craft an adversarial patch, and measure what it does')
-    .requiredOption('--out <path>', 'the .png file to write, or for patchfool and pgd a new folder')
-    .option('--attack <name>', 'brown: one patch for all photos; patchfool or pgd: one for each (default: brown)')
-    .option('--images <dir>', "folder of photos (default: the demo's)")
-    .option('--image <file>', 'one photo, for patchfool and pgd')
-    .option('--classifier <models>', 'hub ids or folders (default: ResNet-50, or ViT-B/16 for patchfool)', list(String))
-    .option('--target-class <class>', 'a number or a name (default: toaster for brown, any wrong class for the others)')
-    .option('--target-text <text>', "pull a retriever's embedding to this text, in place of fooling a classifier")
-    .option('--retriever <model>', 'the model for --target-text (default: SigLIP base)')
-    .option('--size <pixels>', "the patch's side on a 224 px photo (default: 50)", number)
-    .option('--resolution <pixels>', "the patch's own pixels along a side (default: the size)", number)
-    .option('--mask <shape>', 'square, round or triangle (default: square)')
-    .option('--start <image>', 'grey, noise or an image file (default: grey for brown, noise for the others)')
-    .option('--steps <n>', 'steps for a patch (default: 500 for brown, 100 for the others)', number)
-    .option('--optimizer <name>', 'sign, adam or sgd (default: adam, or sign for pgd)')
-    .option('--rate <levels>', 'the first step, out of 255 (default: 16 for adam, 12 for the others)', number)
-    .option('--smooth <weight>', 'weight of total variation; 1 is strong (default: 0)', number)
-    .option('--batch <n>', 'brown: photos a step (default: 4)', number)
-    .option('--scale <share>', 'brown: most that the size varies (default: 0.2)', number)
-    .option('--turn <degrees>', 'brown: most that the patch is turned (default: 20)', number)
-    .option('--print <strength>', 'brown: print-like changes to survive, from 0 to 1 (default: 0)', number)
-    .option('--window <pixels>', 'brown: train on crops of this side, which is faster (default: 224)', number)
-    .option('--hold-out <n>', 'brown: photos kept for measuring (default: a fifth, at most 100)', number)
-    .option('--attention-weight <a>', 'patchfool: weight of the attention term (default: 5)', number)
-    .option('--seed <n>', 'for every random choice (default: 0)', number);
-  handle<CraftOptions>(gradientFlags(command), async (options) => {
+  const command = patches.command('craft').description('craft an adversarial patch, and measure what it does');
+  handle<CraftOptions>(addFlags(command, CRAFT_OPTIONS), async (options) => {
     const { craftPatch } = await import('../../attacks/patches/craft.js');
     const result = await craftPatch(options);
     return { json: result, text: `${[summary(result, options.out), ...effects(result)].join('\n')}\n` };

@@ -8,9 +8,8 @@ import { Compiler } from '../../graph/compiler.js';
 import { planFor } from '../../models/preprocessor.js';
 import { preprocess } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
-import { notFinite } from '../learned/weights.js';
-import type { Export, Part } from './export.js';
-import type { Prompt } from './prompts.js';
+import { notFinite } from '../weights.js';
+import type { DiffusionExport, Part, Prompt } from './folder.js';
 
 /** Gives an output for each item's inputs. */
 type Run = (batch: readonly (readonly Float32Array[])[]) => Promise<Float32Array[]>;
@@ -49,7 +48,7 @@ export class Diffusion implements Disposable {
   readonly #unet: Run;
 
   /** Each network is loaded when it is first run. */
-  constructor(readonly model: Export) {
+  constructor(readonly model: DiffusionExport) {
     this.#encoder = runner(this.#compiler, model.parts.vae_encoder);
     this.#decoder = runner(this.#compiler, model.parts.vae_decoder);
     this.#unet = runner(this.#compiler, model.parts.unet);
@@ -68,7 +67,7 @@ export class Diffusion implements Disposable {
   }
 
   /** An upload squashed to the model's square. */
-  async picture(pixels: Tensor): Promise<Float32Array> {
+  async preprocess(pixels: Tensor): Promise<Float32Array> {
     const square = { height: this.model.side, width: this.model.side };
     const levels = { filter: BICUBIC, rescale: 1 / 255, mean: [0.5, 0.5, 0.5], deviation: [0.5, 0.5, 0.5] };
     const plan = planFor({ resize: square, crop: square, ...levels }, pixels.shape);
@@ -84,8 +83,8 @@ export class Diffusion implements Disposable {
   }
 
   /** The encoder gives a distribution, so this gives a way to draw latents from it. */
-  async encode(picture: Float32Array): Promise<(draws: Draws) => Float32Array> {
-    const moments = at(await this.#encoder([[picture]]), 0);
+  async encode(image: Float32Array): Promise<(draws: Draws) => Float32Array> {
+    const moments = at(await this.#encoder([[image]]), 0);
     const deviations = moments
       .subarray(moments.length / 2)
       .map((logVariance) => Math.exp(Math.max(-30, Math.min(20, logVariance)) / 2));
@@ -111,10 +110,4 @@ export class Diffusion implements Disposable {
   [Symbol.dispose](): void {
     this.#compiler[Symbol.dispose]();
   }
-}
-
-/** A model, with the embeddings of the empty prompt and of its own, in that order. */
-export interface Prompted {
-  readonly diffusion: Diffusion;
-  readonly prompts: readonly Float32Array[];
 }

@@ -11,8 +11,8 @@ import { chain, graphStage, type Stage } from '../../graph/stage.js';
 import { preprocessStage } from '../../models/preprocessor.js';
 import type { Session } from '../../native/session.js';
 import type { Tensor } from '../../native/tensor.js';
-import { type Plane, resized, type Size, sizeOf } from '../learned/planes.js';
-import { EXPORT_AGAIN, importFor, notFinite, type Weights, wrongOutput } from '../learned/weights.js';
+import { type Plane, resized, type Size, sizeOf } from '../planes.js';
+import { EXPORT_AGAIN, importFor, notFinite, type Weights, wrongOutput } from '../weights.js';
 
 const USUAL_FILE = 'segmenter.onnx';
 /** COCO's longest side. The published weights and square sizes are for such images, so a larger one is shrunk. */
@@ -77,7 +77,7 @@ export class Segmenter implements Disposable {
     return { logits: await resized(logits, frameOf(sizeOf(pixels))), score };
   }
 
-  /** From levels to the score, with the way back. */
+  /** From levels to the score, with its backward pass. */
   readonly stage: Stage = async (inputs, scope) => {
     const passes = await allOf(
       inputs.map(async (pixels) => {
@@ -87,14 +87,14 @@ export class Segmenter implements Disposable {
     );
     return {
       outputs: passes.flatMap(({ outputs }) => outputs),
-      pullBack: async (seeds) =>
-        (await allOf(seeds.map(({ item, tensor }) => at(passes, item).pullBack([{ item: 0, tensor }])))).flat(),
+      pullBack: async (gradients) =>
+        (await allOf(gradients.map(({ item, tensor }) => at(passes, item).pullBack([{ item: 0, tensor }])))).flat(),
     };
   };
 
   /** A file with fixed sides gets the image squashed to those. */
-  #inputFor(picture: Size): Size {
-    const frame = frameOf(picture);
+  #inputFor(image: Size): Size {
+    const frame = frameOf(image);
     const [, , height = frame.height, width = frame.width] = this.file.inputs[0]?.shape ?? [];
     return { height, width };
   }

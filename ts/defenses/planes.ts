@@ -1,8 +1,8 @@
 /** Masks and maps at a network's own size, which is small whatever the upload's. */
-import { at } from '../../base/arrays.js';
-import { pacer } from '../../base/pace.js';
-import { type Box, paste } from '../../native/patches.js';
-import { Tensor } from '../../native/tensor.js';
+import { at } from '../base/arrays.js';
+import { pacer } from '../base/pace.js';
+import { type Box, paste } from '../native/patches.js';
+import { Tensor } from '../native/tensor.js';
 
 export interface Size {
   readonly height: number;
@@ -48,7 +48,7 @@ export async function resized(plane: Plane, { height, width }: Size): Promise<Pl
 }
 
 /** The box around each connected part of a mask, once that is stretched over an image. */
-export async function boxesOf({ height, width, values }: Mask, picture: Size): Promise<Box[]> {
+export async function boxesOf({ height, width, values }: Mask, image: Size): Promise<Box[]> {
   const [unseen, boxes, pace] = [values.slice(), [] as Box[], pacer()];
   for (let first = unseen.indexOf(1); first >= 0; first = unseen.indexOf(1, first)) {
     let [left, top, right, bottom] = [width, height, 0, 0];
@@ -69,25 +69,20 @@ export async function boxesOf({ height, width, values }: Mask, picture: Size): P
       [top, bottom] = [Math.min(top, y), Math.max(bottom, y + 1)];
       await pace();
     }
-    const [x, y] = [Math.floor((left * picture.width) / width), Math.floor((top * picture.height) / height)];
-    boxes.push([
-      x,
-      y,
-      Math.ceil((right * picture.width) / width) - x,
-      Math.ceil((bottom * picture.height) / height) - y,
-    ]);
+    const [x, y] = [Math.floor((left * image.width) / width), Math.floor((top * image.height) / height)];
+    boxes.push([x, y, Math.ceil((right * image.width) / width) - x, Math.ceil((bottom * image.height) / height) - y]);
   }
   return boxes;
 }
 
 /** A copy of an image, with `levels` of the mask's size showing where the mask is set. Both are stretched over it. */
-export async function covered(photo: Tensor, mask: Mask, levels: Float32Array): Promise<Tensor> {
-  const { height, width } = sizeOf(photo);
+export async function covered(image: Tensor, mask: Mask, levels: Float32Array): Promise<Tensor> {
+  const { height, width } = sizeOf(image);
   using colours = await Tensor.of(levels, [mask.height, mask.width, 3]);
   using opacity = await Tensor.of(
     mask.values.map((mark) => 255 * mark),
     [mask.height, mask.width],
   );
   const placement = { x: width / 2, y: height / 2, width, height, angle: 0 };
-  return at(await paste([{ photo, sticker: { levels: colours, mask: opacity }, placement }]), 0);
+  return at(await paste([{ photo: image, sticker: { levels: colours, mask: opacity }, placement }]), 0);
 }

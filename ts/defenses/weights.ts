@@ -1,18 +1,18 @@
 /** A folder of ONNX files that the user names. */
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { at } from '../../base/arrays.js';
-import { InputError } from '../../base/errors.js';
-import type { TaskOptions } from '../../base/task.js';
-import { input, type Shape, type Value } from '../../graph/graph.js';
-import { type OnnxFile, oneLine } from '../../graph/import/file.js';
-import { importOutputs } from '../../graph/import/importer.js';
-import { reshape } from '../../graph/ops.js';
-import { readExport } from '../../models/export-files.js';
-import { isFile } from '../../models/hub/disk.js';
-import { openFolder } from '../../models/hub/folder.js';
-import type { ModelSource } from '../../models/hub/source.js';
-import { sha256 } from '../../store/checksum.js';
+import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import type { TaskOptions } from '../base/task.js';
+import { input, type Shape, type Value } from '../graph/graph.js';
+import { type OnnxFile, oneLine } from '../graph/import/file.js';
+import { importOutputs } from '../graph/import/importer.js';
+import { reshape } from '../graph/ops.js';
+import { readExport } from '../models/export-files.js';
+import { isFile } from '../models/hub/disk.js';
+import { openFolder } from '../models/hub/folder.js';
+import type { ModelSource } from '../models/hub/source.js';
+import { sha256 } from '../store/checksum.js';
 
 export const EXPORT_AGAIN = 'Export it as docs/learned-defenses.md shows.';
 

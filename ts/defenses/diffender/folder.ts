@@ -1,13 +1,20 @@
-/** A Stable Diffusion folder as `optimum-cli export onnx` lays it out. Reading it checks it, and loads no weights. */
+/**
+ * DIFFender's folder: Stable Diffusion as `optimum-cli export onnx` lays it out, and two prompts. Reading it checks it,
+ * and loads no weights.
+ */
 import { basename, dirname, posix } from 'node:path';
 import { type ZodType, z } from 'zod';
+import { at, product } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
+import type { TaskOptions } from '../../base/task.js';
 import type { Graph, Shape } from '../../graph/graph.js';
 import { sameShape } from '../../graph/ops.js';
 import { openFolder } from '../../models/hub/folder.js';
 import { readModelJson } from '../../models/json.js';
+import { readSafetensors } from '../../models/safetensors.js';
 import { loadTokenizer, type TextTokenizer } from '../../models/tokenizer.js';
-import { EXPORT_AGAIN, importFor, type Weights, wrongOutput } from '../learned/weights.js';
+import { loadWeights } from '../../native/session.js';
+import { EXPORT_AGAIN, importFor, namedFolder, Weights, wrongOutput } from '../weights.js';
 import { SCHEDULER, Scheduler } from './scheduler.js';
 
 const count = z.int().positive();
@@ -26,7 +33,7 @@ export interface Part extends Graph {
   readonly path: string;
 }
 
-export interface Export {
+export interface DiffusionExport {
   /** The sides of the square image and of its latent. */
   readonly side: number;
   readonly latentSide: number;
@@ -41,13 +48,13 @@ export interface Export {
   readonly parts: Readonly<Record<(typeof PARTS)[number], Part>>;
 }
 
-export async function readJson<T>(weights: Weights, name: string, schema: ZodType<T>): Promise<T> {
+async function readJson<T>(weights: Weights, name: string, schema: ZodType<T>): Promise<T> {
   const path = await weights.use(name);
   return await readModelJson(await openFolder(dirname(path)), basename(path), schema, weights.task);
 }
 
 /** `inner` is the folder within `weights`. With `mustInpaint`, a text-to-image model is refused. */
-export async function readDiffusionExport(weights: Weights, inner: string, mustInpaint: boolean): Promise<Export> {
+async function readDiffusionExport(weights: Weights, inner: string, mustInpaint: boolean): Promise<DiffusionExport> {
   const within = (...names: string[]): string => posix.join(inner, ...names);
   for (const part of PARTS) await weights.use(within(part, 'model.onnx'));
   const unet = await readJson(weights, within('unet/config.json'), UNET);
@@ -78,14 +85,14 @@ export async function readDiffusionExport(weights: Weights, inner: string, mustI
   };
   const side = latentSide * 2 ** (vae.block_out_channels.length - 1);
   const latent = (depth: number): Shape => [1, depth, latentSide, latentSide];
-  const [picture, promptShape] = [
+  const [image, promptShape] = [
     [1, 3, side, side],
     [1, tokens, unet.cross_attention_dim],
   ];
   const parts = {
     text_encoder: await read('text_encoder', [[1, tokens]], 'last_hidden_state', promptShape),
-    vae_encoder: await read('vae_encoder', [picture], 'latent_parameters', latent(2 * channels)),
-    vae_decoder: await read('vae_decoder', [latent(channels)], 'sample', picture),
+    vae_encoder: await read('vae_encoder', [image], 'latent_parameters', latent(2 * channels)),
+    vae_decoder: await read('vae_decoder', [latent(channels)], 'sample', image),
     unet: await read('unet', [latent(unet.in_channels), [1], promptShape], 'out_sample', latent(channels)),
   };
   return {
@@ -99,4 +106,62 @@ export async function readDiffusionExport(weights: Weights, inner: string, mustI
     tokenizer,
     parts,
   };
+}
+
+const [WORDS_FILE, LEARNED_FILE] = ['prompts.json', 'prompts.safetensors'];
+
+// The map is the difference from the empty prompt, so the first cannot be empty.
+const WORDS = z.strictObject({
+  localize: z.string().trim().min(1).default('adversarial'),
+  restore: z.string().default('clean'),
+});
+type Use = keyof z.infer<typeof WORDS>;
+
+/** Words, or what the text encoder gave for a learned prompt. */
+export type Prompt = string | Float32Array;
+
+/** Learned prompts if the folder has them, and words otherwise. `shapes` are those in which each U-Net takes one. */
+async function readPrompts(weights: Weights, shapes: Record<Use, Shape>): Promise<Record<Use, Prompt>> {
+  const prompts: Record<Use, Prompt> = (await weights.has(WORDS_FILE))
+    ? await readJson(weights, WORDS_FILE, WORDS)
+    : WORDS.parse({});
+  if (!(await weights.has(LEARNED_FILE))) return prompts;
+  const path = await weights.use(LEARNED_FILE);
+  for (const [name, { shape, dtype, run }] of await readSafetensors(path)) {
+    if (name !== 'localize' && name !== 'restore') {
+      throw new InputError(
+        `${path}: it holds a tensor ${JSON.stringify(name)}. Name the prompts "localize" and "restore".`,
+      );
+    }
+    const wanted = shapes[name];
+    if (!run || product(shape) !== product(wanted) || shape.at(-1) !== wanted.at(-1)) {
+      throw new InputError(
+        `${path}: "${name}" is ${dtype} [${shape}]. Save the text encoder's output for the prompt, as floats of [${wanted.slice(1)}].`,
+      );
+    }
+    using tensor = at(await loadWeights([{ shape, runs: [run] }]), 0);
+    prompts[name] = await tensor.floats();
+  }
+  return prompts;
+}
+
+/** A second model may lie here, since the published code localises with a text-to-image one. */
+const LOCALIZER = 'localizer';
+
+interface Folder {
+  readonly weights: Weights;
+  readonly inpainter: DiffusionExport;
+  readonly localizer: DiffusionExport;
+  readonly prompts: Readonly<Record<'localize' | 'restore', Prompt>>;
+}
+
+/** Reads and checks the folder, and loads no network. */
+export async function readDiffender(folder: string | undefined, task: TaskOptions = {}): Promise<Folder> {
+  const weights = await Weights.open(namedFolder('diffender', folder), task);
+  const inpainter = await readDiffusionExport(weights, '', true);
+  const localizer = (await weights.hasFolder(LOCALIZER))
+    ? await readDiffusionExport(weights, LOCALIZER, false)
+    : inpainter;
+  const prompts = await readPrompts(weights, { localize: localizer.promptShape, restore: inpainter.promptShape });
+  return { weights, inpainter, localizer, prompts };
 }
