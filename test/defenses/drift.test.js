@@ -17,12 +17,12 @@ const photos = await Promise.all(files.map((file) => readPixels(file)));
 const encoder = await Encoder.load(SIGLIP);
 const scope = new Scope();
 
-const applied = (defense, pictures) =>
+const applied = (defense, images) =>
   defense.apply(
-    pictures.map((pixels) => ({ pixels })),
+    images.map((pixels) => ({ pixels })),
     scope,
   );
-const scoresOf = async (defense, pictures) => (await applied(defense, pictures)).map(({ score }) => score);
+const scoresOf = async (defense, images) => (await applied(defense, images)).map(({ score }) => score);
 const lax = await openDefense('drift', { encoder, noiseThreshold: 2 });
 
 test('it rejects from the threshold on, and changes nothing', async (t) => {
@@ -38,6 +38,11 @@ test('it rejects from the threshold on, and changes nothing', async (t) => {
   t.true(results.every(({ pixels }, item) => pixels === photos[item]));
   t.not(defense.identity, lax.identity);
   t.true(onlyRejects('drift'));
+});
+
+test('its portable options open the same defence without the calibration folder', async (t) => {
+  const { portable, identity } = await openDefense('drift', { encoder, calibration: folder });
+  t.is((await openDefense('drift', { encoder, ...portable })).identity, identity);
 });
 
 test('a score does not depend on the rest of the batch', async (t) => {

@@ -39,7 +39,7 @@ async function parse(bytes: Buffer, file: string): Promise<StoredArray> {
   if (isSafetensors(bytes)) return parseSafetensors(bytes, file);
   if (isArchiveOrPickle(bytes)) {
     throw new InputError(
-      `${file}: PyTorch's .pth files and NumPy's .npz archives are not read. Save the one array with numpy.save, as docs/baselines.md shows.`,
+      `${file}: PyTorch's .pth files and NumPy's .npz archives are not read. Save the one array with numpy.save, as docs/methods.md shows.`,
     );
   }
   const cause = sniffFormat(bytes) === 'unknown' ? 'not a perturbation in a known format' : 'this image is not a PNG';

@@ -1,24 +1,25 @@
 /** Turns away an upload whose embedding moves too far under a mild change. It changes no image. */
+
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { kind, option, type Parsed } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { decodeImage } from '../image/decode.js';
-import type { DriftMeter } from '../screen/noise/drift.js';
+import { readDatabase } from '../screen/database/format.js';
+import type { DriftMeter } from '../screen/drift.js';
+import { DEFAULT_RATE, NOISE_OPTIONS } from '../screen/options.js';
+import { photoDigest } from '../screen/placement.js';
 import { type Defense, type DefenseEnvironment, defineDefense } from './defense.js';
 import { vrag } from './vrag.js';
 
 const OPTIONS = {
   db: vrag.options.db,
   /** For `drift`: the score from which an upload is rejected. Default: the retriever's in `db`, or the built-in one. */
-  noiseThreshold: option(
-    kind.number('a number above 0 and at most 2', (score) => score > 0 && score <= 2),
-    {
-      argument: '<score>',
-      help: "the score from which drift rejects (default: the retriever's stored one)",
-      pin: 'content',
-    },
-  ),
+  noiseThreshold: {
+    ...NOISE_OPTIONS.noiseThreshold,
+    help: "the score from which drift rejects (default: the retriever's stored one)",
+    pin: 'content' as const,
+  },
   /** For `drift`: a folder of clean photos to set that threshold on. */
   calibration: option(kind.path(), {
     argument: '<dir>',
@@ -39,7 +40,6 @@ export const drift = defineDefense({
 });
 
 async function checkDrift({ noiseThreshold, calibration: folder, db }: Parsed<typeof OPTIONS>): Promise<void> {
-  const { readDatabase } = await import('../screen/database/format.js');
   const { imagesIn } = await import('../screen/intake.js');
   if (folder !== undefined && noiseThreshold !== undefined) {
     throw new InputError(
@@ -51,7 +51,6 @@ async function checkDrift({ noiseThreshold, calibration: folder, db }: Parsed<ty
 }
 
 async function digestsOf(files: readonly string[], { signal }: TaskOptions): Promise<Set<string>> {
-  const { photoDigest } = await import('../screen/photos.js');
   const digests = new Set<string>();
   for (const file of new Set(files)) {
     signal?.throwIfAborted();
@@ -72,9 +71,8 @@ async function calibrated(
   task: TaskOptions,
 ): Promise<number> {
   const { imagesNeeded } = await import('../metrics/detection.js');
-  const { DEFAULT_RATE } = await import('../screen/calibrate.js');
   const { imagesIn } = await import('../screen/intake.js');
-  const { calibrateDrift } = await import('../screen/noise/calibrate.js');
+  const { calibrateDrift } = await import('../screen/calibrate.js');
   const images = { files: await imagesIn(folder), flag: '--calibration', queries: await digestsOf(queries, task) };
   const { threshold, cleanImages } = (await calibrateDrift(meter, images, DEFAULT_RATE, task)).calibration;
   const needed = imagesNeeded(DEFAULT_RATE);
@@ -90,7 +88,7 @@ async function thresholdOf(meter: DriftMeter, context: Context, task: TaskOption
   const { noiseThreshold, calibration, db, queryImages = [] } = context;
   if (noiseThreshold !== undefined) return noiseThreshold;
   if (calibration !== undefined) return calibrated(meter, calibration, queryImages, task);
-  const { findNoiseThreshold } = await import('../screen/noise/thresholds.js');
+  const { findNoiseThreshold } = await import('../screen/noise.js');
   const stored = await findNoiseThreshold(meter.encoder, db);
   if (stored) return stored.threshold;
   throw new InputError(
@@ -106,7 +104,7 @@ async function openDrift(context: Context, task: TaskOptions): Promise<Defense> 
       'drift needs a retriever, and there is none here. Use it in "ragproof audit", or run "ragproof scan --noise".',
     );
   }
-  const { CHANGE, DriftMeter } = await import('../screen/noise/drift.js');
+  const { CHANGE, DriftMeter } = await import('../screen/drift.js');
   const meter = new DriftMeter(encoder);
   try {
     const threshold = await thresholdOf(meter, context, task);

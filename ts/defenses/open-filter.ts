@@ -10,7 +10,7 @@ import type { TaskOptions } from '../base/task.js';
 import { encodePng } from '../image/encode.js';
 import { type ImageInput, readPixels, toRawImage } from '../image/pixels.js';
 import { checkImageInput } from '../models/retriever.js';
-import { Jobs } from '../screen/jobs.js';
+import { Jobs } from '../screen/concurrency.js';
 import { type FilterFiles, filterOptions, onlyRejects, openDefense } from './registry.js';
 
 export interface FilterOptions extends FilterFiles, TaskOptions {}

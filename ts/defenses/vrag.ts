@@ -3,7 +3,7 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { kind, option } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import type { Database } from '../screen/database/format.js';
+import { type Database, methodsOf, readChosen, storeOf } from '../screen/database/format.js';
 import { sha256 } from '../store/checksum.js';
 import { type Defended, type Defense, defineDefense } from './defense.js';
 
@@ -30,8 +30,6 @@ export const vrag = defineDefense({
 
 /** Reads the manifest alone, and throws unless the default method has a threshold. */
 async function checkVrag(db: string | undefined): Promise<Database> {
-  const { readChosen } = await import('../screen/database/built-in.js');
-  const { methodsOf, storeOf } = await import('../screen/database/format.js');
   const database = await readChosen(db);
   if (storeOf(database, at(methodsOf(database.manifest), 0)).thresholds.cosine) return database;
   throw new InputError(
@@ -42,7 +40,7 @@ async function checkVrag(db: string | undefined): Promise<Database> {
 async function openVrag(db: string | undefined, task: TaskOptions): Promise<Defense> {
   const { openDetector } = await import('../screen/database/open.js');
   const { blanked } = await import('../screen/mask.js');
-  const { thresholdOf } = await import('../screen/pipeline.js');
+  const { thresholdOf } = await import('../screen/screen.js');
   const { manifest } = await checkVrag(db);
   const detector = await openDetector({ db }, task);
   const threshold = thresholdOf(detector, { onNotice: task.onNotice });

@@ -14,7 +14,7 @@ import { openFolder } from '../models/hub/folder.js';
 import type { ModelSource } from '../models/hub/source.js';
 import { sha256 } from '../store/checksum.js';
 
-export const EXPORT_AGAIN = 'Export it as docs/learned-defenses.md shows.';
+export const EXPORT_AGAIN = 'Export it as docs/defenses.md shows.';
 
 export class Weights {
   readonly #used = new Set<string>();
@@ -104,6 +104,6 @@ export function notFinite(file: string): InputError {
 export function namedFolder(defense: string, folder: string | undefined): string {
   if (folder !== undefined) return folder;
   throw new InputError(
-    `${defense} needs its weights. Name their folder with --${defense}-weights. docs/learned-defenses.md shows how to export them.`,
+    `${defense} needs its weights. Name their folder with --${defense}-weights. docs/defenses.md shows how to export them.`,
   );
 }

@@ -66,7 +66,7 @@ async function readDiffusionExport(weights: Weights, inner: string, mustInpaint:
   const inpaints = unet.in_channels === 2 * channels + 1;
   if (!inpaints && (mustInpaint || unet.in_channels !== channels)) {
     throw new InputError(
-      `${weights.source.name}: the U-Net in ${within('unet')} takes ${unet.in_channels} channels, where one for inpainting takes ${2 * channels + 1}. Export an inpainting model, as docs/learned-defenses.md shows.`,
+      `${weights.source.name}: the U-Net in ${within('unet')} takes ${unet.in_channels} channels, where one for inpainting takes ${2 * channels + 1}. Export an inpainting model, as docs/defenses.md shows.`,
     );
   }
 
