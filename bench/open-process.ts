@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { at, range, sum } from '../dist/base/arrays.js';
 import { setThreads } from '../dist/index.js';
-import { MappedIndex } from '../dist/native/mapped-index.js';
+import { MappedIndex } from '../dist/native/vector-index.js';
 import { readIndexManifest } from '../dist/rag/index-format.js';
 import { openKnowledgeBase } from '../dist/rag/knowledge-base.js';
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import test from 'ava';
 import { AnyAttackDecoder } from '../../dist/attacks/anyattack-decoder.js';
 import { input } from '../../dist/graph/graph.js';
-import { toOnnx } from '../../dist/graph/onnx.js';
+import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { add, div, expand, reshape, single, slice } from '../../dist/graph/ops.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { largestDifference } from '../../dist/native/pixels.js';

@@ -1,11 +1,18 @@
 /** Each call gives on a GPU what it gives on the host, and a tensor's copies never go stale. */
 import test from 'ava';
 import { product } from '../../dist/base/arrays.js';
-import { cropAdjoint, fit, fitAdjoint, median } from '../../dist/native/filters.js';
 import { emulateGpu } from '../../dist/native/gpu/open.js';
-import { patchStep } from '../../dist/native/patch-step.js';
-import { crop, paste, pasteAdjoint } from '../../dist/native/patches.js';
-import { accumulate, preprocess, preprocessAdjoint, signStep } from '../../dist/native/pixels.js';
+import { crop, paste, pasteAdjoint, patchStep } from '../../dist/native/patches.js';
+import {
+  accumulate,
+  cropAdjoint,
+  fit,
+  fitAdjoint,
+  median,
+  preprocess,
+  preprocessAdjoint,
+  signStep,
+} from '../../dist/native/pixels.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { VectorIndex } from '../../dist/native/vector-index.js';
 import { randomFloats, randomLevels, relativeError } from '../graph/numbers.js';

@@ -9,7 +9,7 @@ import { Compiler } from '../../dist/graph/compiler.js';
 import { openGpu } from '../../dist/graph/gpu/device.js';
 import { gpuStage } from '../../dist/graph/gpu/stage.js';
 import { EnvironmentError } from '../../dist/index.js';
-import { blameGpu, GpuError, GpuMemoryError } from '../../dist/native/gpu/errors.js';
+import { blameGpu, GpuError, GpuMemoryError } from '../../dist/native/gpu/gpu.js';
 import { emulateGpu } from '../../dist/native/gpu/open.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { relativeError } from '../graph/numbers.js';

@@ -5,7 +5,7 @@ import { activate, selfAttention } from '../../dist/graph/composites.js';
 import { literal } from '../../dist/graph/graph.js';
 import { convolution, pool } from '../../dist/graph/maps.js';
 import * as ops from '../../dist/graph/ops.js';
-import { conv, convTranspose, maxPool } from '../../dist/graph/windows.js';
+import { conv, convTranspose, maxPool } from '../../dist/graph/ops.js';
 import { graphOf, weight } from './running.js';
 
 const POSITIVE = [0.5, 2];

@@ -1,11 +1,10 @@
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { activate, selfAttention } from '../../dist/graph/composites.js';
-import { differentiate } from '../../dist/graph/differentiate.js';
+import { differentiate, RULES } from '../../dist/graph/differentiate.js';
 import { input, inputsOf, nodesOf } from '../../dist/graph/graph.js';
 import * as ops from '../../dist/graph/ops.js';
-import { RULES } from '../../dist/graph/rules.js';
-import { conv } from '../../dist/graph/windows.js';
+import { conv } from '../../dist/graph/ops.js';
 import { dot } from '../../dist/metrics/vectors.js';
 import { relativeError } from './numbers.js';
 import { CASES, norm, operatorOf, REUSES, windowOf } from './rule-cases.js';

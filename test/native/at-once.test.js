@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { input } from '../../dist/graph/graph.js';
-import { toOnnx } from '../../dist/graph/onnx.js';
+import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { mul } from '../../dist/graph/ops.js';
 import { addon } from '../../dist/native/addon.js';
 import { setThreads } from '../../dist/native/machine.js';

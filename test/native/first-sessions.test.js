@@ -1,7 +1,7 @@
 // Alone in its file, since only a process's first sessions register the fused operators' domain.
 import test from 'ava';
 import { input } from '../../dist/graph/graph.js';
-import { toOnnx } from '../../dist/graph/onnx.js';
+import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { mul } from '../../dist/graph/ops.js';
 import { Session } from '../../dist/native/session.js';
 import { Tensor } from '../../dist/native/tensor.js';

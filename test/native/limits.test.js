@@ -3,7 +3,7 @@ import { totalmem } from 'node:os';
 import { promisify } from 'node:util';
 import test from 'ava';
 import { input } from '../../dist/graph/graph.js';
-import { toOnnx } from '../../dist/graph/onnx.js';
+import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { add } from '../../dist/graph/ops.js';
 import { addon } from '../../dist/native/addon.js';
 import { Session } from '../../dist/native/session.js';

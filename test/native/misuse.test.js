@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import fc from 'fast-check';
-import { toOnnx } from '../../dist/graph/onnx.js';
+import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { add } from '../../dist/graph/ops.js';
 import { addon, DATA_TYPES } from '../../dist/native/addon.js';
 import { signStep } from '../../dist/native/pixels.js';

@@ -1,8 +1,11 @@
+import { dirname, join } from 'node:path';
 import { at, product } from '../base/arrays.js';
 import { EnvironmentError, InputError, messageOf } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import { LARGEST_MODEL, readWholeOnnx, type WholeOnnx } from '../graph/onnx/read.js';
+import { withinFolder } from '../graph/onnx/tensors.js';
 import { isUsable } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
@@ -12,7 +15,7 @@ import { overlay, preprocess } from '../native/pixels.js';
 import { Session } from '../native/session.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256, sha256File } from '../store/checksum.js';
-import { type OnnxFile, readOnnxFile } from './anyattack/onnx-file.js';
+import { isArchiveOrPickle, readHead } from './arrays/file.js';
 
 const DEFAULT_ANYATTACK_ENCODER = 'openai/clip-vit-base-patch32';
 
@@ -36,7 +39,18 @@ async function squashed(pixels: Tensor, side: number): Promise<Tensor> {
   return await Tensor.of(interleave(await planes.floats(), new Uint8Array(3 * side * side)), [side, side, 3]);
 }
 
-function checkPorts({ inputs, outputs }: OnnxFile, file: string): void {
+export async function readOnnxFile(file: string): Promise<WholeOnnx> {
+  if (isArchiveOrPickle((await readHead(file, 'decoder', LARGEST_MODEL)).bytes)) {
+    throw new InputError(`${file}: this is a PyTorch checkpoint. Export it to ONNX, as docs/baselines.md shows.`);
+  }
+  const locate = async (location: string): Promise<{ path: string; size: number }> => {
+    const path = join(dirname(file), withinFolder(location, `${file}: the decoder`));
+    return { path, size: (await readHead(path, "decoder's weights file", LARGEST_MODEL)).size };
+  };
+  return await readWholeOnnx(file, locate, 'decoder');
+}
+
+function checkPorts({ inputs, outputs }: WholeOnnx, file: string): void {
   if (inputs.length !== 1 || outputs.length !== 1) {
     throw new InputError(
       `${file}: the model has ${inputs.length} inputs and ${outputs.length} outputs. Export the decoder alone, from one embedding to one perturbation.`,
@@ -48,7 +62,7 @@ function checkPorts({ inputs, outputs }: OnnxFile, file: string): void {
 }
 
 /** The shape in which the decoder takes one embedding. */
-function inputShape({ inputs }: OnnxFile, encoder: Encoder, file: string): number[] {
+function inputShape({ inputs }: WholeOnnx, encoder: Encoder, file: string): number[] {
   const { dimensions } = encoder.architecture;
   const declared = at(inputs, 0).shape;
   if (declared.length === 0) return [1, dimensions];
@@ -61,7 +75,7 @@ function inputShape({ inputs }: OnnxFile, encoder: Encoder, file: string): numbe
 }
 
 /** Runs store this, so it is of the files as they lie, and not of how they are laid out in memory. */
-async function digestOf({ files }: OnnxFile, encoder: Encoder): Promise<string> {
+async function digestOf({ files }: WholeOnnx, encoder: Encoder): Promise<string> {
   return sha256([await encoder.fingerprint(), ...(await Promise.all(files.map(sha256File)))].join());
 }
 

@@ -49,8 +49,8 @@ export function joinHeads(x: Value): Value {
   return reshape(transpose(x, [0, 2, 1, 3]), [batch, tokens, heads * headWidth]);
 }
 
-export function softmaxGrad(seed: Value, weights: Value): Value {
-  return mul(weights, sub(seed, rowSum(mul(seed, weights))));
+export function softmaxGrad(gradient: Value, weights: Value): Value {
+  return mul(weights, sub(gradient, rowSum(mul(gradient, weights))));
 }
 
 export function headsOf(qkv: Value, heads: number): { q: Value; k: Value; v: Value; scale: number } {
@@ -84,16 +84,16 @@ const EXPANSIONS: Expansions = {
 
   Activation: (node, x) => [mul(x, gateOf(numberOf(node, 'activation'), x).gate)],
 
-  ActivationGrad(node, seed, x) {
+  ActivationGrad(node, gradient, x) {
     const { gate, slope } = gateOf(numberOf(node, 'activation'), x);
-    return [mul(seed, add(gate, mul(x, slope)))];
+    return [mul(gradient, add(gate, mul(x, slope)))];
   },
 
-  LayerNormGrad(node, seed, x, gain) {
+  LayerNormGrad(node, gradient, x, gain) {
     const centred = sub(x, rowMean(x));
     const deviation = sqrt(add(rowMean(mul(centred, centred)), numberOf(node, 'epsilon')));
     const normal = div(centred, deviation);
-    const scaled = mul(seed, gain);
+    const scaled = mul(gradient, gain);
     return [div(sub(sub(scaled, rowMean(scaled)), mul(normal, rowMean(mul(scaled, normal)))), deviation)];
   },
 
@@ -102,9 +102,9 @@ const EXPANSIONS: Expansions = {
     return [output, weights];
   },
 
-  AttentionGrad(node, seed, qkv, weights) {
+  AttentionGrad(node, gradient, qkv, weights) {
     const { q, k, v, scale } = headsOf(qkv, numberOf(node, 'heads'));
-    const perHead = splitHeads(seed, numberOf(node, 'heads'));
+    const perHead = splitHeads(gradient, numberOf(node, 'heads'));
     const scores = mul(softmaxGrad(matMul(perHead, flip(v)), weights), scale);
     return [concat([matMul(scores, k), matMul(flip(scores), q), matMul(flip(weights), perHead)].map(joinHeads), 2)];
   },

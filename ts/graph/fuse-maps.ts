@@ -3,7 +3,6 @@ import { at, range } from '../base/arrays.js';
 import type { Packing } from '../native/session.js';
 import { derived, inputsOf, literal, type Node, numberOf, type Value } from './graph.js';
 import { mul, reshape, sameShape, transpose } from './ops.js';
-import { isPixels } from './precision.js';
 
 /** A whole number of panels on every instruction set. */
 const WIDEST_PANEL = 32;
@@ -25,6 +24,13 @@ export interface Fusing {
   renew(value: Value): Value;
   /** Makes a fused operator, on inputs that are already renewed. */
   operator(op: string, inputs: Node['inputs'], shape: Value['shape'], attributes: Node['attributes']): Value;
+}
+
+/** Whether a value is the input image, only rearranged. */
+export function isPixels(value: Value): boolean {
+  const { node } = value;
+  if (!node) return value.shape.length === 4 && !value.stored;
+  return ['Reshape', 'Transpose', 'Slice'].includes(node.op) && isPixels(at(inputsOf(node), 0));
 }
 
 function slidingAt(node: Node | undefined, behind: Fusing['behind']): Sliding | undefined {

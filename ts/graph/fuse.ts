@@ -3,10 +3,33 @@ import { at } from '../base/arrays.js';
 import type { Packing } from '../native/session.js';
 import { ACTIVATIONS } from './activations.js';
 import { DECODER_EXPANSIONS } from './decoder.js';
-import { fuseSliding } from './fuse-maps.js';
+import { fuseSliding, isPixels } from './fuse-maps.js';
 import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Shape, type Value } from './graph.js';
 import { sameShape } from './ops.js';
-import { exactProducts, storedMatrix } from './precision.js';
+
+/** Query, key and value as one, the attention's output, and the two of the MLP. */
+const PRODUCTS_A_LAYER = 4;
+
+/** The stored matrix that a value is, turned or not. */
+export function storedMatrix(value: Value): { weight: NonNullable<Value['stored']>; transposed: boolean } | undefined {
+  const transposed = value.node?.op === 'Transpose';
+  const weight = (transposed ? value.node?.inputs[0] : value)?.stored;
+  return weight?.shape.length === 2 ? { weight, transposed } : undefined;
+}
+
+/**
+ * The products that stay in float32 when the rest of a graph is rounded to int8.
+ * A patch's fine detail is small beside its brightness, and rounding it away costs more accuracy than all the later
+ * products together. With `coarse` weights, of 7 bits, a text's first layer does about as much harm as all the others.
+ */
+export function exactProducts(graph: Graph, coarse: boolean): Set<Node> {
+  const products = nodesOf(graph).filter((node) => node.op === 'MatMul' && storedMatrix(at(inputsOf(node), 1)));
+  const readsText = graph.inputs.some(({ type }) => type === 'int32');
+  return new Set([
+    ...products.filter((node) => isPixels(at(inputsOf(node), 0))),
+    ...products.slice(0, coarse && readsText ? PRODUCTS_A_LAYER : 0),
+  ]);
+}
 
 export const FUSED_DOMAIN = 'ragproof';
 

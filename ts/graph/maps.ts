@@ -4,8 +4,7 @@
  */
 import { at } from '../base/arrays.js';
 import { type Node, numberOf, type Shape, type Value } from './graph.js';
-import { greater, mul, single, transpose } from './ops.js';
-import { conv, convTranspose, maxPool, maxPoolGrad, type Window } from './windows.js';
+import { conv, convTranspose, greater, maxPool, maxPoolGrad, mul, single, transpose, type Window } from './ops.js';
 
 export const channelsLast = (x: Value): Value => transpose(x, [0, 2, 3, 1]);
 const channelsFirst = (x: Value): Value => transpose(x, [0, 3, 1, 2]);
@@ -43,17 +42,19 @@ export const MAP_EXPANSIONS: Record<string, (node: Node, ...inputs: Value[]) => 
     channelsLast(conv(channelsFirst(x), kernel, windowAt(node), numberOf(node, 'groups'), bias)),
   ],
 
-  ConvolutionGrad(node, seed, kernel) {
+  ConvolutionGrad(node, gradient, kernel) {
     const sides = at(node.outputs, 0).shape.slice(1, 3);
-    return [channelsLast(convTranspose(channelsFirst(seed), kernel, windowAt(node), numberOf(node, 'groups'), sides))];
+    return [
+      channelsLast(convTranspose(channelsFirst(gradient), kernel, windowAt(node), numberOf(node, 'groups'), sides)),
+    ];
   },
 
   Pool: (node, x) => [channelsLast(maxPool(channelsFirst(x), windowAt(node)))],
 
-  PoolGrad(node, seed, x) {
+  PoolGrad(node, gradient, x) {
     const turned = channelsFirst(x);
-    return [channelsLast(maxPoolGrad(channelsFirst(seed), turned, maxPool(turned, windowAt(node)).node as Node))];
+    return [channelsLast(maxPoolGrad(channelsFirst(gradient), turned, maxPool(turned, windowAt(node)).node as Node))];
   },
 
-  ReluGrad: (_, seed, y) => [mul(seed, greater(y, 0))],
+  ReluGrad: (_, gradient, y) => [mul(gradient, greater(y, 0))],
 };

@@ -15,7 +15,7 @@ export interface Seeded {
 export interface Pass {
   readonly outputs: readonly Tensor[];
   /** Gradients at some of the outputs, to the gradients at those items' inputs. */
-  pullBack(seeds: readonly Seeded[]): Promise<Tensor[]>;
+  pullBack(gradients: readonly Seeded[]): Promise<Tensor[]>;
 }
 
 /** A differentiable step between an image and an objective. Every tensor that it makes belongs to `scope`. */
@@ -28,12 +28,12 @@ export function chain(stages: readonly Stage[]): Stage {
     for (const stage of stages) passes.push(await stage(passes.at(-1)?.outputs ?? inputs, scope));
     return {
       outputs: passes.at(-1)?.outputs ?? inputs,
-      async pullBack(seeds) {
-        let gradients = seeds.map(({ tensor }) => tensor);
+      async pullBack(gradients) {
+        let pulled = gradients.map(({ tensor }) => tensor);
         for (const pass of passes.toReversed()) {
-          gradients = await pass.pullBack(seeds.map(({ item }, index) => ({ item, tensor: at(gradients, index) })));
+          pulled = await pass.pullBack(gradients.map(({ item }, index) => ({ item, tensor: at(pulled, index) })));
         }
-        return gradients;
+        return pulled;
       },
     };
   };
@@ -53,8 +53,8 @@ export async function graphStage(
     scope.ownAll(results.flat());
     return {
       outputs: results.map((result) => at(result, 0)),
-      async pullBack(seeds) {
-        const feeds = seeds.map(({ item, tensor }) => at(results, item).with(0, tensor));
+      async pullBack(gradients) {
+        const feeds = gradients.map(({ item, tensor }) => at(results, item).with(0, tensor));
         return scope.ownAll((await backward.run(feeds)).flat());
       },
     };

@@ -4,7 +4,7 @@ import { at, product } from '../base/arrays.js';
 import type { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { derive } from '../graph/derive.js';
+import { derive } from '../graph/compiler.js';
 import { type Shape, stored, type Value } from '../graph/graph.js';
 import { add, div, flip, matMul, mul, reduceSum, sqrt } from '../graph/ops.js';
 import { excerptOf } from '../store/claims.js';

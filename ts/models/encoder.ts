@@ -140,9 +140,9 @@ export class Encoder implements Disposable {
     return this.tokenizer.encode(text);
   }
 
-  async embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+  async embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
     this.#checkOpen();
-    return this.#image.infer(precision, this.#imageGraph, this.preprocessing, pictures);
+    return this.#image.infer(precision, this.#imageGraph, this.preprocessing, images);
   }
 
   async embedTokens(texts: readonly Tokens[], precision: Precision): Promise<Float32Array[]> {
@@ -169,7 +169,7 @@ export class Encoder implements Disposable {
     return embeddings;
   }
 
-  /** From an image's own levels to its embedding, with the way back. */
+  /** From an image's own levels to its embedding, with its backward pass. */
   async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
     this.#checkOpen();
     return chain([preprocessStage(this.preprocessing), await this.#image.stage(precision, device, this.#imageGraph)]);

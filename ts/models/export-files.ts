@@ -1,8 +1,8 @@
 /** Finds and reads the ONNX files of an exported retriever. */
 import { posix } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
-import { withinFolder } from '../graph/import/external.js';
-import { type OnnxFile, oneLine, QuantisedError, readOnnx } from '../graph/import/file.js';
+import { type OnnxFile, oneLine, QuantisedError, readOnnx } from '../graph/onnx/read.js';
+import { withinFolder } from '../graph/onnx/tensors.js';
 import { sizeOf } from './hub/disk.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError } from './json.js';

@@ -102,9 +102,9 @@ export function preprocessStage(preprocessing: Preprocessing): Stage {
     const items = inputs.map((tensor) => ({ tensor, plan: planFor(preprocessing, tensor.shape) }));
     return {
       outputs: scope.ownAll(await preprocess(items)),
-      pullBack: async (seeds) =>
+      pullBack: async (gradients) =>
         scope.ownAll(
-          await preprocessAdjoint(seeds.map(({ item, tensor }) => ({ tensor, plan: at(items, item).plan }))),
+          await preprocessAdjoint(gradients.map(({ item, tensor }) => ({ tensor, plan: at(items, item).plan }))),
         ),
     };
   };

@@ -22,8 +22,8 @@ export interface Surrogate extends Disposable {
   readonly preprocessing: Preprocessing;
   /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
   fingerprint(): Promise<string>;
-  embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]>;
-  /** From an image's own levels to its embedding, with the way back. */
+  embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]>;
+  /** From an image's own levels to its embedding, with its backward pass. */
   imageStage(precision: Precision, device?: Device): Promise<Stage>;
 }
 
@@ -65,8 +65,8 @@ export class Dinov2Encoder implements Surrogate {
     return this.source.name;
   }
 
-  embedPixels(pictures: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
-    return this.tower.infer(precision, this.#graph, this.preprocessing, pictures);
+  embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+    return this.tower.infer(precision, this.#graph, this.preprocessing, images);
   }
 
   async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
@@ -95,8 +95,8 @@ export class UncroppedEncoder implements Disposable {
     this.#preprocessing = { ...encoder.preprocessing, resize: crop };
   }
 
-  embedPixels(pictures: readonly Tensor[]): Promise<Float32Array[]> {
-    return this.#tower.infer('int8', this.#graph, this.#preprocessing, pictures);
+  embedPixels(images: readonly Tensor[]): Promise<Float32Array[]> {
+    return this.#tower.infer('int8', this.#graph, this.#preprocessing, images);
   }
 
   [Symbol.dispose](): void {

@@ -50,16 +50,16 @@ export class Tower implements Disposable {
     precision: Precision,
     build: () => Graph,
     preprocessing: Preprocessing,
-    pictures: readonly Tensor[],
+    images: readonly Tensor[],
   ): Promise<Float32Array[]> {
     using scope = new Scope();
     const session = await this.session(precision, build);
-    const { outputs } = await preprocessStage(preprocessing)(pictures, scope);
+    const { outputs } = await preprocessStage(preprocessing)(images, scope);
     const results = scope.ownAll((await session.run(outputs.map((tensor) => [tensor]))).flat());
     return await Promise.all(results.map((tensor) => tensor.floats()));
   }
 
-  /** The graph, with the way back. */
+  /** The graph, with its backward pass. */
   stage(precision: Precision, device: Device, build: () => Graph, variant = ''): Promise<Stage> {
     const { compiler, gpuCompiler, stages } = this.#prepared[precision];
     const backward = precision === 'int8' ? this.int8Backward : precision;

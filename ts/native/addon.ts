@@ -1,7 +1,6 @@
 import { createRequire } from 'node:module';
 import { EnvironmentError, messageOf } from '../base/errors.js';
 import { packagePath } from '../base/package.js';
-import type { GpuCalls } from './gpu/calls.js';
 import { installation, PLATFORM, wayOut } from './platform.js';
 
 declare const kind: unique symbol;
@@ -123,6 +122,40 @@ export interface Usage {
   readonly bytes: number;
 }
 
+/** In bytes, but for the launches of ragproof's own kernels. All but `held` count from when the GPU was opened. */
+export interface GpuUsage {
+  /** Tensors and tables, without ONNX Runtime's working memory. */
+  readonly held: number;
+  readonly uploaded: number;
+  readonly downloaded: number;
+  readonly launches: number;
+}
+
+/** The addon's calls for a GPU. The pixel kernels need none of their own: they run where their tensors lie. */
+export interface GpuCalls {
+  loadLibrary(library: string): Promise<void>;
+  openGpu(plugin: string, runtime: string, strict: boolean): Promise<Handle<'gpu'>>;
+  emulateGpu(memory: number, launches: number): Handle<'gpu'>;
+  gpuName(gpu: Handle<'gpu'>): string;
+  gpuMemory(gpu: Handle<'gpu'>): Promise<[free: number, total: number]>;
+  gpuUsage(gpu: Handle<'gpu'>): GpuUsage;
+
+  upload(gpu: Handle<'gpu'>, tensor: TensorHandle): Promise<TensorHandle>;
+  download(tensor: TensorHandle): Promise<TensorHandle>;
+  createGpuSession(
+    gpu: Handle<'gpu'>,
+    model: TensorHandle,
+    weights: readonly TensorHandle[],
+    half: boolean,
+  ): Promise<Handle<'session'>>;
+  runOnGpu(
+    session: Handle<'session'>,
+    inputs: readonly TensorHandle[],
+    outputs: readonly { type: number; shape: readonly number[] }[],
+  ): Promise<TensorHandle[]>;
+  searchOn(index: Handle<'index'>, gpu: Handle<'gpu'> | null): Promise<void>;
+}
+
 /** The whole addon. The other files of this folder wrap it, and describe each call. */
 export interface Addon extends GpuCalls {
   setThreads(count: number): void;
@@ -175,8 +208,8 @@ export interface Addon extends GpuCalls {
     }[],
   ): Promise<number[]>;
 
-  reduceDepth(pictures: readonly TensorHandle[], bits: number): Promise<TensorHandle[]>;
-  median(pictures: readonly TensorHandle[], window: number): Promise<TensorHandle[]>;
+  reduceDepth(images: readonly TensorHandle[], bits: number): Promise<TensorHandle[]>;
+  median(images: readonly TensorHandle[], window: number): Promise<TensorHandle[]>;
   medianAdjoint(
     items: readonly { pixels: TensorHandle; seed: TensorHandle }[],
     window: number,

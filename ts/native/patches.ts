@@ -1,6 +1,6 @@
+/** The native calls on patches: pasting, its adjoint, cropping, and the optimizer's step. */
 import { type Addon, addon, type Box, type Look, type Placement } from './addon.js';
-import type { Place } from './copies.js';
-import { making, makingEach, makingOnHost, type Tensor } from './tensor.js';
+import { changing, making, makingEach, makingOnHost, type Place, type Tensor } from './tensor.js';
 
 export type { Box, Look, Placement } from './addon.js';
 
@@ -76,4 +76,44 @@ export function gridCells([height = 0, width = 0]: readonly number[], rows: numb
 /** A copy of each box, which must lie inside its image. `place` brings the images to a GPU, and crops them there. */
 export function crop(items: readonly { tensor: Tensor; box: Box }[], place?: Place): Promise<Tensor[]> {
   return makingEach(items, addon().crop, place);
+}
+
+/** In the order of cpp/kernels/patch_step.h. */
+export const OPTIMIZERS = ['sign', 'adam', 'sgd'] as const;
+export type Optimizer = (typeof OPTIMIZERS)[number];
+
+export interface PatchRule {
+  readonly optimizer: Optimizer;
+  /** In levels. */
+  readonly rate: number;
+  readonly momentum: number;
+  /** The weight of total variation, beside a gradient whose mean magnitude is 1. */
+  readonly smooth: number;
+  /** How many steps came before this one. */
+  readonly taken: number;
+}
+
+export interface PatchStep extends Sticker {
+  readonly gradient: Tensor;
+  /** [2, height, width, 3] floats: the optimizer's memory, zero at first. */
+  readonly moments: Tensor;
+  readonly rule: PatchRule;
+}
+
+/** Moves each patch's `levels` downhill in place, within 0..255. Gives each gradient's sum of magnitudes. */
+export function patchStep(items: readonly PatchStep[]): Promise<number[]> {
+  return changing(
+    items.flatMap(({ levels, moments }) => [levels, moments]),
+    items.flatMap(({ mask, gradient }) => [mask, gradient]),
+    (of) =>
+      addon().patchStep(
+        items.map(({ levels, mask, gradient, moments, rule }) => ({
+          levels: of(levels),
+          mask: of(mask),
+          gradient: of(gradient),
+          moments: of(moments),
+          rule: { ...rule, optimizer: OPTIMIZERS.indexOf(rule.optimizer) },
+        })),
+      ),
+  );
 }

@@ -1,8 +1,8 @@
-import { type Addon, addon, type PreprocessPlan, type Window } from './addon.js';
-import { callOnHost, changing } from './placing.js';
-import { makingEach, makingOnHost, Tensor } from './tensor.js';
+/** The native calls on whole images: preprocessing, attack steps and filters, each beside its adjoint. */
+import { type Addon, addon, type Box, type Fitting, type PreprocessPlan, type Sides, type Window } from './addon.js';
+import { callOnHost, changing, making, makingEach, makingOnHost, Tensor } from './tensor.js';
 
-export type { Axis, PreprocessPlan, Window } from './addon.js';
+export type { Axis, Fitting, PreprocessPlan, Sides, Window } from './addon.js';
 
 export interface Planned {
   readonly tensor: Tensor;
@@ -97,4 +97,52 @@ export async function addNoise(original: Tensor, epsilon: number, seed: number):
 /** The L∞ distance, in levels. */
 export function largestDifference(a: Tensor, b: Tensor): Promise<number> {
   return callOnHost([a, b], (of) => addon().largestDifference(of(a), of(b)));
+}
+
+export function sidesOf([height = 0, width = 0]: readonly number[]): Sides {
+  return { width, height };
+}
+
+/** Copies with each level rounded to the nearest of 2^bits evenly spaced ones. */
+export function reduceDepth(images: readonly Tensor[], bits: number): Promise<Tensor[]> {
+  return makingOnHost(images, (of) => addon().reduceDepth(images.map(of), bits));
+}
+
+/** Each channel's median over a square of an odd `window`. The edge's pixels repeat beyond it. */
+export function median(images: readonly Tensor[], window: number): Promise<Tensor[]> {
+  return makingOnHost(images, (of) => addon().median(images.map(of), window));
+}
+
+/** Shares each seed among the values of its window that are within `tolerance` levels of their median. 0 is exact. */
+export function medianAdjoint(
+  items: readonly { pixels: Tensor; seed: Tensor }[],
+  window: number,
+  tolerance: number,
+): Promise<Tensor[]> {
+  return makingOnHost(
+    items.flatMap(({ pixels, seed }) => [pixels, seed]),
+    (of) =>
+      addon().medianAdjoint(
+        items.map(({ pixels, seed }) => ({ pixels: of(pixels), seed: of(seed) })),
+        window,
+        tolerance,
+      ),
+  );
+}
+
+export function fit(items: readonly (Fitting & { tensor: Tensor })[]): Promise<Tensor[]> {
+  return makingEach(items, addon().fit);
+}
+
+/** With a gradient at the whole as each `tensor`, the gradient at its source. */
+export function fitAdjoint(items: readonly (Fitting & { tensor: Tensor })[]): Promise<Tensor[]> {
+  return makingEach(items, addon().fitAdjoint);
+}
+
+/** A gradient at a box, to the gradient at the whole image. */
+export function cropAdjoint(items: readonly { seed: Tensor; box: Box; whole: Sides }[]): Promise<Tensor[]> {
+  return making(
+    items.map(({ seed }) => seed),
+    (of) => addon().cropAdjoint(items.map((item) => ({ ...item, seed: of(item.seed) }))),
+  );
 }

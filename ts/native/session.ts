@@ -2,8 +2,7 @@ import { at, product } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { packagePath } from '../base/package.js';
 import { addon, ENCODINGS, type Handle, loadFailure, PACKINGS, PLATFORM } from './addon.js';
-import { callOnHost } from './placing.js';
-import { makingOnHost, Tensor } from './tensor.js';
+import { callOnHost, makingOnHost, Tensor } from './tensor.js';
 
 export type Packing = keyof typeof PACKINGS;
 

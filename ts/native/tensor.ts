@@ -1,8 +1,107 @@
+/** Arrays in native memory, on the host or on a GPU, and the native calls on them. */
+
 import { setImmediate } from 'node:timers/promises';
-import { at, product, range } from '../base/arrays.js';
+import { allOf, at, product, range } from '../base/arrays.js';
 import { addon, DATA_TYPES, type TensorHandle } from './addon.js';
-import { Copies, type Place } from './copies.js';
-import { type Call, callOn, placeOf } from './placing.js';
+import { blameGpu, type Gpu } from './gpu/gpu.js';
+
+/** A GPU, or else the host. */
+export type Place = Gpu | undefined;
+
+/** One array's copies: on the host, on a GPU, or on both. A missing one is made when it is needed, and kept. */
+export class Copies implements Disposable {
+  readonly #held = new Map<Place, TensorHandle>();
+  #copying: Promise<void> | undefined;
+  /** Counts the changes, so that a copy which was under way during one is thrown away. */
+  #version = 0;
+
+  constructor(handle: TensorHandle, place?: Place) {
+    this.#held.set(place, handle);
+  }
+
+  /** The host, unless only a GPU holds it. */
+  get place(): Place {
+    return this.#held.has(undefined) ? undefined : this.#held.keys().next().value;
+  }
+
+  liesOn(place: Place): boolean {
+    return this.#held.has(place);
+  }
+
+  handleOn(place: Place): TensorHandle {
+    const handle = this.#held.get(place);
+    if (!handle) throw new TypeError(`The tensor has not been brought to the ${place ? 'GPU' : 'host'}.`);
+    return handle;
+  }
+
+  async bring(place: Place): Promise<void> {
+    while (!this.liesOn(place)) {
+      // From one GPU to another, the way is through the host.
+      this.#copying ??= this.#copyTo(this.place ? undefined : place).finally(() => {
+        this.#copying = undefined;
+      });
+      await this.#copying;
+    }
+  }
+
+  async #copyTo(place: Place): Promise<void> {
+    const [version, source] = [this.#version, this.handleOn(this.place)];
+    const copy = await (place ? addon().upload(place.handle, source) : addon().download(source)).catch(blameGpu);
+    if (version === this.#version) this.#held.set(place, copy);
+    else addon().dispose(copy);
+  }
+
+  /** Frees the other copies, as it must once this one has changed. */
+  keepOnly(place: Place): void {
+    if (!this.liesOn(place)) return;
+    this.#version++;
+    for (const [other, handle] of this.#held) {
+      if (other === place) continue;
+      addon().dispose(handle);
+      this.#held.delete(other);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#version++;
+    for (const handle of this.#held.values()) addon().dispose(handle);
+  }
+}
+
+/** `of` gives a tensor's handle at the place of the call. */
+export type Call<T> = (of: (tensor: Copies) => TensorHandle) => Promise<T>;
+
+/**
+ * Where a native call runs. One that a GPU can do runs there if any of its tensors lies only there. So once a gradient
+ * has come from a GPU, the image that it moves follows it, and stays for the later steps.
+ */
+export function placeOf(tensors: readonly Copies[]): Place {
+  return tensors.find(({ place }) => place)?.place;
+}
+
+/** Brings the tensors there. If they lie there already the call starts at once, so they may be disposed of right after. */
+export function callOn<T>(place: Place, tensors: readonly Copies[], call: Call<T>): Promise<T> {
+  const start = (): Promise<T> => {
+    const started = call((tensor) => tensor.handleOn(place));
+    return place ? started.catch(blameGpu) : started;
+  };
+  const away = tensors.filter((tensor) => !tensor.liesOn(place));
+  return away.length === 0 ? start() : allOf(away.map((tensor) => tensor.bring(place))).then(start);
+}
+
+/** For a call that has no kernel on a GPU. */
+export function callOnHost<T>(tensors: readonly Copies[], call: Call<T>): Promise<T> {
+  return callOn(undefined, tensors, call);
+}
+
+/** For a call that changes some of its tensors in place. */
+export function changing<T>(changed: readonly Copies[], read: readonly Copies[], call: Call<T>): Promise<T> {
+  const all = [...changed, ...read];
+  const place = placeOf(all);
+  return callOn(place, all, call).finally(() => {
+    for (const tensor of changed) tensor.keepOnly(place);
+  });
+}
 
 type Values = Float32Array | Uint8Array | Int32Array;
 
@@ -118,4 +217,15 @@ export function makingEach<Item extends { readonly tensor: Tensor }>(
 ): Promise<Tensor[]> {
   const tensors = items.map(({ tensor }) => tensor);
   return makingOn(place, tensors, (of) => call(items.map((item) => ({ ...item, tensor: of(item.tensor) }))));
+}
+
+/** A float32 matrix whose values are not set. A large one takes memory only as it is written. */
+export function emptyRows(rows: number, width: number): Tensor {
+  return new Tensor(addon().allocate(DATA_TYPES.float32, [rows, width]));
+}
+
+/** Overwrites a float32 matrix from `row` on. No run may be reading it. */
+export function writeRows(matrix: Tensor, row: number, values: Float32Array): void {
+  const bytes = new Uint8Array(values.buffer, values.byteOffset, values.byteLength);
+  addon().write(matrix.handle, row * at(matrix.shape, 1) * values.BYTES_PER_ELEMENT, bytes);
 }

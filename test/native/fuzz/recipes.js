@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { types } from 'node:util';
 import { product } from '../../../dist/base/arrays.js';
 import { apply, input } from '../../../dist/graph/graph.js';
-import { toOnnx } from '../../../dist/graph/onnx.js';
+import { toOnnx } from '../../../dist/graph/onnx/write.js';
 import { add, mul } from '../../../dist/graph/ops.js';
 import { addon, DATA_TYPES } from '../../../dist/native/addon.js';
 import { Session } from '../../../dist/native/session.js';

@@ -1,6 +1,6 @@
 /** Loads "ragproof" and "onnxruntime-node" in the order of the arguments, and prints what each computes. */
 import { input } from '../../../dist/graph/graph.js';
-import { toOnnx } from '../../../dist/graph/onnx.js';
+import { toOnnx } from '../../../dist/graph/onnx/write.js';
 import { mul } from '../../../dist/graph/ops.js';
 import { embedder } from './embed.js';
 

@@ -2,8 +2,8 @@
 import { lazyByKey } from '../../base/lazy.js';
 import { oneOf } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
-import { GpuError } from '../../native/gpu/errors.js';
 import type { Gpu } from '../../native/gpu/gpu.js';
+import { GpuError } from '../../native/gpu/gpu.js';
 import { askedEmulation, type Emulation, emulateGpu, openCard } from '../../native/gpu/open.js';
 import { hasDriver } from '../../native/gpu/parts.js';
 import { threadCount } from '../../native/machine.js';

@@ -52,21 +52,21 @@ export const GPU_EXPANSIONS: Expansions = {
     return [text ? single('Gelu', [x], x.shape, { approximate: { text } }) : mul(x, gateOf(activation, x).gate)];
   },
 
-  ActivationGrad(node, seed, x) {
+  ActivationGrad(node, gradient, x) {
     const near = single('Clip', [x, literal([-SATURATED], []), literal([SATURATED], [])], x.shape);
     const { gate, slope } = gateOf(numberOf(node, 'activation'), near);
-    return [mul(seed, add(gate, mul(near, slope)))];
+    return [mul(gradient, add(gate, mul(near, slope)))];
   },
 
   /** The norm's own operator finds the deviation in float32, where squares written out would overflow. */
-  LayerNormGrad({ attributes }, seed, x, gain) {
+  LayerNormGrad({ attributes }, gradient, x, gain) {
     const row = x.shape.with(-1, 1);
     const norm = apply({ op: 'LayerNormalization', inputs: [x, filled(x.shape.slice(-1), 1)], attributes }, [
       x.shape,
       row,
       row,
     ]);
-    const [normal, inverse, scaled] = [at(norm, 0), at(norm, 2), mul(seed, gain)];
+    const [normal, inverse, scaled] = [at(norm, 0), at(norm, 2), mul(gradient, gain)];
     return [mul(sub(sub(scaled, rowMean(scaled)), mul(normal, rowMean(mul(scaled, normal)))), inverse)];
   },
 
@@ -78,9 +78,9 @@ export const GPU_EXPANSIONS: Expansions = {
     return [joinHeads(matMul(weights, v)), weights];
   },
 
-  AttentionGrad(node, seed, qkv, weights) {
+  AttentionGrad(node, gradient, qkv, weights) {
     const { q, k, v, scale } = headsOf(qkv, numberOf(node, 'heads'));
-    const perHead = splitHeads(seed, numberOf(node, 'heads'));
+    const perHead = splitHeads(gradient, numberOf(node, 'heads'));
     const atWeights = matMul(perHead, flip(v));
     const scores = mul(weights, sub(atWeights, rowSum(mul(atWeights, weights))));
     const parts = [mul(matMul(scores, k), scale), mul(matMul(flip(scores), q), scale), matMul(flip(weights), perHead)];

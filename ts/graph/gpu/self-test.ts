@@ -1,20 +1,19 @@
 import { at, product, range } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
 import { cosine } from '../../metrics/vectors.js';
-import { GpuError } from '../../native/gpu/errors.js';
 import type { Gpu } from '../../native/gpu/gpu.js';
+import { GpuError } from '../../native/gpu/gpu.js';
 import { Tensor } from '../../native/tensor.js';
 import { Compiler } from '../compiler.js';
 import { activate, selfAttention } from '../composites.js';
 import { type Graph, input, literal, type Shape, type Value } from '../graph.js';
-import { flip, layerNorm, matMul, reshape } from '../ops.js';
+import { conv, flip, layerNorm, matMul, reshape } from '../ops.js';
 import { graphStage, type Stage } from '../stage.js';
-import { conv } from '../windows.js';
 import { gpuStage } from './stage.js';
 
 const PIXELS = [1, 3, 8, 8];
 const OUTPUT = [1, 16, 8];
-const PICTURES = 2;
+const IMAGES = 2;
 const LEAST_COSINE = 0.999;
 
 /** From -0.5 to 0.5, with no pattern. */
@@ -36,7 +35,7 @@ function smallModel(): Graph {
 async function resultsOf(stage: Stage, scope: Scope): Promise<Float32Array[]> {
   const tensors = (shape: Shape): Promise<Tensor[]> =>
     Promise.all(
-      range(PICTURES).map(async (seed) => scope.own(await Tensor.of(Float32Array.from(scattered(shape, seed)), shape))),
+      range(IMAGES).map(async (seed) => scope.own(await Tensor.of(Float32Array.from(scattered(shape, seed)), shape))),
     );
   const { outputs, pullBack } = await stage(await tensors(PIXELS), scope);
   const gradients = await pullBack((await tensors(OUTPUT)).map((tensor, item) => ({ item, tensor })));

@@ -1,8 +1,8 @@
 import { at, chunks, product } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
-import { GpuMemoryError } from '../../native/gpu/errors.js';
 import type { Gpu } from '../../native/gpu/gpu.js';
+import { GpuMemoryError } from '../../native/gpu/gpu.js';
 import type { GpuPrecision } from '../../native/gpu/session.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Compiler } from '../compiler.js';
@@ -35,7 +35,7 @@ class Width {
 
 /**
  * `graphStage` on a GPU. Its outputs are on the host, and its gradients on the GPU. A batch that does not fit goes in
- * parts, and keeps no tape: the way back runs each part forward again.
+ * parts, and keeps no tape: the backward pass runs each part forward again.
  */
 export async function gpuStage(
   compiler: Compiler,

@@ -2,11 +2,11 @@
 import { product, range } from '../../base/arrays.js';
 import { activate } from '../composites.js';
 import { literal, type Value } from '../graph.js';
+import { BOOL, isFloatType } from '../onnx/tensors.js';
 import * as ops from '../ops.js';
 import { axisOf, type Call, type Converter, type Converters } from './call.js';
 import { numbersOf } from './fold.js';
 import { asActivation, asLayerNorm, scoresBehind } from './patterns.js';
-import { BOOL, isFloatType } from './tensors.js';
 import { operands, permuted, reshaped, scalarOf, scale } from './views.js';
 
 /** Whether `other` would leave the shape of `x` as it is. */

@@ -1,6 +1,6 @@
 import { at } from '../../base/arrays.js';
 import type { Value } from '../graph.js';
-import type { FileNode } from './file.js';
+import type { FileNode } from '../onnx/read.js';
 import { numbersOf } from './fold.js';
 
 /** Builds what one ONNX operator computes. It throws a plain error, whose message is a sentence, where it cannot. */

@@ -1,7 +1,7 @@
 /** Works out what depends on no input and no weight: shapes, positions and masks. */
 import { at, product, range } from '../../base/arrays.js';
 import { inputsOf, listOf, literal, literalAt, type Node, numberOf, type Shape, type Value } from '../graph.js';
-import { MOST_LITERAL } from './tensors.js';
+import { MOST_LITERAL } from '../onnx/tensors.js';
 
 type Numbers = readonly number[];
 interface Known {

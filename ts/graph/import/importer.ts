@@ -3,14 +3,14 @@ import { at } from '../../base/arrays.js';
 import { InputError, messageOf } from '../../base/errors.js';
 import { pacer } from '../../base/pace.js';
 import { literal, type Value } from '../graph.js';
+import { type FileGraph, type FileNode, type OnnxFile, oneLine } from '../onnx/read.js';
+import { BOOL, type Constant, isFloatType } from '../onnx/tensors.js';
 import { ARITHMETIC, castTo } from './arithmetic.js';
 import { Call, type Converter } from './call.js';
-import { type FileGraph, type FileNode, type OnnxFile, oneLine } from './file.js';
 import { fold } from './fold.js';
 import { LAYERS } from './layers.js';
 import { LAYOUT } from './layout.js';
 import { SPATIAL } from './spatial.js';
-import { BOOL, type Constant, isFloatType } from './tensors.js';
 
 const CONVERTERS = new Map<string, Converter>(Object.entries({ ...ARITHMETIC, ...LAYOUT, ...LAYERS, ...SPATIAL }));
 

@@ -1,11 +1,11 @@
 /** ONNX's operators that make, pick and rearrange values. */
 import { at, product, range, sum } from '../../base/arrays.js';
 import { literal, type Shape, type Value } from '../graph.js';
+import { MOST_LITERAL } from '../onnx/tensors.js';
 import * as ops from '../ops.js';
 import { along } from './arithmetic.js';
 import { axisOf, type Call, type Converters, unsupported } from './call.js';
 import { numbersOf, stridesOf } from './fold.js';
-import { MOST_LITERAL } from './tensors.js';
 import { permuted, picked, reshaped, sliced } from './views.js';
 
 const clamp = (value: number, low: number, high: number): number => Math.max(low, Math.min(high, value));

@@ -6,10 +6,10 @@ import { at, product, range } from '../../base/arrays.js';
 import type { Activation } from '../activations.js';
 import { activate, selfAttention } from '../composites.js';
 import { inputsOf, type Value } from '../graph.js';
+import { MASKED } from '../onnx/tensors.js';
+import type { Window } from '../ops.js';
 import { add, concat, layerNorm, matMul, sameShape, slice } from '../ops.js';
-import type { Window } from '../windows.js';
 import { numbersOf } from './fold.js';
-import { MASKED } from './tensors.js';
 import { factored, flipped, operands, permuted, reshaped, rowSummed, scalarOf, scale } from './views.js';
 
 function eitherWay<T>([a, b]: readonly Value[], match: (a: Value, b: Value) => T | undefined): T | undefined {

@@ -2,7 +2,7 @@
 import { at, range } from '../../base/arrays.js';
 import { literal, type Shape, type Value } from '../graph.js';
 import * as ops from '../ops.js';
-import { conv, convTranspose, maxPool, travel, type Window } from '../windows.js';
+import { conv, convTranspose, maxPool, travel, type Window } from '../ops.js';
 import { mean } from './arithmetic.js';
 import { axisOf, type Call, type Converters, unsupported } from './call.js';
 import { perChannel } from './layers.js';

@@ -1,8 +1,8 @@
 /** Which inputs and outputs of an ONNX file belong to which tower. */
 import { InputError } from '../../base/errors.js';
-import { type OnnxFile, oneLine, type Port } from '../../graph/import/file.js';
 import { upstream } from '../../graph/import/importer.js';
-import { isFloatType } from '../../graph/import/tensors.js';
+import { type OnnxFile, oneLine, type Port } from '../../graph/onnx/read.js';
+import { isFloatType } from '../../graph/onnx/tensors.js';
 
 export type Kind = 'image' | 'text';
 

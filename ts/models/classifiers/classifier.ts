@@ -15,8 +15,8 @@ export interface Classifier extends Disposable {
   /** Each class's name, where the checkpoint has them. */
   readonly labels: readonly string[] | undefined;
   /** Always in float32. */
-  logits(pictures: readonly Tensor[]): Promise<Float32Array[]>;
-  /** From an image's own levels to its logits, with the way back. A smaller `side` is faster. */
+  logits(images: readonly Tensor[]): Promise<Float32Array[]>;
+  /** From an image's own levels to its logits, with its backward pass. A smaller `side` is faster. */
   stage(precision: Precision, side?: number, device?: Device): Promise<Stage>;
   /** For a transformer. */
   readonly attention?: Attending | undefined;

@@ -48,13 +48,13 @@ export class LoadedClassifier implements Classifier {
     };
   }
 
-  async logits(pictures: readonly Tensor[]): Promise<Float32Array[]> {
+  async logits(images: readonly Tensor[]): Promise<Float32Array[]> {
     this.#checkOpen();
     return this.#tower.infer(
       'float32',
       () => graphOf(this.side, this.network.logits),
       this.#preprocessing(this.side),
-      pictures,
+      images,
     );
   }
 

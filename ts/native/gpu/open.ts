@@ -1,8 +1,7 @@
 import { badArgument } from '../../base/errors.js';
 import { addon } from '../addon.js';
 import { loadRuntime } from '../session.js';
-import { causeOf, GpuError } from './errors.js';
-import { Gpu } from './gpu.js';
+import { causeOf, Gpu, GpuError } from './gpu.js';
 import { findParts } from './parts.js';
 
 export interface Emulation {

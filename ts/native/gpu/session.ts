@@ -1,6 +1,5 @@
 import { addon, DATA_TYPES, type Handle } from '../addon.js';
-import { callOn } from '../placing.js';
-import { makingOn, Tensor } from '../tensor.js';
+import { callOn, makingOn, Tensor } from '../tensor.js';
 import type { Gpu } from './gpu.js';
 
 export type GpuPrecision = 'float16' | 'float32';

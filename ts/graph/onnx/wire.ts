@@ -1,8 +1,13 @@
-/** Reads protobuf messages from a file a little at a time, stepping over whatever is long and not asked for. */
+/**
+ * Reads protobuf messages from a file a little at a time, stepping over whatever is long and not asked for. protobufjs's
+ * own decoder would hold all the weights in memory, and has no limit on the fields of a hostile file.
+ */
+
 import type { FileHandle } from 'node:fs/promises';
 import protobuf from 'protobufjs/minimal.js';
 import { range, sum } from '../../base/arrays.js';
 import { pacer } from '../../base/pace.js';
+import type { Field } from './schema.js';
 
 /** A payload up to this long is read along with its message. */
 const WINDOW = 1 << 16;
@@ -20,8 +25,12 @@ export interface Span {
   readonly bytes?: Buffer | undefined;
 }
 
+export interface FileSpan extends Span {
+  readonly path: string;
+}
+
 /** A payload, and where its field's tag begins. */
-interface Field extends Span {
+interface Payload extends Span {
   readonly tagOffset: number;
 }
 
@@ -45,13 +54,13 @@ export function varints(bytes: Buffer): number[] {
 export class Message {
   private constructor(
     private readonly file: FileHandle,
-    private readonly fields: ReadonlyMap<number, Field[]>,
+    private readonly fields: ReadonlyMap<number, Payload[]>,
     private readonly tally: Tally,
   ) {}
 
   /** Throws a plain error if the bytes are not a message. */
   static async read(file: FileHandle, { offset, length, bytes }: Span, tally: Tally = { fields: 0 }): Promise<Message> {
-    const [fields, end] = [new Map<number, Field[]>(), offset + length];
+    const [fields, end] = [new Map<number, Payload[]>(), offset + length];
     let [window, start] = [bytes ?? Buffer.alloc(0), offset];
     const slide = async (to: number): Promise<void> => {
       [window, start] = [await readSpan(file, { offset: to, length: Math.min(WINDOW, end - to) }), to];
@@ -84,57 +93,57 @@ export class Message {
     return new Message(file, fields, tally);
   }
 
-  spans(field: number): readonly Span[] {
-    return this.fields.get(field) ?? [];
+  spans(field: Field): readonly Span[] {
+    return this.fields.get(field.id) ?? [];
   }
 
   /** Where the other fields lie, tags included, for a copy of the message that leaves these out. */
-  without(omitted: readonly number[]): Span[] {
+  without(omitted: readonly Field[]): Span[] {
     return [...this.fields]
-      .flatMap(([field, spans]) => (omitted.includes(field) ? [] : spans))
+      .flatMap(([id, spans]) => (omitted.some((field) => field.id === id) ? [] : spans))
       .map(({ tagOffset, offset, length }) => ({ offset: tagOffset, length: offset + length - tagOffset }));
   }
 
   /** Of all the field's payloads. */
-  lengthOf(field: number): number {
+  lengthOf(field: Field): number {
     return sum(this.spans(field).map(({ length }) => length));
   }
 
   /** The field's payloads, joined, however long. */
-  async bytes(field: number): Promise<Buffer> {
+  async bytes(field: Field): Promise<Buffer> {
     const parts: Buffer[] = [];
     for (const span of this.spans(field)) parts.push(span.bytes ?? (await readSpan(this.file, span)));
     return Buffer.concat(parts);
   }
 
-  texts(field: number): string[] {
+  texts(field: Field): string[] {
     return this.spans(field).map((span) => shortBytes(span).toString());
   }
 
-  text(field: number): string {
+  text(field: Field): string {
     return this.texts(field).at(-1) ?? '';
   }
 
-  integers(field: number): number[] {
+  integers(field: Field): number[] {
     return this.#short(field).flatMap(varints);
   }
 
-  integer(field: number): number {
+  integer(field: Field): number {
     return this.integers(field).at(-1) ?? 0;
   }
 
-  floats(field: number): number[] {
+  floats(field: Field): number[] {
     return this.#short(field).flatMap((bytes) => range(bytes.length / 4).map((index) => bytes.readFloatLE(4 * index)));
   }
 
   /** The payloads of a list of numbers, which must be short as a whole. */
-  #short(field: number): Buffer[] {
+  #short(field: Field): Buffer[] {
     const spans = this.spans(field);
     if (this.lengthOf(field) > WINDOW) throw new Error(`a list at byte ${spans[0]?.offset} is too long`);
     return spans.map(shortBytes);
   }
 
-  async each<T>(field: number, read: (message: Message) => T | Promise<T>): Promise<T[]> {
+  async each<T>(field: Field, read: (message: Message) => T | Promise<T>): Promise<T[]> {
     const [results, pace] = [[] as T[], pacer()];
     for (const span of this.spans(field)) {
       await pace();
@@ -143,11 +152,14 @@ export class Message {
     return results;
   }
 
-  async child(field: number): Promise<Message | undefined> {
+  async child(field: Field): Promise<Message | undefined> {
     const span = this.spans(field).at(-1);
     return span && Message.read(this.file, span, this.tally);
   }
 }
+
+/** Names come from the file, and a message is one line. */
+export const oneLine = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, ' ');
 
 function shortBytes({ bytes, offset }: Span): Buffer {
   if (!bytes) throw new Error(`a name or list at byte ${offset} is too long`);
