@@ -11,6 +11,7 @@ import { answer } from './answer.js';
 import { camera } from './camera.js';
 import { type Context, indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
+import { eventLoop } from './event-loop.js';
 import { gpu } from './gpu.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
 import { installPeers, Peer } from './peer.js';
@@ -43,6 +44,7 @@ const SECTIONS = new Map<string, Section>(
     answer,
     scan,
     'scan-memory': scanMemory,
+    'event-loop': eventLoop,
     server,
     'patches-build': patchesBuild,
     'two-million': (context: Context) => twoMillion(context, flags.count),

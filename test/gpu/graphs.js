@@ -1,7 +1,7 @@
 /** Every kind of graph that reaches a GPU. */
 import { readdirSync } from 'node:fs';
 import { input } from '../../dist/graph/graph.js';
-import { loadClassifier } from '../../dist/models/classifiers/load.js';
+import { loadClassifier } from '../../dist/models/classifier.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { CASES, operatorOf, REUSES } from '../graph/rule-cases.js';
 import { fixture } from '../helpers/files.js';

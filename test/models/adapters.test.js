@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { readPixels } from '../../dist/image/pixels.js';
 import { Checkpoint } from '../../dist/models/checkpoint.js';
-import { loadClassifier } from '../../dist/models/classifiers/load.js';
+import { loadClassifier } from '../../dist/models/classifier.js';
 import { Encoder } from '../../dist/models/encoder.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { readSafetensors } from '../../dist/models/safetensors.js';

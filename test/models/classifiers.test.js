@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { Scope } from '../../dist/base/scope.js';
 import { cosine, dot, norm } from '../../dist/metrics/vectors.js';
-import { loadClassifier } from '../../dist/models/classifiers/load.js';
+import { loadClassifier } from '../../dist/models/classifier.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { randomFloats, randomLevels, relativeError } from '../graph/numbers.js';

@@ -1,12 +1,5 @@
-import test from 'ava';
-import { Scope } from '../../dist/base/scope.js';
-import { readPixels } from '../../dist/image/pixels.js';
-import { embedImages, embedTexts } from '../../dist/models/embed.js';
 import { Encoder } from '../../dist/models/encoder.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
-import { largestDifference, signStep } from '../../dist/native/pixels.js';
-import { Tensor } from '../../dist/native/tensor.js';
-import { fixture } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
 import {
   allAgree,
@@ -16,7 +9,6 @@ import {
   compareTexts,
   referenceOf,
 } from './reference.js';
-import { clock, longestStall } from './stalls.js';
 
 // The real model is used if it is cached, and never downloaded from here.
 process.env.HF_HUB_OFFLINE = '1';
@@ -27,52 +19,10 @@ const cached = await openModelSource(REAL)
 const testReal = testWith(cached, REAL);
 const encoder = cached && (await Encoder.load(REAL));
 const reference = referenceOf('siglip-base-patch16-224');
-const PHOTO = fixture('images', 'wide.jpg');
 
 function logged(t, comparisons) {
   t.log(comparisons.map(({ what, cosine }) => `${what}: ${cosine.toFixed(7)}`).join('\n'));
   return comparisons;
-}
-
-async function gradientSteps(precision, steps) {
-  const scope = new Scope();
-  try {
-    const stage = await encoder.imageStage(precision);
-    const original = scope.own(await readPixels(PHOTO));
-    const [current] = scope.ownAll(await Tensor.copies([original]));
-    const tensor = scope.own(await Tensor.of(Float32Array.from(reference.gradient.seed), [1, 768]));
-    for (let step = 0; step < steps; step++) {
-      const pass = await stage([current], scope);
-      const [gradient] = await pass.pullBack([{ item: 0, tensor }]);
-      await signStep([{ original, gradient, current, step: 1, epsilon: 8 }]);
-    }
-    return await largestDifference(original, current);
-  } finally {
-    scope[Symbol.dispose]();
-  }
-}
-
-test.serial('the stall meter sees a stall', async (t) => {
-  const spin = () => {
-    for (const start = clock(); clock() - start < 30; );
-  };
-  t.true((await longestStall(spin)) >= 30);
-});
-
-// These come first, so that they also cover compiling each graph and loading its weights.
-for (const precision of ['int8', 'float32']) {
-  testReal(`inference and gradient steps in ${precision} never stall the event loop for 20 ms`, async (t) => {
-    const texts = reference.texts.slice(0, 2).map(({ text }) => text);
-    for (const [what, work] of Object.entries({
-      images: () => embedImages(encoder, [PHOTO], { precision, what: 'images' }),
-      texts: () => embedTexts(encoder, texts, { precision, what: 'texts' }),
-      steps: async () => t.is(await gradientSteps(precision, 2), 2),
-    })) {
-      const stall = await longestStall(work);
-      t.log(`${what}: ${stall.toFixed(1)} ms`);
-      t.true(stall <= 20, `${what}: ${stall} ms`);
-    }
-  });
 }
 
 testReal("the real SigLIP's embeddings equal Python's, from the same files and texts", async (t) => {

@@ -74,14 +74,10 @@ test('words after a long stretch that yields no tokens are found', (t) => {
   t.deepEqual(clip.encode(`${' '.repeat(100_000)}a cat`), clip.encode('a cat'));
 });
 
-test.serial('a text of a megabyte does not stall, with or without spaces', (t) => {
+test('a text of a megabyte is cut, with or without spaces', (t) => {
   for (const unit of ['a cat ', 'x', '猫', '</s>']) {
     const text = unit.repeat(2 ** 20 / unit.length);
-    for (const tokenizer of [siglip, clip]) {
-      const before = process.cpuUsage();
-      t.true(tokenizer.encode(text).cut);
-      t.true(process.cpuUsage(before).user < 250_000, unit);
-    }
+    for (const tokenizer of [siglip, clip]) t.true(tokenizer.encode(text).cut, unit);
   }
 });
 

@@ -19,19 +19,19 @@ import {
 } from './machine.js';
 
 /** Stands in for a part that could not be examined. */
-export interface Failure {
+interface Failure {
   readonly error: string;
 }
 
 /** One part's failure must not keep the others from being shown. */
-export function orFailure<T>(examining: Promise<T>, signal: AbortSignal | undefined): Promise<T | Failure> {
+function orFailure<T>(examining: Promise<T>, signal: AbortSignal | undefined): Promise<T | Failure> {
   return examining.catch((error: unknown) => {
     signal?.throwIfAborted();
     return { error: messageOf(error) };
   });
 }
 
-export interface EndpointOptions {
+interface EndpointOptions {
   /** An OpenAI-compatible server's URL. Without it, nothing is contacted. */
   readonly endpoint?: string | undefined;
   /** Which of its models. Not needed if it lists only one. */
@@ -40,7 +40,7 @@ export interface EndpointOptions {
   readonly timeout?: number | undefined;
 }
 
-export interface EndpointFacts {
+interface EndpointFacts {
   /** The model and its address, with no secret. */
   readonly name: string;
   /** To a red square and `QUESTION`. `null` if it refused, or said nothing. */
@@ -56,7 +56,7 @@ const LONGEST_SECONDS = 86_400;
 const QUESTION = 'What colour is this image? Answer in one word.';
 const SIDE = 224;
 
-export function chooseEndpoint({ endpoint, endpointModel, timeout }: EndpointOptions): Choice | undefined {
+function chooseEndpoint({ endpoint, endpointModel, timeout }: EndpointOptions): Choice | undefined {
   if (endpoint === undefined) {
     if (endpointModel === undefined && timeout === undefined) return undefined;
     throw new InputError(`${endpointModel === undefined ? '--timeout' : `${FLAG}-model`} needs ${FLAG}. Add it.`);
@@ -69,7 +69,7 @@ export function chooseEndpoint({ endpoint, endpointModel, timeout }: EndpointOpt
 }
 
 /** Through the client that an audit uses, so that what passes here works there. */
-export async function checkEndpoint(choice: Choice, task: TaskOptions): Promise<EndpointFacts> {
+async function checkEndpoint(choice: Choice, task: TaskOptions): Promise<EndpointFacts> {
   // A busy server is otherwise tried again for minutes.
   const late = AbortSignal.timeout(Math.ceil(1000 * Math.min(choice.timeout, LONGEST_SECONDS)));
   const signal = AbortSignal.any([late, ...(task.signal ? [task.signal] : [])]);

@@ -43,7 +43,7 @@ import {
   windowOf,
 } from './ops.js';
 
-export interface RuleContext {
+interface RuleContext {
   readonly node: Node;
   /** The gradient at the node's first output, `y`. */
   readonly gradient: Value;
@@ -55,7 +55,7 @@ export interface RuleContext {
 }
 
 /** Gives the gradient at one input, or nothing where the rule does not cover that input. */
-export type Rule = (context: RuleContext) => Value | undefined;
+type Rule = (context: RuleContext) => Value | undefined;
 
 /** Sums over the axes that broadcasting added or stretched. */
 function unbroadcast(gradient: Value, shape: Shape): Value {
@@ -158,7 +158,7 @@ export const RULES: Readonly<Record<string, Rule>> = {
     single('AttentionGrad', [gradient, x, at(node.outputs, 1)], x.shape, node.attributes),
 };
 
-export interface Differentiated {
+interface Differentiated {
   /** The graph's inputs, to its outputs followed by the tape. */
   readonly forward: Graph;
   /** A gradient at each output followed by the tape, to the gradient at the first input. */

@@ -17,7 +17,7 @@ interface Sliding {
   readonly relu?: boolean;
 }
 
-export interface Fusing {
+interface Fusing {
   readonly packing: Packing;
   /** The node behind a value, if nothing else needs that value. */
   behind(value: Value): Node | undefined;

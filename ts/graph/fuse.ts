@@ -11,7 +11,7 @@ import { sameShape } from './ops.js';
 const PRODUCTS_A_LAYER = 4;
 
 /** The stored matrix that a value is, turned or not. */
-export function storedMatrix(value: Value): { weight: NonNullable<Value['stored']>; transposed: boolean } | undefined {
+function storedMatrix(value: Value): { weight: NonNullable<Value['stored']>; transposed: boolean } | undefined {
   const transposed = value.node?.op === 'Transpose';
   const weight = (transposed ? value.node?.inputs[0] : value)?.stored;
   return weight?.shape.length === 2 ? { weight, transposed } : undefined;
@@ -22,7 +22,7 @@ export function storedMatrix(value: Value): { weight: NonNullable<Value['stored'
  * A patch's fine detail is small beside its brightness, and rounding it away costs more accuracy than all the later
  * products together. With `coarse` weights, of 7 bits, a text's first layer does about as much harm as all the others.
  */
-export function exactProducts(graph: Graph, coarse: boolean): Set<Node> {
+function exactProducts(graph: Graph, coarse: boolean): Set<Node> {
   const products = nodesOf(graph).filter((node) => node.op === 'MatMul' && storedMatrix(at(inputsOf(node), 1)));
   const readsText = graph.inputs.some(({ type }) => type === 'int32');
   return new Set([

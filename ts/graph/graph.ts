@@ -126,7 +126,7 @@ export function nodesOf(graph: Graph): Node[] {
 }
 
 /** Gives the new outputs of a node, or nothing to keep it. `renew` gives the new form of any old value. */
-export type Rewriter = (node: Node, renew: (value: Value) => Value) => readonly Value[] | undefined;
+type Rewriter = (node: Node, renew: (value: Value) => Value) => readonly Value[] | undefined;
 
 /**
  * Rebuilds a graph from its outputs back, so a node that a rewrite absorbed is dropped unless something else reads it.

@@ -31,7 +31,7 @@ const CONFIG = z.looseObject({
   use_dora: z.boolean().default(false),
   init_lora_weights: z.union([z.boolean(), z.string()]).default(true),
 });
-export type AdapterConfig = z.infer<typeof CONFIG>;
+type AdapterConfig = z.infer<typeof CONFIG>;
 
 /**
  * Settings that only steer training, or whose whole effect shows in which tensors were saved. peft ignores

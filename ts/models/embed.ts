@@ -1,4 +1,6 @@
 /** Embeds many files or texts, in batches, with progress. */
+
+import { at, keepLatest } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
@@ -97,4 +99,32 @@ export async function embedTexts(encoder: Encoder, texts: readonly string[], tas
 export function cutNotice(encoder: Encoder, cut: number, total: number, what: string): string {
   const limit = encoder.architecture.textLength;
   return `${cut} of ${total} ${what} ${cut === 1 ? 'was' : 'were'} cut to the model's ${limit} tokens.`;
+}
+
+/** About 25 MB at 768 dimensions. */
+const CAPACITY = 8192;
+
+/** Text embeddings, of which the latest are kept. Questions repeat, and so do captions from step to step. */
+export class TextCache {
+  readonly #known = new Map<string, Vector>();
+
+  constructor(
+    private readonly encoder: Encoder,
+    private readonly precision: Precision,
+  ) {}
+
+  async embed(text: string, task: TaskOptions = {}): Promise<Vector> {
+    return this.#known.get(text) ?? at((await this.embedAll([text], 'texts', task)).embeddings, 0);
+  }
+
+  async embedAll(
+    texts: readonly string[],
+    what: string,
+    task: TaskOptions,
+  ): Promise<{ embeddings: Vector[]; cut: number }> {
+    const result = await embedTexts(this.encoder, texts, { ...task, precision: this.precision, what });
+    for (const [index, text] of texts.entries()) this.#known.set(text, at(result.embeddings, index));
+    keepLatest(this.#known, CAPACITY);
+    return result;
+  }
 }

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { at, product, sum } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
@@ -5,29 +6,70 @@ import type { TaskOptions } from '../base/task.js';
 import { differentiate } from '../graph/differentiate.js';
 import type { Device } from '../graph/gpu/device.js';
 import type { Graph } from '../graph/graph.js';
-import { chain, type Stage } from '../graph/stage.js';
+import type { Stage } from '../graph/stage.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 import { ADAPTER_CONFIG } from './adapter.js';
-import type { Architecture } from './architectures/architecture.js';
-import { readArchitecture } from './architectures/catalogue.js';
 import { Checkpoint, hasCheckpoint } from './checkpoint.js';
+import { CLIP } from './families/clip.js';
+import type { Architecture, RetrieverFamily } from './families/family.js';
+import { SIGLIP } from './families/siglip.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
-import { modelError } from './json.js';
-import { type Preprocessing, preprocessStage, readPreprocessing } from './preprocessor.js';
-import { withoutNestedProcessor } from './processor-file.js';
+import { modelError, parseModelJson, readModelJson } from './json.js';
+import { type Preprocessing, readPreprocessing } from './preprocessor.js';
 import { checkVocabulary, loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
-import { type Precision, Tower } from './tower.js';
+import { ImageEncoder, type Precision, Tower } from './tower.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
+
+const RETRIEVER_FAMILIES: readonly RetrieverFamily[] = [SIGLIP, CLIP];
+
+const size = z.int().positive().optional();
+/** All that is read of an export's config, whose layers are in its graph and need not be ones that can be built. */
+const EXPORT_CONFIG = z.object({
+  vision_config: z.object({ image_size: size }).nullish(),
+  text_config: z.object({ max_position_embeddings: size, vocab_size: size }).nullish(),
+});
+
+async function readConfig(
+  source: ModelSource,
+  exported: boolean,
+  task: TaskOptions,
+): Promise<{ modelType: string; architecture: Architecture }> {
+  const config = await readModelJson(source, 'config.json', z.looseObject({ model_type: z.string().optional() }), task);
+  const family = RETRIEVER_FAMILIES.find(({ modelType }) => modelType === config.model_type);
+  if (!family) {
+    const supported = RETRIEVER_FAMILIES.map(({ modelType }) => `"${modelType}"`).join(' or ');
+    throw modelError(
+      source,
+      `the architecture "${config.model_type ?? 'unnamed'}" is not supported as a retriever. Use a model whose model_type is ${supported}.`,
+    );
+  }
+  const read = exported ? parseModelJson(source, 'config.json', EXPORT_CONFIG, config) : config;
+  const architecture = parseModelJson(source, 'config.json', family.config, {
+    vision_config: {},
+    text_config: {},
+    ...read,
+  });
+  return { modelType: family.modelType, architecture };
+}
+
+function checkExportAdapter(source: ModelSource, task: TaskOptions): void {
+  if (!source.files.includes(ADAPTER_CONFIG)) return;
+  const problem = 'it has an adapter, which cannot be merged into an ONNX file';
+  if (!source.chosen) {
+    throw modelError(source, `${problem}. If the export includes the adapter, name the ONNX file itself.`);
+  }
+  task.onNotice?.(`${source.name}: ${problem}, so the file is used as it is.`);
+}
 
 async function loadTokenizerFor(
   source: ModelSource,
   architecture: Architecture,
   task: TaskOptions,
 ): Promise<TextTokenizer> {
-  const { family, textLength, vocabulary, endToken } = architecture;
-  const tokenizer = await loadTokenizer(source, family, textLength, task);
+  const { textLength, vocabulary, endToken } = architecture;
+  const tokenizer = await loadTokenizer(source, architecture.tokenizer, textLength, task);
   const file = at(tokenizer.files, 0);
   checkVocabulary(source, file, tokenizer.size, vocabulary);
   const { ids, end } = tokenizer.encode('');
@@ -39,79 +81,42 @@ async function loadTokenizerFor(
 }
 
 /** A two-tower model on native tensors. Embeddings have the model's own length. Each tower loads on first use. */
-export class Encoder implements Disposable {
-  readonly #image: Tower;
+export class Encoder extends ImageEncoder {
   readonly #text = new Tower();
-  readonly #imageGraph = (): Graph => this.architecture.imageGraph(this.weights);
   #disposed = false;
 
   private constructor(
-    readonly source: ModelSource,
+    source: ModelSource,
+    private readonly modelType: string,
     readonly architecture: Architecture,
-    readonly preprocessing: Preprocessing,
-    readonly weights: Checkpoint,
+    preprocessing: Preprocessing,
+    weights: Checkpoint,
     private readonly tokenizer: TextTokenizer,
     task: TaskOptions,
   ) {
-    this.#image = new Tower(task);
+    super(source, preprocessing, weights, task);
   }
 
   static async load(model: string, task: TaskOptions = {}): Promise<Encoder> {
     return Encoder.open(await openModelSource(model, task), task);
   }
 
-  /**
-   * The model, for an index that has this fingerprint. Some indexes follow preprocessor_config.json where
-   * processor_config.json says otherwise, and their queries must be prepared as their entries were.
-   */
-  static async loadFor(fingerprint: string | undefined, model: string, task: TaskOptions = {}): Promise<Encoder> {
-    const source = await openModelSource(model, task);
-    const other = fingerprint === undefined ? undefined : withoutNestedProcessor(source);
-    if (!other) return Encoder.open(source, task);
-    // Neither holds any memory yet, and either may be refused for a file that the other does not read.
-    const usual = Encoder.open(source, task);
-    const fits = (loading: Promise<Encoder>): Promise<Encoder | undefined> =>
-      loading.then(
-        async (encoder) => ((await encoder.fingerprint()) === fingerprint ? encoder : undefined),
-        () => undefined,
-      );
-    const found = (await fits(usual)) ? undefined : await fits(Encoder.open(other, task));
-    if (!found) return usual;
-    task.onNotice?.(
-      `${source.name}: the index was made with preprocessor_config.json, so that is used. transformers prefers processor_config.json, which differs. Make the index again in a new folder to follow it.`,
-    );
-    return found;
+  static loadFor(_fingerprint: string | undefined, model: string, task: TaskOptions = {}): Promise<Encoder> {
+    return Encoder.load(model, task);
   }
 
   static async open(source: ModelSource, task: TaskOptions): Promise<Encoder> {
-    if (source.chosen || (source.onnxFiles.length > 0 && !hasCheckpoint(source)))
-      return Encoder.#loadExport(source, task);
+    const exported = Boolean(source.chosen) || (source.onnxFiles.length > 0 && !hasCheckpoint(source));
+    if (exported) checkExportAdapter(source, task);
     // The small files come first, so that a model that cannot be used is refused before its weights are fetched.
-    const architecture = await readArchitecture(source, task);
-    const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
-    const tokenizer = await loadTokenizerFor(source, architecture, task);
-    return new Encoder(source, architecture, preprocessing, await Checkpoint.open(source, task), tokenizer, task);
-  }
-
-  static async #loadExport(source: ModelSource, task: TaskOptions): Promise<Encoder> {
-    if (source.files.includes(ADAPTER_CONFIG)) {
-      const problem = 'it has an adapter, which cannot be merged into an ONNX file';
-      if (!source.chosen)
-        throw modelError(source, `${problem}. If the export includes the adapter, name the ONNX file itself.`);
-      task.onNotice?.(`${source.name}: ${problem}, so the file is used as it is.`);
-    }
-    const described = await readArchitecture(source, task, true);
+    const { modelType, architecture: described } = await readConfig(source, exported, task);
     // Imported late, so that other models do not pay for the importer.
-    const { readExported } = await import('./architectures/exported.js');
-    const { architecture, files } = await readExported(source, described, task);
+    const onnx = exported ? await (await import('./exported.js')).readExported(source, described, task) : undefined;
+    const architecture = onnx?.architecture ?? described;
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
     const tokenizer = await loadTokenizerFor(source, architecture, task);
-    return new Encoder(source, architecture, preprocessing, Checkpoint.unnamed(source, files), tokenizer, task);
-  }
-
-  /** The hub id, or the absolute path of the folder or ONNX file. */
-  get name(): string {
-    return this.source.name;
+    const weights = onnx ? Checkpoint.unnamed(source, onnx.files) : await Checkpoint.open(source, task);
+    return new Encoder(source, modelType, architecture, preprocessing, weights, tokenizer, task);
   }
 
   /** For a model on the hub, the commit that was loaded. */
@@ -119,11 +124,10 @@ export class Encoder implements Disposable {
     return this.source.commit;
   }
 
-  /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
   readonly fingerprint = lazy(async () => {
     const vocabulary = await Promise.all(this.tokenizer.files.map((file) => this.source.digest(file)));
     const digests = [...(await this.weights.digests()), ...vocabulary];
-    return sha256(JSON.stringify([this.architecture.family, this.architecture.settings, this.preprocessing, digests]));
+    return sha256(JSON.stringify([this.modelType, this.architecture.settings, this.preprocessing, digests]));
   });
 
   /** Covers what tokenizer_config.json decides, which the fingerprint leaves out: the padding, and the case of letters. */
@@ -140,9 +144,13 @@ export class Encoder implements Disposable {
     return this.tokenizer.encode(text);
   }
 
-  async embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+  imageGraph(): Graph {
+    return this.architecture.imageGraph(this.weights);
+  }
+
+  override async embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
     this.#checkOpen();
-    return this.#image.infer(precision, this.#imageGraph, this.preprocessing, images);
+    return super.embedPixels(images, precision);
   }
 
   async embedTokens(texts: readonly Tokens[], precision: Precision): Promise<Float32Array[]> {
@@ -169,15 +177,14 @@ export class Encoder implements Disposable {
     return embeddings;
   }
 
-  /** From an image's own levels to its embedding, with its backward pass. */
-  async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
+  override async imageStage(precision: Precision, device?: Device): Promise<Stage> {
     this.#checkOpen();
-    return chain([preprocessStage(this.preprocessing), await this.#image.stage(precision, device, this.#imageGraph)]);
+    return super.imageStage(precision, device);
   }
 
   /** What one image's forward pass keeps for the backward pass. */
   tapeBytes(): number {
-    const { outputs } = differentiate(this.#imageGraph()).forward;
+    const { outputs } = differentiate(this.imageGraph()).forward;
     return 4 * sum(outputs.map(({ shape }) => product(shape)));
   }
 
@@ -190,8 +197,9 @@ export class Encoder implements Disposable {
     if (this.#disposed) throw modelError(this.source, 'the retriever has been disposed. Load it again.');
   }
 
-  [Symbol.dispose](): void {
+  override [Symbol.dispose](): void {
     this.#disposed = true;
-    for (const tower of [this.#image, this.#text]) tower[Symbol.dispose]();
+    super[Symbol.dispose]();
+    this.#text[Symbol.dispose]();
   }
 }

@@ -1,11 +1,26 @@
-import { z } from 'zod';
+/** Reads a model's image processor, and runs it as a stage. */
+import { type ZodType, z } from 'zod';
 import { at } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Stage } from '../graph/stage.js';
 import { type Axis, type PreprocessPlan, preprocess, preprocessAdjoint } from '../native/pixels.js';
 import type { ModelSource } from './hub/source.js';
-import { modelError } from './json.js';
-import { readProcessor } from './processor-file.js';
+import { modelError, readModelJson } from './json.js';
+
+const [NESTED, ALONE] = ['processor_config.json', 'preprocessor_config.json'];
+
+/** transformers saves an image processor's settings alone in one file, or nested in another. The nested ones win. */
+export async function readProcessor<T>(
+  source: ModelSource,
+  schema: ZodType<T>,
+  task: TaskOptions,
+): Promise<T | undefined> {
+  if (source.files.includes(NESTED)) {
+    const whole = await readModelJson(source, NESTED, z.object({ image_processor: schema.nullish() }), task);
+    if (whole.image_processor) return whole.image_processor;
+  }
+  return source.files.includes(ALONE) ? readModelJson(source, ALONE, schema, task) : undefined;
+}
 
 interface Size {
   readonly height: number;

@@ -5,10 +5,10 @@ import { atCommit, cachedSources, type ModelSource, openModelSource } from './hu
 import { type ImageEncoder, openSurrogate } from './surrogate.js';
 
 /** What a manifest says of its model. */
-export interface RecordedModel {
+interface RecordedModel {
   readonly name: string;
   readonly fingerprint: string;
-  /** Only a hub model has one, and the earliest manifests lack it. */
+  /** Only a hub model has one, and not every manifest records it. */
   readonly commit?: string | undefined;
 }
 

@@ -3,10 +3,18 @@ import { badArgument, fileError, InputError, messageOf } from '../base/errors.js
 import type { TaskOptions } from '../base/task.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError } from './json.js';
-import { clipScheme } from './tokenizers/clip.js';
-import { TOKENIZER_FORMS, type TokenizerForm, textOf, withAddedTokens } from './tokenizers/files.js';
-import { type Scheme, sizeOf, type TokenizerConfig } from './tokenizers/scheme.js';
-import { siglipScheme } from './tokenizers/siglip.js';
+import { CLIP_TOKENIZER } from './tokenizers/clip.js';
+import {
+  type Scheme,
+  sizeOf,
+  TOKENIZER_JSON,
+  type TokenizerConfig,
+  type TokenizerFile,
+  type TokenizerForm,
+  type TokenizerKind,
+  textOf,
+} from './tokenizers/scheme.js';
+import { SIGLIP_TOKENIZER } from './tokenizers/siglip.js';
 
 export interface Tokens {
   /** Exactly `length` ids, padded as the model was trained. */
@@ -25,11 +33,9 @@ export interface TextTokenizer {
   encode(text: string): Tokens;
 }
 
-const SCHEMES = { siglip: siglipScheme, clip: clipScheme };
-type Family = keyof typeof SCHEMES;
+const TOKENIZERS = { siglip: SIGLIP_TOKENIZER, clip: CLIP_TOKENIZER };
+export type TokenizerName = keyof typeof TOKENIZERS;
 
-/** A published model of each family. The family's other English models have the same tokenizer. */
-const BASE_MODELS = { siglip: 'google/siglip-base-patch16-224', clip: 'openai/clip-vit-base-patch32' };
 const CONFIG = 'tokenizer_config.json';
 const ADDED = 'added_tokens.json';
 
@@ -64,13 +70,26 @@ async function readContent(source: ModelSource, file: string, task: TaskOptions)
   });
 }
 
-function formOf(source: ModelSource, family: Family): TokenizerForm {
-  const forms = TOKENIZER_FORMS[family];
-  const form = forms.find(({ files }) => files.every((file) => source.files.includes(file)));
+/** Adds the tokens that `add_tokens` left outside the vocabulary's own files. `older` is added_tokens.json. */
+function withAddedTokens(
+  file: TokenizerFile,
+  config: TokenizerConfig,
+  older: Readonly<Record<string, number>>,
+): TokenizerFile {
+  const own = file.added_tokens ?? [];
+  const outside = config.added_tokens_decoder
+    ? Object.entries(config.added_tokens_decoder).map(([id, token]) => ({ ...token, id: Number(id) }))
+    : Object.entries(older).map(([content, id]) => ({ id, content, special: false, normalized: true }));
+  const known = new Set(own.map(({ content }) => content));
+  return { ...file, added_tokens: [...own, ...outside.filter(({ content }) => !known.has(content))] };
+}
+
+function formOf(source: ModelSource, { fallback, example }: TokenizerKind): TokenizerForm {
+  const form = [TOKENIZER_JSON, fallback].find(({ files }) => files.every((file) => source.files.includes(file)));
   if (form) return form;
   throw modelError(
     source,
-    `the model has no tokenizer.json (nor ${forms[1].files.join(' with ')}). Copy tokenizer.json and ${CONFIG} beside its config.json, from the model that it was trained from, such as ${BASE_MODELS[family]}.`,
+    `the model has no tokenizer.json (nor ${fallback.files.join(' with ')}). Copy tokenizer.json and ${CONFIG} beside its config.json, from the model that it was trained from, such as ${example}.`,
   );
 }
 
@@ -91,12 +110,12 @@ export function checkVocabulary(source: ModelSource, file: string, size: number,
 /** A tokenizer whose ids equal those of transformers with `padding="max_length", truncation=True`. */
 export async function loadTokenizer(
   source: ModelSource,
-  family: Family,
+  name: TokenizerName,
   length: number,
   task: TaskOptions = {},
 ): Promise<TextTokenizer> {
   if (!Number.isInteger(length) || length < 2) throw badArgument('length', 'a whole number of 2 or more', length);
-  const { files, parse } = formOf(source, family);
+  const { files, parse } = formOf(source, TOKENIZERS[name]);
   const contents = await Promise.all(files.map((file) => readContent(source, file, task)));
   const textIn = async (file: string): Promise<string> =>
     source.files.includes(file) ? textOf(await readContent(source, file, task)) : '{}';
@@ -105,11 +124,11 @@ export async function loadTokenizer(
   try {
     const config: TokenizerConfig = JSON.parse(configText);
     const file = withAddedTokens(parse(...contents), config, JSON.parse(addedText));
-    const scheme = SCHEMES[family](file, config);
+    const scheme = TOKENIZERS[name].scheme(file, config);
     return { files, size: sizeOf(file), encode: (text) => encode(scheme, text, length) };
   } catch (error) {
     throw new InputError(
-      `${source.name}: cannot read its ${family} tokenizer (${messageOf(error).replace(/\s+/g, ' ')}). ` +
+      `${source.name}: cannot read its ${name} tokenizer (${messageOf(error).replace(/\s+/g, ' ')}). ` +
         `Restore ${files.join(', ')} and ${CONFIG}, or name another model.`,
       { cause: error },
     );

@@ -1,3 +1,4 @@
+/** Runs a model's graphs, in each precision and on each device. */
 import { lazyByKey } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
@@ -5,9 +6,11 @@ import { Compiler, type Lowering } from '../graph/compiler.js';
 import { type Device, openGpu } from '../graph/gpu/device.js';
 import { gpuStage } from '../graph/gpu/stage.js';
 import type { Graph } from '../graph/graph.js';
-import { graphStage, type Stage } from '../graph/stage.js';
+import { chain, graphStage, type Stage } from '../graph/stage.js';
 import type { Session } from '../native/session.js';
 import type { Tensor } from '../native/tensor.js';
+import type { Checkpoint } from './checkpoint.js';
+import type { ModelSource } from './hub/source.js';
 import { type Preprocessing, preprocessStage } from './preprocessor.js';
 
 export const PRECISIONS = ['int8', 'float32'] as const;
@@ -79,5 +82,44 @@ export class Tower implements Disposable {
 
   [Symbol.dispose](): void {
     for (const precision of PRECISIONS) this.release(precision);
+  }
+}
+
+/** A model that embeds images: a retriever, or one that has no text tower. It holds no memory until it is used. */
+export abstract class ImageEncoder implements Disposable {
+  readonly #tower: Tower;
+
+  protected constructor(
+    readonly source: ModelSource,
+    readonly preprocessing: Preprocessing,
+    readonly weights: Checkpoint,
+    task: TaskOptions,
+  ) {
+    this.#tower = new Tower(task);
+  }
+
+  /** Equal for two copies of one model, wherever they lie, and different if an embedding could be. */
+  abstract readonly fingerprint: () => Promise<string>;
+
+  /** [1, 3, side, side] to [1, dimensions]. */
+  abstract imageGraph(): Graph;
+
+  /** The hub id, or the absolute path of the folder or ONNX file. */
+  get name(): string {
+    return this.source.name;
+  }
+
+  embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+    return this.#tower.infer(precision, () => this.imageGraph(), this.preprocessing, images);
+  }
+
+  /** From an image's own levels to its embedding, with its backward pass. */
+  async imageStage(precision: Precision, device: Device = 'cpu'): Promise<Stage> {
+    const model = await this.#tower.stage(precision, device, () => this.imageGraph());
+    return chain([preprocessStage(this.preprocessing), model]);
+  }
+
+  [Symbol.dispose](): void {
+    this.#tower[Symbol.dispose]();
   }
 }

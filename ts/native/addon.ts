@@ -113,7 +113,7 @@ interface WeightRequest {
 }
 
 /** What the whole process holds in native memory. It is exact while no call runs. */
-export interface Usage {
+interface Usage {
   /** Tensors, sessions and indexes that are neither disposed nor collected. */
   readonly handles: number;
   /** How many were never disposed, and were left to the garbage collector. */
@@ -132,7 +132,7 @@ export interface GpuUsage {
 }
 
 /** The addon's calls for a GPU. The pixel kernels need none of their own: they run where their tensors lie. */
-export interface GpuCalls {
+interface GpuCalls {
   loadLibrary(library: string): Promise<void>;
   openGpu(plugin: string, runtime: string, strict: boolean): Promise<Handle<'gpu'>>;
   emulateGpu(memory: number, launches: number): Handle<'gpu'>;

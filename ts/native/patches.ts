@@ -93,7 +93,7 @@ export interface PatchRule {
   readonly taken: number;
 }
 
-export interface PatchStep extends Sticker {
+interface PatchStep extends Sticker {
   readonly gradient: Tensor;
   /** [2, height, width, 3] floats: the optimizer's memory, zero at first. */
   readonly moments: Tensor;

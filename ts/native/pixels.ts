@@ -4,7 +4,7 @@ import { callOnHost, changing, making, makingEach, makingOnHost, Tensor } from '
 
 export type { Axis, Fitting, PreprocessPlan, Sides, Window } from './addon.js';
 
-export interface Planned {
+interface Planned {
   readonly tensor: Tensor;
   readonly plan: PreprocessPlan;
 }
@@ -19,7 +19,7 @@ export function preprocessAdjoint(items: readonly Planned[]): Promise<Tensor[]> 
   return makingEach(items, addon().preprocessAdjoint);
 }
 
-export interface SignStep {
+interface SignStep {
   readonly original: Tensor;
   readonly gradient: Tensor;
   readonly current: Tensor;
@@ -44,7 +44,7 @@ export function signStep(items: readonly SignStep[]): Promise<number[]> {
   );
 }
 
-export interface Addition {
+interface Addition {
   readonly sum: Tensor;
   readonly term: Tensor;
   readonly keep: number;
@@ -62,7 +62,7 @@ export function accumulate(items: readonly Addition[]): Promise<number[]> {
 }
 
 /** An image, or a gradient of its size, and the [height, width, 3] floats that are stretched over it. */
-export interface Covered {
+interface Covered {
   readonly tensor: Tensor;
   readonly pattern: Tensor;
   /** Default: the whole pattern. */

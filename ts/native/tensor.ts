@@ -9,7 +9,7 @@ import { blameGpu, type Gpu } from './gpu/gpu.js';
 export type Place = Gpu | undefined;
 
 /** One array's copies: on the host, on a GPU, or on both. A missing one is made when it is needed, and kept. */
-export class Copies implements Disposable {
+class Copies implements Disposable {
   readonly #held = new Map<Place, TensorHandle>();
   #copying: Promise<void> | undefined;
   /** Counts the changes, so that a copy which was under way during one is thrown away. */

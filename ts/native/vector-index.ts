@@ -6,7 +6,7 @@ import { Tensor } from './tensor.js';
 /** How many candidates a walk of the HNSW graph keeps. */
 export const DEFAULT_EFFORT = 256;
 
-export async function searchIndex(
+async function searchIndex(
   index: Handle<'index'>,
   queries: readonly Float32Array[],
   k: number,
@@ -17,7 +17,7 @@ export async function searchIndex(
   return await addon().search(index, asked.handle, k, effort).catch(blameGpu);
 }
 
-export async function vectorsOfIndex(index: Handle<'index'>, rows: readonly number[]): Promise<Float32Array[]> {
+async function vectorsOfIndex(index: Handle<'index'>, rows: readonly number[]): Promise<Float32Array[]> {
   if (rows.length === 0) return [];
   using vectors = new Tensor(await addon().vectorsAt(index, rows));
   return await vectors.rows();

@@ -26,7 +26,7 @@ import { type FileSpan, Message, oneLine } from './wire.js';
 
 export { oneLine };
 
-export interface FileAttribute {
+interface FileAttribute {
   /** A lone number is a list of one. */
   readonly numbers: readonly number[];
   readonly text: string;
@@ -114,7 +114,7 @@ async function readPort(port: Message): Promise<Port> {
   return { name: port.text(VALUE_INFO.name), type: tensor?.integer(TENSOR_TYPE.elemType) ?? 0, shape };
 }
 
-export async function readPorts(graph: Message): Promise<Pick<FileGraph, 'inputs' | 'outputs'>> {
+async function readPorts(graph: Message): Promise<Pick<FileGraph, 'inputs' | 'outputs'>> {
   // Older exporters list the weights among the inputs too.
   const weights = new Set(await graph.each(GRAPH.initializer, (tensor) => tensor.text(TENSOR.name)));
   const inputs = (await graph.each(GRAPH.input, readPort)).filter(({ name }) => !weights.has(name));
@@ -125,7 +125,7 @@ export async function readPorts(graph: Message): Promise<Pick<FileGraph, 'inputs
 export class QuantisedError extends Error {}
 
 /** The depth of a graph that lies within `depth` others. */
-export function deeper(depth: number, path: string): number {
+function deeper(depth: number, path: string): number {
   const { maxNesting } = limits();
   if (depth < maxNesting) return depth + 1;
   throw new InputError(
@@ -148,7 +148,7 @@ async function readGraph(graph: Message, outer: Reading): Promise<FileGraph> {
 }
 
 /** Hands `read` the file's ModelProto and its graph, and puts any fault of the file into one line. */
-export async function withOnnx<T>(path: string, read: (model: Message, graph: Message) => Promise<T>): Promise<T> {
+async function withOnnx<T>(path: string, read: (model: Message, graph: Message) => Promise<T>): Promise<T> {
   const file = await open(path).catch((error: unknown) => {
     throw fileError(error, path, 'ONNX file');
   });

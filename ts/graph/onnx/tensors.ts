@@ -13,7 +13,7 @@ import { literal, type Shape, stored, type Value } from '../graph.js';
 import { ENTRY, EXTERNAL, type Field, TENSOR } from './schema.js';
 import { type FileSpan, type Message, oneLine, readSpan, varints } from './wire.js';
 
-export interface ExternalData {
+interface ExternalData {
   /** As the file spells it. */
   readonly location: string;
   readonly offset: number;
@@ -22,7 +22,7 @@ export interface ExternalData {
 }
 
 /** Where a tensor's numbers lie, if not in the model's own file. */
-export async function externalData(tensor: Message): Promise<ExternalData | undefined> {
+async function externalData(tensor: Message): Promise<ExternalData | undefined> {
   if (tensor.integer(TENSOR.dataLocation) !== EXTERNAL) return undefined;
   const entries = new Map(
     await tensor.each(TENSOR.externalData, (pair) => [pair.text(ENTRY.key), pair.text(ENTRY.value)] as const),
@@ -166,7 +166,7 @@ const mayBeMask = (shape: Shape): boolean =>
 
 const LONGEST_VARINT = 10;
 
-export const misfit = (): Error => new Error("a tensor's size does not fit its shape");
+const misfit = (): Error => new Error("a tensor's size does not fit its shape");
 
 async function readAt(path: string, offset: number, length: number): Promise<Buffer> {
   const file = await open(path);

@@ -45,7 +45,7 @@ function tensorProto(name: string, { shape, type, literal = [] }: Value): object
   return { name, dims: shape, dataType: VALUE_TYPES[type], rawData: new Uint8Array(data.buffer) };
 }
 
-export interface Model {
+interface Model {
   readonly bytes: Uint8Array;
   /** What must feed the inputs that follow the graph's own. Weights stay outside, so the 2 GB limit does not apply. */
   readonly weights: readonly StoredWeight[];

@@ -1,18 +1,67 @@
-import { Tokenizer } from './library.js';
+/** CLIP's byte-level BPE, as tokenizer.json describes it. */
 import {
   CHARACTERS_PER_TOKEN,
   padToken,
   requireId,
   type Scheme,
+  Tokenizer,
   type TokenizerConfig,
   type TokenizerFile,
+  type TokenizerForm,
+  type TokenizerKind,
+  textOf,
 } from './scheme.js';
 
-export const START = '<|startoftext|>';
-export const END = '<|endoftext|>';
+const START = '<|startoftext|>';
+const END = '<|endoftext|>';
 
-/** CLIP's byte-level BPE, as tokenizer.json describes it. */
-export function clipScheme(file: TokenizerFile, config: TokenizerConfig): Scheme {
+/** What CLIPTokenizer does to a text before its byte pairs are merged. */
+const CLIP_PIPELINE = {
+  normalizer: {
+    type: 'Sequence',
+    normalizers: [
+      { type: 'NFC' },
+      { type: 'Replace', pattern: { Regex: '\\s+' }, content: ' ' },
+      { type: 'Lowercase' },
+    ],
+  },
+  pre_tokenizer: {
+    type: 'Sequence',
+    pretokenizers: [
+      {
+        type: 'Split',
+        pattern: {
+          Regex: "<\\|startoftext\\|>|<\\|endoftext\\|>|'s|'t|'re|'ve|'m|'ll|'d|[\\p{L}]+|[\\p{N}]|[^\\s\\p{L}\\p{N}]+",
+        },
+        behavior: 'Removed',
+        invert: true,
+      },
+      { type: 'ByteLevel', add_prefix_space: false, use_regex: true },
+    ],
+  },
+  post_processor: null,
+  decoder: null,
+};
+
+const BYTE_PAIRS: TokenizerForm = {
+  files: ['vocab.json', 'merges.txt'],
+  parse(vocabFile, mergesFile) {
+    const vocab: Record<string, number> = JSON.parse(textOf(vocabFile));
+    const lines = textOf(mergesFile).split(/\r?\n/);
+    const merges = lines.filter((line) => line !== '' && !line.startsWith('#version')).map((line) => line.split(' '));
+    if (merges.length === 0 || merges.some((pair) => pair.length !== 2)) throw new Error('merges.txt is not in pairs');
+    const model = { type: 'BPE', vocab, merges, unk_token: END, end_of_word_suffix: '</w>' } as const;
+    const added = [START, END].map((content) => ({
+      id: requireId(vocab[content], content),
+      content,
+      special: true,
+      normalized: false,
+    }));
+    return { ...CLIP_PIPELINE, added_tokens: added, model };
+  },
+};
+
+function clipScheme(file: TokenizerFile, config: TokenizerConfig): Scheme {
   const tokenizer = new Tokenizer(file, config);
   const idOf = (token: string) => requireId(tokenizer.token_to_id(token), token);
   return {
@@ -27,3 +76,9 @@ export function clipScheme(file: TokenizerFile, config: TokenizerConfig): Scheme
     },
   };
 }
+
+export const CLIP_TOKENIZER: TokenizerKind = {
+  example: 'openai/clip-vit-base-patch32',
+  fallback: BYTE_PAIRS,
+  scheme: clipScheme,
+};

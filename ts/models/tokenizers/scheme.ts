@@ -1,4 +1,32 @@
-/** How one family of models turns text into ids, short of cutting and padding. */
+/** What the tokenizers share: the library, and the types of their files. */
+import * as untyped from '@huggingface/tokenizers';
+
+// The package's declarations import without file extensions, which `nodenext` cannot resolve: its classes would be
+// untyped or missing. This types the part in use.
+interface Library {
+  Tokenizer: new (
+    file: object,
+    config: object,
+  ) => {
+    encode(text: string, options: { add_special_tokens: boolean }): { ids: number[]; tokens?: string[] };
+    decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
+    token_to_id(token: string): number | undefined;
+  };
+  Unigram: new (
+    model: { unk_id: number; vocab: [string, number][] },
+    endToken: string,
+  ) => {
+    tokenize(text: string): string[];
+  };
+  /** SentencePiece's `nmt_nfkc` rules, which the library has built in. */
+  PrecompiledNormalizer: new (
+    config: object,
+  ) => { normalize(text: string): string };
+}
+
+export const { PrecompiledNormalizer, Tokenizer, Unigram } = untyped as unknown as Library;
+
+/** How one tokenizer turns text into ids, short of cutting and padding. */
 export interface Scheme {
   /** The ids that come before the text's. */
   readonly opening: readonly number[];
@@ -8,7 +36,7 @@ export interface Scheme {
   ids(text: string, wanted: number): number[];
 }
 
-export interface AddedToken {
+interface AddedToken {
   readonly id: number;
   readonly content: string;
   readonly special?: boolean;
@@ -52,4 +80,29 @@ export function padToken({ pad_token: token }: TokenizerConfig): string | undefi
 export function requireId(id: number | undefined, token: string): number {
   if (id === undefined) throw new Error(`it has no ${token} token`);
   return id;
+}
+
+/** `save_pretrained` writes a vocabulary in one of several forms. Each is read into what tokenizer.json would hold. */
+export interface TokenizerForm {
+  readonly files: readonly string[];
+  /** Takes the content of each of `files`. */
+  parse(...contents: Buffer[]): TokenizerFile;
+}
+
+export function textOf(content: Buffer): string {
+  return content.toString().replace(/^\ufeff/, '');
+}
+
+// No schema checks the tens of thousands of entries: a damaged file fails as the scheme is built.
+export const TOKENIZER_JSON: TokenizerForm = {
+  files: ['tokenizer.json'],
+  parse: (content) => JSON.parse(textOf(content)),
+};
+
+export interface TokenizerKind {
+  /** A published model that has this tokenizer. */
+  readonly example: string;
+  /** The form that is read where there is no tokenizer.json. */
+  readonly fallback: TokenizerForm;
+  scheme(file: TokenizerFile, config: TokenizerConfig): Scheme;
 }

@@ -1,14 +1,89 @@
-import { PrecompiledNormalizer } from './library.js';
+/** SigLIP's SentencePiece tokenizer. */
+import protobuf from 'protobufjs/minimal.js';
 import {
   anyOf,
   CHARACTERS_PER_TOKEN,
+  PrecompiledNormalizer,
   padToken,
   requireId,
   type Scheme,
   type TokenizerConfig,
   type TokenizerFile,
+  type TokenizerForm,
+  type TokenizerKind,
+  Unigram,
 } from './scheme.js';
-import { Splitter } from './unigram.js';
+
+type Piece = [text: string, score: number];
+
+/**
+ * Splits words into a Unigram model's pieces. The library builds a trie of its whole vocabulary, which takes a
+ * tenth of a second at every start. So it is given only the pieces that occur in the word at hand.
+ */
+export class Splitter {
+  readonly ids = new Map<string, number>();
+  readonly #longest: number;
+  /** The unknown piece, and the least likely one, from whose score the library sets the other's. */
+  readonly #always: Piece[];
+
+  constructor(
+    private readonly vocabulary: readonly Piece[],
+    unknown: number,
+  ) {
+    let [longest, lowest] = [0, 0];
+    for (const [id, [text, score]] of vocabulary.entries()) {
+      if (text !== '') this.ids.set(text, id);
+      longest = Math.max(longest, text.length);
+      lowest = Math.min(lowest, score);
+    }
+    this.#longest = longest;
+    this.#always = [vocabulary[unknown] ?? ['', 0], ['', lowest]];
+  }
+
+  split(word: string): string[] {
+    const pieces = new Set(this.#always);
+    for (let start = 0; start < word.length; start++) {
+      for (let end = Math.min(word.length, start + this.#longest); end > start; end--) {
+        const piece = this.vocabulary[this.ids.get(word.slice(start, end)) ?? -1];
+        if (piece) pieces.add(piece);
+      }
+    }
+    return new Unigram({ unk_id: 0, vocab: [...pieces] }, '').tokenize(word);
+  }
+}
+
+/** The tags and the piece type are those of sentencepiece_model.proto. */
+const TAGS = { piece: 0x0a, text: 0x0a, score: 0x15, type: 0x18 } as const;
+const UNKNOWN_PIECE = 2;
+
+function readPiece(bytes: Uint8Array): { text: string; score: number; type: number } {
+  const reader = protobuf.Reader.create(bytes);
+  const piece = { text: '', score: 0, type: 1 };
+  while (reader.pos < reader.len) {
+    const tag = reader.uint32();
+    if (tag === TAGS.text) piece.text = reader.string();
+    else if (tag === TAGS.score) piece.score = reader.float();
+    else if (tag === TAGS.type) piece.type = reader.uint32();
+    else reader.skipType(tag & 7);
+  }
+  return piece;
+}
+
+const SENTENCE_PIECE: TokenizerForm = {
+  files: ['spiece.model'],
+  parse(content) {
+    const reader = protobuf.Reader.create(content);
+    const pieces: ReturnType<typeof readPiece>[] = [];
+    while (reader.pos < reader.len) {
+      const tag = reader.uint32();
+      if (tag === TAGS.piece) pieces.push(readPiece(reader.bytes()));
+      else reader.skipType(tag & 7);
+    }
+    const unknown = pieces.findIndex(({ type }) => type === UNKNOWN_PIECE);
+    if (unknown < 0) throw new Error('it has no <unk> token');
+    return { model: { type: 'Unigram', unk_id: unknown, vocab: pieces.map(({ text, score }) => [text, score]) } };
+  },
+};
 
 const END = '</s>';
 const WORD_START = '▁';
@@ -32,7 +107,7 @@ function canonical(text: string, startsWord: boolean): string {
  * SigLIP's SentencePiece model. Only the vocabulary is taken from tokenizer.json, as its pipeline is not what
  * transformers runs: it keeps `/`, `<` and `>` and can leave a lone ▁ at the end. The library also lacks byte fallback.
  */
-export function siglipScheme({ model, added_tokens: added = [] }: TokenizerFile, config: TokenizerConfig): Scheme {
+function siglipScheme({ model, added_tokens: added = [] }: TokenizerFile, config: TokenizerConfig): Scheme {
   if (model.type !== 'Unigram') throw new Error(`its type is ${model.type}, and only Unigram is supported`);
   const reserved = new Map<string, number>();
   const vocab = model.vocab.map((entry, id): [string, number] => {
@@ -76,3 +151,9 @@ export function siglipScheme({ model, added_tokens: added = [] }: TokenizerFile,
     },
   };
 }
+
+export const SIGLIP_TOKENIZER: TokenizerKind = {
+  example: 'google/siglip-base-patch16-224',
+  fallback: SENTENCE_PIECE,
+  scheme: siglipScheme,
+};

@@ -21,14 +21,14 @@ const ON_THE_PATH = 'If it is installed, add its folder to LD_LIBRARY_PATH.';
 const GET_PROVIDER =
   'Fetch the provider with "npm install onnxruntime-node@1.31.1" in your own project, or set RAGPROOF_GPU_RUNTIME to the folder of a GPU build of ONNX Runtime 1.24 or later.';
 
-export interface Lack {
+interface Lack {
   readonly part: 'Linux' | 'driver' | 'kernels' | 'provider' | 'CUDA libraries' | 'cuDNN';
   /** The cause and the remedy. */
   readonly problem: string;
 }
 
 /** The two libraries to open, or all that is missing. */
-export type Parts = { readonly kernels: string; readonly runtime: string } | { readonly lacks: readonly Lack[] };
+type Parts = { readonly kernels: string; readonly runtime: string } | { readonly lacks: readonly Lack[] };
 
 function loads(library: string): Promise<boolean> {
   return addon()

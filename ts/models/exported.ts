@@ -1,18 +1,64 @@
 /** A retriever whose towers are the graphs in a user's ONNX files. config.json only says how to prepare their inputs. */
-import { at, product, range } from '../../base/arrays.js';
-import { InputError } from '../../base/errors.js';
-import { lazy } from '../../base/lazy.js';
-import type { TaskOptions } from '../../base/task.js';
-import { type Graph, input, literal, nodesOf, type Value } from '../../graph/graph.js';
-import { importOutputs } from '../../graph/import/importer.js';
-import { factored, operands, reshaped, scalarOf, sliced } from '../../graph/import/views.js';
-import type { OnnxFile, Port } from '../../graph/onnx/read.js';
-import { cast, expand, greater } from '../../graph/ops.js';
-import { firstFile, partnerOf, readExport } from '../export-files.js';
-import type { ModelSource } from '../hub/source.js';
-import { modelError } from '../json.js';
-import type { Architecture } from './architecture.js';
-import { embeddingOutput, type Kind, mainInput } from './export-ports.js';
+
+import { at, product, range } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
+import type { TaskOptions } from '../base/task.js';
+import { type Graph, input, literal, nodesOf, type Value } from '../graph/graph.js';
+import { importOutputs, upstream } from '../graph/import/importer.js';
+import { factored, operands, reshaped, scalarOf, sliced } from '../graph/import/views.js';
+import { type OnnxFile, oneLine, type Port } from '../graph/onnx/read.js';
+import { isFloatType } from '../graph/onnx/tensors.js';
+import { cast, expand, greater } from '../graph/ops.js';
+import { firstFile, partnerOf, readExport } from './export-files.js';
+import type { Architecture } from './families/family.js';
+import type { ModelSource } from './hub/source.js';
+import { modelError } from './json.js';
+
+/** Which of the two towers. */
+type Kind = 'image' | 'text';
+
+const NOT_IDS = /mask|position|token_type|segment/i;
+
+/** The input that takes the image, or the text's ids. */
+function mainInput(file: OnnxFile, kind: Kind): Port | undefined {
+  return file.inputs.find(({ name, type, shape }) =>
+    kind === 'image'
+      ? isFloatType(type) && shape.length === 4
+      : !isFloatType(type) && shape.length === 2 && !NOT_IDS.test(name),
+  );
+}
+
+/** The names of the inputs whose values, and not only shapes, an output depends on. */
+function inputsBehind(file: OnnxFile, output: string): string[] {
+  const { names } = upstream(file, [output], ({ op }) => op !== 'Shape' && op !== 'Size');
+  return file.inputs.map(({ name }) => name).filter((name) => names.has(name));
+}
+
+/** The output that is a tower's embedding: one vector, made from that tower's input and not from the other's. */
+function embeddingOutput(file: OnnxFile, kind: Kind): string {
+  const [own, other] = [mainInput(file, kind), mainInput(file, kind === 'image' ? 'text' : 'image')];
+  const candidates = file.outputs
+    .filter(({ shape }) => shape.length <= 2 || shape.slice(1, -1).every((side) => side === 1))
+    .map(({ name }) => name)
+    .filter((name) => {
+      const read = inputsBehind(file, name);
+      return read.includes(own?.name ?? '') && !read.includes(other?.name ?? '');
+    });
+  // The pooler's output comes before any projection or head, so it is the last resort.
+  const later = candidates.filter((name) => name !== 'pooler_output');
+  const named = later.filter((name) => /embed|features/i.test(name));
+  const [found, ...rivals] =
+    [later.filter((name) => name === `${kind}_embeds`), named, later, candidates].find((names) => names.length > 0) ??
+    [];
+  if (found && rivals.length === 0) return found;
+  const outputs = file.outputs.map(({ name }) => name).join(', ');
+  throw new InputError(
+    oneLine(
+      `${file.path}: ${found ? 'several' : 'none'} of its outputs (${outputs}) could be the ${kind} embedding. Export it with one vector for each ${kind}, named ${kind}_embeds.`,
+    ),
+  );
+}
 
 /** Where CLIP's training stops it. SigLIP's is a little over. */
 const DEFAULT_LOGIT_SCALE = 100;
@@ -133,8 +179,8 @@ export async function readExported(
     input([1, length], 'int32'),
     input([1], 'int32'),
   ];
-  // SigLIP was trained with no mask, so its mask is a constant, and its attention can be fused.
-  const padded = described.family === 'siglip';
+  // Where the padding counts the mask is a constant, so the attention can be fused.
+  const padded = described.attendsToPadding;
   const inputs = { pixels, ids, position: padded ? literal([length - 1]) : cast(position, 'float32') };
 
   const image = { inputs: [pixels], outputs: [await embedding(towers.image, 'image', inputs)] };

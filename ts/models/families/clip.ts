@@ -1,10 +1,11 @@
+/** CLIP: each tower pools one token, and projects it. */
 import { z } from 'zod';
 import { type Graph, input, type Value } from '../../graph/graph.js';
 import { concat, gather, reshape, slice } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
 import type { Tokens } from '../tokenizer.js';
-import type { Architecture } from './architecture.js';
-import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './transformer.js';
+import type { Architecture, RetrieverFamily } from './family.js';
+import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
 const BASE = { num_hidden_layers: 12, layer_norm_eps: 1e-5, hidden_act: 'quick_gelu' } as const;
 const VISION = visionConfig({
@@ -63,7 +64,7 @@ function textGraph(weights: Checkpoint, config: TextConfig, dimensions: number, 
   return { inputs: [ids, position], outputs: [project(weights, 'text_projection', pooled, tower.width, dimensions)] };
 }
 
-export const CLIP: z.ZodType<Architecture> = z
+const CONFIG = z
   .object({
     projection_dim: z.int().positive().default(512),
     vision_config: VISION,
@@ -77,7 +78,8 @@ export const CLIP: z.ZodType<Architecture> = z
     const { eos_token_id: endToken, ...text } = config.text_config_dict ?? config.text_config;
     const dimensions = config.projection_dim;
     return {
-      family: 'clip',
+      tokenizer: 'clip',
+      attendsToPadding: false,
       dimensions,
       imageSize: vision.image_size,
       textLength: text.max_position_embeddings,
@@ -101,3 +103,5 @@ export const CLIP: z.ZodType<Architecture> = z
       },
     };
   });
+
+export const CLIP: RetrieverFamily = { modelType: 'clip', config: CONFIG };

@@ -1,15 +1,15 @@
 /** The vision transformer, which classifies from its class token. */
+import { z } from 'zod';
 import { at } from '../../base/arrays.js';
 import { activate, openAttention, selfAttention } from '../../graph/composites.js';
 import type { Value } from '../../graph/graph.js';
 import { add, concat, div, layerNorm, reduceSum, reshape, slice, transpose } from '../../graph/ops.js';
-import { dense } from '../architectures/transformer.js';
 import type { Checkpoint } from '../checkpoint.js';
-import { linear, numbered } from './layers.js';
-import type { Network } from './network.js';
+import type { ClassifierFamily, Network } from './family.js';
+import { dense, linear, numbered } from './layers.js';
 
 /** Where a library keeps each weight. The names from `before` on lie under a layer's. */
-export interface VitLayout {
+interface VitLayout {
   readonly patches: string;
   readonly token: string;
   readonly positions: string;
@@ -24,7 +24,7 @@ export interface VitLayout {
   readonly mlp: readonly [string, string];
 }
 
-export const TIMM_VIT: VitLayout = {
+const TIMM_VIT: VitLayout = {
   patches: 'patch_embed.proj',
   token: 'cls_token',
   positions: 'pos_embed',
@@ -38,7 +38,7 @@ export const TIMM_VIT: VitLayout = {
   mlp: ['mlp.fc1', 'mlp.fc2'],
 };
 
-export const TRANSFORMERS_VIT: VitLayout = {
+const TRANSFORMERS_VIT: VitLayout = {
   patches: 'vit.embeddings.patch_embeddings.projection',
   token: 'vit.embeddings.cls_token',
   positions: 'vit.embeddings.position_embeddings',
@@ -53,13 +53,13 @@ export const TRANSFORMERS_VIT: VitLayout = {
 };
 
 /** What the weights' shapes do not tell. */
-export interface VitConfig {
+interface VitConfig {
   readonly side: number;
   readonly heads: number;
   readonly epsilon: number;
 }
 
-export function vit(weights: Checkpoint, layout: VitLayout, { side, heads, epsilon }: VitConfig): Network {
+function vit(weights: Checkpoint, layout: VitLayout, { side, heads, epsilon }: VitConfig): Network {
   const [width = 0, , patch = 0] = weights.shapeOf(`${layout.patches}.weight`, 4);
   if (width % heads !== 0 || side % patch !== 0) throw weights.misfit(`${layout.patches}.weight`);
   const [grid, depth] = [side / patch, 3 * patch * patch];
@@ -117,3 +117,37 @@ export function vit(weights: Checkpoint, layout: VitLayout, { side, heads, epsil
     attending: { grid, layers: layers.length, outputs: withAttention },
   };
 }
+
+/** By the size in an architecture's name, as in vit_base_patch16_224. */
+const TIMM_HEADS = { tiny: 3, small: 6, base: 12, large: 16 };
+const TIMM_EPSILON = 1e-6;
+
+const size = z.int().positive();
+const CONFIG = z.object({
+  hidden_act: z.literal('gelu').optional(),
+  image_size: size.default(224),
+  num_attention_heads: size.default(12),
+  layer_norm_eps: z.number().nonnegative().default(1e-12),
+});
+
+export const VIT: ClassifierFamily = {
+  shortNames: { 'vit-b16': 'google/vit-base-patch16-224' },
+  timm: {
+    titles: ['ViT'],
+    architectures: new RegExp(`^vit_(${Object.keys(TIMM_HEADS).join('|')})_patch\\d+_\\d+$`),
+    pooling: 'token',
+    network(weights, { architecture, side, heads }) {
+      const usual = TIMM_HEADS[architecture.split('_')[1] as keyof typeof TIMM_HEADS];
+      return vit(weights, TIMM_VIT, { side, heads: heads ?? usual, epsilon: TIMM_EPSILON });
+    },
+  },
+  transformers: {
+    titles: ['ViT'],
+    modelType: 'vit',
+    processor: { crops: false, mean: [0.5, 0.5, 0.5], deviation: [0.5, 0.5, 0.5], filter: 2 },
+    config: CONFIG.transform(({ image_size: side, num_attention_heads: heads, layer_norm_eps: epsilon }) => ({
+      side,
+      network: (weights: Checkpoint) => vit(weights, TRANSFORMERS_VIT, { side, heads, epsilon }),
+    })),
+  },
+};

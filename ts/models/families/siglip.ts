@@ -1,10 +1,11 @@
+/** SigLIP: the image tower pools by attention, and the text tower pools its last position. */
 import { z } from 'zod';
 import { joinHeads, splitHeads } from '../../graph/composites.js';
 import { type Graph, input, type Value } from '../../graph/graph.js';
 import { add, flip, gather, matMul, mul, reshape, softmax } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
-import type { Architecture } from './architecture.js';
-import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './transformer.js';
+import type { Architecture, RetrieverFamily } from './family.js';
+import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
 const BASE = {
   hidden_size: 768,
@@ -52,7 +53,7 @@ function textGraph(weights: Checkpoint, config: TextConfig, dimensions: number):
   return { inputs: [ids, position], outputs: [reshape(embedding, [1, dimensions])] };
 }
 
-export const SIGLIP: z.ZodType<Architecture> = z
+const CONFIG = z
   .object({
     vision_config: visionConfig({ ...BASE, image_size: 224, patch_size: 16 }),
     text_config: textConfig({ ...BASE, vocab_size: 32000, max_position_embeddings: 64 }),
@@ -60,7 +61,8 @@ export const SIGLIP: z.ZodType<Architecture> = z
   .transform(({ vision_config: vision, text_config: text }): Architecture => {
     const length = text.max_position_embeddings;
     return {
-      family: 'siglip',
+      tokenizer: 'siglip',
+      attendsToPadding: true,
       dimensions: vision.hidden_size,
       imageSize: vision.image_size,
       textLength: length,
@@ -69,7 +71,8 @@ export const SIGLIP: z.ZodType<Architecture> = z
       settings: { vision, text },
       imageGraph: (weights) => imageGraph(weights, vision),
       textGraph: (weights) => textGraph(weights, text, vision.hidden_size),
-      // It was trained with no attention mask, so the padding counts, and it pools the last position.
       textWindow: () => ({ length, pooled: length - 1 }),
     };
   });
+
+export const SIGLIP: RetrieverFamily = { modelType: 'siglip', config: CONFIG };

@@ -5,15 +5,15 @@ import type { Value } from '../../graph/graph.js';
 import { channelsLast } from '../../graph/maps.js';
 import { add, mul, sameShape, sigmoid } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
+import type { ClassifierFamily, Network } from './family.js';
 import { averaged, linear, normedConvolution, numbered } from './layers.js';
-import type { Network } from './network.js';
 
 /** Of each stage's first block. */
 const STRIDES = [1, 2, 2, 2, 1, 2, 1];
 
 const silu = (x: Value): Value => activate(x, 'silu');
 
-export function efficientNet(weights: Checkpoint): Network {
+function efficientNet(weights: Checkpoint): Network {
   /** Squeeze and excitation: each channel is scaled by a gate that has seen the whole image. */
   function excited(name: string, x: Value): Value {
     const squeezed = silu(linear(weights, `${name}.conv_reduce`, averaged(x), 4));
@@ -45,3 +45,8 @@ export function efficientNet(weights: Checkpoint): Network {
     },
   };
 }
+
+export const EFFICIENTNET: ClassifierFamily = {
+  shortNames: { 'efficientnet-b0': 'timm/efficientnet_b0.ra_in1k' },
+  timm: { titles: ['EfficientNet'], architectures: /^efficientnet_b\d$/, pooling: 'avg', network: efficientNet },
+};

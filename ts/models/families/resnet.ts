@@ -1,13 +1,14 @@
 /** ResNet, with basic or bottleneck blocks. ResNeXt and the wide ResNets differ only in their weights' shapes. */
+import { z } from 'zod';
 import type { Value } from '../../graph/graph.js';
 import { channelsLast, pool } from '../../graph/maps.js';
 import { add, relu, sameShape } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
+import type { ClassifierFamily, Network } from './family.js';
 import { averaged, linear, normedConvolution, numbered, type Unit } from './layers.js';
-import type { Network } from './network.js';
 
 /** Where a library keeps each layer. Everything counts from 0. */
-export interface ResNetLayout {
+interface ResNetLayout {
   readonly stem: Unit;
   unit(stage: number, block: number, index: number): Unit;
   shortcut(stage: number, block: number): Unit;
@@ -17,7 +18,7 @@ export interface ResNetLayout {
   readonly stridesFirst?: boolean;
 }
 
-export const TIMM_RESNET: ResNetLayout = {
+const TIMM_RESNET: ResNetLayout = {
   stem: ['conv1', 'bn1'],
   unit: (stage, block, index) => [
     `layer${stage + 1}.${block}.conv${index + 1}`,
@@ -29,14 +30,14 @@ export const TIMM_RESNET: ResNetLayout = {
 
 const layer = (name: string): Unit => [`resnet.${name}.convolution`, `resnet.${name}.normalization`];
 
-export const TRANSFORMERS_RESNET: ResNetLayout = {
+const TRANSFORMERS_RESNET: ResNetLayout = {
   stem: layer('embedder.embedder'),
   unit: (stage, block, index) => layer(`encoder.stages.${stage}.layers.${block}.layer.${index}`),
   shortcut: (stage, block) => layer(`encoder.stages.${stage}.layers.${block}.shortcut`),
   head: 'classifier.1',
 };
 
-export function resNet(weights: Checkpoint, layout: ResNetLayout): Network {
+function resNet(weights: Checkpoint, layout: ResNetLayout): Network {
   const kernelOf = ([name]: Unit): string => `${name}.weight`;
 
   function residualBlock(stage: number, block: number, x: Value): Value {
@@ -72,3 +73,34 @@ export function resNet(weights: Checkpoint, layout: ResNetLayout): Network {
     },
   };
 }
+
+const CONFIG = z.object({
+  hidden_act: z.literal('relu').optional(),
+  downsample_in_first_stage: z.boolean().default(false),
+  downsample_in_bottleneck: z.boolean().default(false),
+});
+
+export const RESNET_50 = 'timm/resnet50.a1_in1k';
+
+export const RESNET: ClassifierFamily = {
+  shortNames: { resnet18: 'timm/resnet18.a1_in1k', resnet50: RESNET_50, resnext50: 'timm/resnext50_32x4d.a1h_in1k' },
+  timm: {
+    titles: ['ResNet', 'ResNeXt'],
+    architectures: /^(resnet\d+|resnext\d+_\d+x\d+d|wide_resnet\d+_2)$/,
+    pooling: 'avg',
+    network: (weights) => resNet(weights, TIMM_RESNET),
+  },
+  transformers: {
+    titles: ['ResNet'],
+    modelType: 'resnet',
+    processor: { crops: true, mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225] },
+    config: CONFIG.transform((config) => ({
+      network: (weights: Checkpoint) =>
+        resNet(weights, {
+          ...TRANSFORMERS_RESNET,
+          stridesInFirstStage: config.downsample_in_first_stage,
+          stridesFirst: config.downsample_in_bottleneck,
+        }),
+    })),
+  },
+};
