@@ -26,7 +26,7 @@ for (const [how, file] of [
   ['with its weights in a second file', saved('external.onnx')],
   ['from the older exporter, with an open batch axis and weights among its inputs', saved('older-exporter.onnx')],
 ]) {
-  test(`a decoder ${how} gives PyTorch's picture`, async (t) => {
+  test(`a decoder ${how} gives PyTorch's image`, async (t) => {
     const decoder = await open(file);
     await agrees(t, await decoder.perturb(clean, reference, 8), 'expected-anyattack.png');
     decoder[Symbol.dispose]();
@@ -95,7 +95,7 @@ test("external weights are found in a node's attribute too, and only within the 
 test('a file that is no decoder gets one line', async (t) => {
   const [x, y, ids] = [input([1, 40]), input([1, 40]), input([1, 40], 'int32')];
   const model = (inputs, output) => written('model.onnx', toOnnx({ inputs, outputs: [output] }).bytes);
-  const picture = expand(reshape(slice(x, 1, 0, 3), [1, 3, 1, 1]), [1, 3, 2, 2]);
+  const image = expand(reshape(slice(x, 1, 0, 3), [1, 3, 1, 1]), [1, 3, 2, 2]);
   for (const [file, message] of [
     [saved('none.onnx'), /decoder not found/],
     [saved('delta.pth'), /PyTorch checkpoint/],
@@ -107,7 +107,7 @@ test('a file that is no decoder gets one line', async (t) => {
     [model([x, y], add(x, y)), /2 inputs/],
     [model([ids], ids), /float32/],
     [model([x], single('Unheard', [x], x.shape)), /cannot run the decoder .*Unheard/],
-    [model([x], div(picture, 0)), /not finite/],
+    [model([x], div(image, 0)), /not finite/],
   ]) {
     await refuses(t, open(file), message, file);
   }

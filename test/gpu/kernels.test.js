@@ -111,10 +111,10 @@ test.serial('an image follows its gradient there, and each read sees the latest 
 });
 
 test.serial('a call with no kernel there fetches its tensors, once for all who ask', async (t) => {
-  const [picture, same] = [await makersOn(gpu).levels(9, 9, 3), await makersOn(undefined).levels(9, 9, 3)];
+  const [image, same] = [await makersOn(gpu).levels(9, 9, 3), await makersOn(undefined).levels(9, 9, 3)];
   let made;
   const { downloaded } = await usedBy(async () => {
-    made = await Promise.all([median([picture], 3), median([picture, picture], 3)]);
+    made = await Promise.all([median([image], 3), median([image, image], 3)]);
   });
   t.is(downloaded, 9 * 9 * 3);
   t.deepEqual(await made[0][0].levels(), await (await median([same], 3))[0].levels());

@@ -10,10 +10,10 @@ import { relativeError } from '../graph/numbers.js';
 import { forwardAndBack } from '../graph/running.js';
 import { fixture } from '../helpers/files.js';
 
-const PICTURES = ['wide.jpg', 'tall.png', 'small.png'];
+const IMAGES = ['wide.jpg', 'tall.png', 'small.png'];
 const STRIDE = 13;
 
-export const readPictures = () => Promise.all(PICTURES.map((file) => readPixels(fixture('images', file))));
+export const readImages = () => Promise.all(IMAGES.map((file) => readPixels(fixture('images', file))));
 
 /** `outputs` has a vector for each image. They are the last values of what `build` gives. */
 async function compare({ side, description }, build, outputs, path, lowering) {
@@ -23,15 +23,15 @@ async function compare({ side, description }, build, outputs, path, lowering) {
   const pixels = input([1, 3, side, side]);
   const graph = { inputs: [pixels], outputs: [build(pixels)] };
   const seed = new Float32Array(graph.outputs[0].shape[1]);
-  seed.set(vector(PICTURES.length), seed.length - length);
+  seed.set(vector(IMAGES.length), seed.length - length);
 
-  const [tensor] = await readPictures();
+  const [tensor] = await readImages();
   const square = { height: side, width: side };
   const plan = planFor({ ...description.colours, resize: square, crop: square }, tensor.shape);
   const x = await (await preprocess([{ tensor, plan }]))[0].floats();
   const [{ gradient }] = await forwardAndBack(graph, lowering, [{ x, seed }]);
   const actual = gradient.filter((_, index) => index % STRIDE === 0);
-  const expected = values.subarray((PICTURES.length + 1) * length);
+  const expected = values.subarray((IMAGES.length + 1) * length);
   return {
     error: Math.max(...outputs.map((output, index) => relativeError(output, vector(index)))),
     cosine: cosine(actual, expected),
@@ -41,12 +41,12 @@ async function compare({ side, description }, build, outputs, path, lowering) {
 
 /** The logits' largest error as a share of the largest logit, and how the gradients' directions and lengths agree. */
 export async function compareLogits(classifier, path, lowering = 'float32') {
-  return compare(classifier, classifier.network.logits, await classifier.logits(await readPictures()), path, lowering);
+  return compare(classifier, classifier.network.logits, await classifier.logits(await readImages()), path, lowering);
 }
 
 /** The same for the attention that each token receives. */
 export async function compareAttention(classifier, path) {
-  const pass = await (await classifier.attention.stage('float32'))(await readPictures(), new Scope());
+  const pass = await (await classifier.attention.stage('float32'))(await readImages(), new Scope());
   const outputs = await Promise.all(
     pass.outputs.map(async (each) => (await each.floats()).subarray(classifier.classes)),
   );

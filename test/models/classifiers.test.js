@@ -9,7 +9,7 @@ import { Tensor } from '../../dist/native/tensor.js';
 import { randomFloats, randomLevels, relativeError } from '../graph/numbers.js';
 import { fixture } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
-import { compareAttention, compareLogits, readPictures } from './classifier-reference.js';
+import { compareAttention, compareLogits, readImages } from './classifier-reference.js';
 import { copyOf, editJson, editWeights } from './copies.js';
 
 // The real model is used if it is cached, and never downloaded from here.
@@ -32,8 +32,8 @@ function agrees(t, { error, cosine, ratio }) {
   t.true(Math.abs(ratio - 1) < 0.005, `the gradient is ${ratio} times as long`);
 }
 
-async function passOf(stage, picture) {
-  const pass = await stage([picture], new Scope());
+async function passOf(stage, image) {
+  const pass = await stage([image], new Scope());
   const output = await pass.outputs[0].floats();
   const seed = randomFloats(output.length, 1);
   const [gradient] = await pass.pullBack([{ item: 0, tensor: await Tensor.of(seed, [1, seed.length]) }]);
@@ -48,11 +48,11 @@ for (const name of TINY) {
   }
 
   test(`${name}: the float32 stage gives the logits, and the int8 one points the same way`, async (t) => {
-    const [classifier, [picture]] = [await tiny(name), await readPictures()];
-    const exact = await passOf(await classifier.stage('float32'), picture);
-    const rounded = await passOf(await classifier.stage('int8'), picture);
-    t.true(relativeError(exact.output, (await classifier.logits([picture]))[0]) < 1e-5);
-    t.deepEqual(exact.shape, picture.shape);
+    const [classifier, [image]] = [await tiny(name), await readImages()];
+    const exact = await passOf(await classifier.stage('float32'), image);
+    const rounded = await passOf(await classifier.stage('int8'), image);
+    t.true(relativeError(exact.output, (await classifier.logits([image]))[0]) < 1e-5);
+    t.deepEqual(exact.shape, image.shape);
     t.log(cosine(rounded.output, exact.output), cosine(rounded.gradient, exact.gradient));
     t.true(cosine(rounded.output, exact.output) > 0.98);
     t.true(cosine(rounded.gradient, exact.gradient) > 0.7);
@@ -64,11 +64,11 @@ test('attention equals that of transformers, and so does its gradient', async (t
 });
 
 test("the attention stage gives the logits first, and then each layer's shares", async (t) => {
-  const [classifier, [picture]] = [await tiny('tiny-vit'), await readPictures()];
+  const [classifier, [image]] = [await tiny('tiny-vit'), await readImages()];
   t.like(classifier.attention, { grid: 7, layers: 3 });
-  const { output } = await passOf(await classifier.attention.stage('float32'), picture);
+  const { output } = await passOf(await classifier.attention.stage('float32'), image);
   t.is(output.length, 10 + 3 * 50);
-  t.true(relativeError(output.subarray(0, 10), (await classifier.logits([picture]))[0]) < 1e-4);
+  t.true(relativeError(output.subarray(0, 10), (await classifier.logits([image]))[0]) < 1e-4);
   t.true(Math.abs(output.subarray(60, 110).reduce((a, b) => a + b) - 1) < 1e-5);
 });
 

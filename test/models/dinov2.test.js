@@ -14,7 +14,7 @@ import { testWith } from '../helpers/needs.js';
 import { allAgree } from './reference.js';
 
 /** As in scripts/reference/dinov2.py. */
-const PICTURES = ['wide.jpg', 'tall.png', 'small.png'];
+const IMAGES = ['wide.jpg', 'tall.png', 'small.png'];
 const STRIDE = 13;
 
 // The real model is used if it is cached, and never downloaded from here.
@@ -43,19 +43,17 @@ async function equalsTransformers(t, encoder, name, layers) {
     t.log(`${what}: ${comparison.cosine}`);
     return comparison;
   };
-  const pictures = await Promise.all(PICTURES.map((file) => readPixels(fixture('images', file))));
-  const embeddings = await encoder.embedPixels(pictures, 'float32');
+  const images = await Promise.all(IMAGES.map((file) => readPixels(fixture('images', file))));
+  const embeddings = await encoder.embedPixels(images, 'float32');
   allAgree(
     t,
-    embeddings.map((embedding, index) => against(PICTURES[index], embedding)),
+    embeddings.map((embedding, index) => against(IMAGES[index], embedding)),
     0.9999,
   );
 
   const seed = take(encoder.model.width);
   const side = encoder.preprocessing.crop.height;
-  const [normalised] = await preprocess([
-    { tensor: pictures[0], plan: planFor(encoder.preprocessing, pictures[0].shape) },
-  ]);
+  const [normalised] = await preprocess([{ tensor: images[0], plan: planFor(encoder.preprocessing, images[0].shape) }]);
   const x = await normalised.floats();
   const [{ gradient }] = await forwardAndBack(encoder.model.imageGraph(side), 'float32', [{ x, seed }]);
   allAgree(t, [against('the gradient', thinned(gradient))], 0.999);

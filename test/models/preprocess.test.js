@@ -32,14 +32,14 @@ for (const instructionSet of INSTRUCTION_SETS) {
   test.serial(`resizing equals Pillow's, level for level (${instructionSet})`, async (t) => {
     useMachine(t, { instructionSet });
     t.deepEqual([...new Set(RESIZES.map(({ filter }) => filter))].sort(), FILTERS);
-    const pictures = {};
+    const images = {};
     for (const { file, width, height, filter, sha256 } of RESIZES) {
-      pictures[file] ??= await readPixels(fixture('images', file));
+      images[file] ??= await readPixels(fixture('images', file));
       const plan = planFor(
         { resize: { height, width }, crop: { height, width }, filter, ...LEVELS },
-        pictures[file].shape,
+        images[file].shape,
       );
-      const planes = await apply(preprocess, pictures[file], plan);
+      const planes = await apply(preprocess, images[file], plan);
       const levels = new Uint8Array(planes.length).map((_, i) => planes[(i % 3) * width * height + Math.floor(i / 3)]);
       const title = `${file} to ${width}×${height} by filter ${filter}`;
       t.true(

@@ -2,8 +2,8 @@
 import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import protobuf from 'protobufjs/minimal.js';
-import { withinFolder } from '../../dist/graph/import/external.js';
-import { readOnnx } from '../../dist/graph/import/file.js';
+import { readOnnx } from '../../dist/graph/onnx/read.js';
+import { withinFolder } from '../../dist/graph/onnx/tensors.js';
 import { onnxBytes } from '../graph/onnx-files.js';
 import { scratch } from '../helpers/files.js';
 

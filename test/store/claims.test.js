@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, renameSync, symlinkSync, truncateSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import test from 'ava';
-import { readOnnxFile } from '../../dist/attacks/anyattack/onnx-file.js';
+import { readOnnxFile } from '../../dist/attacks/anyattack-decoder.js';
 import { Perturbation } from '../../dist/attacks/perturbation.js';
 import { DEFAULT_LIMITS, setLimits } from '../../dist/base/limits.js';
 import { loadRetriever } from '../../dist/index.js';

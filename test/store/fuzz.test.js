@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import fc from 'fast-check';
-import { readOnnxFile } from '../../dist/attacks/anyattack/onnx-file.js';
+import { readOnnxFile } from '../../dist/attacks/anyattack-decoder.js';
 import { Perturbation } from '../../dist/attacks/perturbation.js';
 import { InputError } from '../../dist/base/errors.js';
 import { setLimits } from '../../dist/base/limits.js';

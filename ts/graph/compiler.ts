@@ -17,7 +17,7 @@ function formula({ node, shape, literal, stored }: Value): unknown {
 }
 
 /** Equal for two constants that are computed alike, whichever graphs they are in. */
-export function keyOf({ from, packing }: Derived): string {
+function keyOf({ from, packing }: Derived): string {
   return JSON.stringify([packing, formula(from)]);
 }
 

@@ -4,6 +4,7 @@ import { fileError, InputError, messageOf } from '../base/errors.js';
 import { limits } from '../base/limits.js';
 import { nestsTooDeep } from '../base/nesting.js';
 import type { TaskOptions } from '../base/task.js';
+import { checkedUtf8 } from '../store/text.js';
 import type { ModelSource } from './hub/source.js';
 
 /** The largest tokenizers take about 35 MB. */
@@ -51,11 +52,11 @@ export async function readModelJson<T>(
   if ((await stat(path).catch(fail)).size > LARGEST_FILE) {
     throw modelError(source, `${file} is over ${LARGEST_FILE >> 20} MiB, which no model's is. Fetch or copy it again.`);
   }
-  const bytes = await readFile(path).catch(fail);
+  const bytes = checkedUtf8(await readFile(path).catch(fail), `${source.name}: ${file}`);
   checkNesting(bytes, `${source.name}: ${file}`);
   let json: unknown;
   try {
-    json = JSON.parse(bytes.toString().replace(/^\ufeff/, ''));
+    json = JSON.parse(bytes.toString());
   } catch (error) {
     // The parser quotes the text around the fault, line breaks and all.
     const cause = messageOf(error).replace(/[\p{Cc}\s]+/gu, ' ');

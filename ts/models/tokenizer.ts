@@ -118,7 +118,7 @@ export async function loadTokenizer(
   const { files, parse } = formOf(source, TOKENIZERS[name]);
   const contents = await Promise.all(files.map((file) => readContent(source, file, task)));
   const textIn = async (file: string): Promise<string> =>
-    source.files.includes(file) ? textOf(await readContent(source, file, task)) : '{}';
+    source.files.includes(file) ? textOf(await readContent(source, file, task), `${source.name}: ${file}`) : '{}';
   const configText = await textIn(CONFIG);
   const addedText = files.includes('tokenizer.json') ? '{}' : await textIn(ADDED);
   try {

@@ -20,7 +20,7 @@ const batch = (item, rest = nothing) =>
 const numbers = (...ranges) => sized(ranges, (...values) => values);
 const oddWindow = (...ranges) => sized([[0, 7], ...ranges], (half, ...rest) => [2 * half + 1, ...rest]);
 
-const pictures = sized([SIDE, SIDE], (height, width) => levels(height, width, 3));
+const images = sized([SIDE, SIDE], (height, width) => levels(height, width, 3));
 const matrices = sized([SIDE, [1, 130]], floats);
 const copying = sized([SIDE, MARGIN], (length, offset) => [levels(length + offset), offset, { make: 'bytes', length }]);
 
@@ -87,10 +87,10 @@ export const HOST_CALLS = {
   isas: nothing,
   measurePeaks: nothing,
 
-  dispose: fc.tuple(pictures),
+  dispose: fc.tuple(images),
   usage: nothing,
   allocate: fc.tuple(fc.constantFrom(1, 2, 6), numbers(SIDE, SIDE)),
-  shape: fc.tuple(pictures),
+  shape: fc.tuple(images),
   write: copying,
   read: copying,
   clone: batch(matrices),
@@ -110,8 +110,8 @@ export const HOST_CALLS = {
   ),
   overlay: batch(covered(levels), numbers(LEVEL, LEVEL)),
   overlayAdjoint: batch(covered(floats)),
-  addNoise: fc.tuple(pictures, fc.nat(255), fc.nat()),
-  largestDifference: pictures.map((picture) => [picture, picture]),
+  addNoise: fc.tuple(images, fc.nat(255), fc.nat()),
+  largestDifference: images.map((image) => [image, image]),
 
   paste: batch(pasted(levels)),
   pasteAdjoint: batch(pasted(floats)),
@@ -127,8 +127,8 @@ export const HOST_CALLS = {
     })),
   ),
 
-  reduceDepth: batch(pictures, numbers([1, 8])),
-  median: batch(pictures, oddWindow()),
+  reduceDepth: batch(images, numbers([1, 8])),
+  median: batch(images, oddWindow()),
   medianAdjoint: batch(
     sized([FEW, SIDE], (height, width) => ({ pixels: levels(height, width, 3), seed: floats(height, width, 3) })),
     oddWindow(LEVEL),

@@ -46,8 +46,8 @@ const CLIP_PIPELINE = {
 const BYTE_PAIRS: TokenizerForm = {
   files: ['vocab.json', 'merges.txt'],
   parse(vocabFile, mergesFile) {
-    const vocab: Record<string, number> = JSON.parse(textOf(vocabFile));
-    const lines = textOf(mergesFile).split(/\r?\n/);
+    const vocab: Record<string, number> = JSON.parse(textOf(vocabFile, 'vocab.json'));
+    const lines = textOf(mergesFile, 'merges.txt').split(/\r?\n/);
     const merges = lines.filter((line) => line !== '' && !line.startsWith('#version')).map((line) => line.split(' '));
     if (merges.length === 0 || merges.some((pair) => pair.length !== 2)) throw new Error('merges.txt is not in pairs');
     const model = { type: 'BPE', vocab, merges, unk_token: END, end_of_word_suffix: '</w>' } as const;

@@ -1,5 +1,6 @@
 /** What the tokenizers share: the library, and the types of their files. */
 import * as untyped from '@huggingface/tokenizers';
+import { checkedUtf8 } from '../../store/text.js';
 
 // The package's declarations import without file extensions, which `nodenext` cannot resolve: its classes would be
 // untyped or missing. This types the part in use.
@@ -89,14 +90,14 @@ export interface TokenizerForm {
   parse(...contents: Buffer[]): TokenizerFile;
 }
 
-export function textOf(content: Buffer): string {
-  return content.toString().replace(/^\ufeff/, '');
+export function textOf(content: Buffer, file: string): string {
+  return checkedUtf8(content, file).toString();
 }
 
 // No schema checks the tens of thousands of entries: a damaged file fails as the scheme is built.
 export const TOKENIZER_JSON: TokenizerForm = {
   files: ['tokenizer.json'],
-  parse: (content) => JSON.parse(textOf(content)),
+  parse: (content) => JSON.parse(textOf(content, 'tokenizer.json')),
 };
 
 export interface TokenizerKind {

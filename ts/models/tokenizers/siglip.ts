@@ -20,7 +20,7 @@ type Piece = [text: string, score: number];
  * Splits words into a Unigram model's pieces. The library builds a trie of its whole vocabulary, which takes a
  * tenth of a second at every start. So it is given only the pieces that occur in the word at hand.
  */
-export class Splitter {
+class Splitter {
   readonly ids = new Map<string, number>();
   readonly #longest: number;
   /** The unknown piece, and the least likely one, from whose score the library sets the other's. */
