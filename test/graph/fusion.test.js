@@ -64,9 +64,9 @@ const MODELS = await Promise.all(
   ['tiny-siglip', 'tiny-clip', 'tiny-clip-gelu'].map(async (name) => {
     const encoder = await Encoder.load(fixture('models', name));
     const { architecture, weights } = encoder;
-    const { ids, end } = encoder.tokenize('a photo of a cat');
-    const { length, pooled } = architecture.textWindow(end);
-    const words = [ids.subarray(0, length), Int32Array.of(pooled)];
+    const tokens = encoder.tokenize('a photo of a cat');
+    const { length, pooled } = architecture.textWindow(tokens);
+    const words = [tokens.ids.subarray(0, length), Int32Array.of(pooled)];
     return { name, image: architecture.imageGraph(weights), text: architecture.textGraph(weights, length), words };
   }),
 );

@@ -44,6 +44,12 @@ const BAD_MODELS = [
   ],
   ['no config', remove('config.json'), /has no config\.json/],
   ['a config that is not JSON', write('config.json', '{\n  "a": x,\n  "b": 1\n}'), /config\.json is not valid JSON/],
+  ['a config that is not UTF-8', write('config.json', Buffer.from('{"é":1}', 'latin1')), /config\.json.*not UTF-8/],
+  [
+    'a vocabulary that is not UTF-8',
+    write('tokenizer.json', Buffer.from('"é"', 'latin1')),
+    /tokenizer\.json.*not UTF-8/,
+  ],
   ['an unknown activation', vision({ hidden_act: 'swish' }), /vision_config\.hidden_act/],
   ['heads that do not divide the width', text({ num_attention_heads: 5 }), /heads do not divide/],
   ['no weights', remove(WEIGHTS), /has no model\.safetensors/],
