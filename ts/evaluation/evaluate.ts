@@ -278,7 +278,7 @@ async function checkOut(out: string): Promise<void> {
   await checkWritable(join(out, 'results.json'));
 }
 
-export async function writeOut(
+async function writeOut(
   out: string,
   evaluation: Evaluation,
   records: readonly ImageRecord[],

@@ -19,7 +19,7 @@ const PIXELS_A_VIEW = 2 ** 24;
 const DECODES_A_VIEW = 4;
 const LEAST_SIDE = 224;
 
-export interface View extends ViewName {
+interface View extends ViewName {
   readonly image: RawImage;
 }
 

@@ -1,16 +1,14 @@
 /** `patches build` and `patches add`: they check the input, and decide what each photo is for. */
 
-import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
-import { packagePath } from '../../base/package.js';
-import { type Given, parseOptions } from '../../base/schema.js';
+import type { Given } from '../../base/schema.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { loadRecorded } from '../../models/recorded.js';
 import { Dinov2Encoder, type ImageEncoder, loadSurrogate, openSurrogate } from '../../models/surrogate.js';
 import { Checkpoints } from '../../store/checkpoints.js';
 import type { KnownPatch, Method, MethodName } from '../method.js';
-import { ADD_OPTIONS, BUILD_OPTIONS, parseSettings, RECIPE_OPTIONS } from '../options.js';
+import { ADD_OPTIONS, BUILD_OPTIONS, parseSettings } from '../options.js';
 import { checkEncoder, forDense, isOwnEncoder, loadEncoder, openMethod } from './encoder.js';
 import {
   BUILT_IN,
@@ -18,26 +16,18 @@ import {
   copyFiles,
   findDatabase,
   methodsOf,
-  type Recipe,
   readBuiltIn,
   rebuild,
   rewrite,
 } from './format.js';
 import { grow } from './grow.js';
-import { listPhotos, readNewPatches, readPhotos, storedPatches, withoutDuplicates } from './inputs.js';
+import { DEMO_PHOTOS, listPhotos, readNewPatches, readPhotos, storedPatches, withoutDuplicates } from './inputs.js';
 import { type PatchDatabaseSummary, summaryOf } from './open.js';
-import { heldOutCount, MOST_HELD_OUT, type Plan, writeDatabase } from './write.js';
+import { heldOutCount, MOST_HELD_OUT, type Plan, recipeOf, writeDatabase } from './write.js';
 
 const DEFAULT_ENCODER = 'facebook/dinov2-small';
-export const DEMO_PHOTOS = packagePath('demo', 'photos');
 
 export interface PatchDatabaseOptions extends Given<typeof BUILD_OPTIONS>, TaskOptions {}
-
-/** The order of its fields counts, since a derived database is named for their JSON. */
-export function recipeOf(options: Given<typeof RECIPE_OPTIONS>): Recipe {
-  const { photosPerPatch, placements, sizes, grid, cover, seed } = parseOptions(RECIPE_OPTIONS, options);
-  return { photosPerPatch, placements, sizes: [at(sizes, 0), at(sizes, -1)], grid, cover, seed };
-}
 
 /** The default is the built-in database's own encoder, wherever its branch is now, so that its statistics still fit. */
 async function loadChosen(model: string | undefined, builtIn: string, task: TaskOptions): Promise<ImageEncoder> {

@@ -12,10 +12,9 @@ import { cacheFolder } from '../../store/cache-folder.js';
 import { sha256 } from '../../store/checksum.js';
 import { discardManifest, isUnfinished } from '../../store/manifest.js';
 import { FRAME } from '../placement.js';
-import { DEMO_PHOTOS, recipeOf } from './build.js';
 import { type Database, findDatabase, partsOf, readPart, rebuild } from './format.js';
-import { AS_THEY_ARE, listPhotos, readPhotos, storedPatches } from './inputs.js';
-import { heldOutCount, type Plan, patchedCount, writeDatabase } from './write.js';
+import { AS_THEY_ARE, DEMO_PHOTOS, listPhotos, readPhotos, storedPatches } from './inputs.js';
+import { heldOutCount, type Plan, patchedCount, recipeOf, writeDatabase } from './write.js';
 
 /** A small, a middling and a large example of each patch keep the wait to minutes. */
 const RECIPE = recipeOf({ photosPerPatch: 3 });

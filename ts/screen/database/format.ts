@@ -73,7 +73,7 @@ const RECIPE = z.object({
   seed: z.int(),
 });
 
-export const MANIFEST = z.object({
+const MANIFEST = z.object({
   encoder: z.object({
     name: z.string(),
     commit: z.string().optional(),

@@ -4,6 +4,7 @@ import { stat } from 'node:fs/promises';
 import { basename, dirname, parse, resolve } from 'node:path';
 import { Draws } from '../../base/draws.js';
 import { fileError, InputError } from '../../base/errors.js';
+import { packagePath } from '../../base/package.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
 import { sharpOf } from '../../image/encode.js';
@@ -120,6 +121,8 @@ export async function testPatches(
 }
 
 // The photos that a database is built from.
+
+export const DEMO_PHOTOS = packagePath('demo', 'photos');
 
 export interface PhotoFile {
   readonly file: string;

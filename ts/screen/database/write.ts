@@ -2,6 +2,7 @@
 
 import { at } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
+import { type Given, parseOptions } from '../../base/schema.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
@@ -14,6 +15,7 @@ import type { Tensor } from '../../native/tensor.js';
 import { Checkpoints, contentOf, type Settings } from '../../store/checkpoints.js';
 import { measureStatistics } from '../dense/measure.js';
 import type { Method, MethodName } from '../method.js';
+import { RECIPE_OPTIONS } from '../options.js';
 import { decodePatch, toSticker } from '../patch.js';
 import { framed, randomPlacement } from '../placement.js';
 import { DISTANCES_OF, forDense, openMethod } from './encoder.js';
@@ -33,6 +35,12 @@ import {
 } from './format.js';
 import { grow, spreadSizes } from './grow.js';
 import { type NewPatch, type PhotoFile, smallJpeg } from './inputs.js';
+
+/** The order of its fields counts, since a derived database is named for their JSON. */
+export function recipeOf(options: Given<typeof RECIPE_OPTIONS>): Recipe {
+  const { photosPerPatch, placements, sizes, grid, cover, seed } = parseOptions(RECIPE_OPTIONS, options);
+  return { photosPerPatch, placements, sizes: [at(sizes, 0), at(sizes, -1)], grid, cover, seed };
+}
 
 export interface Plan {
   readonly encoder: ImageEncoder;

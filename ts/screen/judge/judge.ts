@@ -176,7 +176,7 @@ const SHORTEST = 112;
 const LONGEST = 1024;
 
 /** The image at a size that every model takes. Only a sliver loses its proportions. */
-export async function fitted(image: RawImage): Promise<RawImage> {
+async function fitted(image: RawImage): Promise<RawImage> {
   const { width, height } = image;
   const scale = Math.min(Math.max(1, SHORTEST / Math.min(width, height)), LONGEST / Math.max(width, height));
   const side = (length: number): number => Math.max(SHORTEST, Math.round(length * scale));
