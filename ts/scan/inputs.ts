@@ -15,7 +15,7 @@ import { type Survey, surveyImages } from '../image/list.js';
 import { readIndexManifest } from '../rag/index-format.js';
 import { readEntries } from '../rag/knowledge-base.js';
 import type { OpenOptions } from '../rag/stores/options.js';
-import { isPostgres } from '../rag/stores/postgres/address.js';
+import { isStoreUrl } from '../rag/stores/registry.js';
 import { checkSource, folderOf, listStore, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
 import { counted, decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
@@ -56,7 +56,7 @@ export async function inputsOf(settings: ScanSettings): Promise<Inputs> {
     const cause = given.length === 0 ? 'There is nothing to scan' : 'A scan takes one source';
     throw new InputError(`${cause}. Name either images and folders, or --corpus, or --index.`);
   }
-  if (paths.some(isPostgres)) throw new InputError('A database is no path. Give its URL to --index.');
+  if (paths.some(isStoreUrl)) throw new InputError('A database is no path. Give its URL to --index.');
   checkSource(index, options);
   refuseLogin('--corpus', options.corpus);
   const corpus = options.corpus ?? (await corpusAmong(paths));

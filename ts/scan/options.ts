@@ -1,11 +1,9 @@
 /** What a scan reads and writes. It takes one of `paths`, `corpus` and `index`. */
 import { z } from 'zod';
-import { kind, option } from '../base/schema.js';
-import { SYSTEM_OPTIONS } from '../rag/options.js';
+import { kind, option, without } from '../base/schema.js';
+import { STORE_OPTIONS } from '../rag/stores/registry.js';
 import type { Store } from '../rag/stores/store.js';
 import { PATHS, SCREEN_OPTIONS, type Settings } from '../screen/options.js';
-
-const { table, idColumn, textColumn, vectorColumn, imageColumn, where, imageRoot } = SYSTEM_OPTIONS;
 
 export const SCAN_OPTIONS = {
   /** Image files, and folders to search for them. A corpus file, if it is the only path, stands for `corpus`. */
@@ -29,13 +27,7 @@ export const SCAN_OPTIONS = {
   }),
   report: option(kind.path(), { argument: '<file>', help: 'write an HTML sheet with the boxes drawn' }),
   ...SCREEN_OPTIONS,
-  table,
-  idColumn,
-  textColumn,
-  vectorColumn,
-  imageColumn,
-  where,
-  imageRoot,
+  ...without(STORE_OPTIONS, 'textWeight', 'allowMismatch', 'distance'),
 };
 
 export type ScanSettings = Settings<typeof SCAN_OPTIONS>;
