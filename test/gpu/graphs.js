@@ -13,11 +13,8 @@ export const OPERATORS = [...CASES, ...REUSES].map((each) => ({
 }));
 
 export async function encoderOf(name) {
-  const { architecture, weights, model, preprocessing } = await loadSurrogate(name);
-  return {
-    preprocessing,
-    graph: architecture ? architecture.imageGraph(weights) : model.imageGraph(preprocessing.crop.height),
-  };
+  const encoder = await loadSurrogate(name);
+  return { preprocessing: encoder.preprocessing, graph: encoder.imageGraph() };
 }
 
 export async function classifierOf(name, outputsOf = (network) => network.logits) {
