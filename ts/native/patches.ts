@@ -80,7 +80,7 @@ export function crop(items: readonly { tensor: Tensor; box: Box }[], place?: Pla
 
 /** In the order of cpp/kernels/patch_step.h. */
 export const OPTIMIZERS = ['sign', 'adam', 'sgd'] as const;
-export type Optimizer = (typeof OPTIMIZERS)[number];
+type Optimizer = (typeof OPTIMIZERS)[number];
 
 export interface PatchRule {
   readonly optimizer: Optimizer;
