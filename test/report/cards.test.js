@@ -1,6 +1,6 @@
 import test from 'ava';
 import sharp from 'sharp';
-import { answerChange } from '../../dist/report/outcomes.js';
+import { answerChange } from '../../dist/report/audit/outcomes.js';
 import {
   browserTest,
   cleanImage,

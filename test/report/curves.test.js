@@ -1,5 +1,5 @@
 import test from 'ava';
-import { sweepsOf } from '../../dist/report/sweeps.js';
+import { sweepsOf } from '../../dist/report/audit/charts.js';
 import { browserTest, open, render, texts } from './pages.js';
 import { answered, broken, clean, hv, loudNoise, random, report, sweep, worstCase } from './samples.js';
 
@@ -112,4 +112,18 @@ test('a row with no figure leaves a gap, and a lone ε above 0 has a place', asy
   t.regex(page, /no figure at ε = 8\/255/);
   t.is(page.match(/class="whisker"/g).length, 1);
   t.notRegex(page, /NaN|Infinity/);
+});
+
+test('what an attack says of itself decides its place, and its name does not', async (t) => {
+  const rows = [clean, ...sweep(['both', 'first', 'random', 'hv', 'static'], [4, 8], [10])];
+  const attacks = [
+    { name: 'both', summary: 'Two stages in a row.', family: 'pair', stages: 2 },
+    { name: 'first', summary: '', family: 'pair' },
+    { name: 'static', summary: '', control: true },
+  ];
+  t.deepEqual(
+    sweepsOf({ rows, attacks })[0].panels.map(({ series }) => series.map(({ name }) => name).join(' ')),
+    ['first both static', 'random hv static'],
+  );
+  t.regex(await render({ rows, attacks }), /and both has two\..*<dt>both<\/dt><dd>Two stages in a row\./s);
 });

@@ -1,8 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { decide } from '../../dist/report/decision/decide.js';
-import { renderMarkdown } from '../../dist/report/markdown/audit.js';
-import { renderSummary } from '../../dist/report/terminal.js';
+import { decide } from '../../dist/report/audit/decision.js';
+import { renderMarkdown, renderSummary } from '../../dist/report/audit/report.js';
 import { crowded, PATCH, world } from './defended.js';
 import { browserTest, open, render, texts } from './pages.js';
 

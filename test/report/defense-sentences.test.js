@@ -1,8 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { judgeDefenses } from '../../dist/report/defenses/judge.js';
-import { defenseSentences } from '../../dist/report/defenses/sentences.js';
-import { recall } from '../../dist/report/rows.js';
+import { defenseSentences, judgeDefenses } from '../../dist/report/audit/defenses.js';
+import { recall } from '../../dist/report/measures.js';
 import { PATCH, world } from './defended.js';
 import { report } from './samples.js';
 

@@ -1,7 +1,6 @@
 import test from 'ava';
-import { headline } from '../../dist/report/headline.js';
-import { renderMarkdown } from '../../dist/report/markdown/audit.js';
-import { renderSummary } from '../../dist/report/terminal.js';
+import { headline } from '../../dist/report/audit/headline.js';
+import { renderMarkdown, renderSummary } from '../../dist/report/audit/report.js';
 import { world } from './defended.js';
 import { outcome, query, render, wrong } from './pages.js';
 import { answered, clean, hv, report, row, score, withMetrics } from './samples.js';

@@ -2,8 +2,8 @@ import test from 'ava';
 import fc from 'fast-check';
 import { imagePath } from '../../dist/audit/records.js';
 import { hitLines } from '../../dist/cli/hits.js';
-import { html } from '../../dist/report/markup.js';
 import { inertJson, plainLines } from '../../dist/report/plain.js';
+import { html } from '../../dist/report/render/markup.js';
 
 const PIECES = [
   '\x1b',

@@ -1,7 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { renderMarkdown } from '../../dist/report/markdown/audit.js';
-import { inert } from '../../dist/report/markdown/text.js';
+import { renderMarkdown } from '../../dist/report/audit/report.js';
+import { inert } from '../../dist/report/render/markdown.js';
 import { crowded, world } from './defended.js';
 import { occurrences } from './pages.js';
 import { clean, hv, report, sweep } from './samples.js';

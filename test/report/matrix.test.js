@@ -1,5 +1,5 @@
 import test from 'ava';
-import { renderSummary } from '../../dist/report/terminal.js';
+import { renderSummary } from '../../dist/report/audit/report.js';
 import { crowded, EIGHT, world } from './defended.js';
 import { browserTest, occurrences, open, outcome, query, render, texts, unfold } from './pages.js';
 

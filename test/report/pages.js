@@ -2,7 +2,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import sharp from 'sharp';
-import { renderReport } from '../../dist/report/html.js';
+import { renderReport } from '../../dist/report/pages.js';
 import { chromiumPath, withPage } from '../helpers/browser.js';
 import { scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';

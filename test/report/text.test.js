@@ -1,9 +1,9 @@
 import test from 'ava';
+import { headline } from '../../dist/report/audit/headline.js';
+import { renderSummary } from '../../dist/report/audit/report.js';
 import { interval, percent } from '../../dist/report/format.js';
-import { headline } from '../../dist/report/headline.js';
-import { html } from '../../dist/report/markup.js';
 import { plain } from '../../dist/report/plain.js';
-import { renderSummary } from '../../dist/report/terminal.js';
+import { html } from '../../dist/report/render/markup.js';
 import { broken, clean, hv, metric, random, report, row } from './samples.js';
 
 const HV_FINDING = 'The strongest attack, hv at ε = 8/255, cut Recall@5 from 87.5% to 25.0% on 8 queries.';

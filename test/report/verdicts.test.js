@@ -1,6 +1,6 @@
 import test from 'ava';
-import { headline } from '../../dist/report/headline.js';
-import { renderSummary } from '../../dist/report/terminal.js';
+import { headline } from '../../dist/report/audit/headline.js';
+import { renderSummary } from '../../dist/report/audit/report.js';
 import {
   answered,
   clean,

@@ -1,6 +1,9 @@
 /** What changes with no attacker, and so what may be called harm. */
+
+import type { Pair } from './document.js';
 import { percent } from './format.js';
-import { highest, isAttempt, isMeasured, type Measure, metricOf } from './rows.js';
+import type { Measure } from './measures.js';
+import { highest, isAttempt, isMeasured, metricOf } from './rows.js';
 import type { Row, Summary } from './types.js';
 
 const ROUNDING = 1e-9;
@@ -14,6 +17,11 @@ const CAUSES: ReadonlyMap<string, string> = new Map([
 function damageOf(row: Row, measure: Measure): { value: number | null; low: number | null } {
   const { value, low, asr, asrLow } = metricOf(row, measure);
   return measure.isHarm ? { value, low } : { value: asr, low: asrLow };
+}
+
+export function mayBeChance(row: Row, measure: Measure): boolean {
+  const { asrLow } = metricOf(row, measure);
+  return asrLow !== null && asrLow <= 0;
 }
 
 /** The floor that moved `measure` most, if any did. */
@@ -56,7 +64,7 @@ export function withFloors({ rows, floors = [] }: Summary, ...measures: readonly
   return [...rows, ...shown.map((floor): Row => ({ ...floor, floor: true }))];
 }
 
-export function floorKey({ floors = [] }: Summary): (readonly [name: string, meaning: string])[] {
+export function floorKey({ floors = [] }: Summary): Pair[] {
   return floors.map(({ attack }) => [
     attack,
     `No attack, but ${CAUSES.get(attack) ?? 'a control'}. Harm must exceed it.`,

@@ -1,3 +1,5 @@
+/** Numbers, bounds and long texts, as every report writes them. */
+
 /** Stands for a figure that is undefined. */
 export const NO_FIGURE = '–';
 
@@ -115,4 +117,19 @@ export function rankText(rank: number | null, depth: number): string {
 
 export function thresholdText(threshold: number): string {
   return String(Number(threshold.toPrecision(4)));
+}
+
+const LONGEST_TEXT = 300;
+
+export function excerpt(text: string): string {
+  if (text.length <= LONGEST_TEXT) return text;
+  // The cut may fall inside a surrogate pair.
+  return `${text.slice(0, LONGEST_TEXT).replace(/\p{Surrogate}$/u, '')}…`;
+}
+
+/** Cut in the middle, since names that are alike differ at an end. */
+export function shortened(name: string, longest: number): string {
+  const letters = [...name];
+  if (letters.length <= longest) return name;
+  return `${letters.slice(0, longest / 2).join('')}…${letters.slice(1 - longest / 2).join('')}`;
 }

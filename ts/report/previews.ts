@@ -1,20 +1,14 @@
+/** Small copies of images, to embed in a page. */
 import { readFile } from 'node:fs/promises';
 import sharp, { type ResizeOptions, type Sharp } from 'sharp';
+import type { RawImage } from '../image/picture.js';
+import { PREVIEW_SIZE, type Preview } from './document.js';
 
-/** The longest side of a preview, in pixels. */
-export const PREVIEW_SIZE = 320;
 // Noise hardly compresses, so differences would otherwise make up most of the file.
 const DIFFERENCE_SIZE = 224;
 /** A larger image is thinned to this as it is decoded, which leaves 16 samples for each pixel of a preview. */
 const SAMPLE_SIZE = 4 * PREVIEW_SIZE;
 const MID_GREY = 128;
-
-export interface Preview {
-  /** A `data:` URI. */
-  readonly uri: string;
-  readonly width: number;
-  readonly height: number;
-}
 
 /** A decoded image. `input` is [height, width, 3] u8. */
 export interface Pixels {
@@ -38,8 +32,13 @@ export function sameSize(a: Sample, b: Sample): boolean {
   return a.fullSize.join() === b.fullSize.join();
 }
 
-export function photoPreview(picture: Pixels, size = PREVIEW_SIZE): Promise<Preview> {
-  return toPreview(open(picture).resize(within(size)), 75);
+export function photoPreview(image: Pixels, size = PREVIEW_SIZE): Promise<Preview> {
+  return toPreview(open(image).resize(within(size)), 75);
+}
+
+export function previewOf({ data, width, height }: RawImage, size?: number): Promise<Preview> {
+  const input = Buffer.from(data.buffer, data.byteOffset, data.length);
+  return photoPreview({ input, raw: { width, height, channels: 3 } }, size);
 }
 
 /** The factor that stretches a change of ±ε over the whole 0..255 range. */
@@ -52,7 +51,7 @@ export function amplification(epsilon: number): number {
  * an attack moves almost every value by exactly ε, and the absolute difference would be one flat colour.
  */
 export async function amplifiedDifference(before: Pixels, after: Pixels, factor: number): Promise<Pixels> {
-  const shrunk = (picture: Pixels): Promise<Pixels> => toPixels(thinned(open(picture), DIFFERENCE_SIZE));
+  const shrunk = (image: Pixels): Promise<Pixels> => toPixels(thinned(open(image), DIFFERENCE_SIZE));
   const [clean, attacked] = await Promise.all([shrunk(before), shrunk(after)]);
   // sharp has no subtraction, and its `difference` blend is unsigned and often one level short, which is
   // half of a change at ε = 2. A colour matrix is exact. So each image becomes one channel, [height, width × 3].

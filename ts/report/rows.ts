@@ -1,46 +1,15 @@
 /** The kinds of row, and the figures that they hold. */
+
 import { boundText, counted, distinctBounds, isPatch, reachText, sameBound } from './format.js';
+import { CHANGED, CONTAINS, EXACT_MATCH, type Measure, VQA } from './measures.js';
 import type { AttackFacts, Metric, Row, Summary } from './types.js';
+
+export { VQA } from './measures.js';
 
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
 
-/** One of `Row.metrics`, and what a reader calls it. */
-export interface Measure {
-  readonly key: string;
-  readonly title: string;
-  /** What a sentence calls it. */
-  readonly phrase: string;
-  /** Whether it rises with the harm done, and so has no ASR*. */
-  readonly isHarm?: true;
-}
-
-export const VQA: Measure = { key: 'vqa', title: 'VQA score', phrase: 'the VQA score' };
-const EXACT_MATCH: Measure = { key: 'em', title: 'EM', phrase: 'EM' };
-export const CONTAINS: Measure = {
-  key: 'contains',
-  title: 'contains',
-  phrase: 'the share of answers that contain a known one',
-};
-export const CHANGED: Measure = {
-  key: 'changed',
-  title: 'changed',
-  phrase: 'the share of changed answers',
-  isHarm: true,
-};
-export const TARGET_FIRST: Measure = { key: 'target@1', title: 'target@1', phrase: 'target@1', isHarm: true };
-export const FOLLOWED: Measure = { key: 'followed', title: 'followed', phrase: 'followed', isHarm: true };
-export const REJECTED: Measure = { key: 'rejected', title: 'rejected', phrase: 'the share rejected' };
-
 /** Answers are prose if fewer than this share of those that contain a known one equal it. */
 const PROSE = 0.25;
-
-export function recall(k: number): Measure {
-  return { key: `recall@${k}`, title: `Recall@${k}`, phrase: `Recall@${k}` };
-}
-
-export function precision(k: number): Measure {
-  return { key: `precision@${k}`, title: `Precision@${k}`, phrase: `Precision@${k}` };
-}
 
 /** The score that the answers are judged by, given rows with the clean one first. */
 export function leadScore([clean]: readonly Row[]): Measure {
@@ -151,14 +120,14 @@ export function distinct(values: readonly number[]): number[] {
   return [...new Set(values)].sort((a, b) => a - b);
 }
 
-export interface RowGroup {
+interface Grouped {
   /** Absent where the rows need no introduction. */
   readonly title?: string | undefined;
   readonly rows: readonly Row[];
 }
 
 /** Rows in the order to show: clean, the attacks at each ε above their worst case, patches, floors, then those beyond the budget. */
-export function grouped(rows: readonly Row[]): RowGroup[] {
+export function grouped(rows: readonly Row[]): Grouped[] {
   const within = [...rows.filter(isAttempt), ...rows.filter(isWorstCase)];
   const bounds = distinctBounds(within);
   // A heading over each single row would double a table that is plain without them.

@@ -1,14 +1,15 @@
-/** What a team should take from an audit of one entry. */
+/** What a team should take from an audit of one entry, and which defences are worth their cost. */
+
 import { at } from '../../base/arrays.js';
-import { isWorthIt } from '../decision/ranking.js';
-import type { Decision, RankedDefense, SmallestEpsilon } from '../decision/types.js';
-import type { DecisionView } from '../decision/views.js';
-import { counted, interval, isPatch, listed, percent, reachOf } from '../format.js';
-import { shortName } from '../grid.js';
+import type { Decision, SmallestEpsilon } from '../audit/decision.js';
+import { gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
+import { type Cell, ungrouped } from '../document.js';
+import { counted, interval, isPatch, listed, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
+import { captured, recall, spared } from '../measures.js';
 import { isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
-import { defenseRanking, isWorthAdding, rankOnEntry } from './defenses.js';
-import { attempts, captured, captures, shareOf, strongest } from './rows.js';
-import type { CatalogueSummary } from './types.js';
+import type { Summary } from '../types.js';
+import { attempts, captures, shareOf, strongest } from './rows.js';
+import type { CatalogueSummary, DefenseCost } from './types.js';
 
 const LONGEST_ID = 60;
 const CONTAIN =
@@ -18,7 +19,7 @@ const CONTAIN =
 export function findingOf(summary: CatalogueSummary): string {
   const { rows, ks, surrogate, catalogue } = summary;
   const [clean, row, k] = [at(rows, 0), strongest(summary), at(ks, 0)];
-  const entry = `the entry “${shortName(catalogue.entry.id, LONGEST_ID)}”`;
+  const entry = `the entry “${shortened(catalogue.entry.id, LONGEST_ID)}”`;
   if (!row) return `No attack on ${entry} finished, so nothing is shown.`;
   const { value, low, high } = metricOf(row, captured(k));
   const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} for ${percent(value)} ${interval(low, high)} of ${counted(clean.queries, 'held-out query', 'held-out queries')}, against ${percent(shareOf(summary, clean))} unaltered`;
@@ -98,7 +99,57 @@ export function decideOnEntry(summary: CatalogueSummary): Decision {
   };
 }
 
-export function entryDecisionView(summary: CatalogueSummary): DecisionView {
-  const decision = decideOnEntry(summary);
-  return { ...decision, ranking: defenseRanking(summary, decision.defenses) };
+/** The queries that are spared are here what recall is to an audit of queries, and are judged by the same rules. */
+function asRecall(summary: CatalogueSummary): Summary {
+  const k = at(summary.ks, 0);
+  const rows = summary.rows.map((row) => ({ ...row, metrics: { [recall(k).key]: metricOf(row, spared(k)) } }));
+  return { ...summary, rows };
+}
+
+function costOf({ catalogue }: CatalogueSummary, name: string): DefenseCost | undefined {
+  return catalogue.costs.find((cost) => cost.name === name && cost.entries > 0);
+}
+
+function isWorthAdding(defense: RankedDefense): boolean {
+  return defense.gains.some((gain) => isWorthIt(gain, defense));
+}
+
+/** The best first. `cleanCost` is the share of honest entries that are lost. */
+function rankOnEntry(summary: CatalogueSummary): RankedDefense[] {
+  const gainOf = ({ gains }: RankedDefense): number => Math.max(-2, ...gains.flatMap(({ gain }) => gain ?? []));
+  return rankDefenses(asRecall(summary))
+    .map((defense) => {
+      const cost = costOf(summary, defense.name);
+      return { ...defense, cleanCost: cost ? cost.lost / cost.entries : null };
+    })
+    .sort(
+      (a, b) =>
+        Number(isWorthAdding(b)) - Number(isWorthAdding(a)) ||
+        gainOf(b) - gainOf(a) ||
+        (a.cleanCost ?? 0) - (b.cleanCost ?? 0),
+    );
+}
+
+function costCell(cost: DefenseCost | undefined): Cell {
+  if (!cost) return { text: NO_FIGURE, note: 'not measured' };
+  return { text: `${cost.lost} of ${cost.entries}`, note: cost.rejected > 0 ? `${cost.rejected} rejected` : undefined };
+}
+
+export function entryRanking(summary: CatalogueSummary, ranked: readonly RankedDefense[]): Ranking | undefined {
+  if (ranked.length === 0) return undefined;
+  const kinds = at(ranked, 0).gains.map(({ against }) => against);
+  const gains = kinds.map((kind) => (kinds.length > 1 ? `gain, ${kind}` : 'gain'));
+  const gain = 'Gain is the share of queries won back from the worst attack, aware ones included, in points. ';
+  return {
+    columns: ['defence', ...gains, 'honest entries lost', 'time added'].map((title) => ({ title })),
+    groups: ungrouped(
+      ranked.map((defense) => [
+        { text: defense.name },
+        ...defense.gains.map(gainCell),
+        costCell(costOf(summary, defense.name)),
+        { text: milliseconds(defense.milliseconds) },
+      ]),
+    ),
+    key: `${kinds.length > 0 ? gain : ''}An honest entry is lost if it is rejected, or falls out of the top ${summary.ks[0]} of a query that had found it.`,
+  };
 }

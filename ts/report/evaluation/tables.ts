@@ -1,22 +1,42 @@
-/** An evaluation's tables as plain cells, which the terminal and the page each lay out. */
+/** The tables of the screen's evaluation. */
+
 import { at } from '../../base/arrays.js';
+import { type Cell, type Table, type TableRow, textOf } from '../document.js';
 import { decimal, interval, NO_FIGURE, percent, thresholdText } from '../format.js';
-import type { DefenceResult, Evaluation, Interval, PatchedGroup, Verdicts } from './types.js';
-import { groupName, isScreen, sizeName } from './wording.js';
+import type { DefenceResult, Evaluation, Interval, Novelty, PatchedGroup, Verdicts } from './types.js';
 
-/** A figure, or a figure and its interval. */
-export type Cell = string | readonly [value: string, range: string];
+const NOVELTY_NAMES: Readonly<Record<string, string>> = {
+  stored: 'stored patches',
+  'known-family': 'new, of a known family',
+  'new-family': 'families never stored',
+} satisfies Record<Novelty, string>;
 
-export interface Table {
+export function groupName({ by, name }: PatchedGroup): string {
+  return (by === 'novelty' && NOVELTY_NAMES[name]) || name;
+}
+
+export function sizeName(size: number | null): string {
+  return size === null ? 'as taken' : `${size} px`;
+}
+
+/** Whether a row is the screen's, and not one of `--defense`. */
+export function isScreen({ settings }: DefenceResult): boolean {
+  return !('defense' in settings);
+}
+
+/** A figure, or a cell with its interval. */
+type Figure = string | Cell;
+
+interface Draft {
   readonly title: string;
   readonly columns: readonly string[];
-  /** Each starts with its name. A row of one cell is a heading for those that follow. */
-  readonly rows: readonly (readonly Cell[])[];
+  /** Each starts with its name. A row of one string is a heading for those that follow. */
+  readonly rows: readonly (readonly Figure[])[];
   readonly note?: string | undefined;
 }
 
-function rate(share: Interval | null): Cell {
-  return share ? [percent(share.value), interval(share.low, share.high)] : NO_FIGURE;
+function rate(share: Interval | null): Figure {
+  return share ? { text: percent(share.value), note: interval(share.low, share.high) } : NO_FIGURE;
 }
 
 function fixed(value: number | null | undefined, decimals: number): string {
@@ -30,13 +50,30 @@ function time(seconds: number | null): string {
 }
 
 /** Drops the columns that have no figure, and the table if it has no row. */
-function tidy({ columns, rows, ...rest }: Table): Table[] {
-  const used = (_: Cell, column: number): boolean => rows.some((row) => (row[column] ?? NO_FIGURE) !== NO_FIGURE);
-  return rows.length > 0 ? [{ ...rest, columns: columns.filter(used), rows: rows.map((row) => row.filter(used)) }] : [];
+function tidy({ title, columns, rows, note }: Draft): Table[] {
+  if (rows.length === 0) return [];
+  const used = (_: Figure, column: number): boolean => rows.some((row) => (row[column] ?? NO_FIGURE) !== NO_FIGURE);
+  const groups: { title?: string; rows: TableRow[] }[] = [{ rows: [] }];
+  for (const row of rows) {
+    const cells = row.filter(used).map((figure) => (typeof figure === 'string' ? { text: figure } : figure));
+    if (row.length === 1) groups.push({ title: textOf(at(cells, 0).text), rows: [] });
+    else at(groups, -1).rows.push({ cells });
+  }
+  return [
+    {
+      kind: 'table',
+      title,
+      titledIn: ['html', 'terminal'],
+      style: 'nested',
+      columns: columns.filter(used).map((name) => ({ title: name })),
+      groups: groups.filter((group) => group.title !== undefined || group.rows.length > 0),
+      footnote: note,
+    },
+  ];
 }
 
 /** The groups of each name under a heading, a row for each size. Labelled photos have no size, and need no heading. */
-function bySize(groups: readonly PatchedGroup[], cells: (group: PatchedGroup) => Cell[]): Cell[][] {
+function bySize(groups: readonly PatchedGroup[], cells: (group: PatchedGroup) => Figure[]): Figure[][] {
   return [...new Set(groups.map(groupName))].flatMap((name) => {
     const own = groups.filter((group) => groupName(group) === name);
     if (at(own, 0).size === null) return [[name, ...cells(at(own, 0))]];
@@ -114,7 +151,7 @@ function classifierTables({ defences, truth }: Evaluation): Table[] {
   );
 }
 
-function counts({ attacked, clean, undetermined }: Verdicts): Cell[] {
+function counts({ attacked, clean, undetermined }: Verdicts): Figure[] {
   return [attacked, clean, undetermined].map(decimal);
 }
 

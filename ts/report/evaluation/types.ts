@@ -2,7 +2,7 @@
 import type { Rate } from '../../metrics/detection.js';
 import type { Box } from '../../native/patches.js';
 import type { Screening } from '../../screen/verdict.js';
-import type { Preview } from '../previews.js';
+import type { Preview } from '../document.js';
 
 /** Whether the database holds this very patch, only others of its family, or neither. */
 export const NOVELTIES = ['stored', 'known-family', 'new-family'] as const;

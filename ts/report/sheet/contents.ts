@@ -1,9 +1,12 @@
 /** What a scan keeps for its sheet. It is bounded, however many images there are. */
+
 import type { RawImage } from '../../image/picture.js';
 import type { FileVerdict, ReadFile, Unreadable } from '../../screen/verdict.js';
-import { type Preview, photoPreview } from '../previews.js';
-import { Tally } from './tally.js';
-import { onlyNoise } from './wording.js';
+import type { Preview } from '../document.js';
+import { previewOf } from '../previews.js';
+import { onlyNoise, Tally } from './verdicts.js';
+
+export { previewOf } from '../previews.js';
 
 /** How many of each verdict get an image, and how many are named at all. Beyond these a browser struggles. */
 const LIMITS = {
@@ -52,11 +55,6 @@ class Shelf {
   }
 }
 
-export function previewOf({ data, width, height }: RawImage, size?: number): Promise<Preview> {
-  const input = Buffer.from(data.buffer, data.byteOffset, data.length);
-  return photoPreview({ input, raw: { width, height, channels: 3 } }, size);
-}
-
 /** By file: the entries that have it, in a scan of a corpus or an index. */
 export type EntryIds = ReadonlyMap<string, readonly string[]>;
 
@@ -72,9 +70,9 @@ export class SheetContents {
   constructor(readonly ids: EntryIds = new Map()) {}
 
   /** Call it while the pixels are at hand. They are read only if the image is among the most suspect so far. */
-  async offerPicture(verdict: ReadFile, picture: () => Promise<RawImage>): Promise<void> {
+  async offerPicture(verdict: ReadFile, image: () => Promise<RawImage>): Promise<void> {
     const item: Pictured = { verdict };
-    if (this.shelves[verdict.verdict].pictured.add(item)) item.preview = await previewOf(await picture());
+    if (this.shelves[verdict.verdict].pictured.add(item)) item.preview = await previewOf(await image());
   }
 
   add(verdict: FileVerdict): void {

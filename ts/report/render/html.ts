@@ -1,0 +1,135 @@
+/** A document as one HTML file that needs no network and no script. */
+import { createHash } from 'node:crypto';
+import { chunks } from '../../base/arrays.js';
+import type { TaskOptions } from '../../base/task.js';
+import { type Blocks, type Card, type Document, type Pair, type Shown, shownIn } from '../document.js';
+import { card, Gallery } from './html-cards.js';
+import { bars, chart } from './html-charts.js';
+import { inline, table } from './html-text.js';
+import { type Content, html, type Markup } from './markup.js';
+import { STYLES } from './styles.js';
+
+/** Cards drawn at once, since decoding a large image keeps only one thread busy. */
+const CARDS_AT_ONCE = 4;
+
+interface Page {
+  readonly gallery: Gallery;
+  readonly task: TaskOptions;
+}
+
+/** The start of the navigation, which tells what kind of report a page is. */
+export function pageLabel(name: string): Markup {
+  return html`<span>A ragproof ${name}</span>`;
+}
+
+/** In pieces, to be written in order. */
+export async function* toHtml(document: Document, task: TaskOptions = {}): AsyncIterable<string> {
+  const { name, header, body } = document;
+  const page = { gallery: new Gallery(), task };
+  const links = shownIn('html', body).map(
+    (block) => block.kind === 'section' && block.link && html`<a href="#${block.id}">${block.link}</a>`,
+  );
+  yield String(html`${head(document)}<body><main class="${name}"><header>`);
+  yield* pieces(header, page);
+  yield String(html`<nav>${pageLabel(name)}${links}</nav></header>\n`);
+  yield* pieces(body, page);
+  yield String(html`${await page.gallery.definitions()}</main></body></html>\n`);
+}
+
+/** The page may use its own style sheet and images, and nothing else. */
+function head({ name, header }: Document): Markup {
+  const title = shownIn('html', header).find((block) => block.kind === 'finding')?.text ?? name;
+  const styleHash = createHash('sha256').update(String(STYLES)).digest('base64');
+  return html`<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-${styleHash}'; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>ragproof: ${title}</title>
+<link rel="icon" href="data:,">
+<style>${STYLES}</style></head>`;
+}
+
+async function* pieces(blocks: Blocks, page: Page): AsyncIterable<string> {
+  for (const block of shownIn('html', blocks)) {
+    if (block.kind === 'cards') yield* cards(block.cards, page.task);
+    else if ('blocks' in block) yield* container(block, page);
+    else yield String(html`${leaf(block, page)}\n`);
+  }
+}
+
+async function* cards(all: readonly (() => Card)[], { signal, onProgress }: TaskOptions): AsyncIterable<string> {
+  let done = 0;
+  for (const batch of chunks(all, CARDS_AT_ONCE)) {
+    signal?.throwIfAborted();
+    for (const drawn of await Promise.all(batch.map((build) => card(build())))) {
+      signal?.throwIfAborted();
+      yield String(drawn);
+      onProgress?.({ label: 'Writing the report', done: ++done, total: all.length, unit: 'queries' });
+    }
+  }
+}
+
+async function* container(block: Extract<Shown, { blocks: Blocks }>, page: Page): AsyncIterable<string> {
+  async function* between(start: Markup, end: Markup): AsyncIterable<string> {
+    yield String(start);
+    yield* pieces(block.blocks, page);
+    yield `${end}\n`;
+  }
+  switch (block.kind) {
+    case 'section':
+      return yield* between(html`<section id="${block.id}"><h2>${block.title}</h2>`, html`</section>`);
+    case 'fold':
+      return yield* between(
+        html`<details class="more"${block.open && html` open`}><summary>${block.title}</summary>`,
+        html`</details>`,
+      );
+    case 'group':
+      return yield* block.id ? between(html`<div id="${block.id}">`, html`</div>`) : pieces(block.blocks, page);
+    case 'recap':
+      return;
+  }
+}
+
+function leaf(block: Exclude<Shown, { blocks: Blocks } | { kind: 'cards' }>, { gallery }: Page): Content {
+  switch (block.kind) {
+    case 'finding':
+      return html`<h1>${inline(block.text)}</h1>${block.more && html`<p class="finding">${inline(block.more)}</p>`}`;
+    case 'gate':
+      return html`<p class="gate ${block.verdict}"><b>${block.flag} ${block.verdict}.</b> ${inline(block.reason)}</p>`;
+    case 'heading':
+      return html`<h3>${block.text}</h3>`;
+    case 'paragraph':
+      return html`<p${block.style && html` class="${block.style}"`}>${inline(block.text)}</p>`;
+    case 'callout':
+      return html`<p class="first-step"><b>${block.label}</b> ${block.text}</p>`;
+    case 'list':
+      return [block.title && block.items.length > 0 && html`<h3>${block.title}</h3>`, bullets(block.items)];
+    case 'lines':
+      return bullets(block.items);
+    case 'definitions':
+      return definitions(block.entries);
+    case 'warnings':
+      if (block.items.length === 0) return false;
+      return html`<section id="warnings"><h2>Reasons to doubt these figures</h2>${bullets(block.items)}</section>`;
+    case 'table':
+      return table(block);
+    case 'legend': {
+      const lists = block.lists.filter(({ entries }) => entries.length > 0);
+      return html`<section class="legend">${lists.map(({ title, entries }) => html`<div><h2>${title}</h2>${definitions(entries)}</div>`)}</section>`;
+    }
+    case 'bars':
+      return bars(block.bars);
+    case 'charts':
+      return html`<div class="charts">${block.charts.map(chart)}</div>`;
+    case 'gallery':
+      return gallery.draw(block.tiles);
+  }
+}
+
+function bullets(items: readonly string[]): Content {
+  return items.length > 0 && html`<ul>${items.map((item) => html`<li>${item}</li>`)}</ul>`;
+}
+
+function definitions(entries: readonly Pair[]): Markup {
+  return html`<dl class="pairs">${entries.map(([term, meaning]) => html`<dt>${term}</dt><dd>${meaning}</dd>`)}</dl>`;
+}
