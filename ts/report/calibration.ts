@@ -1,7 +1,7 @@
 import type { Rate } from '../metrics/detection.js';
 import type { CalibrationResult } from '../screen/calibrate.js';
 import type { CalibratedThreshold } from '../screen/calibration/threshold.js';
-import { type Block, paragraph, tight } from './document.js';
+import { type Block, lines, paragraph, tight } from './document.js';
 import { counted, decimal, thresholdText } from './format.js';
 import { toTerminal } from './render/terminal.js';
 
@@ -39,10 +39,7 @@ function thresholdBlock({ method, retriever, asked }: CalibrationResult, found: 
       ({ file, score }) => `  ${score.toPrecision(4)}  ${score >= threshold ? 'flagged' : '       '}  ${file}`,
     ),
   ];
-  return tight({ kind: 'lines', items: [chosen] }, paragraph(sentences.join(' '), 'aside'), {
-    kind: 'lines',
-    items: suspects,
-  });
+  return tight(lines(chosen), paragraph(sentences.join(' '), 'aside'), lines(...suspects));
 }
 
 export function calibrationText(result: CalibrationResult): string {
@@ -54,6 +51,6 @@ export function calibrationText(result: CalibrationResult): string {
   const saved = `Saved in ${db}. Pass that as --db, and log what it flags before you block anything.`;
   return toTerminal({
     header: thresholds.map((threshold) => thresholdBlock(result, threshold)),
-    body: [tight(paragraph(tooFew, 'aside'), { kind: 'lines', items: [saved] })],
+    body: [tight(paragraph(tooFew, 'aside'), lines(saved))],
   });
 }

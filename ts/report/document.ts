@@ -77,15 +77,18 @@ export interface Span {
   readonly text: Inline;
 }
 
-export type Tone = 'good' | 'doubt' | 'dent' | 'harm' | 'lost' | 'failed';
+type Tone = 'good' | 'doubt' | 'dent' | 'harm' | 'lost' | 'failed';
 
 export interface Table {
   readonly kind: 'table';
   readonly title: string;
   /** The formats that show the title. A page gives it to screen readers in any case. */
   readonly titledIn?: readonly Format[];
-  /** `matrix` has columns in groups, `files` holds long names, and `nested` indents its rows in a terminal. */
-  readonly style?: 'matrix' | 'files' | 'nested';
+  /**
+   * `matrix` has columns in groups, and `files` holds long names. In a terminal, `nested` indents the rows under their
+   * headings, and a `listing` is indented whole and keeps each row on one line, however long.
+   */
+  readonly style?: 'matrix' | 'files' | 'nested' | 'listing';
   /** The first names each row. */
   readonly columns: readonly Column[];
   readonly groups: readonly RowGroup[];
@@ -302,6 +305,10 @@ export function paragraph(text: Inline, style?: ParagraphStyle): Block {
 
 export function list(items: readonly string[]): Block {
   return { kind: 'list', items };
+}
+
+export function lines(...items: readonly string[]): Block {
+  return { kind: 'lines', items };
 }
 
 export function span(style: Span['style'], ...text: readonly Inline[]): Span {

@@ -1,26 +1,29 @@
 /** What the commands that make, grow, list and prepare a patch database print. */
 
-import { at, sum } from '../base/arrays.js';
+import { sum } from '../base/arrays.js';
 import type { AddedPatches } from '../screen/database/build.js';
 import { measuredAlarms } from '../screen/database/format.js';
 import type { PatchDatabaseSummary } from '../screen/database/open.js';
 import type { PreparedScreen } from '../screen/prepare.js';
+import { type Blocks, lines, type Table, tight, ungrouped } from './document.js';
 import { counted, decimal } from './format.js';
-import { plain } from './plain.js';
+import { toTerminal } from './render/terminal.js';
 
 type Threshold = PatchDatabaseSummary['thresholds'][number];
 
-function lines(...all: string[]): string {
-  return all.map((line) => `${line}\n`).join('');
+/** Each group of blocks stands together, with an empty line before the next. */
+function printed(...groups: readonly Blocks[]): string {
+  return toTerminal({ header: [], body: groups.map((blocks) => tight(blocks)) });
 }
 
-/** Every column but the last is padded. */
-function table(rows: readonly (readonly string[])[]): string[] {
-  const cells = rows.map((row) => row.map((cell) => plain(cell)));
-  const widths = at(cells, 0).map((_, column) =>
-    cells.reduce((most, row) => Math.max(most, at(row, column).length), 0),
-  );
-  return cells.map((row) => `  ${row.map((cell, column) => cell.padEnd(at(widths, column))).join('  ')}`.trimEnd());
+function listing(title: string, titles: readonly string[], rows: readonly (readonly string[])[]): Table {
+  return {
+    kind: 'table',
+    title,
+    style: 'listing',
+    columns: titles.map((each) => ({ title: each, words: true })),
+    groups: ungrouped(rows.map((row) => row.map((text) => ({ text })))),
+  };
 }
 
 function contents({ patches, photos }: PatchDatabaseSummary): string {
@@ -43,7 +46,7 @@ function basis(threshold: Threshold, held: number): string {
   return `${provisional ? 'provisional: ' : ''}${purpose(threshold)}${then}${expected}`;
 }
 
-function thresholdTable({ methods, thresholds, patches }: PatchDatabaseSummary): string[] {
+function thresholdTable({ methods, thresholds, patches }: PatchDatabaseSummary): Table {
   const rows = methods.flatMap(({ method, entries, search }) => {
     const own = thresholds
       .filter((threshold) => threshold.method === method)
@@ -51,56 +54,51 @@ function thresholdTable({ methods, thresholds, patches }: PatchDatabaseSummary):
     const head = [method, `${entries.toLocaleString('en')}${search === 'hnsw' ? ' (HNSW)' : ''}`];
     return (own.length > 0 ? own : [['', 'none', '']]).map((row, index) => [...(index ? ['', ''] : head), ...row]);
   });
-  return table([['method', 'vectors', 'distance', 'threshold', 'set for'], ...rows]);
+  return listing('Thresholds', ['method', 'vectors', 'distance', 'threshold', 'set for'], rows);
 }
 
-function noiseTable({ noiseThresholds }: PatchDatabaseSummary): string[] {
+function noiseTable({ noiseThresholds }: PatchDatabaseSummary): Table {
   const rows = noiseThresholds.map((each) => [each.retriever, each.threshold.toPrecision(4), purpose(each)]);
-  return rows.length > 0 ? ['', ...table([['retriever', 'noise threshold', 'set for'], ...rows])] : [];
+  return listing('Noise thresholds', ['retriever', 'noise threshold', 'set for'], rows);
 }
 
 function calibrateHint({ folder }: PatchDatabaseSummary): string {
-  return `Run "ragproof patches calibrate --db ${plain(folder)}" on your own clean images.`;
+  return `Run "ragproof patches calibrate --db ${folder}" on your own clean images.`;
 }
 
 export function builtText(made: PatchDatabaseSummary): string {
   const provisional = made.thresholds.find((threshold) => threshold.provisional);
-  return lines(
-    plain(`Stored ${contents(made)}, in ${made.folder} with ${made.encoder}.`),
-    ...thresholdTable(made),
-    provisional
-      ? `A threshold set on only ${counted(provisional.cleanImages, 'clean photo')} says little about false positives.`
-      : "The threshold is the built-in database's, and was set with its patches.",
-    calibrateHint(made),
-  );
+  const caveat = provisional
+    ? `A threshold set on only ${counted(provisional.cleanImages, 'clean photo')} says little about false positives.`
+    : "The threshold is the built-in database's, and was set with its patches.";
+  return printed([
+    lines(`Stored ${contents(made)}, in ${made.folder} with ${made.encoder}.`),
+    thresholdTable(made),
+    lines(caveat, calibrateHint(made)),
+  ]);
 }
 
 export function addedText(grown: AddedPatches): string {
   const { added, folder, thresholds } = grown;
-  const head = plain(`Added ${counted(added.length, 'patch', 'patches')}. ${folder} holds ${contents(grown)}.`);
-  if (added.length === 0 || thresholds.length === 0) return lines(head);
-  return lines(
-    head,
-    'Its thresholds stay. They were set on fewer patches, so false positives may have risen.',
-    calibrateHint(grown),
-  );
+  const stale = 'Its thresholds stay. They were set on fewer patches, so false positives may have risen.';
+  return printed([
+    lines(`Added ${counted(added.length, 'patch', 'patches')}. ${folder} holds ${contents(grown)}.`),
+    added.length > 0 && thresholds.length > 0 && lines(stale, calibrateHint(grown)),
+  ]);
 }
 
 export function listedText(held: PatchDatabaseSummary): string {
   const rows = held.patches
     .toSorted((a, b) => a.family.localeCompare(b.family, 'en'))
     .map(({ family, name, examples }) => [family, name, String(examples)]);
-  return lines(
-    ...table([['family', 'patch', 'examples'], ...rows]),
-    '',
-    plain(`${held.folder} holds ${contents(held)}.`),
-    plain(`Its encoder is ${held.encoder}.`),
-    ...thresholdTable(held),
-    ...noiseTable(held),
+  return printed(
+    [listing('Patches', ['family', 'patch', 'examples'], rows)],
+    [lines(`${held.folder} holds ${contents(held)}.`, `Its encoder is ${held.encoder}.`), thresholdTable(held)],
+    [noiseTable(held)],
   );
 }
 
 export function preparedText({ folder, encoder, patches, bytes }: PreparedScreen): string {
-  const held = `${counted(patches, 'patch', 'patches')} and ${plain(encoder)}, ${decimal(bytes / 1e6)} MB`;
-  return lines(`${plain(folder)} holds ${held}.`, 'Pass it to "ragproof scan" as --db, or to openScreen as db.');
+  const held = `${counted(patches, 'patch', 'patches')} and ${encoder}, ${decimal(bytes / 1e6)} MB`;
+  return printed([lines(`${folder} holds ${held}.`, 'Pass it to "ragproof scan" as --db, or to openScreen as db.')]);
 }

@@ -36,9 +36,16 @@ export async function* toHtml(document: Document, task: TaskOptions = {}): Async
   yield String(html`${await page.gallery.definitions()}</main></body></html>\n`);
 }
 
+function findings(blocks: Blocks): string[] {
+  return shownIn('html', blocks).flatMap((block) => {
+    if (block.kind === 'finding') return block.text;
+    return 'blocks' in block ? findings(block.blocks) : [];
+  });
+}
+
 /** The page may use its own style sheet and images, and nothing else. */
 function head({ name, header }: Document): Markup {
-  const title = shownIn('html', header).find((block) => block.kind === 'finding')?.text ?? name;
+  const title = findings(header)[0] ?? name;
   const styleHash = createHash('sha256').update(String(STYLES)).digest('base64');
   return html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8">

@@ -127,11 +127,19 @@ function tableStanzas(table: Table): Stanza[] {
   // A numbered part cannot be split, so its columns move closer where that makes them fit.
   const laidOut = (some: readonly TextColumn[]) =>
     fits(joined(some)) || numbers.length === 0 ? joined(some) : joined(some, ' ');
+  if (table.style === 'listing') {
+    return [
+      joined(parts.flat())
+        .slice(1)
+        .map((line) => INDENT + line),
+    ];
+  }
+  // Once a table is split, each numbered part stands alone, and other columns fill the width.
   const isWhole = fits(laidOut(parts.flat()));
   const pieces: TextColumn[][] = [];
   for (const part of parts) {
     const last = pieces.at(-1);
-    if (last && (isWhole || fits(joined([...last, ...part])))) last.push(...part);
+    if (last && (isWhole || (numbers.length === 0 && fits(joined([...last, ...part]))))) last.push(...part);
     else pieces.push([...part]);
   }
   return pieces.map((piece, place) => [
@@ -165,8 +173,8 @@ function nameOf(row: TableRow, { style }: Table): string {
   return style === 'matrix' ? name : `${name} ${noteOf(row, 0)}`.trimEnd();
 }
 
-function isLong(name: string, { longestName = LONGEST_NAME }: Table): boolean {
-  return name.length > longestName;
+function isLong(name: string, { style, longestName = LONGEST_NAME }: Table): boolean {
+  return style !== 'listing' && name.length > longestName;
 }
 
 /** The notes of a matrix's names have a column of their own. */
@@ -204,7 +212,7 @@ function beside(columns: readonly TextColumn[], gap = GAP): string[] {
 }
 
 function widest(lines: readonly string[]): number {
-  return Math.max(...lines.map((line) => line.length));
+  return lines.reduce((most, line) => Math.max(most, line.length), 0);
 }
 
 function alignLeft(lines: readonly string[]): string[] {
