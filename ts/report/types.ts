@@ -124,7 +124,7 @@ export interface QueryExample {
   readonly smallestEpsilon?: number | null | undefined;
 }
 
-export interface DefenseSummary {
+interface DefenseSummary {
   readonly name: string;
   /** The median time that it adds to an upload. */
   readonly milliseconds: number;

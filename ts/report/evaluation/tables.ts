@@ -162,7 +162,7 @@ export function detailTables({ clean, patched, harmless }: DefenceResult): Table
   const breakdown = (title: string, by: PatchedGroup['by']): Table[] =>
     tidy({
       title,
-      columns: ['', 'pictures', 'accuracy', 'found', 'found at 1%', 'AUC'],
+      columns: ['', 'images', 'accuracy', 'found', 'found at 1%', 'AUC'],
       rows: bySize(groups(by), (group) => [
         decimal(group.flagged.total),
         percent(group.accuracy.value),
@@ -192,7 +192,7 @@ export function detailTables({ clean, patched, harmless }: DefenceResult): Table
     ...breakdown('By family', 'family'),
     ...tidy({
       title: 'Harmless images',
-      columns: ['', 'pictures', 'flagged', 'flagged at 1%', 'undetermined'],
+      columns: ['', 'images', 'flagged', 'flagged at 1%', 'undetermined'],
       rows: harmless.map((group) => [
         group.name,
         decimal(group.flagged.total),

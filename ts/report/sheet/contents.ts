@@ -10,9 +10,9 @@ export { previewOf } from '../previews.js';
 
 /** How many of each verdict get an image, and how many are named at all. Beyond these a browser struggles. */
 const LIMITS = {
-  attacked: { pictured: 240, named: 2000 },
-  undetermined: { pictured: 60, named: 1000 },
-  clean: { pictured: 60, named: 500 },
+  attacked: { previewed: 240, named: 2000 },
+  undetermined: { previewed: 60, named: 1000 },
+  clean: { previewed: 60, named: 500 },
 };
 const MOST_UNREADABLE = 1000;
 
@@ -39,18 +39,18 @@ class Shortlist<Item extends { readonly verdict: ReadFile }> {
   }
 }
 
-export interface Pictured {
+export interface Previewed {
   readonly verdict: ReadFile;
   preview?: Preview;
 }
 
 class Shelf {
-  readonly pictured: Shortlist<Pictured>;
-  /** Starts with the pictured ones. */
+  readonly previewed: Shortlist<Previewed>;
+  /** Starts with the previewed ones. */
   readonly named: Shortlist<{ readonly verdict: ReadFile }>;
 
-  constructor(limits: { readonly pictured: number; readonly named: number }) {
-    this.pictured = new Shortlist(limits.pictured);
+  constructor(limits: { readonly previewed: number; readonly named: number }) {
+    this.previewed = new Shortlist(limits.previewed);
     this.named = new Shortlist(limits.named);
   }
 }
@@ -71,8 +71,8 @@ export class SheetContents {
 
   /** Call it while the pixels are at hand. They are read only if the image is among the most suspect so far. */
   async offerPicture(verdict: ReadFile, image: () => Promise<RawImage>): Promise<void> {
-    const item: Pictured = { verdict };
-    if (this.shelves[verdict.verdict].pictured.add(item)) item.preview = await previewOf(await image());
+    const item: Previewed = { verdict };
+    if (this.shelves[verdict.verdict].previewed.add(item)) item.preview = await previewOf(await image());
   }
 
   add(verdict: FileVerdict): void {

@@ -23,7 +23,7 @@ import {
 import { counted, decimal, excerpt, percent } from '../format.js';
 import { previewOf } from '../previews.js';
 import { pageLabel, toHtml } from '../render/html.js';
-import type { EntryIds, Pictured, SheetContents } from './contents.js';
+import type { EntryIds, Previewed, SheetContents } from './contents.js';
 import {
   causeOf,
   GROUPS,
@@ -86,12 +86,12 @@ function groupSection(group: Group, contents: SheetContents, screener: Screener)
   if (group === 'unreadable') {
     return section(heading, introduction, unreadableTable(unreadable, ids), unlisted(count - unreadable.length));
   }
-  const { pictured, named } = shelves[group];
-  const rest = named.items.slice(pictured.items.length).map(({ verdict }) => verdict);
+  const { previewed, named } = shelves[group];
+  const rest = named.items.slice(previewed.items.length).map(({ verdict }) => verdict);
   return section(
     heading,
     introduction,
-    { kind: 'gallery', tiles: pictured.items.map((item) => verdictTile(item, screener.detector, ids)) },
+    { kind: 'gallery', tiles: previewed.items.map((item) => verdictTile(item, screener.detector, ids)) },
     rest.length > 0 && {
       kind: 'fold',
       title: `The next ${decimal(rest.length)}, without images`,
@@ -223,7 +223,7 @@ function scoreLine(label: string, measured: Pick<Screening, 'score' | 'threshold
   ];
 }
 
-function verdictTile({ verdict, preview }: Pictured, detector: Detector, ids: EntryIds): Tile {
+function verdictTile({ verdict, preview }: Previewed, detector: Detector, ids: EntryIds): Tile {
   const { file, width, height, boxes, vlm, nearest, noise, unscreened } = verdict;
   const places = boxes.map(([x, y, wide, high]) => `${wide}×${high} at ${x},${y}`).join('; ');
   const view = viewText(verdict);
