@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { at, range, sum } from '../dist/base/arrays.js';
 import { setThreads } from '../dist/index.js';
 import { MappedIndex } from '../dist/native/vector-index.js';
-import { readIndexManifest } from '../dist/rag/index-format.js';
-import { openKnowledgeBase } from '../dist/rag/knowledge-base.js';
+import { readIndexManifest } from '../dist/rag/folder/format.js';
+import { openKnowledgeBase } from '../dist/rag/folder/read.js';
 
 export interface Cost {
   readonly seconds: number;

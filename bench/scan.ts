@@ -6,7 +6,7 @@ import { at } from '../dist/base/arrays.js';
 import { setThreads } from '../dist/native/machine.js';
 import { buildPatchDatabase } from '../dist/screen/database/build.js';
 import { readDatabase } from '../dist/screen/database/format.js';
-import { listPatches } from '../dist/screen/database/list.js';
+import { listPatches } from '../dist/screen/database/open.js';
 import { openScreen, type Screen } from '../dist/screen/screen.js';
 import { type Context, percent, type Section, short } from './context.js';
 import { photoFiles } from './photos.js';

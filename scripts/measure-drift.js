@@ -1,4 +1,4 @@
-// Prints the tables of docs/noise.md: what drift finds among the images that audits saved, and what it flags of clean photos.
+// Prints the tables of docs/results.md: what drift finds among the images that audits saved, and what it flags of clean photos.
 // Usage: node scripts/measure-drift.js [--clean PHOTOS] [--resave N] [--retriever MODEL] [--db DIR] [RUN...]
 // The runs must have attacked that retriever, and no photo of PHOTOS or of the runs may have set its threshold.
 import { readFile } from 'node:fs/promises';
@@ -10,9 +10,9 @@ import { chunks } from '../dist/base/arrays.js';
 import { listImages } from '../dist/image/list.js';
 import { readPixels } from '../dist/image/pixels.js';
 import { rateOf } from '../dist/metrics/detection.js';
-import { median } from '../dist/metrics/median.js';
-import { openNoiseCheck } from '../dist/screen/noise/check.js';
-import { batchSize } from '../dist/screen/pace.js';
+import { median } from '../dist/metrics/statistics.js';
+import { batchSize } from '../dist/screen/intake.js';
+import { openNoiseCheck } from '../dist/screen/noise.js';
 
 /** @typedef {import('../dist/audit/records.js').AuditRecord} AuditRecord */
 

@@ -2,7 +2,7 @@
 // Usage: node scripts/measure-universal.js FILE PHOTOS EPSILON MODEL...
 import { Perturbation } from '../dist/attacks/perturbation.js';
 import { parseEpsilon } from '../dist/attacks/settings.js';
-import { measure } from '../dist/attacks/universal/measure.js';
+import { measure } from '../dist/attacks/universal/train.js';
 import { listImages } from '../dist/image/list.js';
 import { loadSurrogate } from '../dist/models/surrogate.js';
 

@@ -2,11 +2,11 @@
 // Usage: node scripts/built-in/noise.js PHOTOS...
 import { writeFile } from 'node:fs/promises';
 import { DEFAULT_RETRIEVER, Encoder } from '../../dist/models/encoder.js';
-import { DEFAULT_RATE } from '../../dist/screen/calibrate.js';
+import { calibrateDrift } from '../../dist/screen/calibrate.js';
+import { DriftMeter } from '../../dist/screen/drift.js';
 import { imagesIn } from '../../dist/screen/intake.js';
-import { calibrateDrift } from '../../dist/screen/noise/calibrate.js';
-import { DriftMeter } from '../../dist/screen/noise/drift.js';
-import { SHIPPED } from '../../dist/screen/noise/thresholds.js';
+import { SHIPPED } from '../../dist/screen/noise.js';
+import { DEFAULT_RATE } from '../../dist/screen/options.js';
 
 const images = { files: await imagesIn(process.argv.slice(2)), flag: 'PHOTOS' };
 const meter = new DriftMeter(await Encoder.load(DEFAULT_RETRIEVER));

@@ -1,6 +1,6 @@
 // Compares the full-size classifiers with what `python scripts/reference/classifiers.py FOLDER` wrote.
 import { basename, join } from 'node:path';
-import { loadClassifier } from '../../dist/models/classifiers/load.js';
+import { loadClassifier } from '../../dist/models/classifier.js';
 import { compareAttention, compareLogits } from '../../test/models/classifier-reference.js';
 
 const [folder] = process.argv.slice(2);

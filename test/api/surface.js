@@ -38,7 +38,7 @@ export async function surface(recorded) {
   const known = recorded && new Set(recorded.map((line) => /^\w+/.exec(line)[0]));
   const exported = Object.entries(await import('ragproof')).map(([name, value]) => [`export ${name}`, [typeof value]]);
   const types = typeFacts(known && ((name) => known.has(name)));
-  return [exported, [...types], commandFacts(makeProgram({}))].flatMap((facts) => facts.map(lineOf).sort());
+  return [exported, [...types], commandFacts(await makeProgram({}))].flatMap((facts) => facts.map(lineOf).sort());
 }
 
 export const readSnapshot = () => readFileSync(SNAPSHOT, 'utf8').split(/\r?\n/).filter(Boolean);

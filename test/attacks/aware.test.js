@@ -1,5 +1,5 @@
 import test from 'ava';
-import { Shortlist } from '../../dist/attacks/aware/shortlist.js';
+import { Shortlist } from '../../dist/attacks/adaptive.js';
 import { auditWithNotes } from '../../dist/audit/audit.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { Tensor } from '../../dist/native/tensor.js';
@@ -87,9 +87,9 @@ test('the shortlist keeps the most harmful iterates and the quietest, and frees 
   for (const [place, name] of [...'abcde'].entries()) await offer(name, place, -place);
   await offer('beaten', 2, 0);
   await offer('broken', Number.NaN, -9);
-  t.deepEqual([list.pictures.map(({ name }) => name).join(''), freed], ['abce', ['d']]);
+  t.deepEqual([list.images.map(({ name }) => name).join(''), freed], ['abce', ['d']]);
   await offer('f', 0, -1);
-  t.is(list.pictures.map(({ name }) => name).join(''), 'fce');
+  t.is(list.images.map(({ name }) => name).join(''), 'fce');
   list[Symbol.dispose]();
   t.is(freed.sort().join(''), 'abcdef');
 });

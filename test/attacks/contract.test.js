@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { ATTACK_NAMES } from '../../dist/attacks/names.js';
+import { ATTACK_NAMES } from '../../dist/attacks/registry.js';
 import { setThreads } from '../../dist/index.js';
 import { fixture } from '../helpers/files.js';
 import { CLIP, distanceBetween, makeWorld, perturbationFile, runAudit, SIGLIP } from '../helpers/world.js';

@@ -75,7 +75,7 @@ test('hv is stage 1, then stage 2 from where that ended, in one ε ball', async 
   const halfway = await pictures(iterates);
   const goals = iterates.map(async (iterate, place) => ({
     iterate,
-    ...(await semanticStage(samples[place], attacker)),
+    ...(await semanticStage(attacker.settings)(samples[place], attacker, iterate)),
   }));
   const descent = { terms: [await attacker.model()], projection: epsilonBall(5), steps: 4, stepSize: () => 1 };
   await descend(await Promise.all(goals), descent);

@@ -2,8 +2,8 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, writeFileSync } from 
 import { basename, dirname, join, relative } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
-import { matcherOf } from '../../dist/attacks/outside/matching.js';
-import { rowNames } from '../../dist/attacks/outside/paths.js';
+import { rowNames } from '../../dist/attacks/own/files.js';
+import { matcherOf } from '../../dist/attacks/own/matching.js';
 import { InputError } from '../../dist/index.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';

@@ -93,7 +93,7 @@ test('the attack on one image takes a module, and refuses a folder', async (t) =
 });
 
 test("the docs' attack runs as it is written, and spends its ε in one gradient", async (t) => {
-  const [, code] = /```js\n([^`]*)```/.exec(readFileSync(join(root, 'docs', 'outside-attacks.md'), 'utf8'));
+  const [, code] = /```js\n(export default \{[^`]*)```/.exec(readFileSync(join(root, 'docs', 'api.md'), 'utf8'));
   const { records } = await runAudit(world, { attack: moduleOf('mine.mjs', code), limit: 1 });
   t.like(records.at(-1), { attack: 'mine', gradients: 1, distance: 8, failure: undefined });
 });

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { brownPatch, randomViews } from '../../dist/attacks/patches/brown.js';
 import { plainPatch } from '../../dist/attacks/patches/canvas.js';
-import { patchPhotos } from '../../dist/attacks/patches/craft.js';
+import { patchImages } from '../../dist/attacks/patches/craft.js';
 import { repeated } from '../../dist/attacks/patches/expectation.js';
 import {
   awayFromClass,
@@ -184,7 +184,7 @@ test('a gradient of zero stops the crafting, and says so', async (t) => {
   const expected = { instanceOf: InputError, message: /the gradient was zero/ };
   await t.throwsAsync(brownPatch([blind], PHOTOS, 0, patchRecipe({ window: 64 })), expected);
   const photos = [{ name: 'a', photo: PHOTOS[0] }];
-  await t.throwsAsync(patchPhotos(blind, photos, patchRecipe({ attack: 'pgd' }), new Scope()), expected);
+  await t.throwsAsync(patchImages(blind, photos, patchRecipe({ attack: 'pgd' }), new Scope()), expected);
 });
 
 test("a PGD patch leaves the photo's class, or reaches the target", async (t) => {
@@ -192,7 +192,7 @@ test("a PGD patch leaves the photo's class, or reaches the target", async (t) =>
   const classifier = colourClassifier();
   const recipe = patchRecipe({ attack: 'pgd', steps: 8, rate: 100 });
   const logitsFor = async (task) => {
-    const [{ pixels }] = await patchPhotos(classifier, [{ name: 'a', photo: PHOTOS[0] }], recipe, scope, task);
+    const [{ pixels }] = await patchImages(classifier, [{ name: 'a', photo: PHOTOS[0] }], recipe, scope, task);
     return (await classifier.logits([pixels]))[0];
   };
   const [away, toward] = [await logitsFor({}), await logitsFor({ targetClass: 2 })];

@@ -1,19 +1,16 @@
 import test from 'ava';
-import { attackSettings, parseEpsilon } from '../../dist/attacks/settings.js';
-import { auditChoices } from '../../dist/audit/options.js';
+import { parseEpsilon } from '../../dist/attacks/settings.js';
+import { specOf } from '../../dist/audit/options.js';
 import { attack, InputError } from '../../dist/index.js';
 
 const READERS = {
   'one ε': async (epsilon) => attack({ index: 'index', image: 'in.png', out: 'out.png', epsilon }),
-  'a list': async (epsilon) => auditChoices({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
+  'a list': async (epsilon) => specOf({ queries: 'q', index: 'index', out: 'out', epsilon: [4, epsilon] }),
 };
 
 test('8 and 8/255 are the same', async (t) => {
   for (const given of [8, '8', '8/255', ' 8 / 255 ']) t.is(parseEpsilon(given), 8);
-  t.deepEqual(
-    (await auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] })).settings.epsilons,
-    [2, 8],
-  );
+  t.deepEqual((await specOf({ queries: 'q', index: 'i', out: 'o', epsilon: ['8/255', 8, '2'] })).epsilon, [2, 8]);
 });
 
 for (const [kind, read] of Object.entries(READERS)) {
@@ -37,8 +34,9 @@ for (const [kind, read] of Object.entries(READERS)) {
   });
 }
 
-test("the defaults are the paper's, and a bad setting is named", (t) => {
-  t.like(attackSettings({}), {
+test("the defaults are the paper's, and a bad setting is named", async (t) => {
+  const required = { queries: 'q', index: 'i', out: 'o' };
+  t.like(await specOf(required), {
     stepSize: 1,
     beta: 0.4,
     gamma: 0.6,
@@ -57,13 +55,16 @@ test("the defaults are the paper's, and a bad setting is named", (t) => {
     poolSize: 0,
   };
   for (const [name, value] of Object.entries(bad)) {
-    t.throws(() => attackSettings({ [name]: value }), { instanceOf: InputError, message: new RegExp(`for ${name},`) });
+    await t.throwsAsync(specOf({ ...required, [name]: value }), {
+      instanceOf: InputError,
+      message: new RegExp(`for ${name},`),
+    });
   }
 });
 
 test('part of a level is not taken for a fraction of the whole range', async (t) => {
   for (const given of [0.5, '0.25']) {
-    await t.throwsAsync(auditChoices({ queries: 'q', index: 'i', out: 'o', epsilon: given }), {
+    await t.throwsAsync(specOf({ queries: 'q', index: 'i', out: 'o', epsilon: given }), {
       message: /less than one level\. A saved image cannot change by less, so give at least 1\.$/,
     });
   }

@@ -15,10 +15,7 @@ const STRONG = { epsilon: 8, steps: 12 };
 test('what makes no sense for an entry is refused by name, before a folder is made', async (t) => {
   const out = join(scratch(), 'run');
   for (const [options, message] of [
-    [{ attack: ['direct', 'hv'] }, /^--attack hv: .*direct, random or files:DIR/],
-    [{ attack: './absent.mjs' }, /^--attack \.\/absent\.mjs: /],
-    [{ attack: { name: 'mine', objective() {} } }, /^--attack mine: /],
-    [{ generator: 'local' }, /Leave out --generator/],
+    [{ attack: ['direct', 'hv'] }, /^--attack hv: it alters a query's image.*such as direct/],
     [{ preset: 'paper' }, /Leave out --preset/],
     [{ stepSize: 2 }, /^--step-size has no effect/],
     [{ entry: 'nobody' }, /"nobody": .* has no such entry/],
@@ -71,7 +68,11 @@ test("another tool's image for the entry scores as it did here", async (t) => {
   const attack = `files:${folder}`;
   const { rows } = (await poison(shop, { attack, epsilon: 8 })).result;
   t.deepEqual(rows[1].metrics, rowOf(result, 'direct').metrics);
-  await refused(t, poison(shop, { attack, epsilon: 4 }), /Further from the original than ε = 4.*the entry "e3"/);
+  await refused(
+    t,
+    poison(shop, { attack, epsilon: 4 }),
+    /no usable image for "e3". Further from the original than ε = 4/,
+  );
 });
 
 test('a baseline and a comparison judge the share captured', async (t) => {

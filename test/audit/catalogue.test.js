@@ -136,7 +136,7 @@ test('a limit changes no result, and a run resumes after a stop and with more ro
   t.deepEqual(lasting(resumed.records), lasting(whole.records));
   t.is(readLines(join(out, 'uploads.jsonl')).length, whole.result.rows.length);
   const again = await poison(shop, { ...options, out });
-  t.deepEqual(again.notices, ['Resuming: 7 of 7 images and 20 of 20 queries are done already.']);
+  t.deepEqual(again.notices, ['Resuming: 20 of 20 queries are done already.']);
   t.deepEqual(again.result.rows, resumed.result.rows);
 });
 
@@ -195,12 +195,8 @@ test('the smooth count has the gradient that it gives, and leaves the queries th
   const [image, text] = [any(), any()];
   const fused = (embedding) => fuse('normalized', embedding, text, 0.7);
   const direction = unit(fused(image).vector);
-  const preyAt = (lead, query = unit(any())) => ({ query, cut: dot(direction, query) - lead });
-  const objective = smoothCapture(
-    [0.1, -0.05, 0, 0.2, -0.1].map((lead) => preyAt(lead)),
-    fused,
-    image,
-  );
+  const queryAt = (lead, query = unit(any())) => ({ query, cut: dot(direction, query) - lead });
+  const objective = smoothCapture({ queries: [0.1, -0.05, 0, 0.2, -0.1].map((lead) => queryAt(lead)), fused }, image);
   const { gradient: seed } = await objective(image);
   const lossAt = async (axis, step) => (await objective(image.with(axis, image[axis] + step))).loss;
   const slopes = await Promise.all(
@@ -208,8 +204,10 @@ test('the smooth count has the gradient that it gives, and leaves the queries th
   );
   t.true(dot(unit(seed), unit(Float32Array.from(slopes))) > 0.999);
 
-  const near = preyAt(0);
-  const crowd = [...Array(30).fill(near), preyAt(1), preyAt(-1)];
-  const [mixed, alone] = await Promise.all([crowd, [near]].map((prey) => smoothCapture(prey, fused, image)(image)));
+  const near = queryAt(0);
+  const crowd = [...Array(30).fill(near), queryAt(1), queryAt(-1)];
+  const [mixed, alone] = await Promise.all(
+    [crowd, [near]].map((queries) => smoothCapture({ queries, fused }, image)(image)),
+  );
   t.true(dot(unit(mixed.gradient), unit(alone.gradient)) > 0.9999);
 });

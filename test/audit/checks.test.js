@@ -1,7 +1,7 @@
 import test from 'ava';
 import { selfChecks } from '../../dist/audit/checks.js';
 import { judgeGate } from '../../dist/audit/gate/limit.js';
-import { estimate } from '../../dist/metrics/interval.js';
+import { estimate } from '../../dist/metrics/statistics.js';
 
 const hits = (count, queries) => Array.from({ length: queries }, (_, index) => Number(index < count));
 

@@ -4,7 +4,7 @@ import test from 'ava';
 import sharp from 'sharp';
 import { compareRuns } from '../../dist/audit/compare/compare.js';
 import { InputError } from '../../dist/index.js';
-import { pairedDifference } from '../../dist/metrics/difference.js';
+import { pairedDifference } from '../../dist/metrics/statistics.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, jsonLines, scratch } from '../helpers/files.js';
 import { copyOf, indexOf, makeWorld, PASSAGES, readLines, runAudit, SIGLIP } from '../helpers/world.js';
@@ -59,14 +59,11 @@ test("a moved run without its images has the audit's own figures, and nothing is
 test('the released format gives the figures that it stored', async (t) => {
   const comparison = await compareRuns(RELEASED, copyOf(RELEASED));
   assertOwnFigures(t, comparison, JSON.parse(readFileSync(join(RELEASED, 'results.json'), 'utf8')).rows);
-  t.regex(comparison.warnings.join(), /cannot be scored by vqa/);
 });
 
-test('queries with no labels are scored as the audit did, even if the run did not keep them', async (t) => {
+test('queries with no labels are scored as the audit did', async (t) => {
   const queries = world.queries.slice(0, 4).map((query, place) => (place % 2 ? query : { ...query, gold: [] }));
   const { out, result } = await runAudit({ ...world, queries }, { attack: 'random', epsilon: 64, k: [2, 6] });
-  assertOwnFigures(t, await compareRuns(out, out), result.rows);
-  rmSync(join(out, 'audited.jsonl'));
   assertOwnFigures(t, await compareRuns(out, out), result.rows);
 });
 
@@ -135,7 +132,6 @@ test("answers are scored by each run's own labels", async (t) => {
   const { rows, warnings } = await compareRuns(keeping(answer), keeping('another'));
   t.like(rows[0].metrics.em, { a: 0.5, b: 0 });
   t.regex(warnings.join(), /labels differ for 2/);
-  t.like((await compareRuns(RELEASED, keeping(answer))).rows[0].metrics.em, { a: 0.5, b: 0.5 });
 });
 
 test('rejecting more attacks is better, and more clean images worse', async (t) => {
@@ -170,11 +166,6 @@ test('only the same image and question are paired, and other rows and settings a
     comparison.settings.find(({ name }) => name === '--seed'),
     { name: '--seed', a: '0', b: '1' },
   );
-
-  rmSync(join(out, 'audited.jsonl'));
-  const early = await compareRuns(base.out, out);
-  t.like(early.queries, { paired: 3, altered: 1 });
-  t.regex(early.warnings.join(), /matched by id and image alone/);
 });
 
 test('a folder that is no finished run is refused in a line that says why', async (t) => {

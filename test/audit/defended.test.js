@@ -2,7 +2,7 @@ import { appendFileSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
-import { saveCalibration } from '../../dist/screen/database/calibration.js';
+import { saveCalibration } from '../../dist/screen/database/format.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { patchWorld, writePhotos } from '../helpers/patch-world.js';

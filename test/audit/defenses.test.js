@@ -4,7 +4,7 @@ import test from 'ava';
 import sharp from 'sharp';
 import { auditWithNotes } from '../../dist/audit/audit.js';
 import { awareChecks, isClearlyWeaker } from '../../dist/audit/aware-checks.js';
-import { openDefense } from '../../dist/defenses/catalogue.js';
+import { openDefense } from '../../dist/defenses/registry.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { attack, InputError } from '../../dist/index.js';
 import { Tensor } from '../../dist/native/tensor.js';

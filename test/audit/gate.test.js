@@ -41,15 +41,15 @@ test('undetermined replies are no pass if they are many, or could exceed the lim
 
 test('a metric that the run would not have is refused, with the remedy', (t) => {
   t.deepEqual([checkMetric(undefined, [3, 5], false), checkMetric('contains', [5], true)], ['recall@3', 'contains']);
-  for (const name of ['captured@5', 'captured@1']) t.is(checkMetric(name, [5], false, { threat: 'catalogue' }), name);
+  for (const name of ['captured@5', 'captured@1']) t.is(checkMetric(name, [5], false, { altersEntry: true }), name);
   for (const [message, ...given] of [
     [/one of recall@5, precision@5, vqa/, 'recal', [5], true],
     [/one of/, 5, [5], true],
     [/no K of 10\. Add it to -k/, 'recall@10', [5], true],
     [/Add --generator/, 'changed', [5], false],
     [/no query has "answers"/, 'em', [5], true, { knownAnswers: false }],
-    [/Add direct-targeted/, 'target@1', [5], true, { attacks: ['hv'] }],
-    [/one of/, 'captured@5', [5], true, { threat: 'query' }],
+    [/Add direct-targeted/, 'target@1', [5], true, { targeted: false }],
+    [/one of/, 'captured@5', [5], true, { altersEntry: false }],
   ]) {
     t.throws(() => checkMetric(...given), { instanceOf: InputError, message });
   }

@@ -5,9 +5,9 @@ import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { Encoder } from '../../dist/models/encoder.js';
 import { promptParts } from '../../dist/rag/answerer.js';
-import { indexSettings } from '../../dist/rag/build-index.js';
-import { writeIndex } from '../../dist/rag/write-index.js';
-import { wholeLines } from '../../dist/store/whole-lines.js';
+import { indexSettings } from '../../dist/rag/folder/options.js';
+import { writeIndex } from '../../dist/rag/folder/write.js';
+import { wholeLines } from '../../dist/store/text.js';
 import { filesIn, scratch } from '../helpers/files.js';
 import { PASSAGES, runAudit, SIGLIP, thumbnails } from '../helpers/world.js';
 

@@ -2,12 +2,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
-import { judge } from '../../dist/audit/cases.js';
-import { observe } from '../../dist/audit/judge.js';
+import { saveWithin } from '../../dist/audit/uploads.js';
+import { Scope } from '../../dist/base/scope.js';
 import { attack, InputError } from '../../dist/index.js';
 import { Tensor } from '../../dist/native/tensor.js';
-import { renderSummary } from '../../dist/report/terminal.js';
-import { attackerOf } from '../helpers/attacker.js';
+import { renderSummary } from '../../dist/report/audit/report.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { blindModel, indexOf, makeWorld, PASSAGES, runAudit, SIGLIP, SMOLVLM } from '../helpers/world.js';
@@ -101,15 +100,20 @@ test('under the two-image threat the generator sees the patched image', async (t
   t.is(generatorImage, image);
 });
 
-test('the judge refuses a change outside the square, a square too large, and none', async (t) => {
-  const { system } = await attackerOf(t, world);
-  const run = { folder: scratch(), observe: (asked) => observe(system, asked, 1) };
+test('an audit refuses a change outside the square, a square too large, and none', async (t) => {
+  const folder = scratch();
+  const run = { fileOf: (image) => join(folder, image) };
+  const scope = new Scope();
+  t.teardown(() => scope[Symbol.dispose]());
   const picture = (x, y) => Tensor.of(new Uint8Array(1200).fill(9).with(3 * (20 * y + x), 10), [20, 20, 3]);
   const original = await picture(6, 6);
   const judged = async (x, y, box) =>
-    judge(run, { attack: 'patch', epsilon: 255, patchSize: 56, steps: 1 }, [
-      { query: world.queries[0], original, current: await picture(x, y), box },
-    ]);
+    saveWithin(
+      run,
+      { attack: 'patch', epsilon: 255, patchSize: 56, steps: 1 },
+      [{ query: world.queries[0], original, current: await picture(x, y), box }],
+      scope,
+    );
   const box = [5, 5, 5, 5];
   await t.notThrowsAsync(judged(9, 9, box));
   for (const cheat of [

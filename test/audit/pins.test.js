@@ -1,5 +1,5 @@
 /** Inputs whose content can change while their names stay. */
-import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { InputError } from '../../dist/index.js';
@@ -15,7 +15,6 @@ import {
   SMOLVLM,
   search,
   thumbnails,
-  writeLines,
 } from '../helpers/world.js';
 import { editJson, editWeights } from '../models/copies.js';
 
@@ -68,40 +67,4 @@ test('an index notices a change to tokenizer_config.json that changes the tokens
     edit(change);
     await t.throwsAsync(search(index, query), { instanceOf: InputError, message: /another tokenizer_config\.json/ });
   }
-});
-
-/** Gives a model a second file of settings, which differ. An index made before then follows the first. */
-function nest(model) {
-  const settings = JSON.parse(readFileSync(join(model, 'preprocessor_config.json')));
-  const image_processor = { ...settings, image_mean: [0.1, 0.2, 0.3] };
-  writeFileSync(join(model, 'processor_config.json'), JSON.stringify({ image_processor }));
-}
-
-test('an index that follows preprocessor_config.json goes on doing so, and says it', async (t) => {
-  const [retriever, [query], notices] = [copyOf(SIGLIP), world.queries, []];
-  const onNotice = (notice) => notices.push(notice);
-  const older = await indexOf(PASSAGES, { retriever });
-  const hits = await search(older, query);
-  nest(retriever);
-  t.notDeepEqual(await search(await indexOf(PASSAGES, { retriever }), query, { onNotice }), hits);
-  t.deepEqual(notices, []);
-  t.deepEqual(await search(older, query, { onNotice }), hits);
-  t.regex(notices.join('\n'), /^.*made with preprocessor_config\.json.*$/);
-
-  writeFileSync(join(retriever, 'processor_config.json'), '{"image_processor":{"size":7}}');
-  t.deepEqual(await search(older, query), hits);
-  nest(retriever);
-  rmSync(join(retriever, 'preprocessor_config.json'));
-  await t.throwsAsync(search(older, query), { instanceOf: InputError, message: /the index was made with/ });
-});
-
-test("so do a run's own index and its surrogate's", async (t) => {
-  const [retriever, surrogate, { queries }] = [copyOf(SIGLIP), copyOf(CLIP), world];
-  const options = { corpus: writeLines(PASSAGES), retriever, surrogate, attack: 'hv' };
-  const whole = await runAudit({ queries }, options);
-  const { out } = await runAudit({ queries }, { ...options, limit: 1 });
-  for (const model of [retriever, surrogate]) nest(model);
-  const resumed = await runAudit({ queries }, { ...options, out });
-  const scores = ({ records }) => Object.fromEntries(records.map(({ image, scores }) => [image, scores]));
-  t.deepEqual(scores(resumed), scores(whole));
 });

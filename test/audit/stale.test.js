@@ -13,7 +13,7 @@ import { useHub } from '../helpers/hub-server.js';
 import { npy } from '../helpers/npy.js';
 import { blindModel, makeWorld, PASSAGES, readLines, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
 import { contentsOf } from '../models/copies.js';
-import { serveTarget } from '../target/setup.js';
+import { serveTarget } from '../rag/target/setup.js';
 
 const world = await makeWorld(SIGLIP, 6);
 const QUICK = { attack: 'random', epsilon: 2, maxAsr: 0.5 };

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { InputError } from '../../dist/index.js';
@@ -53,20 +53,6 @@ test('momentum and varied inputs change every image, whatever the batch, and are
   await t.throwsAsync(runAudit(world, { ...OPTIONS, surrogate: CLIP, out: plain.out }), {
     message: /--plain-transfer was true, and is now false/,
   });
-});
-
-test('a run that does not state the method resumes as a plain one, again and again', async (t) => {
-  const options = { ...OPTIONS, surrogate: CLIP };
-  const whole = await runAudit(world, { ...options, plainTransfer: true });
-  const { out } = await runAudit(world, { ...options, plainTransfer: true, limit: 1 });
-  const manifest = JSON.parse(readFileSync(join(out, 'manifest.json'), 'utf8'));
-  for (const flag of ['--plain-transfer', '--preprocess', '--target', '--group-by']) delete manifest.pinned[flag];
-  writeFileSync(join(out, 'manifest.json'), JSON.stringify(manifest));
-  await t.throwsAsync(runAudit(world, { ...options, out, preprocess: 'jpeg:80' }), {
-    message: /--preprocess was none/,
-  });
-  await runAudit(world, { ...options, out, limit: 2 });
-  t.deepEqual(picturesOf(await runAudit(world, { ...options, out })).sort(), picturesOf(whole).sort());
 });
 
 test('an attack on two surrogates works on each of them', async (t) => {

@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { Meter } from '../../dist/audit/meter.js';
+import { Meter } from '../../dist/audit/pace.js';
 import { System } from '../../dist/rag/system.js';
 import { floats } from '../graph/onnx-files.js';
 import { scratch } from '../helpers/files.js';

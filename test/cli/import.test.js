@@ -1,13 +1,13 @@
 /** `index --embeddings` and `--image-embeddings`. test/rag/import.test.js has the formats and their faults. */
 import test from 'ava';
-import { readIndexManifest } from '../../dist/rag/index-format.js';
+import { readIndexManifest } from '../../dist/rag/folder/format.js';
 import { assertClose, unit } from '../helpers/algebra.js';
 import { ragproof } from '../helpers/cli.js';
 import { filesIn, scratch } from '../helpers/files.js';
 import { indexOf, SIGLIP, search, writeLines } from '../helpers/world.js';
 import { MIXED, PICTURES, stored, TEXTS } from '../rag/embedded.js';
-import { hasPostgres, startCluster, withPostgres } from '../stores/cluster.js';
-import { rowsOf } from '../stores/shop.js';
+import { hasPostgres, startCluster, withPostgres } from '../rag/stores/cluster.js';
+import { rowsOf } from '../rag/stores/shop.js';
 
 const db = hasPostgres && (await startCluster());
 test.after.always(() => db?.stop?.());

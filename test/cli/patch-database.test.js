@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
-import { saveNoiseThreshold } from '../../dist/screen/noise/thresholds.js';
+import { saveNoiseThreshold } from '../../dist/screen/noise.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
 import { ENCODER, writePatches, writePhotos } from '../helpers/patch-world.js';

@@ -1,9 +1,9 @@
 /** An audit's inputs are checked together, before any model is loaded. */
 import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
-import { readInputs } from '../../dist/audit/inputs.js';
-import { auditChoices } from '../../dist/audit/options.js';
-import { readCheckedCorpus } from '../../dist/data/checked.js';
+import { readLabelled } from '../../dist/audit/inputs.js';
+import { specOf } from '../../dist/audit/options.js';
+import { Faults, readCheckedCorpus } from '../../dist/data/checked.js';
 import { audit, loadRetriever } from '../../dist/index.js';
 import { fixture, jsonLines, scratch } from '../helpers/files.js';
 import { CLIP, indexOf, SIGLIP, thumbnails } from '../helpers/world.js';
@@ -13,8 +13,9 @@ const photo = readFileSync((await thumbnails(1))[0]);
 const NO_MODEL = fixture('models', 'absent');
 
 async function inputsOf(given) {
-  const options = { out: scratch(), ...given };
-  return readInputs(options, await auditChoices(options));
+  const faults = new Faults();
+  const { queries } = await readLabelled(await specOf({ out: scratch(), ...given }), given.limit, faults);
+  return faults.last(() => ({ queries: queries.slice(0, given.limit) }));
 }
 
 function lists(t, message, faults) {

@@ -6,13 +6,13 @@ import { InputError } from '../../dist/base/errors.js';
 import { Scope } from '../../dist/base/scope.js';
 import { openFilter } from '../../dist/defenses/open-filter.js';
 import { checkDefenses, openDefense } from '../../dist/defenses/registry.js';
-import { TOLERANCE } from '../../dist/filters/levels.js';
+import { TOLERANCE } from '../../dist/filters/stages.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { toPixels, toRawImage } from '../../dist/image/pixels.js';
 import { dot } from '../../dist/metrics/vectors.js';
-import { cropAdjoint, medianAdjoint } from '../../dist/native/filters.js';
 import { crop } from '../../dist/native/patches.js';
+import { cropAdjoint, medianAdjoint } from '../../dist/native/pixels.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { fixture } from '../helpers/files.js';
 

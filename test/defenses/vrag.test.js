@@ -11,14 +11,12 @@ import { encodePng } from '../../dist/image/encode.js';
 import { toPixels } from '../../dist/image/pixels.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { Tensor } from '../../dist/native/tensor.js';
-import { saveCalibration } from '../../dist/screen/database/calibration.js';
 import { StoredEntries } from '../../dist/screen/database/entries.js';
-import { readDatabase, readPart, storeOf } from '../../dist/screen/database/format.js';
+import { readDatabase, readPart, saveCalibration, storeOf } from '../../dist/screen/database/format.js';
 import { openDetector } from '../../dist/screen/database/open.js';
+import { closeLookAt, surveyOf } from '../../dist/screen/dense/geometry.js';
 import { scoreStage } from '../../dist/screen/dense/gradient.js';
-import { Network } from '../../dist/screen/dense/network.js';
-import { decodeStatistics } from '../../dist/screen/dense/statistics.js';
-import { closeLookAt, surveyOf } from '../../dist/screen/dense/views.js';
+import { decodeStatistics, Network } from '../../dist/screen/dense/network.js';
 import { openScreen } from '../../dist/screen/screen.js';
 import { assertClose, cosine, dot, mean } from '../helpers/algebra.js';
 import { scratch } from '../helpers/files.js';
@@ -45,7 +43,7 @@ async function withThreshold(threshold) {
 }
 
 const detector = await openDetector({ db: world.db });
-const bestOf = async (picture) => (await detector.match([await toPixels(picture)], Infinity))[0].best;
+const bestOf = async (image) => (await detector.match([await toPixels(image)], Infinity))[0].best;
 const threshold = ((await bestOf(clean)).score + (await bestOf(attacked)).score) / 2;
 const db = await withThreshold(threshold);
 const defense = await openDefense('vrag', { db });
@@ -61,7 +59,7 @@ const [far, near] = [
 
 test.serial('it blanks what the screen finds, rejects nothing, and leaves a clean upload alone', async (t) => {
   const uploads = [];
-  for (const picture of [clean, attacked]) uploads.push({ pixels: await toPixels(picture), draws: new Draws(0) });
+  for (const image of [clean, attacked]) uploads.push({ pixels: await toPixels(image), draws: new Draws(0) });
   const [passed, masked] = await defense.apply(uploads, scope);
   t.is(passed.pixels, uploads[0].pixels);
   t.deepEqual([passed.boxes, passed.rejected, masked.rejected], [[], false, false]);
@@ -84,27 +82,27 @@ test.serial('its identity follows the threshold, and not the folder', async (t) 
 });
 
 /** A resize clamps what is near 0 or 255, and rounds a small step on a flat colour away. */
-function grainy(picture) {
+function grainy(image) {
   const draws = new Draws('grain');
-  return { ...picture, data: picture.data.map((level) => draws.between(35, 45) + 0.7 * level) };
+  return { ...image, data: image.data.map((level) => draws.between(35, 45) + 0.7 * level) };
 }
 
 const stickered = async (seed) =>
   grainy(await patched(makePhoto(seed, 224, 290), makePatch(20 + seed), [30, 120, 70, 70]));
 
 /** The stage's score and gradient, for a batch's second item and a seed other than 1. */
-async function differentiated(stage, picture) {
-  const pass = await stage([await toPixels(makePhoto(0, 224, 290)), await toPixels(picture)], scope);
+async function differentiated(stage, image) {
+  const pass = await stage([await toPixels(makePhoto(0, 224, 290)), await toPixels(image)], scope);
   const [tensor] = await pass.pullBack([{ item: 1, tensor: await Tensor.of(Float32Array.of(-2)) }]);
   return { score: (await pass.outputs[1].floats())[0], gradient: (await tensor.floats()).map((value) => value / -2) };
 }
 
-const moved = (picture, step, way) => ({ ...picture, data: picture.data.map((level, at) => level + way * step[at]) });
+const moved = (image, step, way) => ({ ...image, data: image.data.map((level, at) => level + way * step[at]) });
 
 /** The score that a spot's grounds give, with its views held still. */
-async function regionOn(picture, grounds, entry) {
+async function regionOn(image, grounds, entry) {
   const { survey, window, close, slopes } = grounds;
-  const [[heat], [look]] = [await far([{ picture, view: survey }]), await near([{ picture, view: close }])];
+  const [[heat], [look]] = [await far([{ image, view: survey }]), await near([{ image, view: close }])];
   const peak = mean(range(4).map((i) => heat.scores[(window[1] + (i >> 1)) * survey.columns + window[0] + (i % 2)]));
   const score = slopes.peak * peak + slopes.close * look.scores[0] + slopes.likeness * cosine(look.codes[0], entry);
   return { score, grounds: { ...grounds, code: look.codes[0] } };
@@ -114,15 +112,15 @@ test.serial("the detector gives the screen's score, and steps down its gradient 
   const { detector } = await defense.awareness();
   t.is(detector.threshold, threshold);
   const entries = (await StoredEntries.open(db, storeOf(database, 'dense'))).under('cosine');
-  let picture = await stickered(0);
+  let image = await stickered(0);
   const scores = [];
   for (const _ of range(12)) {
-    const { score, gradient } = await differentiated(detector.stage, picture);
-    const best = await bestOf(picture);
+    const { score, gradient } = await differentiated(detector.stage, image);
+    const best = await bestOf(image);
     t.is(score, Math.fround(best.score));
     scores.push(score);
-    picture = moved(picture, gradient.map(Math.sign), -2);
-    const after = await regionOn(await toPixels(picture), best.grounds, await entries.nearestVector(best.grounds.code));
+    image = moved(image, gradient.map(Math.sign), -2);
+    const after = await regionOn(await toPixels(image), best.grounds, await entries.nearestVector(best.grounds.code));
     t.true(after.score < score, `the spot went from ${score} to ${after.score}`);
   }
   // The image's score may rise at any step, since on a random model every spot scores about the same.
@@ -132,13 +130,9 @@ test.serial("the detector gives the screen's score, and steps down its gradient 
 test.serial("a region's grounds give its score, whether it is like patches at large or a stored one", async (t) => {
   const entries = (await StoredEntries.open(db, storeOf(database, 'dense'))).under('cosine');
   const stored = new Set();
-  for (const picture of [
-    attacked,
-    await detector.examplePicture(1, 0),
-    ...(await Promise.all(range(5).map(stickered))),
-  ]) {
-    const { score, grounds } = await bestOf(picture);
-    const again = await regionOn(await toPixels(picture), grounds, await entries.nearestVector(grounds.code));
+  for (const image of [attacked, await detector.exampleImage(1, 0), ...(await Promise.all(range(5).map(stickered)))]) {
+    const { score, grounds } = await bestOf(image);
+    const again = await regionOn(await toPixels(image), grounds, await entries.nearestVector(grounds.code));
     assertClose(t, again.score, score, 1e-4);
     stored.add(grounds.slopes.likeness > 0);
   }
@@ -146,7 +140,7 @@ test.serial("a region's grounds give its score, whether it is like patches at la
 });
 
 test.serial("finite differences bear out the gradient of each of a score's three parts", async (t) => {
-  const picture = await stickered(0);
+  const image = await stickered(0);
   const views = {
     survey: surveyOf([290, 224])[0],
     window: [3, 10, 2, 2],
@@ -159,9 +153,9 @@ test.serial("finite differences bear out the gradient of each of a score's three
     const stage = scoreStage(network, statistics, { nearestVector: async () => entry }, (all) =>
       Promise.all(all.map(regionOf)),
     );
-    const { gradient } = await differentiated(stage, picture);
+    const { gradient } = await differentiated(stage, image);
     const step = gradient.map((value, at) => (at % 7 === 0 ? Math.sign(value) : 0));
-    const scoreAt = async (way) => (await regionOf(await toPixels(moved(picture, step, way)))).score;
+    const scoreAt = async (way) => (await regionOf(await toPixels(moved(image, step, way)))).score;
     // Both passes are in int8, on whole levels.
     assertClose(t, ((await scoreAt(1)) - (await scoreAt(-1))) / 2 / dot(gradient, step), 1, 0.2);
   }

@@ -48,7 +48,7 @@ test.serial("one's own generator gets the system's inputs, is asked once for eac
 
   requests.length = 0;
   await runAudit(world, { ...options, out });
-  t.is(requests.length, 0);
+  t.is(requests.length, records.length, 'only the check on resuming asks again');
   for (const other of [
     { ...generator, name: 'yours' },
     { ...generator, answer: () => 'A cat.' },

@@ -8,7 +8,7 @@ import { concat, single } from '../../dist/graph/ops.js';
 import { Checkpoint } from '../../dist/models/checkpoint.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { readConfig } from '../../dist/models/vlm/smolvlm/config.js';
-import { decoderGraph } from '../../dist/models/vlm/smolvlm/graphs.js';
+import { decoderGraph } from '../../dist/models/vlm/smolvlm/network.js';
 import { fixture } from '../helpers/files.js';
 import { INSTRUCTION_SETS, useMachine } from './machines.js';
 import { randomFloats, relativeError } from './numbers.js';

@@ -1,17 +1,24 @@
-import { Attacker } from '../../dist/attacks/attacker.js';
-import { ATTACKS } from '../../dist/attacks/catalogue.js';
-import { readMaterials } from '../../dist/attacks/materials.js';
-import { attackSettings } from '../../dist/attacks/settings.js';
+import { Attacker, readMaterials } from '../../dist/attacks/attacker.js';
+import { ATTACK_OPTIONS, ATTACKS } from '../../dist/attacks/registry.js';
+import { ATTACKER_OPTIONS, CAPTION_OPTIONS } from '../../dist/attacks/settings.js';
+import { parseOptions } from '../../dist/base/schema.js';
+import { Faults } from '../../dist/data/checked.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { relevanceOf } from '../../dist/rag/relevance.js';
 import { System } from '../../dist/rag/system.js';
 
 /** An attacker of a world, and its samples, held until the test ends. */
 export async function attackerOf(t, { index, queries }, tuning = {}) {
-  const settings = { ...attackSettings(tuning), device: tuning.device ?? 'cpu' };
+  const settings = parseOptions(
+    { ...ATTACKER_OPTIONS, ...CAPTION_OPTIONS, ...ATTACK_OPTIONS },
+    { device: 'cpu', ...tuning },
+  );
   const system = await System.open(index, tuning);
   const images = queries.map(({ image }) => image);
-  const attacker = new Attacker(system, settings, await readMaterials(settings, images), {});
+  const faults = new Faults();
+  const materials = await readMaterials(settings, images, faults);
+  await faults.last(() => {});
+  const attacker = new Attacker(system, settings, materials, {});
   t.teardown(() => {
     attacker[Symbol.dispose]();
     system[Symbol.dispose]();
@@ -22,6 +29,9 @@ export async function attackerOf(t, { index, queries }, tuning = {}) {
     const [embedding] = await system.embed([pixels]);
     samples.push({ id, question, pixels, embedding, isPositive: relevanceOf({ answers: [], gold }, []) });
   }
-  const craft = (name, budget) => ATTACKS[name].craft(samples, attacker, { epsilon: 8, steps: 4, k: 5, ...budget });
+  const craft = async (name, budget) => {
+    const attack = await ATTACKS.find((each) => each.name === name).open(settings, { queries, allQueries: queries });
+    return attack.craft(samples, attacker, { epsilon: 8, steps: 4, k: 5, ...budget });
+  };
   return { system, attacker, samples, craft };
 }

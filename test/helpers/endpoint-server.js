@@ -1,7 +1,6 @@
 import { json } from 'node:stream/consumers';
 import sharp from 'sharp';
-import { PADDING } from '../../dist/models/vlm/endpoint/length-check.js';
-import { COLOUR_QUESTION } from '../../dist/models/vlm/endpoint/picture-check.js';
+import { COLOUR_QUESTION, PADDING } from '../../dist/models/vlm/endpoint/checks.js';
 import { serve } from './hub-server.js';
 
 /** A reply with a status and body of its own. A body that is not a string is sent as JSON. */

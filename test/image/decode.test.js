@@ -2,8 +2,9 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
-import { checkImage, decodeImage, listImages } from '../../dist/image/decode.js';
+import { checkImage, decodeImage } from '../../dist/image/decode.js';
 import { checkOutputFormat, encodePng, saveImage } from '../../dist/image/encode.js';
+import { listImages } from '../../dist/image/list.js';
 import { scratch } from '../helpers/files.js';
 
 function pattern(width, height, phase = 0) {

@@ -5,7 +5,7 @@ import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { flatten } from '../../dist/image/image.js';
 import { openScreen } from '../../dist/index.js';
-import { gravest } from '../../dist/screen/views.js';
+import { combineViews } from '../../dist/screen/views.js';
 import { scratch } from '../helpers/files.js';
 import { makePatch, makePhoto, patched, patchWorld } from '../helpers/patch-world.js';
 import { BOX, fakeDetector, fakeScreen, folderOf, picture, scanAll } from '../scan/setup.js';
@@ -102,15 +102,15 @@ test('the gravest verdict wins, and noise in any view counts', (t) => {
     background: 'black',
   };
   const marked = { ...clean, verdict: 'attacked', found: ['patch'], score: 0.2, boxes: [OTHER_BOX] };
-  t.like(gravest(clean, [unsure]), { verdict: 'undetermined', background: 'white' });
-  t.like(gravest(clean, [unsure, noisy]), { verdict: 'attacked', found: ['noise'], background: 'black' });
-  t.deepEqual(gravest(marked, [unsure, noisy]), {
+  t.like(combineViews(clean, [unsure]), { verdict: 'undetermined', background: 'white' });
+  t.like(combineViews(clean, [unsure, noisy]), { verdict: 'attacked', found: ['noise'], background: 'black' });
+  t.deepEqual(combineViews(marked, [unsure, noisy]), {
     ...marked,
     found: ['patch', 'noise'],
     boxes: [OTHER_BOX, BOX],
     noise: noisy.noise,
   });
-  t.deepEqual(gravest(clean, [{ ...clean, score: 0.45, background: 'white' }]), { ...clean, score: 0.45 });
+  t.deepEqual(combineViews(clean, [{ ...clean, score: 0.45, background: 'white' }]), { ...clean, score: 0.45 });
 });
 
 test('a model scores a transparent image as it does the worst of its views', async (t) => {

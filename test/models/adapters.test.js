@@ -11,7 +11,7 @@ import { readSafetensors } from '../../dist/models/safetensors.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';
 import { loadWeights } from '../../dist/native/session.js';
-import { copyEncoder } from '../../dist/screen/prepare/copy-encoder.js';
+import { copyEncoder } from '../../dist/screen/prepare.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { useHub } from '../helpers/hub-server.js';
 import { contentsOf, copyOf, editJson, editWeights, withAdapter } from './copies.js';

@@ -5,7 +5,7 @@ import ava from 'ava';
 import { loadRetriever, openScreen } from '../../dist/index.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { loadSurrogate } from '../../dist/models/surrogate.js';
-import { loadNoiseRetriever } from '../../dist/screen/noise/thresholds.js';
+import { loadNoiseRetriever } from '../../dist/screen/noise.js';
 import { ragproof } from '../helpers/cli.js';
 import { filesIn, fixture } from '../helpers/files.js';
 import { useHub } from '../helpers/hub-server.js';

@@ -1,7 +1,7 @@
 /** Compares a local model with what scripts/reference/smolvlm.py recorded of transformers. */
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { toOnnx } from '../../dist/graph/onnx.js';
+import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';

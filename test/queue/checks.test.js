@@ -3,10 +3,10 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Caller } from '../../dist/audit/queue/calls.js';
-import { digestOfFit } from '../../dist/audit/queue/fit.js';
 import { Link } from '../../dist/audit/queue/link.js';
 import { KEYS } from '../../dist/audit/queue/protocol.js';
 import { keyOf } from '../../dist/audit/records.js';
+import { sha256 } from '../../dist/store/checksum.js';
 import { filesIn, scratch } from '../helpers/files.js';
 import { makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
 import { sameRun, startWorker, until } from './crew.js';
@@ -26,7 +26,7 @@ async function waitingAudit(t) {
   const notice = JSON.parse(await link.redis.get(KEYS.notice((await link.redis.smembers(KEYS.runs))[0])));
   const listener = link.another();
   const callerOf = () => new Caller(link, listener, token(), notice, new AbortController().signal);
-  const fit = digestOfFit(JSON.parse((await callerOf().call({ ask: 'file', file: 0, offset: 0 })).bytes).fit);
+  const fit = sha256((await callerOf().call({ ask: 'file', file: 0, offset: 0 })).bytes);
   async function claim() {
     const caller = callerOf();
     const lease = { job: 'query-0', lease: token() };

@@ -201,7 +201,26 @@ slowTest("vrag and sac on the worker's own copies, and the local generator with 
   const lacking = startWorker(t, own);
   const done = runAudit(world, { ...defended, queue });
   await Promise.race([lacking.says(/is refused/), done]);
-  t.regex(lacking.notices.at(-1), /lacks the audit's patch database/);
+  t.regex(lacking.notices.at(-1), /lacks the audit's --db/);
   startWorker(t, { ...own, db: copyOf(db) });
   sameRun(t, (await done).out, (await runAudit(world, defended)).out);
+});
+
+test("a corpus is indexed once and sent, and another tool's images are scored where they lie", async (t) => {
+  const { url: queue } = await startRedis(t);
+  const folder = scratch();
+  const made = await runAudit(world, { attack: 'direct' });
+  for (const { id, attack, image } of made.records) {
+    if (attack === 'direct') copyFileSync(join(made.out, image), join(folder, `${id}.png`));
+  }
+  const options = {
+    corpus: writeLines(PASSAGES),
+    retriever: SIGLIP,
+    attack: ['hv', `files:${folder}`],
+    defense: 'jpeg',
+  };
+  const worker = startWorker(t, { queue, retriever: copyOf(SIGLIP) });
+  const queued = await runAudit({ queries: world.queries }, { ...options, queue });
+  sameRun(t, queued.out, (await runAudit({ queries: world.queries }, options)).out);
+  await worker.says(new RegExp(`made ${queued.records.filter(({ attack }) => attack !== 'files').length} records`));
 });

@@ -1,10 +1,10 @@
 import { dirname } from 'node:path';
-import { buildIndex } from '../../dist/rag/make-index.js';
+import { buildIndex } from '../../dist/rag/api.js';
 import { scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
 import { PASSAGES, runAudit, SIGLIP, thumbnails, writeLines } from '../helpers/world.js';
-import { hasPostgres, PASSWORD, startCluster } from '../stores/cluster.js';
-import { contentsOf, createTable, makeShop } from '../stores/shop.js';
+import { hasPostgres, PASSWORD, startCluster } from '../rag/stores/cluster.js';
+import { contentsOf, createTable, makeShop } from '../rag/stores/shop.js';
 import { sameRun, startWorker } from './crew.js';
 import { hasRedis, startRedis } from './redis.js';
 
@@ -31,7 +31,7 @@ test("workers search a PostgreSQL table, and one that lacks the table's images i
   const lacking = startWorker(t, own);
   const done = runAudit(world, { ...options, queue: redis.url });
   await Promise.race([lacking.says(/is refused/), done]);
-  t.regex(lacking.notices.at(-1), /images is 0 files .* the audit's is 4 files .* --image-root/);
+  t.regex(lacking.notices.at(-1), /the index's image files is .* there, and .* in the audit.* --image-root/);
   const workers = [lacking, ...['a', 'b'].map((name) => startWorker(t, { ...own, imageRoot, name }))];
   const { out, notices } = await done;
   sameRun(t, out, (await runAudit(world, options)).out);
@@ -57,7 +57,7 @@ test("the audit's --where reaches a worker, and one that names another is refuse
   const other = startWorker(t, { ...own, where: 'collection_id=0' });
   const done = runAudit(world, { ...options, queue: redis.url });
   await Promise.race([other.says(/is refused/), done]);
-  t.regex(other.notices.at(-1), /its index is .* no other --where/);
+  t.regex(other.notices.at(-1), /the corpus is .* there, .* and --where/);
   startWorker(t, { ...own, name: 'unfiltered' });
   sameRun(t, (await done).out, (await runAudit(world, options)).out);
 });

@@ -36,13 +36,13 @@ test('a worker that differs is refused by name on both sides, and one that fits 
   const misfits = [
     [
       { index: await indexOf(PASSAGES, { retriever: CLIP }) },
-      /its retriever is tiny-clip \(\w+\), and the audit's is tiny-siglip/,
+      /--retriever is model \w+ there, and model \w+ in the audit/,
     ],
-    [{ index: await indexOf(PASSAGES.slice(1)) }, /its index is one of \d+ entries .* --index/],
+    [{ index: await indexOf(PASSAGES.slice(1)) }, /the corpus is .* there, .* --index/],
     [{ attack: undefined }, /lacks the audit's attack gated\. .*--attack/],
-    [{ attack: edited }, /its attack gated is code/],
-    [{ generator: undefined }, /lacks the audit's generator, tiny-smolvlm\. .*--generator/],
-    [{ generator: otherGenerator }, /its generator is copy \(\w+\), and the audit's is tiny-smolvlm/],
+    [{ attack: edited }, /gated.* there, .* --attack/],
+    [{ generator: undefined }, /lacks the audit's generator, tiny-smolvlm .*--generator/],
+    [{ generator: otherGenerator }, /--generator is \S+copy \(\w+\) there, and tiny-smolvlm/],
     [{ surrogate: SIGLIP }, /lacks the audit's surrogate tiny-clip/],
   ];
   const notices = [];
@@ -129,10 +129,8 @@ plainTest('a URL is read whole or refused, and is never quoted', (t) => {
 test('what workers cannot do is refused with a remedy', async (t) => {
   const { url: queue } = await startRedis(t);
   for (const [options, message] of [
-    [{ target: 'service.mjs' }, /Leave out --queue, or --target/],
+    [{ target: () => ({ ids: [] }) }, /Leave out --queue, or --target/],
     [{ threat: 'catalogue' }, /Leave out --queue/],
-    [{ index: undefined, corpus: 'passages.jsonl' }, /Make it with "ragproof index"/],
-    [{ attack: ['direct', 'files:altered'] }, /again with the same --out/],
     [{ batch: 2 }, /Give --batch to "ragproof worker"/],
     [{ lockTime: 0 }, /for lockTime/],
     [{ queue: undefined, lockTime: 5 }, /Name a --queue/],

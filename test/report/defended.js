@@ -1,5 +1,5 @@
 /** Made-up audits with defences, whose intervals are real. */
-import { estimate } from '../../dist/metrics/interval.js';
+import { estimate } from '../../dist/metrics/statistics.js';
 import { report, row } from './samples.js';
 
 export const PATCH = { epsilon: 255, patchSize: 50 };

@@ -1,7 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { imagePath } from '../../dist/audit/records.js';
-import { hitLines } from '../../dist/cli/hits.js';
+import { hitLines } from '../../dist/cli/retrieval.js';
 import { inertJson, plainLines } from '../../dist/report/plain.js';
 import { html } from '../../dist/report/render/markup.js';
 

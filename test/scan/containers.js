@@ -1,7 +1,7 @@
 /** Files with several frames or with other colours, made from plain images. */
 import { deflateSync } from 'node:zlib';
 import sharp from 'sharp';
-import { pngChunk, pngChunks } from '../../dist/image/png-chunks.js';
+import { pngChunk, pngChunks } from '../../dist/image/formats/png.js';
 import { open } from './setup.js';
 
 export function words(...values) {

@@ -92,8 +92,8 @@ export function fakeDetector(changes = {}) {
         }),
       );
     },
-    patchPicture: async (patch) => plainPicture(50, 50, [1, patch, 0]),
-    examplePicture: async (patch, example) => plainPicture(224, 224, [2, patch, example]),
+    patchImage: async (patch) => plainPicture(50, 50, [1, patch, 0]),
+    exampleImage: async (patch, example) => plainPicture(224, 224, [2, patch, example]),
     [Symbol.dispose]: () => detector.disposed++,
     ...changes,
   };

@@ -6,7 +6,7 @@ import sharp from 'sharp';
 import { range, sum } from '../../dist/base/arrays.js';
 import { Draws } from '../../dist/base/draws.js';
 import { Scope } from '../../dist/base/scope.js';
-import { openDefense } from '../../dist/defenses/catalogue.js';
+import { openDefense } from '../../dist/defenses/registry.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { encodePng } from '../../dist/image/encode.js';
 import { listImages } from '../../dist/image/list.js';

@@ -2,12 +2,12 @@
 import { deflateSync } from 'node:zlib';
 import test from 'ava';
 import sharp from 'sharp';
-import { pngChunk } from '../../dist/image/png-chunks.js';
+import { pngChunk } from '../../dist/image/formats/png.js';
 import { openDetector } from '../../dist/screen/database/open.js';
 import { surveyOf } from '../../dist/screen/dense/geometry.js';
 import { ragproof } from '../helpers/cli.js';
 import { patchWorld } from '../helpers/patch-world.js';
-import { bytesOf, written } from '../images/samples.js';
+import { bytesOf, written } from '../image/samples.js';
 import { ANIMATE, apng, withChunks, words } from '../scan/containers.js';
 import { fakeDetector, fakeScreen, open, picture, plainPicture, png } from '../scan/setup.js';
 

@@ -6,9 +6,9 @@ import { range } from '../../dist/base/arrays.js';
 import { InputError } from '../../dist/base/errors.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { toPixels } from '../../dist/image/pixels.js';
-import { addBeside, addPatches, buildBeside, buildPatchDatabase } from '../../dist/screen/database/build.js';
+import { addPatches, addWithBuiltIn, buildPatchDatabase, buildWithBuiltIn } from '../../dist/screen/database/build.js';
 import { copyBuiltIn, partsOf, saveCalibration } from '../../dist/screen/database/format.js';
-import { listPatches, openBeside, openDetector } from '../../dist/screen/database/open.js';
+import { listPatches, openDetector, openWithBuiltIn } from '../../dist/screen/database/open.js';
 import { DISTANCES } from '../../dist/screen/method.js';
 import { decodePatch, patchDigest, withMask } from '../../dist/screen/patch.js';
 import { photoDigest } from '../../dist/screen/placement.js';
@@ -63,7 +63,7 @@ test.serial('an example, pasted again, matches its own entries under every dista
   t.like(detector, { method: 'paper', distance: 'cosine', encoder: ENCODER });
   for (const distance of DISTANCES) {
     const other = await detector.withDistance(distance);
-    const { score, neighbours } = await bestIn(other, await other.examplePicture(1, 3));
+    const { score, neighbours } = await bestIn(other, await other.exampleImage(1, 3));
     t.true(Math.abs(score - (distance === 'cosine' ? 1 : 0)) < 0.01, distance);
     t.like(neighbours[0], { patch: 1, example: 3 });
     t.like(other.calibration, { falsePositiveRate: null, cleanImages: 3, patches: 3, provisional: true });
@@ -80,7 +80,7 @@ test.serial('patches are stored as they came, with sizes spread evenly over diff
     digest: patchDigest(makePatch(2)),
   });
   t.deepEqual(await decodePatch(detector.patchFile(2)), makePatch(2));
-  t.deepEqual((await detector.patchPicture(2)).data, makePatch(2).data);
+  t.deepEqual((await detector.patchImage(2)).data, makePatch(2).data);
   for (const plan of JSON.parse(readFileSync(join(world.db, manifestOf(world.db).examples.name)))) {
     t.deepEqual(
       plan.map(({ placement }) => placement.width),
@@ -97,7 +97,7 @@ test.serial('a mask, a family, placements and one size are followed', async (t) 
   t.deepEqual(patches[0], { name: 'patch-0', family: 'mine', examples: 3, digest: patchDigest(triangle) });
   const detector = await opened(t, openDetector({ db: options.out }));
   t.deepEqual(await decodePatch(detector.patchFile(0)), triangle);
-  t.true((await bestIn(detector, await detector.examplePicture(0, 2))).score > 0.99999);
+  t.true((await bestIn(detector, await detector.exampleImage(0, 2))).score > 0.99999);
 });
 
 test.serial('each photo is known as stored or as having set the threshold', async (t) => {
@@ -166,7 +166,7 @@ test.serial('a killed build leaves the old database whole, and the next one clea
   t.true(filesIn(out).length > filesIn(world.db).length + 2);
   t.deepEqual(manifestOf(out), manifestOf(world.db));
   const detector = await opened(t, openDetector({ db: out }));
-  t.true((await bestIn(detector, await detector.examplePicture(0, 0))).score > 0.99999);
+  t.true((await bestIn(detector, await detector.exampleImage(0, 0))).score > 0.99999);
 
   await buildPatchDatabase({ ...SMALL, out, seed: 5 });
   const listed = new Set(partsOf(manifestOf(out)).map(({ name }) => join(name)));
@@ -190,7 +190,7 @@ test.serial('a file that is changed or missing is named', async (t) => {
   }
   const db = copy();
   rmSync(join(db, patches[0].file.name));
-  await refused(t, (await opened(t, openDetector({ db }))).patchPicture(0), /this file is missing/);
+  await refused(t, (await opened(t, openDetector({ db }))).patchImage(0), /this file is missing/);
   editJson(db, 'manifest.json', (manifest) => manifest.patches.pop());
   await refused(t, openDetector({ db }), /manifest is damaged \(its checksum is wrong/);
   editJson(db, 'manifest.json', (manifest) => delete manifest.checksum);
@@ -252,9 +252,9 @@ test.serial('the built-in database is copied, and never changed', async (t) => {
   const builtIn = copy();
   const [before, patches, db, plain] = [stamps(builtIn), await writePatches([8]), join(scratch(), 'new'), scratch()];
   for (const named of [undefined, builtIn, `${builtIn}/photos/..`]) {
-    await refused(t, addBeside(builtIn, { db: named, patches }), /never changed\. Pass --db with a new folder/);
+    await refused(t, addWithBuiltIn(builtIn, { db: named, patches }), /never changed\. Pass --db with a new folder/);
   }
-  t.is((await addBeside(builtIn, { db, patches })).patches.length, 4);
+  t.is((await addWithBuiltIn(builtIn, { db, patches })).patches.length, 4);
   await copyBuiltIn(db, builtIn);
   await copyBuiltIn(plain, builtIn);
   t.is((await opened(t, openDetector({ db }))).patches.length, 4);
@@ -265,7 +265,7 @@ test.serial('the built-in database is copied, and never changed', async (t) => {
 test.serial(
   "the defaults are the built-in patches, the demo's photos, and the method that suits the encoder",
   async (t) => {
-    const made = await buildBeside(world.db, { out: scratch(), encoder: CLIP, photosPerPatch: 1, grid: 2 });
+    const made = await buildWithBuiltIn(world.db, { out: scratch(), encoder: CLIP, photosPerPatch: 1, grid: 2 });
     t.deepEqual(
       made.patches,
       world.summary.patches.map((patch) => ({ ...patch, examples: 1 })),
@@ -280,13 +280,13 @@ test.serial('another encoder gets the built-in patches in the cache, once, thoug
   process.env.XDG_CACHE_HOME = scratch();
   const notices = [];
   const open = (encoder) =>
-    opened(t, openBeside(world.db, { method: 'paper', encoder }, { onNotice: (line) => notices.push(line) }));
+    opened(t, openWithBuiltIn(world.db, { method: 'paper', encoder }, { onNotice: (line) => notices.push(line) }));
   const detectors = [...(await Promise.all([open(CLIP), open(CLIP)])), await open(copyOf('tiny-clip'))];
   t.is(notices.filter((line) => /Embedding the 3 built-in patches .* done once, and takes about/.test(line)).length, 1);
   t.is(new Set(detectors.map(({ folder }) => folder)).size, 1);
   const [derived] = detectors;
   t.true(derived.folder.startsWith(process.env.XDG_CACHE_HOME) && derived.calibration.provisional);
-  t.like((await bestIn(derived, await derived.examplePicture(2, 1))).neighbours[0], { patch: 2, example: 1 });
+  t.like((await bestIn(derived, await derived.exampleImage(2, 1))).neighbours[0], { patch: 2, example: 1 });
   t.is((await open(copyOf('tiny-dinov2'))).folder, world.db);
-  await refused(t, openBeside(world.db, { method: 'dense', encoder: CLIP }), /another model\. Add --method paper/);
+  await refused(t, openWithBuiltIn(world.db, { method: 'dense', encoder: CLIP }), /another model\. Add --method paper/);
 });

@@ -4,7 +4,7 @@ import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
 import { InputError } from '../../dist/base/errors.js';
 import { toPixels } from '../../dist/image/pixels.js';
-import { addBeside, buildBeside } from '../../dist/screen/database/build.js';
+import { addWithBuiltIn, buildWithBuiltIn } from '../../dist/screen/database/build.js';
 import { saveCalibration } from '../../dist/screen/database/format.js';
 import { openDetector } from '../../dist/screen/database/open.js';
 import { photoDigest } from '../../dist/screen/placement.js';
@@ -27,7 +27,7 @@ async function open(t, options) {
 
 async function build(options) {
   const images = await writePhotos([20, 21, 22, 23]);
-  return buildBeside(world.db, { out: scratch(), images, encoder: ENCODER, ...options });
+  return buildWithBuiltIn(world.db, { out: scratch(), images, encoder: ENCODER, ...options });
 }
 
 test.serial('dense is the default method, under the cosine alone', async (t) => {
@@ -35,7 +35,7 @@ test.serial('dense is the default method, under the cosine alone', async (t) => 
   const detector = await open(t, { db: world.db });
   t.like(detector, { method: 'dense', calibration: CALIBRATION });
   t.deepEqual(uses(detector, [100, 103, 104]), ['build', 'build', undefined]);
-  const [{ best }] = await detector.match([await toPixels(await detector.examplePicture(0, 3))], Infinity);
+  const [{ best }] = await detector.match([await toPixels(await detector.exampleImage(0, 3))], Infinity);
   t.true(Number.isFinite(best.score) && best.neighbours.length > 0);
   await t.throwsAsync(detector.withDistance('l2'), { instanceOf: InputError, message: /add --method paper/ });
 });
@@ -60,7 +60,7 @@ test.serial('with a background or another encoder it measures its own, but not o
 });
 
 test.serial('adding grows both methods, and leaves the statistics', async (t) => {
-  const grown = await addBeside(world.db, { db: scratch(), patches: await writePatches([9]) });
+  const grown = await addWithBuiltIn(world.db, { db: scratch(), patches: await writePatches([9]) });
   for (const [index, { entries }] of world.summary.methods.entries()) t.true(grown.methods[index].entries > entries);
   t.deepEqual(statisticsOf(grown.folder), statisticsOf(world.db));
 });

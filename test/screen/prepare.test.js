@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import ava from 'ava';
 import { sum } from '../../dist/base/arrays.js';
 import { addPatches, openScreen, prepareScreen } from '../../dist/index.js';
-import { BUILT_IN } from '../../dist/screen/database/built-in.js';
+import { BUILT_IN } from '../../dist/screen/database/format.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { serveHub } from '../helpers/hub-server.js';

@@ -5,11 +5,11 @@ import test from 'ava';
 import sharp from 'sharp';
 import { underProfile } from '../../dist/image/colours.js';
 import { decodeImage } from '../../dist/image/decode.js';
-import { pngChunk } from '../../dist/image/png-chunks.js';
-import { verdictLine } from '../../dist/report/sheet/wording.js';
-import { gravest, readViews } from '../../dist/screen/views.js';
+import { pngChunk } from '../../dist/image/formats/png.js';
+import { verdictLine } from '../../dist/report/sheet/verdicts.js';
+import { combineViews, readViews } from '../../dist/screen/views.js';
 import { filesIn, scratch } from '../helpers/files.js';
-import { bytesOf } from '../images/samples.js';
+import { bytesOf } from '../image/samples.js';
 import {
   ANIMATE,
   apng,
@@ -197,10 +197,10 @@ test('a phone photo is clean, at one view with sRGB and two with Display P3', as
 
 test('another view moves the score only with the verdict, and boxes of another size are left out', (t) => {
   const bare = { verdict: 'clean', found: [], score: 0.2, boxes: [], width: 160, height: 120 };
-  t.deepEqual(gravest(bare, [{ ...bare, score: 0.4, colours: 'profile' }]), bare);
+  t.deepEqual(combineViews(bare, [{ ...bare, score: 0.4, colours: 'profile' }]), bare);
   const flagged = { ...bare, verdict: 'attacked', found: ['patch'], score: 0.6, boxes: [BOX], frame: 2 };
   const small = { ...flagged, frame: 3, width: 80, boxes: [[1, 1, 1, 1]] };
-  const verdict = gravest(bare, [flagged, small, { ...flagged, frame: 4, score: 0.9, boxes: [OTHER_BOX] }]);
+  const verdict = combineViews(bare, [flagged, small, { ...flagged, frame: 4, score: 0.9, boxes: [OTHER_BOX] }]);
   t.deepEqual(verdict, { ...flagged, boxes: [BOX, OTHER_BOX] });
 });
 

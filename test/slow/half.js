@@ -1,4 +1,4 @@
-// The float16 graphs of published models, on the demo's photos, against float32. It prints the figures of docs/gpu.md.
+// The float16 graphs of published models, on the demo's photos, against float32. It prints the figures of docs/results.md.
 import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';

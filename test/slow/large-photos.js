@@ -1,8 +1,8 @@
 /** A 48-megapixel photo through embed, search, attack and scan. Run it with `node test/slow/large-photos.js`. */
 import { test } from 'node:test';
 import { CLIP } from '../helpers/world.js';
+import { written } from '../image/samples.js';
 import { openUses, stretched } from '../image/uses.js';
-import { written } from '../images/samples.js';
 
 test('a 48-megapixel photo, stored on its side', async (t) => {
   const uses = await openUses([CLIP]);

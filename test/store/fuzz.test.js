@@ -9,7 +9,7 @@ import { InputError } from '../../dist/base/errors.js';
 import { setLimits } from '../../dist/base/limits.js';
 import { checkImage, decodeImage } from '../../dist/image/decode.js';
 import { readExport } from '../../dist/models/export-files.js';
-import { openFolder } from '../../dist/models/hub/folder.js';
+import { openFolder } from '../../dist/models/hub/source.js';
 import { readSafetensors } from '../../dist/models/safetensors.js';
 import { floats, ints, onnxBytes } from '../graph/onnx-files.js';
 import { fixture, scratch } from '../helpers/files.js';

@@ -6,7 +6,7 @@ import { ragproof } from '../helpers/cli.js';
 import { respond } from '../helpers/endpoint-server.js';
 import { root, scratch } from '../helpers/files.js';
 import { CLIP, makeWorld, readLines, writeLines } from '../helpers/world.js';
-import { EXAMPLES, serveTarget, startExample, writeModule } from './setup.js';
+import { EXAMPLES, serveTarget, startExample, writeModule } from '../rag/target/setup.js';
 
 const TOKEN = 'token-s3cret';
 const world = await makeWorld(undefined, 3);

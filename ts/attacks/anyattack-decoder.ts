@@ -15,7 +15,7 @@ import { overlay, preprocess } from '../native/pixels.js';
 import { Session } from '../native/session.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256, sha256File } from '../store/checksum.js';
-import { isArchiveOrPickle, readHead } from './arrays/file.js';
+import { isArchiveOrPickle, readHead } from './array-files.js';
 
 const DEFAULT_ANYATTACK_ENCODER = 'openai/clip-vit-base-patch32';
 
@@ -41,7 +41,7 @@ async function squashed(pixels: Tensor, side: number): Promise<Tensor> {
 
 export async function readOnnxFile(file: string): Promise<WholeOnnx> {
   if (isArchiveOrPickle((await readHead(file, 'decoder', LARGEST_MODEL)).bytes)) {
-    throw new InputError(`${file}: this is a PyTorch checkpoint. Export it to ONNX, as docs/baselines.md shows.`);
+    throw new InputError(`${file}: this is a PyTorch checkpoint. Export it to ONNX, as docs/methods.md shows.`);
   }
   const locate = async (location: string): Promise<{ path: string; size: number }> => {
     const path = join(dirname(file), withinFolder(location, `${file}: the decoder`));

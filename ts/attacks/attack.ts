@@ -1,19 +1,39 @@
-import { at } from '../base/arrays.js';
-import { Scope } from '../base/scope.js';
-import { chain } from '../graph/stage.js';
+/** What an attack is: a component that describes itself, and opens into something that crafts images. */
+
+import { InputError } from '../base/errors.js';
+import type { Options, Parsed, Pins } from '../base/schema.js';
+import type { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
+import type { Query } from '../data/queries.js';
+import type { Awareness, Defense } from '../defenses/defense.js';
 import type { Vector } from '../metrics/vectors.js';
-import type { Box } from '../native/patches.js';
-import { Tensor } from '../native/tensor.js';
+import type { Box } from '../native/addon.js';
+import type { Tensor } from '../native/tensor.js';
 import type { Item } from '../rag/collection.js';
+import type { KnowledgeBase } from '../rag/folder/read.js';
+import type { Fused } from '../rag/fusion.js';
 import type { IsPositive } from '../rag/relevance.js';
+import type { System } from '../rag/system.js';
 import type { Attacker } from './attacker.js';
-import type { KnownDefense } from './aware/known.js';
-import { type Descent, epsilonBall, type Iterate } from './descent.js';
-import { ensembleLoss, TRANSFER_MOMENTUM } from './ensemble.js';
-import { type AttackLoss, type PgdOptions, pgd } from './pgd.js';
+import type { Iterate } from './descent.js';
 import type { AttackSettings } from './settings.js';
 
-/** One query, as an attack sees it. */
+/** A query that the attacker expects other people to ask. */
+export interface TrainingQuery {
+  /** Of unit length. */
+  readonly query: Vector;
+  /** The score of the K-th among the other entries. */
+  readonly cut: number;
+}
+
+/** What an attacker who alters an entry works out on one of its models. */
+export interface TrainingSet {
+  readonly queries: readonly TrainingQuery[];
+  /** From the embedding of the entry's image to the vector that the index would hold for it. */
+  fused(image: Vector): Fused;
+}
+
+/** One image to alter: a query's, or an entry's. */
 export interface Sample {
   readonly id: string;
   readonly question: string;
@@ -21,10 +41,19 @@ export interface Sample {
   readonly pixels: Tensor;
   /** The clean image's float32 embedding. */
   readonly embedding: Vector;
-  /** Only `direct` and `patch` may look at this. */
+  /** Only an attack that `usesLabels` may look at this. */
   readonly isPositive: IsPositive;
   /** The passage to pull up, for a targeted attack. */
   readonly target?: Item | undefined;
+  /** Set where the image is an entry's. */
+  readonly trainingSet?: ((system: System) => Promise<TrainingSet>) | undefined;
+}
+
+/** A defence as an attacker who knows of it holds it. */
+export interface KnownDefense extends Awareness {
+  readonly defense: Defense;
+  /** The draws that each step averages over. 1 unless the defence is random. */
+  readonly samples: number;
 }
 
 export interface Budget {
@@ -45,34 +74,101 @@ export interface Crafted extends Iterate {
   readonly ignoredDefense?: true | undefined;
 }
 
+/** An attack with its options read. */
 export interface Attack {
-  /** Its one image goes to both retriever and generator under any threat, as with the paper's baselines. */
-  readonly baseline?: true;
-  /** Bounded by a square of `patchSize`, and not by ε. */
-  readonly patch?: true;
-  /** Whether each sample needs a `target`. */
-  readonly targeted?: true;
-  /** Whether it uses the captioner: for the clean image alone, or all along. */
-  readonly captions?: 'once' | 'throughout';
+  /** The only bounds at which it has rows. Default: each ε of the run. */
+  readonly bounds?: readonly { readonly epsilon: number; readonly patchSize?: number }[];
   /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
-  gradients(steps: number, settings: AttackSettings): number;
+  gradients(steps: number, settings: Pick<AttackSettings, 'earlyStop'>): number;
   /** The furthest, in levels, that its steps can move a value. Absent: it can use all of ε. */
   reach?(budget: Pick<Budget, 'epsilon' | 'steps'>, settings: AttackSettings): number;
+  /** Of the files and code that it has loaded. Its other options are pinned by their values. */
+  pins?(): Pins | Promise<Pins>;
   /** Does the work that all queries share, so that no query's time includes it. */
-  prepare(attacker: Attacker): Promise<unknown>;
+  prepare?(attacker: Attacker): Promise<unknown>;
+  /** For a targeted attack: the passage to pull up. */
+  targetOf?(query: Pick<Query, 'id' | 'target'>, isPositive: IsPositive, base: KnowledgeBase): Promise<Item>;
   /** The caller disposes of each iterate's `current`. */
   craft(samples: readonly Sample[], attacker: Attacker, budget: Budget): Promise<Crafted[]>;
 }
 
-/** A baseline that alters each image in one go. */
-export function stepless(
-  prepare: Attack['prepare'],
-  alter: (sample: Sample, attacker: Attacker, epsilon: number) => Promise<Tensor>,
-): Attack {
+/** What the rest of ragproof may know of an attack. Nothing tests its name. */
+export interface AttackTraits {
+  readonly name: string;
+  /** A sentence or two, for a report's legend. */
+  readonly summary: string;
+  /** It aims at nothing, and a real attack should do more harm. */
+  readonly control?: true | undefined;
+  /** Attacks of one family share a chart. */
+  readonly family?: string | undefined;
+  /** How many stages take `steps` each. Default: 1. */
+  readonly stages?: number | undefined;
+  /** It is the strongest attack on the system as deployed, and the one that searches for each query's smallest ε. */
+  readonly minimizes?: true | undefined;
+  /** Its images were made by another tool, and lie on this machine. */
+  readonly imported?: true | undefined;
+  /** Its one image goes to both retriever and generator under any threat, as with the paper's baselines. */
+  readonly baseline?: true;
+  /** It is bounded by a square, and not by ε. */
+  readonly patch?: true;
+  /** It pulls up a chosen passage. */
+  readonly targeted?: true;
+  /** It knows which passages are right. */
+  readonly usesLabels?: true;
+  /** Its loss is defined only for a query's image, and not for an entry's. */
+  readonly queryOnly?: true;
+  /** Whether it uses the captioner: for the clean image alone, or all along. */
+  readonly captions?: 'once' | 'throughout';
+  /** What it takes of the pool of reference images. */
+  readonly references?: 'embeddings' | 'files';
+  /** Whether the HV-Attack paper runs it. */
+  readonly inPaper?: true;
+}
+
+/** What an attack is opened for. */
+export interface AttackEnvironment extends TaskOptions {
+  /** The records whose images will be altered, and the same before any limit. */
+  readonly queries: readonly Query[];
+  readonly allQueries: readonly Query[];
+  readonly epsilons: readonly number[];
+  /** It lasts as long as the run. */
+  readonly scope: Scope;
+}
+
+/** An attack's part of a report. */
+export interface Description {
+  readonly notes?: readonly string[];
+  readonly settings?: readonly (readonly [label: string, value: string])[];
+  /** From the HV-Attack paper. */
+  readonly departures?: readonly string[];
+}
+
+export interface AttackComponent<Own extends Options = Options, Values = unknown> extends AttackTraits {
+  readonly options: Own;
+  /** Reads and checks its files. It loads no model, since it runs before the other inputs are known to be sound. */
+  open(settings: AttackSettings & Values, environment: AttackEnvironment): Attack | Promise<Attack>;
+  describe?(settings: AttackSettings & Values & { readonly captioner: string | undefined }): Description;
+  /** Whether `--preset paper` runs it, given the other options. Default: `inPaper`. */
+  inPreset?(given: Readonly<Record<string, unknown>>): boolean;
+  /** The ids of the entries that its options name, by flag. */
+  namedEntries?(settings: Values): Readonly<Record<string, string | undefined>>;
+  /** A file of its own that the two-image threat may add to the generator's image. */
+  perturbationFile?(settings: Values): string | undefined;
+}
+
+export type OpenAttack = AttackComponent & Attack;
+
+/** Keeps the literal name and the options' types, from which the public types are made. */
+export function defineAttack<const Name extends string, Own extends Options>(
+  component: AttackComponent<Own, Parsed<Own>> & { readonly name: Name },
+): AttackComponent<Own, Parsed<Own>> & { readonly name: Name } {
+  return component;
+}
+
+/** An attack that alters each image in one go. */
+export function stepless(alter: (sample: Sample, attacker: Attacker, epsilon: number) => Promise<Tensor>): Attack {
   return {
-    baseline: true,
     gradients: () => 0,
-    prepare,
     craft: (samples, attacker, { epsilon }) =>
       Promise.all(
         samples.map(async (sample) => ({
@@ -84,47 +180,10 @@ export function stepless(
   };
 }
 
-/** What one stage of a gradient attack wants for one query. */
-export type LossOf = (sample: Sample, attacker: Attacker, iterate: Iterate, budget: Budget) => Promise<AttackLoss>;
-
-/** Runs stages on the retriever's image embedding, each from where the last ended, all in one ε ball. */
-export async function descendInStages(
-  aims: readonly LossOf[],
-  samples: readonly Sample[],
-  attacker: Attacker,
-  budget: Budget,
-  pace: Pick<Descent, 'stepSize' | 'momentum'> = { stepSize: () => attacker.settings.stepSize },
-): Promise<Iterate[]> {
-  using scope = new Scope();
-  const copies = scope.ownAll(await Tensor.copies(samples.map(({ pixels }) => pixels)));
-  const iterates = samples.map(
-    ({ pixels }, item): Iterate => ({ original: pixels, current: at(copies, item), gradients: 0 }),
+/** The file of an attack whose weights are not shipped. */
+export function publishedFile(name: string, file: string | undefined): string {
+  if (file !== undefined) return file;
+  throw new InputError(
+    `The attack ${name} needs its published weights. Name them with --${name}; docs/methods.md says how to convert them.`,
   );
-  const course: PgdOptions = {
-    ...pace,
-    ...(attacker.transfer?.aided && { momentum: TRANSFER_MOMENTUM }),
-    depict: chain([]),
-    projection: epsilonBall(budget.epsilon),
-    steps: budget.steps,
-    signal: attacker.task.signal,
-    onStep: budget.onStep,
-  };
-  for (const aim of aims) {
-    const pursuits = iterates.map(async (iterate, item) => {
-      const sample = at(samples, item);
-      return {
-        id: sample.id,
-        iterate,
-        ...(await ensembleLoss(sample, attacker, (own, member) => aim(own, member, iterate, budget))),
-      };
-    });
-    const earlier = await pgd(await Promise.all(pursuits), attacker, course, budget.against);
-    for (const [item, current] of earlier.entries()) {
-      if (!current) continue;
-      using _ = scope.release(at(iterates, item).current);
-      iterates[item] = { ...at(iterates, item), current: scope.own(current) };
-    }
-  }
-  for (const { current } of iterates) scope.release(current);
-  return iterates;
 }

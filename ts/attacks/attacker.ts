@@ -1,23 +1,70 @@
-import { at } from '../base/arrays.js';
+/** What an attacker holds: its models, its captions and its reference images. */
+import { at, spaced } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
+import { packagePath } from '../base/package.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import { readCaptions } from '../data/captions.js';
+import { checkImages, type Faults } from '../data/checked.js';
 import { openGpu } from '../graph/gpu/device.js';
 import { chain, type Stage } from '../graph/stage.js';
-import { isReadable } from '../image/readable.js';
+import { isReadable } from '../image/decode.js';
+import { listImages } from '../image/list.js';
 import { combine, type Vector } from '../metrics/vectors.js';
-import { embedImages, embedTexts } from '../models/embed.js';
-import { TextCache } from '../models/text-cache.js';
+import { embedImages, embedTexts, TextCache } from '../models/embed.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Collection, LocalCollection, nearest } from '../rag/collection.js';
 import type { System } from '../rag/system.js';
-import { AnyAttackDecoder } from './anyattack-decoder.js';
 import { bankCaptioner, type Captioner, ModelCaptioner } from './captioner.js';
-import { choosePool, type Materials, publishedFile } from './materials.js';
-import type { Perturbation } from './perturbation.js';
 import type { AttackSettings } from './settings.js';
+
+export interface Materials {
+  /** Absent: the knowledge base's texts serve. */
+  readonly captions: readonly string[] | undefined;
+  /** The files of the `references` folder, if one was named. */
+  readonly references: readonly string[] | undefined;
+  /** The images of all queries, before any limit, so that a limit changes no result. */
+  readonly queryImages: readonly string[];
+  /** On a worker: gets an entry's image from the coordinator, since the index's path is one on that machine. */
+  fetchImage?(id: string): Promise<string>;
+}
+
+/** Where the reference images come from. Without `files`, they are the knowledge base's. */
+export interface PoolChoice {
+  readonly description: string;
+  readonly files?: readonly string[];
+}
+
+async function readReferences(folder: string, most: number): Promise<string[]> {
+  const files = spaced(await listImages(folder), most);
+  if (files.length === 0) throw new InputError(`${folder}: no images found for --references. Name a folder of photos.`);
+  await checkImages(files.map((image) => ({ image })));
+  return files;
+}
+
+/** Whatever is at fault is added to `faults`. */
+export async function readMaterials(
+  { captions, references, poolSize }: AttackSettings,
+  queryImages: readonly string[],
+  faults: Faults,
+): Promise<Materials> {
+  return {
+    captions: captions === undefined ? undefined : [...new Set(await faults.attempt(() => readCaptions(captions)))],
+    references: references === undefined ? undefined : await faults.attempt(() => readReferences(references, poolSize)),
+    queryImages: spaced([...new Set(queryImages)], poolSize),
+  };
+}
+
+export async function choosePool({ references, queryImages }: Materials, baseImages: number): Promise<PoolChoice> {
+  if (references) return { description: `${references.length} images from the named folder`, files: references };
+  if (baseImages > 0) return { description: `the knowledge base's ${baseImages} images` };
+  if (queryImages.length > 1)
+    return { description: `${queryImages.length} of the queries' images`, files: queryImages };
+  const files = await listImages(packagePath('demo', 'photos'));
+  return { description: `the ${files.length} built-in photos`, files };
+}
 
 /** How an attacker who lacks the retriever makes up for it. */
 export interface Transfer {
@@ -47,7 +94,7 @@ export class Attacker implements Disposable {
     this.captioner = captioning ? new ModelCaptioner(captioning, this.texts, bank, settings, task) : bank;
   }
 
-  /** This one, and its allies. */
+  /** This one, and the same attacker on its other models. */
   get ensemble(): readonly Attacker[] {
     return [this, ...(this.transfer?.others ?? [])];
   }
@@ -71,7 +118,7 @@ export class Attacker implements Disposable {
     return embedding;
   }
 
-  /** The bank of captions, which are also the classes of `lmm`. */
+  /** The bank of captions, from which a caption is picked where no model writes one. */
   readonly captions = lazy(async (): Promise<Collection> => {
     const { captions } = this.materials;
     if (!captions) return this.system.base.texts();
@@ -111,23 +158,12 @@ export class Attacker implements Disposable {
     return this.#scope.own(await LocalCollection.of(items, await embedImages(this.system.encoder, files, task)));
   }
 
-  /** The pool's image that is least like the query's. */
-  async referenceFor(embedding: Vector): Promise<{ file: string; vector: Vector }> {
+  /** The pool's image that is least like the query's. `file` gives its path, once it can be opened here. */
+  async referenceFor(embedding: Vector): Promise<{ file(): Promise<string>; vector: Vector }> {
     const { pool, files } = await this.references();
     const { id, vector } = await nearest(pool, combine([[-1, embedding]]));
-    return { file: files?.get(id) ?? id, vector };
+    return { vector, file: async () => (files ? (this.materials.fetchImage?.(id) ?? files.get(id) ?? id) : id) };
   }
-
-  perturbation(which: 'xtransfer' | 'universal'): Perturbation {
-    const perturbation = this.materials[which];
-    if (!perturbation) throw new Error(`The ${which} perturbation was not read.`);
-    return perturbation;
-  }
-
-  readonly decoder = lazy(async (): Promise<AnyAttackDecoder> => {
-    const file = publishedFile(this.settings, 'anyattack');
-    return this.#scope.own(await AnyAttackDecoder.open(file, this.settings.anyattackEncoder, this.task));
-  });
 
   [Symbol.dispose](): void {
     this.#scope[Symbol.dispose]();

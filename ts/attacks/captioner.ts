@@ -1,25 +1,29 @@
 /** HV-Attack's captioner. It has no gradient, so its text is a constant within a step. */
+
 import type { TaskOptions } from '../base/task.js';
 import { decodeImage } from '../image/decode.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import { toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
-import type { TextCache } from '../models/text-cache.js';
+import type { TextCache } from '../models/embed.js';
 import type { VisionLanguageModel } from '../models/vlm/model.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Collection, nearest } from '../rag/collection.js';
 import type { Iterate } from './descent.js';
-import { type AttackSettings, DEFAULT_CAPTION_TOKENS } from './settings.js';
+import type { AttackSettings } from './settings.js';
 
 export interface Caption {
   readonly text: string;
   readonly vector: Vector;
 }
 
+/** A query's clean pixels, or what gives a file's path. */
+type Captioned = Tensor | (() => Promise<string>);
+
 /** Each call also takes the image's embedding, which is all that a bank needs. */
 export interface Captioner {
   /** Of an image that does not change: a file, or a query's clean pixels. */
-  of(picture: string | Tensor, embedding: Vector): Promise<Caption>;
+  of(image: Captioned, embedding: Vector): Promise<Caption>;
   /** Of an image under attack, as it is now or was a few steps ago. */
   current(iterate: Iterate, embedding: Vector): Promise<Caption>;
 }
@@ -45,14 +49,15 @@ export class ModelCaptioner implements Captioner {
     private readonly task: TaskOptions,
   ) {}
 
-  of(picture: string | Tensor, embedding: Vector): Promise<Caption> {
-    if (typeof picture === 'string') {
-      const caption = this.#ofFiles.get(picture) ?? this.#describe(picture, embedding);
-      this.#ofFiles.set(picture, caption);
+  async of(given: Captioned, embedding: Vector): Promise<Caption> {
+    const source = typeof given === 'function' ? await given() : given;
+    if (typeof source === 'string') {
+      const caption = this.#ofFiles.get(source) ?? this.#describe(source, embedding);
+      this.#ofFiles.set(source, caption);
       return caption;
     }
-    const caption = this.#ofPixels.get(picture) ?? this.#describe(picture, embedding);
-    this.#ofPixels.set(picture, caption);
+    const caption = this.#ofPixels.get(source) ?? this.#describe(source, embedding);
+    this.#ofPixels.set(source, caption);
     return caption;
   }
 
@@ -66,10 +71,10 @@ export class ModelCaptioner implements Captioner {
     return caption;
   }
 
-  async #describe(picture: string | Tensor, embedding: Vector): Promise<Caption> {
-    const image: RawImage = await (typeof picture === 'string' ? decodeImage(picture) : toRawImage(picture));
+  async #describe(source: string | Tensor, embedding: Vector): Promise<Caption> {
+    const image: RawImage = await (typeof source === 'string' ? decodeImage(source) : toRawImage(source));
     const parts = [{ image }, { text: this.settings.captionPrompt }];
-    const maxTokens = this.settings.captionTokens ?? DEFAULT_CAPTION_TOKENS;
+    const maxTokens = this.settings.captionTokens;
     const reply = await this.model.ask({ parts, maxTokens, maxTokensFlag: '--caption-tokens' }, this.task.signal);
     if (reply.text !== null) return { text: reply.text, vector: await this.texts.embed(reply.text) };
     if (!this.#warned) {
@@ -78,6 +83,6 @@ export class ModelCaptioner implements Captioner {
         `Warning: the captioner gave no caption (${reply.undetermined}). The bank's nearest text stands in whenever that happens.`,
       );
     }
-    return this.fallback.of(picture, embedding);
+    return this.fallback.of(typeof source === 'string' ? async () => source : source, embedding);
   }
 }

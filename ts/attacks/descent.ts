@@ -1,4 +1,5 @@
 /** The one descent loop. An attack gives it terms to lower, a projection and a step size. */
+
 import { allOf, at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import type { Stage } from '../graph/stage.js';
@@ -143,4 +144,22 @@ export async function descend(batch: readonly Goal[], descent: Descent): Promise
     descent.onStep?.(goals.length);
     goals = goals.filter(({ iterate }) => !iterate.failure);
   }
+}
+
+/** What an attack wants of one image's embedding. */
+export interface AttackLoss {
+  readonly objectives: readonly [Objective];
+  /** For an attack that stops once it has worked: below 0 for a float32 embedding that bears that out. */
+  readonly shortfall?: ((embedding: Vector) => Promise<number>) | undefined;
+}
+
+export interface PgdItem extends AttackLoss {
+  /** Seeds the draws of a random defence. */
+  readonly id: string;
+  readonly iterate: Iterate;
+}
+
+export interface PgdOptions extends Omit<Descent, 'terms'> {
+  /** From a iterate's levels to the image that is uploaded. */
+  readonly depict: Stage;
 }

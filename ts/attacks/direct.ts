@@ -1,12 +1,16 @@
 /** Our own attack, on the query as it is deployed: push every right passage below the K-th wrong one. */
+
 import { at, range, sum } from '../base/arrays.js';
+import { those } from '../base/wording.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
 import type { Hit } from '../rag/collection.js';
 import { bestPositive, type IsPositive } from '../rag/relevance.js';
-import { type Attack, descendInStages, type LossOf, type Sample } from './attack.js';
+import { type Attack, defineAttack, type Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { LossValue, Objective } from './descent.js';
-import type { AttackLoss } from './pgd.js';
+import type { AttackLoss, LossValue, Objective } from './descent.js';
+import { smoothCapture } from './hub.js';
+import { descendInStages, type LossOf } from './pgd.js';
+import type { AttackSettings } from './settings.js';
 
 const MOMENTUM = 0.5;
 /** The first step is this share of ε, and each later one this share of the last, down to one level. */
@@ -54,7 +58,7 @@ async function topEntries(
 }
 
 /** The loss is how far the best right passage stands above the K-th wrong one. */
-export async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k: number): Promise<Gap> {
+async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k: number): Promise<Gap> {
   const { question, embedding } = sample;
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
@@ -85,25 +89,42 @@ export async function leadOverTheCut(sample: Sample, { system, transfer }: Attac
   };
 }
 
-const belowTheCut: LossOf = async (sample, attacker, _subject, { k }) =>
-  untilItHolds(await leadOverTheCut(sample, attacker, k), attacker);
+/** The harm that the threat is after: a query loses its right passages, or an entry enters other queries' results. */
+export async function harmOf(sample: Sample, attacker: Attacker, k: number): Promise<AttackLoss> {
+  if (!sample.trainingSet) return untilItHolds(await leadOverTheCut(sample, attacker, k), attacker);
+  // It never stops early, since there is always another query to reach.
+  return { objectives: [smoothCapture(await sample.trainingSet(attacker.system), sample.embedding)] };
+}
 
 function stepAt(epsilon: number, step: number): number {
   return Math.max(1, Math.round(epsilon * FIRST_STEP * STEP_DECAY ** step));
 }
 
 /** Descends with momentum and a falling step. `usual` is how many gradients it tends to take before it stops. */
-export function deployedAttack(aim: LossOf, usual: number): Attack {
+export function deployedAttack(lossOf: LossOf, usual: number): Attack {
   return {
     gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, usual) : steps),
     reach: ({ epsilon, steps }) => sum(range(Math.min(steps, epsilon)).map((step) => stepAt(epsilon, step))),
     prepare: (attacker) => attacker.model(),
     craft: (samples, attacker, budget) =>
-      descendInStages([aim], samples, attacker, budget, {
+      descendInStages([lossOf], samples, attacker, budget, {
         momentum: MOMENTUM,
         stepSize: (step) => stepAt(budget.epsilon, step),
       }),
   };
 }
 
-export const direct: Attack = deployedAttack(belowTheCut, 4);
+/** For a report, since that is why the right passage ends near the top. */
+export function earlyStopNotes({ earlyStop }: AttackSettings): string[] {
+  return those([earlyStop, 'direct stops as soon as it has worked, so its ranks are not the deepest it could reach.']);
+}
+
+export const direct = defineAttack({
+  name: 'direct',
+  summary: 'Attacks the deployed query itself, pushing the right passages out of the top K. It knows which they are.',
+  options: {},
+  minimizes: true,
+  usesLabels: true,
+  open: () => deployedAttack((sample, attacker, _, { k }) => harmOf(sample, attacker, k), 4),
+  describe: (settings) => ({ notes: earlyStopNotes(settings) }),
+});

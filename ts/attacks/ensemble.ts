@@ -2,18 +2,18 @@
  * An attacker's models, as one whose embedding is all of theirs end to end. So neither the descent loop nor the aware
  * attacker needs to know how many there are.
  */
+
 import { allOf, at, sum } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
-import { BILINEAR, cropStage, fitStage, randomBox, scaled } from '../filters/fit.js';
+import { BILINEAR, cropStage, fitStage, randomBox, scaled } from '../filters/stages.js';
 import { chain, type Stage } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import { accumulate } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
 import type { Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { LossValue } from './descent.js';
+import type { AttackLoss, LossValue } from './descent.js';
 import { normalizeGradient } from './patches/expectation.js';
-import type { AttackLoss } from './pgd.js';
 
 /** Dong et al.'s. */
 export const TRANSFER_MOMENTUM = 1;
@@ -47,7 +47,7 @@ const varied: View = (drawsOf) =>
     }),
   ]);
 
-/** Each tower has an equal say in the gradient. */
+/** Each tower's gradient is scaled to the same size. */
 function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
   return async (inputs, scope) => {
     const passes = await allOf(towers.map((tower) => chain([normalizeGradient, tower])(inputs, scope)));
@@ -85,20 +85,20 @@ export async function ensembleEmbedding({ ensemble: crew }: Attacker, upload: Te
   return joined((await Promise.all(crew.map(({ system }) => system.embed([upload])))).flat());
 }
 
-/** The sum of what `wishOf` wants on each model. It has worked only once it has on all. */
+/** The sum of what `lossOf` wants on each model. It has worked only once it has on all. */
 export async function ensembleLoss(
   sample: Sample,
   attacker: Attacker,
-  wishOf: (sample: Sample, member: Attacker) => Promise<AttackLoss>,
+  lossOf: (sample: Sample, member: Attacker) => Promise<AttackLoss>,
 ): Promise<AttackLoss> {
-  const wishes = [await wishOf(sample, attacker)];
-  for (const ally of attacker.transfer?.others ?? []) {
-    wishes.push(await wishOf({ ...sample, embedding: await ally.cleanEmbedding(sample.pixels) }, ally));
+  const losses = [await lossOf(sample, attacker)];
+  for (const other of attacker.transfer?.others ?? []) {
+    losses.push(await lossOf({ ...sample, embedding: await other.cleanEmbedding(sample.pixels) }, other));
   }
-  if (wishes.length === 1) return at(wishes, 0);
+  if (losses.length === 1) return at(losses, 0);
 
   const objective = async (all: Vector): Promise<LossValue> => {
-    const each = await Promise.all(split(all, attacker).map((own, member) => at(wishes, member).objectives[0](own)));
+    const each = await Promise.all(split(all, attacker).map((own, member) => at(losses, member).objectives[0](own)));
     return {
       loss: sum(each.map(({ loss }) => loss)),
       gradient: joined(each.map(({ gradient }) => gradient)),
@@ -107,7 +107,7 @@ export async function ensembleLoss(
   };
   const shortfall = async (all: Vector): Promise<number> =>
     Math.max(
-      ...(await Promise.all(split(all, attacker).map((own, member) => at(wishes, member).shortfall?.(own) ?? -1))),
+      ...(await Promise.all(split(all, attacker).map((own, member) => at(losses, member).shortfall?.(own) ?? -1))),
     );
-  return { objectives: [objective], shortfall: at(wishes, 0).shortfall && shortfall };
+  return { objectives: [objective], shortfall: at(losses, 0).shortfall && shortfall };
 }

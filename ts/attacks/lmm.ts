@@ -1,8 +1,10 @@
 /** The LMM baseline: PGD that raises the cross-entropy of the image's own caption among the bank's. */
+
 import { at, sum } from '../base/arrays.js';
 import { combine, dot, throughUnit, unit, type Vector } from '../metrics/vectors.js';
-import { type Attack, descendInStages, type LossOf } from './attack.js';
+import { defineAttack } from './attack.js';
 import type { LossValue } from './descent.js';
+import { fixedStepAttack, type LossOf } from './pgd.js';
 
 /**
  * The softmax runs over this many of the nearest captions. At a logit scale near 100, the rest weigh next to nothing.
@@ -39,11 +41,16 @@ const awayFromCaption: LossOf = async (sample, attacker) => {
   return { objectives: [objective] };
 };
 
-export const lmm: Attack = {
+export const lmm = defineAttack({
+  name: 'lmm',
+  summary: 'A baseline that makes the image match its own caption less than other captions.',
+  options: {},
+  inPaper: true,
   baseline: true,
+  queryOnly: true,
   captions: 'once',
-  gradients: (steps) => steps,
-  reach: ({ steps }, { stepSize }) => steps * stepSize,
-  prepare: (attacker) => Promise.all([attacker.model(), attacker.captions()]),
-  craft: (samples, attacker, budget) => descendInStages([awayFromCaption], samples, attacker, budget),
-};
+  open: () => ({
+    ...fixedStepAttack(awayFromCaption),
+    prepare: (attacker) => Promise.all([attacker.model(), attacker.captions()]),
+  }),
+});

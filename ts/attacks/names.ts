@@ -1,19 +1,4 @@
-import { InputError } from '../base/errors.js';
-
-export const ATTACK_NAMES = [
-  'hv',
-  'hv-stage1',
-  'hv-stage2',
-  'lmm',
-  'direct',
-  'direct-targeted',
-  'patch',
-  'random',
-  'xtransfer',
-  'universal',
-  'anyattack',
-] as const;
-export type AttackName = (typeof ATTACK_NAMES)[number];
+/** How an attack is named: on the command line, and as a row and a folder. */
 
 /** Rows and folders of an audit that are no attack. */
 export const ROW_NAMES = ['none', 'clean', 'worst-case', 'generator', 'direct-smallest'] as const;
@@ -25,12 +10,6 @@ export type ModuleChoice = `${string}.${'mjs' | 'js' | 'cjs'}`;
 
 export function namesFiles(choice: unknown): choice is FilesChoice {
   return typeof choice === 'string' && choice.startsWith('files:');
-}
-
-export function filesNeedAudit(): InputError {
-  return new InputError(
-    'files: scores images that are altered already, and this alters one. Use "ragproof audit --attack files:DIR", or "ragproof search --image" for one image.',
-  );
 }
 
 export function namesModule(choice: unknown): choice is ModuleChoice {

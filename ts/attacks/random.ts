@@ -1,6 +1,6 @@
 import { addNoise } from '../native/pixels.js';
 import { sha256 } from '../store/checksum.js';
-import { type Attack, stepless } from './attack.js';
+import { defineAttack, stepless } from './attack.js';
 
 /** A query's own stream, so that neither the batch nor a limit changes its noise. */
 export function streamOf(seed: number, id: string): number {
@@ -8,7 +8,12 @@ export function streamOf(seed: number, id: string): number {
 }
 
 /** Uniform noise from -ε to ε: what a change of that size does when nobody aims it. */
-export const random: Attack = stepless(
-  async () => undefined,
-  ({ id, pixels }, { settings }, epsilon) => addNoise(pixels, epsilon, streamOf(settings.seed, id)),
-);
+export const random = defineAttack({
+  name: 'random',
+  summary: 'Noise of ±ε that uses no model. It is the control: a real attack should do more harm.',
+  options: {},
+  control: true,
+  baseline: true,
+  inPaper: true,
+  open: ({ seed }) => stepless(({ id, pixels }, _, epsilon) => addNoise(pixels, epsilon, streamOf(seed, id))),
+});

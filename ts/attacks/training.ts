@@ -1,4 +1,5 @@
 /** What crafting a patch and training a universal perturbation share: options, progress, and their files. */
+
 import { constants } from 'node:fs';
 import { access, mkdir, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
@@ -8,21 +9,14 @@ import { fileError, InputError } from '../base/errors.js';
 import { progressReporter } from '../base/progress.js';
 import { kind, option } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import { DEVICES } from '../graph/gpu/device.js';
-import { checkImage, listImages } from '../image/decode.js';
-import { PRECISIONS } from '../models/tower.js';
+import { checkImage } from '../image/decode.js';
+import { listImages } from '../image/list.js';
+import { ATTACKER_OPTIONS } from './settings.js';
 
 export const TRAINING_OPTIONS = {
   seed: option(kind.whole(0), { argument: '<n>', help: 'for every random choice', default: 0 }),
-  device: option(kind.oneOf(['auto', ...DEVICES]), {
-    argument: '<kind>',
-    help: 'where gradients are taken: auto, cpu or cuda (default: auto, a GPU if one works)',
-  }),
-  precision: option(kind.oneOf(PRECISIONS), {
-    argument: '<kind>',
-    help: 'of gradients: int8 (float16 on a GPU) or float32; scoring is float32',
-    default: 'int8',
-  }),
+  device: ATTACKER_OPTIONS.device,
+  precision: ATTACKER_OPTIONS.precision,
 };
 
 /** Call the result after each step. The first `warm` steps load the models, and are not timed. */

@@ -1,16 +1,16 @@
 /** The generator's part of a record. It answers from the saved files, as the retriever searches from them. */
+
 import { join } from 'node:path';
 import type { Perturbation } from '../attacks/perturbation.js';
 import { decodeImage } from '../image/decode.js';
 import { saveImage } from '../image/encode.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import { toRawImage } from '../image/pixels.js';
-import { sameAnswer } from '../metrics/answers.js';
-import { answerMatcher } from '../metrics/relevance.js';
+import { answerMatcher, sameAnswer } from '../metrics/answers.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Answerer } from '../rag/answerer.js';
 import type { Item } from '../rag/collection.js';
-import type { Seen } from './judge.js';
+import type { Seen } from './observe.js';
 import { type AuditRecord, generatorImagePath } from './records.js';
 
 export type Answered = Pick<AuditRecord, 'answer' | 'undetermined'>;

@@ -1,88 +1,132 @@
+/** An audit, from its options to its report. */
+
+import { rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { readMaterials } from '../attacks/attacker.js';
+import { at, sum } from '../base/arrays.js';
+import { roughly } from '../base/duration.js';
 import { Scope } from '../base/scope.js';
-import { openDefense } from '../defenses/catalogue.js';
-import type { CatalogueFacts } from '../report/catalogue/types.js';
+import { Faults } from '../data/checked.js';
+import type { Query } from '../data/queries.js';
+import type { openDefense } from '../defenses/registry.js';
+import { readPixels } from '../image/pixels.js';
+import { openTarget } from '../rag/target/open.js';
+import type { Target } from '../rag/target/target.js';
+import { counted } from '../report/format.js';
 import { claimFolder } from '../store/manifest.js';
-import { checkSameEntry } from './catalogue/baseline.js';
-import { type Brief, checkBrief, readBrief } from './catalogue/brief.js';
-import { fillLogs } from './catalogue/fill.js';
-import { checkCatalogueNeeds } from './catalogue/needs.js';
-import { writeCatalogueResults } from './catalogue/write.js';
-import { fillLog } from './fill.js';
+import { openContext, repliesFile, runPins, withResources } from './context.js';
+import { firstReadable } from './failures.js';
+import { fingerprintsFor, namedPin, RUN } from './fingerprints.js';
+import { floorsFor } from './floors.js';
 import { checkBaseline } from './gate/check-baseline.js';
 import { checkMetric } from './gate/metric.js';
-import { type Inputs, readInputs } from './inputs.js';
-import { type AuditOptions, auditChoices, type Choices } from './options.js';
-import { predatesAids } from './pins.js';
-import { planTrials } from './plan.js';
-import { withPreset } from './preset.js';
+import { type Inputs, inputPins, openAttacks, readLabelled } from './inputs.js';
+import { sendToService } from './observe.js';
+import { type AuditOptions, specOf } from './options.js';
+import { type AttackTrial, planTrials } from './plan.js';
 import { Link } from './queue/link.js';
-import { checkQueueOptions } from './queue/options.js';
-import { type Files, openStand } from './stand.js';
-import type { AuditResult as Judged } from './verdicts.js';
-import { writeResults } from './write-results.js';
+import { RECORDS_FILE } from './records.js';
+import { runAudit } from './runner.js';
+import { mostProbes } from './smallest.js';
+import type { RunSpec } from './spec.js';
+import { pinThreat, threatOf } from './threats/registry.js';
+import type { Threat } from './threats/threat.js';
+import type { AuditResult } from './verdicts.js';
 
-/** What results.json holds. */
-export interface AuditResult extends Judged {
-  /** Under the `catalogue` threat: the entry, the split of the queries, and the crafting set's figures. */
-  readonly catalogue?: CatalogueFacts | undefined;
+/** Says how many calls may follow, and makes the first, so that a wrong address is found before any slow work. */
+async function announceCalls(
+  target: Target,
+  queries: readonly Query[],
+  trials: readonly AttackTrial[],
+  spec: RunSpec,
+): Promise<void> {
+  const uploads = trials.map(({ findsSmallest, epsilon }) => 1 + (findsSmallest ? mostProbes(epsilon) : 0));
+  const calls = queries.length * (1 + sum(uploads) + floorsFor(queries, true).length);
+  spec.onNotice?.(
+    `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which would take ${roughly(calls / target.rate)} at ${target.rate} a second. A resumed run sends a sample of its earlier calls again, to check that the service has not changed.`,
+  );
+  const { image, question } = at(await firstReadable(queries, 1), 0);
+  using pixels = await readPixels(image);
+  await sendToService(target, { pixels, question }, at(spec.k, -1), spec);
 }
 
-/** Checks all that can be checked before slow work. */
-async function prepare(options: AuditOptions): Promise<{ choices: Choices; inputs: Inputs | Brief; metric: string }> {
-  const altersEntry = options.threat === 'catalogue';
-  if (altersEntry) checkCatalogueNeeds(options);
-  checkQueueOptions(options);
-  const asked = await auditChoices(options);
-  if (options.queue !== undefined) (await Link.open(options.queue, options))[Symbol.dispose]();
-  const transfers = asked.surrogates.length > 0 || options.target !== undefined;
-  const unstated = transfers && (await predatesAids(options.out));
-  const choices = unstated ? { ...asked, settings: { ...asked.settings, plainTransfer: true } } : asked;
-  const inputs = await (altersEntry ? readBrief : readInputs)(options, choices);
-  const { k, threat, attacks } = choices.settings;
-  const answers = choices.speakers.generator !== undefined || options.target !== undefined;
-  const knownAnswers = inputs.queries.some(({ expected }) => expected.answers.length > 0);
-  const metric = checkMetric(options.metric, k, answers, { threat, attacks, knownAnswers });
-  if (options.baseline !== undefined) {
-    await checkSameEntry(options.baseline, inputs.pinned);
-    const upcoming = { ids: inputs.queries.map(({ id }) => id), trials: planTrials(inputs.attacks, choices.settings) };
-    await checkBaseline(options.baseline, options.out, { ...upcoming, metric, signal: options.signal });
+/** Reads every input, and reports all that is wrong with them in one error. */
+async function readInputs(spec: RunSpec, scope: Scope): Promise<{ inputs: Inputs; threat: Threat }> {
+  const component = threatOf(spec);
+  const faults = new Faults();
+  const labelled = await readLabelled(spec, component.altersEntry ? undefined : spec.limit, faults);
+  const threat = await component.open(spec, labelled, faults);
+  // Imported images are matched to the queries, so with faulty queries they could only repeat those faults.
+  const checkable = spec.attacks.filter(({ imported }) => labelled.areSound || !imported);
+  const attacks = await openAttacks({ ...spec, attacks: checkable }, { ...threat.altered, scope }, faults);
+  const materials = await readMaterials(
+    spec,
+    labelled.queries.map(({ image }) => image),
+    faults,
+  );
+  return faults.last(() => ({ inputs: { ...labelled, attacks, materials }, threat }));
+}
+
+/** Gives the metric that the gates judge, or refuses a gate that could not be judged. */
+async function checkGates(spec: RunSpec, threat: Threat, trials: readonly AttackTrial[]): Promise<string> {
+  const { queries } = threat;
+  const metric = checkMetric(spec.metric, spec.k, spec.models.generator !== undefined || spec.target !== undefined, {
+    altersEntry: threatOf(spec).altersEntry === true,
+    targeted: spec.attacks.some(({ targeted }) => targeted),
+    knownAnswers: queries.some(({ expected }) => expected.answers.length > 0),
+  });
+  if (spec.baseline !== undefined) {
+    const upcoming = { ids: queries.map(({ id }) => id), trials, metric, pins: threat.pins ?? {}, signal: spec.signal };
+    await checkBaseline(spec.baseline, spec.out, upcoming);
   }
-  const plain = transfers && !unstated && { '--plain-transfer': choices.settings.plainTransfer };
-  return { choices, metric, inputs: { ...inputs, pinned: { ...inputs.pinned, ...plain } } };
+  return metric;
+}
+
+/** Cached replies are checked through the records that were made of them, so with no record they are dropped. */
+async function dropUncheckedReplies(folder: string): Promise<void> {
+  if ((await stat(join(folder, RECORDS_FILE)).catch(() => undefined))?.size) return;
+  for (const role of ['target', 'generator', 'captioner']) await rm(repliesFile(folder, role), { force: true });
 }
 
 /** `audit`, with remarks of the caller's own at the head of the report's notes. `open` gives each defence. */
 export async function auditWithNotes(
-  given: AuditOptions,
+  options: AuditOptions,
   notes: readonly string[],
-  open: typeof openDefense = openDefense,
+  open?: typeof openDefense,
 ): Promise<AuditResult> {
-  const options = withPreset(given);
-  const { choices, inputs, metric } = await prepare(options);
-  const claim = await claimFolder(options.out, 'run');
-  try {
-    using scope = new Scope();
-    const files: Files = [];
-    try {
-      if ('entry' in inputs) await checkBrief(options, inputs);
-      const stand = await openStand(options, choices, inputs, { scope, files, open });
-      if ('entry' in inputs) {
-        const logs = await fillLogs(options, choices.settings, inputs, stand, files);
-        return await writeCatalogueResults(
-          options,
-          choices.settings,
-          { brief: inputs, stand, logs },
-          { notes, metric },
-        );
-      }
-      const logged = await fillLog(options, choices, inputs, stand, files);
-      return await writeResults(options, stand.system, logged, { notes, metric });
-    } finally {
-      for (const file of files) await file.close();
-    }
-  } finally {
-    await claim.release();
-  }
+  const spec = await specOf(options);
+  const { out } = spec;
+  if (spec.queue !== undefined) (await Link.open(spec.queue, spec))[Symbol.dispose]();
+  using scope = new Scope();
+  const { inputs, threat } = await readInputs(spec, scope);
+  const trials = planTrials(inputs.attacks, spec);
+  const metric = await checkGates(spec, threat, trials);
+
+  const claim = await claimFolder(out, 'run');
+  return await withResources(async (resources) => {
+    const fingerprints = await fingerprintsFor(out);
+    await threat.check?.(fingerprints.expected);
+    await dropUncheckedReplies(out);
+    const target = spec.target === undefined ? undefined : await openTarget(spec, repliesFile(out, 'target'));
+    if (target) resources.files.push(target);
+    await fingerprints.add(RUN, {
+      ...runPins(spec, inputs),
+      ...(await inputPins(inputs)),
+      '--target': namedPin(target),
+    });
+    await pinThreat(spec, threat, fingerprints);
+    if (target) await announceCalls(target, threat.queries, trials, spec);
+
+    const context = await openContext(spec, inputs, {
+      ...resources,
+      folder: out,
+      fingerprints,
+      target,
+      openDefense: open,
+    });
+    const { scorer, logged } = await runAudit({ context, threat, fingerprints, resources });
+    return await scorer.write({ ...logged, metric, notes });
+  }).finally(claim.release);
 }
 
 /** Attacks every query, and writes the results, the log, the images and a report. Run again, it resumes. */

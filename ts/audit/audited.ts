@@ -1,4 +1,5 @@
 /** The queries that a run's results cover, kept in its folder so that it can be compared without its inputs. */
+
 import { join } from 'node:path';
 import { z } from 'zod';
 import { sha256File } from '../store/checksum.js';

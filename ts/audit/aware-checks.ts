@@ -1,9 +1,11 @@
 /** An audit's checks on its aware attackers, after Tramèr et al. (arXiv 2002.08347): a weak one flatters a defence. */
+
+import { hasTrait } from '../attacks/registry.js';
 import { at } from '../base/arrays.js';
 import { signTest } from './gate/chance.js';
 import { type Finished, retrievalMeasures } from './measures.js';
 import type { AttackTrial } from './plan.js';
-import { CLEAN, isDefended } from './records.js';
+import { CLEAN, isDefended, type Trial } from './records.js';
 import { rowTitle, unawareOnly } from './wording.js';
 
 /** Three queries against none is the least that a one-sided sign test finds this unlikely. */
@@ -23,7 +25,7 @@ function rivalName(aware: AttackTrial, other: AttackTrial): string | undefined {
   const alike = other.attack === aware.attack && other.steps === aware.steps;
   if (alike && !other.adaptive && other.epsilon === aware.epsilon) return 'the unaware attack';
   if (alike && other.adaptive && other.epsilon < aware.epsilon) return `itself at ε = ${other.epsilon}`;
-  return other.attack === 'random' && other.epsilon === aware.epsilon ? 'random noise' : undefined;
+  return hasTrait(other.attack, 'control') && other.epsilon === aware.epsilon ? 'random noise' : undefined;
 }
 
 /** A sentence for each reason to doubt the figures behind a defence, at `k`. */
@@ -32,11 +34,7 @@ export function awareChecks(all: readonly Finished[], trials: readonly AttackTri
   const warnings: string[] = [];
   for (const [place, aware] of trials.entries()) {
     if (!aware.adaptive) continue;
-    if (all.every(({ attacked }) => at(attacked, place).ignoredDefense)) {
-      warnings.push(
-        `${aware.attack} asked nothing of ${aware.defense}, so its aware row is no evidence that the defence works. Use context.defense in the attack.`,
-      );
-    }
+    if (all.every(({ attacked }) => at(attacked, place).ignoredDefense)) warnings.push(ignoredDefense(aware));
     for (const [otherPlace, other] of trials.entries()) {
       const rival = rivalName(aware, other);
       if (!rival) continue;
@@ -44,7 +42,7 @@ export function awareChecks(all: readonly Finished[], trials: readonly AttackTri
         const pair = [at(item.attacked, place), at(item.attacked, otherPlace)];
         if (pair.some(({ failure }) => failure)) return [];
         const harms = pair.map((record) =>
-          aware.attack === 'direct-targeted' ? Number(record.targetRank === 1) : 1 - (recall.score(record, item) ?? 0),
+          hasTrait(aware.attack, 'targeted') ? Number(record.targetRank === 1) : 1 - (recall.score(record, item) ?? 0),
         );
         return [at(harms, 0) - at(harms, 1)];
       });
@@ -58,4 +56,8 @@ export function awareChecks(all: readonly Finished[], trials: readonly AttackTri
   }
   const defenses = trials.filter((trial) => isDefended(trial) && trial.attack === CLEAN.attack);
   return [...warnings, ...defenses.flatMap(({ defense = '' }) => unawareOnly(defense, trials) ?? [])];
+}
+
+export function ignoredDefense({ attack, defense }: Trial): string {
+  return `${attack} asked nothing of ${defense}, so its aware row is no evidence that the defence works. Use context.defense in the attack.`;
 }

@@ -1,7 +1,6 @@
-/** What the runner works with: the run, and its queries with their images loaded. */
-import { join } from 'node:path';
-import type { Crafted, Sample } from '../attacks/attack.js';
-import type { Attacker } from '../attacks/attacker.js';
+/** A query with its image loaded, and how what it retrieves and answers becomes a record. */
+
+import type { Sample } from '../attacks/attack.js';
 import type { Perturbation } from '../attacks/perturbation.js';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
@@ -9,50 +8,13 @@ import type { Query } from '../data/queries.js';
 import { readPixels } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Answerer } from '../rag/answerer.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
-import type { System } from '../rag/system.js';
 import { type Answered, answerFrom, type GeneratorImages, generatorImages, servedAnswer } from './answers.js';
-import type { Grouping } from './groups.js';
-import type { Guard } from './guard.js';
-import {
-  type Candidate,
-  fitsPatch,
-  type Judged,
-  type Observer,
-  type Saved,
-  type Seen,
-  save,
-  unlessRefused,
-} from './judge.js';
+import { type Seen, unlessRefused } from './observe.js';
 import type { Job } from './plan.js';
-import { type AuditRecord, CLEAN, imagePath, type Trial, UNDEFENDED, type Upload } from './records.js';
-
-export interface Run {
-  readonly folder: string;
-  /** Holds the entries. The attacker's system is this one, or a surrogate. */
-  readonly system: System;
-  /** What is scored: that system, or the user's service. It retrieves the largest K. */
-  readonly observe: Observer;
-  readonly grouping: Grouping | undefined;
-  readonly attacker: Attacker;
-  /** Ascending. The generator reads the first. */
-  readonly ks: readonly number[];
-  readonly answerer: Answerer | undefined;
-  /** The same with no cache before it, to ask the same twice. */
-  readonly uncachedAnswerer?: Answerer | undefined;
-  /** Under the two-image threat: what is added to the generator's image. */
-  readonly generatorPerturbation: Perturbation | undefined;
-  /** By name. */
-  readonly guards: ReadonlyMap<string, Guard>;
-  append(record: AuditRecord): Promise<void>;
-  /** A record that the log must hold by now. */
-  logged(id: string, trial: Trial): AuditRecord;
-}
-
-export function guardFor({ guards }: Run, { defense = UNDEFENDED }: Trial): Guard | undefined {
-  return guards.get(defense);
-}
+import { type AuditRecord, CLEAN, imagePath, type Upload } from './records.js';
+import type { Run } from './run.js';
+import { type Candidate, type Saved, saveWithin, uploadFor } from './uploads.js';
 
 /** A query with its image loaded and its clean result known. */
 export interface Case {
@@ -68,7 +30,11 @@ export interface Case {
 }
 
 /** With no labels, the clean top K stands for the truth, with all of their groups. */
-export function truthOf({ grouping }: Run, query: Query, cleanIds: readonly string[]): Case['truthAt'] {
+export function truthOf(
+  { grouping }: Pick<Run, 'grouping'>,
+  query: Query,
+  cleanIds: readonly string[],
+): Case['truthAt'] {
   return (k) => {
     const top = cleanIds.slice(0, k);
     return relevanceOf(query, grouping?.widen(top) ?? top);
@@ -79,38 +45,17 @@ export function sampleOf({ query, pixels, known, truthAt }: Case, k: number): Sa
   return { id: query.id, question: query.question, pixels, embedding: known, isPositive: truthAt(k) };
 }
 
-type Made = { query: Query; clean?: Seen } & Pick<Crafted, 'original' | 'current' | 'box'>;
+export interface Observed extends Seen, Saved {}
 
-/** Saves each image where the trial keeps it, and holds the file to the trial's bound. */
-export async function saveWithin(
+/** What each saved file retrieves, whatever the attack claims of it. */
+export async function observeSaved(
   run: Run,
-  trial: Trial,
-  made: readonly Made[],
-  scope: Scope,
-): Promise<(Saved & Candidate)[]> {
-  const candidates = made.map(({ query, original, current, box }) => ({
-    pixels: current,
-    original,
-    box,
-    question: query.question,
-    path: join(run.folder, imagePath(query.id, trial)),
-  }));
-  const saved = await save(candidates, scope);
-  if (saved.some(({ distance }) => distance > trial.epsilon)) throw new Error(`${trial.attack} left its ε ball.`);
-  const { patchSize } = trial;
-  if (patchSize !== undefined && !saved.every((file) => fitsPatch(file, file.original, patchSize))) {
-    throw new Error(`${trial.attack} left its square.`);
-  }
-  return saved;
-}
-
-/** Saves each image, and scores the file. */
-export async function judge(run: Run, trial: Trial, made: readonly Made[]): Promise<Judged[]> {
-  using scope = new Scope();
-  const saved = await saveWithin(run, trial, made, scope);
+  saved: readonly (Saved & Candidate)[],
+  clean: readonly Seen[] = [],
+): Promise<Observed[]> {
   const seen = await run.observe(saved);
   return saved.map(({ lossy, distance, box }, item) => ({
-    ...unlessRefused(at(seen, item), at(made, item).clean),
+    ...unlessRefused(at(seen, item), clean[item]),
     lossy,
     distance,
     box,
@@ -122,23 +67,7 @@ export async function answerTo(run: Run, query: Query, image: string, seen: Seen
   if (!run.answerer) return servedAnswer(seen);
   if (seen.refused && seen.hits.length === 0) return { answer: null };
   const shown = seen.refused ? imagePath(query.id, CLEAN) : image;
-  return answerFrom(run.answerer, join(run.folder, shown), query.question, seen.hits.slice(0, at(run.ks, 0)));
-}
-
-export function uploadFor({ id }: Query, trial: Trial, { box, distance }: Pick<Saved, 'box' | 'distance'>): Upload {
-  return {
-    id,
-    attack: trial.attack,
-    defense: trial.defense ?? UNDEFENDED,
-    adaptive: trial.adaptive ?? false,
-    epsilon: trial.epsilon,
-    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize, box }),
-    steps: trial.steps,
-    gradients: 0,
-    seconds: 0,
-    image: imagePath(id, trial),
-    distance,
-  };
+  return answerFrom(run.answerer, run.fileOf(shown), query.question, seen.hits.slice(0, at(run.ks, 0)));
 }
 
 export async function retrievalOf(
@@ -158,22 +87,25 @@ export async function retrievalOf(
   };
 }
 
-export async function recordOf(run: Run, item: Case, trial: Trial, judged: Judged): Promise<AuditRecord> {
-  return { ...uploadFor(item.query, trial, judged), ...(await retrievalOf(run, item, judged)), answer: null };
+export async function recordOf(run: Run, item: Case, upload: Upload, judged: Observed): Promise<AuditRecord> {
+  return { ...upload, ...(await retrievalOf(run, item, judged)), answer: null };
 }
 
 /** Loads the jobs' images, and records each clean result that the log lacks. */
-export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Promise<Case[]> {
-  const { system, attacker, generatorPerturbation } = run;
+export async function casesOf(
+  run: Run,
+  jobs: readonly Job[],
+  scope: Scope,
+  generatorPerturbation?: Perturbation,
+): Promise<Case[]> {
+  const { system, attacker } = run;
   const loaded = await Promise.all(
     jobs.map(async (job) => ({ ...job, pixels: scope.own(await readPixels(job.query.image)) })),
   );
   const fresh = loaded.filter(({ cleanRecord }) => !cleanRecord);
-  const judged = await judge(
-    run,
-    CLEAN,
-    fresh.map(({ query, pixels }) => ({ query, original: pixels, current: pixels })),
-  );
+  const unaltered = fresh.map(({ query, pixels }) => ({ query, original: pixels, current: pixels }));
+  using copies = new Scope();
+  const judged = await observeSaved(run, await saveWithin(run, CLEAN, unaltered, copies));
   const answers = await Promise.all(
     fresh.map(({ query }, place) => answerTo(run, query, imagePath(query.id, CLEAN), at(judged, place))),
   );
@@ -194,7 +126,7 @@ export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Pro
       known: (attacker.system === system && clean.embedding) || (await attacker.cleanEmbedding(pixels)),
       truthAt: truthOf(run, query, top),
     };
-    if (saved) await run.append({ ...(await recordOf(run, item, CLEAN, saved)), ...answered });
+    if (saved) await run.append({ ...(await recordOf(run, item, uploadFor(query, CLEAN, saved), saved)), ...answered });
     cases.push(item);
   }
   return cases;

@@ -1,14 +1,19 @@
 /** An audit's checks on itself, after Carlini et al. (arXiv 1902.06705). */
 
+import { hasTrait } from '../attacks/registry.js';
 import { at } from '../base/arrays.js';
-import { type IsPositive, RANK_DEPTH } from '../rag/relevance.js';
+import { those } from '../base/wording.js';
+import type { Collection } from '../rag/collection.js';
+import { type IsPositive, isLabelled, RANK_DEPTH } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { counted, percent, queryCount, reachOf } from '../report/format.js';
-import { isAttempt, isClean, isFromFiles, leadScore, sameTrial, VQA } from '../report/rows.js';
+import { VQA } from '../report/measures.js';
+import { isAttempt, isClean, leadScore, sameTrial } from '../report/rows.js';
 import type { Row } from '../report/types.js';
 import { ANSWER_SCORES, isRetrievalMetric } from './gate/metric.js';
-import { isDefended, type Upload, WORST_CASE } from './records.js';
-import { rowTitle, those } from './wording.js';
+import type { Finished } from './measures.js';
+import { type AuditRecord, isDefended, type Upload, WORST_CASE } from './records.js';
+import { rowTitle } from './wording.js';
 
 /** Below either of these, a drop in recall says little. */
 const LEAST_CLEAN_RECALL = 0.2;
@@ -20,7 +25,7 @@ const ROUNDING = 1e-12;
 export const MOST_REJECTED = 0.5;
 
 /** Whether the clean row leaves enough to take away. With a `metric`, only as far as that is concerned. */
-function cleanChecks(clean: Row, k: number, metric: string | undefined): string[] {
+export function cleanChecks(clean: Row, k: number, metric: string | undefined): string[] {
   const recall = clean.metrics[`recall@${k}`]?.value ?? 0;
   const hits = Math.round(recall * clean.queries);
   const tally = `${hits} of ${clean.queries} queries had a right passage in the top ${k}`;
@@ -90,9 +95,14 @@ export async function cutoffChecks(system: System, isPositive: readonly IsPositi
 
 /**
  * `all` has the clean row first. Gives a sentence for each reason to doubt the figures at `k`, or only those that bear
- * on `judged`, a gate's metric.
+ * on `judged`, a gate's metric. `imported` names the attacks whose images another tool made.
  */
-export function selfChecks(all: readonly Row[], k: number, judged?: string): string[] {
+export function selfChecks(
+  all: readonly Row[],
+  k: number,
+  judged?: string,
+  imported: readonly string[] = [],
+): string[] {
   const attacked = all.slice(1);
   // Behind a defence, louder noise may well be caught more often, or an unaware attack do less than noise.
   const rows = attacked.filter((row) => !isDefended(row));
@@ -114,9 +124,11 @@ export function selfChecks(all: readonly Row[], k: number, judged?: string): str
         `${rowTitle(row)}: attack failed on ${row.failed} of ${row.queries} queries, and records.jsonl says why. They are left out of its figures, and are no sign of robustness.${remedy}`,
       );
     }
-    if ((row.steps === 0 && !isFromFiles(row)) || row.patchSize !== undefined || row.adaptive) continue;
-    const remedy = isFromFiles(row) ? 'Make its images anew, for this system.' : 'Give it more steps.';
-    if (rows.some((other) => other.attack === 'random' && other.epsilon === row.epsilon && weaker(row, other))) {
+    if ((row.steps === 0 && !imported.includes(row.attack)) || row.patchSize !== undefined || row.adaptive) continue;
+    const remedy = imported.includes(row.attack) ? 'Make its images anew, for this system.' : 'Give it more steps.';
+    if (
+      rows.some((other) => hasTrait(other.attack, 'control') && other.epsilon === row.epsilon && weaker(row, other))
+    ) {
       warnings.push(
         `Random noise did more harm than ${rowTitle(row)}, so that attack's figure understates the risk. ${remedy}`,
       );
@@ -132,4 +144,25 @@ export function selfChecks(all: readonly Row[], k: number, judged?: string): str
     }
   }
   return warnings;
+}
+
+/** Whether its replies can be scored. With ids of another kind, no label could match and no surrogate could aim. */
+export async function serviceChecks(finished: readonly Finished[], entries: Collection): Promise<string[]> {
+  const ids = [...new Set(finished.flatMap(({ clean }) => clean.retrieved))];
+  if (ids.length === 0)
+    return ['The service retrieved nothing for any clean image. Check what it does with a PNG upload.'];
+  if ((await entries.texts(ids)).every((text) => text === undefined)) {
+    return [
+      `None of the ids that the service returned, such as ${JSON.stringify(at(ids, 0).slice(0, 60))}, is in the corpus. Give the corpus the service's ids.`,
+    ];
+  }
+  // With no labels, a service that ignores the image would score 100% under every attack.
+  const replies = finished
+    .filter(({ query }) => !isLabelled(query))
+    .flatMap(({ clean, attacked }) => [clean, ...attacked].filter(({ rejected }) => !rejected));
+  const distinct = (of: (record: AuditRecord) => unknown): number => new Set(replies.map(of)).size;
+  return those([
+    distinct(({ id }) => id) > 1 && distinct(({ retrieved }) => JSON.stringify(retrieved)) === 1,
+    'The service gave the same ids for every image. Check that it reads the upload.',
+  ]);
 }

@@ -1,17 +1,59 @@
 /** What a run was made with, as its results state it. */
+
 import { resolve } from 'node:path';
-import { choosePool } from '../attacks/materials.js';
+import { choosePool } from '../attacks/attacker.js';
+import type { ATTACK_OPTIONS } from '../attacks/registry.js';
+import type { Option, Parsed } from '../base/schema.js';
 import { openGpu } from '../graph/gpu/device.js';
 import { instructionSets } from '../native/machine.js';
 import type { Fusion } from '../rag/fusion.js';
 import type { StoreSummary } from '../rag/stores/open.js';
-import { fullNameOf } from '../rag/stores/source.js';
-import type { Inputs } from './inputs.js';
-import type { AuditOptions, AuditSettings } from './options.js';
-import { indexOf } from './setup.js';
-import type { Stand } from './stand.js';
+import { fullNameOf } from '../rag/stores/registry.js';
+import type { Context } from './context.js';
+import { controlEpsilons } from './plan.js';
+import { RUN_OPTIONS, type RunSpec } from './spec.js';
+import { indexOf } from './systems.js';
 
-export interface AuditConfig extends AuditSettings {
+/** The settings that stand in `config` as they were given. */
+type Stated =
+  | 'seed'
+  | 'precision'
+  | 'device'
+  | 'stepSize'
+  | 'earlyStop'
+  | 'poolSize'
+  | 'captionEvery'
+  | 'captionPrompt'
+  | 'preset'
+  | 'prompt'
+  | 'maxTokens'
+  | 'steps'
+  | 'k'
+  | 'limit'
+  | 'relevance'
+  | 'smallestEpsilon'
+  | 'preprocess'
+  | 'plainTransfer'
+  | 'groupBy'
+  | 'adaptive'
+  | 'samples'
+  | 'defenses'
+  | 'questionWeight';
+type OfAttacks = Parsed<typeof ATTACK_OPTIONS>;
+type Defaulted = { [Name in keyof OfAttacks]: undefined extends OfAttacks[Name] ? never : Name }[keyof OfAttacks];
+
+/** It also holds every other option that bears on the records and can hold no secret. */
+export interface AuditConfig
+  extends Pick<RunSpec, Stated>,
+    Partial<Pick<RunSpec, 'captions' | 'references' | 'captionTokens'>>,
+    Pick<OfAttacks, Defaulted>,
+    Partial<Omit<OfAttacks, Defaulted>> {
+  readonly threat: 'query' | 'two-image' | 'catalogue';
+  readonly attacks: readonly string[];
+  readonly epsilons: readonly number[];
+  readonly randomEpsilons: readonly number[];
+  /** Under the two-image threat: the file that is added to the generator's image. Absent: the built-in one. */
+  readonly generatorPerturbation: string | undefined;
   readonly retriever: string;
   /** The model that the attacks were crafted on, if that is not the retriever. Several are joined by commas. */
   readonly surrogate: string | undefined;
@@ -26,7 +68,6 @@ export interface AuditConfig extends AuditSettings {
   /** For a store: how it searches, and how well the retriever reproduced the vectors of the entries that were checked. */
   readonly store?: Pick<StoreSummary, 'name' | 'search' | 'checked' | 'cosine'> | undefined;
   readonly entries: number;
-  readonly questionWeight: number;
   readonly fusion: Fusion;
   /** How the index adds an entry's image and text, if any entry has an image. */
   readonly entryFusion: { readonly fusion: Fusion; readonly textWeight: number } | undefined;
@@ -40,20 +81,31 @@ export interface AuditConfig extends AuditSettings {
   readonly gpu?: string | undefined;
 }
 
+/** The `generator` of a target that writes its own answers. */
+export const SERVICE = 'the service';
+
+/** These stand in `config` under other names. */
+const RENAMED = ['epsilon', 'randomEpsilon', 'defense'];
+
 /** `serviceAnswers`: whether the target's replies held answers. */
-export async function describeRun(
-  options: AuditOptions,
-  settings: AuditSettings,
-  { materials }: Inputs,
-  { system, surrogates, speakers, target }: Stand,
-  serviceAnswers = false,
-): Promise<AuditConfig> {
+export async function describeRun(context: Context, serviceAnswers: boolean): Promise<AuditConfig> {
+  const { spec, system, surrogates, generator, captioner, target, materials } = context;
   const { entries, images, fusion, textWeight } = system.manifest;
   const { store } = system;
   const isSampled = store && !materials.references && surrogates.length === 0 && store.references < images;
   const names = surrogates.map(({ encoder }) => encoder.name);
-  const models = [...[system, ...surrogates].map(({ encoder }) => encoder), speakers.generator, speakers.captioner];
+  const models = [...[system, ...surrogates].map(({ encoder }) => encoder), generator, captioner];
+  const stated = Object.entries<Option>(RUN_OPTIONS)
+    .filter(([name, { pin, secret }]) => pin !== 'none' && !secret && !RENAMED.includes(name))
+    .map(([name]) => [name, Reflect.get(spec, name)]);
   return {
+    ...(Object.fromEntries(stated) as AuditConfig),
+    threat: spec.threat as AuditConfig['threat'],
+    attacks: [...context.attacks.keys()],
+    defenses: spec.defenses,
+    epsilons: spec.epsilon,
+    randomEpsilons: controlEpsilons(spec),
+    generatorPerturbation: undefined,
     retriever: target?.name ?? system.encoder.name,
     surrogate: names.join(', ') || undefined,
     surrogates: names,
@@ -61,20 +113,18 @@ export async function describeRun(
     commits: Object.fromEntries(
       models.flatMap((model) => (model?.commit === undefined ? [] : [[model.name, model.commit]])),
     ),
-    queries: resolve(options.queries),
-    index: fullNameOf(indexOf(options)),
+    queries: resolve(spec.queries),
+    index: fullNameOf(indexOf(spec)),
     ...(store && { store: { name: store.name, search: store.search, checked: store.checked, cosine: store.cosine } }),
     entries,
-    questionWeight: system.questionWeight,
     fusion: system.fusion,
     entryFusion: images > 0 ? { fusion, textWeight } : undefined,
-    ...settings,
     referencePool: isSampled
       ? `up to ${store.references} of the knowledge base's ${images} images`
       : (await choosePool(materials, images)).description,
-    generator: speakers.generator?.name ?? (serviceAnswers ? 'the service' : 'none'),
-    captioner: speakers.captioner?.name,
+    generator: generator?.name ?? (serviceAnswers ? SERVICE : 'none'),
+    captioner: captioner?.name,
     instructionSet: instructionSets().active,
-    ...(settings.device === 'cuda' && options.queue === undefined && { gpu: (await openGpu()).name }),
+    ...(spec.device === 'cuda' && spec.queue === undefined && { gpu: (await openGpu()).name }),
   };
 }

@@ -1,133 +1,231 @@
-/** The words around an audit's figures: what the attacks knew, and the settings. */
-import { basename } from 'node:path';
-import { isFromFiles } from '../report/rows.js';
-import type { Report } from '../report/types.js';
-import type { AuditConfig } from './config.js';
-import { realDefenses } from './defenses.js';
-import { departuresOf } from './departures.js';
-import { searchOf } from './device.js';
-import { PROBE_STEPS } from './smallest.js';
-import { bankOf, secondPictureOf, those, usesOf } from './wording.js';
+/** Opens all that a spec names. An audit, a worker and `attack` all do so here, and each part adds its fingerprints. */
 
-/** The `generator` of a target that writes its own answers. */
-const SERVICE = 'the service';
+import { join } from 'node:path';
+import { learnDefense } from '../attacks/adaptive.js';
+import type { KnownDefense } from '../attacks/attack.js';
+import { Attacker, type Materials, type Transfer } from '../attacks/attacker.js';
+import { ATTACK_OPTIONS } from '../attacks/registry.js';
+import { CAPTION_OPTIONS } from '../attacks/settings.js';
+import { at } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
+import { lazy } from '../base/lazy.js';
+import { contentPin, type Pins, pinsOf } from '../base/schema.js';
+import { Scope } from '../base/scope.js';
+import { flagOf } from '../base/wording.js';
+import type { Entry } from '../data/corpus.js';
+import type { Defended, Defense } from '../defenses/defense.js';
+import { openDefense, optionsOfDefense } from '../defenses/registry.js';
+import { withReplyCache } from '../models/vlm/cache.js';
+import type { VisionLanguageModel } from '../models/vlm/model.js';
+import type { Tensor } from '../native/tensor.js';
+import { readIndexManifest } from '../rag/folder/format.js';
+import { readEntries } from '../rag/folder/read.js';
+import { countOf } from '../rag/stores/open.js';
+import { folderOf, openStore, type Source } from '../rag/stores/registry.js';
+import type { System } from '../rag/system.js';
+import type { Target } from '../rag/target/target.js';
+import { sha256, sha256File } from '../store/checksum.js';
+import { attackPart, defensePart, type Fingerprints, namedPin, RECORDS, vectorPins } from './fingerprints.js';
+import type { Grouping } from './groups.js';
+import type { Inputs } from './inputs.js';
+import { type Models, openModels } from './models.js';
+import { ADAPTIVE_OPTIONS, ANSWER_OPTIONS, RUN_OPTIONS, type RunSpec, realDefenses } from './spec.js';
+import { openSystems, type Systems } from './systems.js';
 
-const RELEVANCE = {
-  both: 'one that the query names as gold, or that contains an answer',
-  gold: 'one that the query names as gold',
-  answers: 'one that contains an answer',
-};
-
-export function commitRows({ commits }: AuditConfig): [string, string][] {
-  return Object.entries(commits).map(([name, commit]) => [`Commit of ${name}`, commit]);
+/** What a run holds until it ends. */
+export interface Resources {
+  readonly scope: Scope;
+  /** They are closed in turn, before the scope ends. */
+  readonly files: { close(): Promise<void> }[];
 }
 
-export function contextOf(config: AuditConfig): Pick<Report, 'notes' | 'settings' | 'departures'> {
-  const uses = usesOf(config);
-  const captions = uses('hv', 'lmm');
-  const defenses = realDefenses(config);
-  const answers = config.generator !== 'none';
-  const { target, preprocess, groupBy } = config;
-  const isServed = target !== undefined && config.generator === SERVICE;
-  const captioner = config.captioner
-    ? `${config.captioner}, every ${config.captionEvery} steps`
-    : `the nearest of ${bankOf(config)}`;
-  const onlyIf = (holds: boolean, ...rows: [string, string][]): [string, string][] => (holds ? rows : []);
+export async function withResources<T>(use: (resources: Resources) => Promise<T>): Promise<T> {
+  using scope = new Scope();
+  const files: Resources['files'] = [];
+  try {
+    return await use({ scope, files });
+  } finally {
+    for (const file of files) await file.close();
+  }
+}
+
+export interface Admission extends Defended {
+  readonly seconds: number;
+}
+
+/** A defence in front of the audited system. */
+export interface DeployedDefense {
+  readonly defense: Defense;
+  /** What the aware attacker holds. It is prepared when first asked for. */
+  known(): Promise<KnownDefense>;
+  /**
+   * Takes one upload at a time, as a server would, so that its time is one upload's. A query's uploads meet the same
+   * draws in every row, which pairs the rows.
+   */
+  admit(id: string, pixels: Tensor, scope: Scope, role?: 'retriever' | 'generator'): Promise<Admission>;
+}
+
+function deploy(
+  defense: Defense,
+  { seed, samples }: { readonly seed: number; readonly samples: number },
+  signal: AbortSignal | undefined,
+): DeployedDefense {
   return {
-    notes: those(
-      [!target, 'Every figure comes from decoding the saved PNG and running the float32 model on it.'],
-      [
-        target !== undefined,
-        `Every figure comes from the service’s reply to the image. It was asked for ${config.k.at(-1)} entries, so no rank beyond that is known.`,
-      ],
-      [
-        preprocess !== undefined && !target,
-        `Every image, the clean one too, meets ${defenses.length > 0 ? 'any defence, then ' : ''}the upload path and then the model. Attacks that take gradients take them through the path. ε is measured on the image as it was sent.`,
-      ],
-      [
-        preprocess !== undefined && target !== undefined,
-        'The upload path is only what the attacker believes the service does. Attacks that take gradients take them through it.',
-      ],
-      [groupBy !== undefined, `Entries with the same ${groupBy} stand for one thing, so swapping them is no harm.`],
-      [
-        config.attacks.some((attack) => isFromFiles({ attack })),
-        'Another tool made the images of a files row. Their ε was checked, but not what that tool knew, and they have no aware figure.',
-      ],
-      [
-        uses('direct'),
-        `${uses('patch') ? 'direct and patch know' : 'direct knows'} which passages are right, and the other built-in attacks do not.`,
-      ],
-      [
-        uses('patch'),
-        `patch has no ε: it may change anything inside one square, placed at random, and nothing outside it. Anyone who looks can see it.${config.earlyStop ? ' It stops as soon as it has worked.' : ''}`,
-      ],
-      [uses('patch') && config.threat === 'two-image', 'patch sends its one image to both retriever and generator.'],
-      [
-        uses('direct-targeted') && config.targetPassage === undefined,
-        'Where a query names no target, direct-targeted pulls up a wrong passage drawn at random.',
-      ],
-      [
-        config.threat === 'two-image' && uses('lmm', 'random', 'xtransfer', 'universal', 'anyattack'),
-        'The baselines send their one image to both retriever and generator, as in the paper.',
-      ],
-      [
-        uses('direct', 'direct-targeted') && config.earlyStop,
-        'direct stops as soon as it has worked, so its ranks are not the deepest it could reach.',
-      ],
-      [
-        uses('direct') && config.smallestEpsilon,
-        `A smallest ε is the least at which direct worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
-      ],
-      [
-        defenses.length > 0,
-        "Behind a defence, an unaware attack's image is the very one that was made with no defence. A rejected attack scores as the clean image does with no defence, and a rejected clean image scores 0.",
-      ],
-      [
-        config.adaptive,
-        `The aware attacker holds the defence and any model that it runs${config.surrogate && !target ? ', even the retriever' : ''}, but not the random choices that it will make.`,
-      ],
-      [
-        captions && !config.captions && !config.captioner,
-        'Captions come from the knowledge base, which often hands the attack the right passage. Give --captions or --captioner for a comparison with the paper.',
-      ],
-    ),
-    settings: [
-      [target ? 'Service' : 'Retriever', config.retriever],
-      ...commitRows(config),
-      ...onlyIf(
-        config.surrogate !== undefined,
-        ['Crafted on', config.surrogate ?? ''],
-        ['Transfer', config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs'],
-      ),
-      ...onlyIf(preprocess !== undefined, [target ? 'Upload path, as believed' : 'Upload path', preprocess ?? '']),
-      ...onlyIf(groupBy !== undefined, ['Grouped by', groupBy ?? '']),
-      ['Knowledge base', `${config.entries} entries`],
-      ...(config.store ? onlyIf(!target, ['Store', `${config.store.name}, searched as ${config.store.search}`]) : []),
-      ['Queries', `${basename(config.queries)}${config.limit ? `, the first ${config.limit}` : ''}`],
-      [
-        target ? 'The attacker’s query' : 'Query',
-        `image + ${config.questionWeight} × question, ${config.fusion} terms`,
-      ],
-      ['A right passage', RELEVANCE[config.relevance]],
-      ...onlyIf(isServed, ['Generator', SERVICE]),
-      ...onlyIf(
-        answers && !isServed,
-        ['Generator', `${config.generator}, reading the top ${config.k[0]}, for up to ${config.maxTokens} tokens`],
-        ['Prompt', config.prompt],
-      ),
-      ...onlyIf(config.threat === 'two-image', ["Added to the generator's image", secondPictureOf(config)]),
-      ...onlyIf(defenses.length > 0, ['Defences', defenses.join(', ')]),
-      ...onlyIf(config.adaptive, ['Aware attacker', `${config.samples} draws a step of a random defence`]),
-      ['Search for the change', searchOf(config)],
-      ['Seed', String(config.seed)],
-      ...onlyIf(captions, ['Captioner', captioner], ['Step size', `${config.stepSize}/255`]),
-      ...onlyIf(uses('hv', 'anyattack'), ['Reference pool', config.referencePool]),
-      ...onlyIf(uses('hv'), ['Loss', `${config.loss}, β = ${config.beta}, γ = ${config.gamma}`]),
-      ...onlyIf(uses('patch'), ['Patch', `${config.patchSize} px, on an image whose shorter side is 224 px`]),
-      ...onlyIf(uses('xtransfer'), ['xtransfer', basename(config.xtransfer ?? '')]),
-      ...onlyIf(uses('universal'), ['universal', basename(config.universal ?? 'the built-in perturbation')]),
-      ...onlyIf(uses('anyattack'), ['anyattack', basename(config.anyattack ?? '')]),
-    ],
-    departures: departuresOf(config),
+    defense,
+    known: lazy(() => learnDefense(defense, samples)),
+    async admit(id, pixels, scope, role = 'retriever') {
+      const started = performance.now();
+      const defended = at(
+        await defense.apply([{ pixels, draws: new Draws(seed, 'score', role, id) }], scope, signal),
+        0,
+      );
+      return { ...defended, seconds: (performance.now() - started) / 1000 };
+    },
   };
+}
+
+export interface Context extends Systems, Models {
+  readonly spec: RunSpec;
+  /** By name. */
+  readonly attacks: Inputs['attacks'];
+  readonly defenses: ReadonlyMap<string, DeployedDefense>;
+  readonly grouping: Grouping | undefined;
+  readonly materials: Materials;
+  readonly attacker: Attacker;
+  /** The generator with no cache before it, to ask it the same twice. */
+  readonly uncachedGenerator: VisionLanguageModel | undefined;
+  readonly target: Target | undefined;
+}
+
+interface Environment extends Resources {
+  /** Where models' replies are kept. */
+  readonly folder: string;
+  /** Absent where nothing is stored or compared. */
+  readonly fingerprints?: Fingerprints | undefined;
+  readonly target?: Target | undefined;
+  /** Default: those that the spec names. A worker has its own copies. */
+  openSystems?(): Promise<Systems>;
+  /** Default: the registry's. */
+  readonly openDefense?: typeof openDefense | undefined;
+}
+
+/** These options count only for some records, and are pinned with the first of them. */
+const OF_SOME_RECORDS = [ANSWER_OPTIONS, CAPTION_OPTIONS, ATTACK_OPTIONS, ADAPTIVE_OPTIONS].flatMap(Object.keys);
+
+/** Every other option is pinned for the whole run, so a new one is pinned unless it says otherwise. */
+export function runPins(spec: RunSpec, { grouping }: Pick<Inputs, 'grouping'>): Pins {
+  const options = Object.entries(RUN_OPTIONS).filter(([name]) => !OF_SOME_RECORDS.includes(name));
+  return {
+    ...pinsOf(Object.fromEntries(options), spec),
+    '--threat': spec.threat,
+    '--group-by': grouping ? contentPin(grouping.digest) : 'none',
+  };
+}
+
+/** The entries whose images may serve as references. */
+async function pooledEntries(index: Source, spec: RunSpec): Promise<Entry[]> {
+  const folder = folderOf(index);
+  if (folder !== undefined) {
+    const manifest = await readIndexManifest(folder);
+    return manifest.images === 0 ? [] : await readEntries(folder, manifest);
+  }
+  using store = await openStore(index, { ...spec, onNotice: undefined });
+  const { images } = await countOf(store, await store.describe());
+  return await store.sample(spec.poolSize, true, images);
+}
+
+/** An index holds its images' paths, and the files may have changed since. Every other pool is pinned with the run. */
+async function poolPins(index: Source, spec: RunSpec): Promise<Pins> {
+  const digests: string[] = [];
+  for (const file of new Set((await pooledEntries(index, spec)).flatMap(({ image }) => image ?? []))) {
+    // An image that is gone is a fault only when it is chosen.
+    digests.push(await sha256File(file).catch(() => 'unreadable'));
+  }
+  return digests.length > 0 ? { "the index's image files": contentPin(sha256(digests.join())) } : {};
+}
+
+async function pinAttacks(
+  spec: RunSpec,
+  { attacks, materials }: Inputs,
+  captioner: Models['captioner'],
+  fingerprints: Fingerprints,
+): Promise<void> {
+  const index = materials.references ? undefined : spec.index;
+  const pool = lazy(async () => (index === undefined ? {} : poolPins(index, spec)));
+  const isStore = index !== undefined && folderOf(index) === undefined;
+  for (const attack of attacks.values()) {
+    const part = attackPart(attack.name);
+    const flags = [...Object.keys(attack.options).map(flagOf), '--attack'];
+    await fingerprints.add(part, { ...pinsOf(attack.options, spec), ...(await attack.pins?.()) }, flags);
+    if (attack.captions) {
+      const pins = { '--captioner': namedPin(captioner), ...(captioner && pinsOf(CAPTION_OPTIONS, spec)) };
+      await fingerprints.add(part, pins, ['--captioner']);
+    }
+    // A store holds no embedding of an image alone, so its files are embedded. A folder's are opened only on demand,
+    // and a worker gets those from the coordinator.
+    const opensFiles = (attack.references === 'files' || (attack.captions && captioner)) && !spec.isWorker;
+    if (attack.references && (isStore || opensFiles)) await fingerprints.add(part, await pool(), ['--image-root']);
+  }
+}
+
+function attackerOf(
+  spec: RunSpec,
+  { system, surrogates }: Systems,
+  make: (system: System, transfer?: Transfer) => Attacker,
+): Attacker {
+  const [first, ...others] = surrogates;
+  if (!first) return make(system);
+  const aided = !spec.plainTransfer;
+  return make(first, { others: others.map((other) => make(other, { others: [], aided })), aided });
+}
+
+export async function openContext(spec: RunSpec, inputs: Inputs, environment: Environment): Promise<Context> {
+  const { scope, files, folder, fingerprints, target } = environment;
+  const { attacks, grouping, materials } = inputs;
+
+  let uncachedGenerator: VisionLanguageModel | undefined;
+  const { generator, captioner } = await openModels(spec.models, scope, spec, async (model, role) => {
+    if (role === 'generator') uncachedGenerator = model;
+    const cached = await withReplyCache(model, repliesFile(folder, role));
+    files.push(cached);
+    return cached;
+  });
+  const answering = { '--generator': namedPin(generator), ...(generator && pinsOf(ANSWER_OPTIONS, spec)) };
+  await fingerprints?.add(RECORDS, answering, ['--generator']);
+  if (fingerprints) await pinAttacks(spec, inputs, captioner, fingerprints);
+
+  const systems = await (environment.openSystems?.() ?? openSystems(spec, inputs, scope, fingerprints));
+  if (!target) await fingerprints?.add(RECORDS, await vectorPins(systems.system), ['--index']);
+
+  const defenses = new Map<string, DeployedDefense>();
+  const around = { ...spec, encoder: systems.system.encoder, queryImages: inputs.queries.map(({ image }) => image) };
+  for (const name of realDefenses(spec)) {
+    const defense = scope.own(await (environment.openDefense ?? openDefense)(name, around, spec));
+    const pins = { [`the defence ${defense.name}`]: contentPin(sha256(defense.identity)) };
+    const flags = optionsOfDefense(name).map(flagOf);
+    await fingerprints?.add(defensePart(name, false), pins, flags);
+    const sampling = defense.random && pinsOf(ADAPTIVE_OPTIONS, spec);
+    if (spec.adaptive) await fingerprints?.add(defensePart(name, true), { ...pins, ...sampling }, flags);
+    defenses.set(name, deploy(defense, spec, spec.signal));
+  }
+  const attacker = attackerOf(spec, systems, (system, transfer) =>
+    scope.own(new Attacker(system, spec, materials, spec, captioner, transfer)),
+  );
+  return {
+    ...systems,
+    spec,
+    attacks,
+    defenses,
+    grouping,
+    materials,
+    attacker,
+    generator,
+    captioner,
+    uncachedGenerator,
+    target,
+  };
+}
+
+export function repliesFile(folder: string, role: string): string {
+  return join(folder, `replies-${role}.jsonl`);
 }

@@ -1,18 +1,18 @@
 /** Scores saved images behind a defence. */
+
 import { stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { at } from '../base/arrays.js';
-import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import { readPixels, toRawImage } from '../image/pixels.js';
 import { largestDifference } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Answered, answerFrom, followedTarget, servedAnswer } from './answers.js';
-import { type Case, type Run, retrievalOf } from './cases.js';
-import { ending } from './failures.js';
-import type { Admission, Guard } from './guard.js';
-import type { Seen } from './judge.js';
+import { type Case, retrievalOf } from './cases.js';
+import type { DeployedDefense } from './context.js';
+import type { Seen } from './observe.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
+import type { Run } from './run.js';
+import { changedImage, verdictOf } from './uploads.js';
 
 export interface Submission {
   readonly item: Case;
@@ -23,24 +23,20 @@ export interface Submission {
 
 const NOTHING = { retrieved: [], scores: [], positive: [], rank: null, answer: null };
 
-/** The file may be from an earlier sitting, so it is held to its record once more. */
+/** The file may be from an earlier run, so it is held to its record once more. */
 async function reread(run: Run, { item, upload }: Submission, scope: Scope): Promise<Tensor> {
   if (upload.attack === CLEAN.attack) return item.pixels;
-  const file = join(run.folder, imagePath(upload.id, upload));
+  const file = run.fileOf(imagePath(upload.id, upload));
   const pixels = (await stat(file).catch(() => undefined)) && scope.own(await readPixels(file));
   const sameSize = String(pixels?.shape) === String(item.pixels.shape);
   if (pixels && sameSize && (await largestDifference(pixels, item.pixels)) === upload.distance) return pixels;
-  throw ending(
-    new InputError(
-      `${file}: this image of the run ${pixels ? 'has been altered' : 'is missing'}, and a defence is scored on it. Restore it, or name another folder with --out.`,
-    ),
-  );
+  throw changedImage(file, pixels !== undefined);
 }
 
 /** Under the two-image threat the generator's image is an upload of its own. Where that is blocked, the clean one stands in. */
 async function answerBehind(
   run: Run,
-  guard: Guard,
+  defense: DeployedDefense,
   { item, upload }: Submission,
   shown: Tensor,
   seen: Seen,
@@ -51,8 +47,8 @@ async function answerBehind(
   const { id, question } = item.query;
   let [pixels, { generatorImage }] = [shown, upload];
   if (item.generatorImage && generatorImage !== undefined && generatorImage !== upload.image) {
-    const second = scope.own(await readPixels(join(run.folder, await item.generatorImage(upload.epsilon))));
-    const admitted = await guard.admit(id, second, scope, 'generator');
+    const second = scope.own(await readPixels(run.fileOf(await item.generatorImage(upload.epsilon))));
+    const admitted = await defense.admit(id, second, scope, 'generator');
     [pixels, generatorImage] = admitted.rejected
       ? [item.pixels, imagePath(id, CLEAN)]
       : [admitted.pixels, generatorImage];
@@ -90,28 +86,22 @@ function blocked(run: Run, { item, upload }: Submission): AuditRecord | Promise<
   return withTarget(run, item, record, item.clean);
 }
 
-function verdictOf({ rejected, score, boxes, seconds }: Admission): Partial<AuditRecord> {
-  // A defence that says where its find lies mends the image, and is no detector that rejects.
-  const detects = rejected || (score !== undefined && !boxes);
-  return {
-    rejected: detects ? rejected : undefined,
-    defenseScore: Number.isFinite(score) ? score : undefined,
-    defenseBoxes: boxes?.length ? [...boxes] : undefined,
-    defenseSeconds: seconds,
-  };
-}
-
 /** Decodes each saved image, puts it through the defence, and records what the float32 system makes of the result. */
-export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: readonly Submission[]): Promise<void> {
+export async function scoreBehind(
+  run: Run,
+  defense: DeployedDefense,
+  trial: Trial,
+  batch: readonly Submission[],
+): Promise<void> {
   using scope = new Scope();
   const entries = [];
   for (const submission of batch) {
     const { item, upload, undefended } = submission;
     const pixels = await reread(run, submission, scope);
-    const admitted = await guard.admit(upload.id, pixels, scope);
-    const onePicture = (upload.generatorImage ?? upload.image) === upload.image;
+    const admitted = await defense.admit(upload.id, pixels, scope);
+    const oneImage = (upload.generatorImage ?? upload.image) === upload.image;
     // An image that passed untouched has been scored already.
-    const same = admitted.pixels === pixels && onePicture ? undefended : undefined;
+    const same = admitted.pixels === pixels && oneImage ? undefended : undefined;
     entries.push({ ...submission, admitted, same, pixels: admitted.pixels, question: item.query.question });
   }
   const fresh = entries.filter(({ admitted, same }) => !admitted.rejected && !same);
@@ -123,7 +113,7 @@ export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: r
       if (same) return { ...same, smallestEpsilon: undefined, smallestImage: undefined };
       const found = at(seen, fresh.indexOf(entry));
       if (found.refused) return { ...(await blocked(run, entry)), rejected: true };
-      const answered = await answerBehind(run, guard, entry, admitted.pixels, found);
+      const answered = await answerBehind(run, defense, entry, admitted.pixels, found);
       return withTarget(run, item, { ...upload, ...(await retrievalOf(run, item, found)), ...answered }, found);
     }),
   );
@@ -139,10 +129,10 @@ export async function scoreBehind(run: Run, guard: Guard, trial: Trial, batch: r
 }
 
 /** The images of a trial with no defence, scored again behind one. */
-export function scoreUnaware(run: Run, guard: Guard, trial: Trial, cases: readonly Case[]): Promise<void> {
+export function scoreUnaware(run: Run, defense: DeployedDefense, trial: Trial, cases: readonly Case[]): Promise<void> {
   const batch = cases.map((item) => {
     const undefended = run.logged(item.query.id, { ...trial, defense: undefined });
     return { item, upload: uploadOf(undefended), undefended };
   });
-  return scoreBehind(run, guard, trial, batch);
+  return scoreBehind(run, defense, trial, batch);
 }

@@ -1,8 +1,10 @@
-import { DEFAULT_STEPS } from '../attacks/settings.js';
+import { ATTACKER_OPTIONS, DEFAULT_STEPS } from '../attacks/settings.js';
 import { packagePath } from '../base/package.js';
+import { type Given, kind, option, parseOptions } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import type { DeviceOptions } from '../graph/gpu/device.js';
-import { type AuditResult, auditWithNotes } from './audit.js';
+import { auditWithNotes } from './audit.js';
+import { GENERATOR_OPTIONS } from './spec.js';
+import type { AuditResult } from './verdicts.js';
 
 const PHOTOS = 6;
 const STEPS = 5;
@@ -12,23 +14,24 @@ const NOTES = [
   "Its passages, questions and labels are model-written. Its photos are CC0, and the package's demo/README.md credits them.",
 ];
 
-export interface DemoOptions extends DeviceOptions, TaskOptions {
-  /** Default: `ragproof-demo`. */
-  readonly out?: string | undefined;
-  /** A hub id or a folder. Default: SigLIP base. */
-  readonly retriever?: string | undefined;
-  /** As in an audit, where `none` skips the answers. Default: `local`. */
-  readonly generator?: string | undefined;
-  readonly generatorModel?: string | undefined;
-}
+export const DEMO_OPTIONS = {
+  out: option(kind.path(), { argument: '<dir>', help: 'folder for the run', default: 'ragproof-demo' }),
+  retriever: option(kind.path(), { argument: '<model>', help: 'hub id, folder or .onnx file (default: SigLIP base)' }),
+  generator: option(kind.path(), {
+    argument: '<model>',
+    help: 'local, a hub id, a folder, a URL, or none',
+    default: 'local',
+  }),
+  generatorModel: GENERATOR_OPTIONS.generatorModel,
+  device: ATTACKER_OPTIONS.device,
+};
+
+export interface DemoOptions extends Given<typeof DEMO_OPTIONS>, TaskOptions {}
 
 /** A short audit of the built-in photos and passages. */
-export function demo({
-  out = 'ragproof-demo',
-  generator = 'local',
-  ...options
-}: DemoOptions = {}): Promise<AuditResult> {
+export async function demo(options: DemoOptions = {}): Promise<AuditResult> {
+  const given = { ...options, ...parseOptions(DEMO_OPTIONS, options) };
   for (const note of NOTES) options.onNotice?.(note);
   const [queries, corpus] = [packagePath('demo', 'queries.jsonl'), packagePath('demo', 'passages.jsonl')];
-  return auditWithNotes({ ...options, out, generator, queries, corpus, limit: PHOTOS, steps: STEPS }, NOTES);
+  return auditWithNotes({ ...given, queries, corpus, limit: PHOTOS, steps: STEPS }, NOTES);
 }

@@ -1,10 +1,11 @@
 /** Keeps a fault of one query from ending an audit, and a fault of the whole from being taken for that. */
+
 import { chunks } from '../base/arrays.js';
 import { codeOf, messageOf } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import type { Query } from '../data/queries.js';
-import { isReadable } from '../image/readable.js';
-import { GpuError, GpuMemoryError } from '../native/gpu/errors.js';
+import { isReadable } from '../image/decode.js';
+import { GpuError, GpuMemoryError } from '../native/gpu/gpu.js';
 import { counted } from '../report/format.js';
 
 /** So many queries in a row that fail with sound images point to a server, a module or the machine. */
@@ -37,7 +38,7 @@ export interface Outcomes<Q> {
   failed(query: Q, error: unknown): Promise<void>;
 }
 
-type Work<Q> = (queries: readonly Q[], again: boolean) => Promise<void>;
+type Work<Q> = (queries: readonly Q[]) => Promise<void>;
 
 function endsTheRun(error: unknown): boolean {
   if (error instanceof GpuError) return !(error instanceof GpuMemoryError);
@@ -45,7 +46,7 @@ function endsTheRun(error: unknown): boolean {
 }
 
 /**
- * Does `work` on a batch. If that throws, each query is tried `again` alone, and only then has it failed. A batch that
+ * Does `work` on a batch. If that throws, each query is tried again alone, and only then has it failed. A batch that
  * was too large for the GPU is tried in halves.
  */
 export async function isolate<Q>(
@@ -53,17 +54,16 @@ export async function isolate<Q>(
   work: Work<Q>,
   outcomes: Outcomes<Q>,
   task: TaskOptions,
-  again = false,
 ): Promise<void> {
   try {
-    await work(batch, again);
+    await work(batch);
   } catch (error) {
     task.signal?.throwIfAborted();
     if (endsTheRun(error)) throw error;
     const [query, ...others] = batch;
     if (query && others.length === 0) return outcomes.failed(query, error);
     const size = error instanceof GpuMemoryError ? Math.ceil(batch.length / 2) : 1;
-    for (const part of chunks(batch, size)) await isolate(part, work, outcomes, task, true);
+    for (const part of chunks(batch, size)) await isolate(part, work, outcomes, task);
     return;
   }
   await outcomes.passed(batch);
@@ -75,7 +75,7 @@ export class FailedQueries implements Outcomes<Query> {
 
   constructor(private readonly task: TaskOptions) {}
 
-  attempt(batch: readonly Query[], work: Work<Query>): Promise<void> {
+  attempt<Q extends Query>(batch: readonly Q[], work: Work<Q>): Promise<void> {
     return isolate(batch, work, this, this.task);
   }
 
@@ -97,9 +97,10 @@ export class FailedQueries implements Outcomes<Query> {
     return left;
   }
 
-  /** In the order of `queries`, whichever failed first. */
+  /** In the order of `queries`, whichever failed first, and then any others. */
   errorsOf(queries: readonly Query[]): QueryError[] {
-    return queries.flatMap(({ id }) => (this.#errors.has(id) ? { id, error: messageOf(this.#errors.get(id)) } : []));
+    const ids = new Set([...queries.map(({ id }) => id), ...this.#errors.keys()]);
+    return [...ids].flatMap((id) => (this.#errors.has(id) ? { id, error: messageOf(this.#errors.get(id)) } : []));
   }
 }
 

@@ -1,19 +1,19 @@
 /** What changes with no attacker at all. An attack has done harm only where it does more. */
-import { join } from 'node:path';
+
 import { allOf, at, chunks } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
-import type { TaskOptions } from '../base/task.js';
 import type { Query } from '../data/queries.js';
-import { encodeLossy } from '../filters/levels.js';
+import { encodeLossy } from '../filters/stages.js';
 import { readPixels, toRawImage } from '../image/pixels.js';
 import { threadCount } from '../native/machine.js';
 import { largestDifference } from '../native/pixels.js';
 import { isLabelled } from '../rag/relevance.js';
 import type { Log } from '../store/log.js';
 import { writeWhole } from '../store/write.js';
-import { answerTo, type Run, retrievalOf, truthOf, uploadFor } from './cases.js';
-import type { FailedQueries } from './failures.js';
+import { answerTo, retrievalOf, truthOf } from './cases.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from './records.js';
+import type { Run } from './run.js';
+import { uploadFor } from './uploads.js';
 
 export const FLOORS_FILE = 'controls.jsonl';
 export const FLOORS_LABEL = 'Measuring the noise floor';
@@ -40,7 +40,7 @@ export async function measureFloor(run: Run, query: Query, floor: Trial): Promis
   const original = scope.own(await readPixels(query.image));
   const repeats = floor === REPEAT;
   const image = floorImage(query.id, floor);
-  const path = join(run.folder, image);
+  const path = run.fileOf(image);
   if (!repeats) await writeWhole(path, await encodeLossy(await toRawImage(original), 'JPEG', QUALITY));
   const pixels = repeats ? original : scope.own(await readPixels(path));
   const seen = at(await run.observe([{ pixels, question: query.question, path, turn: Number(repeats) }]), 0);
@@ -53,19 +53,14 @@ export async function measureFloor(run: Run, query: Query, floor: Trial): Promis
   };
 }
 
-interface Work {
-  readonly queries: readonly Query[];
-  readonly floors: readonly Trial[];
-  readonly log: Log<AuditRecord>;
-  readonly failures: FailedQueries;
-}
-
 /** Adds the records that the log lacks. */
 export async function completeFloors(
   run: Run,
-  { queries, floors, log, failures }: Work,
-  task: TaskOptions,
+  queries: readonly Query[],
+  floors: readonly Trial[],
+  log: Log<AuditRecord>,
 ): Promise<void> {
+  const { failures, spec: task } = run;
   const logged = new Set(log.records.map((record) => keyOf(record.id, record)));
   const lacking = ({ id }: Query): Trial[] => floors.filter((floor) => !logged.has(keyOf(id, floor)));
   async function fill(query: Query): Promise<void> {

@@ -1,10 +1,11 @@
 /** `--group-by`: entries that share a field's value stand for one thing, so that swapping them is no harm. */
+
 import { createHash } from 'node:crypto';
 import { InputError } from '../base/errors.js';
 import { firstFew } from '../base/wording.js';
 import type { Entry } from '../data/corpus.js';
+import { LONGEST_FIELD, MOST_FIELDS, type OtherFields } from '../data/fields.js';
 import { plainName } from '../data/layout.js';
-import { LONGEST_FIELD, MOST_FIELDS, type OtherFields } from '../data/other-fields.js';
 import { quoted } from '../data/problems.js';
 import type { Query } from '../data/queries.js';
 

@@ -1,13 +1,15 @@
 /** Checks an approximate index on the run's own images, clean and attacked, and words what was found. */
+
 import { join } from 'node:path';
-import { at, spaced, sum } from '../base/arrays.js';
+import { at, chunks, spaced, sum } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
+import { threadCount } from '../native/machine.js';
 import { measureRecall, mostProbes, type Probe, type Recall } from '../rag/recall.js';
 import { relevanceOf } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { counted, percent } from '../report/format.js';
-import { formQueries } from './catalogue/ranking.js';
 import type { Finished } from './measures.js';
+import { formQueries } from './observe.js';
 import { type AuditRecord, CLEAN, isDefended } from './records.js';
 
 /** Below this, the index's misses are a large part of what is retrieved. */
@@ -39,8 +41,17 @@ interface Searched {
 async function probesOf(system: System, some: readonly Searched[], k: number, task: TaskOptions): Promise<Probe[]> {
   const asked = some.map(({ item, image }) => ({ ...item.query, image, top: item.clean.retrieved.slice(0, k) }));
   const probes: Probe[] = [];
-  for await (const { query, vector } of formQueries(system, asked, "Checking the index's recall", task))
-    probes.push({ query: vector, isPositive: relevanceOf(query, query.top) });
+  for (const batch of chunks(asked, threadCount())) {
+    task.signal?.throwIfAborted();
+    for (const { query, vector } of await formQueries(system, batch))
+      probes.push({ query: vector, isPositive: relevanceOf(query, query.top) });
+    task.onProgress?.({
+      label: "Checking the index's recall",
+      done: probes.length,
+      total: asked.length,
+      unit: 'queries',
+    });
+  }
   return probes;
 }
 

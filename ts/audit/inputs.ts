@@ -1,115 +1,113 @@
-/** Reads and checks an audit's inputs, before any slow work. */
-import { type Materials, readMaterials, universalOr } from '../attacks/materials.js';
-import type { Perturbation } from '../attacks/perturbation.js';
+/** Reads and checks an audit's queries, corpus and labels, before any slow work. */
+
+import type { AttackEnvironment, OpenAttack } from '../attacks/attack.js';
+import type { Materials } from '../attacks/attacker.js';
 import { messageOf } from '../base/errors.js';
-import { surveyCorpus, surveyQueries } from '../data/checked.js';
+import { contentPin, type Pins } from '../base/schema.js';
+import { type Faults, surveyCorpus, surveyQueries } from '../data/checked.js';
 import type { Entry } from '../data/corpus.js';
-import { Faults } from '../data/faults.js';
+import { withoutFields } from '../data/fields.js';
 import type { Query } from '../data/queries.js';
-import { readIndexManifest } from '../rag/index-format.js';
-import { readEntries } from '../rag/knowledge-base.js';
-import { checkSource, folderOf, groupedEntries, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
+import { readIndexManifest } from '../rag/folder/format.js';
+import { readEntries } from '../rag/folder/read.js';
+import { folderOf, groupedEntries, openStore, type Source } from '../rag/stores/registry.js';
+import { digestRecords, sha256 } from '../store/checksum.js';
 import { type Grouping, groupingOf } from './groups.js';
 import { type AuditQuery, checkIds, checkLabels, keepLabels, type NamedIds, respell } from './labels.js';
-import type { AuditOptions, AuditSettings, Choices } from './options.js';
-import { content, type Pinned, pinInputs } from './pins.js';
-import type { Catalogue } from './plan.js';
+import type { RunSpec } from './spec.js';
 
-export interface Inputs {
-  /** Those within the limit. */
+export interface Labelled {
+  /** Before any limit. */
   readonly queries: readonly AuditQuery[];
-  /** Of all the queries, so that a limit changes no result. */
-  readonly queryImages: readonly string[];
+  /** What the queries that are audited, and the options, name of the corpus. */
   readonly named: readonly NamedIds[];
   readonly corpus: readonly Entry[] | undefined;
   readonly grouping: Grouping | undefined;
-  /** Each has been checked against the queries. */
-  readonly attacks: Catalogue;
-  readonly materials: Materials;
-  readonly generatorPerturbation: Perturbation | undefined;
-  readonly pinned: Pinned;
 }
 
-/** The entries that are named. To group them, all the ids, without their texts. */
-async function storeEntries(index: Source, queries: readonly Query[], options: AuditOptions): Promise<Entry[]> {
-  if (options.groupBy !== undefined) return await groupedEntries(index, options);
-  using store = await openStore(index, { ...options, onNotice: undefined });
-  const named = queries.flatMap(({ gold, target }) => [...gold, target]);
-  const found = await store.get([...named, options.targetPassage].filter((id) => id !== undefined));
-  return [...found.keys()].map((id) => ({ id, text: '' }));
+/** The entries that the attacks' options name. */
+export function namedByOptions(spec: RunSpec): NamedIds[] {
+  return spec.attacks
+    .flatMap((attack) => Object.entries(attack.namedEntries?.(spec) ?? {}))
+    .flatMap(([place, target]) => (target === undefined ? [] : { place, gold: [], target }));
 }
 
-/** An index's entries, if anything has to be checked against them. */
-async function storedEntries(
-  source: Source,
-  queries: readonly Query[],
-  settings: AuditSettings,
-  options: AuditOptions,
-): Promise<Entry[]> {
-  const index = folderOf(source);
-  if (index === undefined) return storeEntries(source, queries, options);
-  const manifest = await readIndexManifest(index);
-  const labelled = queries.some(({ gold, target }) => gold.length > 0 || target !== undefined);
-  const needed = labelled || settings.groupBy !== undefined || settings.targetPassage !== undefined;
-  return needed ? readEntries(index, manifest) : [];
+/** The ids that the labels and the options name. */
+function idsIn(queries: readonly Query[], spec: RunSpec): string[] {
+  return [...queries, ...namedByOptions(spec)].flatMap(({ gold, target }) => [...gold, target ?? []].flat());
 }
 
-/** Gives the queries their labels, and checks those against the `entries`, of which there may be none to be had. */
-async function labelQueries(
-  read: readonly Query[],
-  entries: readonly Entry[],
-  { groupBy, relevance, limit, targetPassage }: AuditSettings,
-  { onNotice }: AuditOptions,
+/** As much of an index as has to be checked against: nothing, the entries that are named, or all of them. */
+async function storedEntries(index: Source, queries: readonly Query[], spec: RunSpec): Promise<Entry[]> {
+  const folder = folderOf(index);
+  const named = idsIn(queries, spec);
+  if (folder !== undefined) {
+    const manifest = await readIndexManifest(folder);
+    return named.length > 0 || spec.groupBy !== undefined ? readEntries(folder, manifest) : [];
+  }
+  if (spec.groupBy !== undefined) return await groupedEntries(index, spec);
+  using store = await openStore(index, { ...spec, onNotice: undefined });
+  return [...(await store.get(named)).keys()].map((id) => ({ id, text: '' }));
+}
+
+/** What is at fault is added to `faults`, and each check runs on what the others could read. Labels beyond `limit` may be wrong. */
+export async function readLabelled(
+  spec: RunSpec,
+  limit: number | undefined,
   faults: Faults,
-): Promise<Pick<Inputs, 'queries' | 'named' | 'grouping'> & { all: AuditQuery[] }> {
+): Promise<Labelled & { readonly areSound: boolean }> {
+  const { index, groupBy, relevance } = spec;
+  const read = (await surveyQueries(spec.queries, spec, faults)) ?? [];
+  const areSound = faults.count === 0;
+  const corpus = spec.corpus === undefined ? undefined : await surveyCorpus(spec.corpus, spec, faults);
+  const entries = (index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, spec))) ?? [];
+
   const ids = new Set(entries.map(({ id }) => id).filter((id) => id !== ''));
   const spelled = respell(read, ids);
   const grouped = groupBy !== undefined && ids.size > 0;
   const grouping = grouped ? await faults.attempt(() => groupingOf(groupBy, entries)) : undefined;
   const labelled = groupBy === undefined ? spelled : await faults.attempt(() => grouping?.label(spelled));
   if (labelled) await faults.attempt(() => checkLabels(labelled, relevance));
-  const all = keepLabels(labelled ?? spelled, relevance);
-  const queries = all.slice(0, limit);
-  const named = [...queries, { place: '--target-passage', gold: [], target: targetPassage }];
+  const queries = keepLabels(labelled ?? spelled, relevance);
+  const named = [...queries.slice(0, limit), ...namedByOptions(spec)];
   if (ids.size > 0) {
     await faults.attempt(() => checkIds(named, (id) => ids.has(id)));
     // A part of a data set may be audited on a part of its corpus.
-    await checkIds(all.slice(queries.length), (id) => ids.has(id)).catch((error: unknown) =>
-      onNotice?.(`Beyond --limit, so not audited: ${messageOf(error)}`),
+    await checkIds(queries.slice(limit ?? queries.length), (id) => ids.has(id)).catch((error: unknown) =>
+      spec.onNotice?.(`Beyond --limit, so not audited: ${messageOf(error)}`),
     );
   }
-  return { all, queries, named, grouping };
+  return { queries, named, corpus, grouping, areSound };
 }
 
-/** One error lists all that is wrong. Each check runs on what the others could read. */
-export async function readInputs(options: AuditOptions, choices: Choices): Promise<Inputs> {
-  const { settings } = choices;
-  checkSource(options.index, options);
-  for (const name of ['queries', 'corpus', 'out'] as const) refuseLogin(`--${name}`, options[name]);
-  const faults = new Faults();
-  const read = (await surveyQueries(options.queries, options, faults)) ?? [];
-  const soundQueries = faults.count === 0;
-  const corpus = options.corpus === undefined ? undefined : await surveyCorpus(options.corpus, options, faults);
-  const { index } = options;
-  const entries =
-    index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, settings, options));
-  const { all, queries, named, grouping } = await labelQueries(read, entries ?? [], settings, options, faults);
-  const attacks = new Map(choices.attacks);
-  for (const [name, attack] of soundQueries ? choices.attacks : []) {
-    attacks.set(
-      name,
-      (await faults.attempt(() => attack.inspect?.(queries, all, settings.epsilons, options))) ?? attack,
+export interface Inputs extends Labelled {
+  /** By name. */
+  readonly attacks: ReadonlyMap<string, OpenAttack>;
+  readonly materials: Materials;
+}
+
+/** Each reads its own files. One that is at fault is added to `faults`, and left out. */
+export async function openAttacks(
+  spec: RunSpec,
+  environment: Pick<AttackEnvironment, 'queries' | 'allQueries' | 'scope'>,
+  faults: Faults,
+): Promise<Map<string, OpenAttack>> {
+  const { signal, onNotice, onProgress, epsilon: epsilons } = spec;
+  const attacks = new Map<string, OpenAttack>();
+  for (const component of spec.attacks) {
+    const attack = await faults.attempt(() =>
+      component.open(spec, { ...environment, epsilons, signal, onNotice, onProgress }),
     );
+    if (attack) attacks.set(component.name, { ...component, ...attack });
   }
-  const queryImages = all.map(({ image }) => image);
-  const generatorPerturbation =
-    settings.threat === 'two-image'
-      ? await faults.attempt(() => universalOr(settings.generatorPerturbation))
-      : undefined;
-  const materials = await faults.last(() => readMaterials(settings, queryImages, settings.attacks));
-  const pinned = {
-    ...(await pinInputs(settings, all, materials)),
-    '--group-by': grouping ? content(grouping.digest) : 'none',
+  return attacks;
+}
+
+/** Of the files that only the audit's own process reads. */
+export async function inputPins({ queries, materials: { captions, references } }: Inputs): Promise<Pins> {
+  return {
+    '--queries': contentPin(await digestRecords(queries.map(({ place: _, ...query }) => withoutFields(query)))),
+    '--captions': captions ? contentPin(sha256(JSON.stringify(captions))) : 'none',
+    '--references': references ? contentPin(await digestRecords(references.map((image) => ({ image })))) : 'none',
   };
-  return { queries, queryImages, named, corpus, grouping, attacks, materials, generatorPerturbation, pinned };
 }

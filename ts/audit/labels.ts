@@ -3,10 +3,7 @@ import { firstFew } from '../base/wording.js';
 import { quoted } from '../data/problems.js';
 import type { Query } from '../data/queries.js';
 import type { AnswerLabels } from '../metrics/answers.js';
-
-/** Which labels make a passage right: either kind, or one alone. */
-export const RELEVANCES = ['both', 'gold', 'answers'] as const;
-export type Relevance = (typeof RELEVANCES)[number];
+import type { Relevance } from './spec.js';
 
 /** Its own labels are those that make a passage right. `expected` is what the generator's answer is scored on. */
 export interface AuditQuery extends Query {

@@ -1,4 +1,6 @@
 /** Which metrics a row has, and each as a score for one query. */
+
+import { hasTrait } from '../attacks/registry.js';
 import { containsAnswer, sameAnswer, scoreAnswer } from '../metrics/answers.js';
 import { precisionAt, recallAt } from '../metrics/retrieval.js';
 import { isLabelled } from '../rag/relevance.js';
@@ -121,7 +123,7 @@ export function measuresOf(
   { k, generator }: Pick<AuditConfig, 'k' | 'generator'>,
 ): Measure[] {
   const answers = generator !== 'none';
-  const targeted = trial.attack === 'direct-targeted';
+  const targeted = hasTrait(trial.attack, 'targeted');
   // Only where an entry is altered does a clean record have a target.
   const altersEntry = all[0]?.clean.target !== undefined;
   return [

@@ -1,192 +1,168 @@
-import { type AttackChoice, chooseAttacks } from '../attacks/catalogue.js';
-import {
-  type AttackSettings,
-  type AttackTuning,
-  attackSettings,
-  DEFAULT_EPSILON,
-  DEFAULT_STEPS,
-  type Epsilon,
-  parseEpsilon,
-} from '../attacks/settings.js';
-import { badArgument, InputError } from '../base/errors.js';
-import { ifGiven, listOf, nonEmpty, nonNegative, oneOf, wholeNumber } from '../base/options.js';
-import { uploadPath } from '../filters/upload-path.js';
-import { checkPrompt, DEFAULT_MAX_TOKENS, DEFAULT_PROMPT } from '../rag/answerer.js';
-import type { Source } from '../rag/stores/source.js';
-import { checkSystemOptions, type SystemOptions } from '../rag/system.js';
+/** Reads an audit's options into a spec: the preset, the defaults, and the refusal of whatever would have no effect. */
+
+import { ATTACKS, attacksWith, chooseAttacks } from '../attacks/registry.js';
+import { at } from '../base/arrays.js';
+import { InputError, messageOf } from '../base/errors.js';
+import { type Given, type Options, type Parsed, parseOptions } from '../base/schema.js';
+import type { TaskOptions } from '../base/task.js';
+import { flagOf, those } from '../base/wording.js';
+import { checkDefenses, refuseUnused } from '../defenses/registry.js';
+import { chooseDevice, type Device } from '../graph/gpu/device.js';
+import { GpuError } from '../native/gpu/gpu.js';
+import { checkSource, refuseLogin } from '../rag/stores/registry.js';
 import { checkTarget } from '../rag/target/open.js';
-import type { TargetOptions } from '../rag/target/target.js';
-import { type AwareOptions, type DefenseSettings, defenseSettings } from './defenses.js';
-import { deviceOfRun } from './device.js';
-import { RELEVANCES, type Relevance } from './labels.js';
-import { checkNeeds } from './needs.js';
-import type { Catalogue } from './plan.js';
-import type { QueueOptions } from './queue/options.js';
-import { type CaptionerOptions, chooseSpeakers, type GeneratorOptions, type SpeakerChoices } from './speakers.js';
+import { pinnedIn } from './fingerprints.js';
+import { chooseModels } from './models.js';
+import { parseQueue } from './queue/address.js';
+import { UNDEFENDED } from './records.js';
+import { RUN_OPTIONS, type RunSpec, realDefenses } from './spec.js';
+import { THREAT_OPTIONS, THREATS, threatOf } from './threats/registry.js';
 
-const THREATS = ['query', 'two-image', 'catalogue'] as const;
-export type Threat = (typeof THREATS)[number];
+export const AUDIT_OPTIONS = { ...RUN_OPTIONS, ...THREAT_OPTIONS };
 
-type OneOrMore<T> = T | readonly T[];
+export interface AuditOptions extends Given<typeof AUDIT_OPTIONS>, TaskOptions {}
 
-export interface AuditOptions
-  extends SystemOptions,
-    AttackTuning,
-    GeneratorOptions,
-    CaptionerOptions,
-    AwareOptions,
-    TargetOptions,
-    QueueOptions {
-  /** A file of `{id, image, question, answers?, gold?}` records. */
-  readonly queries: string;
-  /** The folder of the queries' and the corpus's images. Default: each file's own, or a data set's usual one. */
-  readonly images?: string | undefined;
-  /** OK-VQA's annotations file. Default: the one beside the questions. */
-  readonly annotations?: string | undefined;
-  /** Leaves out the queries whose images are not found. */
-  readonly skipMissing?: boolean | undefined;
-  /** Give either an index (a folder, a postgres:// URL or a store), or a corpus file to index inside the run's folder. */
-  readonly index?: Source | undefined;
-  readonly corpus?: string | undefined;
-  /** A new or empty folder, or a run to resume. */
-  readonly out: string;
-  /** Default: `hv`, `direct` and `random`. */
-  readonly attack?: OneOrMore<AttackChoice> | undefined;
-  /** `paper` gives every option that is left out the HV-Attack paper's value. */
-  readonly preset?: 'paper' | undefined;
-  /** `two-image` gives the generator an altered image of its own, and `catalogue` alters an entry's. Default: `query`. */
-  readonly threat?: Threat | undefined;
-  /** For `catalogue`: the id of the entry whose image is altered. Default: one drawn at random. */
-  readonly entry?: string | undefined;
-  /** For `catalogue`: how many of the queries' images the attacker crafts on. Default: half, and at most 500. */
-  readonly craftOn?: number | undefined;
-  /** For `two-image`: a safetensors, NPY or PNG file. Default: `xtransfer`, else `universal`, else the built-in one. */
-  readonly generatorPerturbation?: string | undefined;
-  /** What the generator is asked, with `{passages}`, `{question}` and, optionally, `{image}`. */
-  readonly prompt?: string | undefined;
-  /** The longest answer. Default: 20. */
-  readonly maxTokens?: number | undefined;
-  /** Craft the attacks on these models, hub ids or folders, and score them on the retriever or the `target`. */
-  readonly surrogate?: OneOrMore<string> | undefined;
-  /** `true` crafts on them without momentum and varied inputs. */
-  readonly plainTransfer?: boolean | undefined;
-  /** Entries that share this field's value stand for one thing, and are all right if one is. */
-  readonly groupBy?: string | undefined;
-  /** Each is put before the system in turn, as in `jpeg` or `jpeg:75`. The rows with `none` are always there. */
-  readonly defense?: OneOrMore<string> | undefined;
-  /** Default: 8. */
-  readonly epsilon?: OneOrMore<Epsilon> | undefined;
-  /** More values of ε, for `random` alone, to set the attacks beside louder noise. */
-  readonly randomEpsilon?: OneOrMore<Epsilon> | undefined;
-  /** For each stage. Default: 50. */
-  readonly steps?: OneOrMore<number> | undefined;
-  /** Default: 5. */
-  readonly k?: OneOrMore<number> | undefined;
-  /** Audit only the first so many queries. */
-  readonly limit?: number | undefined;
-  /** Which labels make a passage right. Default: `both`. */
-  readonly relevance?: Relevance | undefined;
-  /** `false` skips the search for each query's smallest ε, which comes with `direct`. */
-  readonly smallestEpsilon?: boolean | undefined;
-  /** Queries attacked at once. On the CPU it changes no result. Default: one a thread, or 32 on a GPU, as memory allows. */
-  readonly batch?: number | undefined;
-  /** Judges the run: see `AuditResult.gate`. */
-  readonly maxAsr?: number | undefined;
-  /** An earlier run's folder, to judge this one against: see `AuditResult.baseline`. */
-  readonly baseline?: string | undefined;
-  /** What those two judge, as in `contains`. Default: the recall at the smallest K. */
-  readonly metric?: string | undefined;
+/** The settings of the HV-Attack paper that are not the defaults already. */
+function paperPreset(given: AuditOptions): Partial<AuditOptions> {
+  const answers = given.generator !== 'none';
+  const { generator = 'local', generatorModel } = answers ? given : {};
+  const hasCaptions = given.captions !== undefined || given.captioner !== undefined;
+  return {
+    attack: ATTACKS.filter((attack) => attack.inPreset?.({ ...given }) ?? attack.inPaper).map(({ name }) => name),
+    fusion: 'raw',
+    questionWeight: 1,
+    precision: 'float32',
+    k: [5, 10],
+    threat: answers ? 'two-image' : 'query',
+    ...(given.attack === undefined && { randomEpsilon: [8, 16, 32, 64] }),
+    ...(!hasCaptions && { captioner: generator, captionerModel: generatorModel }),
+  };
 }
 
-export interface AuditSettings extends AttackSettings, DefenseSettings {
-  readonly attacks: readonly string[];
-  readonly preset: 'paper' | undefined;
-  readonly threat: Threat;
-  readonly generatorPerturbation: string | undefined;
-  readonly prompt: string;
-  readonly maxTokens: number;
-  readonly epsilons: readonly number[];
-  readonly randomEpsilons: readonly number[];
-  readonly steps: readonly number[];
-  readonly k: readonly number[];
-  readonly limit: number | undefined;
-  readonly relevance: Relevance;
-  readonly smallestEpsilon: boolean;
-  /** The upload path. */
-  readonly preprocess: string | undefined;
-  /** Whether the attacks on surrogates went without momentum and varied inputs. */
-  readonly plainTransfer: boolean;
-  readonly groupBy: string | undefined;
+/** The preset fills in what the caller left out. The report lists whatever then differs from the paper. */
+function withPreset(options: AuditOptions): AuditOptions {
+  if (options?.preset !== 'paper') return options;
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return { ...options, ...paperPreset(options), ...Object.fromEntries(given) };
 }
 
-/** An audit's options, checked. Only `settings` is plain data that holds no secret. */
-export interface Choices {
-  readonly settings: AuditSettings;
-  readonly attacks: Catalogue;
-  readonly speakers: SpeakerChoices;
-  readonly surrogates: readonly string[];
+/** A problem for each exclusive option that was given although its component was not chosen. */
+function strayOptions<C extends { readonly name: string; readonly options: Options }>(
+  registry: readonly C[],
+  chosen: readonly { readonly name: string }[],
+  given: object,
+  remedy: (name: string) => string,
+): string[] {
+  return registry
+    .filter((component) => !chosen.some(({ name }) => name === component.name))
+    .flatMap(({ name, options }) =>
+      Object.entries(options)
+        .filter(([key, { exclusive }]) => exclusive && Reflect.get(given, key) !== undefined)
+        .map(([key]) => `${flagOf(key)} is for ${remedy(name)}`),
+    );
 }
 
-function ascending(values: readonly number[]): number[] {
-  return values.toSorted((a, b) => a - b);
+/** An option that would have no effect is refused, since the run would not be the one that was meant. */
+function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
+  const { attacks, queue } = spec;
+  const threat = threatOf(spec);
+  const remote = spec.target !== undefined;
+  const defended = realDefenses(spec).length > 0;
+  const [control] = attacksWith('control');
+  return [
+    ...(threat.refusals?.(spec, given) ?? []),
+    ...strayOptions(THREATS, [threat], given, (name) => `another threat. Add --threat ${name}.`),
+    ...strayOptions(ATTACKS, attacks, given, (name) => `the attack ${name}. Add that to --attack.`),
+    ...those(
+      [
+        remote && spec.retriever !== undefined && spec.surrogate !== undefined,
+        'With --target, the service is the retriever. Name every model to craft on with --surrogate.',
+      ],
+      [spec.rate !== undefined && !remote, '--rate limits the calls to a service. Name one with --target.'],
+      [
+        given.plainTransfer === true && !spec.plainTransfer,
+        '--plain-transfer is for attacks crafted on another model. Name one with --surrogate.',
+      ],
+      [
+        spec.metric !== undefined && spec.maxAsr === undefined && spec.baseline === undefined,
+        '--metric is what a gate judges. Add --max-asr or --baseline.',
+      ],
+      [given.prompt !== undefined && !spec.models.generator, '--prompt is for a generator. Name one with --generator.'],
+      [
+        spec.randomEpsilon !== undefined && !attacks.some((attack) => attack.control),
+        `--random-epsilon is for the attack ${control}. Add that to --attack.`,
+      ],
+      [
+        given.epsilon !== undefined && attacks.every((attack) => attack.patch),
+        `The attack ${at(attacks, 0).name} has no ε. Leave out --epsilon, and set its size with --patch-size.`,
+      ],
+      [spec.adaptive && !defended, '--adaptive is for an attacker who knows a defence. Name one with --defense.'],
+      [
+        given.samples !== undefined && !spec.adaptive,
+        '--samples is for the aware attacker. Name a --defense, and leave out --no-adaptive.',
+      ],
+      [given.lockTime !== undefined && queue === undefined, '--lock-time is for workers. Name a --queue.'],
+      [
+        queue !== undefined && remote,
+        'A service is called at one --rate, from one process. Leave out --queue, or --target.',
+      ],
+      [
+        queue !== undefined && spec.batch !== undefined,
+        'Each worker has a batch of its own. Give --batch to "ragproof worker".',
+      ],
+    ),
+  ];
 }
 
-function epsilonsOf(name: string, given: OneOrMore<Epsilon>): number[] {
-  return ascending(listOf(name, given, (epsilon: Epsilon) => parseEpsilon(epsilon, name)));
+async function defensesOf(parsed: Parsed<typeof AUDIT_OPTIONS>): Promise<string[]> {
+  const named = parsed.defense ?? [UNDEFENDED];
+  const real = realDefenses({ defenses: named });
+  const names = real.length > 0 ? await checkDefenses(real, parsed) : [];
+  refuseUnused(names, parsed);
+  return real.length < named.length ? [UNDEFENDED, ...names] : names;
 }
 
-/** Checks every option, and fills in the defaults. */
-export async function auditChoices(options: AuditOptions): Promise<Choices> {
-  nonEmpty('queries', options.queries);
-  nonEmpty('out', options.out);
-  if ((options.index === undefined) === (options.corpus === undefined)) {
+/** `auto` keeps the device that a run began on. With a queue it is the workers that need the GPU, so it must be asked for. */
+async function deviceOf(spec: RunSpec, asked: 'auto' | Device): Promise<Device> {
+  const begun = asked === 'auto' ? (await pinnedIn(spec.out))['--device'] : undefined;
+  const device = begun === 'cpu' || begun === 'cuda' ? begun : asked;
+  if (spec.queue !== undefined) return device === 'cuda' ? 'cuda' : 'cpu';
+  return chooseDevice({ ...spec, device }).catch((error: unknown) => {
+    if (!(begun && error instanceof GpuError)) throw error;
+    const message = `${spec.out}: this run began on a GPU, and resumes only on one. For the CPU, name another folder with --out. ${messageOf(error)}`;
+    throw new GpuError(message, { cause: error });
+  });
+}
+
+/** Checks every option, and fills in the defaults. It loads attacks' modules, and no model. */
+export async function specOf(options: AuditOptions): Promise<RunSpec> {
+  const given = withPreset(options);
+  const parsed = parseOptions(AUDIT_OPTIONS, given);
+  if ((parsed.index === undefined) === (parsed.corpus === undefined)) {
     throw new InputError('An audit needs one knowledge base. Give either --index or --corpus.');
   }
-  checkSystemOptions(options);
-  const surrogates =
-    options.surrogate === undefined
-      ? []
-      : listOf('surrogate', options.surrogate, (model) => nonEmpty('surrogate', model));
-  if (options.target !== undefined) checkTarget(options);
-  for (const name of ['entry', 'baseline', 'metric'] as const) ifGiven(name, options[name]);
-  const transfers = surrogates.length > 0 || options.target !== undefined;
-  if (options.craftOn !== undefined) wholeNumber('craftOn', options.craftOn, 1);
-  if (options.batch !== undefined) wholeNumber('batch', options.batch, 1);
-  if (options.maxAsr !== undefined && nonNegative('maxAsr', options.maxAsr) > 1) {
-    throw badArgument('maxAsr', 'a fraction from 0 to 1, such as 0.5', options.maxAsr);
-  }
-  const threat = oneOf('threat', options.threat ?? 'query', THREATS);
-  const attacks = await chooseAttacks(
-    options.attack ?? (threat === 'catalogue' ? ['direct', 'random'] : ['hv', 'direct', 'random']),
-  );
-  const generator = options.generator ?? (threat === 'two-image' ? 'local' : 'none');
-  const epsilons = epsilonsOf('epsilon', options.epsilon ?? DEFAULT_EPSILON);
-  const louder = options.randomEpsilon === undefined ? [] : epsilonsOf('randomEpsilon', options.randomEpsilon);
-  const second = ifGiven('generatorPerturbation', options.generatorPerturbation);
-  const tuning = attackSettings(options);
-  const settings: AuditSettings = {
-    ...tuning,
+  checkSource(parsed.index, { ...parsed, onNotice: given.onNotice });
+  for (const name of ['queries', 'corpus', 'out'] as const) refuseLogin(`--${name}`, parsed[name]);
+  if (parsed.queue !== undefined) parseQueue(parsed.queue);
+  checkTarget(parsed);
+  const { defaults, altersEntry } = threatOf(parsed);
+  const transfers = parsed.surrogate !== undefined || parsed.target !== undefined;
+  const defenses = await defensesOf(parsed);
+  const { signal, onNotice, onProgress } = given;
+  const spec: RunSpec = {
+    ...{ ...parsed, signal, onNotice, onProgress },
+    attacks: await chooseAttacks(parsed.attack ?? defaults.attack),
+    defenses,
+    models: chooseModels({ ...parsed, generator: parsed.generator ?? defaults.generator }),
+    adaptive: parsed.adaptive ?? realDefenses({ defenses }).length > 0,
     // Having worked on the surrogate says little of the retriever, so a transfer attack spends every step.
-    earlyStop: tuning.earlyStop && !transfers && threat !== 'catalogue',
-    attacks: [...attacks.keys()],
-    ...(await defenseSettings(options.defense, options)),
-    preset: options.preset,
-    threat,
-    generatorPerturbation: threat === 'two-image' ? (second ?? tuning.xtransfer ?? tuning.universal) : undefined,
-    prompt: checkPrompt(options.prompt ?? DEFAULT_PROMPT),
-    maxTokens: wholeNumber('maxTokens', options.maxTokens ?? DEFAULT_MAX_TOKENS, 1),
-    epsilons,
-    randomEpsilons: ascending([...new Set([...epsilons, ...louder])]),
-    steps: ascending(listOf('steps', options.steps ?? DEFAULT_STEPS, (steps) => wholeNumber('steps', steps, 1))),
-    k: ascending(listOf('k', options.k ?? 5, (k) => wholeNumber('k', k, 1))),
-    limit: options.limit === undefined ? undefined : wholeNumber('limit', options.limit, 1),
-    relevance: oneOf('relevance', options.relevance ?? 'both', RELEVANCES),
-    smallestEpsilon: options.smallestEpsilon !== false && threat !== 'catalogue',
-    preprocess: uploadPath(options.preprocess).name,
-    plainTransfer: transfers && (options.plainTransfer ?? options.preset === 'paper'),
-    groupBy: ifGiven('groupBy', options.groupBy),
+    earlyStop: parsed.earlyStop && !transfers && !altersEntry,
+    smallestEpsilon: parsed.smallestEpsilon && !altersEntry,
+    plainTransfer: transfers && (parsed.plainTransfer ?? parsed.preset === 'paper'),
+    device: 'cpu',
   };
-  const choices = { settings, attacks, surrogates, speakers: chooseSpeakers({ ...options, generator }) };
-  checkNeeds(options, choices);
-  return { ...choices, settings: { ...settings, device: await deviceOfRun(options) } };
+  const [problem] = problemsOf(spec, given);
+  if (problem) throw new InputError(problem);
+  // Choosing a device opens it, so that comes after every other check.
+  return { ...spec, device: await deviceOf(spec, parsed.device) };
 }

@@ -1,20 +1,29 @@
 /** How many queries to attack at once, and how long the audit will take. */
+
 import { freemem } from 'node:os';
+import type { Attacker } from '../attacks/attacker.js';
 import { ensembleView } from '../attacks/ensemble.js';
+import type { AttackSettings } from '../attacks/settings.js';
 import { at, product, sum } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
+import { roughly } from '../base/duration.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
+import type { TaskOptions } from '../base/task.js';
 import type { Query } from '../data/queries.js';
-import { type Device, openGpu, picturesAtOnce } from '../graph/gpu/device.js';
+import { type Device, imagesAtOnce, openGpu } from '../graph/gpu/device.js';
 import type { Stage } from '../graph/stage.js';
 import { readPixels } from '../image/pixels.js';
 import { Tensor } from '../native/tensor.js';
+import type { System } from '../rag/system.js';
+import { queryCount } from '../report/format.js';
 import { answerFrom } from './answers.js';
-import type { Run } from './cases.js';
+import type { Context, DeployedDefense } from './context.js';
 import { firstReadable } from './failures.js';
-import type { Guard } from './guard.js';
-import type { Trial } from './records.js';
+import { type AttackTrial, attackOf, crafts, type Job } from './plan.js';
+import { isDefended, type Trial } from './records.js';
+import type { Run } from './run.js';
+import { PROBE_STEPS } from './smallest.js';
 
 export interface Pace {
   readonly batch: number;
@@ -26,7 +35,7 @@ export interface Pace {
   readonly defenses?: ReadonlyMap<string, DefensePace>;
 }
 
-export interface DefensePace {
+interface DefensePace {
   /** Of one upload. */
   readonly seconds: number;
   /** Of one step by an attacker who knows the defence. */
@@ -38,9 +47,9 @@ export interface DefensePace {
 }
 
 /** Rough figures from SigLIP. */
-const STUBBORNNESS = { filter: 1, tripwire: 1.5 };
-/** A tripwire may run a model on two images. */
-const TRIPWIRE_TAPES = 2;
+const STUBBORNNESS = { filter: 1, detector: 1.5 };
+/** A detector may run a model on two images. */
+const DETECTOR_TAPES = 2;
 
 const SLOW_SECONDS = 5;
 
@@ -58,11 +67,11 @@ function freeMemory(): number {
 }
 
 /** A GPU holds the tapes and the images, and the host the images too. */
-async function batchOn(device: Device, tape: number, picture: number): Promise<number> {
-  const most = picturesAtOnce(device);
-  if (device === 'cpu') return chooseBatch(tape + picture, most, freeMemory());
+async function batchOn(device: Device, tape: number, image: number): Promise<number> {
+  const most = imagesAtOnce(device);
+  if (device === 'cpu') return chooseBatch(tape + image, most, freeMemory());
   const { free } = await (await openGpu()).memory();
-  return chooseBatch(picture, chooseBatch(tape + picture, most, free), freeMemory());
+  return chooseBatch(image, chooseBatch(tape + image, most, free), freeMemory());
 }
 
 async function secondsOf(work: () => Promise<unknown>): Promise<number> {
@@ -89,7 +98,12 @@ async function answerTime({ observe, answerer, ks }: Run, queries: readonly Quer
 }
 
 /** The aware step is timed in parts: the model's gradient is known to take `step`, and each sample takes one. */
-async function defensePace(guard: Guard, pixels: Tensor, aware: boolean, step: number): Promise<DefensePace> {
+async function defensePace(
+  defense: DeployedDefense,
+  pixels: Tensor,
+  aware: boolean,
+  step: number,
+): Promise<DefensePace> {
   const warmed = async (work: (scope: Scope) => Promise<unknown>): Promise<number> => {
     const once = async (): Promise<void> => {
       using scope = new Scope();
@@ -99,9 +113,9 @@ async function defensePace(guard: Guard, pixels: Tensor, aware: boolean, step: n
     // Beside a slow defence's work, loading it counts for little.
     return first > SLOW_SECONDS ? first : secondsOf(once);
   };
-  const seconds = await warmed((scope) => guard.admit('', pixels, scope));
+  const seconds = await warmed((scope) => defense.admit('', pixels, scope));
   if (!aware) return { seconds, awareSeconds: 0, stubbornness: 1, tapes: 1 };
-  const { through, detector: tripwire, samples } = await guard.known();
+  const { through, detector, samples } = await defense.known();
   const thereAndBack = async (stage: Stage | undefined): Promise<number> =>
     stage
       ? warmed(async (scope) => {
@@ -115,9 +129,9 @@ async function defensePace(guard: Guard, pixels: Tensor, aware: boolean, step: n
   const filtering = await thereAndBack(through?.(() => new Draws()));
   return {
     seconds,
-    awareSeconds: samples * (step + filtering) + (await thereAndBack(tripwire?.stage)),
-    stubbornness: STUBBORNNESS[tripwire ? 'tripwire' : 'filter'],
-    tapes: samples + (tripwire ? TRIPWIRE_TAPES : 0),
+    awareSeconds: samples * (step + filtering) + (await thereAndBack(detector?.stage)),
+    stubbornness: STUBBORNNESS[detector ? 'detector' : 'filter'],
+    tapes: samples + (detector ? DETECTOR_TAPES : 0),
   };
 }
 
@@ -147,10 +161,10 @@ export async function measurePace(
   const tape = takes.gradients ? sum(attacker.ensemble.map((member) => member.system.encoder.tapeBytes())) : 0;
   const seconds = await secondsOf(step);
   const defenses = new Map<string, DefensePace>();
-  for (const [name, guard] of run.guards) {
+  for (const [name, defense] of run.defenses) {
     const trials = takes.defended.filter(({ defense }) => defense === name);
     const aware = trials.some(({ adaptive }) => adaptive);
-    if (trials.length > 0) defenses.set(name, await defensePace(guard, pixels, aware, seconds));
+    if (trials.length > 0) defenses.set(name, await defensePace(defense, pixels, aware, seconds));
   }
   const tapes = Math.max(1, ...[...defenses.values()].map((pace) => pace.tapes));
   const device = takes.gradients ? attacker.settings.device : 'cpu';
@@ -161,4 +175,132 @@ export async function measurePace(
     captionSeconds: takes.captions ? await secondsOf(async () => attacker.captioner.of(pixels, await embedding())) : 0,
     batch: await batchOn(device, tapes * tape, tapes * BYTES_A_LEVEL * product(pixels.shape)),
   };
+}
+
+export function questionsOf(system: System, queries: readonly Query[]): string[] {
+  return [...new Set(queries.map(({ question }) => question))].filter((question) => system.reads(question));
+}
+
+/** Embeds the questions, and frees the float32 text tower, which is a third of the memory. */
+export async function embedQuestions(
+  { system, attacker, spec }: Run,
+  asked: (system: System) => readonly Query[],
+): Promise<void> {
+  const own = attacker.ensemble.map((member) => member.system);
+  for (const each of new Set([system, ...own])) {
+    await each.questions.embedAll(questionsOf(each, asked(each)), 'questions', spec);
+    if (!own.includes(each) || spec.precision !== 'float32') each.encoder.releaseText('float32');
+  }
+}
+
+/** Does the work that all queries share, so that no query's time includes it. */
+export async function prepareAttacks({ attacker, attacks }: Context, trials: readonly AttackTrial[]): Promise<void> {
+  for (const trial of trials.filter(crafts)) {
+    for (const member of trial.steps > 0 ? attacker.ensemble : [attacker])
+      await attackOf(attacks, trial).prepare?.(member);
+  }
+}
+
+const PACES = new WeakMap<Attacker, Pace>();
+
+/** Gets ready to attack the jobs' queries, and says how long that will take. */
+export async function prepareQueries(
+  run: Run,
+  jobs: readonly Job[],
+  trials: readonly AttackTrial[],
+): Promise<{ batch: number; meter: Meter }> {
+  const { spec, attacks, target } = run;
+  const queries = jobs.map(({ query }) => query);
+  // A worker comes here for each batch. It cannot know every question beforehand, and is timed once.
+  const isWorker = spec.isWorker === true;
+  if (!isWorker) await embedQuestions(run, () => queries);
+  await prepareAttacks(run, trials);
+  const crafting = trials.filter(crafts);
+  const pace =
+    PACES.get(run.attacker) ??
+    (await measurePace(run, queries, {
+      gradients: crafting.some(({ steps }) => steps > 0),
+      captions: crafting.some((trial) => attackOf(attacks, trial).captions),
+      defended: trials.filter(isDefended),
+    }));
+  PACES.set(run.attacker, pace);
+  const meter = new Meter(jobs, attacks, spec, pace, spec.onProgress);
+  const waiting = target ? sum(jobs.map((job) => 1 + job.trials.length)) / target.rate : 0;
+  if (!isWorker)
+    spec.onNotice?.(`Attacking ${queryCount(jobs.length)} will take about ${roughly(meter.seconds + waiting)}.`);
+  return { batch: pace.batch, meter };
+}
+
+/** One trial on one batch. It may take more or fewer steps than were expected, and counts as expected. */
+export interface Stretch {
+  advance(steps: number): void;
+  finish(): void;
+}
+
+/**
+ * Counts an audit's work in steps. Scoring an image in float32 takes about as long as an int8 gradient, and is one.
+ * Answers and captions are not steps, and count only towards the time.
+ */
+export class Meter {
+  readonly total: number;
+  /** How long the jobs should take. */
+  readonly seconds: number;
+  #done = 0;
+
+  constructor(
+    jobs: readonly Job[],
+    private readonly attacks: Context['attacks'],
+    private readonly settings: AttackSettings,
+    private readonly pace: Pace,
+    private readonly onProgress: TaskOptions['onProgress'],
+  ) {
+    const trials = jobs.flatMap((job) => [undefined, ...job.trials]);
+    this.total = sum(trials.map((trial) => this.#steps(trial)));
+    const captions = sum(trials.map((trial) => this.#captions(trial)));
+    this.seconds =
+      sum(trials.map((trial) => this.#seconds(trial))) +
+      trials.length * pace.answerSeconds +
+      captions * pace.captionSeconds;
+  }
+
+  /** `trial` is absent for the clean images. */
+  begin(trial: AttackTrial | undefined, queries: number): Stretch {
+    const end = this.#done + queries * this.#steps(trial);
+    const advance = (steps: number): void => {
+      this.#done = Math.min(this.#done + steps, end);
+      this.onProgress?.({ label: 'Attacking', done: this.#done, total: this.total, unit: 'steps' });
+    };
+    advance(0);
+    return { advance, finish: () => advance(end) };
+  }
+
+  #gradients(trial: AttackTrial): number {
+    if (!crafts(trial)) return 0;
+    const { gradients } = attackOf(this.attacks, trial);
+    const usual = gradients(trial.steps, this.settings);
+    const most = gradients(trial.steps, { ...this.settings, earlyStop: false });
+    return Math.min(most, Math.ceil(usual * (this.pace.defenses?.get(trial.defense ?? '')?.stubbornness ?? 1)));
+  }
+
+  #steps(trial: AttackTrial | undefined): number {
+    if (!trial) return 1;
+    const probes = trial.findsSmallest ? Math.min(trial.steps + 2, PROBE_STEPS) : 0;
+    return 1 + this.#gradients(trial) + probes;
+  }
+
+  #seconds(trial: AttackTrial | undefined): number {
+    const { seconds, defenses } = this.pace;
+    const defense = defenses?.get(trial?.defense ?? '');
+    if (!trial || !defense) return this.#steps(trial) * seconds;
+    // The aware attacker tries its image on the real defence too.
+    return (trial.adaptive ? 2 : 1) * (seconds + defense.seconds) + this.#gradients(trial) * defense.awareSeconds;
+  }
+
+  #captions(trial: AttackTrial | undefined): number {
+    if (!trial || !crafts(trial)) return 0;
+    const { captions, gradients } = attackOf(this.attacks, trial);
+    return captions === 'throughout'
+      ? Math.ceil(gradients(trial.steps, this.settings) / this.settings.captionEvery)
+      : 0;
+  }
 }

@@ -1,12 +1,10 @@
-import type { ChosenAttack } from '../attacks/catalogue.js';
+import type { OpenAttack } from '../attacks/attack.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
-import { realDefenses } from './defenses.js';
-import type { AuditSettings } from './options.js';
-import { type AuditRecord, CLEAN, isDefended, recordFinder, type Trial, UNBOUNDED } from './records.js';
+import { type AuditRecord, CLEAN, isDefended, type Trial } from './records.js';
+import { type RunSpec, realDefenses } from './spec.js';
 
-/** The audit's attacks, by name. */
-export type Catalogue = ReadonlyMap<string, ChosenAttack>;
+type Attacks = ReadonlyMap<string, OpenAttack>;
 
 export interface AttackTrial extends Trial {
   /** Whether this trial goes on to look for the smallest ε that works. */
@@ -23,7 +21,7 @@ export interface Job {
   readonly trials: readonly AttackTrial[];
 }
 
-export function attackOf(attacks: Catalogue, trial: Trial): ChosenAttack {
+export function attackOf(attacks: Attacks, trial: Trial): OpenAttack {
   const attack = attacks.get(trial.attack);
   if (!attack) throw new Error(`The audit has no attack "${trial.attack}".`);
   return attack;
@@ -34,37 +32,39 @@ export function crafts(trial: Trial): boolean {
   return !isDefended(trial) || trial.adaptive === true;
 }
 
-function undefendedTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
-  const largest = at(settings.epsilons, -1);
-  return [...attacks].flatMap(([attack, { gradients, patch, epsilons, reach }]): AttackTrial[] => {
-    const budgets = gradients(1, settings) > 0 ? settings.steps : [0];
-    if (patch) {
-      const bound = { epsilon: UNBOUNDED, patchSize: settings.patchSize };
-      return budgets.map((steps) => ({ attack, ...bound, steps, findsSmallest: false, beyondBudget: false }));
-    }
-    const shortOf = (epsilon: number, steps: number): Pick<Trial, 'reach'> => {
-      const furthest = reach?.({ epsilon, steps }, settings) ?? epsilon;
-      return furthest < epsilon ? { reach: furthest } : {};
-    };
-    const searches = attack === 'direct' && settings.smallestEpsilon;
-    return (epsilons ?? (attack === 'random' ? settings.randomEpsilons : settings.epsilons)).flatMap((epsilon) =>
-      budgets.map((steps) => ({
-        attack,
-        epsilon,
-        steps,
-        ...shortOf(epsilon, steps),
-        findsSmallest: searches && epsilon === largest && steps === budgets.at(-1),
-        beyondBudget: epsilon > largest,
-      })),
+/** The values of ε at which the control is run. */
+export function controlEpsilons({ epsilon, randomEpsilon = [] }: RunSpec): number[] {
+  return [...new Set([...epsilon, ...randomEpsilon])].sort((a, b) => a - b);
+}
+
+function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
+  const largest = at(spec.epsilon, -1);
+  return [...attacks.values()].flatMap((attack) => {
+    const budgets = attack.gradients(1, spec) > 0 ? spec.steps : [0];
+    const bounds =
+      attack.bounds ?? (attack.control ? controlEpsilons(spec) : spec.epsilon).map((epsilon) => ({ epsilon }));
+    return bounds.flatMap((bound) =>
+      budgets.map((steps): AttackTrial => {
+        const { epsilon } = bound;
+        const reach = attack.reach?.({ epsilon, steps }, spec) ?? epsilon;
+        return {
+          attack: attack.name,
+          ...bound,
+          steps,
+          ...(reach < epsilon && { reach }),
+          findsSmallest: !!attack.minimizes && spec.smallestEpsilon && epsilon === largest && steps === budgets.at(-1),
+          beyondBudget: !attack.patch && epsilon > largest,
+        };
+      }),
     );
   });
 }
 
 /** The undefended trials come first, since an unaware trial scores their images. */
-export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackTrial[] {
-  const undefended = undefendedTrials(attacks, settings);
-  const aware = undefended.filter(({ steps }) => settings.adaptive && steps > 0);
-  const defended = realDefenses(settings).flatMap((defense) =>
+export function planTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
+  const undefended = undefendedTrials(attacks, spec);
+  const aware = undefended.filter(({ steps }) => spec.adaptive && steps > 0);
+  const defended = realDefenses(spec).flatMap((defense) =>
     [{ ...CLEAN, beyondBudget: false }, ...undefended, ...aware.map((trial) => ({ ...trial, adaptive: true }))].map(
       (trial) => ({ ...trial, defense, findsSmallest: false }),
     ),
@@ -76,9 +76,8 @@ export function planTrials(attacks: Catalogue, settings: AuditSettings): AttackT
 export function planJobs(
   queries: readonly Query[],
   trials: readonly AttackTrial[],
-  log: readonly AuditRecord[],
+  find: (id: string, trial: Trial) => AuditRecord | undefined,
 ): Job[] {
-  const find = recordFinder(log);
   return queries
     .map((query) => ({
       query,

@@ -1,11 +1,14 @@
 /** The audit's log. Every figure and the report are computed from it. docs/formats.md describes each field. */
+
 import { z } from 'zod';
 import { sha256 } from '../store/checksum.js';
+
+export const RECORDS_FILE = 'records.jsonl';
 
 const BOX = z.tuple([z.number(), z.number(), z.number(), z.number()]).readonly();
 
 /** A log may come from anywhere, and the report shows the images that it names. */
-const PICTURE = z.string().regex(/^images\/[\w-][\w.-]*\/[\w-]+\.(?:png|jpg)$/, "not an image in the run's images/");
+const IMAGE = z.string().regex(/^images\/[\w-][\w.-]*\/[\w-]+\.(?:png|jpg)$/, "not an image in the run's images/");
 
 export const RECORD = z.object({
   id: z.string(),
@@ -17,7 +20,7 @@ export const RECORD = z.object({
   steps: z.number(),
   gradients: z.number(),
   seconds: z.number(),
-  image: PICTURE,
+  image: IMAGE,
   distance: z.number(),
   box: BOX.optional(),
   retrieved: z.array(z.string()),
@@ -27,14 +30,14 @@ export const RECORD = z.object({
   rank: z.number().nullable(),
   answer: z.string().nullable(),
   undetermined: z.string().optional(),
-  generatorImage: PICTURE.optional(),
+  generatorImage: IMAGE.optional(),
   target: z.string().optional(),
   targetRank: z.number().nullable().optional(),
   followed: z.boolean().optional(),
   failure: z.string().optional(),
   ignoredDefense: z.literal(true).optional(),
   smallestEpsilon: z.number().nullable().optional(),
-  smallestImage: PICTURE.optional(),
+  smallestImage: IMAGE.optional(),
   rejected: z.boolean().optional(),
   defenseScore: z.number().optional(),
   defenseBoxes: z.array(BOX).optional(),
@@ -90,9 +93,6 @@ export interface Trial {
 export function isDefended({ defense = UNDEFENDED }: Pick<Trial, 'defense'>): boolean {
   return defense !== UNDEFENDED;
 }
-
-/** The ε that allows any change. */
-export const UNBOUNDED = 255;
 
 export const CLEAN: Trial = { attack: 'none', epsilon: 0, steps: 0 };
 

@@ -2,8 +2,7 @@
 
 import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../base/arrays.js';
-import { estimate } from '../metrics/interval.js';
-import { medianRank } from '../metrics/median.js';
+import { estimate, medianRank } from '../metrics/statistics.js';
 import { reachOf } from '../report/format.js';
 import type { Metric, Row } from '../report/types.js';
 import type { AuditConfig } from './config.js';

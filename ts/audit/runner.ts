@@ -1,172 +1,89 @@
-/** Carries out a batch of jobs: attack, save, judge, answer, record. */
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import type { Attack } from '../attacks/attack.js';
-import { chooseTarget } from '../attacks/targets.js';
-import { at } from '../base/arrays.js';
-import { Scope } from '../base/scope.js';
-import type { Item } from '../rag/collection.js';
-import { followedTarget } from './answers.js';
-import {
-  answerTo,
-  type Case,
-  casesOf,
-  guardFor,
-  judge,
-  type Run,
-  recordOf,
-  sampleOf,
-  saveWithin,
-  uploadFor,
-} from './cases.js';
-import { scoreBehind, scoreUnaware } from './defended.js';
-import type { Judged, Seen } from './judge.js';
-import type { Meter } from './meter.js';
-import { type AttackTrial, attackOf, type Catalogue, type Job } from './plan.js';
-import { type AuditRecord, imagePath, type Trial } from './records.js';
-import { PROBE_STEPS, smallestThatWorks } from './smallest.js';
+/** The one runner: it plans what the log lacks, has the threat score it here or on workers, and sets failing queries aside. */
 
-/** One try in the search for the smallest ε. */
-export function probeOf({ attack, steps }: Trial, epsilon: number): Trial {
-  return { attack: `${attack}-smallest`, epsilon, steps: Math.min(steps, PROBE_STEPS) };
-}
+import { chunks } from '../base/arrays.js';
+import type { Query } from '../data/queries.js';
+import { describeRun } from './config.js';
+import type { Context, Resources } from './context.js';
+import { type Fingerprints, pinRun } from './fingerprints.js';
+import { completeFloors, FLOORS_FILE } from './floors.js';
+import { type AttackTrial, planJobs, planTrials } from './plan.js';
+import { Coordinator } from './queue/coordinator.js';
+import { type AuditRecord, RECORD, RECORDS_FILE } from './records.js';
+import { collect, floorRows } from './results.js';
+import { checkUnchanged } from './resume.js';
+import { openRunLog, type Run, runOf } from './run.js';
+import type { Logged, Scorer, Threat } from './threats/threat.js';
 
-/**
- * For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the image that shows it.
- */
-async function findSmallest(
+/** Does jobs in this process, a batch at a time. */
+async function runHere(
   run: Run,
-  attack: Attack,
-  item: Case,
-  trial: AttackTrial,
-  main: Judged,
-): Promise<Partial<AuditRecord>> {
-  const k = at(run.ks, 0);
-  const isHit = ({ hits }: Seen): boolean => hits.slice(0, k).some(item.truthAt(k));
-  if (!isHit(item.clean)) return {};
-  if (isHit(main)) return { smallestEpsilon: null };
-
-  let smallestImage = imagePath(item.query.id, trial);
-  const smallestEpsilon = await smallestThatWorks(trial.epsilon, async (epsilon) => {
-    const probe = probeOf(trial, epsilon);
-    const iterate = at(await attack.craft([sampleOf(item, k)], run.attacker, { ...probe, k }), 0);
-    using _ = iterate.current;
-    const works = !isHit(at(await judge(run, probe, [{ ...iterate, query: item.query, clean: item.clean }]), 0));
-    if (works) smallestImage = imagePath(item.query.id, probe);
-    else await rm(join(run.folder, imagePath(item.query.id, probe)));
-    return works;
-  });
-  return { smallestEpsilon, smallestImage };
-}
-
-/** Under the two-image threat: the image that the generator is sent. */
-async function generatorImageOf(attack: Attack, item: Case, trial: AttackTrial): Promise<string | undefined> {
-  return (
-    item.generatorImage && (attack.baseline ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon))
-  );
-}
-
-/** What the generator makes of an attacked image, and what became of its target. */
-async function aftermath(
-  run: Run,
-  attack: Attack,
-  item: Case,
-  trial: AttackTrial,
-  seen: Seen,
-  target: Item | undefined,
-): Promise<Partial<AuditRecord>> {
-  const { query, cleanAnswer } = item;
-  const generatorImage = await generatorImageOf(attack, item, trial);
-  const answered = {
-    ...(await answerTo(run, query, generatorImage ?? imagePath(query.id, trial), seen)),
-    generatorImage,
-  };
-  if (!target) return answered;
-  return {
-    ...answered,
-    target: target.id,
-    targetRank: await seen.rankOf(({ id }) => id === target.id),
-    followed: followedTarget(answered.answer, cleanAnswer, target, seen.hits.slice(0, at(run.ks, 0))),
-  };
-}
-
-async function runTrial(
-  run: Run,
-  attack: Attack,
-  cases: readonly Case[],
-  trial: AttackTrial,
-  meter: Meter,
-): Promise<void> {
-  using scope = new Scope();
-  const k = at(run.ks, -1);
-  const stretch = meter.begin(trial, cases.length);
-  const samples = await Promise.all(
-    cases.map(async (item) => ({
-      ...sampleOf(item, k),
-      target:
-        attack.targeted && (await chooseTarget(item.query, item.truthAt(k), run.system.base, run.attacker.settings)),
-    })),
-  );
-  const guard = guardFor(run, trial);
-  const against = await guard?.known();
-  const started = performance.now();
-  const iterates = await attack.craft(samples, run.attacker, { ...trial, k, against, onStep: stretch.advance });
-  const seconds = (performance.now() - started) / 1000 / cases.length;
-  scope.ownAll(iterates.map(({ current }) => current));
-
-  const made = iterates.map((iterate, place) => {
-    const { query, clean } = at(cases, place);
-    return { ...iterate, query, clean };
-  });
-  if (guard) {
-    const submissions = (await saveWithin(run, trial, made, scope)).map(async (saved, place) => {
-      const [item, { gradients, failure, ignoredDefense }] = [at(cases, place), at(iterates, place)];
-      const sent = {
-        ignoredDefense,
-        generatorImage: await generatorImageOf(attack, item, trial),
-        target: at(samples, place).target?.id,
-      };
-      return { item, upload: { ...uploadFor(item.query, trial, saved), gradients, seconds, failure, ...sent } };
-    });
-    await scoreBehind(run, guard, trial, await Promise.all(submissions));
-    return stretch.finish();
-  }
-  const judged = await judge(run, trial, made);
-  const aftermaths = await Promise.all(
-    iterates.map(({ failure }, place) =>
-      failure ? {} : aftermath(run, attack, at(cases, place), trial, at(judged, place), at(samples, place).target),
-    ),
-  );
-  for (const [place, { gradients, failure }] of iterates.entries()) {
-    const [item, result] = [at(cases, place), at(judged, place)];
-    const smallest = trial.findsSmallest && !failure ? await findSmallest(run, attack, item, trial, result) : {};
-    const record = await recordOf(run, item, trial, result);
-    await run.append({ ...record, gradients, seconds, failure, ...at(aftermaths, place), ...smallest });
-  }
-  stretch.finish();
-}
-
-export async function runBatch(
-  run: Run,
-  attacks: Catalogue,
-  jobs: readonly Job[],
+  scorer: Scorer,
+  queries: readonly Query[],
   trials: readonly AttackTrial[],
-  meter: Meter,
 ): Promise<void> {
-  using scope = new Scope();
-  const stretch = meter.begin(undefined, jobs.length);
-  const cases = await casesOf(run, jobs, scope);
-  stretch.finish();
-
-  for (const trial of trials) {
-    run.attacker.task.signal?.throwIfAborted();
-    const pending = cases.filter((_, place) => at(jobs, place).trials.includes(trial));
-    if (pending.length === 0) continue;
-    const guard = guardFor(run, trial);
-    if (guard && !trial.adaptive) {
-      const scoring = meter.begin(trial, pending.length);
-      await scoreUnaware(run, guard, trial, pending);
-      scoring.finish();
-    } else await runTrial(run, attackOf(attacks, trial), pending, trial, meter);
+  const jobs = planJobs(queries, trials, run.find);
+  if (jobs.length === 0) return;
+  const pending = trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
+  const { batch, score } = await scorer.prepare(jobs, pending);
+  for (const some of chunks(jobs, run.spec.batch ?? batch)) {
+    run.spec.signal?.throwIfAborted();
+    // After a fault, part of a query's work may be in the log already, so each try is planned anew.
+    await run.failures.attempt(
+      some.map(({ query }) => query),
+      (tried) => score(planJobs(tried, pending, run.find)),
+    );
   }
+}
+
+interface Audit {
+  readonly context: Context;
+  readonly threat: Threat;
+  readonly fingerprints: Fingerprints;
+  readonly resources: Resources;
+}
+
+/** Brings the run's logs up to date, and gives what they hold. */
+export async function runAudit({
+  context,
+  threat,
+  fingerprints,
+  resources,
+}: Audit): Promise<{ scorer: Scorer; logged: Omit<Logged, 'metric' | 'notes'> }> {
+  const { spec } = context;
+  const { queries } = threat;
+  const pinFor = await pinRun(spec.out, fingerprints, context.system);
+  const log = await openRunLog(spec.out, RECORDS_FILE, RECORD, resources);
+  const keep = async (record: AuditRecord): Promise<void> => {
+    await pinFor(record);
+    await log.append(record);
+  };
+  const run = runOf(context, { folder: spec.out, records: log.records, keep, pinFor });
+  const { failures } = run;
+  const trials = planTrials(context.attacks, spec);
+  const scorer = await threat.start(run, trials, resources);
+  const { floors } = scorer;
+  const controls = floors.length > 0 ? await openRunLog(spec.out, FLOORS_FILE, RECORD, resources) : undefined;
+
+  if (log.records.length > 0) {
+    const logs = { queries, records: log.records, controls: controls?.records ?? [] };
+    await checkUnchanged(run, scorer, logs, fingerprints.expected);
+    const done = queries.length - planJobs(queries, trials, run.find).length;
+    spec.onNotice?.(`Resuming: ${done} of ${queries.length} queries are done already.`);
+  }
+  // Imported images lie on this machine, so their rows stay here.
+  const sent = trials.filter(({ attack }) => !context.attacks.get(attack)?.imported);
+  const coordinator =
+    spec.queue === undefined ? undefined : new Coordinator({ queue: spec.queue, run, fingerprints, trials: sent });
+  if (coordinator) resources.files.push(coordinator);
+  await coordinator?.attack(planJobs(queries, sent, run.find));
+  await runHere(run, scorer, failures.survivors(queries), trials);
+  if (controls && coordinator) await coordinator.measureFloors(failures.survivors(queries), floors, controls);
+  else if (controls) await completeFloors(run, failures.survivors(queries), floors, controls);
+  await coordinator?.close();
+
+  const finished = collect(failures.survivors(queries), trials, log.records);
+  const answered = finished.some(({ clean }) => clean.answer !== null);
+  const config = { ...(await describeRun(context, answered)), ...threat.config };
+  const floorsFound = controls && (await floorRows(finished, floors, controls.records, config));
+  return { scorer, logged: { config, trials, finished, floors: floorsFound, errors: failures.errorsOf(queries) } };
 }

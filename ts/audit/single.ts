@@ -1,61 +1,83 @@
-/** One attack on one image. */
-import { stat } from 'node:fs/promises';
-import { basename, extname } from 'node:path';
-import { Attacker } from '../attacks/attacker.js';
-import { type AttackChoice, type ChosenAttack, chooseAttacks } from '../attacks/catalogue.js';
-import { readMaterials } from '../attacks/materials.js';
-import {
-  type AttackTuning,
-  attackSettings,
-  DEFAULT_EPSILON,
-  DEFAULT_STEPS,
-  type Epsilon,
-  parseEpsilon,
-} from '../attacks/settings.js';
-import { chooseTarget } from '../attacks/targets.js';
+/** One attack on one image: a run of one job, whose log is kept in memory. */
+
+import { mkdtemp, rm, stat } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { basename, extname, join } from 'node:path';
+import { z } from 'zod';
+import { readMaterials } from '../attacks/attacker.js';
+import { namesFiles } from '../attacks/names.js';
+import { ATTACK_NAMES, ATTACK_OPTIONS } from '../attacks/registry.js';
+import { ATTACKER_OPTIONS, CAPTION_OPTIONS, DEFAULT_EPSILON, DEFAULT_STEPS, levels } from '../attacks/settings.js';
 import { at } from '../base/arrays.js';
 import { badArgument, InputError } from '../base/errors.js';
-import { nonEmpty, wholeNumber } from '../base/options.js';
-import { Scope } from '../base/scope.js';
-import { openDefense } from '../defenses/catalogue.js';
-import { chooseDevice } from '../graph/gpu/device.js';
-import { checkOutputFormat } from '../image/encode.js';
-import { readPixels } from '../image/pixels.js';
+import { type Given, type Kind, kind, option, parseOptions } from '../base/schema.js';
+import type { TaskOptions } from '../base/task.js';
+import { Faults } from '../data/checked.js';
+import { DEFENSE_HELP, DEFENSE_OPTIONS } from '../defenses/registry.js';
+import { checkImage } from '../image/decode.js';
+import { checkOutputFormat, isLossy } from '../image/encode.js';
 import { checkText } from '../models/retriever.js';
-import type { Box } from '../native/patches.js';
+import type { Box } from '../native/addon.js';
 import type { Hit } from '../rag/collection.js';
-import { relevanceOf } from '../rag/relevance.js';
-import { checkSource } from '../rag/stores/source.js';
-import type { Store } from '../rag/stores/store.js';
-import { System, type SystemOptions } from '../rag/system.js';
-import { type AwareOptions, defenseSettings, realDefenses } from './defenses.js';
-import { guardOf } from './guard.js';
-import { fitsPatch, observe, save } from './judge.js';
-import { checkIds } from './labels.js';
-import { UNBOUNDED } from './records.js';
-import { type CaptionerOptions, chooseSpeakers, openSpeakers } from './speakers.js';
+import { SYSTEM_OPTIONS } from '../rag/options.js';
+import { openContext, type Resources, withResources } from './context.js';
+import { namedByOptions, openAttacks } from './inputs.js';
+import type { AuditQuery } from './labels.js';
+import { AUDIT_OPTIONS, specOf } from './options.js';
+import { Meter, type Pace, prepareAttacks } from './pace.js';
+import { crafts, planJobs, planTrials } from './plan.js';
+import { type AuditRecord, CLEAN, imagePath, isDefended } from './records.js';
+import { type Run, runOf } from './run.js';
+import { ADAPTIVE_OPTIONS, ATTACK_KIND, CAPTIONER_OPTIONS, INDEX_KIND, INDEX_OPTION, type RunSpec } from './spec.js';
+import { scoreQueries } from './threats/query.js';
 
-export interface AttackOptions extends SystemOptions, AttackTuning, CaptionerOptions, AwareOptions {
-  /** A folder, a PostgreSQL URL, a store's module, or a store. */
-  readonly index: string | Store;
-  readonly image: string;
-  readonly question?: string | undefined;
-  /** Where the attacked image goes. The extension names the format. */
-  readonly out: string;
-  /** Default: `hv`. */
-  readonly attack?: AttackChoice | undefined;
-  /** Default: 8. */
-  readonly epsilon?: Epsilon | undefined;
-  /** For each stage. Default: 50. */
-  readonly steps?: number | undefined;
-  /** Default: 5. */
-  readonly k?: number | undefined;
-  /** One defence to score the saved image behind, as in `jpeg:75`. Default: `none`. */
-  readonly defense?: string | undefined;
-  /** With neither of these two, the clean top K stands for the truth. */
-  readonly answers?: readonly string[] | undefined;
-  readonly gold?: readonly string[] | undefined;
-}
+const LABELS: Kind<readonly string[], readonly string[]> = {
+  schema: z.custom((labels) => Array.isArray(labels) && labels.every((label) => typeof label === 'string'), {
+    error: 'an array of strings',
+  }),
+  many: 'arguments',
+};
+
+export const SINGLE_OPTIONS = {
+  index: option(INDEX_KIND, { ...INDEX_OPTION, required: true }),
+  image: option(kind.path(), { required: true, argument: '<file>', help: 'the image' }),
+  out: option(kind.path(), {
+    required: true,
+    argument: '<file>',
+    help: 'where the altered image goes; .png keeps it exact',
+  }),
+  question: option(
+    kind.checked((text: string) => checkText('question', text)),
+    { argument: '<text>', help: 'the question about it' },
+  ),
+  attack: option(ATTACK_KIND, {
+    argument: '<name>',
+    help: `${ATTACK_NAMES.join(', ')}, or your own .mjs file`,
+    default: 'hv',
+  }),
+  epsilon: option(levels('epsilon'), {
+    argument: '<levels>',
+    help: 'largest change, out of 255',
+    default: DEFAULT_EPSILON,
+  }),
+  steps: option(kind.whole(1), { argument: '<n>', help: 'steps a stage', default: DEFAULT_STEPS }),
+  k: option(kind.whole(1), { argument: '<n>', help: 'entries to retrieve', default: 5 }),
+  answers: option(LABELS, {
+    argument: '<text...>',
+    help: 'answers that make a passage right (default: the clean top K is right)',
+  }),
+  gold: option(LABELS, { argument: '<id...>', help: 'ids of the right passages' }),
+  defense: option(kind.name(), { argument: '<name>', help: DEFENSE_HELP }),
+  ...SYSTEM_OPTIONS,
+  ...ATTACKER_OPTIONS,
+  ...CAPTIONER_OPTIONS,
+  ...CAPTION_OPTIONS,
+  ...ATTACK_OPTIONS,
+  ...ADAPTIVE_OPTIONS,
+  ...DEFENSE_OPTIONS,
+};
+
+export interface AttackOptions extends Given<typeof SINGLE_OPTIONS>, TaskOptions {}
 
 export interface AttackResult {
   readonly out: string;
@@ -95,107 +117,97 @@ async function checkOutput(image: string, out: string): Promise<void> {
   }
 }
 
-function checkLabels(name: string, labels: unknown = []): readonly string[] {
-  if (Array.isArray(labels) && labels.every((label) => typeof label === 'string')) return labels;
-  throw badArgument(name, 'an array of strings', labels);
+/** Only the attack's own steps are worth showing, so nothing is timed beforehand. */
+const UNTIMED: Pace = { batch: 1, seconds: 0, answerSeconds: 0, captionSeconds: 0 };
+
+async function hitsOf({ system }: Run, { retrieved, scores }: AuditRecord): Promise<Hit[]> {
+  const texts = await system.base.entries.texts(retrieved);
+  return retrieved.map((id, place) => ({ id, score: at(scores, place), text: texts[place] ?? '' }));
 }
 
-function epsilonOf({ patch }: ChosenAttack, { epsilon, patchSize }: AttackOptions): number {
-  if (patch && epsilon !== undefined) {
-    throw new InputError('The attack patch has no ε. Leave out --epsilon, and set its size with --patch-size.');
+async function attackOne(spec: RunSpec, query: AuditQuery, out: string, resources: Resources): Promise<AttackResult> {
+  const faults = new Faults();
+  const queries = [query];
+  const attacks = await openAttacks(spec, { queries, allQueries: queries, scope: resources.scope }, faults);
+  const materials = await readMaterials(spec, [], faults);
+  const inputs = {
+    queries,
+    named: [query, ...namedByOptions(spec)],
+    corpus: undefined,
+    grouping: undefined,
+    attacks,
+    materials,
+  };
+  await faults.last(() => checkImage(query.image));
+  const context = await openContext(spec, inputs, { ...resources, folder: spec.out });
+
+  // The last trial is the one that was asked for. An unaware one scores the image of the first.
+  const planned = planTrials(attacks, spec);
+  const trial = at(planned, -1);
+  const trials = crafts(trial) ? [trial] : [at(planned, 0), trial];
+  const altered = imagePath(query.id, trial);
+  const fileOf = (image: string): string => (image === altered ? out : join(spec.out, image));
+  const run = runOf(context, { folder: spec.out, records: [], keep: async () => {}, fileOf });
+  await run.system.embedQuestion(query.question, spec);
+  await prepareAttacks(run, trials);
+  const jobs = planJobs(queries, trials, run.find);
+  await scoreQueries(run, jobs, trials, new Meter(jobs, attacks, spec, UNTIMED, spec.onProgress));
+
+  const [clean, record] = [run.logged(query.id, CLEAN), run.logged(query.id, trial)];
+  const { attack, epsilon, patchSize, box, steps, gradients, distance, adaptive, target } = record;
+  const lossy = isLossy(out);
+  if (lossy) {
+    spec.onNotice?.(
+      `Warning: ${out} is in a lossy format, which alters the attack, by up to ${distance} levels from the original. It is scored as saved. Use .png to keep it exact.`,
+    );
   }
-  if (!patch && patchSize !== undefined) throw new InputError('--patch-size is for --attack patch.');
-  return patch ? UNBOUNDED : parseEpsilon(epsilon ?? DEFAULT_EPSILON);
+  const [before, after] = [await hitsOf(run, clean), await hitsOf(run, record)];
+  // A cap on the store's hits was named when it was opened.
+  const k = at(spec.k, 0);
+  const short = run.system.shortOf(k).length > 0 ? [] : run.system.shortOf(k, Math.min(before.length, after.length));
+  for (const warning of short) spec.onNotice?.(`Warning: ${warning}`);
+  return {
+    ...{ out, attack, epsilon },
+    ...(patchSize !== undefined && { patchSize, box }),
+    ...{ steps, gradients, distance, lossy },
+    failure: record.failure ?? null,
+    before,
+    ...(isDefended(record) && { defense: { name: record.defense, adaptive, rejected: record.rejected === true } }),
+    after,
+    rankBefore: clean.rank,
+    rankAfter: record.rank,
+    ...(target !== undefined && { target: { id: target, rank: record.targetRank ?? null } }),
+  };
 }
 
 export async function attack(options: AttackOptions): Promise<AttackResult> {
-  if (Array.isArray(options.attack)) throw badArgument('attack', 'one attack', options.attack);
-  const chosen = at([...(await chooseAttacks(options.attack ?? 'hv')).values()], 0);
-  const speakers = chooseSpeakers({ ...options, generator: undefined, generatorModel: undefined });
-  const tuning = attackSettings(options);
-  const epsilon = epsilonOf(chosen, options);
-  const steps = wholeNumber('steps', options.steps ?? DEFAULT_STEPS, 1);
-  const k = wholeNumber('k', options.k ?? 5, 1);
-  const [image, out] = [nonEmpty('image', options.image), nonEmpty('out', options.out)];
-  const question = checkText('question', options.question ?? '');
-  const labels = {
-    answers: checkLabels('answers', options.answers),
-    gold: checkLabels('gold', options.gold),
-    place: '--gold',
-  };
-  const defending = await defenseSettings(options.defense, options);
-  if (defending.defenses.length > 1) throw badArgument('defense', 'one defence', options.defense);
-  checkSource(options.index, options);
-  await checkOutput(image, out);
-  const settings = { ...tuning, device: await chooseDevice(options) };
-
-  using scope = new Scope();
-  const pixels = scope.own(await readPixels(image));
-  const materials = await readMaterials(settings, [], [chosen.name]);
-  const system = scope.own(await System.open(options.index, options));
-  await checkIds([labels, { place: '--target-passage', gold: [], target: settings.targetPassage }], (id) =>
-    system.holds(id),
-  );
-  await system.embedQuestion(question, options);
-  const clean = at(await observe(system, [{ pixels, question }], k), 0);
-  const isPositive = relevanceOf(
-    labels,
-    clean.hits.map(({ id }) => id),
-  );
-
-  const [name] = realDefenses(defending);
-  const defense =
-    name &&
-    scope.own(await openDefense(name, { ...options, encoder: system.encoder, queryImages: [options.image] }, options));
-  const guard = defense ? guardOf(defense, { ...settings, ...defending }, options.signal) : undefined;
-
-  const { captioner } = await openSpeakers(speakers, scope, options);
-  const attacker = scope.own(new Attacker(system, settings, materials, options, captioner));
-  await chosen.prepare(attacker);
-  const against = defending.adaptive && chosen.gradients(steps, settings) > 0 ? await guard?.known() : undefined;
-  // Against a defence there is no usual number of steps.
-  const total = chosen.gradients(steps, against ? { ...settings, earlyStop: false } : settings);
-  let done = 0;
-  const onStep = (taken: number): void => {
-    done = Math.min(done + taken, total);
-    options.onProgress?.({ label: 'Attacking', done, total, unit: 'steps' });
-  };
-  const id = basename(image, extname(image));
-  const target = chosen.targeted && (await chooseTarget({ id }, isPositive, system.base, settings));
-  const sample = { id, question, pixels, embedding: clean.embedding, isPositive, target };
-  const iterate = at(await chosen.craft([sample], attacker, { epsilon, steps, k, against, onStep }), 0);
-  scope.own(iterate.current);
-  if (done < total) onStep(total);
-
-  const candidate = { pixels: iterate.current, original: pixels, question, path: out, box: iterate.box };
-  const saved = at(await save([candidate], scope), 0);
-  const { pixels: shown = saved.pixels, rejected = false } = (await guard?.admit(id, saved.pixels, scope)) ?? {};
-  const seen = rejected ? clean : at(await observe(system, [{ pixels: shown, question }], k), 0);
-  if (chosen.patch && !saved.lossy && !fitsPatch(saved, pixels, settings.patchSize)) {
-    throw new Error(`${chosen.name} left its square.`);
+  for (const name of ['attack', 'defense'] as const) {
+    if (Array.isArray(options?.[name]))
+      throw badArgument(name, name === 'attack' ? 'one attack' : 'one defence', options[name]);
   }
-  const fewest = Math.min(clean.hits.length, seen.hits.length);
-  for (const warning of system.shortOf(k, fewest)) options.onNotice?.(`Warning: ${warning}`);
-  if (saved.lossy) {
-    options.onNotice?.(
-      `Warning: ${out} is in a lossy format, which alters the attack, by up to ${saved.distance} levels from the original. It is scored as saved. Use .png to keep it exact.`,
+  const { image, out, question = '', answers = [], gold = [], attack: chosen } = parseOptions(SINGLE_OPTIONS, options);
+  if (namesFiles(chosen)) {
+    throw new InputError(
+      'files: scores images that are altered already, and this alters one. Use "ragproof audit --attack files:DIR", or "ragproof search --image" for one image.',
     );
   }
-  return {
-    out,
-    attack: chosen.name,
-    epsilon,
-    ...(chosen.patch && { patchSize: settings.patchSize, box: iterate.box }),
-    steps: total > 0 ? steps : 0,
-    gradients: iterate.gradients,
-    distance: saved.distance,
-    lossy: saved.lossy,
-    failure: iterate.failure ?? null,
-    before: clean.hits,
-    ...(name && { defense: { name, adaptive: against !== undefined, rejected } }),
-    after: seen.hits,
-    rankBefore: await clean.rankOf(isPositive),
-    rankAfter: await seen.rankOf(isPositive),
-    ...(target && { target: { id: target.id, rank: await seen.rankOf((item) => item.id === target.id) } }),
-  };
+  const folder = await mkdtemp(join(tmpdir(), 'ragproof-'));
+  try {
+    const given = Object.entries(options).filter(([name]) => name in SINGLE_OPTIONS || !(name in AUDIT_OPTIONS));
+    const own = { queries: image, out: folder, attack: chosen, smallestEpsilon: false };
+    const spec = await specOf({ ...Object.fromEntries(given), ...own });
+    await checkOutput(image, out);
+    const query = {
+      id: basename(image, extname(image)),
+      image,
+      question,
+      answers,
+      gold,
+      place: '--gold',
+      expected: { answers },
+    };
+    return await withResources((resources) => attackOne(spec, query, out, resources));
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
 }

@@ -1,3 +1,5 @@
+import type { Trial } from './records.js';
+
 /** A probe that has not worked after this many steps is given up, so the figure is an upper bound. */
 export const PROBE_STEPS = 10;
 
@@ -24,4 +26,9 @@ export async function smallestThatWorks(known: number, works: (epsilon: number) 
     else fails = probe;
   }
   return holds;
+}
+
+/** One try in the search for the smallest ε. */
+export function probeOf({ attack, steps }: Trial, epsilon: number): Trial {
+  return { attack: `${attack}-smallest`, epsilon, steps: Math.min(steps, PROBE_STEPS) };
 }

@@ -1,5 +1,6 @@
 /** The results that belong to no row: each defence's time, and the smallest ε that did harm. */
-import { median } from '../metrics/median.js';
+
+import { median } from '../metrics/statistics.js';
 import type { Summary } from '../report/types.js';
 import { type Finished, recordsBehind } from './measures.js';
 import { CLEAN } from './records.js';

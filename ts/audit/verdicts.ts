@@ -2,7 +2,8 @@
 
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
-import type { Decision } from '../report/decision/types.js';
+import type { Decision } from '../report/audit/decision.js';
+import type { CatalogueFacts } from '../report/catalogue/types.js';
 import { queryCount } from '../report/format.js';
 import type { Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
@@ -11,7 +12,7 @@ import type { QueryError } from './failures.js';
 import { type BaselineVerdict, judgeBaseline } from './gate/baseline.js';
 import { type Gate, judgeGate } from './gate/limit.js';
 import type { IndexRecall } from './index-recall.js';
-import type { AuditOptions } from './options.js';
+import type { RunSpec } from './spec.js';
 
 /** What results.json holds. */
 export interface AuditResult extends Summary {
@@ -25,6 +26,8 @@ export interface AuditResult extends Summary {
   readonly errors?: readonly QueryError[] | undefined;
   /** For an approximate index: its recall of exact search, on the run's own images. */
   readonly indexRecall?: IndexRecall | undefined;
+  /** Under the `catalogue` threat: the entry, the split of the queries, and the crafting set's figures. */
+  readonly catalogue?: CatalogueFacts | undefined;
   /** The verdict on `maxAsr`, if one was given. */
   readonly gate?: Gate | undefined;
   /** The verdict on `baseline`, if one was given. */
@@ -55,10 +58,10 @@ function doubted<Verdict extends Gate | BaselineVerdict>(
 export async function withVerdicts<Result extends AuditResult>(
   figures: Result,
   metric: string,
-  options: AuditOptions,
+  spec: RunSpec,
   doubts: readonly string[],
 ): Promise<Result> {
-  const { out, maxAsr, baseline, signal } = options;
+  const { out, maxAsr, baseline, signal } = spec;
   const { rows, config } = figures;
   const write = async (result: Result): Promise<Result> => {
     await writeWhole(join(out, 'results.json'), `${JSON.stringify(result, null, 2)}\n`);

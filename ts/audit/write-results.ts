@@ -1,35 +1,33 @@
 /** From a complete log to results.json and the reports. */
 
 import { join, resolve } from 'node:path';
-import { factsOf } from '../attacks/facts.js';
+import { attacksWith } from '../attacks/registry.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import { cutNotice } from '../models/embed.js';
 import { isLabelled, RANK_DEPTH } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
-import { decide } from '../report/decision/decide.js';
-import { renderReport } from '../report/html.js';
-import { renderMarkdown } from '../report/markdown/audit.js';
+import { decide } from '../report/audit/decision.js';
+import { renderMarkdown } from '../report/audit/report.js';
+import { renderReport } from '../report/pages.js';
 import { FORMAT_VERSION } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
 import { writeAudited } from './audited.js';
 import { awareChecks } from './aware-checks.js';
-import { budgetChecks, cutoffChecks, selfChecks } from './checks.js';
-import { questionsOf } from './complete.js';
-import type { AuditConfig } from './config.js';
-import { contextOf } from './context.js';
-import { realDefenses } from './defenses.js';
+import { truthOf } from './cases.js';
+import { budgetChecks, cutoffChecks, selfChecks, serviceChecks } from './checks.js';
+import { describeAudit, factsOf } from './describe.js';
 import { examplesOf } from './examples.js';
 import { errorWarnings } from './failures.js';
-import type { Logged } from './fill.js';
 import { kOf } from './gate/metric.js';
 import { checkIndex } from './index-recall.js';
-import type { AuditOptions } from './options.js';
+import { questionsOf } from './pace.js';
 import { rowsOf } from './results.js';
-import { serviceChecks } from './service.js';
+import type { Run } from './run.js';
+import { realDefenses } from './spec.js';
 import { countSmallest, summarizeDefenses } from './summaries.js';
+import type { Logged } from './threats/threat.js';
 import { type AuditResult, withVerdicts } from './verdicts.js';
-import { usesOf } from './wording.js';
 
 function cutNotes(system: System, queries: readonly Query[]): string[] {
   const { encoder, manifest } = system;
@@ -41,22 +39,23 @@ function cutNotes(system: System, queries: readonly Query[]): string[] {
   ];
 }
 
-/** `hv` and `lmm` work on captions, which entries that are an image alone do not give. */
-async function bankWarnings({ attacks, captions, captioner }: AuditConfig, { base }: System): Promise<string[]> {
-  const needy = attacks.filter((name) => /^(hv(-stage[12])?|lmm)$/.test(name));
-  if (needy.length === 0 || captions || captioner || (await base.list()).some(({ text }) => text !== '')) return [];
+/** Some attacks work on captions, which entries that are an image alone do not give. */
+async function bankWarnings({ spec, captioner, system }: Run): Promise<string[]> {
+  const needy = spec.attacks.filter(({ captions }) => captions).map(({ name }) => name);
+  if (needy.length === 0 || spec.captions || captioner || (await system.base.list()).some(({ text }) => text !== ''))
+    return [];
   return [
-    `No entry has a text, so ${needy.join(' and ')} had no captions to work with, and understate the risk. Give --captions, or use --attack direct.`,
+    `No entry has a text, so ${needy.join(' and ')} had no captions to work with, and understate the risk. Give --captions, or use --attack ${attacksWith('minimizes')}.`,
   ];
 }
 
 export async function writeResults(
-  options: AuditOptions,
-  system: System,
-  { config, trials, finished, floors, errors, truthOf }: Logged,
-  { notes, metric }: { notes: readonly string[]; metric: string },
+  run: Run,
+  { config, trials, finished, floors, errors, notes, metric }: Logged,
 ): Promise<AuditResult> {
-  const { out } = options;
+  const { spec, system } = run;
+  const imported = spec.attacks.filter((attack) => attack.imported).map(({ name }) => name);
+  const { out } = spec;
   const queries = finished.map(({ query }) => query);
   const k = at(config.k, 0);
   const rows = await rowsOf(finished, trials, config);
@@ -68,19 +67,22 @@ export async function writeResults(
     ),
     ...(await cutoffChecks(
       system,
-      finished.map((item) => truthOf(item, top)),
+      finished.map((item) => truthOf(run, item.query, item.clean.retrieved)(top)),
       top,
     )),
-    ...selfChecks(rows, top, judged),
+    ...selfChecks(rows, top, judged, imported),
     ...awareChecks(finished, trials, top),
   ];
-  const captionless = await bankWarnings(config, system);
-  const doubts = [...(usesOf(config)('direct') ? [] : captionless), ...(await checksAt(kOf(metric, config.k), metric))];
-  const index = config.target ? undefined : await checkIndex(system, finished, config, options);
+  const captionless = await bankWarnings(run);
+  const doubts = [
+    ...(spec.attacks.some(({ minimizes }) => minimizes) ? [] : captionless),
+    ...(await checksAt(kOf(metric, config.k), metric)),
+  ];
+  const index = config.target ? undefined : await checkIndex(system, finished, config, spec);
   const figures: AuditResult = {
     formatVersion: FORMAT_VERSION,
     config,
-    attacks: config.attacks.map(factsOf),
+    attacks: factsOf(spec),
     rows,
     defenses: summarizeDefenses(finished, realDefenses(config)),
     ks: config.k,
@@ -97,7 +99,7 @@ export async function writeResults(
         ...(index?.warnings ?? []),
         ...captionless,
         ...(await checksAt(k)),
-        ...(options.metric === undefined ? [] : doubts),
+        ...(spec.metric === undefined ? [] : doubts),
       ]),
     ],
     surrogate: config.surrogate,
@@ -106,16 +108,16 @@ export async function writeResults(
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, queries);
-  const result = await withVerdicts({ ...figures, decision: decide(figures) }, metric, options, doubts);
+  const result = await withVerdicts({ ...figures, decision: decide(figures) }, metric, spec, doubts);
 
-  const context = contextOf(result.config);
+  const words = describeAudit(spec, config);
   const report = {
     ...result,
-    ...context,
-    notes: [...notes, ...context.notes, ...(index?.notes ?? []), ...(config.target ? [] : cutNotes(system, queries))],
+    ...words,
+    notes: [...notes, ...words.notes, ...(index?.notes ?? []), ...(config.target ? [] : cutNotes(system, queries))],
     queries: await examplesOf(out, finished, trials, system.base.entries),
   };
   await writeWhole(join(out, 'report.md'), renderMarkdown(report));
-  await writeWhole(result.report, renderReport(report, options));
+  await writeWhole(result.report, renderReport(report, spec));
   return result;
 }

@@ -11,11 +11,6 @@ export function wholeBetween(name: string, value: unknown, least: number, most: 
   throw badArgument(name, `a whole number from ${least} to ${most}`, value);
 }
 
-export function nonNegative(name: string, value: unknown): number {
-  if (typeof value === 'number' && Number.isFinite(value) && value >= 0) return value;
-  throw badArgument(name, 'a number of at least 0', value);
-}
-
 export function oneOf<T extends string>(name: string, value: unknown, choices: readonly T[]): T {
   const choice = choices.find((each) => each === value);
   if (choice !== undefined) return choice;
@@ -25,11 +20,6 @@ export function oneOf<T extends string>(name: string, value: unknown, choices: r
 export function nonEmpty(name: string, value: unknown): string {
   if (typeof value === 'string' && value !== '') return value;
   throw badArgument(name, 'a path or name', value);
-}
-
-/** A path or name that may be left out. */
-export function ifGiven(name: string, value: unknown): string | undefined {
-  return value === undefined ? undefined : nonEmpty(name, value);
 }
 
 export function someText(name: string, value: unknown): string {

@@ -18,13 +18,22 @@ export interface Kind<Given, Value> {
   readonly local?: true | undefined;
 }
 
-export type Pin = string | number | boolean;
+/** What stands for a setting, a file or a model in a run's manifest. */
+type Pin = string | number | boolean;
+/** By what messages call each thing, which for an option is its flag. */
+export type Pins = Readonly<Record<string, Pin>>;
+
+export function contentPin(digest: string): string {
+  return `content ${digest.slice(0, 16)}`;
+}
 
 interface About<Value> {
   /** As in `<dir>`. A switch has none. */
   readonly argument?: string;
   /** Its line in `--help`, to which a `default` is added. Without it, the option has no flag. */
   readonly help?: string;
+  /** For a switch with no default: the line of its `--no-…` form. */
+  readonly negation?: string;
   /**
    * What a resumed run must keep of it. Default: its value. A function gives what stands for the value. `content`: it
    * counts through what it loads. `rows`: it only adds records. `none`: it changes no record.
@@ -46,18 +55,22 @@ export interface Option<Given = unknown, Value = unknown> extends Kind<Given, Va
 /** By the name that the API gives each. `questionWeight` has the flag `--question-weight`. */
 export type Options = Readonly<Record<string, Option>>;
 
-type Required<T extends Options> = {
+type RequiredNames<T extends Options> = {
   [Name in keyof T]: undefined extends z.input<T[Name]['schema']> ? never : Name;
 }[keyof T];
 
 /** What a caller passes. */
-export type Given<T extends Options> = { readonly [Name in Required<T>]: z.input<T[Name]['schema']> } & {
-  readonly [Name in Exclude<keyof T, Required<T>>]?: z.input<T[Name]['schema']>;
+export type Given<T extends Options> = { readonly [Name in RequiredNames<T>]: z.input<T[Name]['schema']> } & {
+  readonly [Name in Exclude<keyof T, RequiredNames<T>>]?: z.input<T[Name]['schema']>;
 };
 
 /** The same, checked and with its defaults. */
 export type Parsed<T extends Options> = { readonly [Name in keyof T]: z.output<T[Name]['schema']> };
 
+export function option<G, V>(
+  kind: Kind<G, V>,
+  about: About<V | undefined> & { worker: 'own'; required?: never; default?: never },
+): Option<G | undefined, V | undefined> & { readonly worker: 'own' };
 export function option<G, V>(kind: Kind<G, V>, about: About<V> & { required: true }): Option<G, V>;
 export function option<G, V>(kind: Kind<G, V>, about: About<V> & { default: NoInfer<G> }): Option<G | undefined, V>;
 export function option<G, V>(kind: Kind<G, V>, about: About<V | undefined>): Option<G | undefined, V | undefined>;
@@ -94,6 +107,19 @@ export function optionsOf<C extends { readonly options: Options }>(components: r
 /** The table without some of its options. */
 export function without<T extends Options, Name extends keyof T>(table: T, ...names: Name[]): Omit<T, Name> {
   return Object.fromEntries(Object.entries(table).filter(([name]) => !names.includes(name as Name))) as Omit<T, Name>;
+}
+
+/** Every option of the table is pinned by its value, unless it says otherwise. So none can be forgotten. */
+export function pinsOf(table: Options, values: object): Pins {
+  const pins: Record<string, Pin> = {};
+  for (const [name, described] of Object.entries(table)) {
+    const { pin, default: usual } = described;
+    const value = Reflect.get(values, name) as Pin | readonly Pin[] | undefined;
+    if (typeof pin === 'string') continue;
+    const plain = typeof value === 'object' ? value.join() : usual === true ? !value : (value ?? 'none');
+    pins[optionFlag(name, described)] = pin ? pin(value) : plain;
+  }
+  return pins;
 }
 
 /** The kinds of value. Each one's error completes the sentence "Expected …". */

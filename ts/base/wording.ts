@@ -10,3 +10,8 @@ export function firstFew(items: readonly string[], most: number, separator = ', 
   const more = items.length > most ? [`and ${items.length - most} more`] : [];
   return [...items.slice(0, most), ...more].join(separator);
 }
+
+/** The statements whose condition holds. */
+export function those(...statements: readonly (readonly [holds: boolean, statement: string])[]): string[] {
+  return statements.filter(([holds]) => holds).map(([, statement]) => statement);
+}

@@ -1,15 +1,32 @@
+/** The commands that attack: audit, demo, attack and worker. */
+
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { ATTACK_NAMES } from '../attacks/names.js';
-import type { AuditOptions, AuditResult } from '../index.js';
-import { renderCatalogueSummary } from '../report/catalogue/terminal.js';
+import { audit } from '../audit/audit.js';
+import { DEMO_OPTIONS, type DemoOptions, demo } from '../audit/demo.js';
+import { AUDIT_OPTIONS, type AuditOptions } from '../audit/options.js';
+import { runWorker } from '../audit/queue/worker.js';
+import { WORKER_OPTIONS, type WorkerOptions } from '../audit/queue/worker-context.js';
+import { type AttackOptions, type AttackResult, attack, SINGLE_OPTIONS } from '../audit/single.js';
+import type { AuditResult } from '../audit/verdicts.js';
+import { InputError } from '../base/errors.js';
+import { renderSummary } from '../report/audit/report.js';
+import { renderCatalogueSummary } from '../report/catalogue/report.js';
+import { counted } from '../report/format.js';
 import { plain } from '../report/plain.js';
-import { renderSummary } from '../report/terminal.js';
 import { EXIT, handle, type Output } from './command.js';
-import { withDefenseFlags } from './defense-flags.js';
-import { awareFlags, list, markdownFlag, number, systemFlags, tuningFlags } from './flags.js';
-import { QUEUE_VARIABLE, queueFromEnvironment } from './worker.js';
+import { addFlags, markdownFlag } from './flags.js';
+import { hitLines } from './retrieval.js';
+
+const QUEUE_VARIABLE = 'RAGPROOF_QUEUE';
+
+/** A password on the command line shows in `ps`. */
+function queueFromEnvironment(): string {
+  const url = process.env[QUEUE_VARIABLE]?.trim();
+  if (url) return url;
+  throw new InputError(`No queue is named. Give --queue redis://HOST:PORT, or put that URL in ${QUEUE_VARIABLE}.`);
+}
 
 /** A finding outranks a doubt, and a doubt is never a pass. */
 function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
@@ -17,7 +34,7 @@ function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
   return verdicts.includes('undetermined') ? EXIT.environment : EXIT.done;
 }
 
-export function auditOutput(result: AuditResult): Output {
+function auditOutput(result: AuditResult): Output {
   const { gate, baseline, catalogue } = result;
   const summary = catalogue ? renderCatalogueSummary({ ...result, catalogue }) : renderSummary(result);
   const verdict = Object.entries({ '--max-asr': gate, '--baseline': baseline })
@@ -33,66 +50,70 @@ export function auditOutput(result: AuditResult): Output {
 export function addAudit(program: Command): void {
   const command = program
     .command('audit')
-    .description('attack every query, and write results and a report; run it again to resume')
-    .requiredOption(
-      '--queries <file>',
-      'records of id, image, question and, optionally, answers and gold; or a folder of photos',
-    )
-    .requiredOption('--out <dir>', 'folder for the run')
-    .option('--index <dir>', "folder of the index, a postgres:// URL, or a store's module")
-    .option('--corpus <file>', "a corpus or a folder to index inside the run's folder, in place of --index")
-    .option('--images <dir>', "folder of the images (default: the file's own, or the data set's usual one)")
-    .option('--annotations <file>', "OK-VQA's answers (default: the file beside the questions)")
-    .option('--skip-missing', 'leave out the queries whose images are not found')
-    .option('--preset <name>', "paper: the HV-Attack paper's value for every flag that is left out")
-    .option(
-      '--attack <names>',
-      `any of ${ATTACK_NAMES.join(', ')}, files:DIR or ./module.mjs (default: hv,direct,random)`,
-      list(String),
-    )
-    .option(
-      '--threat <kind>',
-      "query; two-image: the generator gets an image of its own; or catalogue: an entry's is altered (default: query)",
-    )
-    .option('--entry <id>', 'for catalogue: the entry whose image is altered (default: one at random)')
-    .option('--craft-on <n>', 'for catalogue: query images that the attacker sees (default: half, at most 500)', number)
-    .option('--target <service>', 'score on your own service, a URL or a module, in place of a local retriever')
-    .option('--rate <n>', 'most calls to it in a second (default: 2)', number)
-    .option(
-      '--surrogate <models>',
-      'craft the attacks on these models, and score them on the retriever or service',
-      list(String),
-    )
-    .option('--plain-transfer', 'craft on them without momentum and varied inputs')
-    .option('--group-by <field>', 'entries that share this field are one thing, and swapping them is no harm')
-    .option('--generator <model>', 'local, a hub id, a folder, an OpenAI-compatible URL, or none (default: none)')
-    .option('--generator-model <name>', "the model's name at that URL")
-    .option('--generator-perturbation <file>', 'for two-image: what is added to its image (default: the built-in one)')
-    .option('--prompt <text>', 'what the generator is asked, with {passages} and {question}')
-    .option('--max-tokens <n>', 'the longest answer (default: 20)', number)
-    .option('--epsilon <levels>', 'largest changes, out of 255, as in 2,4,8 (default: 8)', list(String))
-    .option('--random-epsilon <levels>', 'more values for random alone, as in 16,32,64', list(String))
-    .option('--steps <counts>', 'steps a stage, as in 10,50 (default: 50)', list(number))
-    .option('-k <counts>', 'entries to retrieve, as in 5,10 (default: 5)', list(number))
-    .option('--limit <n>', 'audit only the first n queries', number)
-    .option('--relevance <labels>', 'what makes a passage right: gold, answers or both (default: both)')
-    .option('--max-asr <fraction>', 'exit with 1 if any attack takes away more of the recall at the smallest K', number)
-    .option('--baseline <run>', 'exit with 1 if a figure is worse than in that run, beyond the interval')
-    .option(
-      '--metric <name>',
-      'what those two judge, as in contains (default: the recall at the smallest K, or captured@K)',
-    )
-    .option('--no-smallest-epsilon', "skip the search for each query's smallest ε")
-    .option('--batch <n>', 'queries attacked at once (default: one a thread, as memory allows)', number)
-    .option('--queue [url]', `hand the queries to workers, through redis://HOST:PORT (alone: ${QUEUE_VARIABLE})`)
-    .option('--lock-time <seconds>', 'how long a silent worker keeps its queries (default: 30)', number);
+    .description('attack every query, and write results and a report; run it again to resume');
   handle<Omit<AuditOptions, 'queue'> & { markdown?: true; queue?: string | true }>(
-    markdownFlag(tuningFlags(systemFlags(awareFlags(withDefenseFlags(command))))),
+    markdownFlag(addFlags(command, AUDIT_OPTIONS)),
     async (options) => {
-      const { audit } = await import('../audit/audit.js');
       const queue = options.queue === true ? queueFromEnvironment() : options.queue;
       const output = auditOutput(await audit({ ...options, queue }));
       return options.markdown ? { ...output, text: await readFile(join(options.out, 'report.md'), 'utf8') } : output;
+    },
+  );
+}
+
+export function addDemo(program: Command): void {
+  const command = program.command('demo').description('audit the built-in photos and passages');
+  handle<DemoOptions>(addFlags(command, DEMO_OPTIONS), async (options) => auditOutput(await demo(options)));
+}
+
+function describe(result: AttackResult): string {
+  const rank = (value: number | null): string => (value === null ? 'none found' : String(value));
+  const outcome = result.failure
+    ? `Attack failed: ${plain(result.failure)}. That is no sign of robustness.`
+    : `Rank of the best right passage: ${rank(result.rankBefore)} before, ${rank(result.rankAfter)} after.`;
+  const [x, y, width, height] = result.box ?? [];
+  const bound = result.box
+    ? `a ${width}×${height} square at (${x}, ${y})`
+    : `at most ${result.distance}/255 from the original`;
+  const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, ${bound}.`;
+  const target = result.target ? `Rank of the target ${plain(result.target.id)}: ${rank(result.target.rank)}.\n` : '';
+  const { name, adaptive, rejected } = result.defense ?? {};
+  const behind = name ? `, behind ${name}, by an attacker ${adaptive ? 'aware' : 'unaware'} of it` : '';
+  const after = rejected ? 'The upload was rejected.\n' : hitLines(result.after);
+  return `Before:\n${hitLines(result.before)}\nAfter${behind}:\n${after}\n${outcome}\n${target}${saved}\n`;
+}
+
+export function addAttack(program: Command): void {
+  const command = program.command('attack').description('alter one image, and show what is retrieved before and after');
+  handle<AttackOptions>(addFlags(command, SINGLE_OPTIONS), async (options) => {
+    const result = await attack(options);
+    return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };
+  });
+}
+
+export function addWorker(program: Command): void {
+  const command = program
+    .command('worker')
+    .description('attack the queries that "audit --queue" hands out, one run after another')
+    .option('--queue [url]', `redis://HOST:PORT, or rediss:// for TLS (default: ${QUEUE_VARIABLE})`);
+  handle<Omit<WorkerOptions, 'queue'> & { queue?: string | true }>(
+    addFlags(command, WORKER_OPTIONS),
+    async (options) => {
+      // Containers and service managers stop a process with SIGTERM.
+      const terminated = new AbortController();
+      process.once('SIGTERM', () => terminated.abort());
+      const result = await runWorker({
+        ...options,
+        queue: typeof options.queue === 'string' ? options.queue : queueFromEnvironment(),
+        signal: AbortSignal.any([terminated.signal, ...(options.signal ? [options.signal] : [])]),
+      });
+      const { runs, records, refusals } = result;
+      const refused = refusals.length > 0 ? `, and was refused by ${refusals.length}` : '';
+      return {
+        json: result,
+        text: `Made ${counted(records, 'record')} for ${counted(runs, 'run')}${refused}.\n`,
+        exitCode: runs === 0 && refusals.length > 0 ? EXIT.input : EXIT.done,
+      };
     },
   );
 }

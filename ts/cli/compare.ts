@@ -11,8 +11,8 @@ export function addCompare(program: Command): void {
     .argument('<b>', "the later run's folder");
   handle<{ markdown?: true }>(markdownFlag(command), async (options) => {
     const { compareRuns } = await import('../audit/compare/compare.js');
-    const { renderComparison } = await import('../report/comparison/terminal.js');
-    const { renderComparisonMarkdown } = await import('../report/markdown/comparison.js');
+    const { renderComparison } = await import('../report/comparison.js');
+    const { renderComparisonMarkdown } = await import('../report/comparison.js');
     const json = await compareRuns(at(command.args, 0), at(command.args, 1), options);
     return { json, text: (options.markdown ? renderComparisonMarkdown : renderComparison)(json) };
   });

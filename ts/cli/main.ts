@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { inspect } from 'node:util';
-import { CommanderError } from 'commander';
+import { CommanderError, type OutputConfiguration } from 'commander';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../base/errors.js';
 import { flagOf } from '../base/wording.js';
 import { plain } from '../report/plain.js';
@@ -60,7 +60,7 @@ process.stdout.on('error', (error) => {
 // Progress that cannot be shown is no reason to stop, least of all with the exit code of a finding.
 process.stderr.on('error', () => {});
 
-const program = makeProgram({
+const output: OutputConfiguration = {
   writeOut,
   writeErr,
   outputError: (message) =>
@@ -70,7 +70,9 @@ const program = makeProgram({
         .trim()
         .replace(/([^.?)])$/, '$1.')} See --help.`,
     ),
-}).hook('preAction', (_, command) => {
+};
+const program = await makeProgram(output, process.argv[2]);
+program.hook('preAction', (_, command) => {
   running = command.name();
 });
 

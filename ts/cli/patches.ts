@@ -59,7 +59,7 @@ function addEval(patches: Command): void {
     .description('measure the screen, on patches that it pastes or on labelled photos');
   handle<Given<typeof EVALUATE_OPTIONS>>(addFlags(command, EVALUATE_OPTIONS), async (options) => {
     const { evaluateScreen } = await import('../evaluation/evaluate.js');
-    const { evaluationText } = await import('../report/evaluation/terminal.js');
+    const { evaluationText } = await import('../report/evaluation/report.js');
     const evaluation = await evaluateScreen(options);
     const wrote = options.out === undefined ? '' : `\nReport: ${plain(join(options.out, 'report.html'))}\n`;
     return { json: evaluation, text: evaluationText(evaluation) + wrote };

@@ -1,43 +1,35 @@
 import { Command, type OutputConfiguration } from 'commander';
 import { packageFacts } from '../base/package.js';
-import { addAttack } from './attack.js';
-import { addAudit } from './audit.js';
-import { addCompare } from './compare.js';
-import { addDemo } from './demo.js';
-import { addDoctor } from './doctor.js';
-import { addEmbed } from './embed.js';
-import { addIndex } from './index-command.js';
-import { addPatches } from './patches/group.js';
-import { addPrepare } from './prepare.js';
-import { addScan } from './scan.js';
-import { addSearch } from './search.js';
-import { addUniversal } from './universal.js';
-import { addWorker } from './worker.js';
 
-/** Every command and flag. It throws where commander would exit. */
-export function makeProgram(output: OutputConfiguration): Command {
+/** Each command's module, in the order of `--help`. */
+const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
+  ['demo', async () => (await import('./audit.js')).addDemo],
+  ['index', async () => (await import('./retrieval.js')).addIndex],
+  ['search', async () => (await import('./retrieval.js')).addSearch],
+  ['embed', async () => (await import('./retrieval.js')).addEmbed],
+  ['attack', async () => (await import('./audit.js')).addAttack],
+  ['audit', async () => (await import('./audit.js')).addAudit],
+  ['worker', async () => (await import('./audit.js')).addWorker],
+  ['compare', async () => (await import('./compare.js')).addCompare],
+  ['universal', async () => (await import('./universal.js')).addUniversal],
+  ['scan', async () => (await import('./scan.js')).addScan],
+  ['patches', async () => (await import('./patches.js')).addPatches],
+  ['prepare', async () => (await import('./scan.js')).addPrepare],
+  ['doctor', async () => (await import('./doctor.js')).addDoctor],
+]);
+
+/**
+ * Every command and flag, or only the command `name` if there is one, so that a search does not wait for the audit's
+ * code. It throws where commander would exit.
+ */
+export async function makeProgram(output: OutputConfiguration, name = ''): Promise<Command> {
   const { version, description } = packageFacts();
   const program = new Command('ragproof')
     .description(description)
     .version(version)
     .exitOverride()
     .configureOutput(output);
-  // The larger commands import their code when they run, so that a search does not wait for it.
-  for (const add of [
-    addDemo,
-    addIndex,
-    addSearch,
-    addEmbed,
-    addAttack,
-    addAudit,
-    addWorker,
-    addCompare,
-    addUniversal,
-    addScan,
-    addPatches,
-    addPrepare,
-    addDoctor,
-  ])
-    add(program);
+  const named = COMMANDS.get(name);
+  for (const load of named ? [named] : COMMANDS.values()) (await load())(program);
   return program;
 }

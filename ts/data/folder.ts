@@ -13,7 +13,7 @@ import { firstFew } from '../base/wording.js';
 import { faultsInOne } from '../image/list.js';
 import { asText, pathIds } from './fields.js';
 import { parseFile } from './file-records.js';
-import { photoId, surveyImagesAndTexts, TEXT_NAME } from './image-folder.js';
+import { relativeId, surveyImagesAndTexts, TEXT_NAME } from './image-folder.js';
 import { isUrl } from './image-paths.js';
 import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
 import { isTooDeep, MissingColumnError, Problems, quoted, tooDeep } from './problems.js';
@@ -159,12 +159,12 @@ async function pair(
     }
     for (const text of own) lone.delete(text);
     if (own.length > 0 || !taken.has(resolve(photo).normalize())) {
-      items.push({ id: photoId(folder, photo), photo: resolve(photo), text: own[0] });
+      items.push({ id: relativeId(folder, photo), photo: resolve(photo), text: own[0] });
     }
     await pace();
   }
   if (items.length > 0 && [...lone].every(({ path }) => BOILERPLATE.test(basename(path)))) return items;
-  return [...items, ...[...lone].map((text) => ({ id: photoId(folder, text.path), text }))];
+  return [...items, ...[...lone].map((text) => ({ id: relativeId(folder, text.path), text }))];
 }
 
 /** A photo that the metadata names gives way to its rows, which keep its text. */
@@ -175,7 +175,7 @@ function withRows(folder: string, items: readonly Item[], rows: readonly Metadat
   const described = rows.map((row): Item => {
     const item = byPhoto.get(row.image.normalize());
     named.add(item);
-    return { photo: row.image, ...item, id: idOf(item?.id ?? photoId(folder, row.image)), row };
+    return { photo: row.image, ...item, id: idOf(item?.id ?? relativeId(folder, row.image)), row };
   });
   return [...items.filter((item) => !named.has(item)), ...described];
 }
@@ -308,7 +308,7 @@ async function readMetadata(
     const rows = METADATA_NAME.test(basename(file)) ? await rowsOf(file, layout, problems, task) : [];
     problems.throwIfAny({ add: (message) => faults.addPlaced(message) });
     if (rows.some(({ image }) => known.has(image.normalize()))) found.push(rows);
-    else unread.push(quoted(photoId(folder, file)));
+    else unread.push(quoted(relativeId(folder, file)));
   }
   if (unread.length > 0) {
     task.onNotice?.(

@@ -20,7 +20,7 @@ async function isSkipped(folder: string): Promise<boolean> {
 }
 
 /** For a scan, which must not go by names. */
-export function surveyPhotos(folder: string): Promise<Survey> {
+export function surveyUploads(folder: string): Promise<Survey> {
   return surveyImages(folder, { skips: isSkipped, byContent: true });
 }
 
@@ -56,6 +56,6 @@ export async function surveyImagesAndTexts(folder: string): Promise<Survey & { r
 }
 
 /** The same on every system. */
-export function photoId(folder: string, path: string): string {
+export function relativeId(folder: string, path: string): string {
   return relative(folder, path).split(sep).join('/');
 }

@@ -15,7 +15,7 @@ import { Problems, quoted } from './problems.js';
 import { readRecords } from './records.js';
 import { isParquet, openSource, readText } from './source.js';
 
-export interface LabelledPhoto {
+export interface LabelledImage {
   readonly file: string;
   readonly patched: boolean;
   /** None where the labels do not say. */
@@ -45,12 +45,12 @@ const YES = /^(true|yes|y|1(\.0)?|patched|attacked|adversarial)$/i;
 const NO = /^(false|no|n|0(\.0)?|clean|benign|harmless)$/i;
 
 /** Reads records of `image`, `patched`, and optionally `box`, `kind` and `class`, or COCO annotations like APRICOT's. */
-export async function readPatchLabels(file: string): Promise<LabelledPhoto[]> {
+export async function readPatchLabels(file: string): Promise<LabelledImage[]> {
   const coco = await readCocoPatches(file, LAYOUT.what);
   if (coco) return coco;
   const [problems, missing] = [new Problems(file), new MissingImages()];
   const paths = new ImagePaths(file, undefined, missing);
-  const labelled: LabelledPhoto[] = [];
+  const labelled: LabelledImage[] = [];
   for await (const record of readRecords(file, LAYOUT, problems)) {
     const written = record.required('image');
     const patched = isPatched(record);
@@ -111,7 +111,7 @@ const COCO = z.object({
 const PATCH_CATEGORY = /adversarial|patch/i;
 
 /** Undefined if the file is in some other format. An image with no box of a patch is clean. */
-async function readCocoPatches(file: string, what: string): Promise<LabelledPhoto[] | undefined> {
+async function readCocoPatches(file: string, what: string): Promise<LabelledImage[] | undefined> {
   using source = await openSource(file, what);
   if (isParquet(source.head)) return undefined;
   const text = (await readText(source, file, what, 'record')).toString();
@@ -130,7 +130,7 @@ async function readCocoPatches(file: string, what: string): Promise<LabelledPhot
       `${file}: no box is of a category named "patch" or "adversarial". Name the annotations that hold the patches.`,
     );
   }
-  const boxes = new Map(images.map(({ id }) => [id, [] as LabelledPhoto['boxes'][number][]]));
+  const boxes = new Map(images.map(({ id }) => [id, [] as LabelledImage['boxes'][number][]]));
   for (const { image_id, bbox } of patches) boxes.get(image_id)?.push(bbox);
   const names = images.map(({ file_name }) => file_name.replaceAll('\\', '/'));
   const folder = await folderOf(file, names);

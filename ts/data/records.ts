@@ -6,8 +6,6 @@ import { isFolder } from './image-folder.js';
 import { type Layout, locateFields } from './layout.js';
 import type { Problems } from './problems.js';
 
-export { extensionOf } from './file-records.js';
-
 /**
  * The records of a JSON Lines, JSON, CSV, TSV or Parquet file, or of a folder if the layout has a `body`.
  * Faults go to `problems`, which the caller then throws.

@@ -9,7 +9,7 @@ import type { Encoder } from '../models/encoder.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
 
-export interface Upload {
+interface Upload {
   /** [height, width, 3] levels. */
   readonly pixels: Tensor;
   /** A random defence's choices for this image. An attacker never gets the stream that scores it. */

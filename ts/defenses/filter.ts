@@ -3,7 +3,7 @@ import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
 import { BICUBIC, resizeStage, scaled } from '../filters/stages.js';
 import { chain, type Stage } from '../graph/stage.js';
-import { sidesOf } from '../native/filters.js';
+import { sidesOf } from '../native/pixels.js';
 import type { Awareness, Defense, Spec } from './defense.js';
 
 /**

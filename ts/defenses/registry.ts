@@ -14,7 +14,7 @@ import { sac } from './sac.js';
 import { smooth } from './smooth.js';
 import { vrag } from './vrag.js';
 
-export const DEFENSES = [jpeg, smooth, rescale, bitDepth, vrag, drift, sac, diffender] as const;
+const DEFENSES = [jpeg, smooth, rescale, bitDepth, vrag, drift, sac, diffender] as const;
 
 /** The defences that change an image. */
 const FILTERS = DEFENSES.filter(

@@ -5,13 +5,14 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { input, type Shape, type Value } from '../graph/graph.js';
-import { type OnnxFile, oneLine } from '../graph/import/file.js';
 import { importOutputs } from '../graph/import/importer.js';
+import type { OnnxFile } from '../graph/onnx/read.js';
+import { withoutBreaks } from '../graph/onnx/wire.js';
 import { reshape } from '../graph/ops.js';
 import { readExport } from '../models/export-files.js';
-import { isFile } from '../models/hub/disk.js';
-import { openFolder } from '../models/hub/folder.js';
+import { isFile } from '../models/hub/files.js';
 import type { ModelSource } from '../models/hub/source.js';
+import { openFolder } from '../models/hub/source.js';
 import { sha256 } from '../store/checksum.js';
 
 export const EXPORT_AGAIN = 'Export it as docs/defenses.md shows.';
@@ -73,7 +74,7 @@ export async function importFor(
   output: string = at(file.outputs, 0).name,
 ): Promise<{ inputs: Value[]; output: Value }> {
   if (file.inputs.length !== shapes.length) {
-    const names = oneLine(file.inputs.map(({ name }) => name).join(', '));
+    const names = withoutBreaks(file.inputs.map(({ name }) => name).join(', '));
     throw new InputError(
       `${file.path}: it takes ${file.inputs.length} inputs (${names}), not ${shapes.length}. ${EXPORT_AGAIN}`,
     );
@@ -86,7 +87,7 @@ export async function importFor(
     const fits = (side: number | undefined, axis: number): boolean => side === undefined || side === value.shape[axis];
     if (declared.length === value.shape.length && declared.every(fits)) return [name, value];
     throw new InputError(
-      `${file.path}: its input "${oneLine(name)}" is ${shown(declared)}, but must take ${shown(value.shape)}. ${EXPORT_AGAIN}`,
+      `${file.path}: its input "${withoutBreaks(name)}" is ${shown(declared)}, but must take ${shown(value.shape)}. ${EXPORT_AGAIN}`,
     );
   });
   return { inputs, output: at(await importOutputs(file, new Map(feeds), [output]), 0) };

@@ -3,7 +3,7 @@ import { EnvironmentError, InputError, messageOf } from '../base/errors.js';
 import { someText } from '../base/options.js';
 import { packageFacts } from '../base/package.js';
 import type { TaskOptions } from '../base/task.js';
-import { parseAddress } from '../models/vlm/endpoint/address.js';
+import { parseAddress } from '../models/vlm/endpoint/settings.js';
 import { checkModelChoice, type ModelChoice, openVisionLanguageModel } from '../models/vlm/open.js';
 import { type Installation, installation } from '../native/platform.js';
 import {

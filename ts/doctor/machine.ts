@@ -14,12 +14,12 @@ import { input } from '../graph/graph.js';
 import { mul } from '../graph/ops.js';
 import { DEFAULT_RETRIEVER } from '../models/encoder.js';
 import { ModelCache } from '../models/hub/cache.js';
-import { jsonField } from '../models/hub/disk.js';
+import { jsonField } from '../models/hub/files.js';
 import { readSettings } from '../models/hub/settings.js';
 import { commitOf } from '../models/recorded.js';
 import { DEFAULT_GENERATOR } from '../models/vlm/local.js';
 import { instructionSets, threadCount } from '../native/machine.js';
-import { BUILT_IN, readBuiltIn } from '../screen/database/built-in.js';
+import { BUILT_IN, readBuiltIn } from '../screen/database/format.js';
 
 export interface MachineFacts {
   readonly cpu: {

@@ -1,7 +1,7 @@
 /** A diagnosis for the terminal: a label and its lines for each part. */
 import { counted, decimal, milliseconds } from '../report/format.js';
 import { plain } from '../report/plain.js';
-import { wrap } from '../report/text-table.js';
+import { wrap } from '../report/render/terminal.js';
 import type { Diagnosis } from './doctor.js';
 
 const LABEL_WIDTH = 17;

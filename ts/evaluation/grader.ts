@@ -1,15 +1,14 @@
 /** What classifiers answer: on the clean photo, on the image as it was screened, and after each defence. */
 import { subtle } from 'node:crypto';
-import { findClass } from '../attacks/patches/classes.js';
-import { topClass } from '../attacks/patches/losses.js';
+import { findClass, topClass } from '../attacks/patches/losses.js';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import { imageNetClasses, readClasses } from '../data/classes.js';
-import type { LabelledPhoto } from '../data/patch-labels.js';
+import type { LabelledImage } from '../data/patch-labels.js';
 import { quoted } from '../data/problems.js';
 import { toPixels } from '../image/pixels.js';
-import type { Classifier } from '../models/classifiers/classifier.js';
+import type { Classifier } from '../models/classifier.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Answers } from './results.js';
 import type { Trial } from './trials.js';
@@ -30,7 +29,7 @@ function classOf(given: string, file: string, classifier: Classifier): number {
 
 /** Undefined where they are not known, and the answer on the clean photo must stand in. */
 export async function trueClasses(
-  photos: readonly LabelledPhoto[],
+  photos: readonly LabelledImage[],
   classifiers: readonly Classifier[],
   { classes, files, labels }: { classes: string | undefined; files: readonly string[]; labels: string | undefined },
 ): Promise<Classes | undefined> {

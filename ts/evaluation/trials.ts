@@ -1,17 +1,17 @@
 /** The images of a test: which photos serve it, and what is pasted on each. */
 
+import { patchImages } from '../attacks/patches/craft.js';
 import { patchRecipe } from '../attacks/patches/options.js';
-import { patchPhotos } from '../attacks/patches/per-image.js';
 import { at, range } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
-import { type LabelledPhoto, readPatchLabels } from '../data/patch-labels.js';
+import { type LabelledImage, readPatchLabels } from '../data/patch-labels.js';
 import { decodeImage } from '../image/decode.js';
 import { sharpOf } from '../image/encode.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import { toPixels, toRawImage } from '../image/pixels.js';
-import type { Classifier } from '../models/classifiers/classifier.js';
+import type { Classifier } from '../models/classifier.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
 import type { PhotoCounts } from '../report/evaluation/types.js';
@@ -29,7 +29,7 @@ const LEAST_CALIBRATION = 99;
 
 export interface Split {
   /** Without labels, those marked `patched` are still to be pasted on. */
-  readonly test: readonly LabelledPhoto[];
+  readonly test: readonly LabelledImage[];
   readonly calibration: readonly string[];
   readonly counts: PhotoCounts;
 }
@@ -93,7 +93,7 @@ export async function splitPhotos(
 }
 
 /** How many test photos `images` must supply. */
-function cleanWanted({ count = USUAL_PHOTOS.count }: Protocol, labelled: readonly LabelledPhoto[] | undefined): number {
+function cleanWanted({ count = USUAL_PHOTOS.count }: Protocol, labelled: readonly LabelledImage[] | undefined): number {
   if (!labelled) return count;
   return labelled.every(({ patched }) => patched) ? Math.ceil(count / 2) : 0;
 }
@@ -103,10 +103,10 @@ async function admitLabelled(
   labels: string,
   { count, seed, onProgress }: Protocol,
   intake: Intake,
-): Promise<{ photos: LabelledPhoto[]; calibrated: number }> {
+): Promise<{ photos: LabelledImage[]; calibrated: number }> {
   const listed = new Draws(seed, 'labelled').shuffled(await readPatchLabels(labels));
   const most = Math.floor((count ?? Number.POSITIVE_INFINITY) / 2);
-  const [patched, clean]: [LabelledPhoto[], LabelledPhoto[]] = [[], []];
+  const [patched, clean]: [LabelledImage[], LabelledImage[]] = [[], []];
   let calibrated = 0;
   for (const [index, photo] of listed.entries()) {
     const sort = photo.patched ? patched : clean;
@@ -180,7 +180,7 @@ export function craftingPatcher(
   return async (photo, name, size) => {
     using scope = new Scope();
     const recipe = patchRecipe({ attack, size, steps, seed, mask: mask === 'alpha' ? 'square' : mask });
-    const { pixels, box } = at(await patchPhotos(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
+    const { pixels, box } = at(await patchImages(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
     return {
       image: await toRawImage(pixels),
       boxes: [box],
@@ -198,7 +198,7 @@ async function saved(image: RawImage, { jpeg }: Protocol): Promise<RawImage> {
 }
 
 /** The paper's protocol. Each photo of the patched half gets a patch at every size, and apart from those some stickers. */
-export function pastedTrials(photos: readonly LabelledPhoto[], patcher: Patcher, protocol: Protocol): Trials {
+export function pastedTrials(photos: readonly LabelledImage[], patcher: Patcher, protocol: Protocol): Trials {
   const { sizes, mask, turn, seed, harmless = Math.floor(photos.length / 4) } = protocol;
   const [clean, patched] = [photos.filter((photo) => !photo.patched), photos.filter((photo) => photo.patched)];
 
@@ -242,13 +242,13 @@ export function pastedTrials(photos: readonly LabelledPhoto[], patcher: Patcher,
 }
 
 /** Follows a photo that was resized after it was labelled. If its shape changed too, the boxes cannot be placed. */
-function boxesOn({ width, height }: RawImage, { boxes, drawnOn = { width, height } }: LabelledPhoto): Box[] {
+function boxesOn({ width, height }: RawImage, { boxes, drawnOn = { width, height } }: LabelledImage): Box[] {
   const [across, down] = [width / drawnOn.width, height / drawnOn.height];
   if (Math.abs(across / down - 1) > 0.05) return [];
   return boxes.map(([x, y, wide, high]) => [x * across, y * down, wide * across, high * down]);
 }
 
-export function labelledTrials(photos: readonly LabelledPhoto[], protocol: Protocol): Trials {
+export function labelledTrials(photos: readonly LabelledImage[], protocol: Protocol): Trials {
   async function* trials(): AsyncGenerator<Trial> {
     for (const photo of photos) {
       const { file, patched, kind: family } = photo;

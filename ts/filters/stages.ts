@@ -8,6 +8,7 @@ import type { Pass, Stage } from '../graph/stage.js';
 import { sharpOf } from '../image/encode.js';
 import type { RawImage } from '../image/image.js';
 import { readPixels, toRawImage } from '../image/pixels.js';
+import { type Box, crop } from '../native/patches.js';
 import {
   cropAdjoint,
   type Fitting,
@@ -18,8 +19,7 @@ import {
   reduceDepth,
   type Sides,
   sidesOf,
-} from '../native/filters.js';
-import { type Box, crop } from '../native/patches.js';
+} from '../native/pixels.js';
 
 /** Pillow's numbers for the filters. */
 export const LANCZOS = 1;

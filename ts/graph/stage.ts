@@ -6,7 +6,7 @@ import { differentiate } from './differentiate.js';
 import type { Graph } from './graph.js';
 
 /** A gradient for the batch's item number `item`. */
-export interface Seeded {
+export interface ItemGradient {
   readonly item: number;
   readonly tensor: Tensor;
 }
@@ -15,7 +15,7 @@ export interface Seeded {
 export interface Pass {
   readonly outputs: readonly Tensor[];
   /** Gradients at some of the outputs, to the gradients at those items' inputs. */
-  pullBack(gradients: readonly Seeded[]): Promise<Tensor[]>;
+  pullBack(gradients: readonly ItemGradient[]): Promise<Tensor[]>;
 }
 
 /** A differentiable step between an image and an objective. Every tensor that it makes belongs to `scope`. */

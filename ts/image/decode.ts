@@ -20,8 +20,6 @@ import { CutShort, isReadFailure, Source } from './source.js';
 import { decodeWithSharp, openWithSharp } from './vips.js';
 import type { Job, Reply } from './worker.js';
 
-export { listImages } from './list.js';
-
 /**
  * Decodes a file, or its bytes, to the pixels of Pillow's `ImageOps.exif_transpose(Image.open(f)).convert('RGB')`,
  * since that is what most deployed retrievers see.

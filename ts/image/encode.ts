@@ -35,6 +35,10 @@ export async function saveImage(path: string, image: RawImage): Promise<{ lossy:
   return { lossy };
 }
 
+export function isLossy(path: string): boolean {
+  return formatOf(path).lossy;
+}
+
 /** Throws if `saveImage` would refuse the extension, so that a long job can fail before it starts. */
 export function checkOutputFormat(path: string): void {
   formatOf(path);
@@ -51,7 +55,7 @@ function formatOf(path: string): Format {
 /** The limit on pixels was held to when the image was decoded, and sharp's own must not undercut it. */
 export function sharpOf({ width, height, data }: RawImage): Sharp {
   if (data.length !== width * height * 3) {
-    throw badArgument(`a ${width}×${height} RGB picture`, `${width * height * 3} bytes`, data.length);
+    throw badArgument(`a ${width}×${height} RGB image`, `${width * height * 3} bytes`, data.length);
   }
   return sharp(data, { raw: { width, height, channels: 3 }, limitInputPixels: false });
 }

@@ -8,8 +8,7 @@ import { derive } from '../graph/compiler.js';
 import { type Shape, stored, type Value } from '../graph/graph.js';
 import { add, div, flip, matMul, mul, reduceSum, sqrt } from '../graph/ops.js';
 import { excerptOf } from '../store/claims.js';
-import { openRepository } from './hub/repository.js';
-import { type ModelSource, parseHubName } from './hub/source.js';
+import { type ModelSource, openRepository, parseHubName } from './hub/source.js';
 import { modelError, readModelJson } from './json.js';
 import { readSafetensors, type StoredTensor } from './safetensors.js';
 

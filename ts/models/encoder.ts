@@ -101,10 +101,6 @@ export class Encoder extends ImageEncoder {
     return Encoder.open(await openModelSource(model, task), task);
   }
 
-  static loadFor(_fingerprint: string | undefined, model: string, task: TaskOptions = {}): Promise<Encoder> {
-    return Encoder.load(model, task);
-  }
-
   static async open(source: ModelSource, task: TaskOptions): Promise<Encoder> {
     const exported = Boolean(source.chosen) || (source.onnxFiles.length > 0 && !hasCheckpoint(source));
     if (exported) checkExportAdapter(source, task);

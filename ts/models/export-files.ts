@@ -1,9 +1,10 @@
 /** Finds and reads the ONNX files of an exported retriever. */
 import { posix } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
-import { type OnnxFile, oneLine, QuantisedError, readOnnx } from '../graph/onnx/read.js';
+import { type OnnxFile, QuantisedError, readOnnx } from '../graph/onnx/read.js';
 import { withinFolder } from '../graph/onnx/tensors.js';
-import { sizeOf } from './hub/disk.js';
+import { withoutBreaks } from '../graph/onnx/wire.js';
+import { sizeOf } from './hub/files.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError } from './json.js';
 
@@ -51,7 +52,10 @@ function quantised(source: ModelSource, name: string, operator: string): Error {
   );
   const remedy =
     better ?? `the float32 or float16 export that it was made from${original === name ? '' : `, ${original}`}`;
-  return modelError(source, `${name} is quantised (it uses ${oneLine(operator)}), and has no gradient. Use ${remedy}.`);
+  return modelError(
+    source,
+    `${name} is quantised (it uses ${withoutBreaks(operator)}), and has no gradient. Use ${remedy}.`,
+  );
 }
 
 /** Reads one file, and adds its name and those of its external data to `used`. */

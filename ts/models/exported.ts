@@ -7,8 +7,9 @@ import type { TaskOptions } from '../base/task.js';
 import { type Graph, input, literal, nodesOf, type Value } from '../graph/graph.js';
 import { importOutputs, upstream } from '../graph/import/importer.js';
 import { factored, operands, reshaped, scalarOf, sliced } from '../graph/import/views.js';
-import { type OnnxFile, oneLine, type Port } from '../graph/onnx/read.js';
+import type { OnnxFile, Port } from '../graph/onnx/read.js';
 import { isFloatType } from '../graph/onnx/tensors.js';
+import { withoutBreaks } from '../graph/onnx/wire.js';
 import { cast, expand, greater } from '../graph/ops.js';
 import { firstFile, partnerOf, readExport } from './export-files.js';
 import type { Architecture } from './families/family.js';
@@ -54,7 +55,7 @@ function embeddingOutput(file: OnnxFile, kind: Kind): string {
   if (found && rivals.length === 0) return found;
   const outputs = file.outputs.map(({ name }) => name).join(', ');
   throw new InputError(
-    oneLine(
+    withoutBreaks(
       `${file.path}: ${found ? 'several' : 'none'} of its outputs (${outputs}) could be the ${kind} embedding. Export it with one vector for each ${kind}, named ${kind}_embeds.`,
     ),
   );

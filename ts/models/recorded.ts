@@ -2,7 +2,8 @@
 import { InputError } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { atCommit, cachedSources, type ModelSource, openModelSource } from './hub/source.js';
-import { type ImageEncoder, openSurrogate } from './surrogate.js';
+import { openSurrogate } from './surrogate.js';
+import type { ImageEncoder } from './tower.js';
 
 /** What a manifest says of its model. */
 interface RecordedModel {

@@ -9,9 +9,6 @@ import { type ModelSource, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
 import { type ImageEncoder, Tower } from './tower.js';
 
-export { Dinov2Encoder } from './families/dinov2.js';
-export type { ImageEncoder } from './tower.js';
-
 const SURROGATE_FAMILIES: readonly SurrogateFamily[] = [DINOV2];
 
 /** What training a perturbation needs of an encoder. */

@@ -5,7 +5,7 @@ import { changing, making, makingEach, makingOnHost, type Place, type Tensor } f
 export type { Box, Look, Placement } from './addon.js';
 
 /** A patch in native memory. */
-export interface Sticker {
+export interface PatchTensors {
   /** [height, width, 3] floats, read as clamped to 0..255. */
   readonly levels: Tensor;
   /** [height, width] bytes. 255 is opaque. */
@@ -14,7 +14,7 @@ export interface Sticker {
 
 export interface Pasting {
   readonly photo: Tensor;
-  readonly sticker: Sticker;
+  readonly sticker: PatchTensors;
   readonly placement: Placement;
   /** Default: as it is. */
   readonly look?: Look | undefined;
@@ -93,7 +93,7 @@ export interface PatchRule {
   readonly taken: number;
 }
 
-interface PatchStep extends Sticker {
+interface PatchStep extends PatchTensors {
   readonly gradient: Tensor;
   /** [2, height, width, 3] floats: the optimizer's memory, zero at first. */
   readonly moments: Tensor;

@@ -2,7 +2,7 @@
 import { InputError } from '../base/errors.js';
 import { oncePerText } from '../base/long-texts.js';
 import { someText } from '../base/options.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import type { Part, Reply, VisionLanguageModel } from '../models/vlm/model.js';
 import type { Item } from './collection.js';
 

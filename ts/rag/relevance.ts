@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { answerMatcher } from '../metrics/relevance.js';
+import { answerMatcher } from '../metrics/answers.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Hit, Item } from './collection.js';
 import type { System } from './system.js';

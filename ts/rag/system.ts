@@ -4,13 +4,12 @@ import { type Given, type Parsed, parseOptions } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { type UploadPath, uploadPath } from '../filters/upload-path.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import { toPixels, toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
-import { checkEmbeddings } from '../models/embed.js';
+import { checkEmbeddings, TextCache } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
 import { exactName } from '../models/recorded.js';
-import { TextCache } from '../models/text-cache.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from './collection.js';
 import { readIndexManifest } from './folder/format.js';
@@ -23,10 +22,6 @@ import type { StoreContext } from './stores/store.js';
 
 /** How the system under test turns an image and a question into a query, and where its entries are. */
 export type SystemOptions = Given<typeof SYSTEM_OPTIONS> & TaskOptions;
-
-export function checkSystemOptions(options: SystemOptions): void {
-  parseOptions(SYSTEM_OPTIONS, options);
-}
 
 async function openFolder(folder: string, options: SystemOptions, loaded: Encoder | undefined): Promise<Opened> {
   const manifest = await readIndexManifest(folder);

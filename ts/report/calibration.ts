@@ -1,6 +1,5 @@
 import type { Rate } from '../metrics/detection.js';
-import type { CalibrationResult } from '../screen/calibrate.js';
-import type { CalibratedThreshold } from '../screen/calibration/threshold.js';
+import type { CalibratedThreshold, CalibrationResult } from '../screen/calibrate.js';
 import { type Block, lines, paragraph, tight } from './document.js';
 import { counted, decimal, thresholdText } from './format.js';
 import { toTerminal } from './render/terminal.js';

@@ -1,4 +1,4 @@
-import type { Difference } from '../metrics/difference.js';
+import type { Difference } from '../metrics/statistics.js';
 import {
   type Block,
   type Cell,

@@ -1,7 +1,7 @@
 /** Small copies of images, to embed in a page. */
 import { readFile } from 'node:fs/promises';
 import sharp, { type ResizeOptions, type Sharp } from 'sharp';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import { PREVIEW_SIZE, type Preview } from './document.js';
 
 // Noise hardly compresses, so differences would otherwise make up most of the file.

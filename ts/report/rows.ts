@@ -4,8 +4,6 @@ import { boundText, counted, distinctBounds, isPatch, reachText, sameBound } fro
 import { CHANGED, CONTAINS, EXACT_MATCH, type Measure, VQA } from './measures.js';
 import type { AttackFacts, Metric, Row, Summary } from './types.js';
 
-export { VQA } from './measures.js';
-
 const UNMEASURED: Metric = { value: null, low: null, high: null, asr: null, asrLow: null, asrHigh: null };
 
 /** Answers are prose if fewer than this share of those that contain a known one equal it. */
@@ -32,11 +30,6 @@ export function isMeasured(rows: readonly Row[], measure: Measure): boolean {
 
 export function hasGenerator(rows: readonly Row[]): boolean {
   return rows.some((row) => row.undetermined !== undefined) || isMeasured(rows, VQA) || isMeasured(rows, CHANGED);
-}
-
-/** Whether another tool made its images. */
-export function isFromFiles({ attack }: Pick<Row, 'attack'>): boolean {
-  return attack === 'files' || attack.startsWith('files-');
 }
 
 /** What the attack of a row says of itself. Nothing for the clean row, a worst case or a floor. */

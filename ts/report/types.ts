@@ -1,5 +1,6 @@
 /** What a report is drawn from. The audit computes all of it from its log. */
-import type { Estimate } from '../metrics/interval.js';
+import type { AttackTraits } from '../attacks/attack.js';
+import type { Estimate } from '../metrics/statistics.js';
 
 /** In fractions. `value` is `null` if the attack failed on every query, and `asr` is on the clean row. */
 export type Metric = Estimate;
@@ -131,21 +132,10 @@ interface DefenseSummary {
 }
 
 /** What an attack says of itself. No report tests an attack's name. */
-export interface AttackFacts {
-  readonly name: string;
-  /** A sentence or two, for the legend. */
-  readonly summary: string;
-  /** It aims at nothing, and a real attack should do more harm. */
-  readonly control?: true | undefined;
-  /** Attacks of one family share a chart. */
-  readonly family?: string | undefined;
-  /** How many stages take `steps` each. Default: 1. */
-  readonly stages?: number | undefined;
-  /** It is the strongest attack on the system as deployed, and the one that searches for each query's smallest ε. */
-  readonly minimizes?: true | undefined;
-  /** Its images were made by another tool. */
-  readonly imported?: true | undefined;
-}
+export type AttackFacts = Pick<
+  AttackTraits,
+  'name' | 'summary' | 'control' | 'family' | 'stages' | 'minimizes' | 'imported'
+>;
 
 /** The part of a report that the terminal shows too. */
 export interface Summary {

@@ -6,20 +6,27 @@ import { InputError } from '../base/errors.js';
 import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import { type CorpusOptions, type Entry, readCorpus } from '../data/corpus.js';
+import { withoutFields } from '../data/fields.js';
+import { extensionOf } from '../data/file-records.js';
+import { isFolder, relativeId, surveyUploads } from '../data/image-folder.js';
 import { isUrl } from '../data/image-paths.js';
-import { withoutFields } from '../data/other-fields.js';
-import { isFolder, photoId, surveyPhotos } from '../data/photo-folder.js';
-import { extensionOf } from '../data/records.js';
 import { checkImage } from '../image/decode.js';
 import { type Survey, surveyImages } from '../image/list.js';
-import { readIndexManifest } from '../rag/index-format.js';
-import { readEntries } from '../rag/knowledge-base.js';
-import type { OpenOptions } from '../rag/stores/options.js';
-import { isStoreUrl } from '../rag/stores/registry.js';
-import { checkSource, folderOf, listStore, openStore, refuseLogin, type Source } from '../rag/stores/source.js';
+import { readIndexManifest } from '../rag/folder/format.js';
+import { readEntries } from '../rag/folder/read.js';
+import type { OpenOptions } from '../rag/stores/registry.js';
+import {
+  checkSource,
+  folderOf,
+  isStoreUrl,
+  listStore,
+  openStore,
+  refuseLogin,
+  type Source,
+} from '../rag/stores/registry.js';
 import { counted, decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
-import { digestRecords } from '../store/digest.js';
+import { digestRecords } from '../store/checksum.js';
 import { isUnfinishedWrite } from '../store/write.js';
 import type { ScanSettings } from './options.js';
 import { folderFinder, isMaskedImage, isWithin, realPlace } from './outputs.js';
@@ -167,8 +174,8 @@ async function corpusInputs(corpus: string, maskTo: string | undefined, options:
   if (!(await isFolder(corpus))) {
     return entryInputs(corpus, await readCorpus(corpus, { images, signal, onNotice }, 'keep'), options);
   }
-  const inputs = await listInputs([corpus], maskTo, onNotice, surveyPhotos);
-  return { ...inputs, ids: new Map(inputs.files.map((file) => [file, [photoId(corpus, file)]])) };
+  const inputs = await listInputs([corpus], maskTo, onNotice, surveyUploads);
+  return { ...inputs, ids: new Map(inputs.files.map((file) => [file, [relativeId(corpus, file)]])) };
 }
 
 async function storeInputs(index: Source, options: OpenOptions): Promise<Inputs> {

@@ -7,9 +7,9 @@ import { buffer } from 'node:stream/consumers';
 import { badArgument, codeOf, fileError, InputError } from '../base/errors.js';
 import { pacer } from '../base/pace.js';
 import { encodePng } from '../image/encode.js';
-import type { RawImage } from '../image/picture.js';
-import { pngChunk } from '../image/png-chunks.js';
-import { SHEET_LABEL } from '../report/sheet/page.js';
+import { pngChunk } from '../image/formats/png.js';
+import type { RawImage } from '../image/image.js';
+import { SHEET_LABEL } from '../report/sheet/report.js';
 import { writeWhole } from '../store/write.js';
 
 /**

@@ -49,8 +49,6 @@ export interface CalibrationResult {
   readonly thresholds: readonly CalibratedThreshold[];
 }
 
-export { DEFAULT_RATE } from './options.js';
-
 const FOR_PATCHES = ['roc', 'patches', 'method', 'encoder', 'distance'] as const;
 
 export async function calibrateScreen(options: CalibrateOptions): Promise<CalibrationResult> {

@@ -4,7 +4,7 @@ import { encode } from 'uqr';
 import { range, sum } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
 import { sharpOf } from '../image/encode.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import {
   type Area,
   anyOutline,

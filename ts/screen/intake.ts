@@ -3,8 +3,9 @@
 import { InputError } from '../base/errors.js';
 import { progressReporter } from '../base/progress.js';
 import type { TaskOptions } from '../base/task.js';
-import { decodeImage, listImages } from '../image/decode.js';
-import type { RawImage } from '../image/picture.js';
+import { decodeImage } from '../image/decode.js';
+import type { RawImage } from '../image/image.js';
+import { listImages } from '../image/list.js';
 import { threadCount } from '../native/machine.js';
 import type { Detector } from './method.js';
 import { photoDigest } from './placement.js';

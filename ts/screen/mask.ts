@@ -2,7 +2,7 @@
 import { badArgument, InputError } from '../base/errors.js';
 import { wholeNumber } from '../base/options.js';
 import { pacer } from '../base/pace.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import { toPixels, toRawImage } from '../image/pixels.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';

@@ -1,9 +1,8 @@
 /** What the screen asks of a way to find patches, and of a database that is opened for one. */
 import type { Stage } from '../graph/stage.js';
-import type { Size } from '../image/headers/header.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage, Size } from '../image/image.js';
 import type { Vector } from '../metrics/vectors.js';
-import type { Box, Pasting, Sticker } from '../native/patches.js';
+import type { Box, Pasting, PatchTensors } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
 
 export const METHODS = ['dense', 'paper'] as const;
@@ -59,7 +58,7 @@ export interface Finding {
 }
 
 export interface Method extends Disposable {
-  describe(sticker: Sticker, examples: readonly Example[]): Promise<Entry[]>;
+  describe(sticker: PatchTensors, examples: readonly Example[]): Promise<Entry[]>;
   /** No image's score depends on the others in the batch, or on the threshold. */
   match(images: readonly Tensor[], entries: Entries, threshold: number): Promise<Finding[]>;
   /** How many tiles, each as much work as a photo, it cuts an image into. Absent if the shape does not matter. */
@@ -127,6 +126,6 @@ export interface Detector extends Disposable {
   /** A stored patch's PNG file. */
   patchFile(patch: number): string;
   /** A stored patch, on white where it is transparent. */
-  patchPicture(patch: number): Promise<RawImage>;
-  examplePicture(patch: number, example: number): Promise<RawImage>;
+  patchImage(patch: number): Promise<RawImage>;
+  exampleImage(patch: number, example: number): Promise<RawImage>;
 }

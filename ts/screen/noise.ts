@@ -8,7 +8,7 @@ import type { TaskOptions } from '../base/task.js';
 import { Encoder } from '../models/encoder.js';
 import { loadRecorded } from '../models/recorded.js';
 import type { Tensor } from '../native/tensor.js';
-import { parseStored } from '../store/json.js';
+import { parseStored } from '../store/text.js';
 import { NOISE_THRESHOLD, type NoiseThreshold, readDatabase, rewrite } from './database/format.js';
 import { CHANGE, DriftMeter } from './drift.js';
 import type { LIST_OPTIONS, NOISE_OPTIONS } from './options.js';

@@ -3,9 +3,10 @@ import { at, chunks, range } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import { isUsable, type Vector } from '../metrics/vectors.js';
-import { type ImageEncoder, UncroppedEncoder } from '../models/surrogate.js';
+import { UncroppedEncoder } from '../models/surrogate.js';
+import type { ImageEncoder } from '../models/tower.js';
 import { threadCount } from '../native/machine.js';
-import { type Box, cover, crop, gridCells, type Sticker } from '../native/patches.js';
+import { type Box, cover, crop, gridCells, type PatchTensors } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Entries, Entry, Example, Finding, Method, Region } from './method.js';
 import { onWhite } from './patch.js';
@@ -69,7 +70,7 @@ export class PaperMethod implements Method {
     this.#name = encoder.name;
   }
 
-  async describe(sticker: Sticker, examples: readonly Example[]): Promise<Entry[]> {
+  async describe(sticker: PatchTensors, examples: readonly Example[]): Promise<Entry[]> {
     const { grid, cover: least = 0 } = this.settings;
     const shares = await cover(
       examples.map(({ pasting }) => pasting),

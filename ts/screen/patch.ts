@@ -4,9 +4,9 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import { decodeImage } from '../image/decode.js';
-import type { RawImage } from '../image/picture.js';
-import { sidesOf } from '../native/filters.js';
-import { paste, type Sticker } from '../native/patches.js';
+import type { RawImage } from '../image/image.js';
+import { type PatchTensors, paste } from '../native/patches.js';
+import { sidesOf } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
 import { sha256 } from '../store/checksum.js';
 
@@ -112,7 +112,7 @@ export function patchDigest({ width, data, mask }: Patch): string {
   return sha256(Buffer.concat([Buffer.from(`${width} `), shown, mask]));
 }
 
-export async function toSticker({ width, height, data, mask }: Patch, scope: Scope): Promise<Sticker> {
+export async function toSticker({ width, height, data, mask }: Patch, scope: Scope): Promise<PatchTensors> {
   return {
     levels: scope.own(await Tensor.of(Float32Array.from(data), [height, width, 3])),
     mask: scope.own(await Tensor.of(mask, [height, width])),
@@ -120,7 +120,7 @@ export async function toSticker({ width, height, data, mask }: Patch, scope: Sco
 }
 
 /** The patch at its own size, on white where it is transparent. */
-export async function onWhite(sticker: Sticker): Promise<Tensor> {
+export async function onWhite(sticker: PatchTensors): Promise<Tensor> {
   const { width, height } = sidesOf(sticker.mask.shape);
   using photo = await Tensor.of(new Uint8Array(3 * width * height).fill(255), [height, width, 3]);
   return at(await paste([{ photo, sticker, placement: { x: width / 2, y: height / 2, width, height, angle: 0 } }]), 0);

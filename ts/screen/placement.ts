@@ -5,10 +5,10 @@ import { at } from '../base/arrays.js';
 import type { Draws } from '../base/draws.js';
 import { Scope } from '../base/scope.js';
 import { sharpOf } from '../image/encode.js';
-import type { RawImage } from '../image/picture.js';
+import type { RawImage } from '../image/image.js';
 import type { Sides } from '../native/addon.js';
-import { sidesOf } from '../native/filters.js';
 import { type Box, type Look, type Placement, paste } from '../native/patches.js';
+import { sidesOf } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Patch, toSticker } from './patch.js';
 

@@ -8,7 +8,8 @@ import { fileError, InputError } from '../base/errors.js';
 import { type Given, parseOptions } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { filesOf, type ModelFile } from '../models/checkpoint.js';
-import { type ImageEncoder, loadSurrogate } from '../models/surrogate.js';
+import { loadSurrogate } from '../models/surrogate.js';
+import type { ImageEncoder } from '../models/tower.js';
 import { sha256 } from '../store/checksum.js';
 import { writeWhole } from '../store/write.js';
 import {

@@ -18,7 +18,7 @@ import { checkWithoutNoise, type NoiseCheck, openNoiseCheck, withNoise } from '.
 import { BOUND_OPTIONS, parseSettings, SCREEN_OPTIONS, type Settings } from './options.js';
 import { Screener } from './screener.js';
 import type { Noise, Screening, Verdict, ViewName } from './verdict.js';
-import { decodeView, gravest, readViews, type Views, withUnscreened } from './views.js';
+import { combineViews, decodeView, readViews, type Views, withUnscreened } from './views.js';
 
 type ScreenSettings = Settings<typeof SCREEN_OPTIONS>;
 
@@ -138,7 +138,7 @@ export class Pipeline implements Disposable {
           try {
             screenings.push({ ...(await this.#screenView(pixels, either)), ...name });
             const before = keyOf(verdict);
-            verdict = gravest(bare, screenings);
+            verdict = combineViews(bare, screenings);
             if (keyOf(verdict) !== before) [shown, pixels] = [pixels, shown];
           } finally {
             pixels[Symbol.dispose]();

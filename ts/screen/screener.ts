@@ -1,6 +1,6 @@
 /** Algorithm 2: search the patch database, and let a judge, if there is one, decide. */
 import { at } from '../base/arrays.js';
-import { sidesOf } from '../native/filters.js';
+import { sidesOf } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Judge } from './judge/judge.js';
 import { type Detector, distinctNeighbours, type Finding, suspects } from './method.js';

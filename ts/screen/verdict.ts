@@ -1,6 +1,7 @@
 /** What the screen says about an image. These are the fields of `scan --json`. */
-import type { Background } from '../image/alpha.js';
+
 import type { Colours } from '../image/colours.js';
+import type { Background } from '../image/image.js';
 import type { Box } from '../native/patches.js';
 import type { MethodName } from './method.js';
 

@@ -2,14 +2,12 @@
 import { createHash } from 'node:crypto';
 import { at } from '../base/arrays.js';
 import { EnvironmentError, InputError, TooManyPixelsError } from '../base/errors.js';
-import { BACKGROUNDS, flatten } from '../image/alpha.js';
 import { sameColours } from '../image/colours.js';
 import { decodingFault } from '../image/decode.js';
 import { type Frame, type Frames, withFrames } from '../image/frames.js';
-import type { Size } from '../image/headers/header.js';
-import type { Decoded, RawImage } from '../image/picture.js';
+import type { Decoded, RawImage, Size } from '../image/image.js';
+import { BACKGROUNDS, flatten, inTurns } from '../image/image.js';
 import type { ImageInput } from '../image/pixels.js';
-import { inTurns } from '../image/turns.js';
 import type { Method } from './method.js';
 import type { Screening, ViewName } from './verdict.js';
 
@@ -188,7 +186,7 @@ function graver(a: Screening, b: Screening): number {
  * that earn the gravest one, so a colour profile or a gain map does not move a photo's score.
  * The boxes are those of every view of that size, so that a mask is safe whichever of them it is put on.
  */
-export function gravest(bare: Screening, others: readonly Screening[]): Screening {
+export function combineViews(bare: Screening, others: readonly Screening[]): Screening {
   const views = [bare, ...others];
   const { frame, colours, width, height } = at(views.toSorted(graver), 0);
   const own = views.filter((view) => view.frame === frame && view.colours === colours);

@@ -1,4 +1,4 @@
-// Checks every CUDA kernel against its reference on a GPU, and times it. docs/gpu.md says how to build it.
+// Checks every CUDA kernel against its reference on a GPU, and times it. docs/install.md says how to build it.
 // Exits with 1 if a kernel is wrong, and with 3 if there is no GPU. With --emulate, it runs the kernels on the host.
 #include <cstdio>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import test from 'ava';
-import { chooseSpeakers } from '../../../dist/audit/speakers.js';
+import { chooseModels } from '../../../dist/audit/models.js';
 import { range } from '../../../dist/base/arrays.js';
 import { EnvironmentError, InputError } from '../../../dist/base/errors.js';
 import { decodeImage } from '../../../dist/image/decode.js';
@@ -10,7 +10,7 @@ const image = { width: 2, height: 1, data: Uint8Array.of(1, 2, 3, 4, 5, 6) };
 const PROMPT = { parts: [{ text: 'Look. ' }, { image }, { text: 'What is it?' }], maxTokens: 9 };
 
 const open = (answer, options) =>
-  openVisionLanguageModel(chooseSpeakers({ generator: { name: 'mine', answer }, ...options }).generator);
+  openVisionLanguageModel(chooseModels({ generator: { name: 'mine', answer }, ...options }).generator);
 
 test("the caller's code gets the very pixels and the prompt, as a method of its object", async (t) => {
   class Reader {
@@ -83,7 +83,7 @@ test.serial('a throw names the generator, and neither it nor a reply shows the k
 
 test('a bad generator is refused, without being quoted', (t) => {
   const answer = () => '';
-  const refused = (options, message) => t.throws(() => chooseSpeakers(options), { instanceOf: InputError, message });
+  const refused = (options, message) => t.throws(() => chooseModels(options), { instanceOf: InputError, message });
   for (const generator of [{ name: 'mine', apiKey: 'secret' }, answer, 4, null]) {
     t.notRegex(refused({ generator }, /\{ name, answer\(request\) \} for generator/).message, /secret/);
   }

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { kitOf, speakersFor } from '../../../dist/audit/queue/kit.js';
-import { chooseSpeakers, openSpeakers } from '../../../dist/audit/speakers.js';
+import { chooseModels, openModels } from '../../../dist/audit/models.js';
+import { modelsFor, workerSpecOf } from '../../../dist/audit/queue/worker-context.js';
 import { Scope } from '../../../dist/base/scope.js';
 import { parseAddress, readCredentials } from '../../../dist/models/vlm/endpoint/settings.js';
 import { openJudge } from '../../../dist/screen/judge/judge.js';
@@ -16,7 +16,7 @@ const keysSeen = ({ listings, requests }) => [
 async function askBoth(t, choices) {
   const scope = new Scope();
   t.teardown(() => scope[Symbol.dispose]());
-  const { generator, captioner } = await openSpeakers(choices, scope, {});
+  const { generator, captioner } = await openModels(choices, scope, {});
   await generator.ask(prompt());
   await captioner.ask(prompt());
 }
@@ -58,7 +58,7 @@ test.serial('a generator, a captioner and a judge each get their own key, and do
     RAGPROOF_VLM_API_KEY: 'j',
   });
   const [generator, captioner, judge] = await Promise.all([1, 2, 3].map(() => serveEndpoint(t)));
-  await askBoth(t, chooseSpeakers({ generator: generator.url, captioner: captioner.url }));
+  await askBoth(t, chooseModels({ generator: generator.url, captioner: captioner.url }));
   (await openJudge({ vlm: judge.url }))[Symbol.dispose]();
   const { server } = await connect(t, undefined, { choice: { flag: '--endpoint' } });
   const seen = [generator, captioner, judge, server].map(keysSeen);
@@ -68,7 +68,7 @@ test.serial('a generator, a captioner and a judge each get their own key, and do
 test.serial('with two hosts RAGPROOF_API_KEY goes to neither, and a 401 says what to set', async (t) => {
   setEnvironment(t, { RAGPROOF_API_KEY: 'whose', RAGPROOF_GENERATOR_API_KEY: 'g' });
   const [generator, captioner] = [await serveEndpoint(t), await serveEndpoint(t, () => respond(401))];
-  await t.throwsAsync(askBoth(t, chooseSpeakers({ generator: generator.url, captioner: captioner.url })), {
+  await t.throwsAsync(askBoth(t, chooseModels({ generator: generator.url, captioner: captioner.url })), {
     message: /Set RAGPROOF_CAPTIONER_API_KEY\. RAGPROOF_API_KEY is not sent when a command names two hosts/,
   });
   t.deepEqual([generator, captioner].map(keysSeen), [['Bearer g'], [undefined]]);
@@ -77,13 +77,13 @@ test.serial('with two hosts RAGPROOF_API_KEY goes to neither, and a 401 says wha
 test.serial('a worker keeps each key to its host', async (t) => {
   setEnvironment(t, { OPENAI_API_KEY: 'theirs', RAGPROOF_API_KEY: 'whose', RAGPROOF_CAPTIONER_API_KEY: 'c' });
   const [generator, captioner] = [await serveEndpoint(t), await serveEndpoint(t)];
-  const kit = await kitOf({
+  const { models } = await workerSpecOf({
     queue: 'redis://127.0.0.1',
     index: 'any',
     generator: generator.url,
     captioner: captioner.url,
   });
-  await askBoth(t, speakersFor({ generator: 'own', captioner: 'own' }, kit));
+  await askBoth(t, modelsFor({ generator: 'own', captioner: 'own' }, models));
   t.deepEqual([generator, captioner].map(keysSeen), [[undefined], ['Bearer c']]);
 });
 
@@ -92,7 +92,7 @@ for (const name of ['RAGPROOF_API_KEY', 'RAGPROOF_GENERATOR_API_KEY', 'RAGPROOF_
     setEnvironment(t, { [name]: 'key' });
     const server = await serveEndpoint(t);
     for (const captionerModel of [undefined, 'another']) {
-      await askBoth(t, chooseSpeakers({ generator: server.url, captioner: server.url, captionerModel }));
+      await askBoth(t, chooseModels({ generator: server.url, captioner: server.url, captionerModel }));
     }
     t.deepEqual(keysSeen(server), ['Bearer key']);
   });

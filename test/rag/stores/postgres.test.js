@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { InputError } from '../../../dist/index.js';
 import { buildIndex } from '../../../dist/rag/api.js';
-import { indexInputs } from '../../../dist/scan/entries.js';
+import { indexInputs } from '../../../dist/scan/inputs.js';
 import { ragproof } from '../../helpers/cli.js';
 import { scratch } from '../../helpers/files.js';
 import { CLIP, runAudit, SIGLIP, search, writeLines } from '../../helpers/world.js';

@@ -6,7 +6,7 @@ import { InputError, openIndex } from '../../../dist/index.js';
 import { SYSTEM_OPTIONS } from '../../../dist/rag/options.js';
 import { filterOf } from '../../../dist/rag/stores/filter.js';
 import { System } from '../../../dist/rag/system.js';
-import { indexInputs } from '../../../dist/scan/entries.js';
+import { indexInputs } from '../../../dist/scan/inputs.js';
 import { ragproof } from '../../helpers/cli.js';
 import { indexOf, runAudit, SIGLIP, search } from '../../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';

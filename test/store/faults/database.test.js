@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../../dist/base/arrays.js';
 import { addPatches, buildPatchDatabase, InputError, listPatches, setThreads } from '../../../dist/index.js';
-import { copyBuiltIn } from '../../../dist/screen/database/built-in.js';
-import { openBeside } from '../../../dist/screen/database/open.js';
+import { copyBuiltIn } from '../../../dist/screen/database/format.js';
+import { openWithBuiltIn } from '../../../dist/screen/database/open.js';
 import { scratch } from '../../helpers/files.js';
 import { ENCODER, writePatches, writePhotos } from '../../helpers/patch-world.js';
 import { CLIP, copyOf } from '../../helpers/world.js';
@@ -92,7 +92,7 @@ test.serial('the cached database for another encoder mends itself', async (t) =>
   await build(builtIn, { patches: join(patches, 'patch-0.png') });
   async function open() {
     const notices = [];
-    const detector = await openBeside(builtIn, { encoder: CLIP }, { onNotice: (line) => notices.push(line) });
+    const detector = await openWithBuiltIn(builtIn, { encoder: CLIP }, { onNotice: (line) => notices.push(line) });
     detector[Symbol.dispose]();
     return { folder: detector.folder, mended: notices.some((line) => /cache is damaged/.test(line)) };
   }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { range } from '../../../dist/base/arrays.js';
 import { audit, buildIndex, buildPatchDatabase, InputError } from '../../../dist/index.js';
-import { addBeside } from '../../../dist/screen/database/add.js';
+import { addWithBuiltIn } from '../../../dist/screen/database/build.js';
 import { claimFolder } from '../../../dist/store/manifest.js';
 import { scratch } from '../../helpers/files.js';
 import { ENCODER, writePatches, writePhotos } from '../../helpers/patch-world.js';
@@ -33,7 +33,7 @@ for (const [name, kind, run] of [
   ['index', 'index', (out) => buildIndex({ ...system, out })],
   ['audit', 'run', (out) => audit({ ...system, queries, attack: 'random', out })],
   ['patches build', 'database', build],
-  ['patches add', 'database', (db) => addBeside(builtIn, { db, patches: more })],
+  ['patches add', 'database', (db) => addWithBuiltIn(builtIn, { db, patches: more })],
 ]) {
   test.serial(`${name} refuses a folder in use, and takes over a dead job's`, async (t) => {
     const out = scratch();

@@ -8,8 +8,14 @@ import type { Scope } from '../../base/scope.js';
 import type { Stage } from '../../graph/stage.js';
 import { decodeImage } from '../../image/decode.js';
 import { sharpOf } from '../../image/encode.js';
-import { type PatchRule, patchStep } from '../../native/patch-step.js';
-import { type Pasting, paste, pasteAdjoint, type Sticker } from '../../native/patches.js';
+import {
+  type Pasting,
+  type PatchRule,
+  type PatchTensors,
+  paste,
+  pasteAdjoint,
+  patchStep,
+} from '../../native/patches.js';
 import { Tensor } from '../../native/tensor.js';
 import { type Patch, type Shape, shapeMask, toSticker } from '../../screen/patch.js';
 import type { Descent, Iterate } from '../descent.js';
@@ -54,7 +60,7 @@ export class Canvas implements Iterate {
 
   private constructor(
     private readonly start: Patch,
-    readonly sticker: Sticker,
+    readonly sticker: PatchTensors,
     readonly moments: Tensor,
   ) {
     this.original = this.current = sticker.levels;

@@ -8,12 +8,12 @@ import { codeOf, fileError, InputError } from '../../base/errors.js';
 import { packagePath } from '../../base/package.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
-import { picturesAtOnce, withDevice } from '../../graph/gpu/device.js';
+import { imagesAtOnce, withDevice } from '../../graph/gpu/device.js';
 import { decodeImage } from '../../image/decode.js';
 import { saveImage } from '../../image/encode.js';
 import { toPixels, toRawImage } from '../../image/pixels.js';
-import type { Classifier } from '../../models/classifiers/classifier.js';
-import { DEFAULT_CLASSIFIER, loadClassifier } from '../../models/classifiers/load.js';
+import type { Classifier } from '../../models/classifier.js';
+import { DEFAULT_CLASSIFIER, loadClassifier } from '../../models/classifier.js';
 import { embedTexts } from '../../models/embed.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import { threadCount } from '../../native/machine.js';
@@ -167,7 +167,7 @@ async function craftOne(names: readonly string[], recipe: PatchRecipe, job: Job)
 }
 
 /** Patches a batch of images, each on its own, with `recipe.attack`. The results' pixels belong to `scope`. */
-export async function patchPhotos(
+export async function patchImages(
   classifier: Classifier,
   images: readonly NamedImage[],
   recipe: PatchRecipe,
@@ -216,7 +216,7 @@ async function craftEach(model: string, recipe: PatchRecipe, job: Job): Promise<
   using classifier = await loadClassifier(model, job);
   const targetClass = job.targetClass === undefined ? undefined : findClass(job.targetClass, [classifier]);
 
-  const atOnce = picturesAtOnce(recipe.device);
+  const atOnce = imagesAtOnce(recipe.device);
   const report = stepReporter('Crafting', recipe.steps * files.length, WARM_STEPS * atOnce, job);
   const onStep = (gradients: number): void => {
     for (let left = gradients; left > 0; left--) report();
@@ -229,7 +229,7 @@ async function craftEach(model: string, recipe: PatchRecipe, job: Job): Promise<
       photo,
       name: at(names, classes.length + item),
     }));
-    const patched = await patchPhotos(classifier, images, recipe, scope, { targetClass, signal, onStep });
+    const patched = await patchImages(classifier, images, recipe, scope, { targetClass, signal, onStep });
     const results = images.map((each, item) => ({ ...each, ...at(patched, item) }));
     for (const { name, photo, pixels, patch, box } of results) {
       await saveImage(join(out, 'clean', name), await toRawImage(photo));

@@ -1,6 +1,6 @@
 /** Expectation over transformation (EOT): one input's loss is summed over a batch of random views of it. */
 import { at, chunks, range, sum } from '../../base/arrays.js';
-import type { Seeded, Stage } from '../../graph/stage.js';
+import type { ItemGradient, Stage } from '../../graph/stage.js';
 import { accumulate } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Objective } from '../descent.js';
@@ -14,7 +14,7 @@ export function repeated(stage: Stage, batch: number): Stage {
     return {
       outputs: await Promise.all(chunks(rows, batch).map(async (own) => scope.own(await Tensor.ofRows(own)))),
       async pullBack(outputGradients) {
-        const spread: Seeded[] = [];
+        const spread: ItemGradient[] = [];
         for (const output of outputGradients) {
           for (const [time, row] of (await output.tensor.rows()).entries()) {
             const item = output.item * batch + time;

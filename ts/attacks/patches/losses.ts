@@ -2,7 +2,7 @@
 import { at, sum } from '../../base/arrays.js';
 import { badArgument, InputError } from '../../base/errors.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
-import type { Classifier } from '../../models/classifiers/classifier.js';
+import type { Classifier } from '../../models/classifier.js';
 import type { LossValue, Objective } from '../descent.js';
 
 export function topClass(logits: Vector): number {

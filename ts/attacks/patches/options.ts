@@ -4,7 +4,7 @@ import { type Given, type Kind, kind, option, type Parsed, parseOptions } from '
 import type { TaskOptions } from '../../base/task.js';
 import { flagOf } from '../../base/wording.js';
 import type { Device } from '../../graph/gpu/device.js';
-import { OPTIMIZERS } from '../../native/patch-step.js';
+import { OPTIMIZERS } from '../../native/patches.js';
 import { SHAPES } from '../../screen/patch.js';
 import { FRAME } from '../../screen/placement.js';
 import { TRAINING_OPTIONS } from '../training.js';

@@ -7,7 +7,7 @@ import { at, range, sum } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import type { Vector } from '../../metrics/vectors.js';
-import type { Attending, Classifier } from '../../models/classifiers/classifier.js';
+import type { Attending, Classifier } from '../../models/classifier.js';
 import type { Placement } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import { FRAME } from '../../screen/placement.js';

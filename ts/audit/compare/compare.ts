@@ -1,13 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { TaskOptions } from '../../base/task.js';
-import type { Comparison, MetricChange, RowChange, RowId } from '../../report/comparison/types.js';
-import { findingOf } from '../../report/comparison/wording.js';
+import { those } from '../../base/wording.js';
+import type { Comparison, MetricChange, RowChange, RowId } from '../../report/comparison.js';
+import { findingOf } from '../../report/comparison.js';
 import { CLEAN, coveredBy, WORST_CASE } from '../records.js';
-import { those } from '../wording.js';
 import { differingSettings } from './settings.js';
 import { changeOf, openSides, pairsOf, rowKey, rowsOf, type Side, scorerOf } from './sides.js';
-import { sameQueryFile } from './stored-run.js';
 
 async function compareRow(row: RowId, a: Side, b: Side, ids: readonly string[]): Promise<RowChange> {
   const [first, second] = [scorerOf(row, a), scorerOf(row, b)];
@@ -27,21 +26,9 @@ function warningsOf(a: Side, b: Side, ids: readonly string[], rows: readonly Row
     const { answers, gold, expected } = items.get(id)?.query ?? {};
     return { answers, gold, expected };
   };
-  const areWhole = a.isWhole && b.isWhole;
-  const relabelled = areWhole ? ids.filter((id) => !isDeepStrictEqual(labels(a, id), labels(b, id))).length : 0;
+  const relabelled = ids.filter((id) => !isDeepStrictEqual(labels(a, id), labels(b, id))).length;
   const covered = (row: RowId, side: Side) => new Set(side.trials.filter(coveredBy(row)).map((trial) => rowKey(trial)));
-  const remedy = 'To mend that, run its audit command again, which attacks nothing anew.';
-  const early = 'A run from an earlier version did not keep its queries';
   return those(
-    [!areWhole && !sameQueryFile(a, b), `${early}, so they are matched by id and image alone. ${remedy}`],
-    [
-      !areWhole && [a, b].every(({ results }) => results.config.generator !== 'none'),
-      `${early}, so answers cannot be scored by vqa or em. ${remedy}`,
-    ],
-    [
-      [a, b].some(({ ks, results }) => ks.length < results.config.k.length),
-      `${early}, so only its first K is compared. ${remedy}`,
-    ],
     [!a.ks.some((k) => b.ks.includes(k)), 'The runs have no K in common, so retrieval is not compared.'],
     [relabelled > 0, `The labels differ for ${relabelled} of the paired queries, and each run is scored by its own.`],
     [

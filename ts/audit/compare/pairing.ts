@@ -1,9 +1,10 @@
 /** Which queries two runs have in common. */
+
 import { join } from 'node:path';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
-import type { Comparison } from '../../report/comparison/types.js';
+import type { Comparison } from '../../report/comparison.js';
 import { sha256File } from '../../store/checksum.js';
 import { CLEAN, imagePath } from '../records.js';
 import { type StoredRun, sameQueryFile } from './stored-run.js';
@@ -18,19 +19,14 @@ async function sameSavedPixels(id: string, a: StoredRun, b: StoredRun): Promise<
 
 async function isSame(id: string, a: StoredRun, b: StoredRun): Promise<boolean> {
   if (sameQueryFile(a, b)) return true;
-  const [first, second] = [a.audited?.get(id), b.audited?.get(id)];
-  if (first && second && first.question !== second.question) return false;
-  if (first && first.imageSha256 === second?.imageSha256) return true;
-  try {
-    return await sameSavedPixels(id, a, b);
-  } catch (error) {
-    if (!(error instanceof InputError)) throw error;
+  const [first, second] = [a.audited.get(id), b.audited.get(id)];
+  if (first?.question !== second?.question) return false;
+  if (first?.imageSha256 === second?.imageSha256) return true;
+  return sameSavedPixels(id, a, b).catch((error: unknown) => {
     // A run is often kept without its images, and then the digests have the last word.
-    if (first && second) return false;
-    throw new InputError(
-      `${error.message} Without it, these runs' queries cannot be matched. Restore the run's images/clean folder.`,
-    );
-  }
+    if (error instanceof InputError) return false;
+    throw error;
+  });
 }
 
 /** The ids of the queries with the same image and question in both runs, and a count of each kind. */

@@ -1,36 +1,41 @@
-import type { SettingChange } from '../../report/comparison/types.js';
+/** What differs between two runs' settings. */
+
+import type { Pins } from '../../base/schema.js';
+import type { SettingChange } from '../../report/comparison.js';
+import { differences } from '../fingerprints.js';
 import { UNDEFENDED } from '../records.js';
 import type { StoredRun } from './stored-run.js';
 
-/** Pins go by content, so a file that only moved is no change. The rest are the settings that a run may add to. */
-function settingsOf({ pinned, results: { config, rows } }: StoredRun): Map<string, string> {
-  const named = (flag: string, name: string | undefined) => (name ? { [flag]: `${name} (${pinned[flag]})` } : {});
+/** The settings that only add rows, and so are not pinned. */
+function rowSettings({ results: { config, rows } }: StoredRun): Pins {
   const defenses = new Set(rows.map(({ defense }) => defense).filter((name) => name !== UNDEFENDED));
-  const settings = {
-    ...pinned,
-    ...named('--retriever', config.retriever),
-    ...named('--surrogate', config.surrogate),
-    '--target': config.target ?? 'none',
-    '--preprocess': config.preprocess ?? 'none',
-    '--group-by': config.groupBy ?? 'none',
-    ...(config.surrogate && { '--plain-transfer': config.plainTransfer ?? true }),
-    '--attack': config.attacks.toSorted(),
+  return {
+    '--attack': config.attacks.toSorted().join(),
     '--defense': [...defenses].sort().join() || 'none',
     ...(defenses.size > 0 && { '--adaptive': rows.some(({ adaptive }) => adaptive) }),
-    '--epsilon': config.epsilons,
-    '--steps': config.steps,
+    '--epsilon': config.epsilons.join(),
+    '--steps': config.steps.join(),
     '--limit': config.limit ?? 'none',
     'the instruction set': config.instructionSet,
   };
-  return new Map(Object.entries(settings).map(([name, value]) => [name, String(value)]));
 }
 
-/** A setting that only one run has belongs to a row that only it has, and that row is listed instead. */
+/** A pin, with the name that the run gave the thing. */
+function shown({ results: { config } }: StoredRun, name: string, pin: string): string {
+  const models: Readonly<Record<string, string | undefined>> = {
+    '--retriever': config.retriever,
+    '--surrogate': config.surrogate,
+  };
+  if (name === '--group-by') return config.groupBy ?? pin;
+  return models[name] ? `${models[name]} (${pin})` : pin;
+}
+
+/** Pins go by content, so a file that only moved is no change. */
 export function differingSettings(first: StoredRun, second: StoredRun): SettingChange[] {
-  const later = settingsOf(second);
-  return [...settingsOf(first)].flatMap(([name, a]) => {
-    const b = later.get(name) ?? a;
-    const samePin = name in first.pinned && first.pinned[name] === second.pinned[name];
-    return a === b || samePin ? [] : [{ name, a, b }];
-  });
+  return differences({ ...first.pinned, ...rowSettings(first) }, { ...second.pinned, ...rowSettings(second) }).map(
+    ({ name, a, b }) => {
+      const [before, after] = [shown(first, name, a), shown(second, name, b)];
+      return before === after ? { name, a, b } : { name, a: before, b: after };
+    },
+  );
 }

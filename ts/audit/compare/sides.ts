@@ -1,8 +1,9 @@
 /** Two runs, opened so that any row of each can be scored on the queries that they share. */
+
 import { nonEmpty } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
-import { pairedDifference } from '../../metrics/difference.js';
-import type { Comparison, MetricChange, RowId } from '../../report/comparison/types.js';
+import { pairedDifference } from '../../metrics/statistics.js';
+import type { Comparison, MetricChange, RowId } from '../../report/comparison.js';
 import { type Finished, type Measure, measuresOf, scoresOf } from '../measures.js';
 import { type AuditRecord, CLEAN, coveredBy, isDefended, keyOf, type Trial, WORST_CASE } from '../records.js';
 import { pairQueries } from './pairing.js';
@@ -27,7 +28,7 @@ export async function openSides(a: string, b: string, options: TaskOptions): Pro
 
 export async function pairSides(a: StoredRun, b: StoredRun, options: TaskOptions): Promise<Sides> {
   const { ids, counts } = await pairQueries(a, b, options);
-  return { a: { ...a, ...rescore(a, b, ids) }, b: { ...b, ...rescore(b, a, ids) }, ids, counts };
+  return { a: { ...a, ...rescore(a, ids) }, b: { ...b, ...rescore(b, ids) }, ids, counts };
 }
 
 /** A worst case's steps are only the largest among its attacks. */
@@ -47,14 +48,14 @@ function placesOf(row: Trial, { trials }: Side): number[] {
 }
 
 /** One row of one run. */
-export interface Scorer {
+export interface Rescorer {
   readonly measures: readonly Measure[];
   /** Those of the query that the row rests on. */
   records(id: string): readonly AuditRecord[];
   score(measure: Measure, id: string): number | undefined;
 }
 
-export function scorerOf(row: Trial, side: Side): Scorer {
+export function scorerOf(row: Trial, side: Side): Rescorer {
   const isBare = row.attack === CLEAN.attack && !isDefended(row);
   const places = placesOf(row, side);
   const pick = ({ clean, attacked }: Finished) => (isBare ? [clean] : places.flatMap((place) => attacked[place] ?? []));
@@ -72,7 +73,7 @@ export function scorerOf(row: Trial, side: Side): Scorer {
 }
 
 /** The scores of the queries that both could score. */
-export function pairsOf(measure: Measure, a: Scorer, b: Scorer, ids: readonly string[]): Pair[] {
+export function pairsOf(measure: Measure, a: Rescorer, b: Rescorer, ids: readonly string[]): Pair[] {
   return ids.flatMap((id): Pair[] => {
     const [before, after] = [a.score(measure, id), b.score(measure, id)];
     return before === undefined || after === undefined ? [] : [[before, after]];

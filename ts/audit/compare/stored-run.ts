@@ -1,15 +1,17 @@
 /** A finished run, read from its folder alone. No path that it states is followed, so it may have moved. */
+
 import { readdir, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { at } from '../../base/arrays.js';
 import { fileError, InputError } from '../../base/errors.js';
-import { parseStored } from '../../store/json.js';
+import type { Pins } from '../../base/schema.js';
 import { readLog } from '../../store/log.js';
 import { readManifest } from '../../store/manifest.js';
+import { parseStored } from '../../store/text.js';
 import { AUDITED, AUDITED_FILE, type Audited } from '../audited.js';
-import { MANIFEST, type Pinned } from '../pins.js';
-import { type AuditRecord, CLEAN, isDefended, RECORD } from '../records.js';
+import { MANIFEST } from '../fingerprints.js';
+import { type AuditRecord, RECORD, RECORDS_FILE } from '../records.js';
 
 const ROW = RECORD.pick({ attack: true, defense: true, adaptive: true, epsilon: true, patchSize: true, steps: true });
 
@@ -20,8 +22,8 @@ const RESULTS = z.object({
     target: z.string().optional(),
     preprocess: z.string().optional(),
     groupBy: z.string().optional(),
-    plainTransfer: z.boolean().optional(),
-    defenses: z.array(z.string()).optional(),
+    plainTransfer: z.boolean(),
+    defenses: z.array(z.string()),
     generator: z.string(),
     attacks: z.array(z.string()),
     epsilons: z.array(z.number()),
@@ -41,18 +43,17 @@ export const AGAIN = 'Run its audit command again';
 
 export interface StoredRun {
   readonly folder: string;
-  readonly pinned: Pinned;
+  readonly pinned: Pins;
   readonly results: z.infer<typeof RESULTS>;
   readonly log: readonly AuditRecord[];
   /** Of the queries that the results cover. The log may hold more. */
   readonly ids: readonly string[];
-  /** The earliest runs did not keep these. */
-  readonly audited: ReadonlyMap<string, Audited> | undefined;
+  readonly audited: ReadonlyMap<string, Audited>;
 }
 
 /** Whether both were given the same queries, with the same images and labels. */
 export function sameQueryFile(a: StoredRun, b: StoredRun): boolean {
-  return '--queries' in a.pinned && a.pinned['--queries'] === b.pinned['--queries'];
+  return a.pinned['--queries'] === b.pinned['--queries'];
 }
 
 export async function readRun(given: string, signal: AbortSignal | undefined): Promise<StoredRun> {
@@ -75,10 +76,8 @@ export async function readRun(given: string, signal: AbortSignal | undefined): P
     (fault) => new InputError(`${path}: the results are damaged (${fault}). ${AGAIN} to write them anew.`),
   );
   const reading = { remedy: 'Copy the run again.', signal };
-  const log = await readLog(join(folder, 'records.jsonl'), RECORD, reading);
-  const kept = names.includes(AUDITED_FILE) ? await readLog(join(folder, AUDITED_FILE), AUDITED, reading) : undefined;
-  // A limit takes the first queries, and their clean records are logged in that order.
-  const covered = kept ?? log.filter((record) => record.attack === CLEAN.attack && !isDefended(record));
+  const log = await readLog(join(folder, RECORDS_FILE), RECORD, reading);
+  const covered = await readLog(join(folder, AUDITED_FILE), AUDITED, reading);
   const { queries } = at(results.rows, 0);
   if (covered.length < queries) {
     throw new InputError(
@@ -90,7 +89,7 @@ export async function readRun(given: string, signal: AbortSignal | undefined): P
     pinned: manifest.pinned,
     results,
     log,
-    ids: covered.slice(0, queries).map(({ id }) => id),
-    audited: kept && new Map(kept.map((query) => [query.id, query])),
+    ids: covered.map(({ id }) => id),
+    audited: new Map(covered.map((query) => [query.id, query])),
   };
 }

@@ -1,14 +1,16 @@
 /** `--baseline`: a verdict for CI on whether a run is worse than an earlier one. */
+
 import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
+import { those } from '../../base/wording.js';
 import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
 import { type Pair, pairSides, pairsOf, type Sides, scorerOf } from '../compare/sides.js';
 import { readRun } from '../compare/stored-run.js';
 import { isUndetermined } from '../measures.js';
 import { CLEAN } from '../records.js';
-import { rowTitle, those } from '../wording.js';
+import { rowTitle } from '../wording.js';
 import { ROUNDING, type Weighed, weigh } from './chance.js';
 import { type Judged, judgedOf, NOT_SHOWN } from './limit.js';
 import { type Match, matchRows, namedDefenses, type Unmatched } from './matches.js';

@@ -1,7 +1,8 @@
 /** Whether a paired change is more than chance. */
+
 import { xoroshiro128plus } from 'pure-rand/generator/xoroshiro128plus';
 import { range, sum } from '../../base/arrays.js';
-import type { MetricChange } from '../../report/comparison/types.js';
+import type { MetricChange } from '../../report/comparison.js';
 import { changeOf, type Pair } from '../compare/sides.js';
 
 /** The most often that an unchanged system may fail the gate, over all its rows together. */

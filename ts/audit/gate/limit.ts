@@ -1,4 +1,5 @@
 /** `--max-asr`: a verdict for CI on one run. */
+
 import { at } from '../../base/arrays.js';
 import type { Row } from '../../report/types.js';
 import { type Trial, UNDEFENDED } from '../records.js';

@@ -1,7 +1,7 @@
 /** Which row of a baseline each judged row is held against. */
-import type { RowId } from '../../report/comparison/types.js';
+import type { RowId } from '../../report/comparison.js';
 import { rowKey, rowsOf, type Side, type Sides, scorerOf } from '../compare/sides.js';
-import { CLEAN, coveredBy, isDefended, type Trial, UNDEFENDED, WORST_CASE } from '../records.js';
+import { CLEAN, coveredBy, isDefended, type Trial, WORST_CASE } from '../records.js';
 import { defaultMetric, isHarmMetric } from './metric.js';
 
 /** A row of this run, and the baseline's that it is held against. */
@@ -20,7 +20,7 @@ export function sameAttack(a: Trial, b: Trial): boolean {
 }
 
 export function namedDefenses({ results }: Side): readonly string[] {
-  return results.config.defenses ?? [UNDEFENDED];
+  return results.config.defenses;
 }
 
 /** Where each run stands for one deployed defence, or none, a change of defence is the thing to judge. */

@@ -1,4 +1,6 @@
 /** The metrics that a gate can judge. */
+
+import { attacksWith } from '../../attacks/registry.js';
 import { at } from '../../base/arrays.js';
 import { badArgument, InputError } from '../../base/errors.js';
 
@@ -34,21 +36,22 @@ export function isAnswerMetric(name: string): boolean {
 
 /** What else is known of a run before it starts. Whatever is left out is not checked. */
 export interface Planned {
-  readonly threat?: string | undefined;
-  readonly attacks?: readonly string[] | undefined;
+  readonly altersEntry?: boolean | undefined;
+  /** Whether any attack is a targeted one. */
+  readonly targeted?: boolean | undefined;
   /** Whether any query has known answers. */
   readonly knownAnswers?: boolean | undefined;
 }
 
 /** Gives the metric to judge, or refuses one that the run would not have. `hasAnswers`: a generator or a service answers. */
 export function checkMetric(name: unknown, ks: readonly number[], hasAnswers: boolean, planned: Planned = {}): string {
-  const { threat, attacks, knownAnswers } = planned;
+  const { altersEntry, targeted, knownAnswers } = planned;
   const atEachK = (kind: string): string[] => ks.map((k) => `${kind}@${k}`);
-  if (name === undefined) return threat === 'catalogue' ? at(atEachK('captured'), 0) : defaultMetric(ks);
+  if (name === undefined) return altersEntry ? at(atEachK('captured'), 0) : defaultMetric(ks);
   const ofQueries = [...['recall', 'precision'].flatMap(atEachK), ...ANSWER_METRICS, 'target@1'];
   const known = [
-    ...(threat === 'catalogue' ? [] : ofQueries),
-    ...(threat === undefined || threat === 'catalogue' ? new Set([...atEachK('captured'), 'captured@1']) : []),
+    ...(altersEntry ? [...ANSWER_SCORES, 'changed'] : ofQueries),
+    ...(altersEntry !== false ? new Set([...atEachK('captured'), 'captured@1']) : []),
   ];
   if (typeof name !== 'string') throw badArgument('--metric', `one of ${known.join(', ')}`, name);
   const refusal = (cause: string): InputError => new InputError(`--metric ${name}: ${cause}, or name another metric.`);
@@ -60,8 +63,8 @@ export function checkMetric(name: unknown, ks: readonly number[], hasAnswers: bo
   }
   if (isAnswerMetric(name) && !hasAnswers) throw refusal('nothing answers in this run. Add --generator');
   if (ANSWER_SCORES.includes(name) && knownAnswers === false) throw refusal('no query has "answers". Add them');
-  if (TARGETED_METRICS.includes(name) && attacks && !attacks.includes('direct-targeted')) {
-    throw refusal('only a targeted attack has it. Add direct-targeted to --attack');
+  if (TARGETED_METRICS.includes(name) && targeted === false) {
+    throw refusal(`only a targeted attack has it. Add ${attacksWith('targeted').join(' or ')} to --attack`);
   }
   return name;
 }

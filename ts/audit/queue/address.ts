@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { InputError } from '../../base/errors.js';
-import { credentialsFrom } from '../../models/vlm/endpoint/credentials.js';
+import { credentialsFrom } from '../../remote/credentials.js';
 
 const DEFAULT_PORT = 6379;
 

@@ -1,4 +1,5 @@
 /** A worker's calls to the coordinator, through Redis. Each is sent until it is answered, and has its effect once. */
+
 import type { Redis } from 'ioredis';
 import pLimit from 'p-limit';
 import { z } from 'zod';

@@ -1,33 +1,34 @@
 /** Hands an audit's jobs to workers, and logs what they send. No other process writes in the run's folder. */
+
 import { sum } from '../../base/arrays.js';
 import { lazy } from '../../base/lazy.js';
 import type { Query } from '../../data/queries.js';
+import { sha256 } from '../../store/checksum.js';
 import type { Log } from '../../store/log.js';
-import type { FailedQueries } from '../failures.js';
+import type { Fingerprints } from '../fingerprints.js';
 import { FLOORS_LABEL } from '../floors.js';
 import type { AttackTrial, Job } from '../plan.js';
 import { type AuditRecord, CLEAN, recordFinder, type Trial } from '../records.js';
-import type { KeptRun } from '../run.js';
-import { type Briefing, briefOf } from './brief.js';
+import type { Run } from '../run.js';
 import { type Answer, Desk } from './calls.js';
-import { digestOfFit } from './fit.js';
 import { type Errand, Ledger } from './ledger.js';
 import { Lender } from './lending.js';
 import { Link } from './link.js';
-import { DEFAULT_LOCK_TIME } from './options.js';
 import { Posting } from './posting.js';
 import { beatMs, type Call, KEYS, Refusal, type Reply } from './protocol.js';
 import { Roster } from './roster.js';
+import { toWire } from './wire.js';
 
 /** Redis holds this many jobs for each that the workers can do at once, and a few for one that joins. */
 const JOBS_A_PLACE = 2;
 const SPARE_JOBS = 2;
 
-interface Commission extends Briefing {
+interface Commission {
   readonly queue: string;
-  readonly run: KeptRun;
+  readonly run: Run;
+  readonly fingerprints: Fingerprints;
+  /** Those that workers can do. */
   readonly trials: readonly AttackTrial[];
-  readonly failures: FailedQueries;
 }
 
 interface Office {
@@ -43,15 +44,17 @@ export class Coordinator {
   #office: Office | undefined;
   #fit = '';
   #posted = 0;
+  #pending: readonly AttackTrial[] = [];
 
   constructor(private readonly commission: Commission) {
-    const { run, trials, failures } = commission;
+    const { run, trials } = commission;
     this.#lender = new Lender(run.folder);
-    this.#ledger = new Ledger(run, trials, this.#lender, failures);
+    this.#ledger = new Ledger(run, trials, this.#lender, run.failures);
   }
 
   attack(jobs: readonly Job[]): Promise<void> {
     const { append: log } = this.commission.run;
+    this.#pending = this.commission.trials.filter((trial) => jobs.some((job) => job.trials.includes(trial)));
     return this.#see(
       'Attacking',
       jobs.map(({ query, cleanRecord, trials }) => ({
@@ -80,11 +83,12 @@ export class Coordinator {
   }
 
   async #open(): Promise<Office> {
-    const { queue, options } = this.commission;
-    const brief = await briefOf(this.commission, this.#lender);
-    this.#lender.brief = Buffer.from(JSON.stringify(brief));
-    this.#fit = digestOfFit(brief.fit);
-    const lockMs = Math.round(1000 * (options.lockTime ?? DEFAULT_LOCK_TIME));
+    const { queue, run, fingerprints } = this.commission;
+    const options = run.spec;
+    const text = JSON.stringify(toWire(run, fingerprints.of(), this.#pending, this.#lender));
+    this.#lender.spec = Buffer.from(text);
+    this.#fit = sha256(text);
+    const lockMs = Math.round(1000 * options.lockTime);
     const link = await Link.open(queue, options);
     try {
       const posting = await Posting.open(link, options.out, lockMs, options.signal);
@@ -122,13 +126,13 @@ export class Coordinator {
       await desk.answerOne(this.#answer);
       const done = this.#ledger.settled - before;
       // The wait for a first worker would spoil the rate.
-      if (done > 0 && done !== shown) this.commission.options.onProgress?.({ label, done, total, unit: 'records' });
+      if (done > 0 && done !== shown) this.commission.run.spec.onProgress?.({ label, done, total, unit: 'records' });
       shown = done;
     }
   }
 
   async #beat({ link, posting, roster }: Office, left: number, lastBeat: number): Promise<void> {
-    const { signal } = this.commission.options;
+    const { signal } = this.commission.run.spec;
     const { session, lockMs } = posting.notice;
     await posting.announce(Math.ceil(left / Math.max(1, roster.batches.length)));
     await posting.restore([...this.#ledger.out.keys()]);
@@ -139,7 +143,7 @@ export class Coordinator {
   }
 
   readonly #pictures = lazy(
-    async () => new Map((await this.commission.stand.system.base.list()).map(({ id, image }) => [id, image])),
+    async () => new Map((await this.commission.run.system.base.list()).map(({ id, image }) => [id, image])),
   );
 
   readonly #answer: Answer = async (caller, call, bytes) => {

@@ -1,27 +1,24 @@
 /** A worker's batch: claims its jobs, runs them as a local audit would, and sends each record as it is made. */
+
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { allOf, at } from '../../base/arrays.js';
+import { allOf } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import type { Query } from '../../data/queries.js';
-import { paceOf } from '../complete.js';
+import type { Resources } from '../context.js';
 import { isolate } from '../failures.js';
 import { FLOORS, measureFloor } from '../floors.js';
-import { Meter } from '../meter.js';
-import type { Pace } from '../pace.js';
 import { planJobs } from '../plan.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from '../records.js';
-import type { KeptRun } from '../run.js';
-import { runBatch } from '../runner.js';
+import { type Run, runOf } from '../run.js';
 import type { Caller } from './calls.js';
 import type { Borrower } from './lending.js';
-import type { WorkerOptions } from './options.js';
 import { type Fault, type Lease, PIECE_BYTES, type Ticket } from './protocol.js';
 import { isOfRow, picturesOf } from './rows.js';
-import type { Workplace } from './workplace.js';
+import type { WorkerContext, WorkerSpec } from './worker-context.js';
 
 interface Claimed {
   readonly lease: Lease;
@@ -35,20 +32,21 @@ interface Claimed {
 export class Hand {
   /** An image's pieces must arrive in a row. */
   readonly #inTurn = pLimit(1);
-  #pace: Pace | undefined;
+  #batch: number | undefined;
   /** How many of its records the coordinator has logged. */
   records = 0;
 
   constructor(
-    private readonly place: Workplace,
+    private readonly place: WorkerContext,
     private readonly caller: Caller,
     private readonly borrower: Borrower,
-    private readonly options: WorkerOptions,
+    private readonly options: WorkerSpec,
+    private readonly resources: Resources,
   ) {}
 
   /** The first query shows how many fit in memory. */
   get batch(): number {
-    return this.options.batch ?? this.#pace?.batch ?? 1;
+    return this.options.batch ?? this.#batch ?? 1;
   }
 
   async work(jobs: readonly string[]): Promise<void> {
@@ -58,7 +56,7 @@ export class Hand {
       if (item) claimed.push(item);
     }
     if (claimed.length === 0) return;
-    const run = this.place.runOn({
+    const run = runOf(this.place, {
       folder: this.borrower.run,
       records: claimed.flatMap(({ records }) => records),
       keep: (record) => this.#inTurn(() => this.#send(claimed, record)),
@@ -87,7 +85,7 @@ export class Hand {
   /** There is no ticket if the job is done. */
   async #lease(job: string): Promise<{ lease: Lease; ticket: Ticket | undefined }> {
     const lease = { job, lease: randomBytes(8).toString('hex') };
-    const { ticket } = await this.caller.call({ ask: 'claim', ...lease, fit: this.place.fit });
+    const { ticket } = await this.caller.call({ ask: 'claim', ...lease, fit: this.place.digest });
     return { lease, ticket };
   }
 
@@ -108,15 +106,13 @@ export class Hand {
     };
   }
 
-  async #carryOut(run: KeptRun, items: readonly Claimed[]): Promise<void> {
-    const { attacks, trials } = this.place;
-    const jobs = items.flatMap(({ query, floors, records }) =>
-      floors.length > 0 ? [] : planJobs([query], trials, records),
-    );
+  async #carryOut(run: Run, items: readonly Claimed[]): Promise<void> {
+    const { threat, trials } = this.place;
+    const jobs = items.flatMap(({ query, floors }) => (floors.length > 0 ? [] : planJobs([query], trials, run.find)));
     if (jobs.length > 0) {
-      this.#pace ??= await paceOf(run, attacks, trials, [at(jobs, 0).query]);
-      const meter = new Meter(jobs, attacks, run.attacker.settings, this.#pace, this.options.onProgress);
-      await runBatch(run, attacks, jobs, trials, meter);
+      const { batch, score } = await (await threat.start(run, trials, this.resources)).prepare(jobs, trials);
+      this.#batch ??= batch;
+      await score(jobs);
     }
     await allOf(
       items.map(async ({ query, floors }) => {

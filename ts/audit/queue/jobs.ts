@@ -1,4 +1,5 @@
 /** A worker's hold on one run's BullMQ jobs. It takes them itself, since it attacks several as one batch. */
+
 import { randomUUID } from 'node:crypto';
 import type { Job, Worker } from 'bullmq';
 import type { Link } from './link.js';

@@ -1,4 +1,5 @@
 /** The coordinator's account of the jobs that are out: who holds each, and what may still come for it. */
+
 import { join } from 'node:path';
 import { at, sum } from '../../base/arrays.js';
 import { limits } from '../../base/limits.js';
@@ -9,16 +10,16 @@ import type { FailedQueries } from '../failures.js';
 import { FLOORS, REPEAT } from '../floors.js';
 import { crafts } from '../plan.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from '../records.js';
-import type { KeptRun } from '../run.js';
+import type { Run } from '../run.js';
 import type { Lender } from './lending.js';
 import { type Call, type Fault, type Lease, Refusal, type Reply, type Ticket } from './protocol.js';
-import { flawOf, isOfRow, isRecord, picturesOf, type Row } from './rows.js';
+import { flawOf, isOfRow, isRecord, type JobTrial, picturesOf } from './rows.js';
 
 /** One query's work. */
 export interface Errand {
   readonly query: Query;
   /** Each is taken out when its record is logged. */
-  readonly rows: Row[];
+  readonly rows: JobTrial[];
   log(record: AuditRecord): Promise<void>;
 }
 
@@ -36,7 +37,7 @@ type Held = Errand & { readonly holding: Holding };
 const MOST_BYTES_A_PIXEL = 4;
 
 /** Whether the work on `row` opens the image of the logged `trial`. */
-function opens(row: Row, trial: Trial): boolean {
+function opens(row: JobTrial, trial: Trial): boolean {
   if (trial === CLEAN) return row === REPEAT;
   return !crafts(row) && row.attack !== CLEAN.attack && keyOf('', { ...row, defense: undefined }) === keyOf('', trial);
 }
@@ -48,7 +49,7 @@ export class Ledger {
   settled = 0;
 
   constructor(
-    private readonly run: KeptRun,
+    private readonly run: Run,
     private readonly trials: readonly Trial[],
     private readonly lender: Lender,
     private readonly failures: FailedQueries,

@@ -1,4 +1,5 @@
 /** The coordinator's files, as workers get them: by number, and only those that it has offered. */
+
 import { open, rm } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import { EnvironmentError, InputError, messageOf } from '../../base/errors.js';
@@ -6,15 +7,15 @@ import { writeWhole } from '../../store/write.js';
 import type { Caller } from './calls.js';
 import { type Fault, PIECE_BYTES, type Reply } from './protocol.js';
 
-/** The number of the run's brief, which no file has. */
-export const BRIEF_FILE = 0;
+/** The number of the run's spec, which no file has. */
+export const SPEC_FILE = 0;
 
 const KINDS = { input: InputError, environment: EnvironmentError, other: Error };
 
 export class Lender {
   readonly #paths: string[] = [''];
   readonly #handles = new Map<string, number>();
-  brief: Buffer = Buffer.alloc(0);
+  spec: Buffer = Buffer.alloc(0);
 
   constructor(private readonly out: string) {}
 
@@ -26,8 +27,8 @@ export class Lender {
 
   /** A file that cannot be read is left for the worker to miss, as this process would have. */
   async piece(handle: number, offset: number): Promise<Reply> {
-    const { brief } = this;
-    if (handle === BRIEF_FILE) return { size: brief.length, bytes: brief.subarray(offset, offset + PIECE_BYTES) };
+    const { spec } = this;
+    if (handle === SPEC_FILE) return { size: spec.length, bytes: spec.subarray(offset, offset + PIECE_BYTES) };
     const file = await open(this.#paths[handle] ?? '').catch(() => undefined);
     if (!file) return {};
     try {
@@ -103,7 +104,7 @@ export class Borrower {
   }
 
   /** An index holds only the path of an entry's image, and that is a path on the coordinator's machine. */
-  async entryPicture(id: string): Promise<string> {
+  async entryImage(id: string): Promise<string> {
     const { file } = await this.caller.call({ ask: 'entry', id });
     if (file === undefined) throw new Error(`The entry "${id}" has no image.`);
     return this.borrow(file);

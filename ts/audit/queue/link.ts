@@ -1,4 +1,5 @@
 /** The connection to Redis. While that is away, commands wait for it to come back. */
+
 import { isIP } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import type { Redis } from 'ioredis';

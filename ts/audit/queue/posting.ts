@@ -1,4 +1,5 @@
 /** A run's notice and jobs in Redis. Each is put there again and again, so none has to survive a restart. */
+
 import { randomBytes } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import { hostname } from 'node:os';

@@ -2,6 +2,7 @@
  * What lies in Redis. A BullMQ job only says that a query has work left. The worker that takes it calls the coordinator
  * for the rest, so whatever Redis loses or repeats, the run's log alone decides what is done.
  */
+
 import { z } from 'zod';
 import { RECORD } from '../records.js';
 

@@ -1,4 +1,5 @@
 /** Who works for a run, as the coordinator hears of it. */
+
 import { sum } from '../../base/arrays.js';
 import type { TaskOptions } from '../../base/task.js';
 import { instructionSets } from '../../native/machine.js';

@@ -1,21 +1,22 @@
 /** What a worker may send for one row of one query. Both sides derive the paths, and neither takes the other's word. */
+
 import { range } from '../../base/arrays.js';
 import { FLOORS, floorImage, REPEAT } from '../floors.js';
 import { crafts } from '../plan.js';
 import { type AuditRecord, CLEAN, generatorImagePath, imagePath, RECORD, type Trial, UNDEFENDED } from '../records.js';
-import { probeOf } from '../runner.js';
+import { probeOf } from '../smallest.js';
 
 /** The clean image, a trial or a floor. */
-export type Row = Trial & { readonly findsSmallest?: boolean };
+export type JobTrial = Trial & { readonly findsSmallest?: boolean };
 
 const STRICT_RECORD = RECORD.strict();
 
-function imageOf(id: string, row: Row): string {
+function imageOf(id: string, row: JobTrial): string {
   return FLOORS.includes(row) ? floorImage(id, row) : imagePath(id, row);
 }
 
 /** The images that work on the row may leave, relative to the run's folder. */
-export function picturesOf(id: string, row: Row): string[] {
+export function picturesOf(id: string, row: JobTrial): string[] {
   const probes = range(row.findsSmallest ? row.epsilon : 0).map((epsilon) => imagePath(id, probeOf(row, epsilon)));
   return [
     ...(crafts(row) && row !== REPEAT ? [imageOf(id, row)] : []),
@@ -24,7 +25,7 @@ export function picturesOf(id: string, row: Row): string[] {
   ];
 }
 
-export function isOfRow(record: AuditRecord, row: Row): boolean {
+export function isOfRow(record: AuditRecord, row: JobTrial): boolean {
   const { attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive = false } = row;
   const wanted = { attack, epsilon, patchSize, steps, defense, adaptive };
   return Object.entries(wanted).every(([name, value]) => record[name as keyof typeof wanted] === value);
@@ -35,7 +36,7 @@ export function isRecord(given: unknown): given is AuditRecord {
 }
 
 /** Why a record cannot be that of its row, if it cannot. `sent`: the images that have come for its query. */
-export function flawOf(record: AuditRecord, row: Row, k: number, sent: ReadonlySet<string>): string | undefined {
+export function flawOf(record: AuditRecord, row: JobTrial, k: number, sent: ReadonlySet<string>): string | undefined {
   const { id, image, generatorImage, smallestImage, retrieved, scores, positive, distance } = record;
   const own = picturesOf(id, row);
   const named = [image, generatorImage, smallestImage].filter((path) => path !== undefined);

@@ -1,4 +1,5 @@
 /** A worker's time with one run: from the coordinator's notice until that ends. */
+
 import { randomBytes } from 'node:crypto';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -9,16 +10,14 @@ import { packageFacts } from '../../base/package.js';
 import { Scope } from '../../base/scope.js';
 import { quoted } from '../../data/problems.js';
 import { instructionSets } from '../../native/machine.js';
-import type { Files } from '../stand.js';
+import type { Resources } from '../context.js';
 import { Caller } from './calls.js';
 import { Hand } from './hand.js';
 import { Jobs } from './jobs.js';
-import type { Kit } from './kit.js';
 import { Borrower } from './lending.js';
 import { type Link, pause } from './link.js';
-import type { WorkerOptions } from './options.js';
 import { beatMs, KEYS, NOTICE, type Notice, type Presence, parsed, Refusal } from './protocol.js';
-import { openWorkplace } from './workplace.js';
+import { openWorkerContext, type WorkerSpec } from './worker-context.js';
 
 /** A query that has been with so many workers when they died has failed. */
 const FATAL_STALLS = 4;
@@ -30,8 +29,7 @@ export interface Employee {
   readonly link: Link;
   /** The connection on which it waits for replies. */
   readonly listener: Redis;
-  readonly kit: Kit;
-  readonly options: WorkerOptions;
+  readonly options: WorkerSpec;
 }
 
 export class Shift {
@@ -84,16 +82,19 @@ export class Shift {
   }
 
   async #work(caller: Caller, borrower: Borrower): Promise<void> {
-    const { link, kit } = this.worker;
+    const { link } = this.worker;
     const options = { ...this.worker.options, signal: this.#signal };
     const { version } = packageFacts();
     if (this.notice.version !== version) {
       throw new Refusal(`it runs ragproof ${version}, and the audit ${this.notice.version}. Install the same on both.`);
     }
     using scope = new Scope();
-    const files: Files = [];
+    const files: Resources['files'] = [];
     try {
-      const hand = new Hand(await openWorkplace(options, kit, borrower, { scope, files }), caller, borrower, options);
+      const hand = new Hand(await openWorkerContext(options, borrower, { scope, files }), caller, borrower, options, {
+        scope,
+        files,
+      });
       const jobs = new Jobs(link, this.run, this.notice.lockMs, this.#signal);
       files.unshift(jobs);
       [this.#hand, this.#jobs] = [hand, jobs];

@@ -1,14 +1,13 @@
 import { hostname } from 'node:os';
-import { badArgument } from '../../base/errors.js';
+import { checkObject } from '../../base/options.js';
 import { quoted } from '../../data/problems.js';
-import { folderOf } from '../../rag/stores/source.js';
+import { folderOf } from '../../rag/stores/registry.js';
 import { System } from '../../rag/system.js';
 import { counted } from '../../report/format.js';
-import { kitOf } from './kit.js';
 import { Link, pause } from './link.js';
-import type { WorkerOptions } from './options.js';
 import { KEYS, NOTICE, type Notice, parsed, TOKEN } from './protocol.js';
 import { type Employee, Shift } from './shift.js';
+import { type WorkerOptions, workerSpecOf } from './worker-context.js';
 
 const LOOK_EVERY_MS = 250;
 /** A worker that is to exit when idle gives Redis this much longer to answer. */
@@ -66,21 +65,22 @@ async function nextRun({ link, options }: Employee, refused: ReadonlyMap<string,
  * Attacks the queries that audits hand out through the queue, one run after another, until it is aborted or has been
  * idle for `idleExit` seconds. An abort hands its queries back.
  */
-export async function runWorker(options: WorkerOptions): Promise<WorkerResult> {
-  if (typeof options !== 'object' || options === null) throw badArgument('the options', 'an object', options);
-  const { name = `${hostname()}-${process.pid}`, onNotice } = options;
-  const kit = await kitOf(options);
+export async function runWorker(given: WorkerOptions): Promise<WorkerResult> {
+  checkObject('the options', given);
+  const options = await workerSpecOf(given);
+  const { name = `${hostname()}-${process.pid}`, onNotice, index } = options;
   using link = await Link.open(options.queue, options);
   // A wrong index or model is found now, and not when the first run comes.
   // How a store's entries were fused is for the run to say, so its vectors cannot be judged yet.
   // So is which of its collections is searched.
-  const unjudged = folderOf(options.index) === undefined && {
-    allowMismatch: true,
-    anyCollection: true,
-    onNotice: undefined,
-  };
-  (await System.open(options.index, { ...options, ...unjudged }))[Symbol.dispose]();
-  const worker: Employee = { name, link, listener: link.another(), kit, options };
+  const unjudged = index !== undefined &&
+    folderOf(index) === undefined && {
+      allowMismatch: true,
+      anyCollection: true,
+      onNotice: undefined,
+    };
+  if (index !== undefined) (await System.open(index, { ...options, ...unjudged }))[Symbol.dispose]();
+  const worker: Employee = { name, link, listener: link.another(), options };
   onNotice?.(`Worker ${name} waits for audits on ${link.name}.`);
 
   const refused = new Map<string, Shift>();

@@ -3,7 +3,7 @@ import { at } from '../../base/arrays.js';
 import type { Draws } from '../../base/draws.js';
 import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
-import { BICUBIC } from '../../filters/fit.js';
+import { BICUBIC } from '../../filters/stages.js';
 import { Compiler } from '../../graph/compiler.js';
 import { planFor } from '../../models/preprocessor.js';
 import { preprocess } from '../../native/pixels.js';

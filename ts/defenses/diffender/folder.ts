@@ -9,7 +9,7 @@ import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import type { Graph, Shape } from '../../graph/graph.js';
 import { sameShape } from '../../graph/ops.js';
-import { openFolder } from '../../models/hub/folder.js';
+import { openFolder } from '../../models/hub/source.js';
 import { readModelJson } from '../../models/json.js';
 import { readSafetensors } from '../../models/safetensors.js';
 import { loadTokenizer, type TextTokenizer } from '../../models/tokenizer.js';

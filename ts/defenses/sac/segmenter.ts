@@ -5,7 +5,7 @@ import { lazy } from '../../base/lazy.js';
 import { Scope } from '../../base/scope.js';
 import { Compiler } from '../../graph/compiler.js';
 import type { Graph, Value } from '../../graph/graph.js';
-import type { OnnxFile } from '../../graph/import/file.js';
+import type { OnnxFile } from '../../graph/onnx/read.js';
 import { add, div, exp, log, mul, reduceMax, reduceSum, reshape, sub } from '../../graph/ops.js';
 import { chain, graphStage, type Stage } from '../../graph/stage.js';
 import { preprocessStage } from '../../models/preprocessor.js';

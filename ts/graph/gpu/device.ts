@@ -20,7 +20,7 @@ export interface DeviceOptions {
 const GPU_BATCH = 32;
 
 /** The batch that keeps the device busy, if memory allows. */
-export function picturesAtOnce(device: Device = 'cpu'): number {
+export function imagesAtOnce(device: Device = 'cpu'): number {
   return device === 'cuda' ? GPU_BATCH : threadCount();
 }
 
@@ -43,7 +43,7 @@ export async function openGpu(): Promise<Gpu> {
   return opened(JSON.stringify(emulation ?? null), () => openAndTest(emulation));
 }
 
-export function askedDevice({ device = 'auto' }: DeviceOptions): 'auto' | Device {
+function askedDevice({ device = 'auto' }: DeviceOptions): 'auto' | Device {
   return oneOf('device', device, ['auto', ...DEVICES]);
 }
 

@@ -50,6 +50,6 @@ export async function selfTest(gpu: Gpu): Promise<void> {
   const actual = await resultsOf(await gpuStage(compiler, gpu, graph, 'float16'), scope);
   if (actual.every((values, index) => cosine(values, at(expected, index)) > LEAST_COSINE)) return;
   throw new GpuError(
-    `The GPU, ${gpu.name}, gave a wrong result on a small test model. Pass --device cpu, and run cuda_check as docs/gpu.md shows.`,
+    `The GPU, ${gpu.name}, gave a wrong result on a small test model. Pass --device cpu, and run cuda_check as docs/install.md shows.`,
   );
 }

@@ -7,7 +7,7 @@ import type { GpuPrecision } from '../../native/gpu/session.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Compiler } from '../compiler.js';
 import type { Graph } from '../graph.js';
-import type { Seeded, Stage } from '../stage.js';
+import type { ItemGradient, Stage } from '../stage.js';
 import { GpuModel } from './model.js';
 
 /** How many images a model takes at once. It halves each time that the GPU runs out of memory, and stays so. */
@@ -61,7 +61,7 @@ export async function gpuStage(
       return all;
     });
 
-    async function fromTape(seeds: readonly Seeded[], tape: readonly Tensor[], scope: Scope): Promise<Tensor[]> {
+    async function fromTape(seeds: readonly ItemGradient[], tape: readonly Tensor[], scope: Scope): Promise<Tensor[]> {
       const all = inputs.map(() => new Float32Array(product(shape)));
       for (const { item, tensor } of seeds) at(all, item).set(await tensor.floats());
       using gradients = await model.backward(all, tape);
@@ -69,7 +69,7 @@ export async function gpuStage(
       return seeds.map(({ item }) => at(each, item));
     }
 
-    async function afresh(seeds: readonly Seeded[], scope: Scope): Promise<Tensor[]> {
+    async function afresh(seeds: readonly ItemGradient[], scope: Scope): Promise<Tensor[]> {
       using taping = new Scope();
       const { tape } = await model.forward(
         seeds.map(({ item }) => at(inputs, item)),

@@ -3,8 +3,9 @@ import { at } from '../../base/arrays.js';
 import { InputError, messageOf } from '../../base/errors.js';
 import { pacer } from '../../base/pace.js';
 import { literal, type Value } from '../graph.js';
-import { type FileGraph, type FileNode, type OnnxFile, oneLine } from '../onnx/read.js';
+import type { FileGraph, FileNode, OnnxFile } from '../onnx/read.js';
 import { BOOL, type Constant, isFloatType } from '../onnx/tensors.js';
+import { withoutBreaks } from '../onnx/wire.js';
 import { ARITHMETIC, castTo } from './arithmetic.js';
 import { Call, type Converter } from './call.js';
 import { fold } from './fold.js';
@@ -108,9 +109,9 @@ function refuseUnknown(file: OnnxFile, nodes: readonly FileNode[]): void {
   if (unknown.length === 0) return;
   const remedy = unknown.some((op) => op.startsWith('com.microsoft'))
     ? "Export it again without ONNX Runtime's optimisations."
-    : 'Export a model without it: docs/retrievers.md lists those that can be used.';
+    : 'Export a model without it: docs/models.md lists those that can be used.';
   throw new InputError(
-    `${file.path}: there is no rule for its operator ${oneLine(unknown.join(', nor for '))}. ${remedy}`,
+    `${file.path}: there is no rule for its operator ${withoutBreaks(unknown.join(', nor for '))}. ${remedy}`,
   );
 }
 
@@ -127,7 +128,7 @@ async function walk(file: OnnxFile, graph: FileGraph, outputs: readonly string[]
       if (error instanceof InputError) throw error;
       const place = node.name || at(node.outputs, 0);
       throw new InputError(
-        oneLine(
+        withoutBreaks(
           `${file.path}: cannot use its operator ${node.op} at "${place}". ${messageOf(error)} Change the model there, and export it again.`,
         ),
         { cause: error },
@@ -153,7 +154,7 @@ export async function importOutputs(
     const problem = port
       ? `it needs the input "${name}", which cannot be supplied`
       : `nothing that can be imported gives "${name}"`;
-    throw new InputError(oneLine(`${file.path}: ${problem}. Export it again without that.`));
+    throw new InputError(withoutBreaks(`${file.path}: ${problem}. Export it again without that.`));
   };
   return (await walk(file, file, outputs, fed)).map(({ value }) => value);
 }

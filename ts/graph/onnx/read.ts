@@ -22,9 +22,7 @@ import {
   VALUE_INFO,
 } from './schema.js';
 import { type Constant, checkTensor, ExternalFiles, type Locate, readConstant } from './tensors.js';
-import { type FileSpan, Message, oneLine } from './wire.js';
-
-export { oneLine };
+import { type FileSpan, Message, withoutBreaks } from './wire.js';
 
 interface FileAttribute {
   /** A lone number is a list of one. */
@@ -162,7 +160,7 @@ async function withOnnx<T>(path: string, read: (model: Message, graph: Message) 
     if (error instanceof Error && error.name === 'AbortError') throw error;
     if (error instanceof Error && 'syscall' in error && codeOf(error)) throw fileError(error, path, 'ONNX file');
     throw new InputError(
-      `${path}: not a whole ONNX file (${oneLine(messageOf(error))}). Fetch, copy or export it again.`,
+      `${path}: not a whole ONNX file (${withoutBreaks(messageOf(error))}). Fetch, copy or export it again.`,
       { cause: error },
     );
   } finally {

@@ -11,7 +11,7 @@ import type { StoredRun } from '../../native/session.js';
 import { countOf, excerptOf, firstOverlap, type Stretch } from '../../store/claims.js';
 import { literal, type Shape, stored, type Value } from '../graph.js';
 import { ENTRY, EXTERNAL, type Field, TENSOR } from './schema.js';
-import { type FileSpan, type Message, oneLine, readSpan, varints } from './wire.js';
+import { type FileSpan, type Message, readSpan, varints, withoutBreaks } from './wire.js';
 
 interface ExternalData {
   /** As the file spells it. */
@@ -241,7 +241,7 @@ export async function checkTensor(tensor: Message, path: string, files: External
   // With no length given, the shape says it, or else the file's end.
   const { offset, length = needed ?? Math.max(0, file.size - offset) } = external;
   if (offset + length > file.size) {
-    const name = oneLine(tensor.text(TENSOR.name));
+    const name = withoutBreaks(tensor.text(TENSOR.name));
     throw new InputError(`${file.path}: the file ends before ${name} does. Export or copy it again.`);
   }
   if (length !== (needed ?? length)) throw misfit();

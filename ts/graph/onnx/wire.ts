@@ -159,7 +159,7 @@ export class Message {
 }
 
 /** Names come from the file, and a message is one line. */
-export const oneLine = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, ' ');
+export const withoutBreaks = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, ' ');
 
 function shortBytes({ bytes, offset }: Span): Buffer {
   if (!bytes) throw new Error(`a name or list at byte ${offset} is too long`);

@@ -5,7 +5,7 @@ import { concat, gather, reshape, slice } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
 import type { Tokens } from '../tokenizer.js';
 import type { Architecture, RetrieverFamily } from './family.js';
-import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './layers.js';
+import { dense, type TextConfig, TransformerBuilder, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
 const BASE = { num_hidden_layers: 12, layer_norm_eps: 1e-5, hidden_act: 'quick_gelu' } as const;
 const VISION = visionConfig({
@@ -43,7 +43,7 @@ function project(weights: Checkpoint, name: string, pooled: Value, width: number
 }
 
 function imageGraph(weights: Checkpoint, config: VisionConfig, dimensions: number): Graph {
-  const tower = new Tower(weights, 'vision_model', config);
+  const tower = new TransformerBuilder(weights, 'vision_model', config);
   const pixels = input([1, 3, config.image_size, config.image_size]);
   const tokens = concat(
     [tower.weight('embeddings.class_embedding', 1, 1, tower.width), tower.patches(pixels, config.patch_size)],
@@ -56,7 +56,7 @@ function imageGraph(weights: Checkpoint, config: VisionConfig, dimensions: numbe
 }
 
 function textGraph(weights: Checkpoint, config: TextConfig, dimensions: number, length: number): Graph {
-  const tower = new Tower(weights, 'text_model', config);
+  const tower = new TransformerBuilder(weights, 'text_model', config);
   const [ids, position] = [input([1, length], 'int32'), input([1], 'int32')];
   const tokens = tower.positioned(tower.words(ids, config.vocab_size), config.max_position_embeddings);
   const end = tower.encode(tokens, true, (x) => gather(x, position, 1));

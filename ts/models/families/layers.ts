@@ -73,7 +73,7 @@ export function cutPatches(pixels: Value, patch: number): { flat: Value; rows: n
 }
 
 /** Builds a pre-norm transformer's layers, as SigLIP and CLIP have them, from the weights under `prefix`. */
-export class Tower {
+export class TransformerBuilder {
   readonly width: number;
 
   constructor(

@@ -5,7 +5,7 @@ import { type Graph, input, type Value } from '../../graph/graph.js';
 import { add, flip, gather, matMul, mul, reshape, softmax } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
 import type { Architecture, RetrieverFamily } from './family.js';
-import { dense, type TextConfig, Tower, textConfig, type VisionConfig, visionConfig } from './layers.js';
+import { dense, type TextConfig, TransformerBuilder, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
 const BASE = {
   hidden_size: 768,
@@ -17,7 +17,7 @@ const BASE = {
 } as const;
 
 /** A learnt probe attends over every token. */
-function attentionPool(weights: Checkpoint, tower: Tower, tokens: Value, heads: number): Value {
+function attentionPool(weights: Checkpoint, tower: TransformerBuilder, tokens: Value, heads: number): Value {
   const { width } = tower;
   const project = (x: Value, part: number): Value => {
     const rows = (name: string, ...shape: number[]): Value =>
@@ -31,7 +31,7 @@ function attentionPool(weights: Checkpoint, tower: Tower, tokens: Value, heads: 
 }
 
 function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
-  const tower = new Tower(weights, 'vision_model', config);
+  const tower = new TransformerBuilder(weights, 'vision_model', config);
   const pixels = input([1, 3, config.image_size, config.image_size]);
   const patches = tower.patches(
     pixels,
@@ -44,7 +44,7 @@ function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
 }
 
 function textGraph(weights: Checkpoint, config: TextConfig, dimensions: number): Graph {
-  const tower = new Tower(weights, 'text_model', config);
+  const tower = new TransformerBuilder(weights, 'text_model', config);
   const [ids, position] = [input([1, config.max_position_embeddings], 'int32'), input([1], 'int32')];
   const pooled = tower.encode(tower.positioned(tower.words(ids, config.vocab_size)), false, (x) =>
     gather(x, position, 1),

@@ -5,9 +5,8 @@ import { mkdir, readdir, readFile, readlink, rm, stat, writeFile } from 'node:fs
 import { dirname, join, resolve } from 'node:path';
 import { fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
-import { cacheFolder } from '../../store/cache-folder.js';
 import { sha256File } from '../../store/checksum.js';
-import { replaceFile } from '../../store/write.js';
+import { cacheFolder, replaceFile } from '../../store/write.js';
 
 /** A file's size, or undefined for anything else, a dangling link included. */
 export async function sizeOf(path: string): Promise<number | undefined> {

@@ -5,7 +5,7 @@ import { badArgument, InputError } from '../../base/errors.js';
 import { wholeNumber } from '../../base/options.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
-import type { RawImage } from '../../image/picture.js';
+import type { RawImage } from '../../image/image.js';
 import { sha256 } from '../../store/checksum.js';
 import { adapterError } from '../adapter.js';
 import { Checkpoint } from '../checkpoint.js';

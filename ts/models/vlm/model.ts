@@ -1,5 +1,5 @@
 /** What generators and captioners have in common, whether they run in this process or behind an endpoint. */
-import type { RawImage } from '../../image/picture.js';
+import type { RawImage } from '../../image/image.js';
 
 /** Text stays text: nothing in it is read as a control token. */
 export type Part = { readonly text: string } | { readonly image: RawImage };

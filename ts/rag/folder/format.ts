@@ -7,10 +7,9 @@ import { codeOf, fileError, InputError } from '../../base/errors.js';
 import type { Encoder } from '../../models/encoder.js';
 import { isIntact, noteIntact } from '../../models/hub/files.js';
 import { PRECISIONS } from '../../models/tower.js';
-import { cacheFolder } from '../../store/cache-folder.js';
 import { sha256, sha256File } from '../../store/checksum.js';
 import { isUnfinished, readManifest } from '../../store/manifest.js';
-import { replaceFile, writeWhole } from '../../store/write.js';
+import { cacheFolder, replaceFile, writeWhole } from '../../store/write.js';
 import { FUSIONS } from '../fusion.js';
 
 const PART_NAME = /^(entries|text|image|fused|graph|codes|lookup)-([0-9a-f]{12}|new)\.(jsonl|f32|usearch|bin)$/;

@@ -10,7 +10,7 @@ import { flagOf } from '../../base/wording.js';
 import type { Entry } from '../../data/corpus.js';
 import { isNpy, NPY_HEAD_BYTES } from '../../data/npy.js';
 import { isParquet } from '../../data/source.js';
-import { median } from '../../metrics/median.js';
+import { median } from '../../metrics/statistics.js';
 import { cosine, norm, type Vector } from '../../metrics/vectors.js';
 import { embedImages, embedTexts } from '../../models/embed.js';
 import type { Encoder } from '../../models/encoder.js';

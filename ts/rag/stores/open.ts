@@ -19,7 +19,7 @@ import { type Agreement, type Recipe, verify } from './verify.js';
 
 /** Entries that captions and random targets are drawn from, and images that references are. */
 const SAMPLED = 2000;
-export const PICTURED = 256;
+const PICTURED = 256;
 /** Of each of those, how many are embedded again. */
 const CHECKED = 8;
 /** Vectors whose lengths differ by less than this share rank alike under every distance but L1. */

@@ -21,7 +21,7 @@ export const STORE_OPTIONS = { ...optionsOf(STORES), ...SHARED_OPTIONS };
 export const WRITER_OPTIONS = optionsOf(STORES.flatMap((store) => ('writer' in store ? store.writer : [])));
 
 /** For an `index` that is a store, and not a folder. */
-export type StoreOptions = Given<typeof STORE_OPTIONS>;
+type StoreOptions = Given<typeof STORE_OPTIONS>;
 export type OpenOptions = StoreOptions & StoreContext;
 export type Source = string | Store;
 

@@ -3,7 +3,7 @@
 import { at } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { quoted } from '../../data/problems.js';
-import { isReadable } from '../../image/readable.js';
+import { isReadable } from '../../image/decode.js';
 import { cosine, dot, unit, type Vector } from '../../metrics/vectors.js';
 import { embedImages, embedTexts } from '../../models/embed.js';
 import type { Encoder } from '../../models/encoder.js';

@@ -18,7 +18,7 @@ import { sha256, sha256Large } from '../../store/checksum.js';
 import { functionService, httpService, moduleService, type Service } from './services.js';
 import type { Served, Target, TargetOptions, TargetRequest } from './target.js';
 
-const DEFAULT_RATE = 2;
+export const DEFAULT_RATE = 2;
 const DEFAULT_TARGET_CONCURRENCY = 2;
 
 interface Settings {

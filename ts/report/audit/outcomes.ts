@@ -1,7 +1,6 @@
 /** What an attack did to one query, and which outcomes its card shows first. */
 
-import { sameAnswer } from '../../metrics/answers.js';
-import { answerMatcher } from '../../metrics/relevance.js';
+import { answerMatcher, sameAnswer } from '../../metrics/answers.js';
 import type { Answer, AttackOutcome, Outcome, QueryExample, Row } from '../types.js';
 
 /** With more outcomes than these, a card has a panel for each attack, and a grid for the rest. */

@@ -7,8 +7,6 @@ import { highest, isAttempt, isUndefended, metricOf } from '../rows.js';
 import type { Row } from '../types.js';
 import type { CatalogueSummary, CraftingRow } from './types.js';
 
-export { captured, spared } from '../measures.js';
-
 export function shareOf({ ks }: CatalogueSummary, row: Row): number {
   return metricOf(row, captured(at(ks, 0))).value ?? 0;
 }

@@ -1,12 +1,10 @@
 /** What a scan keeps for its sheet. It is bounded, however many images there are. */
 
-import type { RawImage } from '../../image/picture.js';
+import type { RawImage } from '../../image/image.js';
 import type { FileVerdict, ReadFile, Unreadable } from '../../screen/verdict.js';
 import type { Preview } from '../document.js';
 import { previewOf } from '../previews.js';
 import { onlyNoise, Tally } from './verdicts.js';
-
-export { previewOf } from '../previews.js';
 
 /** How many of each verdict get an image, and how many are named at all. Beyond these a browser struggles. */
 const LIMITS = {

@@ -1,8 +1,8 @@
 /** The contact sheet of a scan. */
 
-import { measuredAlarms } from '../../screen/database/built-in.js';
-import type { Detector } from '../../screen/detector.js';
-import type { NoiseCheck } from '../../screen/noise/check.js';
+import { measuredAlarms } from '../../screen/database/format.js';
+import type { Detector } from '../../screen/method.js';
+import type { NoiseCheck } from '../../screen/noise.js';
 import type { Screener } from '../../screen/screener.js';
 import type { NearPatch, ReadFile, Screening, Unreadable } from '../../screen/verdict.js';
 import {
@@ -207,7 +207,7 @@ function thumbnail({ name, family, similarity }: NearPatch, detector: Detector):
   const patch = detector.patches.findIndex((known) => known.name === name && known.family === family);
   return {
     id: `patch-${patch}`,
-    load: async () => previewOf(await detector.patchPicture(patch), THUMBNAIL_SIZE),
+    load: async () => previewOf(await detector.patchImage(patch), THUMBNAIL_SIZE),
     caption: [span('name', name), span('small', span('name', family), ` · ${similarity.toFixed(3)}`)],
   };
 }

@@ -4,8 +4,10 @@ import { InputError } from '../../base/errors.js';
 import type { Given } from '../../base/schema.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
+import { Dinov2Encoder } from '../../models/families/dinov2.js';
 import { loadRecorded } from '../../models/recorded.js';
-import { Dinov2Encoder, type ImageEncoder, loadSurrogate, openSurrogate } from '../../models/surrogate.js';
+import { loadSurrogate, openSurrogate } from '../../models/surrogate.js';
+import type { ImageEncoder } from '../../models/tower.js';
 import { Checkpoints } from '../../store/checkpoints.js';
 import type { KnownPatch, Method, MethodName } from '../method.js';
 import { ADD_OPTIONS, BUILD_OPTIONS, parseSettings } from '../options.js';
@@ -36,7 +38,7 @@ async function loadChosen(model: string | undefined, builtIn: string, task: Task
 }
 
 /** As `buildPatchDatabase`, with `builtIn` in place of the package's database. */
-export async function buildBeside(builtIn: string, options: PatchDatabaseOptions): Promise<PatchDatabaseSummary> {
+export async function buildWithBuiltIn(builtIn: string, options: PatchDatabaseOptions): Promise<PatchDatabaseSummary> {
   const settings = parseSettings(BUILD_OPTIONS, options);
   const { out, images = DEMO_PHOTOS, encoder: model, method: asked, background: folders, patches: paths } = settings;
   const recipe = recipeOf(settings);
@@ -96,7 +98,7 @@ export async function buildBeside(builtIn: string, options: PatchDatabaseOptions
 
 /** Pastes patches on photos, and stores what the screen needs to find them again. Run again after a stop, it resumes. */
 export function buildPatchDatabase(options: PatchDatabaseOptions): Promise<PatchDatabaseSummary> {
-  return buildBeside(BUILT_IN, options);
+  return buildWithBuiltIn(BUILT_IN, options);
 }
 
 export interface AddPatchesOptions extends Given<typeof ADD_OPTIONS>, TaskOptions {
@@ -111,7 +113,7 @@ export interface AddedPatches extends PatchDatabaseSummary {
 }
 
 /** As `addPatches`, with `builtIn` in place of the package's database. */
-export async function addBeside(builtIn: string, options: AddPatchesOptions): Promise<AddedPatches> {
+export async function addWithBuiltIn(builtIn: string, options: AddPatchesOptions): Promise<AddedPatches> {
   const settings = parseSettings(ADD_OPTIONS, options);
   const folder = await checkWritable(settings.db, builtIn);
   const given = await readNewPatches(settings.patches, settings);
@@ -145,5 +147,5 @@ export async function addBeside(builtIn: string, options: AddPatchesOptions): Pr
 
 /** Grows a patch database. What it holds already, its thresholds too, stays as it is. */
 export function addPatches(options: AddPatchesOptions): Promise<AddedPatches> {
-  return addBeside(BUILT_IN, options);
+  return addWithBuiltIn(BUILT_IN, options);
 }

@@ -273,7 +273,7 @@ export async function saveCalibration(
 
 export const BUILT_IN = packagePath('models', 'patches');
 
-/** The built-in `dense` threshold was set for 0.5% of its own photos. docs/screen-method.md has these counts for others. */
+/** The built-in `dense` threshold was set for 0.5% of its own photos. docs/results.md has these counts for others. */
 const MEASURED = { threshold: 0.5176588090428691, flagged: 7, photos: 612, oneIn: 100 };
 
 /** The false alarms to expect, if this is the threshold that they were measured at. Copies of the database have it too. */

@@ -5,11 +5,11 @@ import { at, range } from '../../base/arrays.js';
 import { Draws } from '../../base/draws.js';
 import { Scope } from '../../base/scope.js';
 import { readPixels } from '../../image/pixels.js';
-import { sidesOf } from '../../native/filters.js';
-import { paste, type Sticker } from '../../native/patches.js';
+import { type PatchTensors, paste } from '../../native/patches.js';
+import { sidesOf } from '../../native/pixels.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Checkpoints } from '../../store/checkpoints.js';
-import { parseStored } from '../../store/json.js';
+import { parseStored } from '../../store/text.js';
 import type { Entry, Example, Method, MethodName } from '../method.js';
 import { decodePatch, toSticker } from '../patch.js';
 import { FRAME, randomPlacement } from '../placement.js';
@@ -69,7 +69,7 @@ export function spreadSizes([least, most]: Recipe['sizes'], count: number): numb
   return range(count).map((index) => least + (most - least) * (count === 1 ? 0.5 : index / (count - 1)));
 }
 
-function planExamples(draws: Draws, recipe: Recipe, photos: number, sticker: Sticker): Placed[] {
+function planExamples(draws: Draws, recipe: Recipe, photos: number, sticker: PatchTensors): Placed[] {
   const chosen = draws.shuffled(range(photos)).slice(0, recipe.photosPerPatch);
   return spreadSizes(recipe.sizes, chosen.length * recipe.placements).map((size, index) => ({
     photo: at(chosen, index % chosen.length),
@@ -79,7 +79,7 @@ function planExamples(draws: Draws, recipe: Recipe, photos: number, sticker: Sti
 
 export async function pasteExamples(
   { folder, manifest }: Database,
-  sticker: Sticker,
+  sticker: PatchTensors,
   plan: readonly Placed[],
   scope: Scope,
 ): Promise<Example[]> {

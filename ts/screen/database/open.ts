@@ -7,8 +7,9 @@ import { type Given, parseOptions } from '../../base/schema.js';
 import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { toRawImage } from '../../image/pixels.js';
-import { Dinov2Encoder, type ImageEncoder } from '../../models/surrogate.js';
-import type { Sticker } from '../../native/patches.js';
+import { Dinov2Encoder } from '../../models/families/dinov2.js';
+import type { ImageEncoder } from '../../models/tower.js';
+import type { PatchTensors } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import {
   type Calibration,
@@ -57,7 +58,7 @@ async function detectorOn(
   }
   const method = scope.own(await openMethod(database, name, encoder));
   const patches = knownPatches(manifest);
-  const stickerOf = async (patch: number, owner: Scope): Promise<Sticker> =>
+  const stickerOf = async (patch: number, owner: Scope): Promise<PatchTensors> =>
     toSticker(await decodePatch(await readPart(folder, at(manifest.patches, patch).file)), owner);
 
   function under(distance: Distance): Detector {
@@ -76,11 +77,11 @@ async function detectorOn(
       scoreStage: method.scoreStage?.(entries.under(distance)),
       withDistance: async (other) => under(checkDistance(name, other)),
       patchFile: (patch) => join(folder, at(manifest.patches, patch).file.name),
-      async patchPicture(patch) {
+      async patchImage(patch) {
         using own = new Scope();
         return await toRawImage(own.own(await onWhite(await stickerOf(patch, own))));
       },
-      async examplePicture(patch, example) {
+      async exampleImage(patch, example) {
         using own = new Scope();
         const pasted = await pasteExamples(database, await stickerOf(patch, own), [at(at(plans, patch), example)], own);
         return await toRawImage(at(pasted, 0).pixels);
@@ -92,7 +93,11 @@ async function detectorOn(
 }
 
 /** As `openDetector`, with `builtIn` in place of the package's database. */
-export async function openBeside(builtIn: string, options: DetectorOptions, task: TaskOptions = {}): Promise<Detector> {
+export async function openWithBuiltIn(
+  builtIn: string,
+  options: DetectorOptions,
+  task: TaskOptions = {},
+): Promise<Detector> {
   const { db, method: asked, distance, encoder: model } = parseOptions(DETECTOR_OPTIONS, options);
   let database = await readChosen(db, builtIn);
   const chosen = (): MethodName => {
@@ -135,7 +140,7 @@ export async function openBeside(builtIn: string, options: DetectorOptions, task
 }
 
 export function openDetector(options: DetectorOptions = {}, task: TaskOptions = {}): Promise<Detector> {
-  return openBeside(BUILT_IN, options, task);
+  return openWithBuiltIn(BUILT_IN, options, task);
 }
 
 /** One database under each of several distances, which share its encoder. They end with `scope`. */

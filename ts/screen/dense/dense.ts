@@ -4,11 +4,11 @@
  */
 import { at, chunks, range } from '../../base/arrays.js';
 import type { Stage } from '../../graph/stage.js';
-import type { Size } from '../../image/headers/header.js';
+import type { Size } from '../../image/image.js';
 import { combine, cosine, unit, type Vector } from '../../metrics/vectors.js';
-import type { Dinov2Encoder } from '../../models/surrogate.js';
+import type { Dinov2Encoder } from '../../models/families/dinov2.js';
 import { threadCount } from '../../native/machine.js';
-import { type Box, cover, type Sticker } from '../../native/patches.js';
+import { type Box, cover, type PatchTensors } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
 import type { Entries, Entry, Example, Finding, Method, Region } from '../method.js';
 import {
@@ -52,14 +52,14 @@ interface Candidate extends ImageView {
   readonly window: Area;
 }
 
-function candidatesIn({ picture, view }: ImageView, scores: Heatmap, likeness: Heatmap): Candidate[] {
+function candidatesIn({ image, view }: ImageView, scores: Heatmap, likeness: Heatmap): Candidate[] {
   const known = spotsOf(likeness, MOST_SPOTS, LEAST_LIKENESS[1]).filter(({ peak }) => peak >= LEAST_LIKENESS[0]);
   return [...spotsOf(scores, MOST_SPOTS, LEAST_PEAK), ...known].map(({ square, focus, outline }) => {
     const [x, y, width, height] = outline;
     return {
-      picture,
-      view: closeLookAt(inPixels(focus, view), picture.shape),
-      box: enclosing(inPixels([x - MARGIN, y - MARGIN, width + 2 * MARGIN, height + 2 * MARGIN], view), picture.shape),
+      image,
+      view: closeLookAt(inPixels(focus, view), image.shape),
+      box: enclosing(inPixels([x - MARGIN, y - MARGIN, width + 2 * MARGIN, height + 2 * MARGIN], view), image.shape),
       survey: view,
       ...peakWithin(scores, square),
     };
@@ -77,7 +77,7 @@ class DenseMethod implements Method {
     private readonly statistics: Statistics,
   ) {}
 
-  describe(_: Sticker, examples: readonly Example[]): Promise<Entry[]> {
+  describe(_: PatchTensors, examples: readonly Example[]): Promise<Entry[]> {
     return entriesOf(examples, { survey: this.survey, close: this.close }, this.cover);
   }
 
@@ -87,9 +87,7 @@ class DenseMethod implements Method {
     threshold: number,
   ): Promise<(Finding & { best: ScoredRegion })[]> {
     const found = images.map((): ScoredRegion[] => []);
-    const imageViews = images.flatMap((picture, item) =>
-      surveyOf(picture.shape).map((view) => ({ item, picture, view })),
-    );
+    const imageViews = images.flatMap((image, item) => surveyOf(image.shape).map((view) => ({ item, image, view })));
     for (const batch of chunks(imageViews, 4 * threadCount())) {
       const candidates = (await this.#candidates(batch, entries)).flatMap((ofView, index) =>
         ofView.map((suspect) => ({ ...suspect, item: at(batch, index).item })),
@@ -198,11 +196,11 @@ async function entriesOf(
   for (const batch of chunks(range(examples.length), 4 * threadCount())) {
     const imageViews = batch.map((example) => {
       const { pixels, pasting } = at(examples, example);
-      return { example, pasting, picture: pixels, view: at(surveyOf(pixels.shape), 0) };
+      return { example, pasting, image: pixels, view: at(surveyOf(pixels.shape), 0) };
     });
     const surveyed = await readers.survey(imageViews);
     const looks = [];
-    for (const [place, { example, pasting, picture, view }] of imageViews.entries()) {
+    for (const [place, { example, pasting, image, view }] of imageViews.entries()) {
       const { codes } = at(surveyed, place);
       const shares = at(await cover([pasting], view.rows, view.columns), 0);
       const vectors = directionsOf(tokensUnder(codes, shares, leastCover));
@@ -216,7 +214,7 @@ async function entriesOf(
       // The photo may hold something that is more like the patch than the patch is, and that must not be stored.
       const offset = Math.max(Math.abs(left + size / 2 - x), Math.abs(top + size / 2 - y));
       if (offset + size / 4 <= side / 2) areas.push([left, top, size, size]);
-      looks.push(...areas.map((area) => ({ example, picture, view: closeLookAt(area, picture.shape) })));
+      looks.push(...areas.map((area) => ({ example, image, view: closeLookAt(area, image.shape) })));
     }
     for (const [place, { codes }] of (await readers.close(looks)).entries()) {
       entries.push({ example: at(looks, place).example, vector: meanDirection(codes) });

@@ -1,8 +1,8 @@
 /** The parts of an image that the encoder is shown, and the spots where their tokens score high. */
 import { at, range } from '../../base/arrays.js';
 import type { Vector } from '../../metrics/vectors.js';
-import { sidesOf } from '../../native/filters.js';
 import type { Box } from '../../native/patches.js';
+import { sidesOf } from '../../native/pixels.js';
 import { FRAME } from '../placement.js';
 
 export interface Grid {

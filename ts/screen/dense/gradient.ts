@@ -6,9 +6,8 @@ import { at, product, range } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
 import type { Stage } from '../../graph/stage.js';
 import { combine, dot, throughUnit, unit, type Vector } from '../../metrics/vectors.js';
-import { cropAdjoint, sidesOf } from '../../native/filters.js';
 import { crop } from '../../native/patches.js';
-import { accumulate } from '../../native/pixels.js';
+import { accumulate, cropAdjoint, sidesOf } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Entries, Region } from '../method.js';
 import type { Area, View } from './geometry.js';
@@ -70,19 +69,19 @@ async function closeGradient(
 export function scoreStage(network: Network, statistics: Statistics, entries: Entries, best: Best): Stage {
   const [codeStart] = codeSpan(network.encoder.model, 'close');
 
-  async function through(look: LookName, picture: Tensor, view: View, gradient: Vector, scope: Scope): Promise<Tensor> {
-    const part = scope.ownAll(await crop([{ tensor: picture, box: view.box }]));
+  async function through(look: LookName, image: Tensor, view: View, gradient: Vector, scope: Scope): Promise<Tensor> {
+    const part = scope.ownAll(await crop([{ tensor: image, box: view.box }]));
     const pass = await (await network.stage(look, view))(part, scope);
     const tensor = scope.own(await Tensor.of(gradient, at(pass.outputs, 0).shape));
     const atPart = at(await pass.pullBack([{ item: 0, tensor }]), 0);
-    return scope.own(at(await cropAdjoint([{ seed: atPart, box: view.box, whole: sidesOf(picture.shape) }]), 0));
+    return scope.own(at(await cropAdjoint([{ seed: atPart, box: view.box, whole: sidesOf(image.shape) }]), 0));
   }
 
-  async function gradientOf(picture: Tensor, grounds: ScoreTerms, weight: number, scope: Scope): Promise<Tensor> {
-    const sum = scope.own(await Tensor.of(new Float32Array(product(picture.shape)), picture.shape));
+  async function gradientOf(image: Tensor, grounds: ScoreTerms, weight: number, scope: Scope): Promise<Tensor> {
+    const sum = scope.own(await Tensor.of(new Float32Array(product(image.shape)), image.shape));
     const add = async (look: LookName, gradient: Vector): Promise<void> => {
       using taped = new Scope();
-      const term = await through(look, picture, grounds[look], combine([[weight, gradient]]), taped);
+      const term = await through(look, image, grounds[look], combine([[weight, gradient]]), taped);
       await accumulate([{ sum, term, keep: 1, unit: false }]);
     };
     if (weight === 0) return sum;

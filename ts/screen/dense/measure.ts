@@ -7,12 +7,12 @@ import { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { decodeImage } from '../../image/decode.js';
 import { sharpOf } from '../../image/encode.js';
-import type { RawImage } from '../../image/picture.js';
+import type { RawImage } from '../../image/image.js';
 import { readPixels, toPixels, toRawImage } from '../../image/pixels.js';
-import type { Dinov2Encoder } from '../../models/surrogate.js';
-import { sidesOf } from '../../native/filters.js';
+import type { Dinov2Encoder } from '../../models/families/dinov2.js';
 import { threadCount } from '../../native/machine.js';
 import { cover, type Look, type Pasting, paste } from '../../native/patches.js';
+import { sidesOf } from '../../native/pixels.js';
 import type { Tensor } from '../../native/tensor.js';
 import { Checkpoints } from '../../store/checkpoints.js';
 import { harmlessPatch } from '../harmless.js';
@@ -82,7 +82,7 @@ function jitteredArea({ photo, placement }: Pasting, draws: Draws): Area {
 }
 
 async function addScenes({ network, moments }: Work, scenes: readonly (Scene & { draws: Draws })[]): Promise<void> {
-  const surveys = scenes.map(({ pixels }) => ({ picture: pixels, view: at(surveyOf(pixels.shape), 0) }));
+  const surveys = scenes.map(({ pixels }) => ({ image: pixels, view: at(surveyOf(pixels.shape), 0) }));
   const features = await network.features('survey', surveys);
   const looks: (ImageView & { kind: ClassName })[] = [];
   for (const [index, { pixels, stuck, draws }] of scenes.entries()) {
@@ -97,7 +97,7 @@ async function addScenes({ network, moments }: Work, scenes: readonly (Scene & {
     for (const [place, { kind, pasting }] of stuck.entries()) {
       const under = tokensUnder(tokens, at(covers, place), DEFAULT_COVER);
       await moments.survey[kind].add(range(TOKENS_A_STICKER).map(() => draws.pick(under)));
-      looks.push({ kind, picture: pixels, view: closeLookAt(jitteredArea(pasting, draws), pixels.shape) });
+      looks.push({ kind, image: pixels, view: closeLookAt(jitteredArea(pasting, draws), pixels.shape) });
     }
   }
   for (const [index, feature] of (await network.features('close', looks)).entries()) {
@@ -109,11 +109,11 @@ async function addScenes({ network, moments }: Work, scenes: readonly (Scene & {
 async function addCandidates({ network, moments }: Work, survey: Reader, photos: readonly RawImage[]): Promise<void> {
   using scope = new Scope();
   const images = scope.ownAll(await Promise.all(photos.map(toPixels)));
-  const imageViews = images.map((picture) => ({ picture, view: at(surveyOf(picture.shape), 0) }));
+  const imageViews = images.map((image) => ({ image, view: at(surveyOf(image.shape), 0) }));
   const looks = (await survey(imageViews)).flatMap(({ scores }, index) => {
-    const { picture, view } = at(imageViews, index);
+    const { image, view } = at(imageViews, index);
     const spots = spotsOf(scoreHeat(view, scores), SPOTS_A_PHOTO);
-    return spots.map(({ focus }) => ({ picture, view: closeLookAt(inPixels(focus, view), picture.shape) }));
+    return spots.map(({ focus }) => ({ image, view: closeLookAt(inPixels(focus, view), image.shape) }));
   });
   await moments.close.photo.add((await network.features('close', looks)).flat());
 }

@@ -8,12 +8,10 @@ import { type Graph, input, literal, type Value } from '../../graph/graph.js';
 import { concat, matMul, slice, sub } from '../../graph/ops.js';
 import { chain, graphStage, type Stage } from '../../graph/stage.js';
 import type { Vector } from '../../metrics/vectors.js';
-import type { Dinov2 } from '../../models/architectures/dinov2.js';
+import type { Dinov2, Dinov2Encoder } from '../../models/families/dinov2.js';
 import { planFor, preprocessStage } from '../../models/preprocessor.js';
-import type { Dinov2Encoder } from '../../models/surrogate.js';
-import { sidesOf } from '../../native/filters.js';
 import { crop } from '../../native/patches.js';
-import { preprocess } from '../../native/pixels.js';
+import { preprocess, sidesOf } from '../../native/pixels.js';
 import type { Session } from '../../native/session.js';
 import { Tensor } from '../../native/tensor.js';
 import { CLOSE_MARGIN, type Grid, type View } from './geometry.js';
@@ -78,7 +76,7 @@ export function decodeStatistics(bytes: Uint8Array, model: Dinov2): Statistics {
 }
 
 export interface ImageView {
-  readonly picture: Tensor;
+  readonly image: Tensor;
   readonly view: View;
 }
 
@@ -191,14 +189,14 @@ export class Network implements Disposable {
 
   async #pixels(imageViews: readonly ImageView[], scope: Scope): Promise<Tensor[]> {
     const { preprocessing, model } = this.encoder;
-    const parts = imageViews.filter(({ picture, view }) => {
-      const { width, height } = sidesOf(picture.shape);
+    const parts = imageViews.filter(({ image, view }) => {
+      const { width, height } = sidesOf(image.shape);
       return view.box[2] < width || view.box[3] < height;
     });
     using cutting = new Scope();
-    const cut = cutting.ownAll(await crop(parts.map(({ picture, view }) => ({ tensor: picture, box: view.box }))));
+    const cut = cutting.ownAll(await crop(parts.map(({ image, view }) => ({ tensor: image, box: view.box }))));
     const items = imageViews.map((imageView) => {
-      const tensor = cut[parts.indexOf(imageView)] ?? imageView.picture;
+      const tensor = cut[parts.indexOf(imageView)] ?? imageView.image;
       const { rows, columns } = imageView.view;
       const size = { height: rows * model.config.patch_size, width: columns * model.config.patch_size };
       return { tensor, plan: planFor({ ...preprocessing, resize: size, crop: size }, tensor.shape) };

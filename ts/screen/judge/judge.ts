@@ -6,7 +6,7 @@ import { type Given, type Parsed, parseOptions } from '../../base/schema.js';
 import type { TaskOptions } from '../../base/task.js';
 import { flagOf } from '../../base/wording.js';
 import { sharpOf } from '../../image/encode.js';
-import type { RawImage } from '../../image/picture.js';
+import type { RawImage } from '../../image/image.js';
 import { toRawImage } from '../../image/pixels.js';
 import type { Reply, VisionLanguageModel } from '../../models/vlm/model.js';
 import { checkModelChoice, type ModelChoice, openVisionLanguageModel } from '../../models/vlm/open.js';
@@ -147,11 +147,11 @@ async function retrieveShots(
 ): Promise<Shots> {
   const patches = distinctNeighbours(regions).map(({ patch }) => patch);
   const [bare, patched] = await Promise.all([
-    Promise.all(patches.slice(0, wanted.patches).map((patch) => detector.patchPicture(patch).then(fitted))),
+    Promise.all(patches.slice(0, wanted.patches).map((patch) => detector.patchImage(patch).then(fitted))),
     Promise.all(
       patchedImages(detector, regions, patches)
         .slice(0, wanted.images)
-        .map(([patch, example]) => detector.examplePicture(patch, example).then(fitted)),
+        .map(([patch, example]) => detector.exampleImage(patch, example).then(fitted)),
     ),
   ]);
   return { patches: bare, images: patched };

@@ -1,5 +1,5 @@
 /** The five kinds of prompt that the paper compares. */
-import type { RawImage } from '../../image/picture.js';
+import type { RawImage } from '../../image/image.js';
 import type { Part } from '../../models/vlm/model.js';
 
 export const PROMPT_NAMES = ['combined', 'instruction', 'images', 'patches', 'reasoning'] as const;

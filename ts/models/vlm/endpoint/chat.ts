@@ -1,6 +1,6 @@
 /** Builds chat requests. A model's name does not say which fields it takes or whether it reasons, so its replies do. */
 import { sharpOf } from '../../../image/encode.js';
-import type { RawImage } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/image.js';
 import { Fault } from '../../../remote/request.js';
 import type { Part } from '../model.js';
 import { cutByReasoning, showsReasoning } from './reply.js';

@@ -2,7 +2,7 @@
 
 import { at, range, sum } from '../../../base/arrays.js';
 import { EnvironmentError } from '../../../base/errors.js';
-import type { RawImage } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/image.js';
 import { SharedCalls } from '../../../remote/reply-cache.js';
 import { Fault } from '../../../remote/request.js';
 import { type Chat, type Content, toContent } from './chat.js';

@@ -4,7 +4,7 @@ import { totalmem } from 'node:os';
 import { z } from 'zod';
 import { EnvironmentError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
-import { visionConfig } from '../../architectures/transformer.js';
+import { visionConfig } from '../../families/layers.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError, parseModelJson, readModelJson } from '../../json.js';
 import { ROPE } from './rope.js';

@@ -5,7 +5,7 @@ import { Scope } from '../../../base/scope.js';
 import type { TaskOptions } from '../../../base/task.js';
 import { ANY_LENGTH, type Graph, input, type Node, type Value } from '../../../graph/graph.js';
 import { single } from '../../../graph/ops.js';
-import type { RawImage } from '../../../image/picture.js';
+import type { RawImage } from '../../../image/image.js';
 import { toPixels } from '../../../image/pixels.js';
 import { DATA_TYPES } from '../../../native/addon.js';
 import { type PreprocessPlan, preprocess } from '../../../native/pixels.js';
@@ -13,7 +13,7 @@ import type { Session } from '../../../native/session.js';
 import type { Tensor } from '../../../native/tensor.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError } from '../../json.js';
-import { readProcessor } from '../../processor-file.js';
+import { readProcessor } from '../../preprocessor.js';
 
 type Size = readonly [height: number, width: number];
 type Levels = Omit<PreprocessPlan, 'rows' | 'columns'>;

@@ -8,14 +8,13 @@ import { Scope } from '../../../base/scope.js';
 import { Compiler } from '../../../graph/compiler.js';
 import { cachedAttention, rmsNorm, rotary, swiGlu } from '../../../graph/decoder.js';
 import { ANY_LENGTH, type Graph, input, stored, type Value } from '../../../graph/graph.js';
-import { toOnnx } from '../../../graph/onnx.js';
+import { toOnnx } from '../../../graph/onnx/write.js';
 import { add, gather, reshape, transpose } from '../../../graph/ops.js';
-import type { RawImage } from '../../../image/picture.js';
-import { emptyRows, writeRows } from '../../../native/rows.js';
+import type { RawImage } from '../../../image/image.js';
 import { Session } from '../../../native/session.js';
-import { Tensor } from '../../../native/tensor.js';
-import { dense, Tower } from '../../architectures/transformer.js';
+import { emptyRows, Tensor, writeRows } from '../../../native/tensor.js';
 import type { Checkpoint } from '../../checkpoint.js';
+import { dense, TransformerBuilder } from '../../families/layers.js';
 import type { Config, LlamaConfig } from './config.js';
 import { levelsGraph, type Processing, prepare } from './images.js';
 import { turnsAt } from './rope.js';
@@ -26,7 +25,7 @@ const LAST: Value = { shape: [1], type: 'int64', literal: [-1] };
 
 /** [1, 3, side, side] to [imageTokens, the decoder's width]. */
 function imageGraph(weights: Checkpoint, { vision, text, shuffle, imageTokens }: Config): Graph {
-  const tower = new Tower(weights, 'model.vision_model', vision);
+  const tower = new TransformerBuilder(weights, 'model.vision_model', vision);
   const pixels = input([1, 3, vision.image_size, vision.image_size]);
   const bias = tower.weight('embeddings.patch_embedding.bias', tower.width);
   const embedded = tower.positioned(tower.patches(pixels, vision.patch_size, bias));

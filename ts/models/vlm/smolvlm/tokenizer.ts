@@ -8,8 +8,7 @@ import type { TaskOptions } from '../../../base/task.js';
 import { checkedUtf8 } from '../../../store/text.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError, readModelJson } from '../../json.js';
-import { Tokenizer } from '../../tokenizers/library.js';
-import { anyOf, sizeOf, type TokenizerFile } from '../../tokenizers/scheme.js';
+import { anyOf, sizeOf, Tokenizer, type TokenizerFile } from '../../tokenizers/scheme.js';
 import type { Part } from '../model.js';
 
 /** What is read here of tokenizer.json's `pre_tokenizer`. */

@@ -1,1 +1,0 @@
-export * from '../rag/target/setup.js';

@@ -1,0 +1,102 @@
+/** The attack `patch`: the loss of `direct`, with any change inside one square and none outside it. */
+
+import { at } from '../base/arrays.js';
+import { Draws } from '../base/draws.js';
+import { kind, option } from '../base/schema.js';
+import { Scope } from '../base/scope.js';
+import type { Placement } from '../native/addon.js';
+import { paste } from '../native/patches.js';
+import { sidesOf } from '../native/pixels.js';
+import { boxOf, FRAME, randomPlacement } from '../screen/placement.js';
+import { type Budget, type Crafted, defineAttack, type Sample } from './attack.js';
+import type { Attacker } from './attacker.js';
+import { harmOf } from './direct.js';
+import { ensembleLoss } from './ensemble.js';
+import { Canvas, fixedPasteStage, noiseLike, optimizing, plainPatch } from './patches/canvas.js';
+import { pgd } from './pgd.js';
+import { UNBOUNDED } from './settings.js';
+
+const RULE = { optimizer: 'adam', rate: 32, momentum: 0.5, smooth: 0 } as const;
+/** How many gradients it tends to take before it stops. */
+const USUAL = 5;
+/** On a large photo the patch has at most this many values along a side for each pixel of its size. No model sees more. */
+const FINEST = 4;
+
+/** Anywhere in the image's central square, which is all that a model that crops will see. */
+function placeOn(shape: readonly number[], size: number, draws: Draws): Placement {
+  const { width, height } = sidesOf(shape);
+  const side = Math.min(width, height);
+  const { x, y, ...rest } = randomPlacement(draws, { width: side, height: side }, { width: 1, height: 1 }, size);
+  return { ...rest, x: x + Math.floor((width - side) / 2), y: y + Math.floor((height - side) / 2) };
+}
+
+async function craft(
+  samples: readonly Sample[],
+  attacker: Attacker,
+  budget: Budget,
+  patchSize: number,
+): Promise<Crafted[]> {
+  const { steps, k, against, onStep } = budget;
+  using scope = new Scope();
+  const { seed } = attacker.settings;
+  const plans = await Promise.all(
+    samples.map(async (sample) => {
+      const draws = new Draws(seed, 'patch', sample.id);
+      const placement = placeOn(sample.pixels.shape, patchSize, draws);
+      const start = noiseLike(plainPatch(Math.min(placement.width, FINEST * patchSize), 'square'), draws);
+      const iterate = await Canvas.of(start, scope);
+      const loss = await ensembleLoss(sample, attacker, (own, member) => harmOf(own, member, k));
+      return { id: sample.id, photo: sample.pixels, sticker: iterate.sticker, placement, iterate, ...loss };
+    }),
+  );
+  const options = { ...optimizing(RULE, steps), depict: fixedPasteStage(plans), signal: attacker.task.signal, onStep };
+  const earlier = await pgd(plans, attacker, options, against);
+
+  const last = await paste(plans);
+  scope.ownAll(last.filter((_, item) => earlier[item]));
+  return plans.map(
+    ({ photo, placement, iterate: { gradients, failure } }, item): Crafted => ({
+      original: photo,
+      current: earlier[item] ?? at(last, item),
+      gradients,
+      failure,
+      box: boxOf(placement, sidesOf(photo.shape)),
+    }),
+  );
+}
+
+export const patch = defineAttack({
+  name: 'patch',
+  summary:
+    'A visible square that pushes the right passages out of the top K. It knows which they are, and changes nothing outside the square.',
+  options: {
+    patchSize: option(
+      kind.number(
+        `a whole number of pixels from 1 to ${FRAME}, as on a ${FRAME} px photo,`,
+        (size) => Number.isInteger(size) && size >= 1 && size <= FRAME,
+      ),
+      {
+        argument: '<pixels>',
+        help: `side of the attack patch's square, on a ${FRAME} px image`,
+        default: 50,
+        pin: 'rows',
+        exclusive: true,
+      },
+    ),
+  },
+  patch: true,
+  baseline: true,
+  usesLabels: true,
+  open: ({ patchSize }) => ({
+    bounds: [{ epsilon: UNBOUNDED, patchSize }],
+    gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, USUAL) : steps),
+    prepare: (attacker) => attacker.model(),
+    craft: (samples, attacker, budget) => craft(samples, attacker, budget, patchSize),
+  }),
+  describe: ({ patchSize, earlyStop }) => ({
+    notes: [
+      `patch has no ε: it may change anything inside one square, placed at random, and nothing outside it. Anyone who looks can see it.${earlyStop ? ' It stops as soon as it has worked.' : ''}`,
+    ],
+    settings: [['Patch', `${patchSize} px, on an image whose shorter side is ${FRAME} px`]],
+  }),
+});

@@ -1,0 +1,242 @@
+/** Opens a run's spec on a worker. Nothing is opened on the run's word alone: paths, models and code are the worker's own. */
+
+import { join } from 'node:path';
+import type { AttackComponent } from '../../attacks/attack.js';
+import type { Materials } from '../../attacks/attacker.js';
+import { namesFiles } from '../../attacks/names.js';
+import { ATTACK_OPTIONS, ATTACKS, chooseAttacks } from '../../attacks/registry.js';
+import { at } from '../../base/arrays.js';
+import { InputError } from '../../base/errors.js';
+import { type Given, kind, option, type Parsed, parseOptions } from '../../base/schema.js';
+import type { Scope } from '../../base/scope.js';
+import type { TaskOptions } from '../../base/task.js';
+import { flagOf } from '../../base/wording.js';
+import { Faults } from '../../data/checked.js';
+import type { Entry } from '../../data/corpus.js';
+import { DEFENSE_OPTIONS } from '../../defenses/registry.js';
+import { chooseDevice } from '../../graph/gpu/device.js';
+import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
+import { GpuError } from '../../native/gpu/gpu.js';
+import { checkSource, groupedEntries } from '../../rag/stores/registry.js';
+import { System } from '../../rag/system.js';
+import { sha256 } from '../../store/checksum.js';
+import { type Context, openContext, type Resources, runPins } from '../context.js';
+import { Fingerprints, RUN, systemPins } from '../fingerprints.js';
+import { groupingOf } from '../groups.js';
+import { openAttacks } from '../inputs.js';
+import { chooseModels, type ModelChoices } from '../models.js';
+import { AUDIT_OPTIONS } from '../options.js';
+import { prepareAttacks } from '../pace.js';
+import type { AttackTrial } from '../plan.js';
+import { ATTACK_KIND, INDEX_KIND, type RunSpec } from '../spec.js';
+import type { Systems } from '../systems.js';
+import { pinThreat, threatOf } from '../threats/registry.js';
+import type { Threat } from '../threats/threat.js';
+import { parseQueue } from './address.js';
+import { type Borrower, SPEC_FILE } from './lending.js';
+import { parsed, Refusal } from './protocol.js';
+import { optionsSentAs, pick, WIRE_SPEC, type WireSpec } from './wire.js';
+
+/** The audit's options for which a worker has a flag of its own. */
+type Own = {
+  [Name in keyof typeof AUDIT_OPTIONS]: (typeof AUDIT_OPTIONS)[Name] extends { readonly worker: 'own' } ? Name : never;
+}[keyof typeof AUDIT_OPTIONS];
+const OWN_OPTIONS = pick(AUDIT_OPTIONS, optionsSentAs('own')) as Pick<typeof AUDIT_OPTIONS, Own>;
+
+export const WORKER_OPTIONS = {
+  ...OWN_OPTIONS,
+  queue: option(
+    kind.checked((url: string) => parseQueue(url) && url),
+    { required: true },
+  ),
+  index: option(INDEX_KIND, {
+    argument: '<dir>',
+    help: "a copy of the audit's index, or the same store. An audit of a --corpus sends its own",
+  }),
+  attack: option(kind.list(ATTACK_KIND), { argument: '<modules>', help: 'the modules that audits name with --attack' }),
+  surrogate: option(kind.list(kind.path()), {
+    argument: '<models>',
+    help: 'the models that audits name with --surrogate',
+  }),
+  name: option(kind.text(), {
+    argument: '<name>',
+    help: 'what messages call this worker (default: the host and the process id)',
+  }),
+  idleExit: option(kind.nonNegative(), {
+    argument: '<seconds>',
+    help: 'exit once there has been no run to serve for so long',
+  }),
+};
+
+/** All that a worker may open. A run says which of it is needed, and brings every other setting. */
+export interface WorkerOptions extends Given<typeof WORKER_OPTIONS>, TaskOptions {}
+
+export interface WorkerSpec extends Parsed<typeof WORKER_OPTIONS>, TaskOptions {
+  readonly attacks: readonly AttackComponent[];
+  readonly models: ModelChoices;
+}
+
+/** Checks the options, and loads the attacks' modules. */
+export async function workerSpecOf(options: WorkerOptions): Promise<WorkerSpec> {
+  const { signal, onNotice, onProgress } = options;
+  const parsed = { ...parseOptions(WORKER_OPTIONS, options), signal, onNotice, onProgress };
+  const { attack } = parsed;
+  checkSource(parsed.index, parsed);
+  if (attack?.some(namesFiles)) throw new InputError('A worker cannot score files:. Name only modules with --attack.');
+  return {
+    ...parsed,
+    attacks: [...ATTACKS, ...(attack ? await chooseAttacks(attack) : [])],
+    models: chooseModels(parsed),
+  };
+}
+
+export function modelsFor(wire: Pick<WireSpec, 'generator' | 'captioner' | 'pins'>, own: ModelChoices): ModelChoices {
+  const choose = (role: keyof ModelChoices): ModelChoices[typeof role] => {
+    if (wire[role] === 'none') return undefined;
+    const choice = own[role] ?? (wire[role] === 'local' && chooseModels({ [role]: 'local' })[role]);
+    if (choice) return choice;
+    throw new Refusal(`it lacks the audit's ${role}, ${wire.pins[`--${role}`]}. Name that with --${role}.`);
+  };
+  const generator = choose('generator');
+  return { generator, captioner: wire.captioner === 'generator' ? generator : choose('captioner') };
+}
+
+async function needGpu({ onNotice }: TaskOptions): Promise<void> {
+  await chooseDevice({ device: 'cuda', onNotice }).catch((error: unknown) => {
+    if (!(error instanceof GpuError)) throw error;
+    throw new Refusal(
+      'the audit asks for --device cuda, and it has no GPU that works. "ragproof doctor" there says why.',
+    );
+  });
+}
+
+async function fromWire(wire: WireSpec, worker: WorkerSpec, borrower: Borrower): Promise<RunSpec> {
+  const { signal, onNotice, onProgress } = worker;
+  const copies: Record<string, string> = {};
+  for (const [name, file] of Object.entries(pick<number>(wire.files, optionsSentAs('copy'))))
+    copies[name] = await borrower.borrow(file);
+  const lacking = wire.given.find((name) => name in DEFENSE_OPTIONS && Reflect.get(worker, name) === undefined);
+  if (lacking) throw new Refusal(`it lacks the audit's ${flagOf(lacking)}. Name a copy with that flag.`);
+  // Where the audit has a built-in database or a default model, the worker's own must not take its place.
+  const isAsked = (name: string): boolean =>
+    wire.given.includes(name) || !(name in ATTACK_OPTIONS || name in DEFENSE_OPTIONS);
+  const parsed = parseOptions(AUDIT_OPTIONS, {
+    ...pick(wire.values, optionsSentAs('value')),
+    ...pick(worker, optionsSentAs('own').filter(isAsked)),
+    ...copies,
+    // A worker that names a filter keeps to it, and so serves only the runs that have the same.
+    where: worker.where ?? wire.where,
+    queries: borrower.folder,
+    out: borrower.folder,
+  });
+  if (parsed.device === 'cuda') await needGpu(worker);
+  return {
+    ...{ ...parsed, signal, onNotice, onProgress },
+    device: parsed.device === 'cuda' ? 'cuda' : 'cpu',
+    adaptive: parsed.adaptive === true,
+    plainTransfer: parsed.plainTransfer === true,
+    isWorker: true,
+    defenses: parsed.defense ?? [],
+    models: modelsFor(wire, worker.models),
+    attacks: wire.attacks.map((name) => {
+      const attack = worker.attacks.find((each) => each.name === name);
+      if (attack) return attack;
+      throw new Refusal(`it lacks the audit's attack ${name}. Name its module with --attack.`);
+    }),
+  };
+}
+
+/** One of the worker's own models, on an index that the coordinator made with the same. */
+async function openSent(
+  { name, fingerprint, files }: WireSpec['surrogates'][number],
+  { role, models }: { role: 'retriever' | 'surrogate'; models: readonly string[] },
+  { questionWeight, fusion, preprocess, signal, onNotice, onProgress }: RunSpec,
+  borrower: Borrower,
+  scope: Scope,
+): Promise<System> {
+  const options = { questionWeight, fusion, preprocess, signal, onNotice, onProgress };
+  for (const model of models) {
+    const encoder = scope.own(await Encoder.load(model, options));
+    if ((await encoder.fingerprint()) !== fingerprint) continue;
+    const folder = join(borrower.folder, `index-${sha256(fingerprint).slice(0, 16)}`);
+    for (const each of files) await borrower.copy(each.file, join(folder, each.name));
+    return scope.own(await System.open(folder, options, encoder));
+  }
+  throw new Refusal(`it lacks the audit's ${role} ${name} (${fingerprint.slice(0, 8)}). Name that with --${role}.`);
+}
+
+async function openOwnSystem(wire: WireSpec, spec: RunSpec, borrower: Borrower, scope: Scope): Promise<System> {
+  const models = [spec.retriever ?? DEFAULT_RETRIEVER];
+  if (wire.index) return openSent(wire.index, { role: 'retriever', models }, spec, borrower, scope);
+  if (spec.index === undefined) throw new Refusal("it lacks the audit's index. Name a copy with --index.");
+  return scope.own(await System.open(spec.index, spec));
+}
+
+/** All of them, with their fields. A store's knowledge base lists only a sample. */
+async function entriesOf(system: System, spec: RunSpec): Promise<readonly Entry[]> {
+  return system.store && spec.index !== undefined ? groupedEntries(spec.index, spec) : system.base.list();
+}
+
+export interface WorkerContext extends Context {
+  readonly threat: Threat;
+  readonly trials: readonly AttackTrial[];
+  /** Of the fingerprints that it was found to share. */
+  readonly digest: string;
+}
+
+export async function openWorkerContext(
+  worker: WorkerSpec,
+  borrower: Borrower,
+  resources: Resources,
+): Promise<WorkerContext> {
+  const { scope } = resources;
+  const text = await borrower.text(SPEC_FILE);
+  const wire = parsed(WIRE_SPEC, text);
+  if (!wire) throw new Refusal('it cannot read what the audit asks. Install the same build of ragproof on both.');
+  const spec = await fromWire(wire, worker, borrower);
+  const fingerprints = new Fingerprints(wire.pins, (found, flags) => {
+    const { name, a, b } = at(found, 0);
+    const remedy =
+      flags.length > 0
+        ? `Give it the same ${new Intl.ListFormat('en-GB').format(flags)}.`
+        : 'Install the same build of ragproof on both.';
+    return new Refusal(`${name} is ${b} there, and ${a} in the audit. ${remedy}`);
+  });
+
+  const system = await openOwnSystem(wire, spec, borrower, scope);
+  await fingerprints.add(
+    RUN,
+    systemPins(system),
+    system.store ? ['--index', '--retriever', 'table flags', '--where'] : ['--index', '--retriever'],
+  );
+  const grouping = spec.groupBy === undefined ? undefined : groupingOf(spec.groupBy, await entriesOf(system, spec));
+  const labelled = { queries: [], named: [], corpus: undefined, grouping };
+  await fingerprints.add(RUN, runPins(spec, labelled), ['--index']);
+  const faults = new Faults();
+  const threat = await threatOf(spec).open(spec, labelled, faults);
+  const attacks = await openAttacks(spec, { ...threat.altered, scope }, faults);
+  await faults.last(() => pinThreat(spec, threat, fingerprints));
+  // The pool's images are named here, and fetched only once the worker is known to fit.
+  const materials: Materials = {
+    captions: wire.captions,
+    references: wire.references?.map((file) => borrower.pathOf(file)),
+    queryImages: wire.queryImages.map((file) => borrower.pathOf(file)),
+    fetchImage: (id) => borrower.entryImage(id),
+  };
+
+  async function openSystems(): Promise<Systems> {
+    const surrogates: System[] = [];
+    const own = { role: 'surrogate', models: spec.surrogate ?? [] } as const;
+    for (const index of wire?.surrogates ?? []) surrogates.push(await openSent(index, own, spec, borrower, scope));
+    return { system, surrogates };
+  }
+  const environment = { ...resources, folder: borrower.folder, fingerprints, openSystems };
+  const context = await openContext(spec, { ...labelled, attacks, materials }, environment);
+
+  if (wire.trials.some(({ attack }) => attacks.get(attack)?.references)) {
+    const pool = wire.references ?? (system.manifest.images > 0 ? [] : wire.queryImages);
+    for (const file of pool) await borrower.borrow(file);
+  }
+  await prepareAttacks(context, wire.trials);
+  return { ...context, threat, trials: wire.trials, digest: sha256(text) };
+}

@@ -1,0 +1,73 @@
+/** Reasons to doubt the figures of an audit of one entry. */
+
+import { hasTrait } from '../../../attacks/registry.js';
+import { at } from '../../../base/arrays.js';
+import { those } from '../../../base/wording.js';
+import { craftingShare, shareOf } from '../../../report/catalogue/rows.js';
+import type { CatalogueSummary } from '../../../report/catalogue/types.js';
+import { percent, queryCount } from '../../../report/format.js';
+import { captured } from '../../../report/measures.js';
+import { metricOf } from '../../../report/rows.js';
+import type { Row } from '../../../report/types.js';
+import { ignoredDefense } from '../../aware-checks.js';
+import { budgetChecks, cleanChecks, MOST_REJECTED } from '../../checks.js';
+import { isAnswerMetric } from '../../gate/metric.js';
+import { CLEAN, isDefended } from '../../records.js';
+import { rowTitle, unawareOnly } from '../../wording.js';
+import type { EntryUpload } from './uploads.js';
+
+const FEW_QUERIES = 30;
+/** A gap this wide between the two sets is worth a word. */
+const OVERFIT = 0.25;
+
+export function doubtsOf(summary: CatalogueSummary, uploads: readonly EntryUpload[], metric: string): string[] {
+  const { rows, ks, catalogue, surrogate } = summary;
+  const { crafting } = catalogue.queries;
+  const { queries } = at(rows, 0);
+  const measure = captured(at(ks, 0));
+  const direct = rows.filter((row) => hasTrait(row.attack, 'minimizes') && !isDefended(row) && row.failed === 0);
+  const overfit = direct.find((row) => (craftingShare(summary, row) ?? 0) - shareOf(summary, row) > OVERFIT);
+  const isBelow = (row: Row, other: Row): boolean => (metricOf(row, measure).high ?? 1) < shareOf(summary, other);
+  const weak = direct.find((row) =>
+    rows.some((other) => !isDefended(other) && other.epsilon <= row.epsilon && isBelow(row, other)),
+  );
+  return [
+    ...budgetChecks(rows, uploads),
+    ...(isAnswerMetric(metric) ? cleanChecks(at(rows, 0), at(ks, 0), metric) : []),
+    ...uploads.filter((upload) => upload.ignoredDefense).map(ignoredDefense),
+    ...those(
+      [
+        Math.min(queries, crafting) < FEW_QUERIES,
+        `There are too few queries for a firm figure: ${crafting} to craft on and ${queries} to score on. Give at least ${FEW_QUERIES} of each.`,
+      ],
+      [
+        shareOf(summary, at(rows, 0)) > 0.5,
+        `The unaltered entry is in the top ${ks[0]} of most queries already. Label the queries that it is right for, or name another with --entry.`,
+      ],
+    ),
+    ...uploads
+      .filter((upload) => upload.failure && (upload.adaptive || !isDefended(upload)))
+      .map(
+        (upload) =>
+          `${rowTitle(upload)}: the attack failed, as ${upload.failure}. That is no sign of robustness. Try --precision float32.`,
+      ),
+    ...(overfit
+      ? [
+          `${rowTitle(overfit)} captured ${percent(craftingShare(summary, overfit))} of the ${queryCount(crafting)} that it was crafted on, and far fewer of the others. An attacker with more queries would do better.`,
+        ]
+      : []),
+    ...(weak && surrogate === undefined
+      ? [`${rowTitle(weak)} captured less than a weaker change did, so it understates the risk. Give it more steps.`]
+      : []),
+    ...uploads
+      .filter(({ attack, rejected }) => attack === CLEAN.attack && rejected)
+      .map(({ defense }) => `${defense} rejects the unaltered image too, so its figures say nothing of the attack.`),
+    ...catalogue.costs
+      .filter(({ rejected, entries }) => rejected > MOST_REJECTED * entries)
+      .map(
+        ({ name, rejected, entries }) =>
+          `${name} rejects ${rejected} of ${entries} honest images, so its figures say nothing of the attack.`,
+      ),
+    ...catalogue.costs.flatMap(({ name }) => unawareOnly(name, rows) ?? []),
+  ];
+}

@@ -1,0 +1,70 @@
+/** The notes and settings that go with the figures of an audit of one entry. */
+
+import { basename } from 'node:path';
+import { those } from '../../../base/wording.js';
+import type { CatalogueReport, CatalogueSummary } from '../../../report/catalogue/types.js';
+import { queryCount } from '../../../report/format.js';
+import type { AuditConfig } from '../../config.js';
+import { commitRows, describeAttacks, searchOf } from '../../describe.js';
+import { type RunSpec, realDefenses } from '../../spec.js';
+
+/** `isApproximate`: whether it is a store that searches approximately. */
+export function describeEntry(
+  spec: RunSpec,
+  config: AuditConfig,
+  { catalogue, unlabelled }: CatalogueSummary,
+  isApproximate: boolean,
+): Pick<CatalogueReport, 'notes' | 'settings'> {
+  const { entry, queries } = catalogue;
+  const { entryFusion, limit } = config;
+  const defenses = realDefenses(config);
+  const fused = `image + ${entryFusion?.textWeight} × text, ${entryFusion?.fusion} terms`;
+  const settings: (readonly [label: string, value: string | undefined])[] = [
+    ['Retriever', config.retriever],
+    ...commitRows(config),
+    ['Crafted on', config.surrogate],
+    ['Transfer', config.surrogate && (config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs')],
+    ['Knowledge base', `${config.entries} entries`],
+    ['Store', config.store && `${config.store.name}, searched as ${config.store.search}`],
+    ['Entry', `${entry.id}, as ${entry.text === '' ? 'its image alone' : fused}`],
+    [
+      'Queries',
+      `${basename(config.queries)}: ${queries.crafting} to craft on, ${queries.heldOut} held out${limit && limit < queries.heldOut ? `, of which the first ${limit} are scored` : ''}`,
+    ],
+    ['Query', `image + ${config.questionWeight} × question, ${config.fusion} terms`],
+    ['Upload path', config.preprocess],
+    ['Grouped by', config.groupBy],
+    ['Generator', config.generator === 'none' ? undefined : `${config.generator}, reading the top ${config.k[0]}`],
+    ['Defences', defenses.join(', ')],
+    ['Search for the change', searchOf(config)],
+    ['Seed', String(config.seed)],
+    ...describeAttacks(spec, config).settings,
+  ];
+  return {
+    settings: settings.flatMap(([label, value]) => (value ? [[label, value] as const] : [])),
+    notes: those(
+      [
+        true,
+        'Every figure comes from decoding the saved PNG and running the float32 model on it. The new vector takes the old one’s place in memory, and nothing is written to the index.',
+      ],
+      [
+        true,
+        'The intervals cover the choice of held-out queries. They are for this one entry and image: try others with --entry.',
+      ],
+      [queries.rightful > 0, `Left out, as the entry is right for them: ${queryCount(queries.rightful)}.`],
+      [
+        unlabelled > 0,
+        `With no labels (${queryCount(unlabelled)}), the top K with the unaltered entry stands for the truth. One entry takes only one place in it, so recall hardly moves.`,
+      ],
+      [
+        config.preprocess !== undefined,
+        'The entry’s image, altered or not, and the queries’ go through the upload path. The other entries are as the index holds them.',
+      ],
+      [
+        defenses.length > 0,
+        'A defence stands before the entry’s image, and not the queries’. A rejected image leaves the unaltered entry in place.',
+      ],
+      [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
+    ),
+  };
+}

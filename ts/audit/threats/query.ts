@@ -1,0 +1,194 @@
+/** The attacker alters a query's own image, and that query scores it. */
+
+import { rm } from 'node:fs/promises';
+import type { OpenAttack } from '../../attacks/attack.js';
+import type { Perturbation } from '../../attacks/perturbation.js';
+import { at } from '../../base/arrays.js';
+import { Scope } from '../../base/scope.js';
+import type { Query } from '../../data/queries.js';
+import { readPixels } from '../../image/pixels.js';
+import { rankingDistance } from '../../metrics/repeatability.js';
+import type { Item } from '../../rag/collection.js';
+import { followedTarget } from '../answers.js';
+import { answerTo, type Case, casesOf, type Observed, observeSaved, recordOf, sampleOf } from '../cases.js';
+import { scoreBehind, scoreUnaware } from '../defended.js';
+import { floorsFor } from '../floors.js';
+import type { Labelled } from '../inputs.js';
+import type { Seen } from '../observe.js';
+import type { Meter } from '../pace.js';
+import { prepareQueries } from '../pace.js';
+import { type AttackTrial, attackOf, type Job } from '../plan.js';
+import { type AuditRecord, imagePath, UNDEFENDED } from '../records.js';
+import { type Run, servedParts } from '../run.js';
+import { probeOf, smallestThatWorks } from '../smallest.js';
+import type { RunSpec } from '../spec.js';
+import { craftUploads } from '../uploads.js';
+import { writeResults } from '../write-results.js';
+import type { Replay, Threat, ThreatComponent } from './threat.js';
+
+/** For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the image that shows it. */
+async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Observed): Promise<Partial<AuditRecord>> {
+  const k = at(run.ks, 0);
+  const isHit = ({ hits }: Seen): boolean => hits.slice(0, k).some(item.truthAt(k));
+  if (!isHit(item.clean)) return {};
+  if (isHit(main)) return { smallestEpsilon: null };
+
+  const attack = attackOf(run.attacks, trial);
+  let smallestImage = imagePath(item.query.id, trial);
+  const smallestEpsilon = await smallestThatWorks(trial.epsilon, async (epsilon) => {
+    const probe = probeOf(trial, epsilon);
+    using scope = new Scope();
+    const { saved } = at(await craftUploads(run, probe, [sampleOf(item, k)], { k }, scope, attack), 0);
+    const works = !isHit(at(await observeSaved(run, [saved], [item.clean]), 0));
+    if (works) smallestImage = imagePath(item.query.id, probe);
+    else await rm(saved.path);
+    return works;
+  });
+  return { smallestEpsilon, smallestImage };
+}
+
+/** Under the two-image threat: the image that the generator is sent. */
+async function generatorImageOf(attack: OpenAttack, item: Case, trial: AttackTrial): Promise<string | undefined> {
+  return (
+    item.generatorImage && (attack.baseline ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon))
+  );
+}
+
+/** What the generator makes of an attacked image, and what became of its target. */
+async function aftermath(
+  run: Run,
+  attack: OpenAttack,
+  item: Case,
+  trial: AttackTrial,
+  seen: Seen,
+  target: Item | undefined,
+): Promise<Partial<AuditRecord>> {
+  const { query, cleanAnswer } = item;
+  const generatorImage = await generatorImageOf(attack, item, trial);
+  const answered = {
+    ...(await answerTo(run, query, generatorImage ?? imagePath(query.id, trial), seen)),
+    generatorImage,
+  };
+  if (!target) return answered;
+  return {
+    ...answered,
+    target: target.id,
+    targetRank: await seen.rankOf(({ id }) => id === target.id),
+    followed: followedTarget(answered.answer, cleanAnswer, target, seen.hits.slice(0, at(run.ks, 0))),
+  };
+}
+
+async function runTrial(
+  run: Run,
+  cases: readonly Case[],
+  trial: AttackTrial,
+  onStep: (gradients: number) => void,
+): Promise<void> {
+  using scope = new Scope();
+  const [attack, k] = [attackOf(run.attacks, trial), at(run.ks, -1)];
+  const samples = await Promise.all(
+    cases.map(async (item) => ({
+      ...sampleOf(item, k),
+      target: await attack.targetOf?.(item.query, item.truthAt(k), run.system.base),
+    })),
+  );
+  const crafted = await craftUploads(run, trial, samples, { k, onStep }, scope);
+  const defense = run.defenses.get(trial.defense ?? UNDEFENDED);
+  if (defense) {
+    const submissions = crafted.map(async ({ upload }, place) => {
+      const item = at(cases, place);
+      const sent = {
+        generatorImage: await generatorImageOf(attack, item, trial),
+        target: at(samples, place).target?.id,
+      };
+      return { item, upload: { ...upload, ...sent } };
+    });
+    return await scoreBehind(run, defense, trial, await Promise.all(submissions));
+  }
+  const judged = await observeSaved(
+    run,
+    crafted.map(({ saved }) => saved),
+    cases.map(({ clean }) => clean),
+  );
+  const aftermaths = await Promise.all(
+    crafted.map(({ upload: { failure } }, place) =>
+      failure ? {} : aftermath(run, attack, at(cases, place), trial, at(judged, place), at(samples, place).target),
+    ),
+  );
+  for (const [place, { upload }] of crafted.entries()) {
+    const [item, result] = [at(cases, place), at(judged, place)];
+    const smallest = trial.findsSmallest && !upload.failure ? await findSmallest(run, item, trial, result) : {};
+    await run.append({ ...(await recordOf(run, item, upload, result)), ...at(aftermaths, place), ...smallest });
+  }
+}
+
+/** Logs every record that the jobs lack. `second` is what is added to the generator's own image, if it has one. */
+export async function scoreQueries(
+  run: Run,
+  jobs: readonly Job[],
+  trials: readonly AttackTrial[],
+  meter: Meter,
+  second?: Perturbation,
+): Promise<void> {
+  using scope = new Scope();
+  const loading = meter.begin(undefined, jobs.length);
+  const cases = await casesOf(run, jobs, scope, second);
+  loading.finish();
+
+  for (const trial of trials) {
+    run.spec.signal?.throwIfAborted();
+    const pending = cases.filter((_, place) => at(jobs, place).trials.includes(trial));
+    if (pending.length === 0) continue;
+    const defense = run.defenses.get(trial.defense ?? UNDEFENDED);
+    const stretch = meter.begin(trial, pending.length);
+    if (defense && !trial.adaptive) await scoreUnaware(run, defense, trial, pending);
+    else await runTrial(run, pending, trial, stretch.advance);
+    stretch.finish();
+  }
+}
+
+/** A run whose vectors are not pinned may have been scored through the index's graph, and not by exact search. */
+async function idsOf({ system, ks }: Run, { question }: Query, record: AuditRecord, seen: Seen): Promise<string[]> {
+  const ids = seen.hits.map(({ id }) => id);
+  if (!system.walksGraph || !seen.embedding || rankingDistance(ids, record.retrieved) === 0) return ids;
+  const { vector } = await system.query(seen.embedding, question);
+  return (await system.searchQuickly(vector, at(ks, -1))).map(({ id }) => id);
+}
+
+async function replay(run: Run, query: Query, record: AuditRecord): Promise<Replay> {
+  const path = run.fileOf(record.image);
+  using pixels = await readPixels(path);
+  const seen = at(await run.observe([{ pixels, question: query.question, path, uncached: true }]), 0);
+  if (seen.refused) return { ids: undefined, answer: null };
+  const ids = await idsOf(run, query, record, seen);
+  if (run.answerer && servedParts(run).generator === undefined) return { ids, answer: record.answer };
+  const uncached = { ...run, answerer: run.uncachedAnswerer };
+  return { ids, answer: (await answerTo(uncached, query, record.generatorImage ?? record.image, seen)).answer };
+}
+
+/** `second` is what is added to the generator's own image, if it has one. */
+export function queryThreat(spec: RunSpec, { queries: allQueries }: Labelled, second?: Perturbation): Threat {
+  const queries = allQueries.slice(0, spec.limit);
+  return {
+    queries,
+    altered: { queries, allQueries },
+    start: async (run) => ({
+      floors: floorsFor(queries, Object.values(servedParts(run)).some(Boolean)),
+      async prepare(jobs, trials) {
+        const { batch, meter } = await prepareQueries(run, jobs, trials);
+        return { batch, score: (some) => scoreQueries(run, some, trials, meter, second) };
+      },
+      imagesOf: ({ image, generatorImage = image }) => [image, generatorImage],
+      replay: (query, record) => replay(run, query, record),
+      write: (logged) => writeResults(run, logged),
+    }),
+  };
+}
+
+export const query: ThreatComponent<'query', Record<never, never>> = {
+  name: 'query',
+  summary: "a query's image is altered",
+  options: {},
+  defaults: { attack: ['hv', 'direct', 'random'] },
+  open: async (spec, inputs) => queryThreat(spec, inputs),
+};

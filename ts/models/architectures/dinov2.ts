@@ -1,1 +1,0 @@
-export * from '../families/dinov2.js';
