@@ -124,6 +124,13 @@ test('every fault is listed in one line, in order', async (t) => {
   await t.throwsAsync(readQueries(path), { name: 'InputError', message });
 });
 
+test('UTF-16 with a byte-order mark, as Excel and PowerShell save it, reads as UTF-8 does', async (t) => {
+  const table = `\uFEFF${delimited('\t')}`;
+  const wanted = await readCorpus(file('tsv', table));
+  for (const bytes of [utf16(table), utf16(table).swap16()]) t.deepEqual(await readCorpus(file('txt', bytes)), wanted);
+  t.deepEqual(await readCaptions(file('txt', utf16('\uFEFF在河里游泳的淡水鱼类'))), ['在河里游泳的淡水鱼类']);
+});
+
 test('a file that cannot be read says where and why', async (t) => {
   for (const [read, extension, content, cause] of [
     [readCorpus, 'jsonl', '{"id": 1}\n'.repeat(9), /line 1: no "text".* And 7 more \(17 problems in all\)\.$/],
@@ -137,9 +144,13 @@ test('a file that cannot be read says where and why', async (t) => {
     [readCorpus, 'csv', 'id,text\n1,a\n2,"b\n3,"c"\n', /line 3: a quoted cell is not closed/],
     [readCorpus, 'csv', Buffer.from('id,text\n1,\xC3\xA9\n2,\xE9\n', 'latin1'), /line 3: not UTF-8/],
     [readCorpus, 'csv', Buffer.from(csv.replace('’', '\x92'), 'latin1'), /line 2: not UTF-8.* Save the file as UTF-8/],
-    [readCorpus, 'txt', utf16(`\uFEFF${delimited('\t')}`), /is UTF-16\. Export it .* in UTF-8/],
-    [readCorpus, 'jsonl', utf16(jsonLines(records)).swap16(), /is UTF-16\. Export it .* in UTF-8/],
-    [readCaptions, 'txt', utf16('\uFEFF在河里游泳的淡水鱼类'), /line 1: not UTF-8/],
+    [
+      readCorpus,
+      'jsonl',
+      utf16(jsonLines(records)).swap16(),
+      /is UTF-16 with no byte-order mark\. Export it .* in UTF-8/,
+    ],
+    [readCaptions, 'txt', utf16('在河里游泳的淡水鱼类'), /line 1: not UTF-8/],
     [readCorpus, 'csv', 'id,text\n', /no records/],
     [readCorpus, 'json', '', /no records/],
     [readCorpus, 'xlsx', 'PK\x03\x04\x14\0', /not a text file/],

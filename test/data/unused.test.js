@@ -251,11 +251,12 @@ test('a cell that was quoted on purpose stays whole, with a notice if its lines 
 test('one error names each text of a folder that is not UTF-8', async (t) => {
   const at = tree({
     'a.txt': Buffer.from('café', 'latin1'),
-    'b.txt': Buffer.from('\uFEFFthé', 'utf16le'),
+    'b.txt': Buffer.from('thé', 'utf16le'),
     'c.txt': 'thé',
   });
   await t.throwsAsync(readCorpus(at('')), {
     name: 'InputError',
-    message: /a\.txt, line 1: not UTF-8.*b\.txt: .* is UTF-16\. Save it as plain text, in UTF-8\.$/,
+    message:
+      /a\.txt, line 1: not UTF-8.*b\.txt: .* is UTF-16 with no byte-order mark\. Save it as plain text, in UTF-8\.$/,
   });
 });

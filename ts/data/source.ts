@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import { limits } from '../base/limits.js';
 import { checkedUtf8 } from '../store/text.js';
@@ -152,7 +153,7 @@ async function gather(chunks: AsyncIterable<Buffer>, file: string, unit: Unit): 
 const ARCHIVE = /^(28b52ffd|425a683.314159|fd377a585a|377abcaf|04224d18)/;
 const TAR = /^7573746172(00|202000)/;
 
-/** A UTF-8 file's bytes, unzipped and with no byte-order mark. */
+/** A text file as UTF-8 bytes, unzipped and with no byte-order mark. */
 export async function readUtf8(file: string, what: string, unit: Unit): Promise<Buffer> {
   using source = await openSource(file, what);
   return await readText(source, file, what, unit);
@@ -163,9 +164,11 @@ export async function readText({ head, chunks }: Source, file: string, what: str
   if (ARCHIVE.test(head.toString('hex', 0, 8)) || TAR.test(head.toString('hex', 257, 265))) {
     throw new InputError(`${file}: the ${what} is an archive, or is packed with something other than gzip. Unpack it.`);
   }
-  if (isBinary(head)) {
+  if (isBinary(getBOMEncoding(head) ? Buffer.from(legacyHookDecode(head)) : head)) {
     const remedy = unit === 'record' ? 'Export it as CSV or JSON Lines' : 'Save it as plain text';
-    throw new InputError(`${file}: the ${what} is not a text file, or is UTF-16. ${remedy}, in UTF-8.`);
+    throw new InputError(
+      `${file}: the ${what} is not a text file, or is UTF-16 with no byte-order mark. ${remedy}, in UTF-8.`,
+    );
   }
   const bytes = checkedUtf8(await gather(chunks, file, unit), file);
   // Excel's "CSV (Macintosh)" ends lines with a bare CR.

@@ -1,5 +1,6 @@
 /** Text as it is stored: its encoding, its lines and its JSON. */
 import { isUtf8 } from 'node:buffer';
+import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import type { ZodType } from 'zod';
 import { InputError } from '../base/errors.js';
 
@@ -38,21 +39,21 @@ export async function* wholeLines(chunks: AsyncIterable<Buffer>): AsyncIterable<
   }
 }
 
-const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
-
 /**
- * A file's bytes without their byte-order mark, once they are known to be UTF-8. No other encoding is guessed at, since a
- * wrong guess garbles the text in silence. They stay bytes, because a string ends at 512 MB.
+ * A text file as UTF-8 bytes, with no byte-order mark. Such a mark names the encoding, and without one it must be UTF-8,
+ * since a wrong guess garbles the text in silence. They stay bytes, because a string ends at 512 MB.
  */
 export function checkedUtf8(bytes: Buffer, file: string): Buffer {
-  if (isUtf8(bytes)) return bytes.subarray(BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0);
+  const marked = getBOMEncoding(bytes);
+  if (marked && marked !== 'utf-8') return Buffer.from(legacyHookDecode(bytes));
+  if (isUtf8(bytes)) return bytes.subarray(marked ? 3 : 0);
   let place = file;
   for (const { line, content } of lines(bytes)) {
     place = `${file}, line ${line}`;
     if (!isUtf8(content)) break;
   }
   throw new InputError(
-    `${place}: not UTF-8, which is the only encoding that is read. Save the file as UTF-8 ("CSV UTF-8" in Excel), or convert it with iconv.`,
+    `${place}: not UTF-8, and no byte-order mark names its encoding. Save the file as UTF-8 ("CSV UTF-8" in Excel), or convert it with iconv.`,
   );
 }
 
