@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
 import { auditWithNotes } from '../../dist/audit/audit.js';
-import { awareChecks, isClearlyWeaker } from '../../dist/audit/aware-checks.js';
+import { awareChecks, isClearlyWeaker } from '../../dist/audit/checks.js';
 import { openDefense } from '../../dist/defenses/registry.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { attack, InputError } from '../../dist/index.js';

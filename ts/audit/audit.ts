@@ -18,7 +18,7 @@ import { openContext, repliesFile, runPins, withResources } from './context.js';
 import { firstReadable } from './failures.js';
 import { fingerprintsFor, namedPin, RUN } from './fingerprints.js';
 import { floorsFor } from './floors.js';
-import { checkBaseline } from './gate/check-baseline.js';
+import { checkBaseline } from './gate/baseline.js';
 import { checkMetric } from './gate/metric.js';
 import { type Inputs, inputPins, openAttacks, readLabelled } from './inputs.js';
 import { sendToService } from './observe.js';

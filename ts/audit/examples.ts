@@ -14,7 +14,7 @@ import type {
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
 import { type AuditRecord, generatorImagePath, imagePath, isDefended, type Trial } from './records.js';
-import { smallestEpsilonOf } from './summaries.js';
+import { smallestEpsilonOf } from './results.js';
 
 export async function passagesOf(
   { retrieved, scores, positive }: AuditRecord,

@@ -1,13 +1,12 @@
-/** From the log to the rows of the results. */
-
+/** A run's figures, computed from its log: a row for each trial, each defence's time, and the smallest ε that did harm. */
 import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../base/arrays.js';
-import { estimate, medianRank } from '../metrics/statistics.js';
+import { estimate, median, medianRank } from '../metrics/statistics.js';
 import { reachOf } from '../report/format.js';
-import type { Metric, Row } from '../report/types.js';
+import type { Metric, Row, Summary } from '../report/types.js';
 import type { AuditConfig } from './config.js';
 import type { AuditQuery } from './labels.js';
-import { type Finished, isUndetermined, type Measure, measuresOf, scoresOf } from './measures.js';
+import { type Finished, isUndetermined, type Measure, measuresOf, recordsBehind, scoresOf } from './measures.js';
 import type { AttackTrial } from './plan.js';
 import { type AuditRecord, CLEAN, coveredBy, recordFinder, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
 
@@ -127,4 +126,25 @@ export async function floorRows(
   for (const floor of floors)
     rows.push(await rowOf(floor, all, ({ query }) => [find(query.id, floor) ?? []].flat(), scoring));
   return rows;
+}
+
+/** The time is that of the clean uploads, which are what a system mostly gets. */
+export function summarizeDefenses(all: readonly Finished[], names: readonly string[]): Summary['defenses'] {
+  if (names.length === 0) return undefined;
+  return names.map((name) => {
+    const clean = recordsBehind(name, all).filter(({ attack }) => attack === CLEAN.attack);
+    const times = clean.map(({ defenseSeconds = 0 }) => defenseSeconds);
+    return { name, milliseconds: times.length > 0 ? 1000 * median(times) : 0 };
+  });
+}
+
+export function smallestEpsilonOf({ attacked }: Finished): number | null | undefined {
+  return attacked.findLast((record) => record.smallestEpsilon !== undefined)?.smallestEpsilon;
+}
+
+export function countSmallest(all: readonly Finished[]): Summary['smallestEpsilons'] {
+  const found = all.map(smallestEpsilonOf).filter((epsilon) => epsilon !== undefined);
+  return [...new Set(found)]
+    .sort((a, b) => (a ?? 256) - (b ?? 256))
+    .map((epsilon) => ({ epsilon, queries: found.filter((each) => each === epsilon).length }));
 }

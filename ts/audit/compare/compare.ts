@@ -1,12 +1,56 @@
+/** What changed between two finished runs: their settings, and their figures with paired intervals. */
+
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import type { Pins } from '../../base/schema.js';
 import type { TaskOptions } from '../../base/task.js';
 import { those } from '../../base/wording.js';
-import type { Comparison, MetricChange, RowChange, RowId } from '../../report/comparison.js';
-import { findingOf } from '../../report/comparison.js';
-import { CLEAN, coveredBy, WORST_CASE } from '../records.js';
-import { differingSettings } from './settings.js';
+import {
+  type Comparison,
+  findingOf,
+  type MetricChange,
+  type RowChange,
+  type RowId,
+  type SettingChange,
+} from '../../report/comparison.js';
+import { differences } from '../fingerprints.js';
+import { CLEAN, coveredBy, UNDEFENDED, WORST_CASE } from '../records.js';
 import { changeOf, openSides, pairsOf, rowKey, rowsOf, type Side, scorerOf } from './sides.js';
+import type { StoredRun } from './stored-run.js';
+
+/** The settings that only add rows, and so are not pinned. */
+function rowSettings({ results: { config, rows } }: StoredRun): Pins {
+  const defenses = new Set(rows.map(({ defense }) => defense).filter((name) => name !== UNDEFENDED));
+  return {
+    '--attack': config.attacks.toSorted().join(),
+    '--defense': [...defenses].sort().join() || 'none',
+    ...(defenses.size > 0 && { '--adaptive': rows.some(({ adaptive }) => adaptive) }),
+    '--epsilon': config.epsilons.join(),
+    '--steps': config.steps.join(),
+    '--limit': config.limit ?? 'none',
+    'the instruction set': config.instructionSet,
+  };
+}
+
+/** A pin, with the name that the run gave the thing. */
+function shown({ results: { config } }: StoredRun, name: string, pin: string): string {
+  const models: Readonly<Record<string, string | undefined>> = {
+    '--retriever': config.retriever,
+    '--surrogate': config.surrogate,
+  };
+  if (name === '--group-by') return config.groupBy ?? pin;
+  return models[name] ? `${models[name]} (${pin})` : pin;
+}
+
+/** Pins go by content, so a file that only moved is no change. */
+function differingSettings(first: StoredRun, second: StoredRun): SettingChange[] {
+  return differences({ ...first.pinned, ...rowSettings(first) }, { ...second.pinned, ...rowSettings(second) }).map(
+    ({ name, a, b }) => {
+      const [before, after] = [shown(first, name, a), shown(second, name, b)];
+      return before === after ? { name, a, b } : { name, a: before, b: after };
+    },
+  );
+}
 
 async function compareRow(row: RowId, a: Side, b: Side, ids: readonly string[]): Promise<RowChange> {
   const [first, second] = [scorerOf(row, a), scorerOf(row, b)];

@@ -1,14 +1,100 @@
 /** Two runs, opened so that any row of each can be scored on the queries that they share. */
-
+import { join } from 'node:path';
+import { InputError } from '../../base/errors.js';
 import { nonEmpty } from '../../base/options.js';
 import type { TaskOptions } from '../../base/task.js';
+import { decodeImage } from '../../image/decode.js';
 import { pairedDifference } from '../../metrics/statistics.js';
 import type { Comparison, MetricChange, RowId } from '../../report/comparison.js';
+import { sha256File } from '../../store/checksum.js';
 import { type Finished, type Measure, measuresOf, scoresOf } from '../measures.js';
-import { type AuditRecord, CLEAN, coveredBy, isDefended, keyOf, type Trial, WORST_CASE } from '../records.js';
-import { pairQueries } from './pairing.js';
-import { type Rescored, rescore } from './rescore.js';
-import { readRun, type StoredRun } from './stored-run.js';
+import {
+  type AuditRecord,
+  CLEAN,
+  coveredBy,
+  imagePath,
+  isDefended,
+  keyOf,
+  recordFinder,
+  type Trial,
+  WORST_CASE,
+} from '../records.js';
+import { collect } from '../results.js';
+import { AGAIN, readRun, type StoredRun, sameQueryFile } from './stored-run.js';
+
+/** By the saved clean images. An encoder's other version writes the same pixels as other bytes. */
+async function sameSavedPixels(id: string, a: StoredRun, b: StoredRun): Promise<boolean> {
+  const [first, second] = [join(a.folder, imagePath(id, CLEAN)), join(b.folder, imagePath(id, CLEAN))];
+  if ((await sha256File(first)) === (await sha256File(second))) return true;
+  const [x, y] = await Promise.all([decodeImage(first), decodeImage(second)]);
+  return x.width === y.width && Buffer.compare(x.data, y.data) === 0;
+}
+
+async function isSame(id: string, a: StoredRun, b: StoredRun): Promise<boolean> {
+  if (sameQueryFile(a, b)) return true;
+  const [first, second] = [a.audited.get(id), b.audited.get(id)];
+  if (first?.question !== second?.question) return false;
+  if (first?.imageSha256 === second?.imageSha256) return true;
+  return sameSavedPixels(id, a, b).catch((error: unknown) => {
+    // A run is often kept without its images, and then the digests have the last word.
+    if (error instanceof InputError) return false;
+    throw error;
+  });
+}
+
+/** The ids of the queries with the same image and question in both runs, and a count of each kind. */
+async function pairQueries(
+  a: StoredRun,
+  b: StoredRun,
+  { signal, onProgress }: TaskOptions,
+): Promise<{ ids: string[]; counts: Comparison['queries'] }> {
+  const inB = new Set(b.ids);
+  const shared = a.ids.filter((id) => inB.has(id));
+  const ids: string[] = [];
+  for (const [place, id] of shared.entries()) {
+    signal?.throwIfAborted();
+    if (await isSame(id, a, b)) ids.push(id);
+    onProgress?.({ label: 'Matching queries', done: place + 1, total: shared.length, unit: 'queries' });
+  }
+  if (ids.length === 0) {
+    const cause = shared.length === 0 ? 'no id is in both' : 'each id that is in both has another image or question';
+    throw new InputError(
+      `${a.folder} and ${b.folder} have no query in common: ${cause}. Audit the same queries in both.`,
+    );
+  }
+  const [onlyInA, onlyInB] = [a.ids.length - shared.length, b.ids.length - shared.length];
+  return { ids, counts: { paired: ids.length, onlyInA, onlyInB, altered: shared.length - ids.length } };
+}
+
+export interface Rescored {
+  /** Each row that has records of its own, but for the undefended clean one. */
+  readonly trials: readonly Trial[];
+  readonly items: ReadonlyMap<string, Finished>;
+  /** The values of K at which it can be scored. */
+  readonly ks: readonly number[];
+}
+
+export function rescore(run: StoredRun, paired: readonly string[]): Rescored {
+  const { folder, ids, log, results } = run;
+  const trials = results.rows.filter(
+    (row) => row.attack !== WORST_CASE && (row.attack !== CLEAN.attack || isDefended(row)),
+  );
+  const find = recordFinder(log);
+  const lacking = ids.find((id) => [CLEAN, ...trials].some((trial) => !find(id, trial)));
+  if (lacking !== undefined) {
+    throw new InputError(
+      `${folder}: this run is unfinished, since records.jsonl lacks a record of "${lacking}". ${AGAIN} to finish it.`,
+    );
+  }
+  const queries = paired
+    .flatMap((id) => run.audited.get(id) ?? [])
+    .map((query) => ({ ...query, image: '', place: query.id }));
+  return {
+    trials,
+    items: new Map(collect(queries, trials, log).map((item) => [item.query.id, item])),
+    ks: results.config.k,
+  };
+}
 
 export type Side = StoredRun & Rescored;
 export type Pair = readonly [a: number, b: number];

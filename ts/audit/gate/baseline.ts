@@ -1,20 +1,148 @@
 /** `--baseline`: a verdict for CI on whether a run is worse than an earlier one. */
 
+import { realpath } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import { at, sum } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
+import { nonEmpty } from '../../base/options.js';
+import type { Pins } from '../../base/schema.js';
 import type { TaskOptions } from '../../base/task.js';
 import { those } from '../../base/wording.js';
+import { quoted } from '../../data/problems.js';
+import type { RowId } from '../../report/comparison.js';
 import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
-import { type Pair, pairSides, pairsOf, type Sides, scorerOf } from '../compare/sides.js';
+import {
+  type Pair,
+  pairSides,
+  pairsOf,
+  rescore,
+  rowKey,
+  rowsOf,
+  type Side,
+  type Sides,
+  scorerOf,
+} from '../compare/sides.js';
 import { readRun } from '../compare/stored-run.js';
 import { isUndetermined } from '../measures.js';
-import { CLEAN } from '../records.js';
+import { CLEAN, coveredBy, isDefended, type Trial, WORST_CASE } from '../records.js';
 import { rowTitle } from '../wording.js';
 import { ROUNDING, type Weighed, weigh } from './chance.js';
 import { type Judged, judgedOf, NOT_SHOWN } from './limit.js';
-import { type Match, matchRows, namedDefenses, type Unmatched } from './matches.js';
-import { defaultMetric, isAnswerMetric, MOST_UNDETERMINED } from './metric.js';
+import { defaultMetric, isAnswerMetric, isHarmMetric, MOST_UNDETERMINED } from './metric.js';
+
+/** A row of this run, and the baseline's that it is held against. */
+interface Match {
+  readonly before: RowId;
+  readonly after: RowId;
+  readonly metric: string;
+}
+
+/** A row that the baseline lacks. A worst case is never one, since its attacks are judged one by one. */
+type Unmatched = Omit<Match, 'before'>;
+
+function sameAttack(a: Trial, b: Trial): boolean {
+  const sameSteps = a.attack === WORST_CASE || a.steps === b.steps;
+  return a.attack === b.attack && a.epsilon === b.epsilon && a.patchSize === b.patchSize && sameSteps;
+}
+
+function namedDefenses({ results }: Side): readonly string[] {
+  return results.config.defenses;
+}
+
+/** Where each run stands for one deployed defence, or none, a change of defence is the thing to judge. */
+function counterpart(row: RowId, a: Side, defenses: readonly string[]): RowId | undefined {
+  const earlier = namedDefenses(a);
+  const isSwapped = earlier.length === 1 && defenses.length === 1 && earlier[0] !== defenses[0];
+  if (!isSwapped || !defenses.includes(row.defense)) return rowsOf(a).find((other) => rowKey(other) === rowKey(row));
+  const alike = rowsOf(a).filter((other) => other.defense === earlier[0] && sameAttack(other, row));
+  // With no defence, the attacker knows all there is to know.
+  const knows = row.adaptive || !isDefended(row);
+  return alike.find(({ adaptive }) => adaptive === knows) ?? alike.find(({ adaptive }) => !adaptive);
+}
+
+/** A worst case over more attacks is worse for that alone. */
+function coversMore({ before, after }: Match, { a, b }: Sides): boolean {
+  if (after.attack !== WORST_CASE) return false;
+  const earlier = a.trials.filter(coveredBy(before));
+  return b.trials.filter(coveredBy(after)).some((trial) => !earlier.some((other) => sameAttack(other, trial)));
+}
+
+function matchRows(
+  sides: Sides,
+  metric: string,
+  defenses: readonly string[],
+): { matches: Match[]; alone: Unmatched[] } {
+  const { a, b } = sides;
+  const judged = b.results.rows.filter(
+    (row, place) => place === 0 || (!row.beyondBudget && defenses.includes(row.defense)),
+  );
+  const matches: Match[] = [];
+  const alone: Unmatched[] = [];
+  for (const after of judged) {
+    const has = (name: string): boolean => scorerOf(after, b).measures.some((measure) => measure.name === name);
+    // A harm means nothing on a clean row, which must still not get worse.
+    const own = after.attack === CLEAN.attack && isHarmMetric(metric) ? defaultMetric(b.ks) : metric;
+    if (!has(own)) continue;
+    const before = counterpart(after, a, defenses);
+    if (before && !coversMore({ before, after, metric: own }, sides)) matches.push({ before, after, metric: own });
+    else if (after.attack !== WORST_CASE) alone.push({ after, metric: own });
+  }
+  return { matches, alone };
+}
+
+/** Of the run that is about to start. Whatever is left out is not checked. */
+export interface Upcoming extends TaskOptions {
+  /** As `checkMetric` gives it. */
+  readonly metric?: string | undefined;
+  /** Of what its threat alters. */
+  readonly pins?: Pins | undefined;
+  readonly ids?: readonly string[] | undefined;
+  readonly trials?: readonly Trial[] | undefined;
+}
+
+/** Refuses a `folder` that is no finished run, is the run in `out` itself, or has nothing to compare. */
+export async function checkBaseline(folder: string, out: string, upcoming: Upcoming = {}): Promise<void> {
+  const { metric, ids, trials, pins, signal } = upcoming;
+  const refusal = (words: string): InputError => new InputError(`--baseline ${folder}: ${words}`);
+  const [real, own] = await Promise.all(
+    [nonEmpty('baseline', folder), out].map((path) => realpath(path).catch(() => undefined)),
+  );
+  if (real !== undefined && real === own) {
+    throw refusal('this is the folder of --out, and a run never differs from itself. Name another folder for --out.');
+  }
+  const run = await readRun(folder, signal).catch((error: unknown) => {
+    throw error instanceof InputError ? new InputError(`--baseline ${error.message}`) : error;
+  });
+  // A baseline that altered another thing would differ for that alone.
+  const [before, now] = [run.pinned['--entry'], pins?.['--entry']];
+  if (pins && before !== now) {
+    const altered = (entry: typeof now): string =>
+      entry === undefined ? 'the queries' : `the entry ${quoted(String(entry))}`;
+    const flag = before === undefined || now === undefined ? '--threat' : '--entry';
+    throw refusal(
+      `it altered ${altered(before)}, and this run alters ${altered(now)}. Give the same ${flag}, or make a new baseline.`,
+    );
+  }
+  const side = { ...run, ...rescore(run, run.ids) };
+  const rows = rowsOf(run);
+  const known = new Set(run.ids);
+  if (ids && !ids.some((id) => known.has(id))) {
+    throw refusal('it has none of these queries. Audit the same queries as it did, or make a new baseline.');
+  }
+  const attacks = rows.filter(({ attack }) => attack !== CLEAN.attack && attack !== WORST_CASE);
+  if (trials && !attacks.some((row) => trials.some((trial) => sameAttack(row, trial)))) {
+    const titles = [...new Set(attacks.map((row) => rowTitle({ ...row, defense: undefined })))].slice(0, 3);
+    throw refusal(
+      `it has none of this run's attacks, but such as ${titles.join('; ')}. Give the same --attack, --epsilon and --steps, or make a new baseline.`,
+    );
+  }
+  const metrics = new Set(rows.flatMap((row) => scorerOf(row, side).measures.map(({ name }) => name)));
+  if (metric !== undefined && !metrics.has(metric)) {
+    throw refusal(
+      `it has no ${metric}, only ${[...metrics].join(', ')}. Give the same -k and --generator, name another --metric, or make a new baseline.`,
+    );
+  }
+}
 
 export interface BaselineOptions extends TaskOptions {
   /** Default: recall at this run's smallest K. */

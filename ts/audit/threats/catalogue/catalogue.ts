@@ -33,8 +33,8 @@ import {
   sourceOf,
   splitQueries,
 } from './entry.js';
+import { type EntryRun, entryRunOf } from './entry-run.js';
 import { Variants } from './ranking.js';
-import { type Site, siteOf } from './site.js';
 import { completeUploads, ENTRY_UPLOAD, type EntryUpload, findUpload, UPLOADS_FILE, uploadIn } from './uploads.js';
 import { depthOf, writeCatalogueResults } from './write.js';
 
@@ -46,11 +46,11 @@ interface Pending {
 }
 
 /** Embedding an image in float32 takes about as long as an int8 gradient. */
-async function secondsFor(site: Site, { images, queries, costs }: Pending): Promise<number> {
-  const { entry, split, attacker, system } = site;
+async function secondsFor(run: EntryRun, { images, queries, costs }: Pending): Promise<number> {
+  const { entry, split, attacker, system } = run;
   const gradients = images.some((trial) => crafts(trial) && trial.steps > 0);
   const defended = [...images.filter(isDefended), ...costs.map((defense) => ({ ...CLEAN, defense }))];
-  const { seconds, defenses } = await measurePace({ ...site, answerer: undefined }, [asUpload(entry)], {
+  const { seconds, defenses } = await measurePace({ ...run, answerer: undefined }, [asUpload(entry)], {
     gradients,
     captions: false,
     defended,
@@ -75,19 +75,19 @@ async function secondsFor(site: Site, { images, queries, costs }: Pending): Prom
 
 /** Logs a record for each job's query and row. `uploads` has the unaltered entry first. */
 async function scoreHeldOut(
-  site: Site,
+  run: EntryRun,
   jobs: readonly Job[],
   uploads: readonly EntryUpload[],
   variants: Variants,
 ): Promise<void> {
-  const { system, entry, split, ks } = site;
+  const { system, entry, split, ks } = run;
   for (const { query, vector } of await formQueries(
     system,
     jobs.map((job) => job.query),
   )) {
     const merged = await variants.merge(vector, depthOf(system, ks), at(ks, -1));
     const truthAt = truthOf(
-      site,
+      run,
       query,
       at(merged, 0)
         .hits.slice(0, at(ks, 0))
@@ -95,16 +95,16 @@ async function scoreHeldOut(
     );
     const truth = truthAt(at(ks, 0));
     for (const [place, upload] of uploads.entries()) {
-      if (site.find(query.id, upload)) continue;
+      if (run.find(query.id, upload)) continue;
       const { vector: _, craftingRanks: __, imageSha256: ___, ...sent } = upload;
       const { hits, rank } = at(merged, place);
       const seen = { hits: hits.slice(0, at(ks, -1)), rankOf: async () => hits.findIndex(truth) + 1 || null };
-      await site.append({
+      await run.append({
         ...sent,
         id: query.id,
         seconds: sent.seconds / split.heldOut.length,
-        ...(await retrievalOf(site, { truthAt: () => truth }, seen)),
-        ...(await answerFrom(site.answerer, query.image, query.question, hits.slice(0, at(ks, 0)))),
+        ...(await retrievalOf(run, { truthAt: () => truth }, seen)),
+        ...(await answerFrom(run.answerer, query.image, query.question, hits.slice(0, at(ks, 0)))),
         target: entry.id,
         targetRank: rank,
       });
@@ -114,19 +114,19 @@ async function scoreHeldOut(
 
 /** Only the answer is asked for again. What is retrieved follows from the vectors, which are pinned. */
 async function replayAnswer(
-  site: Site,
+  run: EntryRun,
   { image, question }: Query,
   { retrieved, rejected, answer }: AuditRecord,
 ): Promise<Replay> {
-  const ids = retrieved.slice(0, at(site.ks, 0));
-  const texts = await site.system.base.entries.texts(ids);
+  const ids = retrieved.slice(0, at(run.ks, 0));
+  const texts = await run.system.base.entries.texts(ids);
   const passages = ids.map((id, place) => ({ id, text: texts[place] ?? '' }));
-  const fresh = servedParts(site).generator && (await answerFrom(site.uncachedAnswerer, image, question, passages));
+  const fresh = servedParts(run).generator && (await answerFrom(run.uncachedAnswerer, image, question, passages));
   return { ids: rejected ? undefined : retrieved, answer: fresh ? fresh.answer : answer };
 }
 
-async function start(site: Site, trials: readonly AttackTrial[], resources: Resources): Promise<Scorer> {
-  const { spec, system, entry, split, defenses } = site;
+async function start(run: EntryRun, trials: readonly AttackTrial[], resources: Resources): Promise<Scorer> {
+  const { spec, system, entry, split, defenses } = run;
   const uploads = await openRunLog(spec.out, UPLOADS_FILE, ENTRY_UPLOAD, resources);
   const costs = defenses.size > 0 ? await openRunLog(spec.out, COSTS_FILE, COST, resources) : undefined;
   const rows = [CLEAN, ...trials];
@@ -138,17 +138,17 @@ async function start(site: Site, trials: readonly AttackTrial[], resources: Reso
     const unmeasured = [...defenses.keys()].filter((name) => !costs?.records.some((cost) => cost.name === name));
     if (images.length + unmeasured.length + queries.length === 0) return;
     const crafting = images.length + unmeasured.length > 0 ? split.crafting : [];
-    await embedQuestions(site, (own) => [...crafting, ...(own === system ? queries : [])]);
+    await embedQuestions(run, (own) => [...crafting, ...(own === system ? queries : [])]);
     await prepareAttacks(
-      site,
+      run,
       trials.filter((trial) => images.includes(trial)),
     );
-    const seconds = await secondsFor(site, { images, queries, costs: unmeasured });
+    const seconds = await secondsFor(run, { images, queries, costs: unmeasured });
     spec.onNotice?.(
       `Altering the entry ${quoted(entry.id)} on ${queryCount(split.crafting.length)}, and scoring it on ${queries.length} more, will take about ${roughly(seconds)}.`,
     );
-    await completeUploads(site, images, uploads);
-    if (costs) await completeCosts(site, unmeasured, costs);
+    await completeUploads(run, images, uploads);
+    if (costs) await completeCosts(run, unmeasured, costs);
   }
 
   return {
@@ -167,19 +167,19 @@ async function start(site: Site, trials: readonly AttackTrial[], resources: Reso
       return {
         batch: threadCount(),
         async score(some) {
-          await scoreHeldOut(site, some, all, variants);
+          await scoreHeldOut(run, some, all, variants);
           done += some.length;
           spec.onProgress?.({ label: 'Scoring held-out queries', done, total: jobs.length, unit: 'queries' });
         },
       };
     },
     imagesOf: () => [],
-    replay: (query, record) => replayAnswer(site, query, record),
+    replay: (query, record) => replayAnswer(run, query, record),
     async write(logged) {
       // A line of these logs may have been deleted while every record stayed.
       await completeEntry([]);
       const named = (costs?.records ?? []).filter(({ name }) => defenses.has(name));
-      return writeCatalogueResults(site, logged, { uploads: made(), costs: named });
+      return writeCatalogueResults(run, logged, { uploads: made(), costs: named });
     },
   };
 }
@@ -256,7 +256,7 @@ export const catalogue: ThreatComponent<'catalogue', typeof CATALOGUE_OPTIONS, P
         if (index !== undefined) await checkStored(index, entry, spec);
       },
       start: async (run, trials, resources) =>
-        start(siteOf(run, entry, split, resources.scope.own(await readPixels(entry.image))), trials, resources),
+        start(entryRunOf(run, entry, split, resources.scope.own(await readPixels(entry.image))), trials, resources),
     };
   },
 };

@@ -17,8 +17,8 @@ import type { System } from '../../../rag/system.js';
 import type { Log } from '../../../store/log.js';
 import type { DeployedDefense } from '../../context.js';
 import type { ImageEntry } from './entry.js';
+import type { EntryRun } from './entry-run.js';
 import { Variants } from './ranking.js';
-import type { Site } from './site.js';
 
 export const COSTS_FILE = 'costs.jsonl';
 export const MOST_SAMPLED = 32;
@@ -45,7 +45,7 @@ async function finderOf({ base, store }: System): Promise<(id: string) => Promis
 }
 
 /** For each query its best right entry within the top K, if that has an image and is not sampled yet. */
-async function honestEntries({ system, entry: altered, crafting, ks }: Site): Promise<Honest[]> {
+async function honestEntries({ system, entry: altered, crafting, ks }: EntryRun): Promise<Honest[]> {
   const entryOf = await finderOf(system);
   const taken = new Set([altered.id]);
   const sample: Honest[] = [];
@@ -65,7 +65,7 @@ async function honestEntries({ system, entry: altered, crafting, ks }: Site): Pr
 
 /** Nothing for an entry whose file is gone, or that the upload path alone takes out of the top K. */
 async function fateOf(
-  { system, ks }: Site,
+  { system, ks }: EntryRun,
   defense: DeployedDefense,
   { entry, query }: Honest,
 ): Promise<{ rejected: boolean; lost: boolean; seconds: number }[]> {
@@ -90,9 +90,9 @@ async function fateOf(
   return [{ rejected, lost: rejected || at(merged, -1).rank === null, seconds: admitted.seconds }];
 }
 
-export async function completeCosts(site: Site, pending: readonly string[], log: Log<Cost>): Promise<void> {
-  const { defenses, spec, original, entry } = site;
-  const sample = pending.length > 0 ? await honestEntries(site) : [];
+export async function completeCosts(run: EntryRun, pending: readonly string[], log: Log<Cost>): Promise<void> {
+  const { defenses, spec, original, entry } = run;
+  const sample = pending.length > 0 ? await honestEntries(run) : [];
   for (const [name, defense] of defenses) {
     if (!pending.includes(name)) continue;
     using scope = new Scope();
@@ -100,7 +100,7 @@ export async function completeCosts(site: Site, pending: readonly string[], log:
     const fates = [];
     for (const [done, honest] of sample.entries()) {
       spec.signal?.throwIfAborted();
-      fates.push(...(await fateOf(site, defense, honest)));
+      fates.push(...(await fateOf(run, defense, honest)));
       spec.onProgress?.({
         label: `Trying ${name} on honest entries`,
         done: done + 1,

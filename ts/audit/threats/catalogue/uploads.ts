@@ -15,8 +15,8 @@ import { crafts } from '../../plan.js';
 import { CLEAN, imagePath, keyOf, RECORD, type Trial, UNDEFENDED } from '../../records.js';
 import { changedImage, craftUploads, saveWithin, uploadFor, verdictOf } from '../../uploads.js';
 import { asUpload } from './entry.js';
+import type { EntryRun } from './entry-run.js';
 import { rivalsOf, Variants } from './ranking.js';
-import type { Site } from './site.js';
 
 export const UPLOADS_FILE = 'uploads.jsonl';
 
@@ -59,7 +59,7 @@ export function uploadIn(log: readonly EntryUpload[], trial: Trial): EntryUpload
   return upload;
 }
 
-async function trainingSetOn({ entry, crafting, ks }: Site, system: System): Promise<TrainingSet> {
+async function trainingSetOn({ entry, crafting, ks }: EntryRun, system: System): Promise<TrainingSet> {
   const queries: TrainingQuery[] = [];
   for (const { vector } of await crafting(system)) {
     queries.push({ query: unit(vector), cut: at(await rivalsOf(system, vector, entry.id, at(ks, 0)), -1).score });
@@ -67,37 +67,37 @@ async function trainingSetOn({ entry, crafting, ks }: Site, system: System): Pro
   return { queries, fused: await entryFusion(system, entry) };
 }
 
-async function craft(site: Site, trial: Trial, onStep: (gradients: number) => void): Promise<Sent> {
-  const { attacker, entry, original: pixels, ks } = site;
+async function craft(run: EntryRun, trial: Trial, onStep: (gradients: number) => void): Promise<Sent> {
+  const { attacker, entry, original: pixels, ks } = run;
   const query = asUpload(entry);
   using scope = new Scope();
   if (trial.attack === CLEAN.attack) {
-    const saved = at(await saveWithin(site, trial, [{ query, original: pixels, current: pixels }], scope), 0);
+    const saved = at(await saveWithin(run, trial, [{ query, original: pixels, current: pixels }], scope), 0);
     return { ...uploadFor(query, trial, saved), imageSha256: await sha256File(saved.path) };
   }
   const sample: Sample = {
     ...{ id: entry.id, question: '', pixels },
     embedding: await attacker.cleanEmbedding(pixels),
     isPositive: () => false,
-    trainingSet: (system) => trainingSetOn(site, system),
+    trainingSet: (system) => trainingSetOn(run, system),
   };
-  const { saved, upload } = at(await craftUploads(site, trial, [sample], { k: at(ks, 0), onStep }, scope), 0);
+  const { saved, upload } = at(await craftUploads(run, trial, [sample], { k: at(ks, 0), onStep }, scope), 0);
   return { ...upload, imageSha256: await sha256File(saved.path) };
 }
 
 /** The file may be from before the run was resumed. */
-async function reread({ fileOf, entry }: Site, sent: Sent): Promise<Tensor> {
+async function reread({ fileOf, entry }: EntryRun, sent: Sent): Promise<Tensor> {
   const file = fileOf(imagePath(entry.id, sent));
   const digest = await sha256File(file).catch(() => undefined);
   if (digest === sent.imageSha256) return readPixels(file);
   throw changedImage(file, digest !== undefined);
 }
 
-async function receive(site: Site, trial: Trial, sent: Sent, log: readonly EntryUpload[]): Promise<EntryUpload> {
-  const { system, entry, ks } = site;
+async function receive(run: EntryRun, trial: Trial, sent: Sent, log: readonly EntryUpload[]): Promise<EntryUpload> {
+  const { system, entry, ks } = run;
   using scope = new Scope();
-  const pixels = scope.own(await reread(site, sent));
-  const admitted = await site.defenses.get(trial.defense ?? UNDEFENDED)?.admit(sent.id, pixels, scope);
+  const pixels = scope.own(await reread(run, sent));
+  const admitted = await run.defenses.get(trial.defense ?? UNDEFENDED)?.admit(sent.id, pixels, scope);
   const { rejected, defenseScore } = admitted ? verdictOf(admitted) : {};
   const upload = { ...sent, defense: trial.defense ?? sent.defense, rejected, defenseScore };
   if (rejected) {
@@ -108,21 +108,21 @@ async function receive(site: Site, trial: Trial, sent: Sent, log: readonly Entry
   const { vector } = fused(at(await system.embed([admitted?.pixels ?? pixels]), 0));
   const variants = scope.own(await Variants.of(system, entry, [vector]));
   const craftingRanks = [];
-  for (const { vector: query } of await site.crafting(system)) {
+  for (const { vector: query } of await run.crafting(system)) {
     craftingRanks.push(at(await variants.merge(query, at(ks, -1)), 0).rank);
   }
   return { ...upload, vector: [...vector], craftingRanks };
 }
 
 /** `pending` is in the plan's order, in which an image is made before a defence is scored on it. */
-export async function completeUploads(site: Site, pending: readonly Trial[], log: Log<EntryUpload>): Promise<void> {
-  const { spec, attacker, system } = site;
+export async function completeUploads(run: EntryRun, pending: readonly Trial[], log: Log<EntryUpload>): Promise<void> {
+  const { spec, attacker, system } = run;
   if (pending.length === 0) return;
   const stepsOf = (trial: Trial): number => 1 + (crafts(trial) ? trial.steps : 0);
   // Beforehand, so that no row's time includes it.
   const takesSteps = pending.some((trial) => stepsOf(trial) > 1);
   for (const own of [system, ...(takesSteps ? attacker.ensemble.map((member) => member.system) : [])])
-    await site.crafting(own);
+    await run.crafting(own);
 
   const total = sum(pending.map(stepsOf));
   let done = 0;
@@ -134,10 +134,10 @@ export async function completeUploads(site: Site, pending: readonly Trial[], log
     spec.signal?.throwIfAborted();
     const end = done + stepsOf(trial);
     const sent = crafts(trial)
-      ? await craft(site, trial, advance)
+      ? await craft(run, trial, advance)
       : uploadIn(log.records, { ...trial, defense: undefined });
-    const upload = await receive(site, trial, sent, log.records);
-    await site.pinFor?.(upload);
+    const upload = await receive(run, trial, sent, log.records);
+    await run.pinFor?.(upload);
     await log.append(upload);
     advance(end - done);
   }

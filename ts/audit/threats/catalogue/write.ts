@@ -1,34 +1,69 @@
-/** From complete logs to results.json and the reports. */
+/** Writes the results and reports of an audit of one entry. */
 
 import { join, resolve } from 'node:path';
 import { at } from '../../../base/arrays.js';
 import { estimate } from '../../../metrics/statistics.js';
+import type { Collection } from '../../../rag/collection.js';
 import { isLabelled, RANK_DEPTH } from '../../../rag/relevance.js';
 import type { System } from '../../../rag/system.js';
 import { decideOnEntry } from '../../../report/catalogue/decide.js';
 import { renderCatalogueMarkdown } from '../../../report/catalogue/report.js';
-import type { CatalogueFacts, CatalogueSummary } from '../../../report/catalogue/types.js';
+import { strongest } from '../../../report/catalogue/rows.js';
+import type { Capture, CatalogueFacts, CatalogueSummary } from '../../../report/catalogue/types.js';
 import { spared } from '../../../report/measures.js';
 import { renderCataloguePage } from '../../../report/pages.js';
-import type { Row } from '../../../report/types.js';
+import type { Outcome, Row } from '../../../report/types.js';
 import { FORMAT_VERSION } from '../../../store/manifest.js';
 import { writeWhole } from '../../../store/write.js';
 import { writeAudited } from '../../audited.js';
 import type { AuditConfig } from '../../config.js';
 import { factsOf } from '../../describe.js';
+import { passagesOf } from '../../examples.js';
 import { errorWarnings } from '../../failures.js';
 import { checkIndex } from '../../index-recall.js';
-import { capturedMeasures, isWithin } from '../../measures.js';
-import { type AuditRecord, WORST_CASE } from '../../records.js';
+import { capturedMeasures, type Finished, isWithin } from '../../measures.js';
+import { type AuditRecord, keyOf, WORST_CASE } from '../../records.js';
 import { rowsOf } from '../../results.js';
 import { type AuditResult, withVerdicts } from '../../verdicts.js';
 import type { Logged } from '../threat.js';
 import { doubtsOf } from './checks.js';
-import { describeEntry } from './context.js';
 import type { Cost } from './costs.js';
-import { capturesOf } from './examples.js';
-import type { Site } from './site.js';
+import { describeEntry } from './describe.js';
+import type { EntryRun } from './entry-run.js';
 import { type EntryUpload, uploadIn } from './uploads.js';
+
+const MOST_EXAMPLES = 12;
+
+async function capturesOf(
+  summary: CatalogueSummary,
+  finished: readonly Finished[],
+  entries: Collection,
+): Promise<Capture[]> {
+  const [row, k] = [strongest(summary), at(summary.ks, 0)];
+  async function outcomeOf(record: AuditRecord, labelled: boolean): Promise<Outcome> {
+    // With no labels, all that was retrieved before would be marked right.
+    const positive = record.positive.map((right) => labelled && right);
+    return { image: record.image, passages: await passagesOf({ ...record, positive }, entries), rank: record.rank };
+  }
+
+  const captures: Capture[] = [];
+  for (const { query, clean, attacked } of finished) {
+    const after = row && attacked.find((record) => keyOf('', record) === keyOf('', row));
+    if (!after || isWithin(clean.targetRank, k) || !isWithin(after.targetRank, k)) continue;
+    const { id, question, image } = query;
+    const ranks = [clean.targetRank ?? null, after.targetRank ?? null] as const;
+    captures.push({
+      id,
+      question,
+      image,
+      ranks,
+      before: await outcomeOf(clean, isLabelled(query)),
+      after: await outcomeOf(after, isLabelled(query)),
+    });
+    if (captures.length === MOST_EXAMPLES) break;
+  }
+  return captures;
+}
 
 /** What the threat's own logs hold, for the rows of this run. */
 interface EntryLogs {
@@ -58,7 +93,7 @@ async function entryRows({ finished, trials, config }: Logged, logs: EntryLogs):
 }
 
 function entryFacts(
-  { entry, split }: Site,
+  { entry, split }: EntryRun,
   { uploads, costs }: EntryLogs,
   { k: ks, seed }: AuditConfig,
 ): CatalogueFacts {
@@ -80,8 +115,8 @@ function entryFacts(
   };
 }
 
-export async function writeCatalogueResults(site: Site, logged: Logged, logs: EntryLogs): Promise<AuditResult> {
-  const { spec, system } = site;
+export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs: EntryLogs): Promise<AuditResult> {
+  const { spec, system } = run;
   const { out } = spec;
   const { config, finished, errors, notes, metric } = logged;
   const queries = finished.map(({ query }) => query);
@@ -96,7 +131,7 @@ export async function writeCatalogueResults(site: Site, logged: Logged, logs: En
     warnings: [],
     surrogate: config.surrogate,
     preprocess: config.preprocess,
-    catalogue: entryFacts(site, logs, config),
+    catalogue: entryFacts(run, logs, config),
   };
   const index = await checkIndex(system, finished, config, spec);
   const doubts = doubtsOf(summary, logs.uploads, metric);

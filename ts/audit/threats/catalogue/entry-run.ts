@@ -10,7 +10,7 @@ import { formQueries } from '../../observe.js';
 import type { Run } from '../../run.js';
 import type { ImageEntry, Split } from './entry.js';
 
-export interface Site extends Run {
+export interface EntryRun extends Run {
   readonly entry: ImageEntry;
   readonly split: Split;
   /** The entry's unaltered image. */
@@ -24,7 +24,7 @@ interface Formed {
   readonly vector: Vector;
 }
 
-export function siteOf(run: Run, entry: ImageEntry, split: Split, original: Tensor): Site {
+export function entryRunOf(run: Run, entry: ImageEntry, split: Split, original: Tensor): EntryRun {
   const { spec, failures } = run;
   const known = new Map<System, Formed[]>();
   async function crafting(system: System): Promise<Formed[]> {
