@@ -25,7 +25,16 @@ import { folderOf, openStore, type Source } from '../rag/stores/registry.js';
 import type { System } from '../rag/system.js';
 import type { Target } from '../rag/target/target.js';
 import { sha256, sha256File } from '../store/checksum.js';
-import { attackPart, defensePart, type Fingerprints, namedPin, RECORDS, vectorPins } from './fingerprints.js';
+import {
+  attackPart,
+  defensePart,
+  type Fingerprints,
+  graphPins,
+  namedPin,
+  RECORDS,
+  vectorPins,
+  WORKERS,
+} from './fingerprints.js';
 import type { Grouping } from './groups.js';
 import type { Inputs } from './inputs.js';
 import { type Models, openModels } from './models.js';
@@ -196,6 +205,7 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
 
   const systems = await (environment.openSystems?.() ?? openSystems(spec, inputs, scope, fingerprints));
   if (!target) await fingerprints?.add(RECORDS, await vectorPins(systems.system), ['--index']);
+  await fingerprints?.add(WORKERS, graphPins(systems.system), ['--index']);
 
   const defenses = new Map<string, DeployedDefense>();
   const around = { ...spec, encoder: systems.system.encoder, queryImages: inputs.queries.map(({ image }) => image) };

@@ -15,6 +15,9 @@ export const RUN = 'run';
 /** Pins that are stored with the first record, so that a wrong model or file can be mended until it has had an effect. */
 export const RECORDS = 'records';
 
+/** Pins that are never stored. They change which image an attack finds, so workers must share them, but not its score. */
+export const WORKERS = 'workers';
+
 export const VECTORS = "the index's vectors";
 
 export const MANIFEST = z.object({
@@ -107,6 +110,11 @@ export function systemPins({ manifest, store, isApproximate, fusion }: System): 
 export async function vectorPins({ store, manifest: { files } }: System): Promise<Pins> {
   const digest = await store?.vectorsDigest();
   return { [VECTORS]: contentPin(digest ?? sha256([files?.text, files?.image].map((part) => part?.sha256).join())) };
+}
+
+/** Two builds of an HNSW graph differ. */
+export function graphPins({ manifest: { files, walk } }: System): Pins {
+  return { "the index's graph": contentPin(sha256([files?.graph?.sha256, walk?.effort].join())) };
 }
 
 /** Nothing, for a folder that is no run. That is refused when it is claimed. */
