@@ -2,15 +2,15 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Caller } from '../../dist/audit/queue/calls.js';
-import { Link } from '../../dist/audit/queue/link.js';
+import { Connection } from '../../dist/audit/queue/connection.js';
 import { KEYS } from '../../dist/audit/queue/protocol.js';
+import { RpcClient } from '../../dist/audit/queue/rpc.js';
 import { keyOf } from '../../dist/audit/records.js';
 import { sha256 } from '../../dist/store/checksum.js';
 import { filesIn, scratch } from '../helpers/files.js';
 import { makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
-import { sameRun, startWorker, until } from './crew.js';
 import { startRedis, test } from './redis.js';
+import { sameRun, startWorker, until } from './workers.js';
 
 const world = await makeWorld(SIGLIP, 2);
 const local = await runAudit(world, { attack: 'random' });
@@ -19,13 +19,13 @@ const token = () => randomBytes(8).toString('hex');
 /** An audit with no worker yet, and the means to speak to it as one. */
 async function waitingAudit(t) {
   const { url: queue } = await startRedis(t);
-  const [out, notices, link] = [scratch(), [], await Link.open(queue, {})];
+  const [out, notices, link] = [scratch(), [], await Connection.open(queue, {})];
   t.teardown(() => link[Symbol.dispose]());
   const done = runAudit(world, { attack: 'random', queue, out, onNotice: (notice) => notices.push(notice) });
   await until(async () => (await link.redis.keys('ragproof:*:query-1')).length > 0);
   const notice = JSON.parse(await link.redis.get(KEYS.notice((await link.redis.smembers(KEYS.runs))[0])));
   const listener = link.another();
-  const callerOf = () => new Caller(link, listener, token(), notice, new AbortController().signal);
+  const callerOf = () => new RpcClient(link, listener, token(), notice, new AbortController().signal);
   const fit = sha256((await callerOf().call({ ask: 'file', file: 0, offset: 0 })).bytes);
   async function claim() {
     const caller = callerOf();
@@ -89,12 +89,12 @@ test('a call that comes twice, or from a worker whose job has passed to another,
   const first = await claim();
   await first.picture(clean);
   // As when Redis has lost the reply: the very same message is sent once more.
-  const { together } = link;
-  link.together = async (commands, signal) => {
-    link.together = together;
-    await together.call(link, commands, signal);
+  const { transaction } = link;
+  link.transaction = async (commands, signal) => {
+    link.transaction = transaction;
+    await transaction.call(link, commands, signal);
     await until(() => link.redis.del(KEYS.reply(commands[1][2])));
-    await together.call(link, commands, signal);
+    await transaction.call(link, commands, signal);
   };
   t.like(await first.record(clean), { stale: undefined });
 
@@ -112,7 +112,7 @@ test('a call that comes twice, or from a worker whose job has passed to another,
 test('a worker with another instruction set gets a notice', async (t) => {
   const { link, notice, notices, finish } = await waitingAudit(t);
   const presence = { name: 'other', beat: 0, instructionSet: 'vector9', batch: 1 };
-  await link.redis.hset(KEYS.roster(notice.session), token(), JSON.stringify(presence));
+  await link.redis.hset(KEYS.heartbeats(notice.session), token(), JSON.stringify(presence));
   await until(() =>
     notices.some((each) => /^Worker other has joined\. It runs on vector9, and this machine on/.test(each)),
   );

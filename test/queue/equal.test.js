@@ -23,8 +23,8 @@ import {
   thumbnails,
   writeLines,
 } from '../helpers/world.js';
-import { sameRun, startWorker } from './crew.js';
 import { PASSWORD, slowTest, startRedis, test } from './redis.js';
+import { sameRun, startWorker } from './workers.js';
 
 const world = await makeWorld(SIGLIP, 4);
 const unlabelled = world.queries.map(({ gold: _, ...query }) => query);

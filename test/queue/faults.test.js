@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import { scratch } from '../helpers/files.js';
 import { makeWorld, readLines, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
-import { gatedAttack, sameRun, startCommand, startWorker, until } from './crew.js';
 import { startRedis, test } from './redis.js';
+import { gatedAttack, sameRun, startCommand, startWorker, until } from './workers.js';
 
 const world = await makeWorld(SIGLIP, 5);
 const { index } = world;

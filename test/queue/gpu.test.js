@@ -1,6 +1,6 @@
 import { makeWorld, runAudit, SIGLIP } from '../helpers/world.js';
-import { sameRun, startCommand } from './crew.js';
 import { startRedis, test } from './redis.js';
+import { sameRun, startCommand } from './workers.js';
 
 const world = await makeWorld(SIGLIP, 2);
 const EMULATED = { RAGPROOF_EMULATE_GPU: '100' };

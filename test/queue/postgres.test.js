@@ -5,8 +5,8 @@ import { testWith } from '../helpers/needs.js';
 import { PASSAGES, runAudit, SIGLIP, thumbnails, writeLines } from '../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster } from '../rag/stores/cluster.js';
 import { contentsOf, createTable, makeShop } from '../rag/stores/shop.js';
-import { sameRun, startWorker } from './crew.js';
 import { hasRedis, startRedis } from './redis.js';
+import { sameRun, startWorker } from './workers.js';
 
 const test = testWith(hasRedis && hasPostgres, 'Redis or PostgreSQL (see .ci/servers)');
 process.env.XDG_CACHE_HOME = scratch();

@@ -4,12 +4,12 @@ import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSy
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import plainTest from 'ava';
-import { parseQueue } from '../../dist/audit/queue/address.js';
+import { parseQueue } from '../../dist/audit/queue/connection.js';
 import { runWorker } from '../../dist/audit/queue/worker.js';
 import { filesIn, root, scratch } from '../helpers/files.js';
 import { CLIP, copyOf, indexOf, makeWorld, PASSAGES, runAudit, SIGLIP, SMOLVLM, writeLines } from '../helpers/world.js';
-import { gatedAttack, startCommand, startWorker, until } from './crew.js';
 import { PASSWORD, startRedis, test } from './redis.js';
+import { gatedAttack, startCommand, startWorker, until } from './workers.js';
 
 const world = await makeWorld(SIGLIP, 2);
 const { index } = world;

@@ -24,7 +24,7 @@ import { type Inputs, inputPins, openAttacks, readLabelled } from './inputs.js';
 import { sendToService } from './observe.js';
 import { type AuditOptions, specOf } from './options.js';
 import { type AttackTrial, planTrials } from './plan.js';
-import { Link } from './queue/link.js';
+import { Connection } from './queue/connection.js';
 import { RECORDS_FILE } from './records.js';
 import { runAudit } from './runner.js';
 import { mostProbes } from './smallest.js';
@@ -96,7 +96,7 @@ export async function auditWithNotes(
 ): Promise<AuditResult> {
   const spec = await specOf(options);
   const { out } = spec;
-  if (spec.queue !== undefined) (await Link.open(spec.queue, spec))[Symbol.dispose]();
+  if (spec.queue !== undefined) (await Connection.open(spec.queue, spec))[Symbol.dispose]();
   using scope = new Scope();
   const { inputs, threat } = await readInputs(spec, scope);
   const trials = planTrials(inputs.attacks, spec);

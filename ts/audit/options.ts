@@ -13,7 +13,7 @@ import { checkSource, refuseLogin } from '../rag/stores/registry.js';
 import { checkTarget } from '../rag/target/open.js';
 import { pinnedIn } from './fingerprints.js';
 import { chooseModels } from './models.js';
-import { parseQueue } from './queue/address.js';
+import { parseQueue } from './queue/connection.js';
 import { UNDEFENDED } from './records.js';
 import { RUN_OPTIONS, type RunSpec, realDefenses } from './spec.js';
 import { THREAT_OPTIONS, THREATS, threatOf } from './threats/registry.js';

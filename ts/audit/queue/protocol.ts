@@ -11,8 +11,8 @@ export const PREFIX = 'ragproof';
 export const KEYS = {
   runs: `${PREFIX}:runs`,
   notice: (run: string): string => `${PREFIX}:notice:${run}`,
-  roster: (session: string): string => `${PREFIX}:roster:${session}`,
-  bell: (session: string): string => `${PREFIX}:bell:${session}`,
+  heartbeats: (session: string): string => `${PREFIX}:roster:${session}`,
+  callers: (session: string): string => `${PREFIX}:bell:${session}`,
   call: (caller: string): string => `${PREFIX}:call:${caller}`,
   reply: (caller: string): string => `${PREFIX}:reply:${caller}`,
 };
@@ -39,10 +39,10 @@ export function parsed<T>(schema: z.ZodType<T>, text: string | null | undefined)
   }
 }
 
-/** A coordinator's sign of life. Other releases read this and `PRESENCE` to be refused, so both may only gain optional fields. */
+/** A coordinator's sign of life. Other releases read this and `HEARTBEAT` to be refused, so both may only gain optional fields. */
 export const NOTICE = z.object({
   version: z.string(),
-  /** One sitting of the coordinator. */
+  /** One session of the coordinator. */
   session: TOKEN,
   /** The name of the run's folder. */
   title: z.string(),
@@ -55,14 +55,14 @@ export const NOTICE = z.object({
 export type Notice = z.infer<typeof NOTICE>;
 
 /** A worker's sign of life. It counts beats, so no two clocks need agree. */
-export const PRESENCE = z.object({
+export const HEARTBEAT = z.object({
   name: z.string(),
   beat: COUNT,
   instructionSet: z.string(),
   batch: COUNT,
   refusal: z.string().optional(),
 });
-export type Presence = z.infer<typeof PRESENCE>;
+export type Heartbeat = z.infer<typeof HEARTBEAT>;
 
 const FAULT = z.object({
   message: z.string(),

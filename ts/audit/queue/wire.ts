@@ -10,7 +10,7 @@ import { withoutPaths } from '../fingerprints.js';
 import { AUDIT_OPTIONS } from '../options.js';
 import type { AttackTrial } from '../plan.js';
 import { indexOf, surrogateFolderOf } from '../systems.js';
-import type { Lender } from './lending.js';
+import type { FileServer } from './files.js';
 import { HANDLE } from './protocol.js';
 
 const WHOLE = z.int().nonnegative();
@@ -72,18 +72,18 @@ export function pick<T>(from: object, names: readonly string[]): Record<string, 
   );
 }
 
-function indexIn(folder: string, { encoder, manifest }: System, lender: Lender): z.infer<typeof INDEX> {
+function indexIn(folder: string, { encoder, manifest }: System, files: FileServer): z.infer<typeof INDEX> {
   const names = ['manifest.json', ...Object.values(manifest.files ?? {}).flatMap((part) => part?.name ?? [])];
   return {
     name: isAbsolute(encoder.name) ? basename(encoder.name) : encoder.name,
     fingerprint: manifest.model.fingerprint,
-    files: names.map((name) => ({ name, file: lender.offer(join(folder, name)) })),
+    files: names.map((name) => ({ name, file: files.offer(join(folder, name)) })),
   };
 }
 
-export function toWire(context: Context, pins: Pins, trials: readonly AttackTrial[], lender: Lender): WireSpec {
+export function toWire(context: Context, pins: Pins, trials: readonly AttackTrial[], files: FileServer): WireSpec {
   const { spec, system, materials, generator, captioner } = context;
-  const offer = (path: string): number => lender.offer(path);
+  const offer = (path: string): number => files.offer(path);
   const modelOf = (role: 'generator' | 'captioner'): z.infer<typeof MODEL> =>
     context[role] ? (spec.models[role]?.model === 'local' && !spec.models[role].custom ? 'local' : 'own') : 'none';
   // A portable defence is sent as values, and its files stay here.
@@ -107,7 +107,7 @@ export function toWire(context: Context, pins: Pins, trials: readonly AttackTria
     captions: materials.captions,
     references: materials.references?.map(offer),
     queryImages: materials.queryImages.map(offer),
-    index: spec.index === undefined ? indexIn(String(indexOf(spec)), system, lender) : undefined,
-    surrogates: context.surrogates.map((each, place) => indexIn(surrogateFolderOf(spec, place), each, lender)),
+    index: spec.index === undefined ? indexIn(String(indexOf(spec)), system, files) : undefined,
+    surrogates: context.surrogates.map((each, place) => indexIn(surrogateFolderOf(spec, place), each, files)),
   };
 }

@@ -32,8 +32,8 @@ import { ATTACK_KIND, INDEX_KIND, type RunSpec } from '../spec.js';
 import type { Systems } from '../systems.js';
 import { pinThreat, threatOf } from '../threats/registry.js';
 import type { Threat } from '../threats/threat.js';
-import { parseQueue } from './address.js';
-import { type Borrower, SPEC_FILE } from './lending.js';
+import { parseQueue } from './connection.js';
+import { type FileClient, SPEC_FILE } from './files.js';
 import { parsed, Refusal } from './protocol.js';
 import { optionsSentAs, pick, WIRE_SPEC, type WireSpec } from './wire.js';
 
@@ -110,11 +110,11 @@ async function needGpu({ onNotice }: TaskOptions): Promise<void> {
   });
 }
 
-async function fromWire(wire: WireSpec, worker: WorkerSpec, borrower: Borrower): Promise<RunSpec> {
+async function fromWire(wire: WireSpec, worker: WorkerSpec, remote: FileClient): Promise<RunSpec> {
   const { signal, onNotice, onProgress } = worker;
   const copies: Record<string, string> = {};
   for (const [name, file] of Object.entries(pick<number>(wire.files, optionsSentAs('copy'))))
-    copies[name] = await borrower.borrow(file);
+    copies[name] = await remote.borrow(file);
   const lacking = wire.given.find((name) => name in DEFENSE_OPTIONS && Reflect.get(worker, name) === undefined);
   if (lacking) throw new Refusal(`it lacks the audit's ${flagOf(lacking)}. Name a copy with that flag.`);
   // Where the audit has a built-in database or a default model, the worker's own must not take its place.
@@ -126,8 +126,8 @@ async function fromWire(wire: WireSpec, worker: WorkerSpec, borrower: Borrower):
     ...copies,
     // A worker that names a filter keeps to it, and so serves only the runs that have the same.
     where: worker.where ?? wire.where,
-    queries: borrower.folder,
-    out: borrower.folder,
+    queries: remote.folder,
+    out: remote.folder,
   });
   if (parsed.device === 'cuda') await needGpu(worker);
   return {
@@ -151,23 +151,23 @@ async function openSent(
   { name, fingerprint, files }: WireSpec['surrogates'][number],
   { role, models }: { role: 'retriever' | 'surrogate'; models: readonly string[] },
   { questionWeight, fusion, preprocess, signal, onNotice, onProgress }: RunSpec,
-  borrower: Borrower,
+  remote: FileClient,
   scope: Scope,
 ): Promise<System> {
   const options = { questionWeight, fusion, preprocess, signal, onNotice, onProgress };
   for (const model of models) {
     const encoder = scope.own(await Encoder.load(model, options));
     if ((await encoder.fingerprint()) !== fingerprint) continue;
-    const folder = join(borrower.folder, `index-${sha256(fingerprint).slice(0, 16)}`);
-    for (const each of files) await borrower.copy(each.file, join(folder, each.name));
+    const folder = join(remote.folder, `index-${sha256(fingerprint).slice(0, 16)}`);
+    for (const each of files) await remote.copy(each.file, join(folder, each.name));
     return scope.own(await System.open(folder, options, encoder));
   }
   throw new Refusal(`it lacks the audit's ${role} ${name} (${fingerprint.slice(0, 8)}). Name that with --${role}.`);
 }
 
-async function openOwnSystem(wire: WireSpec, spec: RunSpec, borrower: Borrower, scope: Scope): Promise<System> {
+async function openOwnSystem(wire: WireSpec, spec: RunSpec, remote: FileClient, scope: Scope): Promise<System> {
   const models = [spec.retriever ?? DEFAULT_RETRIEVER];
-  if (wire.index) return openSent(wire.index, { role: 'retriever', models }, spec, borrower, scope);
+  if (wire.index) return openSent(wire.index, { role: 'retriever', models }, spec, remote, scope);
   if (spec.index === undefined) throw new Refusal("it lacks the audit's index. Name a copy with --index.");
   return scope.own(await System.open(spec.index, spec));
 }
@@ -186,14 +186,14 @@ export interface WorkerContext extends Context {
 
 export async function openWorkerContext(
   worker: WorkerSpec,
-  borrower: Borrower,
+  remote: FileClient,
   resources: Resources,
 ): Promise<WorkerContext> {
   const { scope } = resources;
-  const text = await borrower.text(SPEC_FILE);
+  const text = await remote.text(SPEC_FILE);
   const wire = parsed(WIRE_SPEC, text);
   if (!wire) throw new Refusal('it cannot read what the audit asks. Install the same build of ragproof on both.');
-  const spec = await fromWire(wire, worker, borrower);
+  const spec = await fromWire(wire, worker, remote);
   const fingerprints = new Fingerprints(wire.pins, (found, flags) => {
     const { name, a, b } = at(found, 0);
     const remedy =
@@ -203,7 +203,7 @@ export async function openWorkerContext(
     return new Refusal(`${name} is ${b} there, and ${a} in the audit. ${remedy}`);
   });
 
-  const system = await openOwnSystem(wire, spec, borrower, scope);
+  const system = await openOwnSystem(wire, spec, remote, scope);
   await fingerprints.add(
     RUN,
     systemPins(system),
@@ -219,23 +219,23 @@ export async function openWorkerContext(
   // The pool's images are named here, and fetched only once the worker is known to fit.
   const materials: Materials = {
     captions: wire.captions,
-    references: wire.references?.map((file) => borrower.pathOf(file)),
-    queryImages: wire.queryImages.map((file) => borrower.pathOf(file)),
-    fetchImage: (id) => borrower.entryImage(id),
+    references: wire.references?.map((file) => remote.pathOf(file)),
+    queryImages: wire.queryImages.map((file) => remote.pathOf(file)),
+    fetchImage: (id) => remote.entryImage(id),
   };
 
   async function openSystems(): Promise<Systems> {
     const surrogates: System[] = [];
     const own = { role: 'surrogate', models: spec.surrogate ?? [] } as const;
-    for (const index of wire?.surrogates ?? []) surrogates.push(await openSent(index, own, spec, borrower, scope));
+    for (const index of wire?.surrogates ?? []) surrogates.push(await openSent(index, own, spec, remote, scope));
     return { system, surrogates };
   }
-  const environment = { ...resources, folder: borrower.folder, fingerprints, openSystems };
+  const environment = { ...resources, folder: remote.folder, fingerprints, openSystems };
   const context = await openContext(spec, { ...labelled, attacks, materials }, environment);
 
   if (wire.trials.some(({ attack }) => attacks.get(attack)?.references)) {
     const pool = wire.references ?? (system.manifest.images > 0 ? [] : wire.queryImages);
-    for (const file of pool) await borrower.borrow(file);
+    for (const file of pool) await remote.borrow(file);
   }
   await prepareAttacks(context, wire.trials);
   return { ...context, threat, trials: wire.trials, digest: sha256(text) };

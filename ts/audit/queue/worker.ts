@@ -1,13 +1,169 @@
-import { hostname } from 'node:os';
+/** A worker: it finds the runs that are announced, and serves each until it ends. */
+
+import { randomBytes } from 'node:crypto';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { hostname, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Redis } from 'ioredis';
+import { EnvironmentError, fileError } from '../../base/errors.js';
 import { checkObject } from '../../base/options.js';
+import { packageFacts } from '../../base/package.js';
+import { Scope } from '../../base/scope.js';
 import { quoted } from '../../data/problems.js';
+import { instructionSets } from '../../native/machine.js';
 import { folderOf } from '../../rag/stores/registry.js';
 import { System } from '../../rag/system.js';
 import { counted } from '../../report/format.js';
-import { Link, pause } from './link.js';
-import { KEYS, NOTICE, type Notice, parsed, TOKEN } from './protocol.js';
-import { type Employee, Shift } from './shift.js';
-import { type WorkerOptions, workerSpecOf } from './worker-context.js';
+import type { Resources } from '../context.js';
+import { Connection, pause } from './connection.js';
+import { FileClient } from './files.js';
+import { Consumer, Processor } from './processor.js';
+import { beatMs, type Heartbeat, KEYS, NOTICE, type Notice, parsed, Refusal, TOKEN } from './protocol.js';
+import { RpcClient } from './rpc.js';
+import { openWorkerContext, type WorkerOptions, type WorkerSpec, workerSpecOf } from './worker-context.js';
+
+/** A query that has been with so many workers when they died has failed. */
+const FATAL_STALLS = 4;
+
+const OVER = new Error('The run is over.');
+
+interface Worker {
+  readonly name: string;
+  readonly connection: Connection;
+  /** The connection on which it waits for replies. */
+  readonly listener: Redis;
+  readonly options: WorkerSpec;
+}
+
+class WorkerSession {
+  readonly #id = randomBytes(8).toString('hex');
+  readonly #end = new AbortController();
+  readonly #signal: AbortSignal;
+  #jobs: Consumer | undefined;
+  #processor: Processor | undefined;
+  #beats = 0;
+  /** Why this worker cannot serve the run, in the form that the coordinator reads. */
+  refusal: string | undefined;
+
+  constructor(
+    private readonly worker: Worker,
+    private readonly run: string,
+    private notice: Notice,
+  ) {
+    const { signal } = worker.options;
+    this.#signal = signal ? AbortSignal.any([signal, this.#end.signal]) : this.#end.signal;
+  }
+
+  get records(): number {
+    return this.#processor?.records ?? 0;
+  }
+
+  /** Resolves when the run is over, or this worker has been refused. */
+  async serve(): Promise<void> {
+    const { signal } = this.worker.options;
+    const beating = this.#beat().catch((error: unknown) => this.#end.abort(error));
+    const folder = await mkdtemp(join(tmpdir(), 'ragproof-worker-')).catch((error: unknown) => {
+      this.#end.abort(OVER);
+      throw fileError(error, tmpdir(), 'temporary folder');
+    });
+    const caller = new RpcClient(this.worker.connection, this.worker.listener, this.#id, this.notice, this.#signal);
+    const remote = new FileClient(caller, folder);
+    try {
+      await this.#work(caller, remote);
+    } catch (error) {
+      signal?.throwIfAborted();
+      const cause: unknown = this.#end.signal.aborted ? this.#end.signal.reason : error;
+      if (cause === OVER) return;
+      // A fault of this machine ends the worker, so that whatever watches over it can act.
+      if (cause instanceof EnvironmentError || (this.#processor && !(cause instanceof Refusal))) throw cause;
+      this.refusal = remote.faultOf(cause).message;
+    } finally {
+      this.#end.abort(OVER);
+      await beating;
+      await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  async #work(caller: RpcClient, remote: FileClient): Promise<void> {
+    const { connection } = this.worker;
+    const options = { ...this.worker.options, signal: this.#signal };
+    const { version } = packageFacts();
+    if (this.notice.version !== version) {
+      throw new Refusal(`it runs ragproof ${version}, and the audit ${this.notice.version}. Install the same on both.`);
+    }
+    using scope = new Scope();
+    const files: Resources['files'] = [];
+    try {
+      const processor = new Processor(
+        await openWorkerContext(options, remote, { scope, files }),
+        caller,
+        remote,
+        options,
+        {
+          scope,
+          files,
+        },
+      );
+      const jobs = new Consumer(connection, this.run, this.notice.lockMs, this.#signal);
+      files.unshift(jobs);
+      [this.#processor, this.#jobs] = [processor, jobs];
+      options.onNotice?.(`Serving the run ${quoted(this.notice.title)}.`);
+      await this.post(this.#signal);
+      await jobs.watchForStalls();
+      for (;;) await this.#batch(processor, jobs);
+    } finally {
+      for (const file of files) await file.close();
+    }
+  }
+
+  async #batch(processor: Processor, jobs: Consumer): Promise<void> {
+    const taken = await jobs.take(Math.min(processor.batch, this.notice.share));
+    const [first] = taken;
+    if (!first) return pause(beatMs(this.notice.lockMs) / 2, this.#signal);
+    if (first.stalledCounter >= FATAL_STALLS) {
+      const reason = `${first.stalledCounter} workers died or fell silent while they held it. Check their memory, or raise --lock-time.`;
+      await processor.giveUp(first.id ?? '', reason);
+    } else await processor.work(taken.map(({ id = '' }) => id));
+    await jobs.complete();
+  }
+
+  /** Shows the coordinator that this worker is there, or why it is not. */
+  post(signal: AbortSignal | undefined): Promise<void> {
+    const { name, connection } = this.worker;
+    const { session, lockMs } = this.notice;
+    const heartbeat: Heartbeat = {
+      name,
+      beat: this.#beats++,
+      instructionSet: instructionSets().active,
+      batch: this.#processor?.batch ?? 0,
+      refusal: this.refusal,
+    };
+    return connection.transaction(
+      [
+        ['hset', KEYS.heartbeats(session), this.#id, JSON.stringify(heartbeat)],
+        ['pexpire', KEYS.heartbeats(session), lockMs],
+      ],
+      signal,
+    );
+  }
+
+  async #beat(): Promise<void> {
+    const { connection } = this.worker;
+    const { session, lockMs } = this.notice;
+    // Redis may have lost the notice, which a coordinator that lives posts again. Beats are counted, not time,
+    // since none passes while Redis is away.
+    for (let missed = 0; missed * beatMs(lockMs) < lockMs; ) {
+      const notice = parsed(NOTICE, await connection.wait(connection.redis.get(KEYS.notice(this.run)), this.#signal));
+      if (notice && (notice.over || notice.session !== session)) break;
+      missed = notice ? 0 : missed + 1;
+      this.notice = notice ?? this.notice;
+      await this.#jobs?.extendLocks();
+      await this.post(this.#signal);
+      await pause(beatMs(lockMs), this.#signal);
+    }
+    throw OVER;
+  }
+}
 
 const LOOK_EVERY_MS = 250;
 /** A worker that is to exit when idle gives Redis this much longer to answer. */
@@ -28,17 +184,20 @@ interface Posted {
 }
 
 /** The oldest first. */
-async function postedRuns(link: Link, signal: AbortSignal | undefined): Promise<Posted[]> {
+async function postedRuns(connection: Connection, signal: AbortSignal | undefined): Promise<Posted[]> {
   const posted: Posted[] = [];
-  for (const run of await link.wait(link.redis.smembers(KEYS.runs), signal)) {
-    const notice = parsed(NOTICE, await link.wait(link.redis.get(KEYS.notice(run)), signal));
+  for (const run of await connection.wait(connection.redis.smembers(KEYS.runs), signal)) {
+    const notice = parsed(NOTICE, await connection.wait(connection.redis.get(KEYS.notice(run)), signal));
     if (notice && !notice.over && TOKEN.safeParse(run).success) posted.push({ run, notice });
   }
   return posted.sort((a, b) => a.notice.started - b.notice.started);
 }
 
 /** Nothing, once the worker has been idle for long enough. `refused` is by session. */
-async function nextRun({ link, options }: Employee, refused: ReadonlyMap<string, Shift>): Promise<Posted | undefined> {
+async function nextRun(
+  { connection, options }: Worker,
+  refused: ReadonlyMap<string, WorkerSession>,
+): Promise<Posted | undefined> {
   const idleMs = 1000 * (options.idleExit ?? Number.POSITIVE_INFINITY);
   const until = performance.now() + idleMs;
   const unanswered = new AbortController();
@@ -47,7 +206,7 @@ async function nextRun({ link, options }: Employee, refused: ReadonlyMap<string,
   const timer = patience < LONGEST_TIMER_MS ? setTimeout(() => unanswered.abort(), patience) : undefined;
   try {
     for (;;) {
-      const posted = await postedRuns(link, signal);
+      const posted = await postedRuns(connection, signal);
       for (const { notice } of posted) await refused.get(notice.session)?.post(signal);
       const next = posted.find(({ notice }) => !refused.has(notice.session));
       if (next || performance.now() >= until) return next;
@@ -62,14 +221,14 @@ async function nextRun({ link, options }: Employee, refused: ReadonlyMap<string,
 }
 
 /**
- * Attacks the queries that audits hand out through the queue, one run after another, until it is aborted or has been
+ * Attacks the queries that audits processor out through the queue, one run after another, until it is aborted or has been
  * idle for `idleExit` seconds. An abort hands its queries back.
  */
 export async function runWorker(given: WorkerOptions): Promise<WorkerResult> {
   checkObject('the options', given);
   const options = await workerSpecOf(given);
   const { name = `${hostname()}-${process.pid}`, onNotice, index } = options;
-  using link = await Link.open(options.queue, options);
+  using connection = await Connection.open(options.queue, options);
   // A wrong index or model is found now, and not when the first run comes.
   // How a store's entries were fused is for the run to say, so its vectors cannot be judged yet.
   // So is which of its collections is searched.
@@ -80,25 +239,25 @@ export async function runWorker(given: WorkerOptions): Promise<WorkerResult> {
       onNotice: undefined,
     };
   if (index !== undefined) (await System.open(index, { ...options, ...unjudged }))[Symbol.dispose]();
-  const worker: Employee = { name, link, listener: link.another(), options };
-  onNotice?.(`Worker ${name} waits for audits on ${link.name}.`);
+  const worker: Worker = { name, connection, listener: connection.another(), options };
+  onNotice?.(`Worker ${name} waits for audits on ${connection.name}.`);
 
-  const refused = new Map<string, Shift>();
+  const refused = new Map<string, WorkerSession>();
   const result = { runs: 0, records: 0, refusals: [] as string[] };
   for (;;) {
     const next = await nextRun(worker, refused);
     if (!next) return result;
     const [session, title] = [next.notice.session, quoted(next.notice.title)];
-    const shift = new Shift(worker, next.run, next.notice);
-    await shift.serve();
-    result.records += shift.records;
-    if (shift.refusal === undefined) {
+    const serving = new WorkerSession(worker, next.run, next.notice);
+    await serving.serve();
+    result.records += serving.records;
+    if (serving.refusal === undefined) {
       result.runs++;
-      onNotice?.(`The run ${title} has ended. This worker made ${counted(shift.records, 'record')} for it.`);
+      onNotice?.(`The run ${title} has ended. This worker made ${counted(serving.records, 'record')} for it.`);
     } else {
-      refused.set(session, shift);
-      result.refusals.push(shift.refusal);
-      onNotice?.(`Worker ${name} is refused by the run ${title}: ${shift.refusal}`);
+      refused.set(session, serving);
+      result.refusals.push(serving.refusal);
+      onNotice?.(`Worker ${name} is refused by the run ${title}: ${serving.refusal}`);
     }
   }
 }

@@ -4,7 +4,7 @@ import type { Redis } from 'ioredis';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { ending } from '../failures.js';
-import type { Link } from './link.js';
+import type { Connection } from './connection.js';
 import { beatMs, CALL, type Call, KEYS, type Notice, parsed, REPLY, Refusal, type Reply, TOKEN } from './protocol.js';
 
 const HEAD = z.object({ turn: z.int().positive(), body: z.unknown() });
@@ -23,12 +23,12 @@ function unpack(packed: Buffer | null | undefined): Message | undefined {
   return packed && head ? { ...head, bytes: packed.subarray(end + 1) } : undefined;
 }
 
-export class Caller {
+export class RpcClient {
   readonly #inTurn = pLimit(1);
   #turn = 0;
 
   constructor(
-    private readonly link: Link,
+    private readonly connection: Connection,
     private readonly listener: Redis,
     private readonly id: string,
     private readonly notice: Pick<Notice, 'session' | 'lockMs'>,
@@ -43,22 +43,22 @@ export class Caller {
   }
 
   async #exchange(call: Call, bytes: Uint8Array | undefined): Promise<Message> {
-    const { link, listener, id, signal } = this;
+    const { connection, listener, id, signal } = this;
     const { session, lockMs } = this.notice;
     const turn = ++this.#turn;
     const packed = pack(turn, call, bytes);
     for (;;) {
       signal.throwIfAborted();
-      await link.together(
+      await connection.transaction(
         [
           ['set', KEYS.call(id), packed, 'PX', lockMs],
-          ['rpush', KEYS.bell(session), id],
-          ['pexpire', KEYS.bell(session), lockMs],
+          ['rpush', KEYS.callers(session), id],
+          ['pexpire', KEYS.callers(session), lockMs],
         ],
         signal,
       );
       for (const until = performance.now() + Math.min(lockMs, PATIENCE_MS); performance.now() < until; ) {
-        const popped = await link.wait(listener.blpopBuffer(KEYS.reply(id), beatMs(lockMs) / 1000), signal);
+        const popped = await connection.wait(listener.blpopBuffer(KEYS.reply(id), beatMs(lockMs) / 1000), signal);
         const reply = unpack(popped?.[1]);
         if (reply?.turn === turn) return reply;
       }
@@ -67,25 +67,25 @@ export class Caller {
 }
 
 /** `call` is absent where what came was none. */
-export type Answer = (caller: string, call: Call | undefined, bytes: Buffer) => Promise<Reply>;
+export type Handler = (caller: string, call: Call | undefined, bytes: Buffer) => Promise<Reply>;
 
 /** The coordinator's side. */
-export class Desk {
+export class RpcServer {
   readonly #latest = new Map<string, { readonly turn: number; readonly packed: Buffer }>();
 
   constructor(
-    private readonly link: Link,
+    private readonly connection: Connection,
     private readonly notice: Pick<Notice, 'session' | 'lockMs'>,
     private readonly signal: AbortSignal | undefined,
   ) {}
 
   /** Answers the next call, if one comes within a beat. */
-  async answerOne(answer: Answer): Promise<void> {
-    const { link, signal } = this;
+  async answerOne(answer: Handler): Promise<void> {
+    const { connection, signal } = this;
     const { session, lockMs } = this.notice;
-    const rung = await link.wait(link.redis.blpop(KEYS.bell(session), beatMs(lockMs) / 1000), signal);
+    const rung = await connection.wait(connection.redis.blpop(KEYS.callers(session), beatMs(lockMs) / 1000), signal);
     const caller = TOKEN.safeParse(rung?.[1]).data;
-    const message = caller && unpack(await link.wait(link.redis.getdelBuffer(KEYS.call(caller)), signal));
+    const message = caller && unpack(await connection.wait(connection.redis.getdelBuffer(KEYS.call(caller)), signal));
     if (!caller || !message) return;
     let latest = this.#latest.get(caller);
     if (!latest || latest.turn < message.turn) {
@@ -94,7 +94,7 @@ export class Desk {
       this.#latest.set(caller, latest);
     }
     const key = KEYS.reply(caller);
-    await link.together(
+    await connection.transaction(
       [
         ['del', key],
         ['rpush', key, latest.packed],

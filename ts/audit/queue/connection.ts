@@ -1,12 +1,55 @@
 /** The connection to Redis. While that is away, commands wait for it to come back. */
 
 import { isIP } from 'node:net';
+import { unescape as percentDecode } from 'node:querystring';
 import { setTimeout } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import { codeOf, EnvironmentError, InputError, messageOf } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
+import { credentialsFrom } from '../../remote/credentials.js';
 import { ending } from '../failures.js';
-import { parseQueue, type QueueAddress } from './address.js';
+
+const DEFAULT_PORT = 6379;
+
+export interface QueueAddress {
+  /** The URL with no user or password. It is the only form that may be shown or stored. */
+  readonly name: string;
+  readonly host: string;
+  readonly port: number;
+  readonly db: number;
+  readonly tls: boolean;
+  /** A function, so that logging the address cannot show the password. */
+  login(): { readonly username?: string; readonly password?: string };
+  /** A server's or a client's words, without any secret that they echo. */
+  hide(text: string): string;
+}
+
+/** No message quotes the text: where a URL cannot be parsed, its password cannot be told from the rest. */
+export function parseQueue(given: unknown): QueueAddress {
+  const text = typeof given === 'string' ? given.trim() : '';
+  if (!/^rediss?:\/\//i.test(text)) {
+    throw new InputError('--queue: the URL must start with redis:// or rediss://, as in redis://127.0.0.1:6379.');
+  }
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  // A raw "/", "?" or "#" in a password ends the host early, and leaves the rest in one of these parts.
+  if (!url?.hostname || !/^\/?\d{0,9}$/.test(url.pathname) || url.search || url.hash) {
+    throw new InputError(
+      '--queue: this is not a valid URL. Write it as redis://USER:PASSWORD@HOST:PORT/DATABASE, with any password percent-encoded.',
+    );
+  }
+  const [user, password] = [percentDecode(url.username), percentDecode(url.password)];
+  const [port, db] = [Number(url.port || DEFAULT_PORT), Number(url.pathname.slice(1))];
+  return {
+    name: `${url.protocol}//${url.hostname}:${port}${db > 0 ? `/${db}` : ''}`,
+    host: url.hostname.replace(/^\[(.*)\]$/, '$1'),
+    port,
+    db,
+    tls: url.protocol === 'rediss:',
+    // As redis-cli reads it, a lone word before the "@" is the password.
+    login: () => (password ? { ...(user && { username: user }), password } : user ? { password: user } : {}),
+    hide: credentialsFrom([], undefined, [password || user]).hideInFault,
+  };
+}
 
 const LONGEST_RETRY_MS = 1000;
 const PARTING_MS = 2000;
@@ -43,7 +86,7 @@ export function pause(ms: number, signal: AbortSignal | undefined): Promise<void
   return setTimeout(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
-export class Link implements Disposable {
+export class Connection implements Disposable {
   readonly #clients: Redis[];
 
   private constructor(
@@ -55,7 +98,7 @@ export class Link implements Disposable {
   }
 
   /** Fails if Redis is not there now, since a wrong address is likelier than a restart. */
-  static async open(url: string, { signal, onNotice }: TaskOptions): Promise<Link> {
+  static async open(url: string, { signal, onNotice }: TaskOptions): Promise<Connection> {
     const address = parseQueue(url);
     const [bullmq, { Redis }] = await loadClients();
     const { host, port, db, tls } = address;
@@ -69,9 +112,9 @@ export class Link implements Disposable {
       retryStrategy: (tries) => (opened ? Math.min(100 * tries, LONGEST_RETRY_MS) : null),
     });
     redis.on('error', (error) => (fault ??= error));
-    const link = new Link(bullmq, redis, address);
+    const connection = new Connection(bullmq, redis, address);
     try {
-      await link.wait(
+      await connection.wait(
         redis.connect().then(
           // A database that does not exist is only an event.
           () => fault && Promise.reject(fault),
@@ -80,7 +123,7 @@ export class Link implements Disposable {
         signal,
       );
     } catch (error) {
-      link[Symbol.dispose]();
+      connection[Symbol.dispose]();
       throw error;
     }
     opened = true;
@@ -92,7 +135,7 @@ export class Link implements Disposable {
       if (lost) onNotice?.(`${address.name} is back.`);
       lost = false;
     });
-    return link;
+    return connection;
   }
 
   get name(): string {
@@ -119,7 +162,7 @@ export class Link implements Disposable {
   }
 
   /** Runs commands as one transaction. */
-  async together(commands: (string | number | Buffer)[][], signal: AbortSignal | undefined): Promise<void> {
+  async transaction(commands: (string | number | Buffer)[][], signal: AbortSignal | undefined): Promise<void> {
     const done = this.redis.multi(commands).exec();
     await this.wait(
       done.then((results) => {
@@ -130,7 +173,7 @@ export class Link implements Disposable {
   }
 
   /** For tidying up, which must neither fail nor wait long for a server that is away. */
-  async parting(commands: readonly Promise<unknown>[]): Promise<void> {
+  async tidy(commands: readonly Promise<unknown>[]): Promise<void> {
     const done = new AbortController();
     const patience = this.redis.status === 'ready' ? PARTING_MS : 0;
     await Promise.race([Promise.allSettled(commands), pause(patience, done.signal).catch(() => {})]);

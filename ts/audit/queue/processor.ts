@@ -1,9 +1,10 @@
-/** A worker's batch: claims its jobs, runs them as a local audit would, and sends each record as it is made. */
+/** A worker's batches: it takes jobs, runs them as a local audit would, and reports each record as it is made. */
 
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Job, Worker } from 'bullmq';
 import pLimit from 'p-limit';
 import { allOf } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
@@ -14,11 +15,76 @@ import { FLOORS, measureFloor } from '../floors.js';
 import { planJobs } from '../plan.js';
 import { type AuditRecord, CLEAN, imagePath, keyOf, type Trial } from '../records.js';
 import { type Run, runOf } from '../run.js';
-import type { Caller } from './calls.js';
-import type { Borrower } from './lending.js';
-import { type Fault, type Lease, PIECE_BYTES, type Ticket } from './protocol.js';
-import { isOfRow, picturesOf } from './rows.js';
+import type { Connection } from './connection.js';
+import type { FileClient } from './files.js';
+import { type Fault, type Lease, PIECE_BYTES, PREFIX, type Ticket } from './protocol.js';
+import { imagesOf, isOfRow } from './results.js';
+import type { RpcClient } from './rpc.js';
 import type { WorkerContext, WorkerSpec } from './worker-context.js';
+
+/** A job that has outlived so many workers may be what ends them, and is run alone. */
+const SUSPECT_STALLS = 2;
+
+export class Consumer {
+  readonly #worker: Worker;
+  readonly #token = randomUUID();
+  #held: Job[] = [];
+
+  constructor(
+    private readonly connection: Connection,
+    run: string,
+    private readonly lockMs: number,
+    private readonly signal: AbortSignal,
+  ) {
+    this.#worker = new connection.bullmq.Worker(run, null, {
+      connection: connection.redis,
+      prefix: PREFIX,
+      lockDuration: lockMs,
+      stalledInterval: Math.ceil(lockMs / 4),
+      // It is the coordinator that counts a query as failed.
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+    }).on('error', () => {});
+  }
+
+  /** From now on, the jobs of a worker that has died go back to the queue. */
+  watchForStalls(): Promise<void> {
+    return this.connection.wait(this.#worker.startStalledCheckTimer(), this.signal);
+  }
+
+  async take(most: number): Promise<readonly Job[]> {
+    while (this.#held.length < most) {
+      const job = await this.connection.wait(this.#worker.getNextJob(this.#token, { block: false }), this.signal);
+      if (!job) break;
+      const suspect = job.stalledCounter >= SUSPECT_STALLS;
+      if (suspect && this.#held.length > 0) await this.#try(job.moveToWait(this.#token));
+      else this.#held.push(job);
+      if (suspect) break;
+    }
+    return [...this.#held];
+  }
+
+  async extendLocks(): Promise<void> {
+    await Promise.all(this.#held.map((job) => this.#try(job.extendLock(this.#token, this.lockMs))));
+  }
+
+  async complete(): Promise<void> {
+    await Promise.all(this.#held.splice(0).map((job) => this.#try(job.moveToCompleted(null, this.#token, false))));
+  }
+
+  /** The lock may have lapsed, or Redis lost the job. Either way the coordinator knows what is left. */
+  #try(command: Promise<unknown>): Promise<unknown> {
+    return this.connection.wait(
+      command.catch(() => {}),
+      this.signal,
+    );
+  }
+
+  /** Hands back the jobs that are unfinished. */
+  async close(): Promise<void> {
+    await this.connection.tidy(this.#held.splice(0).map((job) => job.moveToWait(this.#token)));
+    await this.connection.tidy([this.#worker.close(true)]);
+  }
+}
 
 interface Claimed {
   readonly lease: Lease;
@@ -29,7 +95,7 @@ interface Claimed {
   readonly sent: Set<string>;
 }
 
-export class Hand {
+export class Processor {
   /** An image's pieces must arrive in a row. */
   readonly #inTurn = pLimit(1);
   #batch: number | undefined;
@@ -38,8 +104,8 @@ export class Hand {
 
   constructor(
     private readonly place: WorkerContext,
-    private readonly caller: Caller,
-    private readonly borrower: Borrower,
+    private readonly caller: RpcClient,
+    private readonly remote: FileClient,
     private readonly options: WorkerSpec,
     private readonly resources: Resources,
   ) {}
@@ -57,13 +123,13 @@ export class Hand {
     }
     if (claimed.length === 0) return;
     const run = runOf(this.place, {
-      folder: this.borrower.run,
+      folder: this.remote.run,
       records: claimed.flatMap(({ records }) => records),
       keep: (record) => this.#inTurn(() => this.#send(claimed, record)),
     });
     const outcomes = {
       passed: async (items: readonly Claimed[]) => void (await allOf(items.map(({ lease }) => this.#finish(lease)))),
-      failed: ({ lease }: Claimed, error: unknown) => this.#finish(lease, this.borrower.faultOf(error)),
+      failed: ({ lease }: Claimed, error: unknown) => this.#finish(lease, this.remote.faultOf(error)),
     };
     try {
       await isolate(claimed, (items) => this.#carryOut(run, items), outcomes, this.options);
@@ -71,15 +137,15 @@ export class Hand {
       this.options.signal?.throwIfAborted();
       // Only an image of the run that is missing or altered gets here. A full disk is this machine's own affair.
       if (!(error instanceof InputError)) throw error;
-      await allOf(claimed.map(({ lease }) => this.#finish(lease, this.borrower.faultOf(error, true))));
+      await allOf(claimed.map(({ lease }) => this.#finish(lease, this.remote.faultOf(error, true))));
     }
-    await this.borrower.endBatch();
+    await this.remote.endBatch();
   }
 
   /** Fails the job's query without trying it. */
   async giveUp(job: string, reason: string): Promise<void> {
     const { lease } = await this.#lease(job);
-    await this.#finish(lease, this.borrower.faultOf(new EnvironmentError(reason)));
+    await this.#finish(lease, this.remote.faultOf(new EnvironmentError(reason)));
   }
 
   /** There is no ticket if the job is done. */
@@ -90,16 +156,16 @@ export class Hand {
   }
 
   async #claim(job: string): Promise<Claimed | undefined> {
-    const { borrower } = this;
+    const { remote } = this;
     const { lease, ticket } = await this.#lease(job);
     if (!ticket) return undefined;
     const { id } = ticket.query;
     for (const { record, picture } of ticket.logged) {
-      if (picture !== undefined) await borrower.copy(picture, join(borrower.run, imagePath(id, record)));
+      if (picture !== undefined) await remote.copy(picture, join(remote.run, imagePath(id, record)));
     }
     return {
       lease,
-      query: { ...ticket.query, image: await borrower.borrow(ticket.image, 'batch'), place: id },
+      query: { ...ticket.query, image: await remote.borrow(ticket.image, 'batch'), place: id },
       floors: FLOORS.filter(({ attack }) => ticket.floors.includes(attack)),
       records: ticket.logged.map(({ record }) => record),
       sent: new Set(),
@@ -128,8 +194,8 @@ export class Hand {
     const item = claimed.find(({ query }) => query.id === id);
     const row = [CLEAN, ...this.place.trials, ...FLOORS].find((each) => isOfRow(record, each));
     if (!item || !row) throw new Error(`No job asked for this record of "${id}".`);
-    for (const [picture, path] of picturesOf(id, row).entries()) {
-      const file = join(this.borrower.run, path);
+    for (const [picture, path] of imagesOf(id, row).entries()) {
+      const file = join(this.remote.run, path);
       if (item.sent.has(path) || !existsSync(file)) continue;
       const bytes = await readFile(file);
       const call = { ask: 'picture', ...item.lease, row: keyOf(id, row), picture, size: bytes.length } as const;

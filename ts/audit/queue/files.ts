@@ -4,15 +4,15 @@ import { open, rm } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import { EnvironmentError, InputError, messageOf } from '../../base/errors.js';
 import { writeWhole } from '../../store/write.js';
-import type { Caller } from './calls.js';
 import { type Fault, PIECE_BYTES, type Reply } from './protocol.js';
+import type { RpcClient } from './rpc.js';
 
 /** The number of the run's spec, which no file has. */
 export const SPEC_FILE = 0;
 
 const KINDS = { input: InputError, environment: EnvironmentError, other: Error };
 
-export class Lender {
+export class FileServer {
   readonly #paths: string[] = [''];
   readonly #handles = new Map<string, number>();
   spec: Buffer = Buffer.alloc(0);
@@ -56,13 +56,13 @@ export class Lender {
 }
 
 /** A worker's copies, in a temporary folder. */
-export class Borrower {
+export class FileClient {
   readonly #copies = { kept: new Map<number, Promise<void>>(), batch: new Map<number, Promise<void>>() };
   /** Stands for the run's folder during one batch. */
   readonly run: string;
 
   constructor(
-    private readonly caller: Caller,
+    private readonly caller: RpcClient,
     readonly folder: string,
   ) {
     this.run = join(folder, 'batch', 'run');
@@ -115,7 +115,7 @@ export class Borrower {
     await rm(join(this.folder, 'batch'), { recursive: true, force: true });
   }
 
-  /** With marks in place of the copies' paths, which `Lender.restore` fills in. */
+  /** With marks in place of the copies' paths, which `FileServer.restore` fills in. */
   faultOf(error: unknown, ending = false): Fault {
     const message = messageOf(error)
       .replaceAll(this.run, '{run}')

@@ -3,14 +3,14 @@
 import { sum } from '../../base/arrays.js';
 import type { TaskOptions } from '../../base/task.js';
 import { instructionSets } from '../../native/machine.js';
-import type { Lender } from './lending.js';
-import { PRESENCE, type Presence, parsed } from './protocol.js';
+import type { FileServer } from './files.js';
+import { HEARTBEAT, type Heartbeat, parsed } from './protocol.js';
 
 /** A worker that is waiting finds a run within this time. */
 const FINDING_MS = 3000;
 
-export class Roster {
-  readonly #known = new Map<string, Presence & { readonly heard: number }>();
+export class WorkerPool {
+  readonly #known = new Map<string, Heartbeat & { readonly heard: number }>();
   /** With the reason, until it has been told. */
   readonly #refused = new Map<string, string | undefined>();
   #lastServed = performance.now();
@@ -19,7 +19,7 @@ export class Roster {
   constructor(
     private readonly queue: string,
     private readonly lockMs: number,
-    private readonly lender: Lender,
+    private readonly files: FileServer,
     private readonly task: TaskOptions,
   ) {}
 
@@ -42,7 +42,7 @@ export class Roster {
   refuse(id: string, reason: string): void {
     const untold = this.#refused.has(id) ? this.#refused.get(id) : reason;
     const name = this.#known.get(id)?.name;
-    if (untold && name !== undefined) this.task.onNotice?.(`Worker ${name} is refused: ${this.lender.restore(untold)}`);
+    if (untold && name !== undefined) this.task.onNotice?.(`Worker ${name} is refused: ${this.files.restore(untold)}`);
     this.#refused.set(id, name === undefined ? untold : undefined);
   }
 
@@ -50,11 +50,11 @@ export class Roster {
   update(posted: Readonly<Record<string, string>>): string[] {
     const now = performance.now();
     for (const [id, text] of Object.entries(posted)) {
-      const [presence, before] = [parsed(PRESENCE, text), this.#known.get(id)];
-      if (!presence || presence.beat === before?.beat) continue;
-      this.#known.set(id, { ...presence, heard: now });
-      if (presence.refusal !== undefined || this.#refused.has(id)) this.refuse(id, presence.refusal ?? '');
-      else if (presence.batch > 0 && !before?.batch) this.#welcome(presence);
+      const [heartbeat, before] = [parsed(HEARTBEAT, text), this.#known.get(id)];
+      if (!heartbeat || heartbeat.beat === before?.beat) continue;
+      this.#known.set(id, { ...heartbeat, heard: now });
+      if (heartbeat.refusal !== undefined || this.#refused.has(id)) this.refuse(id, heartbeat.refusal ?? '');
+      else if (heartbeat.batch > 0 && !before?.batch) this.#welcome(heartbeat);
     }
     const silent = [...this.#known].filter(([, { heard }]) => now - heard > this.lockMs);
     for (const [id, { name }] of silent) {
@@ -65,7 +65,7 @@ export class Roster {
     return silent.map(([id]) => id);
   }
 
-  #welcome({ name, instructionSet }: Presence): void {
+  #welcome({ name, instructionSet }: Heartbeat): void {
     const { active } = instructionSets();
     const other = ` It runs on ${instructionSet}, and this machine on ${active}, so its images will differ from a local run's in their bytes, though not in their statistics.`;
     this.task.onNotice?.(`Worker ${name} has joined.${instructionSet === active ? '' : other}`);
