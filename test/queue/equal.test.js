@@ -83,8 +83,8 @@ slowTest(
     const redis = await startRedis(t);
     const indexWith = async (images) =>
       indexOf(PASSAGES.slice(0, 12).map((entry, place) => ({ ...entry, image: images[place], kind: `k${place % 5}` })));
-    const [pictures, gone] = [await thumbnails(4, 10), await thumbnails(4, 10)];
-    const some = { index: await indexWith(pictures), queries: unlabelled.slice(0, 1) };
+    const [present, gone] = [await thumbnails(4, 10), await thumbnails(4, 10)];
+    const some = { index: await indexWith(present), queries: unlabelled.slice(0, 1) };
     const index = await indexWith(gone);
     rmSync(dirname(gone[0]), { recursive: true });
     const options = {
@@ -106,7 +106,7 @@ slowTest(
   },
 );
 
-test("one worker serves run after run, and scores an earlier sitting's images behind a new defence", async (t) => {
+test("one worker serves run after run, and scores a resumed run's images behind a new defence", async (t) => {
   const redis = await startRedis(t);
   const heard = await redis.overhear();
   const endpoint = await serveEndpoint(t, ({ text }) => `${text.length} letters`);
@@ -129,11 +129,11 @@ test("one worker serves run after run, and scores an earlier sitting's images be
   for (const secret of [PASSWORD, encodeURIComponent(PASSWORD), 'endpoint-secret'])
     t.false(everything.includes(secret));
 
-  const picture = join(out, resumed.records.find(({ attack }) => attack === 'direct').image);
-  rmSync(picture);
+  const image = join(out, resumed.records.find(({ attack }) => attack === 'direct').image);
+  rmSync(image);
   await t.throwsAsync(runAudit(world, { ...first, ...second, defense: 'smooth', queue: redis.url, out }), {
     name: 'InputError',
-    message: new RegExp(`^${picture}: this image of the run is missing`),
+    message: new RegExp(`^${image}: this image of the run is missing`),
   });
 });
 

@@ -26,6 +26,7 @@ async function heldAudit(t, { url }, options) {
   const done = runAudit(world, { ...ATTACKS, queue: url, lockTime: 1, out, ...task, ...options });
   t.teardown(() => stopping.abort());
   await Promise.race([gate.reached(), done]);
+  await until(() => rowsOf(out, 'q2').length >= 2);
   t.is(rowsOf(out, 'q2').length, 2);
   return { out, notices, done };
 }
@@ -93,6 +94,7 @@ test('the coordinator is killed and resumed', async (t) => {
   ];
   const first = startCommand(t, ['audit', ...flags, '--queue', redis.url, '--lock-time', '86400']);
   await Promise.race([gate.reached(), first.code]);
+  await until(() => rowsOf(out, 'q2').length >= 2);
   first.child.kill('SIGKILL');
   t.is(await first.code, 'SIGKILL');
   gate.release();

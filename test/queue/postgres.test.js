@@ -12,19 +12,19 @@ const test = testWith(hasRedis && hasPostgres, 'Redis or PostgreSQL (see .ci/ser
 process.env.XDG_CACHE_HOME = scratch();
 
 test("workers search a PostgreSQL table, and one that lacks the table's images is refused", async (t) => {
-  const [redis, db, pictures] = [await startRedis(t), await startCluster(), await thumbnails(6)];
+  const [redis, db, images] = [await startRedis(t), await startCluster(), await thumbnails(6)];
   t.teardown(db.stop);
   const entries = PASSAGES.slice(0, 12).map((entry, row) => ({
     ...entry,
-    image: pictures[row + 2],
+    image: images[row + 2],
     kind: `k${row % 5}`,
   }));
   await buildIndex({ corpus: writeLines(entries), out: db.url(), retriever: SIGLIP, table: 'shop' });
-  const imageRoot = dirname(pictures[0]);
+  const imageRoot = dirname(images[0]);
   await db.sql('UPDATE shop SET image = replace(image, $1, $2)', [`${imageRoot}/`, '']);
   const heard = await redis.overhear();
 
-  const queries = pictures.slice(0, 2).map((image, number) => ({ id: `q${number}`, image, question: 'What?' }));
+  const queries = images.slice(0, 2).map((image, number) => ({ id: `q${number}`, image, question: 'What?' }));
   const world = { index: db.url(), queries };
   const options = { table: 'shop', imageRoot, attack: ['hv', 'direct'], steps: 1, groupBy: 'kind' };
   const own = { queue: redis.url, index: db.url(), table: 'shop' };

@@ -64,11 +64,11 @@ const untimed = (value) => JSON.stringify(value, (key, each) => (/^(s|defenseS)e
 function substanceOf(out) {
   const files = filesIn(out);
   const logs = files.filter((name) => /^(records|controls)\.jsonl$/.test(name));
-  const pictures = files.filter((name) => name.startsWith('images'));
+  const images = files.filter((name) => name.startsWith('images'));
   const { rows, floors, errors, smallestEpsilons } = JSON.parse(readFileSync(join(out, 'results.json'), 'utf8'));
   return {
     logs: logs.map((name) => readLines(join(out, name)).map(untimed).sort()),
-    pictures: pictures.map((name) => `${name} ${sha256(readFileSync(join(out, name)))}`),
+    images: images.map((name) => `${name} ${sha256(readFileSync(join(out, name)))}`),
     results: untimed({ rows, floors, errors, smallestEpsilons }),
     manifest: JSON.parse(readFileSync(join(out, 'manifest.json'), 'utf8')),
   };

@@ -161,6 +161,14 @@ export class Connection implements Disposable {
     });
   }
 
+  /** For a command on a job whose lock may have lapsed, or which Redis may have lost. Nothing, if it fails. */
+  ifPossible<T>(command: Promise<T>, signal: AbortSignal | undefined): Promise<T | undefined> {
+    return this.wait(
+      command.catch(() => undefined),
+      signal,
+    );
+  }
+
   /** Runs commands as one transaction. */
   async transaction(commands: (string | number | Buffer)[][], signal: AbortSignal | undefined): Promise<void> {
     const done = this.redis.multi(commands).exec();

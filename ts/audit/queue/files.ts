@@ -1,10 +1,11 @@
 /** The coordinator's files, as workers get them: by number, and only those that it has offered. */
 
-import { open, rm } from 'node:fs/promises';
+import { open, readFile, rm } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import { EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { sha256 } from '../../store/checksum.js';
 import { writeWhole } from '../../store/write.js';
-import { type Fault, PIECE_BYTES, type Reply } from './protocol.js';
+import { type Fault, PIECE_BYTES, type Reply, type Upload } from './protocol.js';
 import type { RpcClient } from './rpc.js';
 
 /** The number of the run's spec, which no file has. */
@@ -15,9 +16,15 @@ const KINDS = { input: InputError, environment: EnvironmentError, other: Error }
 export class FileServer {
   readonly #paths: string[] = [''];
   readonly #handles = new Map<string, number>();
-  spec: Buffer = Buffer.alloc(0);
+  #spec = Buffer.alloc(0);
+  /** Of the spec. */
+  digest = '';
 
   constructor(private readonly out: string) {}
+
+  offerSpec(text: string): void {
+    [this.#spec, this.digest] = [Buffer.from(text), sha256(text)];
+  }
 
   offer(path: string): number {
     const handle = this.#handles.get(path) ?? this.#paths.push(path) - 1;
@@ -27,7 +34,7 @@ export class FileServer {
 
   /** A file that cannot be read is left for the worker to miss, as this process would have. */
   async piece(handle: number, offset: number): Promise<Reply> {
-    const { spec } = this;
+    const spec = this.#spec;
     if (handle === SPEC_FILE) return { size: spec.length, bytes: spec.subarray(offset, offset + PIECE_BYTES) };
     const file = await open(this.#paths[handle] ?? '').catch(() => undefined);
     if (!file) return {};
@@ -57,12 +64,12 @@ export class FileServer {
 
 /** A worker's copies, in a temporary folder. */
 export class FileClient {
-  readonly #copies = { kept: new Map<number, Promise<void>>(), batch: new Map<number, Promise<void>>() };
+  readonly #copies = { run: new Map<number, Promise<void>>(), batch: new Map<number, Promise<void>>() };
   /** Stands for the run's folder during one batch. */
   readonly run: string;
 
   constructor(
-    private readonly caller: RpcClient,
+    private readonly rpc: RpcClient,
     readonly folder: string,
   ) {
     this.run = join(folder, 'batch', 'run');
@@ -73,12 +80,12 @@ export class FileClient {
       yield reply.bytes;
       offset += reply.bytes.length;
       if (offset >= (reply.size ?? 0)) return;
-      reply = await this.caller.call({ ask: 'file', file, offset });
+      reply = await this.rpc.call({ ask: 'file', file, offset });
     }
   }
 
   async text(file: number): Promise<string> {
-    const first = await this.caller.call({ ask: 'file', file, offset: 0 });
+    const first = await this.rpc.call({ ask: 'file', file, offset: 0 });
     const pieces: Buffer[] = [];
     for await (const piece of this.#pieces(file, first)) pieces.push(piece);
     return Buffer.concat(pieces).toString();
@@ -86,28 +93,37 @@ export class FileClient {
 
   /** Writes nothing if the coordinator cannot read the file. */
   async copy(file: number, path: string): Promise<void> {
-    const first = await this.caller.call({ ask: 'file', file, offset: 0 });
+    const first = await this.rpc.call({ ask: 'file', file, offset: 0 });
     if (first.size !== undefined) await writeWhole(path, this.#pieces(file, first));
   }
 
-  pathOf(file: number, shelf: 'kept' | 'batch' = 'kept'): string {
-    return join(this.folder, shelf, String(file));
+  pathOf(file: number, lifetime: 'run' | 'batch' = 'run'): string {
+    return join(this.folder, lifetime, String(file));
   }
 
-  /** The path of a copy that is `kept` for the whole run, or for this `batch`. */
-  async borrow(file: number, shelf: 'kept' | 'batch' = 'kept'): Promise<string> {
-    const path = this.pathOf(file, shelf);
-    const copied = this.#copies[shelf].get(file) ?? this.copy(file, path);
-    this.#copies[shelf].set(file, copied);
+  /** The path of a copy that is kept for the whole `run`, or for this `batch`. */
+  async fetch(file: number, lifetime: 'run' | 'batch' = 'run'): Promise<string> {
+    const path = this.pathOf(file, lifetime);
+    const copied = this.#copies[lifetime].get(file) ?? this.copy(file, path);
+    this.#copies[lifetime].set(file, copied);
     await copied;
     return path;
   }
 
   /** An index holds only the path of an entry's image, and that is a path on the coordinator's machine. */
   async entryImage(id: string): Promise<string> {
-    const { file } = await this.caller.call({ ask: 'entry', id });
+    const { file } = await this.rpc.call({ ask: 'entry', id });
     if (file === undefined) throw new Error(`The entry "${id}" has no image.`);
-    return this.borrow(file);
+    return this.fetch(file);
+  }
+
+  async upload(path: string, call: Omit<Upload, 'ask' | 'offset' | 'size'>): Promise<void> {
+    const bytes = await readFile(path);
+    for (let offset = 0; offset < bytes.length; offset += PIECE_BYTES) {
+      const piece = bytes.subarray(offset, offset + PIECE_BYTES);
+      const { stale } = await this.rpc.call({ ask: 'upload', ...call, offset, size: bytes.length }, piece);
+      if (stale) return;
+    }
   }
 
   async endBatch(): Promise<void> {
@@ -120,7 +136,7 @@ export class FileClient {
     const message = messageOf(error)
       .replaceAll(this.run, '{run}')
       .replaceAll(`${this.folder}${sep}`, '{copy}')
-      .replace(/\{copy\}(?:(?:kept|batch).(\d+))?/g, (_, handle?: string) => (handle ? `{file ${handle}}` : ''));
+      .replace(/\{copy\}(?:(?:run|batch).(\d+))?/g, (_, handle?: string) => (handle ? `{file ${handle}}` : ''));
     const kind = error instanceof InputError ? 'input' : error instanceof EnvironmentError ? 'environment' : 'other';
     return { message, kind, ending };
   }

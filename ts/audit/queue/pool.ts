@@ -1,6 +1,5 @@
-/** Who works for a run, as the coordinator hears of it. */
+/** The workers that serve a run, as the coordinator knows them from their heartbeats. */
 
-import { sum } from '../../base/arrays.js';
 import type { TaskOptions } from '../../base/task.js';
 import { instructionSets } from '../../native/machine.js';
 import type { FileServer } from './files.js';
@@ -11,8 +10,9 @@ const FINDING_MS = 3000;
 
 export class WorkerPool {
   readonly #known = new Map<string, Heartbeat & { readonly heard: number }>();
-  /** With the reason, until it has been told. */
-  readonly #refused = new Map<string, string | undefined>();
+  /** The first reason for each. */
+  readonly #refused = new Map<string, string>();
+  readonly #told = new Set<string>();
   #lastServed = performance.now();
   #saidNone = false;
 
@@ -28,8 +28,8 @@ export class WorkerPool {
     return [...this.#known].filter(([id]) => !this.#refused.has(id)).map(([, { batch }]) => batch);
   }
 
-  get capacity(): number {
-    return sum(this.batches);
+  refusalOf(id: string): string | undefined {
+    return this.#refused.get(id);
   }
 
   /** After a gap in which nothing could be heard, silence proves nothing. */
@@ -38,12 +38,14 @@ export class WorkerPool {
     for (const [id, worker] of this.#known) this.#known.set(id, { ...worker, heard });
   }
 
-  /** It is told once the worker's name is known. */
+  /** The user is told once, when the worker's name is known. */
   refuse(id: string, reason: string): void {
-    const untold = this.#refused.has(id) ? this.#refused.get(id) : reason;
+    const first = this.#refused.get(id) ?? reason;
+    this.#refused.set(id, first);
     const name = this.#known.get(id)?.name;
-    if (untold && name !== undefined) this.task.onNotice?.(`Worker ${name} is refused: ${this.files.restore(untold)}`);
-    this.#refused.set(id, name === undefined ? untold : undefined);
+    if (name === undefined || this.#told.has(id)) return;
+    this.#told.add(id);
+    this.task.onNotice?.(`Worker ${name} is refused: ${this.files.restore(first)}`);
   }
 
   /** Takes in what the workers have posted, and gives those that have fallen silent. */

@@ -1,6 +1,6 @@
 /**
- * What lies in Redis. A BullMQ job only says that a query has work left. The worker that takes it calls the coordinator
- * for the rest, so whatever Redis loses or repeats, the run's log alone decides what is done.
+ * What lies in Redis. A BullMQ job's data is a ticket, and its progress and its return value are a report. Files do not
+ * fit in a job, and cross in pieces by RPC. Whatever Redis loses or repeats, the run's log alone decides what is done.
  */
 
 import { z } from 'zod';
@@ -8,6 +8,7 @@ import { RECORD } from '../records.js';
 
 export const PREFIX = 'ragproof';
 
+/** Workers of other releases use these to be refused, so their spelling must stay. */
 export const KEYS = {
   runs: `${PREFIX}:runs`,
   notice: (run: string): string => `${PREFIX}:notice:${run}`,
@@ -42,7 +43,7 @@ export function parsed<T>(schema: z.ZodType<T>, text: string | null | undefined)
 /** A coordinator's sign of life. Other releases read this and `HEARTBEAT` to be refused, so both may only gain optional fields. */
 export const NOTICE = z.object({
   version: z.string(),
-  /** One session of the coordinator. */
+  /** New each time that the run is started or resumed. */
   session: TOKEN,
   /** The name of the run's folder. */
   title: z.string(),
@@ -72,23 +73,8 @@ const FAULT = z.object({
 });
 export type Fault = z.infer<typeof FAULT>;
 
-/** The latest claim of a job holds it, and calls under an earlier one change nothing. */
-const LEASE = z.object({ job: z.string(), lease: TOKEN });
-export type Lease = z.infer<typeof LEASE>;
-
-export const CALL = z.discriminatedUnion('ask', [
-  z.object({ ask: z.literal('file'), file: HANDLE, offset: COUNT }),
-  z.object({ ask: z.literal('entry'), id: z.string() }),
-  LEASE.extend({ ask: z.literal('claim'), fit: z.string() }),
-  /** `row` is a record's key, and `picture` a place among those that it may have. No path travels. */
-  LEASE.extend({ ask: z.literal('picture'), row: z.string(), picture: COUNT, offset: COUNT, size: COUNT }),
-  LEASE.extend({ ask: z.literal('record'), record: z.unknown() }),
-  LEASE.extend({ ask: z.literal('finish'), fault: FAULT.optional() }),
-]);
-export type Call = z.infer<typeof CALL>;
-
-/** What is left of one query's work. */
-const TICKET = z.object({
+/** A job's data: what is left of one query's work. The coordinator renews it whenever it logs a record. */
+export const TICKET = z.object({
   query: z.object({
     id: z.string(),
     question: z.string(),
@@ -97,19 +83,59 @@ const TICKET = z.object({
     target: z.string().optional(),
   }),
   image: HANDLE,
-  /** With its image, where the work needs that. */
-  logged: z.array(z.object({ record: RECORD, picture: HANDLE.optional() })),
+  /** Each with its image, where the work needs that. */
+  logged: z.array(z.object({ record: RECORD, image: HANDLE.optional() })),
   /** By name. A job with none is for the attacks. */
   floors: z.array(z.string()),
+  /** How many records are still to be made. */
+  left: COUNT,
 });
 export type Ticket = z.infer<typeof TICKET>;
+
+/** One worker's try at one job. */
+const ATTEMPT = z.object({
+  /** That of BullMQ's lock. */
+  token: z.string(),
+  /** As in the ticket that the worker took. */
+  left: COUNT,
+  /** The digest of the spec that the worker opened. */
+  digest: z.string(),
+});
+export type Attempt = z.infer<typeof ATTEMPT>;
+
+/** A job's progress, and its return value. Each holds all the attempt's records so far, so a lost one loses nothing. */
+export const REPORT = z.object({
+  worker: TOKEN,
+  attempt: ATTEMPT,
+  records: z.array(z.unknown()),
+  fault: FAULT.optional(),
+});
+export type Report = z.infer<typeof REPORT>;
+
+/** A piece of an image. `row` is a record's key, and `image` a place among those that it may have. No path travels. */
+const UPLOAD = z.object({
+  ask: z.literal('upload'),
+  job: z.string(),
+  attempt: ATTEMPT,
+  row: z.string(),
+  image: COUNT,
+  offset: COUNT,
+  size: COUNT,
+});
+export type Upload = z.infer<typeof UPLOAD>;
+
+export const CALL = z.discriminatedUnion('ask', [
+  z.object({ ask: z.literal('file'), file: HANDLE, offset: COUNT }),
+  z.object({ ask: z.literal('entry'), id: z.string() }),
+  UPLOAD,
+]);
+export type Call = z.infer<typeof CALL>;
 
 export const REPLY = z.object({
   /** Of the whole file. Absent: it cannot be read. */
   size: COUNT.optional(),
   file: HANDLE.optional(),
-  ticket: TICKET.optional(),
-  /** The job is done, or another worker has claimed it since. */
+  /** The job is done, or has passed to another worker. */
   stale: z.boolean().optional(),
   refusal: z.string().optional(),
 });

@@ -6,7 +6,6 @@ import { limits } from '../../base/limits.js';
 import type { Query } from '../../data/queries.js';
 import { sniffFormat } from '../../image/format.js';
 import { writeWhole } from '../../store/write.js';
-import type { FailedQueries } from '../failures.js';
 import { FLOORS, floorImage, REPEAT } from '../floors.js';
 import { crafts } from '../plan.js';
 import {
@@ -22,10 +21,10 @@ import {
 import type { Run } from '../run.js';
 import { probeOf } from '../smallest.js';
 import type { FileServer } from './files.js';
-import { type Call, type Fault, type Lease, Refusal, type Reply, type Ticket } from './protocol.js';
+import { type Attempt, Refusal, type Ticket, type Upload } from './protocol.js';
 
 /** The clean image, a trial or a floor. */
-export type JobTrial = Trial & { readonly findsSmallest?: boolean };
+type JobTrial = Trial & { readonly findsSmallest?: boolean };
 
 const STRICT_RECORD = RECORD.strict();
 
@@ -66,24 +65,6 @@ function flawOf(record: AuditRecord, row: JobTrial, k: number, sent: ReadonlySet
   return sound ? undefined : 'has lists of the wrong length';
 }
 
-/** One query's work. */
-export interface QueryJob {
-  readonly query: Query;
-  /** Each is taken out when its record is logged. */
-  readonly rows: JobTrial[];
-  log(record: AuditRecord): Promise<void>;
-}
-
-interface Holding {
-  readonly lease: string;
-  readonly sent: Set<string>;
-  /** Of the image that is on its way. */
-  pieces: Buffer[];
-}
-
-type Out = QueryJob & { holding?: Holding };
-type Held = QueryJob & { readonly holding: Holding };
-
 /** A PNG of noise is a little larger than its levels. */
 const MOST_BYTES_A_PIXEL = 4;
 
@@ -93,93 +74,92 @@ function opens(row: JobTrial, trial: Trial): boolean {
   return !crafts(row) && row.attack !== CLEAN.attack && keyOf('', { ...row, defense: undefined }) === keyOf('', trial);
 }
 
-export class OpenJobs {
-  /** By the job's id in the queue. */
-  readonly out = new Map<string, Out>();
-  /** Of the records that have been logged, or given up with their query. */
-  settled = 0;
+/** What has come from the one attempt that may add to a job. */
+export interface Received {
+  readonly token: string;
+  readonly images: Set<string>;
+  /** Of the image that is on its way. */
+  readonly pieces: Buffer[];
+  records: number;
+}
+
+/** One query's work, as the coordinator keeps it. */
+export class QueryJob {
+  #received: Received | undefined;
 
   constructor(
     private readonly run: Run,
-    private readonly trials: readonly Trial[],
-    private readonly files: FileServer,
-    private readonly failures: FailedQueries,
+    readonly query: Query,
+    /** Each is taken out when its record is logged. */
+    readonly rows: JobTrial[],
+    private readonly log: (record: AuditRecord) => Promise<void>,
   ) {}
 
-  /** The ticket is made from the log as it is now, so a job that is taken up again does only what is left. */
-  claim({ job, lease }: Lease): Reply {
-    const task = this.out.get(job);
-    if (!task) return { stale: true };
-    if (task.rows.length === 0) {
-      this.out.delete(job);
-      return { stale: true };
-    }
-    task.holding = { lease, sent: new Set(), pieces: [] };
-    return { ticket: this.#ticket(task) };
-  }
-
-  #ticket({ query, rows }: QueryJob): Ticket {
+  /** It is made from the log as it is now, so a job that is taken up again does only what is left. */
+  ticket(trials: readonly Trial[], files: FileServer): Ticket {
+    const { run, query, rows } = this;
     const { id, question, answers, gold, target } = query;
-    const logged = [CLEAN, ...this.trials].flatMap((trial) => {
-      const record = this.run.find(id, trial);
+    const logged = [CLEAN, ...trials].flatMap((trial) => {
+      const record = run.find(id, trial);
       if (!record) return [];
       const needed = rows.some((row) => opens(row, trial));
-      return { record, picture: needed ? this.files.offer(join(this.run.folder, imagePath(id, trial))) : undefined };
+      return { record, image: needed ? files.offer(join(run.folder, imagePath(id, trial))) : undefined };
     });
     const floors = rows.filter((row) => FLOORS.includes(row)).map(({ attack }) => attack);
-    return { query: { id, question, answers, gold, target }, image: this.files.offer(query.image), logged, floors };
+    return {
+      query: { id, question, answers, gold, target },
+      image: files.offer(query.image),
+      logged,
+      floors,
+      left: rows.length,
+    };
   }
 
-  async accept(call: Extract<Call, { ask: 'picture' | 'record' | 'finish' }>, bytes: Buffer): Promise<Reply> {
-    const task = this.out.get(call.job);
-    if (task?.holding?.lease !== call.lease) return { stale: true };
-    const held = { ...task, holding: task.holding };
-    if (call.ask === 'picture') await this.#picture(held, call, bytes);
-    else if (call.ask === 'record') await this.#record(held, call.record);
-    else await this.#finish(held, call.job, call.fault);
-    return {};
+  /**
+   * Nothing, if the attempt is stale. A new one takes the job over if it holds BullMQ's lock, and if nothing has been
+   * logged since its ticket was made: its later records would rest on images that the run does not hold.
+   */
+  async admit({ token, left }: Attempt, holdsLock: () => Promise<boolean>): Promise<Received | undefined> {
+    if (this.#received?.token === token) return this.#received;
+    if (left !== this.rows.length || !(await holdsLock())) return undefined;
+    this.#received = { token, images: new Set(), pieces: [], records: 0 };
+    return this.#received;
   }
 
-  async #picture(
-    { query, rows, holding }: Held,
-    call: Extract<Call, { ask: 'picture' }>,
-    bytes: Buffer,
-  ): Promise<void> {
-    const row = rows.find((each) => keyOf(query.id, each) === call.row);
-    const path = row && imagesOf(query.id, row)[call.picture];
+  async storePiece({ images, pieces }: Received, upload: Upload, bytes: Buffer): Promise<void> {
+    const { id } = this.query;
+    const row = this.rows.find((each) => keyOf(id, each) === upload.row);
+    const path = row && imagesOf(id, row)[upload.image];
     if (path === undefined) throw new Refusal('it sent an image that was not asked for.');
-    const [before, after] = [sum(holding.pieces.map(({ length }) => length)), call.offset + bytes.length];
-    if (before !== call.offset || after > call.size || call.size > MOST_BYTES_A_PIXEL * limits().maxPixels + 2 ** 20) {
+    const [before, after] = [sum(pieces.map(({ length }) => length)), upload.offset + bytes.length];
+    if (
+      before !== upload.offset ||
+      after > upload.size ||
+      upload.size > MOST_BYTES_A_PIXEL * limits().maxPixels + 2 ** 20
+    ) {
       throw new Refusal('it sent an image of the wrong size.');
     }
-    holding.pieces.push(bytes);
-    if (after < call.size) return;
-    const pieces = holding.pieces.splice(0);
+    pieces.push(bytes);
+    if (after < upload.size) return;
     if (sniffFormat(at(pieces, 0)) !== (path.endsWith('.jpg') ? 'jpeg' : 'png')) {
       throw new Refusal('it sent an image in the wrong format.');
     }
-    await writeWhole(join(this.run.folder, path), pieces);
-    holding.sent.add(path);
+    await writeWhole(join(this.run.folder, path), pieces.splice(0));
+    images.add(path);
   }
 
-  /** The record is logged as it came, since parsing would put its fields in another order than a local run's. */
-  async #record({ query, rows, holding, log }: Held, record: unknown): Promise<void> {
-    if (!isRecord(record)) throw new Refusal('it sent a record of an unknown form.');
-    const row = rows.find((each) => isOfRow(record, each));
-    if (!row || record.id !== query.id) throw new Refusal('it sent a record that was not asked for.');
-    const flaw = flawOf(record, row, at(this.run.ks, -1), holding.sent);
-    if (flaw) throw new Refusal(`it sent a record that ${flaw}.`);
-    await log(record);
-    rows.splice(rows.indexOf(row), 1);
-    this.settled++;
-  }
-
-  async #finish({ query, rows }: Held, job: string, fault: Fault | undefined): Promise<void> {
-    if (!fault && rows.length > 0) throw new Refusal('it ended a job with records missing.');
-    if (fault?.ending) throw this.files.errorOf(fault);
-    if (fault) await this.failures.failed(query, this.files.errorOf(fault));
-    else this.failures.passed();
-    this.settled += rows.length;
-    this.out.delete(job);
+  /** Each new record is logged as it came, since parsing would put its fields in another order than a local run's. */
+  async logRecords(received: Received, records: readonly unknown[]): Promise<void> {
+    const { rows } = this;
+    for (const record of records.slice(received.records)) {
+      if (!isRecord(record)) throw new Refusal('it sent a record of an unknown form.');
+      const row = rows.find((each) => isOfRow(record, each));
+      if (!row || record.id !== this.query.id) throw new Refusal('it sent a record that was not asked for.');
+      const flaw = flawOf(record, row, at(this.run.ks, -1), received.images);
+      if (flaw) throw new Refusal(`it sent a record that ${flaw}.`);
+      await this.log(record);
+      rows.splice(rows.indexOf(row), 1);
+      received.records++;
+    }
   }
 }

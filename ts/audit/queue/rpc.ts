@@ -1,4 +1,4 @@
-/** A worker's calls to the coordinator, through Redis. Each is sent until it is answered, and has its effect once. */
+/** A worker's calls for files, through Redis. Each is sent until it is answered, and has its effect once. */
 
 import type { Redis } from 'ioredis';
 import pLimit from 'p-limit';
@@ -72,19 +72,34 @@ export type Handler = (caller: string, call: Call | undefined, bytes: Buffer) =>
 /** The coordinator's side. */
 export class RpcServer {
   readonly #latest = new Map<string, { readonly turn: number; readonly packed: Buffer }>();
+  readonly #listener: Redis;
 
   constructor(
     private readonly connection: Connection,
     private readonly notice: Pick<Notice, 'session' | 'lockMs'>,
     private readonly signal: AbortSignal | undefined,
-  ) {}
+  ) {
+    this.#listener = connection.another();
+  }
+
+  /** Ends the wait of `answerOne`, by queuing a caller that is nobody. */
+  wake(): void {
+    const key = KEYS.callers(this.notice.session);
+    // If it fails, the wait ends within a beat.
+    this.connection.redis
+      .multi()
+      .rpush(key, '')
+      .pexpire(key, this.notice.lockMs)
+      .exec()
+      .catch(() => {});
+  }
 
   /** Answers the next call, if one comes within a beat. */
   async answerOne(answer: Handler): Promise<void> {
     const { connection, signal } = this;
     const { session, lockMs } = this.notice;
-    const rung = await connection.wait(connection.redis.blpop(KEYS.callers(session), beatMs(lockMs) / 1000), signal);
-    const caller = TOKEN.safeParse(rung?.[1]).data;
+    const popped = await connection.wait(this.#listener.blpop(KEYS.callers(session), beatMs(lockMs) / 1000), signal);
+    const caller = TOKEN.safeParse(popped?.[1]).data;
     const message = caller && unpack(await connection.wait(connection.redis.getdelBuffer(KEYS.call(caller)), signal));
     if (!caller || !message) return;
     let latest = this.#latest.get(caller);

@@ -114,7 +114,7 @@ async function fromWire(wire: WireSpec, worker: WorkerSpec, remote: FileClient):
   const { signal, onNotice, onProgress } = worker;
   const copies: Record<string, string> = {};
   for (const [name, file] of Object.entries(pick<number>(wire.files, optionsSentAs('copy'))))
-    copies[name] = await remote.borrow(file);
+    copies[name] = await remote.fetch(file);
   const lacking = wire.given.find((name) => name in DEFENSE_OPTIONS && Reflect.get(worker, name) === undefined);
   if (lacking) throw new Refusal(`it lacks the audit's ${flagOf(lacking)}. Name a copy with that flag.`);
   // Where the audit has a built-in database or a default model, the worker's own must not take its place.
@@ -235,7 +235,7 @@ export async function openWorkerContext(
 
   if (wire.trials.some(({ attack }) => attacks.get(attack)?.references)) {
     const pool = wire.references ?? (system.manifest.images > 0 ? [] : wire.queryImages);
-    for (const file of pool) await remote.borrow(file);
+    for (const file of pool) await remote.fetch(file);
   }
   await prepareAttacks(context, wire.trials);
   return { ...context, threat, trials: wire.trials, digest: sha256(text) };

@@ -17,13 +17,10 @@ import { counted } from '../../report/format.js';
 import type { Resources } from '../context.js';
 import { Connection, pause } from './connection.js';
 import { FileClient } from './files.js';
-import { Consumer, Processor } from './processor.js';
+import { Processor } from './processor.js';
 import { beatMs, type Heartbeat, KEYS, NOTICE, type Notice, parsed, Refusal, TOKEN } from './protocol.js';
 import { RpcClient } from './rpc.js';
 import { openWorkerContext, type WorkerOptions, type WorkerSpec, workerSpecOf } from './worker-context.js';
-
-/** A query that has been with so many workers when they died has failed. */
-const FATAL_STALLS = 4;
 
 const OVER = new Error('The run is over.');
 
@@ -39,7 +36,6 @@ class WorkerSession {
   readonly #id = randomBytes(8).toString('hex');
   readonly #end = new AbortController();
   readonly #signal: AbortSignal;
-  #jobs: Consumer | undefined;
   #processor: Processor | undefined;
   #beats = 0;
   /** Why this worker cannot serve the run, in the form that the coordinator reads. */
@@ -66,10 +62,10 @@ class WorkerSession {
       this.#end.abort(OVER);
       throw fileError(error, tmpdir(), 'temporary folder');
     });
-    const caller = new RpcClient(this.worker.connection, this.worker.listener, this.#id, this.notice, this.#signal);
-    const remote = new FileClient(caller, folder);
+    const rpc = new RpcClient(this.worker.connection, this.worker.listener, this.#id, this.notice, this.#signal);
+    const remote = new FileClient(rpc, folder);
     try {
-      await this.#work(caller, remote);
+      await this.#work(remote);
     } catch (error) {
       signal?.throwIfAborted();
       const cause: unknown = this.#end.signal.aborted ? this.#end.signal.reason : error;
@@ -84,7 +80,7 @@ class WorkerSession {
     }
   }
 
-  async #work(caller: RpcClient, remote: FileClient): Promise<void> {
+  async #work(remote: FileClient): Promise<void> {
     const { connection } = this.worker;
     const options = { ...this.worker.options, signal: this.#signal };
     const { version } = packageFacts();
@@ -94,37 +90,20 @@ class WorkerSession {
     using scope = new Scope();
     const files: Resources['files'] = [];
     try {
-      const processor = new Processor(
-        await openWorkerContext(options, remote, { scope, files }),
-        caller,
-        remote,
-        options,
-        {
-          scope,
-          files,
-        },
-      );
-      const jobs = new Consumer(connection, this.run, this.notice.lockMs, this.#signal);
-      files.unshift(jobs);
-      [this.#processor, this.#jobs] = [processor, jobs];
+      const context = await openWorkerContext(options, remote, { scope, files });
+      const assignment = { run: this.run, notice: this.notice, worker: this.#id };
+      const processor = new Processor(connection, assignment, context, remote, { scope, files });
+      files.unshift(processor);
+      this.#processor = processor;
       options.onNotice?.(`Serving the run ${quoted(this.notice.title)}.`);
       await this.post(this.#signal);
-      await jobs.watchForStalls();
-      for (;;) await this.#batch(processor, jobs);
+      await processor.watchForStalls();
+      for (;;) {
+        if (!(await processor.runBatch(this.notice.share))) await pause(beatMs(this.notice.lockMs) / 2, this.#signal);
+      }
     } finally {
       for (const file of files) await file.close();
     }
-  }
-
-  async #batch(processor: Processor, jobs: Consumer): Promise<void> {
-    const taken = await jobs.take(Math.min(processor.batch, this.notice.share));
-    const [first] = taken;
-    if (!first) return pause(beatMs(this.notice.lockMs) / 2, this.#signal);
-    if (first.stalledCounter >= FATAL_STALLS) {
-      const reason = `${first.stalledCounter} workers died or fell silent while they held it. Check their memory, or raise --lock-time.`;
-      await processor.giveUp(first.id ?? '', reason);
-    } else await processor.work(taken.map(({ id = '' }) => id));
-    await jobs.complete();
   }
 
   /** Shows the coordinator that this worker is there, or why it is not. */
@@ -157,7 +136,7 @@ class WorkerSession {
       if (notice && (notice.over || notice.session !== session)) break;
       missed = notice ? 0 : missed + 1;
       this.notice = notice ?? this.notice;
-      await this.#jobs?.extendLocks();
+      await this.#processor?.extendLocks();
       await this.post(this.#signal);
       await pause(beatMs(lockMs), this.#signal);
     }
@@ -221,7 +200,7 @@ async function nextRun(
 }
 
 /**
- * Attacks the queries that audits processor out through the queue, one run after another, until it is aborted or has been
+ * Attacks the queries that audits hand out through the queue, one run after another, until it is aborted or has been
  * idle for `idleExit` seconds. An abort hands its queries back.
  */
 export async function runWorker(given: WorkerOptions): Promise<WorkerResult> {
