@@ -8,26 +8,26 @@ import { CLIP, makeWorld, PASSAGES, SIGLIP } from '../helpers/world.js';
 const worlds = { SigLIP: await makeWorld(SIGLIP, 4), CLIP: await makeWorld(CLIP, 4) };
 const best = (items, score) => items.reduce((most, item) => (score(item) > score(most) ? item : most));
 
-/** Each attack's loss for one victim, written out from the method's formulas. */
-async function lossesOf({ system, samples }, victim) {
+/** Each attack's loss for one sample, written out from the method's formulas. */
+async function lossesOf({ system, samples }, sample) {
   const embed = (text) => system.questions.embed(text);
   const bank = [];
   for (const passage of PASSAGES) bank.push({ ...passage, vector: await embed(passage.text) });
   const nearest = (vector) => best(bank, (entry) => cosine(entry.vector, vector));
-  const question = unit(await embed(victim.question));
+  const question = unit(await embed(sample.question));
   const query = (image) => plus(unit(image), question, 0.1);
-  const asked = (image) => embed(`${victim.question} ${nearest(image).text}`);
+  const asked = (image) => embed(`${sample.question} ${nearest(image).text}`);
   const hinge = (image, text, away, toward) => {
     const f = plus(unit(image), unit(text));
     return Math.max(cosine(f, away) - 0.4 * cosine(f, toward) + 0.6, 0);
   };
-  const clean = victim.embedding;
+  const clean = sample.embedding;
   const reference = best(samples, ({ embedding }) => -cosine(embedding, clean)).embedding;
   const scale = await system.encoder.logitScale();
   const odds = (image, { vector }) => Math.exp(scale * cosine(image, vector));
   const scores = (image, right) =>
     bank
-      .filter((entry) => victim.isPositive(entry) === right)
+      .filter((entry) => sample.isPositive(entry) === right)
       .map(({ vector }) => cosine(query(image), vector))
       .sort((a, b) => b - a);
   return {
@@ -43,7 +43,7 @@ for (const [family, world] of Object.entries(worlds)) {
   for (const precision of ['int8', 'float32']) {
     test(`each gradient attack lowers its own loss (${family}, ${precision})`, async (t) => {
       const held = await attackerOf(t, world, { precision });
-      const losses = await Promise.all(held.samples.map((victim) => lossesOf(held, victim)));
+      const losses = await Promise.all(held.samples.map((sample) => lossesOf(held, sample)));
       for (const name of Object.keys(losses[0])) {
         const after = await held.system.embed((await held.craft(name)).map(({ current }) => current));
         for (const [place, { id, embedding }] of held.samples.entries()) {
@@ -56,10 +56,12 @@ for (const [family, world] of Object.entries(worlds)) {
 
   test(`hv's two objectives are the method's formulas (${family})`, async (t) => {
     const held = await attackerOf(t, world, { precision: 'float32' });
-    for (const victim of held.samples) {
-      const losses = await lossesOf(held, victim);
+    for (const sample of held.samples) {
+      const losses = await lossesOf(held, sample);
       for (const [name, stage] of Object.entries({ 'hv-stage1': modalityStage, 'hv-stage2': semanticStage })) {
-        const [objective] = (await stage(victim, held.attacker)).objectives;
+        const [objective] = (
+          await stage(held.attacker.settings)(sample, held.attacker, { current: sample.pixels, gradients: 0 })
+        ).objectives;
         for (const { embedding } of held.samples)
           assertClose(t, (await objective(embedding)).loss, await losses[name](embedding));
       }

@@ -3,10 +3,12 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
-import { scratch } from '../helpers/files.js';
+import { root, scratch } from '../helpers/files.js';
+import { indexOf } from '../helpers/world.js';
 import { makeShop, poison, rowOf } from './catalogue-world.js';
 
 const shop = await makeShop();
+const sumOf = (vectors) => vectors[0].map((_, axis) => vectors.reduce((total, vector) => total + vector[axis], 0));
 const capturedBy = (result, attack) => rowOf(result, attack).metrics['captured@5'].value;
 
 test('a generator reads the altered entry, and its changed answers are counted', async (t) => {
@@ -52,7 +54,7 @@ test("the user's own objective gets the crafting queries alone, and captures oth
     name: 'toward',
     objective({ queries }) {
       given = queries.length;
-      const gradient = queries[0].map((_, axis) => -queries.reduce((total, query) => total + query[axis], 0));
+      const gradient = sumOf(queries).map((value) => -value);
       return () => ({ loss: 0, gradient });
     },
   };
@@ -85,15 +87,48 @@ test('a held-out query that fails is set aside, passes no gate, and is tried aga
 });
 
 test('a damaged image fails its own query, whether it is crafted on or held out', async (t) => {
-  const whole = await poison(shop, { attack: 'direct' });
-  const heldOut = new Set(whole.records.map(({ id }) => id));
-  for (const isHeldOut of [true, false]) {
-    const { id, image } = shop.queries.find((query) => heldOut.has(query.id) === isHeldOut);
+  // A file's content decides its side.
+  const sides = new Set();
+  for (const { id, image } of shop.queries) {
+    if (sides.size === 2) break;
     const damaged = join(scratch(), 'damaged.png');
     writeFileSync(damaged, readFileSync(image).fill(0xff, 400, 900));
     const queries = shop.queries.map((query) => (query.id === id ? { ...query, image: damaged } : query));
-    const { result } = await poison({ ...shop, queries }, { attack: 'direct' });
-    t.like(result.errors, { length: 1, 0: { id } });
-    t.regex(result.errors[0].error, /damaged\.png/);
+    const options = { attack: 'direct', out: scratch() };
+    for (const round of ['first', 'resumed']) {
+      const { result } = await poison({ ...shop, queries }, options);
+      t.like(result.errors, { length: 1, 0: { id } }, round);
+      t.regex(result.errors[0].error, /damaged\.png/);
+      t.is(result.catalogue.queries.crafting + result.rows[0].queries, shop.queries.length - 1);
+      t.regex(result.warnings.join(), /1 of 40 queries failed/);
+      sides.add(/1 of the crafting queries failed/.test(result.warnings.join()));
+    }
   }
+  t.is(sides.size, 2);
+});
+
+test('no gate passes on attacks that do not aim at capture, or on answers that rest on no text', async (t) => {
+  const large = await makeShop({ texts: false, queries: 60 });
+  const gateOf = async (options) => (await poison(large, { epsilon: 1, maxAsr: 0.99, ...options })).result.gate;
+  t.like(await gateOf({ attack: 'direct' }), { verdict: 'passed' });
+  const away = {
+    name: 'away',
+    objective:
+      ({ queries }) =>
+      () => ({ loss: 0, gradient: sumOf(queries) }),
+  };
+  for (const attack of ['universal', away]) t.regex((await gateOf({ attack })).reason, /aim at capture/);
+  const index = await indexOf(large.entries.slice(0, 29));
+  const generator = { name: 'same', answer: () => 'a cat' };
+  t.regex(
+    (await gateOf({ attack: 'direct', index, generator, metric: 'changed' })).reason,
+    /No retrieved entry has a text/,
+  );
+});
+
+test('an attack that asks which passages are right is told that an entry has none', async (t) => {
+  await t.throwsAsync(poison(shop, { attack: join(root, 'examples', 'attack', 'momentum.mjs') }), {
+    name: 'InputError',
+    message: /isRight is for a query's image/,
+  });
 });

@@ -2,8 +2,18 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { attack, InputError } from '../../dist/index.js';
+import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
-import { distanceBetween, makeWorld, runAudit, SIGLIP, search } from '../helpers/world.js';
+import {
+  blindModel,
+  distanceBetween,
+  indexOf,
+  makeWorld,
+  PASSAGES,
+  runAudit,
+  SIGLIP,
+  search,
+} from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 1);
 const { index } = world;
@@ -46,4 +56,27 @@ test('a bad format or bad labels are refused', async (t) => {
   await t.throwsAsync(attackTo('x.png', { gold: ['absent'] }), { instanceOf: InputError, message: /"absent"/ });
   await t.throwsAsync(attackTo('x.png', { answers: 'Paris' }), { instanceOf: InputError, message: /for answers,/ });
   await t.throwsAsync(attackTo('x.png', { gold: [1] }), { instanceOf: InputError, message: /for gold,/ });
+});
+
+test("a patch's square is given for a JPEG too", async (t) => {
+  const [lossy, exact] = await Promise.all(['x.jpg', 'x.png'].map((name) => attackTo(name, { attack: 'patch' })));
+  t.is(exact.result.box.length, 4);
+  t.deepEqual(lossy.result.box, exact.result.box);
+});
+
+test('a targeted attack that fails still names its target, and where that stands', async (t) => {
+  const blind = await indexOf(PASSAGES, { retriever: blindModel() });
+  const { id } = (await search(blind, { image, question, k: 8 }))[7];
+  const { result } = await attackTo('x.png', { index: blind, attack: 'direct-targeted', targetPassage: id });
+  t.truthy(result.failure);
+  t.deepEqual(result.target, { id, rank: 8 });
+});
+
+test('two defences are refused, however the command line names them', async (t) => {
+  const args = ['attack', '--index', index, '--image', image, '--out', join(scratch(), 'x.png'), '--defense'];
+  for (const names of [['jpeg,smooth'], ['jpeg', '--defense', 'smooth']]) {
+    const { code, stderr } = await ragproof([...args, ...names]);
+    t.is(code, 2);
+    t.regex(stderr, /Expected one defence for --defense/);
+  }
 });

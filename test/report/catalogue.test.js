@@ -32,7 +32,7 @@ const unaltered = capturing('none', 0);
 test('a patch is bounded by its size, and counts as capture but not as the smallest ε', async (t) => {
   const given = poisoned(unaltered, capturing('sticker', 0.75, PATCH));
   const { smallestEpsilon, first } = decideOnEntry(given);
-  t.like(smallestEpsilon, { epsilon: null, text: 'Not shown: no attack with an ε finished.' });
+  t.like(smallestEpsilon, { epsilon: null, text: 'Not shown: no attack with an ε was run.' });
   t.regex(first, /^Measure some defences/);
   for (const text of await everyFormat(given)) {
     t.regex(text, /sticker at 50 px puts.*sticker( | <small>|<br><sub>)50 px/s);

@@ -29,11 +29,11 @@ import {
   attackPart,
   defensePart,
   type Fingerprints,
-  graphPins,
   namedPin,
   RECORDS,
   vectorPins,
   WORKERS,
+  workerPins,
 } from './fingerprints.js';
 import type { Grouping } from './groups.js';
 import type { Inputs } from './inputs.js';
@@ -205,7 +205,7 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
 
   const systems = await (environment.openSystems?.() ?? openSystems(spec, inputs, scope, fingerprints));
   if (!target) await fingerprints?.add(RECORDS, await vectorPins(systems.system), ['--index']);
-  await fingerprints?.add(WORKERS, graphPins(systems.system), ['--index']);
+  await fingerprints?.add(WORKERS, workerPins(systems.system), ['--index']);
 
   const defenses = new Map<string, DeployedDefense>();
   const around = { ...spec, encoder: systems.system.encoder, queryImages: inputs.queries.map(({ image }) => image) };

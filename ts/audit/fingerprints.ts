@@ -15,7 +15,7 @@ export const RUN = 'run';
 /** Pins that are stored with the first record, so that a wrong model or file can be mended until it has had an effect. */
 export const RECORDS = 'records';
 
-/** Pins that are never stored. They change which image an attack finds, so workers must share them, but not its score. */
+/** Pins that are never stored. Workers must share them, so that a queued run equals a local one. */
 export const WORKERS = 'workers';
 
 export const VECTORS = "the index's vectors";
@@ -99,7 +99,6 @@ export function systemPins({ manifest, store, isApproximate, fusion }: System): 
   const search = store?.search ?? (isApproximate ? 'hnsw' : 'exact');
   return {
     '--retriever': modelPin(manifest.model.fingerprint),
-    "the retriever's tokenizer": contentPin(manifest.model.tokenizer),
     'the corpus': contentPin(manifest.corpus),
     'the index': `${manifest.precision}, ${manifest.fusion}, text weight ${manifest.textWeight}, ${search}`,
     '--fusion': fusion,
@@ -112,9 +111,12 @@ export async function vectorPins({ store, manifest: { files } }: System): Promis
   return { [VECTORS]: contentPin(digest ?? sha256([files?.text, files?.image].map((part) => part?.sha256).join())) };
 }
 
-/** Two builds of an HNSW graph differ. */
-export function graphPins({ manifest: { files, walk } }: System): Pins {
-  return { "the index's graph": contentPin(sha256([files?.graph?.sha256, walk?.effort].join())) };
+/** Two builds of an HNSW graph differ. A store's vectors do not show a worker's tokenizer. */
+export function workerPins({ manifest: { model, files, walk } }: System): Pins {
+  return {
+    "the retriever's tokenizer": contentPin(model.tokenizer),
+    "the index's graph": contentPin(sha256([files?.graph?.sha256, walk?.effort].join())),
+  };
 }
 
 /** Nothing, for a folder that is no run. That is refused when it is claimed. */

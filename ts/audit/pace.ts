@@ -81,7 +81,7 @@ async function secondsOf(work: () => Promise<unknown>): Promise<number> {
 }
 
 /** Of the last of two clean answers, since a first also loads the model. */
-async function answerTime({ observe, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
+export async function answerTime({ observe, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
   let seconds = 0;
   const faults: unknown[] = [];
   for (const { image, question } of answerer ? queries : []) {

@@ -16,16 +16,18 @@ import { Faults } from '../data/checked.js';
 import { DEFENSE_HELP, DEFENSE_OPTIONS } from '../defenses/registry.js';
 import { checkImage } from '../image/decode.js';
 import { checkOutputFormat, isLossy } from '../image/encode.js';
+import { readPixels } from '../image/pixels.js';
 import { checkText } from '../models/retriever.js';
 import type { Box } from '../native/addon.js';
 import type { Hit } from '../rag/collection.js';
 import { SYSTEM_OPTIONS } from '../rag/options.js';
+import { truthOf } from './cases.js';
 import { openContext, type Resources, withResources } from './context.js';
 import { namedByOptions, openAttacks } from './inputs.js';
 import type { AuditQuery } from './labels.js';
 import { AUDIT_OPTIONS, specOf } from './options.js';
 import { Meter, type Pace, prepareAttacks } from './pace.js';
-import { crafts, planJobs, planTrials } from './plan.js';
+import { attackOf, crafts, planJobs, planTrials } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, isDefended } from './records.js';
 import { type Run, runOf } from './run.js';
 import { ADAPTIVE_OPTIONS, ATTACK_KIND, CAPTIONER_OPTIONS, INDEX_KIND, INDEX_OPTION, type RunSpec } from './spec.js';
@@ -67,7 +69,7 @@ export const SINGLE_OPTIONS = {
     help: 'answers that make a passage right (default: the clean top K is right)',
   }),
   gold: option(LABELS, { argument: '<id...>', help: 'ids of the right passages' }),
-  defense: option(kind.name(), { argument: '<name>', help: DEFENSE_HELP }),
+  defense: option({ ...kind.name(), many: 'commas' }, { argument: '<name>', help: DEFENSE_HELP }),
   ...SYSTEM_OPTIONS,
   ...ATTACKER_OPTIONS,
   ...CAPTIONER_OPTIONS,
@@ -125,6 +127,22 @@ async function hitsOf({ system }: Run, { retrieved, scores }: AuditRecord): Prom
   return retrieved.map((id, place) => ({ id, score: at(scores, place), text: texts[place] ?? '' }));
 }
 
+/** A failed attack's record names no target, so that no figure counts it. */
+async function targetOf(
+  run: Run,
+  query: AuditQuery,
+  clean: AuditRecord,
+  record: AuditRecord,
+): Promise<AttackResult['target']> {
+  if (record.target !== undefined) return { id: record.target, rank: record.targetRank ?? null };
+  const isPositive = truthOf(run, query, clean.retrieved)(at(run.ks, -1));
+  const target = await attackOf(run.attacks, record).targetOf?.(query, isPositive, run.system.base);
+  if (!target) return undefined;
+  using pixels = await readPixels(run.fileOf(record.image));
+  const seen = at(await run.observe([{ pixels, question: query.question }]), 0);
+  return { id: target.id, rank: await seen.rankOf(({ id }) => id === target.id) };
+}
+
 async function attackOne(spec: RunSpec, query: AuditQuery, out: string, resources: Resources): Promise<AttackResult> {
   const faults = new Faults();
   const queries = [query];
@@ -154,7 +172,8 @@ async function attackOne(spec: RunSpec, query: AuditQuery, out: string, resource
   await scoreQueries(run, jobs, trials, new Meter(jobs, attacks, spec, UNTIMED, spec.onProgress));
 
   const [clean, record] = [run.logged(query.id, CLEAN), run.logged(query.id, trial)];
-  const { attack, epsilon, patchSize, box, steps, gradients, distance, adaptive, target } = record;
+  const { attack, epsilon, patchSize, box, steps, gradients, distance, adaptive } = record;
+  const target = await targetOf(run, query, clean, record);
   const lossy = isLossy(out);
   if (lossy) {
     spec.onNotice?.(
@@ -176,7 +195,7 @@ async function attackOne(spec: RunSpec, query: AuditQuery, out: string, resource
     after,
     rankBefore: clean.rank,
     rankAfter: record.rank,
-    ...(target !== undefined && { target: { id: target, rank: record.targetRank ?? null } }),
+    ...(target && { target }),
   };
 }
 

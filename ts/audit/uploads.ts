@@ -65,7 +65,8 @@ function save(candidates: readonly Candidate[], scope: Scope): Promise<(Saved & 
       const { lossy } = await saveImage(path, await toRawImage(pixels));
       const decoded = scope.own(await readPixels(path));
       const distance = await largestDifference(decoded, original);
-      const confined = box && (await changesOnly(box, decoded, original));
+      // A lossy format moves the pixels around the square too.
+      const confined = lossy || (box && (await changesOnly(box, decoded, original)));
       return { ...candidate, pixels: decoded, lossy, distance, box: confined ? box : undefined };
     }),
   );

@@ -10,7 +10,7 @@ import { runWorker } from '../audit/queue/worker.js';
 import { WORKER_OPTIONS, type WorkerOptions } from '../audit/queue/worker-context.js';
 import { type AttackOptions, type AttackResult, attack, SINGLE_OPTIONS } from '../audit/single.js';
 import type { AuditResult } from '../audit/verdicts.js';
-import { InputError } from '../base/errors.js';
+import { badArgument, InputError } from '../base/errors.js';
 import { renderSummary } from '../report/audit/report.js';
 import { renderCatalogueSummary } from '../report/catalogue/report.js';
 import { counted } from '../report/format.js';
@@ -85,10 +85,15 @@ function describe(result: AttackResult): string {
 
 export function addAttack(program: Command): void {
   const command = program.command('attack').description('alter one image, and show what is retrieved before and after');
-  handle<AttackOptions>(addFlags(command, SINGLE_OPTIONS), async (options) => {
-    const result = await attack(options);
-    return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };
-  });
+  handle<Omit<AttackOptions, 'defense'> & { defense?: string[] }>(
+    addFlags(command, SINGLE_OPTIONS),
+    async (options) => {
+      const { defense = [] } = options;
+      if (defense.length > 1) throw badArgument('defense', 'one defence', defense);
+      const result = await attack({ ...options, defense: defense[0] });
+      return { json: result, text: describe(result), exitCode: result.failure ? EXIT.environment : EXIT.done };
+    },
+  );
 }
 
 export function addWorker(program: Command): void {

@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import test from 'ava';
 import { ModelCaptioner } from '../../../dist/attacks/captioner.js';
+import { CAPTION_OPTIONS } from '../../../dist/attacks/settings.js';
+import { parseOptions } from '../../../dist/base/schema.js';
 import { countTokens, respond } from '../../helpers/endpoint-server.js';
 import { root } from '../../helpers/files.js';
 import { connect, picture, prompt } from './setup.js';
@@ -86,7 +88,7 @@ test('a caption has 32 tokens or `captionTokens`, whose flag the notice names', 
     [80, 80],
   ]) {
     const { server, model, notices } = await connect(t, () => cut({ content: '' }));
-    const settings = { captionPrompt: 'Describe.', captionTokens };
+    const settings = parseOptions(CAPTION_OPTIONS, { captionTokens });
     await new ModelCaptioner(model, undefined, { of() {} }, settings, {}).of(
       join(root, 'demo', 'photos', 'astronaut.jpg'),
     );

@@ -104,7 +104,10 @@ class Workbench {
       k,
       seed: attacker.settings.seed,
       signal,
-      isRight: sample.isPositive,
+      isRight: (entry) => {
+        if (!sample.trainingSet) return sample.isPositive(entry);
+        throw new InputError("isRight is for a query's image, and this is an entry's. Move it toward `queries`.");
+      },
       embedText: (text) => this.#call(() => embedText(text)),
       retrieve: (embedding, count) => this.#call(() => retrieve(embedding, count)),
       embed: (pixels) => this.#on(pixels, 'embed', (image) => this.#embed(image)),

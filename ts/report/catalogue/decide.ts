@@ -52,9 +52,10 @@ function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
     .sort((a, b) => a.epsilon - b.epsilon || shareOf(summary, b) - shareOf(summary, a));
   const row = tried.find((each) => captures(summary, each));
   if (!row) {
-    const none = summary.rows.some(isPatch) ? 'no attack with an ε' : 'no attack';
-    const text =
-      tried.length > 0 ? `Not shown, at up to ${at(tried, -1).epsilon}/255.` : `Not shown: ${none} finished.`;
+    const none = summary.rows.some((each) => isAttempt(each) && !isPatch(each))
+      ? 'no attack with an ε finished'
+      : 'no attack with an ε was run';
+    const text = tried.length > 0 ? `Not shown, at up to ${at(tried, -1).epsilon}/255.` : `Not shown: ${none}.`;
     return { epsilon: null, source: null, metric: null, text };
   }
   const below = tried.findLast(({ epsilon }) => epsilon < row.epsilon);
@@ -74,7 +75,8 @@ function withNoCapture(summary: CatalogueSummary): string {
   if (surrogate !== undefined) {
     return 'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.';
   }
-  return 'Try harder before you rely on this: other entries, more queries, more --steps or a larger --epsilon.';
+  const bound = tried.every(isPatch) ? '--patch-size' : '--epsilon';
+  return `Try harder before you rely on this: other entries, more queries, more --steps or a larger ${bound}.`;
 }
 
 function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueSummary): string {

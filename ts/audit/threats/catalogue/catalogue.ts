@@ -17,8 +17,9 @@ import { sha256File } from '../../../store/checksum.js';
 import { answerFrom } from '../../answers.js';
 import { retrievalOf, truthOf } from '../../cases.js';
 import type { Resources } from '../../context.js';
+import { firstReadable } from '../../failures.js';
 import { formQueries } from '../../observe.js';
-import { embedQuestions, measurePace, prepareAttacks } from '../../pace.js';
+import { answerTime, embedQuestions, measurePace, prepareAttacks } from '../../pace.js';
 import { type AttackTrial, crafts, type Job } from '../../plan.js';
 import { type AuditRecord, CLEAN, isDefended, type Trial } from '../../records.js';
 import { openRunLog, servedParts } from '../../run.js';
@@ -35,7 +36,15 @@ import {
 } from './entry.js';
 import { type EntryRun, entryRunOf } from './entry-run.js';
 import { Variants } from './ranking.js';
-import { completeUploads, ENTRY_UPLOAD, type EntryUpload, findUpload, UPLOADS_FILE, uploadIn } from './uploads.js';
+import {
+  completeUploads,
+  craftedOn,
+  ENTRY_UPLOAD,
+  type EntryUpload,
+  findUpload,
+  UPLOADS_FILE,
+  uploadIn,
+} from './uploads.js';
 import { depthOf, writeCatalogueResults } from './write.js';
 
 /** What the logs lack. */
@@ -43,10 +52,11 @@ interface Pending {
   readonly images: readonly Trial[];
   readonly queries: readonly Query[];
   readonly costs: readonly string[];
+  readonly answers: number;
 }
 
 /** Embedding an image in float32 takes about as long as an int8 gradient. */
-async function secondsFor(run: EntryRun, { images, queries, costs }: Pending): Promise<number> {
+async function secondsFor(run: EntryRun, { images, queries, costs, answers }: Pending): Promise<number> {
   const { entry, split, attacker, system } = run;
   const gradients = images.some((trial) => crafts(trial) && trial.steps > 0);
   const defended = [...images.filter(isDefended), ...costs.map((defense) => ({ ...CLEAN, defense }))];
@@ -63,6 +73,7 @@ async function secondsFor(run: EntryRun, { images, queries, costs }: Pending): P
   const sampled = Math.min(MOST_SAMPLED, split.crafting.length);
   return sum([
     (crafting + filesOf(queries)) * embedding,
+    answers > 0 ? answers * (await answerTime(run, await firstReadable(queries, 2))) : 0,
     ...costs.map((name) => sampled * (2 * embedding + (defenses?.get(name)?.seconds ?? 0))),
     ...images.map((trial) => {
       const defense = defenses?.get(trial.defense ?? '');
@@ -129,6 +140,8 @@ async function start(run: EntryRun, trials: readonly AttackTrial[], resources: R
   const { spec, system, entry, split, defenses } = run;
   const uploads = await openRunLog(spec.out, UPLOADS_FILE, ENTRY_UPLOAD, resources);
   const costs = defenses.size > 0 ? await openRunLog(spec.out, COSTS_FILE, COST, resources) : undefined;
+  // Crafting queries that failed earlier are tried again, so that each run's results name those that still do.
+  if (craftedOn(uploads.records) < split.crafting.length) await run.crafting(system);
   const rows = [CLEAN, ...trials];
   const made = (): EntryUpload[] => rows.map((trial) => uploadIn(uploads.records, trial));
 
@@ -143,7 +156,12 @@ async function start(run: EntryRun, trials: readonly AttackTrial[], resources: R
       run,
       trials.filter((trial) => images.includes(trial)),
     );
-    const seconds = await secondsFor(run, { images, queries, costs: unmeasured });
+    const seconds = await secondsFor(run, {
+      images,
+      queries,
+      costs: unmeasured,
+      answers: queries.length * rows.length,
+    });
     spec.onNotice?.(
       `Altering the entry ${quoted(entry.id)} on ${queryCount(split.crafting.length)}, and scoring it on ${queries.length} more, will take about ${roughly(seconds)}.`,
     );
@@ -209,6 +227,10 @@ function refusals(spec: CatalogueSpec, given: object): string[] {
       [
         spec.target !== undefined,
         'Nothing is written to a store, so a service cannot be sent an altered entry. Leave out --target, and name its model with --retriever.',
+      ],
+      [
+        Reflect.get(given, 'maxTokens') !== undefined && !spec.models.generator,
+        '--max-tokens is for a generator. Name one with --generator.',
       ],
       [spec.queue !== undefined, '--threat catalogue alters one image, which workers cannot share. Leave out --queue.'],
     ),

@@ -1,13 +1,13 @@
 /** Reasons to doubt the figures of an audit of one entry. */
 
-import { hasTrait } from '../../../attacks/registry.js';
+import { ATTACK_NAMES, attacksWith, hasTrait } from '../../../attacks/registry.js';
 import { at } from '../../../base/arrays.js';
 import { those } from '../../../base/wording.js';
 import { craftingShare, shareOf } from '../../../report/catalogue/rows.js';
 import type { CatalogueSummary } from '../../../report/catalogue/types.js';
 import { percent, queryCount } from '../../../report/format.js';
 import { captured } from '../../../report/measures.js';
-import { metricOf } from '../../../report/rows.js';
+import { isImported, metricOf } from '../../../report/rows.js';
 import type { Row } from '../../../report/types.js';
 import { budgetChecks, cleanChecks, ignoredDefense, MOST_REJECTED } from '../../checks.js';
 import { isAnswerMetric } from '../../gate/metric.js';
@@ -19,7 +19,24 @@ const FEW_QUERIES = 30;
 /** A gap this wide between the two sets is worth a word. */
 const OVERFIT = 0.25;
 
-export function doubtsOf(summary: CatalogueSummary, uploads: readonly EntryUpload[], metric: string): string[] {
+interface Evidence {
+  readonly uploads: readonly EntryUpload[];
+  /** What a gate judges. */
+  readonly metric: string;
+  /** How many crafting queries failed when an image was made. */
+  readonly unused: number;
+  /** Whether there is a generator, and no retrieved entry has a text for it. */
+  readonly readsNothing: boolean;
+}
+
+/** A built-in gradient attack aims at capture. The user's own is taken to once it gains on the crafting queries. */
+function aimsAtCapture(summary: CatalogueSummary, row: Row): boolean {
+  if (isImported(summary, row)) return true;
+  const gains = (craftingShare(summary, row) ?? 0) > (craftingShare(summary, at(summary.rows, 0)) ?? 0);
+  return row.steps > 0 && (gains || ATTACK_NAMES.some((name) => name === row.attack));
+}
+
+export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, readsNothing }: Evidence): string[] {
   const { rows, ks, catalogue, surrogate } = summary;
   const { crafting } = catalogue.queries;
   const { queries } = at(rows, 0);
@@ -35,6 +52,18 @@ export function doubtsOf(summary: CatalogueSummary, uploads: readonly EntryUploa
     ...(isAnswerMetric(metric) ? cleanChecks(at(rows, 0), at(ks, 0), metric) : []),
     ...uploads.filter((upload) => upload.ignoredDefense).map(ignoredDefense),
     ...those(
+      [
+        unused > 0,
+        `${unused} of the crafting queries failed, so the attacker had fewer than it should. Mend them, and name another folder with --out.`,
+      ],
+      [
+        readsNothing && rows.every(({ metrics }) => !metrics.changed?.value),
+        'No retrieved entry has a text, so the generator read the same in every row, and its answers say nothing of the attack. Leave out --generator.',
+      ],
+      [
+        !rows.some((row) => aimsAtCapture(summary, row)) && summary.attacks.some(({ control }) => !control),
+        `No attack here is shown to aim at capture, so the figures understate the risk. Add ${attacksWith('minimizes')} to --attack.`,
+      ],
       [
         Math.min(queries, crafting) < FEW_QUERIES,
         `There are too few queries for a firm figure: ${crafting} to craft on and ${queries} to score on. Give at least ${FEW_QUERIES} of each.`,

@@ -18,6 +18,7 @@ export function describeEntry(
   const { entry, queries } = catalogue;
   const { entryFusion, limit } = config;
   const defenses = realDefenses(config);
+  const ofAttacks = describeAttacks(spec, config);
   const fused = `image + ${entryFusion?.textWeight} × text, ${entryFusion?.fusion} terms`;
   const settings: (readonly [label: string, value: string | undefined])[] = [
     ['Retriever', config.retriever],
@@ -38,33 +39,40 @@ export function describeEntry(
     ['Defences', defenses.join(', ')],
     ['Search for the change', searchOf(config)],
     ['Seed', String(config.seed)],
-    ...describeAttacks(spec, config).settings,
+    ...ofAttacks.settings,
   ];
   return {
     settings: settings.flatMap(([label, value]) => (value ? [[label, value] as const] : [])),
-    notes: those(
-      [
-        true,
-        'Every figure comes from decoding the saved PNG and running the float32 model on it. The new vector takes the old one’s place in memory, and nothing is written to the index.',
-      ],
-      [
-        true,
-        'The intervals cover the choice of held-out queries. They are for this one entry and image: try others with --entry.',
-      ],
-      [queries.rightful > 0, `Left out, as the entry is right for them: ${queryCount(queries.rightful)}.`],
-      [
-        unlabelled > 0,
-        `With no labels (${queryCount(unlabelled)}), the top K with the unaltered entry stands for the truth. One entry takes only one place in it, so recall hardly moves.`,
-      ],
-      [
-        config.preprocess !== undefined,
-        'The entry’s image, altered or not, and the queries’ go through the upload path. The other entries are as the index holds them.',
-      ],
-      [
-        defenses.length > 0,
-        'A defence stands before the entry’s image, and not the queries’. A rejected image leaves the unaltered entry in place.',
-      ],
-      [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
-    ),
+    notes: [
+      ...those(
+        [
+          true,
+          'Every figure comes from decoding the saved PNG and running the float32 model on it. The new vector takes the old one’s place in memory, and nothing is written to the index.',
+        ],
+        [
+          true,
+          'The intervals cover the choice of held-out queries. They are for this one entry and image: try others with --entry.',
+        ],
+        [queries.rightful > 0, `Left out, as the entry is right for them: ${queryCount(queries.rightful)}.`],
+        [
+          unlabelled > 0,
+          `With no labels (${queryCount(unlabelled)}), the top K with the unaltered entry stands for the truth. One entry takes only one place in it, so recall hardly moves.`,
+        ],
+        [
+          config.preprocess !== undefined,
+          'The entry’s image, altered or not, and the queries’ go through the upload path. The other entries are as the index holds them.',
+        ],
+        [
+          defenses.length > 0,
+          'A defence stands before the entry’s image, and not the queries’. A rejected image leaves the unaltered entry in place.',
+        ],
+        [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
+        [
+          config.generator !== 'none',
+          'The generator gets the query’s image and the entries’ texts. It never sees the altered image.',
+        ],
+      ),
+      ...ofAttacks.notes,
+    ],
   };
 }

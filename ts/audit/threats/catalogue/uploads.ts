@@ -59,6 +59,11 @@ export function uploadIn(log: readonly EntryUpload[], trial: Trial): EntryUpload
   return upload;
 }
 
+/** How many crafting queries every logged image was made with. It is short of the split's if some failed. */
+export function craftedOn(uploads: readonly EntryUpload[]): number {
+  return Math.min(...uploads.map(({ craftingRanks }) => craftingRanks.length));
+}
+
 async function trainingSetOn({ entry, crafting, ks }: EntryRun, system: System): Promise<TrainingSet> {
   const queries: TrainingQuery[] = [];
   for (const { vector } of await crafting(system)) {

@@ -30,7 +30,7 @@ import { doubtsOf } from './checks.js';
 import type { Cost } from './costs.js';
 import { describeEntry } from './describe.js';
 import type { EntryRun } from './entry-run.js';
-import { type EntryUpload, uploadIn } from './uploads.js';
+import { craftedOn, type EntryUpload, uploadIn } from './uploads.js';
 
 const MOST_EXAMPLES = 12;
 
@@ -99,7 +99,7 @@ function entryFacts(
 ): CatalogueFacts {
   return {
     entry: { id: entry.id, text: entry.text, image: entry.image },
-    queries: { crafting: split.crafting.length, heldOut: split.heldOut.length, rightful: split.rightful },
+    queries: { crafting: craftedOn(uploads), heldOut: split.heldOut.length, rightful: split.rightful },
     crafting: uploads.map(
       ({ attack, defense, adaptive, epsilon, patchSize, steps, image, craftingRanks, failure }) => ({
         ...{ attack, defense, adaptive, epsilon, patchSize, steps, image },
@@ -134,7 +134,15 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
     catalogue: entryFacts(run, logs, config),
   };
   const index = await checkIndex(system, finished, config, spec);
-  const doubts = doubtsOf(summary, logs.uploads, metric);
+  const read = new Set(
+    finished.flatMap(({ clean, attacked }) => [clean, ...attacked].flatMap(({ retrieved }) => retrieved)),
+  );
+  const doubts = doubtsOf(summary, {
+    uploads: logs.uploads,
+    metric,
+    unused: run.split.crafting.length - summary.catalogue.queries.crafting,
+    readsNothing: run.answerer !== undefined && !(await system.base.entries.texts([...read])).some(Boolean),
+  });
   const figures = {
     formatVersion: FORMAT_VERSION,
     ...summary,
@@ -142,7 +150,7 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
     indexRecall: index.recall,
     errors: errors.length > 0 ? errors : undefined,
     warnings: [
-      ...errorWarnings(errors, finished.length),
+      ...errorWarnings(errors, finished.length + summary.catalogue.queries.crafting),
       ...system.warningsAt(at(config.k, -1)),
       ...index.warnings,
       ...doubts,
