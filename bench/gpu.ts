@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import sharp from 'sharp';
 import { Scope } from '../dist/base/scope.js';
-import { chooseDevice, openGpu, picturesAtOnce } from '../dist/graph/gpu/device.js';
+import { chooseDevice, imagesAtOnce, openGpu } from '../dist/graph/gpu/device.js';
 import { Encoder } from '../dist/models/encoder.js';
 import { askedEmulation } from '../dist/native/gpu/open.js';
 import { type Context, type Section, short } from './context.js';
@@ -33,7 +33,7 @@ export const gpu: Section = async (context) => {
   context.print({ name: 'GPU', text: name, figures: { name } });
   using scope = new Scope();
   const encoder = scope.own(await Encoder.load(context.retriever));
-  const files = await evenPhotos(context, picturesAtOnce('cuda'));
+  const files = await evenPhotos(context, imagesAtOnce('cuda'));
   const device = askedEmulation() ? 'cpu' : 'cuda';
   const peers: Record<string, Contender | undefined> = {};
   for (const mode of MODES) {

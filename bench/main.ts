@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Command } from 'commander';
 import { oneOf, wholeNumber } from '../dist/base/options.js';
 import { packagePath } from '../dist/base/package.js';
-import { list, number } from '../dist/cli/flags.js';
+import { number } from '../dist/cli/flags.js';
 import { DEFAULT_RETRIEVER } from '../dist/models/encoder.js';
 import { instructionSets, measurePeaks, setThreads, useInstructionSet } from '../dist/native/machine.js';
 import { answer } from './answer.js';
@@ -65,7 +65,7 @@ interface Flags extends Settings {
 const flags: Flags = new Command('npm run bench --')
   .option('--peers', 'also run PyTorch, transformers and FAISS, installed from PyPI into .bench/peers')
   .option('--python <path>', 'run the peers with this Python, which has them already')
-  .option('--only <sections>', `some of ${[...SECTIONS.keys()].join(', ')}`, list(String))
+  .option('--only <sections>', `some of ${[...SECTIONS.keys()].join(', ')}`, (text: string) => text.split(','))
   .option('--json [file]', 'save the figures (default: .bench/results.json)')
   .option('--retriever <model>', 'hub id or folder', DEFAULT_RETRIEVER)
   .option('--queries <file>', 'queries and their images', packagePath('demo', 'queries.jsonl'))

@@ -45,6 +45,10 @@ const OWN_OPTIONS = pick(AUDIT_OPTIONS, optionsSentAs('own')) as Pick<typeof AUD
 
 export const WORKER_OPTIONS = {
   ...OWN_OPTIONS,
+  generator: { ...OWN_OPTIONS.generator, help: "the audit's generator, unless that is local" },
+  captioner: { ...OWN_OPTIONS.captioner, help: "the audit's captioner, unless that is local or the generator" },
+  concurrency: { ...OWN_OPTIONS.concurrency, help: 'most requests in flight from this worker to an endpoint' },
+  timeout: { ...OWN_OPTIONS.timeout, help: 'for one request to an endpoint' },
   queue: option(
     kind.checked((url: string) => parseQueue(url) && url),
     { required: true },

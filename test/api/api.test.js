@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import test from 'ava';
-import { breaches, readSnapshot, surface } from './api/surface.js';
-import { root } from './helpers/files.js';
+import { root } from '../helpers/files.js';
+import { breaches, readSnapshot, surface } from './surface.js';
 
 test('the exports, their types and the flags are as recorded', async (t) => {
   const [recorded, now] = [readSnapshot(), await surface()];
