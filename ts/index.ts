@@ -15,7 +15,7 @@ export { compareRuns } from './audit/compare/compare.js';
 export { type DemoOptions, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
 export { runWorker, type WorkerResult } from './audit/queue/worker.js';
-export type { WorkerOptions } from './audit/queue/worker-context.js';
+export type { WorkerOptions } from './audit/queue/worker-options.js';
 export { type AttackOptions, type AttackResult, attack } from './audit/single.js';
 export type { AuditResult } from './audit/verdicts.js';
 export {

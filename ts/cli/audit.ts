@@ -7,7 +7,7 @@ import { audit } from '../audit/audit.js';
 import { DEMO_OPTIONS, type DemoOptions, demo } from '../audit/demo.js';
 import { AUDIT_OPTIONS, type AuditOptions } from '../audit/options.js';
 import { runWorker } from '../audit/queue/worker.js';
-import { WORKER_OPTIONS, type WorkerOptions } from '../audit/queue/worker-context.js';
+import { WORKER_OPTIONS, type WorkerOptions } from '../audit/queue/worker-options.js';
 import { type AttackOptions, type AttackResult, attack, SINGLE_OPTIONS } from '../audit/single.js';
 import type { AuditResult } from '../audit/verdicts.js';
 import { badArgument, InputError } from '../base/errors.js';

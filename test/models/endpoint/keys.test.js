@@ -1,6 +1,7 @@
 import test from 'ava';
 import { chooseModels, openModels } from '../../../dist/audit/models.js';
-import { modelsFor, workerSpecOf } from '../../../dist/audit/queue/worker-context.js';
+import { modelsFor } from '../../../dist/audit/queue/worker-context.js';
+import { workerSpecOf } from '../../../dist/audit/queue/worker-options.js';
 import { Scope } from '../../../dist/base/scope.js';
 import { parseAddress, readCredentials } from '../../../dist/models/vlm/endpoint/settings.js';
 import { openJudge } from '../../../dist/screen/judge/judge.js';

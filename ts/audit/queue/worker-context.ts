@@ -1,13 +1,10 @@
 /** Opens a run's spec on a worker. Nothing is opened on the run's word alone: paths, models and code are the worker's own. */
 
 import { join } from 'node:path';
-import type { AttackComponent } from '../../attacks/attack.js';
 import type { Materials } from '../../attacks/attacker.js';
-import { namesFiles } from '../../attacks/names.js';
-import { ATTACK_OPTIONS, ATTACKS, chooseAttacks } from '../../attacks/registry.js';
+import { ATTACK_OPTIONS } from '../../attacks/registry.js';
 import { at } from '../../base/arrays.js';
-import { InputError } from '../../base/errors.js';
-import { type Given, kind, option, type Parsed, parseOptions } from '../../base/schema.js';
+import { parseOptions } from '../../base/schema.js';
 import type { Scope } from '../../base/scope.js';
 import type { TaskOptions } from '../../base/task.js';
 import { flagOf } from '../../base/wording.js';
@@ -17,7 +14,7 @@ import { DEFENSE_OPTIONS } from '../../defenses/registry.js';
 import { chooseDevice } from '../../graph/gpu/device.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import { GpuError } from '../../native/gpu/gpu.js';
-import { checkSource, groupedEntries } from '../../rag/stores/registry.js';
+import { groupedEntries } from '../../rag/stores/registry.js';
 import { System } from '../../rag/system.js';
 import { sha256 } from '../../store/checksum.js';
 import { type Context, openContext, type Resources, runPins } from '../context.js';
@@ -28,71 +25,14 @@ import { chooseModels, type ModelChoices } from '../models.js';
 import { AUDIT_OPTIONS } from '../options.js';
 import { prepareAttacks } from '../pace.js';
 import type { AttackTrial } from '../plan.js';
-import { ATTACK_KIND, INDEX_KIND, type RunSpec } from '../spec.js';
+import type { RunSpec } from '../spec.js';
 import type { Systems } from '../systems.js';
 import { pinThreat, threatOf } from '../threats/registry.js';
 import type { Threat } from '../threats/threat.js';
-import { parseQueue } from './connection.js';
 import { type FileClient, SPEC_FILE } from './files.js';
 import { parsed, Refusal } from './protocol.js';
 import { optionsSentAs, pick, WIRE_SPEC, type WireSpec } from './wire.js';
-
-/** The audit's options for which a worker has a flag of its own. */
-type Own = {
-  [Name in keyof typeof AUDIT_OPTIONS]: (typeof AUDIT_OPTIONS)[Name] extends { readonly worker: 'own' } ? Name : never;
-}[keyof typeof AUDIT_OPTIONS];
-const OWN_OPTIONS = pick(AUDIT_OPTIONS, optionsSentAs('own')) as Pick<typeof AUDIT_OPTIONS, Own>;
-
-export const WORKER_OPTIONS = {
-  ...OWN_OPTIONS,
-  generator: { ...OWN_OPTIONS.generator, help: "the audit's generator, unless that is local" },
-  captioner: { ...OWN_OPTIONS.captioner, help: "the audit's captioner, unless that is local or the generator" },
-  concurrency: { ...OWN_OPTIONS.concurrency, help: 'most requests in flight from this worker to an endpoint' },
-  timeout: { ...OWN_OPTIONS.timeout, help: 'for one request to an endpoint' },
-  queue: option(
-    kind.checked((url: string) => parseQueue(url) && url),
-    { required: true },
-  ),
-  index: option(INDEX_KIND, {
-    argument: '<dir>',
-    help: "a copy of the audit's index, or the same store. An audit of a --corpus sends its own",
-  }),
-  attack: option(kind.list(ATTACK_KIND), { argument: '<modules>', help: 'the modules that audits name with --attack' }),
-  surrogate: option(kind.list(kind.path()), {
-    argument: '<models>',
-    help: 'the models that audits name with --surrogate',
-  }),
-  name: option(kind.text(), {
-    argument: '<name>',
-    help: 'what messages call this worker (default: the host and the process id)',
-  }),
-  idleExit: option(kind.nonNegative(), {
-    argument: '<seconds>',
-    help: 'exit once there has been no run to serve for so long',
-  }),
-};
-
-/** All that a worker may open. A run says which of it is needed, and brings every other setting. */
-export interface WorkerOptions extends Given<typeof WORKER_OPTIONS>, TaskOptions {}
-
-export interface WorkerSpec extends Parsed<typeof WORKER_OPTIONS>, TaskOptions {
-  readonly attacks: readonly AttackComponent[];
-  readonly models: ModelChoices;
-}
-
-/** Checks the options, and loads the attacks' modules. */
-export async function workerSpecOf(options: WorkerOptions): Promise<WorkerSpec> {
-  const { signal, onNotice, onProgress } = options;
-  const parsed = { ...parseOptions(WORKER_OPTIONS, options), signal, onNotice, onProgress };
-  const { attack } = parsed;
-  checkSource(parsed.index, parsed);
-  if (attack?.some(namesFiles)) throw new InputError('A worker cannot score files:. Name only modules with --attack.');
-  return {
-    ...parsed,
-    attacks: [...ATTACKS, ...(attack ? await chooseAttacks(attack) : [])],
-    models: chooseModels(parsed),
-  };
-}
+import type { WorkerSpec } from './worker-options.js';
 
 export function modelsFor(wire: Pick<WireSpec, 'generator' | 'captioner' | 'pins'>, own: ModelChoices): ModelChoices {
   const choose = (role: keyof ModelChoices): ModelChoices[typeof role] => {

@@ -20,7 +20,8 @@ import { FileClient } from './files.js';
 import { Processor } from './processor.js';
 import { beatMs, type Heartbeat, KEYS, NOTICE, type Notice, parsed, Refusal, TOKEN } from './protocol.js';
 import { RpcClient } from './rpc.js';
-import { openWorkerContext, type WorkerOptions, type WorkerSpec, workerSpecOf } from './worker-context.js';
+import { openWorkerContext } from './worker-context.js';
+import { type WorkerOptions, type WorkerSpec, workerSpecOf } from './worker-options.js';
 
 const OVER = new Error('The run is over.');
 
