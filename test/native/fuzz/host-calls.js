@@ -171,7 +171,7 @@ export const HOST_CALLS = {
 
   mapVectors: mapped(1, [], (index) => [{ ...index, make: 'vectorFile' }, index.count, index.dimensions]),
   linkRows: mapped(1, [[2, 32], MARGIN], (index, ...linking) => [index, index.count, ...linking]),
-  saveCodes: mapped(5, [MARGIN], (index, begin) => [{ ...index, linked: true }, begin, index.count]),
+  saveCodes: mapped(5, [MARGIN], (index, begin) => [{ ...index, linked: true }, begin % index.count, index.count]),
   mapGraph: mapped(128, [], (index) => [
     index,
     ...['links', 'codes'].map((make) => ({ make: 'file', content: { ...index, make } })),
