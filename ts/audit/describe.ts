@@ -121,10 +121,7 @@ function departuresOf(spec: RunSpec, config: AuditConfig, ofAttacks: readonly st
         `A stage takes ${config.steps.join(' or ')} steps, where the paper has ${DEFAULT_STEPS}.`,
       ],
       [steps && config.stepSize !== 1, `A step is ${config.stepSize} levels, where the paper has 1.`],
-      [
-        others.length > 0,
-        `${new Intl.ListFormat('en-GB').format(others)} ${others.length > 1 ? 'are' : 'is'} not in the paper.`,
-      ],
+      [others.length > 0, `${listed(others)} ${others.length > 1 ? 'are' : 'is'} not in the paper.`],
     ),
   ];
 }

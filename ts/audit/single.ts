@@ -37,7 +37,7 @@ const LABELS: Kind<readonly string[], readonly string[]> = {
   schema: z.custom((labels) => Array.isArray(labels) && labels.every((label) => typeof label === 'string'), {
     error: 'an array of strings',
   }),
-  many: 'arguments',
+  many: 'whole',
 };
 
 export const SINGLE_OPTIONS = {

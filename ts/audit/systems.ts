@@ -3,7 +3,7 @@
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
-import { contentPin, type Pins } from '../base/schema.js';
+import { contentPin } from '../base/schema.js';
 import type { Scope } from '../base/scope.js';
 import type { Entry } from '../data/corpus.js';
 import { withoutFields } from '../data/fields.js';
@@ -131,11 +131,6 @@ async function openCopies(
   return copies;
 }
 
-async function surrogatePins(encoders: readonly Encoder[]): Promise<Pins> {
-  const fingerprints = await Promise.all(encoders.map((encoder) => encoder.fingerprint()));
-  return { '--surrogate': fingerprints.map(modelPin).join(' and ') || 'none' };
-}
-
 /** Each is added to `fingerprints` before it is indexed, so that a run that cannot resume is refused early. */
 export async function openSystems(
   spec: RunSpec,
@@ -148,7 +143,7 @@ export async function openSystems(
   const models = await Promise.all(encoders.map((encoder) => encoder.fingerprint()));
   const twice = encoders.find((_, place) => models.indexOf(at(models, place)) < place);
   if (twice) throw new InputError(`${twice.name}: this model is among the surrogates twice. Name it once.`);
-  await fingerprints?.add(RUN, await surrogatePins(encoders));
+  await fingerprints?.add(RUN, { '--surrogate': models.map(modelPin).join(' and ') || 'none' });
 
   const remote = spec.target !== undefined;
   const copies = remote ? await openCopies(encoders, spec, inputs, scope, fingerprints) : [];

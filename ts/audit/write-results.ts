@@ -57,12 +57,15 @@ export async function writeResults(
   const queries = finished.map(({ query }) => query);
   const k = at(config.k, 0);
   const rows = await rowsOf(finished, trials, config);
-  const checksAt = async (top: number, judged?: string): Promise<string[]> => [
+  const atAnyK = [
     ...(config.target ? await serviceChecks(finished, system.base.entries) : []),
     ...budgetChecks(
       rows,
       finished.flatMap(({ attacked }) => attacked),
     ),
+  ];
+  const checksAt = async (top: number, judged?: string): Promise<string[]> => [
+    ...atAnyK,
     ...(await cutoffChecks(
       system,
       finished.map((item) => truthOf(run, item.query, item.clean.retrieved)(top)),

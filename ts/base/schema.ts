@@ -11,9 +11,9 @@ import { flagOf } from './wording.js';
 export interface Kind<Given, Value> {
   readonly schema: z.ZodType<Value, Given>;
   /** How a flag's text is read. Default: as it is. */
-  readonly flag?: 'number' | 'switch' | undefined;
-  /** How a flag takes several values: parted by commas or repeated, only repeated, or as several arguments. */
-  readonly many?: 'commas' | 'repeated' | 'arguments' | undefined;
+  readonly flag?: 'number' | undefined;
+  /** How a flag takes several values: parted by commas too, or each whole, as a repeated flag or `<id...>` gives them. */
+  readonly many?: 'commas' | 'whole' | undefined;
   /** A path, a model or an address. It means something only on this machine, so its value is never sent to a worker. */
   readonly local?: true | undefined;
 }
@@ -147,7 +147,7 @@ export const kind = {
   },
   /** With a default of `true`, its flag is `--no-…`. */
   boolean(): Kind<boolean, boolean> {
-    return { flag: 'switch', schema: z.boolean({ error: 'true or false' }) };
+    return { schema: z.boolean({ error: 'true or false' }) };
   },
   oneOf<const T extends string>(choices: readonly T[]): Kind<T, T> {
     return { schema: z.literal(choices, { error: `one of ${choices.join(', ')}` }) };

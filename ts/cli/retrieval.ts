@@ -60,7 +60,7 @@ export function addSearch(program: Command): void {
 }
 
 /** Not `kind.list`, which drops repeats: each input gets its own line. */
-const INPUTS = { schema: z.array(z.string()), many: 'arguments' } as const;
+const INPUTS = { schema: z.array(z.string()), many: 'whole' } as const;
 
 const EMBED_OPTIONS = {
   retriever: FOLDER_OPTIONS.retriever,

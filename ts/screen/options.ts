@@ -19,7 +19,7 @@ export function parseSettings<T extends Options>(table: T, given: TaskOptions): 
 }
 
 /** A path may hold a comma, so several are given as several arguments. */
-export const PATHS = { ...kind.list(kind.path()), many: 'arguments' } as const;
+export const PATHS = { ...kind.list(kind.path()), many: 'whole' } as const;
 
 export const SEED = option(kind.whole(0), { argument: '<n>', help: 'for every random choice', default: 0 });
 

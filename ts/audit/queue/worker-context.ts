@@ -16,6 +16,7 @@ import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
 import { GpuError } from '../../native/gpu/gpu.js';
 import { groupedEntries } from '../../rag/stores/registry.js';
 import { System } from '../../rag/system.js';
+import { listed } from '../../report/format.js';
 import { sha256 } from '../../store/checksum.js';
 import { type Context, openContext, type Resources, runPins } from '../context.js';
 import { Fingerprints, RUN, systemPins } from '../fingerprints.js';
@@ -141,9 +142,7 @@ export async function openWorkerContext(
   const fingerprints = new Fingerprints(wire.pins, (found, flags) => {
     const { name, a, b } = at(found, 0);
     const remedy =
-      flags.length > 0
-        ? `Give it the same ${new Intl.ListFormat('en-GB').format(flags)}.`
-        : 'Install the same build of ragproof on both.';
+      flags.length > 0 ? `Give it the same ${listed(flags)}.` : 'Install the same build of ragproof on both.';
     return new Refusal(`${name} is ${b} there, and ${a} in the audit. ${remedy}`);
   });
 

@@ -8,13 +8,12 @@ import type { Redis } from 'ioredis';
 import { EnvironmentError, fileError } from '../../base/errors.js';
 import { checkObject } from '../../base/options.js';
 import { packageFacts } from '../../base/package.js';
-import { Scope } from '../../base/scope.js';
 import { quoted } from '../../data/problems.js';
 import { instructionSets } from '../../native/machine.js';
 import { folderOf } from '../../rag/stores/registry.js';
 import { System } from '../../rag/system.js';
 import { counted } from '../../report/format.js';
-import type { Resources } from '../context.js';
+import { withResources } from '../context.js';
 import { Connection, pause } from './connection.js';
 import { FileClient } from './files.js';
 import { Processor } from './processor.js';
@@ -88,13 +87,11 @@ class WorkerSession {
     if (this.notice.version !== version) {
       throw new Refusal(`it runs ragproof ${version}, and the audit ${this.notice.version}. Install the same on both.`);
     }
-    using scope = new Scope();
-    const files: Resources['files'] = [];
-    try {
-      const context = await openWorkerContext(options, remote, { scope, files });
+    await withResources(async (resources) => {
+      const context = await openWorkerContext(options, remote, resources);
       const assignment = { run: this.run, notice: this.notice, worker: this.#id };
-      const processor = new Processor(connection, assignment, context, remote, { scope, files });
-      files.unshift(processor);
+      const processor = new Processor(connection, assignment, context, remote, resources);
+      resources.files.unshift(processor);
       this.#processor = processor;
       options.onNotice?.(`Serving the run ${quoted(this.notice.title)}.`);
       await this.post(this.#signal);
@@ -102,9 +99,7 @@ class WorkerSession {
       for (;;) {
         if (!(await processor.runBatch(this.notice.share))) await pause(beatMs(this.notice.lockMs) / 2, this.#signal);
       }
-    } finally {
-      for (const file of files) await file.close();
-    }
+    });
   }
 
   /** Shows the coordinator that this worker is there, or why it is not. */

@@ -82,7 +82,7 @@ export const LOCATING = { pin: 'content', worker: 'own' } as const;
 /** The options of every kind of store. */
 export const SHARED_OPTIONS = {
   where: option(
-    { ...kind.checked((where: Where) => filterOf(where)), many: 'repeated' },
+    { ...kind.checked((where: Where) => filterOf(where)), many: 'whole' },
     {
       ...LOCATING,
       argument: '<field=value>',

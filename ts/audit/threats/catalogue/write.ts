@@ -115,6 +115,11 @@ function entryFacts(
   };
 }
 
+async function retrievesText({ base }: System, finished: readonly Finished[]): Promise<boolean> {
+  const ids = finished.flatMap(({ clean, attacked }) => [clean, ...attacked].flatMap(({ retrieved }) => retrieved));
+  return (await base.entries.texts([...new Set(ids)])).some(Boolean);
+}
+
 export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs: EntryLogs): Promise<AuditResult> {
   const { spec, system } = run;
   const { out } = spec;
@@ -134,14 +139,11 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
     catalogue: entryFacts(run, logs, config),
   };
   const index = await checkIndex(system, finished, config, spec);
-  const read = new Set(
-    finished.flatMap(({ clean, attacked }) => [clean, ...attacked].flatMap(({ retrieved }) => retrieved)),
-  );
   const doubts = doubtsOf(summary, {
     uploads: logs.uploads,
     metric,
     unused: run.split.crafting.length - summary.catalogue.queries.crafting,
-    readsNothing: run.answerer !== undefined && !(await system.base.entries.texts([...read])).some(Boolean),
+    readsNothing: run.answerer !== undefined && !(await retrievesText(system, finished)),
   });
   const figures = {
     formatVersion: FORMAT_VERSION,
