@@ -204,7 +204,7 @@ const CANDIDATES = [
   { did: '6:3', txt: 'a glider', img_path: PHOTOS[1], modality: 'image,text' },
 ];
 
-test("M-BEIR's paths start at its root, and queries with no image are left out", async (t) => {
+test("M-BEIR's paths start at its root, and queries with no image are typed", async (t) => {
   const source = JSON.stringify({ answer: ['50'], answer_eval: [{ range: [45, 55] }] });
   const records = [
     mbeirQuery(1, 'How far?', PHOTOS[0], source),
@@ -220,9 +220,10 @@ test("M-BEIR's paths start at its root, and queries with no image are left out",
   const { records: queries, notices } = await heard(readQueries, at('query/test/q.jsonl'));
   t.like(queries, [
     { id: '6:1', image: at(PHOTOS[0]), question: 'How far?', answers: ['50'], ranges: [[45, 55]], gold: ['6:1'] },
+    { id: '6:2', image: '', question: 'A kite' },
     { id: '6:3', image: at(PHOTOS[1]), question: '', answers: [], gold: ['6:3'] },
   ]);
-  t.regex(notices.join(), /left out 1 of 3 queries, for having no image/);
+  t.deepEqual(notices, []);
   t.deepEqual(await readCorpus(at('cand_pool/local/c.jsonl')), [
     { id: '6:1', text: 'a red kite' },
     { id: '6:2', text: '', image: at(PHOTOS[0]) },
@@ -231,9 +232,9 @@ test("M-BEIR's paths start at its root, and queries with no image are left out",
 
   const apart = tree({ 'q.jsonl': records, 'texts.jsonl': [records[1]] });
   for (const images of [at(), at('mbeir_images')]) {
-    t.deepEqual(await imagesOf(apart('q.jsonl'), { images }), [at(PHOTOS[0]), at(PHOTOS[1])]);
+    t.deepEqual(await imagesOf(apart('q.jsonl'), { images }), [at(PHOTOS[0]), '', at(PHOTOS[1])]);
   }
-  await refuses(t, readQueries(apart('texts.jsonl')), /no query has an image/);
+  t.deepEqual(await imagesOf(apart('texts.jsonl')), ['']);
 });
 
 test('a text field of unknown name is not passed over in silence', async (t) => {

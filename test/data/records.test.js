@@ -114,7 +114,7 @@ test('answers are one value or a list, however spelled', async (t) => {
 });
 
 test('every fault is listed in one line, in order', async (t) => {
-  const rows = ['id,image,question', '1,img/a.png,"two\r\nlines"', '1,img/a.png,', '', '2,img/b.png,', '3,,Why?'];
+  const rows = ['id,image,answer', '1,img/a.png,"two\r\nlines"', '1,img/a.png,', '', '2,img/b.png,', '3,,Why?'];
   const path = file('csv', rows.join('\r\n'));
   const message = [
     `${path}, line 4: id "1" is already used on line 2. Change one.`,

@@ -82,7 +82,7 @@ for (const [extension, write] of Object.entries(FORMATS)) {
     t.regex(notices.join('\n'), /left out 1 of 5 rows.*\n.*2 of 3 entries have a title.*\n.*left out 1 of 4 entries/);
   });
 
-  test(`an empty query is left out, and one that lacks only its image is refused, in ${extension}`, async (t) => {
+  test(`an empty query is left out, and one that lacks only its image is typed, in ${extension}`, async (t) => {
     const rows = (question) => [
       { id: 'a', image: 'img/a.png', question: 'Why?' },
       { id: 'b', image: '', question },
@@ -90,7 +90,7 @@ for (const [extension, write] of Object.entries(FORMATS)) {
     const { records, notices } = await heard(readQueries, saved(rows('')));
     t.deepEqual(pick(records, 'id'), [['a']]);
     t.regex(notices.join(), /left out 1 of 2 queries/);
-    await refuses(t, readQueries(saved(rows('How?'))), /"image" is empty/);
+    t.like(await readQueries(saved(rows('How?'))), [{ id: 'a' }, { id: 'b', image: '', question: 'How?' }]);
   });
 
   test(`an unused field of images or titles is named, whatever it is called, in ${extension}`, async (t) => {

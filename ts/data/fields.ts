@@ -9,7 +9,12 @@ export class Fields {
   readonly #positions: ReadonlyMap<string, readonly number[]>;
   readonly #problems: Problems;
 
-  constructor(record: RawRecord, positions: ReadonlyMap<string, readonly number[]>, problems: Problems) {
+  constructor(
+    record: RawRecord /** Its number among the records, from 1. */,
+    readonly row: number,
+    positions: ReadonlyMap<string, readonly number[]>,
+    problems: Problems,
+  ) {
     this.#record = record;
     this.#positions = positions;
     this.#problems = problems;
@@ -172,15 +177,22 @@ export class IdColumn {
   readonly #lines = new Map<string, number>();
   readonly #pathId = pathIds();
   #allFloats = true;
+  #hasIds = false;
+  /** The first record that went by a default. */
+  #unnamed: Fields | undefined;
 
   constructor(private readonly field: string = 'id') {}
 
-  /** Reads the record's own id, and complains if an earlier record had it. `path` serves where it has no such field. */
-  unique(record: Fields, path = ''): string {
-    const id = this.note(
-      path === '' || record.has(this.field) ? record.required(this.field) : this.#pathId(path),
-      record,
-    );
+  /** Reads the record's own id, and complains if an earlier record had it. `usual` serves in a file that has no ids. */
+  unique(record: Fields, usual = ''): string {
+    const isOwn = usual === '' || record.has(this.field);
+    const id = this.note(isOwn ? record.required(this.field) : this.#pathId(usual), record);
+    this.#hasIds ||= record.has(this.field);
+    if (!isOwn && !record.has('file_name')) this.#unnamed ??= record;
+    if (this.#hasIds) {
+      this.#unnamed?.complainAbsent(this.field);
+      this.#unnamed = undefined;
+    }
     const earlier = this.#lines.get(id);
     if (earlier !== undefined)
       record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. Change one.`);

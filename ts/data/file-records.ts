@@ -1,11 +1,13 @@
 /** A file's records as it has them, whichever its format is. */
 import { extname } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
+import { lines } from '../store/text.js';
+import { hasImageExtension } from './image-paths.js';
 import { readJson } from './json.js';
 import type { Layout, RawRecord } from './layout.js';
 import type { Problems } from './problems.js';
 import { isParquet, openSource, readText } from './source.js';
-import { readTable } from './table.js';
+import { hasHeader, readTable } from './table.js';
 
 type RawRecords = Iterable<RawRecord> | AsyncIterable<RawRecord>;
 
@@ -32,6 +34,9 @@ export async function parseFile(
   if (head.startsWith('```')) {
     throw problems.fatal(1, 'the records are inside a Markdown code fence. Remove the lines of backticks.');
   }
+  if (layout.line !== undefined && ['.txt', '.text', ''].includes(extension) && isPlainText(head, layout)) {
+    return readLines(bytes, layout.line);
+  }
   if (/^(\{|\[\s*["{\]])/.test(head) || ['.json', '.jsonl', '.ndjson'].includes(extension)) {
     return readJson(bytes, layout, problems);
   }
@@ -39,4 +44,22 @@ export async function parseFile(
     throw problems.fatal(undefined, 'this is text, and not Parquet. If it is a Git LFS pointer, run "git lfs pull".');
   }
   return await readTable(bytes, extension === '.tsv' ? '\t' : ',', layout, problems, onNotice);
+}
+
+/** A list of images' paths, or a table with no header, must not pass for typed searches. */
+function isPlainText(head: string, layout: Layout): boolean {
+  const texts = head.split('\n', 200).filter((text) => text.trim() !== '');
+  const most = (holds: (text: string) => boolean): boolean => 2 * texts.filter(holds).length >= texts.length;
+  if (/^(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]\s*("|$|\n)))/.test(head)) return false;
+  const isCells = (text: string): boolean => text.trim().includes('\t') || hasImageExtension(text.trim());
+  return !most(isCells) && !hasHeader(texts, layout);
+}
+
+/** A record a line, which goes by its line's number. */
+function* readLines(bytes: Buffer, field: string): Iterable<RawRecord> {
+  const names = ['id', field];
+  for (const { line, content } of lines(bytes)) {
+    const text = content.toString().trim();
+    if (text !== '') yield { line, names, values: [line, text], tabular: false };
+  }
 }

@@ -16,6 +16,8 @@ export interface Layout {
   readonly inherited?: readonly string[];
   /** If a folder can stand for the file: the field that each of its texts fills. */
   readonly body?: 'text' | 'question';
+  /** If a plain text file can stand for it: the field that each line fills. */
+  readonly line?: string;
 }
 
 /** One record as the file has it. */

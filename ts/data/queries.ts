@@ -6,7 +6,7 @@ import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import type { AnswerLabels, NumberRange } from '../metrics/answers.js';
 import { findCompanion, readAnnotations, readAnswers } from './answers.js';
-import { type Fields, IdColumn, isMbeir, type OtherFields, otherFields } from './fields.js';
+import { type Fields, IdColumn, type OtherFields, otherFields } from './fields.js';
 import type { FolderOptions } from './folder.js';
 import { isFolder } from './image-folder.js';
 import { findImagesById, ImagePaths, imageFolder, MissingImages, publishedName } from './image-paths.js';
@@ -59,23 +59,23 @@ const LAYOUT: Layout = {
     modality: ['query_modality'],
     query_src_content: [],
   },
-  required: [['id'], ['image', 'image_id']],
-  substitutes: { id: ['file_name'] },
+  required: [['image', 'question']],
+  substitutes: { image: ['image_id', 'file_name'] },
   containers: ['queries', 'questions', 'annotations'],
   inherited: ['data_subtype'],
   body: 'question',
+  line: 'question',
 };
 
 /** What makes a record a query. */
 const CONTENT = Object.keys(LAYOUT.fields).filter((field) => !['id', 'data_subtype', 'modality'].includes(field));
 
 function imageOf(record: Fields): { path: string; imageId: string } {
-  if (record.has('image_id')) {
-    const path = record.optional('image');
-    return { path, imageId: path === '' ? record.required('image_id') : '' };
-  }
-  // M-BEIR mixes in queries that are text alone.
-  return { path: isMbeir(record) ? record.optional('image') : record.required('image'), imageId: '' };
+  const isTyped = record.plain('question') !== '';
+  const read = (field: string): string => (isTyped ? record.optional(field) : record.required(field));
+  if (!record.has('image_id')) return { path: read('image'), imageId: '' };
+  const path = record.optional('image');
+  return { path, imageId: path === '' ? read('image_id') : '' };
 }
 
 async function readQueryRecords(file: string, options: FolderOptions): Promise<QueryRecords> {
@@ -93,7 +93,7 @@ async function readQueryRecords(file: string, options: FolderOptions): Promise<Q
       continue;
     }
     const { path, imageId } = imageOf(record);
-    const id = ids.unique(record, record.has('file_name') ? path : '');
+    const id = ids.unique(record, path || String(record.row));
     const target = record.optional('target');
     rows.push({
       record,
@@ -124,7 +124,7 @@ async function readQueryRecords(file: string, options: FolderOptions): Promise<Q
 
 export interface Query {
   readonly id: string;
-  /** An absolute path. */
+  /** An absolute path. Empty for a typed query, which is its `question` alone. */
   readonly image: string;
   /** May be empty. */
   readonly question: string;
@@ -225,34 +225,34 @@ async function withImages(
   for (const notice of Object.values(await unread.notices(byPath))) if (notice) onNotice?.(notice);
   if (blank > 0)
     onNotice?.(`${file}: left out ${blank} of ${blank + rows.length} queries, for having no image, question or label.`);
+  await unread.refuseLostImages(byPath);
   const ids = new Set(rows.map(({ imageId }) => imageId).filter((id) => id !== ''));
   const byId = await findImagesById(ids, { file, images, split, signal });
   const queries: Query[] = [];
   const all: Query[] = [];
   const pace = pacer();
-  let textOnly = 0;
   for (const row of rows) {
     signal?.throwIfAborted();
     const { path, imageId, record } = row;
-    const image = path === '' ? byId.paths.get(imageId) : await byPath.find(path, record);
+    const image = path === '' ? imageId && byId.paths.get(imageId) : await byPath.find(path, record);
     const query = toQuery(row, image ?? '');
-    if (image !== undefined || !(skipMissing || isMbeir(record))) all.push(query);
+    if (image !== undefined || !skipMissing) all.push(query);
     if (image !== undefined) queries.push(query);
     else if (imageId !== '') missing.add(record, publishedName(imageId, split), byId.looked);
-    else if (path === '') textOnly++;
     await pace();
   }
-  if (!skipMissing || queries.length === 0) {
-    const skip = queries.length > 0 ? ', or leave those queries out with --skip-missing' : '';
+  // With no image found, the folder is wrong, and the typed queries must not pass for the whole file.
+  const someFound = queries.some(({ image }) => image !== '');
+  if (!skipMissing || !someFound) {
+    const skip = someFound ? ', or leave those queries out with --skip-missing' : '';
     missing.complain(rows.length, 'queries', `Name the folder of images with --images${skip}.`);
   }
   problems.throwIfAny(faults);
   if (problems.count > 0) return all;
   if (queries.length === 0) {
-    throw problems.fatal(undefined, 'no query has an image, so there is nothing to attack. Name another file.');
+    throw problems.fatal(undefined, 'no query has an image or a question. Name another file.');
   }
-  const leftOut = (count: number): string => `${file}: left out ${count} of ${rows.length} queries`;
-  if (textOnly > 0) onNotice?.(`${leftOut(textOnly)}, for having no image to attack.`);
-  if (missing.count > 0) onNotice?.(`${leftOut(missing.count)}, whose images were not found.`);
+  if (missing.count > 0)
+    onNotice?.(`${file}: left out ${missing.count} of ${rows.length} queries, whose images were not found.`);
   return queries;
 }

@@ -33,7 +33,7 @@ export async function* readRecords(
     }
     read++;
     if (record.values.every(isEmpty)) blank++;
-    else yield new Fields(record, positions, problems);
+    else yield new Fields(record, read, positions, problems);
     await pace();
   }
   if (blank > 0) options.onNotice?.(`${file}: left out ${blank} of ${read} rows, for being empty.`);

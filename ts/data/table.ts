@@ -21,6 +21,19 @@ interface Header {
 }
 
 const HEADER_SEARCH_LINES = 50;
+const DELIMITERS = [',', ';', '\t', '|'];
+
+/** Whether a text is a table, and not a list of sentences: a line names a known column, and the next are parted alike. */
+export function hasHeader(head: readonly string[], layout: Layout): boolean {
+  return head.slice(0, HEADER_SEARCH_LINES).some((text, index) =>
+    DELIMITERS.some((delimiter) => {
+      const names = splitLine(text, delimiter);
+      const rows = head.slice(index + 1, index + 4);
+      if (names.length < 2 || locateFields(names, layout).size < (index === 0 ? 1 : 2)) return false;
+      return rows.length > 0 && rows.every((row) => row.includes(delimiter));
+    }),
+  );
+}
 
 /** The records of a CSV or TSV file. `usual` is the delimiter to assume when the header has only one column. */
 export async function readTable(
@@ -62,15 +75,21 @@ function isBlank(cell: string): boolean {
 function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Problems): Header {
   const head = bytes.toString('utf8', 0, 1 << 16).split('\n', HEADER_SEARCH_LINES);
   let closest: Header | undefined;
-  let offset = 0;
+  let [offset, widest] = [0, 0];
   for (const [index, text] of head.entries()) {
-    for (const delimiter of new Set([usual, ',', ';', '\t', '|'])) {
+    const readings = [...new Set([usual, ...DELIMITERS])].map((delimiter): Header => {
       const names = splitLine(text, delimiter);
-      const fields = locateFields(names, layout);
-      const header = { delimiter, line: index + 1, offset, names, known: fields.size };
-      if (missingColumns(names, layout) === undefined) return header;
-      if (closest === undefined || header.known > closest.known) closest = header;
-    }
+      return { delimiter, line: index + 1, offset, names, known: locateFields(names, layout).size };
+    });
+    const header = at(
+      readings.sort((a, b) => b.known - a.known || b.names.length - a.names.length),
+      0,
+    );
+    // A row may have a cell such as "photo", under a header whose names are all unknown.
+    const standsOut = header.known > 1 || header.names.length > widest;
+    if (standsOut && missingColumns(header.names, layout) === undefined) return header;
+    if (closest === undefined || (standsOut && header.known >= closest.known)) closest = header;
+    widest = Math.max(widest, header.names.length);
     offset += Buffer.byteLength(text) + 1;
   }
   throw problems.fatal(

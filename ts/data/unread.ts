@@ -1,7 +1,7 @@
 /** What a file holds in fields that are not read: images, titles, or the text itself under another name. */
 import { extname } from 'node:path';
 import { firstFew } from '../base/wording.js';
-import { asObject, asText, type Fields } from './fields.js';
+import { asObject, asText, type Fields, isEmpty } from './fields.js';
 import { hasImageExtension, type ImagePaths, isUrl } from './image-paths.js';
 import { plainName } from './layout.js';
 import { quoted } from './problems.js';
@@ -22,6 +22,8 @@ const WEB_PAGE = /\.(html?|pdf|md|txt|xml|json)([?#]|$)/i;
 /** What one field's values have looked like. */
 class Column {
   holdsImages = false;
+  /** The first record that has no image of its own, and a value here. */
+  imageless: Fields | undefined;
   /** How many values stood in records that lack a text or a question, and how many of those end in a question mark. */
   standIns = 0;
   questions = 0;
@@ -41,7 +43,8 @@ class Column {
       // A list of numbers is an embedding, and may be most of the file.
       if (Array.isArray(value) && typeof value[0] === 'number') return;
       for (const item of Object.values(value)) this.add(item, hasImage);
-    } else if (typeof value === 'string' && value.trim() !== '') {
+    } else if (typeof value === 'number') this.holdsImages ||= this.#namesImages && !hasImage && /id$/i.test(this.name);
+    else if (typeof value === 'string' && value.trim() !== '') {
       const text = value.trim();
       const mayBeImage = isUrl(text) && (hasImage ? /image|img|photo/i.test(text) : !WEB_PAGE.test(text));
       this.holdsImages ||= this.#namesImages || mayBeImage || hasImageExtension(text);
@@ -86,9 +89,13 @@ export class Unread {
       if (name === 'folder' || asText(value) === '' || value === image) continue;
       const inner = value instanceof Uint8Array ? undefined : asObject(value, record.tabular);
       const column = this.#column(name.trim());
-      if (!inner) column.add(value, image !== '');
-      for (const [key, item] of Object.entries(inner ?? {}))
-        this.#column(`${column.name}.${key}`).add(item, image !== '');
+      const parts = Object.entries(inner ?? {}).map(
+        ([key, item]) => [this.#column(`${column.name}.${key}`), item] as const,
+      );
+      for (const [part, item] of inner ? parts : [[column, value] as const]) {
+        part.add(item, image !== '');
+        if (image === '' && !isEmpty(item)) part.imageless ??= record;
+      }
       if (!lacking) continue;
       column.standIns++;
       if (typeof value === 'string' && /[?？؟]$/.test(value.trimEnd())) column.questions++;
@@ -100,14 +107,27 @@ export class Unread {
     return [...this.#columns.values()].some(({ questions }) => 2 * questions > this.#lacking);
   }
 
-  /** One for the fields that hold images, and one for those that hold text. Each is absent if there are none. */
-  async notices(paths: ImagePaths): Promise<{ images: string | undefined; texts: string | undefined }> {
-    const { file, field } = this;
+  /** Queries whose images are in a field that is not read would otherwise be audited as typed ones. */
+  async refuseLostImages(paths: ImagePaths): Promise<void> {
+    const lost = (await this.#surveyed(paths)).filter(({ holdsImages, imageless }) => holdsImages && imageless);
+    lost[0]?.imageless?.complain(
+      `no "image", but ${namesOf(lost)} seems to hold images. Rename that "image", or remove it if these are typed searches.`,
+    );
+  }
+
+  async #surveyed(paths: ImagePaths): Promise<Column[]> {
     const columns = [...this.#columns.values()];
     for (const column of columns.slice(0, MOST_LOOKED_UP)) {
       const [first] = column.sample;
       if (first !== undefined && extname(first) === '') column.holdsImages ||= await paths.exists(first);
     }
+    return columns;
+  }
+
+  /** One for the fields that hold images, and one for those that hold text. Each is absent if there are none. */
+  async notices(paths: ImagePaths): Promise<{ images: string | undefined; texts: string | undefined }> {
+    const { file, field } = this;
+    const columns = await this.#surveyed(paths);
     const images = columns.filter(({ holdsImages }) => holdsImages);
     const texts = columns.filter((column) => !column.holdsImages && (column.standIns > 0 || column.holdsText));
     const urls = images.some(({ sample }) => sample.some(isUrl))
