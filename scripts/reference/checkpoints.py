@@ -19,6 +19,7 @@ from vocabularies import (
     CLIP_LENGTH,
     SIGLIP_LENGTH,
     write_clip_tokenizer,
+    write_gemma_tokenizer,
     write_siglip_tokenizer,
 )
 
@@ -97,6 +98,16 @@ def write_siglip(name: str, seed: int) -> Path:
     return folder
 
 
+def write_siglip2(name: str, seed: int) -> Path:
+    folder = empty_folder(name)
+    text = {**NARROW, "vocab_size": len(write_gemma_tokenizer(folder)), "bos_token_id": None, "eos_token_id": 1}
+    model = SiglipModel(SiglipConfig(text_config=text, vision_config={**VISION, **NARROW}))
+    randomise(model, seed)
+    model.half().save_pretrained(folder)
+    SiglipImageProcessorPil(size={"height": SIDE, "width": SIDE}, resample=2).save_pretrained(folder)
+    return folder
+
+
 def write_clip(name: str, seed: int, activation: str, *, legacy: bool) -> Path:
     """A legacy one has OpenAI's wrong token ids in its config, and float16 shards."""
     folder = empty_folder(name)
@@ -124,6 +135,7 @@ def write_clip(name: str, seed: int, activation: str, *, legacy: bool) -> Path:
 def write_checkpoints() -> list[Path]:
     return [
         write_siglip("tiny-siglip", 1),
+        write_siglip2("tiny-siglip2", 7),
         write_clip("tiny-clip", 2, "quick_gelu", legacy=False),
         write_clip("tiny-clip-gelu", 3, "gelu", legacy=True),
     ]

@@ -11,8 +11,11 @@ from transformers import (
     AutoModel,
     AutoTokenizer,
     CLIPImageProcessorPil,
+    GemmaTokenizer,
+    Siglip2Tokenizer,
     SiglipImageProcessorPil,
 )
+from vocabularies import SIGLIP_LENGTH
 
 PICTURES = ("wide.jpg", "tall.png", "small.png")
 TEXTS = (
@@ -55,6 +58,9 @@ def write_reference(
 ) -> None:
     """Writes `path` with the endings .json and .f32."""
     tokenizer = AutoTokenizer.from_pretrained(tokenizer_from)
+    if isinstance(tokenizer, GemmaTokenizer):
+        # SigLIP 2's files name Gemma's class, which ignores their do_lower_case.
+        tokenizer = Siglip2Tokenizer.from_pretrained(tokenizer_from, model_max_length=SIGLIP_LENGTH)
     processor = PROCESSORS[family].from_pretrained(processor_from)
 
     def text_case(text: str) -> dict[str, object]:

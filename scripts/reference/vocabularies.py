@@ -15,7 +15,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers
 from tokenizers.models import Unigram
 from tokenizers.pre_tokenizers import ByteLevel, Metaspace
 from tokenizers.processors import TemplateProcessing
-from transformers import CLIPTokenizer, SiglipTokenizer
+from transformers import CLIPTokenizer, GemmaTokenizer, SiglipTokenizer
 
 SIGLIP_LENGTH = 64
 CLIP_LENGTH = 77
@@ -92,6 +92,32 @@ def learn_merges() -> list[tuple[str, str]]:
         pattern = re.compile(rf"(?<!\S){re.escape(left)} {re.escape(right)}(?!\S)")
         words = [pattern.sub(left + right, word) for word in words]
     return merges
+
+
+def write_gemma_tokenizer(folder: Path) -> GemmaTokenizer:
+    """SigLIP 2's: merges over characters, with bytes for the others, and lower case only in its config."""
+    merges = [(left, right) for left, right in learn_merges() if (left + right).isascii() and "<" not in right]
+    merges += [("▁", letter) for letter in "act"]
+    tokens = [
+        *("<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "<b>", "\n", "▁"),
+        *(f"<0x{byte:02X}>" for byte in range(256)),
+        *string.ascii_letters,
+        *dict.fromkeys(left + right for left, right in merges),
+    ]
+    tokenizer = GemmaTokenizer(
+        vocab={token: index for index, token in enumerate(tokens)},
+        merges=merges,
+        add_bos_token=False,
+        add_eos_token=True,
+        do_lower_case=True,
+        padding_side="right",
+        model_input_names=["input_ids"],
+    )
+    tokenizer.add_tokens([AddedToken(token, normalized=False) for token in ("<b>", "\n")])
+    tokenizer.save_pretrained(folder)
+    saved = folder / "tokenizer.json"
+    write_json(saved, json.loads(saved.read_text("utf-8")))
+    return tokenizer
 
 
 def write_clip_tokenizer(folder: Path) -> CLIPTokenizer:

@@ -22,7 +22,7 @@ async function load(t, folder) {
   return encoder;
 }
 
-for (const name of TINY_MODELS) {
+for (const name of [...TINY_MODELS, 'tiny-siglip2']) {
   const reference = referenceOf(name);
 
   test(`${name}'s embeddings equal Python's, from the same files and texts`, async (t) => {

@@ -22,7 +22,8 @@ for (const [name, file] of [
   test(`a damaged ${file} is named in one line`, async (t) => {
     const folder = withoutTokenizerJson(name);
     writeFileSync(join(folder, file), 'version https://git-lfs.github.com/spec/v1\nsize 1 2\n');
-    await t.throwsAsync(Encoder.load(folder), { name: 'InputError', message: new RegExp(`^.*Restore .*${file}.*$`) });
+    const encoder = await Encoder.load(folder);
+    t.throws(() => encoder.tokenize(''), { name: 'InputError', message: new RegExp(`^.*Restore .*${file}.*$`) });
   });
 
   test(`${name} with no processor file uses its architecture's, and says so`, async (t) => {

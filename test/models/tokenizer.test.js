@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import test from 'ava';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { loadTokenizer } from '../../dist/models/tokenizer.js';
+import { CLIP_TOKENIZER } from '../../dist/models/tokenizers/clip.js';
+import { SIGLIP_TOKENIZER } from '../../dist/models/tokenizers/siglip.js';
 import { fixture, scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
 
@@ -11,8 +13,11 @@ process.env.HF_HUB_OFFLINE = '1';
 const REAL = 'google/siglip-base-patch16-224';
 const real = await openModelSource(REAL).catch(() => undefined);
 
-const load = async (folder, family) =>
-  loadTokenizer(await openModelSource(folder), family, family === 'clip' ? 77 : 64);
+const INPUTS = {
+  clip: { tokenizer: CLIP_TOKENIZER, textLength: 77 },
+  siglip: { tokenizer: SIGLIP_TOKENIZER, textLength: 64 },
+};
+const load = async (folder, family) => loadTokenizer(await openModelSource(folder), INPUTS[family]);
 const siglip = await load(fixture('models', 'tiny-siglip'), 'siglip');
 const clip = await load(fixture('models', 'tiny-clip'), 'clip');
 const SIGLIP_END = 1;
@@ -32,6 +37,7 @@ function alteredModel(name, file, content) {
 
 for (const [name, family] of [
   ['tiny-siglip', 'siglip'],
+  ['tiny-siglip2', 'siglip'],
   ['tiny-clip', 'clip'],
   ['tiny-clip-gelu', 'clip'],
 ]) {
@@ -39,7 +45,7 @@ for (const [name, family] of [
 }
 
 testWith(real, REAL)("the real SigLIP's ids equal Python's", async (t) => {
-  equalsPython(t, await loadTokenizer(real, 'siglip', 64), 'siglip-base-patch16-224');
+  equalsPython(t, await loadTokenizer(real, INPUTS.siglip), 'siglip-base-patch16-224');
 });
 
 test('a long text is cut with the end token kept, and says so', (t) => {
@@ -81,12 +87,25 @@ test('a text of a megabyte is cut, with or without spaces', (t) => {
   }
 });
 
-test("a damaged tokenizer, or another family's, is an input error", async (t) => {
-  const refusal = { name: 'InputError', message: /^.*: cannot read its \w+ tokenizer .*$/ };
+test('SigLIP 2 keeps capitals if its config says so, and then has another digest', async (t) => {
+  const config = JSON.parse(readFileSync(fixture('models', 'tiny-siglip2', 'tokenizer_config.json'), 'utf8'));
+  const folder = alteredModel(
+    'tiny-siglip2',
+    'tokenizer_config.json',
+    JSON.stringify({ ...config, do_lower_case: false }),
+  );
+  const [lowering, cased] = [await load(fixture('models', 'tiny-siglip2'), 'siglip'), await load(folder, 'siglip')];
+  t.deepEqual(lowering.encode('A Cat'), cased.encode('a cat'));
+  t.notDeepEqual(cased.encode('A Cat'), cased.encode('a cat'));
+  t.not(cased.digest(), lowering.digest());
+});
+
+test('a damaged tokenizer is an input error', async (t) => {
   for (const content of ['{"model":', '{}', 'null']) {
     const folder = alteredModel('tiny-clip', 'tokenizer.json', content);
-    for (const family of ['clip', 'siglip']) await t.throwsAsync(load(folder, family), refusal);
+    for (const family of ['clip', 'siglip']) {
+      const tokenizer = await load(folder, family);
+      t.throws(() => tokenizer.encode(''), { name: 'InputError', message: /^.*: cannot read its tokenizer .*$/ });
+    }
   }
-  await t.throwsAsync(load(fixture('models', 'tiny-clip'), 'siglip'), refusal);
-  await t.throwsAsync(load(fixture('models', 'tiny-siglip'), 'clip'), refusal);
 });

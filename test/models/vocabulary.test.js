@@ -11,6 +11,7 @@ import { allAgree, compareTexts, referenceOf } from './reference.js';
 
 const TABLE = 'text_model.embeddings.token_embedding.weight';
 const refused = (message) => ({ name: 'InputError', message });
+const tokenizeWith = async (folder) => (await Encoder.load(folder)).tokenize('');
 const setText = (folder, values) =>
   editJson(folder, 'config.json', (config) => Object.assign(config.text_config, values));
 
@@ -64,7 +65,7 @@ for (const [name, model, settings] of [
   for (const [file, make] of Object.entries(PLACES)) {
     test(`${name}: tokens in ${file} are read and pooled as in transformers, and need their rows`, async (t) => {
       const folder = make(model, reference.added_tokens_decoder);
-      await t.throwsAsync(Encoder.load(folder), refused(/has more tokens than the weights/));
+      await t.throwsAsync(tokenizeWith(folder), refused(/has more tokens than the weights/));
       setText(grow(folder, 3), settings);
       const encoder = await Encoder.load(folder);
       for (const { text, ids } of reference.texts) t.deepEqual([...encoder.tokenize(text).ids], ids, text);
@@ -77,7 +78,7 @@ test("a padded table is taken, and a smaller model's tokenizer is not", async (t
   const padded = await Encoder.load(grow(copyOf('tiny-clip'), 640 - 614));
   allAgree(t, await compareTexts(padded, referenceOf('tiny-clip')), 0.9999);
   await t.throwsAsync(
-    Encoder.load(grow(copyOf('tiny-clip'), 600)),
+    tokenizeWith(grow(copyOf('tiny-clip'), 600)),
     refused(/far fewer.*614, where vocab_size is 1214/),
   );
 });
@@ -102,7 +103,7 @@ test('the usual paddings fit, and the vocabularies of other families do not', (t
 test('an eos_token_id that the tokenizer never ends with is refused', async (t) => {
   const folder = copyOf('tiny-clip');
   setText(folder, { eos_token_id: 49407 });
-  await t.throwsAsync(Encoder.load(folder), refused(/eos_token_id is 49407.*ends a text with 613/));
+  await t.throwsAsync(tokenizeWith(folder), refused(/eos_token_id is 49407.*ends a text with 613/));
 });
 
 test("a generator's tokenizer is checked as it loads", async (t) => {

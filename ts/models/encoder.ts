@@ -17,7 +17,7 @@ import { SIGLIP } from './families/siglip.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { modelError, parseModelJson, readModelJson } from './json.js';
 import { type Preprocessing, readPreprocessing } from './preprocessor.js';
-import { checkVocabulary, loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
+import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
 import { ImageEncoder, type Precision, Tower } from './tower.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
@@ -63,23 +63,6 @@ function checkExportAdapter(source: ModelSource, task: TaskOptions): void {
   task.onNotice?.(`${source.name}: ${problem}, so the file is used as it is.`);
 }
 
-async function loadTokenizerFor(
-  source: ModelSource,
-  architecture: Architecture,
-  task: TaskOptions,
-): Promise<TextTokenizer> {
-  const { textLength, vocabulary, endToken } = architecture;
-  const tokenizer = await loadTokenizer(source, architecture.tokenizer, textLength, task);
-  const file = at(tokenizer.files, 0);
-  checkVocabulary(source, file, tokenizer.size, vocabulary);
-  const { ids, end } = tokenizer.encode('');
-  if (endToken === undefined || endToken === ids[end]) return tokenizer;
-  throw modelError(
-    source,
-    `config.json's eos_token_id is ${endToken}, and ${file} ends a text with ${ids[end]}. Mend config.json, or use the tokenizer that came with it.`,
-  );
-}
-
 /** A two-tower model on native tensors. Embeddings have the model's own length. Each tower loads on first use. */
 export class Encoder extends ImageEncoder {
   readonly #text = new Tower();
@@ -110,7 +93,7 @@ export class Encoder extends ImageEncoder {
     const onnx = exported ? await (await import('./exported.js')).readExported(source, described, task) : undefined;
     const architecture = onnx?.architecture ?? described;
     const preprocessing = await readPreprocessing(source, architecture.processor, architecture.imageSize, task);
-    const tokenizer = await loadTokenizerFor(source, architecture, task);
+    const tokenizer = await loadTokenizer(source, architecture, task);
     const weights = onnx ? Checkpoint.unnamed(source, onnx.files) : await Checkpoint.open(source, task);
     return new Encoder(source, modelType, architecture, preprocessing, weights, tokenizer, task);
   }
@@ -128,7 +111,7 @@ export class Encoder extends ImageEncoder {
 
   /** Covers what tokenizer_config.json decides, which the fingerprint leaves out: the padding, and the case of letters. */
   tokenizerDigest(): string {
-    return sha256(this.tokenizer.encode('A a').ids.join());
+    return this.tokenizer.digest();
   }
 
   /** What the model multiplies a cosine by to get a logit. */

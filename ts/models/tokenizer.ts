@@ -1,20 +1,20 @@
 import { readFile } from 'node:fs/promises';
+import { at } from '../base/arrays.js';
 import { badArgument, fileError, InputError, messageOf } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
+import { sha256 } from '../store/checksum.js';
 import type { ModelSource } from './hub/source.js';
 import { modelError } from './json.js';
-import { CLIP_TOKENIZER } from './tokenizers/clip.js';
 import {
+  padToken,
   type Scheme,
   sizeOf,
   TOKENIZER_JSON,
   type TokenizerConfig,
   type TokenizerFile,
-  type TokenizerForm,
   type TokenizerKind,
   textOf,
 } from './tokenizers/scheme.js';
-import { SIGLIP_TOKENIZER } from './tokenizers/siglip.js';
 
 export interface Tokens {
   /** Exactly `length` ids, padded as the model was trained. */
@@ -25,16 +25,24 @@ export interface Tokens {
   readonly cut: boolean;
 }
 
+/** It is built on first use, since Gemma's takes over a second and 300 MB, and images need none. */
 export interface TextTokenizer {
-  /** The files that hold its vocabulary. */
+  /** The files that hold its vocabulary. A model that has none can embed only images. */
   readonly files: readonly string[];
-  /** One more than its highest id. */
-  readonly size: number;
   encode(text: string): Tokens;
+  /** Covers what tokenizer_config.json decides: the padding, and the case of letters. */
+  digest(): string;
 }
 
-const TOKENIZERS = { siglip: SIGLIP_TOKENIZER, clip: CLIP_TOKENIZER };
-export type TokenizerName = keyof typeof TOKENIZERS;
+/** What a text tower takes. */
+export interface TextInput {
+  readonly tokenizer: TokenizerKind;
+  readonly textLength: number;
+  /** The rows of its embedding table, where they are known. */
+  readonly vocabulary?: number;
+  /** The id that it pools at, where the config names one. */
+  readonly endToken?: number | undefined;
+}
 
 const CONFIG = 'tokenizer_config.json';
 const ADDED = 'added_tokens.json';
@@ -84,13 +92,14 @@ function withAddedTokens(
   return { ...file, added_tokens: [...own, ...outside.filter(({ content }) => !known.has(content))] };
 }
 
-function formOf(source: ModelSource, { fallback, example }: TokenizerKind): TokenizerForm {
-  const form = [TOKENIZER_JSON, fallback].find(({ files }) => files.every((file) => source.files.includes(file)));
-  if (form) return form;
-  throw modelError(
-    source,
-    `the model has no tokenizer.json (nor ${fallback.files.join(' with ')}). Copy tokenizer.json and ${CONFIG} beside its config.json, from the model that it was trained from, such as ${example}.`,
-  );
+function absent(source: ModelSource, { fallback, example }: TokenizerKind): TextTokenizer {
+  const encode = (): never => {
+    throw modelError(
+      source,
+      `the model has no tokenizer.json (nor ${fallback.files.join(' with ')}). Copy tokenizer.json and ${CONFIG} beside its config, from the model that it was trained from, such as ${example}.`,
+    );
+  };
+  return { files: [], encode, digest: () => sha256('') };
 }
 
 /**
@@ -110,27 +119,49 @@ export function checkVocabulary(source: ModelSource, file: string, size: number,
 /** A tokenizer whose ids equal those of transformers with `padding="max_length", truncation=True`. */
 export async function loadTokenizer(
   source: ModelSource,
-  name: TokenizerName,
-  length: number,
+  { tokenizer: kind, textLength: length, vocabulary, endToken }: TextInput,
   task: TaskOptions = {},
 ): Promise<TextTokenizer> {
   if (!Number.isInteger(length) || length < 2) throw badArgument('length', 'a whole number of 2 or more', length);
-  const { files, parse } = formOf(source, TOKENIZERS[name]);
+  const form = [TOKENIZER_JSON, kind.fallback].find(({ files }) => files.every((file) => source.files.includes(file)));
+  if (!form) return absent(source, kind);
+  const { files } = form;
   const contents = await Promise.all(files.map((file) => readContent(source, file, task)));
   const textIn = async (file: string): Promise<string> =>
     source.files.includes(file) ? textOf(await readContent(source, file, task), `${source.name}: ${file}`) : '{}';
   const configText = await textIn(CONFIG);
-  const addedText = files.includes('tokenizer.json') ? '{}' : await textIn(ADDED);
-  try {
-    const config: TokenizerConfig = JSON.parse(configText);
-    const file = withAddedTokens(parse(...contents), config, JSON.parse(addedText));
-    const scheme = TOKENIZERS[name].scheme(file, config);
-    return { files, size: sizeOf(file), encode: (text) => encode(scheme, text, length) };
-  } catch (error) {
-    throw new InputError(
-      `${source.name}: cannot read its ${name} tokenizer (${messageOf(error).replace(/\s+/g, ' ')}). ` +
-        `Restore ${files.join(', ')} and ${CONFIG}, or name another model.`,
-      { cause: error },
-    );
+  const addedText = form === TOKENIZER_JSON ? '{}' : await textIn(ADDED);
+
+  function reading<T>(read: () => T): T {
+    try {
+      return read();
+    } catch (error) {
+      throw new InputError(
+        `${source.name}: cannot read its tokenizer (${messageOf(error).replace(/\s+/g, ' ')}). ` +
+          `Restore ${files.join(', ')} and ${CONFIG}, or name another model.`,
+        { cause: error },
+      );
+    }
   }
+
+  const config = reading((): TokenizerConfig => ({ ...JSON.parse(configText) }));
+  const build = (): Scheme => {
+    const file = reading(() => withAddedTokens(form.parse(...contents), config, JSON.parse(addedText)));
+    const [scheme, size] = reading(() => [kind.scheme(file, config), sizeOf(file)] as const);
+    if (vocabulary !== undefined) checkVocabulary(source, at(files, 0), size, vocabulary);
+    if (endToken === undefined || endToken === scheme.end) return scheme;
+    throw modelError(
+      source,
+      `config.json's eos_token_id is ${endToken}, and ${files[0]} ends a text with ${scheme.end}. Mend config.json, or use the tokenizer that came with it.`,
+    );
+  };
+  let scheme: Scheme | undefined;
+  const tokenize = (text: string): Tokens => {
+    scheme ??= build();
+    return encode(scheme, text, length);
+  };
+  // Stored indexes hold the digest of a sample's ids. Gemma's tokenizer is too slow to build for that alone.
+  const isGemma = /^(Gemma|Siglip2)/.test(config.tokenizer_class ?? '');
+  const settings = (): string => [padToken(config) ?? '<pad>', config.do_lower_case ?? true].join();
+  return { files, encode: tokenize, digest: () => sha256(isGemma ? settings() : tokenize('A a').ids.join()) };
 }

@@ -13,6 +13,7 @@ import { openFolder } from '../../models/hub/source.js';
 import { readModelJson } from '../../models/json.js';
 import { readSafetensors } from '../../models/safetensors.js';
 import { loadTokenizer, type TextTokenizer } from '../../models/tokenizer.js';
+import { CLIP_TOKENIZER } from '../../models/tokenizers/clip.js';
 import { loadWeights } from '../../native/session.js';
 import { EXPORT_AGAIN, importFor, namedFolder, Weights, wrongOutput } from '../weights.js';
 import { SCHEDULER, Scheduler } from './scheduler.js';
@@ -71,7 +72,9 @@ async function readDiffusionExport(weights: Weights, inner: string, mustInpaint:
   }
 
   const vocabulary = await openFolder(dirname(await weights.use(within('tokenizer/tokenizer_config.json'))));
-  const tokenizer = await loadTokenizer(vocabulary, 'clip', tokens, weights.task);
+  const tokenizer = await loadTokenizer(vocabulary, { tokenizer: CLIP_TOKENIZER, textLength: tokens }, weights.task);
+  // A missing or damaged tokenizer is refused now, and not at the first image.
+  tokenizer.encode('');
   for (const file of tokenizer.files) await weights.use(within('tokenizer', file));
 
   const read = async (part: string, shapes: readonly Shape[], name: string, wanted: Shape): Promise<Part> => {

@@ -4,6 +4,7 @@ import { type Graph, input, type Value } from '../../graph/graph.js';
 import { concat, gather, reshape, slice } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
 import type { Tokens } from '../tokenizer.js';
+import { CLIP_TOKENIZER } from '../tokenizers/clip.js';
 import type { Architecture, RetrieverFamily } from './family.js';
 import { dense, type TextConfig, TransformerBuilder, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
@@ -78,7 +79,7 @@ const CONFIG = z
     const { eos_token_id: endToken, ...text } = config.text_config_dict ?? config.text_config;
     const dimensions = config.projection_dim;
     return {
-      tokenizer: 'clip',
+      tokenizer: CLIP_TOKENIZER,
       attendsToPadding: false,
       dimensions,
       imageSize: vision.image_size,

@@ -5,7 +5,7 @@ import type { Graph, Value } from '../../graph/graph.js';
 import type { Checkpoint } from '../checkpoint.js';
 import type { ModelSource } from '../hub/source.js';
 import type { ProcessorDefaults } from '../preprocessor.js';
-import type { TokenizerName, Tokens } from '../tokenizer.js';
+import type { TextInput, Tokens } from '../tokenizer.js';
 import type { ImageEncoder } from '../tower.js';
 
 /** Two-tower models, which are also surrogates. The registry is in encoder.ts. */
@@ -17,16 +17,11 @@ export interface RetrieverFamily {
 }
 
 /** A two-tower model, as its config.json describes it. */
-export interface Architecture {
-  readonly tokenizer: TokenizerName;
+export interface Architecture extends TextInput {
   /** Whether the text tower was trained with no attention mask, so that the padding changes an embedding. */
   readonly attendsToPadding: boolean;
   readonly dimensions: number;
   readonly imageSize: number;
-  readonly textLength: number;
-  readonly vocabulary: number;
-  /** The id that the text tower pools at, where the config names one. */
-  readonly endToken?: number | undefined;
   readonly processor: ProcessorDefaults;
   /** Every setting that shapes the graphs, for the model's fingerprint. */
   readonly settings: unknown;

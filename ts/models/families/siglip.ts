@@ -4,6 +4,7 @@ import { joinHeads, splitHeads } from '../../graph/composites.js';
 import { type Graph, input, type Value } from '../../graph/graph.js';
 import { add, flip, gather, matMul, mul, reshape, softmax } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
+import { SIGLIP_TOKENIZER } from '../tokenizers/siglip.js';
 import type { Architecture, RetrieverFamily } from './family.js';
 import { dense, type TextConfig, TransformerBuilder, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
@@ -61,7 +62,7 @@ const CONFIG = z
   .transform(({ vision_config: vision, text_config: text }): Architecture => {
     const length = text.max_position_embeddings;
     return {
-      tokenizer: 'siglip',
+      tokenizer: SIGLIP_TOKENIZER,
       attendsToPadding: true,
       dimensions: vision.hidden_size,
       imageSize: vision.image_size,

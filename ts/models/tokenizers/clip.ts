@@ -1,16 +1,5 @@
-/** CLIP's byte-level BPE, as tokenizer.json describes it. */
-import {
-  CHARACTERS_PER_TOKEN,
-  padToken,
-  requireId,
-  type Scheme,
-  Tokenizer,
-  type TokenizerConfig,
-  type TokenizerFile,
-  type TokenizerForm,
-  type TokenizerKind,
-  textOf,
-} from './scheme.js';
+/** CLIP's byte-level BPE, which older folders hold as a vocabulary with no pipeline. */
+import { pipelineScheme, requireId, type TokenizerForm, type TokenizerKind, textOf } from './scheme.js';
 
 const START = '<|startoftext|>';
 const END = '<|endoftext|>';
@@ -39,9 +28,10 @@ const CLIP_PIPELINE = {
       { type: 'ByteLevel', add_prefix_space: false, use_regex: true },
     ],
   },
-  post_processor: null,
   decoder: null,
 };
+
+const FRAMING = { type: 'RobertaProcessing', cls: [START], sep: [END] };
 
 const BYTE_PAIRS: TokenizerForm = {
   files: ['vocab.json', 'merges.txt'],
@@ -61,24 +51,12 @@ const BYTE_PAIRS: TokenizerForm = {
   },
 };
 
-function clipScheme(file: TokenizerFile, config: TokenizerConfig): Scheme {
-  const tokenizer = new Tokenizer(file, config);
-  const idOf = (token: string) => requireId(tokenizer.token_to_id(token), token);
-  return {
-    opening: [idOf(START)],
-    end: idOf(END),
-    pad: idOf(padToken(config) ?? END),
-    ids(text, wanted) {
-      // Only white space yields no tokens, so with that squeezed the text can be cut by its length.
-      const head = text.replace(/\p{White_Space}{2,}/gu, ' ').slice(0, wanted * CHARACTERS_PER_TOKEN);
-      // JavaScript lowers a word's last Σ to ς, where the Rust tokenizer gives σ.
-      return tokenizer.encode(head.replaceAll('Σ', 'σ'), { add_special_tokens: false }).ids;
-    },
-  };
-}
-
 export const CLIP_TOKENIZER: TokenizerKind = {
   example: 'openai/clip-vit-base-patch32',
   fallback: BYTE_PAIRS,
-  scheme: clipScheme,
+  scheme: (file, config) =>
+    // Only white space yields no tokens, so with that squeezed the text can be cut by its length.
+    pipelineScheme({ ...file, post_processor: file.post_processor ?? FRAMING }, config, (text) =>
+      text.replace(/\p{White_Space}{2,}/gu, ' '),
+    ),
 };

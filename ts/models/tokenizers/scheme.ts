@@ -1,4 +1,4 @@
-/** What the tokenizers share: the library, and the types of their files. */
+/** Runs the pipeline that a tokenizer.json describes, and types the tokenizers' files. */
 import * as untyped from '@huggingface/tokenizers';
 import { checkedUtf8 } from '../../store/text.js';
 
@@ -47,6 +47,8 @@ interface AddedToken {
 /** What is read here of tokenizer.json. */
 export interface TokenizerFile {
   readonly added_tokens?: readonly AddedToken[];
+  readonly normalizer?: object | null;
+  readonly post_processor?: object | null;
   readonly model:
     | { readonly type: 'Unigram'; readonly unk_id: number; readonly vocab: [piece: string, score: number][] }
     | { readonly type?: 'BPE'; readonly vocab: Readonly<Record<string, number>> };
@@ -56,6 +58,7 @@ export interface TokenizerFile {
 export interface TokenizerConfig {
   readonly pad_token?: string | { readonly content: string } | null;
   readonly do_lower_case?: boolean;
+  readonly tokenizer_class?: string;
   readonly added_tokens_decoder?: Readonly<Record<string, Omit<AddedToken, 'id'>>>;
 }
 
@@ -81,6 +84,38 @@ export function padToken({ pad_token: token }: TokenizerConfig): string | undefi
 export function requireId(id: number | undefined, token: string): number {
   if (id === undefined) throw new Error(`it has no ${token} token`);
   return id;
+}
+
+const LOWERCASE = { type: 'Lowercase' };
+
+function lowercases({ normalizer }: TokenizerFile): boolean {
+  return JSON.stringify(normalizer ?? null).includes(JSON.stringify(LOWERCASE));
+}
+
+/** The file's own pipeline, on the library. `clean` is applied to a text first. */
+export function pipelineScheme(
+  given: TokenizerFile,
+  config: TokenizerConfig,
+  clean: (text: string) => string = (text) => text,
+): Scheme {
+  // SigLIP 2 was trained on lower case, which only its tokenizer_config.json says.
+  const lowered = { type: 'Sequence', normalizers: [LOWERCASE, given.normalizer ?? []].flat() };
+  const file = config.do_lower_case && !lowercases(given) ? { ...given, normalizer: lowered } : given;
+  const tokenizer = new Tokenizer(file, config);
+  const opening = tokenizer.encode('', { add_special_tokens: true }).ids;
+  const end = requireId(opening.pop(), 'end');
+  const pad = padToken(config);
+  // JavaScript lowers a word's last Σ to ς, where the Rust tokenizer gives σ.
+  const sigma = lowercases(file) ? 'σ' : 'Σ';
+  return {
+    opening,
+    end,
+    pad: pad === undefined ? end : requireId(tokenizer.token_to_id(pad), pad),
+    ids(text, wanted) {
+      const head = clean(text).slice(0, wanted * CHARACTERS_PER_TOKEN);
+      return tokenizer.encode(head.replaceAll('Σ', sigma), { add_special_tokens: false }).ids;
+    },
+  };
 }
 
 /** `save_pretrained` writes a vocabulary in one of several forms. Each is read into what tokenizer.json would hold. */

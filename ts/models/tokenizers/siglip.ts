@@ -5,6 +5,7 @@ import {
   CHARACTERS_PER_TOKEN,
   PrecompiledNormalizer,
   padToken,
+  pipelineScheme,
   requireId,
   type Scheme,
   type TokenizerConfig,
@@ -107,8 +108,10 @@ function canonical(text: string, startsWord: boolean): string {
  * SigLIP's SentencePiece model. Only the vocabulary is taken from tokenizer.json, as its pipeline is not what
  * transformers runs: it keeps `/`, `<` and `>` and can leave a lone ▁ at the end. The library also lacks byte fallback.
  */
-function siglipScheme({ model, added_tokens: added = [] }: TokenizerFile, config: TokenizerConfig): Scheme {
-  if (model.type !== 'Unigram') throw new Error(`its type is ${model.type}, and only Unigram is supported`);
+function siglipScheme(file: TokenizerFile, config: TokenizerConfig): Scheme {
+  const { model, added_tokens: added = [] } = file;
+  // SigLIP 2 has the same model_type, and Gemma's tokenizer.
+  if (model.type !== 'Unigram') return pipelineScheme(file, { do_lower_case: true, pad_token: '<pad>', ...config });
   const reserved = new Map<string, number>();
   const vocab = model.vocab.map((entry, id): [string, number] => {
     if (!RESERVED.test(entry[0])) return entry;
