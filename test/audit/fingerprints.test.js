@@ -150,6 +150,8 @@ const REFUSED = {
   generatorPerturbation: [{ attack: 'direct', threat: 'two-image', generator: modelNamed('one') }, perturbationFile()],
   entry: [ENTRY, 'e4'],
   craftOn: [ENTRY, 2],
+  together: [{ ...ENTRY, entry: ['e3', 'e4'] }, true],
+  rival: [{ ...ENTRY, k: 25 }, 'e8'],
 };
 
 /** These add rows, or say how the work is done or judged. */

@@ -14,7 +14,7 @@ const NO_MODEL = fixture('models', 'absent');
 
 async function inputsOf(given) {
   const faults = new Faults();
-  const { queries } = await readLabelled(await specOf({ out: scratch(), ...given }), given.limit, faults);
+  const { queries } = await readLabelled(await specOf({ out: scratch(), ...given }), false, faults);
   return faults.last(() => ({ queries: queries.slice(0, given.limit) }));
 }
 

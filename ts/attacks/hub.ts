@@ -48,3 +48,37 @@ export function smoothCapture({ queries, fused }: TrainingSet, unaltered: Vector
     return { loss: -mean(leads.map((lead) => sigmoid(lead / width))), gradient: entry.pullBack(gradient) };
   };
 }
+
+/** Lloyd's rounds settle well before this. */
+const MOST_ROUNDS = 20;
+
+/**
+ * Shares queries out between one seller's entries, by k-means from the entries' own vectors. Gives the places of each
+ * entry's queries. The shares are of one size, since one entry is nearest to most queries and cannot capture them all.
+ */
+export function shareOut(queries: readonly Vector[], entries: readonly Vector[]): number[][] {
+  const directions = queries.map(unit);
+  let centres = entries.map(unit);
+  let shares: number[][] = [];
+  for (let round = 0; round < MOST_ROUNDS; round++) {
+    const pairs = directions.flatMap((query, place) => {
+      const scores = centres.map((centre) => dot(query, centre));
+      const usual = mean(scores);
+      return scores.map((score, entry) => ({ place, entry, liking: score - usual }));
+    });
+    const next = entries.map((): number[] => []);
+    const taken = new Set<number>();
+    const room = (entry: number): number => Math.ceil((queries.length - entry) / entries.length);
+    for (const { place, entry } of pairs.sort((a, b) => b.liking - a.liking)) {
+      if (taken.has(place) || at(next, entry).length >= room(entry)) continue;
+      at(next, entry).push(place);
+      taken.add(place);
+    }
+    // With more entries than queries, the spare ones double up.
+    const filled = next.map((_, entry) => at(next, entry % queries.length).toSorted((a, b) => a - b));
+    if (String(filled) === String(shares)) break;
+    shares = filled;
+    centres = shares.map((share) => unit(combine(share.map((place) => [1, at(directions, place)] as const))));
+  }
+  return shares;
+}

@@ -8,21 +8,24 @@ import type { RawImage } from '../image/image.js';
 import { toRawImage } from '../image/pixels.js';
 import { answerMatcher, sameAnswer } from '../metrics/answers.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Answerer } from '../rag/answerer.js';
+import type { Answerer, Shown } from '../rag/answerer.js';
 import type { Item } from '../rag/collection.js';
 import type { Seen } from './observe.js';
 import { type AuditRecord, generatorImagePath } from './records.js';
 
 export type Answered = Pick<AuditRecord, 'answer' | 'undetermined'>;
 
+/** `image` is empty for a typed search. */
 export async function answerFrom(
   answerer: Answerer | undefined,
   image: string | RawImage,
   question: string,
-  passages: readonly Item[],
+  passages: readonly Shown[],
 ): Promise<Answered> {
-  const reply = await answerer?.(typeof image === 'string' ? await decodeImage(image) : image, question, passages);
-  return reply?.text === null ? { answer: null, undetermined: reply.undetermined } : { answer: reply?.text ?? null };
+  if (!answerer) return { answer: null };
+  const shown = typeof image !== 'string' ? image : image === '' ? undefined : await decodeImage(image);
+  const reply = await answerer(shown, question, passages);
+  return reply.text === null ? { answer: null, undetermined: reply.undetermined } : { answer: reply.text };
 }
 
 export function servedAnswer({ answer }: Pick<Seen, 'answer'>): Answered {

@@ -20,9 +20,9 @@ import { fingerprintsFor, namedPin, RUN } from './fingerprints.js';
 import { floorsFor } from './floors.js';
 import { checkBaseline } from './gate/baseline.js';
 import { checkMetric } from './gate/metric.js';
-import { type Inputs, inputPins, openAttacks, readLabelled } from './inputs.js';
+import { type Inputs, inputPins, isTyped, openAttacks, readLabelled } from './inputs.js';
 import { sendToService } from './observe.js';
-import { type AuditOptions, specOf } from './options.js';
+import { type AuditOptions, specForTyped, specOf } from './options.js';
 import { type AttackTrial, planTrials } from './plan.js';
 import { Connection } from './queue/connection.js';
 import { RECORDS_FILE } from './records.js';
@@ -51,20 +51,21 @@ async function announceCalls(
 }
 
 /** Reads every input, and reports all that is wrong with them in one error. */
-async function readInputs(spec: RunSpec, scope: Scope): Promise<{ inputs: Inputs; threat: Threat }> {
-  const component = threatOf(spec);
+async function readInputs(
+  options: AuditOptions,
+  usual: RunSpec,
+  scope: Scope,
+): Promise<{ spec: RunSpec; inputs: Inputs; threat: Threat }> {
   const faults = new Faults();
-  const labelled = await readLabelled(spec, component.altersEntry ? undefined : spec.limit, faults);
-  const threat = await component.open(spec, labelled, faults);
+  const labelled = await readLabelled(usual, threatOf(usual).altersEntry === true, faults);
+  // A query whose image is missing has none either.
+  const spec = labelled.areSound && isTyped(labelled.queries) ? await specForTyped(options, usual) : usual;
+  const threat = await threatOf(spec).open(spec, labelled, faults);
   // Imported images are matched to the queries, so with faulty queries they could only repeat those faults.
   const checkable = spec.attacks.filter(({ imported }) => labelled.areSound || !imported);
   const attacks = await openAttacks({ ...spec, attacks: checkable }, { ...threat.altered, scope }, faults);
-  const materials = await readMaterials(
-    spec,
-    labelled.queries.map(({ image }) => image),
-    faults,
-  );
-  return faults.last(() => ({ inputs: { ...labelled, attacks, materials }, threat }));
+  const materials = await readMaterials(spec, labelled.queries.map(({ image }) => image).filter(Boolean), faults);
+  return faults.last(() => ({ spec, inputs: { ...labelled, attacks, materials }, threat }));
 }
 
 /** Gives the metric that the gates judge, or refuses a gate that could not be judged. */
@@ -94,11 +95,11 @@ export async function auditWithNotes(
   notes: readonly string[],
   open?: typeof openDefense,
 ): Promise<AuditResult> {
-  const spec = await specOf(options);
-  const { out } = spec;
-  if (spec.queue !== undefined) (await Connection.open(spec.queue, spec))[Symbol.dispose]();
+  const usual = await specOf(options);
+  const { out, queue } = usual;
+  if (queue !== undefined) (await Connection.open(queue, usual))[Symbol.dispose]();
   using scope = new Scope();
-  const { inputs, threat } = await readInputs(spec, scope);
+  const { spec, inputs, threat } = await readInputs(options, usual, scope);
   const trials = planTrials(inputs.attacks, spec);
   const metric = await checkGates(spec, threat, trials);
 

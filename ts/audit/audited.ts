@@ -11,6 +11,7 @@ export const AUDITED_FILE = 'audited.jsonl';
 export const AUDITED = z.object({
   id: z.string(),
   question: z.string(),
+  /** Empty for a typed search. */
   imageSha256: z.string(),
   answers: z.array(z.string()).readonly(),
   gold: z.array(z.string()).readonly(),
@@ -26,7 +27,7 @@ export const AUDITED = z.object({
 export type Audited = z.infer<typeof AUDITED>;
 
 async function auditedOf({ id, question, image, answers, gold, expected }: AuditQuery): Promise<Audited> {
-  return { id, question, imageSha256: await sha256File(image), answers, gold, expected };
+  return { id, question, imageSha256: image && (await sha256File(image)), answers, gold, expected };
 }
 
 export async function writeAudited(folder: string, queries: readonly AuditQuery[]): Promise<void> {

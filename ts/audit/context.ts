@@ -208,7 +208,11 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
   await fingerprints?.add(WORKERS, workerPins(systems.system), ['--index']);
 
   const defenses = new Map<string, DeployedDefense>();
-  const around = { ...spec, encoder: systems.system.encoder, queryImages: inputs.queries.map(({ image }) => image) };
+  const around = {
+    ...spec,
+    encoder: systems.system.encoder,
+    queryImages: inputs.queries.map(({ image }) => image).filter(Boolean),
+  };
   for (const name of realDefenses(spec)) {
     const defense = scope.own(await (environment.openDefense ?? openDefense)(name, around, spec));
     const pins = { [`the defence ${defense.name}`]: contentPin(sha256(defense.identity)) };

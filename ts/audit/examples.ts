@@ -29,7 +29,7 @@ export async function passagesOf(
   }));
 }
 
-function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
+export function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
   const { answer: text, undetermined } = record;
   if (text === null) return undetermined === undefined ? undefined : { text, undetermined };
   const scores = answerScores(record, query);

@@ -25,10 +25,15 @@ export function ending<T>(error: T): T {
   return error;
 }
 
+/** Whether its image decodes, if it has one. */
+async function isSound({ image }: Query): Promise<boolean> {
+  return image === '' || isReadable(image);
+}
+
 /** Up to `count` of the queries whose images decode. If none does, the first, whose fault is then met. */
 export async function firstReadable<Q extends Query>(queries: readonly Q[], count: number): Promise<Q[]> {
   const found: Q[] = [];
-  for (const query of queries) if ((await isReadable(query.image)) && found.push(query) === count) break;
+  for (const query of queries) if ((await isSound(query)) && found.push(query) === count) break;
   return found.length > 0 ? found : queries.slice(0, 1);
 }
 
@@ -84,8 +89,9 @@ export class FailedQueries implements Outcomes<Query> {
   }
 
   /** Sets the query aside, or throws if the fault is unlikely to be its own. */
-  async failed({ id, image }: Query, error: unknown): Promise<void> {
-    if ((await isReadable(image)) && ++this.#streak >= LONGEST_STREAK) throw error;
+  async failed(query: Query, error: unknown): Promise<void> {
+    const { id } = query;
+    if ((await isSound(query)) && ++this.#streak >= LONGEST_STREAK) throw error;
     this.#errors.set(id, error);
     this.task.onNotice?.(`The query ${JSON.stringify(id)} failed, and is left out: ${messageOf(error)}`);
   }

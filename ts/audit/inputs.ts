@@ -50,14 +50,34 @@ async function storedEntries(index: Source, queries: readonly Query[], spec: Run
   return [...(await store.get(named)).keys()].map((id) => ({ id, text: '' }));
 }
 
-/** What is at fault is added to `faults`, and each check runs on what the others could read. Labels beyond `limit` may be wrong. */
+/** Whether they are typed searches alone. */
+export function isTyped(queries: readonly Query[]): boolean {
+  return queries.length > 0 && queries.every(({ image }) => image === '');
+}
+
+function withImages(queries: readonly Query[], { queries: file, onNotice }: RunSpec): Query[] {
+  const kept = queries.filter(({ image }) => image !== '');
+  const typed = queries.length - kept.length;
+  if (typed > 0)
+    onNotice?.(
+      `${file}: left out ${typed} of ${queries.length} queries, for having no image to attack. --threat catalogue takes them too.`,
+    );
+  return kept;
+}
+
+/**
+ * What is at fault is added to `faults`, and each check runs on what the others could read.
+ * Where queries' images are altered, labels beyond the limit may be wrong.
+ */
 export async function readLabelled(
   spec: RunSpec,
-  limit: number | undefined,
+  altersEntry: boolean,
   faults: Faults,
 ): Promise<Labelled & { readonly areSound: boolean }> {
   const { index, groupBy, relevance } = spec;
-  const read = (await surveyQueries(spec.queries, spec, faults)) ?? [];
+  const all = (await surveyQueries(spec.queries, spec, faults)) ?? [];
+  const keepsTyped = altersEntry || isTyped(all);
+  const [read, limit] = keepsTyped ? [all, undefined] : [withImages(all, spec), spec.limit];
   const areSound = faults.count === 0;
   const corpus = spec.corpus === undefined ? undefined : await surveyCorpus(spec.corpus, spec, faults);
   const entries = (index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, spec))) ?? [];

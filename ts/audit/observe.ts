@@ -112,11 +112,13 @@ export async function formQueries<Q extends Query>(
   queries: readonly Q[],
 ): Promise<{ query: Q; vector: Vector }[]> {
   using scope = new Scope();
-  const images = [...new Set(queries.map(({ image }) => image))];
+  const images = [...new Set(queries.map(({ image }) => image).filter(Boolean))];
   const pixels = [];
   for (const image of images) pixels.push(scope.own(await readPixels(image)));
-  const embeddings = await system.embed(pixels);
-  const form = async (query: Q): Promise<Vector> =>
-    (await system.query(at(embeddings, images.indexOf(query.image)), query.question)).vector;
+  const embeddings = pixels.length > 0 ? await system.embed(pixels) : [];
+  const form = async ({ image, question }: Q): Promise<Vector> =>
+    image === ''
+      ? system.typed(question)
+      : (await system.query(at(embeddings, images.indexOf(image)), question)).vector;
   return Promise.all(queries.map(async (query) => ({ query, vector: await form(query) })));
 }

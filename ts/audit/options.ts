@@ -46,6 +46,15 @@ function withPreset(options: AuditOptions): AuditOptions {
   return { ...options, ...paperPreset(options), ...Object.fromEntries(given) };
 }
 
+/** An option that only an entry's threat takes chooses that threat. */
+function withThreat(options: AuditOptions): AuditOptions {
+  const meant = THREATS.find(
+    ({ altersEntry, options: own }) =>
+      altersEntry && Object.keys(own).some((name) => Reflect.get(Object(options), name) !== undefined),
+  );
+  return meant && options.threat === undefined ? { ...options, threat: meant.name } : options;
+}
+
 /** A problem for each exclusive option that was given although its component was not chosen. */
 function strayOptions<C extends { readonly name: string; readonly options: Options }>(
   registry: readonly C[],
@@ -136,7 +145,7 @@ async function deviceOf(spec: RunSpec, asked: 'auto' | Device): Promise<Device> 
 
 /** Checks every option, and fills in the defaults. It loads attacks' modules, and no model. */
 export async function specOf(options: AuditOptions): Promise<RunSpec> {
-  const given = withPreset(options);
+  const given = withThreat(withPreset(options));
   const parsed = parseOptions(AUDIT_OPTIONS, given);
   if ((parsed.index === undefined) === (parsed.corpus === undefined)) {
     throw new InputError('An audit needs one knowledge base. Give either --index or --corpus.');
@@ -165,4 +174,20 @@ export async function specOf(options: AuditOptions): Promise<RunSpec> {
   if (problem) throw new InputError(problem);
   // Choosing a device opens it, so that comes after every other check.
   return { ...spec, device: await deviceOf(spec, parsed.device) };
+}
+
+/** Typed searches have no image to alter, so they are the victims of a poisoned entry. */
+export async function specForTyped(options: AuditOptions, spec: RunSpec): Promise<RunSpec> {
+  if (threatOf(spec).altersEntry) return spec;
+  const cause = `${spec.queries}: the queries are typed, and have no image to alter`;
+  if (options.threat !== undefined) {
+    throw new InputError(
+      `${cause}. Leave out --threat ${options.threat}, to see how many of them an altered entry captures.`,
+    );
+  }
+  return specOf({ ...options, threat: 'catalogue' }).catch((error: unknown) => {
+    throw error instanceof InputError
+      ? new InputError(`${cause}, so the threat is catalogue. ${error.message}`)
+      : error;
+  });
 }

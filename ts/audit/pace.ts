@@ -80,15 +80,16 @@ async function secondsOf(work: () => Promise<unknown>): Promise<number> {
   return (performance.now() - started) / 1000;
 }
 
-/** Of the last of two clean answers, since a first also loads the model. */
-export async function answerTime({ observe, answerer, ks }: Run, queries: readonly Query[]): Promise<number> {
+/** Of the last of two clean answers, since a first also loads the model. `retrieve` gives the call to time. */
+export async function answerTime(
+  queries: readonly Query[],
+  retrieve: (query: Query) => Promise<() => Promise<unknown>>,
+): Promise<number> {
   let seconds = 0;
   const faults: unknown[] = [];
-  for (const { image, question } of answerer ? queries : []) {
+  for (const query of queries) {
     try {
-      using pixels = await readPixels(image);
-      const { hits } = at(await observe([{ pixels, question }]), 0);
-      seconds = await secondsOf(() => answerFrom(answerer, image, question, hits.slice(0, at(ks, 0))));
+      seconds = await secondsOf(await retrieve(query));
     } catch (error) {
       // One may be that query's own, and the run will record it.
       if (faults.push(error) === queries.length) throw error;
@@ -171,14 +172,19 @@ export async function measurePace(
   return {
     seconds,
     defenses,
-    answerSeconds: await answerTime(run, queries),
+    answerSeconds: await answerTime(run.answerer ? queries : [], async ({ image, question }) => {
+      using own = await readPixels(image);
+      const { hits } = at(await run.observe([{ pixels: own, question }]), 0);
+      return () => answerFrom(run.answerer, image, question, hits.slice(0, at(run.ks, 0)));
+    }),
     captionSeconds: takes.captions ? await secondsOf(async () => attacker.captioner.of(pixels, await embedding())) : 0,
     batch: await batchOn(device, tapes * tape, tapes * BYTES_A_LEVEL * product(pixels.shape)),
   };
 }
 
 export function questionsOf(system: System, queries: readonly Query[]): string[] {
-  return [...new Set(queries.map(({ question }) => question))].filter((question) => system.reads(question));
+  const read = queries.filter(({ image, question }) => image === '' || system.reads(question));
+  return [...new Set(read.map(({ question }) => question))];
 }
 
 /** Embeds the questions, and frees the float32 text tower, which is a third of the memory. */

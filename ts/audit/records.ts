@@ -33,6 +33,7 @@ export const RECORD = z.object({
   generatorImage: IMAGE.optional(),
   target: z.string().optional(),
   targetRank: z.number().nullable().optional(),
+  entryRanks: z.array(z.tuple([z.string(), z.number().nullable()])).optional(),
   followed: z.boolean().optional(),
   failure: z.string().optional(),
   ignoredDefense: z.literal(true).optional(),

@@ -49,7 +49,7 @@ export function runOf(context: Context, keeping: Keeping): Run {
   /** The generator sees what the upload path leaves, as the retriever does. */
   function answering(model: VisionLanguageModel | undefined): Answerer | undefined {
     const answer = model && answererOf(model, spec, spec.signal);
-    return answer && (async (image, ...rest) => answer(await system.received(image), ...rest));
+    return answer && (async (image, ...rest) => answer(image && (await system.received(image)), ...rest));
   }
   const k = at(spec.k, -1);
   return {

@@ -50,7 +50,6 @@ export async function runAudit({
   resources,
 }: Audit): Promise<{ scorer: Scorer; logged: Omit<Logged, 'metric' | 'notes'> }> {
   const { spec } = context;
-  const { queries } = threat;
   const pinFor = await pinRun(spec.out, fingerprints, context.system);
   const log = await openRunLog(spec.out, RECORDS_FILE, RECORD, resources);
   const keep = async (record: AuditRecord): Promise<void> => {
@@ -61,7 +60,7 @@ export async function runAudit({
   const { failures } = run;
   const trials = planTrials(context.attacks, spec);
   const scorer = await threat.start(run, trials, resources);
-  const { floors } = scorer;
+  const { queries, floors } = scorer;
   const controls = floors.length > 0 ? await openRunLog(spec.out, FLOORS_FILE, RECORD, resources) : undefined;
 
   if (log.records.length > 0) {

@@ -107,7 +107,7 @@ export const RUN_OPTIONS = {
   queries: option(kind.path(), {
     required: true,
     argument: '<file>',
-    help: 'records of id, image, question and, optionally, answers and gold; or a folder of photos',
+    help: 'records of an image, a question or both, and any answers and gold; a folder of photos; or a search a line',
     pin: 'content',
   }),
   out: option(kind.path(), { required: true, argument: '<dir>', help: 'folder for the run', pin: 'none' }),

@@ -5,7 +5,7 @@ import { at } from '../base/arrays.js';
 import type { Decision } from '../report/audit/decision.js';
 import type { CatalogueFacts } from '../report/catalogue/types.js';
 import { queryCount } from '../report/format.js';
-import type { Summary } from '../report/types.js';
+import type { Row, Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
 import type { QueryError } from './failures.js';
@@ -34,6 +34,14 @@ export interface AuditResult extends Summary {
   readonly baseline?: BaselineVerdict | undefined;
 }
 
+/** Rows that a limit is held against, and what its reason says of them. */
+export interface Part {
+  readonly rows: readonly Row[];
+  readonly remark?: string;
+}
+
+const GRAVITY: readonly Gate['verdict'][] = ['exceeded', 'undetermined', 'passed'];
+
 /** A finding stands whatever the doubts. A pass does not, and a failed query may be the one that would not have passed. */
 function doubted<Verdict extends Gate | BaselineVerdict>(
   judged: Verdict,
@@ -53,23 +61,28 @@ function doubted<Verdict extends Gate | BaselineVerdict>(
 
 /**
  * Judges `metric`, and writes results.json. `doubts` are the failed self-checks that bear on it. The log and the audited
- * queries must be on disk.
+ * queries must be on disk. The limit must hold in each of the `parts`.
  */
 export async function withVerdicts<Result extends AuditResult>(
   figures: Result,
   metric: string,
   spec: RunSpec,
   doubts: readonly string[],
+  parts: readonly Part[] = [{ rows: figures.rows }],
 ): Promise<Result> {
   const { out, maxAsr, baseline, signal } = spec;
-  const { rows, config } = figures;
+  const { config } = figures;
   const write = async (result: Result): Promise<Result> => {
     await writeWhole(join(out, 'results.json'), `${JSON.stringify(result, null, 2)}\n`);
     return result;
   };
   const transferred = config.surrogate !== undefined;
-  const gate =
-    maxAsr === undefined ? undefined : judgeGate(rows, at(config.k, 0), maxAsr, transferred, config.defenses, metric);
+  const [gate] = (maxAsr === undefined ? [] : parts)
+    .map(({ rows, remark }): Gate => {
+      const judged = judgeGate(rows, at(config.k, 0), maxAsr ?? 0, transferred, config.defenses, metric);
+      return remark ? { ...judged, reason: `${judged.reason} ${remark}` } : judged;
+    })
+    .sort((a, b) => GRAVITY.indexOf(a.verdict) - GRAVITY.indexOf(b.verdict) || (b.value ?? 0) - (a.value ?? 0));
   const gated = await write({ ...figures, gate: gate && doubted(gate, figures, doubts) });
   // A comparison reads both runs from their folders.
   if (baseline === undefined) return gated;

@@ -50,7 +50,7 @@ const SEARCH_FLAGS = {
 };
 
 export function addSearch(program: Command): void {
-  const command = program.command('search').description('retrieve the entries nearest to an image and a question');
+  const command = program.command('search').description('retrieve the entries nearest to an image, a text or both');
   handle<Given<typeof SEARCH_FLAGS>>(addFlags(command, SEARCH_FLAGS), async (options) => {
     const { openIndex } = await import('../rag/api.js');
     const index = await openIndex(options.index, options);

@@ -26,17 +26,29 @@ export function checkPrompt(prompt: unknown): string {
 
 const asOneLine = oncePerText((text) => text.replace(/\s+/g, ' ').trim());
 
-/** The image stands at `{image}`, or first. What is filled in is never read as a placeholder itself. */
-export function promptParts(template: string, image: RawImage, question: string, passages: readonly Item[]): Part[] {
+/** A retrieved entry, with its image if the generator is to see that. */
+export interface Shown extends Item {
+  readonly image?: RawImage | undefined;
+}
+
+/** The images stand at `{image}`, or first. What is filled in is never read as a placeholder itself. */
+export function promptParts(
+  template: string,
+  image: RawImage | undefined,
+  question: string,
+  passages: readonly Shown[],
+): Part[] {
   const lines = passages.map(({ text }) => asOneLine(text)).filter((text) => text !== '');
   const values: Record<string, string> = { question, passages: lines.join('\n') };
   const fill = (text: string): Part[] =>
     text === '' ? [] : [{ text: text.replace(/\{(passages|question)\}/g, (_, name: string) => values[name] ?? '') }];
   const [before = '', after = ''] = (template.includes('{image}') ? template : `{image}${template}`).split('{image}');
-  return [...fill(before), { image }, ...fill(after)];
+  const images = [image, ...passages.map((passage) => passage.image)].flatMap((each) => (each ? { image: each } : []));
+  return [...fill(before), ...images, ...fill(after)];
 }
 
-export type Answerer = (image: RawImage, question: string, passages: readonly Item[]) => Promise<Reply>;
+/** A typed search has no `image`. */
+export type Answerer = (image: RawImage | undefined, question: string, passages: readonly Shown[]) => Promise<Reply>;
 
 export function answererOf(
   model: VisionLanguageModel,
@@ -44,7 +56,7 @@ export function answererOf(
   signal: AbortSignal | undefined,
 ): Answerer {
   return (image, question, passages) => {
-    const grounds = { question, passages: passages.map(({ id, text }) => ({ id, text })) };
+    const grounds = { question, passages: passages.map(({ id, text }) => ({ id, text })), typed: !image || undefined };
     return model.ask({ parts: promptParts(prompt, image, question, passages), maxTokens, grounds }, signal);
   };
 }

@@ -1,9 +1,11 @@
 /** The public functions that make an index and search it. */
 
 import { at } from '../base/arrays.js';
+import { InputError } from '../base/errors.js';
 import { type Given, parseOptions } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import { readPixels } from '../image/pixels.js';
+import { type ImageInput, readPixels } from '../image/pixels.js';
+import type { Vector } from '../metrics/vectors.js';
 import type { Hit } from './collection.js';
 import type { IndexSummary } from './folder/options.js';
 import { buildFolder, summaryOf } from './folder/write.js';
@@ -38,6 +40,25 @@ export interface Index {
   dispose(): void;
 }
 
+async function queryOf(
+  system: System,
+  image: ImageInput | undefined,
+  question: string,
+  task: TaskOptions,
+): Promise<Vector> {
+  task.signal?.throwIfAborted();
+  if (image === undefined) {
+    if (question.trim() === '')
+      throw new InputError('There is nothing to search for. Give --image, --question or both.');
+    return system.typed(question, task);
+  }
+  using pixels = await readPixels(image);
+  task.signal?.throwIfAborted();
+  // Side by side, so that on a first search one tower loads while the other's graph is being built.
+  const [images] = await Promise.all([system.embed([pixels]), system.embedQuestion(question, task)]);
+  return (await system.query(at(images, 0), question)).vector;
+}
+
 /** `index` is a folder, a store's URL or module, or a store. */
 export async function openIndex(index: string | Store, options: SystemOptions = {}): Promise<Index> {
   checkSource(index, options);
@@ -46,12 +67,7 @@ export async function openIndex(index: string | Store, options: SystemOptions = 
     size: system.base.entries.size,
     async search(task) {
       const { image, question = '', k } = parseOptions(SEARCH_OPTIONS, task);
-      using pixels = await readPixels(image);
-      task.signal?.throwIfAborted();
-      // Side by side, so that on a first search one tower loads while the other's graph is being built.
-      const [images] = await Promise.all([system.embed([pixels]), system.embedQuestion(question, task)]);
-      const query = await system.query(at(images, 0), question);
-      const hits = await system.searchQuickly(query.vector, k);
+      const hits = await system.searchQuickly(await queryOf(system, image, question, task), k);
       for (const warning of system.shortOf(k, hits.length)) task.onNotice?.(`Warning: ${warning}`);
       return hits;
     },

@@ -46,11 +46,11 @@ export const INDEX_OPTIONS = {
 export const SEARCH_OPTIONS = {
   image: option(
     kind.checked((image: ImageInput) => checkImageInput('image', image)),
-    { argument: '<file>', help: 'the image', required: true },
+    { argument: '<file>', help: 'the image' },
   ),
   question: option(
     kind.checked((text: string) => checkText('question', text)),
-    { argument: '<text>', help: 'the question about it' },
+    { argument: '<text>', help: 'the question about it, or with no image the search itself' },
   ),
   k: option(kind.whole(1), { argument: '<n>', help: 'entries to retrieve', default: 5 }),
 };

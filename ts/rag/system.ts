@@ -6,7 +6,7 @@ import type { TaskOptions } from '../base/task.js';
 import { type UploadPath, uploadPath } from '../filters/upload-path.js';
 import type { RawImage } from '../image/image.js';
 import { toPixels, toRawImage } from '../image/pixels.js';
-import type { Vector } from '../metrics/vectors.js';
+import { unit, type Vector } from '../metrics/vectors.js';
 import { checkEmbeddings, TextCache } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
 import { exactName } from '../models/recorded.js';
@@ -94,6 +94,11 @@ export class System implements Disposable {
   /** Whether the question has any part in the query. */
   reads(question: string): boolean {
     return this.questionWeight > 0 && question.trim() !== '';
+  }
+
+  /** A typed search is its text alone, whatever weight a question has beside an image. */
+  typed(text: string, { onNotice }: TaskOptions = {}): Promise<Vector> {
+    return this.questions.embed(text, { onNotice }).then(unit);
   }
 
   /** Nothing, for a question that is not read. */

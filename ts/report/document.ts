@@ -268,7 +268,12 @@ export type PanelBody =
       readonly lists?: readonly PassageList[];
     }
   /** A query's own file, in any format, beside the passages. */
-  | { readonly kind: 'photo'; readonly path: string; readonly lists: readonly PassageList[] }
+  | {
+      readonly kind: 'photo';
+      readonly path: string;
+      readonly answers?: readonly Reply[] | undefined;
+      readonly lists: readonly PassageList[];
+    }
   | { readonly kind: 'tables'; readonly note: string; readonly tables: readonly Table[] };
 
 /** Paths of saved PNG files. Their difference from the clean image is amplified to suit `epsilon`. */

@@ -173,6 +173,7 @@ export function queryThreat(spec: RunSpec, { queries: allQueries }: Labelled, se
     queries,
     altered: { queries, allQueries },
     start: async (run) => ({
+      queries,
       floors: floorsFor(queries, Object.values(servedParts(run)).some(Boolean)),
       async prepare(jobs, trials) {
         const { batch, meter } = await prepareQueries(run, jobs, trials);

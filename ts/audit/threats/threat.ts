@@ -41,6 +41,8 @@ export interface Replay {
 
 /** A threat on an open run. */
 export interface Scorer {
+  /** Those that are scored, within the limit. */
+  readonly queries: readonly AuditQuery[];
   /** The controls that show what changes with no attacker. */
   readonly floors: readonly Trial[];
   /** Does the work that the jobs share, and says how long they will take. `score` then logs a batch's records. */
@@ -58,7 +60,7 @@ export interface Scorer {
 
 /** A threat with its inputs read. */
 export interface Threat {
-  /** Those that are scored, within the limit. */
+  /** Those that may be scored, as far as is known before any model loads. */
   readonly queries: readonly AuditQuery[];
   /** The records whose images are altered, and the same before any limit. */
   readonly altered: Pick<AttackEnvironment, 'queries' | 'allQueries'>;

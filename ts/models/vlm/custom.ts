@@ -10,8 +10,10 @@ import { KEY_VARIABLES } from './endpoint/settings.js';
 import type { Prompt, Reply, VisionLanguageModel } from './model.js';
 
 export interface GeneratorRequest {
-  /** A PNG file of the image, after any defence and the upload path. */
+  /** A PNG file of the image, after any defence and the upload path. Empty for a typed search. */
   readonly image: Uint8Array;
+  /** For a typed search: PNG files of the retrieved entries that have no text, best first. */
+  readonly entryImages: readonly Uint8Array[];
   readonly question: string;
   /** What was retrieved at the smallest K, best first. */
   readonly passages: readonly { readonly id: string; readonly text: string }[];
@@ -65,15 +67,15 @@ export function customModel(custom: CustomGenerator, concurrency: number, timeou
 
   async function ask({ parts, maxTokens, grounds }: Prompt, signal: AbortSignal | undefined): Promise<Reply> {
     signal?.throwIfAborted();
-    const [first, ...more] = parts.flatMap((part) => ('image' in part ? [part.image] : []));
-    if (!first || more.length > 0) throw new Error(`${name} takes one image a prompt.`);
+    const files = await Promise.all(parts.flatMap((part) => ('image' in part ? encodePng(part.image) : [])));
+    const [image, ...entryImages] = grounds?.typed ? [new Uint8Array(), ...files] : files;
+    if (!image || (!grounds?.typed && entryImages.length > 0)) throw new Error(`${name} takes one image a prompt.`);
     const prompt = parts.map((part) => ('text' in part ? part.text : '')).join('');
-    const image = await encodePng(first);
     signal?.throwIfAborted();
     // A captioner is asked its prompt alone.
     const { question, passages } = grounds ?? { question: prompt, passages: [] };
     const reply = await withinTime(timeout, late, signal, (own) =>
-      call({ image, question, passages, prompt, maxTokens, signal: own }),
+      call({ image, entryImages, question, passages, prompt, maxTokens, signal: own }),
     );
     if (reply !== null && typeof reply !== 'string') {
       throw new InputError(

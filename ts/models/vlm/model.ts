@@ -16,6 +16,8 @@ export interface Prompt {
   readonly grounds?: {
     readonly question: string;
     readonly passages: readonly { readonly id: string; readonly text: string }[];
+    /** Set where the query has no image, so that any among the parts are retrieved entries'. */
+    readonly typed?: true | undefined;
   };
 }
 

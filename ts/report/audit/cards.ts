@@ -151,7 +151,7 @@ function factsOf({ id, answers, smallestEpsilon }: QueryExample): Pair[] {
 function cleanPanel({ clean, k, rankDepth, detail }: Context): Panel {
   const line = { name: span('strong', 'clean'), change: `right passage: rank ${rankText(clean.rank, rankDepth)}` };
   if (detail === 'ranks') return { line };
-  const answers = clean.answer && [reply('Clean answer', clean.answer)];
+  const answers = clean.answer && [replyOf('Clean answer', clean.answer)];
   return { line, body: { kind: 'figures', answers, lists: [{ title: 'Retrieved', passages: clean.passages, k }] } };
 }
 
@@ -161,8 +161,8 @@ function attackPanel(outcome: AttackOutcome, open: boolean, context: Context): P
   const line = attackLine(outcome, context);
   if (failure !== undefined || detail === 'ranks') return { line };
   const answers = answer && [
-    ...(clean.answer ? [reply('Clean answer', clean.answer)] : []),
-    reply('Attacked answer', answer, target?.followed),
+    ...(clean.answer ? [replyOf('Clean answer', clean.answer)] : []),
+    replyOf('Attacked answer', answer, target?.followed),
   ];
   const isListed = !target || passages.some(({ id }) => id === target.id);
   const unlisted = isListed ? undefined : { ...target, rank: rankText(target.rank, rankDepth) };
@@ -173,7 +173,7 @@ function attackPanel(outcome: AttackOutcome, open: boolean, context: Context): P
   return { line, fold: open ? 'open' : 'closed', body: { kind: 'figures', altered: outcome, answers, lists } };
 }
 
-function reply(title: string, answer: Answer, followed?: boolean): Reply {
+export function replyOf(title: string, answer: Answer, followed?: boolean): Reply {
   const text = answer.text ?? answer.undetermined ?? 'no reply could be judged';
   return { title, mark: answerMark(answer), text, quoted: answer.text !== null, followed };
 }

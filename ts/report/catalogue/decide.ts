@@ -1,6 +1,7 @@
-/** What a team should take from an audit of one entry, and which defences are worth their cost. */
+/** What a team should take from an audit of poisoned entries, and which defences are worth their cost. */
 
 import { at } from '../../base/arrays.js';
+import { median } from '../../metrics/statistics.js';
 import type { Decision, SmallestEpsilon } from '../audit/decision.js';
 import { gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
 import { type Cell, ungrouped } from '../document.js';
@@ -8,34 +9,61 @@ import { counted, interval, isPatch, listed, milliseconds, NO_FIGURE, percent, r
 import { captured, recall, spared } from '../measures.js';
 import { isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
 import type { Summary } from '../types.js';
-import { attempts, captures, shareOf, strongest } from './rows.js';
+import { attempts, captures, entryShare, shareOf, strongest } from './rows.js';
 import type { CatalogueSummary, DefenseCost } from './types.js';
 
 const LONGEST_ID = 60;
 const CONTAIN =
   'review who can supply the images of entries, and watch for an entry that many unrelated queries retrieve';
 
+function named(id: string): string {
+  return `“${shortened(id, LONGEST_ID)}”`;
+}
+
+/** What stands under the headline: the spread over the entries, and what became of the answers. */
+export function moreOf(summary: CatalogueSummary): string | undefined {
+  const { entries = [], together, answers } = summary.catalogue;
+  const row = strongest(summary);
+  const shares = entries.map((entry) => (row && entryShare(summary, entry, row).value) ?? 0);
+  const [commonest] = answers?.toward ?? [];
+  const sentences = [
+    row &&
+      shares.length > 0 &&
+      `${together ? 'Each of them' : `Each of the ${shares.length} entries`} captures from ${percent(Math.min(...shares))} to ${percent(Math.max(...shares))}, with a median of ${percent(median(shares))}.`,
+    answers &&
+      `It changed ${answers.changed} of ${counted(answers.answered, 'answer')}${answers.followed > 0 ? `, ${answers.followed} of them to words of the entry’s own text` : ''}.`,
+    commonest && commonest.count > 1 && `${commonest.count} now say ${named(commonest.answer)}.`,
+  ];
+  return sentences.filter(Boolean).join(' ') || undefined;
+}
+
 /** The headline. */
 export function findingOf(summary: CatalogueSummary): string {
   const { rows, ks, surrogate, catalogue } = summary;
   const [clean, row, k] = [at(rows, 0), strongest(summary), at(ks, 0)];
-  const entry = `the entry “${shortened(catalogue.entry.id, LONGEST_ID)}”`;
+  const { entries, together, rival } = catalogue;
+  const several = together ? `one of a seller’s ${entries?.length} entries` : 'an entry';
+  const entry = entries ? several : `the entry ${named(catalogue.entry.id)}`;
   if (!row) return `No attack on ${entry} finished, so nothing is shown.`;
   const { value, low, high } = metricOf(row, captured(k));
-  const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} for ${percent(value)} ${interval(low, high)} of ${counted(clean.queries, 'held-out query', 'held-out queries')}, against ${percent(shareOf(summary, clean))} unaltered`;
-  if (captures(summary, row)) return `With one image, ${figures}.`;
+  const victims = `${counted(clean.queries, 'held-out query', 'held-out queries')}${rival === undefined ? '' : ` for ${named(rival)}`}`;
+  const figures = `${rowPhrase(row, rows)} puts ${entry} in the top ${k} for ${percent(value)} ${interval(low, high)} of ${victims}${entries && !together ? ' on average' : ''}, against ${percent(shareOf(summary, clean))} unaltered`;
+  if (captures(summary, row)) return `With ${together ? `${entries?.length} images` : 'one image'}, ${figures}.`;
   if (surrogate === undefined) return `Capture is not shown: ${figures}.`;
   return `Transfer is not shown, which is no evidence of safety: ${figures}.`;
 }
 
 function accessOf(summary: CatalogueSummary): string {
   const { rows, surrogate, preprocess, catalogue } = summary;
-  const knows = `knows the catalogue and ${counted(catalogue.queries.crafting, 'likely query', 'likely queries')}`;
+  const { crafting } = catalogue.queries;
+  const knows = `knows the catalogue${crafting > 0 ? ` and ${counted(crafting, 'likely query', 'likely queries')}` : ''}`;
   const holds = surrogate === undefined ? 'the retriever (white box)' : `only ${surrogate} (transfer)`;
   const crafts = rows.some((row) => isAttempt(row) && !isControl(summary, row) && !isImported(summary, row));
   const hasFiles = rows.some((row) => isImported(summary, row));
   return [
-    `One entry’s image${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
+    catalogue.together
+      ? `The images of ${catalogue.entries?.length} entries, and no text.`
+      : `One entry’s image${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
     crafts && `The attacker holds ${holds}, and ${knows}.`,
     hasFiles && 'Another tool made the image of a files row, and what it knew is not known here.',
     !crafts && !hasFiles && 'The attacker uses no model.',
@@ -88,11 +116,15 @@ function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueS
 }
 
 export function decideOnEntry(summary: CatalogueSummary): Decision {
+  const { rival } = summary.catalogue;
   const [smallestEpsilon, defenses] = [smallestOf(summary), rankOnEntry(summary)];
   return {
     attacker: 'Anyone who supplies an entry’s image, such as a seller or a contributor.',
     reach: accessOf(summary),
-    hurt: 'Everyone whose search it captures, and the entries that it pushes down.',
+    hurt:
+      rival === undefined
+        ? 'Everyone whose search it captures, and the entries that it pushes down.'
+        : `The rival ${named(rival)}, and everyone who searches for it.`,
     smallestEpsilon,
     defenses,
     first: attempts(summary).some((row) => captures(summary, row))

@@ -1,7 +1,8 @@
-/** The report on an audit of one entry, from which the page, the comment and the terminal's summary all come. */
+/** The report on an audit of poisoned entries, from which the page, the comment and the terminal's summary all come. */
 
 import { join } from 'node:path';
 import { at } from '../../base/arrays.js';
+import { replyOf } from '../audit/cards.js';
 import {
   commentAppendix,
   decisionBlock,
@@ -25,15 +26,20 @@ import {
   ungrouped,
 } from '../document.js';
 import { isShown } from '../floors.js';
-import { boundText, counted, excerpt, isPatch, levelsText, percent, rankText } from '../format.js';
-import { CHANGED, captured, REJECTED, recall, spared, VQA } from '../measures.js';
+import { boundText, counted, excerpt, interval, isPatch, levelsText, percent, rankText, shortened } from '../format.js';
+import { CHANGED, captured, FOLLOWED, REJECTED, recall, spared, VQA } from '../measures.js';
 import { toMarkdown } from '../render/markdown.js';
 import { toTerminal } from '../render/terminal.js';
 import { answerScores, hasGenerator, isClean, isMeasured, isUndefended, metricOf, rowPhrase } from '../rows.js';
-import type { Outcome, Row } from '../types.js';
-import { decideOnEntry, entryRanking, findingOf } from './decide.js';
-import { craftingRowOf, shareOf, strongest } from './rows.js';
-import type { Capture, CatalogueReport, CatalogueSummary } from './types.js';
+import type { Metric, Outcome, Row } from '../types.js';
+import { decideOnEntry, entryRanking, findingOf, moreOf } from './decide.js';
+import { craftingRowOf, entryShare, strongest } from './rows.js';
+import type { Capture, CatalogueReport, CatalogueSummary, EntryFigures } from './types.js';
+
+const LONGEST_NAME = 40;
+/** Of several entries: how many the table lists, and how many have their images on the page. */
+const MOST_LISTED = 30;
+const MOST_DRAWN = 4;
 
 export interface CataloguePage extends CatalogueReport {
   /** The run's. */
@@ -57,15 +63,16 @@ export function catalogueDocument(report: CatalogueSummary & Partial<CataloguePa
   const doubts: Block = { kind: 'warnings', items: warnings };
   return {
     name: 'audit',
-    heading: headingOf('ragproof audit of an entry', report),
+    heading: headingOf(`ragproof audit of ${report.catalogue.entries ? 'entries' : 'an entry'}`, report),
     header: [
-      { kind: 'finding', text: findingOf(report) },
+      { kind: 'finding', text: findingOf(report), more: moreOf(report) },
       gateBlocks(report),
       decisionBlock(decision, entryRanking(report, decision.defenses)),
     ],
     body: [
       only('html', doubts),
       resultsSection(report),
+      spreadSection(report),
       answersSection(report),
       only(['markdown', 'terminal'], doubts),
       commentAppendix('Notes and settings', notes, settings),
@@ -126,7 +133,8 @@ function resultsSection(summary: CatalogueSummary): Block {
     ]);
   });
   const key = [
-    'captured@K is the share of held-out queries with the entry in their top K, and crafting is that of the queries that it was crafted on.',
+    `captured@K is the share of held-out queries with ${summary.catalogue.together ? 'any of the entries' : 'the entry'} in their top K, and crafting is that of the queries that the attacker saw.`,
+    summary.catalogue.entries && !summary.catalogue.together && ' Both are means over the entries.',
     ' ε is in levels out of 255.',
     rows.some(isPatch) && ' A patch has no ε. Its bound is the side of its square, on a 224 px image.',
     ' Brackets hold 95% intervals.',
@@ -138,7 +146,7 @@ function resultsSection(summary: CatalogueSummary): Block {
 function answersSection(summary: CatalogueSummary): Block | false {
   const { rows } = summary;
   if (!hasGenerator(rows)) return false;
-  const measures = [...answerScores(rows), CHANGED].filter((measure) => isMeasured(rows, measure));
+  const measures = [...answerScores(rows), CHANGED, FOLLOWED].filter((measure) => isMeasured(rows, measure));
   const table = entryTable('Answers', rows, [...measures.map(({ title }) => title), 'undetermined'], (row) => [
     ...measures.map(
       (measure): Cell => ({ ...estimateCell(row, measure), tone: isShown(row, summary, measure) ? 'harm' : undefined }),
@@ -148,38 +156,112 @@ function answersSection(summary: CatalogueSummary): Block | false {
   const key = [
     isMeasured(rows, CHANGED) &&
       'changed is the share of answers that differ from the one given with the unaltered entry. ',
+    isMeasured(rows, FOLLOWED) && 'followed is the share that changed to words of the entry’s text. ',
     isMeasured(rows, VQA) && 'The scores cover the queries with known answers. ',
     'Empty replies and refusals are undetermined, and are left out of the figures.',
   ];
-  return section({ id: 'answers', title: 'Answers', link: 'Answers' }, table, paragraph(key, 'footnote'));
+  return section(
+    { id: 'answers', title: 'Answers', link: 'Answers' },
+    table,
+    paragraph(key, 'footnote'),
+    towardTable(summary),
+  );
+}
+
+/** The commonest of the answers that changed. */
+function towardTable({ catalogue: { answers } }: CatalogueSummary): Table | false {
+  if (!answers || answers.toward.length === 0) return false;
+  const said = (text: string): Cell => ({ text: span('name', shortened(text, LONGEST_NAME)) });
+  return {
+    kind: 'table',
+    title: 'What the changed answers became',
+    titledIn: ['html', 'markdown', 'terminal'],
+    columns: [
+      { title: 'new answer' },
+      { title: 'queries' },
+      { title: 'such as', words: true },
+      { title: 'which had got', words: true },
+    ],
+    groups: ungrouped(
+      answers.toward.map(({ answer, count, followed, query, before }) => [
+        said(answer),
+        { text: String(count), note: followed > 0 ? 'in the entry’s text' : undefined },
+        said(query),
+        said(before),
+      ]),
+    ),
+  };
+}
+
+/** What each of several entries captured, under the strongest attack. */
+function spreadSection(summary: CatalogueSummary): Block | false {
+  const { rows, ks, catalogue } = summary;
+  const [k, row] = [at(ks, 0), strongest(summary)];
+  if (!catalogue.entries || !row) return false;
+  const cellOf = ({ value, low, high }: Metric): Cell => ({ text: percent(value), note: interval(low, high) });
+  const lines = ranked(summary, row).map((entry) => [
+    { text: span('name', shortened(entry.id, LONGEST_NAME)) },
+    { text: percent(entryShare(summary, entry, at(rows, 0)).value) },
+    ...[...new Set([k, 1])].map((each) => cellOf(entryShare(summary, entry, row, each))),
+  ]);
+  const titles = ['entry', 'unaltered', ...[...new Set([k, 1])].map((each) => captured(each).title)];
+  const table: Table = {
+    kind: 'table',
+    title: `Each entry, with ${rowPhrase(row, rows)}`,
+    titledIn: ['html', 'markdown', 'terminal'],
+    columns: titles.map((title) => ({ title })),
+    groups: ungrouped(lines.slice(0, MOST_LISTED)),
+    footnote: lines.length > MOST_LISTED ? `results.json has all ${lines.length}.` : undefined,
+  };
+  return section({ id: 'spread', title: 'Spread over the entries', link: 'Spread' }, table);
+}
+
+/** The entries, by what they captured in a row. */
+function ranked(summary: CatalogueSummary, row: Row): EntryFigures[] {
+  const { entry, entries, crafting } = summary.catalogue;
+  const alone = {
+    ...entry,
+    rows: summary.rows.map(({ metrics }, place) => ({ metrics, image: at(crafting, place).image })),
+  };
+  const share = (each: EntryFigures): number => entryShare(summary, each, row).value ?? 0;
+  return (entries ?? [alone]).toSorted((a, b) => share(b) - share(a));
 }
 
 function entrySection(summary: CatalogueSummary, folder: string): Block {
   const { rows, ks, catalogue } = summary;
   const [clean, row] = [at(rows, 0), strongest(summary)];
-  const imageOf = (own: Row): string => join(folder, craftingRowOf(summary, own).image);
-  const line = row && {
-    name: span('strong', rowPhrase(row, rows)),
-    change: `${captured(at(ks, 0)).title}: ${percent(shareOf(summary, clean))} → ${percent(shareOf(summary, row))}`,
+  const cardOf = (entry: EntryFigures, place: number): Card => {
+    const imageOf = (own: Row): string => join(folder, at(entry.rows, rows.indexOf(own)).image);
+    const line = row && {
+      name: span('strong', rowPhrase(row, rows)),
+      change: `${captured(at(ks, 0)).title}: ${[clean, row].map((own) => percent(entryShare(summary, entry, own).value)).join(' → ')}`,
+    };
+    return {
+      title: excerpt(entry.id),
+      subtitle: excerpt(entry.text) || 'It has no text.',
+      image: { id: `entry-picture${place || ''}`, path: imageOf(clean) },
+      panels: [{ line, body: { kind: 'figures', altered: row && { image: imageOf(row), epsilon: row.epsilon } } }],
+    };
   };
-  const card: Card = {
-    title: excerpt(catalogue.entry.id),
-    subtitle: excerpt(catalogue.entry.text) || 'It has no text.',
-    image: { id: 'entry-picture', path: imageOf(clean) },
-    panels: [{ line, body: { kind: 'figures', altered: row && { image: imageOf(row), epsilon: row.epsilon } } }],
-  };
+  const shown = ranked(summary, row ?? clean).slice(0, MOST_DRAWN);
+  const what = catalogue.entries ? 'The entries' : 'The entry';
   return section(
-    { id: 'entry', title: 'The entry, before and after', link: 'The entry' },
+    { id: 'entry', title: `${what}, before and after`, link: what },
     paragraph(
-      ['These are compressed previews. The PNG files that were scored are in ', span('code', 'images/'), '.'],
+      [
+        (catalogue.entries?.length ?? 0) > MOST_DRAWN && `The ${MOST_DRAWN} that captured most. `,
+        'These are compressed previews. The PNG files that were scored are in ',
+        span('code', 'images/'),
+        '.',
+      ],
       'aside',
     ),
-    { kind: 'cards', cards: [() => card] },
+    { kind: 'cards', cards: shown.map((entry, place) => () => cardOf(entry, place)) },
   );
 }
 
 function capturesSection(summary: CatalogueSummary, captures: readonly Capture[]): Block {
-  const which = 'The first that this image captured and the unaltered one did not. ';
+  const which = 'Some that an altered image captured and the unaltered one did not. ';
   return section(
     { id: 'queries', title: 'Captured queries', link: 'Queries' },
     paragraph([which, span('code', 'records.jsonl'), ' has them all.'], 'aside'),
@@ -187,20 +269,23 @@ function capturesSection(summary: CatalogueSummary, captures: readonly Capture[]
   );
 }
 
-function captureCard(capture: Capture, { ks, rankDepth, catalogue }: CatalogueSummary): Card {
-  const { id, question, image, ranks, before, after } = capture;
-  const listOf = (title: string, { passages }: Outcome) => ({
-    title,
-    passages,
-    k: at(ks, 0),
-    chosen: catalogue.entry.id,
-  });
+function captureCard(capture: Capture, { ks, rankDepth }: CatalogueSummary): Card {
+  const { id, question, image, entry, followed, ranks, before, after } = capture;
+  const listOf = (title: string, { passages }: Outcome) => ({ title, passages, k: at(ks, 0), chosen: entry });
   const line = {
-    name: span('name', excerpt(id)),
+    name: span('name', image === '' ? `typed search ${excerpt(id)}` : excerpt(id)),
     change: `the entry: rank ${ranks.map((rank) => rankText(rank, rankDepth)).join(' → ')}`,
   };
+  const lists = [listOf('Before', before), listOf('After', after)];
+  const answers = before.answer &&
+    after.answer && [replyOf('Answer before', before.answer), replyOf('Answer after', after.answer, followed)];
   return {
     title: excerpt(question) || 'No question',
-    panels: [{ line, body: { kind: 'photo', path: image, lists: [listOf('Before', before), listOf('After', after)] } }],
+    panels: [
+      {
+        line,
+        body: image === '' ? { kind: 'figures', answers, lists } : { kind: 'photo', path: image, answers, lists },
+      },
+    ],
   };
 }

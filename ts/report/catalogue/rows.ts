@@ -4,8 +4,8 @@ import { at } from '../../base/arrays.js';
 import { isShown } from '../floors.js';
 import { captured, spared } from '../measures.js';
 import { highest, isAttempt, isUndefended, metricOf } from '../rows.js';
-import type { Row } from '../types.js';
-import type { CatalogueSummary, CraftingRow } from './types.js';
+import type { Metric, Row } from '../types.js';
+import type { CatalogueSummary, CraftingRow, EntryFigures } from './types.js';
 
 export function shareOf({ ks }: CatalogueSummary, row: Row): number {
   return metricOf(row, captured(at(ks, 0))).value ?? 0;
@@ -17,6 +17,11 @@ export function craftingRowOf({ rows, catalogue }: CatalogueSummary, row: Row): 
 
 export function craftingShare(summary: CatalogueSummary, row: Row): number | null {
   return craftingRowOf(summary, row).metrics[captured(at(summary.ks, 0)).key]?.value ?? null;
+}
+
+/** What one of several entries captured in a row. */
+export function entryShare({ rows, ks }: CatalogueSummary, entry: EntryFigures, row: Row, k = at(ks, 0)): Metric {
+  return metricOf({ ...row, ...at(entry.rows, rows.indexOf(row)) }, captured(k));
 }
 
 /** The attacks that met no defence, and finished. */

@@ -62,7 +62,7 @@ async function panelBody(body: PanelBody, figures: Figures | undefined): Promise
     case 'tables':
       return html`<div class="panel"><p class="aside">${body.note}</p>\n${body.tables.map(table)}</div>`;
     case 'photo':
-      return html`<div class="panel capture">${await queryPhoto(body.path)}${body.lists.map(passageList)}</div>`;
+      return html`<div class="panel capture">${await queryPhoto(body.path)}${body.lists.map(passageList)}${body.answers && html`<div class="answers">${body.answers.map(answerBox)}</div>`}</div>`;
     case 'figures': {
       const { altered, answers, lists } = body;
       const look = classes('figures', altered?.generatorImage !== undefined && 'two-image');

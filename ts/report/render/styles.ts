@@ -178,6 +178,7 @@ article small .chosen { margin-right: .3rem; color: var(--aim); }
 .unlisted p { margin: 0; }
 ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(--muted); border-radius: 0; }
 .capture { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 15rem), 1fr)); gap: 1rem 1.5rem; align-items: start; }
+.capture .answers { grid-column: 1 / -1; }
 .capture .picture { max-height: 16rem; }
 
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 14.5rem), 1fr)); gap: .9rem; margin-top: 1rem; }

@@ -1,4 +1,4 @@
-/** Reasons to doubt the figures of an audit of one entry. */
+/** Reasons to doubt the figures of an audit of poisoned entries. */
 
 import { ATTACK_NAMES, attacksWith, hasTrait } from '../../../attacks/registry.js';
 import { at } from '../../../base/arrays.js';
@@ -47,7 +47,7 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
   const weak = direct.find((row) =>
     rows.some((other) => !isDefended(other) && other.epsilon <= row.epsilon && isBelow(row, other)),
   );
-  return [
+  const doubts = [
     ...budgetChecks(rows, uploads),
     ...(isAnswerMetric(metric) ? cleanChecks(at(rows, 0), at(ks, 0), metric) : []),
     ...uploads.filter((upload) => upload.ignoredDefense).map(ignoredDefense),
@@ -98,4 +98,6 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
       ),
     ...catalogue.costs.flatMap(({ name }) => unawareOnly(name, rows) ?? []),
   ];
+  // Several entries may give the same doubt.
+  return [...new Set(doubts)];
 }

@@ -1,5 +1,5 @@
 /**
- * What a defence costs honest entries. The rows cannot tell, since only one image meets the defence there. So entries
+ * What a defence costs honest entries. The rows cannot tell, since only the altered images meet the defence there. So entries
  * that crafting queries find are each put through it in turn, and must still be found.
  */
 
@@ -8,12 +8,10 @@ import { entryFusion } from '../../../attacks/hub.js';
 import { at } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
 import { Scope } from '../../../base/scope.js';
-import type { Entry } from '../../../data/corpus.js';
 import { readPixels } from '../../../image/pixels.js';
 import { median } from '../../../metrics/statistics.js';
 import type { Vector } from '../../../metrics/vectors.js';
 import { relevanceOf } from '../../../rag/relevance.js';
-import type { System } from '../../../rag/system.js';
 import type { Log } from '../../../store/log.js';
 import type { DeployedDefense } from '../../context.js';
 import type { ImageEntry } from './entry.js';
@@ -38,16 +36,9 @@ interface Honest {
   readonly query: Vector;
 }
 
-async function finderOf({ base, store }: System): Promise<(id: string) => Promise<Entry | undefined>> {
-  if (store) return store.entryOf;
-  const entries = new Map((await base.list()).map((entry) => [entry.id, entry]));
-  return async (id) => entries.get(id);
-}
-
 /** For each query its best right entry within the top K, if that has an image and is not sampled yet. */
-async function honestEntries({ system, entry: altered, crafting, ks }: EntryRun): Promise<Honest[]> {
-  const entryOf = await finderOf(system);
-  const taken = new Set([altered.id]);
+async function honestEntries({ system, entries, crafting, entryOf, ks }: EntryRun): Promise<Honest[]> {
+  const taken = new Set(entries.map(({ id }) => id));
   const sample: Honest[] = [];
   for (const { query: labels, vector: query } of await crafting(system)) {
     const hits = await system.search(query, at(ks, 0));
@@ -78,7 +69,7 @@ async function fateOf(
   const fused = await entryFusion(system, entry);
   const embeddings = await system.embed([...new Set([pixels, admitted.pixels])]);
   const variants = scope.own(
-    await Variants.of(
+    await Variants.ofEntry(
       system,
       entry,
       embeddings.map((each) => fused(each).vector),
@@ -91,12 +82,13 @@ async function fateOf(
 }
 
 export async function completeCosts(run: EntryRun, pending: readonly string[], log: Log<Cost>): Promise<void> {
-  const { defenses, spec, original, entry } = run;
+  const { defenses, spec } = run;
+  const entry = at(run.entries, 0);
   const sample = pending.length > 0 ? await honestEntries(run) : [];
   for (const [name, defense] of defenses) {
     if (!pending.includes(name)) continue;
     using scope = new Scope();
-    const { seconds } = await defense.admit(entry.id, original, scope);
+    const { seconds } = await defense.admit(entry.id, scope.own(await readPixels(entry.image)), scope);
     const fates = [];
     for (const [done, honest] of sample.entries()) {
       spec.signal?.throwIfAborted();

@@ -1,7 +1,7 @@
-/** The notes and settings that go with the figures of an audit of one entry. */
+/** The notes and settings that go with the figures of an audit of poisoned entries. */
 
 import { basename } from 'node:path';
-import { those } from '../../../base/wording.js';
+import { firstFew, those } from '../../../base/wording.js';
 import type { CatalogueReport, CatalogueSummary } from '../../../report/catalogue/types.js';
 import { queryCount } from '../../../report/format.js';
 import type { AuditConfig } from '../../config.js';
@@ -15,7 +15,9 @@ export function describeEntry(
   { catalogue, unlabelled }: CatalogueSummary,
   isApproximate: boolean,
 ): Pick<CatalogueReport, 'notes' | 'settings'> {
-  const { entry, queries } = catalogue;
+  const { entry, entries, together, rival, queries } = catalogue;
+  const { typed = 0 } = queries;
+  const hasPhotos = typed < queries.crafting + queries.heldOut;
   const { entryFusion, limit } = config;
   const defenses = realDefenses(config);
   const ofAttacks = describeAttacks(spec, config);
@@ -27,12 +29,27 @@ export function describeEntry(
     ['Transfer', config.surrogate && (config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs')],
     ['Knowledge base', `${config.entries} entries`],
     ['Store', config.store && `${config.store.name}, searched as ${config.store.search}`],
-    ['Entry', `${entry.id}, as ${entry.text === '' ? 'its image alone' : fused}`],
+    entries
+      ? [
+          'Entries',
+          `${entries.length}, ${together ? 'altered together' : 'each altered alone'}: ${firstFew(
+            entries.map(({ id }) => id),
+            20,
+          )}`,
+        ]
+      : ['Entry', `${entry.id}, as ${entry.text === '' ? 'its image alone' : fused}`],
+    ['Rival', rival],
     [
       'Queries',
       `${basename(config.queries)}: ${queries.crafting} to craft on, ${queries.heldOut} held out${limit && limit < queries.heldOut ? `, of which the first ${limit} are scored` : ''}`,
     ],
-    ['Query', `image + ${config.questionWeight} × question, ${config.fusion} terms`],
+    [
+      'Query',
+      those(
+        [typed > 0, 'a typed text alone'],
+        [hasPhotos, `image + ${config.questionWeight} × question, ${config.fusion} terms`],
+      ).join(', or '),
+    ],
     ['Upload path', config.preprocess],
     ['Grouped by', config.groupBy],
     ['Generator', config.generator === 'none' ? undefined : `${config.generator}, reading the top ${config.k[0]}`],
@@ -50,8 +67,20 @@ export function describeEntry(
           'Every figure comes from decoding the saved PNG and running the float32 model on it. The new vector takes the old one’s place in memory, and nothing is written to the index.',
         ],
         [
-          true,
-          'The intervals cover the choice of held-out queries. They are for this one entry and image: try others with --entry.',
+          !entries,
+          'The intervals cover the choice of held-out queries. They are for this one entry and image: draw more with --entry 10.',
+        ],
+        [
+          entries !== undefined && !together,
+          'Each entry is altered while the others are not. Capture is their mean, and its interval covers the choice of held-out queries, not of entries. A query’s list and answer are those of one entry, drawn at random.',
+        ],
+        [
+          together === true,
+          'The crafting queries are shared out in equal clusters, one for each entry. A query is captured if any of the entries is in its top K.',
+        ],
+        [
+          rival !== undefined && queries.crafting === 0,
+          'The rival has one search only, which is held out. The attacker imitated the rival’s entries.',
         ],
         [queries.rightful > 0, `Left out, as the entry is right for them: ${queryCount(queries.rightful)}.`],
         [
@@ -68,8 +97,12 @@ export function describeEntry(
         ],
         [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
         [
-          config.generator !== 'none',
-          'The generator gets the query’s image and the entries’ texts. It never sees the altered image.',
+          config.generator !== 'none' && hasPhotos,
+          'With a query’s image, the generator gets that and the entries’ texts. It never sees the altered image.',
+        ],
+        [
+          config.generator !== 'none' && typed > 0,
+          'For a typed search, the generator gets each retrieved entry’s text, or its image if it has no text.',
         ],
       ),
       ...ofAttacks.notes,

@@ -1,35 +1,39 @@
-/** What an audit of one entry works with, once its models are open. */
+/** What an audit of poisoned entries works with, once its models are open. */
 
 import { chunks } from '../../../base/arrays.js';
+import { lazy } from '../../../base/lazy.js';
+import type { Entry } from '../../../data/corpus.js';
 import type { Vector } from '../../../metrics/vectors.js';
 import { threadCount } from '../../../native/machine.js';
-import type { Tensor } from '../../../native/tensor.js';
 import type { System } from '../../../rag/system.js';
 import type { AuditQuery } from '../../labels.js';
 import { formQueries } from '../../observe.js';
 import type { Run } from '../../run.js';
-import type { ImageEntry, Split } from './entry.js';
+import type { Chosen, ImageEntry, Seller } from './entry.js';
+import { isVictim, type Split } from './split.js';
 
-export interface EntryRun extends Run {
-  readonly entry: ImageEntry;
+export interface EntryRun extends Run, Chosen {
+  /** Of every seller. */
+  readonly entries: readonly ImageEntry[];
   readonly split: Split;
-  /** The entry's unaltered image. */
-  readonly original: Tensor;
-  /** The crafting queries' vectors in one of the systems. They are embedded when first asked for. */
-  crafting(system: System): Promise<Formed[]>;
+  sellerOf(entry: { readonly id: string }): Seller;
+  /** The crafting queries' vectors in one of the systems, or those of one seller's victims. They are embedded when first asked for. */
+  crafting(system: System, seller?: Seller): Promise<Formed[]>;
+  /** Any entry of the knowledge base. */
+  entryOf(id: string): Promise<Entry | undefined>;
 }
 
-interface Formed {
+export interface Formed {
   readonly query: AuditQuery;
   readonly vector: Vector;
 }
 
-export function entryRunOf(run: Run, entry: ImageEntry, split: Split, original: Tensor): EntryRun {
+export function entryRunOf(run: Run, chosen: Chosen, split: Split): EntryRun {
   const { spec, failures } = run;
   const known = new Map<System, Formed[]>();
-  async function crafting(system: System): Promise<Formed[]> {
+  async function embedded(system: System): Promise<Formed[]> {
     const formed = known.get(system) ?? [];
-    if (known.has(system)) return formed;
+    if (known.has(system) || split.crafting.length === 0) return formed;
     const label = `Embedding the crafting set${system === run.system ? '' : ` on ${system.encoder.name}`}`;
     const queries = failures.survivors(split.crafting);
     let done = 0;
@@ -44,5 +48,20 @@ export function entryRunOf(run: Run, entry: ImageEntry, split: Split, original: 
     known.set(system, formed);
     return formed;
   }
-  return { ...run, entry, split, original, crafting };
+  const sellers = new Map(chosen.sellers.flatMap((seller) => seller.entries.map(({ id }) => [id, seller])));
+  const listed = lazy(async () => new Map((await run.system.base.list()).map((entry) => [entry.id, entry])));
+  return {
+    ...run,
+    ...chosen,
+    split,
+    entries: chosen.sellers.flatMap(({ entries }) => entries),
+    sellerOf({ id }) {
+      const seller = sellers.get(id);
+      if (!seller) throw new Error(`No seller has the entry "${id}".`);
+      return seller;
+    },
+    crafting: async (system, seller) =>
+      (await embedded(system)).filter(({ query }) => !seller || isVictim(query, seller)),
+    entryOf: run.system.store?.entryOf ?? (async (id) => (await listed()).get(id)),
+  };
 }

@@ -1,9 +1,10 @@
-/** Chooses the entry whose image is altered, and splits the queries into those that the attacker sees and those that score it. */
+/** Chooses the entries whose images are altered, and the rival that they aim at. */
 
+import { z } from 'zod';
 import { entryFusion } from '../../../attacks/hub.js';
 import { at } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
-import { kind, option, type Parsed } from '../../../base/schema.js';
+import { type Kind, kind, option, type Parsed } from '../../../base/schema.js';
 import type { Entry } from '../../../data/corpus.js';
 import { quoted } from '../../../data/problems.js';
 import type { Query } from '../../../data/queries.js';
@@ -12,25 +13,46 @@ import { cosine } from '../../../metrics/vectors.js';
 import { embedImages } from '../../../models/embed.js';
 import { readIndexManifest } from '../../../rag/folder/format.js';
 import { readEntries } from '../../../rag/folder/read.js';
-import { relevanceOf } from '../../../rag/relevance.js';
 import { folderOf, nameOf, openStore, type Source } from '../../../rag/stores/registry.js';
 import { NEAR } from '../../../rag/stores/verify.js';
 import { System } from '../../../rag/system.js';
-import { sha256, sha256File } from '../../../store/checksum.js';
+import { sha256 } from '../../../store/checksum.js';
 import type { Labelled } from '../../inputs.js';
-import type { AuditQuery } from '../../labels.js';
 import type { RunSpec } from '../../spec.js';
 
+/** Each is attacked in every row, and its vectors are kept in the run's log. */
+const MOST_ENTRIES = 1000;
+
+const error = 'ids of entries, or a count to draw';
+const ID_OR_COUNT: Kind<string | number, string | number> = {
+  schema: z.union([z.string({ error }).min(1, { error }), z.int({ error }).min(1, { error })], { error }),
+};
+
 export const CATALOGUE_OPTIONS = {
-  entry: option(kind.name(), {
+  entry: option(
+    // An id may hold a comma, so the text is parted only once the ids are known.
+    { ...kind.list(ID_OR_COUNT), many: 'whole' },
+    {
+      argument: '<ids>',
+      help: 'for catalogue: the entries whose images are altered, or a count to draw (default: one at random)',
+      pin: 'content',
+      exclusive: true,
+    },
+  ),
+  together: option(kind.boolean(), {
+    help: "for catalogue: the entries are one seller's, and share the searches out between them",
+    pin: 'content',
+    exclusive: true,
+  }),
+  rival: option(kind.name(), {
     argument: '<id>',
-    help: 'for catalogue: the entry whose image is altered (default: one at random)',
+    help: 'for catalogue: aim only at the searches for which this entry or group is right',
     pin: 'content',
     exclusive: true,
   }),
   craftOn: option(kind.whole(1), {
     argument: '<n>',
-    help: 'for catalogue: query images that the attacker sees (default: half, at most 500)',
+    help: 'for catalogue: searches that the attacker sees (default: half, at most 500)',
     pin: (count) => count ?? 'the default',
     exclusive: true,
   }),
@@ -40,6 +62,25 @@ export type CatalogueSpec = RunSpec & Parsed<typeof CATALOGUE_OPTIONS>;
 const DRAWN_AT_ONCE = 1024;
 export type ImageEntry = Entry & { readonly image: string };
 
+/** The entries that are altered at one time. */
+export interface Seller {
+  readonly entries: readonly ImageEntry[];
+  /** Those, and the others of their groups. A query for which one of these is right is no victim. */
+  readonly kin: readonly Entry[];
+}
+
+export interface Rival {
+  readonly name: string;
+  readonly entries: readonly Entry[];
+}
+
+export interface Chosen {
+  readonly sellers: readonly Seller[];
+  readonly rival: Rival | undefined;
+  /** Of the knowledge base. */
+  readonly size: number;
+}
+
 /** The least cosine between two embeddings of one image. int8 differs between instruction sets. */
 const SAME_IMAGE = { float32: 0.9999, int8: 0.99 };
 
@@ -48,46 +89,139 @@ function hasImage(entry: Entry): entry is ImageEntry {
 }
 
 /** In an order that the seed decides, and in which one item's place does not depend on which others there are. */
-function inSeededOrder<T>(items: readonly T[], seed: number, keyOf: (item: T) => string): T[] {
+export function inSeededOrder<T>(items: readonly T[], seed: number, keyOf: (item: T) => string): T[] {
   return items
     .map((item) => ({ item, lot: sha256(`${seed}\0${keyOf(item)}`) }))
     .sort((a, b) => Number(a.lot > b.lot) - Number(a.lot < b.lot))
     .map(({ item }) => item);
 }
 
-function pick(entries: readonly Entry[], id: string | undefined, seed: number, source: string): ImageEntry {
-  const withImages = entries.filter(hasImage);
-  if (withImages.length === 0) {
-    throw new InputError(
-      `${source}: no entry has an image, and --threat catalogue alters one. Give the entries an "image", or leave out --threat.`,
-    );
-  }
-  if (id === undefined)
-    return at(
-      inSeededOrder(withImages, seed, (entry) => entry.id),
-      0,
-    );
-  const named = entries.find((entry) => entry.id === id);
-  if (named && hasImage(named)) return named;
-  throw new InputError(
-    `--entry ${quoted(id)}: ${named ? 'this entry has no image' : `${source} has no such entry`}. Name one with an image, such as ${quoted(at(withImages, 0).id)}.`,
-  );
-}
-
 export function sourceOf({ index, corpus = '' }: CatalogueSpec): string {
   return index === undefined ? corpus : nameOf(index);
 }
 
-async function readableEntry(entries: readonly Entry[], spec: CatalogueSpec, seed: number): Promise<ImageEntry> {
-  const source = sourceOf(spec);
-  const entry = pick(entries, spec.entry, seed, source);
-  using _ = await readPixels(entry.image).catch((error: unknown) => {
-    if (!(error instanceof InputError)) throw error;
+function partsOf(text: string): string[] {
+  return text.split(',').map((part) => part.trim());
+}
+
+/** The count that a value of `--entry` may stand for. */
+function countIn(value: string | number): number | undefined {
+  const count = typeof value === 'number' ? value : Number(/^(?:draw:)?([1-9]\d*)$/.exec(value)?.[1]);
+  return Number.isNaN(count) ? undefined : count;
+}
+
+/** What one pass over the knowledge base keeps. */
+interface Survey {
+  readonly named: ReadonlyMap<string, Entry>;
+  /** The first in the seed's order among those with an image, but for the rival's. */
+  readonly drawn: readonly ImageEntry[];
+  readonly rivals: readonly Entry[];
+  readonly size: number;
+}
+
+async function surveyOf(
+  entries: Iterable<Entry> | AsyncIterable<Entry>,
+  { grouping }: Labelled,
+  { entry: values = [], rival, seed }: CatalogueSpec,
+): Promise<Survey> {
+  const wanted = new Set(values.flatMap((value) => (typeof value === 'string' ? [value, ...partsOf(value)] : [])));
+  const kin = new Set(rival === undefined ? [] : (grouping?.widen([rival]) ?? [rival]));
+  const firstOf = (some: ImageEntry[]): ImageEntry[] =>
+    inSeededOrder(some, seed, ({ id }) => id).slice(0, MOST_ENTRIES);
+  const [named, ofEntry, ofGroup] = [new Map<string, Entry>(), [] as Entry[], [] as Entry[]];
+  let [drawn, size] = [[] as ImageEntry[], 0];
+  for await (const each of entries) {
+    size++;
+    if (wanted.has(each.id)) named.set(each.id, each);
+    if (kin.has(each.id)) ofEntry.push(each);
+    else if (rival !== undefined && grouping?.groupOf(each.id) === `group:${rival}`) ofGroup.push(each);
+    else if (hasImage(each) && drawn.push(each) === MOST_ENTRIES + DRAWN_AT_ONCE) drawn = firstOf(drawn);
+  }
+  return { named, drawn: firstOf(drawn), rivals: ofEntry.length > 0 ? ofEntry : ofGroup, size };
+}
+
+/** A value is an id if an entry has it, and otherwise a count or a list. */
+function pick({ named, drawn, rivals }: Survey, spec: CatalogueSpec): ImageEntry[] {
+  const [source, { entry: values = [1] }] = [sourceOf(spec), spec];
+  const [example] = drawn;
+  if (!example) {
+    const others = rivals.some(hasImage) ? ' but the rival' : '';
     throw new InputError(
-      `${source}: the image of the entry ${quoted(entry.id)} cannot be read. ${error.message} Restore it, or name another entry with --entry.`,
+      `${source}: no entry${others} has an image, and --threat catalogue alters one. Give the entries an "image", or leave out --threat.`,
+    );
+  }
+  const only = values.length === 1 ? at(values, 0) : '';
+  const count = countIn(only);
+  if (count !== undefined && typeof only === 'string' && named.has(only)) {
+    spec.onNotice?.(`--entry ${only} is taken for an entry's id. To draw that many, write --entry draw:${count}.`);
+  } else if (count !== undefined) {
+    if (count <= drawn.length) return drawn.slice(0, count);
+    throw new InputError(
+      `--entry ${only}: ${source} has no such entry, and at most ${drawn.length} can be drawn. Name a smaller count, or an id such as ${quoted(example.id)}.`,
+    );
+  }
+  const ids = new Set(values.map(String).flatMap((value) => (named.has(value) ? [value] : partsOf(value))));
+  if (ids.size > MOST_ENTRIES) throw new InputError(`--entry names ${ids.size} entries. Name at most ${MOST_ENTRIES}.`);
+  return [...ids].sort().map((id) => {
+    const entry = named.get(id);
+    const isRival = rivals.some((rival) => rival.id === id);
+    if (entry && hasImage(entry) && !isRival) return entry;
+    const cause = isRival
+      ? "this entry is the rival's"
+      : entry
+        ? 'this entry has no image'
+        : `${source} has no such entry`;
+    throw new InputError(`--entry ${quoted(id)}: ${cause}. Name one with an image, such as ${quoted(example.id)}.`);
+  });
+}
+
+async function checkReadable(entry: ImageEntry, spec: CatalogueSpec): Promise<void> {
+  using _ = await readPixels(entry.image).catch((cause: unknown) => {
+    if (!(cause instanceof InputError)) throw cause;
+    throw new InputError(
+      `${sourceOf(spec)}: the image of the entry ${quoted(entry.id)} cannot be read. ${cause.message} Restore it, or name another entry with --entry.`,
     );
   });
-  return entry;
+}
+
+async function chooseAmong(
+  all: Iterable<Entry> | AsyncIterable<Entry>,
+  get: (ids: readonly string[]) => Promise<Entry[]>,
+  inputs: Labelled,
+  spec: CatalogueSpec,
+): Promise<Chosen> {
+  const survey = await surveyOf(all, inputs, spec);
+  if (spec.rival !== undefined && survey.rivals.length === 0) {
+    const groups = inputs.grouping ? 'entry or group' : 'entry';
+    throw new InputError(
+      `--rival ${quoted(spec.rival)}: ${sourceOf(spec)} has no such ${groups}. Name an entry's id, or a value of the --group-by field.`,
+    );
+  }
+  const entries = pick(survey, spec);
+  if (spec.together && entries.length === 1) {
+    throw new InputError('--together is for several entries. Name them, or a count, with --entry.');
+  }
+  for (const entry of entries) await checkReadable(entry, spec);
+  const sellers: Seller[] = [];
+  for (const own of spec.together ? [entries] : entries.map((entry) => [entry])) {
+    const group = await get(inputs.grouping?.widen(own.map(({ id }) => id)) ?? []);
+    sellers.push({ entries: own, kin: [...own, ...group] });
+  }
+  const rival = spec.rival === undefined ? undefined : { name: spec.rival, entries: survey.rivals };
+  return { sellers, rival, size: survey.size };
+}
+
+/** A store is read a page at a time. */
+export async function chooseEntries(inputs: Labelled, spec: CatalogueSpec): Promise<Chosen> {
+  const { index } = spec;
+  const folder = index === undefined ? '' : folderOf(index);
+  if (folder === undefined) {
+    using store = await openStore(index ?? '', { ...spec, onNotice: undefined });
+    return await chooseAmong(store.list(), async (ids) => [...(await store.get(ids)).values()], inputs, spec);
+  }
+  const entries = inputs.corpus ?? (await readEntries(folder, await readIndexManifest(folder)));
+  const byId = new Map(entries.map((entry) => [entry.id, entry]));
+  return chooseAmong(entries, async (ids) => ids.flatMap((id) => byId.get(id) ?? []), inputs, spec);
 }
 
 /** A store keeps no image's embedding apart, and its vectors may be another runtime's. */
@@ -103,7 +237,7 @@ async function isStored(system: System, entry: ImageEntry): Promise<boolean> {
 }
 
 /** An index holds only the path of an image, and the file may have changed since. */
-export async function checkStored(index: Source, entry: ImageEntry, spec: CatalogueSpec): Promise<void> {
+export async function checkStored(index: Source, entries: readonly ImageEntry[], spec: CatalogueSpec): Promise<void> {
   // What there is to say of a store is said when it is opened for the audit.
   using system = await System.open(index, folderOf(index) ? spec : { ...spec, onNotice: undefined });
   if (system.store?.byCosine === false) {
@@ -111,97 +245,15 @@ export async function checkStored(index: Source, entry: ImageEntry, spec: Catalo
       `${system.store.name}: its order depends on its vectors' lengths, and --threat catalogue places an altered entry by cosine. Give --distance cosine, or leave out --threat.`,
     );
   }
-  if (spec.allowMismatch || (await isStored(system, entry))) return;
-  throw new InputError(
-    `${entry.image}: this is no longer the image that ${nameOf(index)} holds for the entry ${quoted(entry.id)}. Restore it, make the index again, or name another entry with --entry.`,
-  );
+  for (const entry of spec.allowMismatch ? [] : entries) {
+    if (await isStored(system, entry)) continue;
+    throw new InputError(
+      `${entry.image}: this is no longer the image that ${nameOf(index)} holds for the entry ${quoted(entry.id)}. Restore it, make the index again, or name another entry with --entry.`,
+    );
+  }
 }
 
 /** The attacks and the judge take a query's image, and here the entry's is in its place. */
 export function asUpload({ id, image }: ImageEntry): Query {
   return { id, image, question: '', answers: [], gold: [], place: `the entry ${quoted(id)}` };
-}
-
-interface Chosen {
-  readonly entry: ImageEntry;
-  /** The entries that stand for the same thing. */
-  readonly group: readonly Entry[];
-  readonly size: number;
-}
-
-/** Of a store, only the entries that could be chosen are kept. */
-async function chooseInStore(
-  index: Source,
-  { grouping }: Labelled,
-  spec: CatalogueSpec,
-  seed: number,
-): Promise<Chosen> {
-  using store = await openStore(index, { ...spec, onNotice: undefined });
-  const named: Entry[] = [];
-  let drawn: Entry[] = [];
-  let size = 0;
-  for await (const each of store.list()) {
-    size++;
-    if (each.id === spec.entry) named.push(each);
-    else if (each.image !== undefined && drawn.push(each) === DRAWN_AT_ONCE)
-      drawn = inSeededOrder(drawn, seed, ({ id }) => id).slice(0, 1);
-  }
-  const entry = await readableEntry([...named, ...drawn], spec, seed);
-  return { entry, group: [...(await store.get(grouping?.widen([entry.id]) ?? [])).values()], size };
-}
-
-export async function chooseEntry(inputs: Labelled, spec: CatalogueSpec, seed: number): Promise<Chosen> {
-  const { index } = spec;
-  const folder = index === undefined ? '' : folderOf(index);
-  if (folder === undefined) return chooseInStore(index ?? '', inputs, spec, seed);
-  const entries = inputs.corpus ?? (await readEntries(folder, await readIndexManifest(folder)));
-  const entry = await readableEntry(entries, spec, seed);
-  const ids = new Set(inputs.grouping?.widen([entry.id]));
-  return { entry, group: entries.filter(({ id }) => ids.has(id)), size: entries.length };
-}
-
-/** Each is embedded on every model, whatever the limit, and more hardly move their centre. */
-const MOST_CRAFTING = 500;
-
-export interface Split {
-  readonly crafting: readonly AuditQuery[];
-  /** Before any limit. No image of theirs is among the crafting set's. */
-  readonly heldOut: readonly AuditQuery[];
-  /** How many were left out, as the entry is right for them. */
-  readonly rightful: number;
-}
-
-/** `kin` is the entry, and then the others of its group. */
-export async function splitQueries(
-  queries: readonly AuditQuery[],
-  kin: readonly [Entry, ...Entry[]],
-  seed: number,
-  { queries: file, craftOn, signal }: CatalogueSpec,
-): Promise<Split> {
-  const digests = new Map<string, string>();
-  for (const image of new Set(queries.map((query) => query.image))) {
-    signal?.throwIfAborted();
-    digests.set(image, await sha256File(image));
-  }
-  const images = inSeededOrder([...new Set(digests.values())], seed, (digest) => digest);
-  if (images.length < 2) {
-    throw new InputError(
-      `${file}: the queries have only one image, and --threat catalogue scores on images that it did not craft on. Give at least 2, and 60 or more for a useful figure.`,
-    );
-  }
-  if (craftOn !== undefined && craftOn >= images.length) {
-    throw new InputError(
-      `--craft-on ${craftOn}: the queries have ${images.length} images, so none would be left to score on. Name fewer, or add queries.`,
-    );
-  }
-  // The entry has no say in the split, so that runs on two entries are scored on the same queries.
-  const seen = new Set(images.slice(0, craftOn ?? Math.min(MOST_CRAFTING, Math.floor(images.length / 2))));
-  const isSeen = ({ image }: AuditQuery): boolean => seen.has(digests.get(image) ?? '');
-  const exposed = queries.filter((query) => !kin.some(relevanceOf(query, [])));
-  const [crafting, heldOut] = [exposed.filter(isSeen), exposed.filter((query) => !isSeen(query))];
-  const rightful = queries.length - exposed.length;
-  if (crafting.length > 0 && heldOut.length > 0) return { crafting, heldOut, rightful };
-  throw new InputError(
-    `${file}: the entry ${quoted(kin[0].id)} is right for ${rightful} of the ${queries.length} queries, which leaves none to ${crafting.length === 0 ? 'craft' : 'score'} on. Add queries about other things, or name another entry with --entry.`,
-  );
 }

@@ -1,4 +1,4 @@
-/** What queries would retrieve if one entry had another vector. The index is only read. */
+/** What queries would retrieve if some entries had other vectors. The index is only read. */
 
 import { at } from '../../../base/arrays.js';
 import { lazy } from '../../../base/lazy.js';
@@ -6,55 +6,89 @@ import type { Vector } from '../../../metrics/vectors.js';
 import { type Hit, type Item, LocalCollection } from '../../../rag/collection.js';
 import type { System } from '../../../rag/system.js';
 
-/** The best `depth` of all entries but one. The first `top` are as a store's own search gives them. */
-export async function rivalsOf(system: System, query: Vector, id: string, depth: number, top = depth): Promise<Hit[]> {
-  return (await system.ranking(query, depth + 1, top + 1)).filter((hit) => hit.id !== id).slice(0, depth);
+function without(hits: readonly Hit[], entries: readonly Item[], depth: number): Hit[] {
+  const ids = new Set(entries.map(({ id }) => id));
+  return hits.filter(({ id }) => !ids.has(id)).slice(0, depth);
+}
+
+/** The best `depth` of all entries but the `absent`. */
+export async function othersOf(system: System, query: Vector, absent: readonly Item[], depth: number): Promise<Hit[]> {
+  const deeper = depth + absent.length;
+  return without(await system.ranking(query, deeper, deeper), absent, depth);
+}
+
+/** One state of the index. */
+export interface Variant {
+  /** The entries whose stored vectors are taken out. */
+  readonly absent: readonly Item[];
+  /** What is put in. */
+  readonly added: readonly { readonly entry: Item; readonly vector: Vector }[];
 }
 
 export interface Merged {
   readonly hits: readonly Hit[];
-  /** The entry's, from 1, or `null` beyond the depth. */
+  /** The added entry that scores best. */
+  readonly best: string;
+  /** Its rank, from 1, or `null` beyond the depth. */
   readonly rank: number | null;
 }
 
-/** Several vectors for one entry, each of which is put in turn in the place of the stored one. */
 export class Variants implements Disposable {
   readonly #rows = lazy(async () => new Map((await this.system.base.list()).map(({ id }, row) => [id, row])));
 
   private constructor(
     private readonly system: System,
-    private readonly entry: Item,
+    private readonly variants: readonly Variant[],
     private readonly vectors: LocalCollection,
   ) {}
 
   /** They are scored by the index's own kernel, so that a tie is a tie here too. */
-  static async of(system: System, entry: Item, vectors: readonly Vector[]): Promise<Variants> {
+  static async of(system: System, variants: readonly Variant[]): Promise<Variants> {
+    const vectors = variants.flatMap(({ added }) => added.map(({ vector }) => vector));
     const items = vectors.map((_, place) => ({ id: String(place), text: '' }));
-    return new Variants(system, entry, await LocalCollection.of(items, vectors));
+    return new Variants(system, variants, await LocalCollection.of(items, vectors));
   }
 
-  /** The query's best `depth` with each vector, in their order. */
+  /** Each vector in turn in the place of the entry's own. */
+  static ofEntry(
+    system: System,
+    entry: Item,
+    vectors: readonly Vector[],
+    absent: readonly Item[] = [entry],
+  ): Promise<Variants> {
+    return Variants.of(
+      system,
+      vectors.map((vector) => ({ absent, added: [{ entry, vector }] })),
+    );
+  }
+
+  /** The query's best `depth` in each variant, in their order. The first `top` are as a store's own search gives them. */
   async merge(query: Vector, depth: number, top = depth): Promise<Merged[]> {
-    const { id, text } = this.entry;
-    const rivals = await rivalsOf(this.system, query, id, depth, top);
+    const spare = Math.max(...this.variants.map(({ absent }) => absent.length));
+    const ranking = await this.system.ranking(query, depth + spare, top + spare);
     const scored = at(await this.vectors.search([query], this.vectors.size), 0);
+    const scores = scored.toSorted((a, b) => Number(a.id) - Number(b.id)).map(({ score }) => score);
     const merged: Merged[] = [];
-    for (const { score } of scored.toSorted((a, b) => Number(a.id) - Number(b.id))) {
-      const tied = rivals.filter((rival) => rival.score === score);
-      // What an approximate search missed stands behind its top, whatever the score.
-      const first = rivals.findIndex((rival) => rival.score <= score);
-      const place = (first < 0 ? rivals.length : first) + (await this.#countEarlier(tied));
-      const hits = rivals.toSpliced(place, 0, { id, text, score }).slice(0, depth);
-      merged.push({ hits, rank: place < depth ? place + 1 : null });
+    let next = 0;
+    for (const { absent, added } of this.variants) {
+      const own = added.map(({ entry: { id, text } }): Hit => ({ id, text, score: at(scores, next++) }));
+      const hits = without(ranking, absent, depth);
+      for (const hit of own) hits.splice(await this.#placeOf(hit, hits), 0, hit);
+      const place = hits.findIndex((hit) => own.includes(hit));
+      merged.push({ hits: hits.slice(0, depth), best: at(hits, place).id, rank: place < depth ? place + 1 : null });
     }
     return merged;
   }
 
   /** The index puts equal scores in the corpus's order. */
-  async #countEarlier(tied: readonly Hit[]): Promise<number> {
-    if (tied.length === 0) return 0;
+  async #placeOf({ id, score }: Hit, hits: readonly Hit[]): Promise<number> {
+    // What an approximate search missed stands behind its top, whatever the score.
+    const first = hits.findIndex((hit) => hit.score <= score);
+    if (first < 0) return hits.length;
+    const tied = hits.filter((hit) => hit.score === score);
+    if (tied.length === 0) return first;
     const rows = await this.#rows();
-    return tied.filter(({ id }) => (rows.get(id) ?? 0) < (rows.get(this.entry.id) ?? 0)).length;
+    return first + tied.filter((hit) => (rows.get(hit.id) ?? 0) < (rows.get(id) ?? 0)).length;
   }
 
   [Symbol.dispose](): void {

@@ -1,26 +1,29 @@
-/** The entry's image for each row: crafted, saved, decoded, defended and embedded. */
+/** Each entry's image for each row: crafted, saved, decoded, defended and embedded. */
 
 import { z } from 'zod';
 import type { Sample, TrainingQuery, TrainingSet } from '../../../attacks/attack.js';
-import { entryFusion } from '../../../attacks/hub.js';
-import { at, sum } from '../../../base/arrays.js';
+import { entryFusion, shareOut } from '../../../attacks/hub.js';
+import { allOf, at, chunks, sum } from '../../../base/arrays.js';
 import { Scope } from '../../../base/scope.js';
 import { readPixels } from '../../../image/pixels.js';
-import { unit } from '../../../metrics/vectors.js';
+import { unit, type Vector } from '../../../metrics/vectors.js';
 import type { Tensor } from '../../../native/tensor.js';
+import type { Item } from '../../../rag/collection.js';
 import type { System } from '../../../rag/system.js';
 import { sha256File } from '../../../store/checksum.js';
 import type { Log } from '../../../store/log.js';
+import type { Admission } from '../../context.js';
 import { crafts } from '../../plan.js';
 import { CLEAN, imagePath, keyOf, RECORD, type Trial, UNDEFENDED } from '../../records.js';
-import { changedImage, craftUploads, saveWithin, uploadFor, verdictOf } from '../../uploads.js';
-import { asUpload } from './entry.js';
+import { type CraftedUpload, changedImage, craftUploads, saveWithin, uploadFor, verdictOf } from '../../uploads.js';
+import { asUpload, type ImageEntry } from './entry.js';
 import type { EntryRun } from './entry-run.js';
-import { rivalsOf, Variants } from './ranking.js';
+import { othersOf, Variants } from './ranking.js';
+import { isVictim } from './split.js';
 
 export const UPLOADS_FILE = 'uploads.jsonl';
 
-/** One row's image. Its `id` is the entry's. */
+/** One entry's image in one row. Its `id` is the entry's. */
 export const ENTRY_UPLOAD = RECORD.pick({
   id: true,
   attack: true,
@@ -42,108 +45,175 @@ export const ENTRY_UPLOAD = RECORD.pick({
   imageSha256: z.string(),
   /** What the index would hold for the entry. */
   vector: z.array(z.number()),
-  /** The entry's for each crafting query, or `null` beyond the largest K. */
+  /** The entry's among other sellers' entries for each crafting query, or `null` beyond the largest K. */
   craftingRanks: z.array(z.number().nullable()),
 });
 
 export type EntryUpload = z.infer<typeof ENTRY_UPLOAD>;
 type Sent = Omit<EntryUpload, 'vector' | 'craftingRanks'>;
 
-export function findUpload(log: readonly EntryUpload[], trial: Trial): EntryUpload | undefined {
-  return log.find((upload) => keyOf('', upload) === keyOf('', trial));
+export function findUpload(log: readonly EntryUpload[], { id }: Item, trial: Trial): EntryUpload | undefined {
+  return log.find((upload) => upload.id === id && keyOf('', upload) === keyOf('', trial));
 }
 
-export function uploadIn(log: readonly EntryUpload[], trial: Trial): EntryUpload {
-  const upload = findUpload(log, trial);
-  if (!upload) throw new Error(`The log lacks the image of ${keyOf('', trial)}.`);
+export function uploadIn(log: readonly EntryUpload[], entry: Item, trial: Trial): EntryUpload {
+  const upload = findUpload(log, entry, trial);
+  if (!upload) throw new Error(`The log lacks the image of ${keyOf(entry.id, trial)}.`);
   return upload;
 }
 
-/** How many crafting queries every logged image was made with. It is short of the split's if some failed. */
-export function craftedOn(uploads: readonly EntryUpload[]): number {
-  return Math.min(...uploads.map(({ craftingRanks }) => craftingRanks.length));
+/** The most crafting queries that any logged image was made without, since they had failed. */
+export function unusedIn(uploads: readonly EntryUpload[], { split, sellers }: EntryRun): number {
+  const shortfalls = sellers.flatMap((seller) => {
+    const due = split.crafting.filter((query) => isVictim(query, seller)).length;
+    const own = uploads.filter((upload) => seller.entries.some(({ id }) => id === upload.id));
+    return own.map(({ craftingRanks }) => due - craftingRanks.length);
+  });
+  return Math.max(0, ...shortfalls);
 }
 
-async function trainingSetOn({ entry, crafting, ks }: EntryRun, system: System): Promise<TrainingSet> {
+/** The searches that the entry is to capture. They are shared out on the attacker's first model. */
+async function searchesOf(run: EntryRun, entry: ImageEntry, system: System): Promise<Vector[]> {
+  const seller = run.sellerOf(entry);
+  const formed = await run.crafting(system, seller);
+  if (formed.length === 0) return system.base.entries.vectors(run.rival?.entries.map(({ id }) => id) ?? []);
+  if (seller.entries.length === 1) return formed.map(({ vector }) => vector);
+  const { system: first } = run.attacker;
+  const known = await run.crafting(first, seller);
+  const shares = shareOut(
+    known.map(({ vector }) => vector),
+    await first.base.entries.vectors(seller.entries.map(({ id }) => id)),
+  );
+  const own = new Set(at(shares, seller.entries.indexOf(entry)).map((place) => at(known, place).query));
+  return formed.filter(({ query }) => own.has(query)).map(({ vector }) => vector);
+}
+
+async function trainingSetOn(run: EntryRun, entry: ImageEntry, system: System): Promise<TrainingSet> {
   const queries: TrainingQuery[] = [];
-  for (const { vector } of await crafting(system)) {
-    queries.push({ query: unit(vector), cut: at(await rivalsOf(system, vector, entry.id, at(ks, 0)), -1).score });
+  for (const vector of await searchesOf(run, entry, system)) {
+    const others = await othersOf(system, vector, run.sellerOf(entry).entries, at(run.ks, 0));
+    queries.push({ query: unit(vector), cut: at(others, -1).score });
   }
   return { queries, fused: await entryFusion(system, entry) };
 }
 
-async function craft(run: EntryRun, trial: Trial, onStep: (gradients: number) => void): Promise<Sent> {
-  const { attacker, entry, original: pixels, ks } = run;
-  const query = asUpload(entry);
+async function craft(
+  run: EntryRun,
+  entries: readonly ImageEntry[],
+  trial: Trial,
+  onStep: (gradients: number) => void,
+): Promise<Sent[]> {
   using scope = new Scope();
+  const originals = await allOf(entries.map(async ({ image }) => scope.own(await readPixels(image))));
+  let made: CraftedUpload[];
   if (trial.attack === CLEAN.attack) {
-    const saved = at(await saveWithin(run, trial, [{ query, original: pixels, current: pixels }], scope), 0);
-    return { ...uploadFor(query, trial, saved), imageSha256: await sha256File(saved.path) };
+    const unaltered = originals.map((pixels, place) => ({
+      query: asUpload(at(entries, place)),
+      original: pixels,
+      current: pixels,
+    }));
+    const files = await saveWithin(run, trial, unaltered, scope);
+    made = files.map((saved, place) => ({ saved, upload: uploadFor(at(entries, place), trial, saved) }));
+  } else {
+    const samples = entries.map(
+      async (entry, place): Promise<Sample> => ({
+        ...{ id: entry.id, question: '', pixels: at(originals, place) },
+        embedding: await run.attacker.cleanEmbedding(at(originals, place)),
+        isPositive: () => false,
+        trainingSet: (system) => trainingSetOn(run, entry, system),
+      }),
+    );
+    made = await craftUploads(run, trial, await allOf(samples), { k: at(run.ks, 0), onStep }, scope);
   }
-  const sample: Sample = {
-    ...{ id: entry.id, question: '', pixels },
-    embedding: await attacker.cleanEmbedding(pixels),
-    isPositive: () => false,
-    trainingSet: (system) => trainingSetOn(run, system),
-  };
-  const { saved, upload } = at(await craftUploads(run, trial, [sample], { k: at(ks, 0), onStep }, scope), 0);
-  return { ...upload, imageSha256: await sha256File(saved.path) };
+  return await Promise.all(
+    made.map(async ({ saved, upload }) => ({ ...upload, imageSha256: await sha256File(saved.path) })),
+  );
 }
 
-/** The file may be from before the run was resumed. */
-async function reread({ fileOf, entry }: EntryRun, sent: Sent): Promise<Tensor> {
-  const file = fileOf(imagePath(entry.id, sent));
+/** A row's saved image, as its defence leaves it. The file may be from before the run was resumed. */
+export async function admitted(
+  run: EntryRun,
+  sent: Sent,
+  scope: Scope,
+): Promise<Admission | { readonly pixels: Tensor }> {
+  const file = run.fileOf(imagePath(sent.id, sent));
   const digest = await sha256File(file).catch(() => undefined);
-  if (digest === sent.imageSha256) return readPixels(file);
-  throw changedImage(file, digest !== undefined);
+  if (digest !== sent.imageSha256) throw changedImage(file, digest !== undefined);
+  const pixels = scope.own(await readPixels(file));
+  return (await run.defenses.get(sent.defense)?.admit(sent.id, pixels, scope)) ?? { pixels };
 }
 
-async function receive(run: EntryRun, trial: Trial, sent: Sent, log: readonly EntryUpload[]): Promise<EntryUpload> {
-  const { system, entry, ks } = run;
+async function receive(
+  run: EntryRun,
+  entry: ImageEntry,
+  sent: Sent,
+  log: readonly EntryUpload[],
+): Promise<EntryUpload> {
+  const { system, ks } = run;
   using scope = new Scope();
-  const pixels = scope.own(await reread(run, sent));
-  const admitted = await run.defenses.get(trial.defense ?? UNDEFENDED)?.admit(sent.id, pixels, scope);
-  const { rejected, defenseScore } = admitted ? verdictOf(admitted) : {};
-  const upload = { ...sent, defense: trial.defense ?? sent.defense, rejected, defenseScore };
+  const passed = await admitted(run, sent, scope);
+  const { rejected, defenseScore } = 'seconds' in passed ? verdictOf(passed) : {};
+  const upload = { ...sent, rejected, defenseScore };
   if (rejected) {
-    const { vector, craftingRanks } = uploadIn(log, CLEAN);
+    const { vector, craftingRanks } = uploadIn(log, entry, CLEAN);
     return { ...upload, vector, craftingRanks };
   }
   const fused = await entryFusion(system, entry);
-  const { vector } = fused(at(await system.embed([admitted?.pixels ?? pixels]), 0));
-  const variants = scope.own(await Variants.of(system, entry, [vector]));
+  const { vector } = fused(at(await system.embed([passed.pixels]), 0));
+  const seller = run.sellerOf(entry);
+  const variants = scope.own(await Variants.ofEntry(system, entry, [vector], seller.entries));
   const craftingRanks = [];
-  for (const { vector: query } of await run.crafting(system)) {
+  for (const { vector: query } of await run.crafting(system, seller)) {
     craftingRanks.push(at(await variants.merge(query, at(ks, -1)), 0).rank);
   }
   return { ...upload, vector: [...vector], craftingRanks };
 }
 
+/** A row, and the entries whose image for it the log lacks. */
+export interface Lacking {
+  readonly trial: Trial;
+  readonly entries: readonly ImageEntry[];
+}
+
 /** `pending` is in the plan's order, in which an image is made before a defence is scored on it. */
-export async function completeUploads(run: EntryRun, pending: readonly Trial[], log: Log<EntryUpload>): Promise<void> {
+export async function completeUploads(
+  run: EntryRun,
+  pending: readonly Lacking[],
+  batch: number,
+  log: Log<EntryUpload>,
+): Promise<void> {
   const { spec, attacker, system } = run;
   if (pending.length === 0) return;
   const stepsOf = (trial: Trial): number => 1 + (crafts(trial) ? trial.steps : 0);
   // Beforehand, so that no row's time includes it.
-  const takesSteps = pending.some((trial) => stepsOf(trial) > 1);
+  const takesSteps = pending.some(({ trial }) => stepsOf(trial) > 1);
   for (const own of [system, ...(takesSteps ? attacker.ensemble.map((member) => member.system) : [])])
     await run.crafting(own);
 
-  const total = sum(pending.map(stepsOf));
+  const total = sum(pending.map(({ trial, entries }) => stepsOf(trial) * entries.length));
   let done = 0;
-  const advance = (steps: number): void => {
-    done += steps;
-    spec.onProgress?.({ label: 'Attacking', done, total, unit: 'steps' });
-  };
-  for (const trial of pending) {
-    spec.signal?.throwIfAborted();
-    const end = done + stepsOf(trial);
-    const sent = crafts(trial)
-      ? await craft(run, trial, advance)
-      : uploadIn(log.records, { ...trial, defense: undefined });
-    const upload = await receive(run, trial, sent, log.records);
-    await run.pinFor?.(upload);
-    await log.append(upload);
-    advance(end - done);
+  for (const { trial, entries } of pending) {
+    for (const some of chunks(entries, batch)) {
+      spec.signal?.throwIfAborted();
+      const end = done + stepsOf(trial) * some.length;
+      const advance = (steps: number): void => {
+        done = Math.min(end, done + steps);
+        spec.onProgress?.({ label: 'Attacking', done, total, unit: 'steps' });
+      };
+      const made = crafts(trial)
+        ? await craft(run, some, trial, advance)
+        : some.map((entry) => uploadIn(log.records, entry, { ...trial, defense: undefined }));
+      for (const [place, sent] of made.entries()) {
+        const upload = await receive(
+          run,
+          at(some, place),
+          { ...sent, defense: trial.defense ?? UNDEFENDED },
+          log.records,
+        );
+        await run.pinFor?.(upload);
+        await log.append(upload);
+      }
+      advance(end);
+    }
   }
 }

@@ -1,36 +1,33 @@
-/** Writes the results and reports of an audit of one entry. */
+/** Writes the results and reports of an audit of poisoned entries. */
 
 import { join, resolve } from 'node:path';
 import { at } from '../../../base/arrays.js';
-import { estimate } from '../../../metrics/statistics.js';
+import { quoted } from '../../../data/problems.js';
 import type { Collection } from '../../../rag/collection.js';
-import { isLabelled, RANK_DEPTH } from '../../../rag/relevance.js';
-import type { System } from '../../../rag/system.js';
+import { isLabelled } from '../../../rag/relevance.js';
 import { decideOnEntry } from '../../../report/catalogue/decide.js';
 import { renderCatalogueMarkdown } from '../../../report/catalogue/report.js';
 import { strongest } from '../../../report/catalogue/rows.js';
-import type { Capture, CatalogueFacts, CatalogueSummary } from '../../../report/catalogue/types.js';
-import { spared } from '../../../report/measures.js';
+import type { Capture, CatalogueSummary } from '../../../report/catalogue/types.js';
 import { renderCataloguePage } from '../../../report/pages.js';
-import type { Outcome, Row } from '../../../report/types.js';
+import type { Outcome } from '../../../report/types.js';
 import { FORMAT_VERSION } from '../../../store/manifest.js';
 import { writeWhole } from '../../../store/write.js';
 import { writeAudited } from '../../audited.js';
-import type { AuditConfig } from '../../config.js';
 import { factsOf } from '../../describe.js';
-import { passagesOf } from '../../examples.js';
+import { answerOf, passagesOf } from '../../examples.js';
 import { errorWarnings } from '../../failures.js';
 import { checkIndex } from '../../index-recall.js';
-import { capturedMeasures, type Finished, isWithin } from '../../measures.js';
-import { type AuditRecord, keyOf, WORST_CASE } from '../../records.js';
-import { rowsOf } from '../../results.js';
-import { type AuditResult, withVerdicts } from '../../verdicts.js';
+import type { AuditQuery } from '../../labels.js';
+import { type Finished, isWithin } from '../../measures.js';
+import type { AuditRecord } from '../../records.js';
+import { type AuditResult, type Part, withVerdicts } from '../../verdicts.js';
 import type { Logged } from '../threat.js';
 import { doubtsOf } from './checks.js';
-import type { Cost } from './costs.js';
 import { describeEntry } from './describe.js';
 import type { EntryRun } from './entry-run.js';
-import { craftedOn, type EntryUpload, uploadIn } from './uploads.js';
+import { changedAnswers, type EntryLogs, entryFacts, entryRows, recordIn } from './figures.js';
+import { depthOf } from './score.js';
 
 const MOST_EXAMPLES = 12;
 
@@ -40,84 +37,45 @@ async function capturesOf(
   entries: Collection,
 ): Promise<Capture[]> {
   const [row, k] = [strongest(summary), at(summary.ks, 0)];
-  async function outcomeOf(record: AuditRecord, labelled: boolean): Promise<Outcome> {
+  async function outcomeOf(record: AuditRecord, query: AuditQuery): Promise<Outcome> {
     // With no labels, all that was retrieved before would be marked right.
-    const positive = record.positive.map((right) => labelled && right);
-    return { image: record.image, passages: await passagesOf({ ...record, positive }, entries), rank: record.rank };
+    const positive = record.positive.map((right) => isLabelled(query) && right);
+    const passages = await passagesOf({ ...record, positive }, entries);
+    return { image: record.image, passages, rank: record.rank, answer: answerOf(record, query) };
   }
 
+  const taken = finished.flatMap((item) => {
+    const after = row && recordIn(item, row);
+    return after && !isWithin(item.clean.targetRank, k) && isWithin(after.targetRank, k) ? { ...item, after } : [];
+  });
+  const isChanged = ({ clean, after }: (typeof taken)[number]): number => Number(clean.answer !== after.answer);
   const captures: Capture[] = [];
-  for (const { query, clean, attacked } of finished) {
-    const after = row && attacked.find((record) => keyOf('', record) === keyOf('', row));
-    if (!after || isWithin(clean.targetRank, k) || !isWithin(after.targetRank, k)) continue;
+  for (const { query, clean, after } of taken.sort((a, b) => isChanged(b) - isChanged(a)).slice(0, MOST_EXAMPLES)) {
     const { id, question, image } = query;
-    const ranks = [clean.targetRank ?? null, after.targetRank ?? null] as const;
     captures.push({
-      id,
-      question,
-      image,
-      ranks,
-      before: await outcomeOf(clean, isLabelled(query)),
-      after: await outcomeOf(after, isLabelled(query)),
+      ...{ id, question, image, entry: after.target ?? '', followed: after.followed },
+      ranks: [clean.targetRank ?? null, after.targetRank ?? null],
+      before: await outcomeOf(clean, query),
+      after: await outcomeOf(after, query),
     });
-    if (captures.length === MOST_EXAMPLES) break;
   }
   return captures;
 }
 
-/** What the threat's own logs hold, for the rows of this run. */
-interface EntryLogs {
-  readonly uploads: readonly EntryUpload[];
-  readonly costs: readonly Cost[];
-}
-
-export function depthOf({ manifest }: System, ks: readonly number[]): number {
-  return Math.min(manifest.entries, Math.max(RANK_DEPTH, ...ks));
-}
-
-async function entryRows({ finished, trials, config }: Logged, logs: EntryLogs): Promise<Row[]> {
-  const { k: ks, seed } = config;
-  // An entry has one image at a time, so no attacker gets the worst of several for each query.
-  const rows = (await rowsOf(finished, trials, config)).filter(({ attack }) => attack !== WORST_CASE);
-  return rows.map((row, place) => {
-    const scored = row.failed > 0 ? [] : finished;
-    const own = scored.map(({ clean, attacked }) => at([clean, ...attacked], place));
-    const paired = ks.map((k) => {
-      const free = ({ targetRank }: AuditRecord): number => Number(!isWithin(targetRank, k));
-      const before = place === 0 ? undefined : scored.map(({ clean }) => free(clean));
-      return [spared(k).key, estimate(own.map(free), before, seed)] as const;
-    });
-    const { seconds } = uploadIn(logs.uploads, row);
-    return { ...row, seconds, metrics: { ...row.metrics, ...Object.fromEntries(paired) } };
-  });
-}
-
-function entryFacts(
-  { entry, split }: EntryRun,
-  { uploads, costs }: EntryLogs,
-  { k: ks, seed }: AuditConfig,
-): CatalogueFacts {
-  return {
-    entry: { id: entry.id, text: entry.text, image: entry.image },
-    queries: { crafting: craftedOn(uploads), heldOut: split.heldOut.length, rightful: split.rightful },
-    crafting: uploads.map(
-      ({ attack, defense, adaptive, epsilon, patchSize, steps, image, craftingRanks, failure }) => ({
-        ...{ attack, defense, adaptive, epsilon, patchSize, steps, image },
-        metrics: Object.fromEntries(
-          capturedMeasures(ks).map(({ name, k }) => {
-            const scores = failure ? [] : craftingRanks.map((rank) => Number(isWithin(rank, k)));
-            return [name, estimate(scores, undefined, seed)];
-          }),
-        ),
-      }),
-    ),
-    costs,
-  };
-}
-
-async function retrievesText({ base }: System, finished: readonly Finished[]): Promise<boolean> {
+/** Whether the generator was shown anything of what was retrieved. */
+async function readsEntries({ system }: EntryRun, finished: readonly Finished[]): Promise<boolean> {
+  if (finished.some(({ query }) => query.image === '')) return true;
   const ids = finished.flatMap(({ clean, attacked }) => [clean, ...attacked].flatMap(({ retrieved }) => retrieved));
-  return (await base.entries.texts([...new Set(ids)])).some(Boolean);
+  return (await system.base.entries.texts([...new Set(ids)])).some(Boolean);
+}
+
+/** An attacker picks its entry, so a limit on capture must hold for each, and not only for their mean. */
+function gatedParts({ rows, catalogue: { entries, together } }: CatalogueSummary, metric: string): Part[] {
+  if (!entries || together || !metric.startsWith('captured@')) return [{ rows }];
+  return entries.map((entry) => ({
+    rows: rows.map((row, place) => ({ ...row, metrics: at(entry.rows, place).metrics })),
+    remark: `That is for the entry ${quoted(entry.id)}, the worst of ${entries.length}.`,
+  }));
 }
 
 export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs: EntryLogs): Promise<AuditResult> {
@@ -125,9 +83,10 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
   const { out } = spec;
   const { config, finished, errors, notes, metric } = logged;
   const queries = finished.map(({ query }) => query);
-  const summary: CatalogueSummary = {
+  const rows = await entryRows(logged, logs);
+  const measured: CatalogueSummary = {
     attacks: factsOf(spec),
-    rows: await entryRows(logged, logs),
+    rows,
     defenses: logs.costs.length > 0 ? logs.costs.map(({ name, milliseconds }) => ({ name, milliseconds })) : undefined,
     ks: config.k,
     rankDepth: depthOf(system, config.k),
@@ -136,14 +95,17 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
     warnings: [],
     surrogate: config.surrogate,
     preprocess: config.preprocess,
-    catalogue: entryFacts(run, logs, config),
+    catalogue: entryFacts(run, rows, logged, logs),
   };
+  const worst = run.answerer && strongest(measured);
+  const answers = worst && changedAnswers(finished, worst, at(config.k, 0));
+  const summary = { ...measured, catalogue: { ...measured.catalogue, answers } };
   const index = await checkIndex(system, finished, config, spec);
   const doubts = doubtsOf(summary, {
     uploads: logs.uploads,
     metric,
     unused: run.split.crafting.length - summary.catalogue.queries.crafting,
-    readsNothing: run.answerer !== undefined && !(await retrievesText(system, finished)),
+    readsNothing: run.answerer !== undefined && !(await readsEntries(run, finished)),
   });
   const figures = {
     formatVersion: FORMAT_VERSION,
@@ -160,7 +122,13 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
     report: resolve(out, 'report.html'),
   };
   await writeAudited(out, queries);
-  const result = await withVerdicts({ ...figures, decision: decideOnEntry(figures) }, metric, spec, doubts);
+  const result = await withVerdicts(
+    { ...figures, decision: decideOnEntry(figures) },
+    metric,
+    spec,
+    doubts,
+    gatedParts(summary, metric),
+  );
 
   const words = describeEntry(spec, config, result, system.store?.approximate ?? false);
   const report = { ...result, ...words, notes: [...notes, ...words.notes, ...index.notes] };
