@@ -76,9 +76,10 @@ export async function readLabelled(
 ): Promise<Labelled & { readonly areSound: boolean }> {
   const { index, groupBy, relevance } = spec;
   const all = (await surveyQueries(spec.queries, spec, faults)) ?? [];
-  const keepsTyped = altersEntry || isTyped(all);
-  const [read, limit] = keepsTyped ? [all, undefined] : [withImages(all, spec), spec.limit];
   const areSound = faults.count === 0;
+  // Among faulty queries, one whose image is missing has none either.
+  const read = altersEntry || isTyped(all) || !areSound ? all : withImages(all, spec);
+  const limit = altersEntry || isTyped(all) ? undefined : spec.limit;
   const corpus = spec.corpus === undefined ? undefined : await surveyCorpus(spec.corpus, spec, faults);
   const entries = (index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, spec))) ?? [];
 
