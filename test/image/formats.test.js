@@ -93,7 +93,7 @@ test('HEIC and BMP are decoded in threads, which print nothing and let the proce
 
 test('without its optional package, HEIC is refused with the remedy', async (t) => {
   const folder = scratch();
-  for (const part of ['dist/image', 'dist/base', 'package.json'])
+  for (const part of ['dist/image', 'dist/base', 'dist/store', 'package.json'])
     cpSync(join(root, part), join(folder, part), { recursive: true });
   mkdirSync(join(folder, 'node_modules'));
   for (const name of readdirSync(join(root, 'node_modules')).filter((each) => each !== 'libheif-js')) {

@@ -11,6 +11,7 @@ import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import { firstFew } from '../base/wording.js';
 import { faultsInOne } from '../image/list.js';
+import { fileOf, isPdfName } from '../store/pages.js';
 import { asText, pathIds } from './fields.js';
 import { parseFile } from './file-records.js';
 import { relativeId, surveyImagesAndTexts, TEXT_NAME } from './image-folder.js';
@@ -50,7 +51,8 @@ export async function readFolder(
   task: FolderOptions,
 ): Promise<RawRecord[]> {
   const { skipMissing, onNotice } = task;
-  const { images, texts, gaps } = await surveyImagesAndTexts(folder);
+  // A query is one image, so only a corpus takes PDFs.
+  const { images, texts, gaps } = await surveyImagesAndTexts(folder, false);
   const faults = [...gaps.values()];
   if (!skipMissing || images.length === 0) for (const fault of faults) problems.addPlaced(fault);
   else if (faults.length > 0) onNotice?.(`${folder}: left out what could not be read. ${faultsInOne(faults)}`);
@@ -152,7 +154,9 @@ async function pair(
   const items: Item[] = [];
   const pace = pacer();
   for (const photo of photos) {
-    const own = [photo, photo.replace(/\.\w+$/, '')].flatMap((stem) => byStem.get(stem.normalize()) ?? []);
+    // A text beside a PDF is about the whole of it, and would make its pages all alike.
+    const stems = isPdfName(photo) ? [] : [photo, photo.replace(/\.\w+$/, '')];
+    const own = stems.flatMap((stem) => byStem.get(stem.normalize()) ?? []);
     if (own.length > 1) {
       const names = own.map(({ path }) => quoted(basename(path))).join(' and ');
       problems.addPlaced(`${photo}: ${names} could each be its text. Rename or remove all but one.`);
@@ -307,7 +311,8 @@ async function readMetadata(
     const problems = new Problems(file);
     const rows = METADATA_NAME.test(basename(file)) ? await rowsOf(file, layout, problems, task) : [];
     problems.throwIfAny({ add: (message) => faults.addPlaced(message) });
-    if (rows.some(({ image }) => known.has(image.normalize()))) found.push(rows);
+    const named = await Promise.all(rows.map(({ image }) => fileOf(image)));
+    if (named.some((path) => known.has(path.normalize()))) found.push(rows);
     else unread.push(quoted(relativeId(folder, file)));
   }
   if (unread.length > 0) {

@@ -21,11 +21,14 @@ async function isSkipped(folder: string): Promise<boolean> {
 
 /** For a scan, which must not go by names. */
 export function surveyUploads(folder: string): Promise<Survey> {
-  return surveyImages(folder, { skips: isSkipped, byContent: true });
+  return surveyImages(folder, { skips: isSkipped, byContent: true, pdfs: true });
 }
 
-/** The images, and the text files of the folders that their search goes through. */
-export async function surveyImagesAndTexts(folder: string): Promise<Survey & { readonly texts: string[] }> {
+/** The images, with `pdfs` those too, and the text files of the folders that their search goes through. */
+export async function surveyImagesAndTexts(
+  folder: string,
+  pdfs: boolean,
+): Promise<Survey & { readonly texts: string[] }> {
   const texts: string[] = [];
   /** For each folder entered: its real path, and those of the folders above it. */
   const trails = new Map<string, readonly string[]>();
@@ -51,7 +54,7 @@ export async function surveyImagesAndTexts(folder: string): Promise<Survey & { r
     await enter(subfolder);
     return false;
   }
-  const survey = await surveyImages(folder, { skips });
+  const survey = await surveyImages(folder, { skips, pdfs });
   return { ...survey, texts: texts.sort() };
 }
 

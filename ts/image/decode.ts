@@ -1,11 +1,9 @@
 /** Checks and decodes an image file. */
 
-import { once } from 'node:events';
-import { availableParallelism } from 'node:os';
-import { Worker } from 'node:worker_threads';
-import pLimit from 'p-limit';
 import { EnvironmentError, InputError, messageOf, UnreadableImageError } from '../base/errors.js';
 import { limits } from '../base/limits.js';
+import { pageOf } from '../store/pages.js';
+import { encodePng } from './encode.js';
 import { checkPixels, type ImageFormat, type ReadHeader, sniffFormat } from './format.js';
 import { bmpHeader } from './formats/bmp.js';
 import { gifHeader } from './formats/gif.js';
@@ -15,22 +13,26 @@ import { hasHeicDecoder } from './formats/libheif.js';
 import { pngHeader } from './formats/png.js';
 import { tiffHeader } from './formats/tiff.js';
 import { webpHeader } from './formats/webp.js';
-import { type Decoded, partAlpha, type Raster } from './image.js';
+import { type Decoded, partAlpha } from './image.js';
+import { checkPage, renderPage } from './pdf.js';
 import { CutShort, isReadFailure, Source } from './source.js';
+import { inThread } from './threads.js';
 import { decodeWithSharp, openWithSharp } from './vips.js';
-import type { Job, Reply } from './worker.js';
 
 /**
  * Decodes a file, or its bytes, to the pixels of Pillow's `ImageOps.exif_transpose(Image.open(f)).convert('RGB')`,
- * since that is what most deployed retrievers see.
+ * since that is what most deployed retrievers see. A page of a PDF is rendered.
  */
-export function decodeImage(input: string | Uint8Array): Promise<Decoded> {
-  return withImage(input, decode);
+export async function decodeImage(input: string | Uint8Array): Promise<Decoded> {
+  const page = typeof input === 'string' && (await pageOf(input));
+  return await (page ? renderPage(page) : withImage(input, decode));
 }
 
 /** Throws what `decodeImage` would, as far as the header and the file's length show. Damage within goes unseen. */
-export function checkImage(path: string): Promise<void> {
-  return withImage(path, async (source, format, sound) => {
+export async function checkImage(path: string): Promise<void> {
+  const page = await pageOf(path);
+  if (page) return await checkPage(page);
+  await withImage(path, async (source, format, sound) => {
     if (!sound) await decode(source, format);
     if (!sound || format === 'bmp' || format === 'heic') return;
     // TIFF may keep its header at the end, and WebP is opened whole.
@@ -45,7 +47,15 @@ async function decode(source: Source, format: ImageFormat): Promise<Decoded> {
 /** With no `page`, it is the first, or a HEIC's primary image. A decoder's failure is not worded. */
 export async function decodePage(bytes: Buffer, format: ImageFormat, name: string, page?: number): Promise<Decoded> {
   if (format !== 'bmp' && format !== 'heic') return await decodeWithSharp(bytes, format, name, { page });
-  return await partAlpha(await decodeInThread(format, bytes, name, page));
+  const { maxPixels } = limits();
+  return await partAlpha(await inThread(name, () => ({ format, bytes: new Uint8Array(bytes), page, maxPixels })));
+}
+
+/** Lends `use` a file, bytes, or a page of a PDF as a PNG. */
+export async function withSource<T>(input: string | Uint8Array, use: (source: Source) => Promise<T>): Promise<T> {
+  const page = typeof input === 'string' && (await pageOf(input));
+  if (!page) return await Source.with(input, use);
+  return await use(Source.of(input, Buffer.from(await encodePng(await renderPage(page)))));
 }
 
 /**
@@ -56,7 +66,7 @@ export function withImage<T>(
   input: string | Uint8Array,
   use: (source: Source, format: ImageFormat, sound: boolean) => Promise<T>,
 ): Promise<T> {
-  return Source.with(input, async (source) => {
+  return withSource(input, async (source) => {
     try {
       const { format, sound } = await inspect(source);
       if (format === 'heic' && !hasHeicDecoder()) {
@@ -106,6 +116,7 @@ const HEADERS: Readonly<Record<ImageFormat, ReadHeader>> = {
 const REFUSALS = {
   empty: 'the file is empty. Copy or download the image again.',
   svg: 'SVG is a drawing, with no pixels of its own. Export it as PNG.',
+  pdf: 'a PDF is not one image. Name a page of the file by adding #page=1 to its path, or export the page as PNG.',
   unknown: 'not an image in a known format. Use JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP.',
 };
 
@@ -126,7 +137,7 @@ async function opensByHead({ head, name }: Source, format: ImageFormat): Promise
 /** Refuses what is no image, or is cut short. Unless it is `sound`, only decoding can tell. */
 async function inspect(source: Source): Promise<{ format: ImageFormat; sound: boolean }> {
   const format = sniffFormat(source.head);
-  if (format === 'empty' || format === 'svg' || format === 'unknown') {
+  if (format === 'empty' || format === 'svg' || format === 'pdf' || format === 'unknown') {
     throw new UnreadableImageError(`${source.name}: ${REFUSALS[format]}`);
   }
   const header = await HEADERS[format](source);
@@ -135,53 +146,4 @@ async function inspect(source: Source): Promise<{ format: ImageFormat; sound: bo
   const ending = await header.ending();
   if (ending === 'cut') throw new CutShort();
   return { format, sound: ending === 'whole' };
-}
-
-// Threads for the decoders that would block the event loop. An idle one never keeps the process alive.
-
-/** WebAssembly's memory never shrinks, so a thread that has no work is ended. */
-const IDLE_MS = 5000;
-
-const threadLimit = pLimit(Math.min(availableParallelism(), 3));
-const idle = new Map<Worker, NodeJS.Timeout>();
-
-function takeThread(): Worker {
-  const [worker] = idle.keys();
-  // The host's flags, such as --input-type, need not suit a thread.
-  if (!worker) return new Worker(new URL('./worker.js', import.meta.url), { execArgv: [] });
-  clearTimeout(idle.get(worker));
-  idle.delete(worker);
-  worker.ref();
-  return worker;
-}
-
-function parkThread(worker: Worker): void {
-  worker.unref();
-  idle.set(worker, setTimeout(() => idle.delete(worker) && worker.terminate(), IDLE_MS).unref());
-}
-
-async function runJob(job: Job): Promise<Reply> {
-  const worker = takeThread();
-  const answer = once(worker, 'message') as Promise<[Reply]>;
-  worker.postMessage(job, [job.bytes.buffer as ArrayBuffer]);
-  const [reply] = await answer;
-  // libheif may have stopped half way, in a state that the next image must not meet.
-  if (typeof reply === 'string' && job.format === 'heic') void worker.terminate();
-  else parkThread(worker);
-  return reply;
-}
-
-/** Throws a plain error if the file is at fault. */
-function decodeInThread(format: Job['format'], bytes: Buffer, name: string, page?: number): Promise<Raster> {
-  return threadLimit(async () => {
-    const reply = await runJob({ format, bytes: new Uint8Array(bytes), page, maxPixels: limits().maxPixels }).catch(
-      (error: unknown) => {
-        throw new EnvironmentError(`${name}: the thread that decodes it failed (${messageOf(error)}).`, {
-          cause: error,
-        });
-      },
-    );
-    if (typeof reply === 'string') throw new Error(reply);
-    return reply;
-  });
 }

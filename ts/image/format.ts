@@ -6,7 +6,7 @@ import type { Size } from './image.js';
 import type { Source } from './source.js';
 
 export type ImageFormat = 'jpeg' | 'png' | 'gif' | 'tiff' | 'webp' | 'avif' | 'heic' | 'bmp';
-type Format = ImageFormat | 'svg' | 'empty' | 'unknown';
+type Format = ImageFormat | 'svg' | 'pdf' | 'empty' | 'unknown';
 
 /** Enough for any signature. */
 export const SIGNATURE_BYTES = 256;
@@ -51,10 +51,17 @@ function isSvg(bytes: Buffer): boolean {
   return /(^|:)svg$/i.test(root);
 }
 
+/** How far into a file PDFium looks for a PDF's signature, and its length. */
+export const PDF_SIGNATURE_BYTES = 1024 + 5;
+
+export function isPdf(bytes: Buffer): boolean {
+  return bytes.subarray(0, PDF_SIGNATURE_BYTES).includes('%PDF-');
+}
+
 /** Also names what is no image. Only an image reaches sharp, which would render SVG too. */
 export function sniffFormat(bytes: Buffer): Format {
   if (bytes.length === 0) return 'empty';
-  return imageFormat(bytes) ?? (isSvg(bytes) ? 'svg' : 'unknown');
+  return imageFormat(bytes) ?? (isPdf(bytes) ? 'pdf' : isSvg(bytes) ? 'svg' : 'unknown');
 }
 
 /** `unsure` leaves it to the decoder. */

@@ -1,7 +1,8 @@
 import { open, readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, fileError, InputError } from '../base/errors.js';
-import { imageFormat, SIGNATURE_BYTES } from './format.js';
+import { isPdfName } from '../store/pages.js';
+import { imageFormat, isPdf, PDF_SIGNATURE_BYTES, SIGNATURE_BYTES } from './format.js';
 
 const IMAGE_NAME = /\.(jpe?g|jpe|jfif|mpo|png|apng|webp|avifs?|gif|tiff?|bmp|dib|hei[cf]|hif)$/i;
 const EXTENSION = /\.[a-z][a-z\d]{0,4}$/i;
@@ -24,20 +25,33 @@ interface SurveyOptions {
   readonly skips?: (subfolder: string) => Promise<boolean>;
   /** Looks into every file and subfolder, whatever its name. An upload's name is the sender's choice. */
   readonly byContent?: boolean;
+  /** Lists PDFs among the images. */
+  readonly pdfs?: boolean;
 }
 
-async function holdsImage(path: string): Promise<boolean> {
+export async function headOf(path: string, length: number): Promise<Buffer> {
   const file = await open(path);
-  const { buffer, bytesRead } = await file.read(Buffer.alloc(SIGNATURE_BYTES)).finally(() => file.close());
-  return imageFormat(buffer.subarray(0, bytesRead)) !== undefined;
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(length)).finally(() => file.close());
+  return buffer.subarray(0, bytesRead);
+}
+
+export async function holdsImage(path: string): Promise<boolean> {
+  return imageFormat(await headOf(path, SIGNATURE_BYTES)) !== undefined;
+}
+
+/** A viewer finds the signature past the start too, but so would this in a text about PDFs, or in an archive of them. */
+export async function holdsPdf(path: string): Promise<boolean> {
+  const head = await headOf(path, PDF_SIGNATURE_BYTES);
+  return isPdfName(path) ? isPdf(head) : head.indexOf('%PDF-') === 0;
 }
 
 /** A Mac leaves `._a.jpg` beside `a.jpg`, and it is no image. */
-const isNamedImage = (name: string): boolean => IMAGE_NAME.test(name) && !name.startsWith('._');
+const isNamedImage = (name: string, pdfs: boolean): boolean =>
+  (IMAGE_NAME.test(name) || (pdfs && isPdfName(name))) && !name.startsWith('._');
 
 /** Unless `byContent`, another extension is believed: a camera's raw file starts as a TIFF does, and is none. */
-async function isImage(path: string, name: string, byContent: boolean): Promise<boolean> {
-  if (isNamedImage(name)) return true;
+async function isImage(path: string, name: string, byContent: boolean, pdfs: boolean): Promise<boolean> {
+  if (isNamedImage(name, pdfs) || (pdfs && byContent && (await holdsPdf(path)))) return true;
   return (byContent || !EXTENSION.test(name) || BLANK_EXTENSION.test(name)) && (await holdsImage(path));
 }
 
@@ -51,7 +65,10 @@ function faultOf(error: unknown, path: string, isLink: boolean): string {
 }
 
 /** The image files in and below a folder, apart from the subfolders that `skips` names and, unless `byContent`, dotfiles. */
-export async function surveyImages(folder: string, { skips, byContent = false }: SurveyOptions = {}): Promise<Survey> {
+export async function surveyImages(
+  folder: string,
+  { skips, byContent = false, pdfs = false }: SurveyOptions = {},
+): Promise<Survey> {
   const passedOver: string[] = [];
   const skipped: string[] = [];
   const images: string[] = [];
@@ -68,7 +85,7 @@ export async function surveyImages(folder: string, { skips, byContent = false }:
       try {
         const target = entry.isSymbolicLink() ? await stat(path) : entry;
         if (!target.isDirectory()) {
-          (target.isFile() && (await isImage(path, name, byContent)) ? images : passedOver).push(path);
+          (target.isFile() && (await isImage(path, name, byContent, pdfs)) ? images : passedOver).push(path);
           continue;
         }
         if (await skips?.(path)) {
@@ -77,7 +94,7 @@ export async function surveyImages(folder: string, { skips, byContent = false }:
         }
       } catch (error) {
         // With no extension, it may be an image or lead to a folder.
-        if ((byContent && !leadsNowhere(error)) || IMAGE_NAME.test(name) || !EXTENSION.test(name))
+        if ((byContent && !leadsNowhere(error)) || isNamedImage(name, pdfs) || !EXTENSION.test(name))
           gaps.push([path, faultOf(error, path, entry.isSymbolicLink())]);
         else passedOver.push(path);
         continue;

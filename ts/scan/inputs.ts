@@ -11,7 +11,8 @@ import { extensionOf } from '../data/file-records.js';
 import { isFolder, relativeId, surveyUploads } from '../data/image-folder.js';
 import { isUrl } from '../data/image-paths.js';
 import { checkImage } from '../image/decode.js';
-import { type Survey, surveyImages } from '../image/list.js';
+import { holdsImage, holdsPdf, type Survey, surveyImages } from '../image/list.js';
+import { pagePaths } from '../image/pdf.js';
 import { readIndexManifest } from '../rag/folder/format.js';
 import { readEntries } from '../rag/folder/read.js';
 import type { OpenOptions } from '../rag/stores/registry.js';
@@ -27,6 +28,7 @@ import {
 import { counted, decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
 import { digestRecords } from '../store/checksum.js';
+import { fileOf, pagePath } from '../store/pages.js';
 import { isUnfinishedWrite } from '../store/write.js';
 import type { ScanSettings } from './options.js';
 import { folderFinder, isMaskedImage, isWithin, realPlace } from './outputs.js';
@@ -44,17 +46,52 @@ async function corpusAmong([path, ...others]: readonly string[]): Promise<string
   );
 }
 
-/** The one path given, unless it is a folder or a corpus. A fault in its header is thrown before a model loads. */
+/** The one path given, unless it is a folder, a corpus or a PDF. A fault in its header is thrown before a model loads. */
 export async function loneFile([path, ...others]: readonly string[]): Promise<string | undefined> {
   if (!path || others.length > 0) return undefined;
   if (await corpusAmong([path])) return undefined;
   const found = await stat(path).catch(() => undefined);
+  if (await isPdfFile(path)) {
+    if (!(await holdsImage(path))) await pagePaths(path);
+    return undefined;
+  }
   // A pipe can be read only once.
   if (!found || found.isFile()) await checkImage(path);
   return found?.isDirectory() ? undefined : path;
 }
 
+async function isPdfFile(path: string): Promise<boolean> {
+  const found = await stat(path).catch(() => undefined);
+  return (found?.isFile() ?? false) && (await holdsPdf(path).catch(() => false));
+}
+
+/** Each PDF gives way to all its pages. One that is an image too, as a file can be, is also screened as that. */
+async function withPdfPages(inputs: Inputs, signal: AbortSignal | undefined): Promise<Inputs> {
+  const files = new Set<string>();
+  const [gaps, ids] = [new Map(inputs.gaps), inputs.ids && new Map(inputs.ids)];
+  for (const file of inputs.files) {
+    signal?.throwIfAborted();
+    let pages: string[] = [];
+    try {
+      if (!gaps.has(file) && (await isPdfFile(file))) pages = await pagePaths(file);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      gaps.set(file, error.message);
+    }
+    if (pages.length === 0 || (await holdsImage(file))) files.add(file);
+    for (const [before, page] of pages.entries()) {
+      files.add(page);
+      ids?.set(page, [...(ids.get(page) ?? []), ...(ids.get(file) ?? []).map((id) => pagePath(id, before + 1))]);
+    }
+  }
+  return { ...inputs, files: [...files], gaps, ...(ids && { ids }) };
+}
+
 export async function inputsOf(settings: ScanSettings): Promise<Inputs> {
+  return await withPdfPages(await filesOf(settings), settings.signal);
+}
+
+async function filesOf(settings: ScanSettings): Promise<Inputs> {
   // A store has a `distance` too, and the screen's is another.
   const options = { ...settings, distance: undefined };
   const { paths = [], index, maskTo } = options;
@@ -100,7 +137,7 @@ async function listInputs(
   paths: readonly string[],
   maskTo: string | undefined,
   onNotice?: (message: string) => void,
-  survey: (folder: string) => Promise<Survey> = (folder) => surveyImages(folder, { byContent: true }),
+  survey: (folder: string) => Promise<Survey> = (folder) => surveyImages(folder, { byContent: true, pdfs: true }),
 ): Promise<Inputs> {
   const files = new Map<string, string>();
   const folders: string[] = [];
@@ -108,7 +145,7 @@ async function listInputs(
   const gaps = new Map<string, string>();
   const pace = pacer();
   for (const path of paths) {
-    const found = await stat(path).catch(() => undefined);
+    const found = await stat(await fileOf(path)).catch(() => undefined);
     const isFolder = found?.isDirectory();
     if (isFolder) folders.push(path);
     if (found) roots.push(isFolder ? path : dirname(path));
@@ -225,7 +262,8 @@ async function entryInputs(
   for (const file of ids.keys()) {
     signal?.throwIfAborted();
     if (isUrl(file)) gaps.set(file, `${file}: this is a URL. Download the image, and give the file's path.`);
-    else if (!roots.has(dirname(file)) && (await stat(file).catch(() => undefined))) roots.add(dirname(file));
+    else if (!roots.has(dirname(file)) && (await stat(await fileOf(file)).catch(() => undefined)))
+      roots.add(dirname(file));
   }
   return { files: [...ids.keys()], folders: [], roots: [...roots], gaps, ids };
 }

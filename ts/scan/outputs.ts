@@ -149,7 +149,9 @@ async function distinctNames(names: readonly string[]): Promise<string[]> {
   }
   const distinct: string[] = [];
   for (const [index, name] of names.entries()) {
-    const { dir, base, name: stem } = parse(name);
+    const { dir, base, name: bare } = parse(name);
+    // A page's number is no part of an extension.
+    const stem = /#page=\d+$/.test(base) ? base : bare;
     let own = chosen[index] ?? claim(join(dir, fitted(stem, '.png'))) ?? claim(join(dir, fitted(base, '.png')));
     for (let count = 2; own === undefined; count++) own = claim(join(dir, fitted(base, `-${count}.png`)));
     distinct.push(own);

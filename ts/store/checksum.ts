@@ -2,14 +2,29 @@
 import { createHash, subtle } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { fileError } from '../base/errors.js';
+import { pageOf, pagePath, versionOf } from './pages.js';
 
 /** In lower-case hex. A string is hashed as UTF-8. */
 export function sha256(data: string | Uint8Array): string {
   return createHash('sha256').update(data).digest('hex');
 }
 
+/** By version, so that a PDF is read once for all its pages. */
+const pdfDigests = new LRUCache<string, string>({ max: 1024 });
+
+/** That of a page is made from its PDF's, and its number. */
 export async function sha256File(path: string): Promise<string> {
+  const named = await pageOf(path);
+  if (!named) return await sha256Whole(path);
+  const version = await versionOf(named.file);
+  const digest = pdfDigests.get(version) ?? (await sha256Whole(named.file));
+  pdfDigests.set(version, digest);
+  return sha256(pagePath(digest, named.page));
+}
+
+async function sha256Whole(path: string): Promise<string> {
   const hash = createHash('sha256');
   try {
     for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
