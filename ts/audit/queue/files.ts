@@ -1,8 +1,9 @@
 /** The coordinator's files, as workers get them: by number, and only those that it has offered. */
 
-import { open, readFile, rm } from 'node:fs/promises';
+import { readFile, rm } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import { EnvironmentError, InputError, messageOf } from '../../base/errors.js';
+import { withSource } from '../../image/decode.js';
 import { sha256 } from '../../store/checksum.js';
 import { writeWhole } from '../../store/write.js';
 import { type Fault, PIECE_BYTES, type Reply, type Upload } from './protocol.js';
@@ -36,18 +37,12 @@ export class FileServer {
   async piece(handle: number, offset: number): Promise<Reply> {
     const spec = this.#spec;
     if (handle === SPEC_FILE) return { size: spec.length, bytes: spec.subarray(offset, offset + PIECE_BYTES) };
-    const file = await open(this.#paths[handle] ?? '').catch(() => undefined);
-    if (!file) return {};
-    try {
-      const { size } = await file.stat();
-      const length = Math.max(0, Math.min(PIECE_BYTES, size - offset));
-      const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, offset);
-      return { size, bytes: buffer.subarray(0, bytesRead) };
-    } catch {
-      return {};
-    } finally {
-      await file.close();
-    }
+    // A page of a PDF goes as a PNG, so a worker gets neither the whole file nor other pixels.
+    return await withSource(this.#paths[handle] ?? '', async (source) => {
+      const { size } = source;
+      const start = Math.min(offset, size);
+      return { size, bytes: await source.read(start, Math.min(PIECE_BYTES, size - start)) };
+    }).catch(() => ({}));
   }
 
   /** Puts this machine's paths in a worker's words. */
