@@ -116,7 +116,7 @@ test.serial('a file that does not open is named, with the cause', async (t) => {
   for (const input of [file, whole]) await t.throwsAsync(decodeImage(input), { message: /not one image.*#page=1/ });
 });
 
-test.serial('a page with no end is given up, and the next is drawn', async (t) => {
+test.serial('a page with no end is given up, and so is a file that keeps failing', async (t) => {
   // Each form draws the next ten times.
   const form = (level) =>
     stream(
@@ -125,16 +125,28 @@ test.serial('a page with no end is given up, and the next is drawn', async (t) =
     );
   const endless = { content: '/Next Do', entries: '/Resources << /XObject << /Next 3 0 R >> >>' };
   const [first, second] = await pagePaths(saved(pdf([endless, TWO[0]], { objects: range(16).map(form) })));
-  mock.timers.enable({ apis: ['setTimeout'] });
-  t.teardown(() => mock.timers.reset());
-  let failure;
-  decodeImage(first).catch((error) => {
-    failure = error;
-  });
-  for (; !failure; await setImmediate()) mock.timers.tick(1000);
-  mock.timers.reset();
-  t.regex(failure.message, /#page=1: .*too costly to render \(it takes over 60 seconds\)/);
+  async function failure(path) {
+    let message;
+    mock.timers.enable({ apis: ['setTimeout'] });
+    decodeImage(path).then(
+      () => (message = 'drawn'),
+      (error) => (message = error.message),
+    );
+    for (; !message; await setImmediate()) mock.timers.tick(1000);
+    mock.timers.reset();
+    return message;
+  }
+  t.regex(await failure(first), /#page=1: .*too costly to render \(it takes over 60 seconds\)/);
   t.deepEqual(pixel(await decodeImage(second), 0, 0), RED);
+  for (const _ of range(2)) await failure(first);
+  await t.throwsAsync(decodeImage(second), { message: /#page=2: .*several of its pages have failed/ });
+});
+
+test.serial('an image that there is no memory for is not left out in silence', async (t) => {
+  const huge = '/Subtype /Image /Width 100000 /Height 100000 /ColorSpace /DeviceGray /BitsPerComponent 1';
+  const objects = [stream('x', `${huge} /Filter /JBIG2Decode`)];
+  const page = { content: '30 0 0 20 0 0 cm /I Do', entries: '/Resources << /XObject << /I 3 0 R >> >>' };
+  await t.throwsAsync(draw(page, { objects }), { message: /#page=1: .*it needs over 1 GB of memory/ });
 });
 
 test.serial("a page's digest and count follow its file's content", async (t) => {

@@ -13,6 +13,8 @@ import { inThread } from './threads.js';
 const MOST_PAGES = 10_000;
 /** To open a file, or to draw a page. An ordinary page takes a tenth of a second, and a hostile one has no end. */
 const MOST_SECONDS = 60;
+/** After so many, a file is given up. A scan would otherwise spend that time on each of its pages. */
+const MOST_FAILURES = 3;
 
 async function worded<T extends object>(name: string, job: Promise<T | Refusal>): Promise<T> {
   const result = await job.catch((error: unknown) => {
@@ -70,11 +72,21 @@ export async function checkPage({ file, page }: PageOfFile): Promise<void> {
   throw new InputError(`${pagePath(file, page)}: the PDF has no such page. Name one from 1 to ${pages}.`);
 }
 
+/** By version: how many pages have broken their thread, or run out of time. It lapses, since load may be the cause. */
+const failures = new LRUCache<string, number>({ max: 1024, ttl: 10 * 60_000 });
+
 export async function renderPage(named: PageOfFile): Promise<RawImage> {
   await checkPage(named);
-  const name = pagePath(named.file, named.page);
-  const job = inThread(name, () => ({ format: 'page', ...named }), MOST_SECONDS);
-  const image = await worded(name, job);
+  const [name, version] = [pagePath(named.file, named.page), await versionOf(named.file)];
+  function job(): PageOfFile & { format: 'page' } {
+    if ((failures.get(version) ?? 0) >= MOST_FAILURES) throw new Error('several of its pages have failed');
+    return { format: 'page', ...named };
+  }
+  const drawn = inThread(name, job, MOST_SECONDS).catch((error: unknown) => {
+    failures.set(version, (failures.get(version) ?? 0) + 1, { noUpdateTTL: true });
+    throw error;
+  });
+  const image = await worded(name, drawn);
   checkPixels(name, image);
   return image;
 }

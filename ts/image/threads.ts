@@ -43,7 +43,7 @@ async function runJob<Result>(job: Job, seconds: number | undefined): Promise<Re
   return reply;
 }
 
-/** Throws a plain error if the file is at fault, or if the job runs for more than `seconds`. */
+/** `job` is called when a thread is free. Throws a plain error if the file is at fault, or takes over `seconds`. */
 export function inThread<Given extends Job>(
   name: string,
   job: () => Given,

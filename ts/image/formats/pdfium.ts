@@ -13,6 +13,9 @@ const PIXELS_A_POINT = 2;
 /** A3 fits. A larger page is scaled down. */
 const MOST_PIXELS = 2 ** 22;
 const LONGEST_SIDE = 8192;
+/** Of one thread's PDFium. */
+const MOST_BYTES = 2 ** 30;
+const WASM_PAGE_BYTES = 1 << 16;
 /** How far from a file's end its last mark is looked for. Some servers and scanners pad a file. */
 const TAIL_BYTES = 1 << 20;
 /** The share of a page's letters that may go undrawn for want of a font. */
@@ -40,7 +43,11 @@ interface Runtime {
   /** Another array after the memory has grown. */
   readonly HEAPU8: Uint8Array;
   readonly HEAPU32: Uint32Array;
-  readonly wasmExports: { malloc(size: number): number; free(address: number): void };
+  readonly wasmExports: {
+    readonly memory: { grow(pages: number): number };
+    malloc(size: number): number;
+    free(address: number): void;
+  };
   addFunction(callback: (...values: number[]) => number, signature: string): number;
   removeFunction(address: number): void;
   UTF8ToString(address: number): string;
@@ -48,10 +55,20 @@ interface Runtime {
 
 type Pdfium = Omit<WrappedPdfiumModule, 'pdfium'> & { readonly pdfium: Runtime };
 
+/** PDFium leaves out an image that it has no memory for, and says nothing. */
+let isExhausted = false;
+
 const load = lazy(async (): Promise<Pdfium> => {
   const { init } = await import('@embedpdf/pdfium');
   const silent = (): void => {};
   const library = (await init({ print: silent, printErr: silent })) as unknown as Pdfium;
+  const { memory } = library.pdfium.wasmExports;
+  const grow = memory.grow.bind(memory);
+  memory.grow = (pages) => {
+    isExhausted ||= library.pdfium.HEAPU8.length + pages * WASM_PAGE_BYTES > MOST_BYTES;
+    if (isExhausted) throw new RangeError('out of memory');
+    return grow(pages);
+  };
   library.PDFiumExt_Init();
   return library;
 });
@@ -182,31 +199,33 @@ function checkEnding(descriptor: number, size: number): void {
   }
 }
 
-async function withDocument<T>(
-  file: string,
-  use: (document: Document) => T,
-  check?: typeof checkEnding,
-): Promise<T | Refusal> {
-  const library = await load();
+function useFile<T>(library: Pdfium, file: string, use: (document: Document) => T, check?: typeof checkEnding): T {
   using scope = new Scope();
   const descriptor = openSync(file, 'r');
   scope.own({ [Symbol.dispose]: () => closeSync(descriptor) });
+  const { size } = fstatSync(descriptor);
+  if (size >= 2 ** 31) throw new Refused('the PDF is over 2 GB. Split it.');
+  check?.(descriptor, size);
+  return use(new Document(library, scope, descriptor, size));
+}
+
+/** After a failure other than a refusal, the thread must be ended. */
+async function answer<T>(work: (library: Pdfium) => T): Promise<T | Refusal> {
   try {
-    const { size } = fstatSync(descriptor);
-    if (size >= 2 ** 31) throw new Refused('the PDF is over 2 GB. Split it.');
-    check?.(descriptor, size);
-    return use(new Document(library, scope, descriptor, size));
+    const result = work(await load());
+    if (!isExhausted) return result;
   } catch (error) {
-    if (error instanceof Refused) return { refusal: error.message };
-    throw error;
+    if (!isExhausted && error instanceof Refused) return { refusal: error.message };
+    if (!isExhausted) throw error;
   }
+  throw new Error('it needs over 1 GB of memory');
 }
 
 export function countPages(file: string): Promise<{ pages: number } | Refusal> {
-  return withDocument(file, ({ pages }) => ({ pages }), checkEnding);
+  return answer((library) => useFile(library, file, ({ pages }) => ({ pages }), checkEnding));
 }
 
 /** `page` counts from 1. */
 export function drawPage(file: string, page: number): Promise<Raster | Refusal> {
-  return withDocument(file, (document) => document.draw(page));
+  return answer((library) => useFile(library, file, (document) => document.draw(page)));
 }
