@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/check.h"
 #include "batch.h"
 #include "exports.h"
@@ -56,6 +58,43 @@ Step StepOf(Napi::Value value, const char* name) {
           TensorAt(item, "gradient"),
           TensorAt(item, "current"),
           {LevelsAt(item, "step"), LevelsAt(item, "epsilon")}};
+}
+
+struct RealMove {
+  Tensor original, gradient, change, current;
+  RealStepSize size;
+};
+
+RealMove RealMoveOf(Napi::Value value, const char* name) {
+  const Record item(value, name);
+  return {TensorAt(item, "original"),
+          TensorAt(item, "gradient"),
+          TensorAt(item, "change"),
+          TensorAt(item, "current"),
+          {Single(item.Get("step"), "step"), LevelsAt(item, "epsilon"), Single(item.Get("inertia"), "inertia")}};
+}
+
+// A real-valued change and the one before it.
+Shape ChangeShape(const Tensor& image) {
+  Shape shape = ShapeOf(ExtentOf(image));
+  shape.insert(shape.begin(), 2);
+  return shape;
+}
+
+struct Square {
+  Tensor original, current;
+  SquareDraw draw;
+};
+
+Square SquareOf(Napi::Value value, const char* name) {
+  const Record item(value, name);
+  const auto box =
+      List(item.Get("box"), "box", [](Napi::Value side, const char* key) { return Whole(side, key, kLongestSide); });
+  if (box.size() != 4) Expected(value.Env(), "four numbers", "box");
+  return {TensorAt(item, "original"),
+          TensorAt(item, "current"),
+          {box[0], box[1], box[2], box[3], LevelsAt(item, "epsilon"), Whole(item.Get("seed"), "seed"),
+           Flag(item.Get("striped"), "striped")}};
 }
 
 // `tensor` is the sum.
@@ -119,6 +158,41 @@ void ExportPixels(Napi::Object exports) {
       RequireSameShape(item.original, item.tensor);
       return SignStepJob{site.Levels(item.original), site.Floats(item.gradient), item.original.size(), item.size,
                          site.Levels(item.tensor)};
+    });
+  });
+  Export(exports, "startChange", [](Info info) {
+    return Promise(info, [original = Open<Tensor>(info[0], "original"), current = Open<Tensor>(info[1], "current"),
+                          spread = Single(info[2], "spread"), seed = Whole(info[3], "seed")] {
+      RequireSameShape(original, current);
+      Tensor change(DataType::kFloat32, ChangeShape(original));
+      StartChange(original.levels(), current.levels(), original.size(), spread, seed, change.floats());
+      return change;
+    });
+  });
+  Export(exports, "realStep", [](Info info) {
+    return Promise(info, [items = List(info[0], "items", RealMoveOf)] {
+      const std::lock_guard turn(in_place_turn);
+      std::vector<double> sums;
+      for (const RealMove& item : items) {
+        RequireSameShape(item.original, item.gradient);
+        RequireSameShape(item.original, item.current);
+        Require(item.change.shape() == ChangeShape(item.original), "Expected a change of [2, height, width, 3].");
+        sums.push_back(RealStep(item.original.levels(), item.gradient.floats(), item.original.size(), item.size,
+                                item.change.floats(), item.current.levels()));
+      }
+      return sums;
+    });
+  });
+  Export(exports, "drawSquare", [](Info info) {
+    return Batch(info, List(info[0], "items", SquareOf), [](const Square& item) {
+      RequireSameShape(item.original, item.current);
+      const auto [rows, columns] = ExtentOf(item.original);
+      const SquareDraw& draw = item.draw;
+      Require(draw.left + draw.width <= columns && draw.top + draw.height <= rows, "Expected a box inside the image.");
+      Tensor out(DataType::kUint8, item.current.shape());
+      std::copy_n(item.current.levels(), out.size(), out.levels());
+      DrawSquare(item.original.levels(), columns, draw, out.levels());
+      return out;
     });
   });
   Export(exports, "accumulate", [](Info info) {

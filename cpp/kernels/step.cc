@@ -63,6 +63,50 @@ void AddNoise(const uint8_t* original, size_t n, int epsilon, uint64_t seed, uin
   });
 }
 
+void StartChange(const uint8_t* original, const uint8_t* current, size_t n, float spread, uint64_t seed,
+                 float* change) {
+  ParallelRuns(n, kGrain, [=](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      const float unit = static_cast<float>(Draw(seed, i) >> 40) * 0x1p-23f - 1;
+      change[i] = change[n + i] = static_cast<float>(current[i] - original[i]) + spread * unit;
+    }
+  });
+}
+
+double RealStep(const uint8_t* original, const float* gradient, size_t n, RealStepSize size, float* change,
+                uint8_t* current) {
+  const Isa& isa = ActiveIsa();
+  return SumRuns(n, [&](size_t at, size_t count) {
+    for (size_t i = at; i < at + count; ++i) {
+      const int level = original[i];
+      const auto low = static_cast<float>(std::max(-size.epsilon, -level));
+      const auto high = static_cast<float>(std::min(size.epsilon, 255 - level));
+      // In this order a NaN gives the lower bound.
+      const auto within = [](float value, float least, float most) { return std::min(most, std::max(least, value)); };
+      const float now = change[i], sign = static_cast<float>((gradient[i] > 0) - (gradient[i] < 0));
+      const float aim = within(now - size.step * sign, low - 0.5f, high + 0.5f);
+      const float moved = now + (1 - size.inertia) * (aim - now) + size.inertia * (now - change[n + i]);
+      change[n + i] = now;
+      change[i] = within(moved, low - 0.5f, high + 0.5f);
+      current[i] = static_cast<uint8_t>(static_cast<float>(level) + within(change[i], low, high) + 0.5f);
+    }
+    return isa.absolute_sum(gradient + at, count);
+  });
+}
+
+void DrawSquare(const uint8_t* original, size_t columns, SquareDraw square, uint8_t* current) {
+  for (size_t column = 0; column < square.width; ++column) {
+    const uint64_t signs = Draw(square.seed, square.striped ? column : 0);
+    for (size_t row = square.top; row < square.top + square.height; ++row) {
+      for (size_t channel = 0; channel < 3; ++channel) {
+        const size_t i = 3 * (row * columns + square.left + column) + channel;
+        const int shift = (signs >> channel & 1) != 0 ? square.epsilon : -square.epsilon;
+        current[i] = static_cast<uint8_t>(std::clamp(original[i] + shift, 0, 255));
+      }
+    }
+  }
+}
+
 int LargestDifference(const uint8_t* a, const uint8_t* b, size_t n) {
   int largest = 0;
   for (size_t i = 0; i < n; ++i) largest = std::max(largest, std::abs(a[i] - b[i]));

@@ -1,6 +1,14 @@
 import test from 'ava';
 import { range } from '../../dist/base/arrays.js';
-import { accumulate, addNoise, largestDifference, signStep } from '../../dist/native/pixels.js';
+import {
+  accumulate,
+  addNoise,
+  drawSquare,
+  largestDifference,
+  realStep,
+  signStep,
+  startChange,
+} from '../../dist/native/pixels.js';
 import { Tensor } from '../../dist/native/tensor.js';
 import { INSTRUCTION_SETS, useMachine } from '../graph/machines.js';
 import { bytesOf, randomFloats, randomLevels, relativeError } from '../graph/numbers.js';
@@ -151,4 +159,40 @@ test.serial('noise depends on the seed, and not on the threads', async (t) => {
   t.true(first.equals(await noisy(original, 8, 5)));
   t.false(first.equals(await noisy(original, 8, 6)));
   t.false(first.equals(await noisy(original, 8, 5 + 2 ** 32)));
+});
+
+test('a real-valued step adds up fractions of a level, and its image is the rounded change within ε and 0..255', async (t) => {
+  const original = await Tensor.of(Uint8Array.of(100, 100, 100, 0, 255, 7), [1, 2, 3]);
+  const gradient = await Tensor.of(Float32Array.of(-1, 2, 0, 1, -1, Number.NaN), [1, 2, 3]);
+  const [current] = await Tensor.copies([original]);
+  const change = await startChange(original, current, 0, 0);
+  const stepped = async (step, inertia = 0) => {
+    await realStep([{ original, gradient, change, current, step, epsilon: 2, inertia }]);
+    return [...(await current.levels())];
+  };
+  t.deepEqual(await stepped(0.375), [100, 100, 100, 0, 255, 7]);
+  t.deepEqual(await stepped(0.375), [101, 99, 100, 0, 255, 7]);
+  await stepped(1, 0.25);
+  t.is((await change.floats())[0], 0.75 + 0.75 + 0.375 / 4);
+  t.deepEqual(await stepped(9), [102, 98, 100, 0, 255, 7]);
+  t.deepEqual([...(await change.floats()).subarray(0, 6)], [2.5, -2.5, 0, -0.5, 0.5, 0]);
+
+  const grey = await Tensor.of(new Uint8Array(3000).fill(128), [10, 100, 3]);
+  const noise = (await (await startChange(grey, grey, 4, 1)).floats()).subarray(0, 3000);
+  t.true(Math.min(...noise) >= -4 && Math.max(...noise) <= 4 && Math.abs(magnitude(noise) / 3000 - 2) < 0.1);
+});
+
+test('a square moves each channel of its box by ε, and nothing else', async (t) => {
+  const grey = await Tensor.of(new Uint8Array(3 * 4 * 20).fill(128), [4, 20, 3]);
+  for (const striped of [false, true]) {
+    const [drawn] = await drawSquare([
+      { original: grey, current: grey, box: [2, 1, 16, 2], epsilon: 5, seed: 3, striped },
+    ]);
+    const levels = await drawn.levels();
+    const pixels = range(80).map((at) => [...levels.subarray(3 * at, 3 * at + 3)]);
+    const isInside = (at) => at % 20 >= 2 && at % 20 < 18 && at >= 20 && at < 60;
+    t.true(pixels.every((pixel, at) => pixel.every((level) => Math.abs(level - 128) === (isInside(at) ? 5 : 0))));
+    t.is(new Set(pixels.filter((_, at) => isInside(at)).map(String)).size > 1, striped);
+    t.deepEqual(pixels.slice(20, 40), pixels.slice(40, 60));
+  }
 });

@@ -186,6 +186,21 @@ export interface Addon extends GpuCalls {
       epsilon: number;
     }[],
   ): Promise<number[]>;
+  startChange(original: TensorHandle, current: TensorHandle, spread: number, seed: number): Promise<TensorHandle>;
+  realStep(
+    items: readonly (Record<'original' | 'gradient' | 'change' | 'current', TensorHandle> &
+      Record<'step' | 'epsilon' | 'inertia', number>)[],
+  ): Promise<number[]>;
+  drawSquare(
+    items: readonly {
+      original: TensorHandle;
+      current: TensorHandle;
+      box: Box;
+      epsilon: number;
+      seed: number;
+      striped: boolean;
+    }[],
+  ): Promise<TensorHandle[]>;
   accumulate(
     items: readonly { sum: TensorHandle; term: TensorHandle; keep: number; unit: boolean }[],
   ): Promise<number[]>;

@@ -1,6 +1,6 @@
 /** The native calls on whole images: preprocessing, attack steps and filters, each beside its adjoint. */
 import { type Addon, addon, type Box, type Fitting, type PreprocessPlan, type Sides, type Window } from './addon.js';
-import { callOnHost, changing, making, makingEach, makingOnHost, Tensor } from './tensor.js';
+import { callOnHost, changing, changingOn, making, makingEach, makingOnHost, Tensor } from './tensor.js';
 
 export type { Axis, Fitting, PreprocessPlan, Sides, Window } from './addon.js';
 
@@ -41,6 +41,52 @@ export function signStep(items: readonly SignStep[]): Promise<number[]> {
           current: of(item.current),
         })),
       ),
+  );
+}
+
+/** [2, height, width, 3] floats: `current`'s change and the one before it, with noise of ±`spread` on both. */
+export async function startChange(original: Tensor, current: Tensor, spread: number, seed: number): Promise<Tensor> {
+  return new Tensor(
+    await callOnHost([original, current], (of) => addon().startChange(of(original), of(current), spread, seed)),
+  );
+}
+
+interface RealStep extends SignStep {
+  /** From `startChange`. */
+  readonly change: Tensor;
+  /** The share of the last move that is made again. */
+  readonly inertia: number;
+}
+
+/** As `signStep`, but it is the real-valued `change` that moves, by any `step`, and `current` is that rounded. */
+export function realStep(items: readonly RealStep[]): Promise<number[]> {
+  return changingOn(
+    undefined,
+    items.flatMap(({ current, change }) => [current, change]),
+    items.flatMap(({ original, gradient }) => [original, gradient]),
+    (of) =>
+      addon().realStep(
+        items.map(({ original, gradient, change, current, ...size }) => ({
+          ...size,
+          ...{ original: of(original), gradient: of(gradient), change: of(change), current: of(current) },
+        })),
+      ),
+  );
+}
+
+interface Square extends Pick<SignStep, 'original' | 'current' | 'epsilon'> {
+  readonly box: Box;
+  readonly seed: number;
+  /** Whether each column has signs of its own. */
+  readonly striped: boolean;
+}
+
+/** Copies of each `current` in whose box each channel is the original's plus or minus ε. */
+export function drawSquare(items: readonly Square[]): Promise<Tensor[]> {
+  return makingOnHost(
+    items.flatMap(({ original, current }) => [original, current]),
+    (of) =>
+      addon().drawSquare(items.map((item) => ({ ...item, original: of(item.original), current: of(item.current) }))),
   );
 }
 

@@ -96,9 +96,16 @@ export function callOnHost<T>(tensors: readonly Copies[], call: Call<T>): Promis
 
 /** For a call that changes some of its tensors in place. */
 export function changing<T>(changed: readonly Copies[], read: readonly Copies[], call: Call<T>): Promise<T> {
-  const all = [...changed, ...read];
-  const place = placeOf(all);
-  return callOn(place, all, call).finally(() => {
+  return changingOn(placeOf([...changed, ...read]), changed, read, call);
+}
+
+export function changingOn<T>(
+  place: Place,
+  changed: readonly Copies[],
+  read: readonly Copies[],
+  call: Call<T>,
+): Promise<T> {
+  return callOn(place, [...changed, ...read], call).finally(() => {
     for (const tensor of changed) tensor.keepOnly(place);
   });
 }

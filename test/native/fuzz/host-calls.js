@@ -105,6 +105,27 @@ export const HOST_CALLS = {
       return { original, gradient, current: original, step, epsilon };
     }),
   ),
+  startChange: fc.tuple(images, fc.nat(255), fc.nat()).map(([image, ...rest]) => [image, image, ...rest]),
+  realStep: batch(
+    sized([SIDE, SIDE, LEVEL, LEVEL], (height, width, step, epsilon) => {
+      const [original, gradient] = [levels(height, width, 3), floats(height, width, 3)];
+      return {
+        original,
+        gradient,
+        change: floats(2, height, width, 3),
+        current: original,
+        step,
+        epsilon,
+        inertia: 0.25,
+      };
+    }),
+  ),
+  drawSquare: batch(
+    inset([LEVEL, FLAG], (box, { height, width }, epsilon, striped) => {
+      const image = levels(height, width, 3);
+      return { original: image, current: image, box, epsilon, seed: 7, striped: striped === 1 };
+    }),
+  ),
   accumulate: batch(
     sized([SIDE, FLAG], (size, unit) => ({ sum: floats(size), term: floats(size), keep: 0.9, unit: unit === 1 })),
   ),
