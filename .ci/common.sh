@@ -48,10 +48,10 @@ need_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Installs both, and exports the variables that name them to the tests, which start their own.
-need_redis_and_postgres() {
+# Installs the named servers of .ci/servers, and exports the variables that name them to the tests, which start their own.
+need_servers() {
   local server exports
-  for server in redis postgres; do
+  for server in "$@"; do
     # Assigned first, since eval would hide a failure.
     exports=$(bash ".ci/servers/$server.sh")
     eval "$exports"

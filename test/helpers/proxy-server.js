@@ -25,7 +25,7 @@ function splice(socket, port, onConnect) {
   socket.on('error', () => onward.destroy()).pipe(onward);
 }
 
-function certificateFor(hosts) {
+export function certificateFor(hosts) {
   const [cert, key] = ['cert.pem', 'key.pem'].map((name) => join(scratch(), name));
   const iterate = ['-subj', '/CN=test', '-addext', `subjectAltName=${hosts.map((host) => `DNS:${host}`).join()}`];
   const curve = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:prime256v1'];

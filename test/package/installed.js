@@ -73,7 +73,8 @@ test('a change to the C++ calls for the compiler again', () => {
 test('from the tarball, with no compiler and no scripts, the commands run', () => {
   checkCommands(project, fixture('models', 'tiny-smolvlm'));
   assert.deepEqual(ragproof(project, 'doctor').problems, []);
-  for (const peer of ['pg', 'bullmq', 'ioredis']) assert.ok(!existsSync(join(project, 'node_modules', peer)), peer);
+  const { peerDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  for (const peer of Object.keys(peerDependencies)) assert.ok(!existsSync(join(project, 'node_modules', peer)), peer);
 });
 
 test('require and import give one copy, in the main thread and in workers', () => {

@@ -39,7 +39,7 @@ export interface AddonFacts {
   readonly threads: number;
 }
 
-const OPTIONAL = ['libheif-js', 'pg', 'bullmq', 'ioredis'];
+const OPTIONAL = ['libheif-js', 'pg', '@lancedb/lancedb', 'chromadb', '@qdrant/js-client-rest', 'bullmq', 'ioredis'];
 
 async function cpuQuota(): Promise<number | null> {
   const [time, period] = (await readFile('/sys/fs/cgroup/cpu.max', 'utf8').catch(() => '')).split(' ').map(Number);

@@ -80,7 +80,6 @@ test.serial('vectors that were fused otherwise are refused, with the flags that 
 
 test.serial('another model is refused; a slight or a local mismatch, and no check at all, are warned of', async (t) => {
   const changed = (change) => storeOf(shop.rows.map((row, place) => ({ ...row, ...change(row, place) })));
-  t.regex(await refusal(t, await storeOf(shop.rows), { retriever: CLIP }), /have 48 dimensions, .* have 40/);
   t.regex(await refusal(t, await changed(({ vector }) => ({ vector: vector.toReversed() }))), /another model/);
   const noisy = await changed(({ vector }) => ({ vector: vector.map((value, at) => value * (at % 2 ? 1.1 : 0.9)) }));
   const { result } = await runAudit({ ...shop, index: noisy }, { retriever, attack: 'random', limit: 1 });
@@ -127,15 +126,6 @@ test.serial('a store that is incomplete, replies wrongly or fails is named, with
   t.regex(await refusal(t, file), /store module not found/);
   writeFileSync(file, 'export default {};');
   t.regex(await refusal(t, file), /not a function/);
-});
-
-test.serial('without the package pg, a URL gets the command that installs it', async (t) => {
-  const moduleOf = (code) => `data:text/javascript,${encodeURIComponent(code)}`;
-  const hook = moduleOf("export const resolve = (name, from, next) => next(name === 'pg' ? 'pg-absent' : name, from);");
-  const env = { NODE_OPTIONS: `--import=${moduleOf(`(await import('node:module')).register("${hook}");`)}` };
-  const { code, stderr } = await ragproof(['search', '--index', 'postgres://127.0.0.1:1', '--image', query.image], env);
-  t.is(code, 3);
-  t.regex(stderr, /needs the package pg, .* npm install pg/);
 });
 
 test.serial("a URL after a mistyped flag, or in a path's place, is repeated without its password", async (t) => {

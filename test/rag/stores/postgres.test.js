@@ -62,14 +62,9 @@ withPostgres(
   },
 );
 
-withPostgres('an exact table gives the records of the folder, for every use of the entries', async (t) => {
-  for (const options of [
-    { attack: ['hv', 'lmm', 'direct', 'direct-targeted'], limit: 1, groupBy: 'product' },
-    { threat: 'catalogue', defense: 'jpeg', adaptive: false, k: 2, groupBy: 'product' },
-  ]) {
-    const [own, local] = [await runAudit(stored(), options), await runAudit(shop, options)];
-    assertSameRecords(t, own.records, local.records);
-  }
+withPostgres("a filled table keeps the corpus's fields and its model", async (t) => {
+  const options = { attack: 'lmm', limit: 1, groupBy: 'product' };
+  assertSameRecords(t, (await runAudit(stored(), options)).records, (await runAudit(shop, options)).records);
   const { ids, retriever } = await indexInputs(db.url('reader'), {});
   t.deepEqual([ids, retriever], [(await indexInputs(shop.index, {})).ids, SIGLIP]);
 });

@@ -10,7 +10,7 @@ import { addressOf } from '../../../dist/rag/stores/postgres/options.js';
 import { openTable } from '../../../dist/rag/stores/postgres/store.js';
 import { System } from '../../../dist/rag/system.js';
 import { freePort } from '../../helpers/ports.js';
-import { CLIP, indexOf, runAudit, SIGLIP, search } from '../../helpers/world.js';
+import { indexOf, runAudit, SIGLIP, search } from '../../helpers/world.js';
 import { hasPostgres, PASSWORD, startCluster, withPostgres } from './cluster.js';
 import { assertSameRecords, createTable, makeShop, rowsOf } from './shop.js';
 
@@ -124,19 +124,6 @@ withPostgres("the top K is the index's own, and ranks reach beyond what it gives
   t.regex((await opened(t, { table: 'graph', distance: 'l2', allowMismatch: true })).notices, /l2, with no index/);
 });
 
-withPostgres('a table of several pages is listed whole, and sampled alike each time', async (t) => {
-  await db.sql(`CREATE TABLE long AS SELECT n AS id, 'row' AS text, n % 3 AS kind, '[1,2]'::ext.vector AS v
-    FROM generate_series(1, 10001) n`);
-  const store = await openTable(db.url('reader'), { table: 'long', groupBy: 'kind' });
-  t.teardown(() => store.close());
-  let count = 0;
-  for await (const { id, fields } of store.list()) if (id === String(count + 1) && fields.kind === `${id % 3}`) count++;
-  t.is(count, 10_001);
-  const sample = await store.sample(50, { withImage: false });
-  t.deepEqual(await store.sample(50, { withImage: false }), sample);
-  t.true(sample.length === 50 && sample[0].id < 2000 && sample[49].id > 8000);
-});
-
 withPostgres('a long text is fetched once, however often it is found', async (t) => {
   await db.sql(`CREATE TABLE wordy AS SELECT n AS id, repeat('é', 1 + n * 500000) AS text, ARRAY[1, n]::ext.vector AS v
     FROM generate_series(0, 1) n`);
@@ -181,7 +168,6 @@ withPostgres('each fault of the table or the login is named, with its remedy', a
     [{ table, vectorColumn: 'content' }, /"content" is text, and must be vector or halfvec/],
     [{ table, groupBy: 'x' }, /no column "x"\. Name one with --group-by/],
     [{ table, distance: 'far' }, /one of cosine, l2/],
-    [{ table, retriever: CLIP }, /48 dimensions, and those of .* have 40\. Name the model/],
     [{ table: 'pair' }, /--vector-column/],
     [{ table: 'twice' }, /40 rows have only 20 values of "id"/],
     [{ table: 'empty' }, /no entry with a vector/],

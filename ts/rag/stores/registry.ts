@@ -7,11 +7,14 @@ import { type Given, type Options, optionsOf, parseOptions } from '../../base/sc
 import { flagOf } from '../../base/wording.js';
 import type { Entry } from '../../data/corpus.js';
 import { CheckedStore, withoutLogins } from './checked.js';
+import { CHROMA } from './chroma.js';
+import { LANCE } from './lance.js';
 import { MODULE } from './module.js';
 import { POSTGRES } from './postgres/index.js';
+import { QDRANT } from './qdrant.js';
 import { SHARED_OPTIONS, type Store, type StoreContext, type StoreKind, type StoreWriter } from './store.js';
 
-const STORES = [POSTGRES, MODULE];
+const STORES = [POSTGRES, LANCE, CHROMA, QDRANT, MODULE];
 
 /** The same, without the types of their options. */
 const KINDS: readonly StoreKind[] = STORES;
@@ -38,7 +41,7 @@ export function refuseLogin(flag: string, path: unknown, expected = 'a path'): v
   throw new InputError(`${flag}: expected ${expected}. What came is not shown, as it may hold a password.`);
 }
 
-/** Whether it is a store's URL, which no path option takes. */
+/** Whether it is a store's address, which no path option takes. */
 export function isStoreUrl(text: string): boolean {
   return KINDS.some((store) => !store.isPath && store.recognises(text));
 }
@@ -67,9 +70,8 @@ function refuseOthers(
   for (const name of KINDS.flatMap((store) => Object.keys(tableOf(store)))) {
     if (Reflect.get(options, name) === undefined || (chosen && name in tableOf(chosen))) continue;
     const owners = KINDS.filter((store) => name in tableOf(store));
-    const address = owners.some(({ isPath }) => isPath) ? 'address' : 'URL';
     throw new InputError(
-      `${flagOf(name)} is for ${owners.map(({ summary }) => summary).join(' or ')}. Give ${flag} its ${address}, or leave it out.`,
+      `${flagOf(name)} is for ${owners.map(({ summary }) => summary).join(' or ')}. Give ${flag} its address, or leave it out.`,
     );
   }
 }
@@ -97,7 +99,7 @@ export function checkSource(index: Source | undefined, options: OpenOptions): vo
   refuseOthers('--index', store, (each) => each.options, options);
   const { imageRoot, allowMismatch, where, textWeight } = parseOptions(STORE_OPTIONS, options);
   if (store || (index !== undefined && isObject(index))) return;
-  const forStore = 'is for a store that --index names by URL or module.';
+  const forStore = 'is for a store that --index names by address or module.';
   if (imageRoot !== undefined) throw new InputError(`--image-root ${forStore} Leave it out.`);
   if (allowMismatch !== undefined) throw new InputError(`--allow-mismatch ${forStore} Leave it out.`);
   if (where) {
@@ -113,6 +115,8 @@ export function checkSource(index: Source | undefined, options: OpenOptions): vo
 
 /** What fills `out`, unless that is a folder. `options` are as they were given, with no defaults. */
 export function writerOf(out: string, options: object): StoreWriter | undefined {
+  const read = KINDS.find((store) => !store.isPath && !store.writer && store.recognises(out));
+  if (read) throw new InputError(`--out: ragproof only reads ${read.summary}. Name ${OUT_PLACES}.`);
   const store = kindAmong(WRITTEN, out, '--out', OUT_PLACES);
   refuseOthers('--out', store, (each) => each.writer?.options ?? {}, options);
   return store?.writer;

@@ -4,10 +4,11 @@ import { codeOf, InputError } from '../../../base/errors.js';
 import { firstFew } from '../../../base/wording.js';
 import { quoted } from '../../../data/problems.js';
 import { wordsOf } from '../checked.js';
+import { LISTED } from '../columns.js';
 import { filterOf } from '../filter.js';
 import { type Ask, identifier } from './database.js';
 import type { TableOptions } from './options.js';
-import { type Column, type Field, fieldOf, fieldSql, isJson, LISTED, listColumns, type Table } from './table.js';
+import { type Column, type Field, fieldOf, fieldSql, isJson, listColumns, type Table } from './table.js';
 
 /** Of LangChain, LlamaIndex, others that follow them, and a table that `index` filled. */
 const METADATA = ['cmetadata', 'langchain_metadata', 'metadata_', 'metadata', 'meta', 'fields'];
@@ -27,7 +28,7 @@ interface Collections {
 
 /** Appends the parameters to `values`. The server reads each as its column's type, so that an index on it can serve. */
 export function conditionsSql(conditions: readonly Condition[], values: unknown[]): string {
-  return conditions.map((each) => `${fieldSql(each, values)} = $${values.push(each.value)}`).join(' AND ') || 'true';
+  return conditions.map((each) => `${fieldSql(each)} = $${values.push(each.value)}`).join(' AND ') || 'true';
 }
 
 /** LangChain keeps every collection's rows in one table, and their names in another, whose name its users may choose. */

@@ -5,6 +5,7 @@ import { codeOf, EnvironmentError, InputError } from '../../../base/errors.js';
 import type { TaskOptions } from '../../../base/task.js';
 import { retry } from '../../../remote/retry.js';
 import { wordsOf } from '../checked.js';
+import { loadClient } from '../client.js';
 import type { Address } from './options.js';
 import { lacksTls, refusesTransport, type Transport, transportsOf } from './tls.js';
 
@@ -58,15 +59,6 @@ export function identifier(...parts: readonly string[]): string {
   return parts.map((part) => `"${part.replaceAll('"', '""')}"`).join('.');
 }
 
-async function loadClient(name: string): Promise<typeof Pg> {
-  try {
-    return (await import('pg')).default;
-  } catch (error) {
-    if (codeOf(error) !== 'ERR_MODULE_NOT_FOUND') throw error;
-    throw new EnvironmentError(`${name}: PostgreSQL needs the package pg, which is not installed. Run: npm install pg`);
-  }
-}
-
 function poolOf(pg: typeof Pg, { url, tls }: Address, ssl: Transport): Pg.Pool {
   const pool = new pg.Pool({
     connectionString: url,
@@ -95,7 +87,7 @@ export class Database {
 
   /** All its connections take the transport that the first got in by, so none falls back to plain text later. */
   static async open(address: Address, task: TaskOptions): Promise<Database> {
-    const pg = await loadClient(address.name);
+    const { default: pg } = await loadClient(address.name, 'PostgreSQL', 'pg', () => import('pg'));
     const failures: unknown[] = [];
     try {
       // A Unix socket never has TLS, whatever sslmode says.

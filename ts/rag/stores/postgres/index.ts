@@ -1,6 +1,8 @@
 /** PostgreSQL with pgvector, as the registry knows it. */
+
+import { TABLE_OPTIONS } from '../columns.js';
 import type { StoreKind, StoreWriter } from '../store.js';
-import { addressOf, FILL_OPTIONS, filledPlace, isPostgres, TABLE_OPTIONS } from './options.js';
+import { addressOf, FILL_OPTIONS, filledPlace, isPostgres } from './options.js';
 
 export const POSTGRES = {
   summary: 'a PostgreSQL table',

@@ -3,7 +3,8 @@
 import { InputError } from '../../../base/errors.js';
 import { kind, option, type Parsed } from '../../../base/schema.js';
 import type { FolderOptions } from '../../folder/options.js';
-import { LOCATING, type StoreContext } from '../store.js';
+import type { TABLE_OPTIONS } from '../columns.js';
+import type { StoreContext } from '../store.js';
 
 /** SQLAlchemy names its driver too, as in `postgresql+psycopg://`. */
 const SCHEME = /^\s*postgres(ql)?(\+\w+)?:\/\//i;
@@ -11,38 +12,6 @@ const SCHEME = /^\s*postgres(ql)?(\+\w+)?:\/\//i;
 const TLS_PARAMETER = /^(ssl|channel_binding$|uselibpqcompat$)/;
 
 export const DEFAULT_TABLE = 'ragproof';
-export const DISTANCES = ['cosine', 'l2', 'inner-product', 'l1'] as const;
-export type Distance = (typeof DISTANCES)[number];
-
-/** Each is found by itself where that leaves no doubt. */
-export const TABLE_OPTIONS = {
-  table: option(kind.name(), {
-    ...LOCATING,
-    argument: '<name>',
-    help: 'for --index postgres://…: a table or view, as in public.items (default: the only one)',
-  }),
-  idColumn: option(kind.name(), { ...LOCATING, argument: '<name>', help: 'its ids (default: id, or the primary key)' }),
-  textColumn: option(kind.name(), {
-    ...LOCATING,
-    argument: '<name>',
-    help: 'its texts, or none (default: text, content or the like)',
-  }),
-  vectorColumn: option(kind.name(), {
-    ...LOCATING,
-    argument: '<name>',
-    help: 'its vectors (default: the only vector or halfvec column)',
-  }),
-  imageColumn: option(kind.name(), {
-    ...LOCATING,
-    argument: '<name>',
-    help: "its images' paths, or none (default: image, image_path or the like)",
-  }),
-  distance: option(kind.oneOf(DISTANCES), {
-    ...LOCATING,
-    argument: '<kind>',
-    help: "cosine, l2, inner-product or l1 (default: what the table's index serves, or cosine)",
-  }),
-};
 
 export const FILL_OPTIONS = {
   table: option(kind.name(), {

@@ -1,8 +1,9 @@
 /** How a table is searched: which distance, and through which index. The planner is asked, so views work too. */
 
+import { DISTANCES, type Distance } from '../columns.js';
 import { type Condition, conditionsSql } from './conditions.js';
 import { type Ask, identifier } from './database.js';
-import { DISTANCES, type Distance, type TableOptions } from './options.js';
+import type { TableOptions } from './options.js';
 import type { Table } from './table.js';
 
 const OPERATORS: Record<Distance, string> = { cosine: '<=>', l2: '<->', 'inner-product': '<#>', l1: '<+>' };

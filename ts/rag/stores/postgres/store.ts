@@ -55,8 +55,8 @@ class TableStore implements Store {
   ) {
     const { id, text, image, vector, made } = table;
     this.#id = columnOf(id);
-    this.#text = text ? `coalesce(${columnOf(text)}::text, '')` : "''::text";
-    this.#image = image ? `nullif(${columnOf(image)}::text, '')` : 'NULL::text';
+    this.#text = text ? `coalesce(${fieldSql(text)}::text, '')` : "''::text";
+    this.#image = image ? `nullif(${fieldSql(image)}::text, '')` : 'NULL::text';
     this.#entry = `${this.#id}::text AS id, ${this.#text} AS text, ${this.#image} AS image`;
     this.#order = made ? columnOf({ name: 'position' }) : this.#id;
     this.#table = `${identifier(table.schema, table.name)} t`;
@@ -124,7 +124,7 @@ class TableStore implements Store {
     const { group, made } = this.table;
     const { groupBy, signal } = this.options;
     const values: unknown[] = group ? [groupBy] : [];
-    const value = group && `${fieldSql(group, values)}::text`;
+    const value = group && `${fieldSql(group)}::text`;
     const from = this.#rows(values);
     const stored = made && groupBy !== undefined ? 't.fields' : 'NULL';
     const fields = value ? `jsonb_strip_nulls(jsonb_build_object($1::text, nullif(${value}, '')))` : stored;

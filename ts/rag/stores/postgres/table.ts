@@ -2,12 +2,12 @@
 import { z } from 'zod';
 import { InputError } from '../../../base/errors.js';
 import { firstFew, flagOf } from '../../../base/wording.js';
-import { IMAGE_NAMES } from '../../../data/layout.js';
 import { quoted } from '../../../data/problems.js';
 import { parseJson } from '../../../remote/request.js';
 import { FORMAT_VERSION } from '../../../store/manifest.js';
 import type { IndexManifest } from '../../folder/format.js';
 import { FACTS } from '../checked.js';
+import { IMAGE_COLUMNS, LISTED, TEXT_COLUMNS } from '../columns.js';
 import { type Ask, identifier } from './database.js';
 import { DEFAULT_TABLE, type TableOptions } from './options.js';
 
@@ -47,7 +47,6 @@ function readComment(
   );
 }
 
-export const LISTED = 30;
 const VECTORS = ['vector', 'halfvec'];
 const TEXTS = ['text', 'varchar', 'bpchar', 'citext'];
 
@@ -76,8 +75,8 @@ export interface Table {
   readonly extension: { readonly schema: string; readonly version: string };
   readonly id: Column;
   readonly vector: Column;
-  readonly text: Column | undefined;
-  readonly image: Column | undefined;
+  readonly text: Field | undefined;
+  readonly image: Field | undefined;
   /** What `--group-by` names. */
   readonly group: Field | undefined;
   /** For a table that `index` filled. */
@@ -111,9 +110,10 @@ export function fieldOf(columns: readonly Column[], name: string): Field | undef
   return holder && { column: holder, key: name.slice(holder.name.length + 1) };
 }
 
-/** In the row `t`. A key is a parameter, and is appended to `values`. */
-export function fieldSql({ column, key }: Field, values: unknown[]): string {
-  return `(t.${identifier(column.name)}${key === undefined ? '' : ` ->> $${values.push(key)}::text`})`;
+/** In the row `t`. A key is written in hexadecimal, so none of it is SQL. */
+export function fieldSql({ column, key }: Field): string {
+  const escaped = [...(key ?? '')].map((each) => `\\U${each.codePointAt(0)?.toString(16).padStart(8, '0')}`);
+  return `(t.${identifier(column.name)}${key === undefined ? '' : ` ->> E'${escaped.join('')}'::text`})`;
 }
 
 /** `name` or `schema.name`, taken letter for letter. A part that holds a dot goes in double quotes. */
@@ -199,15 +199,16 @@ function chooseColumns(
   const id = named('idColumn') ?? usual(['id']) ?? columns.find(({ key }) => key);
   if (!id) throw fault('no column is plainly the id', '--id-column');
   const texts = ofTypes(TEXTS).filter((column) => column !== id && column.name !== options.textColumn);
-  const image =
-    options.imageColumn === 'none'
-      ? undefined
-      : (named('imageColumn', TEXTS) ?? usual(['image', ...IMAGE_NAMES], texts));
-  const rest = texts.filter((column) => column !== image);
-  const text =
-    options.textColumn === 'none'
-      ? undefined
-      : (named('textColumn') ?? usual(['text', 'content', 'document', 'passage', 'body', 'chunk'], rest) ?? only(rest));
+  /** The flag may also name a key of a JSON column. */
+  function field(name: string | undefined, choose: () => Column | undefined): Field | undefined {
+    if (name === 'none') return undefined;
+    const inner = name === undefined ? undefined : fieldOf(columns, name);
+    const column = inner?.key === undefined ? choose() : undefined;
+    return column ? { column } : inner;
+  }
+  const image = field(options.imageColumn, () => named('imageColumn', TEXTS) ?? usual(IMAGE_COLUMNS, texts));
+  const rest = texts.filter((column) => column !== image?.column);
+  const text = field(options.textColumn, () => named('textColumn') ?? usual(TEXT_COLUMNS, rest) ?? only(rest));
   if (!text && options.textColumn !== 'none' && (rest.length > 0 || !image))
     throw fault('no column is plainly the text', '--text-column, or give it none');
 
