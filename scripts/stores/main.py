@@ -76,25 +76,37 @@ class Writer:
 
     def llamaindex(self, open_store: Callable[[str], BasePydanticVectorStore]) -> None:
         texts = [
-            TextNode(id_=uuid_of(each), text=each["text"], metadata=fields_of(each), excluded_embed_metadata_keys=["sku"])
+            TextNode(
+                id_=uuid_of(each), text=each["text"], metadata=fields_of(each), excluded_embed_metadata_keys=["sku"]
+            )
             for each in self.texts
         ]
         images = [
             # As SimpleDirectoryReader does, it has the path among the metadata too.
-            ImageNode(id_=uuid_of(each), image_path=each["image"], metadata={**fields_of(each), "file_path": each["image"]})
+            ImageNode(
+                id_=uuid_of(each), image_path=each["image"], metadata={**fields_of(each), "file_path": each["image"]}
+            )
             for each in self.images
         ]
         storage = StorageContext.from_defaults(
             vector_store=open_store("llamaindex"), image_store=open_store("llamaindex_images")
         )
         model = LlamaEmbedder(inner=self.embedder)
-        MultiModalVectorStoreIndex([*texts, *images], storage_context=storage, embed_model=model, image_embed_model=model)
+        MultiModalVectorStoreIndex(
+            [*texts, *images], storage_context=storage, embed_model=model, image_embed_model=model
+        )
 
     def lance(self) -> None:
         shutil.rmtree("lance", ignore_errors=True)
         database = lancedb.connect("lance")
         rows = [
-            {"id": each["id"], "text": each["text"], "image_uri": each.get("image"), **fields_of(each), "vector": vector}
+            {
+                "id": each["id"],
+                "text": each["text"],
+                "image_uri": each.get("image"),
+                **fields_of(each),
+                "vector": vector,
+            }
             for each, vector in zip(self.records, self.vectors, strict=True)
         ]
         database.create_table("shop", rows)

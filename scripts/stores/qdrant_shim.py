@@ -6,6 +6,7 @@ Requests are parsed by the client's own models of the REST API, which refuse wha
 always exact. A PUT of one of the file's lines adds a collection.
 """
 
+import copy
 import json
 import sys
 import warnings
@@ -41,7 +42,12 @@ def answer(name: str, call: str, body: dict[str, Any]) -> object:
         case "points/query":
             asked = models.QueryRequest(**body)
             wanted = {"with_payload": asked.with_payload, "search_params": asked.params}
-            return client.query_points(name, asked.query, asked.using, None, asked.filter, limit=asked.limit, **wanted)
+            # A search normalises the stored vectors again, which changes their last bits, so it runs on a copy.
+            searched = QdrantClient(":memory:")
+            searched._client.collections[name] = copy.deepcopy(client._client.collections[name])
+            return searched.query_points(
+                name, asked.query, asked.using, None, asked.filter, limit=asked.limit, **wanted
+            )
     raise ValueError(f"no such call: {call}")
 
 
@@ -65,7 +71,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("content-type", "application/json")
         self.end_headers()
-        self.wfile.write(to_json({"result": result, "status": "ok"} if status == 200 else {"status": {"error": result}}))
+        self.wfile.write(
+            to_json({"result": result, "status": "ok"} if status == 200 else {"status": {"error": result}})
+        )
 
     do_POST = do_PUT = do_GET
 

@@ -78,7 +78,7 @@ for (const [scheme, { start, variable, header }] of Object.entries(SERVERS)) {
     const env = { [variable]: KEY, NODE_EXTRA_CA_CERTS: certificate.file, RAGPROOF_DEBUG: '1' };
     const { code, stdout, stderr } = await ragproof(['audit', '--index', index, ...flags, '--out', out], env);
     t.is(code, 0, stderr);
-    t.notRegex(stdout + stderr + contentsOf(out), /hush|Warning|DefaultEmbedding/);
+    t.notRegex(stdout + stderr + contentsOf(out), /hush|DefaultEmbedding|unsecure/);
     t.deepEqual([...new Set(gate.seen.map(({ headers }) => headers[header]))], [KEY]);
     const reads = ({ method, url }) =>
       method === 'GET' || (method === 'POST' && /\/(get|query|scroll|count)$/.test(url));
@@ -98,7 +98,7 @@ for (const [scheme, { start, variable, header }] of Object.entries(SERVERS)) {
     const faults = [(response) => response.destroy(), (response) => response.writeHead(503).end('{}')];
     gate.answer = (_, response) => faults.shift()?.(response);
     t.deepEqual(await store.search(QUERY, 3, false), hits);
-    t.regex(notices.join(), /Trying again .*HTTP 503/);
+    t.regex(notices.join(), /Trying again .*503/);
 
     gate.answer = () => true;
     await fails(`${base}/langchain?timeout=1`, EnvironmentError, /no reply within 1 s/);

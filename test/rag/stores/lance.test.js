@@ -74,17 +74,18 @@ test('bytes of images, odd names, dates, no ids and missing vectors are understo
     vector: row === 3 ? null : [1, row],
     Label: `row ${row}`,
     image_bytes: bytes,
-    'the day': new Date(Date.UTC(2020, 0, row + 1)),
+    'the day': `2020-01-0${row + 1}`,
     tags: ['a'],
   }));
-  const [folder] = await tableOf(rows);
+  const [folder, table] = await tableOf(rows);
+  await table.addColumns([{ name: 'day', valueSql: 'CAST(`the day` AS date)' }]);
   const notices = [];
   const store = await opened(t, folder, { textColumn: 'Label', onNotice: (notice) => notices.push(notice) });
   t.like(await store.describe(), { size: 3, images: 3, search: 'items.vector by l2, exact' });
   t.regex(notices.join(), /left out 1 of 4 rows/);
   const [[id, entry], ...others] = await store.get(['1', '3', 'x']);
   t.deepEqual([id, entry.text, readFileSync(entry.image), others], ['1', 'row 1', bytes, []]);
-  const filtered = await opened(t, folder, { where: { 'the day': '2020-01-03T00:00:00' } });
+  const filtered = await opened(t, folder, { where: { 'the day': '2020-01-03', day: '2020-01-03' } });
   t.deepEqual(idsOf(await filtered.search(Float32Array.of(1, 0), 5, false)), ['2']);
 });
 

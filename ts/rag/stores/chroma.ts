@@ -70,6 +70,8 @@ async function openCollection(given: string, task: StoreContext): Promise<Rows> 
   const database = texts.database ?? (process.env.CHROMA_DATABASE || 'default_database');
   const server = new Server(address, task, (error) => ({
     status: Reflect.get(error, 'status') ?? STATUSES[error.name],
+    // Its own words for this are advice for browsers.
+    words: error.name === 'ChromaConnectionError' ? 'the connection failed' : undefined,
   }));
 
   // The client's getCollection would import the embedding package that the collection names, and warn without it.

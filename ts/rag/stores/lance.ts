@@ -136,7 +136,9 @@ async function openTable(given: string, options: Options): Promise<Rows> {
   const isTable = statSync(resolve(address.folder, '_versions'), { throwIfNoEntry: false }) !== undefined;
   let table: Table | undefined;
   try {
-    const database = await connect(isTable ? dirname(address.folder) : address.folder);
+    // By default, some versions write a manifest into the folder on connecting.
+    const namespaceClientProperties = { manifest_enabled: 'false' };
+    const database = await connect(isTable ? dirname(address.folder) : address.folder, { namespaceClientProperties });
     const names = isTable ? [basename(address.folder, '.lance')] : await database.tableNames();
     table = await database.openTable(chooseAmong(place, 'table', '--table', names, options.table));
     // At a fixed version a table cannot be written to, and its rows keep their ids while others write.
