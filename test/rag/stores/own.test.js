@@ -23,7 +23,7 @@ async function noticesOf(store, options) {
 }
 
 test.serial('the documented example is audited from the command line, with the records of the folder', async (t) => {
-  t.true(readFileSync(join(root, 'docs', 'api.md'), 'utf8').includes(readFileSync(EXAMPLE, 'utf8')));
+  t.true(readFileSync(join(root, 'docs', 'stores.md'), 'utf8').includes(readFileSync(EXAMPLE, 'utf8')));
   await storeOf(shop.rows);
   const [out, queries] = [scratch(), writeLines(shop.queries)];
   const flags = [

@@ -82,7 +82,7 @@ export class CheckedStore implements Disposable {
     const lacks = (['search', 'get', 'list'] as const).filter((method) => typeof store?.[method] !== 'function');
     const missing = [...(typeof store?.name === 'string' ? [] : ['name']), ...lacks.map((method) => `${method}()`)];
     if (missing.length > 0) {
-      throw new InputError(`--index: the store has no ${missing.join(', ')}. docs/api.md says what one needs.`);
+      throw new InputError(`--index: the store has no ${missing.join(', ')}. docs/stores.md says what one needs.`);
     }
     this.name = withoutLogins(store.name);
   }
@@ -93,7 +93,7 @@ export class CheckedStore implements Disposable {
     try {
       if (typeof this.store.where !== 'function') {
         throw new InputError(
-          `${this.name}: this store has no where(), so it cannot apply --where. Add one, as docs/api.md shows, or leave out --where.`,
+          `${this.name}: this store has no where(), so it cannot apply --where. Add one, as docs/stores.md shows, or leave out --where.`,
         );
       }
       return new CheckedStore(await this.store.where({ ...filter }), this.root, this.owned, filter, this.store);
@@ -119,7 +119,7 @@ export class CheckedStore implements Disposable {
     if (!error) return data;
     const { path, message } = at(error.issues, 0);
     throw new InputError(
-      `${this.name}: ${method}() gave a reply of the wrong shape (${[path.join('.'), message].filter(Boolean).join(': ')}). docs/api.md has the right one.`,
+      `${this.name}: ${method}() gave a reply of the wrong shape (${[path.join('.'), message].filter(Boolean).join(': ')}). docs/stores.md has the right one.`,
     );
   }
 

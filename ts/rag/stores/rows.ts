@@ -27,7 +27,7 @@ const PAGE_BYTES = 2 ** 24;
 /** An attack finds the same entries at every step, so their texts and vectors are kept. */
 const KEPT_BYTES = 2 ** 27;
 
-export interface Row {
+interface Row {
   /** The store's own id. */
   readonly key: string;
   readonly fields: Fields;
@@ -40,7 +40,7 @@ export interface Match {
   readonly values: readonly string[];
 }
 
-export interface Selection {
+interface Selection {
   readonly matches: readonly Match[];
   /** Only these. Some may be of a form that no key has. */
   readonly keys?: readonly string[] | undefined;
