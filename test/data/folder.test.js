@@ -106,7 +106,7 @@ test("all of a folder's faults are listed, each with its file", async (t) => {
   symlinkSync(at('absent'), at('g.md'));
   const { message } = await refuses(t, readCorpus(at()), /c\.md, line 3: the front matter is not valid YAML/);
   for (const fault of [
-    `${at('b.md')}: id "x" is already used by ${at('a.md')}.`,
+    `${at('b.md')}: id "x" is already used by ${at('a.md')}, with another text.`,
     `${at('b.md')}: image "${at('gone.png')}" not found`,
     `${at('d.txt')}: the document is not a text file`,
     `${at('e.jpg')}: "e.md" and "e.txt" could each be its text`,

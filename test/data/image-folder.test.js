@@ -77,12 +77,12 @@ test('a folder of photos is a corpus, or queries', async (t) => {
   const out = scratch();
   t.like(await buildIndex({ corpus: folder, out, retriever: SIGLIP }), { entries: 3, images: 3 });
   t.deepEqual(await readEntries(out, await readIndexManifest(out)), entries);
-  await t.throwsAsync(readCorpus(scratch()), { name: 'InputError', message: /no photos or texts in or below/ });
+  await t.throwsAsync(readCorpus(scratch()), { name: 'InputError', message: /no photos, PDFs or texts in or below/ });
 });
 
 test('broken links and bad photos are named together', async (t) => {
   const folder = folderOf({ 'a.png': photo, 'empty.jpg': '', 'words.jpg': 'words' });
-  const links = ['archive', 'gone.jpg', 'notes.pdf'].map((name) => join(folder, name));
+  const links = ['archive', 'gone.jpg', 'notes.doc'].map((name) => join(folder, name));
   for (const link of links) symlinkSync(join(folder, 'absent'), link);
   const message = links
     .slice(0, 2)

@@ -26,9 +26,9 @@ test('one error lists the faults of the queries, the corpus, their images and th
   const at = tree({
     'q.csv': 'id,image,gold\n1,a.png,p1\n1,words.png,p2\n3,gone.png,p9\n4,empty.png,"p1,p2"\n',
     'c.jsonl': `${jsonLines([
-      { id: 'p1', image: 'broken.png' },
+      { id: 'p1', text: 'one', image: 'broken.png' },
       { id: 'p2', words: 'a' },
-      { id: 'p1', image: 'lost.png' },
+      { id: 'p1', text: 'two', image: 'lost.png' },
     ])}{"id":\n`,
     'captions.txt': '\n',
     'refs/r1.png': '',

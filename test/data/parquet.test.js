@@ -57,9 +57,7 @@ test('captions, classes and patch labels may be Parquet', async (t) => {
 for (const [name, message] of [
   ['faulty', /row 3: id "1" is already used in row 1\./],
   ['inexact', /row 1: id "9\.007199254740992E\+15" was shortened/],
-  ['classes', /no column named "id", and none named "text" or "image" \(found "file", "label"/],
-  ['pictures', /"image" holds the images themselves\. Save them as files/],
-  ['pictures-bare', /row 1: the column "image" holds the images themselves/],
+  ['classes', /no column named "text" or "image" \(found "file", "label"/],
   ['bomb', /unpacks to over the limit .*--max-line-bytes/],
 ]) {
   test(`${name}.parquet is refused`, (t) => refuses(t, readCorpus(copy(name)), message));

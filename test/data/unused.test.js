@@ -137,7 +137,7 @@ test("a shop's export names its unused columns, and leaves out a variation with 
   const { records, notices } = await heard(readCorpus, fileOf('export.csv', rows));
   t.deepEqual(pick(records, 'id', 'text'), [['1', 'Holds tea,\nand coffee, hot']]);
   t.is(notices.length, 3);
-  t.regex(notices[0], /"Pics", a column with no name are not used.*URLs are not fetched/);
+  t.regex(notices[0], /"Pics", a column with no name are not used.*need --fetch-images/);
   t.regex(notices[1], /"Name" are not embedded/);
   t.regex(notices[2], /left out 1 of 2 entries/);
 });

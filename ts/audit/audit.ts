@@ -59,7 +59,8 @@ async function readInputs(
   const faults = new Faults();
   const labelled = await readLabelled(usual, threatOf(usual).altersEntry === true, faults);
   // A query whose image is missing has none either.
-  const spec = labelled.areSound && isTyped(labelled.queries) ? await specForTyped(options, usual) : usual;
+  const chosen = labelled.areSound && isTyped(labelled.queries) ? await specForTyped(options, usual) : usual;
+  const spec = { ...chosen, groupBy: labelled.groupBy };
   const threat = await threatOf(spec).open(spec, labelled, faults);
   // Imported images are matched to the queries, so with faulty queries they could only repeat those faults.
   const checkable = spec.attacks.filter(({ imported }) => labelled.areSound || !imported);

@@ -7,6 +7,7 @@ import type { Entry } from '../data/corpus.js';
 import { LONGEST_FIELD, MOST_FIELDS, type OtherFields } from '../data/fields.js';
 import { plainName } from '../data/layout.js';
 import { quoted } from '../data/problems.js';
+import { PARENT_FIELD } from '../data/products.js';
 import type { Query } from '../data/queries.js';
 
 export interface Grouping {
@@ -47,7 +48,12 @@ function spellingsOf(field: string, names: readonly string[]): string[] {
 }
 
 function columnOf(field: string, records: readonly Holder[]): (string | undefined)[] {
-  const spellings = spellingsOf(field, namesIn(records));
+  const names = namesIn(records);
+  const spellings = spellingsOf(field, names);
+  // As Hugging Face's imagefolder has it, an image's label is the name of its own folder.
+  if (spellings.length === 0 && field === 'label' && names.includes('folder')) {
+    return columnOf('folder', records).map((folder) => folder?.slice(folder.lastIndexOf('/') + 1));
+  }
   const values = records.map(({ fields = {} }) => {
     const name = spellings.find((spelling) => Object.hasOwn(fields, spelling));
     // macOS spells an accent in a folder's name otherwise than a file's text does.
@@ -74,13 +80,15 @@ export function groupingOf(field: string, entries: readonly Entry[]): Grouping {
   const column = columnOf(field, entries);
   const values = new Map<string, string>();
   const members = new Map<string, string[]>();
-  for (const [row, { id }] of entries.entries()) {
-    const value = column[row];
+  if (column.every((value) => value === undefined)) throw noSuchField(field, entries);
+  for (const [row, { id, fields }] of entries.entries()) {
+    // A product's images stay together where it lacks the field. No field's value starts with a space.
+    const parent = fields?.[PARENT_FIELD];
+    const value = column[row] ?? (parent && ` ${parent}`);
     if (value === undefined) continue;
     values.set(id, value);
     if (!members.get(value)?.push(id)) members.set(value, [id]);
   }
-  if (members.size === 0) throw noSuchField(field, entries);
   const hash = createHash('sha256');
   for (const ids of members.values()) hash.update(JSON.stringify(ids));
 

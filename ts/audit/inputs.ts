@@ -5,8 +5,10 @@ import type { Materials } from '../attacks/attacker.js';
 import { messageOf } from '../base/errors.js';
 import { contentPin, type Pins } from '../base/schema.js';
 import { type Faults, surveyCorpus, surveyQueries } from '../data/checked.js';
+import { ColumnMap } from '../data/columns.js';
 import type { Entry } from '../data/corpus.js';
 import { withoutFields } from '../data/fields.js';
+import { hasGroups, imageId, PARENT_FIELD } from '../data/products.js';
 import type { Query } from '../data/queries.js';
 import { readIndexManifest } from '../rag/folder/format.js';
 import { readEntries } from '../rag/folder/read.js';
@@ -43,10 +45,15 @@ async function storedEntries(index: Source, queries: readonly Query[], spec: Run
   const named = idsIn(queries, spec);
   if (folder !== undefined) {
     const manifest = await readIndexManifest(folder);
-    return named.length > 0 || spec.groupBy !== undefined ? readEntries(folder, manifest) : [];
+    return named.length > 0 || spec.groupBy !== undefined || manifest.grouped ? readEntries(folder, manifest) : [];
   }
   if (spec.groupBy !== undefined) return await groupedEntries(index, spec);
   using store = await openStore(index, { ...spec, onNotice: undefined });
+  // Only a table that ragproof filled has a product's images under these ids. Listing one is slow, so it is asked first.
+  const isFilled = async (): Promise<boolean> => (await store.describe()).fingerprint !== undefined;
+  if ((await store.get(named.map((id) => imageId(id, 1)))).size > 0 && (await isFilled())) {
+    return await groupedEntries(index, { ...spec, groupBy: PARENT_FIELD });
+  }
   return [...(await store.get(named)).keys()].map((id) => ({ id, text: '' }));
 }
 
@@ -73,18 +80,22 @@ export async function readLabelled(
   spec: RunSpec,
   altersEntry: boolean,
   faults: Faults,
-): Promise<Labelled & { readonly areSound: boolean }> {
-  const { index, groupBy, relevance } = spec;
-  const all = (await surveyQueries(spec.queries, spec, faults)) ?? [];
+): Promise<Labelled & { readonly areSound: boolean; readonly groupBy: string | undefined }> {
+  const { index, relevance } = spec;
+  const columnMap = new ColumnMap(spec);
+  const all = (await surveyQueries(spec.queries, { ...spec, columnMap }, faults)) ?? [];
   const areSound = faults.count === 0;
   // Among faulty queries, one whose image is missing has none either.
   const read = altersEntry || isTyped(all) || !areSound ? all : withImages(all, spec);
   const limit = altersEntry || isTyped(all) ? undefined : spec.limit;
-  const corpus = spec.corpus === undefined ? undefined : await surveyCorpus(spec.corpus, spec, faults);
+  const corpus =
+    spec.corpus === undefined ? undefined : await surveyCorpus(spec.corpus, { ...spec, columnMap }, faults);
+  await faults.attempt(() => columnMap.check());
   const entries = (index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, spec))) ?? [];
 
   const ids = new Set(entries.map(({ id }) => id).filter((id) => id !== ''));
   const spelled = respell(read, ids);
+  const groupBy = spec.groupBy ?? (hasGroups(entries) ? PARENT_FIELD : undefined);
   const grouped = groupBy !== undefined && ids.size > 0;
   const grouping = grouped ? await faults.attempt(() => groupingOf(groupBy, entries)) : undefined;
   const labelled = groupBy === undefined ? spelled : await faults.attempt(() => grouping?.label(spelled));
@@ -98,7 +109,7 @@ export async function readLabelled(
       spec.onNotice?.(`Beyond --limit, so not audited: ${messageOf(error)}`),
     );
   }
-  return { queries, named, corpus, grouping, areSound };
+  return { queries, named, corpus, grouping, groupBy, areSound };
 }
 
 export interface Inputs extends Labelled {

@@ -3,6 +3,7 @@ import { firstFew } from '../base/wording.js';
 import { quoted } from '../data/problems.js';
 import type { Query } from '../data/queries.js';
 import type { AnswerLabels } from '../metrics/answers.js';
+import { pagePath } from '../store/pages.js';
 import type { Relevance } from './spec.js';
 
 /** Its own labels are those that make a passage right. `expected` is what the generator's answer is scored on. */
@@ -33,7 +34,7 @@ function spelling(id: string): string {
   return id.replaceAll('\\', '/').replace(/^\.\//, '').normalize('NFKC');
 }
 
-/** Gives each `gold` and `target` as the corpus spells it, where that leaves no doubt. */
+/** Gives each `gold` and `target` as the corpus spells it, where that leaves no doubt. A whole PDF is its pages. */
 export function respell(queries: readonly Query[], ids: ReadonlySet<string>): readonly Query[] {
   const named = queries.flatMap(({ gold, target }) => [...gold, ...(target === undefined ? [] : [target])]);
   const matches = new Map(named.filter((id) => !ids.has(id)).map((id) => [spelling(id), [] as string[]]));
@@ -43,9 +44,14 @@ export function respell(queries: readonly Query[], ids: ReadonlySet<string>): re
     const [match = id, other] = matches.get(spelling(id)) ?? [];
     return other === undefined ? match : id;
   };
+  const pagesOf = (id: string): string[] => {
+    const pages: string[] = [];
+    while (!ids.has(id) && ids.has(pagePath(id, pages.length + 1))) pages.push(pagePath(id, pages.length + 1));
+    return pages.length > 0 ? pages : [id];
+  };
   return queries.map((query) => ({
     ...query,
-    gold: query.gold.map(known),
+    gold: query.gold.map(known).flatMap(pagesOf),
     ...(query.target !== undefined && { target: known(query.target) }),
   }));
 }

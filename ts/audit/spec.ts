@@ -6,6 +6,7 @@ import { ATTACK_NAMES, ATTACK_OPTIONS, type AttackChoice } from '../attacks/regi
 import { ATTACKER_OPTIONS, CAPTION_OPTIONS, DEFAULT_EPSILON, DEFAULT_STEPS, levels } from '../attacks/settings.js';
 import { contentPin, type Kind, kind, option, type Parsed } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
+import { QUERY_READ_OPTIONS, READ_OPTIONS } from '../data/options.js';
 import { DEFENSE_HELP, DEFENSE_OPTIONS } from '../defenses/registry.js';
 import type { Device } from '../graph/gpu/device.js';
 import type { CustomGenerator } from '../models/vlm/custom.js';
@@ -127,7 +128,8 @@ export const RUN_OPTIONS = {
     help: "OK-VQA's answers (default: the file beside the questions)",
     pin: 'content',
   }),
-  skipMissing: option(kind.boolean(), { help: 'leave out the queries whose images are not found', pin: 'content' }),
+  ...READ_OPTIONS,
+  ...QUERY_READ_OPTIONS,
   preset: option(kind.oneOf(['paper']), {
     argument: '<name>',
     help: "paper: the HV-Attack paper's value for every flag that is left out",

@@ -1,23 +1,60 @@
 /** The values of a record: its named fields, its id, and the fields that no layout names. */
-import type { RawRecord } from './layout.js';
+import { type ImageRef, imagesIn } from './image-cell.js';
+import { type FrameIndex, type Located, listNames, positionsOf, type RawRecord } from './layout.js';
 import { isOtherList, looksLikeList, parseListCell } from './list-cell.js';
 import { type Problems, quoted } from './problems.js';
+
+/** What the records of a file that have the same names share. */
+export interface Shape extends Located {
+  readonly problems: Problems;
+  /** The remedy for a field that is absent. */
+  remedy(): string;
+}
 
 /** Typed access to one record. A fault is noted, and the value then reads as empty. */
 export class Fields {
   readonly #record: RawRecord;
-  readonly #positions: ReadonlyMap<string, readonly number[]>;
-  readonly #problems: Problems;
+  readonly #shape: Shape;
 
+  /** `row` is its number among the records, from 1. */
   constructor(
-    record: RawRecord /** Its number among the records, from 1. */,
+    record: RawRecord,
     readonly row: number,
-    positions: ReadonlyMap<string, readonly number[]>,
-    problems: Problems,
+    shape: Shape,
   ) {
     this.#record = record;
-    this.#positions = positions;
-    this.#problems = problems;
+    this.#shape = shape;
+  }
+
+  /** To keep for a later complaint. The values may be whole images. */
+  withoutValues(): Fields {
+    return new Fields({ ...this.#record, values: [] }, this.row, this.#shape);
+  }
+
+  /** The shop whose export this is a row of. */
+  get shop(): string | undefined {
+    return this.#shape.preset?.name;
+  }
+
+  get index(): FrameIndex | undefined {
+    return this.#record.index;
+  }
+
+  /** Whether a mapping decided the field, even if that left it unread. */
+  isMapped(field: string): boolean {
+    return this.#shape.mapped.has(field);
+  }
+
+  /** The text in a column, by its own name. */
+  column(name: string): string {
+    return asText(this.#record.values[positionsOf(name, this.#record.names)[0] ?? -1]) ?? '';
+  }
+
+  /** The images that a field names or holds. */
+  images(field: string): ImageRef[] {
+    const found = this.#values(field).map((value) => imagesIn(value));
+    if (found.includes(undefined)) this.complain(`"${field}" holds nested data. Give a path, a URL or a list of them.`);
+    return found.flatMap((images) => images ?? []);
   }
 
   get line(): number {
@@ -29,28 +66,28 @@ export class Fields {
   }
 
   get place(): string {
-    return this.#problems.place(this.line);
+    return this.#shape.problems.place(this.line);
   }
 
   /** Another record's place, as in "on line 2". */
   mention(line: number): string {
-    return this.#problems.naming.mention(line);
+    return this.#shape.problems.naming.mention(line);
   }
 
   has(field: string): boolean {
-    return this.#positions.has(field);
+    return this.#shape.positions.has(field);
   }
 
   /** The name that a field goes by in this record, or '' if it is absent. */
   nameOf(field: string): string {
-    return this.#record.names[this.#positions.get(field)?.[0] ?? -1] ?? '';
+    return this.#record.names[this.#shape.positions.get(field)?.[0] ?? -1] ?? '';
   }
 
   /** The names and values that stand for no field, or for one of the fields in `also`. */
   others(also: readonly string[] = []): [string, unknown][] {
     const { names, values } = this.#record;
     const used = new Set<number>();
-    for (const [field, positions] of this.#positions)
+    for (const [field, positions] of this.#shape.positions)
       if (!also.includes(field)) for (const at of positions) used.add(at);
     if (used.size === names.length) return [];
     return names.flatMap((name, position) => (used.has(position) ? [] : [[name, values[position]]]));
@@ -63,7 +100,7 @@ export class Fields {
   }
 
   complain(message: string): void {
-    this.#problems.add(this.line, message);
+    this.#shape.problems.add(this.line, message);
   }
 
   /** '' when the field is absent or empty. */
@@ -84,8 +121,7 @@ export class Fields {
   }
 
   complainAbsent(field: string): void {
-    const found = this.#record.names.slice(0, 8).map(quoted).join(', ') || 'none';
-    this.complain(`no "${field}" field (found ${found}). Add it, or rename the field that holds it.`);
+    this.complain(`no "${field}" field (found ${listNames(this.#record.names)}). ${this.#shape.remedy()}`);
   }
 
   /** One value or several. In a table, `separator` parts the items of a cell that is not a printed list. */
@@ -125,7 +161,7 @@ export class Fields {
   }
 
   #values(field: string): unknown[] {
-    return (this.#positions.get(field) ?? []).map((position) => this.#record.values[position]);
+    return (this.#shape.positions.get(field) ?? []).map((position) => this.#record.values[position]);
   }
 
   /** `undefined` after a complaint. */
@@ -133,6 +169,7 @@ export class Fields {
     const texts = this.#values(field).map(asText);
     const distinct = new Set(texts.filter((text) => text !== ''));
     if (distinct.has(undefined)) this.complain(`"${field}" is a list or an object. Give one text or number.`);
+    else if (this.isMapped(field)) return [...distinct].join(field === 'id' ? '/' : ' ');
     else if (distinct.size > 1) this.complain(`"${field}" is given twice, with different values. Keep one.`);
     else return [...distinct][0] ?? '';
     return undefined;
@@ -178,26 +215,47 @@ export class IdColumn {
   readonly #pathId = pathIds();
   #allFloats = true;
   #hasIds = false;
+  /** The first record that goes by its row's number. */
+  counted: Fields | undefined;
   /** The first record that went by a default. */
   #unnamed: Fields | undefined;
 
   constructor(private readonly field: string = 'id') {}
 
-  /** Reads the record's own id, and complains if an earlier record had it. `usual` serves in a file that has no ids. */
-  unique(record: Fields, usual = ''): string {
-    const isOwn = usual === '' || record.has(this.field);
-    const id = this.note(isOwn ? record.required(this.field) : this.#pathId(usual), record);
+  /** The record's own id. In a file that has none, `image` is what its image goes by, if anything. */
+  read(record: Fields, image?: string): string {
+    const isOwn = image === undefined || record.has(this.field);
+    const id = this.note(isOwn ? record.required(this.field) : this.#usual(record, image), record);
     this.#hasIds ||= record.has(this.field);
     if (!isOwn && !record.has('file_name')) this.#unnamed ??= record;
     if (this.#hasIds) {
       this.#unnamed?.complainAbsent(this.field);
       this.#unnamed = undefined;
     }
-    const earlier = this.#lines.get(id);
-    if (earlier !== undefined)
-      record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. Change one.`);
-    else if (id !== '') this.#lines.set(id, record.line);
     return id;
+  }
+
+  /** The same, with a complaint if an earlier record had it. */
+  unique(record: Fields, image?: string): string {
+    const id = this.read(record, image);
+    const earlier = this.#lines.get(id);
+    if (earlier !== undefined) {
+      const remedy = record.isMapped(this.field)
+        ? 'Change one, or read no ids, with --query-columns id='
+        : 'Change one.';
+      record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. ${remedy}`);
+    } else if (id !== '') this.#lines.set(id, record.line);
+    return id;
+  }
+
+  /** pandas' index if it was chosen, then the image's path, then that index's count or the row's. */
+  #usual(record: Fields, image: string): string {
+    const { label, isNamed = false } = (!record.isMapped(this.field) && record.index) || {};
+    const index = asText(label) ?? '';
+    if (index !== '' && !record.has('file_name') && (isNamed || !/^\d+$/.test(index))) return index;
+    if (image !== '') return this.#pathId(image);
+    this.counted ??= index === '' ? record : undefined;
+    return index || String(record.row);
   }
 
   note(id: string, record: Fields): string {
@@ -249,7 +307,9 @@ export function otherFields(record: Fields, also: readonly string[] = []): { fie
 /** A vector store's export to a table has its metadata in one cell, as JSON or as Python prints it. */
 export function asObject(value: unknown, tabular: boolean): object | undefined {
   const parsed = tabular && typeof value === 'string' && /^\s*\{/.test(value) ? parseListCell(value) : value;
-  return typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed) ? parsed : undefined;
+  return typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed) && !(parsed instanceof Uint8Array)
+    ? parsed
+    : undefined;
 }
 
 /** An entry or a query as it is digested: its other fields change no embedding. */

@@ -2,7 +2,7 @@
 import { extname } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
 import { lines } from '../store/text.js';
-import { hasImageExtension } from './image-paths.js';
+import { hasImageExtension } from './image-cell.js';
 import { readJson } from './json.js';
 import type { Layout, RawRecord } from './layout.js';
 import type { Problems } from './problems.js';
@@ -52,7 +52,8 @@ function isPlainText(head: string, layout: Layout): boolean {
   const most = (holds: (text: string) => boolean): boolean => 2 * texts.filter(holds).length >= texts.length;
   if (/^(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]\s*("|$|\n)))/.test(head)) return false;
   const isCells = (text: string): boolean => text.trim().includes('\t') || hasImageExtension(text.trim());
-  return !most(isCells) && !hasHeader(texts, layout);
+  const isNamed = layout.mappings?.some(({ field, columns }) => field === layout.line && columns === texts[0]?.trim());
+  return !isNamed && !most(isCells) && !hasHeader(texts, layout);
 }
 
 /** A record a line, which goes by its line's number. */

@@ -52,7 +52,7 @@ export async function readFolder(
 ): Promise<RawRecord[]> {
   const { skipMissing, onNotice } = task;
   // A query is one image, so only a corpus takes PDFs.
-  const { images, texts, gaps } = await surveyImagesAndTexts(folder, false);
+  const { images, texts, gaps } = await surveyImagesAndTexts(folder, body === 'text');
   const faults = [...gaps.values()];
   if (!skipMissing || images.length === 0) for (const fault of faults) problems.addPlaced(fault);
   else if (faults.length > 0) onNotice?.(`${folder}: left out what could not be read. ${faultsInOne(faults)}`);
@@ -67,7 +67,7 @@ export async function readFolder(
   }
   const usable = ({ photo, text }: Item): unknown => photo ?? text?.image ?? (body === 'text' && text?.body);
   const items = all.filter(usable).sort((a, b) => (a.id < b.id ? -1 : 1));
-  const wanted = body === 'text' ? 'photos or texts' : 'photos';
+  const wanted = body === 'text' ? 'photos, PDFs or texts' : 'photos';
   if (items.length === 0 && problems.count === 0) {
     const remedy = `Name a folder of ${wanted}, or a file of records.`;
     throw problems.fatal(undefined, `no ${wanted} in or below this folder. ${remedy}`);

@@ -2,13 +2,18 @@
 
 import type { Dirent } from 'node:fs';
 import { opendir, realpath, stat } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { at } from '../base/arrays.js';
 import { codeOf, fileError, InputError } from '../base/errors.js';
 import { nonEmpty } from '../base/options.js';
 import { pacer } from '../base/pace.js';
-import { type Fields, isMbeir } from './fields.js';
+import { fileOf } from '../store/pages.js';
+import { asText, type Fields, isMbeir } from './fields.js';
+import { cacheImage, type Fetched, type FetchOptions, fetchImages } from './image-cache.js';
+import { hasImageExtension, type ImageRef, isUrl, withoutSecrets } from './image-cell.js';
+import { TEXT_NAME } from './image-folder.js';
 import { quoted } from './problems.js';
+import { readUtf8 } from './source.js';
 
 /** The absolute path of the folder that the `images` option names, once it is known to be one. */
 export async function imageFolder(images: string | undefined): Promise<string | undefined> {
@@ -20,17 +25,31 @@ export async function imageFolder(images: string | undefined): Promise<string | 
   return resolve(images);
 }
 
-export function isUrl(written: string): boolean {
-  return /^(https?:\/\/|s3:\/\/|gs:\/\/|data:)/i.test(written);
-}
-
-/** Whether it is an image's path or URL, or a list of them, by their extensions. */
-export function hasImageExtension(written: string): boolean {
-  return /\.(jpe?g|jpe|jfif|a?png|webp|avif|gif|tiff?|bmp|hei[cf]|svg|jxl)($|[?#,;|'")\]]|\s+\S+\.\w+$)/i.test(written);
-}
-
 function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
+}
+
+export { hasImageExtension, isUrl };
+
+const isHttp = (written: string): boolean => /^https?:\/\//i.test(written);
+
+interface Location {
+  readonly path: string;
+  /** Notes that the image is not there. */
+  readonly fault?: () => void;
+  /** For a URL that could not be fetched: its record's place, and the cause. */
+  readonly failure?: string;
+}
+
+/** The images of a record's field, with those that it embeds saved as files. */
+export async function imagesOf(record: Fields, field: string): Promise<(ImageRef & { readonly source: string })[]> {
+  const images = [];
+  for (const { source, name } of record.images(field)) {
+    const path = typeof source === 'string' ? source : await cacheImage(source);
+    if (path !== undefined) images.push({ source: path, name });
+    else record.complain(`"${field}" holds bytes that are not an image in a known format. Export it as JPEG or PNG.`);
+  }
+  return images;
 }
 
 /** Finds the images that a file names by their paths: from the `images` folder if there is one, then from its own. */
@@ -39,9 +58,44 @@ export class ImagePaths {
   readonly #missing: MissingImages;
   readonly #roots = new Map<string, readonly string[]>();
 
+  #fetched: ReadonlyMap<string, Fetched> | undefined;
+  readonly #urls: { url: string; record: Fields }[] = [];
+
   constructor(file: string, images: string | undefined, missing: MissingImages) {
     this.#bases = [...new Set([images ?? [], dirname(resolve(file))].flat())];
     this.#missing = missing;
+  }
+
+  /** Downloads those of the sources that are URLs, if the options allow it. `locate` then finds them. */
+  async fetch(
+    sources: readonly string[],
+    options: FetchOptions & { fetchImages?: boolean | undefined },
+  ): Promise<void> {
+    if (options.fetchImages) this.#fetched = await fetchImages(new Set(sources.filter(isHttp)), options);
+  }
+
+  /** Notes the URLs that were met and were not to be fetched as one fault, since they have one remedy. */
+  complainOfUrls(remedy = ''): void {
+    const [first] = this.#urls;
+    const others = this.#urls.length > 1 ? `, as ${this.#urls.length - 1} more are` : '';
+    first?.record.complain(
+      `image ${quoted(first.url)} is a URL${others}. Pass --fetch-images to download them${remedy}.`,
+    );
+  }
+
+  /** The text of the file that a record names. It must lie in or below the usual folders, since a seller may name it. */
+  async readText(written: string, record: Fields): Promise<string> {
+    for (const base of this.#bases) {
+      const root = await realpath(base);
+      const path = await realpath(join(base, written.replaceAll('\\', '/'))).catch(() => '');
+      if (path.startsWith(join(root, sep)) && TEXT_NAME.test(path)) {
+        return asText((await readUtf8(path, 'text file', 'file')).toString()) ?? '';
+      }
+    }
+    record.complain(
+      `no text file ${quoted(written)} in or below ${this.#bases.join(' or ')}. Give a .txt or .md file's path from there.`,
+    );
+    return '';
   }
 
   /** The absolute path of the record's image. If there is none, the fault has been noted. */
@@ -58,20 +112,19 @@ export class ImagePaths {
   }
 
   /** Where the image is, or else where it should be, with a way to note the fault. */
-  async locate(written: string, record: Fields): Promise<{ path: string; fault?: () => void }> {
-    if (isUrl(written)) {
-      const message = `image ${quoted(written)} is a URL. Download it, and give the file's path.`;
-      return { path: written, fault: () => record.complain(message) };
-    }
+  async locate(written: string, record: Fields): Promise<Location> {
+    if (isUrl(written)) return this.#locateUrl(written, record);
     const forward = written.replaceAll('\\', '/');
     // M-BEIR's paths start at its root, some folders above its files.
     const bases = isMbeir(record) || forward.startsWith('mbeir_images/') ? await this.#rootsOf(forward) : this.#bases;
     // Windows writes backslashes, and macOS may spell an accent in a file's name otherwise than the list does.
     const spellings = [...new Set([written, forward, forward.normalize('NFC'), forward.normalize('NFD')])];
+    // A site's export gives paths from its root.
+    if (forward.startsWith('/')) spellings.push(...spellings.map((spelling) => `./${spelling}`));
     let denied = false;
     for (const path of bases.flatMap((base) => spellings.map((spelling) => resolve(base, spelling)))) {
       try {
-        if ((await stat(path)).isFile()) return { path };
+        if ((await stat(await fileOf(path))).isFile()) return { path };
       } catch (error) {
         denied ||= codeOf(error) === 'EACCES';
       }
@@ -81,6 +134,22 @@ export class ImagePaths {
     if (!denied) return { path, fault: () => this.#missing.add(record, written, looked) };
     const cause = `image ${quoted(written)} cannot be reached (no permission for ${JSON.stringify(looked).slice(1, -1)})`;
     return { path, fault: () => record.complain(`${cause}. Change the folder's permissions.`) };
+  }
+
+  #locateUrl(url: string, record: Fields): Location {
+    const [path, fetched] = [withoutSecrets(url), this.#fetched?.get(url)];
+    if (fetched && 'path' in fetched) return fetched;
+    if (fetched) {
+      const message = `image ${quoted(url)} was not fetched: ${fetched.failure}, or leave it out with --skip-missing.`;
+      return {
+        path,
+        failure: `${record.place}: ${fetched.failure.split('. ')[0]}`,
+        fault: () => record.complain(message),
+      };
+    }
+    if (isHttp(url)) return { path, fault: () => void this.#urls.push({ url, record }) };
+    const message = `image ${quoted(path)} is a URL, but not http or https. Download it, and give the file's path.`;
+    return { path, fault: () => record.complain(message) };
   }
 
   /** The usual bases and their ancestors that hold the path's first folder. If none does, the usual bases. */

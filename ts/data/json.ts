@@ -1,15 +1,20 @@
 /** The records of JSON and JSON Lines. */
+import { at } from '../base/arrays.js';
 import { limits } from '../base/limits.js';
 import { nestsTooDeep } from '../base/nesting.js';
 import { pacer } from '../base/pace.js';
 import { lineFinder, lines } from '../store/text.js';
-import { type Layout, locateFields, plainName, type RawRecord } from './layout.js';
+import { type Layout, locateFields, missingColumns, plainName, type RawRecord } from './layout.js';
+import { primaryKey } from './pandas.js';
 import { type Problems, quoted, tooDeep, tooLong } from './problems.js';
 
 const CONTAINERS = ['data', 'records', 'items', 'rows', 'results'];
 
 export const JSON_HEAD_BYTES = 1 << 18;
 
+/** An object with one of these is one image, and no column. */
+const IMAGE_KEYS = ['bytes', 'path', 'src', 'url'];
+const MOST_COLUMNS = 1000;
 const CR = 0x0d;
 const MAYBE_INEXACT = /[:,[]\s*(?:-?\d{16}|NaN|-?Infinity)/;
 // An unclosed string matches too, or the search would start again at each quote within it.
@@ -50,14 +55,32 @@ export async function* readJson(bytes: Buffer, layout: Layout, problems: Problem
     return;
   }
   const lineAt = lineFinder(bytes);
-  const { spans, beside = [] } = await recordSpans(new JsonSpans(bytes, problems), layout, problems);
+  const json = new JsonSpans(bytes, problems);
+  const roots = await json.roots();
+  const [root] = roots;
+  const children =
+    root && roots.length === 1 && '[{'.includes(json.charAt(root.start)) ? await json.children(root) : undefined;
+  const frame = root && children && json.charAt(root.start) === '{' && (await frameOf(json, children, layout));
+  if (frame) {
+    problems.naming = problems.byRow;
+    yield* frame;
+    return;
+  }
+  const { spans, beside = [] } = children
+    ? await recordSpans(json, roots, children, layout, problems)
+    : { spans: roots };
+  const schema = beside.find(({ key }) => key === 'schema');
+  const indexName = schema && primaryKey(json.parse(schema));
   const inherited = inheritedFields(bytes, beside, layout);
   for (const { key, start, end } of spans) {
     const line = lineAt(start);
     if (end - start > limits().maxLineBytes) throw problems.fatal(line, tooLong('a record'));
     const outer = key === undefined ? inherited : { ...inherited, id: key };
     const record = parsed(line, bytes.toString('utf8', start, end), outer);
-    if (record) yield record;
+    if (record && indexName !== undefined) {
+      const label = record.values[record.names.indexOf(indexName)];
+      yield { ...record, index: { label, isNamed: indexName !== 'index' } };
+    } else if (record) yield record;
     else await pace();
   }
 }
@@ -84,14 +107,12 @@ function inheritedFields(bytes: Buffer, members: readonly Span[], { inherited = 
 /** A document is an array of records, one record, an object that holds such an array, or records keyed by id. */
 async function recordSpans(
   json: JsonSpans,
+  roots: Span[],
+  children: Span[],
   layout: Layout,
   problems: Problems,
 ): Promise<{ spans: Span[]; beside?: Span[] }> {
-  const roots = await json.roots();
-  const [root] = roots;
-  if (root === undefined || roots.length > 1) return { spans: roots };
-  const children = await json.children(root);
-  if (json.charAt(root.start) === '[') return { spans: children };
+  if (json.charAt(at(roots, 0).start) === '[') return { spans: children };
 
   const nested = children.filter(({ start }) => '[{'.includes(json.charAt(start)));
   for (const name of [...layout.containers, ...CONTAINERS]) {
@@ -110,6 +131,55 @@ async function recordSpans(
   if (others.length === 0) return { spans: await json.children(list), beside: children };
   const names = [list, ...others.slice(0, 4)].map(({ key = '' }) => quoted(key)).join(', ');
   throw problems.fatal(undefined, `several lists could be the ${layout.what} (${names}). Rename the right one "data".`);
+}
+
+/** The rows of a table that is saved as pandas' `orient="split"`, or column by column, as its default is. */
+async function frameOf(json: JsonSpans, members: Span[], layout: Layout): Promise<Iterable<RawRecord> | undefined> {
+  const keys = members.map(({ key = '' }) => key);
+  const [columns, labels, data] = ['columns', 'index', 'data'].map((name) => members[keys.indexOf(name)]);
+  const isList = (span: Span | undefined): span is Span => span !== undefined && json.charAt(span.start) === '[';
+  function* rows(
+    names: string[],
+    count: number,
+    valuesAt: (row: number) => unknown[],
+    labelAt: (row: number) => unknown,
+  ): Iterable<RawRecord> {
+    for (let row = 0; row < count; row++) {
+      const index = { label: labelAt(row), isNamed: false };
+      yield { line: row + 1, names, values: valuesAt(row), tabular: false, index };
+    }
+  }
+  if (isList(columns) && isList(data) && json.charAt(json.skipSpace(data.start + 1)) === '[') {
+    const names = (await json.children(columns)).map((name) => String(json.parse(name)));
+    const [lines, index] = [await json.children(data), isList(labels) ? await json.children(labels) : []];
+    const labelAt = (row: number): unknown => index[row] && json.parse(index[row]);
+    return rows(names, lines.length, (row) => [json.parse(at(lines, row))].flat(), labelAt);
+  }
+
+  const [first] = members;
+  const opener = json.charAt(first?.start ?? -1);
+  if (!first || members.length > MOST_COLUMNS || !['[', '{'].includes(opener)) return undefined;
+  const containers = [...layout.containers, ...CONTAINERS];
+  if (members.some(({ key = '', start }) => json.charAt(start) !== opener || containers.includes(plainName(key))))
+    return undefined;
+  if (opener === '[' && members.every(({ start }) => json.charAt(json.skipSpace(start + 1)) === '{')) return undefined;
+  const own = await json.children(first);
+  const inner = own.slice(0, MOST_COLUMNS).map(({ key = '' }) => key);
+  // Otherwise the keys are ids, and each holds a record.
+  const isCounted = inner.every((key) => /^\d+$/.test(key));
+  if (!isCounted && (missingColumns(keys, layout) !== undefined || inner.some((key) => IMAGE_KEYS.includes(key))))
+    return undefined;
+  const cells = [own];
+  for (const member of members.slice(1)) cells.push(await json.children(member));
+  if (!cells.every((column) => column.length === own.length && column.every(({ key }, row) => key === own[row]?.key))) {
+    return undefined;
+  }
+  return rows(
+    keys,
+    own.length,
+    (row) => cells.map((column) => json.parse(at(column, row))),
+    (row) => own[row]?.key,
+  );
 }
 
 /** Where one JSON value lies, and its key if it is an object's member. */
@@ -138,6 +208,16 @@ class JsonSpans {
   charAt(offset: number): string {
     const byte = this.#bytes[offset];
     return byte === undefined ? '' : String.fromCharCode(byte);
+  }
+
+  /** One value, within the limit on a record. */
+  parse({ start, end }: Span): unknown {
+    if (end - start > limits().maxLineBytes) throw this.#problems.fatal(undefined, tooLong('a record'));
+    try {
+      return parseJson(this.#bytes.toString('utf8', start, end));
+    } catch {
+      throw this.#problems.fatal(undefined, `not valid JSON (at byte ${start}). Correct it, or export the file again.`);
+    }
   }
 
   skipSpace(start: number): number {

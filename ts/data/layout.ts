@@ -1,6 +1,23 @@
+/** What one kind of file holds, and which of a file's columns stand for its fields. */
+import { firstFew } from '../base/wording.js';
 import { quoted } from './problems.js';
 
-/** What one kind of file holds. */
+/** A field that is read from a named column, or from several, as in `text=Title+Description`. */
+export interface Mapping {
+  readonly field: string;
+  /** As it was typed. Empty if the field is not to be read at all. */
+  readonly columns: string;
+  /** It does not apply to a column that an earlier mapping has taken. */
+  readonly yields?: boolean;
+}
+
+/** A tool's export, which is known by its columns. */
+export interface Preset {
+  readonly name: string;
+  readonly signature: readonly string[];
+  readonly mappings: readonly Mapping[];
+}
+
 export interface Layout {
   /** What the file is, as in "corpus". */
   readonly what: string;
@@ -18,6 +35,13 @@ export interface Layout {
   readonly body?: 'text' | 'question';
   /** If a plain text file can stand for it: the field that each line fills. */
   readonly line?: string;
+  /** The user's. They come before a preset's, and those before the fields' own names. */
+  readonly mappings?: readonly Mapping[];
+  readonly presets?: readonly Preset[];
+  /** Is told each set of names that the records have. */
+  readonly onNames?: (names: readonly string[], located: Located) => void;
+  /** The remedy for a field that was not found, given some of the file's rows. */
+  readonly advise?: (names: readonly string[], rows: readonly (readonly unknown[])[]) => string;
 }
 
 /** One record as the file has it. */
@@ -27,6 +51,21 @@ export interface RawRecord {
   readonly values: readonly unknown[];
   /** Whether the values are a table's cells, in which a list has to be spelled as text. */
   readonly tabular: boolean;
+  /** Its label in the index of the pandas frame that the file was saved from. */
+  readonly index?: FrameIndex | undefined;
+}
+
+export interface FrameIndex {
+  readonly label: unknown;
+  readonly isNamed: boolean;
+}
+
+/** Where the fields are among a record's names. */
+export interface Located {
+  readonly positions: ReadonlyMap<string, readonly number[]>;
+  /** The fields that a mapping decided, even if that left them unread. */
+  readonly mapped: ReadonlyMap<string, Mapping>;
+  readonly preset: Preset | undefined;
 }
 
 /** A name without what varies between people: case, spaces and punctuation. */
@@ -34,29 +73,81 @@ export function plainName(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }
 
-/** For each field that `names` has, the positions that go by its best name. */
-export function locateFields(names: readonly string[], layout: Layout): Map<string, number[]> {
+/** The positions that go by a name. A database export may have both "_id" and "id". */
+export function positionsOf(wanted: string, names: readonly string[]): number[] {
+  const where = (holds: (name: string) => boolean): number[] =>
+    names.flatMap((name, position) => (holds(name) ? [position] : []));
+  const [exact, plain] = [where((name) => name === wanted), plainName(wanted)];
+  return exact.length > 0 || plain === '' ? exact : where((name) => plainName(name) === plain);
+}
+
+/** The columns that a mapping names. A column's own name may hold a plus sign. */
+export function partsOf({ columns }: Mapping, names: readonly string[]): string[] {
+  if (columns === '') return [];
+  const isWhole = names.some((name) => name.includes('+') && plainName(name) === plainName(columns));
+  return isWhole ? [columns] : columns.split('+').map((part) => part.trim());
+}
+
+export function locate(names: readonly string[], layout: Layout): Located {
   const plain = names.map(plainName);
-  const found = new Map<string, number[]>();
-  for (const [field, synonyms] of Object.entries(layout.fields)) {
-    const best = [field, ...synonyms].map(plainName).find((name) => plain.includes(name));
-    const positions = plain.flatMap((name, position) => (name === best ? [position] : []));
-    // A database export may have both "_id" and "id".
-    const exact = positions.filter((position) => names[position] === field);
-    if (positions.length > 0) found.set(field, exact.length > 0 ? exact : positions);
+  const preset = layout.presets?.find(({ signature }) => signature.every((name) => plain.includes(plainName(name))));
+  const [positions, mapped, taken] = [new Map<string, number[]>(), new Map<string, Mapping>(), new Set<number>()];
+  for (const mapping of [...(layout.mappings ?? []), ...(preset?.mappings ?? [])]) {
+    const { field, columns, yields } = mapping;
+    if (mapped.has(field) || !Object.hasOwn(layout.fields, field)) continue;
+    const found = partsOf(mapping, names).flatMap((part) => positionsOf(part, names));
+    if (columns !== '' && (found.length === 0 || (yields && found.some((position) => taken.has(position))))) continue;
+    mapped.set(field, mapping);
+    if (found.length > 0) positions.set(field, found);
+    for (const position of found) taken.add(position);
   }
-  return found;
+  const free = plain.map((name, position) => (taken.has(position) ? '' : name));
+  for (const [field, synonyms] of Object.entries(layout.fields)) {
+    const best = mapped.has(field)
+      ? undefined
+      : [field, ...synonyms].map(plainName).find((name) => free.includes(name));
+    const found = free.flatMap((name, position) => (name === best ? [position] : []));
+    const exact = found.filter((position) => names[position] === field);
+    if (found.length > 0) positions.set(field, exact.length > 0 ? exact : found);
+  }
+  return { positions, mapped, preset };
+}
+
+/** For each field that `names` has, the positions that go by its best name. */
+export function locateFields(names: readonly string[], layout: Layout): Located['positions'] {
+  return locate(names, layout).positions;
+}
+
+/** The mapped columns that lie within one of `names`, as `metadata.title` does. */
+export function innerColumns(
+  names: readonly string[],
+  { mappings = [] }: Layout,
+): { name: string; position: number; key: string }[] {
+  return [...new Set(mappings.flatMap((mapping) => partsOf(mapping, names)))].flatMap((name) => {
+    const [, outer, key] = /^([^.]+)\.(.+)$/.exec(name) ?? [];
+    const [position] = outer === undefined || positionsOf(name, names).length > 0 ? [] : positionsOf(outer, names);
+    return position === undefined || key === undefined ? [] : [{ name, position, key }];
+  });
+}
+
+/** More than a shop's export has. */
+const MOST_LISTED = 200;
+
+export function listNames(names: readonly string[]): string {
+  return firstFew(names.map(quoted), MOST_LISTED) || 'none';
 }
 
 /** Says which required columns a table with these `names` lacks, if any. */
 export function missingColumns(names: readonly string[], layout: Layout): string | undefined {
-  const fields = locateFields(names, layout);
+  const fields = locateFields([...names, ...innerColumns(names, layout).map(({ name }) => name)], layout);
   const has = (field: string): boolean =>
     [field, ...(layout.substitutes?.[field] ?? [])].some((each) => fields.has(each));
   const missing = layout.required.filter((group) => !group.some(has));
   if (missing.length === 0) return undefined;
   const wanted = missing.map((group) => group.map(quoted).join(' or ')).join(', and none named ');
-  return `no column named ${wanted} (found ${names.slice(0, 8).map(quoted).join(', ') || 'none'})`;
+  return `no column named ${wanted} (found ${listNames(names)})`;
 }
 
 export const IMAGE_NAMES = ['image_path', 'image_file', 'image_filename', 'img', 'img_path', 'photo', 'picture'];
+/** They count only with `--fetch-images`, so that a file with such a column can still be read for its texts. */
+export const IMAGE_URL_NAMES = ['image_url', 'image_urls', 'img_url', 'photo_url', 'image_link', 'image_src', 'images'];

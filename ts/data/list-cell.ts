@@ -1,4 +1,5 @@
 /** A list that was written into one cell: as JSON, or as Python and NumPy print it, which is what pandas writes. */
+import { isUtf8 } from 'node:buffer';
 import { limits } from '../base/limits.js';
 import { parseJson } from './json.js';
 
@@ -16,11 +17,14 @@ const CONSTANTS = new Map(
 const WRAPPER = /^((np|numpy)\.\w+|array|list|tensor)$/;
 const WRAPPED = /^((np|numpy)\.\w+\(|(array|list|tensor)\(\[)/;
 
-function unquote(token: string): string {
+/** Bytes that are no text stay bytes. */
+function unquote(token: string): string | Uint8Array {
   const text = token.slice(token.search(/['"]/) + 1, -1).replace(ESCAPE, (whole, code: string) => {
     return code.length > 1 ? String.fromCodePoint(Number.parseInt(code.slice(1), 16)) : (ESCAPED[code] ?? whole);
   });
-  return token.startsWith('b') ? Buffer.from(text, 'latin1').toString() : text;
+  if (!token.startsWith('b')) return text;
+  const bytes = Buffer.from(text, 'latin1');
+  return isUtf8(bytes) ? bytes.toString() : bytes;
 }
 
 /** Throws a SyntaxError for anything but lists, tuples, sets and dicts of strings, numbers and constants. */

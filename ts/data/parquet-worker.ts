@@ -4,7 +4,8 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import { type AsyncBuffer, asyncBufferFromFile, type Compressors, parquetReadObjects } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
-import { messageOf } from '../base/errors.js';
+import { EnvironmentError, InputError, messageOf } from '../base/errors.js';
+import { cacheImage } from './image-cache.js';
 import type { Job, Report, Stop } from './parquet.js';
 
 const BATCH_BYTES = 1 << 18;
@@ -47,6 +48,17 @@ function plain(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, plain(inner)]));
 }
 
+/** Here and not in the reader's thread, so that no more than a row group's images are ever in memory. */
+async function saved(value: unknown): Promise<unknown> {
+  if (Array.isArray(value)) return Promise.all(value.map(saved));
+  const { bytes: image, path } = (value instanceof Uint8Array ? { bytes: value } : (value ?? {})) as Record<
+    string,
+    unknown
+  >;
+  const file = image instanceof Uint8Array && (await cacheImage(image));
+  return file ? { file, path: plain(path) } : plain(value);
+}
+
 function undecoded(column: string): unknown {
   return plan.stored.includes(column) ? new Uint8Array() : [];
 }
@@ -58,14 +70,16 @@ async function decode(): Promise<'done' | Stop> {
       : { byteLength: input.length, slice: (start, end) => input.slice(start, end).buffer as ArrayBuffer };
   const options = { file, metadata, columns: [...plan.columns], compressors: boundedCodecs(), utf8: false };
   const decoded = new Set(plan.columns);
-  const image = plan.names.indexOf(plan.image ?? '');
   let [rowStart, posted] = [0, 0];
   for (const group of metadata.row_groups) {
     const rowEnd = rowStart + Number(group.num_rows);
     for (const row of await parquetReadObjects({ ...options, rowStart, rowEnd })) {
       const before = bytes;
-      const values = plan.names.map((name) => (decoded.has(name) ? plain(row[name]) : undecoded(name)));
-      if (values[image] instanceof Uint8Array) return { cause: 'images' };
+      const values: unknown[] = [];
+      for (const name of plan.names) {
+        if (plan.images.includes(name)) values.push(await saved(row[name]));
+        else values.push(decoded.has(name) ? plain(row[name]) : undecoded(name));
+      }
       if (bytes - before > most.row) return { cause: 'long' };
       if (bytes > most.file) return { cause: 'packed' };
       batch.push(values);
@@ -78,5 +92,10 @@ async function decode(): Promise<'done' | Stop> {
   return 'done';
 }
 
-const end = await decode().catch((error: unknown): Stop => ({ cause: 'damaged', detail: messageOf(error) }));
+const end = await decode().catch(
+  (error: unknown): Stop => ({
+    cause: error instanceof InputError || error instanceof EnvironmentError ? 'cache' : 'damaged',
+    detail: messageOf(error),
+  }),
+);
 parentPort?.postMessage({ rows: batch, end } satisfies Report);

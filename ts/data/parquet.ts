@@ -4,7 +4,6 @@ import { on } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import {
   asyncBufferFromFile,
-  type ColumnMetaData,
   type FileMetaData,
   parquetMetadata,
   parquetMetadataAsync,
@@ -15,7 +14,9 @@ import { sum } from '../base/arrays.js';
 import { codeOf, EnvironmentError, fileError, InputError, messageOf } from '../base/errors.js';
 import { limits } from '../base/limits.js';
 import { type Layout, locateFields, missingColumns, type RawRecord } from './layout.js';
-import { MissingColumnError, mostUnpacked, type Problems, quoted, tooDeep, tooLong, tooPacked } from './problems.js';
+import { parseListCell } from './list-cell.js';
+import { parquetIndex } from './pandas.js';
+import { MissingColumnError, mostUnpacked, type Problems, tooDeep, tooLong, tooPacked } from './problems.js';
 import type { Source } from './source.js';
 
 // What a Parquet file's footer tells: which columns to decode, and whether that is safe.
@@ -27,8 +28,8 @@ interface Plan {
   readonly columns: readonly string[];
   /** Those that are not decoded, and hold images. */
   readonly stored: readonly string[];
-  /** The one that should hold the images' paths. */
-  readonly image: string | undefined;
+  /** Those that are read as images. Bytes in them are saved in the cache. */
+  readonly images: readonly string[];
   /** No honest page is larger. */
   readonly pageBytes: number;
   /** Several times what the largest row group needs, decoded. */
@@ -38,10 +39,6 @@ interface Plan {
 }
 
 const UNPACK = 'Export it as JSON Lines';
-
-function imagesInside(column: string): string {
-  return `the column ${quoted(column)} holds the images themselves. Save them as files, and put their paths in it, as docs/inputs.md shows.`;
-}
 
 function depthOf({ children, element }: SchemaTree): number {
   // A list or a map is two levels of the schema.
@@ -65,24 +62,32 @@ function isBulk(column: SchemaTree): boolean {
   return isStoredImage(column) || (isList && !holdsText(column));
 }
 
-/** As Hugging Face's datasets store an image: `bytes`, which is null if `path` names a file. */
-function holdsImageBytes({ path_in_schema: path, statistics, num_values }: ColumnMetaData, image: string): boolean {
-  return path[0] === image && path[1] === 'bytes' && (statistics?.null_count ?? num_values) < num_values;
+function indexOf(metadata: FileMetaData): ReturnType<typeof parquetIndex> {
+  const note = metadata.key_value_metadata?.find(({ key }) => key === 'pandas')?.value;
+  return parquetIndex(
+    parseListCell(note ?? ''),
+    parquetSchema(metadata).children.map(({ element }) => element.name),
+  );
 }
 
 function planParquet(metadata: FileMetaData, size: number, layout: Layout, problems: Problems): Plan {
   const schema = parquetSchema(metadata);
   if (depthOf(schema) > limits().maxNesting) throw problems.fatal(undefined, tooDeep());
   const names = schema.children.map(({ element }) => element.name);
-  const missing = missingColumns(names, layout);
-  if (missing) throw problems.fatal(undefined, `${missing}. Add or rename it.`, MissingColumnError);
+  const missing = missingColumns([names, indexOf(metadata)?.column ?? []].flat(), layout);
+  if (missing)
+    throw problems.fatal(
+      undefined,
+      `${missing}. ${layout.advise?.(names, []) ?? 'Add or rename it.'}`,
+      MissingColumnError,
+    );
   const fields = locateFields(names, layout);
   const wanted = new Set([...fields.values()].flat());
   const columns = schema.children.flatMap((column, position) =>
     wanted.has(position) || !isBulk(column) ? [column.element.name] : [],
   );
   const stored = schema.children.filter(isStoredImage).map(({ element }) => element.name);
-  const image = names[fields.get('image')?.[0] ?? -1];
+  const images = names.filter((_, position) => fields.get('image')?.includes(position));
 
   let [rowsBefore, unpacked, pageBytes, heapBytes] = [0, 0, 0, 0];
   for (const group of metadata.row_groups) {
@@ -90,9 +95,6 @@ function planParquet(metadata: FileMetaData, size: number, layout: Layout, probl
     const all = group.columns.flatMap(({ meta_data }) => meta_data ?? []);
     const chunks = all.filter(({ path_in_schema: [name = ''] }) => columns.includes(name));
     if (!(rows >= 0) || chunks.some(({ num_values }) => num_values < rows)) throw new Error('the row counts disagree');
-    if (image !== undefined && chunks.some((chunk) => holdsImageBytes(chunk, image))) {
-      throw problems.fatal(undefined, imagesInside(image));
-    }
     const bytes = sum(chunks.map((chunk) => Number(chunk.total_uncompressed_size)));
     const values = sum(chunks.map((chunk) => Number(chunk.num_values)));
     // Twice, and a page's header apiece, since the encodings add to what the rows hold.
@@ -106,7 +108,15 @@ function planParquet(metadata: FileMetaData, size: number, layout: Layout, probl
   }
   if (rowsBefore !== Number(metadata.num_rows)) throw new Error('the row counts disagree');
   if (!(unpacked <= mostUnpacked(size))) throw problems.fatal(undefined, tooPacked(UNPACK));
-  return { names, columns, stored, image, pageBytes, heapBytes: 2 ** 27 + heapBytes, seconds: 5 + heapBytes / 2 ** 22 };
+  return {
+    names,
+    columns,
+    stored,
+    images,
+    pageBytes,
+    heapBytes: 2 ** 27 + heapBytes,
+    seconds: 5 + heapBytes / 2 ** 22,
+  };
 }
 
 export interface Job {
@@ -119,7 +129,8 @@ export interface Job {
 }
 
 /** Why the next row cannot be had. */
-export type Stop = { cause: 'long' } | { cause: 'packed' } | { cause: 'images' } | { cause: 'damaged'; detail: string };
+export type Stop =
+  { cause: 'long' } | { cause: 'packed' } | { cause: 'cache'; detail: string } | { cause: 'damaged'; detail: string };
 
 export interface Report {
   readonly rows: readonly unknown[][];
@@ -150,7 +161,7 @@ export async function readParquet(
   problems: Problems,
   signal: AbortSignal | undefined,
 ): Promise<AsyncIterable<RawRecord>> {
-  problems.naming = { place: (row) => `${file}, row ${row}`, mention: (row) => `in row ${row}` };
+  problems.naming = problems.byRow;
   const bytes = source.seekable ? undefined : await wholeOf(source);
   try {
     const stored = bytes ?? (await asyncBufferFromFile(file));
@@ -165,10 +176,10 @@ export async function readParquet(
   }
 }
 
-function stopMessage(stop: Stop, { plan }: Job): string {
+function stopMessage(stop: Stop): string {
   if (stop.cause === 'long') return tooLong('the row');
   if (stop.cause === 'packed') return tooPacked(UNPACK);
-  return stop.cause === 'images' ? imagesInside(plan.image ?? '') : damaged(stop.detail.slice(0, 120));
+  return stop.cause === 'cache' ? stop.detail : damaged(stop.detail.slice(0, 120));
 }
 
 async function* decode(job: Job, problems: Problems, signal: AbortSignal | undefined): AsyncIterable<RawRecord> {
@@ -180,13 +191,18 @@ async function* decode(job: Job, problems: Problems, signal: AbortSignal | undef
   });
   // A failure while it stops has no reader left.
   worker.on('error', () => {});
+  const frame = indexOf(job.metadata);
+  const names = [job.plan.names, frame?.column ?? []].flat();
   let line = 0;
   failIfStuck(worker, job.plan.seconds, () => problems.fatal(undefined, damaged('a page has no end')));
   try {
     for await (const [report] of on(worker, 'message', { signal }) as AsyncIterable<[Report]>) {
-      for (const values of report.rows) yield { line: ++line, names: job.plan.names, values, tabular: true };
+      for (const values of report.rows) {
+        const index = frame?.of(values, line);
+        yield { line: ++line, names, values: frame?.column ? [...values, index?.label] : values, tabular: true, index };
+      }
       if (report.end === 'done') return;
-      if (report.end) throw problems.fatal(line + 1, stopMessage(report.end, job));
+      if (report.end) throw problems.fatal(line + 1, stopMessage(report.end));
     }
   } catch (error) {
     signal?.throwIfAborted();

@@ -39,6 +39,11 @@ export class Problems {
     this.naming = { place: (line) => `${file}, line ${line}`, mention: (line) => `on line ${line}` };
   }
 
+  /** For a file whose records are rows, and not lines. */
+  get byRow(): Naming {
+    return { place: (row) => `${this.#file}, row ${row}`, mention: (row) => `in row ${row}` };
+  }
+
   get count(): number {
     return this.#count;
   }
@@ -91,8 +96,14 @@ function byLine(a: Problem, b: Problem): number {
   return a.line - b.line;
 }
 
-/** A user's value, fit for a one-line message. */
-export function quoted(value: string): string {
+/** A user's value, fit for a one-line message. A URL loses its login and its query string, which may be a signature. */
+export function quoted(given: string): string {
+  const value = given
+    .slice(0, 4096)
+    .replace(
+      /(https?:\/\/)(?:[^\s/?#]*@)?([^\s?]*)(\?\S*)?/gi,
+      (_, scheme, rest, query) => `${scheme}${rest}${query ? '?…' : ''}`,
+    );
   return JSON.stringify(value.length > 120 ? `${value.slice(0, 120)}…` : value);
 }
 

@@ -5,18 +5,22 @@ import { nonEmpty } from '../base/options.js';
 import { pacer } from '../base/pace.js';
 import type { TaskOptions } from '../base/task.js';
 import type { AnswerLabels, NumberRange } from '../metrics/answers.js';
+import { pagePath } from '../store/pages.js';
 import { findCompanion, readAnnotations, readAnswers } from './answers.js';
+import { ColumnMap } from './columns.js';
 import { type Fields, IdColumn, type OtherFields, otherFields } from './fields.js';
-import type { FolderOptions } from './folder.js';
 import { isFolder } from './image-folder.js';
-import { findImagesById, ImagePaths, imageFolder, MissingImages, publishedName } from './image-paths.js';
-import { IMAGE_NAMES, type Layout } from './layout.js';
+import { findImagesById, ImagePaths, imageFolder, imagesOf, MissingImages, publishedName } from './image-paths.js';
+import { IMAGE_NAMES, IMAGE_URL_NAMES, type Layout } from './layout.js';
+import type { ReadOptions } from './options.js';
 import { type FaultList, Problems, quoted } from './problems.js';
+import { findQrels, readQrels } from './qrels.js';
 import { readRecords } from './records.js';
 import { Unread } from './unread.js';
 
 interface QueryRecord {
   readonly record: Fields;
+  readonly others: { fields?: OtherFields };
   id: string;
   /** As written. Empty if the image goes by `imageId`, or if there is none. */
   readonly path: string;
@@ -31,7 +35,7 @@ interface QueryRecords {
   readonly file: string;
   /** The faults so far, which the caller adds to and throws. */
   readonly problems: Problems;
-  readonly rows: readonly QueryRecord[];
+  rows: readonly QueryRecord[];
   /** COCO's split, as in "val2014", if this is one of a VQA pair of files. Otherwise empty. */
   readonly split: string;
   readonly hasQuestions: boolean;
@@ -49,6 +53,9 @@ const LAYOUT: Layout = {
     answers: ['answer', 'gold_answers', 'gold_answer', 'expected_answer', 'correct_answer', 'ground_truth'],
     gold: ['gold_ids', 'gold_id', 'gold_passages', 'relevant', 'relevant_ids', 'positive_ids', 'pos_cand_list'],
     target: ['target_id', 'target_passage'],
+    // Questions about PDFs, as MMLongBench-Doc has them.
+    pages: ['evidence_pages', 'gold_pages'],
+    document: ['doc_id', 'document_id', 'pdf'],
     // Hugging Face's imagefolder, whose records need no id.
     file_name: ['image_file_name'],
     // OK-VQA and InfoSeek.
@@ -67,18 +74,44 @@ const LAYOUT: Layout = {
   line: 'question',
 };
 
-/** What makes a record a query. */
-const CONTENT = Object.keys(LAYOUT.fields).filter((field) => !['id', 'data_subtype', 'modality'].includes(field));
+/** Fields that are other fields too, for `--group-by`. */
+const KEPT = ['pages', 'document'];
 
-function imageOf(record: Fields): { path: string; imageId: string } {
-  const isTyped = record.plain('question') !== '';
-  const read = (field: string): string => (isTyped ? record.optional(field) : record.required(field));
-  if (!record.has('image_id')) return { path: read('image'), imageId: '' };
-  const path = record.optional('image');
-  return { path, imageId: path === '' ? read('image_id') : '' };
+/** What makes a record a query. */
+const CONTENT = Object.keys(LAYOUT.fields).filter(
+  (field) => !['id', 'data_subtype', 'modality', 'pages', 'document'].includes(field),
+);
+
+async function imageOf(record: Fields): Promise<{ path: string; name: string; imageId: string }> {
+  const images = await imagesOf(record, 'image');
+  const [{ source: path, name } = { source: '', name: '' }] = images;
+  if (images.length > 1) record.complain(`the query has ${images.length} images. Give each a record of its own.`);
+  const field = record.has('image_id') && !record.isMapped('image') ? 'image_id' : 'image';
+  if (path !== '') return { path, name, imageId: '' };
+  const imageId = field === 'image_id' ? record.optional(field) : '';
+  if (imageId === '' && record.plain('question') === '' && record.images('image').length === 0) {
+    if (record.has(field)) record.complain(`"${field}" is empty. Fill it in, or remove the record.`);
+    else record.required(record.has('question') ? 'question' : field);
+  }
+  return { path, name, imageId };
 }
 
-async function readQueryRecords(file: string, options: FolderOptions): Promise<QueryRecords> {
+/** With `pages`, the right entries are those pages of the documents that `gold` names. */
+function goldOf(record: Fields): string[] {
+  const gold = record.list('gold', '|');
+  if (!record.has('pages')) return gold;
+  const documents = record.has('gold') ? gold : record.list('document');
+  if (!record.isMapped('pages') && !/\.pdf$/i.test(documents[0] ?? '')) return gold;
+  const pages = record.list('pages', '|').flatMap((cell) => cell.split(/[^\w.-]+/).filter(Boolean));
+  if (pages.some((page) => !/^[1-9]\d*(\.0)?$/.test(page))) {
+    record.complain(`"pages" is ${quoted(pages.join(', '))}. Give the numbers of pages, counted from 1.`);
+  } else if (pages.length > 0 && documents.length !== 1) {
+    record.complain('"pages" needs one document. Name its column with --query-columns gold=COLUMN.');
+  }
+  return documents.flatMap((name) => pages.map((page) => pagePath(name, Number(page))));
+}
+
+async function readQueryRecords(file: string, columnMap: ColumnMap, options: QueryOptions): Promise<QueryRecords> {
   const problems = new Problems(file);
   const [ids, imageIds, goldIds, targetIds] = [new IdColumn(), new IdColumn(), new IdColumn(), new IdColumn()];
   const rows: QueryRecord[] = [];
@@ -86,28 +119,37 @@ async function readQueryRecords(file: string, options: FolderOptions): Promise<Q
   let hasQuestions = false;
   const unread = new Unread(file, 'question');
   let blank = 0;
-  for await (const record of readRecords(file, LAYOUT, problems, options)) {
+  const image = [...(LAYOUT.fields.image ?? []), ...(options.fetchImages ? IMAGE_URL_NAMES : [])];
+  const layout = columnMap.apply({ ...LAYOUT, fields: { ...LAYOUT.fields, image } }, file);
+  for await (const record of readRecords(file, layout, problems, options)) {
     if (record.isEmptyIn(CONTENT)) {
       unread.add(record, { image: '', lacking: false });
       blank++;
       continue;
     }
-    const { path, imageId } = imageOf(record);
-    const id = ids.unique(record, path || String(record.row));
+    const { path, name, imageId } = await imageOf(record);
+    const id = ids.unique(record, name);
     const target = record.optional('target');
     rows.push({
-      record,
+      record: record.withoutValues(),
+      others: otherFields(record, [
+        ...KEPT,
+        ...(record.nameOf('file_name') === record.nameOf('image') ? [] : ['file_name']),
+        ...(record.isMapped('gold') ? ['gold'] : []),
+      ]),
       id,
       path,
       imageId: imageId && imageIds.note(imageId, record),
       question: record.optional('question'),
       labels: readAnswers(record),
-      gold: record.list('gold', '|').map((gold) => goldIds.note(gold, record)),
+      gold: goldOf(record).map((gold) => goldIds.note(gold, record)),
       target: target && targetIds.note(target, record),
     });
     split ||= record.optional('data_subtype');
     hasQuestions ||= record.has('question');
-    unread.add(record, { image: path || imageId, lacking: !record.has('question') }, ['file_name']);
+    unread.add(record, { image: path || imageId, lacking: !record.has('question') && !record.isMapped('question') }, [
+      'file_name',
+    ]);
   }
   // Questions under a name not known here would otherwise be audited as empty, without a word.
   if (!hasQuestions && unread.holdsQuestions) rows[0]?.record.complainAbsent('question');
@@ -142,13 +184,9 @@ export interface Query {
   readonly place: string;
 }
 
-export interface QueryOptions extends TaskOptions {
-  /** The folder of the images. Default: the file's own, or a data set's usual one near it. */
-  readonly images?: string | undefined;
+export interface QueryOptions extends ReadOptions {
   /** OK-VQA's annotations file. Default: the one beside the questions. */
   readonly annotations?: string | undefined;
-  /** Leaves out the queries whose images are not found, rather than refusing the file. */
-  readonly skipMissing?: boolean | undefined;
 }
 
 /**
@@ -161,12 +199,15 @@ export async function readQueries(file: string, options: QueryOptions = {}, faul
   }
   const images = await imageFolder(options.images);
   let annotations = options.annotations === undefined ? undefined : nonEmpty('annotations', options.annotations);
-  let records = await readQueryRecords(file, options);
+  const { columnMap = new ColumnMap(options) } = options;
+  let records = await readQueryRecords(file, columnMap, options);
   if (records.split !== '' && !records.hasQuestions && records.rows[0]?.record.has('answers')) {
     annotations ??= file;
-    records = await readQueryRecords(await questionsBeside(records), options);
+    records = await readQueryRecords(await questionsBeside(records), columnMap, options);
   }
+  if (!options.columnMap) columnMap.check();
   await addAnswers(records, annotations, options);
+  await addQrels(records, options);
   return withImages(records, images, options, faults);
 }
 
@@ -199,7 +240,26 @@ async function addAnswers(
   for (const row of rows) row.labels = { answers: answers.get(row.id) ?? [] };
 }
 
-function toQuery({ id, question, labels, gold, target, record }: QueryRecord, image: string): Query {
+/** As in BEIR, the queries are those that the qrels judge, since one file holds the queries of every split. */
+async function addQrels(records: QueryRecords, { qrels: named, onNotice }: QueryOptions): Promise<void> {
+  const { file, rows, problems } = records;
+  const qrels = named ?? (rows.some(({ record }) => record.has('gold')) ? undefined : await findQrels(file));
+  if (qrels === undefined) return;
+  const gold = await readQrels(qrels);
+  records.rows = rows.filter(({ id }) => gold.has(id));
+  if (records.rows.length === 0) {
+    const ids = `Its ids are such as ${quoted([...gold.keys()][0] ?? '')}, and theirs such as ${quoted(rows[0]?.id ?? '')}`;
+    throw problems.fatal(
+      undefined,
+      `${qrels} has a right entry for none of the queries. ${ids}. Name their own file with --qrels.`,
+    );
+  }
+  for (const row of records.rows) row.gold = [...(gold.get(row.id) ?? [])];
+  const rest = rows.length > records.rows.length ? ' The others are left out.' : '';
+  onNotice?.(`${file}: ${records.rows.length} of ${rows.length} queries have their right entries in ${qrels}.${rest}`);
+}
+
+function toQuery({ id, question, labels, gold, target, record, others }: QueryRecord, image: string): Query {
   const { answers, ranges } = labels;
   return {
     id,
@@ -209,7 +269,7 @@ function toQuery({ id, question, labels, gold, target, record }: QueryRecord, im
     ...(ranges && { ranges }),
     gold,
     ...(target !== '' && { target }),
-    ...otherFields(record, record.nameOf('file_name') === record.nameOf('image') ? [] : ['file_name']),
+    ...others,
     place: record.place,
   };
 }
@@ -217,9 +277,10 @@ function toQuery({ id, question, labels, gold, target, record }: QueryRecord, im
 async function withImages(
   { file, rows, split, problems, unread, blank }: QueryRecords,
   images: string | undefined,
-  { skipMissing, signal, onNotice }: QueryOptions,
+  options: QueryOptions,
   faults: FaultList | undefined,
 ): Promise<Query[]> {
+  const { skipMissing, signal, onNotice } = options;
   const missing = new MissingImages();
   const byPath = new ImagePaths(file, images, missing);
   for (const notice of Object.values(await unread.notices(byPath))) if (notice) onNotice?.(notice);
@@ -228,13 +289,21 @@ async function withImages(
   await unread.refuseLostImages(byPath);
   const ids = new Set(rows.map(({ imageId }) => imageId).filter((id) => id !== ''));
   const byId = await findImagesById(ids, { file, images, split, signal });
+  await byPath.fetch(
+    rows.map(({ path }) => path),
+    options,
+  );
+  const unfetched: (() => void)[] = [];
   const queries: Query[] = [];
   const all: Query[] = [];
   const pace = pacer();
   for (const row of rows) {
     signal?.throwIfAborted();
     const { path, imageId, record } = row;
-    const image = path === '' ? imageId && byId.paths.get(imageId) : await byPath.find(path, record);
+    const located = path === '' ? undefined : await byPath.locate(path, record);
+    if (located?.failure && located.fault) unfetched.push(located.fault);
+    else located?.fault?.();
+    const image = located ? (located.fault ? undefined : located.path) : imageId && byId.paths.get(imageId);
     const query = toQuery(row, image ?? '');
     if (image !== undefined || !skipMissing) all.push(query);
     if (image !== undefined) queries.push(query);
@@ -243,7 +312,9 @@ async function withImages(
   }
   // With no image found, the folder is wrong, and the typed queries must not pass for the whole file.
   const someFound = queries.some(({ image }) => image !== '');
+  byPath.complainOfUrls();
   if (!skipMissing || !someFound) {
+    for (const note of unfetched) note();
     const skip = someFound ? ', or leave those queries out with --skip-missing' : '';
     missing.complain(rows.length, 'queries', `Name the folder of images with --images${skip}.`);
   }
@@ -252,7 +323,9 @@ async function withImages(
   if (queries.length === 0) {
     throw problems.fatal(undefined, 'no query has an image or a question. Name another file.');
   }
-  if (missing.count > 0)
-    onNotice?.(`${file}: left out ${missing.count} of ${rows.length} queries, whose images were not found.`);
+  if (queries.length < rows.length)
+    onNotice?.(
+      `${file}: left out ${rows.length - queries.length} of ${rows.length} queries, whose images were not found.`,
+    );
   return queries;
 }

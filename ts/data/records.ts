@@ -1,9 +1,10 @@
 import { pacer } from '../base/pace.js';
-import { Fields, isEmpty } from './fields.js';
+import { asObject, Fields, isEmpty, type Shape } from './fields.js';
 import { parseFile } from './file-records.js';
 import { type FolderOptions, readFolder } from './folder.js';
 import { isFolder } from './image-folder.js';
-import { type Layout, locateFields } from './layout.js';
+import { innerColumns, type Layout, locate, type RawRecord } from './layout.js';
+import { unnamedIndex } from './pandas.js';
 import type { Problems } from './problems.js';
 
 /**
@@ -22,22 +23,48 @@ export async function* readRecords(
       : await parseFile(file, layout, problems, options);
   const pace = pacer();
   let names: readonly string[] = [];
-  let positions = new Map<string, number[]>();
+  let inner: ReturnType<typeof innerColumns> = [];
+  let [shape, index]: [Shape | undefined, number] = [undefined, -1];
   let [read, blank] = [0, 0];
-  for await (const record of records) {
+  for await (const raw of records) {
     options.signal?.throwIfAborted();
     // Nearly every record has the names of the one before.
-    if (record.names.length !== names.length || record.names.some((name, index) => name !== names[index])) {
-      names = record.names;
-      positions = locateFields(names, layout);
+    if (!isSame(raw.names, names)) {
+      names = raw.names;
+      [inner, index, shape] = [innerColumns(names, layout), unnamedIndex(names), undefined];
     }
+    const record = withInner(raw, inner);
+    shape ??= shapeOf(record, layout, problems);
     read++;
-    if (record.values.every(isEmpty)) blank++;
-    else yield new Fields(record, read, positions, problems);
+    if (record.values.every((value, position) => position === index || isEmpty(value))) blank++;
+    else if (record.index || index < 0) yield new Fields(record, read, shape);
+    else yield new Fields({ ...record, index: { label: record.values[index], isNamed: false } }, read, shape);
     await pace();
   }
   if (blank > 0) options.onNotice?.(`${file}: left out ${blank} of ${read} rows, for being empty.`);
   if (read > blank) return;
   problems.throwIfAny();
   throw problems.fatal(undefined, `the ${layout.what} has no records. Add some, or name another file.`);
+}
+
+function isSame(a: readonly string[], b: readonly string[]): boolean {
+  return a.length === b.length && a.every((name, position) => name === b[position]);
+}
+
+function withInner(record: RawRecord, inner: ReturnType<typeof innerColumns>): RawRecord {
+  if (inner.length === 0) return record;
+  const { names, values, tabular } = record;
+  const added = inner.map(({ position, key }): unknown => Reflect.get(asObject(values[position], tabular) ?? {}, key));
+  // A table's row may stop short of its cells.
+  const own = names.map((_, position) => values[position]);
+  return { ...record, names: [...names, ...inner.map(({ name }) => name)], values: [...own, ...added] };
+}
+
+function shapeOf({ names, values }: RawRecord, layout: Layout, problems: Problems): Shape {
+  const located = locate(names, layout);
+  layout.onNames?.(names, located);
+  let advice: string | undefined;
+  const remedy = (): string =>
+    (advice ??= layout.advise?.(names, [values]) ?? 'Add it, or rename the field that holds it.');
+  return { ...located, problems, remedy };
 }

@@ -18,9 +18,13 @@ interface Header {
   readonly offset: number;
   readonly names: readonly string[];
   readonly known: number;
+  /** The file has no header, and its columns go by their numbers. */
+  readonly isNumbered?: boolean;
 }
 
 const HEADER_SEARCH_LINES = 50;
+/** Hugging Face's image as Python prints it. The brackets among its bytes nest nothing. */
+const PRINTED_IMAGE = /^\[?\{'(bytes|path)': /;
 const DELIMITERS = [',', ';', '\t', '|'];
 
 /** Whether a text is a table, and not a list of sentences: a line names a known column, and the next are parted alike. */
@@ -44,18 +48,19 @@ export async function readTable(
   onNotice: TaskOptions['onNotice'],
 ): Promise<RawRecord[]> {
   const header = findHeader(bytes, usual, layout, problems);
-  const [first, ...parsed] = await readRows(bytes.subarray(header.offset), header, problems);
-  const names = first?.cells ?? [];
+  const parsed = await readRows(bytes.subarray(header.offset), header, problems);
+  const names = header.isNumbered ? header.names : (parsed.shift()?.cells ?? []);
   const rows = withoutStrayQuotes(parsed, header.delimiter, names.length, problems, onNotice);
   const records: RawRecord[] = [];
   const pace = pacer();
   for (const { line, cells } of rows) {
     await pace();
-    if (cells.some((cell) => /^\s*[[{]/.test(cell) && nestsTooDeep(cell))) throw problems.fatal(line, tooDeep());
+    if (cells.some((cell) => /^\s*[[{]/.test(cell) && !PRINTED_IMAGE.test(cell) && nestsTooDeep(cell)))
+      throw problems.fatal(line, tooDeep());
     // Joined exports repeat the header.
     if (
       (cells.length === 1 && cells.every(isBlank)) ||
-      names.every((name, column) => cells[column]?.trim() === name.trim())
+      (!header.isNumbered && names.every((name, column) => cells[column]?.trim() === name.trim()))
     )
       continue;
     if (cells.slice(names.length).every(isBlank)) records.push({ line, names, values: cells, tabular: true });
@@ -72,7 +77,9 @@ function isBlank(cell: string): boolean {
 }
 
 /** The first line that names the required columns, under whichever delimiter reveals most of them. */
-function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Problems): Header {
+function findHeader(bytes: Buffer, usual: string, given: Layout, problems: Problems): Header {
+  // A row of a file with no header may hold the very numbers that name its columns.
+  const layout = { ...given, mappings: given.mappings?.filter(({ columns }) => !/^[\d+ ]+$/.test(columns)) ?? [] };
   const head = bytes.toString('utf8', 0, 1 << 16).split('\n', HEADER_SEARCH_LINES);
   let closest: Header | undefined;
   let [offset, widest] = [0, 0];
@@ -92,11 +99,18 @@ function findHeader(bytes: Buffer, usual: string, layout: Layout, problems: Prob
     widest = Math.max(widest, header.names.length);
     offset += Buffer.byteLength(text) + 1;
   }
-  throw problems.fatal(
-    closest?.line,
-    `${missingColumns(closest?.names ?? [], layout)}. Add or rename it in the header.`,
-    MissingColumnError,
-  );
+  const { names = [], delimiter = usual, line = 1 } = closest ?? {};
+  const numbers = names.map((_, column) => String(column + 1));
+  // pandas numbers the columns of a frame that has no names, from 0.
+  if (closest && names.every((name, column) => name === String(column)) && !missingColumns(names, given))
+    return closest;
+  if (missingColumns(numbers, given) === undefined) {
+    return { delimiter, line: 1, offset: 0, names: numbers, known: 0, isNumbered: true };
+  }
+  const rows = head.slice(line).map((text) => splitLine(text, delimiter));
+  const whole = rows.filter(({ length }) => length === names.length);
+  const remedy = given.advise?.(names, whole) ?? 'Add or rename it in the header.';
+  throw problems.fatal(line, `${missingColumns(names, layout)}. ${remedy}`, MissingColumnError);
 }
 
 function splitLine(text: string, delimiter: string): string[] {

@@ -2,8 +2,10 @@
 import { extname } from 'node:path';
 import { firstFew } from '../base/wording.js';
 import { asObject, asText, type Fields, isEmpty } from './fields.js';
-import { hasImageExtension, type ImagePaths, isUrl } from './image-paths.js';
+import { hasImageExtension, imagesIn, isUrl } from './image-cell.js';
+import type { ImagePaths } from './image-paths.js';
 import { plainName } from './layout.js';
+import { unnamedIndex } from './pandas.js';
 import { quoted } from './problems.js';
 
 const LISTED = 8;
@@ -13,11 +15,16 @@ const SAMPLED_LENGTH = 256;
 /** How many fields' first values are looked for on the disk. */
 const MOST_LOOKED_UP = 64;
 
-const IMAGE_FIELD = /(image|img|photo|picture|thumbnail)s?(id|path|file|filename|name|url|uri|link|src|data)?s?\d*$/;
-const TEXT_FIELD = /(title|name|heading|headline|subject|caption|description|summary)$/;
+export const IMAGE_FIELD =
+  /(image|img|photo|picture|thumbnail)s?(id|path|file|filename|name|url|uri|link|src|data)?s?\d*$/;
+export const TEXT_FIELD = /(title|name|heading|headline|subject|caption|description|summary)$/;
 /** One word, or words with spaces between. Codes, slugs, dates, paths and JSON are neither. */
-const WORDS = /^[\p{L}\p{M}'’]{2,}$|^(?![[{])(?=.*\s)(?=.*\p{L}{2})/su;
-const WEB_PAGE = /\.(html?|pdf|md|txt|xml|json)([?#]|$)/i;
+export const WORDS = /^[\p{L}\p{M}'’]{2,}$|^(?![[{])(?=.*\s)(?=.*\p{L}{2})/su;
+const WEB_PAGE = /\.(html?|pdf|md|txt|xml|json)([?#]|$)|\/$/i;
+
+function isEmbedded(text: string): boolean {
+  return /^\S{64}/.test(text) && imagesIn(text.slice(0, 1024))?.[0]?.source instanceof Uint8Array;
+}
 
 /** What one field's values have looked like. */
 class Column {
@@ -47,7 +54,7 @@ class Column {
     else if (typeof value === 'string' && value.trim() !== '') {
       const text = value.trim();
       const mayBeImage = isUrl(text) && (hasImage ? /image|img|photo/i.test(text) : !WEB_PAGE.test(text));
-      this.holdsImages ||= this.#namesImages || mayBeImage || hasImageExtension(text);
+      this.holdsImages ||= this.#namesImages || mayBeImage || hasImageExtension(text) || isEmbedded(text);
       if (this.sample.length < SAMPLED) this.sample.push(text.slice(0, SAMPLED_LENGTH));
     }
   }
@@ -69,6 +76,13 @@ function namesOf(columns: readonly Column[]): string {
   );
 }
 
+/** A mapping, quoted for a shell where it needs that. */
+export function shellWord(text: string): string {
+  return /^[\w=,+.-]+$/.test(text) ? text : `'${text.replace(/\p{C}/gu, ' ').replaceAll("'", "'\\''")}'`;
+}
+
+const pair = (field: string, [first]: readonly Column[]): string => shellWord(`${field}=${first?.name || 'COLUMN'}`);
+
 export class Unread {
   readonly #columns = new Map<string, Column>();
   #records = 0;
@@ -86,7 +100,13 @@ export class Unread {
     if (lacking) this.#lacking++;
     for (const [name, value] of record.others(also)) {
       // A folder's records are given their subfolder's path.
-      if (name === 'folder' || asText(value) === '' || value === image) continue;
+      if (
+        name === 'folder' ||
+        (value === record.index?.label && unnamedIndex([name]) === 0) ||
+        asText(value) === '' ||
+        value === image
+      )
+        continue;
       const inner = value instanceof Uint8Array ? undefined : asObject(value, record.tabular);
       const column = this.#column(name.trim());
       const parts = Object.entries(inner ?? {}).map(
@@ -94,7 +114,7 @@ export class Unread {
       );
       for (const [part, item] of inner ? parts : [[column, value] as const]) {
         part.add(item, image !== '');
-        if (image === '' && !isEmpty(item)) part.imageless ??= record;
+        if (image === '' && !isEmpty(item) && !record.isMapped('image')) part.imageless ??= record;
       }
       if (!lacking) continue;
       column.standIns++;
@@ -111,7 +131,7 @@ export class Unread {
   async refuseLostImages(paths: ImagePaths): Promise<void> {
     const lost = (await this.#surveyed(paths)).filter(({ holdsImages, imageless }) => holdsImages && imageless);
     lost[0]?.imageless?.complain(
-      `no "image", but ${namesOf(lost)} seems to hold images. Rename that "image", or remove it if these are typed searches.`,
+      `no "image", but ${namesOf(lost)} seems to hold images. Name it with --query-columns ${pair('image', lost)}, or for typed searches pass --query-columns image=`,
     );
   }
 
@@ -130,14 +150,13 @@ export class Unread {
     const columns = await this.#surveyed(paths);
     const images = columns.filter(({ holdsImages }) => holdsImages);
     const texts = columns.filter((column) => !column.holdsImages && (column.standIns > 0 || column.holdsText));
-    const urls = images.some(({ sample }) => sample.some(isUrl))
-      ? ' URLs are not fetched, so download those first.'
-      : '';
+    const urls = images.some(({ sample }) => sample.some(isUrl)) ? ' URLs also need --fetch-images.' : '';
+    const flag = field === 'text' ? '--columns' : '--query-columns';
     const records = `${this.#records} ${field === 'text' ? 'entries' : 'queries'}`;
     const lacking = texts.some(({ standIns }) => standIns > 0)
-      ? `${this.#lacking} of ${records} have no "${field}" field, and go by the image alone. Not read as ${field}: ${namesOf(texts)}. If one holds it, rename that "${field}".`
-      : `titles or other texts in ${namesOf(texts)} are not embedded. If your system embeds them, add them to "${field}".`;
-    const unused = `image paths or URLs in ${namesOf(images)} are not used. To use one, put its path in a field named "image".${urls}`;
+      ? `${this.#lacking} of ${records} have no "${field}" field, and go by the image alone. Not read as ${field}: ${namesOf(texts)}. If one holds it, name it, as in ${flag} ${pair(field, texts)}.`
+      : `titles or other texts in ${namesOf(texts)} are not embedded. If your system embeds them, name them all, as in ${flag} ${field}=Title+Description.`;
+    const unused = `image paths or URLs in ${namesOf(images)} are not used. To use one, name it, as in ${flag} ${pair('image', images)}.${urls}`;
     return {
       images: images.length > 0 ? `${file}: ${unused}` : undefined,
       texts: texts.length > 0 ? `${file}: ${lacking}` : undefined,

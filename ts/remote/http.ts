@@ -4,6 +4,7 @@ import type { Dispatcher } from 'undici';
 import { untilAborted } from '../base/abort.js';
 import { InputError, messageOf } from '../base/errors.js';
 import { lazyByKey } from '../base/lazy.js';
+import { publicLookup } from './addresses.js';
 
 interface FetchOptions {
   readonly method?: string | undefined;
@@ -12,6 +13,8 @@ interface FetchOptions {
   readonly signal?: AbortSignal | undefined;
   /** Default: `follow`, which drops the Authorization header on the way to another origin. */
   readonly redirect?: 'follow' | 'manual' | undefined;
+  /** Connects to no name that resolves to a private address. A proxy's own address is exempt. */
+  readonly publicOnly?: boolean | undefined;
 }
 
 /** The proxy answered in the server's place, and would not pass the request on. */
@@ -37,9 +40,11 @@ const dispatchers = lazyByKey<Dispatcher>();
  * The response has no `url`.
  */
 export async function httpFetch(url: string | URL, options: FetchOptions = {}): Promise<Response> {
-  const { method = 'GET', headers, body, signal, redirect = 'follow' } = options;
+  const { method = 'GET', headers, body, signal, redirect = 'follow', publicOnly = false } = options;
   const { origin, pathname, search } = new URL(url);
-  const dispatcher = await dispatchers(JSON.stringify(PROXY_VARIABLES.map(variable)), openDispatcher);
+  const dispatcher = await dispatchers(JSON.stringify([publicOnly, PROXY_VARIABLES.map(variable)]), () =>
+    openDispatcher(publicOnly),
+  );
   const request = {
     origin,
     path: pathname + search,
@@ -70,16 +75,18 @@ export function proxyAdvice(url: string | URL): string {
   return ` Requests go through the proxy in ${proxy.name}, unless NO_PROXY lists ${hostname}.`;
 }
 
-async function openDispatcher(): Promise<Dispatcher> {
+async function openDispatcher(publicOnly: boolean): Promise<Dispatcher> {
   // Loading undici makes its own agent the program's global dispatcher if there is none. This has Node set one first.
   new Headers();
   const { Agent, EnvHttpProxyAgent, interceptors, Pool } = await import('undici');
   let proxied: Dispatcher | undefined;
-  return new Agent().compose(
+  const guard = publicOnly ? { connect: { lookup: publicLookup } } : {};
+  return new Agent(guard).compose(
     (direct) => (request, handler) => {
       if (isDirect(new URL(String(request.origin)).hostname)) return direct(request, handler);
       const [httpProxy, httpsProxy] = PROXY_VARIABLES.map(proxyUrl);
       proxied ??= new EnvHttpProxyAgent({
+        ...guard,
         httpProxy,
         httpsProxy,
         // Many proxies allow a tunnel only to port 443, so plain HTTP is forwarded.

@@ -66,7 +66,7 @@ function wordsOf(value: unknown): string {
   return (Array.isArray(value) ? value : [message, error, detail, msg]).map(wordsOf).find(Boolean) ?? '';
 }
 
-function delayAsked(headers: Headers, body: string): number | undefined {
+export function delayAsked(headers: Headers, body: string): number | undefined {
   const after = headers.get('retry-after') || undefined;
   const delays = [
     Number(headers.get('retry-after-ms') || undefined),
@@ -164,7 +164,7 @@ export function withTimeout<T>(
   return withinTime(seconds, () => new Fault('', { code: 'TIMEOUT' }), signal, call);
 }
 
-async function readBody({ body }: Response, mostBytes: number): Promise<Buffer<ArrayBuffer>> {
+export async function readBody({ body }: Response, mostBytes: number): Promise<Buffer<ArrayBuffer>> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of body ?? []) {
@@ -176,7 +176,7 @@ async function readBody({ body }: Response, mostBytes: number): Promise<Buffer<A
 }
 
 /** The errors of undici and of a proxy get the code that the system gives the same failure. */
-function networkFault(error: unknown, { hideInFault }: Credentials): Fault {
+export function networkFault(error: unknown, { hideInFault }: Pick<Credentials, 'hideInFault'>): Fault {
   if (error instanceof ProxyRefusal) {
     return new Fault(error.message, { code: error.status >= 500 ? 'EHOSTUNREACH' : 'EACCES' });
   }

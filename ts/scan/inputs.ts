@@ -207,9 +207,9 @@ async function outside(images: readonly string[], folder: string, maskTo: string
 // The images of a knowledge base, as a scan's inputs.
 
 async function corpusInputs(corpus: string, maskTo: string | undefined, options: CorpusOptions): Promise<Inputs> {
-  const { images, signal, onNotice } = options;
+  const { onNotice } = options;
   if (!(await isFolder(corpus))) {
-    return entryInputs(corpus, await readCorpus(corpus, { images, signal, onNotice }, 'keep'), options);
+    return entryInputs(corpus, await readCorpus(corpus, options, 'keep'), options);
   }
   const inputs = await listInputs([corpus], maskTo, onNotice, surveyUploads);
   return { ...inputs, ids: new Map(inputs.files.map((file) => [file, [relativeId(corpus, file)]])) };

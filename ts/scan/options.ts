@@ -1,6 +1,7 @@
 /** What a scan reads and writes. It takes one of `paths`, `corpus` and `index`. */
 import { z } from 'zod';
 import { kind, option, without } from '../base/schema.js';
+import { READ_OPTIONS } from '../data/options.js';
 import { STORE_OPTIONS } from '../rag/stores/registry.js';
 import type { Store } from '../rag/stores/store.js';
 import { PATHS, SCREEN_OPTIONS, type Settings } from '../screen/options.js';
@@ -21,6 +22,7 @@ export const SCAN_OPTIONS = {
     argument: '<dir>',
     help: "folder that the corpus's image paths start from (default: the file's own)",
   }),
+  ...without(READ_OPTIONS, 'skipMissing'),
   maskTo: option(kind.path(), {
     argument: '<dir>',
     help: 'write each clean or patched image there as a PNG, with its boxes blanked',

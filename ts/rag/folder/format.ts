@@ -36,6 +36,8 @@ const MANIFEST = z.object({
   corpus: z.string(),
   entries: z.int().positive(),
   images: z.int().nonnegative(),
+  /** Whether some product has several images, which an audit then takes as one group. */
+  grouped: z.literal(true).optional(),
   cutTexts: z.int().nonnegative(),
   dimensions: z.int().positive(),
   precision: z.enum(PRECISIONS),

@@ -1,6 +1,7 @@
 /** The options of making an index, and what comes back. */
 import { type Given, kind, option, type Parsed, parseOptions } from '../../base/schema.js';
 import type { TaskOptions } from '../../base/task.js';
+import { READ_OPTIONS } from '../../data/options.js';
 import { PRECISIONS } from '../../models/tower.js';
 import { FUSIONS } from '../fusion.js';
 
@@ -37,6 +38,7 @@ export const FOLDER_OPTIONS = {
     argument: '<dir>',
     help: "folder that the corpus's image paths start from (default: the file's own)",
   }),
+  ...READ_OPTIONS,
   retriever: option(kind.path(), { argument: '<model>', help: 'hub id, folder or .onnx file (default: SigLIP base)' }),
   embeddings: option(kind.path(), {
     argument: '<file>',

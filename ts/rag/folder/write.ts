@@ -8,6 +8,7 @@ import type { TaskOptions } from '../../base/task.js';
 import { readCheckedCorpus } from '../../data/checked.js';
 import type { Entry } from '../../data/corpus.js';
 import { withoutFields } from '../../data/fields.js';
+import { hasGroups } from '../../data/products.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { type Batch, cutNotice, type EmbedTask, embedTexts, imageBatches, textBatches } from '../../models/embed.js';
 import { DEFAULT_RETRIEVER, Encoder } from '../../models/encoder.js';
@@ -229,6 +230,7 @@ export async function writeIndex(
     corpus,
     entries: entries.length,
     images: imageRows.length,
+    ...(hasGroups(entries) && { grouped: true as const }),
     cutTexts: cut,
     dimensions,
     fusion,

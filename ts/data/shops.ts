@@ -1,0 +1,47 @@
+/** The product exports of shops. Their texts are HTML, and a product may take several rows. */
+import { lazy } from '../base/lazy.js';
+import type { Preset } from './layout.js';
+
+function preset(name: string, signature: string[], columns: Record<string, string>): Preset {
+  return { name, signature, mappings: Object.entries(columns).map(([field, each]) => ({ field, columns: each })) };
+}
+
+export const SHOPS: readonly Preset[] = [
+  preset('Shopify', ['Handle', 'Title', 'Image Src'], {
+    id: 'Handle',
+    text: 'Title+Body (HTML)',
+    image: 'Image Src+Variant Image',
+  }),
+  preset('Shopify', ['URL handle', 'Title', 'Product image URL'], {
+    id: 'URL handle',
+    text: 'Title+Description',
+    image: 'Product image URL+Variant image URL',
+  }),
+  preset('WooCommerce', ['Type', 'SKU', 'Name', 'Images'], {
+    text: 'Name+Short description+Description',
+    image: 'Images',
+  }),
+  preset('Google Merchant', ['id', 'title', 'image_link'], {
+    text: 'title+description',
+    image: 'image_link+additional_image_link',
+  }),
+];
+
+const loadParser = lazy(() => import('htmlparser2'));
+const INLINE = new Set('a abbr b code em font i mark s small span strong sub sup u'.split(' '));
+const UNSEEN = new Set(['script', 'style', 'template']);
+
+/** The words that a page would show, on one line. WooCommerce writes a line's end as a backslash and an n. */
+export async function shownText(html: string): Promise<string> {
+  const { Parser } = await loadParser();
+  let [text, unseen] = ['', 0];
+  const atTag = (step: number) => (name: string) => {
+    if (UNSEEN.has(name)) unseen += step;
+    if (!INLINE.has(name)) text += ' ';
+  };
+  const ontext = (words: string): void => {
+    if (unseen === 0) text += words;
+  };
+  new Parser({ onopentagname: atTag(1), onclosetag: atTag(-1), ontext }).end(html.replaceAll('\\n', '\n'));
+  return text.replace(/\s+/g, ' ').trim();
+}
