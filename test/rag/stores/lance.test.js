@@ -7,6 +7,7 @@ import { range } from '../../../dist/base/arrays.js';
 import { Draws } from '../../../dist/base/draws.js';
 import { buildIndex, InputError } from '../../../dist/index.js';
 import { cosine } from '../../../dist/metrics/vectors.js';
+import { checkIndex } from '../../../dist/rag/stores/lance.js';
 import { openStore } from '../../../dist/rag/stores/registry.js';
 import { fixture, scratch } from '../../helpers/files.js';
 import { copyOf, runAudit, SIGLIP, search, thumbnails } from '../../helpers/world.js';
@@ -114,4 +115,17 @@ test("the top K is the index's own under the address's settings, and the report 
   const options = { retriever: SIGLIP, allowMismatch: true, attack: 'random' };
   const { result } = await runAudit({ index: `lance:${folder}?nprobes=1`, queries }, options);
   t.regex(readFileSync(result.report, 'utf8'), /of exact search/);
+});
+
+test('an index through which stored vectors do not find themselves is refused', async (t) => {
+  const page = range(16).map((row) => ({ key: `${row}`, vector: Float32Array.of(1, row) }));
+  const rowsWhere = (finds) => ({
+    name: 'items',
+    pages: () => [page],
+    nearest: async ([, row], _k, _matches, exact) => (finds(row, exact) ? [`${row}`] : []),
+  });
+  await t.throwsAsync(checkIndex(rowsWhere((row, exact) => exact || row < 2)), { message: /14 of 16 .* npm install/ });
+  await t.notThrowsAsync(checkIndex(rowsWhere((row, exact) => exact || row < 8)));
+  // By inner product, a short vector is not its own best hit.
+  await t.notThrowsAsync(checkIndex(rowsWhere(() => false)));
 });

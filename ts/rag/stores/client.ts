@@ -7,6 +7,7 @@ import type { TaskOptions } from '../../base/task.js';
 import { type Credentials, credentialsFrom } from '../../remote/credentials.js';
 import { Fault, withTimeout } from '../../remote/request.js';
 import { canPass, Retrier } from '../../remote/retry.js';
+import { wordsOf } from './checked.js';
 
 const TIMEOUT_SECONDS = 60;
 const CALLS_AT_ONCE = 4;
@@ -18,9 +19,9 @@ export async function loadClient<T>(place: string, store: string, name: string, 
   try {
     return await load();
   } catch (error) {
-    if (codeOf(error) !== 'ERR_MODULE_NOT_FOUND') throw error;
+    const fault = codeOf(error) === 'ERR_MODULE_NOT_FOUND' ? 'is not installed' : `does not load (${wordsOf(error)})`;
     throw new EnvironmentError(
-      `${place}: ${store} needs the package ${name}, which is not installed. Run: npm install ${name}`,
+      `${place}: ${store} needs the package ${name}, which ${fault}. Run: npm install ${name}`,
     );
   }
 }

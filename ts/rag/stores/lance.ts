@@ -7,15 +7,18 @@ import { InputError } from '../../base/errors.js';
 import type { Parsed } from '../../base/schema.js';
 import { firstFew } from '../../base/wording.js';
 import { quoted } from '../../data/problems.js';
+import { isUsable } from '../../metrics/vectors.js';
 import { failureOf } from './checked.js';
 import { loadClient, type Settings, settingsOf } from './client.js';
 import { type Distance, LISTED, TABLE_OPTIONS } from './columns.js';
 import { type Fields, isRecord, mayHoldImage } from './layout.js';
-import { chooseAmong, type Match, type Rows, storeOver } from './rows.js';
-import type { StoreKind } from './store.js';
+import { chooseAmong, firstRows, type Match, type Rows, storeOver } from './rows.js';
+import type { StoreContext, StoreKind } from './store.js';
 
 const SCHEME = /^\s*lance:/i;
 const METRICS = { cosine: 'cosine', l2: 'l2', 'inner-product': 'dot', l1: undefined } as const;
+/** How far down its own hits a stored vector's row may come. */
+const OWN_RANK = 20;
 const SETTINGS = ['nprobes', 'refine_factor', 'ef'];
 
 type Options = Parsed<typeof TABLE_OPTIONS>;
@@ -70,6 +73,8 @@ function plain(value: unknown): unknown {
 
 /** LanceDB takes the distance of the column's index, or L2 if it has none. Under another, the index is of no use. */
 async function searchOf(table: Table, vector: string, wanted: Distance | undefined): Promise<[Distance, string?]> {
+  // Otherwise an index's statistics hold every centroid, and LanceDB prints a warning about that.
+  process.env.LANCE_INCLUDE_VECTOR_CENTROIDS ??= 'false';
   const index = (await table.listIndices()).find(({ columns }) => columns.includes(vector));
   const stats = index && (await table.indexStats(index.name));
   const served = stats?.distanceType === 'dot' ? 'inner-product' : (stats?.distanceType as Distance | undefined);
@@ -126,7 +131,25 @@ async function rowsOf(name: string, table: Table, { numbers }: Settings, options
   };
 }
 
-async function openTable(given: string, options: Options): Promise<Rows> {
+/**
+ * A client that is older than an index may misread it, and give unrelated rows with no error. However coarse an index
+ * is, most stored vectors find their own rows through it.
+ */
+export async function checkIndex(rows: Rows): Promise<void> {
+  const probes = await firstRows(rows, true);
+  let lost = 0;
+  for (const { key, vector } of probes) {
+    const finds = async (exact: boolean): Promise<boolean> =>
+      vector !== undefined && isUsable(vector) && (await rows.nearest(vector, OWN_RANK, [], exact)).includes(key);
+    if (!(await finds(false)) && (await finds(true))) lost++;
+  }
+  if (2 * lost <= probes.length) return;
+  throw new InputError(
+    `${rows.name}: ${lost} of ${probes.length} stored vectors do not find themselves through its index, which a newer LanceDB may have built. Run: npm install @lancedb/lancedb@latest (on Node 20, @0.37). If your application fares no better, add --allow-mismatch.`,
+  );
+}
+
+async function openTable(given: string, options: Options & StoreContext): Promise<Rows> {
   const address = addressOf(given);
   const place = `lance:${address.folder}`;
   // Connecting would make the folder.
@@ -143,7 +166,9 @@ async function openTable(given: string, options: Options): Promise<Rows> {
     table = await database.openTable(chooseAmong(place, 'table', '--table', names, options.table));
     // At a fixed version a table cannot be written to, and its rows keep their ids while others write.
     await table.checkout(address.numbers.version ?? (await table.version()));
-    return await rowsOf(`${place}, table ${table.name}`, table, address, options);
+    const rows = await rowsOf(`${place}, table ${table.name}`, table, address, options);
+    if (rows.index && !options.allowMismatch) await checkIndex(rows);
+    return rows;
   } catch (error) {
     table?.close();
     throw failureOf(place, 'opening the table', error);
@@ -158,5 +183,6 @@ export const LANCE = {
   options: TABLE_OPTIONS,
   recognises: (address) => SCHEME.test(address),
   nameOf: (address) => `lance:${addressOf(address).folder}`,
-  open: async (address, own, context) => storeOver(await openTable(address, own), { ...context, ...own }),
+  open: async (address, own, context) =>
+    storeOver(await openTable(address, { ...context, ...own }), { ...context, ...own }),
 } satisfies StoreKind<typeof TABLE_OPTIONS>;

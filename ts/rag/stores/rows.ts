@@ -287,14 +287,16 @@ class RowStore implements Store {
   }
 }
 
+export async function firstRows(rows: Rows, vectors: boolean): Promise<readonly Row[]> {
+  for await (const page of rows.pages({ matches: [], vectors }, () => PAGE_ROWS.first))
+    if (page.length > 0) return page.slice(0, PAGE_ROWS.first);
+  return [];
+}
+
 /** It owns `rows`, and applies `--where`. */
 export async function storeOver(rows: Rows, options: RowOptions): Promise<Store> {
   try {
-    let first: Fields[] = [];
-    for await (const page of rows.pages({ matches: [] }, () => PAGE_ROWS.first)) {
-      first = page.map(({ fields }) => fields);
-      if (first.length > 0) break;
-    }
+    const first = (await firstRows(rows, false)).map(({ fields }) => fields);
     return new RowStore(rows, first, filterOf(options.where), options);
   } catch (error) {
     rows.close?.();
