@@ -49,7 +49,7 @@ need_packages() {
 }
 
 # Installs the named servers of .ci/servers, and exports the variables that name them to the tests, which start their own.
-need_servers() {
+need_databases() {
   local server exports
   for server in "$@"; do
     # Assigned first, since eval would hide a failure.
