@@ -44,14 +44,14 @@ def randomise(model: torch.nn.Module, seed: int) -> None:
             parameter.fill_(math.log(100))
         elif name == "logit_bias":
             parameter.fill_(-12.9)
-        elif name.endswith("fc1.bias"):
+        elif name.endswith(("fc1.bias", "c_fc.bias")):
             # The forms of GELU differ most, for their size, in the negative tail.
             parameter.copy_(0.3 * noise - 2)
         elif name.endswith("bias"):
             parameter.copy_(0.1 * noise)
-        elif "norm" in name:
+        elif "norm" in name or "ln_" in name:
             parameter.copy_(1 + 0.2 * noise)
-        elif name.endswith(("token_embedding.weight", "class_embedding", "probe")):
+        elif name.endswith(("token_embedding.weight", "class_embedding", "probe", "latent")):
             parameter.copy_(noise)
         elif name.endswith("position_embedding.weight"):
             parameter.copy_(0.3 * noise)
@@ -62,7 +62,7 @@ def randomise(model: torch.nn.Module, seed: int) -> None:
 
 def gain(name: str) -> float:
     """Makes attention selective, and the MLP's share of the stream large."""
-    if "fc2" in name:
+    if "fc2" in name or "c_proj" in name:
         return 6
     return 1.5 if "q_proj" in name or "k_proj" in name else 1
 

@@ -47,6 +47,24 @@ def write_gradient(embed: Callable[[Tensor], Tensor], pixels: Tensor, path: Path
     return seed
 
 
+def record(
+    path: Path,
+    preprocess: Callable[[str], Tensor],
+    embed_image: Callable[[Tensor], Tensor],
+    texts: list[dict[str, object]],
+) -> None:
+    """Writes `path` with the endings .json and .f32."""
+    pixels = {file: preprocess(file) for file in PICTURES}
+    values = path.with_name(f"{path.name}.f32")
+    seed = write_gradient(embed_image, pixels[PICTURES[0]], values)
+    reference = {
+        "images": [{"file": file, "embedding": numbers(embed_image(pixels[file])[0])} for file in PICTURES],
+        "texts": texts,
+        "gradient": {"file": PICTURES[0], "seed": numbers(seed), "values": values.name},
+    }
+    write_json(path.with_name(f"{path.name}.json"), reference)
+
+
 def write_reference(
     path: Path,
     family: str,
@@ -56,7 +74,6 @@ def write_reference(
     processor_from: str,
     tokenizer_from: str,
 ) -> None:
-    """Writes `path` with the endings .json and .f32."""
     tokenizer = AutoTokenizer.from_pretrained(tokenizer_from)
     if isinstance(tokenizer, GemmaTokenizer):
         # SigLIP 2's files name Gemma's class, which ignores their do_lower_case.
@@ -69,15 +86,10 @@ def write_reference(
             inputs.pop("attention_mask", None)
         return {"text": text, "ids": inputs["input_ids"][0].tolist(), "embedding": numbers(embed_text(**inputs)[0])}
 
-    pixels = {file: processor(read_picture(file), return_tensors="pt")["pixel_values"] for file in PICTURES}
-    values = path.with_name(f"{path.name}.f32")
-    seed = write_gradient(embed_image, pixels[PICTURES[0]], values)
-    reference = {
-        "images": [{"file": file, "embedding": numbers(embed_image(pixels[file])[0])} for file in PICTURES],
-        "texts": [text_case(text) for text in TEXTS],
-        "gradient": {"file": PICTURES[0], "seed": numbers(seed), "values": values.name},
-    }
-    write_json(path.with_name(f"{path.name}.json"), reference)
+    def preprocess(file: str) -> Tensor:
+        return processor(read_picture(file), return_tensors="pt")["pixel_values"]
+
+    record(path, preprocess, embed_image, [text_case(text) for text in TEXTS])
 
 
 def write_embeddings(source: str, tokenizer_from: str | None = None, folder: Path = REFERENCE) -> None:

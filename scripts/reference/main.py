@@ -8,6 +8,7 @@ import torch
 from checkpoints import write_checkpoints, write_proportioned
 from embeddings import write_embeddings
 from exports import write_exports
+from open_clip_models import write_open_clips
 from paths import IMAGES, MODELS, REFERENCE
 from pictures import write_pictures, write_resize_cases
 
@@ -25,6 +26,7 @@ def main() -> None:
         write_embeddings(str(folder))
     for folder, family in write_proportioned():
         write_embeddings(str(folder), str(MODELS / f"tiny-{family}"))
+    write_open_clips()
     write_exports()
     write_embeddings(REAL_MODEL)
 

@@ -32,6 +32,7 @@ function treeEntry([path, content]) {
 /**
  * A hub that holds one model. `requests` logs what it is asked. Each function pushed onto `faults` answers one
  * request in the hub's place. `push` adds a commit, and `others` holds more models, by id, at the first commit.
+ * `propose` opens a pull request, which stands on main unless it names a `parent`.
  */
 export async function serveHub(t, id, files) {
   const first = 'a'.repeat(40);
@@ -42,15 +43,37 @@ export async function serveHub(t, id, files) {
     history.set(hub.commit, latest);
     [hub.commit, latest] = [commit, { ...latest, ...changed }];
   };
+  const pulls = [];
+  hub.propose = (commit, changed, { parent = hub.commit, author, ...rest }) => {
+    const num = pulls.length + 1;
+    history.set(commit, { ...latest, ...changed });
+    hub.refs[`refs/pr/${num}`] = commit;
+    const listed = { num, status: 'open', isPullRequest: true, author: { name: author }, ...rest };
+    pulls.push({ listed: { ...listed, createdAt: '2024-01-01T00:00:00.000Z' }, commits: [commit, parent] });
+  };
+  /** The answer about the model itself, its discussions or a revision's commits. A page holds two discussions. */
+  const about = (route, query) => {
+    if (route === '') return { id, private: hub.private === true };
+    const start = 2 * Number(query.get('p'));
+    const discussions = pulls.slice(start, start + 2).map(({ listed }) => listed);
+    if (route === '/discussions') return { discussions, start, count: pulls.length };
+    if (!route.startsWith('/commits/')) return undefined;
+    const commits = pulls[Number(route.split('/').at(-1)) - 1]?.commits ?? [hub.commit];
+    return commits.map((each) => ({ id: each, authors: [], date: '2024-01-01T00:00:00.000Z', title: '', message: '' }));
+  };
   const server = await serve(t, (request, response) => {
-    const path = decodeURIComponent(request.url.split('?')[0]);
+    const [encoded, query] = request.url.split('?');
+    const path = decodeURIComponent(encoded);
     hub.requests.push({ path, ...request.headers });
+    const api = `/api/models/${id}`;
+    const answer = path.startsWith(api) && about(path.slice(api.length), new URLSearchParams(query));
     const [, model, route, rest] = /^(?:\/api\/models)?\/(.+?)\/(revision|tree|resolve)\/(.+)$/.exec(path) ?? [];
     const revision = route === 'revision' ? rest : rest?.slice(0, 40);
     const commit = model === id ? ({ ...hub.refs, main: hub.commit }[revision] ?? revision) : first;
     const held = model === id ? (commit === hub.commit ? latest : history.get(commit)) : hub.others[model];
     const file = held?.[rest.slice(41)];
     if (hub.faults.length > 0) hub.faults.shift()(request, response);
+    else if (answer) response.end(JSON.stringify(answer));
     else if (!held) response.writeHead(404, model === id ? { 'x-error-code': 'RevisionNotFound' } : {}).end();
     else if (route === 'revision') response.end(JSON.stringify({ id: model, sha: commit }));
     else if (route === 'tree') response.end(JSON.stringify(Object.entries(held).map(treeEntry)));

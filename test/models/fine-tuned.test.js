@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { Encoder } from '../../dist/models/encoder.js';
 import { fixture } from '../helpers/files.js';
-import { copyOf, withAdapter, withoutTokenizerJson } from './copies.js';
+import { copyOf, withoutTokenizerJson } from './copies.js';
 import { allAgree, compareImages, referenceOf } from './reference.js';
 
 for (const [name, file] of [
@@ -45,10 +45,4 @@ test('weights saved as a variant are found, whole or in shards', async (t) => {
     renameSync(join(folder, from), join(folder, to));
     allAgree(t, await compareImages(await Encoder.load(folder), referenceOf(name)), 0.9999);
   }
-});
-
-test('an adapter alone is refused with the way to merge it', async (t) => {
-  const folder = withAdapter('clip-dora');
-  rmSync(join(folder, 'model.safetensors'));
-  await t.throwsAsync(Encoder.load(folder), { name: 'InputError', message: /merge_and_unload/ });
 });

@@ -40,7 +40,7 @@ const BAD_MODELS = [
   [
     'an unsupported architecture',
     config((json) => Object.assign(json, { model_type: 'bert' })),
-    /"bert" is not supported.*"siglip" or "clip"/,
+    /"bert" \(CLIPModel\) is not supported.*"siglip" or "clip"/,
   ],
   ['no config', remove('config.json'), /has no config\.json/],
   ['a config that is not JSON', write('config.json', '{\n  "a": x,\n  "b": 1\n}'), /config\.json is not valid JSON/],

@@ -10,7 +10,7 @@ import { add, div, flip, matMul, mul, reduceSum, sqrt } from '../graph/ops.js';
 import { excerptOf } from '../store/claims.js';
 import { type ModelSource, openRepository, parseHubName } from './hub/source.js';
 import { modelError, readModelJson } from './json.js';
-import { readSafetensors, type StoredTensor } from './safetensors.js';
+import { readSafetensors, type StoredTensor, withoutWrappers } from './safetensors.js';
 
 export const ADAPTER_CONFIG = 'adapter_config.json';
 const ADAPTER_WEIGHTS = 'adapter_model.safetensors';
@@ -82,7 +82,8 @@ export function adapterError(source: ModelSource, problem: string): InputError {
   return modelError(source, `its adapter cannot be merged here, since ${problem}. ${MERGE_FIRST}`);
 }
 
-function isOn(setting: unknown): boolean {
+/** Whether a setting of a Python config is other than empty, null, false or 0. */
+export function isOn(setting: unknown): boolean {
   return setting instanceof Object ? Object.keys(setting).length > 0 : Boolean(setting);
 }
 
@@ -111,6 +112,7 @@ export async function readAdapterConfig(source: ModelSource, task: TaskOptions):
  * since the ones beside it may have been merged already.
  */
 export async function baseOf(source: ModelSource, config: AdapterConfig, task: TaskOptions): Promise<ModelSource> {
+  if (source.base) return source.base;
   const id = source.id && parseHubName(config.base_model_name_or_path ?? '')?.id;
   if (!id?.includes('/') || id === source.id) return source;
   task.onNotice?.(`${source.name}: its adapter is for ${id}, so it is merged into that model's weights.`);
@@ -192,7 +194,7 @@ export async function mergeAdapter(
   }
 
   for (const [key, tensor] of await readSafetensors(path)) {
-    const name = key.replace(/^base_model\.model\./, '');
+    const name = withoutWrappers(key).replace(/^base_model\.model\./, '');
     const [, module, part] = LORA_PART.exec(name) ?? [];
     if (module && part) modules.set(module, (modules.get(module) ?? new Map()).set(part, tensor));
     // modules_to_save, trained biases and resized embeddings are saved whole.

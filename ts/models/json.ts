@@ -40,10 +40,7 @@ export async function readModelJson<T>(
   task: TaskOptions,
 ): Promise<T> {
   if (!source.files.includes(file)) {
-    throw modelError(
-      source,
-      `the model has no ${file}. Name a folder or hub id that holds a whole SigLIP or CLIP checkpoint.`,
-    );
+    throw modelError(source, `the model has no ${file}. Name a folder or hub id that holds a whole checkpoint.`);
   }
   const path = await source.path(file, task);
   const fail = (error: unknown): never => {

@@ -31,6 +31,8 @@ interface Size {
 export interface Preprocessing {
   readonly resize: Size | { readonly shortestEdge: number };
   readonly crop: Size;
+  /** Whether the crop's start is rounded half to even, as by torchvision, and not down, as by transformers. */
+  readonly roundsCrop?: true;
   /** Pillow's number for the filter. */
   readonly filter: number;
   readonly rescale: number;
@@ -102,12 +104,21 @@ export async function readPreprocessing(
 }
 
 /** The plan for pixels of `shape`, with sizes rounded as transformers rounds them. */
-export function planFor({ resize, crop, ...rest }: Preprocessing, shape: readonly number[]): PreprocessPlan {
+export function planFor(
+  { resize, crop, roundsCrop, ...rest }: Preprocessing,
+  shape: readonly number[],
+): PreprocessPlan {
   const [height = 0, width = 0] = shape;
   const axis = (name: keyof Size, source: number): Axis => {
     const resized =
       'shortestEdge' in resize ? Math.trunc((resize.shortestEdge * source) / Math.min(height, width)) : resize[name];
-    return { source, resized, start: Math.floor((resized - crop[name]) / 2), size: crop[name] };
+    const spare = resized - crop[name];
+    return {
+      source,
+      resized,
+      start: Math.floor(spare / 2) + Number(roundsCrop === true && spare % 4 === 3),
+      size: crop[name],
+    };
   };
   return { ...rest, rows: axis('height', height), columns: axis('width', width) };
 }

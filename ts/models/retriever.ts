@@ -33,7 +33,7 @@ function checkEach<T>(name: string, items: unknown, check: (name: string, item: 
   return items.map((item: unknown, index) => check(`${name}[${index}]`, item));
 }
 
-/** Loads SigLIP or CLIP from a hub id, a folder, or an ONNX file in either. */
+/** Loads SigLIP, SigLIP 2, CLIP or an OpenCLIP model from a hub id, a folder, or an ONNX file in either. */
 export async function loadRetriever(model: string = DEFAULT_RETRIEVER, task: TaskOptions = {}): Promise<Retriever> {
   const encoder = await Encoder.load(nonEmpty('model', model), task);
   return {

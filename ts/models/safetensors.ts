@@ -117,3 +117,8 @@ export async function readSafetensors(path: string): Promise<Map<string, StoredT
     await file.close();
   }
 }
+
+/** A tensor's name without what torch.compile, DDP, FSDP and activation checkpointing put into it. */
+export function withoutWrappers(name: string): string {
+  return name.replace(/(?<=^|\.)(?:_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\./g, '');
+}

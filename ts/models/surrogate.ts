@@ -7,6 +7,7 @@ import { DINOV2 } from './families/dinov2.js';
 import type { SurrogateFamily } from './families/family.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
+import { withBase } from './layouts.js';
 import { type ImageEncoder, Tower } from './tower.js';
 
 const SURROGATE_FAMILIES: readonly SurrogateFamily[] = [DINOV2];
@@ -21,7 +22,8 @@ async function familyOf(source: ModelSource, task: TaskOptions): Promise<Surroga
   return SURROGATE_FAMILIES.find(({ modelType }) => modelType === config.model_type);
 }
 
-export async function openSurrogate(source: ModelSource, task: TaskOptions): Promise<ImageEncoder> {
+export async function openSurrogate(named: ModelSource, task: TaskOptions): Promise<ImageEncoder> {
+  const source = await withBase(named, task);
   return ((await familyOf(source, task)) ?? Encoder).open(source, task);
 }
 

@@ -1,17 +1,17 @@
 import { readFile } from 'node:fs/promises';
 import { at } from '../base/arrays.js';
-import { badArgument, fileError, InputError, messageOf } from '../base/errors.js';
+import { badArgument, EnvironmentError, fileError, InputError, messageOf } from '../base/errors.js';
 import type { TaskOptions } from '../base/task.js';
 import { sha256 } from '../store/checksum.js';
-import type { ModelSource } from './hub/source.js';
+import { type ModelSource, openRepository, parseHubName } from './hub/source.js';
 import { modelError } from './json.js';
 import {
-  padToken,
   type Scheme,
   sizeOf,
   TOKENIZER_JSON,
   type TokenizerConfig,
   type TokenizerFile,
+  type TokenizerForm,
   type TokenizerKind,
   textOf,
 } from './tokenizers/scheme.js';
@@ -27,8 +27,10 @@ export interface Tokens {
 
 /** It is built on first use, since Gemma's takes over a second and 300 MB, and images need none. */
 export interface TextTokenizer {
-  /** The files that hold its vocabulary. A model that has none can embed only images. */
+  /** The model's own files that hold its vocabulary. */
   readonly files: readonly string[];
+  /** Set for a model that has none, whose `encode` says so. */
+  readonly absent?: true;
   encode(text: string): Tokens;
   /** Covers what tokenizer_config.json decides: the padding, and the case of letters. */
   digest(): string;
@@ -92,14 +94,20 @@ function withAddedTokens(
   return { ...file, added_tokens: [...own, ...outside.filter(({ content }) => !known.has(content))] };
 }
 
-function absent(source: ModelSource, { fallback, example }: TokenizerKind): TextTokenizer {
+function formIn(source: ModelSource, { fallback }: TokenizerKind): TokenizerForm | undefined {
+  return [TOKENIZER_JSON, fallback].find((form) => form?.files.every((file) => source.files.includes(file)));
+}
+
+/** `why` is what kept the lender's tokenizer from being used. */
+function absent(source: ModelSource, kind: TokenizerKind, why = ''): TextTokenizer {
+  const older = kind.fallback ? ` (nor ${kind.fallback.files.join(' with ')})` : '';
   const encode = (): never => {
     throw modelError(
       source,
-      `the model has no tokenizer.json (nor ${fallback.files.join(' with ')}). Copy tokenizer.json and ${CONFIG} beside its config, from the model that it was trained from, such as ${example}.`,
+      `the model has no tokenizer.json${older}. Copy tokenizer.json and ${CONFIG} beside its config, from the model that it was trained from, such as ${kind.example}.${why}`,
     );
   };
-  return { files: [], encode, digest: () => sha256('') };
+  return { files: [], absent: true, encode, digest: () => sha256(kind.settings?.({}) ?? '') };
 }
 
 /**
@@ -116,21 +124,18 @@ export function checkVocabulary(source: ModelSource, file: string, size: number,
   );
 }
 
-/** A tokenizer whose ids equal those of transformers with `padding="max_length", truncation=True`. */
-export async function loadTokenizer(
+async function readTokenizer(
   source: ModelSource,
+  form: TokenizerForm,
   { tokenizer: kind, textLength: length, vocabulary, endToken }: TextInput,
-  task: TaskOptions = {},
+  task: TaskOptions,
 ): Promise<TextTokenizer> {
-  if (!Number.isInteger(length) || length < 2) throw badArgument('length', 'a whole number of 2 or more', length);
-  const form = [TOKENIZER_JSON, kind.fallback].find(({ files }) => files.every((file) => source.files.includes(file)));
-  if (!form) return absent(source, kind);
   const { files } = form;
-  const contents = await Promise.all(files.map((file) => readContent(source, file, task)));
   const textIn = async (file: string): Promise<string> =>
     source.files.includes(file) ? textOf(await readContent(source, file, task), `${source.name}: ${file}`) : '{}';
   const configText = await textIn(CONFIG);
   const addedText = form === TOKENIZER_JSON ? '{}' : await textIn(ADDED);
+  const contents = await Promise.all(files.map((file) => readContent(source, file, task)));
 
   function reading<T>(read: () => T): T {
     try {
@@ -146,8 +151,11 @@ export async function loadTokenizer(
 
   const config = reading((): TokenizerConfig => ({ ...JSON.parse(configText) }));
   const build = (): Scheme => {
-    const file = reading(() => withAddedTokens(form.parse(...contents), config, JSON.parse(addedText)));
-    const [scheme, size] = reading(() => [kind.scheme(file, config), sizeOf(file)] as const);
+    const [scheme, size] = reading(() => {
+      const whole = withAddedTokens(form.parse(...contents), config, JSON.parse(addedText));
+      const file = kind.adapt?.(whole) ?? whole;
+      return [kind.scheme(file, config), sizeOf(file)] as const;
+    });
     if (vocabulary !== undefined) checkVocabulary(source, at(files, 0), size, vocabulary);
     if (endToken === undefined || endToken === scheme.end) return scheme;
     throw modelError(
@@ -160,8 +168,28 @@ export async function loadTokenizer(
     scheme ??= build();
     return encode(scheme, text, length);
   };
-  // Stored indexes hold the digest of a sample's ids. Gemma's tokenizer is too slow to build for that alone.
-  const isGemma = /^(Gemma|Siglip2)/.test(config.tokenizer_class ?? '');
-  const settings = (): string => [padToken(config) ?? '<pad>', config.do_lower_case ?? true].join();
-  return { files, encode: tokenize, digest: () => sha256(isGemma ? settings() : tokenize('A a').ids.join()) };
+  // For CLIP and the first SigLIP, stored indexes hold the digest of a sample's ids.
+  return { files, encode: tokenize, digest: () => sha256(kind.settings?.(config) ?? tokenize('A a').ids.join()) };
+}
+
+/** A tokenizer whose ids equal those of transformers with `padding="max_length", truncation=True`. */
+export async function loadTokenizer(
+  source: ModelSource,
+  text: TextInput,
+  task: TaskOptions = {},
+): Promise<TextTokenizer> {
+  const { tokenizer: kind, textLength: length } = text;
+  if (!Number.isInteger(length) || length < 2) throw badArgument('length', 'a whole number of 2 or more', length);
+  const form = formIn(source, kind);
+  if (form) return readTokenizer(source, form, text, task);
+  const lender = kind.lender ? parseHubName(kind.lender) : undefined;
+  if (!lender) return absent(source, kind);
+  try {
+    const lent = await openRepository(lender.id, lender.revision, task, TOKENIZER_JSON.files);
+    // Its files stay out of the fingerprint, which must not depend on whether the hub can be reached.
+    return { ...(await readTokenizer(lent, TOKENIZER_JSON, text, task)), files: [] };
+  } catch (error) {
+    if (!(error instanceof InputError || error instanceof EnvironmentError)) throw error;
+    return absent(source, kind, ` It could not be downloaded (${error.message})`);
+  }
 }

@@ -16,6 +16,11 @@ export interface StoredRun {
   readonly compute?: () => Promise<Float32Array>;
 }
 
+/** `count` of a run's numbers, from the one at `start`. */
+export function runWithin(run: StoredRun, start: number, count: number): StoredRun {
+  return { ...run, offset: run.offset + start * (run.encoding === 'float32' ? 4 : 2), count };
+}
+
 /** A float32 tensor that lies in files, as one run after another. */
 export interface StoredWeight {
   readonly shape: readonly number[];

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { type Graph, input, type Value } from '../../graph/graph.js';
 import { concat, gather, reshape, slice } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
+import type { ProcessorDefaults } from '../preprocessor.js';
 import type { Tokens } from '../tokenizer.js';
 import { CLIP_TOKENIZER } from '../tokenizers/clip.js';
 import type { Architecture, RetrieverFamily } from './family.js';
@@ -38,6 +39,17 @@ function highestAt({ ids, end }: Tokens): number {
 
 /** Texts are run at the next multiple of this length, so that a few graphs serve them all. */
 const LENGTH_STEP = 12;
+
+/** Attention is causal, so nothing after the pooled token can change it. */
+export function causalWindow(pooled: number, longest: number): { length: number; pooled: number } {
+  return { length: Math.min(Math.ceil((pooled + 1) / LENGTH_STEP) * LENGTH_STEP, longest), pooled };
+}
+
+export const CLIP_PROCESSOR: ProcessorDefaults = {
+  crops: true,
+  mean: [0.48145466, 0.4578275, 0.40821073],
+  deviation: [0.26862954, 0.26130258, 0.27577711],
+};
 
 function project(weights: Checkpoint, name: string, pooled: Value, width: number, dimensions: number): Value {
   return reshape(dense(pooled, weights.get(`${name}.weight`, [dimensions, width])), [1, dimensions]);
@@ -86,22 +98,13 @@ const CONFIG = z
       textLength: text.max_position_embeddings,
       vocabulary: text.vocab_size,
       endToken: endToken === LEGACY_END ? undefined : (endToken ?? undefined),
-      processor: {
-        crops: true,
-        mean: [0.48145466, 0.4578275, 0.40821073],
-        deviation: [0.26862954, 0.26130258, 0.27577711],
-      },
+      processor: CLIP_PROCESSOR,
+      landmark: 'vision_model.post_layernorm.weight',
       settings: { vision, text },
       imageGraph: (weights) => imageGraph(weights, vision, dimensions),
       textGraph: (weights, length) => textGraph(weights, text, dimensions, length),
-      textWindow(tokens) {
-        const pooled = endToken === LEGACY_END ? highestAt(tokens) : tokens.end;
-        // Attention is causal, so nothing after the pooled token can change it.
-        return {
-          length: Math.min(Math.ceil((pooled + 1) / LENGTH_STEP) * LENGTH_STEP, text.max_position_embeddings),
-          pooled,
-        };
-      },
+      textWindow: (tokens) =>
+        causalWindow(endToken === LEGACY_END ? highestAt(tokens) : tokens.end, text.max_position_embeddings),
     };
   });
 

@@ -16,13 +16,15 @@ export interface RetrieverFamily {
   readonly config: ZodType<Architecture>;
 }
 
-/** A two-tower model, as its config.json describes it. */
+/** A two-tower model, as its config describes it. */
 export interface Architecture extends TextInput {
   /** Whether the text tower was trained with no attention mask, so that the padding changes an embedding. */
   readonly attendsToPadding: boolean;
   readonly dimensions: number;
   readonly imageSize: number;
   readonly processor: ProcessorDefaults;
+  /** The name of a tensor that every checkpoint has. Whatever stands before it is a training wrapper's prefix. */
+  readonly landmark: string;
   /** Every setting that shapes the graphs, for the model's fingerprint. */
   readonly settings: unknown;
 

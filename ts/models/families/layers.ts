@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { at } from '../../base/arrays.js';
 import type { Activation } from '../../graph/activations.js';
-import { activate, selfAttention } from '../../graph/composites.js';
+import { activate, joinHeads, selfAttention, splitHeads } from '../../graph/composites.js';
 import type { Value } from '../../graph/graph.js';
 import { convolution } from '../../graph/maps.js';
 import {
@@ -16,6 +16,7 @@ import {
   reduceSum,
   reshape,
   slice,
+  softmax,
   sqrt,
   sub,
   transpose,
@@ -43,7 +44,7 @@ const ENCODER = z.object({
 const VISION = ENCODER.extend({ image_size: size, patch_size: size });
 const TEXT = ENCODER.extend({ vocab_size: size, max_position_embeddings: size });
 
-type EncoderConfig = z.infer<typeof ENCODER>;
+export type EncoderConfig = z.infer<typeof ENCODER>;
 export type VisionConfig = z.infer<typeof VISION>;
 export type TextConfig = z.infer<typeof TEXT>;
 
@@ -72,6 +73,30 @@ export function cutPatches(pixels: Value, patch: number): { flat: Value; rows: n
   return { flat: reshape(cut, [1, rows * columns, 3 * patch * patch]), rows, columns };
 }
 
+/** What a library calls a tower's weights. The names from `norms` on lie under a layer's. */
+export interface Layout {
+  readonly patches: string;
+  readonly words: string;
+  readonly positions: string;
+  readonly layers: string;
+  readonly norms: readonly [string, string];
+  /** What comes before `weight` and `bias`: for the query, key and value, or for all three as one. */
+  readonly qkv: readonly string[];
+  readonly projection: string;
+  readonly mlp: readonly [string, string];
+}
+
+const TRANSFORMERS_LAYOUT: Layout = {
+  patches: 'embeddings.patch_embedding.weight',
+  words: 'embeddings.token_embedding.weight',
+  positions: 'embeddings.position_embedding.weight',
+  layers: 'encoder.layers',
+  norms: ['layer_norm1', 'layer_norm2'],
+  qkv: ['q', 'k', 'v'].map((role) => `self_attn.${role}_proj.`),
+  projection: 'self_attn.out_proj',
+  mlp: ['fc1', 'fc2'],
+};
+
 /** Builds a pre-norm transformer's layers, as SigLIP and CLIP have them, from the weights under `prefix`. */
 export class TransformerBuilder {
   readonly width: number;
@@ -80,12 +105,17 @@ export class TransformerBuilder {
     private readonly weights: Checkpoint,
     private readonly prefix: string,
     private readonly config: EncoderConfig,
+    private readonly layout: Layout = TRANSFORMERS_LAYOUT,
   ) {
     this.width = config.hidden_size;
   }
 
+  #named(name: string): string {
+    return this.prefix ? `${this.prefix}.${name}` : name;
+  }
+
   weight(name: string, ...shape: number[]): Value {
-    return this.weights.get(`${this.prefix}.${name}`, shape);
+    return this.weights.get(this.#named(name), shape);
   }
 
   linear(name: string, x: Value, outputs = this.width): Value {
@@ -98,49 +128,69 @@ export class TransformerBuilder {
   }
 
   mlp(name: string, x: Value): Value {
-    const hidden = this.linear(`${name}.fc1`, x, this.config.intermediate_size);
-    return this.linear(`${name}.fc2`, activate(hidden, ACTIVATION_NAMES[this.config.hidden_act]));
+    const [widen, narrow] = this.layout.mlp;
+    const hidden = this.linear(`${name}.${widen}`, x, this.config.intermediate_size);
+    return this.linear(`${name}.${narrow}`, activate(hidden, ACTIVATION_NAMES[this.config.hidden_act]));
   }
 
   /** The patch convolution, whose stride is its size, as a matrix product. Gives [1, patches, width]. */
   patches(pixels: Value, patch: number, bias?: Value): Value {
-    const weight = this.weight('embeddings.patch_embedding.weight', this.width, 3 * patch * patch);
+    const weight = this.weight(this.layout.patches, this.width, 3 * patch * patch);
     return dense(cutPatches(pixels, patch).flat, weight, bias);
   }
 
   words(ids: Value, vocabulary: number): Value {
-    return gather(this.weight('embeddings.token_embedding.weight', vocabulary, this.width), ids, 0);
+    return gather(this.weight(this.layout.words, vocabulary, this.width), ids, 0);
   }
 
   /** Adds the first of the `stored` position embeddings. */
   positioned(x: Value, stored = at(x.shape, 1)): Value {
-    return add(
-      x,
-      slice(this.weight('embeddings.position_embedding.weight', 1, stored, this.width), 1, 0, at(x.shape, 1)),
-    );
+    return add(x, slice(this.weight(this.layout.positions, 1, stored, this.width), 1, 0, at(x.shape, 1)));
   }
 
   /** All layers. `keep` picks the tokens that are read afterwards, and the last layer finishes only those. */
   encode(embedded: Value, causal: boolean, keep: (tokens: Value) => Value = (tokens) => tokens): Value {
+    const { layers, norms, qkv: roles, projection } = this.layout;
+    const rows = (3 * this.width) / roles.length;
     let x = embedded;
     for (let index = 0; index < this.config.num_hidden_layers; index++) {
-      const layer = `encoder.layers.${index}`;
+      const layer = `${layers}.${index}`;
       const stacked = (part: string, ...shape: number[]): Value =>
         this.weights.stacked(
-          ['q', 'k', 'v'].map((name) => `${this.prefix}.${layer}.self_attn.${name}_proj.${part}`),
+          roles.map((role) => this.#named(`${layer}.${role}${part}`)),
           shape,
         );
       const qkv = dense(
-        this.norm(`${layer}.layer_norm1`, x),
-        stacked('weight', this.width, this.width),
-        stacked('bias', this.width),
+        this.norm(`${layer}.${norms[0]}`, x),
+        stacked('weight', rows, this.width),
+        stacked('bias', rows),
       );
       let attended = selfAttention(qkv, this.config.num_attention_heads, causal);
       if (index === this.config.num_hidden_layers - 1) [x, attended] = [keep(x), keep(attended)];
-      x = add(this.linear(`${layer}.self_attn.out_proj`, attended), x);
-      x = add(this.mlp(`${layer}.mlp`, this.norm(`${layer}.layer_norm2`, x)), x);
+      x = add(this.linear(`${layer}.${projection}`, attended), x);
+      x = add(this.mlp(`${layer}.mlp`, this.norm(`${layer}.${norms[1]}`, x)), x);
     }
     return x;
+  }
+
+  /** One of the `parts` linear layers that are stored as one. `stem` is what comes before `weight` and `bias`. */
+  partOf(stem: string, x: Value, index: number, parts: number): Value {
+    const { width } = this;
+    const rows = (name: string, ...shape: number[]): Value =>
+      this.weights.rows(this.#named(stem + name), [parts * width, ...shape], index * width, (index + 1) * width);
+    return dense(x, rows('weight', width), rows('bias'));
+  }
+
+  /** SigLIP's pooling: one learnt query attends over every token. */
+  attentionPool(
+    [query, keys, values]: readonly [Value, Value, Value],
+    [projection, norm, mlp]: readonly [string, string, string],
+  ): Value {
+    const heads = this.config.num_attention_heads;
+    const probe = mul(splitHeads(query, heads), (this.width / heads) ** -0.5);
+    const attended = matMul(softmax(matMul(probe, flip(splitHeads(keys, heads)))), splitHeads(values, heads));
+    const pooled = this.linear(projection, joinHeads(attended));
+    return add(this.mlp(mlp, this.norm(norm, pooled)), pooled);
   }
 }
 

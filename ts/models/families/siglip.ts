@@ -1,12 +1,11 @@
 /** SigLIP: the image tower pools by attention, and the text tower pools its last position. */
 import { z } from 'zod';
-import { joinHeads, splitHeads } from '../../graph/composites.js';
 import { type Graph, input, type Value } from '../../graph/graph.js';
-import { add, flip, gather, matMul, mul, reshape, softmax } from '../../graph/ops.js';
+import { gather, reshape } from '../../graph/ops.js';
 import type { Checkpoint } from '../checkpoint.js';
 import { SIGLIP_TOKENIZER } from '../tokenizers/siglip.js';
 import type { Architecture, RetrieverFamily } from './family.js';
-import { dense, type TextConfig, TransformerBuilder, textConfig, type VisionConfig, visionConfig } from './layers.js';
+import { type TextConfig, TransformerBuilder, textConfig, type VisionConfig, visionConfig } from './layers.js';
 
 const BASE = {
   hidden_size: 768,
@@ -17,20 +16,6 @@ const BASE = {
   hidden_act: 'gelu_pytorch_tanh',
 } as const;
 
-/** A learnt probe attends over every token. */
-function attentionPool(weights: Checkpoint, tower: TransformerBuilder, tokens: Value, heads: number): Value {
-  const { width } = tower;
-  const project = (x: Value, part: number): Value => {
-    const rows = (name: string, ...shape: number[]): Value =>
-      weights.rows(`vision_model.head.attention.in_proj_${name}`, shape, part * width, (part + 1) * width);
-    return splitHeads(dense(x, rows('weight', 3 * width, width), rows('bias', 3 * width)), heads);
-  };
-  const probe = mul(project(tower.weight('head.probe', 1, 1, width), 0), (width / heads) ** -0.5);
-  const attended = matMul(softmax(matMul(probe, flip(project(tokens, 1)))), project(tokens, 2));
-  const pooled = tower.linear('head.attention.out_proj', joinHeads(attended));
-  return add(tower.mlp('head.mlp', tower.norm('head.layernorm', pooled)), pooled);
-}
-
 function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
   const tower = new TransformerBuilder(weights, 'vision_model', config);
   const pixels = input([1, 3, config.image_size, config.image_size]);
@@ -40,7 +25,11 @@ function imageGraph(weights: Checkpoint, config: VisionConfig): Graph {
     tower.weight('embeddings.patch_embedding.bias', tower.width),
   );
   const tokens = tower.norm('post_layernorm', tower.encode(tower.positioned(patches), false));
-  const embedding = attentionPool(weights, tower, tokens, config.num_attention_heads);
+  const part = (x: Value, index: number): Value => tower.partOf('head.attention.in_proj_', x, index, 3);
+  const embedding = tower.attentionPool(
+    [part(tower.weight('head.probe', 1, 1, tower.width), 0), part(tokens, 1), part(tokens, 2)],
+    ['head.attention.out_proj', 'head.layernorm', 'head.mlp'],
+  );
   return { inputs: [pixels], outputs: [reshape(embedding, [1, tower.width])] };
 }
 
@@ -69,6 +58,7 @@ const CONFIG = z
       textLength: length,
       vocabulary: text.vocab_size,
       processor: { crops: false, mean: [0.5, 0.5, 0.5], deviation: [0.5, 0.5, 0.5] },
+      landmark: 'vision_model.post_layernorm.weight',
       settings: { vision, text },
       imageGraph: (weights) => imageGraph(weights, vision),
       textGraph: (weights) => textGraph(weights, text, vision.hidden_size),

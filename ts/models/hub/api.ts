@@ -173,7 +173,7 @@ export function isSound([path, { size, gitId, sha256 }]: readonly [string, Remot
 }
 
 /** `question` gives undefined for an answer that makes no sense. */
-function ask<T>(
+export function ask<T>(
   remote: Remote,
   what: string,
   signal: AbortSignal | undefined,

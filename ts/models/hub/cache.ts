@@ -3,8 +3,9 @@ import { dirname, join, relative } from 'node:path';
 import { fileError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { sha256 } from '../../store/checksum.js';
-import { hashOf, isCommit, isSound, type Listing, type RemoteFile } from './api.js';
+import { hashOf, isCommit, isSound, type Listing, type RemoteFile, staysInside } from './api.js';
 import { filesIn, isIntact, jsonField, notesOf, onnxFilesIn, placeAtomically, stampOf } from './files.js';
+import { MODULES, OPEN_CLIP_CONFIG, OPEN_CLIP_WEIGHTS } from './names.js';
 
 const TREE_FORMAT = 1;
 const PROCESSORS = ['preprocessor_config.json', 'processor_config.json'];
@@ -47,7 +48,12 @@ function parseListing(text = ''): Listing | undefined {
 export class ModelCache {
   readonly #folder: string;
 
-  constructor(cache: string, id: string) {
+  /** `needed` is for a use of some files alone, and is then all that a snapshot must hold. */
+  constructor(
+    cache: string,
+    id: string,
+    private readonly needed?: readonly string[],
+  ) {
     this.#folder = join(cache, `models--${id.replace('/', '--')}`);
   }
 
@@ -75,8 +81,8 @@ export class ModelCache {
     return join(this.#folder, 'snapshots', commit, file);
   }
 
-  snapshotFiles(commit: string): Promise<string[]> {
-    return filesIn(this.snapshotPath(commit)).catch(() => []);
+  snapshotFiles(commit: string, folder = ''): Promise<string[]> {
+    return filesIn(this.snapshotPath(commit, folder)).catch(() => []);
   }
 
   /** Every commit that has a snapshot. */
@@ -142,14 +148,42 @@ export class ModelCache {
    */
   async lacking(commit: string): Promise<string[]> {
     const [held, listing] = [await this.snapshotFiles(commit), await this.readListing(commit)];
-    const index = this.snapshotPath(commit, 'model.safetensors.index.json');
+    if (this.needed) return this.needed.filter((file) => !held.includes(file));
+    if (OPEN_CLIP_WEIGHTS.some((file) => held.includes(file)))
+      return held.includes(OPEN_CLIP_CONFIG) ? [] : [OPEN_CLIP_CONFIG];
+    // sentence-transformers may keep the model in a subfolder.
+    const inner = held.includes(MODULES) ? await jsonField(this.snapshotPath(commit, MODULES), '0') : undefined;
+    const folder =
+      inner instanceof Object && 'path' in inner && staysInside(String(inner.path)) ? String(inner.path) : '';
+    const weights = await this.#lackingWeights((await this.conversionOf(commit)) ?? commit, folder, listing);
+    const settings = listing || folder ? [] : await this.lackingSettings(commit);
+    return [...settings, ...weights];
+  }
+
+  async #lackingWeights(commit: string, folder: string, listing: Listing | undefined): Promise<string[]> {
+    const path = this.snapshotPath(commit, folder);
+    const held = await this.snapshotFiles(commit, folder);
+    const index = join(path, 'model.safetensors.index.json');
     const shards = held.includes('model.safetensors') ? undefined : await jsonField(index, 'weight_map');
-    const exported = (await onnxFilesIn(this.snapshotPath(commit))).length > 0;
-    const variant = held.some((file) => /^model\..*\.safetensors$/.test(file));
-    const whole = shards ? Object.values(shards).map(String) : exported || variant ? [] : ['model.safetensors'];
+    const exported = (await onnxFilesIn(path)).length > 0;
+    const variant = held.some((file) => /^model\..*\.safetensors$/.test(file) || OPEN_CLIP_WEIGHTS.includes(file));
+    const usual =
+      listing?.has('config.json') === false && listing.has(OPEN_CLIP_CONFIG) && !listing.has('model.safetensors')
+        ? OPEN_CLIP_WEIGHTS.slice(0, 1)
+        : ['model.safetensors'];
+    const whole = shards ? Object.values(shards).map(String) : exported || variant ? [] : usual;
     // An adapter is fetched after its base's weights, which may lie in another repository.
-    const weights = !exported && (listing?.has(ADAPTER) ?? held.includes(ADAPTER)) ? [ADAPTER] : new Set(whole);
-    return [...(listing ? [] : await this.lackingSettings(commit)), ...weights].filter((file) => !held.includes(file));
+    const weights = !exported && (listing?.has(ADAPTER) || held.includes(ADAPTER)) ? [ADAPTER] : [...new Set(whole)];
+    return weights.filter((file) => !held.includes(file));
+  }
+
+  /** The commit of the pull request that was found to hold this commit's weights as safetensors. */
+  async conversionOf(commit: string): Promise<string | undefined> {
+    return [await readText(this.#conversionPath(commit))].find(isCommit);
+  }
+
+  writeConversion(commit: string, converted: string): Promise<void> {
+    return this.#note(this.#conversionPath(commit), converted);
   }
 
   /** Which of the usual small files a snapshot lacks. A model that was saved without one is used without it. */
@@ -168,6 +202,10 @@ export class ModelCache {
 
   #ownRef(revision: string): string {
     return join(notesOf(this.#folder), 'refs', revision);
+  }
+
+  #conversionPath(commit: string): string {
+    return join(notesOf(this.#folder), `conversion-${commit}`);
   }
 
   #treePath(commit: string): string {

@@ -32,6 +32,14 @@ export interface ModelSource {
   readonly onnxFiles: readonly string[];
   /** The ONNX file that was named, if one was. `name` then ends in it. */
   readonly chosen?: string;
+  /** Whether it was named as open_clip names a model, which asks for that library's files. */
+  readonly openClip?: boolean;
+  /** For an adapter that was saved alone, the model that it goes on. */
+  readonly base?: ModelSource;
+  /** One of its folders, as a model. */
+  inside(folder: string): Promise<ModelSource | undefined>;
+  /** For a model on the hub, the pull request that converts its pickled weights, if there is one to trust. */
+  converted?(task: TaskOptions): Promise<ModelSource | undefined>;
   /** The file's local path, once it has been downloaded. */
   path(file: string, task?: TaskOptions): Promise<string>;
   /** The SHA-256 of the file's content, in hex: the same for a hub copy and a folder copy. */
@@ -56,7 +64,9 @@ export async function openFolder(folder: string, inner?: string): Promise<ModelS
     );
   };
   const onnxFiles = await onnxFilesIn(folder, inner);
-  return { name: folder, files, onnxFiles, path, digest: async (file) => sha256Of(await path(file)) };
+  const inside = (name: string): Promise<ModelSource | undefined> =>
+    openFolder(join(folder, name)).catch(() => undefined);
+  return { name: folder, files, onnxFiles, inside, path, digest: async (file) => sha256Of(await path(file)) };
 }
 
 function requireOnline({ id, settings }: Remote, what: string): void {
@@ -139,10 +149,15 @@ async function resolveRevision(
   return { commit, listing: await listingOf(remote, cache, commit, task), revision };
 }
 
-/** A model on the hub, held to one commit so that its files belong together. */
-export async function openRepository(id: string, revision: string, opening: TaskOptions): Promise<ModelSource> {
+/** A model on the hub, held to one commit so that its files belong together. `needed` is for a use of some files alone. */
+export async function openRepository(
+  id: string,
+  revision: string,
+  opening: TaskOptions,
+  needed?: readonly string[],
+): Promise<ModelSource> {
   const remote = { id, settings: await readSettings() };
-  const cache = new ModelCache(remote.settings.cache, id);
+  const cache = new ModelCache(remote.settings.cache, id, needed);
   return openSnapshot(remote, cache, await resolveRevision(remote, cache, revision, opening), opening);
 }
 
@@ -160,11 +175,12 @@ async function openSnapshot(
   cache: ModelCache,
   { commit, listing, revision }: Snapshot,
   opening: TaskOptions,
+  /** Called whenever a file has come, since a revision is noted only once its snapshot is complete. */
+  noteRevision = async (): Promise<void> => {
+    if (revision) await cache.writeRef(revision, commit);
+  },
 ): Promise<ModelSource> {
   const { id } = remote;
-  const noteRevision = async (): Promise<void> => {
-    if (revision) await cache.writeRef(revision, commit);
-  };
   await noteRevision();
 
   /** A copy with no listing has nothing to be checked against. */
@@ -192,19 +208,53 @@ async function openSnapshot(
     return local;
   }
 
-  // Offline too, a file that is listed counts: without its adapter or its processor, a model would be another one.
-  const listed = listing && [...listing.keys()].sort();
-  return {
-    name: id,
-    id,
-    commit,
-    files: listed?.filter((name) => !name.includes('/')) ?? (await cache.snapshotFiles(commit)),
-    onnxFiles:
-      listed?.filter((name) => /^(onnx\/)?[^/]+\.onnx$/i.test(name)) ?? (await onnxFilesIn(cache.snapshotPath(commit))),
-    path,
-    digest: async (name) => listing?.get(name)?.sha256 ?? sha256Of(await path(name)),
-  };
+  async function converted(task: TaskOptions): Promise<ModelSource | undefined> {
+    let head = await cache.conversionOf(commit);
+    if (!head) {
+      requireOnline(remote, 'the safetensors of this model');
+      // Imported late, since few models need it. A mirror may serve files and no pull requests.
+      const { findConversion } = await import('./conversion.js');
+      head = await findConversion(remote, commit, task.signal).catch((error: unknown) => {
+        if (error instanceof InputError) return undefined;
+        throw error;
+      });
+      if (!head) return undefined;
+      await cache.writeConversion(commit, head);
+      task.onNotice?.(`${id} has only pickled weights, so their conversion to safetensors in ${id}@${head} is used.`);
+    }
+    const files = remote.settings.offline ? await cache.readListing(head) : await listingOf(remote, cache, head, task);
+    return openSnapshot(remote, cache, { commit: head, listing: files }, opening, noteRevision);
+  }
+
+  /** `prefix` is empty, or a folder with its slash. */
+  async function under(prefix: string): Promise<ModelSource> {
+    // Offline too, a file that is listed counts: without its adapter or its processor, a model would be another one.
+    const listed =
+      listing &&
+      [...listing.keys()]
+        .filter((name) => name.startsWith(prefix))
+        .map((name) => name.slice(prefix.length))
+        .sort();
+    return {
+      name: id,
+      id,
+      commit,
+      files: listed?.filter((name) => !name.includes('/')) ?? (await cache.snapshotFiles(commit, prefix)),
+      onnxFiles:
+        listed?.filter((name) => /^(onnx\/)?[^/]+\.onnx$/i.test(name)) ??
+        (await onnxFilesIn(cache.snapshotPath(commit, prefix))),
+      inside: (folder) => under(`${prefix}${folder}/`),
+      converted: async (task) => (prefix ? (await converted(task))?.inside(prefix.slice(0, -1)) : converted(task)),
+      path: (name, task) => path(prefix + name, task),
+      digest: async (name) => listing?.get(prefix + name)?.sha256 ?? sha256Of(await path(prefix + name)),
+    };
+  }
+
+  return under('');
 }
+
+/** How open_clip names a model on the hub, and one in a folder. */
+const OPEN_CLIP_SCHEME = /^(hf-hub|local-dir):(.+)$/;
 
 const HUB_ID = /^(\w[\w.-]*\/)?\w[\w.-]*$/;
 
@@ -241,6 +291,10 @@ function choosing(source: ModelSource, name: string, chosen: string): ModelSourc
   return { ...source, name, chosen };
 }
 
+function forOpenClip(source: ModelSource): ModelSource {
+  return { ...source, name: `${source.id ? 'hf-hub' : 'local-dir'}:${source.name}`, openClip: true };
+}
+
 /** config.json lies beside the file, or one folder up, as it does for transformers.js's onnx/. */
 async function openOnnxFile(path: string): Promise<ModelSource> {
   const [folder, above] = [dirname(path), dirname(dirname(path))];
@@ -255,6 +309,9 @@ export async function openModelSource(idOrFolder: string, task: TaskOptions = {}
     throw badArgument('model', 'a hub id or a folder', idOrFolder);
   }
   task.signal?.throwIfAborted();
+  const [, scheme, rest] = OPEN_CLIP_SCHEME.exec(idOrFolder) ?? [];
+  if (scheme && rest)
+    return forOpenClip(await (scheme === 'local-dir' ? openFolder(resolve(rest)) : openModelSource(rest, task)));
   const found = await stat(idOrFolder).catch((error: unknown) => {
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined;
     throw fileError(error, idOrFolder, 'model folder');
@@ -274,6 +331,7 @@ export async function openModelSource(idOrFolder: string, task: TaskOptions = {}
 
 /** A hub model at each commit that the cache holds, with no use of the network. Nothing, for a folder. */
 export async function cachedSources(name: string): Promise<ModelSource[]> {
+  if (name.startsWith('hf-hub:')) return (await cachedSources(name.slice('hf-hub:'.length))).map(forOpenClip);
   const hub = parseHubName(name);
   return hub ? (await cachedRepositories(hub.id)).map((source) => named(source, name, hub)) : [];
 }

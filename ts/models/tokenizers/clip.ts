@@ -1,37 +1,48 @@
 /** CLIP's byte-level BPE, which older folders hold as a vocabulary with no pipeline. */
-import { pipelineScheme, requireId, type TokenizerForm, type TokenizerKind, textOf } from './scheme.js';
+import {
+  pipelineScheme,
+  requireId,
+  type TokenizerFile,
+  type TokenizerForm,
+  type TokenizerKind,
+  textOf,
+} from './scheme.js';
 
-const START = '<|startoftext|>';
-const END = '<|endoftext|>';
+type Frame = readonly [start: string, end: string];
+const FRAME: Frame = ['<|startoftext|>', '<|endoftext|>'];
 
-/** What CLIPTokenizer does to a text before its byte pairs are merged. */
-const CLIP_PIPELINE = {
-  normalizer: {
-    type: 'Sequence',
-    normalizers: [
-      { type: 'NFC' },
-      { type: 'Replace', pattern: { Regex: '\\s+' }, content: ' ' },
-      { type: 'Lowercase' },
-    ],
-  },
-  pre_tokenizer: {
-    type: 'Sequence',
-    pretokenizers: [
-      {
-        type: 'Split',
-        pattern: {
-          Regex: "<\\|startoftext\\|>|<\\|endoftext\\|>|'s|'t|'re|'ve|'m|'ll|'d|[\\p{L}]+|[\\p{N}]|[^\\s\\p{L}\\p{N}]+",
-        },
-        behavior: 'Removed',
-        invert: true,
-      },
-      { type: 'ByteLevel', add_prefix_space: false, use_regex: true },
-    ],
-  },
-  decoder: null,
+const NORMALIZER = {
+  type: 'Sequence',
+  normalizers: [{ type: 'NFC' }, { type: 'Replace', pattern: { Regex: '\\s+' }, content: ' ' }, { type: 'Lowercase' }],
 };
+const WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+`;
 
-const FRAMING = { type: 'RobertaProcessing', cls: [START], sep: [END] };
+function framing([start, end]: Frame): object {
+  return { type: 'RobertaProcessing', cls: [start], sep: [end] };
+}
+
+/** What CLIPTokenizer does around the merging of byte pairs. `frame` is how a text spells the start and end tokens. */
+export function bytePairPipeline(vocab: Readonly<Record<string, number>>, frame = FRAME): Omit<TokenizerFile, 'model'> {
+  const pattern = [...frame.map((token) => token.replaceAll('|', '\\|')), WORDS].join('|');
+  return {
+    added_tokens: FRAME.map((token, place) => ({
+      id: requireId(vocab[token], token),
+      content: frame[place] ?? token,
+      special: true,
+      normalized: false,
+    })),
+    normalizer: NORMALIZER,
+    pre_tokenizer: {
+      type: 'Sequence',
+      pretokenizers: [
+        { type: 'Split', pattern: { Regex: pattern }, behavior: 'Removed', invert: true },
+        { type: 'ByteLevel', add_prefix_space: false, use_regex: true },
+      ],
+    },
+    post_processor: framing(frame),
+    decoder: null,
+  };
+}
 
 const BYTE_PAIRS: TokenizerForm = {
   files: ['vocab.json', 'merges.txt'],
@@ -40,23 +51,18 @@ const BYTE_PAIRS: TokenizerForm = {
     const lines = textOf(mergesFile, 'merges.txt').split(/\r?\n/);
     const merges = lines.filter((line) => line !== '' && !line.startsWith('#version')).map((line) => line.split(' '));
     if (merges.length === 0 || merges.some((pair) => pair.length !== 2)) throw new Error('merges.txt is not in pairs');
-    const model = { type: 'BPE', vocab, merges, unk_token: END, end_of_word_suffix: '</w>' } as const;
-    const added = [START, END].map((content) => ({
-      id: requireId(vocab[content], content),
-      content,
-      special: true,
-      normalized: false,
-    }));
-    return { ...CLIP_PIPELINE, added_tokens: added, model };
+    const model = { type: 'BPE', vocab, merges, unk_token: FRAME[1], end_of_word_suffix: '</w>' } as const;
+    return { ...bytePairPipeline(vocab), model };
   },
 };
 
 export const CLIP_TOKENIZER: TokenizerKind = {
   example: 'openai/clip-vit-base-patch32',
   fallback: BYTE_PAIRS,
+  // CLIPTokenizer frames a text whatever the file says. Only white space yields no tokens, so with that squeezed the
+  // text can be cut by its length.
   scheme: (file, config) =>
-    // Only white space yields no tokens, so with that squeezed the text can be cut by its length.
-    pipelineScheme({ ...file, post_processor: file.post_processor ?? FRAMING }, config, (text) =>
+    pipelineScheme({ ...file, post_processor: framing(FRAME) }, config, (text) =>
       text.replace(/\p{White_Space}{2,}/gu, ' '),
     ),
 };

@@ -48,7 +48,9 @@ interface AddedToken {
 export interface TokenizerFile {
   readonly added_tokens?: readonly AddedToken[];
   readonly normalizer?: object | null;
+  readonly pre_tokenizer?: object | null;
   readonly post_processor?: object | null;
+  readonly decoder?: object | null;
   readonly model:
     | { readonly type: 'Unigram'; readonly unk_id: number; readonly vocab: [piece: string, score: number][] }
     | { readonly type?: 'BPE'; readonly vocab: Readonly<Record<string, number>> };
@@ -64,6 +66,10 @@ export interface TokenizerConfig {
 
 /** Tokens average far fewer characters than this, so `wanted` times as many always hold enough of them. */
 export const CHARACTERS_PER_TOKEN = 32;
+
+export const ASCII_PUNCTUATION = /[!-/:-@[-`{-~]+/g;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: Python counts these four separators as white space.
+export const PYTHON_SPACE = /[\p{White_Space}\x1c-\x1f]+/gu;
 
 /** One more than the highest id. */
 export function sizeOf({ model, added_tokens: added = [] }: TokenizerFile): number {
@@ -102,8 +108,8 @@ export function pipelineScheme(
   const lowered = { type: 'Sequence', normalizers: [LOWERCASE, given.normalizer ?? []].flat() };
   const file = config.do_lower_case && !lowercases(given) ? { ...given, normalizer: lowered } : given;
   const tokenizer = new Tokenizer(file, config);
-  const opening = tokenizer.encode('', { add_special_tokens: true }).ids;
-  const end = requireId(opening.pop(), 'end');
+  const frame = tokenizer.encode('', { add_special_tokens: true }).ids;
+  const [opening, end] = [frame.slice(0, -1), requireId(frame.at(-1), 'end')];
   const pad = padToken(config);
   // JavaScript lowers a word's last Σ to ς, where the Rust tokenizer gives σ.
   const sigma = lowercases(file) ? 'σ' : 'Σ';
@@ -139,6 +145,12 @@ export interface TokenizerKind {
   /** A published model that has this tokenizer. */
   readonly example: string;
   /** The form that is read where there is no tokenizer.json. */
-  readonly fallback: TokenizerForm;
+  readonly fallback?: TokenizerForm;
+  /** The model on the hub whose tokenizer is used for one that has none. */
+  readonly lender?: string;
+  /** Changes the file before it is checked against the weights. */
+  adapt?(file: TokenizerFile): TokenizerFile;
   scheme(file: TokenizerFile, config: TokenizerConfig): Scheme;
+  /** All that `scheme` takes from the config, where that can be said without building it. */
+  settings?(config: TokenizerConfig): string | undefined;
 }

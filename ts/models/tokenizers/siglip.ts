@@ -1,9 +1,11 @@
 /** SigLIP's SentencePiece tokenizer. */
 import protobuf from 'protobufjs/minimal.js';
 import {
+  ASCII_PUNCTUATION,
   anyOf,
   CHARACTERS_PER_TOKEN,
   PrecompiledNormalizer,
+  PYTHON_SPACE,
   padToken,
   pipelineScheme,
   requireId,
@@ -90,9 +92,6 @@ const END = '</s>';
 const WORD_START = '▁';
 /** The pieces that SentencePiece never matches against text. */
 const RESERVED = /^<(pad|\/s|unk|0x[0-9A-F]{2})>$/;
-const ASCII_PUNCTUATION = /[!-/:-@[-`{-~]+/g;
-// biome-ignore lint/suspicious/noControlCharactersInRegex: Python counts these four separators as white space.
-const PYTHON_SPACE = /[\p{White_Space}\x1c-\x1f]+/gu;
 
 const nfkc = new PrecompiledNormalizer({});
 const utf8 = new TextEncoder();
@@ -159,4 +158,8 @@ export const SIGLIP_TOKENIZER: TokenizerKind = {
   example: 'google/siglip-base-patch16-224',
   fallback: SENTENCE_PIECE,
   scheme: siglipScheme,
+  settings: (config) =>
+    /^(Gemma|Siglip2)/.test(config.tokenizer_class ?? '')
+      ? [padToken(config) ?? '<pad>', config.do_lower_case ?? true].join()
+      : undefined,
 };
