@@ -2,7 +2,7 @@
 
 python scripts/reference/backends.py INDEX QUERIES RUN
 
-For an index of texts and a run with the default fusion, question weight and K.
+For a SigLIP index of texts, and a run with the default fusion, question weight and K.
 """
 
 import json
@@ -17,6 +17,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 K = 5
 QUESTION_WEIGHT = 0.1
+PADDED = {"padding": "max_length", "max_length": 64, "return_tensors": "pt"}
 BACKENDS = ("pil", "torchvision")
 
 
@@ -39,7 +40,7 @@ def main(index: Path, queries_file: Path, run: Path) -> None:
     margins = []
     for record in lost:
         query = queries[record["id"]]
-        tokens = tokenizer(query["question"].lower(), padding="max_length", return_tensors="pt")["input_ids"]
+        tokens = tokenizer(query["question"].lower(), **PADDED)["input_ids"]
         question = normalize(model.get_text_features(tokens).pooler_output)
         image = Image.open(run / record["image"])
         pixels = torch.cat([processor(image, return_tensors="pt")["pixel_values"] for processor in processors])

@@ -49,7 +49,10 @@ export async function serveHub(t, id, files) {
     history.set(commit, { ...latest, ...changed });
     hub.refs[`refs/pr/${num}`] = commit;
     const listed = { num, status: 'open', isPullRequest: true, author: { name: author }, ...rest };
-    pulls.push({ listed: { ...listed, createdAt: '2024-01-01T00:00:00.000Z' }, commits: [commit, parent] });
+    pulls.push({
+      listed: { ...listed, repo: { name: id, type: 'model' }, createdAt: '2024-01-01T00:00:00.000Z' },
+      commits: [commit, parent],
+    });
   };
   /** The answer about the model itself, its discussions or a revision's commits. A page holds two discussions. */
   const about = (route, query) => {

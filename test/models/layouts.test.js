@@ -53,6 +53,17 @@ test('steps of sentence-transformers that change an embedding are refused by nam
   }
 });
 
+test('a SigLIP that sentence-transformers would pad otherwise says so', async (t) => {
+  const [folder, notices] = [copyOf('tiny-siglip2'), []];
+  const load = () => Encoder.load(folder, { onNotice: (line) => notices.push(line) });
+  writeFileSync(join(folder, 'modules.json'), JSON.stringify([moduleAt('', 'Transformer')]));
+  await load();
+  t.regex(notices.pop(), /other text embeddings, unless/);
+  writeFileSync(join(folder, 'sentence_bert_config.json'), '{"processing_kwargs":{"text":{"padding":"max_length"}}}');
+  await load();
+  t.deepEqual(notices, []);
+});
+
 test.serial("sentence-transformers' subfolder is found on the hub, and then offline", async (t) => {
   const inner = Object.entries(contentsOf(CLIP)).map(([name, bytes]) => [`${FIRST.path}/${name}`, bytes]);
   await useHub(t, 'owner/nested', { ...Object.fromEntries(inner), 'modules.json': JSON.stringify([FIRST]) });
@@ -162,7 +173,7 @@ test('other retrievers are refused by their real names', async (t) => {
   }
 });
 
-test.failing('images are indexed and searched with no tokenizer, and a text then says what is missing', async (t) => {
+test('images are indexed and searched with no tokenizer, and a text then says what is missing', async (t) => {
   const [model, photos, index] = [copyOf('tiny-siglip2'), scratch(), join(scratch(), 'index')];
   for (const file of ['tokenizer.json', 'tokenizer_config.json']) rmSync(join(model, file));
   for (const file of ['tall.png', 'small.png']) cpSync(fixture('images', file), join(photos, file));

@@ -46,6 +46,17 @@ const ENCODING = z.object({
 });
 const ENCODING_FILE = 'config_sentence_transformers.json';
 
+const CALLS_FILE = 'sentence_bert_config.json';
+const FULL_PADDING = z.object({
+  processing_kwargs: z.object({ text: z.object({ padding: z.literal('max_length') }) }),
+});
+
+/** By default, sentence-transformers pads to the longest text of a batch, so that one text has many embeddings. */
+async function padsFully(source: ModelSource, task: TaskOptions): Promise<boolean> {
+  if (!source.files.includes(CALLS_FILE)) return false;
+  return FULL_PADDING.safeParse(await readModelJson(source, CALLS_FILE, z.unknown(), task)).success;
+}
+
 /** Refuses a model whose embeddings sentence-transformers would turn in another direction than its towers give. */
 export async function checkModules(source: ModelSource, attendsToPadding: boolean, task: TaskOptions): Promise<void> {
   const modules = await modulesOf(source, task);
@@ -57,9 +68,9 @@ export async function checkModules(source: ModelSource, attendsToPadding: boolea
     );
   const later = modules.slice(1).find(({ type }) => !type.endsWith('.Normalize'));
   if (later) throw refuse(`the module ${excerptOf(later.type)}`, MODULES);
-  if (attendsToPadding) {
+  if (attendsToPadding && !(await padsFully(source, task))) {
     task.onNotice?.(
-      `${source.name}: texts are padded to the model's full length, as it was trained. sentence-transformers does that only if its processing_kwargs say padding="max_length".`,
+      `${source.name}: texts are padded to the model's full length, as it was trained. sentence-transformers gives other text embeddings, unless its processing_kwargs have {"text": {"padding": "max_length", "max_length": 64}}.`,
     );
   }
   if (!source.files.includes(ENCODING_FILE)) return;

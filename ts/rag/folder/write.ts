@@ -103,7 +103,11 @@ async function embedEntries(
   const bare = entries.length - passages.length;
   if (bare > 0)
     task.onNotice?.(`Indexing ${bare} of ${entries.length} entries by the image alone, for having no text.`);
-  const empty = await embedTexts(encoder, bare > 0 ? [''] : [], { ...task, what: 'passages', onProgress: undefined });
+  const empty = await embedTexts(encoder, bare > 0 && encoder.hasTokenizer ? [''] : [], {
+    ...task,
+    what: 'passages',
+    onProgress: undefined,
+  });
 
   async function* rows(): AsyncIterable<Row> {
     const [nextImages, nextTexts] = [
@@ -123,8 +127,10 @@ async function embedEntries(
     try {
       for (const entry of entries) {
         task.signal?.throwIfAborted();
-        const text = entry.text === '' ? at(empty.embeddings, 0) : await next(nextTexts);
-        yield { entry, text, image: entry.image === undefined ? undefined : await imageAt(entry.image) };
+        const image = entry.image === undefined ? undefined : await imageAt(entry.image);
+        // An entry with no text still has a row of the text vectors. With no tokenizer, its image's fills it.
+        const text = entry.text === '' ? at([...empty.embeddings, image ?? []].flat(), 0) : await next(nextTexts);
+        yield { entry, text, image };
       }
     } finally {
       await nextImages.return(undefined);
