@@ -139,3 +139,22 @@ test('a question with a PDF and its pages has those pages as its right entries',
   t.deepEqual(await gold(fileOf('q.csv', 'question,Manual,At\nWhy?,m,"2, 4"'), options), [['m#page=2', 'm#page=4']]);
   await refuses(t, gold(fileOf('q.csv', 'question,Manual,At\nWhy?,m,0'), options), /counted from 1/);
 });
+
+test('an export to which local paths were added is read by those', async (t) => {
+  const rows = ['id,title,description,image_link,image', 'm,Mug,Big.,https://shop.test/a.png,a.png'];
+  t.deepEqual(await shop('c.csv', rows), [['m', 'Mug Big.', 'a.png']]);
+});
+
+test('a name with a star stands for the shards of one split', async (t) => {
+  const at = tree({
+    'train-1.csv': 'id,text\nb,two',
+    'train-0.csv': 'id,text\na,one',
+    'test-0.csv': 'id,text\n\na,one',
+  });
+  t.deepEqual(brief(await readCorpus(at('train-*.csv'))), [
+    ['a', 'one'],
+    ['b', 'two'],
+  ]);
+  await refuses(t, readCorpus(at('*.csv')), /train-0\.csv, line 2: id "a" is already used in \S+test-0\.csv, line 3/);
+  await refuses(t, readCorpus(at('dev-*.csv')), /no file matches/);
+});

@@ -18,6 +18,8 @@ const FIELDS = {
   queryColumns: [...SHARED_FIELDS, ...QUERY_FIELDS],
 };
 type Option = keyof typeof FIELDS;
+/** They count only with `--fetch-images`, so that a file with such a column can still be read for its texts. */
+const IMAGE_URL_NAMES = ['image_url', 'image_urls', 'img_url', 'photo_url', 'image_link', 'image_src', 'images'];
 const FLAGS = { columns: '--columns', queryColumns: '--query-columns' };
 
 /** A comma that no `field=` follows is part of a column's name. */
@@ -50,7 +52,14 @@ export class ColumnMap {
   readonly #lacking = new Map<Mapping, readonly string[]>();
   readonly #names = new Map<string, Set<string>>();
 
-  constructor({ columns, queryColumns }: { readonly [Name in Option]?: string | undefined }) {
+  readonly #urlNames: readonly string[];
+
+  constructor({
+    columns,
+    queryColumns,
+    fetchImages,
+  }: { readonly [Name in Option]?: string | undefined } & { readonly fetchImages?: boolean | undefined }) {
+    this.#urlNames = fetchImages ? IMAGE_URL_NAMES : [];
     // In a query file, the column of the corpus's ids is usually the label.
     const yielding = (mapping: Mapping): Mapping => ({ ...mapping, yields: SHARED_FIELDS.includes(mapping.field) });
     this.#given = {
@@ -72,6 +81,7 @@ export class ColumnMap {
     this.#names.set(file, seen);
     const mapped: Layout = {
       ...layout,
+      fields: { ...layout.fields, image: [...(layout.fields.image ?? []), ...this.#urlNames] },
       mappings,
       onNames: (names, located) => {
         for (const name of names) seen.add(name);

@@ -1,9 +1,10 @@
+import { pacer } from '../base/pace.js';
 import { firstFew } from '../base/wording.js';
 import { ColumnMap } from './columns.js';
 import { type Fields, IdColumn, isMbeir, type OtherFields, otherFields } from './fields.js';
 import { hasImageExtension } from './image-cell.js';
 import { ImagePaths, imageFolder, imagesOf, MissingImages } from './image-paths.js';
-import { IMAGE_NAMES, IMAGE_URL_NAMES, type Layout, plainName } from './layout.js';
+import { IMAGE_NAMES, type Layout, plainName } from './layout.js';
 import type { ReadOptions } from './options.js';
 import { pdfCorpus, withPages } from './pdfs.js';
 import { type FaultList, Problems, quoted } from './problems.js';
@@ -144,6 +145,60 @@ async function readProducts(
   return products;
 }
 
+/** What became of the images. */
+interface Tally {
+  found: number;
+  /** Each notes one that is not there. */
+  readonly absent: (() => void)[];
+  /** The places and causes of those that `skipMissing` left out. */
+  readonly skipped: string[];
+}
+
+/** An entry for each image of each product. With `dropsLost`, one whose image is not there comes without it. */
+async function entriesOf(
+  products: readonly Product[],
+  paths: ImagePaths,
+  { skipMissing, signal, dropsLost }: CorpusOptions & { dropsLost: boolean },
+): Promise<{ entries: Entry[]; tally: Tally }> {
+  const entries: Entry[] = [];
+  const tally: Tally = { found: 0, absent: [], skipped: [] };
+  let ids: ReadonlySet<string> | undefined;
+  const pace = pacer();
+  for (const { id, text, fields, photos } of products) {
+    signal?.throwIfAborted();
+    await pace();
+    const images = new Map<string, { record: Fields; isLost: boolean }>();
+    for (const { source, record } of photos) {
+      const { path, fault, failure } = await paths.locate(source, record);
+      if (skipMissing && failure) tally.skipped.push(failure);
+      else if (!images.has(path)) {
+        images.set(path, { record, isLost: fault !== undefined && dropsLost });
+        if (fault) tally.absent.push(fault);
+        else tally.found++;
+      }
+    }
+    const others = images.size > 1 ? { fields: { ...fields, [PARENT_FIELD]: id } } : fields && { fields };
+    if (images.size === 0 && (text !== '' || photos.length === 0)) entries.push({ id, text, ...others });
+    for (const [position, [image, { record, isLost }]] of [...images].entries()) {
+      const entry = { id: imageId(id, position), text, ...(!isLost && { image }), ...others };
+      entries.push(entry);
+      if (position === 0) continue;
+      ids ??= new Set(products.map((product) => product.id));
+      if (ids.has(entry.id)) record.complain(`its image's id ${quoted(entry.id)} is another record's. Change that.`);
+    }
+  }
+  return { entries, tally };
+}
+
+function groupsNotice(file: string, entries: readonly Entry[]): string | undefined {
+  const [first, ...more] = entries.filter(({ id, fields }) => fields?.[PARENT_FIELD] === id);
+  const count = more.length > 0 ? `${more.length + 1} ids have` : 'one id has';
+  return (
+    first &&
+    `${file}: ${count} several images. Each is an entry, such as ${quoted(imageId(first.id, 1))}, and those of one id are one group.`
+  );
+}
+
 /**
  * Reads a corpus file, or a folder of photos and texts. One error lists its repeated ids, missing fields and missing images.
  * With `keep`, a file's entry whose image is not found has the path where it should be, unless no image is found,
@@ -156,77 +211,38 @@ export async function readCorpus(
   ifMissing: 'refuse' | 'keep' = 'refuse',
   faults?: FaultList,
 ): Promise<Entry[]> {
-  const {
-    columnMap = new ColumnMap({ columns: options.columns }),
-    fetchImages,
-    skipMissing,
-    signal,
-    onNotice,
-  } = options;
+  const { columnMap = new ColumnMap(options), onNotice } = options;
+  const isStrict = ifMissing === 'refuse';
   const pdf = await pdfCorpus(file);
   if (pdf) {
     if (!options.columnMap) columnMap.check();
     return await withPages(pdf, file, { ...options, faults });
   }
-  const problems = new Problems(file);
-  const missing = new MissingImages();
+  const [problems, missing] = [new Problems(file), new MissingImages()];
   const paths = new ImagePaths(file, await imageFolder(options.images), missing);
-  const fields = { ...LAYOUT.fields, image: [...IMAGE_NAMES, ...(fetchImages ? IMAGE_URL_NAMES : [])] };
-  const layout = columnMap.apply({ ...LAYOUT, fields }, file);
-  const products = await readProducts(file, layout, paths, problems, {
-    ...options,
-    tellsOfTexts: ifMissing !== 'keep',
-  });
+  const layout = columnMap.apply(LAYOUT, file);
+  const products = await readProducts(file, layout, paths, problems, { ...options, tellsOfTexts: isStrict });
   if (!options.columnMap) columnMap.check();
-  await paths.fetch(
-    products.flatMap(({ photos }) => photos.map(({ source }) => source)),
-    options,
-  );
+  const sources = products.flatMap(({ photos }) => photos.map(({ source }) => source));
+  await paths.fetch(sources, options);
+  const { entries, tally } = await entriesOf(products, paths, { ...options, dropsLost: faults !== undefined });
 
-  const entries: Entry[] = [];
-  const own = new Set(products.map(({ id }) => id));
-  const [absent, unfetched]: [(() => void)[], string[]] = [[], []];
-  let found = 0;
-  for (const { id, text, fields: given, photos } of products) {
-    signal?.throwIfAborted();
-    const images = new Map<string, { record: Fields; isLost: boolean }>();
-    for (const { source, record } of photos) {
-      const { path, fault, failure } = await paths.locate(source, record);
-      if (fault) absent.push(...(skipMissing && failure ? [] : [fault]));
-      else found++;
-      if (skipMissing && failure) unfetched.push(failure);
-      else if (!images.has(path)) images.set(path, { record, isLost: Boolean(fault && faults) });
-    }
-    const others = images.size > 1 ? { fields: { ...given, [PARENT_FIELD]: id } } : given && { fields: given };
-    if (images.size === 0 && (text !== '' || photos.length === 0)) entries.push({ id, text, ...others });
-    for (const [position, [image, { record, isLost }]] of [...images].entries()) {
-      const entry = { id: imageId(id, position), text, ...(!isLost && { image }), ...others };
-      if (position > 0 && own.has(entry.id))
-        record.complain(`its image's id ${quoted(entry.id)} is another record's. Change that.`);
-      entries.push(entry);
-    }
-  }
-  if (ifMissing === 'refuse' || found === 0) for (const note of absent) note();
+  const { found, absent, skipped } = tally;
+  if (isStrict || found === 0) for (const note of absent) note();
   paths.complainOfUrls(', or --columns image= to read the texts alone');
   missing.complain(entries.length, 'entries', 'Name the folder that the paths start from with --images.');
-  if (unfetched.length > 0) {
-    const list = `${firstFew(unfetched, 3, '; ')}`;
-    // With none fetched the fault is in the set-up, and the texts must not pass for the corpus.
-    if (found === 0)
-      problems.addPlaced(`${file}: no image could be fetched (${list}). Run it without --skip-missing for the remedy.`);
-    else
-      onNotice?.(
-        `${file}: left out ${unfetched.length} of ${unfetched.length + found} images, which were not fetched (${list}).`,
-      );
-  }
-  const several = entries.filter(({ id, fields }) => fields?.[PARENT_FIELD] === id);
-  if (several[0] && ifMissing !== 'keep') {
-    const example = quoted(imageId(several[0].id, 1));
+  const causes = firstFew(skipped, 3, '; ');
+  // With none fetched the fault is in the set-up, and the texts must not pass for the corpus.
+  if (causes && found === 0) {
+    problems.addPlaced(`${file}: no image could be fetched (${causes}). Leave out --skip-missing to see the remedy.`);
+  } else if (causes) {
     onNotice?.(
-      `${file}: ${several.length} of ${products.length} ids have several images. Each image is an entry, such as ${example}, and those of one id are one group.`,
+      `${file}: left out ${skipped.length} of ${skipped.length + found} images, which were not fetched (${causes}).`,
     );
   }
+  const groups = isStrict && groupsNotice(file, entries);
+  if (groups) onNotice?.(groups);
   problems.throwIfAny(faults);
   if (entries.length === 0) throw problems.fatal(undefined, 'no entry has a text or an image. Name another file.');
-  return ifMissing === 'keep' ? entries : await withPages(entries, file, { ...options, faults });
+  return isStrict ? await withPages(entries, file, { ...options, faults }) : entries;
 }

@@ -1,14 +1,14 @@
 /** The values of a record: its named fields, its id, and the fields that no layout names. */
 import { type ImageRef, imagesIn } from './image-cell.js';
-import { type FrameIndex, type Located, listNames, positionsOf, type RawRecord } from './layout.js';
+import { type FrameIndex, type Located, positionsOf, type RawRecord } from './layout.js';
 import { isOtherList, looksLikeList, parseListCell } from './list-cell.js';
 import { type Problems, quoted } from './problems.js';
 
 /** What the records of a file that have the same names share. */
 export interface Shape extends Located {
   readonly problems: Problems;
-  /** The remedy for a field that is absent. */
-  remedy(): string;
+  /** How a complaint of an absent field ends: the first time, with the names and the remedy. */
+  explain(): string;
 }
 
 /** Typed access to one record. A fault is noted, and the value then reads as empty. */
@@ -120,8 +120,9 @@ export class Fields {
     return text ?? '';
   }
 
-  complainAbsent(field: string): void {
-    this.complain(`no "${field}" field (found ${listNames(this.#record.names)}). ${this.#shape.remedy()}`);
+  /** One of the `fields` would do. */
+  complainAbsent(...fields: string[]): void {
+    this.complain(`no ${fields.map(quoted).join(' or ')} field${this.#shape.explain()}`);
   }
 
   /** One value or several. In a table, `separator` parts the items of a cell that is not a printed list. */

@@ -1,11 +1,13 @@
 /** A file's records as it has them, whichever its format is. */
-import { extname } from 'node:path';
+import { existsSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { basename, dirname, extname, join } from 'node:path';
 import type { TaskOptions } from '../base/task.js';
 import { lines } from '../store/text.js';
 import { hasImageExtension } from './image-cell.js';
 import { readJson } from './json.js';
 import type { Layout, RawRecord } from './layout.js';
-import type { Problems } from './problems.js';
+import { Problems } from './problems.js';
 import { isParquet, openSource, readText } from './source.js';
 import { hasHeader, readTable } from './table.js';
 
@@ -44,6 +46,41 @@ export async function parseFile(
     throw problems.fatal(undefined, 'this is text, and not Parquet. If it is a Git LFS pointer, run "git lfs pull".');
   }
   return await readTable(bytes, extension === '.tsv' ? '\t' : ',', layout, problems, onNotice);
+}
+
+/** The same, where a name with a `*`, as in `train-*.parquet`, stands for the shards that match it, in their order. */
+export async function parseFiles(
+  file: string,
+  layout: Layout,
+  problems: Problems,
+  task: TaskOptions,
+): Promise<RawRecords> {
+  const [start = '', end, ...more] = basename(file).split('*');
+  if (end === undefined || more.length > 0 || existsSync(file)) return await parseFile(file, layout, problems, task);
+  const names = await readdir(dirname(file)).catch((): string[] => []);
+  const shards = names.filter((name) => name.startsWith(start) && name.endsWith(end) && !name.startsWith('.')).sort();
+  if (shards.length === 0) throw problems.fatal(undefined, 'no file matches this name. Check the path.');
+
+  /** Lines are counted on from one shard to the next. */
+  const parts: { before: number; own: Problems }[] = [];
+  function place(line: number): string {
+    const part = parts.findLast(({ before }) => before < line);
+    return part?.own.place(line - part.before) ?? file;
+  }
+  problems.naming = { place, mention: (line) => `in ${place(line)}` };
+  async function* records(): AsyncIterable<RawRecord> {
+    let line = 0;
+    for (const shard of shards.map((name) => join(dirname(file), name))) {
+      const [before, own] = [line, new Problems(shard)];
+      parts.push({ before, own });
+      for await (const record of await parseFile(shard, layout, own, task)) {
+        line = before + record.line;
+        yield { ...record, line };
+      }
+      own.throwIfAny({ add: (message) => problems.addPlaced(message) });
+    }
+  }
+  return records();
 }
 
 /** A list of images' paths, or a table with no header, must not pass for typed searches. */

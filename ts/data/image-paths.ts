@@ -10,7 +10,7 @@ import { pacer } from '../base/pace.js';
 import { fileOf } from '../store/pages.js';
 import { asText, type Fields, isMbeir } from './fields.js';
 import { cacheImage, type Fetched, type FetchOptions, fetchImages } from './image-cache.js';
-import { hasImageExtension, type ImageRef, isUrl, withoutSecrets } from './image-cell.js';
+import { type ImageRef, isUrl, withoutSecrets } from './image-cell.js';
 import { TEXT_NAME } from './image-folder.js';
 import { quoted } from './problems.js';
 import { readUtf8 } from './source.js';
@@ -28,8 +28,6 @@ export async function imageFolder(images: string | undefined): Promise<string | 
 function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
 }
-
-export { hasImageExtension, isUrl };
 
 const isHttp = (written: string): boolean => /^https?:\/\//i.test(written);
 
@@ -101,7 +99,8 @@ export class ImagePaths {
   /** The absolute path of the record's image. If there is none, the fault has been noted. */
   async find(written: string, record: Fields): Promise<string | undefined> {
     const { path, fault } = await this.locate(written, record);
-    fault?.();
+    if (isUrl(written)) record.complain(`image ${quoted(written)} is a URL. Download it, and give the file's path.`);
+    else fault?.();
     return fault ? undefined : path;
   }
 

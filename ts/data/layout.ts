@@ -90,7 +90,11 @@ export function partsOf({ columns }: Mapping, names: readonly string[]): string[
 
 export function locate(names: readonly string[], layout: Layout): Located {
   const plain = names.map(plainName);
-  const preset = layout.presets?.find(({ signature }) => signature.every((name) => plain.includes(plainName(name))));
+  const has = (name: string): boolean => plain.includes(plainName(name));
+  // An export to which someone has added a text or an image of their own is an ordinary table.
+  const preset = layout.presets?.find(
+    ({ signature }) => signature.every(has) && !['text', 'image', ...IMAGE_NAMES].some(has),
+  );
   const [positions, mapped, taken] = [new Map<string, number[]>(), new Map<string, Mapping>(), new Set<number>()];
   for (const mapping of [...(layout.mappings ?? []), ...(preset?.mappings ?? [])]) {
     const { field, columns, yields } = mapping;
@@ -149,5 +153,3 @@ export function missingColumns(names: readonly string[], layout: Layout): string
 }
 
 export const IMAGE_NAMES = ['image_path', 'image_file', 'image_filename', 'img', 'img_path', 'photo', 'picture'];
-/** They count only with `--fetch-images`, so that a file with such a column can still be read for its texts. */
-export const IMAGE_URL_NAMES = ['image_url', 'image_urls', 'img_url', 'photo_url', 'image_link', 'image_src', 'images'];

@@ -6,8 +6,8 @@ import { faultsInOne } from '../image/list.js';
 import { pagePaths } from '../image/pdf.js';
 import { fileOf, isPdfName, pageOf, pagePath } from '../store/pages.js';
 import type { OtherFields } from './fields.js';
+import { isUrl } from './image-cell.js';
 import { isFolder, relativeId } from './image-folder.js';
-import { isUrl } from './image-paths.js';
 import { type FaultList, quoted } from './problems.js';
 
 /** What is used here of a corpus's entry. */

@@ -11,7 +11,7 @@ import { ColumnMap } from './columns.js';
 import { type Fields, IdColumn, type OtherFields, otherFields } from './fields.js';
 import { isFolder } from './image-folder.js';
 import { findImagesById, ImagePaths, imageFolder, imagesOf, MissingImages, publishedName } from './image-paths.js';
-import { IMAGE_NAMES, IMAGE_URL_NAMES, type Layout } from './layout.js';
+import { IMAGE_NAMES, type Layout } from './layout.js';
 import type { ReadOptions } from './options.js';
 import { type FaultList, Problems, quoted } from './problems.js';
 import { findQrels, readQrels } from './qrels.js';
@@ -91,7 +91,8 @@ async function imageOf(record: Fields): Promise<{ path: string; name: string; im
   const imageId = field === 'image_id' ? record.optional(field) : '';
   if (imageId === '' && record.plain('question') === '' && record.images('image').length === 0) {
     if (record.has(field)) record.complain(`"${field}" is empty. Fill it in, or remove the record.`);
-    else record.required(record.has('question') ? 'question' : field);
+    else if (record.has('question')) record.required('question');
+    else record.complainAbsent('image', 'question');
   }
   return { path, name, imageId };
 }
@@ -119,8 +120,7 @@ async function readQueryRecords(file: string, columnMap: ColumnMap, options: Que
   let hasQuestions = false;
   const unread = new Unread(file, 'question');
   let blank = 0;
-  const image = [...(LAYOUT.fields.image ?? []), ...(options.fetchImages ? IMAGE_URL_NAMES : [])];
-  const layout = columnMap.apply({ ...LAYOUT, fields: { ...LAYOUT.fields, image } }, file);
+  const layout = columnMap.apply(LAYOUT, file);
   for await (const record of readRecords(file, layout, problems, options)) {
     if (record.isEmptyIn(CONTENT)) {
       unread.add(record, { image: '', lacking: false });
@@ -147,9 +147,12 @@ async function readQueryRecords(file: string, columnMap: ColumnMap, options: Que
     });
     split ||= record.optional('data_subtype');
     hasQuestions ||= record.has('question');
-    unread.add(record, { image: path || imageId, lacking: !record.has('question') && !record.isMapped('question') }, [
-      'file_name',
-    ]);
+    const hasImage = path !== '' || imageId !== '';
+    unread.add(
+      record,
+      { image: path || imageId, lacking: hasImage && !record.has('question') && !record.isMapped('question') },
+      ['file_name'],
+    );
   }
   // Questions under a name not known here would otherwise be audited as empty, without a word.
   if (!hasQuestions && unread.holdsQuestions) rows[0]?.record.complainAbsent('question');

@@ -1,9 +1,9 @@
 import { pacer } from '../base/pace.js';
 import { asObject, Fields, isEmpty, type Shape } from './fields.js';
-import { parseFile } from './file-records.js';
+import { parseFiles } from './file-records.js';
 import { type FolderOptions, readFolder } from './folder.js';
 import { isFolder } from './image-folder.js';
-import { innerColumns, type Layout, locate, type RawRecord } from './layout.js';
+import { innerColumns, type Layout, listNames, locate, type RawRecord } from './layout.js';
 import { unnamedIndex } from './pandas.js';
 import type { Problems } from './problems.js';
 
@@ -20,7 +20,7 @@ export async function* readRecords(
   const records =
     layout.body !== undefined && (await isFolder(file))
       ? await readFolder(file, layout, layout.body, problems, options)
-      : await parseFile(file, layout, problems, options);
+      : await parseFiles(file, layout, problems, options);
   const pace = pacer();
   let names: readonly string[] = [];
   let inner: ReturnType<typeof innerColumns> = [];
@@ -63,8 +63,12 @@ function withInner(record: RawRecord, inner: ReturnType<typeof innerColumns>): R
 function shapeOf({ names, values }: RawRecord, layout: Layout, problems: Problems): Shape {
   const located = locate(names, layout);
   layout.onNames?.(names, located);
-  let advice: string | undefined;
-  const remedy = (): string =>
-    (advice ??= layout.advise?.(names, [values]) ?? 'Add it, or rename the field that holds it.');
-  return { ...located, problems, remedy };
+  let isTold = false;
+  function explain(): string {
+    if (isTold) return ' (found the same).';
+    isTold = true;
+    const remedy = layout.advise?.(names, [values]) ?? 'Add it, or rename the field that holds it.';
+    return ` (found ${listNames(names)}). ${remedy}`;
+  }
+  return { ...located, problems, explain };
 }

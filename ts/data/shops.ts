@@ -21,7 +21,7 @@ export const SHOPS: readonly Preset[] = [
     text: 'Name+Short description+Description',
     image: 'Images',
   }),
-  preset('Google Merchant', ['id', 'title', 'image_link'], {
+  preset('Google Merchant', ['id', 'title', 'description', 'image_link'], {
     text: 'title+description',
     image: 'image_link+additional_image_link',
   }),

@@ -59,6 +59,10 @@ class Column {
     }
   }
 
+  get hasLetters(): boolean {
+    return this.sample.some((text) => /\p{L}/u.test(text));
+  }
+
   /** Unlike a category's, a title's values mostly differ. The chunks of one document share one, of several words. */
   get holdsText(): boolean {
     const worded = this.sample.filter((text) => WORDS.test(text));
@@ -149,13 +153,15 @@ export class Unread {
     const { file, field } = this;
     const columns = await this.#surveyed(paths);
     const images = columns.filter(({ holdsImages }) => holdsImages);
-    const texts = columns.filter((column) => !column.holdsImages && (column.standIns > 0 || column.holdsText));
+    const texts = columns.filter(
+      (column) => !column.holdsImages && ((column.standIns > 0 && column.hasLetters) || column.holdsText),
+    );
     const urls = images.some(({ sample }) => sample.some(isUrl)) ? ' URLs also need --fetch-images.' : '';
     const flag = field === 'text' ? '--columns' : '--query-columns';
     const records = `${this.#records} ${field === 'text' ? 'entries' : 'queries'}`;
     const lacking = texts.some(({ standIns }) => standIns > 0)
       ? `${this.#lacking} of ${records} have no "${field}" field, and go by the image alone. Not read as ${field}: ${namesOf(texts)}. If one holds it, name it, as in ${flag} ${pair(field, texts)}.`
-      : `titles or other texts in ${namesOf(texts)} are not embedded. If your system embeds them, name them all, as in ${flag} ${field}=Title+Description.`;
+      : `titles or other texts in ${namesOf(texts)} are not embedded. If your system embeds them, name them all, as in ${flag} ${field}=COLUMN+COLUMN.`;
     const unused = `image paths or URLs in ${namesOf(images)} are not used. To use one, name it, as in ${flag} ${pair('image', images)}.${urls}`;
     return {
       images: images.length > 0 ? `${file}: ${unused}` : undefined,

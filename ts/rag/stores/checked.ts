@@ -6,7 +6,7 @@ import { at, chunks } from '../../base/arrays.js';
 import { EnvironmentError, InputError } from '../../base/errors.js';
 import { wordsWithCause } from '../../base/quote.js';
 import type { Entry } from '../../data/corpus.js';
-import { isUrl } from '../../data/image-paths.js';
+import { isUrl } from '../../data/image-cell.js';
 import { quoted } from '../../data/problems.js';
 import type { Vector } from '../../metrics/vectors.js';
 import { PRECISIONS } from '../../models/tower.js';

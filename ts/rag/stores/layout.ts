@@ -1,6 +1,6 @@
 /** From a row of LanceDB, Chroma or Qdrant to an entry, whether a user, LangChain or LlamaIndex laid it out. */
 
-import { hasImageExtension } from '../../data/image-paths.js';
+import { hasImageExtension } from '../../data/image-cell.js';
 import { imageFormat, SIGNATURE_BYTES } from '../../image/format.js';
 import { parseJson } from '../../remote/request.js';
 import { type Columns, IMAGE_COLUMNS, TEXT_COLUMNS } from './columns.js';
