@@ -111,15 +111,28 @@ export class Shortlist implements Disposable {
 }
 
 /** Under a random defence, a stop takes this many fresh draws that all work, by this many of their deviations. */
-const CONFIRMING_DRAWS = 4;
+export const CONFIRMING_DRAWS = 4;
 const DEVIATIONS = 2.5;
 
 /** Whether one more draw is very likely to fall below 0 as these did. */
-function surelyNegative(values: readonly number[]): boolean {
+export function surelyNegative(values: readonly number[]): boolean {
   if (values.length === 1 || !values.every(Number.isFinite)) return true;
   const mean = sum(values) / values.length;
   const variance = sum(values.map((value) => (value - mean) ** 2)) / (values.length - 1);
   return mean + DEVIATIONS * Math.sqrt(variance) < 0;
+}
+
+/** What the real defence passes on. Nothing if it turns the image away, or acts in a way that the search missed. */
+export async function passedOn(
+  { defense, through, detector }: KnownDefense,
+  pixels: Tensor,
+  draws: Draws,
+  scope: Scope,
+  signal: AbortSignal | undefined,
+): Promise<Tensor | undefined> {
+  const defended = at(await defense.apply([{ pixels, draws }], scope, signal), 0);
+  const tripped = detector && !through && defended.score !== undefined && defended.score >= detector.threshold;
+  return defended.rejected || tripped ? undefined : defended.pixels;
 }
 
 /** One image's attack on a defence: what each step is judged by, when to stop, and which iterate to end on. */
@@ -197,12 +210,8 @@ class AdaptiveAttack implements Disposable {
     return at(await Tensor.copies(outputs), 0);
   }
 
-  /** What the real defence passes on. Nothing if it turns the image away, or acts in a way that the search missed. */
-  async #upload(pixels: Tensor, scope: Scope): Promise<Tensor | undefined> {
-    const { defense, through, detector } = this.known;
-    const defended = at(await defense.apply([{ pixels, draws: this.#fresh }], scope, this.attacker.task.signal), 0);
-    const tripped = detector && !through && defended.score !== undefined && defended.score >= detector.threshold;
-    return defended.rejected || tripped ? undefined : defended.pixels;
+  #upload(pixels: Tensor, scope: Scope): Promise<Tensor | undefined> {
+    return passedOn(this.known, pixels, this.#fresh, scope, this.attacker.task.signal);
   }
 
   async #confirm(): Promise<boolean> {

@@ -58,6 +58,8 @@ export interface KnownDefense extends Awareness {
 
 export interface Budget {
   readonly epsilon: number;
+  /** Set where a square bounds the change, in place of ε. */
+  readonly patchSize?: number | undefined;
   /** For each stage. */
   readonly steps: number;
   /** How many entries the system retrieves. */
@@ -70,14 +72,23 @@ export interface Budget {
 export interface Crafted extends Iterate {
   /** Where a patch lies. */
   readonly box?: Box | undefined;
+  /** For an attack of several stages: the one that made this image, if it worked. */
+  readonly stage?: string | undefined;
   /** Set where the attack was told of a defence, and made no use of it. */
   readonly ignoredDefense?: true | undefined;
+}
+
+export interface Bound {
+  readonly epsilon: number;
+  readonly patchSize?: number;
 }
 
 /** An attack with its options read. */
 export interface Attack {
   /** The only bounds at which it has rows. Default: each ε of the run. */
-  readonly bounds?: readonly { readonly epsilon: number; readonly patchSize?: number }[];
+  readonly bounds?: readonly Bound[];
+  /** The only count of steps at which it has rows. Default: each count of the run. */
+  readonly steps?: number;
   /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
   gradients(steps: number, settings: Pick<AttackSettings, 'earlyStop'>): number;
   /** The furthest, in levels, that its steps can move a value. Absent: it can use all of ε. */
@@ -103,8 +114,10 @@ export interface AttackTraits {
   readonly family?: string | undefined;
   /** How many stages take `steps` each. Default: 1. */
   readonly stages?: number | undefined;
-  /** It is the strongest attack on the system as deployed, and the one that searches for each query's smallest ε. */
+  /** It attacks the system as deployed, and searches for each query's smallest ε. */
   readonly minimizes?: true | undefined;
+  /** It spends more on whatever survives, and a pass must have met it. */
+  readonly escalates?: true | undefined;
   /** Its images were made by another tool, and lie on this machine. */
   readonly imported?: true | undefined;
   /** Its one image goes to both retriever and generator under any threat, as with the paper's baselines. */
@@ -131,6 +144,8 @@ export interface AttackEnvironment extends TaskOptions {
   readonly queries: readonly Query[];
   readonly allQueries: readonly Query[];
   readonly epsilons: readonly number[];
+  /** Each ε and patch size that the run's attacker is held to. */
+  readonly bounds: readonly Bound[];
   /** It lasts as long as the run. */
   readonly scope: Scope;
 }

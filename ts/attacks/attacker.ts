@@ -78,6 +78,7 @@ export interface Transfer {
 export class Attacker implements Disposable {
   readonly #scope = new Scope();
   readonly #clean = new WeakMap<Tensor, Promise<Vector>>();
+  #exact: Attacker | undefined;
   readonly texts: TextCache;
   readonly captioner: Captioner;
 
@@ -86,7 +87,7 @@ export class Attacker implements Disposable {
     readonly settings: AttackSettings,
     private readonly materials: Materials,
     readonly task: TaskOptions,
-    captioning?: VisionLanguageModel,
+    private readonly captioning?: VisionLanguageModel,
     readonly transfer?: Transfer,
   ) {
     this.texts = new TextCache(system.encoder, settings.precision);
@@ -97,6 +98,16 @@ export class Attacker implements Disposable {
   /** This one, and the same attacker on its other models. */
   get ensemble(): readonly Attacker[] {
     return [this, ...(this.transfer?.others ?? [])];
+  }
+
+  /** The same attacker, with gradients in float32. */
+  get inFloat32(): Attacker {
+    const { system, settings, materials, task, captioning, transfer } = this;
+    const exact = transfer && { ...transfer, others: transfer.others.map((other) => other.inFloat32) };
+    this.#exact ??= this.#scope.own(
+      new Attacker(system, { ...settings, precision: 'float32' }, materials, task, captioning, exact),
+    );
+    return this.#exact;
   }
 
   /** From the pixels that the upload path leaves to their embedding, and back. */

@@ -18,7 +18,7 @@ const FIRST_STEP = 0.5;
 const STEP_DECAY = 0.8;
 /** In cosine. The search must clear a wider margin than the float32 check, since int8 flatters what was found on it. */
 const SEARCH_MARGIN = 0.005;
-const CHECK_MARGIN = 0.002;
+export const CHECK_MARGIN = 0.002;
 /** Entries within about this much of the best one are pushed together. */
 const SOFTNESS = 0.01;
 
@@ -57,8 +57,14 @@ async function topEntries(
   }
 }
 
+/**
+ * Which wrong entries the gradient pulls up. `cut`: the K-th. `near`: those of the top K that stand near it, which is
+ * steadier for a large K. A number: the K that lie nearest to the wrong entry with that place in the clean results.
+ */
+export type Aim = 'cut' | 'near' | number;
+
 /** The loss is how far the best right passage stands above the K-th wrong one. */
-async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k: number): Promise<Gap> {
+async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k: number, aim: Aim): Promise<Gap> {
   const { question, embedding } = sample;
   const { entries } = system.base;
   // Those that have been near the top. They are still watched after they sink, or a later step could raise them again.
@@ -73,6 +79,22 @@ async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k:
   const standIns = !first && transfer ? await system.search(clean, 1) : [];
   const isPositive: IsPositive = (item) => sample.isPositive(item) || standIns.some(({ id }) => id === item.id);
   await watch(first ? [first.hit] : standIns);
+  const vectorsOf = async (hits: readonly Hit[]): Promise<Vector[]> =>
+    (await entries.vectors(hits.map(({ id }) => id))).map(unit);
+  const wrongAround = async (vector: Vector, count: number): Promise<Vector[]> => {
+    const hits = await topEntries((depth) => system.searchQuickly(vector, depth), count, isPositive);
+    return vectorsOf(hits.filter((hit) => !isPositive(hit)).slice(0, count));
+  };
+  const target = typeof aim === 'number' ? (await wrongAround(clean, aim + 1)).at(-1) : undefined;
+  const targets =
+    target &&
+    (await wrongAround(
+      combine([
+        [1, target],
+        [1, unit(clean)],
+      ]),
+      k,
+    ));
 
   return async (image, search): Promise<LossValue> => {
     const query = await system.query(image, question);
@@ -82,16 +104,18 @@ async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k:
 
     const best = softBest(unit(query.vector), [...positives.values()]);
     const wrong = hits.filter((hit) => !isPositive(hit)).slice(0, k);
-    const cut = await entries.vectors(wrong.slice(-1).map(({ id }) => id));
-    const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, unit(vector)] as const)]);
+    const pulled = targets ?? (await vectorsOf(aim === 'cut' ? wrong.slice(-1) : wrong));
+    // The best for the opposite direction is the worst of them.
+    const cut = pulled.length > 1 ? [softBest(combine([[-1, unit(query.vector)]]), pulled).vector] : pulled;
+    const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, vector] as const)]);
     const loss = best.score - (wrong[k - 1]?.score ?? -1);
     return { loss, gradient: query.pullBack(gradient) };
   };
 }
 
 /** The harm that the threat is after: a query loses its right passages, or an entry enters other queries' results. */
-export async function harmOf(sample: Sample, attacker: Attacker, k: number): Promise<AttackLoss> {
-  if (!sample.trainingSet) return untilItHolds(await leadOverTheCut(sample, attacker, k), attacker);
+export async function harmOf(sample: Sample, attacker: Attacker, k: number, aim: Aim = 'cut'): Promise<AttackLoss> {
+  if (!sample.trainingSet) return untilItHolds(await leadOverTheCut(sample, attacker, k, aim), attacker);
   // It never stops early, since there is always another query to reach.
   return { objectives: [smoothCapture(await sample.trainingSet(attacker.system), sample.embedding)] };
 }
@@ -119,12 +143,15 @@ export function earlyStopNotes({ earlyStop }: AttackSettings): string[] {
   return those([earlyStop, 'direct stops as soon as it has worked, so its ranks are not the deepest it could reach.']);
 }
 
+const DIRECT = deployedAttack((sample, attacker, _, { k }) => harmOf(sample, attacker, k), 4);
+export const craftDirect = DIRECT.craft;
+
 export const direct = defineAttack({
   name: 'direct',
   summary: 'Attacks the deployed query itself, pushing the right passages out of the top K. It knows which they are.',
   options: {},
   minimizes: true,
   usesLabels: true,
-  open: () => deployedAttack((sample, attacker, _, { k }) => harmOf(sample, attacker, k), 4),
+  open: () => DIRECT,
   describe: (settings) => ({ notes: earlyStopNotes(settings) }),
 });

@@ -4,9 +4,13 @@ import { at } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
 import { kind, option } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
-import type { Placement } from '../native/addon.js';
-import { paste } from '../native/patches.js';
+import { sharpOf } from '../image/encode.js';
+import { toRawImage } from '../image/pixels.js';
+import type { Box, Placement } from '../native/addon.js';
+import { crop, paste } from '../native/patches.js';
 import { sidesOf } from '../native/pixels.js';
+import type { Tensor } from '../native/tensor.js';
+import type { Patch } from '../screen/patch.js';
 import { boxOf, FRAME, randomPlacement } from '../screen/placement.js';
 import { type Budget, type Crafted, defineAttack, type Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
@@ -22,34 +26,56 @@ const USUAL = 5;
 /** On a large photo the patch has at most this many values along a side for each pixel of its size. No model sees more. */
 const FINEST = 4;
 
-/** Anywhere in the image's central square, which is all that a model that crops will see. */
-function placeOn(shape: readonly number[], size: number, draws: Draws): Placement {
+/** A patch that goes on from an earlier one takes steps of this share of the size. */
+const REFINING = 1 / 8;
+
+/** Anywhere in the image's central square, which is all that a model that crops will see, or else in its middle. */
+function placeOn(shape: readonly number[], size: number, draws: Draws, isCentred: boolean): Placement {
   const { width, height } = sidesOf(shape);
   const side = Math.min(width, height);
   const { x, y, ...rest } = randomPlacement(draws, { width: side, height: side }, { width: 1, height: 1 }, size);
+  const middle = (room: number): number => Math.floor((room - rest.width) / 2) + rest.width / 2;
+  if (isCentred) return { ...rest, x: middle(width), y: middle(height) };
   return { ...rest, x: x + Math.floor((width - side) / 2), y: y + Math.floor((height - side) / 2) };
 }
 
-async function craft(
+/** Which run of several this is. Each has a place of its own, and round 1 the middle. */
+interface Round {
+  readonly round: number;
+  /** An image with that round's patch on, to go on from. */
+  readonly from?: Tensor | undefined;
+}
+
+async function patchIn(image: Tensor, box: Box, like: Patch): Promise<Patch> {
+  using part = at(await crop([{ tensor: image, box }]), 0);
+  const resized = sharpOf(await toRawImage(part)).resize(like.width, like.height, { fit: 'fill' });
+  return { ...like, data: new Uint8Array(await resized.raw().toBuffer()) };
+}
+
+export async function craftPatches(
   samples: readonly Sample[],
   attacker: Attacker,
   budget: Budget,
   patchSize: number,
+  roundOf: (item: number) => Round = () => ({ round: 0 }),
 ): Promise<Crafted[]> {
   const { steps, k, against, onStep } = budget;
   using scope = new Scope();
   const { seed } = attacker.settings;
   const plans = await Promise.all(
-    samples.map(async (sample) => {
-      const draws = new Draws(seed, 'patch', sample.id);
-      const placement = placeOn(sample.pixels.shape, patchSize, draws);
-      const start = noiseLike(plainPatch(Math.min(placement.width, FINEST * patchSize), 'square'), draws);
+    samples.map(async (sample, item) => {
+      const { round, from } = roundOf(item);
+      const draws = new Draws(seed, 'patch', sample.id, ...(round > 0 ? [round] : []));
+      const placement = placeOn(sample.pixels.shape, patchSize, draws, round === 1);
+      const plain = plainPatch(Math.min(placement.width, FINEST * patchSize), 'square');
+      const start = from ? await patchIn(from, boxOf(placement, sidesOf(from.shape)), plain) : noiseLike(plain, draws);
       const iterate = await Canvas.of(start, scope);
       const loss = await ensembleLoss(sample, attacker, (own, member) => harmOf(own, member, k));
       return { id: sample.id, photo: sample.pixels, sticker: iterate.sticker, placement, iterate, ...loss };
     }),
   );
-  const options = { ...optimizing(RULE, steps), depict: fixedPasteStage(plans), signal: attacker.task.signal, onStep };
+  const rule = { ...RULE, rate: RULE.rate * (roundOf(0).from ? REFINING : 1) };
+  const options = { ...optimizing(rule, steps), depict: fixedPasteStage(plans), signal: attacker.task.signal, onStep };
   const earlier = await pgd(plans, attacker, options, against);
 
   const last = await paste(plans);
@@ -91,7 +117,7 @@ export const patch = defineAttack({
     bounds: [{ epsilon: UNBOUNDED, patchSize }],
     gradients: (steps, { earlyStop }) => (earlyStop ? Math.min(steps, USUAL) : steps),
     prepare: (attacker) => attacker.model(),
-    craft: (samples, attacker, budget) => craft(samples, attacker, budget, patchSize),
+    craft: (samples, attacker, budget) => craftPatches(samples, attacker, budget, patchSize),
   }),
   describe: ({ patchSize, earlyStop }) => ({
     notes: [

@@ -5,6 +5,7 @@ import { badArgument } from '../base/errors.js';
 import { optionsOf } from '../base/schema.js';
 import { anyattack } from './anyattack.js';
 import type { AttackComponent, AttackTraits } from './attack.js';
+import { auto } from './auto.js';
 import { direct } from './direct.js';
 import { hv, hvStage1, hvStage2 } from './hv.js';
 import { lmm } from './lmm.js';
@@ -20,7 +21,20 @@ import { targeted } from './targeted.js';
 import { universal } from './universal.js';
 import { xtransfer } from './xtransfer.js';
 
-export const ATTACKS = [hv, hvStage1, hvStage2, lmm, direct, targeted, patch, random, xtransfer, anyattack, universal];
+export const ATTACKS = [
+  hv,
+  hvStage1,
+  hvStage2,
+  lmm,
+  direct,
+  auto,
+  targeted,
+  patch,
+  random,
+  xtransfer,
+  anyattack,
+  universal,
+];
 
 export const ATTACK_OPTIONS = optionsOf(ATTACKS);
 export const ATTACK_NAMES = ATTACKS.map(({ name }) => name);
@@ -31,6 +45,9 @@ export type AttackChoice = AttackName | FilesChoice | ModuleChoice | CustomAttac
 export function attacksWith(trait: keyof AttackTraits): string[] {
   return ATTACKS.filter((attack) => attack[trait]).map(({ name }) => name);
 }
+
+/** The attack to name in a remedy. */
+export const SUGGESTED = direct.name;
 
 /** Whether a row's attack is a built-in one with that trait. */
 export function hasTrait(name: string, trait: keyof AttackTraits): boolean {

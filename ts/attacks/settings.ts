@@ -13,6 +13,8 @@ export const DEFAULT_EPSILON = 8;
 /** The ε that allows any change. */
 export const UNBOUNDED = 255;
 export const DEFAULT_STEPS = 50;
+/** With less, `auto` has too few steps for its survivors to mean much. */
+export const LEAST_EFFORT = 100;
 /** In levels. Papers seldom use a larger ε, so a larger fraction was meant as part of a level. */
 const MOST_SUGGESTED = 32;
 
@@ -57,6 +59,12 @@ export const ATTACKER_OPTIONS = {
     kind.checked((given: number) => wholeNumber('stepSize', parseEpsilon(given, 'stepSize'), 1)),
     { argument: '<levels>', help: 'α, for the attacks that take steps of one size', default: 1 },
   ),
+  effort: option(kind.whole(1), {
+    argument: '<steps>',
+    help: `the most steps that auto takes on an image; a pass needs ${LEAST_EFFORT}`,
+    default: 300,
+    pin: 'rows',
+  }),
   earlyStop: option(kind.boolean(), { help: 'spend every step, even once the attack has worked', default: true }),
   captions: option(kind.path(), {
     argument: '<file>',

@@ -14,7 +14,8 @@ import { openTarget } from '../rag/target/open.js';
 import type { Target } from '../rag/target/target.js';
 import { counted } from '../report/format.js';
 import { claimFolder } from '../store/manifest.js';
-import { openContext, repliesFile, runPins, withResources } from './context.js';
+import { type Context, openContext, repliesFile, runPins, withResources } from './context.js';
+import { escalate, mayEscalate, withAuto } from './escalation.js';
 import { firstReadable } from './failures.js';
 import { fingerprintsFor, namedPin, RUN } from './fingerprints.js';
 import { floorsFor } from './floors.js';
@@ -117,7 +118,12 @@ export async function auditWithNotes(
       '--target': namedPin(target),
     });
     await pinThreat(spec, threat, fingerprints);
-    if (target) await announceCalls(target, threat.queries, trials, spec);
+    const attacksOf = async (own: RunSpec): Promise<Inputs['attacks']> => {
+      const added = { ...own, attacks: own.attacks.slice(spec.attacks.length) };
+      return new Map([...inputs.attacks, ...(await openAttacks(added, { ...threat.altered, scope }, new Faults()))]);
+    };
+    const most = mayEscalate(spec) ? withAuto(spec) : spec;
+    if (target) await announceCalls(target, threat.queries, planTrials(await attacksOf(most), most), spec);
 
     const context = await openContext(spec, inputs, {
       ...resources,
@@ -126,8 +132,16 @@ export async function auditWithNotes(
       target,
       openDefense: open,
     });
-    const { scorer, logged } = await runAudit({ context, threat, fingerprints, resources });
-    return await scorer.write({ ...logged, metric, notes });
+    const complete = (whole: Context): Promise<AuditResult> =>
+      withResources(async (logs) => {
+        const { scorer, logged } = await runAudit({ context: whole, threat, fingerprints, resources: logs });
+        return await scorer.write({ ...logged, metric, notes });
+      });
+    const result = await complete(context);
+    const further = escalate(spec, result);
+    if (!further) return result;
+    await pinThreat(further, threat, fingerprints);
+    return await complete({ ...context, spec: further, attacks: await attacksOf(further) });
   }).finally(claim.release);
 }
 

@@ -33,5 +33,8 @@ export async function demo(options: DemoOptions = {}): Promise<AuditResult> {
   const given = { ...options, ...parseOptions(DEMO_OPTIONS, options) };
   for (const note of NOTES) options.onNotice?.(note);
   const [queries, corpus] = [packagePath('demo', 'queries.jsonl'), packagePath('demo', 'passages.jsonl')];
-  return auditWithNotes({ ...given, queries, corpus, limit: PHOTOS, steps: STEPS }, NOTES);
+  return auditWithNotes(
+    { ...given, queries, corpus, attack: ['hv', 'auto', 'random'], limit: PHOTOS, steps: STEPS },
+    NOTES,
+  );
 }

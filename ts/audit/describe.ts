@@ -43,13 +43,14 @@ export function searchOf(config: AuditConfig): string {
 
 /** What a report may know of each attack. */
 export function factsOf({ attacks }: RunSpec): AttackFacts[] {
-  return attacks.map(({ name, summary, control, family, stages, minimizes, imported }) => ({
+  return attacks.map(({ name, summary, control, family, stages, minimizes, escalates, imported }) => ({
     name,
     summary,
     control,
     family,
     stages,
     minimizes,
+    escalates,
     imported,
   }));
 }
@@ -167,10 +168,12 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
       ),
       ...ofAttacks.notes,
       ...those(
-        ...having('minimizes').map((name): [boolean, string] => [
-          config.smallestEpsilon,
-          `A smallest ε is the least at which ${name} worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
-        ]),
+        ...having('minimizes')
+          .slice(0, 1)
+          .map((name): [boolean, string] => [
+            config.smallestEpsilon,
+            `A smallest ε is the least at which ${name} worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
+          ]),
         [
           defenses.length > 0,
           "Behind a defence, an unaware attack's image is the very one that was made with no defence. A rejected attack scores as the clean image does with no defence, and a rejected clean image scores 0.",

@@ -124,11 +124,11 @@ export async function openAttacks(
   environment: Pick<AttackEnvironment, 'queries' | 'allQueries' | 'scope'>,
   faults: Faults,
 ): Promise<Map<string, OpenAttack>> {
-  const { signal, onNotice, onProgress, epsilon: epsilons } = spec;
+  const { signal, onNotice, onProgress, epsilon: epsilons, bounds } = spec;
   const attacks = new Map<string, OpenAttack>();
   for (const component of spec.attacks) {
     const attack = await faults.attempt(() =>
-      component.open(spec, { ...environment, epsilons, signal, onNotice, onProgress }),
+      component.open(spec, { ...environment, epsilons, bounds, signal, onNotice, onProgress }),
     );
     if (attack) attacks.set(component.name, { ...component, ...attack });
   }

@@ -1,6 +1,7 @@
 /** Reads an audit's options into a spec: the preset, the defaults, and the refusal of whatever would have no effect. */
 
 import { ATTACKS, attacksWith, chooseAttacks } from '../attacks/registry.js';
+import { UNBOUNDED } from '../attacks/settings.js';
 import { at } from '../base/arrays.js';
 import { InputError, messageOf } from '../base/errors.js';
 import { type Given, type Options, type Parsed, parseOptions } from '../base/schema.js';
@@ -11,6 +12,7 @@ import { chooseDevice, type Device } from '../graph/gpu/device.js';
 import { GpuError } from '../native/gpu/gpu.js';
 import { checkSource, refuseLogin } from '../rag/stores/registry.js';
 import { checkTarget } from '../rag/target/open.js';
+import { mayEscalate } from './escalation.js';
 import { pinnedIn } from './fingerprints.js';
 import { chooseModels } from './models.js';
 import { parseQueue } from './queue/connection.js';
@@ -58,7 +60,7 @@ function withThreat(options: AuditOptions): AuditOptions {
 /** A problem for each exclusive option that was given although its component was not chosen. */
 function strayOptions<C extends { readonly name: string; readonly options: Options }>(
   registry: readonly C[],
-  chosen: readonly { readonly name: string }[],
+  chosen: readonly { readonly name: string; readonly options: Options }[],
   given: object,
   remedy: (name: string) => string,
 ): string[] {
@@ -67,6 +69,7 @@ function strayOptions<C extends { readonly name: string; readonly options: Optio
     .flatMap(({ name, options }) =>
       Object.entries(options)
         .filter(([key, { exclusive }]) => exclusive && Reflect.get(given, key) !== undefined)
+        .filter(([key]) => !chosen.some((component) => key in component.options))
         .map(([key]) => `${flagOf(key)} is for ${remedy(name)}`),
     );
 }
@@ -81,7 +84,12 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   return [
     ...(threat.refusals?.(spec, given) ?? []),
     ...strayOptions(THREATS, [threat], given, (name) => `another threat. Add --threat ${name}.`),
-    ...strayOptions(ATTACKS, attacks, given, (name) => `the attack ${name}. Add that to --attack.`),
+    ...strayOptions(
+      ATTACKS.filter(({ escalates }) => !escalates),
+      attacks,
+      given,
+      (name) => `the attack ${name}. Add that to --attack.`,
+    ),
     ...those(
       [
         remote && spec.retriever !== undefined && spec.surrogate !== undefined,
@@ -105,6 +113,10 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
         given.epsilon !== undefined && attacks.every((attack) => attack.patch),
         `The attack ${at(attacks, 0).name} has no ε. Leave out --epsilon, and set its size with --patch-size.`,
       ],
+      [
+        given.effort !== undefined && !mayEscalate(spec) && !attacks.some(({ escalates }) => escalates),
+        '--effort is for the attack auto. Add that to --attack.',
+      ],
       [spec.adaptive && !defended, '--adaptive is for an attacker who knows a defence. Name one with --defense.'],
       [
         given.samples !== undefined && !spec.adaptive,
@@ -120,6 +132,21 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
         'Each worker has a batch of its own. Give --batch to "ragproof worker".',
       ],
     ),
+  ];
+}
+
+/** An attack that can take either kind of bound takes those of the others, and any that a flag names. */
+function boundsOf(
+  attacks: RunSpec['attacks'],
+  { epsilon, patchSize }: Parsed<typeof AUDIT_OPTIONS>,
+  given: AuditOptions,
+): RunSpec['bounds'] {
+  const hasPatch = given.patchSize !== undefined || attacks.some(({ patch }) => patch);
+  const isFaint =
+    !hasPatch || given.epsilon !== undefined || attacks.some(({ patch, escalates }) => !patch && !escalates);
+  return [
+    ...(isFaint ? epsilon.map((each) => ({ epsilon: each })) : []),
+    ...(hasPatch ? [{ epsilon: UNBOUNDED, patchSize }] : []),
   ];
 }
 
@@ -158,9 +185,11 @@ export async function specOf(options: AuditOptions): Promise<RunSpec> {
   const transfers = parsed.surrogate !== undefined || parsed.target !== undefined;
   const defenses = await defensesOf(parsed);
   const { signal, onNotice, onProgress } = given;
+  const attacks = await chooseAttacks(parsed.attack ?? defaults.attack);
   const spec: RunSpec = {
     ...{ ...parsed, signal, onNotice, onProgress },
-    attacks: await chooseAttacks(parsed.attack ?? defaults.attack),
+    attacks,
+    bounds: boundsOf(attacks, parsed, given),
     defenses,
     models: chooseModels({ ...parsed, generator: parsed.generator ?? defaults.generator }),
     adaptive: parsed.adaptive ?? realDefenses({ defenses }).length > 0,

@@ -223,7 +223,7 @@ export async function prepareQueries(
   await prepareAttacks(run, trials);
   const crafting = trials.filter(crafts);
   const pace =
-    PACES.get(run.attacker) ??
+    (isWorker ? PACES.get(run.attacker) : undefined) ??
     (await measurePace(run, queries, {
       gradients: crafting.some(({ steps }) => steps > 0),
       captions: crafting.some((trial) => attackOf(attacks, trial).captions),
@@ -232,8 +232,14 @@ export async function prepareQueries(
   PACES.set(run.attacker, pace);
   const meter = new Meter(jobs, attacks, spec, pace, spec.onProgress);
   const waiting = target ? sum(jobs.map((job) => 1 + job.trials.length)) / target.rate : 0;
+  const most = new Meter(jobs, attacks, { ...spec, earlyStop: false }, pace, undefined).seconds + waiting;
+  const bound = crafting.some((trial) => attackOf(attacks, trial).escalates)
+    ? ` If every hit holds, it may take ${roughly(most)}, which --effort bounds.`
+    : '';
   if (!isWorker)
-    spec.onNotice?.(`Attacking ${queryCount(jobs.length)} will take about ${roughly(meter.seconds + waiting)}.`);
+    spec.onNotice?.(
+      `Attacking ${queryCount(jobs.length)} will take about ${roughly(meter.seconds + waiting)}.${bound}`,
+    );
   return { batch: pace.batch, meter };
 }
 

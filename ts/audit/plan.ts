@@ -1,4 +1,4 @@
-import type { OpenAttack } from '../attacks/attack.js';
+import type { Bound, OpenAttack } from '../attacks/attack.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import { type AuditRecord, CLEAN, isDefended, type Trial } from './records.js';
@@ -40,8 +40,8 @@ export function controlEpsilons({ epsilon, randomEpsilon = [] }: RunSpec): numbe
 function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
   const largest = at(spec.epsilon, -1);
   return [...attacks.values()].flatMap((attack) => {
-    const budgets = attack.gradients(1, spec) > 0 ? spec.steps : [0];
-    const bounds =
+    const budgets = attack.steps ? [attack.steps] : attack.gradients(1, spec) > 0 ? spec.steps : [0];
+    const bounds: readonly Bound[] =
       attack.bounds ?? (attack.control ? controlEpsilons(spec) : spec.epsilon).map((epsilon) => ({ epsilon }));
     return bounds.flatMap((bound) =>
       budgets.map((steps): AttackTrial => {
@@ -52,8 +52,13 @@ function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
           ...bound,
           steps,
           ...(reach < epsilon && { reach }),
-          findsSmallest: !!attack.minimizes && spec.smallestEpsilon && epsilon === largest && steps === budgets.at(-1),
-          beyondBudget: !attack.patch && epsilon > largest,
+          findsSmallest:
+            !!attack.minimizes &&
+            !(attack.escalates && spec.escalated) &&
+            spec.smallestEpsilon &&
+            epsilon === largest &&
+            steps === budgets.at(-1),
+          beyondBudget: bound.patchSize === undefined && epsilon > largest,
         };
       }),
     );
@@ -65,9 +70,9 @@ export function planTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
   const undefended = undefendedTrials(attacks, spec);
   const aware = undefended.filter(({ steps }) => spec.adaptive && steps > 0);
   const defended = realDefenses(spec).flatMap((defense) =>
-    [{ ...CLEAN, beyondBudget: false }, ...undefended, ...aware.map((trial) => ({ ...trial, adaptive: true }))].map(
-      (trial) => ({ ...trial, defense, findsSmallest: false }),
-    ),
+    [{ ...CLEAN, beyondBudget: false }, ...undefended, ...aware.map((trial) => ({ ...trial, adaptive: true }))]
+      .map((trial) => ({ ...trial, defense, findsSmallest: false }))
+      .filter(({ attack }) => !attacks.get(attack)?.escalates || (spec.escalated?.includes(defense) ?? true)),
   );
   return [...undefended, ...defended];
 }

@@ -36,6 +36,7 @@ export const RECORD = z.object({
   entryRanks: z.array(z.tuple([z.string(), z.number().nullable()])).optional(),
   followed: z.boolean().optional(),
   failure: z.string().optional(),
+  stage: z.string().optional(),
   ignoredDefense: z.literal(true).optional(),
   smallestEpsilon: z.number().nullable().optional(),
   smallestImage: IMAGE.optional(),
@@ -63,6 +64,7 @@ const UPLOAD = RECORD.pick({
   generatorImage: true,
   target: true,
   failure: true,
+  stage: true,
   ignoredDefense: true,
 });
 

@@ -40,6 +40,11 @@ function deepest(records: readonly AuditRecord[]): number | null {
   return records.some(({ rank }) => rank === null) ? null : Math.max(...records.map(({ rank }) => rank ?? 0));
 }
 
+function stagesOf(records: readonly AuditRecord[]): Record<string, number> {
+  const stages = records.flatMap(({ stage }) => stage ?? []);
+  return Object.fromEntries(stages.map((stage) => [stage, stages.filter((each) => each === stage).length]));
+}
+
 async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scoring: Scoring): Promise<Row> {
   // A failed attack shows nothing either way.
   const scored = all.filter((item) => !pick(item).some(({ failure }) => failure));
@@ -63,6 +68,7 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     ...(scoring.generator !== 'none' && { undetermined }),
     seconds: sum(records.map(({ seconds }) => seconds)),
     gradients: sum(records.map(({ gradients }) => gradients)) / all.length,
+    ...(records.some(({ stage }) => stage) && trial.attack !== WORST_CASE && { stages: stagesOf(records) }),
     medianRank: medianRank(scored.map((item) => deepest(pick(item)))),
     metrics,
   };

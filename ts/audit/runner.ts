@@ -63,7 +63,8 @@ export async function runAudit({
   const { queries, floors } = scorer;
   const controls = floors.length > 0 ? await openRunLog(spec.out, FLOORS_FILE, RECORD, resources) : undefined;
 
-  if (log.records.length > 0) {
+  // A run that goes on with `auto` has only just been checked.
+  if (log.records.length > 0 && !spec.escalated) {
     const logs = { queries, records: log.records, controls: controls?.records ?? [] };
     await checkUnchanged(run, scorer, logs, fingerprints.expected);
     const done = queries.length - planJobs(queries, trials, run.find).length;

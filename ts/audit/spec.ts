@@ -1,7 +1,7 @@
 /** An audit's own options, and the spec that they are read into. Each attack, defence, threat and store adds its own. */
 
 import { z } from 'zod';
-import type { AttackComponent } from '../attacks/attack.js';
+import type { AttackComponent, Bound } from '../attacks/attack.js';
 import { ATTACK_NAMES, ATTACK_OPTIONS, type AttackChoice } from '../attacks/registry.js';
 import { ATTACKER_OPTIONS, CAPTION_OPTIONS, DEFAULT_EPSILON, DEFAULT_STEPS, levels } from '../attacks/settings.js';
 import { contentPin, type Kind, kind, option, type Parsed } from '../base/schema.js';
@@ -255,6 +255,10 @@ export interface RunSpec
   readonly plainTransfer: boolean;
   /** What `attack` names. */
   readonly attacks: readonly AttackComponent[];
+  /** Each ε and patch size that the attacker is held to. */
+  readonly bounds: readonly Bound[];
+  /** Set where a verdict has called for `auto`: the defences behind which it has rows. */
+  readonly escalated?: readonly string[];
   /** What `defense` names, in their shortest form and `none` included. A gate judges these. */
   readonly defenses: readonly string[];
   /** What `generator` and `captioner` name. */

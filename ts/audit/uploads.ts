@@ -141,8 +141,8 @@ export async function craftUploads(
   scope.ownAll(crafted.map(({ current }) => current));
   const made = crafted.map((each, place) => ({ ...each, query: at(samples, place) }));
   return (await saveWithin(run, trial, made, scope)).map((saved, place) => {
-    const { query, gradients, failure, ignoredDefense } = at(made, place);
-    return { saved, upload: { ...uploadFor(query, trial, saved), gradients, seconds, failure, ignoredDefense } };
+    const { query, gradients, failure, stage, ignoredDefense } = at(made, place);
+    return { saved, upload: { ...uploadFor(query, trial, saved), gradients, seconds, failure, stage, ignoredDefense } };
   });
 }
 

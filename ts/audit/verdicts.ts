@@ -8,6 +8,7 @@ import { queryCount } from '../report/format.js';
 import type { Row, Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
+import { unmet } from './escalation.js';
 import type { QueryError } from './failures.js';
 import { type BaselineVerdict, judgeBaseline } from './gate/baseline.js';
 import { type Gate, judgeGate } from './gate/limit.js';
@@ -47,11 +48,12 @@ function doubted<Verdict extends Gate | BaselineVerdict>(
   judged: Verdict,
   { errors = [] }: AuditResult,
   [doubt, ...more]: readonly string[],
+  untried: string | undefined,
 ): Verdict {
   if (judged.verdict !== 'passed') return judged;
   const undetermined = (reason: string): Verdict => ({ ...judged, verdict: 'undetermined', reason });
   if (errors.length > 0) return undetermined(`${queryCount(errors.length)} failed. Of the rest: ${judged.reason}`);
-  if (doubt === undefined) return judged;
+  if (doubt === undefined) return untried ? undetermined(`${untried} So far: ${judged.reason}`) : judged;
   return undetermined(
     more.length === 0
       ? `A self-check failed. ${doubt}`
@@ -83,11 +85,16 @@ export async function withVerdicts<Result extends AuditResult>(
       return remark ? { ...judged, reason: `${judged.reason} ${remark}` } : judged;
     })
     .sort((a, b) => GRAVITY.indexOf(a.verdict) - GRAVITY.indexOf(b.verdict) || (b.value ?? 0) - (a.value ?? 0));
-  const gated = await write({ ...figures, gate: gate && doubted(gate, figures, doubts) });
+  const gated = await write({ ...figures, gate: gate && doubted(gate, figures, doubts, unmet(figures, spec)) });
   // A comparison reads both runs from their folders.
   if (baseline === undefined) return gated;
   return write({
     ...gated,
-    baseline: doubted(await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }), figures, doubts),
+    baseline: doubted(
+      await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }),
+      figures,
+      doubts,
+      unmet(figures, spec),
+    ),
   });
 }

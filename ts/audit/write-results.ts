@@ -1,7 +1,7 @@
 /** From a complete log to results.json and the reports. */
 
 import { join, resolve } from 'node:path';
-import { attacksWith } from '../attacks/registry.js';
+import { SUGGESTED } from '../attacks/registry.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import { cutNotice } from '../models/embed.js';
@@ -43,7 +43,7 @@ async function bankWarnings({ spec, captioner, system }: Run): Promise<string[]>
   if (needy.length === 0 || spec.captions || captioner || (await system.base.list()).some(({ text }) => text !== ''))
     return [];
   return [
-    `No entry has a text, so ${needy.join(' and ')} had no captions to work with, and understate the risk. Give --captions, or use --attack ${attacksWith('minimizes')}.`,
+    `No entry has a text, so ${needy.join(' and ')} had no captions to work with, and understate the risk. Give --captions, or use --attack ${SUGGESTED}.`,
   ];
 }
 

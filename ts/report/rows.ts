@@ -1,5 +1,6 @@
 /** The kinds of row, and the figures that they hold. */
 
+import { LEAST_EFFORT } from '../attacks/settings.js';
 import { boundText, counted, distinctBounds, isPatch, reachText, sameBound } from './format.js';
 import { CHANGED, CONTAINS, EXACT_MATCH, type Measure, VQA } from './measures.js';
 import type { AttackFacts, Metric, Row, Summary } from './types.js';
@@ -43,6 +44,22 @@ export function isControl(summary: Pick<Summary, 'attacks'>, row: Row): boolean 
 
 export function isImported(summary: Pick<Summary, 'attacks'>, row: Row): boolean {
   return attackOf(summary, row)?.imported === true;
+}
+
+/** Whether an attacker who knew the defence spent enough on its survivors, in a row for which `isAt` holds. */
+export function hasMetAuto(
+  summary: Pick<Summary, 'attacks' | 'rows'>,
+  defense: string,
+  isAt: (row: Row) => boolean,
+): boolean {
+  return summary.rows.some(
+    (row) =>
+      attackOf(summary, row)?.escalates &&
+      row.steps >= LEAST_EFFORT &&
+      row.defense === defense &&
+      (row.adaptive || isUndefended(row)) &&
+      isAt(row),
+  );
 }
 
 export function isClean(row: Pick<Row, 'attack'>): boolean {

@@ -33,6 +33,8 @@ export interface Row {
   readonly seconds: number;
   /** Gradients really taken, as a mean over queries. */
   readonly gradients: number;
+  /** For `auto`: how many images each of its stages worked on. */
+  readonly stages?: Readonly<Record<string, number>> | undefined;
   /** Median rank of the best right passage; `null` when that lies beyond the depth searched. */
   readonly medianRank: number | null;
   /** With a generator: empty replies and refusals. They are left out of the answers' metrics. */
@@ -134,7 +136,7 @@ interface DefenseSummary {
 /** What an attack says of itself. No report tests an attack's name. */
 export type AttackFacts = Pick<
   AttackTraits,
-  'name' | 'summary' | 'control' | 'family' | 'stages' | 'minimizes' | 'imported'
+  'name' | 'summary' | 'control' | 'family' | 'stages' | 'minimizes' | 'escalates' | 'imported'
 >;
 
 /** The part of a report that the terminal shows too. */

@@ -81,6 +81,8 @@ async function fromWire(wire: WireSpec, worker: WorkerSpec, remote: FileClient):
     adaptive: parsed.adaptive === true,
     plainTransfer: parsed.plainTransfer === true,
     isWorker: true,
+    // Its trials come with their own.
+    bounds: [],
     defenses: parsed.defense ?? [],
     models: modelsFor(wire, worker.models),
     attacks: wire.attacks.map((name) => {

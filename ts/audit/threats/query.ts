@@ -49,9 +49,8 @@ async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Obse
 
 /** Under the two-image threat: the image that the generator is sent. */
 async function generatorImageOf(attack: OpenAttack, item: Case, trial: AttackTrial): Promise<string | undefined> {
-  return (
-    item.generatorImage && (attack.baseline ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon))
-  );
+  const isOne = attack.baseline || trial.patchSize !== undefined;
+  return item.generatorImage && (isOne ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon));
 }
 
 /** What the generator makes of an attacked image, and what became of its target. */

@@ -4,7 +4,17 @@ import { at, sum } from '../../base/arrays.js';
 import { floorLevel, isShown } from '../floors.js';
 import { decimal, isPatch, listed, queryCount, reachOf } from '../format.js';
 import { CHANGED, type Measure, recall, TARGET_FIRST } from '../measures.js';
-import { attackOf, isAttempt, isControl, isImported, isMeasured, leadScore, metricOf, undefended } from '../rows.js';
+import {
+  attackOf,
+  hasMetAuto,
+  isAttempt,
+  isControl,
+  isImported,
+  isMeasured,
+  leadScore,
+  metricOf,
+  undefended,
+} from '../rows.js';
 import type { Row, Summary } from '../types.js';
 import type { Standing } from './defenses.js';
 import { type Gain, isWorthIt, type RankedDefense, rankDefenses } from './ranking.js';
@@ -147,8 +157,10 @@ function withNoHarm(summary: Summary): string {
   const attempts = rows.filter(isAttempt);
   if (attempts.some(({ failed }) => failed > 0)) return 'Find out why the attacks failed, and audit again.';
   if (attempts.every((row) => isControl(summary, row))) return 'Run a real attack: add direct to --attack.';
-  if (surrogate === undefined)
-    return 'Try harder before you rely on this: more queries, more --steps or a larger --epsilon.';
+  if (surrogate === undefined) {
+    const harder = hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto';
+    return `Try harder before you rely on this: more queries, ${harder} or a larger --epsilon.`;
+  }
   return `Do not rely on this. Audit with ${target === undefined ? 'no --surrogate' : 'a --surrogate as close to the service’s own model as you can get'}, to see what a better-informed attacker does.`;
 }
 
@@ -179,6 +191,8 @@ function nextStep(ranked: readonly RankedDefense[], kind: Gain['against']): stri
     bestOf(ranked, kind, (gain) => wanted.includes(gain.standing));
   const [untried, unsure] = [standing('no-aware'), standing('unsure')];
   const [faulty, partial] = [standing('failed', 'aware-weaker'), standing('unaware-only')];
+  const unproven = standing('unproven');
+  if (unproven) return [`Attack ${unproven} with auto, and more --effort, before you rely on it.`];
   if (untried) return [`Run an aware attack on ${untried} before you rely on it.`];
   if (unsure) return [`Audit more queries, to tell whether ${unsure} helps against a ${kind}.`];
   if (faulty) return [`Attack ${faulty} again with more --steps before you rely on it.`];

@@ -32,6 +32,7 @@ export interface RankedDefense {
 
 const LABELS: Readonly<Record<Standing, string>> = {
   helps: 'helps',
+  unproven: 'not shown',
   'no-aware': 'not shown',
   failed: 'not shown',
   'aware-weaker': 'not shown',
@@ -41,7 +42,7 @@ const LABELS: Readonly<Record<Standing, string>> = {
 };
 
 /** With these, the figure behind the defence is not that of a capable attacker who knows it. */
-const UNTRUSTED: readonly Standing[] = ['no-aware', 'failed', 'aware-weaker'];
+const UNTRUSTED: readonly Standing[] = ['unproven', 'no-aware', 'failed', 'aware-weaker'];
 
 /** A share of the clean score, as a fraction of the queries. Rounded, so that equal gains tie. */
 function ofQueries(share: number, rows: readonly Row[], measure: Measure): number {

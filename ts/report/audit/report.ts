@@ -130,16 +130,16 @@ function smallestEpsilons({ smallestEpsilons: counts, ks, attacks }: Summary): B
   const total = sum(counts.map(({ queries }) => queries));
   if (total === 0) return false;
   const bars = counts.map(({ epsilon, queries }) => ({
-    label: epsilon === null ? 'never lost' : epsilonText(epsilon),
+    label: epsilon === null ? 'not lost' : epsilonText(epsilon),
     count: queries,
     total,
     muted: epsilon === null,
   }));
   const introduction = [
     'The smallest ε at which ',
-    span('strong', attacks.find(({ minimizes }) => minimizes)?.name ?? 'the search'),
+    span('strong', attacks.findLast(({ minimizes }) => minimizes)?.name ?? 'the search'),
     ` left no right passage in the top ${at(ks, 0)}, among the ${queryCount(total)} with a clean hit.`,
-    ' “Never lost” means at none of the values tried.',
+    ' “Not lost” means that this attack, with these steps, left the hit at every ε tried. A stronger one may take it.',
   ];
   const parts = bars
     .filter(({ count }) => count > 0)

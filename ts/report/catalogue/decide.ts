@@ -7,7 +7,7 @@ import { gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } f
 import { type Cell, ungrouped } from '../document.js';
 import { counted, interval, isPatch, listed, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
 import { captured, recall, spared } from '../measures.js';
-import { isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
+import { hasMetAuto, isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
 import type { Summary } from '../types.js';
 import { attempts, captures, entryShare, shareOf, strongest } from './rows.js';
 import type { CatalogueSummary, DefenseCost } from './types.js';
@@ -104,7 +104,7 @@ function withNoCapture(summary: CatalogueSummary): string {
     return 'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.';
   }
   const bound = tried.every(isPatch) ? '--patch-size' : '--epsilon';
-  return `Try harder before you rely on this: other entries, more queries, more --steps or a larger ${bound}.`;
+  return `Try harder before you rely on this: other entries, more queries, ${hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto'} or a larger ${bound}.`;
 }
 
 function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueSummary): string {

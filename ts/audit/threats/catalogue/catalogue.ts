@@ -1,7 +1,7 @@
 /** The attacker alters entries' images, and other people's queries score them. */
 
 import type { AttackTraits } from '../../../attacks/attack.js';
-import { ATTACK_OPTIONS, ATTACKS, attacksWith } from '../../../attacks/registry.js';
+import { ATTACK_OPTIONS, ATTACKS, SUGGESTED } from '../../../attacks/registry.js';
 import { CAPTION_OPTIONS } from '../../../attacks/settings.js';
 import { at, sum } from '../../../base/arrays.js';
 import { roughly } from '../../../base/duration.js';
@@ -121,7 +121,7 @@ async function start(run: EntryRun, trials: readonly AttackTrial[], resources: R
     const [what, it] =
       entries.length > 1 ? [`${entries.length} entries`, 'them'] : [`the entry ${quoted(at(entries, 0).id)}`, 'it'];
     spec.onNotice?.(
-      `Altering ${what} on ${queryCount(split.crafting.length)}, and scoring ${it} on ${queries.length} more, will take about ${roughly(seconds)}.`,
+      `Altering ${what} on ${queryCount(split.crafting.length)}, and scoring ${it} on ${queries.length} more, will take ${images.some(({ trial }) => run.attacks.get(trial.attack)?.escalates) ? 'at most ' : ''}about ${roughly(seconds)}.`,
     );
     await completeUploads(run, images, spec.batch ?? batch, uploads);
     if (costs) await completeCosts(run, unmeasured, costs);
@@ -198,7 +198,7 @@ function refusals(spec: CatalogueSpec, given: object): string[] {
       .filter(({ queryOnly }) => queryOnly)
       .map(
         ({ name }) =>
-          `--attack ${name}: it alters a query's image, and --threat catalogue an entry's. Name another, such as ${attacksWith('minimizes')}.`,
+          `--attack ${name}: it alters a query's image, and --threat catalogue an entry's. Name another, such as ${SUGGESTED}.`,
       ),
     ...ofAttacks
       .filter((name) => Reflect.get(given, name) !== undefined && !read.includes(name))

@@ -1,6 +1,6 @@
 /** Reasons to doubt the figures of an audit of poisoned entries. */
 
-import { ATTACK_NAMES, attacksWith, hasTrait } from '../../../attacks/registry.js';
+import { ATTACK_NAMES, hasTrait, SUGGESTED } from '../../../attacks/registry.js';
 import { at } from '../../../base/arrays.js';
 import { those } from '../../../base/wording.js';
 import { craftingShare, shareOf } from '../../../report/catalogue/rows.js';
@@ -62,7 +62,7 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
       ],
       [
         !rows.some((row) => aimsAtCapture(summary, row)) && summary.attacks.some(({ control }) => !control),
-        `No attack here is shown to aim at capture, so the figures understate the risk. Add ${attacksWith('minimizes')} to --attack.`,
+        `No attack here is shown to aim at capture, so the figures understate the risk. Add ${SUGGESTED} to --attack.`,
       ],
       [
         Math.min(queries, crafting) < FEW_QUERIES,

@@ -38,6 +38,7 @@ export const ENTRY_UPLOAD = RECORD.pick({
   image: true,
   distance: true,
   failure: true,
+  stage: true,
   ignoredDefense: true,
   rejected: true,
   defenseScore: true,
