@@ -1,6 +1,6 @@
 /** From a row of LanceDB, Chroma or Qdrant to an entry, whether a user, LangChain or LlamaIndex laid it out. */
 
-import { hasImageExtension } from '../../data/image-cell.js';
+import { hasImageExtension, imagesIn } from '../../data/image-cell.js';
 import { imageFormat, SIGNATURE_BYTES } from '../../image/format.js';
 import { parseJson } from '../../remote/request.js';
 import { type Columns, IMAGE_COLUMNS, TEXT_COLUMNS } from './columns.js';
@@ -11,7 +11,7 @@ export type Fields = Readonly<Record<string, unknown>>;
 export interface Content {
   readonly text: string;
   /** Its path or URL, or the file that the row holds. */
-  readonly image: string | Buffer | undefined;
+  readonly image: string | Uint8Array | undefined;
 }
 
 const METADATA = 'metadata';
@@ -79,16 +79,17 @@ export function mayHoldImage(column: string, { imageColumn }: Columns): boolean 
   return imageColumn === undefined ? IMAGES.includes(column.toLowerCase()) : column === imageColumn;
 }
 
-/** An image's file, given as bytes, as Hugging Face's `{bytes, path}`, as base64 or as a data URL. */
-function heldImage(value: unknown): Buffer | undefined {
-  if (isRecord(value)) return heldImage(value.bytes);
-  if (value instanceof Uint8Array) return value.length > 0 ? Buffer.from(value) : undefined;
-  if (typeof value !== 'string') return undefined;
-  const start = /^data:[\w/+.-]*;base64,/.exec(value)?.[0].length ?? 0;
-  const head = value.slice(start, start + SIGNATURE_BYTES);
-  const isImage = /^[\w+/=\r\n-]{40,}$/.test(head) && imageFormat(Buffer.from(head, 'base64'));
-  return isImage ? Buffer.from(value.slice(start), 'base64') : undefined;
+/** A path, a URL, or an image's bytes. A row has one vector, so a list of images is not taken for what it embeds. */
+function imageIn(value: unknown): Content['image'] {
+  const isSingle = typeof value === 'string' || (typeof value === 'object' && !Array.isArray(value));
+  const [image, ...others] = (isSingle && imagesIn(value)) || [];
+  const source = others.length === 0 ? image?.source : undefined;
+  return typeof source === 'object' && !imageFormat(Buffer.from(source.subarray(0, SIGNATURE_BYTES)))
+    ? undefined
+    : source;
 }
+
+const isBytes = (image: Content['image']): boolean => typeof image === 'object';
 
 /** The values that have one of the names, in the names' order. */
 function usual(holders: readonly unknown[], names: readonly string[]): unknown[] {
@@ -135,14 +136,15 @@ export function contentOf(fields: Fields, { textColumn, imageColumn }: Columns):
     : [...usual([fields], TEXTS), ...usual([fields[METADATA]], TEXTS)];
   const written = (textColumn === undefined ? ownTexts : named(textColumn).map(textOf)).find(isText) ?? '';
   // LangChain keeps an image in the place of the text.
-  const inText = heldImage(written);
+  const inText = /^\S{32}/.test(written) && isBytes(imageIn(written));
   const text = inText ? '' : written;
 
   const ownImages = node
     ? [...usual([node], IMAGES), ...usual([node.image_resource], ['data', 'path', 'url'])]
     : [...usual(holders, IMAGES), ...usual(holders, SOURCES).filter((path) => hasImageExtension(textOf(path)))];
-  const images = imageColumn === undefined ? [inText, ...ownImages] : named(imageColumn);
-  const paths = images.map((value) => (isRecord(value) ? value.path : value));
-  const image = images.map(heldImage).find(Boolean) ?? paths.find(isText);
+  const images = (imageColumn === undefined ? [inText ? written : null, ...ownImages] : named(imageColumn)).map(
+    imageIn,
+  );
+  const image = images.find(isBytes) ?? images.find(Boolean);
   return { text: node && textColumn === undefined && !image && text ? withMetadata(node, text) : text, image };
 }

@@ -1,19 +1,16 @@
 /** A store over the rows that a client gives. LanceDB, Chroma and Qdrant each supply only `Rows`. */
 
 import { createHash } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LRUCache } from 'lru-cache';
 import { spaced } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
 import { lazy } from '../../base/lazy.js';
 import { firstFew, flagOf } from '../../base/wording.js';
+import { cacheImage } from '../../data/image-cache.js';
 import { quoted } from '../../data/problems.js';
-import { imageFormat } from '../../image/format.js';
 import { cosine, isUsable, type Vector } from '../../metrics/vectors.js';
 import { sha256 } from '../../store/checksum.js';
-import { cacheFolder, writeWhole } from '../../store/write.js';
 import type { Hit } from '../collection.js';
 import { failureOf } from './checked.js';
 import { type Columns, type Distance, LISTED } from './columns.js';
@@ -100,12 +97,10 @@ function bytesOf(value: unknown): number {
     : 8;
 }
 
-/** An entry's image is a file, so one that a row holds is copied into the cache, under its digest. */
+/** An entry's image is a file, so one that a row holds is copied into the cache. */
 async function fileOf(image: Content['image']): Promise<string | undefined> {
-  if (typeof image !== 'object') return image?.startsWith('file:///') ? fileURLToPath(image) : image;
-  const file = join(cacheFolder(), 'store-images', `${sha256(image).slice(0, 32)}.${imageFormat(image) ?? 'bin'}`);
-  if (!existsSync(file)) await writeWhole(file, image);
-  return file;
+  if (typeof image === 'object') return cacheImage(image);
+  return image?.startsWith('file:///') ? fileURLToPath(image) : image;
 }
 
 interface Survey {
