@@ -4,7 +4,6 @@ import hashlib
 
 from paths import IMAGES, REFERENCE, write_json
 from PIL import Image
-from skimage import data
 
 FILTERS = (
     Image.Resampling.LANCZOS,
@@ -29,6 +28,9 @@ SIZES = {
 
 
 def write_pictures() -> None:
+    # Imported late, so that reading the pictures needs no scikit-image.
+    from skimage import data  # noqa: PLC0415
+
     cat = Image.fromarray(data.chelsea())
     cup = Image.fromarray(data.coffee())
     cup.resize((640, 427)).save(IMAGES / "wide.jpg", quality=80)

@@ -5,8 +5,9 @@ import test from 'ava';
 import { Encoder } from '../../dist/models/encoder.js';
 import { planFor } from '../../dist/models/preprocessor.js';
 import { loadRecorded } from '../../dist/models/recorded.js';
-import { loadSurrogate, openSurrogate } from '../../dist/models/surrogate.js';
-import { fixture } from '../helpers/files.js';
+import { loadSealed, loadSurrogate, openSurrogate } from '../../dist/models/surrogate.js';
+import { copyEncoder } from '../../dist/screen/prepare.js';
+import { fixture, scratch } from '../helpers/files.js';
 import { useHub } from '../helpers/hub-server.js';
 import { contentsOf, copyOf, editJson } from './copies.js';
 import { allAgree, compareGradient, compareImages, compareTexts, referenceOf } from './reference.js';
@@ -103,6 +104,12 @@ test.serial("a model with no tokenizer borrows CLIP's from the hub, and embeds i
   const alone = await Encoder.load('owner/robust');
   allAgree(t, await compareImages(alone, referenceOf(OWN)), 0.9999);
   t.throws(() => alone.tokenize('a cat'), { name: 'InputError', message: /no tokenizer\.json.*HTTP 404/ });
+
+  const copy = scratch();
+  await copyEncoder(alone, copy, {});
+  hub.requests.length = 0;
+  t.is(await (await loadSealed(copy, {})).fingerprint(), await alone.fingerprint());
+  t.deepEqual(hub.requests, [], "a prepared screen's copy asks nothing of the hub");
 
   hub.others['openai/clip-vit-base-patch32'] = contentsOf(fixture('models', 'tiny-clip'));
   await Encoder.load('owner/robust');

@@ -37,7 +37,7 @@ const TRANSFORMERS: WeightFormat = {
 
 export const OPEN_CLIP_FORMAT: WeightFormat = {
   config: OPEN_CLIP_CONFIG,
-  entries: [...OPEN_CLIP_WEIGHTS, 'model.safetensors'].map((name) => new RegExp(`^${name.replace('.', '\\.')}$`)),
+  entries: OPEN_CLIP_WEIGHTS.map((name) => new RegExp(`^${name.replace('.', '\\.')}$`)),
   lacking: `the model has no ${OPEN_CLIP_WEIGHTS[0]}, and pickled weights are not read. Save its state_dict under that name in a folder, with safetensors.torch.save_file.`,
 };
 

@@ -1,11 +1,12 @@
 /** The image models that a perturbation can be trained on: any retriever, or a model that embeds only images. */
+import { resolve } from 'node:path';
 import { z } from 'zod';
 import type { TaskOptions } from '../base/task.js';
 import type { Tensor } from '../native/tensor.js';
 import { Encoder } from './encoder.js';
 import { DINOV2 } from './families/dinov2.js';
 import type { SurrogateFamily } from './families/family.js';
-import { type ModelSource, openModelSource } from './hub/source.js';
+import { type ModelSource, openFolder, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
 import { withBase } from './layouts.js';
 import { type ImageEncoder, Tower } from './tower.js';
@@ -30,6 +31,11 @@ export async function openSurrogate(named: ModelSource, task: TaskOptions): Prom
 /** Loads a hub id or a folder. */
 export async function loadSurrogate(model: string, task: TaskOptions = {}): Promise<ImageEncoder> {
   return openSurrogate(await openModelSource(model, task), task);
+}
+
+/** Loads a folder with no use of the network, even for a tokenizer that it lacks. */
+export async function loadSealed(folder: string, task: TaskOptions): Promise<ImageEncoder> {
+  return openSurrogate({ ...(await openFolder(resolve(folder))), sealed: true }, task);
 }
 
 /** An encoder in int8 that sees the whole of each image, stretched to its input, where it would crop the centre. */

@@ -182,7 +182,7 @@ export async function loadTokenizer(
   if (!Number.isInteger(length) || length < 2) throw badArgument('length', 'a whole number of 2 or more', length);
   const form = formIn(source, kind);
   if (form) return readTokenizer(source, form, text, task);
-  const lender = kind.lender ? parseHubName(kind.lender) : undefined;
+  const lender = kind.lender && !source.sealed ? parseHubName(kind.lender) : undefined;
   if (!lender) return absent(source, kind);
   try {
     const lent = await openRepository(lender.id, lender.revision, task, TOKENIZER_JSON.files);

@@ -127,7 +127,7 @@ export async function prepareScreen(options: PrepareOptions): Promise<PreparedSc
   return { folder: out, encoder: encoder.name, patches: patches.length, bytes: await bytesIn(out) };
 }
 
-const SETTINGS = /^((preprocessor_|processor_|tokenizer_)?config|tokenizer)\.json$/;
+const SETTINGS = /^((preprocessor_|processor_|tokenizer_|open_clip_)?config|tokenizer)\.json$/;
 const SHARD_INDEX = /^model\.safetensors\.index(\.\w+)?\.json$/;
 /** Read only where there is no tokenizer.json. */
 const VOCABULARIES = ['spiece.model', 'vocab.json', 'merges.txt', 'added_tokens.json'];

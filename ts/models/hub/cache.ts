@@ -167,10 +167,8 @@ export class ModelCache {
     const shards = held.includes('model.safetensors') ? undefined : await jsonField(index, 'weight_map');
     const exported = (await onnxFilesIn(path)).length > 0;
     const variant = held.some((file) => /^model\..*\.safetensors$/.test(file) || OPEN_CLIP_WEIGHTS.includes(file));
-    const usual =
-      listing?.has('config.json') === false && listing.has(OPEN_CLIP_CONFIG) && !listing.has('model.safetensors')
-        ? OPEN_CLIP_WEIGHTS.slice(0, 1)
-        : ['model.safetensors'];
+    const onlyOpenClip = listing?.has(OPEN_CLIP_CONFIG) && !listing.has('config.json');
+    const usual = onlyOpenClip ? OPEN_CLIP_WEIGHTS.slice(0, 1) : ['model.safetensors'];
     const whole = shards ? Object.values(shards).map(String) : exported || variant ? [] : usual;
     // An adapter is fetched after its base's weights, which may lie in another repository.
     const weights = !exported && (listing?.has(ADAPTER) || held.includes(ADAPTER)) ? [ADAPTER] : [...new Set(whole)];

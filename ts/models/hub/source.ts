@@ -34,6 +34,8 @@ export interface ModelSource {
   readonly chosen?: string;
   /** Whether it was named as open_clip names a model, which asks for that library's files. */
   readonly openClip?: boolean;
+  /** Whether no file may be borrowed from the hub for it. */
+  readonly sealed?: boolean;
   /** For an adapter that was saved alone, the model that it goes on. */
   readonly base?: ModelSource;
   /** One of its folders, as a model. */

@@ -5,7 +5,7 @@ import { InputError } from '../../base/errors.js';
 import type { TaskOptions } from '../../base/task.js';
 import { Dinov2Encoder } from '../../models/families/dinov2.js';
 import { loadRecorded } from '../../models/recorded.js';
-import { loadSurrogate, openSurrogate } from '../../models/surrogate.js';
+import { loadSealed, loadSurrogate, openSurrogate } from '../../models/surrogate.js';
 import type { ImageEncoder } from '../../models/tower.js';
 import { openDense } from '../dense/dense.js';
 import { DISTANCES, type Distance, type Method, type MethodName } from '../method.js';
@@ -79,7 +79,7 @@ export async function loadPreparedEncoder(database: Database, task: TaskOptions)
     new InputError(
       `${folder}: the prepared encoder is damaged (${fault}). Copy the whole folder again, or run "ragproof prepare" again.`,
     );
-  const encoder = await loadSurrogate(folder, task).catch((error: unknown) => {
+  const encoder = await loadSealed(folder, task).catch((error: unknown) => {
     // The first sentence is the cause. The rest is advice for someone who chose the model.
     throw error instanceof InputError ? damaged(error.message.replace(`${folder}: `, '').split('. ')[0] ?? '') : error;
   });
