@@ -183,6 +183,15 @@ void ExportPixels(Napi::Object exports) {
       return sums;
     });
   });
+  Export(exports, "sizedChange", [](Info info) {
+    return Promise(info, [original = Open<Tensor>(info[0], "original"), direction = Open<Tensor>(info[1], "direction"),
+                          size = Single(info[2], "size"), current = Open<Tensor>(info[3], "current")] {
+      const std::lock_guard turn(in_place_turn);
+      RequireSameShape(original, direction);
+      RequireSameShape(original, current);
+      return SizedChange(original.levels(), direction.floats(), original.size(), size, current.levels());
+    });
+  });
   Export(exports, "drawSquare", [](Info info) {
     return Batch(info, List(info[0], "items", SquareOf), [](const Square& item) {
       RequireSameShape(item.original, item.current);
@@ -229,6 +238,12 @@ void ExportPixels(Napi::Object exports) {
     return Promise(info, [a = Open<Tensor>(info[0], "a"), b = Open<Tensor>(info[1], "b")] {
       RequireSameShape(a, b);
       return static_cast<double>(LargestDifference(a.levels(), b.levels(), a.size()));
+    });
+  });
+  Export(exports, "rmsDifference", [](Info info) {
+    return Promise(info, [a = Open<Tensor>(info[0], "a"), b = Open<Tensor>(info[1], "b")] {
+      RequireSameShape(a, b);
+      return RootMeanSquareDifference(a.levels(), b.levels(), a.size());
     });
   });
 }

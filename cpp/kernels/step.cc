@@ -1,6 +1,7 @@
 #include "kernels/step.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <numeric>
 #include <vector>
@@ -30,6 +31,15 @@ uint64_t Draw(uint64_t seed, uint64_t position) {
   x = (x ^ x >> 27) * 0x94d049bb133111ebu;
   return x ^ x >> 31;
 }
+
+// The whole number of levels that a value moves by, at this scale.
+int ShiftOf(int level, float direction, float scale) {
+  // In this order a NaN gives 0.
+  const int length = static_cast<int>(std::min(255.f, std::max(0.f, scale * std::abs(direction))) + 0.5f);
+  return direction < 0 ? std::min(length, 255 - level) : -std::min(length, level);
+}
+
+double RootMean(double squares, size_t n) { return n == 0 ? 0 : std::sqrt(squares / static_cast<double>(n)); }
 
 }  // namespace
 
@@ -94,6 +104,48 @@ double RealStep(const uint8_t* original, const float* gradient, size_t n, RealSt
   });
 }
 
+double SizedChange(const uint8_t* original, const float* direction, size_t n, double size, uint8_t* current) {
+  constexpr int kDoublings = 24, kHalvings = 8;
+  const auto squares_at = [&](float scale) {
+    return SumRuns(n, [&](size_t at, size_t count) {
+      int64_t squares = 0;
+      for (size_t i = at; i < at + count; ++i) {
+        const int shift = ShiftOf(original[i], direction[i], scale);
+        squares += shift * shift;
+      }
+      return static_cast<double>(squares);
+    });
+  };
+  const double length = SumRuns(n, [&](size_t at, size_t count) {
+    double squares = 0;
+    for (size_t i = at; i < at + count; ++i) squares += static_cast<double>(direction[i]) * direction[i];
+    return squares;
+  });
+  const double wanted = size * size * static_cast<double>(n);
+  float low = 0, high = length > 0 ? static_cast<float>(std::min(1e30, std::sqrt(wanted / length))) : 0;
+  double reached = 0;
+  const auto fits = [&](float scale) {
+    const double squares = squares_at(scale);
+    if (squares > wanted) return false;
+    low = scale;
+    reached = squares;
+    return true;
+  };
+  for (int i = 0; i < kDoublings && high > 0 && fits(high); ++i) high *= 2;
+  for (int i = 0; i < kHalvings; ++i) {
+    if (const float middle = (low + high) / 2; !fits(middle)) high = middle;
+  }
+  // Values that are tied move at one scale, so those between the two scales move in turn, while there is room.
+  for (size_t i = 0; i < n; ++i) {
+    const int less = ShiftOf(original[i], direction[i], low), more = ShiftOf(original[i], direction[i], high);
+    const int added = more * more - less * less;
+    const bool has_room = added > 0 && reached + added <= wanted;
+    if (has_room) reached += added;
+    current[i] = static_cast<uint8_t>(original[i] + (has_room ? more : less));
+  }
+  return RootMean(reached, n);
+}
+
 void DrawSquare(const uint8_t* original, size_t columns, SquareDraw square, uint8_t* current) {
   for (size_t column = 0; column < square.width; ++column) {
     const uint64_t signs = Draw(square.seed, square.striped ? column : 0);
@@ -111,6 +163,12 @@ int LargestDifference(const uint8_t* a, const uint8_t* b, size_t n) {
   int largest = 0;
   for (size_t i = 0; i < n; ++i) largest = std::max(largest, std::abs(a[i] - b[i]));
   return largest;
+}
+
+double RootMeanSquareDifference(const uint8_t* a, const uint8_t* b, size_t n) {
+  int64_t squares = 0;
+  for (size_t i = 0; i < n; ++i) squares += (a[i] - b[i]) * (a[i] - b[i]);
+  return RootMean(static_cast<double>(squares), n);
 }
 
 }  // namespace ragproof

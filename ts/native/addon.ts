@@ -191,6 +191,7 @@ export interface Addon extends GpuCalls {
     items: readonly (Record<'original' | 'gradient' | 'change' | 'current', TensorHandle> &
       Record<'step' | 'epsilon' | 'inertia', number>)[],
   ): Promise<number[]>;
+  sizedChange(original: TensorHandle, direction: TensorHandle, size: number, current: TensorHandle): Promise<number>;
   drawSquare(
     items: readonly {
       original: TensorHandle;
@@ -207,6 +208,7 @@ export interface Addon extends GpuCalls {
   overlay(items: readonly Covered[], scale: number, epsilon: number): Promise<TensorHandle[]>;
   overlayAdjoint(items: readonly Covered[]): Promise<TensorHandle[]>;
   addNoise(original: TensorHandle, epsilon: number, seed: number): Promise<TensorHandle>;
+  rmsDifference(a: TensorHandle, b: TensorHandle): Promise<number>;
   largestDifference(a: TensorHandle, b: TensorHandle): Promise<number>;
 
   paste(items: readonly Pasted[]): Promise<TensorHandle[]>;

@@ -120,6 +120,10 @@ export const HOST_CALLS = {
       };
     }),
   ),
+  sizedChange: sized([SIDE, SIDE, LEVEL], (height, width, size) => {
+    const original = levels(height, width, 3);
+    return [original, floats(height, width, 3), size, original];
+  }),
   drawSquare: batch(
     inset([LEVEL, FLAG], (box, { height, width }, epsilon, striped) => {
       const image = levels(height, width, 3);
@@ -132,6 +136,7 @@ export const HOST_CALLS = {
   overlay: batch(covered(levels), numbers(LEVEL, LEVEL)),
   overlayAdjoint: batch(covered(floats)),
   addNoise: fc.tuple(images, fc.nat(255), fc.nat()),
+  rmsDifference: images.map((image) => [image, image]),
   largestDifference: images.map((image) => [image, image]),
 
   paste: batch(pasted(levels)),
