@@ -185,11 +185,12 @@ void ExportPixels(Napi::Object exports) {
   });
   Export(exports, "sizedChange", [](Info info) {
     return Promise(info, [original = Open<Tensor>(info[0], "original"), direction = Open<Tensor>(info[1], "direction"),
-                          size = Single(info[2], "size"), current = Open<Tensor>(info[3], "current")] {
+                          size = Single(info[2], "size"), epsilon = static_cast<int>(Whole(info[3], "epsilon", 255)),
+                          current = Open<Tensor>(info[4], "current")] {
       const std::lock_guard turn(in_place_turn);
       RequireSameShape(original, direction);
       RequireSameShape(original, current);
-      return SizedChange(original.levels(), direction.floats(), original.size(), size, current.levels());
+      return SizedChange(original.levels(), direction.floats(), original.size(), size, epsilon, current.levels());
     });
   });
   Export(exports, "drawSquare", [](Info info) {

@@ -33,9 +33,10 @@ uint64_t Draw(uint64_t seed, uint64_t position) {
 }
 
 // The whole number of levels that a value moves by, at this scale.
-int ShiftOf(int level, float direction, float scale) {
+int ShiftOf(int level, float direction, float scale, int epsilon) {
   // In this order a NaN gives 0.
-  const int length = static_cast<int>(std::min(255.f, std::max(0.f, scale * std::abs(direction))) + 0.5f);
+  const int length =
+      static_cast<int>(std::min(static_cast<float>(epsilon), std::max(0.f, scale * std::abs(direction))) + 0.5f);
   return direction < 0 ? std::min(length, 255 - level) : -std::min(length, level);
 }
 
@@ -104,13 +105,14 @@ double RealStep(const uint8_t* original, const float* gradient, size_t n, RealSt
   });
 }
 
-double SizedChange(const uint8_t* original, const float* direction, size_t n, double size, uint8_t* current) {
+double SizedChange(const uint8_t* original, const float* direction, size_t n, double size, int epsilon,
+                   uint8_t* current) {
   constexpr int kDoublings = 24, kHalvings = 8;
   const auto squares_at = [&](float scale) {
     return SumRuns(n, [&](size_t at, size_t count) {
       int64_t squares = 0;
       for (size_t i = at; i < at + count; ++i) {
-        const int shift = ShiftOf(original[i], direction[i], scale);
+        const int shift = ShiftOf(original[i], direction[i], scale, epsilon);
         squares += shift * shift;
       }
       return static_cast<double>(squares);
@@ -137,7 +139,8 @@ double SizedChange(const uint8_t* original, const float* direction, size_t n, do
   }
   // Values that are tied move at one scale, so those between the two scales move in turn, while there is room.
   for (size_t i = 0; i < n; ++i) {
-    const int less = ShiftOf(original[i], direction[i], low), more = ShiftOf(original[i], direction[i], high);
+    const int less = ShiftOf(original[i], direction[i], low, epsilon),
+              more = ShiftOf(original[i], direction[i], high, epsilon);
     const int added = more * more - less * less;
     const bool has_room = added > 0 && reached + added <= wanted;
     if (has_room) reached += added;

@@ -40,11 +40,12 @@ struct RealStepSize {
 double RealStep(const uint8_t* original, const float* gradient, size_t n, RealStepSize size, float* change,
                 uint8_t* current);
 
-// Sets `current` to the original minus round(s * direction), within 0..255, for the s at which the change's root mean
-// square comes nearest to `size` from below. No other whole change of that size lowers a linear loss more. Below one
-// level, it is the count of changed values that falls. Returns the size reached. A zero or NaN moves nothing.
+// Sets `current` to the original minus round(s * direction), within ε and 0..255, for the s at which the change's root
+// mean square comes nearest to `size` from below. No other whole change of that size lowers a linear loss more. Below
+// one level, it is the count of changed values that falls. Returns the size reached. A zero or NaN moves nothing.
 // original, current: [n] u8.  direction: [n] f32.
-double SizedChange(const uint8_t* original, const float* direction, size_t n, double size, uint8_t* current);
+double SizedChange(const uint8_t* original, const float* direction, size_t n, double size, int epsilon,
+                   uint8_t* current);
 
 struct SquareDraw {
   size_t left, top, width, height;

@@ -191,7 +191,13 @@ export interface Addon extends GpuCalls {
     items: readonly (Record<'original' | 'gradient' | 'change' | 'current', TensorHandle> &
       Record<'step' | 'epsilon' | 'inertia', number>)[],
   ): Promise<number[]>;
-  sizedChange(original: TensorHandle, direction: TensorHandle, size: number, current: TensorHandle): Promise<number>;
+  sizedChange(
+    original: TensorHandle,
+    direction: TensorHandle,
+    size: number,
+    epsilon: number,
+    current: TensorHandle,
+  ): Promise<number>;
   drawSquare(
     items: readonly {
       original: TensorHandle;

@@ -120,9 +120,9 @@ export const HOST_CALLS = {
       };
     }),
   ),
-  sizedChange: sized([SIDE, SIDE, LEVEL], (height, width, size) => {
+  sizedChange: sized([SIDE, SIDE, LEVEL, LEVEL], (height, width, size, epsilon) => {
     const original = levels(height, width, 3);
-    return [original, floats(height, width, 3), size, original];
+    return [original, floats(height, width, 3), size, epsilon, original];
   }),
   drawSquare: batch(
     inset([LEVEL, FLAG], (box, { height, width }, epsilon, striped) => {
