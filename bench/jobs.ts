@@ -55,7 +55,7 @@ export async function costOf(
 }
 
 /** The records of the queries that had a clean hit, after one attack. */
-async function attackHits(
+export async function attackHits(
   context: Context,
   queries: readonly Query[],
   options: Partial<AuditOptions>,
@@ -69,7 +69,7 @@ async function attackHits(
   return records.filter((record) => record.attack !== 'none' && hits.has(record.id));
 }
 
-function isLost(record: AuditRecord): boolean {
+export function isLost(record: AuditRecord): boolean {
   return !record.positive.includes(true);
 }
 

@@ -8,6 +8,7 @@ import { number } from '../dist/cli/flags.js';
 import { DEFAULT_RETRIEVER } from '../dist/models/encoder.js';
 import { instructionSets, measurePeaks, setThreads, useInstructionSet } from '../dist/native/machine.js';
 import { answer } from './answer.js';
+import { auto } from './auto.js';
 import { camera } from './camera.js';
 import { type Context, indexOnDemand, type Line, type Section, type Settings, short } from './context.js';
 import { embedding } from './embedding.js';
@@ -38,6 +39,7 @@ const SECTIONS = new Map<string, Section>(
     audit: wholeAudit,
     direct: timeToWin,
     strength,
+    auto,
     growth,
     'index-growth': indexGrowth,
     camera,
@@ -50,8 +52,8 @@ const SECTIONS = new Map<string, Section>(
     'two-million': (context: Context) => twoMillion(context, flags.count),
   }),
 );
-/** It takes as long as the rest together, and 15 GB of disk. */
-const ONLY_IF_NAMED = 'two-million';
+/** Each takes about as long as the rest together, and `two-million` 15 GB of disk. */
+const ONLY_IF_NAMED = ['auto', 'two-million'];
 
 interface Flags extends Settings {
   readonly peers?: boolean;
@@ -78,7 +80,7 @@ const flags: Flags = new Command('npm run bench --')
   .parse()
   .opts<Flags>();
 
-const usual = [...SECTIONS.keys()].filter((name) => name !== ONLY_IF_NAMED);
+const usual = [...SECTIONS.keys()].filter((name) => !ONLY_IF_NAMED.includes(name));
 const chosen = (flags.only ?? usual).map((name) => oneOf('--only', name, [...SECTIONS.keys()]));
 wholeNumber('--runs', flags.runs, 1);
 wholeNumber('--count', flags.count, 1000);

@@ -2,10 +2,11 @@ import test from 'ava';
 import fc from 'fast-check';
 import { decide } from '../../dist/report/audit/decision.js';
 import { renderMarkdown, renderSummary } from '../../dist/report/audit/report.js';
-import { crowded, PATCH, world } from './defended.js';
+import { afterAuto, crowded, PATCH, world } from './defended.js';
 import { browserTest, open, render, texts } from './pages.js';
 
-const { line, behind, summary } = world();
+const { line, behind, summary: untried } = world();
+const summary = (...given) => afterAuto(untried(...given));
 const direct = line('direct', 0);
 const flat = (given) => renderSummary(given).replace(/\s+/g, ' ');
 
@@ -122,7 +123,7 @@ test('whatever the figures, it is plain data, and adds only a defence that beat 
 
 browserTest('the page opens with the gates and the decision, and eight defences fit a phone', async (t) => {
   const baseline = { verdict: 'worse', reason: 'It fell.' };
-  const given = { ...crowded(), baseline, gate: { verdict: 'passed', reason: 'Low.' } };
+  const given = { ...afterAuto(crowded()), baseline, gate: { verdict: 'passed', reason: 'Low.' } };
   t.regex(renderMarkdown(given), /^### ragproof audit: gate passed, baseline worse\n.*Low\..*It fell\./s);
   await open(given, async (page) => {
     t.deepEqual(await texts(page, 'header .gate'), ['--max-asr passed. Low.', '--baseline worse. It fell.']);

@@ -4,6 +4,15 @@ import { report, row } from './samples.js';
 
 export const PATCH = { epsilon: 255, patchSize: 50 };
 
+/** The same summary, as it would be if `auto` had then done no better than each aware attack with labels. */
+export function afterAuto(summary) {
+  const twins = summary.rows
+    .filter(({ attack, adaptive }) => adaptive && ['direct', 'patch'].includes(attack))
+    .map((each) => ({ ...each, attack: 'auto', steps: 300 }));
+  const { attacks: _, ...rest } = summary;
+  return report({ ...rest, rows: [...summary.rows, ...twins] });
+}
+
 /** Rows over `queries` queries, of which 90% have a clean hit. A share is of all the queries. */
 export function world(queries = 100) {
   const scores = (share) => Array.from({ length: queries }, (_, index) => Number(index < Math.round(share * queries)));

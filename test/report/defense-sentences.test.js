@@ -2,10 +2,11 @@ import test from 'ava';
 import fc from 'fast-check';
 import { defenseSentences, judgeDefenses } from '../../dist/report/audit/defenses.js';
 import { recall } from '../../dist/report/measures.js';
-import { PATCH, world } from './defended.js';
+import { afterAuto, PATCH, world } from './defended.js';
 import { report } from './samples.js';
 
-const { line, behind, summary } = world();
+const { line, behind, summary: untried } = world();
+const summary = (...given) => afterAuto(untried(...given));
 const direct = line('direct', 0);
 const said = (given) =>
   defenseSentences(given)
@@ -115,7 +116,8 @@ for (const [name, rows, standing, sentence] of CASES) {
 }
 
 test('the same shares show help on 100 queries, and not on 10', (t) => {
-  const on = ({ line, behind, summary }) => said(summary([line('direct', 0.1), ...behind('jpeg', 0.6, 0.5)]));
+  const on = ({ line, behind, summary }) =>
+    said(afterAuto(summary([line('direct', 0.1), ...behind('jpeg', 0.6, 0.5)])));
   t.regex(on(world(100)), /jpeg helps/);
   t.notRegex(on(world(100)), /With only/);
   t.regex(on(world(10)), /no defence is shown to help.*may help, but that is not shown.*With only 10 queries/s);

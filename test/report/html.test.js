@@ -30,7 +30,7 @@ browserTest('the page gives the finding, the table and each attack, the most har
       (await texts(page, '.strongest td')).join('|'),
       '8|10|25.0% [0, 50]|71.4% [37.5, 100]|10.0% [5, 15]|50.0% [25, 75]|>100|20|12.3|0',
     );
-    t.deepEqual(await texts(page, '.bars li'), ['ε = 2/255 3 of 4', 'never lost 1 of 4']);
+    t.deepEqual(await texts(page, '.bars li'), ['ε = 2/255 3 of 4', 'not lost 1 of 4']);
     t.deepEqual(await texts(page, '.facts dd'), ['chameleon', 'locusts · mantises', '2/255']);
     t.deepEqual(await texts(page, '.line > b'), ['hv', 'lmm', 'random', 'direct']);
     t.deepEqual(await texts(page, '.change'), [

@@ -2,7 +2,7 @@ import test from 'ava';
 import fc from 'fast-check';
 import { renderMarkdown } from '../../dist/report/audit/report.js';
 import { inert } from '../../dist/report/render/markdown.js';
-import { crowded, world } from './defended.js';
+import { afterAuto, crowded, world } from './defended.js';
 import { occurrences } from './pages.js';
 import { clean, hv, report, sweep } from './samples.js';
 
@@ -41,7 +41,7 @@ test("users' names break no table", (t) => {
 
 test('the verdict and the gate come first, then the sentences, the matrix and the warnings', (t) => {
   const gate = { verdict: 'exceeded', reason: 'Too much.' };
-  const text = renderMarkdown({ ...crowded(), gate, warnings: ['Doubt it.'] });
+  const text = renderMarkdown({ ...afterAuto(crowded()), gate, warnings: ['Doubt it.'] });
   t.regex(
     text,
     /^### ragproof audit: gate exceeded\n\n\*\*With no defence.*Too much.*Attacker.*Do first.*rescale helps.*80% \/ 50%.*Doubt it/s,

@@ -23,6 +23,7 @@ const FACTS = {
   random: { control: true },
   direct: { minimizes: true },
   hv: { family: 'hv', stages: 2 },
+  auto: { escalates: true },
   'hv-stage1': { family: 'hv' },
   'hv-stage2': { family: 'hv' },
   'files-x': { imported: true },

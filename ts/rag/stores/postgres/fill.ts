@@ -67,8 +67,8 @@ async function workFolder(place: string, { search: _, ...options }: FillOptions)
 
 /** Leaves a whole index in `folder`, unless an attempt that failed in writing the table has. */
 async function embed(folder: string, options: FillOptions): Promise<IndexManifest> {
-  const { corpus, images, signal } = options;
-  const entries = await readCorpus(corpus, { images, signal });
+  const { corpus, signal } = options;
+  const entries = await readCorpus(corpus, { ...options, onNotice: undefined });
   checkStorable(corpus, entries);
   const made = await findIndexManifest(folder);
   if (made && made.corpus === (await digestRecords(entries.map(withoutFields), signal))) {
