@@ -9,7 +9,9 @@ import { isLabelled, RANK_DEPTH } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { decide } from '../report/audit/decision.js';
 import { renderMarkdown } from '../report/audit/report.js';
+import { listed } from '../report/format.js';
 import { renderReport } from '../report/pages.js';
+import type { Row } from '../report/types.js';
 import { FORMAT_VERSION } from '../store/manifest.js';
 import { writeWhole } from '../store/write.js';
 import { writeAudited } from './audited.js';
@@ -21,11 +23,13 @@ import { errorWarnings } from './failures.js';
 import { kOf } from './gate/metric.js';
 import { checkIndex } from './index-recall.js';
 import { questionsOf } from './pace.js';
+import { isDefended } from './records.js';
 import { countSmallest, rowsOf, summarizeDefenses } from './results.js';
 import type { Run } from './run.js';
 import { realDefenses } from './spec.js';
 import type { Logged } from './threats/threat.js';
 import { type AuditResult, withVerdicts } from './verdicts.js';
+import { rowTitle } from './wording.js';
 
 function cutNotes(system: System, queries: readonly Query[]): string[] {
   const { encoder, manifest } = system;
@@ -35,6 +39,19 @@ function cutNotes(system: System, queries: readonly Query[]): string[] {
     ...(manifest.cutTexts > 0 ? [cutNotice(encoder, manifest.cutTexts, manifest.entries, 'passages')] : []),
     ...(cut > 0 ? [cutNotice(encoder, cut, questions.length, 'questions')] : []),
   ];
+}
+
+/** Which of `auto`'s stages were needed. An unaware row only repeats an undefended one's. */
+function stageNotes(rows: readonly Row[]): string[] {
+  return rows.flatMap((row) => {
+    if (!row.stages || (isDefended(row) && !row.adaptive)) return [];
+    const counts = listed(Object.entries(row.stages).map(([stage, count]) => `${stage} ${count}`));
+    const masked =
+      'square' in row.stages || 'bpda' in row.stages
+        ? ' So the gradients were of little use on some, and may be masked.'
+        : '';
+    return `Hits taken by each stage of ${rowTitle(row)}: ${counts}.${masked}`;
+  });
 }
 
 /** Some attacks work on captions, which entries that are an image alone do not give. */
@@ -115,7 +132,13 @@ export async function writeResults(
   const report = {
     ...result,
     ...words,
-    notes: [...notes, ...words.notes, ...(index?.notes ?? []), ...(config.target ? [] : cutNotes(system, queries))],
+    notes: [
+      ...notes,
+      ...words.notes,
+      ...stageNotes(rows),
+      ...(index?.notes ?? []),
+      ...(config.target ? [] : cutNotes(system, queries)),
+    ],
     queries: await examplesOf(out, finished, trials, system.base.entries),
   };
   await writeWhole(join(out, 'report.md'), renderMarkdown(report));
