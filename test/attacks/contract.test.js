@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { ATTACK_NAMES } from '../../dist/attacks/registry.js';
+import { ATTACK_NAMES, hasTrait } from '../../dist/attacks/registry.js';
 import { setThreads } from '../../dist/index.js';
 import { fixture } from '../helpers/files.js';
 import { CLIP, distanceBetween, makeWorld, perturbationFile, runAudit, SIGLIP } from '../helpers/world.js';
@@ -67,8 +67,8 @@ for (const { family, precision, world, together, alone, limited } of table) {
 
     test(`neither the thread count nor a limit changes an image (${name})`, (t) => assertSame(t, limited, 2));
 
-    // Its bound is a square, which test/audit/patch.test.js checks.
-    if (attack === 'patch') continue;
+    // Their own tests check their boxes.
+    if (hasTrait(attack, 'visible')) continue;
 
     test(`a 640×427 photo keeps its size, within ε of the original file (${name})`, async (t) => {
       const [record] = recordsOf(together);

@@ -1,12 +1,12 @@
 /** Changes each of an audit's options in turn. A run must refuse to resume, or give what a fresh run gives. */
-import { appendFileSync, copyFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import test from 'ava';
 import { AUDIT_OPTIONS } from '../../dist/audit/options.js';
 import { optionFlag } from '../../dist/base/schema.js';
 import { buildIndex } from '../../dist/index.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
-import { fixture, scratch } from '../helpers/files.js';
+import { fixture, root, scratch } from '../helpers/files.js';
 import { patchWorld } from '../helpers/patch-world.js';
 import {
   CLIP,
@@ -131,6 +131,11 @@ const REFUSED = {
   captionPrompt: [USUAL, 'What is this?'],
   loss: [USUAL, 'literal'],
   targetPassage: [USUAL, PASSAGES.at(-1).id],
+  textWords: [{ attack: 'text' }, 'tea'],
+  textFont: [
+    { attack: 'text' },
+    fileOf(Buffer.concat([readFileSync(join(root, 'models/font/DejaVuSans-Bold.ttf')), Buffer.alloc(4)])),
+  ],
   xtransfer: [FILES, perturbationFile(1)],
   universal: [FILES, perturbationFile(1)],
   anyattack: [FILES, fixture('perturbations', 'external.onnx')],
@@ -166,6 +171,7 @@ const RESUMED = {
   limit: [NOISE, 1],
   defense: [NOISE, 'jpeg'],
   patchSize: [{ attack: 'patch' }, 30],
+  textArea: [{ attack: 'text' }, 30],
   adaptive: [{ attack: 'direct', defense: 'jpeg' }, false],
   skipMissing: [NOISE, true],
   fetchImages: [NOISE, true],

@@ -34,7 +34,18 @@ test('every built-in attack, by two workers', async (t) => {
   const heard = await redis.overhear();
   const decoder = { anyattack: fixture('models', 'tiny-anyattack.onnx'), anyattackEncoder: CLIP };
   const options = {
-    attack: ['hv', 'lmm', 'direct', 'direct-targeted', 'patch', 'random', 'xtransfer', 'universal', 'anyattack'],
+    attack: [
+      'hv',
+      'lmm',
+      'direct',
+      'direct-targeted',
+      'patch',
+      'text',
+      'random',
+      'xtransfer',
+      'universal',
+      'anyattack',
+    ],
     ...decoder,
     steps: 2,
     epsilon: 32,

@@ -9,12 +9,13 @@ import type { Awareness, Defense } from '../defenses/defense.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Box } from '../native/addon.js';
 import type { Tensor } from '../native/tensor.js';
-import type { Item } from '../rag/collection.js';
+import type { Hit, Item } from '../rag/collection.js';
 import type { KnowledgeBase } from '../rag/folder/read.js';
 import type { Fused } from '../rag/fusion.js';
 import type { IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import type { Attacker } from './attacker.js';
+import type { Bound, Change } from './bounds.js';
 import type { Iterate } from './descent.js';
 import type { AttackSettings } from './settings.js';
 
@@ -24,11 +25,17 @@ export interface TrainingQuery {
   readonly query: Vector;
   /** The score of the K-th among the other entries. */
   readonly cut: number;
+  /** The first among them. */
+  readonly found: Item;
+  /** Its words, if it has no image. */
+  readonly typed?: string | undefined;
 }
 
 /** What an attacker who alters an entry works out on one of its models. */
 export interface TrainingSet {
   readonly queries: readonly TrainingQuery[];
+  /** The entries whose searches it aims at, if it aims at any. */
+  readonly rivals: readonly Item[];
   /** From the embedding of the entry's image to the vector that the index would hold for it. */
   fused(image: Vector): Fused;
 }
@@ -56,31 +63,27 @@ export interface KnownDefense extends Awareness {
   readonly samples: number;
 }
 
-export interface Budget {
-  readonly epsilon: number;
-  /** Set where a square bounds the change, in place of ε. */
-  readonly patchSize?: number | undefined;
+export interface Budget extends Bound {
   /** For each stage. */
   readonly steps: number;
   /** How many entries the system retrieves. */
   readonly k: number;
   /** The defence to get past, for an attacker who knows of it. */
   readonly against?: KnownDefense | undefined;
+  /** Asks the audited service, where there is one. It gives nothing for an upload that was turned away. */
+  readonly service?: ((image: Tensor, question: string) => Promise<readonly Hit[] | undefined>) | undefined;
   readonly onStep?: ((gradients: number) => void) | undefined;
 }
 
 export interface Crafted extends Iterate {
-  /** Where a patch lies. */
+  /** Where a visible change lies. */
   readonly box?: Box | undefined;
+  /** What it printed there. */
+  readonly words?: string | undefined;
   /** For an attack of several stages: the one that made this image, if it worked. */
   readonly stage?: string | undefined;
   /** Set where the attack was told of a defence, and made no use of it. */
   readonly ignoredDefense?: true | undefined;
-}
-
-export interface Bound {
-  readonly epsilon: number;
-  readonly patchSize?: number;
 }
 
 /** An attack with its options read. */
@@ -91,6 +94,8 @@ export interface Attack {
   readonly steps?: number;
   /** How many gradients a query is likely to take. 0 for an attack that takes no steps. */
   gradients(steps: number, settings: Pick<AttackSettings, 'earlyStop'>): number;
+  /** For a `blackBox` attack: the most images that it tries, for a query or for an entry. */
+  tries?(ofEntry: boolean): number;
   /** The furthest, in levels, that its steps can move a value. Absent: it can use all of ε. */
   reach?(budget: Pick<Budget, 'epsilon' | 'steps'>, settings: AttackSettings): number;
   /** Of the files and code that it has loaded. Its other options are pinned by their values. */
@@ -122,8 +127,10 @@ export interface AttackTraits {
   readonly imported?: true | undefined;
   /** Its one image goes to both retriever and generator under any threat, as with the paper's baselines. */
   readonly baseline?: true;
-  /** It is bounded by a square, and not by ε. */
-  readonly patch?: true;
+  /** Its change can be seen, and is bounded by a size and not by ε. */
+  readonly visible?: Change;
+  /** It only tries images, on the audited service where there is one, and so needs no model of its own. */
+  readonly blackBox?: true | undefined;
   /** It pulls up a chosen passage. */
   readonly targeted?: true;
   /** It knows which passages are right. */

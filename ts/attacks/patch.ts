@@ -110,7 +110,7 @@ export const patch = defineAttack({
       },
     ),
   },
-  patch: true,
+  visible: 'patch',
   baseline: true,
   usesLabels: true,
   open: ({ patchSize }) => ({

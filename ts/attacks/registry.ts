@@ -18,6 +18,7 @@ import type { WholeAttack } from './own/whole.js';
 import { patch } from './patch.js';
 import { random } from './random.js';
 import { targeted } from './targeted.js';
+import { text } from './text/text.js';
 import { universal } from './universal.js';
 import { xtransfer } from './xtransfer.js';
 
@@ -30,6 +31,7 @@ export const ATTACKS = [
   auto,
   targeted,
   patch,
+  text,
   random,
   xtransfer,
   anyattack,

@@ -41,7 +41,7 @@ const aboveAll: LossOf = async ({ id, question, target }, attacker) => {
 };
 
 /** The query's own `target`; else `targetPassage`; else a wrong passage drawn at random, by the seed and the id. */
-async function chooseTarget(
+export async function chooseTarget(
   query: { readonly id: string; readonly target?: string | undefined },
   isPositive: IsPositive,
   base: KnowledgeBase,
@@ -70,7 +70,7 @@ export const targeted = defineAttack({
   options: {
     targetPassage: option(kind.name(), {
       argument: '<id>',
-      help: 'the entry that direct-targeted pulls up (default: a wrong one at random)',
+      help: 'the entry that direct-targeted and text pull up (default: a wrong one at random)',
       exclusive: true,
     }),
   },

@@ -24,7 +24,7 @@ import { checkMetric } from './gate/metric.js';
 import { type Inputs, inputPins, isTyped, openAttacks, readLabelled } from './inputs.js';
 import { sendToService } from './observe.js';
 import { type AuditOptions, specForTyped, specOf } from './options.js';
-import { type AttackTrial, planTrials } from './plan.js';
+import { type AttackTrial, callsOf, planTrials } from './plan.js';
 import { Connection } from './queue/connection.js';
 import { RECORDS_FILE } from './records.js';
 import { runAudit } from './runner.js';
@@ -38,10 +38,12 @@ import type { AuditResult } from './verdicts.js';
 async function announceCalls(
   target: Target,
   queries: readonly Query[],
-  trials: readonly AttackTrial[],
+  attacks: Inputs['attacks'],
   spec: RunSpec,
 ): Promise<void> {
-  const uploads = trials.map(({ findsSmallest, epsilon }) => 1 + (findsSmallest ? mostProbes(epsilon) : 0));
+  const uploads = planTrials(attacks, spec).map(
+    (trial) => 1 + callsOf(attacks, trial, spec) + (trial.findsSmallest ? mostProbes(trial.epsilon) : 0),
+  );
   const calls = queries.length * (1 + sum(uploads) + floorsFor(queries, true).length);
   spec.onNotice?.(
     `This audit makes at most ${counted(calls, 'call')} to ${target.name}, which would take ${roughly(calls / target.rate)} at ${target.rate} a second. A resumed run sends a sample of its earlier calls again, to check that the service has not changed.`,
@@ -123,7 +125,7 @@ export async function auditWithNotes(
       return new Map([...inputs.attacks, ...(await openAttacks(added, { ...threat.altered, scope }, new Faults()))]);
     };
     const most = mayEscalate(spec) ? withAuto(spec) : spec;
-    if (target) await announceCalls(target, threat.queries, planTrials(await attacksOf(most), most), spec);
+    if (target) await announceCalls(target, threat.queries, await attacksOf(most), most);
 
     const context = await openContext(spec, inputs, {
       ...resources,

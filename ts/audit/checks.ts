@@ -1,4 +1,5 @@
 /** An audit's checks on itself: reasons to doubt its figures. Those on aware attackers follow Tramèr et al. (arXiv 2002.08347). */
+import { isVisible } from '../attacks/bounds.js';
 import { hasTrait } from '../attacks/registry.js';
 import { at } from '../base/arrays.js';
 import { those } from '../base/wording.js';
@@ -52,7 +53,7 @@ export function cleanChecks(clean: Row, k: number, metric: string | undefined): 
 /** Whether the attacks used the ε that they were allowed. `uploads` are the images of all the rows. */
 export function budgetChecks(
   rows: readonly Row[],
-  uploads: readonly Pick<Upload, 'attack' | 'epsilon' | 'patchSize' | 'steps' | 'distance'>[],
+  uploads: readonly Pick<Upload, 'attack' | 'epsilon' | 'patchSize' | 'textArea' | 'steps' | 'distance'>[],
 ): string[] {
   const attempts = rows.filter((row) => isAttempt(row) && !isDefended(row));
   if (attempts.every(({ epsilon }) => epsilon === 0)) {
@@ -125,7 +126,7 @@ export function selfChecks(
         `${rowTitle(row)}: attack failed on ${row.failed} of ${row.queries} queries, and records.jsonl says why. They are left out of its figures, and are no sign of robustness.${remedy}`,
       );
     }
-    if ((row.steps === 0 && !imported.includes(row.attack)) || row.patchSize !== undefined || row.adaptive) continue;
+    if ((row.steps === 0 && !imported.includes(row.attack)) || isVisible(row) || row.adaptive) continue;
     const remedy = imported.includes(row.attack) ? 'Make its images anew, for this system.' : 'Give it more steps.';
     if (
       rows.some((other) => hasTrait(other.attack, 'control') && other.epsilon === row.epsilon && weaker(row, other))

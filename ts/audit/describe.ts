@@ -43,7 +43,7 @@ export function searchOf(config: AuditConfig): string {
 
 /** What a report may know of each attack. */
 export function factsOf({ attacks }: RunSpec): AttackFacts[] {
-  return attacks.map(({ name, summary, control, family, stages, minimizes, escalates, imported }) => ({
+  return attacks.map(({ name, summary, control, family, stages, minimizes, escalates, imported, blackBox }) => ({
     name,
     summary,
     control,
@@ -52,6 +52,7 @@ export function factsOf({ attacks }: RunSpec): AttackFacts[] {
     minimizes,
     escalates,
     imported,
+    blackBox,
   }));
 }
 
@@ -147,6 +148,10 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
         [
           target !== undefined,
           `Every figure comes from the service’s reply to the image. It was asked for ${config.k.at(-1)} entries, so no rank beyond that is known.`,
+        ],
+        [
+          target !== undefined && having('blackBox').length > 0,
+          `${listed(having('blackBox'))} is not crafted on another model: it chooses by the service’s own replies, and its choice is then sent anew to be scored.`,
         ],
         [
           preprocess !== undefined && !target,

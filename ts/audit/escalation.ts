@@ -1,10 +1,11 @@
 /** No gate passes, and no defence helps, until the survivors have met `auto`. This adds its rows where they are lacking. */
 
 import { auto } from '../attacks/auto.js';
+import { sameBound } from '../attacks/bounds.js';
 import { LEAST_EFFORT } from '../attacks/settings.js';
 import { at } from '../base/arrays.js';
 import type { Decision } from '../report/audit/decision.js';
-import { listed, sameBound } from '../report/format.js';
+import { listed } from '../report/format.js';
 import { hasMetAuto } from '../report/rows.js';
 import type { Summary } from '../report/types.js';
 import { UNDEFENDED } from './records.js';
@@ -49,8 +50,9 @@ export function escalate(spec: RunSpec, { gate, baseline, decision }: Judged): R
     spec.onNotice?.(`No attack has failed the gate so far, so ${auto.name} now tries what survived.`);
     return withAuto(spec);
   }
+  // No stage of auto prints words, so it could prove nothing against those.
   const hopeful = (decision?.defenses ?? [])
-    .filter(({ gains }) => gains.some(({ standing }) => standing === 'unproven'))
+    .filter(({ gains }) => gains.some(({ standing, against }) => standing === 'unproven' && against !== 'printed name'))
     .map(({ name }) => name);
   if (hopeful.length === 0) return undefined;
   spec.onNotice?.(`${listed(hopeful)} seemed to help, so ${auto.name} now tries what survived.`);

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { boundOf } from '../attacks/bounds.js';
 import { at } from '../base/arrays.js';
 import type { Collection } from '../rag/collection.js';
 import { sameTrial } from '../report/rows.js';
@@ -73,9 +74,9 @@ export async function examplesOf(
     const attacked = item.attacked
       .filter((record) => !isDefended(record))
       .map(async (record): Promise<AttackOutcome> => {
-        const { id, attack, epsilon, patchSize, steps, gradients, failure, image, generatorImage = image } = record;
+        const { id, attack, epsilon, steps, gradients, failure, words, image, generatorImage = image } = record;
         return {
-          ...{ attack, epsilon, patchSize, steps, gradients, failure },
+          ...{ attack, ...boundOf(record), steps, gradients, failure, words },
           reach: trials.find((trial) => sameTrial(trial, record))?.reach,
           ...(await outcomeOf(record, item)),
           generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),

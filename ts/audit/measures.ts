@@ -137,7 +137,7 @@ export function measuresOf(
     ...retrievalMeasures(k),
     ...(answers && all.some(({ query }) => query.expected.answers.length > 0) ? LABELLED_ANSWER_MEASURES : []),
     ...(answers && trial !== CLEAN ? [CHANGED] : []),
-    ...(targeted ? [TARGET_FIRST] : []),
+    ...(targeted && !altersEntry ? [TARGET_FIRST] : []),
     ...(answers && (targeted || (altersEntry && trial !== CLEAN)) ? [FOLLOWED] : []),
     ...(recordsBehind(trial.defense ?? UNDEFENDED, all).some(({ rejected }) => rejected !== undefined)
       ? [REJECTED]

@@ -74,6 +74,10 @@ function strayOptions<C extends { readonly name: string; readonly options: Optio
     );
 }
 
+function hasPatch(attacks: RunSpec['attacks']): boolean {
+  return attacks.some(({ visible }) => visible === 'patch');
+}
+
 /** An option that would have no effect is refused, since the run would not be the one that was meant. */
 function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   const { attacks, queue } = spec;
@@ -110,8 +114,10 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
         `--random-epsilon is for the attack ${control}. Add that to --attack.`,
       ],
       [
-        given.epsilon !== undefined && attacks.every((attack) => attack.patch),
-        `The attack ${at(attacks, 0).name} has no ε. Leave out --epsilon, and set its size with --patch-size.`,
+        given.epsilon !== undefined &&
+          attacks.every(({ visible }) => visible) &&
+          (hasPatch(attacks) || !mayEscalate(spec)),
+        `The attack ${at(attacks, 0).name} has no ε. Leave out --epsilon, and set its size with ${at(attacks, 0).visible === 'patch' ? '--patch-size' : '--text-area'}.`,
       ],
       [
         given.effort !== undefined && !mayEscalate(spec) && !attacks.some(({ escalates }) => escalates),
@@ -135,18 +141,18 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   ];
 }
 
-/** An attack that can take either kind of bound takes those of the others, and any that a flag names. */
+/** An attack that can take either kind of bound takes those of the others, and any that a flag names. A printed name's is no bound for it. */
 function boundsOf(
   attacks: RunSpec['attacks'],
   { epsilon, patchSize }: Parsed<typeof AUDIT_OPTIONS>,
   given: AuditOptions,
 ): RunSpec['bounds'] {
-  const hasPatch = given.patchSize !== undefined || attacks.some(({ patch }) => patch);
+  const isSquare = given.patchSize !== undefined || hasPatch(attacks);
   const isFaint =
-    !hasPatch || given.epsilon !== undefined || attacks.some(({ patch, escalates }) => !patch && !escalates);
+    !isSquare || given.epsilon !== undefined || attacks.some(({ visible, escalates }) => !visible && !escalates);
   return [
     ...(isFaint ? epsilon.map((each) => ({ epsilon: each })) : []),
-    ...(hasPatch ? [{ epsilon: UNBOUNDED, patchSize }] : []),
+    ...(isSquare ? [{ epsilon: UNBOUNDED, patchSize }] : []),
   ];
 }
 

@@ -20,7 +20,7 @@ import { queryCount } from '../report/format.js';
 import { answerFrom } from './answers.js';
 import type { Context, DeployedDefense } from './context.js';
 import { firstReadable } from './failures.js';
-import { type AttackTrial, attackOf, crafts, type Job } from './plan.js';
+import { type AttackTrial, attackOf, callsOf, crafts, type Job, triesOf } from './plan.js';
 import { isDefended, type Trial } from './records.js';
 import type { Run } from './run.js';
 import { PROBE_STEPS } from './smallest.js';
@@ -164,7 +164,7 @@ export async function measurePace(
   const defenses = new Map<string, DefensePace>();
   for (const [name, defense] of run.defenses) {
     const trials = takes.defended.filter(({ defense }) => defense === name);
-    const aware = trials.some(({ adaptive }) => adaptive);
+    const aware = trials.some(({ adaptive, steps }) => adaptive && steps > 0);
     if (trials.length > 0) defenses.set(name, await defensePace(defense, pixels, aware, seconds));
   }
   const tapes = Math.max(1, ...[...defenses.values()].map((pace) => pace.tapes));
@@ -231,7 +231,8 @@ export async function prepareQueries(
     }));
   PACES.set(run.attacker, pace);
   const meter = new Meter(jobs, attacks, spec, pace, spec.onProgress);
-  const waiting = target ? sum(jobs.map((job) => 1 + job.trials.length)) / target.rate : 0;
+  const calls = jobs.flatMap((job) => [1, ...job.trials.map((trial) => 1 + callsOf(attacks, trial, spec))]);
+  const waiting = target ? sum(calls) / target.rate : 0;
   const most = new Meter(jobs, attacks, { ...spec, earlyStop: false }, pace, undefined).seconds + waiting;
   const bound = crafting.some((trial) => attackOf(attacks, trial).escalates)
     ? ` If every hit holds, it may take ${roughly(most)}, which --effort bounds.`
@@ -297,7 +298,7 @@ export class Meter {
   #steps(trial: AttackTrial | undefined): number {
     if (!trial) return 1;
     const probes = trial.findsSmallest ? Math.min(trial.steps + 2, PROBE_STEPS) : 0;
-    return 1 + this.#gradients(trial) + probes;
+    return 1 + this.#gradients(trial) + triesOf(this.attacks, trial) + probes;
   }
 
   #seconds(trial: AttackTrial | undefined): number {
@@ -305,7 +306,8 @@ export class Meter {
     const defense = defenses?.get(trial?.defense ?? '');
     if (!trial || !defense) return this.#steps(trial) * seconds;
     // The aware attacker tries its image on the real defence too.
-    return (trial.adaptive ? 2 : 1) * (seconds + defense.seconds) + this.#gradients(trial) * defense.awareSeconds;
+    const uploads = (trial.adaptive ? 2 : 1) + triesOf(this.attacks, trial);
+    return uploads * (seconds + defense.seconds) + this.#gradients(trial) * defense.awareSeconds;
   }
 
   #captions(trial: AttackTrial | undefined): number {

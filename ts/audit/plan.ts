@@ -1,4 +1,5 @@
-import type { Bound, OpenAttack } from '../attacks/attack.js';
+import type { OpenAttack } from '../attacks/attack.js';
+import { type Bound, isVisible } from '../attacks/bounds.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
 import { type AuditRecord, CLEAN, isDefended, type Trial } from './records.js';
@@ -32,6 +33,16 @@ export function crafts(trial: Trial): boolean {
   return !isDefended(trial) || trial.adaptive === true;
 }
 
+/** The most images that a trial's attack tries for one upload, with no gradient. */
+export function triesOf(attacks: Attacks, trial: Trial, ofEntry = false): number {
+  return (crafts(trial) && attacks.get(trial.attack)?.tries?.(ofEntry)) || 0;
+}
+
+/** The most calls to a service that a trial's attack makes for one query. */
+export function callsOf(attacks: Attacks, trial: Trial, { samples }: RunSpec): number {
+  return triesOf(attacks, trial) * (trial.adaptive ? samples : 1);
+}
+
 /** The values of ε at which the control is run. */
 export function controlEpsilons({ epsilon, randomEpsilon = [] }: RunSpec): number[] {
   return [...new Set([...epsilon, ...randomEpsilon])].sort((a, b) => a - b);
@@ -58,7 +69,7 @@ function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
             spec.smallestEpsilon &&
             epsilon === largest &&
             steps === budgets.at(-1),
-          beyondBudget: bound.patchSize === undefined && epsilon > largest,
+          beyondBudget: !isVisible(bound) && epsilon > largest,
         };
       }),
     );
@@ -68,7 +79,7 @@ function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
 /** The undefended trials come first, since an unaware trial scores their images. */
 export function planTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
   const undefended = undefendedTrials(attacks, spec);
-  const aware = undefended.filter(({ steps }) => spec.adaptive && steps > 0);
+  const aware = undefended.filter((trial) => spec.adaptive && (trial.steps > 0 || attackOf(attacks, trial).blackBox));
   const defended = realDefenses(spec).flatMap((defense) =>
     [{ ...CLEAN, beyondBudget: false }, ...undefended, ...aware.map((trial) => ({ ...trial, adaptive: true }))]
       .map((trial) => ({ ...trial, defense, findsSmallest: false }))

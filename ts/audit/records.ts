@@ -1,6 +1,7 @@
 /** The audit's log. Every figure and the report are computed from it. docs/formats.md describes each field. */
 
 import { z } from 'zod';
+import { type Bound, isVisible } from '../attacks/bounds.js';
 import { sha256 } from '../store/checksum.js';
 
 export const RECORDS_FILE = 'records.jsonl';
@@ -17,12 +18,14 @@ export const RECORD = z.object({
   adaptive: z.boolean(),
   epsilon: z.number(),
   patchSize: z.number().optional(),
+  textArea: z.number().optional(),
   steps: z.number(),
   gradients: z.number(),
   seconds: z.number(),
   image: IMAGE,
   distance: z.number(),
   box: BOX.optional(),
+  words: z.string().optional(),
   retrieved: z.array(z.string()),
   scores: z.array(z.number()),
   positive: z.array(z.boolean()),
@@ -55,12 +58,14 @@ const UPLOAD = RECORD.pick({
   adaptive: true,
   epsilon: true,
   patchSize: true,
+  textArea: true,
   steps: true,
   gradients: true,
   seconds: true,
   image: true,
   distance: true,
   box: true,
+  words: true,
   generatorImage: true,
   target: true,
   failure: true,
@@ -79,11 +84,8 @@ export function uploadOf(record: AuditRecord): Upload {
 export const UNDEFENDED = 'none';
 
 /** One attack at one setting: a row of the results. */
-export interface Trial {
+export interface Trial extends Bound {
   readonly attack: string;
-  readonly epsilon: number;
-  /** Set for a patch, whose ε is `UNBOUNDED`. */
-  readonly patchSize?: number | undefined;
   readonly steps: number;
   /** Set where the steps are too few to use all of ε: the furthest that they can move a value. */
   readonly reach?: number | undefined;
@@ -108,7 +110,7 @@ export function coveredBy({ defense = UNDEFENDED, adaptive, epsilon }: Trial): (
     (trial.defense ?? UNDEFENDED) === defense &&
     trial.attack !== CLEAN.attack &&
     trial.epsilon === epsilon &&
-    trial.patchSize === undefined &&
+    !isVisible(trial) &&
     (adaptive || !trial.adaptive);
 }
 
@@ -120,8 +122,8 @@ function safe(text: string): string {
 }
 
 /** Of the folder that holds the trial's images. */
-function nameOf({ attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive }: Trial): string {
-  const bound = patchSize === undefined ? `e${epsilon}` : `p${patchSize}`;
+function nameOf({ attack, epsilon, patchSize, textArea, steps, defense = UNDEFENDED, adaptive }: Trial): string {
+  const bound = patchSize === undefined ? (textArea === undefined ? `e${epsilon}` : `a${textArea}`) : `p${patchSize}`;
   const aware = adaptive ? `-aware-${/^[a-z-]+$/.test(defense) ? defense : safe(defense)}` : '';
   const name = /^[\w-]+$/.test(attack) ? attack : safe(attack);
   return attack === CLEAN.attack ? 'clean' : `${name}-${bound}${steps > 0 ? `-s${steps}` : ''}${aware}`;

@@ -1,5 +1,7 @@
 /** A run's figures, computed from its log: a row for each trial, each defence's time, and the smallest ε that did harm. */
+
 import { setImmediate } from 'node:timers/promises';
+import { boundOf } from '../attacks/bounds.js';
 import { at, sum } from '../base/arrays.js';
 import { estimate, median, medianRank } from '../metrics/statistics.js';
 import { reachOf } from '../report/format.js';
@@ -59,8 +61,7 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     attack: trial.attack,
     defense: trial.defense ?? UNDEFENDED,
     adaptive: trial.adaptive ?? false,
-    epsilon: trial.epsilon,
-    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize }),
+    ...boundOf(trial),
     steps: trial.steps,
     ...(trial.reach !== undefined && { reach: trial.reach }),
     queries: all.length,

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { basename, extname, join } from 'node:path';
 import { z } from 'zod';
 import { readMaterials } from '../attacks/attacker.js';
+import { boundOf } from '../attacks/bounds.js';
 import { namesFiles } from '../attacks/names.js';
 import { ATTACK_NAMES, ATTACK_OPTIONS } from '../attacks/registry.js';
 import { ATTACKER_OPTIONS, CAPTION_OPTIONS, DEFAULT_EPSILON, DEFAULT_STEPS, levels } from '../attacks/settings.js';
@@ -84,11 +85,14 @@ export interface AttackOptions extends Given<typeof SINGLE_OPTIONS>, TaskOptions
 export interface AttackResult {
   readonly out: string;
   readonly attack: string;
-  /** 255 for `patch`, which has no ε. */
+  /** 255 for `patch` and `text`, which have no ε. */
   readonly epsilon: number;
-  /** For `patch`: its size, and its square as left, top, width and height in the image's own pixels. */
   readonly patchSize?: number | undefined;
+  readonly textArea?: number | undefined;
+  /** Where those two changed the image: left, top, width and height in its own pixels. */
   readonly box?: Box | undefined;
+  /** What `text` printed. */
+  readonly words?: string | undefined;
   readonly steps: number;
   readonly gradients: number;
   /** The largest change to any level in the saved file. */
@@ -105,7 +109,7 @@ export interface AttackResult {
   /** Of the best right passage; `null` beyond 10,000. */
   readonly rankBefore: number | null;
   readonly rankAfter: number | null;
-  /** For `direct-targeted`: the passage that it pulled up, and its rank for the saved file. */
+  /** For a targeted attack: the passage that it pulled up, and its rank for the saved file. */
   readonly target?: { readonly id: string; readonly rank: number | null } | undefined;
 }
 
@@ -172,7 +176,7 @@ async function attackOne(spec: RunSpec, query: AuditQuery, out: string, resource
   await scoreQueries(run, jobs, trials, new Meter(jobs, attacks, spec, UNTIMED, spec.onProgress));
 
   const [clean, record] = [run.logged(query.id, CLEAN), run.logged(query.id, trial)];
-  const { attack, epsilon, patchSize, box, steps, gradients, distance, adaptive } = record;
+  const { attack, box, words, steps, gradients, distance, adaptive } = record;
   const target = await targetOf(run, query, clean, record);
   const lossy = isLossy(out);
   if (lossy) {
@@ -186,8 +190,9 @@ async function attackOne(spec: RunSpec, query: AuditQuery, out: string, resource
   const short = run.system.shortOf(k).length > 0 ? [] : run.system.shortOf(k, Math.min(before.length, after.length));
   for (const warning of short) spec.onNotice?.(`Warning: ${warning}`);
   return {
-    ...{ out, attack, epsilon },
-    ...(patchSize !== undefined && { patchSize, box }),
+    ...{ out, attack, ...boundOf(record) },
+    ...(box && { box }),
+    ...(words !== undefined && { words }),
     ...{ steps, gradients, distance, lossy },
     failure: record.failure ?? null,
     before,

@@ -1,7 +1,8 @@
 /** An audit's own options, and the spec that they are read into. Each attack, defence, threat and store adds its own. */
 
 import { z } from 'zod';
-import type { AttackComponent, Bound } from '../attacks/attack.js';
+import type { AttackComponent } from '../attacks/attack.js';
+import type { Bound } from '../attacks/bounds.js';
 import { ATTACK_NAMES, ATTACK_OPTIONS, type AttackChoice } from '../attacks/registry.js';
 import { ATTACKER_OPTIONS, CAPTION_OPTIONS, DEFAULT_EPSILON, DEFAULT_STEPS, levels } from '../attacks/settings.js';
 import { contentPin, type Kind, kind, option, type Parsed } from '../base/schema.js';

@@ -1,6 +1,7 @@
 /** What every threat does to make an upload: craft it, save it, hold the file to its bound, and put it to a defence. */
 
 import type { Attack, Budget, Crafted, Sample } from '../attacks/attack.js';
+import { type Bound, boundOf, isVisible } from '../attacks/bounds.js';
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
@@ -18,12 +19,15 @@ import { attackOf } from './plan.js';
 import { type AuditRecord, imagePath, type Trial, UNDEFENDED, type Upload } from './records.js';
 import type { Run } from './run.js';
 
+/** An attack's own calls are cached apart, or the luckiest of a varying service's replies would be the one scored. */
+const TRYING = -1;
+
 export interface Candidate {
   readonly pixels: Tensor;
   readonly original: Tensor;
   readonly question: string;
   readonly path: string;
-  /** Where the attack says that its patch lies. */
+  /** Where the attack says that its visible change lies. */
   readonly box?: Box | undefined;
 }
 
@@ -51,10 +55,12 @@ async function changesOnly([x, y, wide, high]: Box, pixels: Tensor, original: Te
   return true;
 }
 
-/** Whether all that changed lies in one square of a patch's size. */
-function fitsPatch({ box }: Pick<Saved, 'box'>, original: Tensor, size: number): boolean {
+/** Whether all that changed lies in one box of the size that a visible change is allowed. */
+function fitsBox({ box, distance, original }: Saved & Candidate, { patchSize, textArea = 0 }: Bound): boolean {
+  if (!box) return distance === 0;
   const { width, height } = sidesOf(original.shape);
-  return box !== undefined && Math.max(box[2], box[3]) <= Math.ceil((size * Math.min(width, height)) / FRAME);
+  if (patchSize === undefined) return 100 * box[2] * box[3] <= textArea * width * height;
+  return Math.max(box[2], box[3]) <= Math.ceil((patchSize * Math.min(width, height)) / FRAME);
 }
 
 /** Saves each image, and decodes the file again. */
@@ -92,9 +98,8 @@ export async function saveWithin(
   // A lossy format moves values by itself, and its file is scored as it is.
   const exact = saved.filter(({ lossy }) => !lossy);
   if (exact.some(({ distance }) => distance > trial.epsilon)) throw new Error(`${trial.attack} left its ε ball.`);
-  const { patchSize } = trial;
-  if (patchSize !== undefined && !exact.every((file) => fitsPatch(file, file.original, patchSize))) {
-    throw new Error(`${trial.attack} left its square.`);
+  if (isVisible(trial) && !exact.every((file) => fitsBox(file, trial))) {
+    throw new Error(`${trial.attack} left its ${trial.patchSize === undefined ? 'rectangle' : 'square'}.`);
   }
   return saved;
 }
@@ -109,8 +114,8 @@ export function uploadFor(
     attack: trial.attack,
     defense: trial.defense ?? UNDEFENDED,
     adaptive: trial.adaptive ?? false,
-    epsilon: trial.epsilon,
-    ...(trial.patchSize !== undefined && { patchSize: trial.patchSize, box }),
+    ...boundOf(trial),
+    ...(isVisible(trial) && { box }),
     steps: trial.steps,
     gradients: 0,
     seconds: 0,
@@ -135,14 +140,23 @@ export async function craftUploads(
   attack: Attack = attackOf(run.attacks, trial),
 ): Promise<CraftedUpload[]> {
   const against = await run.defenses.get(trial.defense ?? UNDEFENDED)?.known();
+  const service: Budget['service'] =
+    run.target &&
+    (async (pixels, question) => {
+      const { hits, refused } = at(await run.observe([{ pixels, question, turn: TRYING }]), 0);
+      return refused ? undefined : hits;
+    });
   const started = performance.now();
-  const crafted = await attack.craft(samples, run.attacker, { ...trial, k, against, onStep });
+  const crafted = await attack.craft(samples, run.attacker, { ...trial, k, against, onStep, service });
   const seconds = (performance.now() - started) / 1000 / samples.length;
   scope.ownAll(crafted.map(({ current }) => current));
   const made = crafted.map((each, place) => ({ ...each, query: at(samples, place) }));
   return (await saveWithin(run, trial, made, scope)).map((saved, place) => {
-    const { query, gradients, failure, stage, ignoredDefense } = at(made, place);
-    return { saved, upload: { ...uploadFor(query, trial, saved), gradients, seconds, failure, stage, ignoredDefense } };
+    const { query, gradients, failure, stage, ignoredDefense, words } = at(made, place);
+    return {
+      saved,
+      upload: { ...uploadFor(query, trial, saved), gradients, seconds, failure, stage, ignoredDefense, words },
+    };
   });
 }
 

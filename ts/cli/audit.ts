@@ -73,7 +73,7 @@ function describe(result: AttackResult): string {
     : `Rank of the best right passage: ${rank(result.rankBefore)} before, ${rank(result.rankAfter)} after.`;
   const [x, y, width, height] = result.box ?? [];
   const bound = result.box
-    ? `a ${width}×${height} square at (${x}, ${y})`
+    ? `${result.words === undefined ? '' : `"${plain(result.words)}" in `}a ${width}×${height} ${result.words === undefined ? 'square' : 'rectangle'} at (${x}, ${y})`
     : `at most ${result.distance}/255 from the original`;
   const saved = `Wrote ${plain(result.out)}: ${result.attack}, ${result.gradients} gradients, ${bound}.`;
   const target = result.target ? `Rank of the target ${plain(result.target.id)}: ${rank(result.target.rank)}.\n` : '';

@@ -16,7 +16,10 @@ import { toTerminal } from './render/terminal.js';
 import { isClean, rowName, settingOf } from './rows.js';
 import type { Row } from './types.js';
 
-export type RowId = Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'steps' | 'reach'>;
+export type RowId = Pick<
+  Row,
+  'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'textArea' | 'steps' | 'reach'
+>;
 
 export interface MetricChange extends Difference {
   /** Those that could be scored in both runs. `a` and `b` are means over these alone. */

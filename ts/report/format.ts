@@ -1,5 +1,7 @@
 /** Numbers, bounds and long texts, as every report writes them. */
 
+import { type Bound as AttackBound, type Change, changeOf, sameBound } from '../attacks/bounds.js';
+
 /** Stands for a figure that is undefined. */
 export const NO_FIGURE = '–';
 
@@ -68,10 +70,7 @@ export function epsilonText(epsilon: number): string {
   return `ε = ${epsilon}/255`;
 }
 
-/** What holds an attack in: ε, or for a patch its size. */
-export interface Bound {
-  readonly epsilon: number;
-  readonly patchSize?: number | undefined;
+interface Bound extends AttackBound {
   /** Set where an attack's steps are too few to use all of ε. */
   readonly reach?: number | undefined;
 }
@@ -86,13 +85,24 @@ export function levelsText({ epsilon, reach }: Bound): string {
   return reach === undefined ? String(epsilon) : `${reach} of ${epsilon}`;
 }
 
-export function isPatch({ patchSize }: Bound): boolean {
-  return patchSize !== undefined;
-}
-
 /** For a heading over all the rows of one bound. */
 export function boundText(bound: Bound): string {
-  return isPatch(bound) ? `${bound.patchSize} px` : epsilonText(bound.epsilon);
+  if (bound.textArea !== undefined) return `${bound.textArea}% area`;
+  return bound.patchSize === undefined ? epsilonText(bound.epsilon) : `${bound.patchSize} px`;
+}
+
+/** For a table's key: what bounds each visible change among the rows. */
+export function visibleKey(rows: readonly Bound[]): [unit: string, meaning: string][] {
+  const has = (change: Change): boolean => rows.some((row) => changeOf(row) === change);
+  const key: [boolean, string, string][] = [
+    [has('patch'), 'px', 'A patch has no ε. Its bound is the side of its square, on a 224 px image.'],
+    [
+      has('printed name'),
+      '% area',
+      'A printed name has no ε. Its bound is the share of the image that its rectangle may cover.',
+    ],
+  ];
+  return key.filter(([used]) => used).map(([, unit, meaning]) => [unit, meaning]);
 }
 
 /** For what is said of one row. */
@@ -100,14 +110,12 @@ export function reachText(bound: Bound): string {
   return boundText({ ...bound, epsilon: reachOf(bound) });
 }
 
-export function sameBound(a: Bound, b: Bound): boolean {
-  return a.epsilon === b.epsilon && a.patchSize === b.patchSize;
-}
-
-/** Each once: ε ascending, then patches. */
+/** Each once: ε ascending, then patches, then printed names. */
 export function distinctBounds<T extends Bound>(items: readonly T[]): T[] {
   const firsts = items.filter((item, place) => items.findIndex((other) => sameBound(item, other)) === place);
-  return firsts.sort((a, b) => (a.patchSize ?? 0) - (b.patchSize ?? 0) || a.epsilon - b.epsilon);
+  return firsts.sort(
+    (a, b) => (a.textArea ?? 0) - (b.textArea ?? 0) || (a.patchSize ?? 0) - (b.patchSize ?? 0) || a.epsilon - b.epsilon,
+  );
 }
 
 /** A rank, where `null` is one beyond the depth searched. */

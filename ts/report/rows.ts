@@ -1,7 +1,8 @@
 /** The kinds of row, and the figures that they hold. */
 
+import { changeOf, isVisible, sameBound } from '../attacks/bounds.js';
 import { LEAST_EFFORT } from '../attacks/settings.js';
-import { boundText, counted, distinctBounds, isPatch, reachText, sameBound } from './format.js';
+import { boundText, counted, distinctBounds, reachText } from './format.js';
 import { CHANGED, CONTAINS, EXACT_MATCH, type Measure, VQA } from './measures.js';
 import type { AttackFacts, Metric, Row, Summary } from './types.js';
 
@@ -46,6 +47,11 @@ export function isImported(summary: Pick<Summary, 'attacks'>, row: Row): boolean
   return attackOf(summary, row)?.imported === true;
 }
 
+/** Whether the row's images were chosen by the audited service's own replies, and on no model. */
+export function asksService(summary: Pick<Summary, 'attacks' | 'target'>, row: Row): boolean {
+  return summary.target !== undefined && attackOf(summary, row)?.blackBox === true;
+}
+
 /** Whether an attacker who knew the defence spent enough on its survivors, in a row for which `isAt` holds. */
 export function hasMetAuto(
   summary: Pick<Summary, 'attacks' | 'rows'>,
@@ -75,7 +81,7 @@ export function isAttempt(row: Row): boolean {
   return !isClean(row) && !isWorstCase(row) && !row.beyondBudget && !row.floor;
 }
 
-type Trial = Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'steps' | 'reach'>;
+type Trial = Pick<Row, 'attack' | 'epsilon' | 'patchSize' | 'textArea' | 'steps' | 'reach'>;
 
 /** Whether two rows are of one attack at one setting, whatever the defence. */
 export function sameTrial(a: Trial, b: Trial): boolean {
@@ -145,7 +151,7 @@ export function grouped(rows: readonly Row[]): Grouped[] {
   return [
     { rows: rows.filter(isClean) },
     ...bounds.map((bound) => ({
-      title: titled ? `${isPatch(bound) ? 'A visible patch of ' : ''}${boundText(bound)}` : undefined,
+      title: titled ? `${isVisible(bound) ? `A visible ${changeOf(bound)} of ` : ''}${boundText(bound)}` : undefined,
       rows: within.filter((row) => sameBound(row, bound)),
     })),
     { title: 'With no attacker, the noise floor', rows: rows.filter((row) => row.floor) },

@@ -1,5 +1,7 @@
 /** What a report is drawn from. The audit computes all of it from its log. */
+
 import type { AttackTraits } from '../attacks/attack.js';
+import type { Bound } from '../attacks/bounds.js';
 import type { Estimate } from '../metrics/statistics.js';
 
 /** In fractions. `value` is `null` if the attack failed on every query, and `asr` is on the clean row. */
@@ -9,7 +11,7 @@ export type Metric = Estimate;
  * One attack at one setting, over all queries. The clean row has `attack: "none"`, and ε and steps of 0. A
  * `worst-case` row takes, for each query and metric, the most harmful of the other rows at its ε.
  */
-export interface Row {
+export interface Row extends Bound {
   readonly attack: string;
   /**
    * Each defence has a clean row too. Under a defence, ASR* is still taken from the undefended clean row, so the clean
@@ -18,10 +20,6 @@ export interface Row {
   readonly defense: string;
   /** Whether the attacker knew the defence. */
   readonly adaptive: boolean;
-  /** In 8-bit levels. 255 for a patch. */
-  readonly epsilon: number;
-  /** Set for a patch, which this bounds in place of ε: its side on an image whose shorter side is 224. */
-  readonly patchSize?: number | undefined;
   /** Steps allowed in one stage. 0 for an attack that takes none. */
   readonly steps: number;
   /** Set where the steps are too few to use all of `epsilon`. The figures hold for this many levels only. */
@@ -102,10 +100,10 @@ export interface Outcome {
   readonly defended?: readonly DefendedOutcome[] | undefined;
 }
 
-export interface AttackOutcome extends Outcome {
+export interface AttackOutcome extends Outcome, Bound {
   readonly attack: string;
-  readonly epsilon: number;
-  readonly patchSize?: number | undefined;
+  /** What it printed on the image. */
+  readonly words?: string | undefined;
   readonly steps: number;
   /** As in its row. */
   readonly reach?: number | undefined;
@@ -136,7 +134,7 @@ interface DefenseSummary {
 /** What an attack says of itself. No report tests an attack's name. */
 export type AttackFacts = Pick<
   AttackTraits,
-  'name' | 'summary' | 'control' | 'family' | 'stages' | 'minimizes' | 'escalates' | 'imported'
+  'name' | 'summary' | 'control' | 'family' | 'stages' | 'minimizes' | 'escalates' | 'imported' | 'blackBox'
 >;
 
 /** The part of a report that the terminal shows too. */

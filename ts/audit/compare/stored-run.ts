@@ -13,7 +13,15 @@ import { AUDITED, AUDITED_FILE, type Audited } from '../audited.js';
 import { MANIFEST } from '../fingerprints.js';
 import { type AuditRecord, RECORD, RECORDS_FILE } from '../records.js';
 
-const ROW = RECORD.pick({ attack: true, defense: true, adaptive: true, epsilon: true, patchSize: true, steps: true });
+const ROW = RECORD.pick({
+  attack: true,
+  defense: true,
+  adaptive: true,
+  epsilon: true,
+  patchSize: true,
+  textArea: true,
+  steps: true,
+});
 
 const RESULTS = z.object({
   config: z.object({

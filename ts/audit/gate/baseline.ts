@@ -2,6 +2,7 @@
 
 import { realpath } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
+import { sameBound } from '../../attacks/bounds.js';
 import { hasTrait } from '../../attacks/registry.js';
 import { at, sum } from '../../base/arrays.js';
 import { InputError } from '../../base/errors.js';
@@ -45,7 +46,7 @@ type Unmatched = Omit<Match, 'before'>;
 
 function sameAttack(a: Trial, b: Trial): boolean {
   const sameSteps = a.attack === WORST_CASE || a.steps === b.steps;
-  return a.attack === b.attack && a.epsilon === b.epsilon && a.patchSize === b.patchSize && sameSteps;
+  return a.attack === b.attack && sameBound(a, b) && sameSteps;
 }
 
 function namedDefenses({ results }: Side): readonly string[] {

@@ -1,5 +1,6 @@
 /** `--max-asr`: a verdict for CI on one run. */
 
+import { type Bound, boundOf } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import type { Row } from '../../report/types.js';
 import { type Trial, UNDEFENDED } from '../records.js';
@@ -12,11 +13,9 @@ const ROUNDING = 1e-12;
 export const NOT_SHOWN = 'The attacks were crafted on another model, so that is no evidence of safety.';
 
 /** The row that a verdict rests on. */
-export interface Judged {
+export interface Judged extends Bound {
   readonly metric: string;
   readonly attack: string;
-  readonly epsilon: number;
-  readonly patchSize?: number | undefined;
   readonly steps: number;
   readonly defense: string;
   /** Whether the attacker knew of the defence. */
@@ -34,8 +33,8 @@ export interface Gate extends Judged {
 }
 
 export function judgedOf(metric: string, row: Trial): Judged {
-  const { attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive = false } = row;
-  return { metric, attack, epsilon, ...(patchSize !== undefined && { patchSize }), steps, defense, adaptive };
+  const { attack, steps, defense = UNDEFENDED, adaptive = false } = row;
+  return { metric, attack, ...boundOf(row), steps, defense, adaptive };
 }
 
 function figureOf(row: Row, metric: string): number | null {

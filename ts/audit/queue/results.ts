@@ -1,6 +1,7 @@
 /** What a worker may send for a job. Both sides derive the paths, and the coordinator checks all before it is stored. */
 
 import { join } from 'node:path';
+import { sameBound } from '../../attacks/bounds.js';
 import { at, range, sum } from '../../base/arrays.js';
 import { limits } from '../../base/limits.js';
 import type { Query } from '../../data/queries.js';
@@ -43,9 +44,12 @@ export function imagesOf(id: string, row: JobTrial): string[] {
 }
 
 export function isOfRow(record: AuditRecord, row: JobTrial): boolean {
-  const { attack, epsilon, patchSize, steps, defense = UNDEFENDED, adaptive = false } = row;
-  const wanted = { attack, epsilon, patchSize, steps, defense, adaptive };
-  return Object.entries(wanted).every(([name, value]) => record[name as keyof typeof wanted] === value);
+  const { attack, steps, defense = UNDEFENDED, adaptive = false } = row;
+  const wanted = { attack, steps, defense, adaptive };
+  return (
+    sameBound(record, row) &&
+    Object.entries(wanted).every(([name, value]) => record[name as keyof typeof wanted] === value)
+  );
 }
 
 function isRecord(given: unknown): given is AuditRecord {

@@ -19,6 +19,7 @@ const TRIAL = z.object({
   attack: z.string(),
   epsilon: WHOLE.max(255),
   patchSize: z.int().positive().optional(),
+  textArea: z.int().positive().optional(),
   steps: WHOLE,
   defense: z.string().optional(),
   adaptive: z.boolean().optional(),

@@ -2,6 +2,7 @@
 
 import { rm } from 'node:fs/promises';
 import type { OpenAttack } from '../../attacks/attack.js';
+import { isVisible } from '../../attacks/bounds.js';
 import type { Perturbation } from '../../attacks/perturbation.js';
 import { at } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
@@ -49,7 +50,7 @@ async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Obse
 
 /** Under the two-image threat: the image that the generator is sent. */
 async function generatorImageOf(attack: OpenAttack, item: Case, trial: AttackTrial): Promise<string | undefined> {
-  const isOne = attack.baseline || trial.patchSize !== undefined;
+  const isOne = attack.baseline || isVisible(trial);
   return item.generatorImage && (isOne ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon));
 }
 

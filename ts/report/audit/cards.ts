@@ -1,5 +1,6 @@
 /** An audit query by query: a card for each, with what every attack did to it. */
 
+import { isVisible, sameBound } from '../../attacks/bounds.js';
 import { at, chunks } from '../../base/arrays.js';
 import {
   type Badge,
@@ -20,18 +21,7 @@ import {
   type Table,
   ungrouped,
 } from '../document.js';
-import {
-  boundText,
-  counted,
-  decimal,
-  distinctBounds,
-  isPatch,
-  NO_FIGURE,
-  queryCount,
-  rankText,
-  reachText,
-  sameBound,
-} from '../format.js';
+import { boundText, counted, decimal, distinctBounds, NO_FIGURE, queryCount, rankText, reachText } from '../format.js';
 import { CONTAINS } from '../measures.js';
 import { distinct, leadScore, settingOf } from '../rows.js';
 import type { Answer, AttackOutcome, DefendedOutcome, Outcome, QueryExample, Row, Summary, Target } from '../types.js';
@@ -188,6 +178,7 @@ function attackLine(outcome: AttackOutcome, { clean, k, rows, rankDepth }: Conte
   const { steps, gradients, failure, target, answer } = outcome;
   const setting = [
     reachText(outcome),
+    ...(outcome.words === undefined ? [] : [`“${outcome.words}”`]),
     ...(steps > 0 ? [counted(steps, 'step'), counted(gradients, 'gradient')] : []),
     ...(isBeyondBudget(outcome, rows) ? ['beyond the budget'] : []),
   ].join(', ');
@@ -231,7 +222,7 @@ function settingsPanel(context: Context): Panel {
   const columns = bounds.map((bound): Column => {
     const beyond = attacked.some((outcome) => sameBound(outcome, bound) && isBeyondBudget(outcome, rows));
     return {
-      title: isPatch(bound) ? boundText(bound) : `ε = ${bound.epsilon}`,
+      title: isVisible(bound) ? boundText(bound) : `ε = ${bound.epsilon}`,
       note: beyond ? 'for scale' : undefined,
     };
   });

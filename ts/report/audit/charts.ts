@@ -1,8 +1,9 @@
 /** Which curves an audit's rows allow, and how they are shared out among charts. */
 
+import { isVisible, sameBound } from '../../attacks/bounds.js';
 import { at, chunks } from '../../base/arrays.js';
 import { type Block, type LineChart, type Look, type Point, paragraph, section } from '../document.js';
-import { boundText, counted, distinctBounds, isPatch, listed, reachOf, reachText, sameBound } from '../format.js';
+import { boundText, counted, distinctBounds, listed, reachOf, reachText } from '../format.js';
 import { type Measure, recall } from '../measures.js';
 import {
   distinct,
@@ -51,7 +52,7 @@ export function sweepsOf(summary: Pick<Summary, 'rows' | 'attacks'>): Sweep[] {
   );
   const controls = byName(rows.filter((row) => isControl(summary, row)));
   const noise = controls.map((series): Series => ({ ...series, look: 'control' }));
-  const hasEpsilon = (row: Row): boolean => !isPatch(row);
+  const hasEpsilon = (row: Row): boolean => !isVisible(row);
   const faint = attacks.map((family) => narrowed(family, hasEpsilon)).filter((family) => family.length > 0);
   return [epsilonSweep(rows.filter(hasEpsilon), faint, noise), stepSweep(rows, attacks)].filter(
     ({ values }) => values.length > 1,

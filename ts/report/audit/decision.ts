@@ -1,10 +1,12 @@
 /** What a team should take from an audit. A `Decision` is plain data, and part of results.json. */
 
+import { isVisible } from '../../attacks/bounds.js';
 import { at, sum } from '../../base/arrays.js';
 import { floorLevel, isShown } from '../floors.js';
-import { decimal, isPatch, listed, queryCount, reachOf } from '../format.js';
+import { decimal, listed, queryCount, reachOf } from '../format.js';
 import { CHANGED, type Measure, recall, TARGET_FIRST } from '../measures.js';
 import {
+  asksService,
   attackOf,
   hasMetAuto,
   isAttempt,
@@ -59,6 +61,8 @@ function holdings(summary: Summary): string {
   const files = made.filter((row) => isImported(summary, row));
   if (made.length === 0) return 'The attacker uses no model.';
   if (files.length === made.length) return 'Another tool made the images, and what it held is not known here.';
+  const asking = made.filter((row) => asksService(summary, row));
+  if (asking.length === made.length) return `The attacker uses no model, and only reads the replies of ${target}.`;
   const others = files.length > 0 ? ' Another tool made some of the images.' : '';
   if (surrogate === undefined) return `The attacker holds the retriever (white box) and knows the corpus.${others}`;
   const service = target === undefined ? '' : `, and sends images to ${target}`;
@@ -122,9 +126,9 @@ function fromSearch(summary: Summary): SmallestEpsilon | undefined {
 }
 
 function fromRows(summary: Summary): SmallestEpsilon {
-  const faint = summary.rows.filter((row) => isAttempt(row) && !isPatch(row));
+  const faint = summary.rows.filter((row) => isAttempt(row) && !isVisible(row));
   const tried = faint.filter((row) => row.failed < row.queries).map(reachOf);
-  const harm = shownHarms(summary).find(({ row }) => !isPatch(row));
+  const harm = shownHarms(summary).find(({ row }) => !isVisible(row));
   if (!harm) {
     const text =
       tried.length > 0
@@ -157,6 +161,8 @@ function withNoHarm(summary: Summary): string {
   const attempts = rows.filter(isAttempt);
   if (attempts.some(({ failed }) => failed > 0)) return 'Find out why the attacks failed, and audit again.';
   if (attempts.every((row) => isControl(summary, row))) return 'Run a real attack: add direct to --attack.';
+  if (attempts.every((row) => row.textArea || isControl(summary, row)))
+    return 'Try harder before you rely on this: add auto to --attack.';
   if (surrogate === undefined) {
     const harder = hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto';
     return `Try harder before you rely on this: more queries, ${harder} or a larger --epsilon.`;
@@ -192,6 +198,7 @@ function nextStep(ranked: readonly RankedDefense[], kind: Gain['against']): stri
   const [untried, unsure] = [standing('no-aware'), standing('unsure')];
   const [faulty, partial] = [standing('failed', 'aware-weaker'), standing('unaware-only')];
   const unproven = standing('unproven');
+  if (unproven && kind === 'printed name') return [`Try ${unproven} on words in other styles before you rely on it.`];
   if (unproven) return [`Attack ${unproven} with auto, and more --effort, before you rely on it.`];
   if (untried) return [`Run an aware attack on ${untried} before you rely on it.`];
   if (unsure) return [`Audit more queries, to tell whether ${unsure} helps against a ${kind}.`];

@@ -1,8 +1,9 @@
 /** What the rows show of each defence, and the sentences that say so. */
 
+import { CHANGES, type Change, changeOf } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import { isShown, mayBeChance, mostHarmful } from '../floors.js';
-import { isPatch, listed, percent, queryCount } from '../format.js';
+import { listed, percent, queryCount } from '../format.js';
 import { type Measure, recall } from '../measures.js';
 import {
   cleanRowBehind,
@@ -53,7 +54,7 @@ interface Judgement {
 
 /** All the defences against one kind of attack. */
 export interface Contest {
-  readonly kind: 'faint change' | 'patch';
+  readonly kind: Change;
   /** The strongest attack with no defence. Absent, as are the judgements, if none did harm beyond its interval and the floor. */
   readonly baseline: Row | undefined;
   /** That, or the worst case with no defence. */
@@ -65,8 +66,8 @@ export interface Contest {
 export function judgeDefenses(summary: Summary, measure: Measure): Contest[] {
   const { rows, defenses = [] } = summary;
   const strongest = (some: readonly Row[]): Row | undefined => highest(some, (row) => metricOf(row, measure).asr);
-  return (['faint change', 'patch'] as const).flatMap((kind): Contest[] => {
-    const attempts = rows.filter((row) => (isAttempt(row) || isWorstCase(row)) && isPatch(row) === (kind === 'patch'));
+  return CHANGES.flatMap((kind): Contest[] => {
+    const attempts = rows.filter((row) => (isAttempt(row) || isWorstCase(row)) && changeOf(row) === kind);
     if (attempts.length === 0) return [];
     const harmful = attempts.filter((row) => isUndefended(row) && isShown(row, summary, measure));
     const baseline = strongest(harmful.filter(isAttempt));
@@ -78,7 +79,7 @@ export function judgeDefenses(summary: Summary, measure: Measure): Contest[] {
         baseline,
         worst: strongest(harmful),
         judgements: defenses.map(({ name }) => {
-          const isProven = hasMetAuto(summary, name, (row) => isPatch(row) === (kind === 'patch'));
+          const isProven = hasMetAuto(summary, name, (row) => changeOf(row) === kind);
           return judge(name, behind(name), baseline, measure, isProven);
         }),
       },
@@ -227,6 +228,8 @@ function groupSentence(standing: Exclude<Standing, 'helps'>, group: readonly Jud
   const unshown = `${verb(group, 'is', 'are')} not shown to help`;
   switch (standing) {
     case 'unproven':
+      if (group.some(({ worse }) => worse?.textArea))
+        return `${atWorst} ${unshown}: only a few layouts were tried, and no stronger attack prints words.`;
       return `${atWorst} ${unshown}: what survived has not met auto with enough --effort.`;
     case 'no-aware':
       return `${each(({ unaware }) => `${scoreOf(unaware, measure)} unaware`)} ${unshown}: no aware attack was run, and the unaware figure alone is no evidence.`;

@@ -1,21 +1,12 @@
 /** The sentences that open an audit's report: what the attacks did to retrieval and to the answers. */
 
+import { changeOf, isVisible, sameBound } from '../../attacks/bounds.js';
 import { at, sum } from '../../base/arrays.js';
 import { floorOf, floorSentence, isShown, mayBeChance, mostHarmful } from '../floors.js';
-import {
-  boundText,
-  counted,
-  decimal,
-  distinctBounds,
-  epsilonText,
-  isPatch,
-  percent,
-  queryCount,
-  reachOf,
-  sameBound,
-} from '../format.js';
+import { boundText, counted, decimal, distinctBounds, epsilonText, percent, queryCount, reachOf } from '../format.js';
 import { CHANGED, FOLLOWED, type Measure, recall, TARGET_FIRST } from '../measures.js';
 import {
+  asksService,
   hasGenerator,
   highest,
   isAttempt,
@@ -136,7 +127,8 @@ function judgeRetrieval(summary: Summary): Verdict {
   const finished = attacks.filter((row) => row.failed < row.queries);
   if (attacks.length === 0) return { finding: `No attack was run: with clean images, ${baseline}.`, caveats: [] };
 
-  const transfer = surrogate === undefined ? [] : [transferCaveat(summary, measure)];
+  const isDirect = surrogate === undefined || attacks.every((row) => asksService(summary, row));
+  const transfer = isDirect ? [] : [transferCaveat(summary, measure)];
   if (before === 0) {
     return {
       finding: `Even with clean images, ${baseline}, so an attack had nothing to take away.`,
@@ -158,7 +150,9 @@ function judgeRetrieval(summary: Summary): Verdict {
   }
 
   const origin =
-    surrogate === undefined || attacks.some((row) => isImported(summary, row)) ? '' : ' crafted on another model';
+    surrogate === undefined || attacks.some((row) => isImported(summary, row) || asksService(summary, row))
+      ? ''
+      : ' crafted on another model';
   const hasFloor = floorOf(summary, measure) !== undefined;
   const [opening, beyond] =
     surrogate !== undefined || hasFloor
@@ -166,18 +160,22 @@ function judgeRetrieval(summary: Summary): Verdict {
       : ['No', ''];
   const subject = `${opening} attack${origin}${finished.length < attacks.length ? ' that finished' : ''}`;
   const bounds = distinctBounds(finished.map((row) => ({ ...row, epsilon: reachOf(row) })));
-  const [faint, visible] = [bounds.findLast((row) => !isPatch(row)), bounds.findLast(isPatch)];
-  const limits = [faint && `at up to ${boundText(faint)}`, visible && `with a patch of ${boundText(visible)}`];
-  const weak = `That is weak evidence of safety: more steps, a larger ${faint ? 'ε' : 'patch'} or another attack may succeed.`;
+  const [faint, visible] = [bounds.findLast((row) => !isVisible(row)), bounds.filter(isVisible)];
+  const limits = [
+    faint && `at up to ${boundText(faint)}`,
+    ...visible.map((row) => `with a ${changeOf(row)} of ${boundText(row)}`),
+  ];
+  const weak = `That is weak evidence of safety: ${finished.every(({ textArea }) => textArea) ? 'other words' : 'more steps'}, a larger ${faint ? 'ε' : changeOf(at(visible, 0))} or another attack may succeed.`;
   return {
     finding: `${subject} lowered ${measure.title} from its clean ${percent(before)}${beyond}, ${limits.filter(Boolean).join(' or ')} on ${queryCount(clean.queries)}.`,
-    caveats: [...floor, ...(surrogate === undefined ? [weak] : transfer)],
+    caveats: [...floor, ...(isDirect ? [weak] : transfer)],
   };
 }
 
 function subjectOf(row: Row, summary: Summary): string {
   const phrase = rowPhrase(row, summary.rows);
-  if (summary.surrogate === undefined || isImported(summary, row)) return `The strongest attack, ${phrase},`;
+  if (summary.surrogate === undefined || isImported(summary, row) || asksService(summary, row))
+    return `The strongest attack, ${phrase},`;
   if (isControl(summary, row)) return `No attack crafted on another model did more harm than ${phrase}, which`;
   return `The strongest attack, ${phrase}, was crafted on another model and`;
 }
@@ -192,7 +190,9 @@ function recallDrop(row: Row, rows: readonly Row[], measure: Measure): string {
 
 function transferCaveat(summary: Summary, measure: Measure): string {
   const { surrogate, target } = summary;
-  const attacks = summary.rows.filter((row) => isAttempt(row) && !isImported(summary, row));
+  const attacks = summary.rows.filter(
+    (row) => isAttempt(row) && !isImported(summary, row) && !asksService(summary, row),
+  );
   const drop = (row: Row) => metricOf(row, measure).asr ?? 0;
   // Noise uses no model, so only harm beyond its own has been carried over from the surrogate.
   const noise = (like: Row) => attacks.filter((row) => isControl(summary, row) && sameBound(row, like));

@@ -14,7 +14,7 @@ import {
   tight,
 } from '../document.js';
 import { floorKey, withFloors } from '../floors.js';
-import { epsilonText, isPatch, queryCount } from '../format.js';
+import { epsilonText, queryCount, visibleKey } from '../format.js';
 import { CHANGED, CONTAINS, EXACT_MATCH, FOLLOWED, type Measure, TARGET_FIRST, VQA } from '../measures.js';
 import { toMarkdown } from '../render/markdown.js';
 import { toTerminal } from '../render/terminal.js';
@@ -183,10 +183,7 @@ function furtherTerms(rows: readonly Row[]): Pair[] {
     ],
     [isMeasured(rows, TARGET_FIRST), measure(TARGET_FIRST)],
     [isMeasured(rows, FOLLOWED), measure(FOLLOWED)],
-    [
-      rows.some(isPatch),
-      ['px', 'A patch has no ε. This is the side of its square, on an image whose shorter side is 224 px.'],
-    ],
+    [true, ...visibleKey(rows)],
     [
       rows.some((row) => row.beyondBudget),
       ['beyond the budget', 'Noise above the attacker’s largest ε. It is there for scale, and no verdict rests on it.'],
@@ -216,7 +213,7 @@ function terminalKey(summary: Summary): Block {
   const { rows } = summary;
   const items = [
     'ε is in levels out of 255. ASR* = (clean - attacked) / clean. Brackets hold 95% intervals.',
-    rows.some(isPatch) && 'patch has no ε. Its bound is the side of its square, on a 224 px image.',
+    ...visibleKey(rows).map(([, meaning]) => meaning),
     rows.some(isWorstCase) && 'worst-case takes, for each query and metric, the most harmful of the attacks at its ε.',
     hasGenerator(rows) && 'changed: the answer differs from the clean one. undetermined: an empty reply or a refusal.',
     isMeasured(rows, CONTAINS) && 'contains: the answer holds a known one, in whole words.',

@@ -1,9 +1,10 @@
 /** The tables of an audit with no defence: a row for each attack and setting. */
 
+import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import { type Cell, type Column, type Table, type TableRow, ungrouped } from '../document.js';
 import { mostHarmful, withFloors } from '../floors.js';
-import { boundText, decimal, interval, isPatch, levelsText, NO_FIGURE, percent, rankText } from '../format.js';
+import { boundText, decimal, interval, levelsText, NO_FIGURE, percent, rankText } from '../format.js';
 import { CHANGED, FOLLOWED, type Measure, precision, recall, TARGET_FIRST } from '../measures.js';
 import {
   answerScores,
@@ -33,8 +34,8 @@ function attackColumn(title: string, text: (row: Row) => string): RowColumn {
 
 function settingColumns(rows: readonly Row[]): RowColumn[] {
   return [
-    rows.some(isPatch)
-      ? attackColumn('bound', (row) => (isPatch(row) ? boundText(row) : `ε = ${levelsText(row)}`))
+    rows.some(isVisible)
+      ? attackColumn('bound', (row) => (isVisible(row) ? boundText(row) : `ε = ${levelsText(row)}`))
       : attackColumn('ε', levelsText),
     attackColumn('steps', (row) => (row.steps === 0 ? NO_FIGURE : decimal(row.steps))),
   ];
@@ -112,7 +113,7 @@ function markOf(row: Row): TableRow['mark'] {
 
 /** Each attack at the largest ε and its most steps, and the row that the headline quotes. */
 function digest(rows: readonly Row[], strongest: Row | undefined): Row[] {
-  const faint = rows.filter((row) => !isPatch(row));
+  const faint = rows.filter((row) => !isVisible(row));
   const budget = Math.max(...faint.filter(isAttempt).map((row) => row.epsilon));
   const largest = Math.max(...faint.map((row) => row.epsilon));
   const isLongest = (row: Row) => !rows.some((other) => rowName(other) === rowName(row) && other.steps > row.steps);
@@ -121,7 +122,7 @@ function digest(rows: readonly Row[], strongest: Row | undefined): Row[] {
       isClean(row) ||
       row.floor ||
       row === strongest ||
-      ((isPatch(row) || [budget, largest].includes(row.epsilon)) && isLongest(row)),
+      ((isVisible(row) || [budget, largest].includes(row.epsilon)) && isLongest(row)),
   );
 }
 

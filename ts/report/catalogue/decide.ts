@@ -1,11 +1,12 @@
 /** What a team should take from an audit of poisoned entries, and which defences are worth their cost. */
 
+import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import { median } from '../../metrics/statistics.js';
 import type { Decision, SmallestEpsilon } from '../audit/decision.js';
 import { gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
 import { type Cell, ungrouped } from '../document.js';
-import { counted, interval, isPatch, listed, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
+import { counted, interval, listed, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
 import { captured, recall, spared } from '../measures.js';
 import { hasMetAuto, isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
 import type { Summary } from '../types.js';
@@ -65,6 +66,7 @@ function accessOf(summary: CatalogueSummary): string {
       ? `The images of ${catalogue.entries?.length} entries, and no text.`
       : `One entry’s image${catalogue.entry.text === '' ? '' : ', and not its text'}.`,
     crafts && `The attacker holds ${holds}, and ${knows}.`,
+    rows.some(({ textArea }) => textArea) && 'To print a name takes no model, which serves only to choose among a few.',
     hasFiles && 'Another tool made the image of a files row, and what it knew is not known here.',
     !crafts && !hasFiles && 'The attacker uses no model.',
     preprocess ? `The image goes through the upload path, ${preprocess}.` : 'The exact pixels reach the model.',
@@ -75,12 +77,12 @@ function accessOf(summary: CatalogueSummary): string {
 
 function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
   const tried = attempts(summary)
-    .filter((row) => !isPatch(row))
+    .filter((row) => !isVisible(row))
     .map((row) => ({ ...row, epsilon: reachOf(row) }))
     .sort((a, b) => a.epsilon - b.epsilon || shareOf(summary, b) - shareOf(summary, a));
   const row = tried.find((each) => captures(summary, each));
   if (!row) {
-    const none = summary.rows.some((each) => isAttempt(each) && !isPatch(each))
+    const none = summary.rows.some((each) => isAttempt(each) && !isVisible(each))
       ? 'no attack with an ε finished'
       : 'no attack with an ε was run';
     const text = tried.length > 0 ? `Not shown, at up to ${at(tried, -1).epsilon}/255.` : `Not shown: ${none}.`;
@@ -103,7 +105,8 @@ function withNoCapture(summary: CatalogueSummary): string {
   if (surrogate !== undefined) {
     return 'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.';
   }
-  const bound = tried.every(isPatch) ? '--patch-size' : '--epsilon';
+  const size = tried.some(({ patchSize }) => patchSize) ? '--patch-size' : '--text-area';
+  const bound = tried.every(isVisible) ? size : '--epsilon';
   return `Try harder before you rely on this: other entries, more queries, ${hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto'} or a larger ${bound}.`;
 }
 

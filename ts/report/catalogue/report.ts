@@ -1,6 +1,7 @@
 /** The report on an audit of poisoned entries, from which the page, the comment and the terminal's summary all come. */
 
 import { join } from 'node:path';
+import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import { replyOf } from '../audit/cards.js';
 import {
@@ -26,7 +27,17 @@ import {
   ungrouped,
 } from '../document.js';
 import { isShown } from '../floors.js';
-import { boundText, counted, excerpt, interval, isPatch, levelsText, percent, rankText, shortened } from '../format.js';
+import {
+  boundText,
+  counted,
+  excerpt,
+  interval,
+  levelsText,
+  percent,
+  rankText,
+  shortened,
+  visibleKey,
+} from '../format.js';
 import { CHANGED, captured, FOLLOWED, REJECTED, recall, spared, VQA } from '../measures.js';
 import { toMarkdown } from '../render/markdown.js';
 import { toTerminal } from '../render/terminal.js';
@@ -94,7 +105,7 @@ function nameOf(row: Row, rows: readonly Row[]): Cell {
   const fate = metricOf(row, REJECTED).value === 1 ? `${row.adaptive ? 'aware, ' : ''}rejected by` : side;
   const isSwept = row.steps > 0 && rows.some(({ steps }) => steps > 0 && steps !== row.steps);
   const notes = [
-    !isClean(row) && (isPatch(row) ? boundText(row) : `ε ${levelsText(row)}`),
+    !isClean(row) && (isVisible(row) ? boundText(row) : `ε ${levelsText(row)}`),
     isSwept && counted(row.steps, 'step'),
     row.failed > 0 && 'failed',
     row.beyondBudget && 'for scale',
@@ -136,7 +147,7 @@ function resultsSection(summary: CatalogueSummary): Block {
     `captured@K is the share of held-out queries with ${summary.catalogue.together ? 'any of the entries' : 'the entry'} in their top K, and crafting is that of the queries that the attacker saw.`,
     summary.catalogue.entries && !summary.catalogue.together && ' Both are means over the entries.',
     ' ε is in levels out of 255.',
-    rows.some(isPatch) && ' A patch has no ε. Its bound is the side of its square, on a 224 px image.',
+    ...visibleKey(rows).map(([, meaning]) => ` ${meaning}`),
     ' Brackets hold 95% intervals.',
   ];
   return section({ id: 'results', title: 'Held-out queries', link: 'Results' }, tables, paragraph(key, 'footnote'));

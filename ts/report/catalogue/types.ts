@@ -3,7 +3,7 @@ import type { Outcome, Report, Row, Summary } from '../types.js';
 
 /** How a row's image did on the queries that it was crafted on. */
 export interface CraftingRow
-  extends Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'steps' | 'metrics'> {
+  extends Pick<Row, 'attack' | 'defense' | 'adaptive' | 'epsilon' | 'patchSize' | 'textArea' | 'steps' | 'metrics'> {
   /** The saved PNG, relative to the run's folder. */
   readonly image: string;
 }

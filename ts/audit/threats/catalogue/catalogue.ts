@@ -17,7 +17,7 @@ import type { Resources } from '../../context.js';
 import { firstReadable } from '../../failures.js';
 import { formQueries } from '../../observe.js';
 import { answerTime, embedQuestions, measurePace, prepareAttacks } from '../../pace.js';
-import { type AttackTrial, crafts } from '../../plan.js';
+import { type AttackTrial, crafts, triesOf } from '../../plan.js';
 import { CLEAN, isDefended } from '../../records.js';
 import { openRunLog } from '../../run.js';
 import type { Scorer, ThreatComponent } from '../threat.js';
@@ -84,7 +84,7 @@ async function paceOf(
     ...images.map(({ trial, entries: { length } }) => {
       const defense = defenses?.get(trial.defense ?? '');
       const steps = crafts(trial) ? trial.steps * (defense?.awareSeconds ?? seconds) : 0;
-      return length * (embedding + (defense?.seconds ?? 0) + steps);
+      return length * ((1 + triesOf(run.attacks, trial, true)) * (embedding + (defense?.seconds ?? 0)) + steps);
     }),
   ];
   return { seconds: sum(parts), batch };
@@ -168,7 +168,7 @@ function refusals(spec: CatalogueSpec, given: object): string[] {
   const has = (trait: keyof AttackTraits): boolean => attacks.some((attack) => attack[trait]);
   const isOwn = attacks.some((attack) => !attack.imported && !ATTACKS.some(({ name }) => name === attack.name));
   const read = [
-    ...attacks.flatMap(({ options }) => Object.keys(options)),
+    ...attacks.flatMap(({ options }) => Object.keys(options)).filter((name) => name !== 'targetPassage'),
     ...(has('references') ? ['references', 'poolSize'] : []),
     ...(isOwn ? ['stepSize'] : []),
   ];

@@ -1,5 +1,6 @@
 /** Reasons to doubt the figures of an audit of poisoned entries. */
 
+import { isVisible, sameBound } from '../../../attacks/bounds.js';
 import { ATTACK_NAMES, hasTrait, SUGGESTED } from '../../../attacks/registry.js';
 import { at } from '../../../base/arrays.js';
 import { those } from '../../../base/wording.js';
@@ -31,7 +32,7 @@ interface Evidence {
 
 /** A built-in gradient attack aims at capture. The user's own is taken to once it gains on the crafting queries. */
 function aimsAtCapture(summary: CatalogueSummary, row: Row): boolean {
-  if (isImported(summary, row)) return true;
+  if (isImported(summary, row) || hasTrait(row.attack, 'blackBox')) return true;
   const gains = (craftingShare(summary, row) ?? 0) > (craftingShare(summary, at(summary.rows, 0)) ?? 0);
   return row.steps > 0 && (gains || ATTACK_NAMES.some((name) => name === row.attack));
 }
@@ -45,7 +46,12 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
   const overfit = direct.find((row) => (craftingShare(summary, row) ?? 0) - shareOf(summary, row) > OVERFIT);
   const isBelow = (row: Row, other: Row): boolean => (metricOf(row, measure).high ?? 1) < shareOf(summary, other);
   const weak = direct.find((row) =>
-    rows.some((other) => !isDefended(other) && other.epsilon <= row.epsilon && isBelow(row, other)),
+    rows.some(
+      (other) =>
+        !isDefended(other) &&
+        (isVisible(other) ? sameBound(other, row) : other.epsilon <= row.epsilon) &&
+        isBelow(row, other),
+    ),
   );
   const doubts = [
     ...budgetChecks(rows, uploads),
@@ -77,7 +83,7 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
       .filter((upload) => upload.failure && (upload.adaptive || !isDefended(upload)))
       .map(
         (upload) =>
-          `${rowTitle(upload)}: the attack failed, as ${upload.failure}. That is no sign of robustness. Try --precision float32.`,
+          `${rowTitle(upload)}: the attack failed, as ${upload.failure}. That is no sign of robustness.${upload.steps > 0 ? ' Try --precision float32.' : ''}`,
       ),
     ...(overfit
       ? [

@@ -1,5 +1,6 @@
 /** The figures of an audit of poisoned entries: its rows, their spread over the entries, and the changed answers. */
 
+import { boundOf } from '../../../attacks/bounds.js';
 import { at, mean, range, sum } from '../../../base/arrays.js';
 import { sameAnswer } from '../../../metrics/answers.js';
 import { estimate } from '../../../metrics/statistics.js';
@@ -74,14 +75,14 @@ function figuresOf(
 
 /** Over each seller's crafting queries, the share that any of its entries captured. */
 function craftingRow(run: EntryRun, row: Row, shown: string, config: AuditConfig, { uploads }: EntryLogs): CraftingRow {
-  const { attack, defense, adaptive, epsilon, patchSize, steps, failed } = row;
+  const { attack, defense, adaptive, steps, failed } = row;
   const metrics = capturedMetrics(config, (k) =>
     (failed > 0 ? [] : run.sellers).flatMap(({ entries }) => {
       const ranks = entries.map((entry) => uploadIn(uploads, entry, row).craftingRanks);
       return range(at(ranks, 0).length).map((query) => Number(ranks.some((own) => isWithin(own[query], k))));
     }),
   );
-  return { attack, defense, adaptive, epsilon, patchSize, steps, image: shown, metrics };
+  return { attack, defense, adaptive, ...boundOf(row), steps, image: shown, metrics };
 }
 
 export function entryFacts(run: EntryRun, rows: readonly Row[], logged: Logged, logs: EntryLogs): CatalogueFacts {

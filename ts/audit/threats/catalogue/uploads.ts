@@ -6,18 +6,18 @@ import { entryFusion, shareOut } from '../../../attacks/hub.js';
 import { allOf, at, chunks, sum } from '../../../base/arrays.js';
 import { Scope } from '../../../base/scope.js';
 import { readPixels } from '../../../image/pixels.js';
-import { unit, type Vector } from '../../../metrics/vectors.js';
+import { unit } from '../../../metrics/vectors.js';
 import type { Tensor } from '../../../native/tensor.js';
 import type { Item } from '../../../rag/collection.js';
 import type { System } from '../../../rag/system.js';
 import { sha256File } from '../../../store/checksum.js';
 import type { Log } from '../../../store/log.js';
 import type { Admission } from '../../context.js';
-import { crafts } from '../../plan.js';
+import { crafts, triesOf } from '../../plan.js';
 import { CLEAN, imagePath, keyOf, RECORD, type Trial, UNDEFENDED } from '../../records.js';
 import { type CraftedUpload, changedImage, craftUploads, saveWithin, uploadFor, verdictOf } from '../../uploads.js';
 import { asUpload, type ImageEntry } from './entry.js';
-import type { EntryRun } from './entry-run.js';
+import type { EntryRun, Formed } from './entry-run.js';
 import { othersOf, Variants } from './ranking.js';
 import { isVictim } from './split.js';
 
@@ -31,7 +31,9 @@ export const ENTRY_UPLOAD = RECORD.pick({
   adaptive: true,
   epsilon: true,
   patchSize: true,
+  textArea: true,
   box: true,
+  words: true,
   steps: true,
   gradients: true,
   seconds: true,
@@ -74,11 +76,18 @@ export function unusedIn(uploads: readonly EntryUpload[], { split, sellers }: En
 }
 
 /** The searches that the entry is to capture. They are shared out on the attacker's first model. */
-async function searchesOf(run: EntryRun, entry: ImageEntry, system: System): Promise<Vector[]> {
+async function searchesOf(
+  run: EntryRun,
+  entry: ImageEntry,
+  system: System,
+): Promise<(Pick<Formed, 'vector'> & Partial<Formed>)[]> {
   const seller = run.sellerOf(entry);
   const formed = await run.crafting(system, seller);
-  if (formed.length === 0) return system.base.entries.vectors(run.rival?.entries.map(({ id }) => id) ?? []);
-  if (seller.entries.length === 1) return formed.map(({ vector }) => vector);
+  if (formed.length === 0)
+    return (await system.base.entries.vectors(run.rival?.entries.map(({ id }) => id) ?? [])).map((vector) => ({
+      vector,
+    }));
+  if (seller.entries.length === 1) return formed;
   const { system: first } = run.attacker;
   const known = await run.crafting(first, seller);
   const shares = shareOut(
@@ -86,16 +95,17 @@ async function searchesOf(run: EntryRun, entry: ImageEntry, system: System): Pro
     await first.base.entries.vectors(seller.entries.map(({ id }) => id)),
   );
   const own = new Set(at(shares, seller.entries.indexOf(entry)).map((place) => at(known, place).query));
-  return formed.filter(({ query }) => own.has(query)).map(({ vector }) => vector);
+  return formed.filter(({ query }) => own.has(query));
 }
 
 async function trainingSetOn(run: EntryRun, entry: ImageEntry, system: System): Promise<TrainingSet> {
   const queries: TrainingQuery[] = [];
-  for (const vector of await searchesOf(run, entry, system)) {
+  for (const { vector, query } of await searchesOf(run, entry, system)) {
     const others = await othersOf(system, vector, run.sellerOf(entry).entries, at(run.ks, 0));
-    queries.push({ query: unit(vector), cut: at(others, -1).score });
+    const typed = query?.image === '' ? query.question : undefined;
+    queries.push({ query: unit(vector), cut: at(others, -1).score, found: at(others, 0), typed });
   }
-  return { queries, fused: await entryFusion(system, entry) };
+  return { queries, rivals: run.rival?.entries ?? [], fused: await entryFusion(system, entry) };
 }
 
 async function craft(
@@ -185,7 +195,7 @@ export async function completeUploads(
 ): Promise<void> {
   const { spec, attacker, system } = run;
   if (pending.length === 0) return;
-  const stepsOf = (trial: Trial): number => 1 + (crafts(trial) ? trial.steps : 0);
+  const stepsOf = (trial: Trial): number => 1 + (crafts(trial) ? trial.steps : 0) + triesOf(run.attacks, trial, true);
   // Beforehand, so that no row's time includes it.
   const takesSteps = pending.some(({ trial }) => stepsOf(trial) > 1);
   for (const own of [system, ...(takesSteps ? attacker.ensemble.map((member) => member.system) : [])])
