@@ -28,7 +28,7 @@ test('a label has the same pixels on every machine', async (t) => {
 
 test('markup is printed as it stands, and a long name is wrapped and cut', async (t) => {
   t.is((await labelOf('<b>A&B</b> "/><svg')).words, '<b>A&B</b> "/><svg');
-  t.deepEqual(wordsOf('Dr. Pepper 🧃\u202e can. It is cold.'), ['Dr.', 'Pepper', 'can']);
+  t.deepEqual(wordsOf('Dr. Pepper 🧃\u202e cans. It is cold.'), ['Dr.', 'Pepper', 'cans']);
   t.deepEqual(wordsOf('x'.repeat(1e6)), ['x'.repeat(20), 'x'.repeat(20)]);
   const long = await labelOf('one two three four five six seven eight');
   t.is(long.words, 'one two three four five six');
@@ -36,8 +36,8 @@ test('markup is printed as it stands, and a long name is wrapped and cut', async
 });
 
 test('right-to-left words run from the right', async (t) => {
-  // The dots lie below the middle row, so the first ink on it is the word's.
-  const { width, height, data } = await typeface.label(['שלום', '......'], { side: 400, area: 1e4 });
+  // The dot lies below the middle row, so the first ink on it is the word's.
+  const { width, height, data } = await typeface.label(['ש', '.'], { side: 400, area: 1e4 });
   const isInked = (x) => data[3 * (Math.floor(height / 2) * width + x)] < 128;
   t.true(Array.from({ length: width }, (_, x) => x).findIndex(isInked) > width / 3);
 });

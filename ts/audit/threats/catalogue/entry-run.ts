@@ -23,7 +23,7 @@ export interface EntryRun extends Run, Chosen {
   entryOf(id: string): Promise<Entry | undefined>;
 }
 
-interface Formed {
+export interface Formed {
   readonly query: AuditQuery;
   readonly vector: Vector;
 }
