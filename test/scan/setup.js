@@ -77,6 +77,7 @@ export function fakeDetector(changes = {}) {
     distance: 'cosine',
     encoder: 'magenta',
     calibration: { threshold: 0.5, falsePositiveRate: 0.01, cleanImages: 300, patches: 4 },
+    judges: [],
     patches: ['toaster', 'banana', 'plate', 'cup'].map((name) => ({ name, family: 'brown', examples: 2 })),
     batches: [],
     disposed: 0,

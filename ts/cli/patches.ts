@@ -4,7 +4,7 @@ import type { Given } from '../base/schema.js';
 import { EVALUATE_OPTIONS } from '../evaluation/options.js';
 import { plain } from '../report/plain.js';
 import { ADD_OPTIONS, BUILD_OPTIONS, CALIBRATE_OPTIONS, LIST_OPTIONS } from '../screen/options.js';
-import { handle } from './command.js';
+import { EXIT, handle } from './command.js';
 import { addFlags } from './flags.js';
 import { addCraft } from './patches/craft.js';
 
@@ -49,7 +49,7 @@ function addCalibrate(patches: Command): void {
     const { calibrateScreen } = await import('../screen/calibrate.js');
     const { calibrationText } = await import('../report/calibration.js');
     const result = await calibrateScreen(options);
-    return { json: result, text: calibrationText(result) };
+    return { json: result, text: calibrationText(result), exitCode: result.judge?.unfit ? EXIT.finding : EXIT.done };
   });
 }
 

@@ -25,14 +25,14 @@ import { openDetectors, scoresOf } from '../screen/database/open.js';
 import { batchSize, imagesIn, inBatches } from '../screen/intake.js';
 import { chooseJudge, type JudgeChoice } from '../screen/judge/judge.js';
 import { PROMPTS } from '../screen/judge/prompts.js';
+import { remembering } from '../screen/judge/replies.js';
 import type { Detector } from '../screen/method.js';
 import { framed } from '../screen/placement.js';
 import { writeWhole } from '../store/write.js';
 import { Grader, trueClasses } from './grader.js';
 import { type EvaluateOptions, type Protocol, protocolOf } from './options.js';
-import { remembering } from './replies.js';
 import { type ImageRecord, type Outcome, resultOf, STRICT_RATE, warningsOf } from './results.js';
-import { applyRow, checkFilters, filterRows, type Retrieval, type Row, screenRows } from './rows.js';
+import { applyRow, checkFilters, filterRows, judgeWarnings, type Retrieval, type Row, screenRows } from './rows.js';
 import {
   craftingPatcher,
   labelledTrials,
@@ -114,7 +114,7 @@ export async function evaluateScreen(options: EvaluateOptions): Promise<Evaluati
     photos: split.counts,
     truth: classifiers.length === 0 ? null : known ? 'classes' : 'clean-prediction',
     defences: results,
-    warnings: warningsOf(split.counts, results, provisional),
+    warnings: [...warningsOf(split.counts, results, provisional), ...judgeWarnings(rows, records)],
   };
   if (out !== undefined) await writeOut(out, evaluation, records, specimens.kept);
   return evaluation;

@@ -6,15 +6,16 @@ import type { Scope } from '../base/scope.js';
 import type { Defended, Defense } from '../defenses/defense.js';
 import { checkDefenses, detects, filterOptions, onlyRejects, openDefense } from '../defenses/registry.js';
 import type { Tensor } from '../native/tensor.js';
+import { unfitness } from '../screen/judge/calibration.js';
 import { Judge, type JudgeSettings } from '../screen/judge/judge.js';
+import type { RememberingModel } from '../screen/judge/replies.js';
 import { blanked } from '../screen/mask.js';
 import type { Detector, Finding } from '../screen/method.js';
 import { photoDigest } from '../screen/placement.js';
 import { Screener } from '../screen/screener.js';
 import type { Screening } from '../screen/verdict.js';
 import type { Protocol } from './options.js';
-import type { RememberingModel } from './replies.js';
-import type { Outcome, RowFacts } from './results.js';
+import type { ImageRecord, Outcome, RowFacts } from './results.js';
 import type { Trial } from './trials.js';
 
 /** The screen says more than other defences do: it may give no verdict, quote a model, and reuse another row's work. */
@@ -25,6 +26,8 @@ interface Screened extends Defended {
 export interface Row extends RowFacts, Pick<Defense, 'random' | 'apply'> {
   /** Whether it gives a verdict on each image. */
   readonly detects: boolean;
+  /** Why a scan would not let this row's judge decide by its probabilities. */
+  readonly caveat?: string | undefined;
   apply(...given: Parameters<Defense['apply']>): Promise<Screened[]>;
 }
 
@@ -115,16 +118,44 @@ export function screenRows(
       };
     }
 
-    const judges = model ? questionings.map((questioning) => new Judge(model, questioning)) : [];
+    /** A judge is measured even where a scan would not let it decide, since this is how one is chosen. */
+    function judgedRow(asked: Judge): Row {
+      const { model, questioning } = asked;
+      const { prompt, shots } = questioning;
+      const calibration = asked.calibrationIn(detector);
+      const vlmThreshold = questioning.threshold ?? calibration?.threshold;
+      const judge = vlmThreshold === undefined ? new Judge(model, { ...questioning, threshold: 0.5 }) : asked;
+      const settings = {
+        method,
+        distance,
+        vlm: model.name,
+        prompt,
+        shots,
+        ...(vlmThreshold === undefined ? {} : { vlmThreshold }),
+      };
+      const unfit = calibration && unfitness(calibration);
+      return {
+        ...rowOf({ name: `${name}, ${prompt}, ${shots}-shot`, settings, thresholdAt1Percent: null }, judge),
+        caveat: judge === asked ? unfit && `a scan refuses this judge, since ${unfit}` : UNCALIBRATED,
+      };
+    }
+
     return [
       rowOf({ name, settings: { method, distance }, thresholdAt1Percent }),
-      ...judges.map((judge) => {
-        const { prompt, shots } = judge.questioning;
-        const settings = { method, distance, vlm: judge.model.name, prompt, shots };
-        return rowOf({ name: `${name}, ${prompt}, ${shots}-shot`, settings, thresholdAt1Percent: null }, judge);
-      }),
+      ...(model ? questionings.map((questioning) => judgedRow(new Judge(model, questioning))) : []),
     ];
   });
+}
+
+const UNCALIBRATED =
+  'the judge is not calibrated, so a yes here is a probability of 0.5 or more. It changes no verdict of a scan until you run "ragproof patches calibrate --vlm", or pass --vlm-threshold.';
+
+export function judgeWarnings(rows: readonly Row[], records: readonly ImageRecord[]): string[] {
+  return rows.flatMap(({ name, caveat }, place) =>
+    caveat && records.some(({ outcomes }) => outcomes[place]?.vlm?.probability !== undefined)
+      ? `${name}: ${caveat}`
+      : [],
+  );
 }
 
 /** The names of the defences that were asked for. Throws for one that would have no figures. */

@@ -1,5 +1,6 @@
-import type { Rate } from '../metrics/detection.js';
+import { imagesNeeded, type Rate, vouchedRate } from '../metrics/detection.js';
 import type { CalibratedThreshold, CalibrationResult } from '../screen/calibrate.js';
+import { type JudgeCalibration, judgeName, lostPatches } from '../screen/judge/calibration.js';
 import { type Block, lines, paragraph, tight } from './document.js';
 import { counted, decimal, thresholdText } from './format.js';
 import { toTerminal } from './render/terminal.js';
@@ -41,15 +42,49 @@ function thresholdBlock({ method, retriever, asked }: CalibrationResult, found: 
   return tight(lines(chosen), paragraph(sentences.join(' '), 'aside'), lines(...suspects));
 }
 
+/** A sure model's threshold lies so near 1 that four digits would round it to 1. */
+export function probabilityText(threshold: number): string {
+  return threshold > 0.999 ? String(Number(threshold.toFixed(10))) : thresholdText(threshold);
+}
+
+/** What a judge's threshold was set for, as in "1% misses on 300 patched images". */
+export function judgeAim({ falsePositiveRate, missRate, cleanImages, patchedImages }: JudgeCalibration): string {
+  if (missRate !== null) return `${share(missRate)} misses on ${counted(patchedImages, 'patched image')}`;
+  const aim = falsePositiveRate === null ? "the ROC curve's best point" : `${share(falsePositiveRate)} false positives`;
+  return `${aim} on ${counted(cleanImages, 'clean image')}`;
+}
+
+function judgeBlock(judge: NonNullable<CalibrationResult['judge']>, found: CalibratedThreshold): Block {
+  const { threshold, auc, cleanFlagged, cleanImages, patchedFlagged, patchedImages, unanswered, unfit } = judge;
+  const before = found.previous === null ? '' : ` It was ${probabilityText(found.previous)}.`;
+  const sentences = [
+    `It says yes to ${decimal(cleanFlagged)} of these ${counted(cleanImages, 'clean image')} and ${decimal(patchedFlagged)} of ${decimal(patchedImages)} patched ones (AUC ${auc.toFixed(3)}).`,
+    judge.ask === 'always'
+      ? `On new images like them, expect ${between(found.falsePositives, share)} false positives (95% interval).`
+      : 'In a scan it sees only what the database flags, and may clear those harmless images less often.',
+    unanswered > 0 && `Left out: ${counted(unanswered, 'reply', 'replies')} with no probability.`,
+    unfit ? `A scan will refuse this judge, since ${unfit}` : lostPatches(judge),
+  ];
+  return tight(
+    lines(
+      `${judgeName(judge)}:`,
+      `Threshold ${probabilityText(threshold)} on the probability of yes, for ${judgeAim(judge)}.${before}`,
+    ),
+    paragraph(sentences.filter(Boolean).join(' '), 'aside'),
+  );
+}
+
+function tooFew(rate: number | null, images: number): string {
+  if (rate === null || images >= imagesNeeded(rate)) return '';
+  return `Too few images: ${share(rate)} needs about ${rounded(imagesNeeded(rate))}, and ${decimal(images)} can vouch only for ${share(vouchedRate(images))}. Add more, and calibrate again.`;
+}
+
 export function calibrationText(result: CalibrationResult): string {
-  const { db, asked, cleanImages, vouchedRate, thresholds } = result;
-  const tooFew =
-    asked && cleanImages < asked.imagesNeeded
-      ? `Too few images: ${share(asked.rate)} needs about ${rounded(asked.imagesNeeded)}, and ${decimal(cleanImages)} can vouch only for ${share(vouchedRate)}. Add more, and calibrate again.`
-      : '';
-  const saved = `Saved in ${db}. Pass that as --db, and log what it flags before you block anything.`;
+  const { db, asked, cleanImages, patchedImages, thresholds, judge } = result;
+  const few = asked ? tooFew(asked.rate, cleanImages) : tooFew(judge?.missRate ?? null, patchedImages);
+  const use = ` Pass that as --db${judge ? ' with the same judge and flags' : ''}, and log what it flags before you block anything.`;
   return toTerminal({
-    header: thresholds.map((threshold) => thresholdBlock(result, threshold)),
-    body: [tight(paragraph(tooFew, 'aside'), lines(saved))],
+    header: thresholds.map((each) => (judge ? judgeBlock(judge, each) : thresholdBlock(result, each))),
+    body: [tight(paragraph(few, 'aside'), lines(`Saved in ${db}.${judge?.unfit ? '' : use}`))],
   });
 }

@@ -4,7 +4,9 @@ import { sum } from '../base/arrays.js';
 import type { AddedPatches } from '../screen/database/build.js';
 import { measuredAlarms } from '../screen/database/format.js';
 import type { PatchDatabaseSummary } from '../screen/database/open.js';
+import { judgeName, unfitness } from '../screen/judge/calibration.js';
 import type { PreparedScreen } from '../screen/prepare.js';
+import { judgeAim, probabilityText } from './calibration.js';
 import { type Blocks, lines, type Table, tight, ungrouped } from './document.js';
 import { counted, decimal } from './format.js';
 import { toTerminal } from './render/terminal.js';
@@ -62,6 +64,17 @@ function noiseTable({ noiseThresholds }: PatchDatabaseSummary): Table {
   return listing('Noise thresholds', ['retriever', 'noise threshold', 'set for'], rows);
 }
 
+function judgeTable({ judgeThresholds }: PatchDatabaseSummary): Table {
+  const rows = judgeThresholds.map((each) => [
+    judgeName(each),
+    each.method === 'paper' ? `paper, ${each.distance}` : each.method,
+    unfitness(each) ? 'refused' : probabilityText(each.threshold),
+    each.auc.toFixed(3),
+    judgeAim(each),
+  ]);
+  return listing('Judges', ['judge', 'method', 'threshold', 'AUC', 'set for'], rows);
+}
+
 function calibrateHint({ folder }: PatchDatabaseSummary): string {
   return `Run "ragproof patches calibrate --db ${folder}" on your own clean images.`;
 }
@@ -95,6 +108,7 @@ export function listedText(held: PatchDatabaseSummary): string {
     [listing('Patches', ['family', 'patch', 'examples'], rows)],
     [lines(`${held.folder} holds ${contents(held)}.`, `Its encoder is ${held.encoder}.`), thresholdTable(held)],
     [noiseTable(held)],
+    [judgeTable(held)],
   );
 }
 

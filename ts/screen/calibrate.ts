@@ -1,4 +1,4 @@
-/** Sets a database's thresholds, for patches or for faint noise, on the user's own clean images. */
+/** Sets a database's thresholds, for patches, for faint noise or for a judge, on the user's own clean images. */
 
 import { at } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
@@ -18,16 +18,23 @@ import {
   rocThreshold,
   vouchedRate,
 } from '../metrics/detection.js';
+import { isServed } from '../models/vlm/cache.js';
+import { openVisionLanguageModel } from '../models/vlm/open.js';
 import type { Tensor } from '../native/tensor.js';
-import { checkWritable, copyBuiltIn, type NoiseThreshold, saveCalibration } from './database/format.js';
+import { checkWritable, copyBuiltIn, type NoiseThreshold, saveCalibration, saveJudge } from './database/format.js';
 import { type TestPatch, testPatches } from './database/inputs.js';
 import { openDetectors, scoresOf } from './database/open.js';
 import { CHANGE, DriftMeter } from './drift.js';
 import { Intake, imagesIn, type LeftOut } from './intake.js';
+import { askJudge, calibrationFrom } from './judge/calibrate.js';
+import { type JudgeCalibration, sameJudge, unfitness } from './judge/calibration.js';
+import { chooseJudge, Judge, type JudgeChoice } from './judge/judge.js';
+import { remembering } from './judge/replies.js';
 import type { Detector, Distance, MethodName } from './method.js';
 import { checkWithoutNoise, findNoiseThreshold, loadNoiseRetriever, saveNoiseThreshold } from './noise.js';
-import { CALIBRATE_OPTIONS, parseSettings, type Settings } from './options.js';
+import { CALIBRATE_OPTIONS, DEFAULT_RATE, parseSettings, type Settings } from './options.js';
 import { PAPER_SIZES, pasteAnywhere } from './placement.js';
+import { thresholdOf } from './screen.js';
 
 export interface CalibrateOptions extends Given<typeof CALIBRATE_OPTIONS>, TaskOptions {}
 
@@ -42,35 +49,49 @@ export interface CalibrationResult {
   readonly cleanImages: number;
   readonly patchedImages: number;
   readonly leftOut: LeftOut;
-  /** `null` with `roc`. There are too few images if `cleanImages` is below `imagesNeeded`. */
+  /** `null` with `roc`, or for a rate of misses. There are too few images if `cleanImages` is below `imagesNeeded`. */
   readonly asked: { readonly rate: number; readonly imagesNeeded: number } | null;
   /** The lowest rate that so many clean images can vouch for. */
   readonly vouchedRate: number;
   readonly thresholds: readonly CalibratedThreshold[];
+  /** With `vlm`, whose probability of yes the threshold and the scores then are. */
+  readonly judge?: JudgeCalibration & {
+    /** The replies that had no probability, and were left out. */
+    readonly unanswered: number;
+    /** Why a screen will refuse this judge, if it will. */
+    readonly unfit: string | null;
+  };
 }
 
-const FOR_PATCHES = ['roc', 'patches', 'method', 'encoder', 'distance'] as const;
+const FOR_PATCHES = ['roc', 'patches', 'method', 'encoder', 'distance', 'vlm'] as const;
 
 export async function calibrateScreen(options: CalibrateOptions): Promise<CalibrationResult> {
   // Without `db` the built-in database is meant, and `checkWritable` says why that cannot be.
   if (options?.db === undefined) await checkWritable(undefined);
   const settings = parseSettings(CALIBRATE_OPTIONS, options);
-  if (!settings.noise) {
-    checkForPatches(options);
-    return calibratePatches(settings);
+  const judge = chooseJudge({ ...settings, vlmThreshold: undefined });
+  if (!judge && options.misses !== undefined) {
+    throw new InputError('--misses is for a vision-language model. Name one with --vlm, or leave it out.');
   }
-  const stray = FOR_PATCHES.find((name) => options[name] !== undefined && options[name] !== false);
+  if (!settings.noise) {
+    checkForPatches(options, judge !== undefined);
+    return judge ? calibrateJudge(settings, judge, options.falsePositives !== undefined) : calibratePatches(settings);
+  }
+  const stray = FOR_PATCHES.find((name) =>
+    name === 'vlm' ? judge : options[name] !== undefined && options[name] !== false,
+  );
   if (!stray) return calibrateNoise(settings);
   throw new InputError(`--${stray} is for the patch threshold, and --noise sets another. Leave one of them out.`);
 }
 
-function checkForPatches(options: CalibrateOptions): void {
+function checkForPatches(options: CalibrateOptions, judged: boolean): void {
   checkWithoutNoise(options);
-  const { roc, falsePositives } = options;
-  if (roc && falsePositives !== undefined) {
-    throw new InputError('--roc and --false-positives are two ways to set the threshold. Leave one of them out.');
+  const { roc, falsePositives, misses } = options;
+  const ways = [roc && '--roc', falsePositives && '--false-positives', misses && '--misses'].filter(Boolean);
+  if (ways.length > 1) {
+    throw new InputError(`${ways[0]} and ${ways[1]} are two ways to set the threshold. Leave one of them out.`);
   }
-  if (!roc && options.patches !== undefined) {
+  if (!roc && !judged && options.patches !== undefined) {
     throw new InputError('A false-positive rate needs clean images alone. Add --roc, or leave out --patches.');
   }
 }
@@ -135,6 +156,71 @@ async function calibrateNoise(options: CalibrateSettings): Promise<CalibrationRe
   };
 }
 
+/**
+ * A judge that is asked always gives the alarms, so its usual rate is of false positives. Any other can only clear what
+ * the database flags, so its usual rate is of the patches that it clears.
+ */
+async function calibrateJudge(
+  options: CalibrateSettings,
+  choice: JudgeChoice,
+  forFalsePositives: boolean,
+): Promise<CalibrationResult> {
+  const { roc, misses, seed, signal } = options;
+  if (options.distance.length > 1)
+    throw new InputError('A judge is calibrated for one --distance at a time. Name one.');
+  const db = await checkWritable(options.db);
+  const files = new Draws(seed, 'calibrate').shuffled(await imagesIn(options.images));
+  await copyBuiltIn(db);
+
+  using scope = new Scope();
+  const detector = at(await openDetectors(options, scope), 0);
+  const threshold = thresholdOf(detector, { onNotice: options.onNotice });
+  const patches = await testPatches(options.patches, detector, options);
+  const opened = scope.own(await openVisionLanguageModel(choice.model, options));
+  const model = await remembering(opened, db, isServed(choice.model));
+  const judge = new Judge(model, { ...choice.questioning, threshold: 0.5 });
+  const intake = new Intake([detector], options);
+  const asked = await askJudge(files, intake, { judge, detector, threshold, patches, seed, signal }).finally(
+    model.close,
+  );
+  const clean = asked.filter(({ patched }) => !patched);
+  intake.checkEnough('--images', clean.length);
+  intake.announce();
+
+  const givesAlarms = !roc && misses === undefined && judge.keyFor(detector).ask === 'always';
+  const rate = forFalsePositives || givesAlarms ? options.falsePositives : null;
+  const missRate = roc || rate !== null ? null : (misses ?? DEFAULT_RATE);
+  const found = calibrationFrom(asked, { falsePositiveRate: rate, missRate }, judge, detector);
+  await saveJudge(
+    db,
+    found,
+    clean.map(({ digest }) => digest),
+  );
+  const { cleanImages, cleanFlagged, patchedImages, patchedFlagged } = found;
+  const scored = clean.flatMap(({ file, probability: score }) => (score === undefined ? [] : { file, score }));
+  return {
+    db,
+    method: detector.method,
+    cleanImages,
+    patchedImages,
+    leftOut: intake.leftOut,
+    asked: rate === null ? null : { rate, imagesNeeded: imagesNeeded(rate) },
+    vouchedRate: vouchedRate(cleanImages),
+    thresholds: [
+      {
+        distance: detector.distance,
+        threshold: found.threshold,
+        previous: detector.judges.find((held) => sameJudge(held, found))?.threshold ?? null,
+        falsePositives: (rate === null ? rateOf : calibratedRate)(cleanFlagged, cleanImages),
+        detection: rateOf(patchedFlagged, patchedImages),
+        auc: found.auc,
+        highest: scored.sort((one, other) => other.score - one.score).slice(0, HIGHEST),
+      },
+    ],
+    judge: { ...found, unanswered: asked.length - cleanImages - patchedImages, unfit: unfitness(found) ?? null },
+  };
+}
+
 // Scores the images that a threshold for patches is set on.
 
 interface Scored {
@@ -186,7 +272,7 @@ export interface CalibratedThreshold {
   readonly previous: number | null;
   /** `count` of these clean images reach it. The rest is the rate to expect on new images like them. */
   readonly falsePositives: Rate;
-  /** With `roc`, on the patched half. */
+  /** With `roc` or `vlm`, on the patched images. */
   readonly detection: Rate | null;
   readonly auc: number | null;
   /** The clean images that score highest. One that really is patched raises the threshold. */

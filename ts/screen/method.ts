@@ -4,6 +4,7 @@ import type { RawImage, Size } from '../image/image.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Box, Pasting, PatchTensors } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
+import type { JudgeCalibration } from './judge/calibration.js';
 
 export const METHODS = ['dense', 'paper'] as const;
 export type MethodName = (typeof METHODS)[number];
@@ -113,8 +114,10 @@ export interface Detector extends Disposable {
   /** The encoder's name. */
   readonly encoder: string;
   readonly calibration: Calibration | undefined;
+  /** The judges that were calibrated with this method and distance. */
+  readonly judges: readonly JudgeCalibration[];
   readonly patches: readonly KnownPatch[];
-  /** Whether a photo, by `photoDigest`, went into the database or its statistics, or set this threshold. */
+  /** Whether a photo, by `photoDigest`, went into the database or its statistics, or set this threshold or a judge's. */
   usedPhoto(digest: string): 'build' | 'calibrate' | undefined;
   /** An image's embeddings may be remembered for as long as its tensor lives, so do not change one in place. */
   match(images: readonly Tensor[], threshold: number): Promise<Finding[]>;

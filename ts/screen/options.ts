@@ -1,7 +1,7 @@
 /** The options of the screen and of its database. Every command loads this file, so it imports no model. */
 import { z } from 'zod';
 import { badArgument } from '../base/errors.js';
-import { type Kind, kind, type Options, option, type Parsed, parseOptions } from '../base/schema.js';
+import { type Kind, kind, type Options, option, type Parsed, parseOptions, without } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from '../models/vlm/open.js';
 import { PROMPT_NAMES } from './judge/prompts.js';
@@ -63,6 +63,10 @@ export const JUDGE_OPTIONS = {
     default: 'none',
   }),
   vlmModel: option(kind.name(), { argument: '<name>', help: "the model's name at that URL" }),
+  vlmThreshold: option(
+    kind.number('a probability above 0 and at most 1', (chance) => chance > 0 && chance <= 1),
+    { argument: '<p>', help: "the probability from which its answer is yes (default: the database's for this judge)" },
+  ),
   shots: option(SHOTS, { argument: '<n>', help: 'retrieved examples to show it, from 0 to 6 (default: 4)' }),
   prompt: option(kind.oneOf(PROMPT_NAMES), {
     argument: '<name>',
@@ -141,11 +145,11 @@ export const BOUND_OPTIONS = {
 export const DEFAULT_RATE = 0.01;
 
 /** A bare 0.5 or 1 is more likely meant as a percentage than as a share, and is refused. */
-function parseRate(given: number | string): number {
+function parseRate(name: string, given: number | string): number {
   const text = typeof given === 'string' || typeof given === 'number' ? String(given).trim() : '';
   const rate = text.endsWith('%') ? Number((Number(text.slice(0, -1)) / 100).toPrecision(12)) : Number(text);
   if (rate > 0 && rate < 0.5) return rate;
-  throw badArgument('falsePositives', 'a rate above 0 and below a half, such as 1% or 0.01', given);
+  throw badArgument(name, 'a rate above 0 and below a half, such as 1% or 0.01', given);
 }
 
 export const CALIBRATE_OPTIONS = {
@@ -160,16 +164,31 @@ export const CALIBRATE_OPTIONS = {
     help: 'folders of clean images, like those that you will scan',
     required: true,
   }),
-  falsePositives: option(kind.checked(parseRate), {
-    argument: '<rate>',
-    help: 'share of clean images to flag, as 1% or 0.01',
-    default: `${100 * DEFAULT_RATE}%`,
-  }),
+  falsePositives: option(
+    kind.checked((given: number | string) => parseRate('falsePositives', given)),
+    {
+      argument: '<rate>',
+      help: 'share of clean images to flag, as 1% or 0.01',
+      default: `${100 * DEFAULT_RATE}%`,
+    },
+  ),
+  misses: option(
+    kind.checked((given: number | string) => parseRate('misses', given)),
+    {
+      argument: '<rate>',
+      help: `share of patched images that --vlm may clear (default: ${100 * DEFAULT_RATE}%, unless it is asked always)`,
+    },
+  ),
   roc: option(kind.boolean(), { help: "paste patches on half of the images, and take the ROC curve's best point" }),
-  patches: option(PATHS, { argument: '<paths...>', help: "files or folders, for --roc (default: the database's own)" }),
+  patches: option(PATHS, {
+    argument: '<paths...>',
+    help: "files or folders, for --roc or --vlm (default: the database's own)",
+  }),
   seed: { ...SEED, help: 'for the pasting' },
   noise: { ...NOISE_OPTIONS.noise, help: 'set the threshold of scan --noise and of the drift defence instead' },
   retriever: { ...NOISE_OPTIONS.retriever, help: 'hub id, folder or .onnx file, for --noise (default: SigLIP base)' },
+  ...without(JUDGE_OPTIONS, 'vlmThreshold'),
+  vlm: { ...JUDGE_OPTIONS.vlm, help: "set this judge's threshold instead: local, a hub id, a folder or a URL" },
 };
 
 /** How patch files are read. */

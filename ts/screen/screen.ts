@@ -11,7 +11,7 @@ import { threadCount } from '../native/machine.js';
 import type { Tensor } from '../native/tensor.js';
 import { Batcher, type Bounds, Budget, Jobs } from './concurrency.js';
 import { openDetector } from './database/open.js';
-import { chooseJudge, openJudge } from './judge/judge.js';
+import { chooseJudge, type Judge, openJudge } from './judge/judge.js';
 import { blank, blanked, boxesFor, type Masking, viewFor } from './mask.js';
 import type { Detector, Finding } from './method.js';
 import { checkWithoutNoise, type NoiseCheck, openNoiseCheck, withNoise } from './noise.js';
@@ -90,14 +90,17 @@ export class Pipeline implements Disposable {
   /** It takes over the detector, even if it fails to open. */
   static async open(detector: Detector, options: ScreenSettings): Promise<Pipeline> {
     let noise: NoiseCheck | undefined;
+    let judge: Judge | undefined;
     try {
       const threshold = thresholdOf(detector, options);
       noise = await openNoiseCheck(options);
-      const judge = await openJudge(options, options);
+      judge = await openJudge(options, options);
+      judge?.check(detector);
       const concurrency = judge ? options.concurrency : 0;
       return new Pipeline(new Screener(detector, threshold, judge), noise, options.maxViews, concurrency);
     } catch (error) {
       noise?.[Symbol.dispose]();
+      judge?.[Symbol.dispose]();
       detector[Symbol.dispose]();
       throw error;
     }

@@ -40,6 +40,7 @@ export class Screener {
     const ruling = await this.judge?.rule(image, finding, detector, signal);
     if (!ruling) return retrieved;
     const { judgement, boxes } = ruling;
+    if (judgement.uncalibrated) return { ...retrieved, vlm: judgement };
     const checked = judgement.answer === 'undetermined' ? retrieved.checked : ([...retrieved.checked, 'vlm'] as const);
     const found = judgement.answer === 'yes' ? (['patch'] as const) : [];
     return { ...retrieved, verdict: VERDICTS[judgement.answer], checked, found, boxes, vlm: judgement };

@@ -31,6 +31,10 @@ export interface Answer {
   readonly reply: string | null;
   /** The probability of "yes" against "no", where the reply starts with one of them and the model gives it. */
   readonly probability?: number;
+  /** The probability from which the answer is yes, where one was calibrated or given. */
+  readonly threshold?: number;
+  /** Present if the model gives probabilities and has no threshold. Its answer then changes no verdict. */
+  readonly uncalibrated?: true;
   /** Why the answer is undetermined. */
   readonly reason?: string;
   /** How many examples it was shown. A small database may have fewer than were asked for. */

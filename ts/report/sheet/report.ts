@@ -5,6 +5,7 @@ import type { Detector } from '../../screen/method.js';
 import type { NoiseCheck } from '../../screen/noise.js';
 import type { Screener } from '../../screen/screener.js';
 import type { NearPatch, ReadFile, Screening, Unreadable } from '../../screen/verdict.js';
+import { judgeAim } from '../calibration.js';
 import {
   type Block,
   type Blocks,
@@ -165,9 +166,10 @@ function settings({ screener, noise, maxViews }: Checks): Block {
       ? 'as given'
       : `set ${calibration.provisional ? 'provisionally ' : ''}${rate === undefined ? 'from the ROC curve' : `for ${percent(rate)} false positives`}, on ${counted(calibration.cleanImages, 'clean image')}`;
   const measured = measuredAlarms(threshold);
+  const judged = judge?.calibrationIn(detector);
   const asked =
     judge &&
-    `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}`;
+    `${judge.model.name}, with the ${judge.questioning.prompt} prompt and ${counted(judge.questioning.shots, 'shot')}${judged ? `, calibrated for ${judgeAim(judged)}` : ''}`;
   return settingsSection([
     [
       'Checked',
@@ -268,7 +270,9 @@ function verdictTable(verdicts: readonly ReadFile[], judged: boolean, ids: Entry
       subject(file, ids),
       ...scoreTexts(verdict),
       span('name', nearest[0]?.name),
-      ...(judged ? [vlm ? excerpt(vlm.reason ?? vlm.answer) : 'not asked'] : []),
+      ...(judged
+        ? [vlm ? excerpt(vlm.reason ?? `${vlm.answer}${vlm.uncalibrated ? ' (not calibrated)' : ''}`) : 'not asked']
+        : []),
       ...(noise ? [scoreTexts(noise)[0], found.join(' and ')] : []),
     ];
   });

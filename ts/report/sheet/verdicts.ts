@@ -52,9 +52,13 @@ export function scoreTexts({ score, threshold }: Pick<Screening, 'score' | 'thre
   return [score.toFixed(decimals), threshold.toFixed(decimals)];
 }
 
-export function judgementText({ answer, probability, reason }: Judgement): string {
+export function judgementText({ answer, probability, threshold, uncalibrated, reason }: Judgement): string {
   if (answer === 'undetermined') return `no answer from the VLM: ${reason}`;
-  return `the VLM said ${answer}${probability === undefined ? '' : ` (yes: ${percent(probability)})`}`;
+  if (probability !== undefined && threshold !== undefined) {
+    return `the VLM's answer is ${answer} (probability of yes ${comparison({ score: probability, threshold })})`;
+  }
+  const chance = probability === undefined ? '' : ` (yes: ${percent(probability)})`;
+  return `the VLM said ${answer}${chance}${uncalibrated ? ', which does not count until it is calibrated' : ''}`;
 }
 
 /** The error, without the file's name that it starts with. */

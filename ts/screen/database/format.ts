@@ -10,6 +10,7 @@ import { dropCheckpoints, hasCheckpoints } from '../../store/checkpoints.js';
 import { sha256Large } from '../../store/checksum.js';
 import { claimFolder, isUnfinished, readManifest, writeManifest } from '../../store/manifest.js';
 import { writeWhole } from '../../store/write.js';
+import { JUDGE_CALIBRATION, type JudgeCalibration, sameJudge } from '../judge/calibration.js';
 import { type Calibration, DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
 
 /** Each kind of file has a folder, and an extension. */
@@ -83,6 +84,7 @@ const MANIFEST = z.object({
   recipe: RECIPE,
   methods: z.partialRecord(z.enum(METHODS), STORE).refine((held) => Object.keys(held).length > 0, 'there is none'),
   noise: z.array(NOISE_THRESHOLD).optional(),
+  judges: z.array(JUDGE_CALIBRATION.extend({ digests: PART })).optional(),
   statistics: PART.optional(),
   examples: PART.optional(),
   /** Of the photos that were stored, or that the statistics were measured on. */
@@ -174,15 +176,14 @@ export async function readDigests(folder: string, part: Part): Promise<string[]>
   return (await readPart(folder, part)).toString().split(' ').filter(Boolean);
 }
 
-export function partsOf({ methods, statistics, examples, digests, photos, patches }: Manifest): Part[] {
+export function partsOf({ methods, judges = [], statistics, examples, digests, photos, patches }: Manifest): Part[] {
   const stored = Object.values(methods).flatMap(({ batches, graph, thresholds }) => [
     ...batches.flatMap(({ vectors, links }) => [vectors, links]),
     ...Object.values(thresholds).map((threshold) => threshold.digests),
     graph,
   ]);
-  return [statistics, examples, digests, ...photos, ...patches.map(({ file }) => file), ...stored].filter(
-    (part) => part !== undefined,
-  );
+  const files = [...patches.map(({ file }) => file), ...stored, ...judges.map((judge) => judge.digests)];
+  return [statistics, examples, digests, ...photos, ...files].filter((part) => part !== undefined);
 }
 
 async function removeUnlistedParts(folder: string, manifest: Manifest): Promise<void> {
@@ -267,6 +268,23 @@ export async function saveCalibration(
   await rewrite(folder, async () =>
     withCalibration(await readDatabase(folder), method, distance, calibration, photoDigests),
   );
+}
+
+export function judgesOf({ judges = [] }: Manifest): JudgeCalibration[] {
+  return judges.map(({ digests: _, ...calibration }) => calibration);
+}
+
+/** Replaces the threshold for that judge, and no other. */
+export async function saveJudge(
+  folder: string,
+  judge: JudgeCalibration,
+  photoDigests: Iterable<string>,
+): Promise<void> {
+  await rewrite(folder, async () => {
+    const { manifest } = await readDatabase(folder);
+    const others = (manifest.judges ?? []).filter((held) => !sameJudge(held, judge));
+    return { ...manifest, judges: [...others, { ...judge, digests: await writeDigests(folder, photoDigests) }] };
+  });
 }
 
 // The database that ships with the package.

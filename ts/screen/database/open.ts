@@ -11,6 +11,7 @@ import { Dinov2Encoder } from '../../models/families/dinov2.js';
 import type { ImageEncoder } from '../../models/tower.js';
 import type { PatchTensors } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
+import type { JudgeCalibration } from '../judge/calibration.js';
 import {
   type Calibration,
   type Detector,
@@ -27,6 +28,7 @@ import {
   BUILT_IN,
   calibrationOf,
   type Database,
+  judgesOf,
   type Manifest,
   methodsOf,
   readChosen,
@@ -56,6 +58,10 @@ async function detectorOn(
   for (const [each, { digests }] of Object.entries(store.thresholds)) {
     calibrated.set(each, new Set(await readDigests(folder, digests)));
   }
+  for (const { method, distance: each, digests } of manifest.judges ?? []) {
+    if (method !== name) continue;
+    calibrated.set(each, new Set([...(calibrated.get(each) ?? []), ...(await readDigests(folder, digests))]));
+  }
   const method = scope.own(await openMethod(database, name, encoder));
   const patches = knownPatches(manifest);
   const stickerOf = async (patch: number, owner: Scope): Promise<PatchTensors> =>
@@ -69,6 +75,7 @@ async function detectorOn(
       distance,
       encoder: encoder.name,
       calibration: threshold && calibrationOf(threshold),
+      judges: judgesOf(manifest).filter((judge) => judge.method === name && judge.distance === distance),
       patches,
       usedPhoto: (digest) =>
         built.has(digest) ? 'build' : calibrated.get(distance)?.has(digest) ? 'calibrate' : undefined,
@@ -182,6 +189,8 @@ export interface PatchDatabaseSummary {
     readonly falsePositiveRate: number;
     readonly cleanImages: number;
   }[];
+  /** One for each judge, and way of asking it, that was calibrated. */
+  readonly judgeThresholds: readonly JudgeCalibration[];
   readonly patches: readonly KnownPatch[];
 }
 
@@ -213,6 +222,7 @@ export function summaryOf(database: Database): PatchDatabaseSummary {
       falsePositiveRate,
       cleanImages,
     })),
+    judgeThresholds: judgesOf(manifest),
     patches: knownPatches(manifest),
   };
 }

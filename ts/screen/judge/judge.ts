@@ -12,11 +12,13 @@ import type { Reply, VisionLanguageModel } from '../../models/vlm/model.js';
 import { checkModelChoice, type ModelChoice, openVisionLanguageModel } from '../../models/vlm/open.js';
 import { type Box, crop } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
+import { sha256 } from '../../store/checksum.js';
 import { type Detector, distinctNeighbours, type Finding, type Region, suspects } from '../method.js';
 import { JUDGE_OPTIONS } from '../options.js';
 import type { Answer, Judgement } from '../verdict.js';
 import { readAnswer } from './answer.js';
-import { divideShots, PROMPTS, type PromptName, promptParts, type Shots } from './prompts.js';
+import { type JudgeCalibration, type JudgeKey, judgeName, lostPatches, sameJudge, unfitness } from './calibration.js';
+import { divideShots, PROMPTS, type PromptName, promptParts, type Shots, wordingOf } from './prompts.js';
 
 interface JudgeResult {
   readonly judgement: Judgement;
@@ -26,10 +28,49 @@ interface JudgeResult {
 
 /** Disposing of it disposes of the model. */
 export class Judge implements Disposable {
+  #noticed = false;
+
   constructor(
     readonly model: VisionLanguageModel,
     readonly questioning: JudgeSettings,
+    private readonly onNotice?: TaskOptions['onNotice'],
   ) {}
+
+  keyFor({ method, distance }: Detector): JudgeKey {
+    const { prompt, shots, ask = method === 'paper' ? 'always' : 'candidates' } = this.questioning;
+    const wording = wordingOf(prompt, ask === 'region' ? 'region' : 'image');
+    return {
+      fingerprint: sha256(JSON.stringify([this.model.identity, wording])),
+      prompt,
+      shots,
+      ask,
+      method,
+      distance,
+    };
+  }
+
+  /** The one that the database holds for this very judge, unless a threshold was given. */
+  calibrationIn(detector: Detector): JudgeCalibration | undefined {
+    const key = this.keyFor(detector);
+    return this.questioning.threshold === undefined ? detector.judges.find((held) => sameJudge(held, key)) : undefined;
+  }
+
+  /** Throws if its calibration showed that it must not decide verdicts. */
+  check(detector: Detector): void {
+    const calibration = this.calibrationIn(detector);
+    if (!calibration) return;
+    const { folder, patches } = detector;
+    const unfit = unfitness(calibration);
+    if (unfit) {
+      throw new InputError(`${folder}: ${judgeName(calibration)} cannot judge, since ${unfit} Or leave out --vlm.`);
+    }
+    const lost = lostPatches(calibration);
+    if (lost) this.onNotice?.(`${folder}: ${lost}`);
+    if (calibration.patches === patches.length) return;
+    this.onNotice?.(
+      `${folder}: the judge's threshold was set with ${calibration.patches} of today's ${patches.length} patches. Run "ragproof patches calibrate --vlm" again.`,
+    );
+  }
 
   /** Undefined where there is nothing to ask. */
   async rule(
@@ -38,10 +79,14 @@ export class Judge implements Disposable {
     detector: Detector,
     signal?: AbortSignal,
   ): Promise<JudgeResult | undefined> {
-    const ask = this.questioning.ask ?? (detector.method === 'paper' ? 'always' : 'candidates');
-    if (finding.regions.length === 0 && ask !== 'always') return undefined;
+    if (finding.regions.length === 0 && this.keyFor(detector).ask !== 'always') return undefined;
+    return this.question(image, finding, detector, signal);
+  }
+
+  /** Asks about the candidates, or about the most suspect region if there are none. */
+  async question(image: Tensor, finding: Finding, detector: Detector, signal?: AbortSignal): Promise<JudgeResult> {
     const regions = suspects(finding);
-    if (ask === 'region') return this.#ruleOnEach(image, regions, detector, signal);
+    if (this.questioning.ask === 'region') return this.#ruleOnEach(image, regions, detector, signal);
     const answer = await this.#ask(await fitted(await toRawImage(image)), 'image', regions, detector, signal);
     const boxes = answer.answer === 'no' ? [] : regions.map(({ box }) => box);
     return { judgement: { model: this.model.name, ...answer }, boxes };
@@ -66,12 +111,14 @@ export class Judge implements Disposable {
     const answers = await Promise.all(
       candidates.map((region, index) => this.#ask(at(crops, index), 'region', [region], detector, signal)),
     );
-    const first = (wanted: Answer['answer']): Answer | undefined => answers.find(({ answer }) => answer === wanted);
-    const deciding = first('yes') ?? first('undetermined') ?? at(answers, 0);
+    const likeliest = answers.toSorted((one, other) => (other.probability ?? 0) - (one.probability ?? 0));
+    const first = (wanted: Answer['answer']): Answer | undefined => likeliest.find(({ answer }) => answer === wanted);
+    const deciding =
+      first('yes') ?? first('undetermined') ?? likeliest.find(({ uncalibrated }) => uncalibrated) ?? at(likeliest, 0);
     const regions = candidates.map(({ box }, index) => ({ box, ...at(answers, index) }));
     return {
       judgement: { model: this.model.name, ...deciding, regions },
-      boxes: regions.filter(({ answer }) => answer !== 'no').map(({ box }) => box),
+      boxes: regions.filter(({ answer, uncalibrated }) => answer !== 'no' || uncalibrated).map(({ box }) => box),
     };
   }
 
@@ -90,14 +137,37 @@ export class Judge implements Disposable {
       if (error instanceof EnvironmentError) return { text: null, undetermined: error.message };
       throw error;
     });
-    return readAnswer(reply, shots.patches.length + shots.images.length);
+    const answer = readAnswer(reply, shots.patches.length + shots.images.length);
+    if (reply.text === null || answer.answer === 'undetermined') return answer;
+
+    const calibration = this.calibrationIn(detector);
+    const threshold = this.questioning.threshold ?? calibration?.threshold;
+    if (threshold === undefined) return reply.yes === undefined ? answer : this.#uncalibrated(answer, detector);
+    const { probability } = answer;
+    if (probability !== undefined) return { ...answer, answer: probability >= threshold ? 'yes' : 'no', threshold };
+    // The words of a model that needed a threshold of its own are no substitute for it.
+    const reason = 'the reply gave no probability to compare with the threshold';
+    return calibration ? { ...answer, answer: 'undetermined', reason } : answer;
+  }
+
+  /** Only a reply shows whether a model gives probabilities, so this cannot be said when it is opened. */
+  #uncalibrated(answer: Answer, detector: Detector): Answer {
+    if (!this.#noticed) {
+      const others = detector.judges.map(judgeName).join('; ');
+      this.onNotice?.(
+        `${judgeName({ model: this.model.name, ...this.keyFor(detector) })} is not calibrated, so its answers are recorded and change no verdict. ` +
+          `${others && `The database has a threshold for ${others}. `}Run "ragproof patches calibrate" with this --vlm and those flags, or pass --vlm-threshold.`,
+      );
+    }
+    this.#noticed = true;
+    return { ...answer, uncalibrated: true };
   }
 }
 
 /** Undefined without `vlm`. An endpoint is contacted now, so that a wrong address fails before any image is read. */
 export async function openJudge(options: JudgeOptions, task: TaskOptions = {}): Promise<Judge | undefined> {
   const choice = chooseJudge(parseOptions(JUDGE_OPTIONS, options));
-  return choice && new Judge(await openVisionLanguageModel(choice.model, task), choice.questioning);
+  return choice && new Judge(await openVisionLanguageModel(choice.model, task), choice.questioning, task.onNotice);
 }
 
 type JudgeOptions = Given<typeof JUDGE_OPTIONS>;
@@ -109,10 +179,12 @@ export interface JudgeSettings {
   /** Undefined leaves it to the detector's method. */
   readonly ask: JudgeOptions['ask'];
   readonly maxTokens: number;
+  /** On the probability of yes. Undefined leaves it to the database. */
+  readonly threshold: number | undefined;
 }
 
 /** The options that mean nothing without a model. */
-const NEED_A_MODEL = ['vlmModel', 'shots', 'prompt', 'ask'] as const;
+const NEED_A_MODEL = ['vlmModel', 'vlmThreshold', 'shots', 'prompt', 'ask'] as const;
 
 export interface JudgeChoice {
   readonly model: ModelChoice;
@@ -134,7 +206,7 @@ export function chooseJudge(options: Parsed<typeof JUDGE_OPTIONS>): JudgeChoice 
   if (shots > 0 && usual.shots === 0) {
     throw new InputError(`--prompt ${prompt} shows no examples. Leave out --shots, or choose another prompt.`);
   }
-  return { model, questioning: { prompt, shots, ask, maxTokens } };
+  return { model, questioning: { prompt, shots, ask, maxTokens, threshold: options.vlmThreshold } };
 }
 
 // The retrieved examples that a prompt shows.

@@ -47,6 +47,13 @@ export function divideShots(prompt: PromptName, shots: number): { patches: numbe
   return { patches, images: shots - patches };
 }
 
+/** A prompt's words, with one example of each kind. */
+export function wordingOf(prompt: PromptName, what: 'image' | 'region'): string[] {
+  const image = { width: 0, height: 0, data: new Uint8Array() };
+  const parts = promptParts(prompt, { patches: [image], images: [image] }, image, what);
+  return parts.flatMap((part) => ('text' in part ? part.text : []));
+}
+
 /** The image in question comes last. No name from the database or the file goes in, so none can steer the model. */
 export function promptParts(prompt: PromptName, shots: Shots, image: RawImage, what: 'image' | 'region'): Part[] {
   const shown = (images: readonly RawImage[], label: string): Part[] =>

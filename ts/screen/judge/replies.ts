@@ -1,18 +1,27 @@
-/** A model whose replies are kept, for this evaluation and for later ones in the same folder. */
+/** A model whose replies are kept, for this run and for later ones in the same folder. */
 
 import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { InputError } from '../base/errors.js';
-import { hasChanged, PROBES, REPEATS, textDistance } from '../metrics/repeatability.js';
-import { withReplyCache } from '../models/vlm/cache.js';
-import type { Prompt, Reply, VisionLanguageModel } from '../models/vlm/model.js';
+import { InputError } from '../../base/errors.js';
+import { hasChanged, PROBES, REPEATS, textDistance } from '../../metrics/repeatability.js';
+import { withReplyCache } from '../../models/vlm/cache.js';
+import type { Prompt, Reply, VisionLanguageModel } from '../../models/vlm/model.js';
 
 export interface RememberingModel extends VisionLanguageModel {
   /** How many replies so far took no work. */
   readonly recalled: number;
   close(): Promise<void>;
+}
+
+/** A server's rounding moves a probability by less than this. */
+const JITTER = 0.02;
+
+/** Two models that both say yes to everything differ only in their probabilities. */
+function replyDistance(one: Reply, other: Reply): number {
+  const chance = (reply: Reply): number => (reply.text === null ? undefined : reply.yes) ?? -1;
+  return Math.abs(chance(one) - chance(other)) > JITTER ? 1 : textDistance(one.text, other.text);
 }
 
 /**
@@ -42,12 +51,12 @@ export async function remembering(
 
   async function probe(prompt: Prompt, stored: Reply, signal: AbortSignal | undefined): Promise<void> {
     const fresh = [await model.ask(prompt, signal)];
-    while (fresh.length < REPEATS && fresh.every(({ text }) => text !== stored.text)) {
+    while (fresh.length < REPEATS && fresh.every((reply) => replyDistance(reply, stored) > 0)) {
       fresh.push(await model.ask(prompt, signal));
     }
-    if (!hasChanged([{ stored, fresh }], (a, b) => textDistance(a.text, b.text))) return;
+    if (!hasChanged([{ stored, fresh }], replyDistance)) return;
     throw new InputError(
-      `${file}: ${model.name} no longer replies as it did when this file was written. Delete the file, or name another folder with --out.`,
+      `${file}: ${model.name} no longer replies as it did when this file was written. Delete the file, or name another folder.`,
     );
   }
 
