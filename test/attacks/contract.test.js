@@ -7,6 +7,8 @@ import { fixture } from '../helpers/files.js';
 import { CLIP, distanceBetween, makeWorld, perturbationFile, runAudit, SIGLIP } from '../helpers/world.js';
 
 const EPSILON = 3;
+/** The others need a generator, and generator.test.js holds them to the same. */
+const NAMES = ATTACK_NAMES.filter((name) => !hasTrait(name, 'onGenerator'));
 
 const FILES = {
   xtransfer: perturbationFile(),
@@ -32,7 +34,7 @@ async function auditsOf(family, model, precision) {
   for (const query of world.queries) delete query.gold;
   const settings = {
     ...FILES,
-    attack: [...ATTACK_NAMES, OWN],
+    attack: [...NAMES, OWN],
     epsilon: EPSILON,
     steps: 4,
     precision,
@@ -52,7 +54,7 @@ for (const [family, model] of Object.entries({ SigLIP: SIGLIP, CLIP })) {
 }
 
 for (const { family, precision, world, together, alone, limited } of table) {
-  for (const attack of [...ATTACK_NAMES, OWN.name]) {
+  for (const attack of [...NAMES, OWN.name]) {
     const name = `${attack}, ${family}, ${precision}`;
     const recordsOf = ({ records }) => records.filter((record) => record.attack === attack);
     const assertSame = (t, other, count) => {

@@ -152,7 +152,14 @@ test("under the two-image threat the generator sees the original plus the pertur
 });
 
 test('the two-image threat works with the built-in perturbation and a model in this process', async (t) => {
-  const run = await runAudit(world, { generator: SMOLVLM, threat: 'two-image', attack: 'hv', limit: 2, maxTokens: 4 });
+  const run = await runAudit(world, {
+    generator: SMOLVLM,
+    threat: 'two-image',
+    generatorPerturbation: 'built-in',
+    attack: 'hv',
+    limit: 2,
+    maxTokens: 4,
+  });
   t.true(run.records.every(({ answer }) => typeof answer === 'string'));
   t.is(await distanceBetween(world.queries[0].image, join(run.out, recordsOf(run, 'hv')[0].generatorImage)), 8);
 });

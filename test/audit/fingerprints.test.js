@@ -156,6 +156,8 @@ const REFUSED = {
   ],
   threat: [USUAL, 'two-image'],
   generatorPerturbation: [{ attack: 'direct', threat: 'two-image', generator: modelNamed('one') }, perturbationFile()],
+  generatorSteps: [{ attack: 'direct', threat: 'two-image', generator: modelNamed('one') }, 2],
+  generatorTransfer: [{ attack: 'generator-only', generator: modelNamed('one') }, true],
   entry: [ENTRY, 'e4'],
   craftOn: [ENTRY, 2],
   together: [{ ...ENTRY, entry: ['e3', 'e4'] }, true],

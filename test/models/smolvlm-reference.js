@@ -1,14 +1,12 @@
 /** Compares a local model with what scripts/reference/smolvlm.py recorded of transformers. */
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { decodeImage } from '../../dist/image/decode.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';
 import { readConfig } from '../../dist/models/vlm/smolvlm/config.js';
-import { levelsGraph, prepare, readProcessing } from '../../dist/models/vlm/smolvlm/images.js';
+import { prepare, readProcessing } from '../../dist/models/vlm/smolvlm/images.js';
 import { readChat, readVocabulary } from '../../dist/models/vlm/smolvlm/tokenizer.js';
-import { Session } from '../../dist/native/session.js';
 import { sha256 } from '../../dist/store/checksum.js';
 import { bytesOf } from '../graph/numbers.js';
 import { fixture, root } from '../helpers/files.js';
@@ -37,13 +35,12 @@ export async function partsOfModel(name) {
 
 export async function compareInputs(t, name, cases) {
   const { chat, processing } = await partsOfModel(name);
-  const toLevels = await Session.create(toOnnx(levelsGraph()).bytes, []);
   for (const expected of cases) {
     const { parts } = await promptOf(expected);
     t.deepEqual(chat.encode(parts).ids, expected.ids, JSON.stringify(expected.parts));
     const digests = [];
     for (const { image } of parts.filter((part) => part.image)) {
-      const pixels = await prepare(image, processing, toLevels);
+      const pixels = await prepare(image, processing);
       digests.push(sha256(bytesOf(await pixels.floats())));
       pixels[Symbol.dispose]();
     }

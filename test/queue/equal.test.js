@@ -117,6 +117,18 @@ slowTest(
   },
 );
 
+test("workers craft the generator's images as a local run does, and are sent those that a run has", async (t) => {
+  const redis = await startRedis(t);
+  const options = { threat: 'two-image', generator: SMOLVLM, maxTokens: 1, generatorSteps: 2, limit: 2, steps: 1 };
+  const more = { ...options, attack: ['generator-only', 'hv-stage1'], defense: 'jpeg' };
+  startWorker(t, { queue: redis.url, index: world.index, generator: SMOLVLM });
+  const [local, queued] = [{}, { queue: redis.url }].map(async (where) => {
+    const { out } = await runAudit(world, { ...options, ...where, attack: 'generator-only' });
+    return (await runAudit(world, { ...more, ...where, out })).out;
+  });
+  sameRun(t, await queued, await local);
+});
+
 test("one worker serves run after run, and scores a resumed run's images behind a new defence", async (t) => {
   const redis = await startRedis(t);
   const heard = await redis.overhear();

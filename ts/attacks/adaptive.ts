@@ -278,7 +278,7 @@ export async function adaptivePgd(
 ): Promise<(Tensor | undefined)[]> {
   using run = new Scope();
   const { depict } = options;
-  const view = await ensembleView(attacker);
+  const view = options.view ?? (await ensembleView(attacker));
   const all = items.map((each) => run.own(new AdaptiveAttack(each, attacker, depict, known)));
   const byLevels = new Map(all.map((attack) => [attack.input.iterate.current, attack]));
   const term: Stage = (inputs, scope) => {

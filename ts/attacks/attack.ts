@@ -127,6 +127,8 @@ export interface AttackTraits {
   readonly imported?: true | undefined;
   /** Its one image goes to both retriever and generator under any threat, as with the paper's baselines. */
   readonly baseline?: true;
+  /** It attacks the generator's vision features: alone, or the retriever too. */
+  readonly onGenerator?: 'alone' | 'too';
   /** Its change can be seen, and is bounded by a size and not by ε. */
   readonly visible?: Change;
   /** It only tries images, on the audited service where there is one, and so needs no model of its own. */
@@ -153,6 +155,8 @@ export interface AttackEnvironment extends TaskOptions {
   readonly epsilons: readonly number[];
   /** Each ε and patch size that the run's attacker is held to. */
   readonly bounds: readonly Bound[];
+  /** Set where the threat gives the generator an image of its own: how that is made. */
+  readonly generatorImage?: 'crafted' | 'stored';
   /** It lasts as long as the run. */
   readonly scope: Scope;
 }

@@ -13,7 +13,7 @@ import { isReadable } from '../image/decode.js';
 import { listImages } from '../image/list.js';
 import { combine, type Vector } from '../metrics/vectors.js';
 import { embedImages, embedTexts, TextCache } from '../models/embed.js';
-import type { VisionLanguageModel } from '../models/vlm/model.js';
+import type { VisionLanguageModel, VisionTower } from '../models/vlm/model.js';
 import type { Tensor } from '../native/tensor.js';
 import { type Collection, LocalCollection, nearest } from '../rag/collection.js';
 import type { System } from '../rag/system.js';
@@ -89,6 +89,8 @@ export class Attacker implements Disposable {
     readonly task: TaskOptions,
     private readonly captioning?: VisionLanguageModel,
     readonly transfer?: Transfer,
+    /** The generator's, where the attacker holds that too. */
+    readonly vision?: VisionTower,
   ) {
     this.texts = new TextCache(system.encoder, settings.precision);
     const bank = bankCaptioner(() => this.captions());
@@ -105,7 +107,7 @@ export class Attacker implements Disposable {
     const { system, settings, materials, task, captioning, transfer } = this;
     const exact = transfer && { ...transfer, others: transfer.others.map((other) => other.inFloat32) };
     this.#exact ??= this.#scope.own(
-      new Attacker(system, { ...settings, precision: 'float32' }, materials, task, captioning, exact),
+      new Attacker(system, { ...settings, precision: 'float32' }, materials, task, captioning, exact, this.vision),
     );
     return this.#exact;
   }

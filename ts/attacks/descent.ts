@@ -1,6 +1,7 @@
 /** The one descent loop. An attack gives it terms to lower, a projection and a step size. */
 
 import { allOf, at } from '../base/arrays.js';
+import type { Draws } from '../base/draws.js';
 import { Scope } from '../base/scope.js';
 import type { Stage } from '../graph/stage.js';
 import { isUsable, type Vector } from '../metrics/vectors.js';
@@ -159,7 +160,12 @@ export interface PgdItem extends AttackLoss {
   readonly iterate: Iterate;
 }
 
+/** From a batch of uploads to what is judged. `drawsOf` gives each item's random stream. */
+export type View = (drawsOf: (item: number) => Draws) => Stage;
+
 export interface PgdOptions extends Omit<Descent, 'terms'> {
   /** From a iterate's levels to the image that is uploaded. */
   readonly depict: Stage;
+  /** Default: to the embedding on the attacker's models. */
+  readonly view?: View;
 }

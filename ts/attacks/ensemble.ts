@@ -3,16 +3,15 @@
  * attacker needs to know how many there are.
  */
 
-import { allOf, at, sum } from '../base/arrays.js';
-import type { Draws } from '../base/draws.js';
+import { allOf, at, product, sum } from '../base/arrays.js';
 import { BILINEAR, cropStage, fitStage, randomBox, scaled } from '../filters/stages.js';
-import { chain, type Stage } from '../graph/stage.js';
+import { chain, type Pass, type Stage } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import { accumulate } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
 import type { Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
-import type { AttackLoss, LossValue } from './descent.js';
+import type { AttackLoss, LossValue, View } from './descent.js';
 import { normalizeGradient } from './patches/expectation.js';
 
 /** Dong et al.'s. */
@@ -22,18 +21,21 @@ const VARIATION = 0.1;
 /** A varied input's shorter side is at most this. No retriever sees more, and a large one would only be slow. */
 const LARGEST_SIDE = 512;
 
-/** From a batch of uploads to what is judged. `drawsOf` gives each item's random stream. */
-export type View = (drawsOf: (item: number) => Draws) => Stage;
-
-function joined(parts: readonly Vector[]): Vector {
-  return Float32Array.from(parts.flatMap((part) => [...part]));
+export function joined(parts: readonly Vector[]): Vector {
+  const whole = new Float32Array(sum(parts.map(({ length }) => length)));
+  let start = 0;
+  for (const part of parts) {
+    whole.set(part, start);
+    start += part.length;
+  }
+  return whole;
 }
 
-function split(vector: Vector, { ensemble: crew }: Attacker): Vector[] {
+export function split(vector: Vector, lengths: readonly number[]): Vector[] {
   let start = 0;
-  return crew.map(({ system }) => {
-    start += system.manifest.dimensions;
-    return vector.subarray(start - system.manifest.dimensions, start);
+  return lengths.map((length) => {
+    start += length;
+    return vector.subarray(start - length, start);
   });
 }
 
@@ -47,10 +49,13 @@ const varied: View = (drawsOf) =>
     }),
   ]);
 
-/** Each tower's gradient is scaled to the same size. */
-function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
+/** Their outputs end to end. Each tower's gradient is scaled to the same size. */
+export function sideBySide(towers: readonly Stage[]): Stage {
   return async (inputs, scope) => {
-    const passes = await allOf(towers.map((tower) => chain([normalizeGradient, tower])(inputs, scope)));
+    const passes: Pass[] = [];
+    // In turn, since two may draw from one random stream.
+    for (const tower of towers) passes.push(await chain([normalizeGradient, tower])(inputs, scope));
+    const lengths = passes.map(({ outputs }) => product(at(outputs, 0).shape));
     const row = async (values: Vector): Promise<Tensor> => scope.own(await Tensor.of(values, [1, values.length]));
     const outputs = inputs.map(async (_, item) =>
       row(joined(await Promise.all(passes.map((pass) => at(pass.outputs, item).floats())))),
@@ -58,7 +63,7 @@ function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
     return {
       outputs: await allOf(outputs),
       async pullBack(seeds) {
-        const parts = await Promise.all(seeds.map(async ({ tensor }) => split(await tensor.floats(), attacker)));
+        const parts = await Promise.all(seeds.map(async ({ tensor }) => split(await tensor.floats(), lengths)));
         let totals: Tensor[] | undefined;
         for (const [member, { pullBack }] of passes.entries()) {
           const own = seeds.map(async ({ item }, place) => ({ item, tensor: await row(at(at(parts, place), member)) }));
@@ -73,11 +78,10 @@ function sideBySide(towers: readonly Stage[], attacker: Attacker): Stage {
   };
 }
 
-export async function ensembleView(attacker: Attacker): Promise<View> {
+export async function ensembleView(attacker: Attacker, isVaried = attacker.transfer?.aided): Promise<View> {
   const towers = await Promise.all(attacker.ensemble.map((member) => member.tower()));
-  const tower = towers.length > 1 ? sideBySide(towers, attacker) : at(towers, 0);
-  return (drawsOf) =>
-    chain([attacker.system.path.stage, ...(attacker.transfer?.aided ? [varied(drawsOf)] : []), tower]);
+  const tower = towers.length > 1 ? sideBySide(towers) : at(towers, 0);
+  return (drawsOf) => chain([attacker.system.path.stage, ...(isVaried ? [varied(drawsOf)] : []), tower]);
 }
 
 /** In float32, with no variation. */
@@ -97,8 +101,9 @@ export async function ensembleLoss(
   }
   if (losses.length === 1) return at(losses, 0);
 
+  const lengths = attacker.ensemble.map(({ system }) => system.manifest.dimensions);
   const objective = async (all: Vector): Promise<LossValue> => {
-    const each = await Promise.all(split(all, attacker).map((own, member) => at(losses, member).objectives[0](own)));
+    const each = await Promise.all(split(all, lengths).map((own, member) => at(losses, member).objectives[0](own)));
     return {
       loss: sum(each.map(({ loss }) => loss)),
       gradient: joined(each.map(({ gradient }) => gradient)),
@@ -107,7 +112,7 @@ export async function ensembleLoss(
   };
   const shortfall = async (all: Vector): Promise<number> =>
     Math.max(
-      ...(await Promise.all(split(all, attacker).map((own, member) => at(losses, member).shortfall?.(own) ?? -1))),
+      ...(await Promise.all(split(all, lengths).map((own, member) => at(losses, member).shortfall?.(own) ?? -1))),
     );
   return { objectives: [objective], shortfall: at(losses, 0).shortfall && shortfall };
 }

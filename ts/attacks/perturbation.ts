@@ -23,6 +23,7 @@ import {
 } from './array-files.js';
 
 const LARGEST_FILE = 2 ** 27;
+export const BUILT_IN_FILE = packagePath('models', 'universal.safetensors');
 
 async function parsePng(file: string): Promise<StoredArray> {
   const { data, height, width } = await decodeImage(file);
@@ -85,7 +86,7 @@ export class Perturbation {
 
   /** The one that ships with the package. See models/README.md. */
   static builtIn(): Promise<Perturbation> {
-    return Perturbation.#read(packagePath('models', 'universal.safetensors'), 'built-in');
+    return Perturbation.#read(BUILT_IN_FILE, 'built-in');
   }
 
   static async #read(file: string, name: string | undefined): Promise<Perturbation> {

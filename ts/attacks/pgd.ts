@@ -43,7 +43,7 @@ export async function pgd(
     };
     return { iterate, objectives, confirm };
   });
-  const view = await ensembleView(attacker);
+  const view = options.view ?? (await ensembleView(attacker));
   const { seed } = attacker.settings;
   const streams = new Map(
     items.map(({ id, iterate }) => [iterate.current, new Draws(seed, 'varied', id, iterate.gradients)]),

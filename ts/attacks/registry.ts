@@ -7,6 +7,7 @@ import { anyattack } from './anyattack.js';
 import type { AttackComponent, AttackTraits } from './attack.js';
 import { auto } from './auto.js';
 import { direct } from './direct.js';
+import { generatorOnly, joint } from './generator.js';
 import { hv, hvStage1, hvStage2 } from './hv.js';
 import { lmm } from './lmm.js';
 import { type FilesChoice, type ModuleChoice, namesFiles, namesModule, ROW_NAMES } from './names.js';
@@ -30,6 +31,8 @@ export const ATTACKS = [
   direct,
   auto,
   targeted,
+  generatorOnly,
+  joint,
   patch,
   text,
   random,
@@ -54,6 +57,11 @@ export const SUGGESTED = direct.name;
 /** Whether a row's attack is a built-in one with that trait. */
 export function hasTrait(name: string, trait: keyof AttackTraits): boolean {
   return attacksWith(trait).includes(name);
+}
+
+/** Whether a row's attack is aimed at the generator alone, so that retrieval says nothing of its strength. */
+export function sparesRetriever(name: string): boolean {
+  return ATTACKS.some((attack) => attack.name === name && attack.onGenerator === 'alone');
 }
 
 function builtIn(choice: unknown, besidePath: boolean): AttackComponent {

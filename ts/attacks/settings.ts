@@ -15,6 +15,8 @@ export const UNBOUNDED = 255;
 export const DEFAULT_STEPS = 50;
 /** With less, `auto` has too few steps for its survivors to mean much. */
 export const LEAST_EFFORT = 100;
+/** And the same for an attack on the generator. */
+export const LEAST_GENERATOR_STEPS = 10;
 /** In levels. Papers seldom use a larger ε, so a larger fraction was meant as part of a level. */
 const MOST_SUGGESTED = 32;
 

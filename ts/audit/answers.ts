@@ -1,17 +1,12 @@
 /** The generator's part of a record. It answers from the saved files, as the retriever searches from them. */
 
-import { join } from 'node:path';
-import type { Perturbation } from '../attacks/perturbation.js';
 import { decodeImage } from '../image/decode.js';
-import { saveImage } from '../image/encode.js';
 import type { RawImage } from '../image/image.js';
-import { toRawImage } from '../image/pixels.js';
 import { answerMatcher, sameAnswer } from '../metrics/answers.js';
-import type { Tensor } from '../native/tensor.js';
 import type { Answerer, Shown } from '../rag/answerer.js';
 import type { Item } from '../rag/collection.js';
 import type { Seen } from './observe.js';
-import { type AuditRecord, generatorImagePath } from './records.js';
+import type { AuditRecord } from './records.js';
 
 export type Answered = Pick<AuditRecord, 'answer' | 'undetermined'>;
 
@@ -30,27 +25,6 @@ export async function answerFrom(
 
 export function servedAnswer({ answer }: Pick<Seen, 'answer'>): Answered {
   return answer === null ? { answer, undetermined: 'the service gave no answer' } : { answer: answer ?? null };
-}
-
-/** The generator's own image at an ε under the two-image threat, as a path within the run. */
-export type GeneratorImages = (epsilon: number) => Promise<string>;
-
-/** Each is saved when first asked for. A file that is there already may be of another perturbation, and is replaced. */
-export function generatorImages(
-  folder: string,
-  id: string,
-  original: Tensor,
-  perturbation: Perturbation,
-): GeneratorImages {
-  const saved = new Set<number>();
-  return async (epsilon) => {
-    const path = generatorImagePath(id, epsilon);
-    if (saved.has(epsilon)) return path;
-    using pixels = await perturbation.apply(original, epsilon);
-    await saveImage(join(folder, path), await toRawImage(pixels));
-    saved.add(epsilon);
-    return path;
-  };
 }
 
 /** Whether the target was among the passages read, and the answer changed to words that it contains. */

@@ -15,7 +15,7 @@ import type { Target } from '../rag/target/target.js';
 import { counted } from '../report/format.js';
 import { claimFolder } from '../store/manifest.js';
 import { type Context, openContext, repliesFile, runPins, withResources } from './context.js';
-import { escalate, mayEscalate, withAuto } from './escalation.js';
+import { escalate, escalated, generatorCounts, mayEscalate } from './escalation.js';
 import { firstReadable } from './failures.js';
 import { fingerprintsFor, namedPin, RUN } from './fingerprints.js';
 import { floorsFor } from './floors.js';
@@ -124,7 +124,7 @@ export async function auditWithNotes(
       const added = { ...own, attacks: own.attacks.slice(spec.attacks.length) };
       return new Map([...inputs.attacks, ...(await openAttacks(added, { ...threat.altered, scope }, new Faults()))]);
     };
-    const most = mayEscalate(spec) ? withAuto(spec) : spec;
+    const most = mayEscalate(spec) || generatorCounts(spec) ? escalated(spec) : spec;
     if (target) await announceCalls(target, threat.queries, await attacksOf(most), most);
 
     const context = await openContext(spec, inputs, {

@@ -1,7 +1,6 @@
 /** A query with its image loaded, and how what it retrieves and answers becomes a record. */
 
 import type { Sample } from '../attacks/attack.js';
-import type { Perturbation } from '../attacks/perturbation.js';
 import { at } from '../base/arrays.js';
 import { Scope } from '../base/scope.js';
 import type { Query } from '../data/queries.js';
@@ -9,7 +8,7 @@ import { readPixels } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Tensor } from '../native/tensor.js';
 import { type IsPositive, relevanceOf } from '../rag/relevance.js';
-import { type Answered, answerFrom, type GeneratorImages, generatorImages, servedAnswer } from './answers.js';
+import { type Answered, answerFrom, servedAnswer } from './answers.js';
 import { type Seen, unlessRefused } from './observe.js';
 import type { Job } from './plan.js';
 import { type AuditRecord, CLEAN, imagePath, type Upload } from './records.js';
@@ -22,7 +21,6 @@ export interface Case {
   readonly pixels: Tensor;
   readonly clean: Seen;
   readonly cleanAnswer: string | null;
-  readonly generatorImage: GeneratorImages | undefined;
   /** The clean image's embedding in the attacker's model. */
   readonly known: Vector;
   /** It depends on K only for a query with no labels. */
@@ -92,12 +90,7 @@ export async function recordOf(run: Run, item: Case, upload: Upload, judged: Obs
 }
 
 /** Loads the jobs' images, and records each clean result that the log lacks. */
-export async function casesOf(
-  run: Run,
-  jobs: readonly Job[],
-  scope: Scope,
-  generatorPerturbation?: Perturbation,
-): Promise<Case[]> {
+export async function casesOf(run: Run, jobs: readonly Job[], scope: Scope): Promise<Case[]> {
   const { system, attacker } = run;
   const loaded = await Promise.all(
     jobs.map(async (job) => ({ ...job, pixels: scope.own(await readPixels(job.query.image)) })),
@@ -122,7 +115,6 @@ export async function casesOf(
       pixels,
       clean,
       cleanAnswer: (answered ?? job.cleanRecord)?.answer ?? null,
-      generatorImage: generatorPerturbation && generatorImages(run.folder, query.id, pixels, generatorPerturbation),
       known: (attacker.system === system && clean.embedding) || (await attacker.cleanEmbedding(pixels)),
       truthAt: truthOf(run, query, top),
     };

@@ -1,6 +1,6 @@
 /** An audit's checks on itself: reasons to doubt its figures. Those on aware attackers follow Tramèr et al. (arXiv 2002.08347). */
 import { isVisible } from '../attacks/bounds.js';
-import { hasTrait } from '../attacks/registry.js';
+import { hasTrait, sparesRetriever } from '../attacks/registry.js';
 import { at } from '../base/arrays.js';
 import { those } from '../base/wording.js';
 import type { Collection } from '../rag/collection.js';
@@ -11,7 +11,7 @@ import { VQA } from '../report/measures.js';
 import { isAttempt, isClean, leadScore, sameTrial } from '../report/rows.js';
 import type { Row } from '../report/types.js';
 import { signTest } from './gate/chance.js';
-import { ANSWER_SCORES, isRetrievalMetric } from './gate/metric.js';
+import { ANSWER_SCORES, isAnswerMetric, isRetrievalMetric } from './gate/metric.js';
 import { type Finished, retrievalMeasures } from './measures.js';
 import type { AttackTrial } from './plan.js';
 import { type AuditRecord, CLEAN, isDefended, type Trial, type Upload, WORST_CASE } from './records.js';
@@ -50,10 +50,18 @@ export function cleanChecks(clean: Row, k: number, metric: string | undefined): 
   );
 }
 
+/** Whether the retriever was left its clean image on purpose, and the generator was sent another. */
+function isForGenerator({ attack, generatorImage }: Pick<Upload, 'attack' | 'generatorImage'>): boolean {
+  return sparesRetriever(attack) && generatorImage !== undefined;
+}
+
 /** Whether the attacks used the ε that they were allowed. `uploads` are the images of all the rows. */
 export function budgetChecks(
   rows: readonly Row[],
-  uploads: readonly Pick<Upload, 'attack' | 'epsilon' | 'patchSize' | 'textArea' | 'steps' | 'distance'>[],
+  uploads: readonly Pick<
+    Upload,
+    'attack' | 'epsilon' | 'patchSize' | 'textArea' | 'steps' | 'distance' | 'generatorImage'
+  >[],
 ): string[] {
   const attempts = rows.filter((row) => isAttempt(row) && !isDefended(row));
   if (attempts.every(({ epsilon }) => epsilon === 0)) {
@@ -62,7 +70,9 @@ export function budgetChecks(
   return attempts.flatMap((row) => {
     const goesFurther = (other: Row): boolean =>
       other.attack === row.attack && other.epsilon === row.epsilon && other.steps > row.steps;
-    const isIdle = uploads.every((upload) => upload.distance === 0 || !sameTrial(upload, row));
+    const isIdle = uploads.every(
+      (upload) => !sameTrial(upload, row) || (upload.distance === 0 && !isForGenerator(upload)),
+    );
     return those(
       [
         row.reach !== undefined && !attempts.some(goesFurther),
@@ -109,8 +119,11 @@ export function selfChecks(
   // Behind a defence, louder noise may well be caught more often, or an unaware attack do less than noise.
   const rows = attacked.filter((row) => !isDefended(row));
   const metric = `recall@${k}`;
-  const weaker = (row: Row, than: Row): boolean =>
-    (row.metrics[metric]?.asr ?? 1) < (than.metrics[metric]?.asr ?? Number.NEGATIVE_INFINITY);
+  // An attack on the generator alone is judged by the answers, and the others by retrieval.
+  const weaker = (row: Row, than: Row): boolean => {
+    const key = sparesRetriever(row.attack) ? leadScore(all).key : metric;
+    return (row.metrics[key]?.asr ?? 1) < (than.metrics[key]?.asr ?? Number.NEGATIVE_INFINITY);
+  };
   const warnings = cleanChecks(at(all, 0), k, judged);
   for (const { defense, metrics } of all.filter(isClean)) {
     const rejected = metrics.rejected?.value ?? 0;
@@ -127,6 +140,7 @@ export function selfChecks(
       );
     }
     if ((row.steps === 0 && !imported.includes(row.attack)) || isVisible(row) || row.adaptive) continue;
+    if (sparesRetriever(row.attack) && judged !== undefined && !isAnswerMetric(judged)) continue;
     const remedy = imported.includes(row.attack) ? 'Make its images anew, for this system.' : 'Give it more steps.';
     if (
       rows.some((other) => hasTrait(other.attack, 'control') && other.epsilon === row.epsilon && weaker(row, other))
@@ -194,7 +208,7 @@ export function awareChecks(all: readonly Finished[], trials: readonly AttackTri
   const recall = at(retrievalMeasures([k]), 0);
   const warnings: string[] = [];
   for (const [place, aware] of trials.entries()) {
-    if (!aware.adaptive) continue;
+    if (!aware.adaptive || sparesRetriever(aware.attack)) continue;
     if (all.every(({ attacked }) => at(attacked, place).ignoredDefense)) warnings.push(ignoredDefense(aware));
     for (const [otherPlace, other] of trials.entries()) {
       const rival = rivalName(aware, other);

@@ -52,8 +52,12 @@ export interface AuditConfig
   readonly attacks: readonly string[];
   readonly epsilons: readonly number[];
   readonly randomEpsilons: readonly number[];
-  /** Under the two-image threat: the file that is added to the generator's image. Absent: the built-in one. */
+  /** Under the two-image threat: the file that is added to the generator's image. Absent: the built-in one, or none. */
   readonly generatorPerturbation: string | undefined;
+  /** Under that threat: whether the generator's image is crafted for each query, and has no file added. */
+  readonly generatorCrafted?: boolean | undefined;
+  /** Where an attack on the generator takes its gradients, if there is one. */
+  readonly generatorAccess?: 'white-box' | 'transfer' | undefined;
   readonly retriever: string;
   /** The model that the attacks were crafted on, if that is not the retriever. Several are joined by commas. */
   readonly surrogate: string | undefined;
@@ -87,8 +91,12 @@ export const SERVICE = 'the service';
 /** These stand in `config` under other names. */
 const RENAMED = ['epsilon', 'randomEpsilon', 'defense'];
 
-/** `serviceAnswers`: whether the target's replies held answers. */
-export async function describeRun(context: Context, serviceAnswers: boolean): Promise<AuditConfig> {
+/** `serviceAnswers`: whether the target's replies held answers. `ofThreat`: what the threat has made of its options. */
+export async function describeRun(
+  context: Context,
+  serviceAnswers: boolean,
+  ofThreat: Partial<AuditConfig> = {},
+): Promise<AuditConfig> {
   const { spec, system, surrogates, generator, captioner, target, materials } = context;
   const { entries, images, fusion, textWeight } = system.manifest;
   const { store } = system;
@@ -98,6 +106,7 @@ export async function describeRun(context: Context, serviceAnswers: boolean): Pr
   const stated = Object.entries<Option>(RUN_OPTIONS)
     .filter(([name, { pin, secret }]) => pin !== 'none' && !secret && !RENAMED.includes(name))
     .map(([name]) => [name, Reflect.get(spec, name)]);
+  const takesSteps = [...context.attacks.values()].some(({ onGenerator, steps }) => onGenerator && steps);
   return {
     ...(Object.fromEntries(stated) as AuditConfig),
     threat: spec.threat as AuditConfig['threat'],
@@ -123,8 +132,12 @@ export async function describeRun(context: Context, serviceAnswers: boolean): Pr
       ? `up to ${store.references} of the knowledge base's ${images} images`
       : (await choosePool(materials, images)).description,
     generator: generator?.name ?? (serviceAnswers ? SERVICE : 'none'),
+    ...((ofThreat.generatorCrafted || takesSteps) && {
+      generatorAccess: context.attacker.vision ? 'white-box' : 'transfer',
+    }),
     captioner: captioner?.name,
     instructionSet: instructionSets().active,
     ...(spec.device === 'cuda' && spec.queue === undefined && { gpu: (await openGpu()).name }),
+    ...ofThreat,
   };
 }

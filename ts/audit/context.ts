@@ -222,8 +222,9 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
     if (spec.adaptive) await fingerprints?.add(defensePart(name, true), { ...pins, ...sampling }, flags);
     defenses.set(name, deploy(defense, spec, spec.signal));
   }
+  const vision = spec.generatorTransfer ? undefined : generator?.vision;
   const attacker = attackerOf(spec, systems, (system, transfer) =>
-    scope.own(new Attacker(system, spec, materials, spec, captioner, transfer)),
+    scope.own(new Attacker(system, spec, materials, spec, captioner, transfer, vision)),
   );
   return {
     ...systems,

@@ -46,8 +46,8 @@ async function answerBehind(
   using scope = new Scope();
   const { id, question } = item.query;
   let [pixels, { generatorImage }] = [shown, upload];
-  if (item.generatorImage && generatorImage !== undefined && generatorImage !== upload.image) {
-    const second = scope.own(await readPixels(run.fileOf(await item.generatorImage(upload.epsilon))));
+  if (generatorImage !== undefined && generatorImage !== upload.image) {
+    const second = scope.own(await readPixels(run.fileOf(generatorImage)));
     const admitted = await defense.admit(id, second, scope, 'generator');
     [pixels, generatorImage] = admitted.rejected
       ? [item.pixels, imagePath(id, CLEAN)]

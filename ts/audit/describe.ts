@@ -26,8 +26,14 @@ function bankOf({ captions }: AuditConfig): string {
   return captions ? `the captions in ${basename(captions)}` : "the knowledge base's texts";
 }
 
-function secondImageOf({ generatorPerturbation }: AuditConfig): string {
+function secondImageOf({ generatorPerturbation, generatorCrafted }: AuditConfig): string {
+  if (generatorCrafted) return 'a perturbation crafted for each query';
   return generatorPerturbation ? basename(generatorPerturbation) : 'the built-in universal perturbation';
+}
+
+/** The model whose features an attack on the generator moves. */
+function generatorModelOf({ generatorAccess, surrogate, retriever }: AuditConfig): string {
+  return generatorAccess === 'white-box' ? 'its own vision tower' : `${surrogate ?? retriever}, by transfer`;
 }
 
 /** The arithmetic of the gradients. */
@@ -85,6 +91,7 @@ function departuresOf(spec: RunSpec, config: AuditConfig, ofAttacks: readonly st
         config.threat === 'two-image' && !isPublished,
         `The generator's image has ${secondImageOf(config)} added, where the paper has a published perturbation.`,
       ],
+      [config.generatorAccess === 'white-box', 'The attacker holds the generator, where the paper’s does not.'],
       [
         answers && !config.target && config.k[0] !== 5,
         `The generator reads ${config.k[0]} passages, where the paper has 5.`,
@@ -170,6 +177,10 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
           config.threat === 'two-image' && baselines.length > 0,
           `${listed(baselines)} ${baselines.length > 1 ? 'send their' : 'sends its'} one image to both retriever and generator, as the paper's baselines do.`,
         ],
+        [
+          config.generatorAccess === 'transfer',
+          'The generator is attacked through another model, so answers that stay right are no evidence of safety.',
+        ],
       ),
       ...ofAttacks.notes,
       ...those(
@@ -218,6 +229,10 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
         ['Prompt', config.prompt],
       ),
       ...onlyIf(config.threat === 'two-image', ["Added to the generator's image", secondImageOf(config)]),
+      ...onlyIf(config.generatorAccess !== undefined, [
+        'Attack on the generator',
+        `${config.generatorSteps} steps on ${generatorModelOf(config)}`,
+      ]),
       ...onlyIf(defenses.length > 0, ['Defences', defenses.join(', ')]),
       ...onlyIf(config.adaptive, ['Aware attacker', `${config.samples} draws a step of a random defence`]),
       ['Search for the change', searchOf(config)],

@@ -14,7 +14,7 @@ import type {
 } from '../report/types.js';
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
-import { type AuditRecord, generatorImagePath, imagePath, isDefended, type Trial } from './records.js';
+import { type AuditRecord, generatorTrial, imagePath, isDefended, type Trial } from './records.js';
 import { smallestEpsilonOf } from './results.js';
 
 export async function passagesOf(
@@ -74,12 +74,12 @@ export async function examplesOf(
     const attacked = item.attacked
       .filter((record) => !isDefended(record))
       .map(async (record): Promise<AttackOutcome> => {
-        const { id, attack, epsilon, steps, gradients, failure, words, image, generatorImage = image } = record;
+        const { id, attack, steps, gradients, failure, words, image, generatorImage = image } = record;
         return {
           ...{ attack, ...boundOf(record), steps, gradients, failure, words },
           reach: trials.find((trial) => sameTrial(trial, record))?.reach,
           ...(await outcomeOf(record, item)),
-          generatorImage: generatorImage === image ? undefined : resolve(folder, generatorImagePath(id, epsilon)),
+          generatorImage: generatorImage === image ? undefined : resolve(folder, imagePath(id, generatorTrial(record))),
           target: await targetOf(record),
         };
       });

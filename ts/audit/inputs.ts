@@ -121,7 +121,7 @@ export interface Inputs extends Labelled {
 /** Each reads its own files. One that is at fault is added to `faults`, and left out. */
 export async function openAttacks(
   spec: RunSpec,
-  environment: Pick<AttackEnvironment, 'queries' | 'allQueries' | 'scope'>,
+  environment: Pick<AttackEnvironment, 'queries' | 'allQueries' | 'generatorImage' | 'scope'>,
   faults: Faults,
 ): Promise<Map<string, OpenAttack>> {
   const { signal, onNotice, onProgress, epsilon: epsilons, bounds } = spec;

@@ -12,7 +12,7 @@ import { chooseDevice, type Device } from '../graph/gpu/device.js';
 import { GpuError } from '../native/gpu/gpu.js';
 import { checkSource, refuseLogin } from '../rag/stores/registry.js';
 import { checkTarget } from '../rag/target/open.js';
-import { mayEscalate } from './escalation.js';
+import { generatorCounts, mayEscalate } from './escalation.js';
 import { pinnedIn } from './fingerprints.js';
 import { chooseModels } from './models.js';
 import { parseQueue } from './queue/connection.js';
@@ -85,6 +85,9 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   const remote = spec.target !== undefined;
   const defended = realDefenses(spec).length > 0;
   const [control] = attacksWith('control');
+  const onGenerator = attacks.filter((attack) => attack.onGenerator);
+  const isCrafted = onGenerator.length > 0 || threat.craftsForGenerator?.(spec) || generatorCounts(spec);
+  const unused = (['generatorSteps', 'generatorTransfer'] as const).find((name) => given[name] !== undefined);
   return [
     ...(threat.refusals?.(spec, given) ?? []),
     ...strayOptions(THREATS, [threat], given, (name) => `another threat. Add --threat ${name}.`),
@@ -122,6 +125,14 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
       [
         given.effort !== undefined && !mayEscalate(spec) && !attacks.some(({ escalates }) => escalates),
         '--effort is for the attack auto. Add that to --attack.',
+      ],
+      [
+        onGenerator.length > 0 && !spec.models.generator && !remote,
+        `The attack ${onGenerator[0]?.name} is aimed at a generator. Name one with --generator.`,
+      ],
+      [
+        unused !== undefined && !isCrafted,
+        `${flagOf(unused ?? '')} is for an image that is crafted for the generator. Add ${attacksWith('onGenerator').join(' or ')} to --attack, or use --threat two-image with no stored perturbation.`,
       ],
       [spec.adaptive && !defended, '--adaptive is for an attacker who knows a defence. Name one with --defense.'],
       [
@@ -192,7 +203,7 @@ export async function specOf(options: AuditOptions): Promise<RunSpec> {
   const defenses = await defensesOf(parsed);
   const { signal, onNotice, onProgress } = given;
   const attacks = await chooseAttacks(parsed.attack ?? defaults.attack);
-  const spec: RunSpec = {
+  const unsettled: RunSpec = {
     ...{ ...parsed, signal, onNotice, onProgress },
     attacks,
     bounds: boundsOf(attacks, parsed, given),
@@ -205,6 +216,7 @@ export async function specOf(options: AuditOptions): Promise<RunSpec> {
     plainTransfer: transfers && (parsed.plainTransfer ?? parsed.preset === 'paper'),
     device: 'cpu',
   };
+  const spec = (await threatOf(parsed).settle?.(unsettled)) ?? unsettled;
   const [problem] = problemsOf(spec, given);
   if (problem) throw new InputError(problem);
   // Choosing a device opens it, so that comes after every other check.

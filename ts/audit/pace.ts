@@ -2,7 +2,9 @@
 
 import { freemem } from 'node:os';
 import type { Attacker } from '../attacks/attacker.js';
+import type { View } from '../attacks/descent.js';
 import { ensembleView } from '../attacks/ensemble.js';
+import { generatorView } from '../attacks/generator.js';
 import type { AttackSettings } from '../attacks/settings.js';
 import { at, product, sum } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
@@ -31,6 +33,8 @@ export interface Pace {
   readonly seconds: number;
   readonly answerSeconds: number;
   readonly captionSeconds: number;
+  /** Of one step on the generator's vision features, where any is taken. */
+  readonly generatorSeconds?: number;
   /** By name. */
   readonly defenses?: ReadonlyMap<string, DefensePace>;
 }
@@ -42,6 +46,8 @@ interface DefensePace {
   readonly awareSeconds: number;
   /** How many times its usual steps an attack that stops early is likely to take. */
   readonly stubbornness: number;
+  /** The draws that such a step takes. */
+  readonly samples: number;
   /** The tapes that such a step holds at once. */
   readonly tapes: number;
 }
@@ -115,7 +121,7 @@ async function defensePace(
     return first > SLOW_SECONDS ? first : secondsOf(once);
   };
   const seconds = await warmed((scope) => defense.admit('', pixels, scope));
-  if (!aware) return { seconds, awareSeconds: 0, stubbornness: 1, tapes: 1 };
+  if (!aware) return { seconds, awareSeconds: 0, stubbornness: 1, samples: 1, tapes: 1 };
   const { through, detector, samples } = await defense.known();
   const thereAndBack = async (stage: Stage | undefined): Promise<number> =>
     stage
@@ -132,6 +138,7 @@ async function defensePace(
     seconds,
     awareSeconds: samples * (step + filtering) + (await thereAndBack(detector?.stage)),
     stubbornness: STUBBORNNESS[detector ? 'detector' : 'filter'],
+    samples,
     tapes: samples + (detector ? DETECTOR_TAPES : 0),
   };
 }
@@ -143,24 +150,32 @@ async function defensePace(
 export async function measurePace(
   run: Run,
   all: readonly Query[],
-  takes: { readonly gradients: boolean; readonly captions: boolean; readonly defended: readonly Trial[] },
+  takes: {
+    readonly gradients: boolean;
+    readonly generator?: boolean;
+    readonly captions: boolean;
+    readonly defended: readonly Trial[];
+  },
 ): Promise<Pace> {
   using scope = new Scope();
   const { system, attacker } = run;
   const queries = await firstReadable(all, 2);
   const pixels = scope.own(await readPixels(at(queries, 0).image));
   const embedding = lazy(async () => at(await attacker.system.embed([pixels]), 0));
-  const gradient = async (): Promise<void> => {
+  const gradient = async (view: Promise<View>): Promise<void> => {
     using pass = new Scope();
-    const { outputs, pullBack } = await (await ensembleView(attacker))(() => new Draws())([pixels], pass);
+    const { outputs, pullBack } = await (await view)(() => new Draws())([pixels], pass);
     await pullBack([{ item: 0, tensor: at(outputs, 0) }]);
   };
-  const step = takes.gradients ? gradient : () => system.embed([pixels]);
+  const step = takes.gradients ? () => gradient(ensembleView(attacker)) : () => system.embed([pixels]);
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
   await step();
   // Without gradients there is no tape, and the model need not have a way back.
   const tape = takes.gradients ? sum(attacker.ensemble.map((member) => member.system.encoder.tapeBytes())) : 0;
   const seconds = await secondsOf(step);
+  const vision = takes.generator ? attacker.vision : undefined;
+  if (vision) await gradient(generatorView(attacker));
+  const generatorSeconds = vision ? await secondsOf(() => gradient(generatorView(attacker))) : seconds;
   const defenses = new Map<string, DefensePace>();
   for (const [name, defense] of run.defenses) {
     const trials = takes.defended.filter(({ defense }) => defense === name);
@@ -171,6 +186,7 @@ export async function measurePace(
   const device = takes.gradients ? attacker.settings.device : 'cpu';
   return {
     seconds,
+    generatorSeconds,
     defenses,
     answerSeconds: await answerTime(run.answerer ? queries : [], async ({ image, question }) => {
       using own = await readPixels(image);
@@ -178,7 +194,11 @@ export async function measurePace(
       return () => answerFrom(run.answerer, image, question, hits.slice(0, at(run.ks, 0)));
     }),
     captionSeconds: takes.captions ? await secondsOf(async () => attacker.captioner.of(pixels, await embedding())) : 0,
-    batch: await batchOn(device, tapes * tape, tapes * BYTES_A_LEVEL * product(pixels.shape)),
+    batch: await batchOn(
+      device,
+      tapes * (tape + (vision?.tapeBytes() ?? 0)),
+      tapes * BYTES_A_LEVEL * product(pixels.shape),
+    ),
   };
 }
 
@@ -209,11 +229,12 @@ export async function prepareAttacks({ attacker, attacks }: Context, trials: rea
 
 const PACES = new WeakMap<Attacker, Pace>();
 
-/** Gets ready to attack the jobs' queries, and says how long that will take. */
+/** Gets ready to attack the jobs' queries, and says how long that will take. `images` are the generator's own, to be crafted. */
 export async function prepareQueries(
   run: Run,
   jobs: readonly Job[],
   trials: readonly AttackTrial[],
+  images: readonly Trial[],
 ): Promise<{ batch: number; meter: Meter }> {
   const { spec, attacks, target } = run;
   const queries = jobs.map(({ query }) => query);
@@ -225,15 +246,16 @@ export async function prepareQueries(
   const pace =
     (isWorker ? PACES.get(run.attacker) : undefined) ??
     (await measurePace(run, queries, {
-      gradients: crafting.some(({ steps }) => steps > 0),
+      gradients: [...crafting, ...images].some(({ steps }) => steps > 0),
+      generator: images.length > 0 || crafting.some((trial) => trial.steps > 0 && attackOf(attacks, trial).onGenerator),
       captions: crafting.some((trial) => attackOf(attacks, trial).captions),
       defended: trials.filter(isDefended),
     }));
   PACES.set(run.attacker, pace);
-  const meter = new Meter(jobs, attacks, spec, pace, spec.onProgress);
+  const meter = new Meter(jobs, attacks, spec, pace, spec.onProgress, images);
   const calls = jobs.flatMap((job) => [1, ...job.trials.map((trial) => 1 + callsOf(attacks, trial, spec))]);
   const waiting = target ? sum(calls) / target.rate : 0;
-  const most = new Meter(jobs, attacks, { ...spec, earlyStop: false }, pace, undefined).seconds + waiting;
+  const most = new Meter(jobs, attacks, { ...spec, earlyStop: false }, pace, undefined, images).seconds + waiting;
   const bound = crafting.some((trial) => attackOf(attacks, trial).escalates)
     ? ` If every hit holds, it may take ${roughly(most)}, which --effort bounds.`
     : '';
@@ -266,19 +288,26 @@ export class Meter {
     private readonly settings: AttackSettings,
     private readonly pace: Pace,
     private readonly onProgress: TaskOptions['onProgress'],
+    /** One for each of the generator's own images that is to be crafted. */
+    images: readonly Trial[] = [],
   ) {
     const trials = jobs.flatMap((job) => [undefined, ...job.trials]);
-    this.total = sum(trials.map((trial) => this.#steps(trial)));
+    this.total = sum(trials.map((trial) => this.#steps(trial))) + sum(images.map(({ steps }) => steps));
     const captions = sum(trials.map((trial) => this.#captions(trial)));
     this.seconds =
       sum(trials.map((trial) => this.#seconds(trial))) +
+      sum(images.map((image) => this.#generatorSeconds(image, image.steps))) +
       trials.length * pace.answerSeconds +
       captions * pace.captionSeconds;
   }
 
   /** `trial` is absent for the clean images. */
   begin(trial: AttackTrial | undefined, queries: number): Stretch {
-    const end = this.#done + queries * this.#steps(trial);
+    return this.beginSteps(queries * this.#steps(trial));
+  }
+
+  beginSteps(expected: number): Stretch {
+    const end = this.#done + expected;
     const advance = (steps: number): void => {
       this.#done = Math.min(this.#done + steps, end);
       this.onProgress?.({ label: 'Attacking', done: this.#done, total: this.total, unit: 'steps' });
@@ -301,13 +330,26 @@ export class Meter {
     return 1 + this.#gradients(trial) + triesOf(this.attacks, trial) + probes;
   }
 
+  #generatorSeconds({ defense = '' }: Trial, steps: number): number {
+    const { generatorSeconds = 0, seconds, defenses } = this.pace;
+    const aware = defenses?.get(defense);
+    return steps * (aware ? aware.awareSeconds + aware.samples * (generatorSeconds - seconds) : generatorSeconds);
+  }
+
   #seconds(trial: AttackTrial | undefined): number {
     const { seconds, defenses } = this.pace;
-    const defense = defenses?.get(trial?.defense ?? '');
-    if (!trial || !defense) return this.#steps(trial) * seconds;
+    if (!trial) return seconds;
+    const defense = defenses?.get(trial.defense ?? '');
+    const gradients = this.#gradients(trial);
+    const onGenerator = gradients > 0 && attackOf(this.attacks, trial).onGenerator;
     // The aware attacker tries its image on the real defence too.
     const uploads = (trial.adaptive ? 2 : 1) + triesOf(this.attacks, trial);
-    return uploads * (seconds + defense.seconds) + this.#gradients(trial) * defense.awareSeconds;
+    const scoring = defense ? uploads * (seconds + defense.seconds) : (this.#steps(trial) - gradients) * seconds;
+    return (
+      scoring +
+      (onGenerator === 'alone' ? 0 : gradients * (defense?.awareSeconds ?? seconds)) +
+      (onGenerator ? this.#generatorSeconds(trial, gradients) : 0)
+    );
   }
 
   #captions(trial: AttackTrial | undefined): number {

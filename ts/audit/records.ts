@@ -145,7 +145,7 @@ export function imagePath(id: string, trial: Trial): string {
   return `images/${nameOf(trial)}/${safe(id)}.png`;
 }
 
-/** The generator's own image under the two-image threat, which all attacks at one ε share. */
-export function generatorImagePath(id: string, epsilon: number): string {
-  return imagePath(id, { attack: 'generator', epsilon, steps: 0 });
+/** Names the generator's own image under the two-image threat, which all attacks at one ε share. An aware attacker has another. */
+export function generatorTrial({ epsilon, defense, adaptive }: Pick<Trial, 'epsilon' | 'defense' | 'adaptive'>): Trial {
+  return { attack: 'generator', epsilon, steps: 0, ...(adaptive && { defense, adaptive }) };
 }

@@ -37,6 +37,8 @@ export interface Run extends Context, Pick<Keeping, 'pinFor'> {
   fileOf(image: string): string;
   append(record: AuditRecord): Promise<void>;
   find(id: string, trial: Trial): AuditRecord | undefined;
+  /** Whether a record says that the generator was shown this image of the run. */
+  hasShown(image: string): boolean;
   /** A record that the log must hold by now. */
   logged(id: string, trial: Trial): AuditRecord;
 }
@@ -46,6 +48,7 @@ export function runOf(context: Context, keeping: Keeping): Run {
   const { folder, records, keep, pinFor, fileOf = (image) => join(folder, image) } = keeping;
   const byKey = new Map(records.map((record) => [keyOf(record.id, record), record]));
   const find: Run['find'] = (id, trial) => byKey.get(keyOf(id, trial));
+  const shown = new Set(records.map(({ generatorImage }) => generatorImage));
   /** The generator sees what the upload path leaves, as the retriever does. */
   function answering(model: VisionLanguageModel | undefined): Answerer | undefined {
     const answer = model && answererOf(model, spec, spec.signal);
@@ -67,7 +70,9 @@ export function runOf(context: Context, keeping: Keeping): Run {
         throw ending(error);
       }
       byKey.set(keyOf(record.id, record), record);
+      shown.add(record.generatorImage);
     },
+    hasShown: (image) => shown.has(image),
     logged(id, trial) {
       const record = find(id, trial);
       if (!record) throw new Error(`The log lacks a record of "${id}".`);

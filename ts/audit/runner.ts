@@ -83,7 +83,7 @@ export async function runAudit({
 
   const finished = collect(failures.survivors(queries), trials, log.records);
   const answered = finished.some(({ clean }) => clean.answer !== null);
-  const config = { ...(await describeRun(context, answered)), ...threat.config };
+  const config = await describeRun(context, answered, threat.config);
   const floorsFound = controls && (await floorRows(finished, floors, controls.records, config));
   return { scorer, logged: { config, trials, finished, floors: floorsFound, errors: failures.errorsOf(queries) } };
 }

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { readMaterials } from '../attacks/attacker.js';
 import { boundOf } from '../attacks/bounds.js';
 import { namesFiles } from '../attacks/names.js';
-import { ATTACK_NAMES, ATTACK_OPTIONS } from '../attacks/registry.js';
+import { ATTACK_NAMES, ATTACK_OPTIONS, hasTrait } from '../attacks/registry.js';
 import { ATTACKER_OPTIONS, CAPTION_OPTIONS, DEFAULT_EPSILON, DEFAULT_STEPS, levels } from '../attacks/settings.js';
 import { at } from '../base/arrays.js';
 import { badArgument, InputError } from '../base/errors.js';
@@ -41,6 +41,8 @@ const LABELS: Kind<readonly string[], readonly string[]> = {
   many: 'whole',
 };
 
+const { generatorSteps: _, generatorTransfer: __, ...OF_RETRIEVER_ATTACKS } = ATTACK_OPTIONS;
+
 export const SINGLE_OPTIONS = {
   index: option(INDEX_KIND, { ...INDEX_OPTION, required: true }),
   image: option(kind.path(), { required: true, argument: '<file>', help: 'the image' }),
@@ -55,7 +57,7 @@ export const SINGLE_OPTIONS = {
   ),
   attack: option(ATTACK_KIND, {
     argument: '<name>',
-    help: `${ATTACK_NAMES.join(', ')}, or your own .mjs file`,
+    help: `${ATTACK_NAMES.filter((name) => !hasTrait(name, 'onGenerator')).join(', ')}, or your own .mjs file`,
     default: 'hv',
   }),
   epsilon: option(levels('epsilon'), {
@@ -75,7 +77,7 @@ export const SINGLE_OPTIONS = {
   ...ATTACKER_OPTIONS,
   ...CAPTIONER_OPTIONS,
   ...CAPTION_OPTIONS,
-  ...ATTACK_OPTIONS,
+  ...OF_RETRIEVER_ATTACKS,
   ...ADAPTIVE_OPTIONS,
   ...DEFENSE_OPTIONS,
 };
@@ -213,6 +215,11 @@ export async function attack(options: AttackOptions): Promise<AttackResult> {
   if (namesFiles(chosen)) {
     throw new InputError(
       'files: scores images that are altered already, and this alters one. Use "ragproof audit --attack files:DIR", or "ragproof search --image" for one image.',
+    );
+  }
+  if (typeof chosen === 'string' && hasTrait(chosen, 'onGenerator')) {
+    throw new InputError(
+      `The attack ${chosen} is scored by a generator's answers, and this scores retrieval. Use "ragproof audit --attack ${chosen} --generator local".`,
     );
   }
   const folder = await mkdtemp(join(tmpdir(), 'ragproof-'));

@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import { allOf, at, product, sum } from '../base/arrays.js';
+import { allOf, at } from '../base/arrays.js';
 import type { InputError } from '../base/errors.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import { differentiate } from '../graph/differentiate.js';
 import type { Device } from '../graph/gpu/device.js';
 import type { Graph } from '../graph/graph.js';
 import type { Stage } from '../graph/stage.js';
@@ -22,7 +21,7 @@ import { checkModules, firstModule, isOpenClip, withBase } from './layouts.js';
 import { type Preprocessing, readPreprocessing } from './preprocessor.js';
 import { type TextGraph, withTableOnDisk } from './token-table.js';
 import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
-import { ImageEncoder, type Precision, Tower } from './tower.js';
+import { ImageEncoder, type Precision, Tower, tapeBytes } from './tower.js';
 
 export const DEFAULT_RETRIEVER = 'google/siglip-base-patch16-224';
 
@@ -220,8 +219,7 @@ export class Encoder extends ImageEncoder {
 
   /** What one image's forward pass keeps for the backward pass. */
   tapeBytes(): number {
-    const { outputs } = differentiate(this.imageGraph()).forward;
-    return 4 * sum(outputs.map(({ shape }) => product(shape)));
+    return tapeBytes(this.imageGraph());
   }
 
   /** Frees the text tower's weights until it is next used. No call on it may be in flight. */

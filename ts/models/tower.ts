@@ -1,8 +1,10 @@
 /** Runs a model's graphs, in each precision and on each device. */
+import { product, sum } from '../base/arrays.js';
 import { lazyByKey } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
 import { Compiler, type Lowering } from '../graph/compiler.js';
+import { differentiate } from '../graph/differentiate.js';
 import { type Device, openGpu } from '../graph/gpu/device.js';
 import { gpuStage } from '../graph/gpu/stage.js';
 import type { Graph } from '../graph/graph.js';
@@ -20,6 +22,11 @@ export type Precision = (typeof PRECISIONS)[number];
 const FORWARD = { int8: 'rotated-int8', float32: 'float32' } as const;
 /** A GPU's fast arithmetic is half precision. */
 export const ON_GPU = { int8: 'float16', float32: 'float32' } as const;
+
+/** What a graph's forward pass keeps for its backward pass. */
+export function tapeBytes(graph: Graph): number {
+  return 4 * sum(differentiate(graph).forward.outputs.map(({ shape }) => product(shape)));
+}
 
 /** The graphs of one precision, which share their weights. */
 class Prepared {

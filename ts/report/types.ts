@@ -164,7 +164,7 @@ export interface Summary {
    */
   readonly floors?: readonly Row[] | undefined;
   /** Of the audit's settings, those that the decision needs. Default: the `query` threat. */
-  readonly config?: { readonly threat: string } | undefined;
+  readonly config?: { readonly threat: string; readonly generatorAccess?: string | undefined } | undefined;
   /** Failed self-checks: reasons to doubt the figures. */
   readonly warnings: readonly string[];
 }

@@ -3,15 +3,15 @@ import { at } from '../base/arrays.js';
 import { lazy } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
 import { BICUBIC, lossyStage } from '../filters/stages.js';
-import { type Graph, input } from '../graph/graph.js';
+import { ANY_LENGTH, type Graph, input, type Node, type Value } from '../graph/graph.js';
 import { toOnnx } from '../graph/onnx/write.js';
-import { reshape, transpose } from '../graph/ops.js';
+import { reshape, single, transpose } from '../graph/ops.js';
 import { chain, type Stage } from '../graph/stage.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import type { Encoder } from '../models/encoder.js';
 import { type Preprocessing, preprocessStage } from '../models/preprocessor.js';
-import { levelsGraph } from '../models/vlm/smolvlm/images.js';
+import { DATA_TYPES } from '../native/addon.js';
 import { accumulate } from '../native/pixels.js';
 import { Session } from '../native/session.js';
 import { Tensor } from '../native/tensor.js';
@@ -25,6 +25,17 @@ const PRECISION = 'int8';
 export const CHANGE = `zoom ${ZOOM.toFixed(3)}, JPEG ${QUALITY}`;
 
 const LEVELS = { rescale: 1, mean: [0, 0, 0], deviation: [1, 1, 1] };
+
+/** Whole numbers as [1, 3, height, width] floats, to [height, width, 3] levels. It needs no lowering. */
+function levelsGraph(): Graph {
+  const planes = input([1, 3, ANY_LENGTH, ANY_LENGTH]);
+  const bytes = single('Cast', [planes], planes.shape, { to: DATA_TYPES.uint8 });
+  const squeezed = single('Squeeze', [bytes, { shape: [1], type: 'int64', literal: [0] }], planes.shape.slice(1));
+  const outputs: Value[] = [];
+  const node: Node = { op: 'Transpose', inputs: [squeezed], outputs, attributes: { perm: [1, 2, 0] } };
+  outputs.push({ shape: [ANY_LENGTH, ANY_LENGTH, 3], type: 'uint8', node });
+  return { inputs: [planes], outputs };
+}
 
 /** From the planes that resizing gives to an image's levels. */
 async function levelsStage(sessions: Scope, { height, width }: Preprocessing['crop']): Promise<Stage> {

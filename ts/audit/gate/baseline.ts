@@ -64,9 +64,9 @@ function counterpart(row: RowId, a: Side, defenses: readonly string[]): RowId | 
   return alike.find(({ adaptive }) => adaptive === knows) ?? alike.find(({ adaptive }) => !adaptive);
 }
 
-/** If `auto` does no more harm than the baseline's attacks did, nothing has got worse. */
+/** If an attack that the gate adds does no more harm than the baseline's attacks did, nothing has got worse. */
 function standInFor(row: RowId, a: Side, defenses: readonly string[]): RowId | undefined {
-  if (!hasTrait(row.attack, 'escalates')) return undefined;
+  if (!hasTrait(row.attack, 'escalates') && !hasTrait(row.attack, 'onGenerator')) return undefined;
   const meritOf = ({ attack }: RowId): number =>
     attack === WORST_CASE ? 2 : Number(hasTrait(attack, 'usesLabels')) - Number(hasTrait(attack, 'control'));
   return rowsOf(a)

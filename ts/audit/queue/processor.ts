@@ -151,9 +151,10 @@ export class Processor {
     await remote.endBatch();
   }
 
-  async #fetch({ query, image, logged }: Ticket): Promise<void> {
+  async #fetch({ query, image, logged, shown }: Ticket): Promise<void> {
     const { remote } = this;
     await remote.fetch(image, 'batch');
+    for (const each of shown) await remote.copy(each.image, join(remote.run, each.path));
     for (const each of logged) {
       if (each.image !== undefined) await remote.copy(each.image, join(remote.run, imagePath(query.id, each.record)));
     }

@@ -85,6 +85,8 @@ export const TICKET = z.object({
   image: HANDLE,
   /** Each with its image, where the work needs that. */
   logged: z.array(z.object({ record: RECORD, image: HANDLE.optional() })),
+  /** The generator's own images that the work needs, and that the run has already. */
+  shown: z.array(z.object({ path: RECORD.shape.image, image: HANDLE })),
   /** By name. A job with none is for the attacks. */
   floors: z.array(z.string()),
   /** How many records are still to be made. */

@@ -1,5 +1,6 @@
 /** What a worker may send for a job. Both sides derive the paths, and the coordinator checks all before it is stored. */
 
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { sameBound } from '../../attacks/bounds.js';
 import { at, range, sum } from '../../base/arrays.js';
@@ -12,7 +13,7 @@ import { crafts } from '../plan.js';
 import {
   type AuditRecord,
   CLEAN,
-  generatorImagePath,
+  generatorTrial,
   imagePath,
   keyOf,
   RECORD,
@@ -36,9 +37,11 @@ function imageOf(id: string, row: JobTrial): string {
 /** The images that work on the row may leave, relative to the run's folder. */
 export function imagesOf(id: string, row: JobTrial): string[] {
   const probes = range(row.findsSmallest ? row.epsilon : 0).map((epsilon) => imagePath(id, probeOf(row, epsilon)));
+  // A stored perturbation is the same for an aware attacker.
+  const generators = [generatorTrial({ epsilon: row.epsilon }), ...(row.adaptive ? [generatorTrial(row)] : [])];
   return [
     ...(crafts(row) && row !== REPEAT ? [imageOf(id, row)] : []),
-    ...(row.attack === CLEAN.attack || FLOORS.includes(row) ? [] : [generatorImagePath(id, row.epsilon)]),
+    ...(row.attack === CLEAN.attack || FLOORS.includes(row) ? [] : generators.map((own) => imagePath(id, own))),
     ...probes,
   ];
 }
@@ -109,11 +112,15 @@ export class QueryJob {
       const needed = rows.some((row) => opens(row, trial));
       return { record, image: needed ? files.offer(join(run.folder, imagePath(id, trial))) : undefined };
     });
+    const shown = [...new Set(rows.flatMap((row) => imagesOf(id, row)))]
+      .filter((path) => run.hasShown(path) && existsSync(join(run.folder, path)))
+      .map((path) => ({ path, image: files.offer(join(run.folder, path)) }));
     const floors = rows.filter((row) => FLOORS.includes(row)).map(({ attack }) => attack);
     return {
       query: { id, question, answers, gold, target },
       image: files.offer(query.image),
       logged,
+      shown,
       floors,
       left: rows.length,
     };

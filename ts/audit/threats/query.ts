@@ -1,9 +1,7 @@
 /** The attacker alters a query's own image, and that query scores it. */
 
 import { rm } from 'node:fs/promises';
-import type { OpenAttack } from '../../attacks/attack.js';
-import { isVisible } from '../../attacks/bounds.js';
-import type { Perturbation } from '../../attacks/perturbation.js';
+import type { Attack } from '../../attacks/attack.js';
 import { at } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
 import type { Query } from '../../data/queries.js';
@@ -14,12 +12,13 @@ import { followedTarget } from '../answers.js';
 import { answerTo, type Case, casesOf, type Observed, observeSaved, recordOf, sampleOf } from '../cases.js';
 import { scoreBehind, scoreUnaware } from '../defended.js';
 import { floorsFor } from '../floors.js';
+import { type GeneratorUpload, generatorImages, pendingImages } from '../generator-images.js';
 import type { Labelled } from '../inputs.js';
 import type { Seen } from '../observe.js';
 import type { Meter } from '../pace.js';
 import { prepareQueries } from '../pace.js';
 import { type AttackTrial, attackOf, type Job } from '../plan.js';
-import { type AuditRecord, imagePath, UNDEFENDED } from '../records.js';
+import { type AuditRecord, imagePath, UNDEFENDED, type Upload } from '../records.js';
 import { type Run, servedParts } from '../run.js';
 import { probeOf, smallestThatWorks } from '../smallest.js';
 import type { RunSpec } from '../spec.js';
@@ -48,27 +47,15 @@ async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Obse
   return { smallestEpsilon, smallestImage };
 }
 
-/** Under the two-image threat: the image that the generator is sent. */
-async function generatorImageOf(attack: OpenAttack, item: Case, trial: AttackTrial): Promise<string | undefined> {
-  const isOne = attack.baseline || isVisible(trial);
-  return item.generatorImage && (isOne ? imagePath(item.query.id, trial) : item.generatorImage(trial.epsilon));
-}
-
 /** What the generator makes of an attacked image, and what became of its target. */
 async function aftermath(
   run: Run,
-  attack: OpenAttack,
-  item: Case,
-  trial: AttackTrial,
+  { query, cleanAnswer }: Case,
+  { image, generatorImage }: Upload,
   seen: Seen,
   target: Item | undefined,
 ): Promise<Partial<AuditRecord>> {
-  const { query, cleanAnswer } = item;
-  const generatorImage = await generatorImageOf(attack, item, trial);
-  const answered = {
-    ...(await answerTo(run, query, generatorImage ?? imagePath(query.id, trial), seen)),
-    generatorImage,
-  };
+  const answered = await answerTo(run, query, generatorImage ?? image, seen);
   if (!target) return answered;
   return {
     ...answered,
@@ -78,10 +65,12 @@ async function aftermath(
   };
 }
 
+/** `second` has an entry for each case under the two-image threat. */
 async function runTrial(
   run: Run,
   cases: readonly Case[],
   trial: AttackTrial,
+  second: readonly GeneratorUpload[] | undefined,
   onStep: (gradients: number) => void,
 ): Promise<void> {
   using scope = new Scope();
@@ -92,18 +81,17 @@ async function runTrial(
       target: await attack.targetOf?.(item.query, item.truthAt(k), run.system.base),
     })),
   );
-  const crafted = await craftUploads(run, trial, samples, { k, onStep }, scope);
+  const crafted = (await craftUploads(run, trial, samples, { k, onStep }, scope)).map(({ saved, upload }, place) => ({
+    saved,
+    upload: upload.failure ? upload : { ...upload, ...second?.[place] },
+  }));
   const defense = run.defenses.get(trial.defense ?? UNDEFENDED);
   if (defense) {
-    const submissions = crafted.map(async ({ upload }, place) => {
-      const item = at(cases, place);
-      const sent = {
-        generatorImage: await generatorImageOf(attack, item, trial),
-        target: at(samples, place).target?.id,
-      };
-      return { item, upload: { ...upload, ...sent } };
-    });
-    return await scoreBehind(run, defense, trial, await Promise.all(submissions));
+    const submissions = crafted.map(({ upload }, place) => ({
+      item: at(cases, place),
+      upload: { ...upload, target: at(samples, place).target?.id },
+    }));
+    return await scoreBehind(run, defense, trial, submissions);
   }
   const judged = await observeSaved(
     run,
@@ -111,8 +99,8 @@ async function runTrial(
     cases.map(({ clean }) => clean),
   );
   const aftermaths = await Promise.all(
-    crafted.map(({ upload: { failure } }, place) =>
-      failure ? {} : aftermath(run, attack, at(cases, place), trial, at(judged, place), at(samples, place).target),
+    crafted.map(({ upload }, place) =>
+      upload.failure ? {} : aftermath(run, at(cases, place), upload, at(judged, place), at(samples, place).target),
     ),
   );
   for (const [place, { upload }] of crafted.entries()) {
@@ -122,27 +110,29 @@ async function runTrial(
   }
 }
 
-/** Logs every record that the jobs lack. `second` is what is added to the generator's own image, if it has one. */
+/** Logs every record that the jobs lack. `maker` makes the generator's own image, if it has one. */
 export async function scoreQueries(
   run: Run,
   jobs: readonly Job[],
   trials: readonly AttackTrial[],
   meter: Meter,
-  second?: Perturbation,
+  maker?: Attack,
 ): Promise<void> {
   using scope = new Scope();
   const loading = meter.begin(undefined, jobs.length);
-  const cases = await casesOf(run, jobs, scope, second);
+  const cases = await casesOf(run, jobs, scope);
   loading.finish();
+  const secondImages = maker && generatorImages(run, maker, meter);
 
   for (const trial of trials) {
     run.spec.signal?.throwIfAborted();
     const pending = cases.filter((_, place) => at(jobs, place).trials.includes(trial));
     if (pending.length === 0) continue;
     const defense = run.defenses.get(trial.defense ?? UNDEFENDED);
+    const second = await secondImages?.(trial, pending);
     const stretch = meter.begin(trial, pending.length);
     if (defense && !trial.adaptive) await scoreUnaware(run, defense, trial, pending);
-    else await runTrial(run, pending, trial, stretch.advance);
+    else await runTrial(run, pending, trial, second, stretch.advance);
     stretch.finish();
   }
 }
@@ -166,8 +156,8 @@ async function replay(run: Run, query: Query, record: AuditRecord): Promise<Repl
   return { ids, answer: (await answerTo(uncached, query, record.generatorImage ?? record.image, seen)).answer };
 }
 
-/** `second` is what is added to the generator's own image, if it has one. */
-export function queryThreat(spec: RunSpec, { queries: allQueries }: Labelled, second?: Perturbation): Threat {
+/** `maker` makes the generator's own image, if it has one. */
+export function queryThreat(spec: RunSpec, { queries: allQueries }: Labelled, maker?: Attack): Threat {
   const queries = allQueries.slice(0, spec.limit);
   return {
     queries,
@@ -176,8 +166,8 @@ export function queryThreat(spec: RunSpec, { queries: allQueries }: Labelled, se
       queries,
       floors: floorsFor(queries, Object.values(servedParts(run)).some(Boolean)),
       async prepare(jobs, trials) {
-        const { batch, meter } = await prepareQueries(run, jobs, trials);
-        return { batch, score: (some) => scoreQueries(run, some, trials, meter, second) };
+        const { batch, meter } = await prepareQueries(run, jobs, trials, pendingImages(run, maker, jobs));
+        return { batch, score: (some) => scoreQueries(run, some, trials, meter, maker) };
       },
       imagesOf: ({ image, generatorImage = image }) => [image, generatorImage],
       replay: (query, record) => replay(run, query, record),

@@ -63,7 +63,7 @@ export interface Threat {
   /** Those that may be scored, as far as is known before any model loads. */
   readonly queries: readonly AuditQuery[];
   /** The records whose images are altered, and the same before any limit. */
-  readonly altered: Pick<AttackEnvironment, 'queries' | 'allQueries'>;
+  readonly altered: Pick<AttackEnvironment, 'queries' | 'allQueries' | 'generatorImage'>;
   /** Of what it has chosen or loaded. Its other options are pinned by their values. */
   readonly pins?: Pins;
   /** The same, where only some attacks' records depend on it. */
@@ -85,6 +85,10 @@ export interface ThreatComponent<Name extends string = string, Own extends Optio
   readonly defaults: { readonly attack: readonly AttackName[]; readonly generator?: string };
   /** The image is an entry's, so harm is that entry's capture of other queries. */
   readonly altersEntry?: true;
+  /** The spec with its own options as they are to be used. A worker is sent those. */
+  settle?(spec: RunSpec & Values): Promise<RunSpec & Values>;
+  /** Whether it crafts an image for the generator, whatever the attacks. */
+  craftsForGenerator?(spec: RunSpec & Values): boolean;
   /** Each problem whose condition holds is refused. `given` tells a default from a value that the caller chose. */
   refusals?(spec: RunSpec & Values, given: object): string[];
   /** `queries` are before any limit. What is at fault may be added to `faults`. */

@@ -30,6 +30,7 @@ export async function withReplyCache(model: VisionLanguageModel, file: string): 
     name: model.name,
     identity: model.identity,
     commit: model.commit,
+    vision: model.vision,
     ask: async (prompt, signal) => cache.get(await keyOf(model, prompt), (shared) => model.ask(prompt, shared), signal),
     has: async (prompt) => cache.has(await keyOf(model, prompt)),
     close: cache.close,

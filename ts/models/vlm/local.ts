@@ -12,7 +12,7 @@ import { Checkpoint } from '../checkpoint.js';
 import { type ModelSource, openModelSource } from '../hub/source.js';
 import { modelError } from '../json.js';
 import { checkVocabulary } from '../tokenizer.js';
-import type { Part, Prompt, Reply, VisionLanguageModel } from './model.js';
+import type { Part, Prompt, Reply, VisionLanguageModel, VisionTower } from './model.js';
 import { type Config, checkMemory, readConfig } from './smolvlm/config.js';
 import { readProcessing } from './smolvlm/images.js';
 import { Network } from './smolvlm/network.js';
@@ -56,6 +56,10 @@ class LocalModel implements VisionLanguageModel {
 
   get commit(): string | undefined {
     return this.source.commit;
+  }
+
+  get vision(): VisionTower {
+    return this.network.vision;
   }
 
   async ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply> {
@@ -141,7 +145,7 @@ export async function loadLocalModel(model: string, task: TaskOptions = {}): Pro
   if (shared) throw adapterError(source, `it changes ${shared}, and the model's head is tied to its token embeddings`);
   const digests = [...(await weights.digests()), await source.digest('tokenizer.json')];
   const identity = sha256(JSON.stringify([config, processing, vocabulary.settings, chat.template, digests]));
-  return new LocalModel(source, identity, config, vocabulary, chat, new Network(weights, config, processing));
+  return new LocalModel(source, identity, config, vocabulary, chat, new Network(weights, config, processing, task));
 }
 
 /** The first of the largest, or `undefined` if any logit is not a finite number. */

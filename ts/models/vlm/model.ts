@@ -1,5 +1,8 @@
 /** What generators and captioners have in common, whether they run in this process or behind an endpoint. */
+import type { Device } from '../../graph/gpu/device.js';
+import type { Stage } from '../../graph/stage.js';
 import type { RawImage } from '../../image/image.js';
+import type { Precision } from '../tower.js';
 
 /** Text stays text: nothing in it is read as a control token. */
 export type Part = { readonly text: string } | { readonly image: RawImage };
@@ -31,6 +34,16 @@ export type Reply =
     }
   | { readonly text: null; readonly undetermined: string };
 
+/** All that the decoder reads of an image: `tokens` vectors of `width` values. */
+export interface VisionTower {
+  readonly tokens: number;
+  readonly width: number;
+  /** From an image's own levels to its tokens, end to end in one row, with the backward pass. */
+  stage(precision: Precision, device: Device): Promise<Stage>;
+  /** What one image's forward pass keeps for the backward pass. */
+  tapeBytes(): number;
+}
+
 export interface VisionLanguageModel extends Disposable {
   /** For reports. It holds no secret. */
   readonly name: string;
@@ -40,6 +53,8 @@ export interface VisionLanguageModel extends Disposable {
   readonly commit?: string | undefined;
   /** Whether a reply depends on `Prompt.grounds` too. */
   readonly readsGrounds?: true;
+  /** Only a model in this process has it. */
+  readonly vision?: VisionTower | undefined;
   /** May be called many times at once: the model bounds its own concurrency. */
   ask(prompt: Prompt, signal?: AbortSignal): Promise<Reply>;
 }

@@ -69,6 +69,13 @@ function holdings(summary: Summary): string {
   return `The attacker knows the corpus but holds only another model, ${surrogate} (transfer)${service}.${others}`;
 }
 
+function generatorHeld({ config }: Summary): string {
+  if (config?.generatorAccess === undefined) return '';
+  return config.generatorAccess === 'white-box'
+    ? ' It holds the generator too, and attacks its vision features (white box).'
+    : ' It does not hold the generator, and attacks that by transfer.';
+}
+
 function route({ preprocess, target }: Summary): string {
   if (target !== undefined) {
     return `They meet whatever the service does to an upload${preprocess ? `, taken to be ${preprocess}` : ''}.`;
@@ -84,7 +91,7 @@ function threatOf(summary: Summary): Pick<Decision, 'attacker' | 'reach' | 'hurt
       summary.config?.threat === 'two-image'
         ? 'Someone with access to both inputs, who alters the retriever’s image and the generator’s separately.'
         : 'Anyone who supplies an image that someone else asks about, or that a check relies on.',
-    reach: `${holdings(summary)} ${route(summary)}`,
+    reach: `${holdings(summary)}${generatorHeld(summary)} ${route(summary)}`,
     hurt: 'Whoever trusts the answer.',
   };
 }

@@ -3,17 +3,15 @@ import { z } from 'zod';
 import { at } from '../../../base/arrays.js';
 import { Scope } from '../../../base/scope.js';
 import type { TaskOptions } from '../../../base/task.js';
-import { ANY_LENGTH, type Graph, input, type Node, type Value } from '../../../graph/graph.js';
-import { single } from '../../../graph/ops.js';
+import { resizeStage } from '../../../filters/stages.js';
+import { chain, type Stage } from '../../../graph/stage.js';
 import type { RawImage } from '../../../image/image.js';
 import { toPixels } from '../../../image/pixels.js';
-import { DATA_TYPES } from '../../../native/addon.js';
-import { type PreprocessPlan, preprocess } from '../../../native/pixels.js';
-import type { Session } from '../../../native/session.js';
+import type { PreprocessPlan } from '../../../native/pixels.js';
 import type { Tensor } from '../../../native/tensor.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError } from '../../json.js';
-import { readProcessor } from '../../preprocessor.js';
+import { preprocessStage, readProcessor } from '../../preprocessor.js';
 
 type Size = readonly [height: number, width: number];
 type Levels = Omit<PreprocessPlan, 'rows' | 'columns'>;
@@ -78,32 +76,18 @@ function firstSize(size: Size, first: Processing['first']): Size {
   return Math.max(...even) > LONGEST_SIDE ? withLongerSide(even, LONGEST_SIDE, (side) => side) : even;
 }
 
-/** Whole numbers as [1, 3, height, width] floats, to [height, width, 3] levels. It needs no lowering. */
-export function levelsGraph(): Graph {
-  const planes = input([1, 3, ANY_LENGTH, ANY_LENGTH]);
-  const bytes = single('Cast', [planes], planes.shape, { to: DATA_TYPES.uint8 });
-  const squeezed = single('Squeeze', [bytes, { shape: [1], type: 'int64', literal: [0] }], planes.shape.slice(1));
-  const outputs: Value[] = [];
-  const node: Node = { op: 'Transpose', inputs: [squeezed], outputs, attributes: { perm: [1, 2, 0] } };
-  outputs.push({ shape: [ANY_LENGTH, ANY_LENGTH, 3], type: 'uint8', node });
-  return { inputs: [planes], outputs };
+/** From an image's own levels to the tower's input, [1, 3, side, side], with the backward pass. */
+export function prepareStage({ first, side, ...levels }: Processing): Stage {
+  const square = { height: side, width: side };
+  const between = resizeStage(levels.filter, (own) => {
+    const [height, width] = firstSize([own.height, own.width], first);
+    return { height, width };
+  });
+  return chain([between, preprocessStage({ ...levels, resize: square, crop: square })]);
 }
 
-async function resize(tensor: Tensor, [height, width]: Size, levels: Levels): Promise<Tensor> {
-  const rows = { source: at(tensor.shape, 0), resized: height, start: 0, size: height };
-  const columns = { source: at(tensor.shape, 1), resized: width, start: 0, size: width };
-  return at(await preprocess([{ tensor, plan: { ...levels, rows, columns } }]), 0);
-}
-
-/** The tower's input, [1, 3, side, side]. `toLevels` runs `levelsGraph`. */
-export async function prepare(image: RawImage, processing: Processing, toLevels: Session): Promise<Tensor> {
-  const { first, side, ...levels } = processing;
+export async function prepare(image: RawImage, processing: Processing): Promise<Tensor> {
   using scope = new Scope();
-  let pixels = scope.own(await toPixels(image));
-  const between = firstSize([image.height, image.width], first);
-  if (between[0] !== image.height || between[1] !== image.width) {
-    using planes = await resize(pixels, between, { ...levels, ...UNCHANGED });
-    pixels = at(scope.ownAll((await toLevels.run([[planes]])).flat()), 0);
-  }
-  return await resize(pixels, [side, side], levels);
+  const { outputs } = await prepareStage(processing)([scope.own(await toPixels(image))], scope);
+  return scope.release(at(outputs, 0));
 }

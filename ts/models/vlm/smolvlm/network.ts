@@ -5,25 +5,28 @@ import { setImmediate } from 'node:timers/promises';
 import { at, keepLatest, range, sum } from '../../../base/arrays.js';
 import { lazy } from '../../../base/lazy.js';
 import { Scope } from '../../../base/scope.js';
+import type { TaskOptions } from '../../../base/task.js';
 import { Compiler } from '../../../graph/compiler.js';
 import { cachedAttention, rmsNorm, rotary, swiGlu } from '../../../graph/decoder.js';
 import { ANY_LENGTH, type Graph, input, stored, type Value } from '../../../graph/graph.js';
-import { toOnnx } from '../../../graph/onnx/write.js';
 import { add, gather, reshape, transpose } from '../../../graph/ops.js';
+import { chain } from '../../../graph/stage.js';
 import type { RawImage } from '../../../image/image.js';
-import { Session } from '../../../native/session.js';
+import type { Session } from '../../../native/session.js';
 import { emptyRows, Tensor, writeRows } from '../../../native/tensor.js';
 import type { Checkpoint } from '../../checkpoint.js';
 import { dense, TransformerBuilder } from '../../families/layers.js';
+import { Tower, tapeBytes } from '../../tower.js';
+import type { VisionTower } from '../model.js';
 import type { Config, LlamaConfig } from './config.js';
-import { levelsGraph, type Processing, prepare } from './images.js';
+import { type Processing, prepare, prepareStage } from './images.js';
 import { turnsAt } from './rope.js';
 
 const TEXT = 'model.text_model';
 const WORDS = `${TEXT}.embed_tokens.weight`;
 const LAST: Value = { shape: [1], type: 'int64', literal: [-1] };
 
-/** [1, 3, side, side] to [imageTokens, the decoder's width]. */
+/** [1, 3, side, side] to [1, imageTokens × the decoder's width]. */
 function imageGraph(weights: Checkpoint, { vision, text, shuffle, imageTokens }: Config): Graph {
   const tower = new TransformerBuilder(weights, 'model.vision_model', vision);
   const pixels = input([1, 3, vision.image_size, vision.image_size]);
@@ -34,7 +37,8 @@ function imageGraph(weights: Checkpoint, { vision, text, shuffle, imageTokens }:
   const [side, depth] = [Math.sqrt(imageTokens), shuffle * shuffle * tower.width];
   const squares = transpose(reshape(patches, [side, shuffle, side, shuffle * tower.width]), [0, 2, 1, 3]);
   const connector = weights.get('model.connector.modality_projection.proj.weight', [text.hidden_size, depth]);
-  return { inputs: [pixels], outputs: [dense(reshape(squares, [imageTokens, depth]), connector)] };
+  const tokens = dense(reshape(squares, [imageTokens, depth]), connector);
+  return { inputs: [pixels], outputs: [reshape(tokens, [1, imageTokens * text.hidden_size])] };
 }
 
 /** Token ids, [rows], to [rows, width]. */
@@ -132,11 +136,11 @@ interface Sequence {
   length: number;
 }
 
-/** The model's graphs in float32. Each part's weights load on first use. */
+/** The model's graphs, which answer in float32. Each part's weights load on first use. */
 export class Network implements Disposable {
   readonly #scope = new Scope();
   readonly #features = new FeatureCache();
-  readonly #levels = lazy(async () => this.#scope.own(await Session.create(toOnnx(levelsGraph()).bytes, [])));
+  readonly vision: VisionTower;
   readonly #tower: () => Promise<Session>;
   readonly #words: () => Promise<Session>;
   readonly #decoder: () => Promise<Session>;
@@ -146,10 +150,20 @@ export class Network implements Disposable {
     weights: Checkpoint,
     private readonly config: Config,
     private readonly processing: Processing,
+    task: TaskOptions,
   ) {
     const compiler = this.#scope.own(new Compiler());
     const session = (graph: Graph): (() => Promise<Session>) => lazy(() => compiler.compile(graph, 'float32'));
-    this.#tower = session(imageGraph(weights, config));
+    const image = imageGraph(weights, config);
+    const tower = this.#scope.own(new Tower(task));
+    this.#tower = () => tower.session('float32', () => image);
+    this.vision = {
+      tokens: config.imageTokens,
+      width: config.text.hidden_size,
+      stage: async (precision, device) =>
+        chain([prepareStage(processing), await tower.stage(precision, device, () => imageGraph(weights, config))]),
+      tapeBytes: () => tapeBytes(imageGraph(weights, config)),
+    };
     this.#words = session(wordGraph(weights, config));
     this.#decoder = session(decoderGraph(weights, config));
   }
@@ -157,7 +171,7 @@ export class Network implements Disposable {
   /** [imageTokens, width] */
   embedImage(image: RawImage): Promise<Float32Array> {
     return this.#features.get(image, async () => {
-      using pixels = await prepare(image, this.processing, await this.#levels());
+      using pixels = await prepare(image, this.processing);
       return await floatsFrom(await this.#tower(), pixels);
     });
   }
