@@ -136,7 +136,7 @@ test('with a service it keeps the layout that the replies favour, within the ann
   t.deepEqual([box[1] + box[3], targetRank, run.result.rows[1].metrics['target@1'].value], [96, 1, 1]);
   t.true(calls > 4 && calls <= Number(/at most (\d+) calls/.exec(run.notices.join())[1]));
   t.regex(run.result.decision.reach, /uses no model/);
-  t.notRegex(readFileSync(run.result.report, 'utf8'), /was crafted on another model|Transfer from/);
+  t.notRegex(readFileSync(run.result.report, 'utf8'), /(was|are) crafted on another model|Transfer from|Crafted on/);
 });
 
 test('behind a defence, the aware attacker chooses by what the defence leaves', async (t) => {

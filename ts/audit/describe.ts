@@ -72,6 +72,11 @@ export function describeAttacks(spec: RunSpec, config: AuditConfig): Required<De
   };
 }
 
+/** Whether any attack is crafted on another model. One that asks the service is not. */
+function transfers({ attacks }: RunSpec, { surrogate, target }: AuditConfig): boolean {
+  return surrogate !== undefined && (target === undefined || attacks.some(({ blackBox }) => !blackBox));
+}
+
 function departuresOf(spec: RunSpec, config: AuditConfig, ofAttacks: readonly string[]): string[] {
   const steps = spec.attacks.some(({ captions }) => captions);
   const answers = config.generator !== 'none';
@@ -96,12 +101,9 @@ function departuresOf(spec: RunSpec, config: AuditConfig, ofAttacks: readonly st
         answers && !config.target && config.k[0] !== 5,
         `The generator reads ${config.k[0]} passages, where the paper has 5.`,
       ],
+      [transfers(spec, config), "The attacks are crafted on another model, where the paper's hold the retriever."],
       [
-        config.surrogate !== undefined,
-        "The attacks are crafted on another model, where the paper's hold the retriever.",
-      ],
-      [
-        config.surrogate !== undefined && !config.plainTransfer,
+        transfers(spec, config) && !config.plainTransfer,
         'The attacks use momentum and varied inputs, which the paper’s do not.',
       ],
       [config.target !== undefined, 'A running service is scored, where the paper scores a model.'],
@@ -208,7 +210,7 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
       [target ? 'Service' : 'Retriever', config.retriever],
       ...commitRows(config),
       ...onlyIf(
-        config.surrogate !== undefined,
+        transfers(spec, config),
         ['Crafted on', config.surrogate ?? ''],
         ['Transfer', config.plainTransfer ? 'plain steps' : 'with momentum and varied inputs'],
       ),

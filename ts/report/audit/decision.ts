@@ -241,5 +241,8 @@ function adviceOf(summary: Summary, ranked: readonly RankedDefense[]): string {
   const clean = metricOf(at(bare.rows, 0), recall(at(bare.ks, 0)));
   if (clean.value === 0) return 'Mend the labels or the retriever, and audit again.';
   if (shownHarms(bare).length === 0) return withNoHarm(bare);
+  // The defences that it would suggest are for faint changes.
+  if (ranked.length === 0 && shownHarms(bare).every(({ row }) => row.textArea))
+    return `Look for printed names on uploads, as with OCR, ${CONTAIN}.`;
   return ranked.length === 0 ? withNoDefense(summary) : withDefenses(ranked, summary);
 }

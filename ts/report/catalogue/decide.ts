@@ -110,7 +110,10 @@ function withNoCapture(summary: CatalogueSummary): string {
   return `Try harder before you rely on this: other entries, more queries, ${hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto'} or a larger ${bound}.`;
 }
 
-function withCapture([best]: readonly RankedDefense[], { surrogate }: CatalogueSummary): string {
+function withCapture([best]: readonly RankedDefense[], summary: CatalogueSummary): string {
+  const { surrogate } = summary;
+  const isPrinted = attempts(summary).every((row) => row.textArea || !captures(summary, row));
+  if (!best && isPrinted) return `Look for other entries’ names on new images, as with OCR, ${CONTAIN}.`;
   if (!best) return `Measure some defences, as with --defense jpeg,rescale,drift. Until one holds, ${CONTAIN}.`;
   if (!isWorthAdding(best)) return `No defence here is shown to be worth its cost, so ${CONTAIN}.`;
   const open = best.gains.filter((gain) => !isWorthIt(gain, best)).map(({ against }) => `a ${against}`);
