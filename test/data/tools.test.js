@@ -109,6 +109,18 @@ test("Shopify's variant and image rows are one product, whose HTML is read as wo
   ]);
 });
 
+test("a shop's plain text keeps its signs, its drafts are left out, and no URL keeps its secret", async (t) => {
+  const rows = [
+    'Handle,Title,Body (HTML),Image Src,Status,Thumb',
+    'cable,Cable <USB-C> 2m,fits a<b and c>d in C:\\new,a.png,active,https://cdn.example/a.png?sig=SECRET',
+    'old,Old,,b.png,archived,',
+    'old,,,c.png,,',
+  ];
+  t.deepEqual(await shop('c.csv', rows), [['cable', 'Cable <USB-C> 2m fits a<b and c>d in C:\\new', 'a.png']]);
+  const [{ fields }] = await readCorpus(fileOf('c.csv', rows.join('\n')), { columns: 'image=' });
+  t.is(fields.Thumb, 'https://cdn.example/a.png');
+});
+
 test("WooCommerce's variations give their images to their product", async (t) => {
   const rows = [
     'ID,Type,SKU,Name,Short description,Description,Images,Parent',

@@ -10,7 +10,7 @@ import { pdfCorpus, withPages } from './pdfs.js';
 import { type FaultList, Problems, quoted } from './problems.js';
 import { imageId, PARENT_FIELD, type Product, Products } from './products.js';
 import { readRecords } from './records.js';
-import { SHOPS, shownText } from './shops.js';
+import { isUnpublished, SHOPS, shownText } from './shops.js';
 import { Unread } from './unread.js';
 
 /** One item of a knowledge base. */
@@ -68,8 +68,10 @@ async function textOf(record: Fields, paths: ImagePaths): Promise<{ title: strin
   // A mapping names all that the text is made of.
   const title = record.isMapped('text') && !record.isMapped('title') ? '' : record.plain('title');
   const file = record.isMapped('text_file') ? record.optional('text_file') : '';
-  const text = joined(joined(title, record.optional('text')), file && (await paths.readText(file, record)));
-  return { title, text: record.shop ? await shownText(text) : text };
+  const { shop } = record;
+  const shown = shop && (await Promise.all(record.parts('text').map((cell) => shownText(cell, shop))));
+  const body = shown ? shown.filter(Boolean).join(' ') : record.optional('text');
+  return { title, text: joined(joined(title, body), file && (await paths.readText(file, record))) };
 }
 
 /** Its notices come before any fault is thrown, since a field that was not read may be the cause. */
@@ -83,6 +85,7 @@ async function readProducts(
   const [ids, rows, unread] = [new IdColumn(), new Products(), new Unread(file, 'text')];
   let [blank, titled] = [0, 0];
   let shop: Fields | undefined;
+  const unpublished = new Set<string>();
   for await (const record of readRecords(file, layout, problems, { signal, onNotice })) {
     const before = problems.count;
     const images = await imagesOf(record, 'image');
@@ -119,11 +122,12 @@ async function readProducts(
       ...(isLabel ? ['id'] : []),
       ...(record.isMapped('text') ? ['text'] : []),
     ];
+    if (record.shop && isUnpublished(record.shop, (name) => record.column(name))) unpublished.add(id);
     if (title !== '') titled++;
     const photos = images.map((each) => ({ ...each, record: record.withoutValues() }));
     rows.add({ id, text, fields: otherFields(record, kept).fields, photos, line: record.line }, record);
   }
-  const products = rows.all();
+  const products = rows.all().filter(({ id }) => !unpublished.has(id));
   for (const product of products) product.id = ids.restore(product.id);
   const { images, texts } = await unread.notices(paths);
   const { length } = products;
@@ -139,6 +143,8 @@ async function readProducts(
     ...(tellsOfTexts ? ofTexts : []),
     ids.counted &&
       `${file}: no ids were found, so entries go by their row's number, from 1. --columns id=COLUMN names them.`,
+    unpublished.size > 0 &&
+      `${file}: left out ${unpublished.size} products that the shop does not show, such as drafts.`,
     blank > 0 && `${file}: left out ${blank} of ${blank + length} entries, for having no text or image.`,
   ];
   for (const notice of notices) if (notice) onNotice?.(notice);

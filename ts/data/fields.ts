@@ -1,5 +1,5 @@
 /** The values of a record: its named fields, its id, and the fields that no layout names. */
-import { type ImageRef, imagesIn } from './image-cell.js';
+import { type ImageRef, imagesIn, withoutSecrets } from './image-cell.js';
 import { type FrameIndex, type Located, positionsOf, type RawRecord } from './layout.js';
 import { isOtherList, looksLikeList, parseListCell } from './list-cell.js';
 import { type Problems, quoted } from './problems.js';
@@ -48,6 +48,11 @@ export class Fields {
   /** The text in a column, by its own name. */
   column(name: string): string {
     return asText(this.#record.values[positionsOf(name, this.#record.names)[0] ?? -1]) ?? '';
+  }
+
+  /** The different texts in a field's columns. */
+  parts(field: string): string[] {
+    return [...new Set(this.#values(field).map((value) => asText(value) ?? ''))];
   }
 
   /** The images that a field names or holds. */
@@ -242,7 +247,7 @@ export class IdColumn {
     const earlier = this.#lines.get(id);
     if (earlier !== undefined) {
       const remedy = record.isMapped(this.field)
-        ? 'Change one, or read no ids, with --query-columns id='
+        ? `If that column names the right entry, say so with --query-columns gold=${record.nameOf(this.field)}`
         : 'Change one.';
       record.complain(`id ${quoted(id)} is already used ${record.mention(earlier)}. ${remedy}`);
     } else if (id !== '') this.#lines.set(id, record.line);
@@ -290,7 +295,8 @@ export function otherFields(record: Fields, also: readonly string[] = []): { fie
   const keep = (name: string, value: unknown): void => {
     const text = asText(value);
     if (!text || kept.size === MOST_FIELDS || kept.has(name)) return;
-    if (Math.max(name.length, text.length) <= LONGEST_FIELD) kept.set(name, text);
+    if (Math.max(name.length, text.length) <= LONGEST_FIELD)
+      kept.set(name, text.replace(/https?:\/\/[^\s,|]+/gi, withoutSecrets));
   };
   const nested: [string, object][] = [];
   for (const [name, value] of record.others(also)) {

@@ -27,12 +27,24 @@ export const SHOPS: readonly Preset[] = [
   }),
 ];
 
+/** Whether a product's row says that the shop does not show it. */
+export function isUnpublished(shop: string, column: (name: string) => string): boolean {
+  if (shop === 'WooCommerce')
+    return column('Parent') === '' && ['0', '-1'].includes(column('Published').replace("'", ''));
+  return shop === 'Shopify' && ['draft', 'archived'].includes(column('Status').toLowerCase());
+}
+
 const loadParser = lazy(() => import('htmlparser2'));
 const INLINE = new Set('a abbr b code em font i mark s small span strong sub sup u'.split(' '));
 const UNSEEN = new Set(['script', 'style', 'template']);
 
-/** The words that a page would show, on one line. WooCommerce writes a line's end as a backslash and an n. */
-export async function shownText(html: string): Promise<string> {
+/** Without one of these, a "<" is a character of the text, as in "Cable <USB-C>". */
+const MARKUP = /<\/[a-z]\w*\s*>|<(br|p|li|img|hr)\b/i;
+
+/** The words that a page would show of one cell, on one line. WooCommerce writes a line's end as a backslash and an n. */
+export async function shownText(cell: string, shop: string): Promise<string> {
+  const lines = shop === 'WooCommerce' ? cell.replaceAll('\\n', '\n') : cell;
+  const html = MARKUP.test(lines) ? lines : lines.replaceAll('<', '&lt;');
   const { Parser } = await loadParser();
   let [text, unseen] = ['', 0];
   const atTag = (step: number) => (name: string) => {
@@ -42,6 +54,6 @@ export async function shownText(html: string): Promise<string> {
   const ontext = (words: string): void => {
     if (unseen === 0) text += words;
   };
-  new Parser({ onopentagname: atTag(1), onclosetag: atTag(-1), ontext }).end(html.replaceAll('\\n', '\n'));
+  new Parser({ onopentagname: atTag(1), onclosetag: atTag(-1), ontext }).end(html);
   return text.replace(/\s+/g, ' ').trim();
 }

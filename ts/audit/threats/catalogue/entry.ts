@@ -134,7 +134,11 @@ async function surveyOf(
     size++;
     if (wanted.has(each.id)) named.set(each.id, each);
     if (kin.has(each.id)) ofEntry.push(each);
-    else if (rival !== undefined && grouping?.groupOf(each.id) === `group:${rival}`) ofGroup.push(each);
+    else if (
+      rival !== undefined &&
+      (grouping?.groupOf(each.id) === `group:${rival}` || each.id.startsWith(`${rival}#page=`))
+    )
+      ofGroup.push(each);
     else if (hasImage(each) && drawn.push(each) === MOST_ENTRIES + DRAWN_AT_ONCE) drawn = firstOf(drawn);
   }
   return { named, drawn: firstOf(drawn), rivals: ofEntry.length > 0 ? ofEntry : ofGroup, size };
@@ -179,7 +183,7 @@ async function checkReadable(entry: ImageEntry, spec: CatalogueSpec): Promise<vo
   using _ = await readPixels(entry.image).catch((cause: unknown) => {
     if (!(cause instanceof InputError)) throw cause;
     throw new InputError(
-      `${sourceOf(spec)}: the image of the entry ${quoted(entry.id)} cannot be read. ${cause.message} Restore it, or name another entry with --entry.`,
+      `${sourceOf(spec)}: the image of the entry ${quoted(entry.id)} cannot be read. ${cause.message} Restore it, give its folder with --image-root if this is a store, or name another entry with --entry.`,
     );
   });
 }
