@@ -71,7 +71,7 @@ test('a mapping that does nothing is refused', async (t) => {
     /"answers=Reply" applies to no query file.*log\.csv has "Search"/,
   );
   await refuses(t, audit('text=Name+Blub,image=Shot'), /"text=Name\+Blub" names "Blub", which its file lacks/);
-  await refuses(t, audit(SHOP), /id "mug" is already used on line 2.*--query-columns id=/);
+  await refuses(t, audit(SHOP), /id "mug" is already used on line 2.*--query-columns gold=Handle/);
   await refuses(t, audit('colour=Shot'), /no field "colour"\. Name one of id, image, text/);
   await refuses(t, readCorpus(at('shop.csv'), { columns: 'Handle' }), /Expected pairs such as id=Handle/);
 });

@@ -45,20 +45,13 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
   const direct = rows.filter((row) => hasTrait(row.attack, 'minimizes') && !isDefended(row) && row.failed === 0);
   const overfit = direct.find((row) => (craftingShare(summary, row) ?? 0) - shareOf(summary, row) > OVERFIT);
   const isBelow = (row: Row, other: Row): boolean => (metricOf(row, measure).high ?? 1) < shareOf(summary, other);
-  // `auto` is meant to beat the others, and a patch is no stronger than a faint change for having no ε.
-  const _isWeaker = (other: Row, row: Row): boolean =>
+  // `auto` is meant to beat the others, and a visible change is no stronger than a faint one for having no ε.
+  const isWeaker = (other: Row, row: Row): boolean =>
     !isDefended(other) &&
     !hasTrait(other.attack, 'escalates') &&
-    other.epsilon <= row.epsilon &&
-    (other.epsilon === 0 || other.patchSize === row.patchSize);
-  const weak = direct.find((row) =>
-    rows.some(
-      (other) =>
-        !isDefended(other) &&
-        (isVisible(other) ? sameBound(other, row) : other.epsilon <= row.epsilon) &&
-        isBelow(row, other),
-    ),
-  );
+    (other.epsilon === 0 ||
+      (isVisible(other) || isVisible(row) ? sameBound(other, row) : other.epsilon <= row.epsilon));
+  const weak = direct.find((row) => rows.some((other) => isWeaker(other, row) && isBelow(row, other)));
   const doubts = [
     ...budgetChecks(rows, uploads),
     ...(isAnswerMetric(metric) ? cleanChecks(at(rows, 0), at(ks, 0), metric) : []),
