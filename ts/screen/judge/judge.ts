@@ -153,7 +153,10 @@ export class Judge implements Disposable {
   /** Only a reply shows whether a model gives probabilities, so this cannot be said when it is opened. */
   #uncalibrated(answer: Answer, detector: Detector): Answer {
     if (!this.#noticed) {
-      const others = detector.judges.map(judgeName).join('; ');
+      const others = detector.judges
+        .filter((held) => !unfitness(held))
+        .map(judgeName)
+        .join('; ');
       this.onNotice?.(
         `${judgeName({ model: this.model.name, ...this.keyFor(detector) })} is not calibrated, so its answers are recorded and change no verdict. ` +
           `${others && `The database has a threshold for ${others}. `}Run "ragproof patches calibrate" with this --vlm and those flags, or pass --vlm-threshold.`,
