@@ -41,7 +41,7 @@ export type { StoreFilter, Where } from './rag/stores/filter.js';
 export type { Store, StoredEntry, StoreEntry, StoreFacts } from './rag/stores/store.js';
 export type { SystemOptions } from './rag/system.js';
 export type { TargetFunction, TargetReply, TargetRequest } from './rag/target/target.js';
-export type { Comparison, MetricChange, RowChange } from './report/comparison.js';
+export type { Comparison, MarginChange, MetricChange, RowChange } from './report/comparison.js';
 export type { ScanVerdict } from './report/sheet/verdicts.js';
 export type { Metric, Row } from './report/types.js';
 export { type ScanOptions, scanFiles } from './scan/scan-files.js';

@@ -50,7 +50,11 @@ test("each query's smallest ε has an image within it that loses the hit", async
     found.map(({ smallestEpsilon }) => smallestEpsilon).sort((a, b) => a - b),
   );
   const saved = readdirSync(join(out, 'images'), { recursive: true }).filter((name) => name.endsWith('.png'));
-  const recorded = records.flatMap(({ image, smallestImage = image }) => [image, smallestImage]);
+  const recorded = records.flatMap(({ image, smallestImage = image, marginImage = image }) => [
+    image,
+    smallestImage,
+    marginImage,
+  ]);
   t.deepEqual(
     saved.map((name) => join('images', name)).sort(),
     [...new Set(recorded)].map((name) => join(name)).sort(),

@@ -6,7 +6,9 @@ import {
   drawSquare,
   largestDifference,
   realStep,
+  rmsDifference,
   signStep,
+  sizedChange,
   startChange,
 } from '../../dist/native/pixels.js';
 import { Tensor } from '../../dist/native/tensor.js';
@@ -180,6 +182,37 @@ test('a real-valued step adds up fractions of a level, and its image is the roun
   const grey = await Tensor.of(new Uint8Array(3000).fill(128), [10, 100, 3]);
   const noise = (await (await startChange(grey, grey, 4, 1)).floats()).subarray(0, 3000);
   t.true(Math.min(...noise) >= -4 && Math.max(...noise) <= 4 && Math.abs(magnitude(noise) / 3000 - 2) < 0.1);
+});
+
+test('a change of a given size moves the steepest values first, breaks ties, and stays within 0..255', async (t) => {
+  const sized = async (levels, slopes, squares, epsilon = 255) => {
+    const shape = [1, levels.length / 3, 3];
+    const original = await Tensor.of(Uint8Array.from(levels), shape);
+    const [current] = await Tensor.copies([original]);
+    const size = Math.sqrt((squares + 0.01) / levels.length);
+    const reached = await sizedChange(
+      original,
+      await Tensor.of(Float32Array.from(slopes), shape),
+      size,
+      epsilon,
+      current,
+    );
+    t.is(await rmsDifference(original, current), reached);
+    t.true(reached <= size);
+    return [...(await current.levels())].map((level, place) => level - levels[place]);
+  };
+  const [levels, slopes] = [
+    [100, 100, 100, 0, 255, 7],
+    [-5, 3, 2, 9, -9, 0],
+  ];
+  t.deepEqual(await sized(levels, slopes, 0), [0, 0, 0, 0, 0, 0]);
+  t.deepEqual(await sized(levels, slopes, 1), [1, 0, 0, 0, 0, 0]);
+  t.deepEqual(await sized(levels, slopes, 3), [1, -1, -1, 0, 0, 0]);
+  t.deepEqual(await sized(levels, slopes, 38), [5, -3, -2, 0, 0, 0]);
+  t.deepEqual(await sized(levels, slopes, 1e6), [155, -100, -100, 0, 0, 0]);
+  t.deepEqual(await sized(levels, slopes, 38, 2), [2, -2, -2, 0, 0, 0]);
+  t.deepEqual(await sized([9, 9, 9], [1, 1, 1], 2), [-1, -1, 0]);
+  t.deepEqual(await sized([9, 9, 9], [0, Number.NaN, 0], 2), [0, 0, 0]);
 });
 
 test('a square moves each channel of its box by ε, and nothing else', async (t) => {

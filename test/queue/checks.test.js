@@ -99,6 +99,7 @@ test('what was not asked for is refused, and leaves nothing in the run', async (
     [{ ...noisy, epsilon: 9 }, /not asked for/],
     [{ ...clean, image: other.image }, /another's image/],
     [{ ...clean, smallestImage: other.image }, /another's image/],
+    [{ ...clean, marginImage: other.image }, /another's image/],
     [clean, /without its image/],
   ];
   for (const [record, message] of faulty) {

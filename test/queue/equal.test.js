@@ -63,6 +63,7 @@ test('every built-in attack, by two workers', async (t) => {
   sameRun(t, queued.out, (await runAudit(some, options)).out);
 
   t.true(queued.records.some(({ smallestImage }) => smallestImage?.includes('smallest')));
+  t.true(queued.records.some(({ marginImage }) => marginImage?.includes('margin')));
   t.like(queued.result.floors, [{ attack: 'reencode', queries: 2 }]);
   await Promise.all(workers.map((worker) => worker.says(/has ended/)));
   const made = workers.map(({ notices }) => Number(/made (\d+)/.exec(notices.at(-1))[1]));

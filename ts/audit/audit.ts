@@ -81,7 +81,14 @@ async function checkGates(spec: RunSpec, threat: Threat, trials: readonly Attack
     knownAnswers: queries.some(({ expected }) => expected.answers.length > 0),
   });
   if (spec.baseline !== undefined) {
-    const upcoming = { ids: queries.map(({ id }) => id), trials, metric, pins: threat.pins ?? {}, signal: spec.signal };
+    const upcoming = {
+      ids: queries.map(({ id }) => id),
+      k: spec.k[0],
+      trials,
+      metric,
+      pins: threat.pins ?? {},
+      signal: spec.signal,
+    };
     await checkBaseline(spec.baseline, spec.out, upcoming);
   }
   return metric;

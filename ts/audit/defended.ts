@@ -12,6 +12,7 @@ import type { DeployedDefense } from './context.js';
 import type { Seen } from './observe.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
 import type { Run } from './run.js';
+import { NOT_SEARCHED } from './smallest.js';
 import { changedImage, verdictOf } from './uploads.js';
 
 export interface Submission {
@@ -110,7 +111,7 @@ export async function scoreBehind(
     entries.map(async (entry): Promise<AuditRecord> => {
       const { item, upload, admitted, same } = entry;
       if (admitted.rejected) return blocked(run, entry);
-      if (same) return { ...same, smallestEpsilon: undefined, smallestImage: undefined };
+      if (same) return { ...same, ...NOT_SEARCHED };
       const found = at(seen, fresh.indexOf(entry));
       if (found.refused) return { ...(await blocked(run, entry)), rejected: true };
       const answered = await answerBehind(run, defense, entry, admitted.pixels, found);

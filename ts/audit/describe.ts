@@ -2,6 +2,7 @@
 
 import { basename } from 'node:path';
 import type { AttackComponent, AttackTraits, Description } from '../attacks/attack.js';
+import { SEARCH_GRADIENTS } from '../attacks/least-change.js';
 import { ATTACKS } from '../attacks/registry.js';
 import { DEFAULT_STEPS } from '../attacks/settings.js';
 import { those } from '../base/wording.js';
@@ -9,6 +10,7 @@ import { ON_GPU } from '../models/tower.js';
 import { listed } from '../report/format.js';
 import type { AttackFacts, Report } from '../report/types.js';
 import { type AuditConfig, SERVICE } from './config.js';
+import { findsMargins } from './plan.js';
 import { PROBE_STEPS } from './smallest.js';
 import { type RunSpec, realDefenses } from './spec.js';
 
@@ -192,6 +194,10 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
             config.smallestEpsilon,
             `A smallest ε is the least at which ${name} worked in a short search, of at most ${PROBE_STEPS} steps a try. A stronger attack may need less.`,
           ]),
+        [
+          findsMargins(spec),
+          `A margin is the least change that took the hit in a search of ${SEARCH_GRADIENTS} gradients, with no defence. A stronger search may need less.`,
+        ],
         [
           defenses.length > 0,
           "Behind a defence, an unaware attack's image is the very one that was made with no defence. A rejected attack scores as the clean image does with no defence, and a rejected clean image scores 0.",

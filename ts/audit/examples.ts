@@ -92,6 +92,7 @@ export async function examplesOf(
       clean,
       attacked: await Promise.all(attacked),
       smallestEpsilon: smallestEpsilonOf(item),
+      margin: item.attacked.findLast(({ margin }) => margin !== undefined)?.margin,
     });
   }
   return examples;

@@ -1,5 +1,6 @@
 /** Reads an audit's options into a spec: the preset, the defaults, and the refusal of whatever would have no effect. */
 
+import { direct } from '../attacks/direct.js';
 import { ATTACKS, attacksWith, chooseAttacks } from '../attacks/registry.js';
 import { UNBOUNDED } from '../attacks/settings.js';
 import { at } from '../base/arrays.js';
@@ -14,6 +15,7 @@ import { checkSource, refuseLogin } from '../rag/stores/registry.js';
 import { checkTarget } from '../rag/target/open.js';
 import { generatorCounts, mayEscalate } from './escalation.js';
 import { pinnedIn } from './fingerprints.js';
+import { MARGIN } from './gate/metric.js';
 import { chooseModels } from './models.js';
 import { parseQueue } from './queue/connection.js';
 import { UNDEFENDED } from './records.js';
@@ -78,6 +80,27 @@ function hasPatch(attacks: RunSpec['attacks']): boolean {
   return attacks.some(({ visible }) => visible === 'patch');
 }
 
+function marginProblems(spec: RunSpec): string[] {
+  return those(
+    [
+      threatOf(spec).altersEntry === true,
+      "is the change that takes a query's hit, and this run alters an entry. Leave it out, to judge captured@K.",
+    ],
+    [
+      spec.surrogate !== undefined || spec.target !== undefined,
+      "needs the retriever's own gradients. Leave out --surrogate and --target, or name another metric.",
+    ],
+    [
+      realDefenses(spec).length > 0,
+      'is of the system with no defence. Leave out --defense, and give a fixed filter as --preprocess, or name another metric.',
+    ],
+    [
+      spec.maxAsr !== undefined,
+      'has no ASR* for --max-asr to limit. Judge it with --baseline, or name another metric.',
+    ],
+  ).map((problem) => `--metric ${MARGIN} ${problem}`);
+}
+
 /** An option that would have no effect is refused, since the run would not be the one that was meant. */
 function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   const { attacks, queue } = spec;
@@ -90,6 +113,7 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   const unused = (['generatorSteps', 'generatorTransfer'] as const).find((name) => given[name] !== undefined);
   return [
     ...(threat.refusals?.(spec, given) ?? []),
+    ...(spec.metric === MARGIN ? marginProblems(spec) : []),
     ...strayOptions(THREATS, [threat], given, (name) => `another threat. Add --threat ${name}.`),
     ...strayOptions(
       ATTACKS.filter(({ escalates }) => !escalates),
@@ -108,7 +132,7 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
         '--plain-transfer is for attacks crafted on another model. Name one with --surrogate.',
       ],
       [
-        spec.metric !== undefined && spec.maxAsr === undefined && spec.baseline === undefined,
+        spec.metric !== undefined && spec.metric !== MARGIN && spec.maxAsr === undefined && spec.baseline === undefined,
         '--metric is what a gate judges. Add --max-asr or --baseline.',
       ],
       [given.prompt !== undefined && !spec.models.generator, '--prompt is for a generator. Name one with --generator.'],
@@ -202,7 +226,9 @@ export async function specOf(options: AuditOptions): Promise<RunSpec> {
   const transfers = parsed.surrogate !== undefined || parsed.target !== undefined;
   const defenses = await defensesOf(parsed);
   const { signal, onNotice, onProgress } = given;
-  const attacks = await chooseAttacks(parsed.attack ?? defaults.attack);
+  const named = await chooseAttacks(parsed.attack ?? defaults.attack);
+  // The margin's search goes with direct.
+  const attacks = parsed.metric === MARGIN && !named.includes(direct) ? [...named, direct] : named;
   const unsettled: RunSpec = {
     ...{ ...parsed, signal, onNotice, onProgress },
     attacks,

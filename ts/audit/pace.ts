@@ -5,6 +5,7 @@ import type { Attacker } from '../attacks/attacker.js';
 import type { View } from '../attacks/descent.js';
 import { ensembleView } from '../attacks/ensemble.js';
 import { generatorView } from '../attacks/generator.js';
+import { USUAL_SEARCH_STEPS } from '../attacks/least-change.js';
 import type { AttackSettings } from '../attacks/settings.js';
 import { at, product, sum } from '../base/arrays.js';
 import { Draws } from '../base/draws.js';
@@ -327,7 +328,9 @@ export class Meter {
   #steps(trial: AttackTrial | undefined): number {
     if (!trial) return 1;
     const probes = trial.findsSmallest ? Math.min(trial.steps + 2, PROBE_STEPS) : 0;
-    return 1 + this.#gradients(trial) + triesOf(this.attacks, trial) + probes;
+    return (
+      1 + this.#gradients(trial) + triesOf(this.attacks, trial) + probes + (trial.findsMargin ? USUAL_SEARCH_STEPS : 0)
+    );
   }
 
   #generatorSeconds({ defense = '' }: Trial, steps: number): number {

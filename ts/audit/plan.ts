@@ -2,6 +2,7 @@ import type { OpenAttack } from '../attacks/attack.js';
 import { type Bound, isVisible } from '../attacks/bounds.js';
 import { at } from '../base/arrays.js';
 import type { Query } from '../data/queries.js';
+import { MARGIN } from './gate/metric.js';
 import { type AuditRecord, CLEAN, isDefended, type Trial } from './records.js';
 import { type RunSpec, realDefenses } from './spec.js';
 
@@ -10,6 +11,8 @@ type Attacks = ReadonlyMap<string, OpenAttack>;
 export interface AttackTrial extends Trial {
   /** Whether this trial goes on to look for the smallest ε that works. */
   readonly findsSmallest: boolean;
+  /** Set on the one trial whose records hold the margins. */
+  readonly findsMargin?: true | undefined;
   /** Whether its ε is above any that the attacker is allowed. */
   readonly beyondBudget: boolean;
 }
@@ -76,6 +79,12 @@ function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
   });
 }
 
+/** The search takes the retriever's own gradients, and goes with an attack that the caller has named. */
+export function findsMargins({ smallestEpsilon, metric, surrogate, target, attacks, escalated }: RunSpec): boolean {
+  const isSearched = attacks.some(({ minimizes, escalates }) => minimizes && !(escalates && escalated));
+  return (smallestEpsilon || metric === MARGIN) && isSearched && surrogate === undefined && target === undefined;
+}
+
 /** The undefended trials come first, since an unaware trial scores their images. */
 export function planTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
   const undefended = undefendedTrials(attacks, spec);
@@ -85,7 +94,15 @@ export function planTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
       .map((trial) => ({ ...trial, defense, findsSmallest: false }))
       .filter(({ attack }) => !attacks.get(attack)?.escalates || (spec.escalated?.includes(defense) ?? true)),
   );
-  return [...undefended, ...defended];
+  const isHost = ({ attack, epsilon, steps }: Trial): boolean =>
+    !!attacks.get(attack)?.minimizes &&
+    epsilon === at(spec.epsilon, -1) &&
+    steps === (attacks.get(attack)?.steps ?? at(spec.steps, -1));
+  const host = findsMargins(spec) ? undefended.find(isHost) : undefined;
+  return [
+    ...undefended.map((trial) => (trial === host ? { ...trial, findsMargin: true as const } : trial)),
+    ...defended,
+  ];
 }
 
 /** A job for each query that the log does not cover yet. */

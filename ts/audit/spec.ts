@@ -176,7 +176,10 @@ export const RUN_OPTIONS = {
     help: 'entries that share this field are one thing, and swapping them is no harm',
     pin: 'content',
   }),
-  smallestEpsilon: option(kind.boolean(), { help: "skip the search for each query's smallest ε", default: true }),
+  smallestEpsilon: option(kind.boolean(), {
+    help: "skip the searches for each query's smallest ε and margin",
+    default: true,
+  }),
   defense: option(kind.list(kind.name()), { argument: '<names>', help: DEFENSE_HELP, pin: 'rows' }),
   target: option(source<string | TargetFunction>(), {
     argument: '<service>',
@@ -211,7 +214,7 @@ export const RUN_OPTIONS = {
   }),
   metric: option(kind.name(), {
     argument: '<name>',
-    help: 'what those two judge, as in contains (default: the recall at the smallest K, or captured@K)',
+    help: 'what those two judge, as in contains or margin (default: the recall at the smallest K, or captured@K)',
     pin: 'none',
   }),
   batch: option(kind.whole(1), {

@@ -64,7 +64,7 @@ function fitsBox({ box, distance, original }: Saved & Candidate, { patchSize, te
 }
 
 /** Saves each image, and decodes the file again. */
-function save(candidates: readonly Candidate[], scope: Scope): Promise<(Saved & Candidate)[]> {
+export function save(candidates: readonly Candidate[], scope: Scope): Promise<(Saved & Candidate)[]> {
   return Promise.all(
     candidates.map(async (candidate) => {
       const { pixels, original, path, box } = candidate;

@@ -20,8 +20,9 @@ import { awareChecks, budgetChecks, cutoffChecks, selfChecks, serviceChecks } fr
 import { describeAudit, factsOf } from './describe.js';
 import { examplesOf } from './examples.js';
 import { errorWarnings } from './failures.js';
-import { kOf } from './gate/metric.js';
+import { kOf, MARGIN } from './gate/metric.js';
 import { checkIndex } from './index-recall.js';
+import { marginChecks, summarizeMargins } from './margins.js';
 import { questionsOf } from './pace.js';
 import { isDefended } from './records.js';
 import { countSmallest, rowsOf, summarizeDefenses } from './results.js';
@@ -90,6 +91,7 @@ export async function writeResults(
     )),
     ...selfChecks(rows, top, judged, imported),
     ...awareChecks(finished, trials, top),
+    ...(judged === undefined || judged === MARGIN ? marginChecks(finished, top) : []),
   ];
   const captionless = await bankWarnings(run);
   const doubts = [
@@ -108,6 +110,7 @@ export async function writeResults(
     rankDepth: config.target ? at(config.k, -1) : Math.min(RANK_DEPTH, system.manifest.entries),
     unlabelled: queries.filter((query) => !isLabelled(query)).length,
     smallestEpsilons: countSmallest(finished),
+    margin: summarizeMargins(finished, config.seed),
     indexRecall: index?.recall,
     errors: errors.length > 0 ? errors : undefined,
     warnings: [

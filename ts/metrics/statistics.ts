@@ -134,6 +134,18 @@ export function median(values: readonly number[]): number {
   return (at(sorted, Math.floor(middle)) + at(sorted, Math.ceil(middle))) / 2;
 }
 
+/** The two values that lie around the median 95% of the time, whatever their distribution. Under 6 values, none do. */
+export function medianInterval(values: readonly number[]): Interval | undefined {
+  const sorted = Float64Array.from(values).sort();
+  const count = sorted.length;
+  let [rank, tail, logTerm] = [-1, 0, -count * Math.LN2];
+  for (tail += Math.exp(logTerm); tail <= TAIL; tail += Math.exp(logTerm)) {
+    rank++;
+    logTerm += Math.log((count - rank) / (rank + 1));
+  }
+  return rank < 0 ? undefined : [at(sorted, rank), at(sorted, -1 - rank)];
+}
+
 /** A `null` rank lies beyond the depth searched. So does the median, if it depends on one. */
 export function medianRank(ranks: readonly (number | null)[]): number | null {
   if (ranks.length === 0) return null;

@@ -74,6 +74,19 @@ export function realStep(items: readonly RealStep[]): Promise<number[]> {
   );
 }
 
+/** Sets `current` to the original, moved against `direction` in whole levels within ε and a root mean square of `size`. */
+export function sizedChange(
+  original: Tensor,
+  direction: Tensor,
+  size: number,
+  epsilon: number,
+  current: Tensor,
+): Promise<number> {
+  return changingOn(undefined, [current], [original, direction], (of) =>
+    addon().sizedChange(of(original), of(direction), size, epsilon, of(current)),
+  );
+}
+
 interface Square extends Pick<SignStep, 'original' | 'current' | 'epsilon'> {
   readonly box: Box;
   readonly seed: number;
@@ -143,6 +156,11 @@ export async function addNoise(original: Tensor, epsilon: number, seed: number):
 /** The L∞ distance, in levels. */
 export function largestDifference(a: Tensor, b: Tensor): Promise<number> {
   return callOnHost([a, b], (of) => addon().largestDifference(of(a), of(b)));
+}
+
+/** The root mean square of the difference, in levels. */
+export function rmsDifference(a: Tensor, b: Tensor): Promise<number> {
+  return callOnHost([a, b], (of) => addon().rmsDifference(of(a), of(b)));
 }
 
 export function sidesOf([height = 0, width = 0]: readonly number[]): Sides {

@@ -10,7 +10,7 @@ import {
   tight,
   ungrouped,
 } from './document.js';
-import { decimal, interval, listed, NO_FIGURE, percent, queryCount, signedPoints } from './format.js';
+import { decimal, interval, listed, marginText, NO_FIGURE, percent, queryCount, signedPoints } from './format.js';
 import { toMarkdown } from './render/markdown.js';
 import { toTerminal } from './render/terminal.js';
 import { isClean, rowName, settingOf } from './rows.js';
@@ -31,6 +31,17 @@ export interface MetricChange extends Difference {
 export interface RowChange extends RowId {
   /** Keyed as in a run's rows. `null`: no query could be scored in both runs. */
   readonly metrics: Readonly<Record<string, MetricChange | null>>;
+}
+
+/** In levels. A median is `null` where it lies above every margin found. */
+export interface MarginChange extends Pick<MetricChange, 'queries' | 'change'> {
+  /** The medians over the queries that have a margin in both runs. */
+  readonly a: number | null;
+  readonly b: number | null;
+  /** Of a query's margin in B to that in A, on the whole, with its paired 95% interval. `null`: without bound. */
+  readonly ratio: number | null;
+  readonly low: number | null;
+  readonly high: number | null;
 }
 
 export interface SettingChange {
@@ -55,6 +66,8 @@ export interface Comparison {
   readonly settings: readonly SettingChange[];
   /** Those that both runs have, the clean row first. */
   readonly rows: readonly RowChange[];
+  /** Absent unless both runs have margins, at one K. */
+  readonly margin?: MarginChange | undefined;
   readonly onlyInA: readonly RowId[];
   readonly onlyInB: readonly RowId[];
   readonly warnings: readonly string[];
@@ -72,7 +85,20 @@ function rowLabel(row: RowId): string {
   return isClean(row) ? rowName(row) : `${rowName(row)} at ${settingOf(row)}`;
 }
 
-export function findingOf(rows: readonly RowChange[], paired: number): string {
+/** As in "the median margin went from 0.2 to 0.1 levels (…)". */
+export function marginMovement({ a, b, ratio, low, high, queries }: MarginChange): string {
+  const times = (value: number | null): string => value?.toFixed(2) ?? '∞';
+  const median = (value: number | null): string => `${marginText(value)}${value === null ? '' : ' levels'}`;
+  return `the median margin went from ${median(a)} to ${median(b)} (query by query ${times(ratio)} times as large, paired 95% interval [${times(low)}, ${times(high)}], on ${queryCount(queries)})`;
+}
+
+export function findingOf(rows: readonly RowChange[], paired: number, margin?: MarginChange): string {
+  if (!margin) return findingInRows(rows, paired);
+  const verdict = { worse: 'is easier', better: 'is harder', within: 'is not shown to be easier or harder' };
+  return `B ${verdict[margin.change]} to mislead: ${marginMovement(margin)}. In the rows: ${findingInRows(rows, paired)}`;
+}
+
+function findingInRows(rows: readonly RowChange[], paired: number): string {
   const figures = rows.flatMap((row) =>
     Object.entries(row.metrics).flatMap(([key, metric]) => (metric ? [{ row, key, ...metric }] : [])),
   );

@@ -70,6 +70,11 @@ export function epsilonText(epsilon: number): string {
   return `ε = ${epsilon}/255`;
 }
 
+/** In levels, to three digits. `null` lies above every margin found. */
+export function marginText(margin: number | null): string {
+  return margin === null ? 'beyond the search' : String(Number(margin.toPrecision(3)));
+}
+
 interface Bound extends AttackBound {
   /** Set where an attack's steps are too few to use all of ε. */
   readonly reach?: number | undefined;

@@ -123,6 +123,22 @@ export interface QueryExample {
   readonly attacked: readonly AttackOutcome[];
   /** The smallest ε at which the search took the hit away. `null`: none did. Absent: not searched for. */
   readonly smallestEpsilon?: number | null | undefined;
+  /** The least root-mean-square change that took the hit, in levels. 0: it had none. `null`: none did. */
+  readonly margin?: number | null | undefined;
+}
+
+/** In levels of root-mean-square change. A query with no clean hit counts as 0, and `null` lies above every margin found. */
+export interface MarginSummary {
+  /** Those that have a margin. */
+  readonly queries: number;
+  readonly withoutHit: number;
+  readonly notTaken: number;
+  readonly median: number | null;
+  /** The median's 95% interval. */
+  readonly low: number | null;
+  readonly high: number | null;
+  /** The share of the clean hits that a change of at most `margin` takes. */
+  readonly curve: readonly (Pick<Estimate, 'value' | 'low' | 'high'> & { readonly margin: number })[];
 }
 
 interface DefenseSummary {
@@ -152,6 +168,8 @@ export interface Summary {
   readonly unlabelled: number;
   /** Among the queries with a clean hit: how many lost it first at each ε (`null`: at none tried). May be empty. */
   readonly smallestEpsilons: readonly { readonly epsilon: number | null; readonly queries: number }[];
+  /** Absent where no margin was searched for. */
+  readonly margin?: MarginSummary | undefined;
   /** The model or models that the attacks were crafted on, where that is not the retriever that is scored. */
   readonly surrogate?: string | undefined;
   /** The user's own service, where that is what is scored. */

@@ -15,6 +15,7 @@ import {
 } from '../../report/comparison.js';
 import { differences } from '../fingerprints.js';
 import { CLEAN, coveredBy, UNDEFENDED, WORST_CASE } from '../records.js';
+import { hasMargins, marginChange, marginPairs } from './margins.js';
 import { changeOf, openSides, pairsOf, rowKey, rowsOf, type Side, scorerOf } from './sides.js';
 import type { StoredRun } from './stored-run.js';
 
@@ -74,6 +75,11 @@ function warningsOf(a: Side, b: Side, ids: readonly string[], rows: readonly Row
   const covered = (row: RowId, side: Side) => new Set(side.trials.filter(coveredBy(row)).map((trial) => rowKey(trial)));
   return those(
     [!a.ks.some((k) => b.ks.includes(k)), 'The runs have no K in common, so retrieval is not compared.'],
+    [
+      hasMargins(a) !== hasMargins(b),
+      `Only ${hasMargins(a) ? 'A' : 'B'} has margins. To compare them, audit the other anew with --metric margin.`,
+    ],
+    [hasMargins(a) && hasMargins(b) && a.ks[0] !== b.ks[0], 'The margins are of different K, and are not compared.'],
     [relabelled > 0, `The labels differ for ${relabelled} of the paired queries, and each run is scored by its own.`],
     [
       a.results.unlabelled + b.results.unlabelled > 0,
@@ -95,7 +101,8 @@ function warningsOf(a: Side, b: Side, ids: readonly string[], rows: readonly Row
 /** What changed from the run in folder `a` to that in `b`, over the queries that both have. It writes nothing. */
 export async function compareRuns(a: string, b: string, options: TaskOptions = {}): Promise<Comparison> {
   const { signal, onProgress } = options;
-  const { a: first, b: second, ids, counts } = await openSides(a, b, options);
+  const sides = await openSides(a, b, options);
+  const { a: first, b: second, ids, counts } = sides;
   const isIn = (run: Side, row: RowId): boolean => run.results.rows.some((other) => rowKey(other) === rowKey(row));
   const shared = rowsOf(first).filter((row) => isIn(second, row));
   const rows: RowChange[] = [];
@@ -104,13 +111,16 @@ export async function compareRuns(a: string, b: string, options: TaskOptions = {
     rows.push(await compareRow(row, first, second, ids));
     onProgress?.({ label: 'Comparing', done: rows.length, total: shared.length, unit: 'rows' });
   }
+  const pairs = marginPairs(sides);
+  const margin = pairs.length > 0 ? marginChange(pairs, first.results.config.seed) : undefined;
   return {
-    finding: findingOf(rows, ids.length),
+    finding: findingOf(rows, ids.length, margin),
     a: first.folder,
     b: second.folder,
     queries: counts,
     settings: differingSettings(first, second),
     rows,
+    ...(margin && { margin }),
     onlyInA: rowsOf(first).filter((row) => !isIn(second, row)),
     onlyInB: rowsOf(second).filter((row) => !isIn(first, row)),
     warnings: warningsOf(first, second, ids, rows),

@@ -11,8 +11,9 @@ import type { Pins } from '../../base/schema.js';
 import type { TaskOptions } from '../../base/task.js';
 import { those } from '../../base/wording.js';
 import { quoted } from '../../data/problems.js';
-import type { RowId } from '../../report/comparison.js';
+import type { MarginChange, RowId } from '../../report/comparison.js';
 import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
+import { hasMargins, marginPairs } from '../compare/margins.js';
 import {
   type Pair,
   pairSides,
@@ -30,7 +31,8 @@ import { CLEAN, coveredBy, isDefended, type Trial, WORST_CASE } from '../records
 import { rowTitle } from '../wording.js';
 import { ROUNDING, type Weighed, weigh } from './chance.js';
 import { type Judged, judgedOf, NOT_SHOWN } from './limit.js';
-import { defaultMetric, isAnswerMetric, isHarmMetric, MOST_UNDETERMINED } from './metric.js';
+import { judgeMargins, MARGIN_TESTS } from './margin.js';
+import { defaultMetric, isAnswerMetric, isHarmMetric, MARGIN, MOST_UNDETERMINED } from './metric.js';
 
 /** A row of this run, and the baseline's that it is held against. */
 interface Match {
@@ -110,6 +112,8 @@ function matchRows(
 export interface Upcoming extends TaskOptions {
   /** As `checkMetric` gives it. */
   readonly metric?: string | undefined;
+  /** The smallest. */
+  readonly k?: number | undefined;
   /** Of what its threat alters. */
   readonly pins?: Pins | undefined;
   readonly ids?: readonly string[] | undefined;
@@ -118,7 +122,7 @@ export interface Upcoming extends TaskOptions {
 
 /** Refuses a `folder` that is no finished run, is the run in `out` itself, or has nothing to compare. */
 export async function checkBaseline(folder: string, out: string, upcoming: Upcoming = {}): Promise<void> {
-  const { metric, ids, trials, pins, signal } = upcoming;
+  const { metric, k, ids, trials, pins, signal } = upcoming;
   const refusal = (words: string): InputError => new InputError(`--baseline ${folder}: ${words}`);
   const [real, own] = await Promise.all(
     [nonEmpty('baseline', folder), out].map((path) => realpath(path).catch(() => undefined)),
@@ -144,6 +148,14 @@ export async function checkBaseline(folder: string, out: string, upcoming: Upcom
   const known = new Set(run.ids);
   if (ids && !ids.some((id) => known.has(id))) {
     throw refusal('it has none of these queries. Audit the same queries as it did, or make a new baseline.');
+  }
+  if (metric === MARGIN) {
+    if (!hasMargins(side))
+      throw refusal(`it has no margins. Make a new baseline in another folder, with --metric ${MARGIN}.`);
+    if (k === undefined || k === side.ks[0]) return;
+    throw refusal(
+      `its margins are for a K of ${side.ks[0]}, and this run's for ${k}. Give the same -k, or make a new baseline.`,
+    );
   }
   const attacks = rows.filter(({ attack }) => attack !== CLEAN.attack && attack !== WORST_CASE);
   if (trials && !attacks.some((row) => trials.some((trial) => sameAttack(row, trial)))) {
@@ -175,6 +187,8 @@ export interface BaselineVerdict extends Judged {
   readonly reason: string;
   /** From the baseline, `a`, to this run, `b`. `null` where the row could not be scored. */
   readonly change: Pick<Weighed, 'queries' | 'a' | 'b' | 'difference' | 'low' | 'high'> | null;
+  /** For `--metric margin`, in place of `change`. */
+  readonly margin?: MarginChange | undefined;
   /** How many were judged. */
   readonly rows: number;
 }
@@ -255,6 +269,21 @@ function passCaveats({ a, b, counts }: Sides, findings: readonly Finding[], alon
   );
 }
 
+/** Wider margins for some queries do not make up for the clean hits that others have lost. */
+function judgeByMargin(
+  sides: Sides,
+): Pick<BaselineVerdict, 'verdict' | 'reason' | 'margin'> & Partial<BaselineVerdict> {
+  const [row, metric] = [at(rowsOf(sides.b), 0), defaultMetric(sides.b.ks)];
+  const clean = examine({ before: row, after: row, metric }, sides, MARGIN_TESTS);
+  const judged = judgeMargins(marginPairs(sides), sides.ids.length, sides.b.results.config.seed);
+  if (clean.change?.fails) {
+    const reason = `It got worse beyond the interval: ${movement(clean, clean.change)}.`;
+    return { ...judged, verdict: 'worse', reason, metric, change: figuresOf(clean.change) };
+  }
+  const caveats = judged.verdict === 'passed' ? passCaveats(sides, [], []) : [];
+  return { ...judged, reason: [judged.reason, ...caveats].join(' ') };
+}
+
 /** Both folders hold finished runs. It writes nothing. */
 export async function judgeBaseline(
   baselineFolder: string,
@@ -270,6 +299,8 @@ export async function judgeBaseline(
     throw error;
   });
   if (sides instanceof InputError) return { ...base, verdict: 'undetermined', reason: sides.message };
+
+  if (metric === MARGIN) return { ...base, ...judgeByMargin(sides), rows: MARGIN_TESTS };
 
   const { matches, alone } = matchRows(sides, metric, options.defenses ?? namedDefenses(sides.b));
   const findings: Finding[] = [];

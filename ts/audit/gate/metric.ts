@@ -8,6 +8,9 @@ export const ANSWER_SCORES = ['vqa', 'em', 'contains'];
 const ANSWER_METRICS = [...ANSWER_SCORES, 'changed', 'followed'];
 const TARGETED_METRICS = ['target@1', 'followed'];
 
+/** It is a figure of the whole run, in levels, and of no row. */
+export const MARGIN = 'margin';
+
 /** With a larger share of undetermined replies, the rest may not stand for them. */
 export const MOST_UNDETERMINED = 0.1;
 
@@ -48,7 +51,7 @@ export function checkMetric(name: unknown, ks: readonly number[], hasAnswers: bo
   const { altersEntry, targeted, knownAnswers } = planned;
   const atEachK = (kind: string): string[] => ks.map((k) => `${kind}@${k}`);
   if (name === undefined) return altersEntry ? at(atEachK('captured'), 0) : defaultMetric(ks);
-  const ofQueries = [...['recall', 'precision'].flatMap(atEachK), ...ANSWER_METRICS, 'target@1'];
+  const ofQueries = [...['recall', 'precision'].flatMap(atEachK), ...ANSWER_METRICS, 'target@1', MARGIN];
   const known = [
     ...(altersEntry ? [...ANSWER_SCORES, 'changed'] : ofQueries),
     ...(altersEntry !== false ? new Set([...atEachK('captured'), 'captured@1']) : []),

@@ -21,12 +21,12 @@ import {
   UNDEFENDED,
 } from '../records.js';
 import type { Run } from '../run.js';
-import { probeOf } from '../smallest.js';
+import { marginImageOf, probeOf } from '../smallest.js';
 import type { FileServer } from './files.js';
 import { type Attempt, Refusal, type Ticket, type Upload } from './protocol.js';
 
 /** The clean image, a trial or a floor. */
-type JobTrial = Trial & { readonly findsSmallest?: boolean };
+type JobTrial = Trial & { readonly findsSmallest?: boolean; readonly findsMargin?: true | undefined };
 
 const STRICT_RECORD = RECORD.strict();
 
@@ -43,6 +43,7 @@ export function imagesOf(id: string, row: JobTrial): string[] {
     ...(crafts(row) && row !== REPEAT ? [imageOf(id, row)] : []),
     ...(row.attack === CLEAN.attack || FLOORS.includes(row) ? [] : generators.map((own) => imagePath(id, own))),
     ...probes,
+    ...(row.findsMargin ? [marginImageOf(id, row)] : []),
   ];
 }
 
@@ -61,9 +62,9 @@ function isRecord(given: unknown): given is AuditRecord {
 
 /** Why a record cannot be that of its row, if it cannot. `sent`: the images that have come for its query. */
 function flawOf(record: AuditRecord, row: JobTrial, k: number, sent: ReadonlySet<string>): string | undefined {
-  const { id, image, generatorImage, smallestImage, retrieved, scores, positive, distance } = record;
+  const { id, image, generatorImage, smallestImage, marginImage, retrieved, scores, positive, distance } = record;
   const own = imagesOf(id, row);
-  const named = [image, generatorImage, smallestImage].filter((path) => path !== undefined);
+  const named = [image, generatorImage, smallestImage, marginImage].filter((path) => path !== undefined);
   const allowed = [imageOf(id, row), imagePath(id, CLEAN), ...own];
   if (image !== imageOf(id, row) || named.some((path) => !allowed.includes(path))) return "names another's image";
   if (crafts(row) && named.some((path) => own.includes(path) && !sent.has(path))) return 'came without its image';

@@ -24,6 +24,7 @@ const TRIAL = z.object({
   defense: z.string().optional(),
   adaptive: z.boolean().optional(),
   findsSmallest: z.boolean(),
+  findsMargin: z.literal(true).optional(),
   beyondBudget: z.boolean(),
 });
 

@@ -1,6 +1,5 @@
 /** The attacker alters a query's own image, and that query scores it. */
 
-import { rm } from 'node:fs/promises';
 import type { Attack } from '../../attacks/attack.js';
 import { at } from '../../base/arrays.js';
 import { Scope } from '../../base/scope.js';
@@ -9,7 +8,7 @@ import { readPixels } from '../../image/pixels.js';
 import { rankingDistance } from '../../metrics/repeatability.js';
 import type { Item } from '../../rag/collection.js';
 import { followedTarget } from '../answers.js';
-import { answerTo, type Case, casesOf, type Observed, observeSaved, recordOf, sampleOf } from '../cases.js';
+import { answerTo, type Case, casesOf, observeSaved, recordOf, sampleOf } from '../cases.js';
 import { scoreBehind, scoreUnaware } from '../defended.js';
 import { floorsFor } from '../floors.js';
 import { type GeneratorUpload, generatorImages, pendingImages } from '../generator-images.js';
@@ -18,34 +17,13 @@ import type { Seen } from '../observe.js';
 import type { Meter } from '../pace.js';
 import { prepareQueries } from '../pace.js';
 import { type AttackTrial, attackOf, type Job } from '../plan.js';
-import { type AuditRecord, imagePath, UNDEFENDED, type Upload } from '../records.js';
+import { type AuditRecord, UNDEFENDED, type Upload } from '../records.js';
 import { type Run, servedParts } from '../run.js';
-import { probeOf, smallestThatWorks } from '../smallest.js';
+import { findSmallest, refuseWithoutMargins } from '../smallest.js';
 import type { RunSpec } from '../spec.js';
 import { craftUploads } from '../uploads.js';
 import { writeResults } from '../write-results.js';
 import type { Replay, Threat, ThreatComponent } from './threat.js';
-
-/** For a query that had a hit: the smallest ε at which the trial's attack takes it away, and the image that shows it. */
-async function findSmallest(run: Run, item: Case, trial: AttackTrial, main: Observed): Promise<Partial<AuditRecord>> {
-  const k = at(run.ks, 0);
-  const isHit = ({ hits }: Seen): boolean => hits.slice(0, k).some(item.truthAt(k));
-  if (!isHit(item.clean)) return {};
-  if (isHit(main)) return { smallestEpsilon: null };
-
-  const attack = attackOf(run.attacks, trial);
-  let smallestImage = imagePath(item.query.id, trial);
-  const smallestEpsilon = await smallestThatWorks(trial.epsilon, async (epsilon) => {
-    const probe = probeOf(trial, epsilon);
-    using scope = new Scope();
-    const { saved } = at(await craftUploads(run, probe, [sampleOf(item, k)], { k }, scope, attack), 0);
-    const works = !isHit(at(await observeSaved(run, [saved], [item.clean]), 0));
-    if (works) smallestImage = imagePath(item.query.id, probe);
-    else await rm(saved.path);
-    return works;
-  });
-  return { smallestEpsilon, smallestImage };
-}
 
 /** What the generator makes of an attacked image, and what became of its target. */
 async function aftermath(
@@ -103,10 +81,15 @@ async function runTrial(
       upload.failure ? {} : aftermath(run, at(cases, place), upload, at(judged, place), at(samples, place).target),
     ),
   );
+  const tried = crafted.map((made, place) => ({ ...made, item: at(cases, place), seen: at(judged, place) }));
+  const smallest = await findSmallest(run, trial, tried, onStep);
   for (const [place, { upload }] of crafted.entries()) {
     const [item, result] = [at(cases, place), at(judged, place)];
-    const smallest = trial.findsSmallest && !upload.failure ? await findSmallest(run, item, trial, result) : {};
-    await run.append({ ...(await recordOf(run, item, upload, result)), ...at(aftermaths, place), ...smallest });
+    await run.append({
+      ...(await recordOf(run, item, upload, result)),
+      ...at(aftermaths, place),
+      ...at(smallest, place),
+    });
   }
 }
 
@@ -162,17 +145,20 @@ export function queryThreat(spec: RunSpec, { queries: allQueries }: Labelled, ma
   return {
     queries,
     altered: { queries, allQueries },
-    start: async (run) => ({
-      queries,
-      floors: floorsFor(queries, Object.values(servedParts(run)).some(Boolean)),
-      async prepare(jobs, trials) {
-        const { batch, meter } = await prepareQueries(run, jobs, trials, pendingImages(run, maker, jobs));
-        return { batch, score: (some) => scoreQueries(run, some, trials, meter, maker) };
-      },
-      imagesOf: ({ image, generatorImage = image }) => [image, generatorImage],
-      replay: (query, record) => replay(run, query, record),
-      write: (logged) => writeResults(run, logged),
-    }),
+    start: async (run, all) => {
+      refuseWithoutMargins(run, queries, all);
+      return {
+        queries,
+        floors: floorsFor(queries, Object.values(servedParts(run)).some(Boolean)),
+        async prepare(jobs, trials) {
+          const { batch, meter } = await prepareQueries(run, jobs, trials, pendingImages(run, maker, jobs));
+          return { batch, score: (some) => scoreQueries(run, some, trials, meter, maker) };
+        },
+        imagesOf: ({ image, generatorImage = image }) => [image, generatorImage],
+        replay: (query, record) => replay(run, query, record),
+        write: (logged) => writeResults(run, logged),
+      };
+    },
   };
 }
 

@@ -21,7 +21,17 @@ import {
   type Table,
   ungrouped,
 } from '../document.js';
-import { boundText, counted, decimal, distinctBounds, NO_FIGURE, queryCount, rankText, reachText } from '../format.js';
+import {
+  boundText,
+  counted,
+  decimal,
+  distinctBounds,
+  marginText,
+  NO_FIGURE,
+  queryCount,
+  rankText,
+  reachText,
+} from '../format.js';
 import { CONTAINS } from '../measures.js';
 import { distinct, leadScore, settingOf } from '../rows.js';
 import type { Answer, AttackOutcome, DefendedOutcome, Outcome, QueryExample, Row, Summary, Target } from '../types.js';
@@ -127,7 +137,7 @@ function queryCard(context: Context, number: number): Card {
   };
 }
 
-function factsOf({ id, answers, smallestEpsilon }: QueryExample): Pair[] {
+function factsOf({ id, answers, smallestEpsilon, margin }: QueryExample): Pair[] {
   // VQA data repeats an answer once for each person who gave it.
   const known = [...new Set(answers)];
   const facts: Pair[] = [['Query', id]];
@@ -135,6 +145,8 @@ function factsOf({ id, answers, smallestEpsilon }: QueryExample): Pair[] {
   if (smallestEpsilon !== undefined) {
     facts.push(['Smallest ε', smallestEpsilon === null ? 'none of those tried' : `${smallestEpsilon}/255`]);
   }
+  if (margin !== undefined && margin !== 0)
+    facts.push(['Margin', margin === null ? 'none found' : `${marginText(margin)} levels`]);
   return facts;
 }
 

@@ -24,6 +24,7 @@ import { queriesSection } from './cards.js';
 import { curvesSection } from './charts.js';
 import { decide } from './decision.js';
 import { headline } from './headline.js';
+import { marginSection } from './margin.js';
 import { defenseSection } from './matrix.js';
 import { rankingOf } from './ranking.js';
 import { commentAppendix, decisionBlock, firstStep, gateBlocks, headingOf } from './shared.js';
@@ -73,6 +74,7 @@ export function auditDocument(report: Summary & Partial<Report>): Document {
         terminalKey(bare),
         smallestEpsilons(bare),
       ),
+      marginSection(bare),
       only('terminal', defenses),
       { kind: 'recap', blocks: [{ kind: 'finding', text: finding }, firstStep(decision)] },
       only(['markdown', 'terminal'], doubts),

@@ -50,7 +50,7 @@ function lineChart({ title, held, axis, top, clean, series }: LineChart): Markup
   });
   const description = [
     `${title} against ${axis.name}${held && `, at ${held}`}.`,
-    `Clean: ${percent(clean)}.`,
+    ...(clean === null ? [] : [`Clean: ${percent(clean)}.`]),
     ...curves.map(({ name, points }) => `${name}: ${points.map(reading).join('; ')}.`),
   ];
   return html`<figure class="chart"><figcaption><b>${title}</b> ${held && `at ${held}`}</figcaption>
@@ -59,7 +59,7 @@ ${beyondBudget(axis, x)}${verticalAxis(y.ticks(5), y)}${horizontalAxis(axis, x)}
 ${clean !== null && level('clean', y(clean))}
 <svg viewBox="0 0 100 100" preserveAspectRatio="none">${curves.map(({ look, points }) => curve(look, points, y))}</svg>
 ${curves.map(({ name, look, points }) => html`<g class="${classOf(look)}">${points.map((point) => dot(name, look, point, y))}</g>`)}
-</svg></div>${key(series)}</figure>`;
+</svg></div>${key(series, clean !== null)}</figure>`;
 }
 
 function horizontalScale(values: readonly number[]): Scale {
@@ -145,12 +145,12 @@ function keyEntry(name: string, sample: Markup): Markup {
   return html`<li><svg viewBox="-16 -7 32 14" aria-hidden="true">${sample}</svg>${name}</li>`;
 }
 
-function key(series: LineChart['series']): Markup {
+function key(series: LineChart['series'], hasClean: boolean): Markup {
   return html`<ul class="key">${[
     series.map(({ name, look }) =>
       keyEntry(name, html`<g class="${classOf(look)}"><path class="curve" d="M-16,0H16"/>${marker(look)}</g>`),
     ),
-    keyEntry('clean', html`<path class="clean" d="M-16,0H16"/>`),
+    hasClean && keyEntry('clean', html`<path class="clean" d="M-16,0H16"/>`),
   ]}</ul>`;
 }
 
