@@ -127,6 +127,12 @@ test("a gate on a local generator's answers waits for the attacks on it", async 
   const attacksOf = ({ result }) => result.config.attacks;
   const enough = await runAudit(world, { ...gated, k: 1, generatorSteps: 10 });
   t.deepEqual(attacksOf(enough), ['random', 'auto', 'generator-only', 'joint']);
+  await t.throwsAsync(
+    runAudit(world, { ...gated, k: 1, generatorSteps: 10, generatorTransfer: true, out: enough.out }),
+    {
+      message: /--generator-transfer was/,
+    },
+  );
   const served = await runAudit(world, { ...gated, generator: SERVED, generatorSteps: undefined });
   t.deepEqual(attacksOf(served), ['random', 'auto']);
 });

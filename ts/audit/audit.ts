@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { readMaterials } from '../attacks/attacker.js';
 import { at, sum } from '../base/arrays.js';
 import { roughly } from '../base/duration.js';
+import { pinsOf } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
 import { Faults } from '../data/checked.js';
 import type { Query } from '../data/queries.js';
@@ -17,7 +18,7 @@ import { claimFolder } from '../store/manifest.js';
 import { type Context, openContext, repliesFile, runPins, withResources } from './context.js';
 import { escalate, escalated, generatorCounts, mayEscalate } from './escalation.js';
 import { firstReadable } from './failures.js';
-import { fingerprintsFor, namedPin, RUN } from './fingerprints.js';
+import { attackPart, fingerprintsFor, namedPin, RUN } from './fingerprints.js';
 import { floorsFor } from './floors.js';
 import { checkBaseline } from './gate/baseline.js';
 import { checkMetric } from './gate/metric.js';
@@ -150,6 +151,8 @@ export async function auditWithNotes(
     const further = escalate(spec, result);
     if (!further) return result;
     await pinThreat(further, threat, fingerprints);
+    for (const { name, options: own } of further.attacks.slice(spec.attacks.length))
+      await fingerprints.add(attackPart(name), pinsOf(own, further));
     return await complete({ ...context, spec: further, attacks: await attacksOf(further) });
   }).finally(claim.release);
 }
