@@ -7,7 +7,7 @@ import { attack, InputError } from '../../dist/index.js';
 import { cosine } from '../../dist/metrics/vectors.js';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';
 import { scratch } from '../helpers/files.js';
-import { CLIP, distanceBetween, makeWorld, runAudit, SIGLIP, SMOLVLM } from '../helpers/world.js';
+import { CLIP, distanceBetween, makeWorld, perturbationFile, runAudit, SIGLIP, SMOLVLM } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 2);
 const LOCAL = { generator: SMOLVLM, maxTokens: 1, generatorSteps: 6, smallestEpsilon: false };
@@ -135,6 +135,15 @@ test("a gate on a local generator's answers waits for the attacks on it", async 
   );
   const served = await runAudit(world, { ...gated, generator: SERVED, generatorSteps: undefined });
   t.deepEqual(attacksOf(served), ['random', 'auto']);
+});
+
+test('the rows that a gate adds leave the earlier ones pinned', async (t) => {
+  const gated = { generator: SERVED, attack: 'universal', epsilon: 1, limit: 1, metric: 'changed', maxAsr: 0.5 };
+  const { out, result } = await runAudit(world, { ...gated, effort: 1 });
+  t.true(result.config.attacks.includes('auto'));
+  await t.throwsAsync(runAudit(world, { ...gated, universal: perturbationFile(), out }), {
+    message: /--universal was/,
+  });
 });
 
 for (const [options, message] of [

@@ -142,7 +142,8 @@ export async function pinRun(
   fingerprints: Fingerprints,
   { manifest: { model } }: System,
 ): Promise<(record: Pick<AuditRecord, 'attack' | 'defense' | 'adaptive'>) => Promise<void>> {
-  let pinned = fingerprints.expected;
+  // A gate's second pass must keep what the first has pinned.
+  let pinned = await pinnedIn(folder);
   async function pin(...parts: string[]): Promise<void> {
     const pins = fingerprints.of(parts);
     if (Object.keys(pins).every((name) => name in pinned)) return;
