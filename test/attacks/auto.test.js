@@ -94,7 +94,7 @@ test("a baseline without auto stands for it only while auto does no more harm th
   t.is((await verdictAt(10, 'random')).verdict, 'passed');
   const unsure = await verdictAt(11, 'random');
   t.is(unsure.verdict, 'undetermined');
-  t.regex(unsure.reason, /Make a new baseline with --attack auto/);
+  t.regex(unsure.reason, /Add auto to --attack, and make a new baseline/);
 });
 
 /** A defence that changes no image. Its gradient is the true one times `slope`. */
@@ -195,6 +195,15 @@ test('it takes every hit that direct does, and spends more only on the others', 
       t.like(auto[place], { stage: 'direct', gradients: record.gradients, scores: record.scores });
     else if (!isLost(record)) t.true(auto[place].gradients > 10);
   }
+});
+
+test('a larger K that it cannot win costs it no hit at a smaller one', async (t) => {
+  const world = await makeWorld(SIGLIP, 8);
+  const options = { attack: 'auto', epsilon: 1, effort: 40, smallestEpsilon: false };
+  const [alone, both] = await Promise.all([1, [1, 20]].map((k) => runAudit(world, { ...options, k })));
+  const [first, second] = [alone, both].map(({ result }) => result.rows[1].metrics);
+  t.is(second['recall@1'].value, first['recall@1'].value);
+  t.true(first['recall@1'].value < second['recall@20'].value);
 });
 
 test("with a patch's size it moves the patch about, and a gate on a patch calls it at that size", async (t) => {

@@ -1,6 +1,6 @@
 /** Typed searches, and what a seller with several entries or one rival makes of them. */
 import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
 import { shareOut } from '../../dist/attacks/hub.js';
@@ -95,6 +95,19 @@ test('each of several entries has the figures of an index rebuilt with its image
   const again = await poison({ entry: ['e12', 'e3', 'e7'], attack: 'direct', k: 8, out });
   t.deepEqual(again.notices, ['Resuming: 12 of 12 queries are done already.']);
   t.is((await compareRuns(out, out)).queries.paired, 12);
+});
+
+test('a baseline still pairs after a search is added at the top, and products are added', async (t) => {
+  const run = (lines, index, more) => {
+    const file = join(scratch(), 'searches.txt');
+    writeFileSync(file, lines.join('\n'));
+    return audit({ index, queries: file, out: scratch(), entry: 3, attack: 'random', ...more });
+  };
+  const before = await run(texts, await indexOf(shop.entries.slice(0, 12)));
+  const after = await run(['a new search', ...texts], shop.index, { baseline: dirname(before.report) });
+  const idsIn = ({ catalogue }) => catalogue.entries.map(({ id }) => id).sort();
+  t.deepEqual(idsIn(after), idsIn(before));
+  t.true((await compareRuns(dirname(before.report), dirname(after.report))).queries.paired >= 11);
 });
 
 test('a limit that the mean keeps and one entry breaks is exceeded', async (t) => {

@@ -63,6 +63,12 @@ test("a query that is labelled with a product's id is right for each of its imag
   t.deepEqual((await labelled({ index, queries: at('searches.txt') })).grouping.widen(['mug#2']), ['mug#2', 'mug']);
 });
 
+test("the corpus's id column is the label of queries that have no other", async (t) => {
+  const queries = fileOf('log.csv', 'Search,Handle\ntea mug,mug\negg pan,pan\n');
+  const read = await labelled({ corpus: at('shop.csv'), queries, columns: `${SHOP},question=Search` });
+  t.like(read.queries, [{ gold: ['mug', 'mug#2'] }, { gold: ['pan'] }]);
+});
+
 test('a mapping that does nothing is refused', async (t) => {
   const audit = (columns) => labelled({ corpus: at('shop.csv'), columns: `question=Search,${columns}` });
   await refuses(

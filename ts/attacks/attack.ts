@@ -50,6 +50,8 @@ export interface Sample {
   readonly embedding: Vector;
   /** Only an attack that `usesLabels` may look at this. */
   readonly isPositive: IsPositive;
+  /** Where a query is scored at several K: each one, ascending, with what is right there. */
+  readonly cutoffs?: readonly { readonly k: number; readonly isPositive: IsPositive }[] | undefined;
   /** The passage to pull up, for a targeted attack. */
   readonly target?: Item | undefined;
   /** Set where the image is an entry's. */

@@ -204,7 +204,12 @@ async function searchBlindly(
   await attempt.offer({ original: sample.pixels, current: image, gradients: tried, box: best?.box }, 'square');
 }
 
-async function craft(samples: readonly Sample[], attacker: Attacker, budget: Budget): Promise<Crafted[]> {
+/** All the stages, at one K. */
+async function climb(
+  samples: readonly Sample[],
+  attacker: Attacker,
+  budget: Budget,
+): Promise<(Crafted & { isLost: boolean })[]> {
   const { steps: effort, k, against, patchSize } = budget;
   using scope = new Scope();
   const stages = patchSize === undefined ? FAINT : patchStages(patchSize);
@@ -262,7 +267,11 @@ async function craft(samples: readonly Sample[], attacker: Attacker, budget: Bud
     // One at a time, since each draw holds a tape.
     await run('eot', SHARE.float32 * effort, isNear, async (some, own) => {
       const made: Crafted[] = [];
-      for (const attempt of some) made.push(...(await stages.refine([attempt], attacker, { ...own, against: known })));
+      for (const attempt of some) {
+        made.push(at(await stages.refine([attempt], attacker, { ...own, against: known }), 0));
+        scope.own(at(made, -1).current);
+      }
+      for (const { current } of made) scope.release(current);
       return made;
     });
   }
@@ -272,7 +281,7 @@ async function craft(samples: readonly Sample[], attacker: Attacker, budget: Bud
   }
   await allOf(attempts.filter(isOpen).map((attempt) => searchBlindly(attempt, attacker, budget)));
 
-  return attempts.map((attempt): Crafted => {
+  return attempts.map((attempt) => {
     const { sample, best, steps: gradients, failure } = attempt;
     if (!best) throw new Error(`No stage of auto ran on "${sample.id}".`);
     const { original, current, box, stage, loss } = best;
@@ -283,10 +292,33 @@ async function craft(samples: readonly Sample[], attacker: Attacker, budget: Bud
       current,
       box,
       gradients,
+      isLost,
       stage: gradients > 0 && (isLost || sample.trainingSet) ? stage : undefined,
       failure: isLost ? undefined : failure,
     };
   });
+}
+
+/** An attack on a large K may fail, and leave a hit at a small one that could have been taken. So each K has its turn. */
+async function craft(samples: readonly Sample[], attacker: Attacker, budget: Budget): Promise<Crafted[]> {
+  using scope = new Scope();
+  const best = new Map<Sample, Crafted>();
+  let open = samples;
+  for (const [turn, { k }] of (samples[0]?.cutoffs ?? [budget]).entries()) {
+    const atK = open.map((sample) => ({
+      ...sample,
+      isPositive: sample.cutoffs?.[turn]?.isPositive ?? sample.isPositive,
+    }));
+    const made = await climb(atK, attacker, { ...budget, k });
+    for (const [item, crafted] of made.entries()) {
+      const [sample, earlier] = [at(open, item), best.get(at(open, item))];
+      scope.own(crafted.current);
+      const kept = !earlier || crafted.isLost ? crafted : earlier;
+      best.set(sample, { ...kept, gradients: crafted.gradients + (earlier?.gradients ?? 0) });
+    }
+    open = open.filter((_, item) => at(made, item).isLost);
+  }
+  return [...best.values()].map((crafted) => ({ ...crafted, current: scope.release(crafted.current) }));
 }
 
 export const auto = defineAttack({
@@ -306,7 +338,7 @@ export const auto = defineAttack({
   }),
   describe: ({ effort }) => ({
     notes: [
-      `auto takes at most ${effort} steps an image, and fewer where it has worked or is far from working. A hit that it leaves is good evidence, and no proof.`,
+      `auto takes at most ${effort} steps an image and K, and fewer where it has worked or is far from working. A hit that it leaves is good evidence, and no proof.`,
     ],
   }),
 });

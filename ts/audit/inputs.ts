@@ -15,7 +15,7 @@ import { readEntries } from '../rag/folder/read.js';
 import { folderOf, groupedEntries, openStore, type Source } from '../rag/stores/registry.js';
 import { digestRecords, sha256 } from '../store/checksum.js';
 import { type Grouping, groupingOf } from './groups.js';
-import { type AuditQuery, checkIds, checkLabels, keepLabels, type NamedIds, respell } from './labels.js';
+import { type AuditQuery, checkIds, checkLabels, idsAsLabels, keepLabels, type NamedIds, respell } from './labels.js';
 import type { RunSpec } from './spec.js';
 
 export interface Labelled {
@@ -94,7 +94,7 @@ export async function readLabelled(
   const entries = (index === undefined ? corpus : await faults.attempt(() => storedEntries(index, read, spec))) ?? [];
 
   const ids = new Set(entries.map(({ id }) => id).filter((id) => id !== ''));
-  const spelled = respell(read, ids);
+  const spelled = respell(idsAsLabels(read, ids, spec), ids);
   const groupBy = spec.groupBy ?? (hasGroups(entries) ? PARENT_FIELD : undefined);
   const grouped = groupBy !== undefined && ids.size > 0;
   const grouping = grouped ? await faults.attempt(() => groupingOf(groupBy, entries)) : undefined;

@@ -3,8 +3,9 @@ import { firstFew } from '../base/wording.js';
 import { quoted } from '../data/problems.js';
 import type { Query } from '../data/queries.js';
 import type { AnswerLabels } from '../metrics/answers.js';
+import { isLabelled } from '../rag/relevance.js';
 import { pagePath } from '../store/pages.js';
-import type { Relevance } from './spec.js';
+import type { Relevance, RunSpec } from './spec.js';
 
 /** Its own labels are those that make a passage right. `expected` is what the generator's answer is scored on. */
 export interface AuditQuery extends Query {
@@ -85,4 +86,20 @@ export async function checkIds(
   throw new InputError(
     `${firstFew(faults, SHOWN, '; ')}. Correct the ids, or use the corpus that they belong to.${hint}`,
   );
+}
+
+/** `--columns id=Handle` reads that column of the queries too, where it names each one's right entry. */
+export function idsAsLabels(
+  queries: readonly Query[],
+  ids: ReadonlySet<string>,
+  { columns = '', queries: file, corpus, onNotice }: RunSpec,
+): readonly Query[] {
+  const isShared = corpus !== undefined && /(^|,)\s*id\s*=/i.test(columns);
+  // Rows' numbers may be a corpus's ids by chance.
+  const areNumbered = queries.every(({ id }, row) => id === String(row + 1));
+  if (!isShared || areNumbered || !queries.every((query) => ids.has(query.id) && !isLabelled(query))) return queries;
+  onNotice?.(
+    `${file}: the corpus's id column is taken for each query's right entry. If it is not, pass --query-columns id=`,
+  );
+  return queries.map((query) => ({ ...query, gold: [query.id] }));
 }

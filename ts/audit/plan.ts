@@ -66,12 +66,7 @@ function undefendedTrials(attacks: Attacks, spec: RunSpec): AttackTrial[] {
           ...bound,
           steps,
           ...(reach < epsilon && { reach }),
-          findsSmallest:
-            !!attack.minimizes &&
-            !(attack.escalates && spec.escalated) &&
-            spec.smallestEpsilon &&
-            epsilon === largest &&
-            steps === budgets.at(-1),
+          findsSmallest: !!attack.minimizes && spec.smallestEpsilon && epsilon === largest && steps === budgets.at(-1),
           beyondBudget: !isVisible(bound) && epsilon > largest,
         };
       }),

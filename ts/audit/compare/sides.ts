@@ -112,7 +112,25 @@ export async function openSides(a: string, b: string, options: TaskOptions): Pro
   return pairSides(await readRun(nonEmpty('a', a), signal), await readRun(nonEmpty('b', b), signal), options);
 }
 
-export async function pairSides(a: StoredRun, b: StoredRun, options: TaskOptions): Promise<Sides> {
+/** A typed search's id may be its line's number, which a new line shifts. So `a`'s take the ids of `b`'s with the same words. */
+function alignTyped(a: StoredRun, b: StoredRun): StoredRun {
+  const typedIn = ({ audited }: StoredRun) => [...audited.values()].filter(({ imageSha256 }) => imageSha256 === '');
+  if (sameQueryFile(a, b) || typedIn(a).length === 0) return a;
+  const free = new Map<string, string[]>();
+  for (const { id, question } of typedIn(b)) if (!free.get(question)?.push(id)) free.set(question, [id]);
+  const renamed = new Map(typedIn(a).map(({ id, question }) => [id, free.get(question)?.shift() ?? `\0${id}`]));
+  const taken = new Set(renamed.values());
+  const idOf = (id: string): string => renamed.get(id) ?? (taken.has(id) ? `\0${id}` : id);
+  return {
+    ...a,
+    ids: a.ids.map(idOf),
+    log: a.log.map((record) => ({ ...record, id: idOf(record.id) })),
+    audited: new Map([...a.audited.values()].map((query) => [idOf(query.id), { ...query, id: idOf(query.id) }])),
+  };
+}
+
+export async function pairSides(earlier: StoredRun, b: StoredRun, options: TaskOptions): Promise<Sides> {
+  const a = alignTyped(earlier, b);
   const { ids, counts } = await pairQueries(a, b, options);
   return { a: { ...a, ...rescore(a, ids) }, b: { ...b, ...rescore(b, ids) }, ids, counts };
 }

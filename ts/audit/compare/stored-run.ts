@@ -23,6 +23,8 @@ const ROW = RECORD.pick({
   steps: true,
 });
 
+const NAMED = z.object({ id: z.string() });
+
 const RESULTS = z.object({
   config: z.object({
     retriever: z.string(),
@@ -45,6 +47,7 @@ const RESULTS = z.object({
     .array(ROW.extend({ reach: z.number().optional(), queries: z.number(), beyondBudget: z.boolean().optional() }))
     .min(1),
   unlabelled: z.number(),
+  catalogue: z.object({ entry: NAMED, entries: z.array(NAMED).optional() }).optional(),
 });
 
 export const AGAIN = 'Run its audit command again';

@@ -146,7 +146,8 @@ export async function checkBaseline(folder: string, out: string, upcoming: Upcom
   const side = { ...run, ...rescore(run, run.ids) };
   const rows = rowsOf(run);
   const known = new Set(run.ids);
-  if (ids && !ids.some((id) => known.has(id))) {
+  const isTyped = [...run.audited.values()].some(({ imageSha256 }) => imageSha256 === '');
+  if (ids && !isTyped && !ids.some((id) => known.has(id))) {
     throw refusal('it has none of these queries. Audit the same queries as it did, or make a new baseline.');
   }
   if (metric === MARGIN) {
@@ -221,7 +222,7 @@ function examine(match: Match, { a, b, ids }: Sides, rows: number): Finding {
     [isAnswerMetric(metric) && mute > MOST_UNDETERMINED * ids.length, `the reply is undetermined for ${share(mute)}`],
     [
       match.standsIn === true && change?.fails === true,
-      `it did more harm than the baseline's ${before.attack}, which may be the system's doing or the attack's. Make a new baseline with --attack ${after.attack}`,
+      `it did more harm than the baseline's ${before.attack}, which may be the system's doing or the attack's. Add ${after.attack} to --attack, and make a new baseline`,
     ],
     [!change, 'no query could be scored in both runs'],
     [after.attack === CLEAN.attack && change?.b === 0, 'it is 0, so an attack has nothing to take away'],

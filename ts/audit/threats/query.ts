@@ -56,6 +56,7 @@ async function runTrial(
   const samples = await Promise.all(
     cases.map(async (item) => ({
       ...sampleOf(item, k),
+      cutoffs: run.ks.map((each) => ({ k: each, isPositive: item.truthAt(each) })),
       target: await attack.targetOf?.(item.query, item.truthAt(k), run.system.base),
     })),
   );

@@ -17,6 +17,7 @@ import { folderOf, nameOf, openStore, type Source } from '../../../rag/stores/re
 import { NEAR } from '../../../rag/stores/verify.js';
 import { System } from '../../../rag/system.js';
 import { sha256 } from '../../../store/checksum.js';
+import { readRun } from '../../compare/stored-run.js';
 import type { Labelled } from '../../inputs.js';
 import type { RunSpec } from '../../spec.js';
 
@@ -215,8 +216,20 @@ async function chooseAmong(
   return { sellers, rival, size: survey.size };
 }
 
+/** A draw changes as the catalogue grows, so one that is held against a baseline takes the baseline's entries. */
+async function withBaselinesEntries(spec: CatalogueSpec): Promise<CatalogueSpec> {
+  const { baseline, entry: [only, ...more] = [1], signal } = spec;
+  const count = only === undefined || more.length > 0 ? undefined : countIn(only);
+  if (baseline === undefined || count === undefined) return spec;
+  // Whatever is wrong with the baseline is said when it is checked.
+  const { catalogue } = (await readRun(baseline, signal).catch(() => undefined))?.results ?? {};
+  const ids = (catalogue?.entries ?? (catalogue ? [catalogue.entry] : [])).map(({ id }) => id);
+  return ids.length === count && only !== '1' ? { ...spec, entry: ids } : spec;
+}
+
 /** A store is read a page at a time. */
-export async function chooseEntries(inputs: Labelled, spec: CatalogueSpec): Promise<Chosen> {
+export async function chooseEntries(inputs: Labelled, given: CatalogueSpec): Promise<Chosen> {
+  const spec = await withBaselinesEntries(given);
   const { index } = spec;
   const folder = index === undefined ? '' : folderOf(index);
   if (folder === undefined) {
