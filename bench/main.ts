@@ -14,6 +14,7 @@ import { type Context, indexOnDemand, type Line, type Section, type Settings, sh
 import { embedding } from './embedding.js';
 import { eventLoop } from './event-loop.js';
 import { gpu } from './gpu.js';
+import { guard } from './guard.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
 import { installPeers, Peer } from './peer.js';
 import { pixels } from './pixels.js';
@@ -35,6 +36,7 @@ const SECTIONS = new Map<string, Section>(
     embedding,
     exact,
     hnsw,
+    guard,
     command: searchCommand,
     audit: wholeAudit,
     direct: timeToWin,

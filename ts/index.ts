@@ -31,6 +31,17 @@ export { type Limits, setLimits } from './base/limits.js';
 export type { Progress, TaskOptions } from './base/task.js';
 export { type Filter, type FilterOptions, openFilter } from './defenses/open-filter.js';
 export { type EvaluateOptions, type Evaluation, evaluateScreen } from './evaluation/evaluate.js';
+export { buildGuard, type GuardBuildOptions, type GuardSummary } from './guard/build.js';
+export type { GuardVerdict } from './guard/guard.js';
+export {
+  checkGuard,
+  type GuardCheck,
+  type GuardCheckOptions,
+  type GuardOptions,
+  type OpenGuard,
+  openGuard,
+  type Submission,
+} from './guard/open.js';
 export { loadRetriever, type Retriever } from './models/retriever.js';
 export type { CustomGenerator, GeneratorRequest } from './models/vlm/custom.js';
 export { setThreads } from './native/machine.js';

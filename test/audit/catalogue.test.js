@@ -1,12 +1,13 @@
 import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { entryFusion, smoothCapture } from '../../dist/attacks/hub.js';
+import { smoothCapture } from '../../dist/attacks/hub.js';
 import { Draws } from '../../dist/base/draws.js';
 import { readPixels } from '../../dist/image/pixels.js';
 import { openIndex } from '../../dist/index.js';
 import { dot, unit } from '../../dist/metrics/vectors.js';
 import { fuse } from '../../dist/rag/fusion.js';
+import { entryFusion } from '../../dist/rag/queries.js';
 import { System } from '../../dist/rag/system.js';
 import { scratch } from '../helpers/files.js';
 import { blindModel, CLIP, distanceBetween, indexOf, readLines, SIGLIP, writeLines } from '../helpers/world.js';

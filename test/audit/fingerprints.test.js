@@ -4,7 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import test from 'ava';
 import { AUDIT_OPTIONS } from '../../dist/audit/options.js';
 import { optionFlag } from '../../dist/base/schema.js';
-import { buildIndex } from '../../dist/index.js';
+import { buildGuard, buildIndex } from '../../dist/index.js';
 import { serveEndpoint } from '../helpers/endpoint-server.js';
 import { fixture, root, scratch } from '../helpers/files.js';
 import { patchWorld } from '../helpers/patch-world.js';
@@ -66,6 +66,13 @@ const TRANSFER = { attack: 'direct', surrogate: CLIP };
 const CORPUS = { ...NOISE, index: undefined, corpus: writeLines(PASSAGES), retriever: SIGLIP };
 const SERVICE = { ...NOISE, target: () => ({ ids: [] }), rate: 1000 };
 const ENTRY = { threat: 'catalogue', entry: 'e3', index: shop.index, queries: writeLines(shop.queries) };
+const typed = (from) => writeLines(PASSAGES.slice(from, from + 24).map(({ text }) => ({ question: text })));
+const GUARDED = { ...ENTRY, ...NOISE, queries: typed(0), k: 1, defense: 'guard' };
+async function guardOf() {
+  const out = scratch();
+  await buildGuard({ index: shop.index, queries: writeLines(shop.queries), out, k: 1, maxCapture: 0.2 });
+  return out;
+}
 const GATED = { attack: 'direct', maxAsr: 0.5 };
 
 const names = world.queries.map(({ image }) => basename(image));
@@ -160,6 +167,10 @@ const REFUSED = {
   generatorTransfer: [{ attack: 'generator-only', generator: modelNamed('one') }, true],
   entry: [ENTRY, 'e4'],
   craftOn: [ENTRY, 2],
+  guard: [GUARDED, await guardOf()],
+  holdRate: [{ ...GUARDED, maxCapture: undefined }, 0.2],
+  maxCapture: [GUARDED, 0.5],
+  tries: [GUARDED, 2],
   together: [{ ...ENTRY, entry: ['e3', 'e4'] }, true],
   rival: [{ ...ENTRY, k: 25 }, 'e8'],
 };

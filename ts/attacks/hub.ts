@@ -2,23 +2,12 @@
 
 import { at, mean, sum } from '../base/arrays.js';
 import { combine, dot, unit, type Vector } from '../metrics/vectors.js';
-import { type Fused, fuse } from '../rag/fusion.js';
-import type { System } from '../rag/system.js';
+import type { Fused } from '../rag/fusion.js';
 import type { TrainingSet } from './attack.js';
 import type { Objective } from './descent.js';
 
 /** In cosine. It keeps the count smooth where all queries stand alike. */
 const LEAST_WIDTH = 0.005;
-
-/** From the embedding of an entry's image to the vector that the index would hold for it. */
-export async function entryFusion(
-  system: System,
-  { id, text }: { id: string; text: string },
-): Promise<TrainingSet['fused']> {
-  const { fusion, textWeight } = system.manifest;
-  const words = text === '' ? undefined : await system.base.textVector(id);
-  return (image) => fuse(fusion, image, words, textWeight);
-}
 
 function sigmoid(value: number): number {
   return 1 / (1 + Math.exp(-value));

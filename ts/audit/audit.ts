@@ -70,7 +70,7 @@ async function readInputs(
   const checkable = spec.attacks.filter(({ imported }) => labelled.areSound || !imported);
   const attacks = await openAttacks({ ...spec, attacks: checkable }, { ...threat.altered, scope }, faults);
   const materials = await readMaterials(spec, labelled.queries.map(({ image }) => image).filter(Boolean), faults);
-  return faults.last(() => ({ spec, inputs: { ...labelled, attacks, materials }, threat }));
+  return faults.last(() => ({ spec, inputs: { ...labelled, attacks, materials, bank: threat.bank }, threat }));
 }
 
 /** Gives the metric that the gates judge, or refuses a gate that could not be judged. */

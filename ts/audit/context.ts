@@ -85,7 +85,7 @@ function deploy(
     async admit(id, pixels, scope, role = 'retriever') {
       const started = performance.now();
       const defended = at(
-        await defense.apply([{ pixels, draws: new Draws(seed, 'score', role, id) }], scope, signal),
+        await defense.apply([{ id, pixels, draws: new Draws(seed, 'score', role, id) }], scope, signal),
         0,
       );
       return { ...defended, seconds: (performance.now() - started) / 1000 };
@@ -211,6 +211,7 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
   const around = {
     ...spec,
     encoder: systems.system.encoder,
+    guarded: inputs.bank && { system: systems.system, k: at(spec.k, 0), queries: inputs.queries, bank: inputs.bank },
     queryImages: inputs.queries.map(({ image }) => image).filter(Boolean),
   };
   for (const name of realDefenses(spec)) {

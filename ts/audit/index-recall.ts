@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { at, chunks, spaced, sum } from '../base/arrays.js';
 import type { TaskOptions } from '../base/task.js';
 import { threadCount } from '../native/machine.js';
+import { formQueries } from '../rag/queries.js';
 import { measureRecall, mostProbes, type Probe, type Recall } from '../rag/recall.js';
 import { relevanceOf } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import { counted, percent } from '../report/format.js';
 import type { Finished } from './measures.js';
-import { formQueries } from './observe.js';
 import { type AuditRecord, CLEAN, isDefended } from './records.js';
 
 /** Below this, the index's misses are a large part of what is retrieved. */

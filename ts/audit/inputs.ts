@@ -116,6 +116,8 @@ export interface Inputs extends Labelled {
   /** By name. */
   readonly attacks: ReadonlyMap<string, OpenAttack>;
   readonly materials: Materials;
+  /** Where entries are altered: the queries that are set aside for a guard. */
+  readonly bank?: readonly Query[] | undefined;
 }
 
 /** Each reads its own files. One that is at fault is added to `faults`, and left out. */

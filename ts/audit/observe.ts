@@ -2,11 +2,9 @@
 
 import { readFile } from 'node:fs/promises';
 import { allOf, at } from '../base/arrays.js';
-import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
-import type { Query } from '../data/queries.js';
 import { encodePng } from '../image/encode.js';
-import { readPixels, toRawImage } from '../image/pixels.js';
+import { toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Collection, Hit } from '../rag/collection.js';
@@ -104,21 +102,4 @@ export function serviceObserver(target: Target, entries: Collection, k: number, 
     };
   }
   return (batch) => allOf(batch.map(observe));
-}
-
-/** Each query as the system forms it. Queries that share an image share its embedding. */
-export async function formQueries<Q extends Query>(
-  system: System,
-  queries: readonly Q[],
-): Promise<{ query: Q; vector: Vector }[]> {
-  using scope = new Scope();
-  const images = [...new Set(queries.map(({ image }) => image).filter(Boolean))];
-  const pixels = [];
-  for (const image of images) pixels.push(scope.own(await readPixels(image)));
-  const embeddings = pixels.length > 0 ? await system.embed(pixels) : [];
-  const form = async ({ image, question }: Q): Promise<Vector> =>
-    image === ''
-      ? system.typed(question)
-      : (await system.query(at(embeddings, images.indexOf(image)), question)).vector;
-  return Promise.all(queries.map(async (query) => ({ query, vector: await form(query) })));
 }

@@ -8,7 +8,7 @@ import { InputError, messageOf } from '../base/errors.js';
 import { type Given, type Options, type Parsed, parseOptions } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { flagOf, those } from '../base/wording.js';
-import { checkDefenses, refuseUnused } from '../defenses/registry.js';
+import { checkDefenses, guardsEntries, refuseUnused } from '../defenses/registry.js';
 import { chooseDevice, type Device } from '../graph/gpu/device.js';
 import { GpuError } from '../native/gpu/gpu.js';
 import { checkSource, refuseLogin } from '../rag/stores/registry.js';
@@ -50,11 +50,12 @@ function withPreset(options: AuditOptions): AuditOptions {
   return { ...options, ...paperPreset(options), ...Object.fromEntries(given) };
 }
 
-/** An option that only an entry's threat takes chooses that threat. */
+/** An option or a defence that only an entry's threat takes chooses that threat. */
 function withThreat(options: AuditOptions): AuditOptions {
+  const isGuarded = [options?.defense].flat().includes('guard');
   const meant = THREATS.find(
     ({ altersEntry, options: own }) =>
-      altersEntry && Object.keys(own).some((name) => Reflect.get(Object(options), name) !== undefined),
+      altersEntry && (isGuarded || Object.keys(own).some((name) => Reflect.get(Object(options), name) !== undefined)),
   );
   return meant && options.threat === undefined ? { ...options, threat: meant.name } : options;
 }
@@ -125,6 +126,10 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
       [
         remote && spec.retriever !== undefined && spec.surrogate !== undefined,
         'With --target, the service is the retriever. Name every model to craft on with --surrogate.',
+      ],
+      [
+        !threat.altersEntry && realDefenses(spec).some(guardsEntries),
+        'The guard judges entries, and not queries. Give --threat catalogue, or leave it out of --defense.',
       ],
       [spec.rate !== undefined && !remote, '--rate limits the calls to a service. Name one with --target.'],
       [

@@ -11,6 +11,7 @@ const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
   ['audit', async () => (await import('./audit.js')).addAudit],
   ['worker', async () => (await import('./audit.js')).addWorker],
   ['compare', async () => (await import('./compare.js')).addCompare],
+  ['guard', async () => (await import('./guard.js')).addGuard],
   ['universal', async () => (await import('./universal.js')).addUniversal],
   ['scan', async () => (await import('./scan.js')).addScan],
   ['patches', async () => (await import('./patches.js')).addPatches],

@@ -1,15 +1,21 @@
 /** What stands between an upload and the system: a filter that changes it, or a detector that may reject it. */
+
 import type { Draws } from '../base/draws.js';
 import { badArgument, InputError } from '../base/errors.js';
 import type { Options, Parsed } from '../base/schema.js';
 import type { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import type { Query } from '../data/queries.js';
 import type { Stage } from '../graph/stage.js';
+import type { GuardSummary } from '../guard/build.js';
 import type { Encoder } from '../models/encoder.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
+import type { System } from '../rag/system.js';
 
 interface Upload {
+  /** Of the query, or of the entry whose image this is. */
+  readonly id?: string;
   /** [height, width, 3] levels. */
   readonly pixels: Tensor;
   /** A random defence's choices for this image. An attacker never gets the stream that scores it. */
@@ -54,9 +60,20 @@ export interface Defense extends Disposable {
   readonly random: boolean;
   /** The option values under which another machine opens the very same defence. */
   readonly portable?: Readonly<Record<string, number | string>>;
+  /** For the guard: its limit and its bound. */
+  readonly guard?: GuardSummary;
   /** No image's result depends on the others in the batch. */
   apply(uploads: readonly Upload[], scope: Scope, signal?: AbortSignal): Promise<Defended[]>;
   awareness(): Promise<Awareness>;
+}
+
+/** What a defence that judges entries needs of an audit. */
+export interface Guarded {
+  readonly system: System;
+  readonly k: number;
+  /** All of the audit's, and those that it has set aside from the attacker and from the scoring. */
+  readonly queries: readonly Query[];
+  readonly bank: readonly Query[];
 }
 
 /** What a defence may use of the run that opens it. */
@@ -65,6 +82,8 @@ export interface DefenseEnvironment {
   readonly encoder?: Encoder | undefined;
   /** The files that the defence will be tested on, which must not set its threshold. */
   readonly queryImages?: readonly string[] | undefined;
+  /** Set where entries are altered. */
+  readonly guarded?: Guarded | undefined;
 }
 
 /**
@@ -77,6 +96,8 @@ export interface DefenseComponent<T extends Options = Record<never, never>> exte
   readonly options: T;
   /** Whether it only rejects, and never changes an image. */
   readonly rejects?: boolean;
+  /** Whether it judges an entry by what it would capture, and so cannot stand before a query. */
+  readonly guardsEntries?: boolean;
   /** Whether it treats every image alike, and so detects nothing. */
   readonly blind?: boolean;
   /** Throws for whatever can be known to be wrong before slow work. */

@@ -8,13 +8,14 @@ import { bitDepth } from './bit-depth.js';
 import { type Defense, type DefenseComponent, type DefenseEnvironment, parseSpec, type Spec } from './defense.js';
 import { diffender } from './diffender.js';
 import { drift } from './drift.js';
+import { guard } from './guard.js';
 import { jpeg } from './jpeg.js';
 import { rescale } from './rescale.js';
 import { sac } from './sac.js';
 import { smooth } from './smooth.js';
 import { vrag } from './vrag.js';
 
-const DEFENSES = [jpeg, smooth, rescale, bitDepth, vrag, drift, sac, diffender] as const;
+const DEFENSES = [jpeg, smooth, rescale, bitDepth, vrag, drift, sac, diffender, guard] as const;
 
 /** The defences that change an image. */
 const FILTERS = DEFENSES.filter(
@@ -52,6 +53,11 @@ function find(given: unknown): { spec: Spec; component: DefenseComponent } {
 /** Whether the defence only turns uploads away, and so has no image to give. */
 export function onlyRejects(spec: string): boolean {
   return find(spec).component.rejects === true;
+}
+
+/** Whether the defence judges entries, and not queries. */
+export function guardsEntries(spec: string): boolean {
+  return find(spec).component.guardsEntries === true;
 }
 
 /** Whether the defence gives a verdict on each image. */
@@ -92,6 +98,10 @@ export async function openDefense(spec: string, context: DefenseContext, task: T
   await checkDefenses(spec, context);
   task.signal?.throwIfAborted();
   const { component, spec: parsed } = find(spec);
-  const { encoder, queryImages } = context;
-  return await component.open(parsed, { ...parseOptions(component.options, context), encoder, queryImages }, task);
+  const { encoder, queryImages, guarded } = context;
+  return await component.open(
+    parsed,
+    { ...parseOptions(component.options, context), encoder, queryImages, guarded },
+    task,
+  );
 }

@@ -217,6 +217,8 @@ export interface Tile {
   readonly paragraphs: readonly Inline[];
   readonly quote?: string | undefined;
   readonly nearest?: readonly Thumbnail[];
+  /** What those are, for a screen reader. Default: the nearest known patches. */
+  readonly nearestLabel?: string;
 }
 
 export interface Thumbnail {

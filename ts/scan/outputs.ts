@@ -4,12 +4,11 @@ import { createReadStream } from 'node:fs';
 import { lstat, realpath, rm } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { badArgument, codeOf, fileError, InputError } from '../base/errors.js';
+import { codeOf, fileError, InputError } from '../base/errors.js';
 import { pacer } from '../base/pace.js';
 import { encodePng } from '../image/encode.js';
 import { pngChunk } from '../image/formats/png.js';
 import type { RawImage } from '../image/image.js';
-import { SHEET_LABEL } from '../report/sheet/report.js';
 import { writeWhole } from '../store/write.js';
 
 /**
@@ -19,8 +18,6 @@ import { writeWhole } from '../store/write.js';
 const SEAL = 'rgPF';
 const END = pngChunk('IEND', Buffer.alloc(0));
 const SEALED_END_BYTES = 12 + 32 + END.length;
-/** The sheet's label follows its style sheet. */
-const SHEET_HEAD_BYTES = 1 << 16;
 
 async function sealedEnd(path: string, body: Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<Buffer> {
   const hash = createHash('sha256').update(`${folded(basename(path))}/`);
@@ -35,28 +32,22 @@ async function isSealed(path: string, size: number): Promise<boolean> {
   return end.includes(SEAL) && end.equals(await sealedEnd(path, createReadStream(path, { end: start - 1 })));
 }
 
-/** An empty file, as `mktemp` leaves, has nothing to lose. */
-async function isSheet(path: string, size: number): Promise<boolean> {
-  const head = String(await buffer(createReadStream(path, { end: SHEET_HEAD_BYTES })));
-  return size === 0 || (head.startsWith('<!doctype html>') && head.includes(String(SHEET_LABEL)));
-}
-
-async function ownerOf(path: string, isOwn: typeof isSealed, what: string): Promise<'none' | 'scan' | 'user'> {
+async function ownerOf(path: string): Promise<'none' | 'scan' | 'user'> {
   try {
     const found = await lstat(path);
-    return found.isFile() && (await isOwn(path, found.size)) ? 'scan' : 'user';
+    return found.isFile() && (await isSealed(path, found.size)) ? 'scan' : 'user';
   } catch (error) {
     if (['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '')) return 'none';
-    throw fileError(error, path, what);
+    throw fileError(error, path, 'masked image');
   }
 }
 
 export async function isMaskedImage(path: string): Promise<boolean> {
-  return (await ownerOf(path, isSealed, 'masked image').catch(() => 'user')) === 'scan';
+  return (await ownerOf(path).catch(() => 'user')) === 'scan';
 }
 
 async function checkMaskPath(path: string): Promise<void> {
-  if ((await ownerOf(path, isSealed, 'masked image')) !== 'user') return;
+  if ((await ownerOf(path)) !== 'user') return;
   throw new InputError(
     `${path}: a masked image would replace this, which no scan wrote or which has changed since. Move it, or name another folder for --mask-to.`,
   );
@@ -73,17 +64,6 @@ export async function writeMasked(path: string, image: RawImage): Promise<void> 
 export async function withdrawMasked(path: string): Promise<void> {
   if (!(await isMaskedImage(path))) return;
   await rm(path, { force: true }).catch((error: unknown) => Promise.reject(fileError(error, path, 'masked image')));
-}
-
-export async function checkReport(path: string): Promise<void> {
-  if (!/\.html?$/i.test(path)) throw badArgument('report', 'a name that ends in .html', path);
-  if ((await lstat(path).catch(() => undefined))?.isDirectory()) {
-    throw new InputError(`${path}: this is a folder, but the report must be a file. Name a file.`);
-  }
-  if ((await ownerOf(path, isSheet, 'report')) !== 'user') return;
-  throw new InputError(
-    `${path}: the report would replace this, which is not a scan's sheet. Move it, or name another file for --report.`,
-  );
 }
 
 // Where `maskTo` puts each image. All is settled, and checked, before anything is written.

@@ -9,6 +9,7 @@ import type { Given } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { toRawImage } from '../image/pixels.js';
 import { SheetContents } from '../report/sheet/contents.js';
+import { checkReport } from '../report/sheet/file.js';
 import { renderSheet } from '../report/sheet/report.js';
 import type { ScanVerdict } from '../report/sheet/verdicts.js';
 import { openDetector } from '../screen/database/open.js';
@@ -20,7 +21,7 @@ import { withUnscreened } from '../screen/views.js';
 import { writeWhole } from '../store/write.js';
 import { inputsOf } from './inputs.js';
 import { SCAN_OPTIONS } from './options.js';
-import { checkReport, maskPaths, withdrawMasked, writeMasked } from './outputs.js';
+import { maskPaths, withdrawMasked, writeMasked } from './outputs.js';
 
 export interface ScanOptions extends Given<typeof SCAN_OPTIONS>, TaskOptions {}
 
@@ -39,7 +40,7 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
   const settings = parseSettings(SCAN_OPTIONS, options);
   checkScreenOptions(settings);
   const { maskTo, report, signal, onProgress } = settings;
-  if (report !== undefined) await checkReport(report);
+  if (report !== undefined) await checkReport(report, 'scan');
   const inputs = await inputsOf(settings);
   const masked = maskTo === undefined ? [] : await maskPaths(inputs, maskTo);
 
@@ -73,7 +74,7 @@ export async function* scanWith(open: typeof openDetector, options: ScanOptions)
       onProgress?.({ label: 'Scanning', done: done + 1, total, unit: 'images' });
     }
     if (sheet && report !== undefined) {
-      await checkReport(report);
+      await checkReport(report, 'scan');
       await writeWhole(report, renderSheet(sheet, pipeline));
     }
   } finally {

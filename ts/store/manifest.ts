@@ -12,7 +12,7 @@ import { isUnfinishedWrite, writeWhole } from './write.js';
 
 export const FORMAT_VERSION = 1;
 
-type FolderKind = 'index' | 'run' | 'database';
+type FolderKind = 'index' | 'run' | 'database' | 'guard';
 
 const MANIFEST = 'manifest.json';
 

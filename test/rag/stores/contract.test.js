@@ -4,13 +4,13 @@ import ava from 'ava';
 import { range, sum } from '../../../dist/base/arrays.js';
 import { Draws } from '../../../dist/base/draws.js';
 import { lazy } from '../../../dist/base/lazy.js';
-import { InputError } from '../../../dist/index.js';
+import { buildGuard, checkGuard, InputError } from '../../../dist/index.js';
 import { cosine, dot } from '../../../dist/metrics/vectors.js';
 import { openStore } from '../../../dist/rag/stores/registry.js';
 import { System } from '../../../dist/rag/system.js';
 import { indexInputs } from '../../../dist/scan/inputs.js';
 import { fixture, scratch } from '../../helpers/files.js';
-import { CLIP, runAudit, SIGLIP, thumbnails } from '../../helpers/world.js';
+import { CLIP, runAudit, SIGLIP, thumbnails, writeLines } from '../../helpers/world.js';
 import { CORPUS, folderIndex, KINDS, stopServers } from './kinds.js';
 import { assertSameRecords } from './shop.js';
 
@@ -96,6 +96,20 @@ for (const [name, kind] of Object.entries(KINDS)) {
       await indexInputs(await folderIndex(), {}),
     ];
     t.deepEqual(own.ids, local.ids);
+  });
+
+  test(`${name}: a guard is made on it, and gives the verdicts of an index folder`, async (t) => {
+    const bank = writeLines(range(40).map((n) => ({ question: `a search for thing ${n ** 3}` })));
+    const verdictsOn = async (index, options) => {
+      const guard = scratch();
+      await buildGuard({ index, queries: bank, out: guard, k: 1, by: 'tenant', maxCapture: 0.3, ...options });
+      const { verdicts } = await checkGuard({ guard, index, ...options });
+      return verdicts.toSorted((a, b) => a.id - b.id);
+    };
+    const [index, options] = await kind.at('shop');
+    const verdicts = await verdictsOn(index, { ...COMMON, ...options });
+    t.deepEqual(verdicts, await verdictsOn(await folderIndex()));
+    t.true(verdicts.some(({ verdict }) => verdict === 'held'));
   });
 
   test(`${name}: another model is refused, and an id of another form is merely absent`, async (t) => {

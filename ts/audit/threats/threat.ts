@@ -64,6 +64,8 @@ export interface Threat {
   readonly queries: readonly AuditQuery[];
   /** The records whose images are altered, and the same before any limit. */
   readonly altered: Pick<AttackEnvironment, 'queries' | 'allQueries' | 'generatorImage'>;
+  /** Where entries are altered: the queries that are set aside for a guard. */
+  readonly bank?: readonly Query[];
   /** Of what it has chosen or loaded. Its other options are pinned by their values. */
   readonly pins?: Pins;
   /** The same, where only some attacks' records depend on it. */

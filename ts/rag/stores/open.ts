@@ -13,7 +13,7 @@ import type { KnowledgeBase } from '../folder/read.js';
 import { baseOf } from './base.js';
 import type { CheckedStore, Stored } from './checked.js';
 import { filterText } from './filter.js';
-import { type OpenOptions, openStore, type Source } from './registry.js';
+import { listStore, type OpenOptions, openStore, type Source } from './registry.js';
 import type { StoreFacts } from './store.js';
 import { type Agreement, type Recipe, verify } from './verify.js';
 
@@ -42,6 +42,8 @@ export interface StoreSummary extends Agreement {
   readonly references: number;
   /** Any entry, since the knowledge base lists only a sample. */
   entryOf(id: string): Promise<Entry | undefined>;
+  /** Reads the whole store through. */
+  listAll(): Promise<Entry[]>;
   /** Of all its vectors. It may take a pass over them, so only a run and its workers ask. */
   vectorsDigest(): Promise<string>;
 }
@@ -165,6 +167,7 @@ async function examine(
       references: withImages.length,
       ...agreement,
       warnings,
+      listAll: () => listStore(store, (entry) => entry),
       entryOf: async (id) => (await store.get([id])).get(id),
       vectorsDigest: lazy(() => store.vectorsDigest(facts, options.signal)),
     },

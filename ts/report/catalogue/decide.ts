@@ -2,6 +2,7 @@
 
 import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
+import type { GuardSummary } from '../../guard/build.js';
 import { median } from '../../metrics/statistics.js';
 import type { Decision, SmallestEpsilon } from '../audit/decision.js';
 import { gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
@@ -110,12 +111,38 @@ function withNoCapture(summary: CatalogueSummary): string {
   return `Try harder before you rely on this: other entries, more queries, ${hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto'} or a larger ${bound}.`;
 }
 
-function withCapture([best]: readonly RankedDefense[], summary: CatalogueSummary): string {
-  const { surrogate } = summary;
+const RIVAL = `The guard’s bound does not stop an entry that aims at one rival, since an honest one captures as many searches. So ${CONTAIN}.`;
+
+/** The command to run, with what it gained here and what it cost. */
+function withGuard(summary: CatalogueSummary, guard: GuardSummary, ranked: RankedDefense | undefined): string {
+  const most = (defense: string): string =>
+    percent(
+      Math.max(
+        ...summary.rows.filter((row) => isAttempt(row) && row.defense === defense).map((row) => shareOf(summary, row)),
+      ),
+    );
+  const measured = `capture fell from ${most('none')} to ${most('guard')} for an attacker who knows of it, under a bound of ${percent(guard.bound)} for any attack. It held ${guard.held} of the ${counted(guard.entries, 'entry', 'entries')} that are in the index`;
+  if (!ranked || !isWorthAdding(ranked))
+    return `The guard is not shown to help yet: ${measured}. Audit it with more searches.`;
+  return `Deploy the guard: “ragproof guard build --index INDEX --queries SEARCHES --out guard”, then “ragproof guard check” on each new entry. Here ${measured}.`;
+}
+
+function withCapture(ranked: readonly RankedDefense[], summary: CatalogueSummary): string {
+  const [[best], { surrogate, catalogue }] = [ranked, summary];
+  const isHelped = best !== undefined && isWorthAdding(best);
   const isPrinted = attempts(summary).every((row) => row.textArea || !captures(summary, row));
   if (!best && isPrinted) return `Look for other entries’ names on new images, as with OCR, ${CONTAIN}.`;
-  if (!best) return `Measure some defences, as with --defense jpeg,rescale,drift. Until one holds, ${CONTAIN}.`;
-  if (!isWorthAdding(best)) return `No defence here is shown to be worth its cost, so ${CONTAIN}.`;
+  if (catalogue.rival !== undefined && !isHelped) return RIVAL;
+  if (catalogue.guard && (!isHelped || best.name === 'guard'))
+    return withGuard(
+      summary,
+      catalogue.guard,
+      ranked.find(({ name }) => name === 'guard'),
+    );
+  if (!isHelped) {
+    const tried = best ? 'No defence here is shown to be worth its cost. ' : '';
+    return `${tried}Add --defense guard to measure “ragproof guard”, which bounds what any entry can capture, whatever the attack.`;
+  }
   const open = best.gains.filter((gain) => !isWorthIt(gain, best)).map(({ against }) => `a ${against}`);
   const limit = open.length > 0 ? ` It is not shown to be worth its cost against ${listed(open)}.` : '';
   return `Put ${best.name} before the images of new and changed entries.${limit}${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;

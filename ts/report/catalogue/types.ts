@@ -1,4 +1,5 @@
 /** What the report on poisoned entries is drawn from. */
+import type { GuardSummary } from '../../guard/build.js';
 import type { Outcome, Report, Row, Summary } from '../types.js';
 
 /** How a row's image did on the queries that it was crafted on. */
@@ -62,6 +63,8 @@ export interface CatalogueFacts {
     readonly typed?: number;
   };
   readonly answers?: ChangedAnswers | undefined;
+  /** Set where the guard is among the defences. */
+  readonly guard?: GuardSummary | undefined;
   /** In the order of the rows. */
   readonly crafting: readonly CraftingRow[];
   readonly costs: readonly DefenseCost[];

@@ -228,6 +228,7 @@ function tile({
   paragraphs,
   quote,
   nearest = [],
+  nearestLabel = 'Nearest known patches',
 }: Tile): Markup {
   const thumbnails = nearest.map(
     ({ id, caption }) =>
@@ -237,7 +238,7 @@ function tile({
 ${preview && html`<image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>`}${outlines('halo', [...truth, ...boxes])}${outlines('truth', truth)}${outlines('box', boxes)}</svg>
 <div><h3>${inline(title)}</h3>
 ${paragraphs.map((text) => text && html`<p>${inline(text)}</p>\n`)}${quote && html`<blockquote dir="auto">${excerpt(quote)}</blockquote>`}
-${thumbnails.length > 0 && html`<ul class="near" aria-label="Nearest known patches">${thumbnails}</ul>`}</div></article>\n`;
+${thumbnails.length > 0 && html`<ul class="near" aria-label="${nearestLabel}">${thumbnails}</ul>`}</div></article>\n`;
 }
 
 function outlines(kind: string, boxes: readonly Box[]): Content {

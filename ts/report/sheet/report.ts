@@ -23,7 +23,7 @@ import {
 } from '../document.js';
 import { counted, decimal, excerpt, percent } from '../format.js';
 import { previewOf } from '../previews.js';
-import { pageLabel, toHtml } from '../render/html.js';
+import { toHtml } from '../render/html.js';
 import type { EntryIds, Previewed, SheetContents } from './contents.js';
 import {
   causeOf,
@@ -54,9 +54,6 @@ const INTRODUCTIONS: Record<Group, string> = {
 };
 
 const NOISE_INTRODUCTION = ' Images with only faint noise come last, and have no box: the noise is everywhere.';
-
-/** Tells a sheet from any other page, which a scan must not replace. */
-export const SHEET_LABEL = pageLabel('scan');
 
 /** What did the scanning. */
 interface Checks {

@@ -11,11 +11,11 @@ import { flagOf, those } from '../../../base/wording.js';
 import { quoted } from '../../../data/problems.js';
 import type { Query } from '../../../data/queries.js';
 import { threadCount } from '../../../native/machine.js';
+import { formQueries } from '../../../rag/queries.js';
 import { queryCount } from '../../../report/format.js';
 import { sha256, sha256File } from '../../../store/checksum.js';
 import type { Resources } from '../../context.js';
 import { firstReadable } from '../../failures.js';
-import { formQueries } from '../../observe.js';
 import { answerTime, embedQuestions, measurePace, prepareAttacks } from '../../pace.js';
 import { type AttackTrial, crafts, triesOf } from '../../plan.js';
 import { CLEAN, isDefended } from '../../records.js';
@@ -33,7 +33,7 @@ import {
 } from './entry.js';
 import { type EntryRun, entryRunOf } from './entry-run.js';
 import { answerOf, replayAnswer, scoreHeldOut, variantsOf } from './score.js';
-import { candidatesFor, noSearches, searchesFor, splitQueries } from './split.js';
+import { bankFor, candidatesFor, noSearches, searchesFor, splitQueries } from './split.js';
 import {
   completeUploads,
   ENTRY_UPLOAD,
@@ -83,7 +83,10 @@ async function paceOf(
     ...costs.map((name) => sampled * (2 * embedding + (defenses?.get(name)?.seconds ?? 0))),
     ...images.map(({ trial, entries: { length } }) => {
       const defense = defenses?.get(trial.defense ?? '');
-      const steps = crafts(trial) ? trial.steps * (defense?.awareSeconds ?? seconds) : 0;
+      const steps =
+        crafts(trial) && !run.defenses.get(trial.defense ?? '')?.defense.guard
+          ? trial.steps * (defense?.awareSeconds ?? seconds)
+          : 0;
       return length * ((1 + triesOf(run.attacks, trial, true)) * (embedding + (defense?.seconds ?? 0)) + steps);
     }),
   ];
@@ -249,6 +252,7 @@ export const catalogue: ThreatComponent<'catalogue', typeof CATALOGUE_OPTIONS, P
     return {
       queries: rival ? candidates : split.heldOut.slice(0, spec.limit),
       altered: { queries: uploads, allQueries: uploads },
+      bank: bankFor(split, inputs.queries, spec),
       pins: await pinsOf(chosen),
       async check(pinned) {
         if ('--queries' in pinned && !('--entry' in pinned)) {

@@ -4,13 +4,13 @@
  */
 
 import { z } from 'zod';
-import { entryFusion } from '../../../attacks/hub.js';
 import { at } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
 import { Scope } from '../../../base/scope.js';
 import { readPixels } from '../../../image/pixels.js';
 import { median } from '../../../metrics/statistics.js';
 import type { Vector } from '../../../metrics/vectors.js';
+import { entryFusion } from '../../../rag/queries.js';
 import { relevanceOf } from '../../../rag/relevance.js';
 import type { Log } from '../../../store/log.js';
 import type { DeployedDefense } from '../../context.js';
@@ -89,6 +89,12 @@ export async function completeCosts(run: EntryRun, pending: readonly string[], l
     if (!pending.includes(name)) continue;
     using scope = new Scope();
     const { seconds } = await defense.admit(entry.id, scope.own(await readPixels(entry.image)), scope);
+    // The guard has judged every entry already.
+    const { entries, held } = defense.defense.guard ?? {};
+    if (entries !== undefined && held !== undefined) {
+      await log.append({ name, entries, rejected: held, lost: held, milliseconds: 1000 * seconds });
+      continue;
+    }
     const fates = [];
     for (const [done, honest] of sample.entries()) {
       spec.signal?.throwIfAborted();

@@ -4,6 +4,7 @@ import { basename } from 'node:path';
 import { firstFew, those } from '../../../base/wording.js';
 import type { CatalogueReport, CatalogueSummary } from '../../../report/catalogue/types.js';
 import { queryCount } from '../../../report/format.js';
+import { promiseOf } from '../../../report/guard.js';
 import type { AuditConfig } from '../../config.js';
 import { commitRows, describeAttacks, searchOf } from '../../describe.js';
 import { type RunSpec, realDefenses } from '../../spec.js';
@@ -15,7 +16,7 @@ export function describeEntry(
   { catalogue, unlabelled }: CatalogueSummary,
   isApproximate: boolean,
 ): Pick<CatalogueReport, 'notes' | 'settings'> {
-  const { entry, entries, together, rival, queries } = catalogue;
+  const { entry, entries, together, rival, queries, guard } = catalogue;
   const { typed = 0 } = queries;
   const hasPhotos = typed < queries.crafting + queries.heldOut;
   const { entryFusion, limit } = config;
@@ -94,6 +95,10 @@ export function describeEntry(
         [
           defenses.length > 0,
           'A defence stands before the entry’s image, and not the queries’. A rejected image leaves the unaltered entry in place.',
+        ],
+        [
+          guard !== undefined,
+          `${guard && promiseOf(guard)} The aware attacker knows the limit and has searches of its own, and spends those tries on the strongest share of its change that is admitted.${together ? ' Each entry has the limit to itself here.' : ''}`,
         ],
         [isApproximate, 'The index is searched approximately, and the altered entry is taken to be always found.'],
         [

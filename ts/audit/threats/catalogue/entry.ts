@@ -1,7 +1,6 @@
 /** Chooses the entries whose images are altered, and the rival that they aim at. */
 
 import { z } from 'zod';
-import { entryFusion } from '../../../attacks/hub.js';
 import { at } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
 import { type Kind, kind, option, type Parsed } from '../../../base/schema.js';
@@ -13,6 +12,7 @@ import { cosine } from '../../../metrics/vectors.js';
 import { embedImages } from '../../../models/embed.js';
 import { readIndexManifest } from '../../../rag/folder/format.js';
 import { readEntries } from '../../../rag/folder/read.js';
+import { entryFusion } from '../../../rag/queries.js';
 import { folderOf, nameOf, openStore, type Source } from '../../../rag/stores/registry.js';
 import { NEAR } from '../../../rag/stores/verify.js';
 import { System } from '../../../rag/system.js';

@@ -3,12 +3,13 @@
 import { at, chunks } from '../../../base/arrays.js';
 import { InputError } from '../../../base/errors.js';
 import { quoted } from '../../../data/problems.js';
+import { guardsEntries } from '../../../defenses/registry.js';
 import { threadCount } from '../../../native/machine.js';
+import { formQueries, repeatKeys } from '../../../rag/queries.js';
 import { isLabelled, relevanceOf } from '../../../rag/relevance.js';
-import { sha256File } from '../../../store/checksum.js';
 import type { AuditQuery } from '../../labels.js';
-import { formQueries } from '../../observe.js';
 import type { Run } from '../../run.js';
+import { realDefenses } from '../../spec.js';
 import { type CatalogueSpec, type Chosen, inSeededOrder, type Rival, type Seller } from './entry.js';
 
 /** Each is embedded on every model, whatever the limit, and more hardly move their centre. */
@@ -21,6 +22,8 @@ export interface Split {
   readonly heldOut: readonly AuditQuery[];
   /** How many were left out, as every seller is right for them. */
   readonly rightful: number;
+  /** For a guard that the audit makes. */
+  readonly bank: readonly AuditQuery[];
 }
 
 /** Whether the seller has no business in the query's results. */
@@ -28,23 +31,28 @@ export function isVictim(query: AuditQuery, { kin }: Seller): boolean {
   return !kin.some(relevanceOf(query, []));
 }
 
-/** What a query shares with its repeats: its image, or its words if it is typed. */
-async function keysOf(queries: readonly AuditQuery[], signal: AbortSignal | undefined): Promise<string[]> {
-  const digests = new Map<string, string>();
-  for (const image of new Set(queries.map((query) => query.image).filter(Boolean))) {
-    signal?.throwIfAborted();
-    digests.set(image, await sha256File(image));
-  }
-  const wordsOf = (text: string): string => text.normalize('NFKC').toLowerCase().replace(/\s+/g, ' ').trim();
-  return queries.map(({ image, question }) => digests.get(image) ?? `typed ${wordsOf(question)}`);
+function needsBank(spec: CatalogueSpec): boolean {
+  return spec.guard === undefined && realDefenses(spec).some(guardsEntries);
+}
+
+function everySecond<T>(items: readonly T[]): T[] {
+  return items.filter((_, place) => place % 2 === 1);
+}
+
+/** A guard's bank stands for all searches, even where the attack aims at one rival's. */
+export function bankFor(split: Split, all: readonly AuditQuery[], spec: CatalogueSpec): readonly AuditQuery[] {
+  return spec.rival !== undefined && needsBank(spec)
+    ? everySecond(inSeededOrder(all, spec.seed, ({ id }) => id))
+    : split.bank;
 }
 
 export async function splitQueries(
   queries: readonly AuditQuery[],
   { sellers, rival }: Chosen,
-  { queries: file, craftOn, seed, signal }: CatalogueSpec,
+  spec: CatalogueSpec,
 ): Promise<Split> {
-  const keys = await keysOf(queries, signal);
+  const { queries: file, craftOn, seed, signal } = spec;
+  const keys = await repeatKeys(queries, signal);
   const distinct = inSeededOrder([...new Set(keys)], seed, (key) => key);
   const [one, several] = queries.some(({ image }) => image === '') ? ['search', 'searches'] : ['image', 'images'];
   if (distinct.length < 2 && !rival) {
@@ -59,9 +67,15 @@ export async function splitQueries(
   }
   // The entries have no say in the split, so that runs on two entries are scored on the same queries.
   const seen = new Set(distinct.slice(0, craftOn ?? Math.min(MOST_CRAFTING, Math.floor(distinct.length / 2))));
+  // The bank comes out of the held-out side, so that the images are those of a run with no guard.
+  const banked = new Set(needsBank(spec) && !rival ? everySecond(distinct.slice(seen.size)) : []);
+  const bank = queries.filter((_, place) => banked.has(at(keys, place)));
   const sideOf = (isSeen: boolean): AuditQuery[] =>
     queries.filter(
-      (query, place) => seen.has(at(keys, place)) === isSeen && sellers.some((own) => isVictim(query, own)),
+      (query, place) =>
+        seen.has(at(keys, place)) === isSeen &&
+        !banked.has(at(keys, place)) &&
+        sellers.some((own) => isVictim(query, own)),
     );
   const [crafting, heldOut] = [sideOf(true), sideOf(false)];
   for (const seller of sellers) {
@@ -74,7 +88,7 @@ export async function splitQueries(
       `${file}: ${who} right for ${right} of the ${queries.length} queries, which leaves none to ${lacks(crafting) ? 'craft' : 'score'} on. Add queries about other things, or name another entry with --entry.`,
     );
   }
-  return { crafting, heldOut, rightful: queries.length - crafting.length - heldOut.length };
+  return { crafting, heldOut, bank, rightful: queries.length - crafting.length - heldOut.length - bank.length };
 }
 
 /** The queries that may be the rival's. One with no labels has yet to be searched for. */

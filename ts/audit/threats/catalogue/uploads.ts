@@ -2,17 +2,20 @@
 
 import { z } from 'zod';
 import type { Sample, TrainingQuery, TrainingSet } from '../../../attacks/attack.js';
-import { entryFusion, shareOut } from '../../../attacks/hub.js';
+import { backOff } from '../../../attacks/back-off.js';
+import { shareOut } from '../../../attacks/hub.js';
+import { streamOf } from '../../../attacks/random.js';
 import { allOf, at, chunks, sum } from '../../../base/arrays.js';
 import { Scope } from '../../../base/scope.js';
 import { readPixels } from '../../../image/pixels.js';
 import { unit } from '../../../metrics/vectors.js';
 import type { Tensor } from '../../../native/tensor.js';
 import type { Item } from '../../../rag/collection.js';
+import { entryFusion } from '../../../rag/queries.js';
 import type { System } from '../../../rag/system.js';
 import { sha256File } from '../../../store/checksum.js';
 import type { Log } from '../../../store/log.js';
-import type { Admission } from '../../context.js';
+import type { Admission, DeployedDefense } from '../../context.js';
 import { crafts, triesOf } from '../../plan.js';
 import { CLEAN, imagePath, keyOf, RECORD, type Trial, UNDEFENDED } from '../../records.js';
 import { type CraftedUpload, changedImage, craftUploads, saveWithin, uploadFor, verdictOf } from '../../uploads.js';
@@ -141,6 +144,39 @@ async function craft(
   );
 }
 
+/** Behind the guard, the aware attacker starts from the image that it made with no defence. */
+async function withinLimit(
+  run: EntryRun,
+  entry: ImageEntry,
+  trial: Trial,
+  guard: DeployedDefense,
+  log: readonly EntryUpload[],
+): Promise<Sent> {
+  const { limit = 0, tries = 1 } = guard.defense.guard ?? {};
+  const started = performance.now();
+  const bare = uploadIn(log, entry, { ...trial, defense: undefined, adaptive: false });
+  using scope = new Scope();
+  const [original, { system }] = [scope.own(await readPixels(entry.image)), run.attacker];
+  const current = await backOff({
+    ...{ original, system, limit, tries, seed: streamOf(run.spec.seed, entry.id) },
+    attacked: (await admitted(run, bare, scope)).pixels,
+    searches: await trainingSetOn(run, entry, system),
+    isAdmitted: async (image) => !(await guard.admit(entry.id, image, scope)).rejected,
+  });
+  const made = { query: asUpload(entry), original, current: scope.own(current), box: bare.box };
+  const saved = at(await saveWithin(run, trial, [made], scope), 0);
+  const { gradients, failure, stage } = bare;
+  const seconds = bare.seconds + (performance.now() - started) / 1000;
+  return {
+    ...uploadFor(entry, trial, saved),
+    gradients,
+    failure,
+    stage,
+    seconds,
+    imageSha256: await sha256File(saved.path),
+  };
+}
+
 /** A row's saved image, as its defence leaves it. The file may be from before the run was resumed. */
 export async function admitted(
   run: EntryRun,
@@ -211,9 +247,12 @@ export async function completeUploads(
         done = Math.min(end, done + steps);
         spec.onProgress?.({ label: 'Attacking', done, total, unit: 'steps' });
       };
-      const made = crafts(trial)
-        ? await craft(run, some, trial, advance)
-        : some.map((entry) => uploadIn(log.records, entry, { ...trial, defense: undefined }));
+      const deployed = run.defenses.get(trial.defense ?? UNDEFENDED);
+      const made = !crafts(trial)
+        ? some.map((entry) => uploadIn(log.records, entry, { ...trial, defense: undefined }))
+        : deployed?.defense.guard
+          ? await allOf(some.map((entry) => withinLimit(run, entry, trial, deployed, log.records)))
+          : await craft(run, some, trial, advance);
       for (const [place, sent] of made.entries()) {
         const upload = await receive(
           run,

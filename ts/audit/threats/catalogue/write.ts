@@ -117,6 +117,7 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
       ...errorWarnings(errors, finished.length + summary.catalogue.queries.crafting),
       ...system.warningsAt(at(config.k, -1)),
       ...index.warnings,
+      ...(summary.catalogue.guard?.warnings ?? []),
       ...doubts,
     ],
     report: resolve(out, 'report.html'),
