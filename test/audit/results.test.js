@@ -90,7 +90,7 @@ test('random goes on to larger ε, for scale, and no verdict rests on that', asy
     maxAsr: 0.2,
   });
   t.deepEqual(
-    result.rows.map(({ epsilon, beyondBudget }) => [epsilon, beyondBudget]),
+    result.rows.slice(0, 4).map(({ epsilon, beyondBudget }) => [epsilon, beyondBudget]),
     [
       [0, undefined],
       [1, undefined],

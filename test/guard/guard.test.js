@@ -17,7 +17,9 @@ const guardOf = async (options) => {
   return { out, summary: await buildGuard({ index: shop.index, queries, out, k: K, ...options }) };
 };
 const { out: guard, summary } = await guardOf();
-const attacked = await poison(shop, { attack: 'direct', k: K, epsilon: 64, steps: 30 });
+const quiet = (await checkGuard({ guard, index: shop.index })).verdicts.find(({ captured }) => captured === 0).id;
+const STRONG = { entry: quiet, attack: 'direct', k: K, epsilon: 128, steps: 40 };
+const attacked = await poison(shop, STRONG);
 const hub = join(attacked.out, attacked.result.catalogue.crafting[1].image);
 
 /** By entry, how many of the queries have it in their top K. */
@@ -184,11 +186,7 @@ test('a stored guard of format 1 gives the verdicts that it gave', async (t) => 
 
 test('an audit measures it against an attacker who knows the limit and not the bank', async (t) => {
   const { result, out, records } = await runAudit(shop, {
-    entry: 'e3',
-    attack: 'direct',
-    k: K,
-    epsilon: 64,
-    steps: 30,
+    ...STRONG,
     defense: 'guard',
     maxCapture: 0.3,
     effort: 100,
