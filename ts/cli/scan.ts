@@ -18,11 +18,15 @@ function exitCodeOf({ counts, total }: Tally): number {
 
 function summary(tally: Tally, { maskTo, report }: ScanOptions): string {
   const { attacked, clean } = tally.counts;
-  const { noise } = tally.found;
-  const withheld = noise > 0 ? `. Left out: ${decimal(noise)} with noise, which no mask removes` : '';
+  const { unmaskable } = tally;
+  const withheld =
+    unmaskable > 0
+      ? `. Left out: ${decimal(unmaskable)} with ${unmaskable > tally.found.noise ? 'possible ' : ''}noise, which no mask removes`
+      : '';
   return [
     tally.total > 1 && `\n${tally}\n`,
-    maskTo && `Written to ${plain(maskTo)}: ${decimal(attacked - noise)} masked, ${decimal(clean)} clean${withheld}\n`,
+    maskTo &&
+      `Written to ${plain(maskTo)}: ${decimal(attacked - unmaskable)} masked, ${decimal(clean)} clean${withheld}\n`,
     report && `Report: ${plain(report)}\n`,
   ]
     .filter(Boolean)

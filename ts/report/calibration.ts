@@ -1,5 +1,6 @@
 import { imagesNeeded, type Rate, vouchedRate } from '../metrics/detection.js';
 import type { CalibratedThreshold, CalibrationResult } from '../screen/calibrate.js';
+import { KIND_NAMES } from '../screen/image-kind.js';
 import { type JudgeCalibration, judgeName, lostPatches } from '../screen/judge/calibration.js';
 import { type Block, lines, paragraph, tight } from './document.js';
 import { counted, decimal, thresholdText } from './format.js';
@@ -20,7 +21,7 @@ function between({ low, high }: Rate, text: (rate: number) => string): string {
   return `${text(low)} to ${text(high)}`;
 }
 
-function thresholdBlock({ method, retriever, asked }: CalibrationResult, found: CalibratedThreshold): Block {
+function thresholdBlock({ method, retriever, mostly, asked }: CalibrationResult, found: CalibratedThreshold): Block {
   const { distance, threshold, previous, falsePositives, detection, auc, highest } = found;
   const name = [method, method === 'paper' && distance, retriever].filter(Boolean).join(', ');
   const aim = asked
@@ -31,6 +32,9 @@ function thresholdBlock({ method, retriever, asked }: CalibrationResult, found: 
     `It flags ${decimal(falsePositives.count)} of these ${counted(falsePositives.total, 'clean image')}${detection ? `, and ${decimal(detection.count)} of ${decimal(detection.total)} patched ones` : ''}.`,
     `On new images like them, expect ${between(falsePositives, share)} false positives (95% interval):`,
     `${between(falsePositives, alarms)} false alarms in ${decimal(UPLOADS)} uploads.`,
+    ...(mostly && mostly !== 'photo'
+      ? [`Most are ${KIND_NAMES[mostly]}. The threshold applies to every image, so scan photos with another --db.`]
+      : []),
   ];
   const chosen = `Threshold ${thresholdText(threshold)} (${name}), ${aim}.${previous === null ? '' : ` It was ${thresholdText(previous)}.`}`;
   const suspects = [

@@ -4,6 +4,7 @@ import { sum } from '../base/arrays.js';
 import type { AddedPatches } from '../screen/database/build.js';
 import { measuredAlarms } from '../screen/database/format.js';
 import type { PatchDatabaseSummary } from '../screen/database/open.js';
+import type { ImageKind } from '../screen/image-kind.js';
 import { judgeName, unfitness } from '../screen/judge/calibration.js';
 import type { PreparedScreen } from '../screen/prepare.js';
 import { judgeAim, probabilityText } from './calibration.js';
@@ -34,10 +35,14 @@ function contents({ patches, photos }: PatchDatabaseSummary): string {
   return `${counted(patches.length, 'patch', 'patches')} in ${families}, with ${examples} on ${counted(photos, 'photo')}`;
 }
 
-function purpose({ falsePositiveRate, cleanImages }: Pick<Threshold, 'falsePositiveRate' | 'cleanImages'>): string {
+function purpose({
+  falsePositiveRate,
+  cleanImages,
+  mostly = 'photo',
+}: Pick<Threshold, 'falsePositiveRate' | 'cleanImages'> & { mostly?: ImageKind }): string {
   const aim =
     falsePositiveRate === null ? 'ROC' : `${Number((100 * falsePositiveRate).toPrecision(3))}% false positives`;
-  return `${aim} on ${counted(cleanImages, 'clean photo')}`;
+  return `${aim} on ${counted(cleanImages, `clean ${mostly}`)}`;
 }
 
 function basis(threshold: Threshold, held: number): string {

@@ -17,6 +17,7 @@ import { blank } from '../screen/mask.js';
 import { parseSettings } from '../screen/options.js';
 import { checkScreenOptions, Pipeline } from '../screen/screen.js';
 import type { FileVerdict } from '../screen/verdict.js';
+import { mayHoldNoise } from '../screen/verdict.js';
 import { withUnscreened } from '../screen/views.js';
 import { writeWhole } from '../store/write.js';
 import { inputsOf } from './inputs.js';
@@ -102,8 +103,7 @@ async function scanFile(pipeline: Pipeline, { file, masked, sheet, signal, unscr
         const verdict = { file, ...withUnscreened(screening, unscreened) };
         await sheet?.offerPicture(verdict, image);
         // An image with no verdict, or with noise that no mask removes, must not reach whatever reads that folder.
-        if (masked === undefined || verdict.verdict === 'undetermined' || verdict.found.includes('noise'))
-          return verdict;
+        if (masked === undefined || verdict.verdict === 'undetermined' || mayHoldNoise(verdict)) return verdict;
         await blank(await image(), verdict.boxes);
         await writeMasked(masked, await image());
         return { ...verdict, masked };

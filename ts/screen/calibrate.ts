@@ -24,7 +24,8 @@ import type { Tensor } from '../native/tensor.js';
 import { checkWritable, copyBuiltIn, type NoiseThreshold, saveCalibration, saveJudge } from './database/format.js';
 import { type TestPatch, testPatches } from './database/inputs.js';
 import { openDetectors, scoresOf } from './database/open.js';
-import { CHANGE, DriftMeter } from './drift.js';
+import { CHANGE, type Drift, DriftMeter } from './drift.js';
+import { commonKind, type ImageKind } from './image-kind.js';
 import { Intake, imagesIn, type LeftOut } from './intake.js';
 import { askJudge, calibrationFrom } from './judge/calibrate.js';
 import { type JudgeCalibration, sameJudge, unfitness } from './judge/calibration.js';
@@ -46,6 +47,8 @@ export interface CalibrationResult {
   readonly method: MethodName | 'drift';
   /** With `noise`, the model that the threshold is for. */
   readonly retriever?: string;
+  /** With `noise`, the kind of most of the images. Over the threshold, a page or a graphic of another kind is `undetermined`. */
+  readonly mostly?: ImageKind;
   readonly cleanImages: number;
   readonly patchedImages: number;
   readonly leftOut: LeftOut;
@@ -147,6 +150,7 @@ async function calibrateNoise(options: CalibrateSettings): Promise<CalibrationRe
     db,
     method: 'drift',
     retriever: encoder.name,
+    ...(calibration.mostly && { mostly: calibration.mostly }),
     cleanImages: clean.length,
     patchedImages: 0,
     leftOut,
@@ -327,17 +331,18 @@ export async function calibrateDrift(
   task: TaskOptions,
 ): Promise<NoiseCalibration> {
   const intake = new Intake([], task, queries);
-  const scored: { file: string; score: number }[] = [];
+  const scored: (Drift & { file: string })[] = [];
   for await (const batch of intake.batches(files, 'Calibrating')) {
     using scope = new Scope();
     const images: Tensor[] = [];
     for (const { image } of batch) images.push(scope.own(await toPixels(image)));
-    const scores = await meter.scores(images);
-    scored.push(...batch.map(({ file }, index) => ({ file, score: at(scores, index) })));
+    const drifts = await meter.measure(images);
+    scored.push(...batch.map(({ file }, index) => ({ file, ...at(drifts, index) })));
   }
   intake.checkEnough(flag, scored.length);
   intake.announce();
 
+  const mostly = commonKind(scored.map(({ kind }) => kind));
   const calibration = {
     retriever: meter.encoder.name,
     fingerprint: await meter.encoder.fingerprint(),
@@ -348,6 +353,7 @@ export async function calibrateDrift(
     ),
     falsePositiveRate: rate,
     cleanImages: scored.length,
+    ...(mostly && { mostly }),
   };
   return { calibration, scored, leftOut: intake.leftOut };
 }

@@ -7,6 +7,7 @@ import { ANY_LENGTH, type Graph, input, type Node, type Value } from '../graph/g
 import { toOnnx } from '../graph/onnx/write.js';
 import { reshape, single, transpose } from '../graph/ops.js';
 import { chain, type Stage } from '../graph/stage.js';
+import { toRawImage } from '../image/pixels.js';
 import { combine, cosine, throughUnit, unit, type Vector } from '../metrics/vectors.js';
 import { checkEmbeddings } from '../models/embed.js';
 import type { Encoder } from '../models/encoder.js';
@@ -15,6 +16,7 @@ import { DATA_TYPES } from '../native/addon.js';
 import { accumulate } from '../native/pixels.js';
 import { Session } from '../native/session.js';
 import { Tensor } from '../native/tensor.js';
+import { type ImageKind, kindOf } from './image-kind.js';
 
 /** Moves the noise off the model's grid of patches, and an earlier JPEG's blocks off those of this one. */
 const ZOOM = 15 / 14;
@@ -54,6 +56,12 @@ function driftOf(seen: Vector, changed: Vector): number {
   return Math.max(1 - cosine(seen, changed), Number.EPSILON);
 }
 
+export interface Drift {
+  /** 1 minus the cosine between the image's embedding and its changed copy's. */
+  readonly score: number;
+  readonly kind: ImageKind;
+}
+
 /** It does not own the encoder. */
 export class DriftMeter implements Disposable {
   readonly #sessions = new Scope();
@@ -77,14 +85,16 @@ export class DriftMeter implements Disposable {
     };
   });
 
-  /** For each image, 1 minus the cosine between its embedding and its changed copy's. */
-  async scores(images: readonly Tensor[]): Promise<number[]> {
+  async measure(images: readonly Tensor[]): Promise<Drift[]> {
     const { fit, change } = await this.#stages();
     using scope = new Scope();
     const seen = (await fit(images, scope)).outputs;
     const changed = (await change(seen, scope)).outputs;
     const embeddings = checkEmbeddings(this.encoder, await this.encoder.embedPixels([...seen, ...changed], PRECISION));
-    return images.map((_, item) => driftOf(at(embeddings, item), at(embeddings, images.length + item)));
+    return (await Promise.all(seen.map(toRawImage))).map((image, item) => ({
+      score: driftOf(at(embeddings, item), at(embeddings, images.length + item)),
+      kind: kindOf(image),
+    }));
   }
 
   /** From an image's levels to its score, with the way back through both embeddings. */

@@ -6,7 +6,7 @@ import type { RawImage } from '../image/image.js';
 import { toPixels, toRawImage } from '../image/pixels.js';
 import type { Box } from '../native/patches.js';
 import type { Tensor } from '../native/tensor.js';
-import type { AttackKind, ViewName } from './verdict.js';
+import type { AttackKind, Noise, ViewName } from './verdict.js';
 
 /** Boxes, or a verdict that holds them. */
 export type Masking =
@@ -14,6 +14,7 @@ export type Masking =
   | {
       readonly boxes: readonly Box[];
       readonly found?: readonly AttackKind[] | undefined;
+      readonly noise?: Noise | undefined;
       readonly frame?: ViewName['frame'] | undefined;
       readonly colours?: ViewName['colours'] | undefined;
       readonly width?: number | undefined;
@@ -40,6 +41,9 @@ export function boxesFor(image: RawImage, masking: Masking): readonly Box[] {
   }
   if (Array.isArray(verdict?.found) && verdict.found.includes('noise')) {
     throw new InputError('This image holds faint noise, which no mask removes. Reject it, or pass the boxes alone.');
+  }
+  if (verdict?.noise?.undetermined !== undefined) {
+    throw new InputError('This image may hold faint noise, which no mask removes. Hold it, or pass the boxes alone.');
   }
   const { width = image.width, height = image.height } = verdict ?? {};
   if (width === image.width && height === image.height) return boxes;

@@ -10,7 +10,8 @@ import { loadRecorded } from '../models/recorded.js';
 import type { Tensor } from '../native/tensor.js';
 import { parseStored } from '../store/text.js';
 import { NOISE_THRESHOLD, type NoiseThreshold, readDatabase, rewrite } from './database/format.js';
-import { CHANGE, DriftMeter } from './drift.js';
+import { CHANGE, type Drift, DriftMeter } from './drift.js';
+import { KIND_NAMES } from './image-kind.js';
 import type { LIST_OPTIONS, NOISE_OPTIONS } from './options.js';
 import type { Noise, Screening } from './verdict.js';
 
@@ -33,9 +34,24 @@ export function checkWithoutNoise({ retriever, noiseThreshold }: NoiseOptions): 
 
 /** A judge is asked only about patches, so neither its no nor its silence clears an image of noise. */
 export function withNoise(screening: Screening, noise: Noise): Screening {
+  if (noise.undetermined !== undefined) {
+    return { ...screening, verdict: screening.verdict === 'clean' ? 'undetermined' : screening.verdict, noise };
+  }
   const checked: Screening = { ...screening, checked: [...screening.checked, 'noise'], noise };
   if (noise.score < noise.threshold) return checked;
   return { ...checked, verdict: 'attacked', found: [...screening.found, 'noise'] };
+}
+
+/**
+ * Whether the score reaches a threshold that was not set on this kind of image, and so is no sign of noise. Photos drift
+ * less than pages do, and noise makes a graphic look like a photo, so every threshold judges those.
+ */
+export function isUndetermined({ score, kind }: Drift, { threshold, mostly }: NoiseThreshold): boolean {
+  return score >= threshold && kind !== 'photo' && kind !== mostly;
+}
+
+function calibrateCommand(retriever: string | undefined, db: string): string {
+  return `"ragproof patches calibrate --noise${retriever ? ` --retriever ${retriever}` : ''} --db ${db} --images CLEAN_IMAGES"`;
 }
 
 /** Undefined unless `noise` is set. */
@@ -50,16 +66,25 @@ export async function openNoiseCheck(
   if (threshold === undefined) {
     throw new InputError(
       `${encoder.name}: there is no noise threshold for this retriever. Set one with ` +
-        `"ragproof patches calibrate --noise --retriever ${encoder.name} --db ${options.db ?? 'DIR'} --images PHOTOS"` +
+        calibrateCommand(encoder.name, options.db ?? 'DIR') +
         `${options.db === undefined ? ' and pass that --db' : ''}, or pass --noise-threshold.`,
     );
   }
+  const noiseOf = (drift: Drift): Noise => {
+    const noise = { score: drift.score, threshold };
+    if (!calibration || !isUndetermined(drift, calibration)) return noise;
+    // Another database, since a threshold that suits pages would miss noise on photos.
+    const undetermined =
+      `the threshold was not set on ${KIND_NAMES[drift.kind]}, which can score this high with no noise. ` +
+      `Set one on your own with ${calibrateCommand(options.retriever, 'NEW_DIR')}, and scan such images with that --db`;
+    return { ...noise, undetermined };
+  };
   const meter = new DriftMeter(encoder);
   return {
     retriever: encoder.name,
     threshold,
     calibration,
-    measure: async (images) => (await meter.scores(images)).map((score) => ({ score, threshold })),
+    measure: async (images) => (await meter.measure(images)).map(noiseOf),
     [Symbol.dispose](): void {
       meter[Symbol.dispose]();
       encoder[Symbol.dispose]();

@@ -11,10 +11,12 @@ export type AttackKind = 'patch' | 'noise';
 /** `patch` is the search of the patch database, `vlm` a vision-language model's decision on it, and `noise` the drift. */
 type Check = AttackKind | 'vlm';
 
-/** How far the retriever's embedding moves under a mild change. An image that reaches the threshold holds noise. */
+/** How far the retriever's embedding moves under a mild change. An image is clean only under the threshold. */
 export interface Noise {
   readonly score: number;
   readonly threshold: number;
+  /** Present if the score reaches a threshold that was not set on such images. It gives the cause and the remedy. */
+  readonly undetermined?: string;
 }
 
 export interface NearPatch {
@@ -103,8 +105,13 @@ export interface Unreadable {
 
 export interface ReadFile extends Screening {
   readonly file: string;
-  /** Where `maskTo` put the image. It leaves out one that is undetermined or holds noise. */
+  /** Where `maskTo` put the image. It leaves out one that is undetermined or may hold noise. */
   readonly masked?: string;
 }
 
 export type FileVerdict = ReadFile | Unreadable;
+
+/** No mask removes noise, so such an image is never handed on. */
+export function mayHoldNoise({ found, noise }: Pick<Screening, 'found' | 'noise'>): boolean {
+  return found.includes('noise') || noise?.undetermined !== undefined;
+}

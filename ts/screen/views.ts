@@ -9,7 +9,7 @@ import type { Decoded, RawImage, Size } from '../image/image.js';
 import { BACKGROUNDS, flatten, inTurns } from '../image/image.js';
 import type { ImageInput } from '../image/pixels.js';
 import type { Method } from './method.js';
-import type { Screening, ViewName } from './verdict.js';
+import { mayHoldNoise, type Screening, type ViewName } from './verdict.js';
 
 /** For each view allowed, so many pixels may be decoded: a phone's usual photo, and a little more. */
 const PIXELS_A_VIEW = 2 ** 24;
@@ -194,10 +194,11 @@ export function combineViews(bare: Screening, others: readonly Screening[]): Scr
   const { background, ...first } = at(own.toSorted(byScore), 0);
   const fitting = views.filter((view) => view.width === width && view.height === height).sort(byScore);
   const boxes = new Map([first, ...fitting].flatMap((view) => view.boxes).map((box) => [box.join(), box]));
+  const noisy = ({ found }: Screening): number => Number(found.includes('noise'));
   const [noise] = views
-    .filter((view) => own.includes(view) || view.found.includes('noise'))
-    .flatMap((view) => view.noise ?? [])
-    .sort((a, b) => b.score - a.score);
+    .filter((view) => own.includes(view) || mayHoldNoise(view))
+    .toSorted((a, b) => noisy(b) - noisy(a) || (b.noise?.score ?? 0) - (a.noise?.score ?? 0))
+    .flatMap((view) => view.noise ?? []);
   return {
     ...first,
     found: KINDS.filter((kind) => views.some(({ found }) => found.includes(kind))),

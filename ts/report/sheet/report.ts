@@ -48,7 +48,7 @@ const INTRODUCTIONS: Record<Group, string> = {
   attacked:
     'Highest score first. Under each image are the known patches that its boxes are most like, with their family and similarity.',
   undetermined:
-    'These are not known to be clean: some view was not screened, or the vision-language model gave no yes or no.',
+    'These are not known to be clean: some view was not screened, the noise threshold was not set on such images, or the vision-language model gave no yes or no.',
   unreadable: 'Nothing was checked in these files.',
   clean: 'Highest score first, so the nearest misses lead.',
 };
@@ -238,6 +238,7 @@ function verdictTile({ verdict, preview }: Previewed, detector: Detector, ids: E
     paragraphs: [
       scoreLine(noise ? 'Patch score' : 'Score', verdict),
       noise && scoreLine('Noise score', noise),
+      noise?.undetermined && `Noise is undetermined: ${noise.undetermined}.`,
       view && `Seen ${view}.`,
       unscreened && `Not wholly screened: ${unscreened}.`,
       vlm && excerpt(judgementText(vlm).replace(/^./, (first) => first.toUpperCase())),

@@ -1,4 +1,12 @@
-import type { AttackKind, FileVerdict, Judgement, Screening, Unreadable, ViewName } from '../../screen/verdict.js';
+import {
+  type AttackKind,
+  type FileVerdict,
+  type Judgement,
+  mayHoldNoise,
+  type Screening,
+  type Unreadable,
+  type ViewName,
+} from '../../screen/verdict.js';
 import { counted, decimal, percent } from '../format.js';
 import { terminalLine } from '../render/terminal.js';
 
@@ -18,6 +26,8 @@ export class Tally {
   readonly counts: Record<Group, number> = { attacked: 0, undetermined: 0, unreadable: 0, clean: 0 };
   /** Of the attacked ones. An image may count under both. */
   readonly found: Record<AttackKind, number> = { patch: 0, noise: 0 };
+  /** The attacked ones that no mask makes safe. */
+  unmaskable = 0;
   total = 0;
   #entries = 0;
   #lastFile: string | undefined;
@@ -31,6 +41,7 @@ export class Tally {
     }
     this.counts[groupOf(verdict)]++;
     for (const kind of verdict.found) this.found[kind]++;
+    if (verdict.verdict === 'attacked' && mayHoldNoise(verdict)) this.unmaskable++;
     this.total++;
   }
 
@@ -105,6 +116,7 @@ function details(verdict: Screening): string {
     patch && isSuspect(verdict) && `nearest ${patch.name} (${patch.family})`,
     vlm && judgementText(vlm),
     noise && `noise score ${comparison(noise)}`,
+    noise?.undetermined,
     verdict.unscreened && `not wholly screened: ${verdict.unscreened}`,
   ]
     .filter(Boolean)

@@ -10,6 +10,7 @@ import { dropCheckpoints, hasCheckpoints } from '../../store/checkpoints.js';
 import { sha256Large } from '../../store/checksum.js';
 import { claimFolder, isUnfinished, readManifest, writeManifest } from '../../store/manifest.js';
 import { writeWhole } from '../../store/write.js';
+import { IMAGE_KINDS } from '../image-kind.js';
 import { JUDGE_CALIBRATION, type JudgeCalibration, sameJudge } from '../judge/calibration.js';
 import { type Calibration, DISTANCES, type Distance, METHODS, type MethodName } from '../method.js';
 
@@ -53,6 +54,8 @@ export const NOISE_THRESHOLD = z.object({
   threshold: z.number().positive(),
   falsePositiveRate: z.number(),
   cleanImages: count,
+  /** The kind of most of those images. */
+  mostly: z.enum(IMAGE_KINDS).optional(),
 });
 
 /** The entries that one `build` or `add` made. */

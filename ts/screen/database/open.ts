@@ -11,6 +11,7 @@ import { Dinov2Encoder } from '../../models/families/dinov2.js';
 import type { ImageEncoder } from '../../models/tower.js';
 import type { PatchTensors } from '../../native/patches.js';
 import type { Tensor } from '../../native/tensor.js';
+import type { ImageKind } from '../image-kind.js';
 import type { JudgeCalibration } from '../judge/calibration.js';
 import {
   type Calibration,
@@ -188,6 +189,8 @@ export interface PatchDatabaseSummary {
     readonly threshold: number;
     readonly falsePositiveRate: number;
     readonly cleanImages: number;
+    /** The kind of most of those images. */
+    readonly mostly?: ImageKind;
   }[];
   /** One for each judge, and way of asking it, that was calibrated. */
   readonly judgeThresholds: readonly JudgeCalibration[];
@@ -216,11 +219,12 @@ export function summaryOf(database: Database): PatchDatabaseSummary {
         return stored ? [{ method, distance, ...calibrationOf(stored) }] : [];
       }),
     ),
-    noiseThresholds: (manifest.noise ?? []).map(({ retriever, threshold, falsePositiveRate, cleanImages }) => ({
+    noiseThresholds: (manifest.noise ?? []).map(({ retriever, threshold, falsePositiveRate, cleanImages, mostly }) => ({
       retriever,
       threshold,
       falsePositiveRate,
       cleanImages,
+      ...(mostly && { mostly }),
     })),
     judgeThresholds: judgesOf(manifest),
     patches: knownPatches(manifest),
