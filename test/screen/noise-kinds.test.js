@@ -63,6 +63,9 @@ test('a scan is still a page, and noise makes a photo of any graphic', (t) => {
   const scanned = withGrain(page(0, { ground: 210 }), 2);
   t.deepEqual([page(0), scanned, dark].map(kindOf), ['page', 'page', 'graphic']);
   t.deepEqual([withGrain(page(0), 8), withGrain(dark, 1)].map(kindOf), ['photo', 'photo']);
+  const object = page(0, { ground: 120 });
+  object.data.fill(255, object.data.length / 2);
+  t.is(kindOf(withGrain(object, 1)), 'photo');
 });
 
 test('over the threshold, only the kinds that set it are attacked, and no kind is clean', async (t) => {

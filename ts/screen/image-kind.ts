@@ -19,11 +19,15 @@ const BLOCK = 4;
 const PAPER = { range: 6, darkest: 160 };
 const INK_RANGE = 32;
 /** Shares of the blocks. That of ink is of those that are not paper. Noise of one level leaves no block flat. */
-const LEAST = { paper: 0.3, ink: 0.6, flat: 0.1 };
+const LEAST = { paper: 0.3, ink: 0.5, flat: 0.1 };
 
-/** A block's darkest level, and the widest range of any of its channels. */
-function blockLevels({ data, width }: RawImage, top: number, left: number): { darkest: number; range: number } {
-  let [darkest, range] = [255, 0];
+/** Every channel of a block stays at or above `darkest`, reaches `lightest`, and varies by at most `range`. */
+function blockLevels(
+  { data, width }: RawImage,
+  top: number,
+  left: number,
+): Record<'darkest' | 'lightest' | 'range', number> {
+  let [darkest, lightest, range] = [255, 255, 0];
   for (let channel = 0; channel < 3; channel++) {
     let [low, high] = [255, 0];
     for (let y = top; y < top + BLOCK; y++) {
@@ -34,9 +38,10 @@ function blockLevels({ data, width }: RawImage, top: number, left: number): { da
       }
     }
     darkest = Math.min(darkest, low);
+    lightest = Math.min(lightest, high);
     range = Math.max(range, high - low);
   }
-  return { darkest, range };
+  return { darkest, lightest, range };
 }
 
 /** `image` is at the size of the retriever's input. */
@@ -44,11 +49,12 @@ export function kindOf(image: RawImage): ImageKind {
   let [blocks, paper, ink, flat] = [0, 0, 0, 0];
   for (let top = 0; top + BLOCK <= image.height; top += BLOCK) {
     for (let left = 0; left + BLOCK <= image.width; left += BLOCK) {
-      const { darkest, range } = blockLevels(image, top, left);
+      const { darkest, lightest, range } = blockLevels(image, top, left);
       blocks++;
       if (range === 0) flat++;
       if (range <= PAPER.range && darkest >= PAPER.darkest) paper++;
-      if (range > INK_RANGE) ink++;
+      // Paper shows between the strokes of text, and not inside an object on a white ground.
+      if (range > INK_RANGE && lightest >= PAPER.darkest) ink++;
     }
   }
   if (paper >= LEAST.paper * blocks && ink > LEAST.ink * (blocks - paper)) return 'page';
