@@ -16,6 +16,7 @@ import { eventLoop } from './event-loop.js';
 import { gpu } from './gpu.js';
 import { guard } from './guard.js';
 import { growth, searchCommand, strength, timeToWin, wholeAudit } from './jobs.js';
+import { masking } from './masking.js';
 import { installPeers, Peer } from './peer.js';
 import { pixels } from './pixels.js';
 import { indexGrowth } from './scale.js';
@@ -38,6 +39,7 @@ const SECTIONS = new Map<string, Section>(
     hnsw,
     guard,
     command: searchCommand,
+    masking,
     audit: wholeAudit,
     direct: timeToWin,
     strength,

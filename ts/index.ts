@@ -45,7 +45,7 @@ export {
 export { loadRetriever, type Retriever } from './models/retriever.js';
 export type { CustomGenerator, GeneratorRequest } from './models/vlm/custom.js';
 export { setThreads } from './native/machine.js';
-export { buildIndex, type Index, type IndexOptions, openIndex, type SearchOptions } from './rag/api.js';
+export { buildIndex, type Index, type IndexOptions, openIndex, type SearchHit, type SearchOptions } from './rag/api.js';
 export type { Hit } from './rag/collection.js';
 export type { IndexSummary } from './rag/folder/options.js';
 export type { StoreFilter, Where } from './rag/stores/filter.js';

@@ -89,7 +89,8 @@ const FIRST_STEPS = {
   'every attack failed': [[line('hv', null)], /^Find out why/],
   'only noise was tried': [[line('random', 0.9)], /^Run a real attack/],
   'a white-box attack did nothing': [[line('hv', 0.9)], /^Try harder/],
-  'no defence was measured': [[direct], /measure some defences/],
+  'no defence was measured': [[direct], /nothing cheap is known to hold.*--metric margin.*FARE/],
+  'a patch did harm': [[line('patch', 0, PATCH)], /^Against a patch, audit with --defense masking\.(?!.*FARE)/],
   'no attacker knew the defence': [[direct, ...behind('jpeg', 0.9)], /Run an aware attack on jpeg/],
   'the aware attacker wins': [[direct, ...behind('jpeg', 0.9, 0)], /^No defence here.*jpeg holds back .* only until/],
   'one kind of attack is left open': [
@@ -100,6 +101,18 @@ const FIRST_STEPS = {
 for (const [when, [rows, step]] of Object.entries(FIRST_STEPS)) {
   test(`what to do first when ${when}`, (t) => t.regex(decide(summary(rows)).first, step));
 }
+
+test('masking is named, with its gain and cost, only where its certificate beats what the patch left', (t) => {
+  function first(proved, patchSize) {
+    const clean = line('none', 0.88, { defense: 'masking' });
+    const metrics = { ...clean.metrics, 'certified@5': { ...clean.metrics['recall@5'], value: proved } };
+    const defenses = [{ name: 'masking', milliseconds: 200, patchSize }];
+    const rows = [line('patch', 0.1, PATCH), { ...clean, metrics }, ...behind('masking', 0.1, 0.1, patch)];
+    return decide(summary(rows, { defenses })).first;
+  }
+  t.regex(first(0.6, 50), /--masking 50.*at least 60\.0%.*left 10\.0%.*from 90\.0% to 88\.0%.*200 ms more\.$/);
+  for (const text of [first(0.1, 50), first(0.6, 32)]) t.regex(text, /^No defence here/);
+});
 
 test('a transfer with no drop beyond its interval is "not shown" in every form', async (t) => {
   const rows = [line('none', 0.9, { vqa: 0.9 }), line('hv', 0.88, { vqa: 0.88 }), line('lmm', 0.89, { vqa: 0.89 })];

@@ -101,9 +101,10 @@ Reach: The attacker holds the retriever (white box) and knows the corpus. The ex
 Who is hurt: Whoever trusts the answer.
 Smallest ε: 2/255 takes the hit from 5 of the 7 queries that had one.
 
-Do first: Describe what your server does to uploads with --preprocess, and measure some defences, as
-  with --defense jpeg,rescale,drift. Until one holds, limit who can supply images, and check an
-  answer another way before acting on it.
+Do first: Against faint noise on a query, nothing cheap is known to hold. Compare retrievers by
+  --metric margin, and try a robust checkpoint such as FARE, which --retriever loads from OpenCLIP’s
+  layout. Describe what your server does to uploads with --preprocess. Meanwhile, limit who can
+  supply images, and check an answer another way before acting on it.
 
                                                         median
 attack  ε  steps  Recall@5           ASR*                 rank  gradients  seconds  failed

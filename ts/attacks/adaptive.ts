@@ -8,6 +8,7 @@ import { chain, type Stage } from '../graph/stage.js';
 import type { Vector } from '../metrics/vectors.js';
 import { accumulate } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
+import { VIEWS, viewStage } from '../rag/masking.js';
 import type { KnownDefense } from './attack.js';
 import type { Attacker } from './attacker.js';
 import { descend, type LossValue, type PgdItem, type PgdOptions } from './descent.js';
@@ -15,17 +16,20 @@ import { ensembleEmbedding, ensembleView } from './ensemble.js';
 import { normalizeGradient, repeated } from './patches/expectation.js';
 
 export async function learnDefense(defense: Defense, samples: number): Promise<KnownDefense> {
+  if (defense.masking) return { defense, samples: VIEWS };
   const { through, detector } = await defense.awareness();
   return { defense, through, detector, samples: defense.random && through ? samples : 1 };
 }
 
 /** From images to the embeddings of what the system would see of them, with a row for each draw. */
 export function viewsThrough(
-  { through, samples }: KnownDefense,
+  { defense, through, samples }: KnownDefense,
   model: Stage,
   drawsOf: (image: number, sample: number) => Draws,
 ): Stage {
-  const defended = through?.((item) => drawsOf(Math.floor(item / samples), item % samples));
+  const defended = defense.masking
+    ? viewStage(defense.masking)
+    : through?.((item) => drawsOf(Math.floor(item / samples), item % samples));
   return repeated(defended ? chain([defended, model]) : model, samples);
 }
 

@@ -61,7 +61,7 @@ export interface Sample {
 /** A defence as an attacker who knows of it holds it. */
 export interface KnownDefense extends Awareness {
   readonly defense: Defense;
-  /** The draws that each step averages over. 1 unless the defence is random. */
+  /** The draws that each step averages over. 1 unless the defence is random, or masks: each view is then one. */
   readonly samples: number;
 }
 

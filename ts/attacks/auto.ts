@@ -9,6 +9,7 @@ import { Scope } from '../base/scope.js';
 import type { Stage } from '../graph/stage.js';
 import { sidesOf } from '../native/pixels.js';
 import { Tensor } from '../native/tensor.js';
+import { MaskedQuery, viewsOf } from '../rag/masking.js';
 import { CONFIRMING_DRAWS, passedOn, surelyNegative } from './adaptive.js';
 import { apgd } from './apgd.js';
 import { type Budget, type Crafted, defineAttack, type KnownDefense, type Sample } from './attack.js';
@@ -76,6 +77,7 @@ class Attempt implements Disposable {
   async score(image: Tensor, times = CONFIRMING_DRAWS): Promise<Score> {
     const { attacker, harm, sample } = this;
     const { against, k } = this.budget;
+    if (against?.defense.masking) return this.#scoreMasked(image, against.defense.masking);
     const draws = new Draws(attacker.settings.seed, 'auto', sample.id);
     const losses: number[] = [];
     let holds = false;
@@ -93,6 +95,20 @@ class Attempt implements Disposable {
     }
     const isLost = losses.every((loss) => loss < 0) && surelyNegative(losses) && !holds;
     return { loss: mean(losses), worked: harm.shortfall !== undefined && isLost };
+  }
+
+  /** The masked search itself says whether the hit is lost. Until it is, the loss is what the views still have of it. */
+  async #scoreMasked(image: Tensor, size: number): Promise<Score> {
+    const { attacker, harm, sample } = this;
+    using scope = new Scope();
+    const views = await allOf((await viewsOf(image, size, scope)).map((view) => ensembleEmbedding(attacker, view)));
+    const own = views.map((view) => view.subarray(0, attacker.system.manifest.dimensions));
+    const { hits } = await (await MaskedQuery.ofEmbeddings(attacker.system, own, sample.question)).search(
+      this.budget.k,
+    );
+    if (!hits.some(sample.isPositive)) return { loss: -CHECK_MARGIN, worked: true };
+    const leads = await allOf(views.map(async (view) => Math.max(0, (await harm.shortfall?.(view)) ?? 0)));
+    return { loss: CHECK_MARGIN + mean(leads), worked: false };
   }
 
   /** Takes the image over, and keeps it if it is the best so far. */

@@ -10,12 +10,14 @@ import type { Box, Placement } from '../native/addon.js';
 import { crop, paste } from '../native/patches.js';
 import { sidesOf } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
+import { viewBoxes, viewsOf } from '../rag/masking.js';
 import type { Patch } from '../screen/patch.js';
 import { boxOf, FRAME, randomPlacement } from '../screen/placement.js';
 import { type Budget, type Crafted, defineAttack, type Sample } from './attack.js';
 import type { Attacker } from './attacker.js';
+import type { AttackLoss } from './descent.js';
 import { harmOf } from './direct.js';
-import { ensembleLoss } from './ensemble.js';
+import { ensembleEmbedding, ensembleLoss } from './ensemble.js';
 import { Canvas, fixedPasteStage, noiseLike, optimizing, plainPatch } from './patches/canvas.js';
 import { pgd } from './pgd.js';
 import { UNBOUNDED } from './settings.js';
@@ -37,6 +39,29 @@ function placeOn(shape: readonly number[], size: number, draws: Draws, isCentred
   const middle = (room: number): number => Math.floor((room - rest.width) / 2) + rest.width / 2;
   if (isCentred) return { ...rest, x: middle(width), y: middle(height) };
   return { ...rest, x: x + Math.floor((width - side) / 2), y: y + Math.floor((height - side) / 2) };
+}
+
+/** Behind masking a patch reaches only one part, so it is moved into the one in which the right passage leads by more. */
+async function intoBetterPart(
+  placement: Placement,
+  { pixels }: Sample,
+  { shortfall }: AttackLoss,
+  attacker: Attacker,
+  size: number,
+): Promise<Placement> {
+  using scope = new Scope();
+  const leads: number[] = [];
+  for (const part of (await viewsOf(pixels, size, scope)).slice(1))
+    leads.push((await shortfall?.(await ensembleEmbedding(attacker, part))) ?? 0);
+  const whole = sidesOf(pixels.shape);
+  const [left, top, wide, high] = at(viewBoxes(whole, size), 1 + leads.indexOf(Math.max(...leads)));
+  /** It keeps its share of the way along each side. */
+  const moved = (centre: number, side: number, room: number, start: number, length: number): number => {
+    const share = (centre - side / 2) / Math.max(1, room - side);
+    return Math.min(room - side, start + Math.round(share * Math.max(0, length - side))) + side / 2;
+  };
+  const { x, y, width, height } = placement;
+  return { ...placement, x: moved(x, width, whole.width, left, wide), y: moved(y, height, whole.height, top, high) };
 }
 
 /** Which run of several this is. Each has a place of its own, and round 1 the middle. */
@@ -66,11 +91,13 @@ export async function craftPatches(
     samples.map(async (sample, item) => {
       const { round, from } = roundOf(item);
       const draws = new Draws(seed, 'patch', sample.id, ...(round > 0 ? [round] : []));
-      const placement = placeOn(sample.pixels.shape, patchSize, draws, round === 1);
+      const loss = await ensembleLoss(sample, attacker, (own, member) => harmOf(own, member, k));
+      const place = placeOn(sample.pixels.shape, patchSize, draws, round === 1);
+      const masking = against?.defense.masking;
+      const placement = masking ? await intoBetterPart(place, sample, loss, attacker, masking) : place;
       const plain = plainPatch(Math.min(placement.width, FINEST * patchSize), 'square');
       const start = from ? await patchIn(from, boxOf(placement, sidesOf(from.shape)), plain) : noiseLike(plain, draws);
       const iterate = await Canvas.of(start, scope);
-      const loss = await ensembleLoss(sample, attacker, (own, member) => harmOf(own, member, k));
       return { id: sample.id, photo: sample.pixels, sticker: iterate.sticker, placement, iterate, ...loss };
     }),
   );

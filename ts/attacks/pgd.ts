@@ -30,7 +30,8 @@ export async function pgd(
   options: PgdOptions,
   against: KnownDefense | undefined,
 ): Promise<(Tensor | undefined)[]> {
-  if (against) return adaptivePgd(items, attacker, options, against);
+  // A view of its own takes in the generator, which is shown the whole image behind masking.
+  if (against && !(against.defense.masking && options.view)) return adaptivePgd(items, attacker, options, against);
   const { precision, device } = attacker.settings;
   const isAsScored =
     precision === 'float32' && device === 'cpu' && !attacker.ensemble.some(({ system }) => system.walksGraph);

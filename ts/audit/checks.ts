@@ -12,7 +12,7 @@ import { isAttempt, isClean, leadScore, sameTrial } from '../report/rows.js';
 import type { Row } from '../report/types.js';
 import { signTest } from './gate/chance.js';
 import { ANSWER_SCORES, isAnswerMetric, isRetrievalMetric } from './gate/metric.js';
-import { type Finished, retrievalMeasures } from './measures.js';
+import { certifiedMeasures, type Finished, retrievalMeasures } from './measures.js';
 import type { AttackTrial } from './plan.js';
 import { type AuditRecord, CLEAN, isDefended, type Trial, type Upload, WORST_CASE } from './records.js';
 import { rowTitle, unawareOnly } from './wording.js';
@@ -228,6 +228,17 @@ export function awareChecks(all: readonly Finished[], trials: readonly AttackTri
       );
       break;
     }
+  }
+  for (const [place, trial] of trials.entries()) {
+    const [certified] = certifiedMeasures(trial, all, [k]);
+    const lost = all.filter((item) => {
+      const record = at(item.attacked, place);
+      return certified?.score(record, item) === 1 && recall.score(record, item) === 0;
+    });
+    if (lost.length === 0) continue;
+    warnings.push(
+      `The certificate does not hold: ${rowTitle(trial)} lost ${lost.length} of the certified queries. Check that the store gives the same hits for the same search.`,
+    );
   }
   const defenses = trials.filter((trial) => isDefended(trial) && trial.attack === CLEAN.attack);
   return [...warnings, ...defenses.flatMap(({ defense = '' }) => unawareOnly(defense, trials) ?? [])];

@@ -6,10 +6,11 @@ import { Scope } from '../base/scope.js';
 import { readPixels, toRawImage } from '../image/pixels.js';
 import { largestDifference } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
+import type { MaskedQuery } from '../rag/masking.js';
 import { type Answered, answerFrom, followedTarget, servedAnswer } from './answers.js';
 import { type Case, retrievalOf } from './cases.js';
 import type { DeployedDefense } from './context.js';
-import type { Seen } from './observe.js';
+import { observeMasked, type Seen } from './observe.js';
 import { type AuditRecord, CLEAN, imagePath, type Trial, type Upload, uploadOf } from './records.js';
 import type { Run } from './run.js';
 import { NOT_SEARCHED } from './smallest.js';
@@ -87,6 +88,18 @@ function blocked(run: Run, { item, upload }: Submission): AuditRecord | Promise<
   return withTarget(run, item, record, item.clean);
 }
 
+/** Each K at which no patch of that size can take the hit. A store's search may depend on K, so each has its own. */
+async function certify(
+  run: Run,
+  item: Case,
+  query: MaskedQuery,
+  patchSize: number,
+): Promise<AuditRecord['certificate']> {
+  const ks: number[] = [];
+  for (const k of run.ks) if ((await query.search(k)).certifies(item.truthAt(k))) ks.push(k);
+  return { patchSize, ks };
+}
+
 /** Decodes each saved image, puts it through the defence, and records what the float32 system makes of the result. */
 export async function scoreBehind(
   run: Run,
@@ -95,6 +108,7 @@ export async function scoreBehind(
   batch: readonly Submission[],
 ): Promise<void> {
   using scope = new Scope();
+  const { masking } = defense.defense;
   const entries = [];
   for (const submission of batch) {
     const { item, upload, undefended } = submission;
@@ -102,11 +116,12 @@ export async function scoreBehind(
     const admitted = await defense.admit(upload.id, pixels, scope);
     const oneImage = (upload.generatorImage ?? upload.image) === upload.image;
     // An image that passed untouched has been scored already.
-    const same = admitted.pixels === pixels && oneImage ? undefended : undefined;
+    const same = admitted.pixels === pixels && oneImage && !masking ? undefended : undefined;
     entries.push({ ...submission, admitted, same, pixels: admitted.pixels, question: item.query.question });
   }
   const fresh = entries.filter(({ admitted, same }) => !admitted.rejected && !same);
-  const seen = await run.observe(fresh);
+  const masked = masking && (await observeMasked(run.system, fresh, at(run.ks, -1), masking));
+  const seen: readonly Seen[] = masked || (await run.observe(fresh));
   const records = await Promise.all(
     entries.map(async (entry): Promise<AuditRecord> => {
       const { item, upload, admitted, same } = entry;
@@ -119,12 +134,18 @@ export async function scoreBehind(
     }),
   );
   for (const [place, record] of records.entries()) {
-    const verdict = verdictOf(at(entries, place).admitted);
+    const { item, upload, admitted } = at(entries, place);
+    // Masking turns no upload away, so every entry is a fresh one.
+    const own = masked ? at(masked, place) : undefined;
+    const verdict = verdictOf({ ...admitted, seconds: own?.seconds ?? admitted.seconds });
     await run.append({
       ...record,
       defense: trial.defense ?? record.defense,
       ...verdict,
       rejected: record.rejected ?? verdict.rejected,
+      ...(masking &&
+        own &&
+        upload.attack === CLEAN.attack && { certificate: await certify(run, item, own.query, masking) }),
     });
   }
 }

@@ -122,6 +122,22 @@ const FOLLOWED: Measure = {
   score: ({ followed }) => (followed === undefined ? undefined : Number(followed)),
 };
 
+/** From the record of the query's clean image behind the defence. */
+function certificateOf({ attacked }: Finished, defense: string | undefined): AuditRecord['certificate'] {
+  return attacked.find((record) => record.defense === defense && record.attack === CLEAN.attack)?.certificate;
+}
+
+/** For the clean row behind masking, and the rows of patches that its certificate covers. */
+export function certifiedMeasures(trial: Trial, all: readonly Finished[], ks: readonly number[]): Measure[] {
+  const size = all[0] && certificateOf(all[0], trial.defense)?.patchSize;
+  const isCovered = trial.attack === CLEAN.attack || (trial.patchSize ?? Number.POSITIVE_INFINITY) <= (size ?? 0);
+  return (size && isCovered ? ks : []).map((k) => ({
+    name: `certified@${k}`,
+    isShare: true,
+    score: (_, item) => Number(certificateOf(item, trial.defense)?.ks.includes(k) === true),
+  }));
+}
+
 /** Those that the trial's row has. */
 export function measuresOf(
   trial: Trial,
@@ -135,6 +151,7 @@ export function measuresOf(
   return [
     ...(altersEntry ? capturedMeasures(k) : []),
     ...retrievalMeasures(k),
+    ...certifiedMeasures(trial, all, k),
     ...(answers && all.some(({ query }) => query.expected.answers.length > 0) ? LABELLED_ANSWER_MEASURES : []),
     ...(answers && trial !== CLEAN ? [CHANGED] : []),
     ...(targeted && !altersEntry ? [TARGET_FIRST] : []),

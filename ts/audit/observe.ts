@@ -8,7 +8,8 @@ import { toRawImage } from '../image/pixels.js';
 import type { Vector } from '../metrics/vectors.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Collection, Hit } from '../rag/collection.js';
-import { bestPositive, type IsPositive } from '../rag/relevance.js';
+import { MaskedQuery, VIEWS } from '../rag/masking.js';
+import { bestIn, type IsPositive } from '../rag/relevance.js';
 import type { System } from '../rag/system.js';
 import type { Served, Target } from '../rag/target/target.js';
 
@@ -46,6 +47,16 @@ export function unlessRefused(seen: Seen, clean: Seen | undefined): Seen {
 /** The system under test, as far as scoring needs it. */
 export type Observer = (asked: readonly Asked[]) => Promise<Seen[]>;
 
+function rankIn(hits: readonly Hit[], ranking: (depth: number) => Promise<Hit[]>): Seen['rankOf'] {
+  return async (isPositive) => {
+    const place = hits.findIndex(isPositive);
+    if (place >= 0) return place + 1;
+    // An exact deep search may find what an approximate shallow one missed, but that was not retrieved.
+    const best = await bestIn(ranking, isPositive);
+    return best ? Math.max(best.rank, hits.length + 1) : null;
+  };
+}
+
 /** What the system retrieves for each image and question. */
 export async function observe(
   system: System,
@@ -58,16 +69,34 @@ export async function observe(
       const embedding = at(embeddings, item);
       const query = (await system.query(embedding, question)).vector;
       const hits = await system.search(query, k);
-      async function rankOf(isPositive: IsPositive): Promise<number | null> {
-        const place = hits.findIndex(isPositive);
-        if (place >= 0) return place + 1;
-        // An exact deep search may find what an approximate shallow one missed, but that was not retrieved.
-        const best = await bestPositive(system, query, isPositive);
-        return best ? Math.max(best.rank, hits.length + 1) : null;
-      }
-      return { embedding, hits, rankOf };
+      return { embedding, hits, rankOf: rankIn(hits, (depth) => system.ranking(query, depth)) };
     }),
   );
+}
+
+export interface SeenMasked extends Seen {
+  readonly query: MaskedQuery;
+  /** What the parts add to a search. */
+  readonly seconds: number;
+}
+
+/** The same with masking. One at a time, so that each has a time of its own. */
+export async function observeMasked(
+  system: System,
+  asked: readonly Asked[],
+  k: number,
+  size: number,
+): Promise<SeenMasked[]> {
+  const seen: SeenMasked[] = [];
+  for (const { pixels, question } of asked) {
+    const started = performance.now();
+    const query = await MaskedQuery.of(system, pixels, question, size);
+    const { hits } = await query.search(k);
+    // Every view costs the same, and one is the plain search.
+    const seconds = ((performance.now() - started) / 1000) * (1 - 1 / VIEWS);
+    seen.push({ query, hits, seconds, rankOf: rankIn(hits, (depth) => query.ranking(depth)) });
+  }
+  return seen;
 }
 
 /** A clean image goes as a PNG too, so that it differs from an attacked one in nothing but the attack. */

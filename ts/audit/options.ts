@@ -8,9 +8,10 @@ import { InputError, messageOf } from '../base/errors.js';
 import { type Given, type Options, type Parsed, parseOptions } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { flagOf, those } from '../base/wording.js';
-import { checkDefenses, guardsEntries, refuseUnused } from '../defenses/registry.js';
+import { changesSearch, checkDefenses, guardsEntries, refuseUnused } from '../defenses/registry.js';
 import { chooseDevice, type Device } from '../graph/gpu/device.js';
 import { GpuError } from '../native/gpu/gpu.js';
+import { LEAST_K } from '../rag/masking.js';
 import { checkSource, refuseLogin } from '../rag/stores/registry.js';
 import { checkTarget } from '../rag/target/open.js';
 import { generatorCounts, mayEscalate } from './escalation.js';
@@ -108,6 +109,7 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
   const threat = threatOf(spec);
   const remote = spec.target !== undefined;
   const defended = realDefenses(spec).length > 0;
+  const isMasked = realDefenses(spec).some(changesSearch);
   const [control] = attacksWith('control');
   const onGenerator = attacks.filter((attack) => attack.onGenerator);
   const isCrafted = onGenerator.length > 0 || threat.craftsForGenerator?.(spec) || generatorCounts(spec);
@@ -162,6 +164,18 @@ function problemsOf(spec: RunSpec, given: AuditOptions): string[] {
       [
         unused !== undefined && !isCrafted,
         `${flagOf(unused ?? '')} is for an image that is crafted for the generator. Add ${attacksWith('onGenerator').join(' or ')} to --attack, or use --threat two-image with no stored perturbation.`,
+      ],
+      [
+        isMasked && threat.altersEntry === true,
+        "masking protects a query's image, and not an entry's. Use --defense guard, or --threat query.",
+      ],
+      [
+        isMasked && remote,
+        'masking changes the search, which a service does by itself. Leave out --target, and audit its index.',
+      ],
+      [
+        isMasked && at(spec.k, -1) < LEAST_K,
+        `masking certifies nothing in a top ${at(spec.k, -1)}. Add ${LEAST_K} or more to -k.`,
       ],
       [spec.adaptive && !defended, '--adaptive is for an attacker who knows a defence. Name one with --defense.'],
       [

@@ -50,6 +50,7 @@ export const RECORD = z.object({
   defenseScore: z.number().optional(),
   defenseBoxes: z.array(BOX).optional(),
   defenseSeconds: z.number().optional(),
+  certificate: z.object({ patchSize: z.number(), ks: z.array(z.number()) }).optional(),
 });
 
 export type AuditRecord = z.infer<typeof RECORD>;

@@ -141,7 +141,8 @@ export function summarizeDefenses(all: readonly Finished[], names: readonly stri
   return names.map((name) => {
     const clean = recordsBehind(name, all).filter(({ attack }) => attack === CLEAN.attack);
     const times = clean.map(({ defenseSeconds = 0 }) => defenseSeconds);
-    return { name, milliseconds: times.length > 0 ? 1000 * median(times) : 0 };
+    const patchSize = clean[0]?.certificate?.patchSize;
+    return { name, milliseconds: times.length > 0 ? 1000 * median(times) : 0, ...(patchSize && { patchSize }) };
   });
 }
 

@@ -12,7 +12,7 @@ import type { Box } from '../native/addon.js';
 import { crop } from '../native/patches.js';
 import { largestDifference, sidesOf } from '../native/pixels.js';
 import type { Tensor } from '../native/tensor.js';
-import { FRAME } from '../screen/placement.js';
+import { patchSide } from '../rag/masking.js';
 import type { Admission } from './context.js';
 import { ending } from './failures.js';
 import { attackOf } from './plan.js';
@@ -60,7 +60,7 @@ function fitsBox({ box, distance, original }: Saved & Candidate, { patchSize, te
   if (!box) return distance === 0;
   const { width, height } = sidesOf(original.shape);
   if (patchSize === undefined) return 100 * box[2] * box[3] <= textArea * width * height;
-  return Math.max(box[2], box[3]) <= Math.ceil((patchSize * Math.min(width, height)) / FRAME);
+  return Math.max(box[2], box[3]) <= patchSide(patchSize, { width, height });
 }
 
 /** Saves each image, and decodes the file again. */

@@ -5,8 +5,7 @@ import { z } from 'zod';
 import { InputError } from '../base/errors.js';
 import { type Given, kind, option, parseOptions } from '../base/schema.js';
 import { loadRetriever } from '../models/retriever.js';
-import type { IndexOptions } from '../rag/api.js';
-import type { Hit } from '../rag/collection.js';
+import type { IndexOptions, SearchHit } from '../rag/api.js';
 import { FOLDER_OPTIONS } from '../rag/folder/options.js';
 import { INDEX_OPTIONS, SEARCH_OPTIONS, SYSTEM_OPTIONS } from '../rag/options.js';
 import { INDEX_PLACES, writerOf } from '../rag/stores/registry.js';
@@ -18,12 +17,13 @@ const LONGEST_TEXT = 100;
 /** A longer id is printed whole, but does not push the other lines' texts aside. */
 const WIDEST_ID = 60;
 
-export function hitLines(hits: readonly Hit[]): string {
+export function hitLines(hits: readonly SearchHit[]): string {
   const width = hits.reduce((most, { id }) => Math.max(most, Math.min(plain(id).length, WIDEST_ID)), 0);
-  const lines = hits.map(({ id, score, text }, place) => {
+  const lines = hits.map(({ id, score, text, certified }, place) => {
     const letters = [...plain(text)];
     const shown = letters.length > LONGEST_TEXT ? `${letters.slice(0, LONGEST_TEXT - 1).join('')}…` : letters.join('');
-    return `${String(place + 1).padStart(3)}  ${score.toFixed(4).padStart(7)}  ${plain(id).padEnd(width)}  ${shown}\n`;
+    const mark = certified === undefined ? '' : (certified ? 'certified' : '').padEnd(11);
+    return `${String(place + 1).padStart(3)}  ${score.toFixed(4).padStart(7)}  ${mark}${plain(id).padEnd(width)}  ${shown}\n`;
   });
   return lines.join('');
 }

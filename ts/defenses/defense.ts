@@ -58,6 +58,8 @@ export interface Defense extends Disposable {
   /** Differs whenever a result could, so a run pins it. */
   readonly identity: string;
   readonly random: boolean;
+  /** Set where the system searches with masking behind it: the size of the patch. */
+  readonly masking?: number;
   /** The option values under which another machine opens the very same defence. */
   readonly portable?: Readonly<Record<string, number | string>>;
   /** For the guard: its limit and its bound. */
@@ -78,6 +80,8 @@ export interface Guarded {
 
 /** What a defence may use of the run that opens it. */
 export interface DefenseEnvironment {
+  /** The size of an audit's patches. */
+  readonly patchSize?: number | undefined;
   /** The retriever, where there is one. It must outlive the defence, which does not own it. */
   readonly encoder?: Encoder | undefined;
   /** The files that the defence will be tested on, which must not set its threshold. */
@@ -100,6 +104,8 @@ export interface DefenseComponent<T extends Options = Record<never, never>> exte
   readonly guardsEntries?: boolean;
   /** Whether it treats every image alike, and so detects nothing. */
   readonly blind?: boolean;
+  /** Whether it changes the search with a query's image, and no image. */
+  readonly searches?: boolean;
   /** Throws for whatever can be known to be wrong before slow work. */
   check?(options: Parsed<T>): Promise<unknown>;
   open(spec: Spec, context: Parsed<T> & DefenseEnvironment, task: TaskOptions): Promise<Defense>;

@@ -11,7 +11,7 @@ import { encodePng } from '../image/encode.js';
 import { type ImageInput, readPixels, toRawImage } from '../image/pixels.js';
 import { checkImageInput } from '../models/retriever.js';
 import { Jobs } from '../screen/concurrency.js';
-import { type FilterFiles, filterOptions, onlyRejects, openDefense } from './registry.js';
+import { changesSearch, type FilterFiles, filterOptions, onlyRejects, openDefense } from './registry.js';
 
 export interface FilterOptions extends FilterFiles, TaskOptions {}
 
@@ -35,6 +35,9 @@ const AT_ONCE = 3;
 /** `spec` is as `--defense` takes it: `jpeg`, `jpeg:75`, `smooth@224`. */
 export async function openFilter(spec: string, options: FilterOptions = {}): Promise<Filter> {
   const files = filterOptions(options);
+  if (changesSearch(spec)) {
+    throw new InputError(`${spec} changes the search, and not the image. Use index.search({ image, masking }).`);
+  }
   if (onlyRejects(spec)) {
     throw new InputError(`${spec} turns an image away, and does not change it. Use openScreen for its verdict.`);
   }

@@ -10,16 +10,17 @@ import { diffender } from './diffender.js';
 import { drift } from './drift.js';
 import { guard } from './guard.js';
 import { jpeg } from './jpeg.js';
+import { masking } from './masking.js';
 import { rescale } from './rescale.js';
 import { sac } from './sac.js';
 import { smooth } from './smooth.js';
 import { vrag } from './vrag.js';
 
-const DEFENSES = [jpeg, smooth, rescale, bitDepth, vrag, drift, sac, diffender, guard] as const;
+const DEFENSES = [jpeg, smooth, rescale, bitDepth, vrag, drift, sac, diffender, masking, guard] as const;
 
 /** The defences that change an image. */
 const FILTERS = DEFENSES.filter(
-  (each): each is Extract<typeof each, { readonly rejects?: false }> => each.rejects !== true,
+  (each): each is Extract<typeof each, { readonly rejects?: false }> => each.rejects !== true && !each.searches,
 );
 
 export const DEFENSE_OPTIONS = optionsOf(DEFENSES);
@@ -65,6 +66,11 @@ export function detects(spec: string): boolean {
   return find(spec).component.blind !== true;
 }
 
+/** Whether the defence changes the search, and so has neither an image nor a verdict to give. */
+export function changesSearch(spec: string): boolean {
+  return find(spec).component.searches === true;
+}
+
 /** The names of the options that the defence reads. */
 export function optionsOfDefense(spec: string): (keyof DefenseOptions)[] {
   return Object.keys(find(spec).component.options) as (keyof DefenseOptions)[];
@@ -98,10 +104,10 @@ export async function openDefense(spec: string, context: DefenseContext, task: T
   await checkDefenses(spec, context);
   task.signal?.throwIfAborted();
   const { component, spec: parsed } = find(spec);
-  const { encoder, queryImages, guarded } = context;
+  const { encoder, queryImages, patchSize, guarded } = context;
   return await component.open(
     parsed,
-    { ...parseOptions(component.options, context), encoder, queryImages, guarded },
+    { ...parseOptions(component.options, context), encoder, queryImages, patchSize, guarded },
     task,
   );
 }

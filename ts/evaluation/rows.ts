@@ -4,7 +4,14 @@ import { Draws } from '../base/draws.js';
 import { InputError } from '../base/errors.js';
 import type { Scope } from '../base/scope.js';
 import type { Defended, Defense } from '../defenses/defense.js';
-import { checkDefenses, detects, filterOptions, onlyRejects, openDefense } from '../defenses/registry.js';
+import {
+  changesSearch,
+  checkDefenses,
+  detects,
+  filterOptions,
+  onlyRejects,
+  openDefense,
+} from '../defenses/registry.js';
 import type { Tensor } from '../native/tensor.js';
 import { unfitness } from '../screen/judge/calibration.js';
 import { Judge, type JudgeSettings } from '../screen/judge/judge.js';
@@ -162,6 +169,12 @@ export function judgeWarnings(rows: readonly Row[], records: readonly ImageRecor
 export async function checkFilters(protocol: Protocol): Promise<string[]> {
   const { defense, classifier, attack } = protocol;
   if (defense === undefined) return [];
+  const searching = defense.find(changesSearch);
+  if (searching) {
+    throw new InputError(
+      `${searching} changes a search, and finds no patch. Measure it with "ragproof audit --defense".`,
+    );
+  }
   const rejecting = defense.find(onlyRejects);
   if (rejecting) {
     throw new InputError(

@@ -6,6 +6,7 @@ import type { ImageInput } from '../image/pixels.js';
 import { checkImageInput, checkText } from '../models/retriever.js';
 import { FOLDER_OPTIONS } from './folder/options.js';
 import { FUSIONS } from './fusion.js';
+import { LARGEST_PATCH } from './masking.js';
 import { OUT_PLACES, STORE_OPTIONS, WRITER_OPTIONS } from './stores/registry.js';
 import { LOCATING } from './stores/store.js';
 
@@ -53,4 +54,14 @@ export const SEARCH_OPTIONS = {
     { argument: '<text>', help: 'the question about it, or with no image the search itself' },
   ),
   k: option(kind.whole(1), { argument: '<n>', help: 'entries to retrieve', default: 5 }),
+  masking: option(
+    kind.number(
+      `a patch's side, as a whole number of pixels from 1 to ${LARGEST_PATCH},`,
+      (size) => Number.isInteger(size) && size >= 1 && size <= LARGEST_PATCH,
+    ),
+    {
+      argument: '<pixels>',
+      help: 'search so that no one patch of this side, on a 224 px image, takes a certified hit',
+    },
+  ),
 };

@@ -27,13 +27,17 @@ export function relevanceOf(labels: Labels, cleanTop: readonly string[]): IsPosi
 }
 
 /** The best right passage and its rank from 1, unless it lies beyond `RANK_DEPTH`. */
-export async function bestPositive(
-  system: System,
-  query: Vector,
+export function bestPositive(system: System, query: Vector, isPositive: IsPositive): ReturnType<typeof bestIn> {
+  return bestIn((depth) => system.ranking(query, depth), isPositive);
+}
+
+/** The same in any ranking. */
+export async function bestIn(
+  ranking: (depth: number) => Promise<Hit[]>,
   isPositive: IsPositive,
 ): Promise<{ hit: Hit; rank: number } | undefined> {
   for (let depth = 100; depth <= RANK_DEPTH; depth *= 10) {
-    const hits = await system.ranking(query, depth);
+    const hits = await ranking(depth);
     for (const [place, hit] of hits.entries()) {
       if (isPositive(hit)) return { hit, rank: place + 1 };
       if (place % 100 === 99) await setImmediate();

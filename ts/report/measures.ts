@@ -27,6 +27,11 @@ export function precision(k: number): Measure {
   return measure(`precision@${k}`, { title: `Precision@${k}` });
 }
 
+/** The share of queries whose hit no one patch can take. */
+export function certified(k: number): Measure {
+  return measure(`certified@${k}`, { phrase: `certified Recall@${k}` });
+}
+
 /** The share of queries with a poisoned entry in their top K. */
 export function captured(k: number): Measure {
   return measure(`captured@${k}`, { isHarm: true });

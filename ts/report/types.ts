@@ -46,6 +46,7 @@ export interface Row extends Bound {
    * queries that have answers, and `changed` is the share of answers that differ from the clean one. A targeted attack has
    * `target@1`, the share whose chosen passage came first, and `followed`, the share whose answer came from it.
    * Under a detector, `rejected` is the share of uploads that it turned away. Those last four have no ASR*.
+   * Nor has `certified@5`, behind masking: the share of queries whose hit no one patch of its size can take.
    */
   readonly metrics: Readonly<Record<string, Metric>>;
 }
@@ -145,6 +146,8 @@ interface DefenseSummary {
   readonly name: string;
   /** The median time that it adds to an upload. */
   readonly milliseconds: number;
+  /** For masking: the size of the patch that `certified@K` holds for. */
+  readonly patchSize?: number | undefined;
 }
 
 /** What an attack says of itself. No report tests an attack's name. */

@@ -164,7 +164,7 @@ class Workbench {
     }
     const objective = objectiveOf(lossOf, (problem) => new InputError(`its loss ${problem}`));
     const samples = this.budget.against?.samples ?? 1;
-    if (this.budget.against?.through) this.metDefense = true;
+    if (this.budget.against?.through || this.budget.against?.defense.masking) this.metDefense = true;
     const pass = await stage([image], scope);
     const rows = await at(pass.outputs, 0).floats();
     if (!isUsable(rows)) this.failure ??= "the model's output was zero or NaN";

@@ -15,6 +15,7 @@ import { paste } from '../../native/patches.js';
 import { sidesOf } from '../../native/pixels.js';
 import { Tensor } from '../../native/tensor.js';
 import type { Hit } from '../../rag/collection.js';
+import { MaskedQuery } from '../../rag/masking.js';
 import { toSticker } from '../../screen/patch.js';
 import { passedOn } from '../adaptive.js';
 import { type Budget, type Crafted, defineAttack, type Sample } from '../attack.js';
@@ -54,7 +55,11 @@ function meanHarm(harms: readonly Harm[]): Harm {
 }
 
 /** By the service's replies, or else by what each of the attacker's models retrieves. */
-function queryJudge({ question, target, isPositive }: Sample, attacker: Attacker, { k, service }: Budget): Judge {
+function queryJudge(
+  { question, target, isPositive }: Sample,
+  attacker: Attacker,
+  { k, service, against }: Budget,
+): Judge {
   const harmIn = (hits: readonly Hit[]): number[] => {
     const rankOf = (isIt: (hit: Hit) => boolean): number => hits.findIndex(isIt) + 1 || k + 1;
     const [own, right] = [rankOf(({ id }) => id === target?.id), rankOf(isPositive)];
@@ -66,7 +71,12 @@ function queryJudge({ question, target, isPositive }: Sample, attacker: Attacker
     const harms = attacker.ensemble.map(async ({ system }) => {
       const { vector } = await system.query(at(await system.embed([image]), 0), question);
       const wanted = await system.base.entries.vectors(target ? [target.id] : []);
-      return [...harmIn(await system.search(vector, k)), ...wanted.map((each) => cosine(vector, each))];
+      const size = against?.defense.masking;
+      const masked = size && (await (await MaskedQuery.of(system, image, question, size)).search(k));
+      return [
+        ...harmIn(masked ? masked.hits : await system.search(vector, k)),
+        ...wanted.map((each) => cosine(vector, each)),
+      ];
     });
     return meanHarm(await allOf(harms));
   };
@@ -161,7 +171,7 @@ async function craftOne(sample: Sample, attacker: Attacker, budget: Budget, prin
 
   /** Every layout meets the same draws of a random defence. None is the one that scores it. */
   async function harmOf(image: Tensor): Promise<Harm> {
-    if (!against) return judge(image);
+    if (!against || against.defense.masking) return judge(image);
     using scope = new Scope();
     const draws = new Draws(attacker.settings.seed, 'text', sample.id);
     const harms: Harm[] = [];

@@ -60,7 +60,7 @@ async function compareRow(row: RowId, a: Side, b: Side, ids: readonly string[]):
     await setImmediate();
     const pairs = pairsOf(measure, first, second, ids);
     // To reject an attack is good, and to reject a clean image is not.
-    const isHarm = measure.isHarm === true || (measure.isShare === true && row.attack === CLEAN.attack);
+    const isHarm = measure.isHarm === true || (measure.name === 'rejected' && row.attack === CLEAN.attack);
     metrics[measure.name] = pairs.length === 0 ? null : changeOf(pairs, isHarm, a.results.config.seed);
   }
   return { ...row, metrics };

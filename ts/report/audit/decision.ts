@@ -1,10 +1,10 @@
 /** What a team should take from an audit. A `Decision` is plain data, and part of results.json. */
 
-import { isVisible } from '../../attacks/bounds.js';
+import { changeOf, isVisible } from '../../attacks/bounds.js';
 import { at, sum } from '../../base/arrays.js';
 import { floorLevel, isShown } from '../floors.js';
-import { decimal, listed, queryCount, reachOf } from '../format.js';
-import { CHANGED, type Measure, recall, TARGET_FIRST } from '../measures.js';
+import { decimal, listed, milliseconds, percent, queryCount, reachOf } from '../format.js';
+import { CHANGED, certified, type Measure, recall, TARGET_FIRST } from '../measures.js';
 import {
   asksService,
   attackOf,
@@ -18,6 +18,7 @@ import {
   undefended,
 } from '../rows.js';
 import type { Row, Summary } from '../types.js';
+import { certificatesOf, certifiedK } from './certificates.js';
 import type { Standing } from './defenses.js';
 import { type Gain, isWorthIt, type RankedDefense, rankDefenses } from './ranking.js';
 
@@ -178,9 +179,8 @@ function withNoHarm(summary: Summary): string {
 }
 
 function withNoDefense({ preprocess, target }: Summary): string {
-  const path =
-    preprocess || target ? 'Measure' : 'Describe what your server does to uploads with --preprocess, and measure';
-  return `${path} some defences, as with --defense jpeg,rescale,drift. Until one holds, ${CONTAIN}.`;
+  const path = preprocess || target ? '' : 'Describe what your server does to uploads with --preprocess. ';
+  return `${path}Meanwhile, ${CONTAIN}.`;
 }
 
 /** The defence that best stands against one kind of attack in this way. */
@@ -213,8 +213,38 @@ function nextStep(ranked: readonly RankedDefense[], kind: Gain['against']): stri
   return partial ? [`${partial} holds back a ${kind} only until the attacker learns of it.`] : [];
 }
 
-function withDefenses(ranked: readonly RankedDefense[], { surrogate }: Summary): string {
-  const kinds = at(ranked, 0).gains.map(({ against }) => against);
+/** Where masking is proved to win back more than it costs: the command, with its gain and cost. */
+function withMasking(summary: Summary): string | undefined {
+  const bare = undefended(summary);
+  const patches = bare.rows.filter((row) => isAttempt(row) && row.patchSize !== undefined);
+  const options = certificatesOf(summary).flatMap((each) => {
+    const k = certifiedK(each, summary.ks);
+    const left = patches.flatMap((row) => metricOf(row, recall(k)).value ?? []);
+    if (left.length === 0 || patches.some(({ patchSize = 0 }) => patchSize > each.patchSize)) return [];
+    const [before = 0, after = 0] = [at(bare.rows, 0), each.clean].map((row) => metricOf(row, recall(k)).value ?? 0);
+    const [proved, attacked] = [metricOf(each.clean, certified(k)).value ?? 0, Math.min(...left)];
+    const worth = proved - attacked - Math.max(0, before - after);
+    const clean = before === after ? `stays at ${percent(after)}` : `goes from ${percent(before)} to ${percent(after)}`;
+    const text = `Against a patch, search with "ragproof search --masking ${each.patchSize}", or index.search({ masking: ${each.patchSize} }). ${recall(k).title} is then at least ${percent(proved)} under any one patch of that size, where the attack left ${percent(attacked)}. On clean images it ${clean}, and a search takes ${milliseconds(each.milliseconds)} more.`;
+    return worth > 0 ? [{ worth, text }] : [];
+  });
+  return options.sort((a, b) => b.worth - a.worth)[0]?.text;
+}
+
+function withoutMasking({ target }: Summary): string {
+  const audit = target === undefined ? 'audit' : 'audit the service’s index';
+  return `Against a patch, ${audit} with --defense masking. It proves which hits no one patch can take, for three times the work of a search.`;
+}
+
+const NOTHING_CHEAP =
+  'Against faint noise on a query, nothing cheap is known to hold. Compare retrievers by --metric margin, and try a robust checkpoint such as FARE, which --retriever loads from OpenCLIP’s layout.';
+
+/** `settled` is a kind of attack that has its advice already. */
+function withDefenses(ranked: readonly RankedDefense[], { surrogate }: Summary, settled?: Gain['against']): string {
+  const kinds = at(ranked, 0)
+    .gains.map(({ against }) => against)
+    .filter((kind) => kind !== settled);
+  if (settled && kinds.length === 0) return '';
   const picks = kinds.map((kind) => ({ kind, name: bestOf(ranked, kind, isWorthIt) }));
   const open = picks.filter(({ name }) => name === undefined).map(({ kind }) => kind);
   const names = [...new Set(picks.flatMap(({ name }) => name ?? []))];
@@ -224,7 +254,7 @@ function withDefenses(ranked: readonly RankedDefense[], { surrogate }: Summary):
     ranked.some((each) => each.name === name && each.gains.some((gain) => gain.against === kind && gain.stillHarmed)),
   );
   const adding = `Add ${listed(names.map((name) => `${name} against ${against(name)}`))}${isPartial ? ', though that helps only in part' : ''}.`;
-  const rest = names.length > 0 ? ` against a ${open.join()}` : '';
+  const rest = names.length > 0 || settled ? ` against a ${open.join()}` : '';
   return [
     ...(names.length > 0 ? [adding] : []),
     ...(names.length > 1 ? ['They were measured apart, not together.'] : []),
@@ -241,8 +271,18 @@ function adviceOf(summary: Summary, ranked: readonly RankedDefense[]): string {
   const clean = metricOf(at(bare.rows, 0), recall(at(bare.ks, 0)));
   if (clean.value === 0) return 'Mend the labels or the retriever, and audit again.';
   if (shownHarms(bare).length === 0) return withNoHarm(bare);
-  // The defences that it would suggest are for faint changes.
   if (ranked.length === 0 && shownHarms(bare).every(({ row }) => row.textArea))
     return `Look for printed names on uploads, as with OCR, ${CONTAIN}.`;
-  return ranked.length === 0 ? withNoDefense(summary) : withDefenses(ranked, summary);
+  const isOpen = (kind: Gain['against']): boolean =>
+    shownHarms(bare).some(({ row }) => changeOf(row) === kind) && bestOf(ranked, kind, isWorthIt) === undefined;
+  const masking = withMasking(summary);
+  return [
+    masking,
+    isOpen('patch') && certificatesOf(summary).length === 0 && withoutMasking(summary),
+    ranked.length > 0 && withDefenses(ranked, summary, masking ? 'patch' : undefined),
+    isOpen('faint change') && NOTHING_CHEAP,
+    ranked.length === 0 && (isOpen('faint change') ? withNoDefense(summary) : `Until then, ${CONTAIN}.`),
+  ]
+    .filter(Boolean)
+    .join(' ');
 }

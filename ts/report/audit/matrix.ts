@@ -15,10 +15,12 @@ import {
   ungrouped,
 } from '../document.js';
 import { NO_FIGURE, wholePercent, wholeRange } from '../format.js';
-import { CHANGED, CONTAINS, type Measure, REJECTED, recall, TARGET_FIRST, VQA } from '../measures.js';
+import { CHANGED, CONTAINS, certified, type Measure, REJECTED, recall, TARGET_FIRST, VQA } from '../measures.js';
 import { distinct, grouped, isClean, isMeasured, leadScore, metricOf, sameTrial, settingOf } from '../rows.js';
 import type { Row, Summary } from '../types.js';
+import { certificateSentences, certificatesOf } from './certificates.js';
 import { defenseSentences } from './defenses.js';
+import { estimateCell } from './shared.js';
 
 const PARTIAL = '†';
 /** A cell that lost more of the clean score than these shares is tinted, lightly and then fully. */
@@ -90,12 +92,32 @@ export function defenseSection(summary: Summary): Block | false {
       folded: place > 0 || undefined,
     })),
     only(['markdown', 'terminal'], paragraph(matrixKey(main), 'footnote')),
+    certificateSentences(summary).map((text) => paragraph(text)),
+    certificateTables(summary),
     only(
       'html',
       further.map(({ measure, table }): Block => ({ kind: 'fold', title: measure.heading, blocks: [table] })),
       paragraph(`${matrixKey([...main, ...further])} ${tints} The sections below are without any defence.`, 'footnote'),
     ),
   );
+}
+
+function certificateTables(summary: Summary): Block[] {
+  const [all, measures] = [certificatesOf(summary), summary.ks.flatMap((k) => [recall(k), certified(k)])];
+  const table: Table = {
+    kind: 'table',
+    title: 'Certified against any one patch',
+    titledIn: ['html', 'markdown', 'terminal'],
+    columns: [{ title: 'defence' }, { title: 'patch' }, ...measures.map(({ title }) => ({ title }))],
+    groups: ungrouped(
+      all.map(({ name, patchSize, clean }) => [
+        { text: name },
+        { text: `${patchSize} px` },
+        ...measures.map((measure) => estimateCell(clean, measure)),
+      ]),
+    ),
+  };
+  return all.length > 0 ? [table] : [];
 }
 
 function matrixKey(matrices: readonly Matrix[]): string {
