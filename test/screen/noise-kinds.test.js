@@ -113,6 +113,11 @@ test('the defence does not start on clean images that its threshold cannot judge
     name: 'InputError',
     message: /undetermined on 3 of 3 clean .* --calibration .* --noise-threshold 1e-9/,
   });
+  // An audit of a catalogue puts entries through it, and no query.
+  await t.notThrowsAsync(opened({ db: onPhotos.options.db, uploads: [] }));
+  await t.throwsAsync(opened({ db: onPhotos.options.db, queryImages: [], uploads: queryImages }), {
+    message: /3 of 3/,
+  });
   // The flag that the message names resumes a run that was made with the stored threshold.
   t.is((await opened({ noiseThreshold: LOW })).identity, (await opened({ db: onPages.options.db })).identity);
 });

@@ -141,6 +141,7 @@ export async function auditWithNotes(
       fingerprints,
       target,
       openDefense: open,
+      uploads: threat.altered.allQueries.map(({ image }) => image).filter(Boolean),
     });
     const complete = (whole: Context): Promise<AuditResult> =>
       withResources(async (logs) => {

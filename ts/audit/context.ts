@@ -112,6 +112,8 @@ interface Environment extends Resources {
   /** Absent where nothing is stored or compared. */
   readonly fingerprints?: Fingerprints | undefined;
   readonly target?: Target | undefined;
+  /** The clean files that the threat alters. Default: the queries' images. */
+  readonly uploads?: readonly string[];
   /** Default: those that the spec names. A worker has its own copies. */
   openSystems?(): Promise<Systems>;
   /** Default: the registry's. */
@@ -213,6 +215,7 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
     encoder: systems.system.encoder,
     guarded: inputs.bank && { system: systems.system, k: at(spec.k, 0), queries: inputs.queries, bank: inputs.bank },
     queryImages: inputs.queries.map(({ image }) => image).filter(Boolean),
+    uploads: environment.uploads,
   };
   for (const name of realDefenses(spec)) {
     const defense = scope.own(await (environment.openDefense ?? openDefense)(name, around, spec));

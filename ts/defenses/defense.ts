@@ -86,6 +86,8 @@ export interface DefenseEnvironment {
   readonly encoder?: Encoder | undefined;
   /** The files that the defence will be tested on, which must not set its threshold. */
   readonly queryImages?: readonly string[] | undefined;
+  /** The clean files that will be altered and put through it, where those are not the queries' images. */
+  readonly uploads?: readonly string[] | undefined;
   /** Set where entries are altered. */
   readonly guarded?: Guarded | undefined;
 }

@@ -73,18 +73,18 @@ async function digestsOf(files: readonly string[], task: TaskOptions): Promise<S
 /** Enough to see a threshold that is far off, at two embeddings each. */
 const MOST_TRIED = 32;
 
-/** A defence lets nothing undetermined in, so with such queries it would reject far more than its stated rate. */
-async function checkSuitsQueries(
+/** A defence lets nothing undetermined in, so with such uploads it would reject far more than its stated rate. */
+async function checkSuitsUploads(
   meter: DriftMeter,
   set: NoiseThreshold,
-  queries: readonly string[],
+  uploads: readonly string[],
   task: TaskOptions,
 ): Promise<void> {
   const { rateOf } = await import('../metrics/detection.js');
   const { inBatches } = await import('../screen/intake.js');
   const { isUndetermined } = await import('../screen/noise.js');
   let [tried, undetermined] = [0, 0];
-  for await (const batch of inBatches(readable(spaced([...new Set(queries)], MOST_TRIED), task))) {
+  for await (const batch of inBatches(readable(spaced([...new Set(uploads)], MOST_TRIED), task))) {
     using scope = new Scope();
     const drifts = await meter.measure(scope.ownAll(await Promise.all(batch.map((image) => toPixels(image)))));
     tried += drifts.length;
@@ -92,7 +92,7 @@ async function checkSuitsQueries(
   }
   if (undetermined === 0 || rateOf(undetermined, tried).low <= set.falsePositiveRate) return;
   throw new InputError(
-    `drift is undetermined on ${undetermined} of ${tried} clean query images: they are pages or graphics, and its threshold was not set on their kind. ` +
+    `drift is undetermined on ${undetermined} of ${tried} clean images: they are pages or graphics, and its threshold was not set on their kind. ` +
       `Pass --calibration with a folder of other clean images like them, or --noise-threshold ${set.threshold} to reject them.`,
   );
 }
@@ -119,7 +119,7 @@ async function calibrated(
 
 /** What the caller asked for comes before what is stored. */
 async function thresholdOf(meter: DriftMeter, context: Context, task: TaskOptions): Promise<number> {
-  const { noiseThreshold, calibration, db, queryImages = [] } = context;
+  const { noiseThreshold, calibration, db, queryImages = [], uploads = queryImages } = context;
   if (noiseThreshold !== undefined) return noiseThreshold;
   const { findNoiseThreshold } = await import('../screen/noise.js');
   const set =
@@ -127,7 +127,7 @@ async function thresholdOf(meter: DriftMeter, context: Context, task: TaskOption
       ? await findNoiseThreshold(meter.encoder, db)
       : await calibrated(meter, calibration, queryImages, task);
   if (set) {
-    await checkSuitsQueries(meter, set, queryImages, task);
+    await checkSuitsUploads(meter, set, uploads, task);
     return set.threshold;
   }
   throw new InputError(
