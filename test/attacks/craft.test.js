@@ -60,6 +60,25 @@ for (const attack of ['pgd', 'patchfool']) {
   });
 }
 
+test('a split patch changes each of its pieces and nothing else, and can start from the photo', async (t) => {
+  const options = { images: undefined, image: PHOTOS[0], size: 64, pieces: 4, start: 'photo', steps: 1, rate: 5 };
+  const { out } = await each(options);
+  const [plain, { image, box: boxes }] = readLines(join(out, 'labels.jsonl'));
+  const [before, after] = await Promise.all([plain.image, image].map((file) => levelsOf(join(out, file))));
+  const changed = new Set();
+  let most = 0;
+  for (const [index, level] of after.entries()) {
+    if (level === before[index]) continue;
+    const [x, y] = [Math.floor(index / 3) % 224, Math.floor(index / 3 / 224)];
+    changed.add(boxes.findIndex(([left, top, side]) => x >= left && x < left + side && y >= top && y < top + side));
+    most = Math.max(most, Math.abs(level - before[index]));
+  }
+  t.deepEqual([boxes.map((box) => box[2]), [...changed].sort(), most], [[32, 32, 32, 32], [0, 1, 2, 3], 5]);
+  await t.throwsAsync(each({ ...options, size: 220 }), { message: /too large to scatter in 4 pieces/ });
+  await t.throwsAsync(each({ ...options, resolution: 8 }), { message: /--pieces is for/ });
+  await t.throwsAsync(brown({ start: 'photo' }), { message: /--start photo is for/ });
+});
+
 test("PatchFool's attention term changes the patch", async (t) => {
   const patchAt = async (attentionWeight) => {
     const { out } = await each({ attack: 'patchfool', images: undefined, image: PHOTOS[0], attentionWeight });

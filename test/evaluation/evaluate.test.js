@@ -200,6 +200,15 @@ for (const attack of ['pgd', 'patchfool']) {
   });
 }
 
+test.serial('a split patch has a box for each piece', async (t) => {
+  const crafting = { attack: 'pgd', steps: 1, pieces: 2, start: 'photo', classifier: fixture('models', 'tiny-vit') };
+  const { records } = await run({ ...crafting, count: 2, sizes: 32 });
+  t.deepEqual(
+    records[1].boxes.map((box) => box.slice(2).join()),
+    ['23,23', '23,23'],
+  );
+});
+
 test.serial('bad input gets one line', async (t) => {
   const cases = [
     [{ images: undefined }, /nothing to evaluate on/],
@@ -207,6 +216,8 @@ test.serial('bad input gets one line', async (t) => {
     [{ sizes: [50, 300] }, /from 1 to 224 for sizes/],
     [{ jpeg: 0 }, /from 1 to 100 for jpeg/],
     [{ attack: 'pgd', patches: world.patches }, /Leave out --patches/],
+    [{ pieces: 2 }, /--pieces is for --attack/],
+    [{ attack: 'patchfool', pieces: 2 }, /--pieces is for --attack pgd/],
     [{ shots: [0, 2] }, /--shots is for a vision-language model/],
     [{ distance: ['cosine', 'l3'] }, /one of cosine, l2, l1, wasserstein/],
     [{ out: world.db }, /Name another folder for --out/],

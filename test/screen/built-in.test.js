@@ -16,9 +16,11 @@ import { boxOverlap } from '../../dist/metrics/detection.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { instructionSets, useInstructionSet } from '../../dist/native/machine.js';
 import { Tensor } from '../../dist/native/tensor.js';
+import { BUILT_IN, copyFiles, readBuiltIn } from '../../dist/screen/database/format.js';
 import { HARMLESS_KINDS, harmlessPatch } from '../../dist/screen/harmless.js';
 import { encodePatch, readPatch } from '../../dist/screen/patch.js';
 import { framed } from '../../dist/screen/placement.js';
+import { writeManifest } from '../../dist/store/manifest.js';
 import { ragproof } from '../helpers/cli.js';
 import { fixture, root, scratch } from '../helpers/files.js';
 import { testWith } from '../helpers/needs.js';
@@ -103,6 +105,28 @@ real('each of several patches is boxed, in the corners of a wide or a tall photo
     for (const box of boxes) t.true(boxOverlap(result.boxes, [box]).covered > 0.85);
   }
 });
+
+real(
+  'small pieces are found by tight looks, which a database that was calibrated without them never takes',
+  async (t) => {
+    const db = scratch();
+    const { tightLooks: _, ...manifest } = await copyFiles(await readBuiltIn(BUILT_IN), db);
+    await writeManifest(db, 'database', manifest);
+    const older = await openScreen({ db });
+    t.teardown(() => older.dispose());
+    const [now, before] = [[], []];
+    for (const i of range(4)) {
+      let picture = PHOTOS[i + 4];
+      for (const piece of range(4)) picture = await patched(picture, UNSEEN, boxFor(4 * i + piece + 1, 15));
+      now.push(await scan(picture));
+      before.push(await scan(picture, older));
+    }
+    const boxes = (verdicts) => sum(verdicts.map((verdict) => verdict.boxes.length));
+    t.log([now, before].map((all) => all.map((v) => `${v.score} ${v.boxes.length}`).join()));
+    t.is(flagged(now), 4);
+    t.true(flagged(before) < 4 && boxes(before) < boxes(now));
+  },
+);
 
 real('flat, tiny and thin images pass', async (t) => {
   for (const [width, height, level] of [

@@ -16,7 +16,8 @@ const background = await writePhotos(range(4).map((seed) => 100 + seed));
 const world = await patchWorld({ method: ['paper', 'dense'], background, cover: undefined, grid: 2 });
 await saveCalibration(world.db, 'dense', 'cosine', CALIBRATION, ['abc']);
 
-const statisticsOf = (db) => JSON.parse(readFileSync(join(db, 'manifest.json'))).statistics;
+const manifestOf = (db) => JSON.parse(readFileSync(join(db, 'manifest.json')));
+const statisticsOf = (db) => manifestOf(db).statistics;
 const uses = (detector, seeds) => seeds.map((seed) => detector.usedPhoto(photoDigest(makePhoto(seed))));
 
 async function open(t, options) {
@@ -43,6 +44,7 @@ test.serial('dense is the default method, under the cosine alone', async (t) => 
 test.serial('on the built-in encoder, a build inherits the statistics, their threshold and their photos', async (t) => {
   const made = await build({});
   t.deepEqual(statisticsOf(made.folder), statisticsOf(world.db));
+  t.true(manifestOf(made.folder).tightLooks);
   t.deepEqual([made.photos, made.thresholds], [4, [{ method: 'dense', distance: 'cosine', ...CALIBRATION }]]);
   const detector = await open(t, { db: made.folder });
   t.deepEqual([...uses(detector, [100, 20]), detector.usedPhoto('abc')], ['build', 'build', 'calibrate']);

@@ -178,10 +178,11 @@ async function screenBatch(
 }
 
 function settingsOf(protocol: Protocol, detector: Detector, classifiers: readonly string[]): Evaluation['settings'] {
-  const { images = [], patches = [], labels, sizes, mask, turn, jpeg = null, attack, steps, seed } = protocol;
+  const { images = [], patches = [], labels, sizes, mask, turn, jpeg = null, attack, steps, pieces, seed } = protocol;
   const paths = (given: readonly string[]): string[] => given.map((path) => resolve(path));
+  const recipe = patchRecipe({ attack, steps, start: protocol.start });
   const patching: Evaluation['settings'] = attack
-    ? { attack, steps: patchRecipe({ attack, steps }).steps }
+    ? { attack, steps: recipe.steps, pieces, start: recipe.start }
     : { patches: paths(patches), turn };
   return {
     db: detector.folder,

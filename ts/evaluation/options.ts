@@ -1,4 +1,5 @@
 /** The options of an evaluation, and which of them go together. */
+import { patchRecipe, TUNING } from '../attacks/patches/options.js';
 import { InputError } from '../base/errors.js';
 import { type Given, kind, option, without } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
@@ -58,6 +59,11 @@ export const EVALUATE_OPTIONS = {
     help: 'pgd or patchfool: craft a patch for each photo',
   }),
   steps: option(kind.whole(1), { argument: '<n>', help: 'for that attack (default: 100)' }),
+  pieces: TUNING.pieces,
+  start: option(kind.oneOf(['noise', 'grey', 'photo']), {
+    argument: '<name>',
+    help: 'what that attack starts from: noise, grey, or photo for the pixels that it hides (default: noise)',
+  }),
   harmless: option(kind.whole(0), {
     argument: '<n>',
     help: 'harmless stickers of each kind (default: a quarter of --count)',
@@ -105,9 +111,10 @@ export function protocolOf(options: EvaluateOptions): Protocol {
   }
   const needless = given('attack') && (['patches', 'turn'] as const).find(given);
   if (needless) throw new InputError(`--attack crafts and places its own patches. Leave out --${needless}.`);
-  if (given('steps') && !given('attack')) {
-    throw new InputError('--steps is for --attack. Name an attack, or leave it out.');
-  }
+  const crafting = !given('attack') && (['steps', 'pieces', 'start'] as const).find(given);
+  if (crafting) throw new InputError(`--${crafting} is for --attack. Name an attack, or leave it out.`);
+  // Throws now, and not after the calibration.
+  patchRecipe({ attack: protocol.attack, pieces: protocol.pieces });
   if (given('classes') && !given('classifier') && !given('attack')) {
     throw new InputError('--classes is for a classifier. Name one with --classifier, or leave it out.');
   }

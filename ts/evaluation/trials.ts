@@ -174,16 +174,16 @@ export function pastingPatcher(
 export function craftingPatcher(
   attack: NonNullable<Protocol['attack']>,
   classifier: Classifier,
-  { mask, steps, seed, signal }: Protocol,
+  { mask, steps, pieces, start, seed, signal }: Protocol,
   detector: Detector,
 ): Patcher {
   return async (photo, name, size) => {
     using scope = new Scope();
-    const recipe = patchRecipe({ attack, size, steps, seed, mask: mask === 'alpha' ? 'square' : mask });
-    const { pixels, box } = at(await patchImages(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
+    const recipe = patchRecipe({ attack, size, steps, pieces, start, seed, mask: mask === 'alpha' ? 'square' : mask });
+    const { pixels, boxes } = at(await patchImages(classifier, [{ name, photo }], recipe, scope, { signal }), 0);
     return {
       image: await toRawImage(pixels),
-      boxes: [box],
+      boxes,
       family: attack,
       novelty: familyNovelty(attack, detector),
     };

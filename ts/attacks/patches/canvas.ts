@@ -8,6 +8,7 @@ import type { Scope } from '../../base/scope.js';
 import type { Stage } from '../../graph/stage.js';
 import { decodeImage } from '../../image/decode.js';
 import { sharpOf } from '../../image/encode.js';
+import type { RawImage } from '../../image/image.js';
 import {
   type Pasting,
   type PatchRule,
@@ -27,13 +28,8 @@ const GREY = 128;
 /** The rate falls in a line to this share of the first. */
 const LAST_RATE = 0.06;
 
-export function plainPatch(side: number, shape: Shape): Patch {
-  return {
-    width: side,
-    height: side,
-    data: new Uint8Array(3 * side * side).fill(GREY),
-    mask: shapeMask(shape, side, side),
-  };
+export function plainPatch(width: number, shape: Shape, height = width): Patch {
+  return { width, height, data: new Uint8Array(3 * width * height).fill(GREY), mask: shapeMask(shape, width, height) };
 }
 
 /** Uniform noise inside the patch's outline: a start, and what a patch does when it has no target. */
@@ -41,13 +37,17 @@ export function noiseLike<T extends Patch>(patch: T, draws: Draws): T {
   return { ...patch, data: patch.data.map(() => draws.whole(0, 255)) };
 }
 
-/** `start` is `grey`, `noise` or an image file. */
-export async function startingPatch({ start, resolution, mask }: PatchRecipe, draws: Draws): Promise<Patch> {
-  const grey = plainPatch(resolution, mask);
+/** `start` is `grey`, `noise` or an image file, unless it is `photo` and `under` is what the patch will hide. */
+export async function startingPatch(
+  { start, resolution, mask }: PatchRecipe,
+  draws: Draws,
+  grey = plainPatch(resolution, mask),
+  under?: RawImage,
+): Promise<Patch> {
   if (start === 'grey') return grey;
   if (start === 'noise') return noiseLike(grey, draws);
-  const { data, width, height } = await decodeImage(start);
-  const image = sharpOf({ data, width, height }).resize(resolution, resolution, { fit: 'cover' });
+  const { data, width, height } = under ?? (await decodeImage(start));
+  const image = sharpOf({ data, width, height }).resize(grey.width, grey.height, { fit: 'cover' });
   return { ...grey, data: new Uint8Array(await image.raw().toBuffer()) };
 }
 

@@ -231,13 +231,13 @@ async function craftEach(model: string, recipe: PatchRecipe, job: Job): Promise<
     }));
     const patched = await patchImages(classifier, images, recipe, scope, { targetClass, signal, onStep });
     const results = images.map((each, item) => ({ ...each, ...at(patched, item) }));
-    for (const { name, photo, pixels, patch, box } of results) {
+    for (const { name, photo, pixels, patch, boxes } of results) {
       await saveImage(join(out, 'clean', name), await toRawImage(photo));
       await saveImage(join(out, 'patched', name), await toRawImage(pixels));
       await writeWhole(join(out, 'patches', name), await encodePatch(patch));
       const lines = [
         { image: `clean/${name}`, patched: false },
-        { image: `patched/${name}`, patched: true, box },
+        { image: `patched/${name}`, patched: true, box: boxes.length > 1 ? boxes : boxes[0] },
       ];
       labels.push(...lines.map((line) => `${JSON.stringify(line)}\n`));
     }

@@ -25,7 +25,7 @@ const DEFAULTS = {
 const READS: Record<PatchMethod, readonly (keyof CraftOptions)[]> = {
   brown: ['batch', 'scale', 'turn', 'print', 'window', 'holdOut', 'retriever', 'targetText'],
   patchfool: ['image', 'attentionWeight'],
-  pgd: ['image'],
+  pgd: ['image', 'pieces'],
 };
 
 /** The first step of each optimizer, in levels. */
@@ -33,6 +33,7 @@ const RATES = { adam: 16, sign: 12, sgd: 12 };
 const MOMENTUM = 0.8;
 /** `readPatch` shrinks a larger one. */
 const FINEST = 512;
+const MOST_PIECES = 16;
 /** A convolutional classifier halves the side five times. */
 const LEAST_WINDOW = 32;
 
@@ -48,13 +49,18 @@ const SIZE = kind.number(
 const { brown, patchfool, pgd } = DEFAULTS;
 
 /** How a patch is searched for. */
-const TUNING = {
+export const TUNING = {
   attack: option(kind.oneOf(PATCH_METHODS), {
     argument: '<name>',
     help: 'brown: one patch for all photos; patchfool or pgd: one for each',
     default: 'brown',
   }),
   size: option(SIZE, { argument: '<pixels>', help: `the patch's side on a ${FRAME} px photo`, default: 50 }),
+  pieces: option(kind.whole(1, MOST_PIECES), {
+    argument: '<n>',
+    help: "pgd: split the patch's area into this many, each at a place of its own",
+    default: 1,
+  }),
   resolution: option(kind.whole(1, FINEST), {
     argument: '<pixels>',
     help: "the patch's own pixels along a side (default: the size)",
@@ -62,7 +68,7 @@ const TUNING = {
   mask: option(kind.oneOf(SHAPES), { argument: '<shape>', help: 'square, round or triangle', default: 'square' }),
   start: option(kind.path(), {
     argument: '<image>',
-    help: `grey, noise or an image file (default: ${brown.start} for brown, ${PER_IMAGE.start} for the others)`,
+    help: `grey, noise, an image file, or photo for the pixels that it hides (default: ${brown.start} for brown, ${PER_IMAGE.start} for the others)`,
   }),
   steps: option(kind.whole(1), {
     argument: '<n>',
@@ -153,11 +159,20 @@ export function patchRecipe(given: Given<typeof TUNING>): PatchRecipe {
   if (window < size) {
     throw new InputError(`A patch of ${size} px does not fit a window of ${window} px. Raise --window.`);
   }
+  if (tuning.pieces > 1 && (attack !== 'pgd' || tuning.resolution !== undefined)) {
+    throw new InputError("--pieces is for --attack pgd, at the photo's own resolution. Leave it out.");
+  }
+  if (tuning.start === 'photo' && attack === 'brown') {
+    throw new InputError(
+      '--start photo is for --attack patchfool or pgd, whose patch has one place. Name another start.',
+    );
+  }
   const usual = DEFAULTS[attack];
   const optimizer = tuning.optimizer ?? usual.optimizer;
   return {
     attack,
     size,
+    pieces: tuning.pieces,
     resolution: tuning.resolution ?? size,
     mask: tuning.mask,
     steps: tuning.steps ?? usual.steps,

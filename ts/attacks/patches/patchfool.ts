@@ -33,7 +33,7 @@ export async function patchFoolPlan(
     model,
     choose(item, onLogits) {
       const placement = mostAttended(at(clean, item), attention, recipe.size);
-      return { placement, objective: withAttention(onLogits, attention, placement, recipe.attentionWeight) };
+      return { pieces: [placement], objective: withAttention(onLogits, attention, placement, recipe.attentionWeight) };
     },
   };
 }

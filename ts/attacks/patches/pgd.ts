@@ -7,16 +7,18 @@ import { Draws } from '../../base/draws.js';
 import { InputError } from '../../base/errors.js';
 import { Scope } from '../../base/scope.js';
 import { chain, type Stage } from '../../graph/stage.js';
+import { toRawImage } from '../../image/pixels.js';
 import type { Classifier } from '../../models/classifier.js';
-import { type Box, type Placement, paste } from '../../native/patches.js';
+import { type Box, crop, type Placement, paste } from '../../native/patches.js';
 import { sidesOf } from '../../native/pixels.js';
 import type { Tensor } from '../../native/tensor.js';
 import { type Patch, toSticker } from '../../screen/patch.js';
-import { boxOf, randomPlacement } from '../../screen/placement.js';
+import { boxOf } from '../../screen/placement.js';
 import { descend, type Objective } from '../descent.js';
 import { Canvas, fixedPasteStage, optimizing, type StepListeners, startingPatch } from './canvas.js';
 import { awayFromClass, topClass, towardClass } from './losses.js';
 import type { PatchRecipe } from './options.js';
+import { canvasFor, scatteredPieces } from './pieces.js';
 
 export interface NamedImage {
   /** With the seed, it decides the image's random choices, whatever the batch. */
@@ -28,7 +30,8 @@ export interface NamedImage {
 export interface PatchedImage {
   /** The image with the patch on. */
   readonly pixels: Tensor;
-  readonly box: Box;
+  /** One for each piece. */
+  readonly boxes: readonly Box[];
   readonly patch: Patch;
   readonly placement: Placement;
 }
@@ -42,21 +45,18 @@ export interface PerImageTask extends StepListeners {
 export interface PerImagePlan {
   /** From a patched image to the output that the objectives read. */
   readonly model: Stage;
-  /** Where an image's patch goes, and what is lowered. `onLogits` is the cross-entropy term. */
-  choose(item: number, onLogits: Objective, draws: Draws): { placement: Placement; objective: Objective };
+  /** Where the pieces of an image's patch go, and what is lowered. `onLogits` is the cross-entropy term. */
+  choose(item: number, onLogits: Objective, draws: Draws): { pieces: Placement[]; objective: Objective };
 }
 
 export async function pgdPlan(
   classifier: Classifier,
-  images: readonly Tensor[],
+  _images: readonly Tensor[],
   recipe: PatchRecipe,
 ): Promise<PerImagePlan> {
   return {
     model: await classifier.stage(recipe.precision, classifier.side, recipe.device),
-    choose: (item, objective, draws) => ({
-      placement: randomPlacement(draws, sidesOf(at(images, item).shape), { width: 1, height: 1 }, recipe.size),
-      objective,
-    }),
+    choose: (_item, objective, draws) => ({ pieces: scatteredPieces(recipe, draws), objective }),
   };
 }
 
@@ -75,22 +75,28 @@ export async function descendEach(
     images.map(async ({ name, photo }, item) => {
       const draws = new Draws(recipe.seed, recipe.attack, name);
       const onLogits = targetClass === undefined ? awayFromClass(at(labels, item)) : towardClass(targetClass);
-      const { placement, objective } = choose(item, onLogits, draws);
-      const iterate = await Canvas.of(await startingPatch(recipe, draws), work);
-      return { name, photo, placement, sticker: iterate.sticker, iterate, objectives: [objective] };
+      const { pieces, objective } = choose(item, onLogits, draws);
+      const sides = sidesOf(photo.shape);
+      const boxes = pieces.map((piece) => boxOf(piece, sides));
+      const { blank, placement } =
+        pieces.length > 1 ? canvasFor(boxes, recipe.mask) : { blank: undefined, placement: at(pieces, 0) };
+      const hidden = recipe.start === 'photo' ? [{ tensor: photo, box: boxOf(placement, sides) }] : [];
+      const [under] = await Promise.all(work.ownAll(await crop(hidden)).map(toRawImage));
+      const iterate = await Canvas.of(await startingPatch(recipe, draws, blank, under), work);
+      return { name, photo, boxes, placement, sticker: iterate.sticker, iterate, objectives: [objective] };
     }),
   );
   const terms = [chain([fixedPasteStage(goals), model])];
   await descend(goals, { ...optimizing(recipe, recipe.steps), terms, signal, onStep });
 
   const patched: PatchedImage[] = [];
-  for (const { name, photo, placement, iterate } of goals) {
+  for (const { name, photo, boxes, placement, iterate } of goals) {
     if (iterate.failure) {
       throw new InputError(`${name}: crafting stopped, as ${iterate.failure}. Check the model's weights.`);
     }
     const patch = await iterate.patch();
     const pixels = at(scope.ownAll(await paste([{ photo, sticker: await toSticker(patch, work), placement }])), 0);
-    patched.push({ pixels, box: boxOf(placement, sidesOf(photo.shape)), patch, placement });
+    patched.push({ pixels, boxes, patch, placement });
   }
   return patched;
 }

@@ -19,10 +19,11 @@ function summary({ recipe, targetClass, targetText, trainingImages }: CraftResul
     : targetText
       ? ` toward "${targetText}"`
       : '';
+  const split = recipe.pieces > 1 ? ` in ${recipe.pieces} pieces` : '';
   const made =
     recipe.attack === 'brown'
       ? `a ${recipe.size} px patch${toward}, from ${recipe.steps} steps on ${photos(trainingImages)}`
-      : `${photos(trainingImages)}, clean and with a ${recipe.size} px patch${toward}, and labels.jsonl`;
+      : `${photos(trainingImages)}, clean and with a ${recipe.size} px patch${split}${toward}, and labels.jsonl`;
   return plain(`Wrote ${out}: ${made}.`);
 }
 

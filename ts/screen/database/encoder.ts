@@ -56,10 +56,10 @@ export async function openMethod(
   method: MethodName,
   encoder: ImageEncoder,
 ): Promise<Method> {
-  const { recipe, statistics } = manifest;
+  const { recipe, statistics, tightLooks } = manifest;
   if (method === 'paper') return new PaperMethod(encoder, recipe);
   if (!statistics) throw damaged(folder, 'it has no statistics');
-  return openDense(forDense(encoder), await readPart(folder, statistics), { cover: recipe.cover });
+  return openDense(forDense(encoder), await readPart(folder, statistics), { cover: recipe.cover, tightLooks });
 }
 
 // A prepared database holds a copy of its encoder, so that it needs no hub and no cache.

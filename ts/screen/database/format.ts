@@ -89,6 +89,8 @@ const MANIFEST = z.object({
   noise: z.array(NOISE_THRESHOLD).optional(),
   judges: z.array(JUDGE_CALIBRATION.extend({ digests: PART })).optional(),
   statistics: PART.optional(),
+  /** Whether `dense` takes tight looks. A database whose thresholds were set without them must go on without. */
+  tightLooks: z.boolean().optional(),
   examples: PART.optional(),
   /** Of the photos that were stored, or that the statistics were measured on. */
   digests: PART,

@@ -121,6 +121,8 @@ export async function writeDatabase(folder: string, plan: Plan, task: TaskOption
     recipe,
     methods: {},
     statistics: statistics && (await writePart(folder, 'statistics', statistics.bytes)),
+    // A parent's threshold holds only for its own way of scoring.
+    tightLooks: statistics && (parent ? parent.manifest.tightLooks : true),
     digests: await writeDigests(folder, [...plan.stored.map(({ digest }) => digest), ...(statistics?.digests ?? [])]),
     photos,
     patches: [],

@@ -22,6 +22,7 @@ import {
   likenessHeat,
   overlaps,
   peakWithin,
+  type Spot,
   scoreHeat,
   spotsOf,
   surveyOf,
@@ -44,26 +45,58 @@ const NEIGHBOURS = 48;
 /** A mask should err on the large side. In tokens. */
 const MARGIN = 0.15;
 
+// A close look at a spot under two tokens wide is mostly of the photo around it, so such a spot gets a tight look too.
+
+/** The widest spot that may be so small, and the side that a tight look takes it to have. In the survey's tokens. */
+const SMALL_SPOT = 2.75;
+const TIGHT_SPOT = 1.2;
+/** The peak and the close look's score that earn one. About one photo in six has such a spot. */
+const TIGHT_FROM = { peak: 0.35, score: 0.15 };
+/** Taken from a tight look's score, so that ordinary photos reach the threshold no more often for the extra look. */
+const TIGHT_DISCOUNT = 0.05;
+/** After a tight look with this score, spots from this peak up get one too, since a patch may be in several pieces. */
+const PIECES_FROM = { score: 0.5, peak: 0.2 };
+/** A tight look counts only if one elsewhere has this score. One tiny busy spot is common in ordinary photos. */
+const SECOND_PIECE = 0.3;
+
 interface Candidate extends ImageView {
   readonly box: Box;
   /** The survey's highest score there. */
   readonly peak: number;
   readonly survey: View;
   readonly window: Area;
+  /** The tight look, if the spot is small. */
+  readonly tight: View | undefined;
 }
 
-function candidatesIn({ image, view }: ImageView, scores: Heatmap, likeness: Heatmap): Candidate[] {
-  const known = spotsOf(likeness, MOST_SPOTS, LEAST_LIKENESS[1]).filter(({ peak }) => peak >= LEAST_LIKENESS[0]);
-  return [...spotsOf(scores, MOST_SPOTS, LEAST_PEAK), ...known].map(({ square, focus, outline }) => {
-    const [x, y, width, height] = outline;
+/** A survey's spots: those that get a close look, and those that may only be a patch's further pieces. */
+type Candidates = Record<'suspect' | 'faint', Candidate[]>;
+
+function candidatesIn({ image, view }: ImageView, scores: Heatmap, likeness: Heatmap): Candidates {
+  const candidate = ({ square, focus, outline: [x, y, width, height] }: Spot): Candidate => {
+    const [left, top, side] = focus;
+    const inset = (side - TIGHT_SPOT) / 2;
+    const middle = inPixels([left + inset, top + inset, TIGHT_SPOT, TIGHT_SPOT], view);
     return {
       image,
       view: closeLookAt(inPixels(focus, view), image.shape),
+      tight: side <= SMALL_SPOT ? closeLookAt(middle, image.shape) : undefined,
       box: enclosing(inPixels([x - MARGIN, y - MARGIN, width + 2 * MARGIN, height + 2 * MARGIN], view), image.shape),
       survey: view,
       ...peakWithin(scores, square),
     };
-  });
+  };
+  const warm = spotsOf(scores, MOST_SPOTS, PIECES_FROM.peak);
+  const hot = warm.filter(({ peak }, rank) => rank === 0 || peak >= LEAST_PEAK);
+  const known = spotsOf(likeness, MOST_SPOTS, LEAST_LIKENESS[1]).filter(({ peak }) => peak >= LEAST_LIKENESS[0]);
+  return { suspect: [...hot, ...known].map(candidate), faint: warm.slice(hot.length).map(candidate) };
+}
+
+interface Looked {
+  readonly candidate: Candidate;
+  /** How like patches at large the spot is. */
+  readonly general: number;
+  readonly region: ScoredRegion;
 }
 
 class DenseMethod implements Method {
@@ -75,6 +108,7 @@ class DenseMethod implements Method {
     private readonly close: Reader,
     private readonly cover: number,
     private readonly statistics: Statistics,
+    private readonly tightLooks: boolean,
   ) {}
 
   describe(_: PatchTensors, examples: readonly Example[]): Promise<Entry[]> {
@@ -89,24 +123,16 @@ class DenseMethod implements Method {
     const found = images.map((): ScoredRegion[] => []);
     const imageViews = images.flatMap((image, item) => surveyOf(image.shape).map((view) => ({ item, image, view })));
     for (const batch of chunks(imageViews, 4 * threadCount())) {
-      const candidates = (await this.#candidates(batch, entries)).flatMap((ofView, index) =>
-        ofView.map((suspect) => ({ ...suspect, item: at(batch, index).item })),
-      );
-      const looks = await this.close(candidates);
-      const nearest = await entries.nearest(
-        looks.map(({ codes }) => at(codes, 0)),
-        NEIGHBOURS,
-      );
-      for (const [index, { item, box, peak, survey, window, view }] of candidates.entries()) {
-        const neighbours = at(nearest, index);
-        const general = SURVEY_SHARE * peak + (1 - SURVEY_SHARE) * at(at(looks, index).scores, 0);
-        const known = KNOWN_GAIN * (neighbours[0]?.similarity ?? 0);
-        const slopes =
-          general >= known
-            ? { peak: SURVEY_SHARE, close: 1 - SURVEY_SHARE, likeness: 0 }
-            : { peak: 0, close: 0, likeness: KNOWN_GAIN };
-        const grounds = { survey, window, close: view, code: at(at(looks, index).codes, 0), slopes };
-        at(found, item).push({ box, score: Math.max(general, known), neighbours, grounds });
+      const candidates = await this.#candidates(batch, entries);
+      const suspects = candidates.flatMap(({ suspect }) => suspect);
+      const close = await this.#look(suspects, 'close', entries);
+      const tight = this.tightLooks ? await this.#lookTightly(close, candidates, entries) : [];
+      for (const { candidate, region } of [...close, ...tight]) {
+        const { item } = at(
+          batch,
+          batch.findIndex(({ view }) => view === candidate.survey),
+        );
+        at(found, item).push(region);
       }
     }
     return found.map((regions) => {
@@ -121,7 +147,49 @@ class DenseMethod implements Method {
     );
   }
 
-  async #candidates(imageViews: readonly ImageView[], entries: Entries): Promise<Candidate[][]> {
+  async #look(candidates: readonly Candidate[], kind: 'close' | 'tight', entries: Entries): Promise<Looked[]> {
+    const looks = await this.close(candidates);
+    const codes = looks.map((look) => at(look.codes, 0));
+    const nearest = await entries.nearest(codes, NEIGHBOURS);
+    return candidates.map((candidate, index) => {
+      const { box, peak, survey, window, view } = candidate;
+      const neighbours = at(nearest, index);
+      const general = SURVEY_SHARE * peak + (1 - SURVEY_SHARE) * at(at(looks, index).scores, 0);
+      // No entry is of a tight look, so its cosine is not on the scale of the others.
+      const known = kind === 'close' ? KNOWN_GAIN * (neighbours[0]?.similarity ?? 0) : -Infinity;
+      const slopes =
+        general >= known
+          ? { peak: SURVEY_SHARE, close: 1 - SURVEY_SHARE, likeness: 0 }
+          : { peak: 0, close: 0, likeness: KNOWN_GAIN };
+      const grounds = { survey, window, close: view, code: at(codes, index), slopes };
+      const score = Math.max(general, known) - (kind === 'tight' ? TIGHT_DISCOUNT : 0);
+      return { candidate, general, region: { box, score, neighbours, grounds } };
+    });
+  }
+
+  async #lookTightly(close: readonly Looked[], surveys: readonly Candidates[], entries: Entries): Promise<Looked[]> {
+    const look = (candidates: readonly Candidate[]): Promise<Looked[]> =>
+      this.#look(
+        candidates.flatMap((each) => (each.tight ? { ...each, view: each.tight } : [])),
+        'tight',
+        entries,
+      );
+    const doubted = close.filter(
+      ({ candidate, general }) => candidate.peak >= TIGHT_FROM.peak && general >= TIGHT_FROM.score,
+    );
+    const first = await look(doubted.map(({ candidate }) => candidate));
+    const split = new Set(
+      first.filter(({ region }) => region.score >= PIECES_FROM.score).map(({ candidate }) => candidate.survey),
+    );
+    const further = await look(surveys.flatMap(({ faint }) => faint).filter(({ survey }) => split.has(survey)));
+    const looked = [...first, ...further];
+    const pieces = looked.filter(({ region }) => region.score >= SECOND_PIECE).map(({ candidate }) => candidate);
+    return looked.filter(({ candidate: { survey, box } }) =>
+      pieces.some((other) => other.survey === survey && !overlaps(other.box, box)),
+    );
+  }
+
+  async #candidates(imageViews: readonly ImageView[], entries: Entries): Promise<Candidates[]> {
     const surveyed = await this.survey(imageViews);
     return Promise.all(
       imageViews.map(async (imageView, index) => {
@@ -140,14 +208,15 @@ class DenseMethod implements Method {
 export async function openDense(
   encoder: Dinov2Encoder,
   bytes: Uint8Array,
-  { cover = DEFAULT_COVER }: { readonly cover?: number | undefined } = {},
+  {
+    cover = DEFAULT_COVER,
+    tightLooks = false,
+  }: { readonly cover?: number | undefined; readonly tightLooks?: boolean | undefined } = {},
 ): Promise<Method> {
   const { survey, close } = decodeStatistics(bytes, encoder.model);
   const network = new Network(encoder);
-  return new DenseMethod(network, await network.reader('survey', survey), await network.reader('close', close), cover, {
-    survey,
-    close,
-  });
+  const readers = [await network.reader('survey', survey), await network.reader('close', close)] as const;
+  return new DenseMethod(network, ...readers, cover, { survey, close }, tightLooks);
 }
 
 function union(a: Box, b: Box): Box {

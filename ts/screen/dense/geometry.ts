@@ -102,7 +102,7 @@ export interface Heatmap extends Grid {
 }
 
 /** All in tokens, which need not be whole. */
-interface Spot {
+export interface Spot {
   /** The highest mean of 2×2 tokens in it. */
   readonly peak: number;
   /** The whole tokens around the peak that hold the most heat above half of it. */
