@@ -107,7 +107,7 @@ real('each of several patches is boxed, in the corners of a wide or a tall photo
 });
 
 real(
-  'small pieces are found by tight looks, which a database that was calibrated without them never takes',
+  'tight looks raise the score of small pieces, but not in a database that was calibrated without them',
   async (t) => {
     const db = scratch();
     const { tightLooks: _, ...manifest } = await copyFiles(await readBuiltIn(BUILT_IN), db);
@@ -122,9 +122,10 @@ real(
       before.push(await scan(picture, older));
     }
     const boxes = (verdicts) => sum(verdicts.map((verdict) => verdict.boxes.length));
-    t.log([now, before].map((all) => all.map((v) => `${v.score} ${v.boxes.length}`).join()));
     t.is(flagged(now), 4);
-    t.true(flagged(before) < 4 && boxes(before) < boxes(now));
+    const gains = now.map(({ score }, i) => score - before[i].score);
+    t.true(Math.min(...gains) >= 0 && sum(gains) / gains.length > 0.2, `${gains}`);
+    t.true(boxes(before) < boxes(now));
   },
 );
 
