@@ -105,7 +105,7 @@ async function regionOn(image, grounds, entry) {
   const [[heat], [look]] = [await far([{ image, view: survey }]), await near([{ image, view: close }])];
   const peak = mean(range(4).map((i) => heat.scores[(window[1] + (i >> 1)) * survey.columns + window[0] + (i % 2)]));
   const score = slopes.peak * peak + slopes.close * look.scores[0] + slopes.likeness * cosine(look.codes[0], entry);
-  return { score, grounds: { ...grounds, code: look.codes[0] } };
+  return { score: score - grounds.discount, grounds: { ...grounds, code: look.codes[0] } };
 }
 
 test.serial("the detector gives the screen's score, and steps down its gradient lower that", async (t) => {
@@ -144,6 +144,7 @@ test.serial("finite differences bear out the gradient of each of a score's three
   const views = {
     survey: surveyOf([290, 224])[0],
     window: [3, 10, 2, 2],
+    discount: 0,
     close: closeLookAt([30, 120, 70, 70], [290, 224]),
   };
   const entry = Float32Array.from(range(encoder.model.width), (index) => 3 * Math.sin(index));

@@ -161,8 +161,9 @@ class DenseMethod implements Method {
         general >= known
           ? { peak: SURVEY_SHARE, close: 1 - SURVEY_SHARE, likeness: 0 }
           : { peak: 0, close: 0, likeness: KNOWN_GAIN };
-      const grounds = { survey, window, close: view, code: at(codes, index), slopes };
-      const score = Math.max(general, known) - (kind === 'tight' ? TIGHT_DISCOUNT : 0);
+      const discount = kind === 'tight' ? TIGHT_DISCOUNT : 0;
+      const grounds = { survey, window, close: view, code: at(codes, index), slopes, discount };
+      const score = Math.max(general, known) - discount;
       return { candidate, general, region: { box, score, neighbours, grounds } };
     });
   }

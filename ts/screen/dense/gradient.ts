@@ -23,6 +23,8 @@ interface ScoreTerms {
   readonly code: Vector;
   /** The score's slope along the peak, the close look's score, and the code's cosine to its nearest entry. */
   readonly slopes: { readonly peak: number; readonly close: number; readonly likeness: number };
+  /** What was then taken from the score. */
+  readonly discount: number;
 }
 
 export interface ScoredRegion extends Region {
