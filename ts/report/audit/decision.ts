@@ -225,7 +225,7 @@ function withMasking(summary: Summary): string | undefined {
     const [proved, attacked] = [metricOf(each.clean, certified(k)).value ?? 0, Math.min(...left)];
     const worth = proved - attacked - Math.max(0, before - after);
     const clean = before === after ? `stays at ${percent(after)}` : `goes from ${percent(before)} to ${percent(after)}`;
-    const text = `Against a patch, search with "ragproof search --masking ${each.patchSize}", or index.search({ masking: ${each.patchSize} }). ${recall(k).title} is then at least ${percent(proved)} under any one patch of that size, where the attack left ${percent(attacked)}. On clean images it ${clean}, and a search takes ${milliseconds(each.milliseconds)} more.`;
+    const text = `Against a patch, search with "ragproof search --masking ${each.patchSize}", or index.search({ masking: ${each.patchSize} }). On these queries, ${recall(k).title} is then at least ${percent(proved)} under any one patch of that size, where the attack left ${percent(attacked)}. On clean images it ${clean}, and a search takes ${milliseconds(each.milliseconds)} more.`;
     return worth > 0 ? [{ worth, text }] : [];
   });
   return options.sort((a, b) => b.worth - a.worth)[0]?.text;
