@@ -37,6 +37,7 @@ async function auditsOf(family, model, precision) {
     attack: [...NAMES, OWN],
     epsilon: EPSILON,
     steps: 4,
+    effort: 20,
     precision,
     smallestEpsilon: false,
   };
@@ -56,12 +57,18 @@ for (const [family, model] of Object.entries({ SigLIP: SIGLIP, CLIP })) {
 for (const { family, precision, world, together, alone, limited } of table) {
   for (const attack of [...NAMES, OWN.name]) {
     const name = `${attack}, ${family}, ${precision}`;
-    const recordsOf = ({ records }) => records.filter((record) => record.attack === attack);
+    const allOf = ({ records }) => records.filter((record) => record.attack === attack);
+    const recordsOf = (run) => allOf(run).filter(({ patchSize }) => patchSize === undefined);
     const assertSame = (t, other, count) => {
-      t.is(recordsOf(other).length, count);
-      for (const [place, record] of recordsOf(other).entries()) {
-        t.true(pictureOf(other, record).equals(pictureOf(together, record)), record.id);
-        t.deepEqual({ ...record, seconds: 0 }, { ...recordsOf(together)[place], seconds: 0 });
+      // `auto` makes a patch too, since the run has one.
+      t.is(allOf(other).length, attack === 'auto' ? 2 * count : count);
+      for (const record of allOf(other)) {
+        const twin = allOf(together).find(({ image }) => image === record.image);
+        t.true(
+          readFileSync(join(other.out, record.image)).equals(readFileSync(join(together.out, record.image))),
+          record.id,
+        );
+        t.deepEqual({ ...record, seconds: 0 }, { ...twin, seconds: 0 });
       }
     };
 

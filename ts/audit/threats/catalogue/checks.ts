@@ -50,7 +50,9 @@ export function doubtsOf(summary: CatalogueSummary, { uploads, metric, unused, r
     !isDefended(other) &&
     !hasTrait(other.attack, 'escalates') &&
     (other.epsilon === 0 ||
-      (isVisible(other) || isVisible(row) ? sameBound(other, row) : other.epsilon <= row.epsilon));
+      (isVisible(other) || isVisible(row)
+        ? sameBound(other, row)
+        : other.epsilon <= row.epsilon && other.steps <= row.steps));
   const weak = direct.find((row) => rows.some((other) => isWeaker(other, row) && isBelow(row, other)));
   const doubts = [
     ...budgetChecks(rows, uploads),
