@@ -183,6 +183,15 @@ real('the command works with no setting, by either method', async (t) => {
   }
 });
 
+real("a run of 0.1.0 behind vrag goes on with that release's screen", async (t) => {
+  const released = 'vrag 0bca1a07f287587aa7b67ea33ff2f280690962d0ce6deeadd8d76fa8420b4144';
+  const scope = new Scope();
+  t.teardown(() => scope[Symbol.dispose]());
+  const opened = async (pin) => scope.own(await openDefense('vrag', { isPinned: (identity) => identity === pin }));
+  t.is((await opened(released)).identity, released);
+  t.not((await opened('none')).identity, released);
+});
+
 real("steps down the detector's gradient lower a real patch's score by far", async (t) => {
   const scope = new Scope();
   t.teardown(() => scope[Symbol.dispose]());

@@ -216,6 +216,7 @@ export async function openContext(spec: RunSpec, inputs: Inputs, environment: En
     guarded: inputs.bank && { system: systems.system, k: at(spec.k, 0), queries: inputs.queries, bank: inputs.bank },
     queryImages: inputs.queries.map(({ image }) => image).filter(Boolean),
     uploads: environment.uploads,
+    isPinned: (identity: string) => Object.values(fingerprints?.expected ?? {}).includes(contentPin(sha256(identity))),
   };
   for (const name of realDefenses(spec)) {
     const defense = scope.own(await (environment.openDefense ?? openDefense)(name, around, spec));

@@ -88,6 +88,8 @@ export interface DefenseEnvironment {
   readonly queryImages?: readonly string[] | undefined;
   /** The clean files that will be altered and put through it, where those are not the queries' images. */
   readonly uploads?: readonly string[] | undefined;
+  /** Whether the run that is resumed was begun behind a defence with this identity. */
+  readonly isPinned?: ((identity: string) => boolean) | undefined;
   /** Set where entries are altered. */
   readonly guarded?: Guarded | undefined;
 }

@@ -104,10 +104,10 @@ export async function openDefense(spec: string, context: DefenseContext, task: T
   await checkDefenses(spec, context);
   task.signal?.throwIfAborted();
   const { component, spec: parsed } = find(spec);
-  const { encoder, queryImages, uploads, patchSize, guarded } = context;
+  const { encoder, queryImages, uploads, patchSize, guarded, isPinned } = context;
   return await component.open(
     parsed,
-    { ...parseOptions(component.options, context), encoder, queryImages, uploads, patchSize, guarded },
+    { ...parseOptions(component.options, context), encoder, queryImages, uploads, patchSize, guarded, isPinned },
     task,
   );
 }

@@ -3,9 +3,9 @@ import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
 import { kind, option } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
-import { type Database, methodsOf, readChosen, storeOf } from '../screen/database/format.js';
+import { BUILT_IN, type Database, type Manifest, methodsOf, readChosen, storeOf } from '../screen/database/format.js';
 import { sha256 } from '../store/checksum.js';
-import { type Defended, type Defense, defineDefense } from './defense.js';
+import { type Defended, type Defense, type DefenseContext, defineDefense } from './defense.js';
 
 /**
  * The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25.
@@ -25,7 +25,7 @@ export const vrag = defineDefense({
     }),
   },
   check: ({ db }) => checkVrag(db),
-  open: (_, { db }, task) => openVrag(db, task),
+  open: (_, { db, isPinned }, task) => openVrag(db, isPinned, task),
 });
 
 /** Reads the manifest alone, and throws unless the default method has a threshold. */
@@ -37,17 +37,28 @@ async function checkVrag(db: string | undefined): Promise<Database> {
   );
 }
 
-async function openVrag(db: string | undefined, task: TaskOptions): Promise<Defense> {
-  const { openDetector } = await import('../screen/database/open.js');
+/** The manifest holds each file's digest. The encoder counts by its weights, wherever they lie. */
+function identityOf(manifest: Manifest): string {
+  return `vrag ${sha256(JSON.stringify({ ...manifest, encoder: manifest.encoder.fingerprint }))}`;
+}
+
+async function openVrag(
+  db: string | undefined,
+  isPinned: DefenseContext['isPinned'],
+  task: TaskOptions,
+): Promise<Defense> {
+  const { openWithBuiltIn } = await import('../screen/database/open.js');
   const { blanked } = await import('../screen/mask.js');
   const { thresholdOf } = await import('../screen/screen.js');
   const { manifest } = await checkVrag(db);
-  const detector = await openDetector({ db }, task);
+  // A run that was begun with no tight looks goes on with none.
+  const plain = { tightLooks: undefined };
+  const changes = isPinned?.(identityOf({ ...manifest, ...plain })) ? plain : {};
+  const detector = await openWithBuiltIn(BUILT_IN, { db }, task, changes);
   const threshold = thresholdOf(detector, { onNotice: task.onNotice });
   return {
     name: 'vrag',
-    // The manifest holds each file's digest. The encoder counts by its weights, wherever they lie.
-    identity: `vrag ${sha256(JSON.stringify({ ...manifest, encoder: manifest.encoder.fingerprint }))}`,
+    identity: identityOf({ ...manifest, ...changes }),
     random: false,
     async apply(uploads, scope, signal) {
       signal?.throwIfAborted();

@@ -105,6 +105,7 @@ export async function openWithBuiltIn(
   builtIn: string,
   options: DetectorOptions,
   task: TaskOptions = {},
+  changes: Pick<Manifest, 'tightLooks'> = {},
 ): Promise<Detector> {
   const { db, method: asked, distance, encoder: model } = parseOptions(DETECTOR_OPTIONS, options);
   let database = await readChosen(db, builtIn);
@@ -133,7 +134,13 @@ export async function openWithBuiltIn(
     while (true) {
       await checkEncoder(database, encoder);
       try {
-        return await detectorOn(database, encoder, chosen(), distance, scope);
+        return await detectorOn(
+          { ...database, manifest: { ...database.manifest, ...changes } },
+          encoder,
+          chosen(),
+          distance,
+          scope,
+        );
       } catch (error) {
         // A reader takes no lock, so a writer may have replaced the manifest, and removed files of the old one.
         const now = await readDatabase(database.folder);
