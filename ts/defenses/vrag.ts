@@ -5,7 +5,7 @@ import { kind, option } from '../base/schema.js';
 import type { TaskOptions } from '../base/task.js';
 import { BUILT_IN, type Database, type Manifest, methodsOf, readChosen, storeOf } from '../screen/database/format.js';
 import { sha256 } from '../store/checksum.js';
-import { type Defended, type Defense, type DefenseContext, defineDefense } from './defense.js';
+import { type Defended, type Defense, defineDefense } from './defense.js';
 
 /**
  * The dense score is 0 for the mean harmless feature and 1 for the mean patch's. A photo's best spot has about 0.25.
@@ -44,7 +44,7 @@ function identityOf(manifest: Manifest): string {
 
 async function openVrag(
   db: string | undefined,
-  isPinned: DefenseContext['isPinned'],
+  isPinned: ((identity: string) => boolean) | undefined,
   task: TaskOptions,
 ): Promise<Defense> {
   const { openWithBuiltIn } = await import('../screen/database/open.js');
