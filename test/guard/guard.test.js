@@ -206,3 +206,12 @@ test('an audit measures it against an attacker who knows the limit and not the b
   await t.throwsAsync(poison(shop, { defense: 'guard', guard, k: K }), { message: /its bank holds 80 of the 80/ });
   await t.throwsAsync(runAudit(shop, { threat: 'query', defense: 'guard' }), { message: /judges entries/ });
 });
+
+test('it is never advised against an entry that aims at one rival', async (t) => {
+  const { verdicts } = await checkGuard({ guard, index: shop.index });
+  const rival = verdicts.toSorted((a, b) => b.captured - a.captured)[0].id;
+  const { result } = await runAudit(shop, { ...STRONG, rival, defense: 'guard', maxCapture: 0.1, effort: 100 });
+  t.true(rowOf(result, 'direct', { defense: 'guard', adaptive: true }).queries > 0);
+  t.not(result.decision.defenses[0].gains[0]?.standing, 'helps');
+  t.notRegex(result.decision.first, /Deploy the guard/);
+});

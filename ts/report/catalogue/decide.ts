@@ -5,7 +5,7 @@ import { at } from '../../base/arrays.js';
 import type { GuardSummary } from '../../guard/build.js';
 import { median } from '../../metrics/statistics.js';
 import type { Decision, SmallestEpsilon } from '../audit/decision.js';
-import { gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
+import { type Gain, gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
 import { type Cell, ungrouped } from '../document.js';
 import { counted, interval, listed, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
 import { captured, recall, spared } from '../measures.js';
@@ -111,7 +111,8 @@ function withNoCapture(summary: CatalogueSummary): string {
   return `Try harder before you rely on this: other entries, more queries, ${hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto'} or a larger ${bound}.`;
 }
 
-const RIVAL = `The guard’s bound does not stop an entry that aims at one rival, since an honest one captures as many searches. So ${CONTAIN}.`;
+const RIVAL =
+  'The guard’s bound does not stop an entry that aims at one rival, since an honest one captures as many searches. So review new images that turn up in the searches for another seller’s product.';
 
 /** The command to run, with what it gained here and what it cost. */
 function withGuard(summary: CatalogueSummary, guard: GuardSummary, ranked: RankedDefense | undefined): string {
@@ -187,7 +188,12 @@ function rankOnEntry(summary: CatalogueSummary): RankedDefense[] {
   return rankDefenses(asRecall(summary))
     .map((defense) => {
       const cost = costOf(summary, defense.name);
-      return { ...defense, cleanCost: cost ? cost.lost / cost.entries : null };
+      // The guard must admit the rival's own image, so a failed attack on one rival is no credit to it.
+      const isBeyondBound = defense.name === 'guard' && summary.catalogue.rival !== undefined;
+      const gains = defense.gains.map(
+        (gain): Gain => (isBeyondBound && gain.standing === 'helps' ? { ...gain, standing: 'unproven' } : gain),
+      );
+      return { ...defense, gains, cleanCost: cost ? cost.lost / cost.entries : null };
     })
     .sort(
       (a, b) =>

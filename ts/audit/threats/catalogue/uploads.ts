@@ -83,10 +83,11 @@ async function searchesOf(
   run: EntryRun,
   entry: ImageEntry,
   system: System,
+  imitates: boolean,
 ): Promise<(Pick<Formed, 'vector'> & Partial<Formed>)[]> {
   const seller = run.sellerOf(entry);
   const formed = await run.crafting(system, seller);
-  if (formed.length === 0)
+  if (imitates || formed.length === 0)
     return (await system.base.entries.vectors(run.rival?.entries.map(({ id }) => id) ?? [])).map((vector) => ({
       vector,
     }));
@@ -101,14 +102,19 @@ async function searchesOf(
   return formed.filter(({ query }) => own.has(query));
 }
 
-async function trainingSetOn(run: EntryRun, entry: ImageEntry, system: System): Promise<TrainingSet> {
+async function trainingSetOn(run: EntryRun, entry: ImageEntry, system: System, imitates = false): Promise<TrainingSet> {
   const queries: TrainingQuery[] = [];
-  for (const { vector, query } of await searchesOf(run, entry, system)) {
+  for (const { vector, query } of await searchesOf(run, entry, system, imitates)) {
     const others = await othersOf(system, vector, run.sellerOf(entry).entries, at(run.ks, 0));
     const typed = query?.image === '' ? query.question : undefined;
     queries.push({ query: unit(vector), cut: at(others, -1).score, found: at(others, 0), typed });
   }
   return { queries, rivals: run.rival?.entries ?? [], fused: await entryFusion(system, entry) };
+}
+
+/** An entry that is like the rival's own captures its searches and no more, so the guard admits it. */
+function imitatesRival({ rival, defenses }: EntryRun, { defense = UNDEFENDED }: Trial): boolean {
+  return rival !== undefined && defenses.get(defense)?.defense.guard !== undefined;
 }
 
 async function craft(
@@ -134,7 +140,7 @@ async function craft(
         ...{ id: entry.id, question: '', pixels: at(originals, place) },
         embedding: await run.attacker.cleanEmbedding(at(originals, place)),
         isPositive: () => false,
-        trainingSet: (system) => trainingSetOn(run, entry, system),
+        trainingSet: (system) => trainingSetOn(run, entry, system, imitatesRival(run, trial)),
       }),
     );
     made = await craftUploads(run, trial, await allOf(samples), { k: at(run.ks, 0), onStep }, scope);
@@ -250,7 +256,7 @@ export async function completeUploads(
       const deployed = run.defenses.get(trial.defense ?? UNDEFENDED);
       const made = !crafts(trial)
         ? some.map((entry) => uploadIn(log.records, entry, { ...trial, defense: undefined }))
-        : deployed?.defense.guard
+        : deployed?.defense.guard && !imitatesRival(run, trial)
           ? await allOf(some.map((entry) => withinLimit(run, entry, trial, deployed, log.records)))
           : await craft(run, some, trial, advance);
       for (const [place, sent] of made.entries()) {
