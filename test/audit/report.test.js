@@ -9,7 +9,7 @@ browserTest("an audit's report shows a query's three images and its passages, wi
   const { result, records } = await runAudit(world, { attack: 'direct', epsilon: 32, steps: 10 });
   await withPage(result.report, async (page, requests) => {
     // A card is not laid out until it is near the screen.
-    await page.locator('#query-1').scrollIntoViewIfNeeded();
+    await page.locator('#query-1').evaluate((card) => card.style.setProperty('content-visibility', 'visible'));
     t.is(await page.locator('#query-1 h3').innerText(), world.queries[0].question);
     const panel = page.locator('#query-1 details[open]');
     t.is(await panel.locator('.picture:visible').count(), 3);

@@ -82,7 +82,7 @@ test('worst-case takes, for each query, the most harm that any attack did at tha
 });
 
 test('random goes on to larger ε, for scale, and no verdict rests on that', async (t) => {
-  const { result } = await runAudit(world, {
+  const { result, notices } = await runAudit(world, {
     attack: 'random',
     epsilon: 1,
     randomEpsilon: [64, 255],
@@ -99,7 +99,9 @@ test('random goes on to larger ε, for scale, and no verdict rests on that', asy
     ],
   );
   t.true(result.rows[3].metrics['recall@1'].asr > 0.2);
-  t.is(result.gate.verdict, 'passed');
+  // The gate calls auto only where it would otherwise pass.
+  t.regex(notices.join('\n'), /auto now tries what survived/);
+  t.like(result.gate, { attack: 'auto', epsilon: 1 });
 });
 
 test('the time that it will take is said first', (t) => {
