@@ -47,8 +47,12 @@ async function soundCalls() {
     await Tensor.of(MODEL),
     await levels(2, 2),
     await floats(2, 2, 2, 3),
+    await floats(2, 2, 2, 3),
+    await levels(2, 2, 3),
   ];
-  const [matrix, pixels, gradient, seed, model, mask, moments] = tensors.map((tensor) => tensor.handle);
+  const [matrix, pixels, gradient, seed, model, mask, moments, change, current] = tensors.map(
+    (tensor) => tensor.handle,
+  );
   const session = await native.createSession(model, []);
   const index = native.createIndex(2, 0);
   await native.addVectors(index, matrix);
@@ -87,6 +91,11 @@ async function soundCalls() {
     overlayAdjoint: [[{ tensor: gradient, pattern: gradient, window }]],
     addNoise: [pixels, 8, 1],
     largestDifference: [pixels, pixels],
+    rmsDifference: [pixels, pixels],
+    startChange: [pixels, pixels, 1, 1],
+    realStep: [[{ original: pixels, gradient, change, current, step: 1, epsilon: 8, inertia: 0.25 }]],
+    sizedChange: [pixels, gradient, 1, 8, current],
+    drawSquare: [[{ original: pixels, current, box: [0, 0, 1, 1], epsilon: 8, seed: 1, striped: false }]],
     paste: [[{ photo: pixels, ...patch }]],
     pasteAdjoint: [[{ photo: gradient, ...patch }]],
     cover: [[{ photo: pixels, ...patch }], 2, 2],
@@ -213,7 +222,7 @@ test.serial('missing arguments, and negative or fractional counts, throw', async
   for (const { name, path, value, put } of PLACES) {
     if (
       typeof value !== 'number' ||
-      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|rule\.(rate|momentum|smooth)|^overlay 1$|^measureRecalls 4$/.test(
+      /rescale|mean|deviation|keep|window|placement|colours|offset\.|blur|look\.noise|rule\.(rate|momentum|smooth)|^overlay 1$|^(startChange|sizedChange) 2$|^realStep .*(step|inertia)$|^measureRecalls 4$/.test(
         `${name} ${path}`,
       )
     )
