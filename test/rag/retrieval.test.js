@@ -121,7 +121,7 @@ test('a search names its bad argument', async (t) => {
     ['k', 0],
     ['k', 1.5],
     ['question', 3],
-    ['image', undefined],
+    ['image', 3],
   ]) {
     await t.throwsAsync(index.search({ image, [name]: value }), {
       instanceOf: InputError,

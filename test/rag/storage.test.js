@@ -66,7 +66,7 @@ test('a folder of other files is neither written in nor opened', async (t) => {
 });
 
 test('a table is refused for a folder, and a login is never taken for one', async (t) => {
-  const message = /^--table is for a PostgreSQL table\. Give --out its URL/;
+  const message = /^--table is for a PostgreSQL table\. Give --out its address/;
   await t.throwsAsync(build(ENTRIES, scratch(), { table: 'items' }), { instanceOf: InputError, message });
   const error = await t.throwsAsync(build(ENTRIES, 'mysql://me:hush@127.0.0.1/shop'), { instanceOf: InputError });
   t.regex(error.message, /^--out: expected a folder, or a URL that starts with postgres:/);

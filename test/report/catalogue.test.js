@@ -33,7 +33,7 @@ test('a patch is bounded by its size, and counts as capture but not as the small
   const given = poisoned(unaltered, capturing('sticker', 0.75, PATCH));
   const { smallestEpsilon, first } = decideOnEntry(given);
   t.like(smallestEpsilon, { epsilon: null, text: 'Not shown: no attack with an ε was run.' });
-  t.regex(first, /^Measure some defences/);
+  t.regex(first, /^Add --defense guard/);
   for (const text of await everyFormat(given)) {
     t.regex(text, /sticker at 50 px puts.*sticker( | <small>|<br><sub>)50 px/s);
     t.notRegex(text, /ε (= )?255/);
