@@ -144,7 +144,7 @@ export async function buildGuard(given: GuardBuildOptions): Promise<GuardSummary
 
   const claim = await claimFolder(out, 'guard');
   try {
-    using system = await System.open(index, options);
+    using system = await System.open(index, { ...options, groupBy: by });
     const all = await entriesOf(system);
     const sellers = by === undefined ? undefined : sellersAmong(all, by);
     const { rules, bank, standing } = await fitGuard(system, queries, { ...options, sellers });

@@ -123,7 +123,7 @@ async function open(folder: string, options: Opening, scope: Scope): Promise<Ope
       textWeight,
       retriever: options.retriever ?? manifest.model.name,
     };
-    using system = await System.open(index, { ...options, ...ofStore });
+    using system = await System.open(index, { ...options, ...ofStore, groupBy: by });
     const entries = await entriesOf(system);
     const sellers = by === undefined ? undefined : sellersAmong(entries, by);
     surveyed = { entries, sellers, ...(await standingOf(folder, stored, system, sellers, options)) };
