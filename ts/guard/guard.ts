@@ -1,7 +1,7 @@
 /** The guard itself: it counts the searches whose top K an entry would enter, and holds it above a limit. */
 
 import { at } from '../base/arrays.js';
-import type { Vector } from '../metrics/vectors.js';
+import { dot, unit, type Vector } from '../metrics/vectors.js';
 import type { LocalCollection } from '../rag/collection.js';
 import { collectionOf } from './bank.js';
 import { boundOf, type Evidence } from './limit.js';
@@ -34,6 +34,17 @@ export interface Rules extends Evidence {
 
 /** Two computations of one cosine differ by less, and a tie counts as captured. */
 const TIE = 1e-6;
+/** Far more than the rounding of a lead. */
+const NEARLY = 1e-4;
+const FIRST_DEPTH = 128;
+/** Every cosine is above it. */
+const NO_CUT = -2;
+
+function extended(vector: Vector, last: number): Vector {
+  const longer = new Float32Array(vector.length + 1).fill(last);
+  longer.set(vector);
+  return longer;
+}
 
 export class Guard implements Disposable {
   readonly #bounds = new Map<number, number>();
@@ -41,7 +52,9 @@ export class Guard implements Disposable {
 
   private constructor(
     readonly rules: Rules,
-    private readonly bank: LocalCollection,
+    private readonly vectors: readonly Vector[],
+    /** Each search with minus its lowest cut added, so that a score has the sign of an entry's lead. */
+    private readonly leads: LocalCollection,
     private readonly tops: readonly Top[],
     sellerOf: SellerOf,
   ) {
@@ -54,7 +67,9 @@ export class Guard implements Disposable {
     tops: readonly Top[],
     sellerOf: SellerOf = () => undefined,
   ): Promise<Guard> {
-    return new Guard(rules, await collectionOf(vectors), tops, sellerOf);
+    const directions = vectors.map(unit);
+    const leads = directions.map((vector, place) => extended(vector, -(tops[place]?.[rules.k]?.[1] ?? NO_CUT)));
+    return new Guard(rules, directions, await collectionOf(leads), tops, sellerOf);
   }
 
   captureOf(count: number): Capture {
@@ -70,14 +85,25 @@ export class Guard implements Disposable {
     return top[own >= 0 && own < k ? k : k - 1]?.[1] ?? Number.NEGATIVE_INFINITY;
   }
 
+  /** The searches that the entry may enter. Most enter few, so the whole bank is seldom sorted. */
+  async #candidates(direction: Vector): Promise<number[]> {
+    const { searches } = this.rules;
+    for (let depth = FIRST_DEPTH; ; depth *= 8) {
+      const { rows, scores } = at(
+        await this.leads.index.search([extended(direction, 1)], Math.min(depth, searches), 0),
+        0,
+      );
+      const near = [...rows].filter((_, rank) => at(scores, rank) >= -NEARLY);
+      if (near.length < depth || depth >= searches) return near;
+    }
+  }
+
   /** An entry that is admitted counts against its seller from then on. */
   async judge(id: string, vector: Vector, seller?: string): Promise<Judged> {
-    const { rows, scores } = at(await this.bank.index.search([vector], this.rules.searches, 0), 0);
-    const places: number[] = [];
-    for (let rank = 0; rank < rows.length; rank++) {
-      const place = at(rows, rank);
-      if (at(scores, rank) >= this.#cutFor(id, at(this.tops, place)) - TIE) places.push(place);
-    }
+    const direction = unit(vector);
+    const places = (await this.#candidates(direction)).filter(
+      (place) => dot(direction, at(this.vectors, place)) >= this.#cutFor(id, at(this.tops, place)) - TIE,
+    );
     const judged = this.verdictOn(id, places, seller);
     if (seller !== undefined && judged.verdict.verdict === 'admitted')
       this.#sellers.set(seller, (this.#sellers.get(seller) ?? new Map()).set(id, places));
@@ -102,6 +128,6 @@ export class Guard implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.bank[Symbol.dispose]();
+    this.leads[Symbol.dispose]();
   }
 }
