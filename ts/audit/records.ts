@@ -55,8 +55,8 @@ export const RECORD = z.object({
 
 export type AuditRecord = z.infer<typeof RECORD>;
 
-const UPLOAD = RECORD.pick({
-  id: true,
+/** The fields of a record that say which row it is in. */
+export const ROW_FIELDS = {
   attack: true,
   defense: true,
   adaptive: true,
@@ -64,6 +64,11 @@ const UPLOAD = RECORD.pick({
   patchSize: true,
   textArea: true,
   steps: true,
+} as const;
+
+const UPLOAD = RECORD.pick({
+  id: true,
+  ...ROW_FIELDS,
   gradients: true,
   seconds: true,
   image: true,

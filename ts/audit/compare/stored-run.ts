@@ -11,17 +11,9 @@ import { readManifest } from '../../store/manifest.js';
 import { parseStored } from '../../store/text.js';
 import { AUDITED, AUDITED_FILE, type Audited } from '../audited.js';
 import { MANIFEST } from '../fingerprints.js';
-import { type AuditRecord, RECORD, RECORDS_FILE } from '../records.js';
+import { type AuditRecord, RECORD, RECORDS_FILE, ROW_FIELDS } from '../records.js';
 
-const ROW = RECORD.pick({
-  attack: true,
-  defense: true,
-  adaptive: true,
-  epsilon: true,
-  patchSize: true,
-  textArea: true,
-  steps: true,
-});
+const ROW = RECORD.pick(ROW_FIELDS);
 
 const NAMED = z.object({ id: z.string() });
 

@@ -17,7 +17,7 @@ import { sha256File } from '../../../store/checksum.js';
 import type { Log } from '../../../store/log.js';
 import type { Admission, DeployedDefense } from '../../context.js';
 import { crafts, triesOf } from '../../plan.js';
-import { CLEAN, imagePath, keyOf, RECORD, type Trial, UNDEFENDED } from '../../records.js';
+import { CLEAN, imagePath, keyOf, RECORD, ROW_FIELDS, type Trial, UNDEFENDED } from '../../records.js';
 import { type CraftedUpload, changedImage, craftUploads, saveWithin, uploadFor, verdictOf } from '../../uploads.js';
 import { asUpload, type ImageEntry } from './entry.js';
 import type { EntryRun, Formed } from './entry-run.js';
@@ -29,15 +29,9 @@ export const UPLOADS_FILE = 'uploads.jsonl';
 /** One entry's image in one row. Its `id` is the entry's. */
 export const ENTRY_UPLOAD = RECORD.pick({
   id: true,
-  attack: true,
-  defense: true,
-  adaptive: true,
-  epsilon: true,
-  patchSize: true,
-  textArea: true,
+  ...ROW_FIELDS,
   box: true,
   words: true,
-  steps: true,
   gradients: true,
   seconds: true,
   image: true,
