@@ -82,6 +82,14 @@ Napi::Value BatchInPlace(Info info, std::vector<Item> items, Prepare prepare) {
 
 inline Tensor TensorAt(const Record& item, const char* name) { return Open<Tensor>(item.Get(name), name); }
 
+// Left, top, width and height.
+inline auto BoxAt(const Record& item) {
+  const auto box =
+      List(item.Get("box"), "box", [](Napi::Value side, const char* key) { return Whole(side, key, kLongestSide); });
+  if (box.size() != 4) Expected(item.Env(), "four numbers", "box");
+  return box;
+}
+
 inline Shape ShapeOf(Extent extent) {
   return {static_cast<int64_t>(extent.rows), static_cast<int64_t>(extent.columns), 3};
 }

@@ -13,8 +13,7 @@ Extent SizeAt(const Record& item, const char* name) {
 }
 
 Inset InsetOf(const Record& item) {
-  const auto box = List(item.Get("box"), "box", Side);
-  if (box.size() != 4) Expected(item.Env(), "four numbers", "box");
+  const auto box = BoxAt(item);
   return {SizeAt(item, "whole"), {box[3], box[2]}, box[1], box[0]};
 }
 

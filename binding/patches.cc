@@ -50,9 +50,7 @@ struct Boxed {
 
 Boxed BoxedOf(Napi::Value value, const char* name) {
   const Record item(value, name);
-  const auto box =
-      List(item.Get("box"), "box", [](Napi::Value side, const char* key) { return Whole(side, key, kLongestSide); });
-  if (box.size() != 4) Expected(value.Env(), "four numbers", "box");
+  const auto box = BoxAt(item);
   return {TensorAt(item, "tensor"), box[1], box[0], {box[3], box[2]}};
 }
 

@@ -88,9 +88,7 @@ struct Square {
 
 Square SquareOf(Napi::Value value, const char* name) {
   const Record item(value, name);
-  const auto box =
-      List(item.Get("box"), "box", [](Napi::Value side, const char* key) { return Whole(side, key, kLongestSide); });
-  if (box.size() != 4) Expected(value.Env(), "four numbers", "box");
+  const auto box = BoxAt(item);
   return {TensorAt(item, "original"),
           TensorAt(item, "current"),
           {box[0], box[1], box[2], box[3], LevelsAt(item, "epsilon"), Whole(item.Get("seed"), "seed"),
