@@ -67,9 +67,11 @@ export const answer: Section = async (context) => {
       const args = { model: DEFAULT_GENERATOR, mode, items, tokens };
       peers[`transformers ${mode}`] = await peer?.prepare('answer.ask', args);
     }
+    if (items.some(({ file }) => file))
+      Object.assign(peers, await peer?.prepareExported('ask', { model: DEFAULT_GENERATOR, items, tokens }));
     const replies: string[][] = [];
-    const float32 = timed(async () => replies.push(await answerAll(model, items, tokens, replies.length)));
-    await race(context, { name, items: count, unit, ours: { float32 }, peers });
+    const ragproof = timed(async () => replies.push(await answerAll(model, items, tokens, replies.length)));
+    await race(context, { name, items: count, unit, ours: { ragproof }, peers });
     if (!peer) return;
     const theirs = await peer.call<string[]>('answer.take_replies');
     const figures = { same: replies.flat().filter((text, place) => text === theirs[place]).length, of: theirs.length };
@@ -82,7 +84,7 @@ export const answer: Section = async (context) => {
     name: 'answer, image seen before',
     items: asked.length,
     unit: 'answers',
-    ours: { float32: again },
+    ours: { ragproof: again },
   });
   await contest('writing', [{ text: STORY.text }], STORY.tokens, STORY.tokens, 'tokens');
 };

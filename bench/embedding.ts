@@ -2,7 +2,7 @@ import { at } from '../dist/base/arrays.js';
 import { cosine, type Vector } from '../dist/metrics/vectors.js';
 import { embedImages, embedTexts } from '../dist/models/embed.js';
 import { Encoder } from '../dist/models/encoder.js';
-import type { Precision } from '../dist/models/tower.js';
+import { PRECISIONS, type Precision } from '../dist/models/tower.js';
 import { readIndexManifest } from '../dist/rag/folder/format.js';
 import { openKnowledgeBase } from '../dist/rag/folder/read.js';
 import type { Context, Section } from './context.js';
@@ -26,21 +26,29 @@ export const embedding: Section = async (context) => {
     ['images', files, (precision) => embedImages(encoder, files, { precision, what: 'images' })],
   ];
   for (const [unit, items, embed] of kinds) {
-    const made: Record<Precision, Vector[]> = { float32: [], int8: [] };
+    const made: Record<Precision, Vector[]> = { float32: [], int16: [], int8: [] };
     const ours = (precision: Precision): (() => Promise<number>) =>
       timed(async () => {
         made[precision] = await embed(precision);
       });
+    const args = { model: context.retriever, items };
     await race(context, {
       name: `embedding ${unit}`,
       items: items.length,
       unit,
-      ours: { float32: ours('float32'), int8: ours('int8') },
-      peers: { transformers: await context.peer?.prepare(`models.embed_${unit}`, { model: context.retriever, items }) },
+      ours: Object.fromEntries(PRECISIONS.map((precision) => [precision, ours(precision)])),
+      peers: {
+        transformers: await context.peer?.prepare(`models.embed_${unit}`, args),
+        ...(await context.peer?.prepareExported(`embed_${unit}`, args)),
+      },
     });
-    const cosines = made.int8.map((vector, place) => cosine(vector, at(made.float32, place))).sort((a, b) => a - b);
-    const [least, median] = [at(cosines, 0), at(cosines, cosines.length >> 1)];
-    const text = `median ${median.toFixed(4)}, least ${least.toFixed(4)}`;
-    context.print({ name: `embedding ${unit}: int8's cosine to float32`, text, figures: { least, median } });
+    for (const precision of ['int16', 'int8'] as const) {
+      const cosines = made[precision]
+        .map((vector, place) => cosine(vector, at(made.float32, place)))
+        .sort((a, b) => a - b);
+      const [least, median] = [at(cosines, 0), at(cosines, cosines.length >> 1)];
+      const text = `median ${median.toFixed(6)}, least ${least.toFixed(6)}`;
+      context.print({ name: `embedding ${unit}: ${precision}'s cosine to float32`, text, figures: { least, median } });
+    }
   }
 };

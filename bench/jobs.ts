@@ -1,4 +1,5 @@
 /** Whole jobs. Each is long, and so is run once. */
+
 import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type AuditRecord, RECORD } from '../dist/audit/records.js';
@@ -6,6 +7,7 @@ import { at, range, sum } from '../dist/base/arrays.js';
 import { packagePath } from '../dist/base/package.js';
 import { type Query, readQueries } from '../dist/data/queries.js';
 import { type AuditOptions, audit, buildIndex } from '../dist/index.js';
+import { instructionSets } from '../dist/native/machine.js';
 import { type Context, percent, type Section, short } from './context.js';
 import { photoFiles } from './photos.js';
 import { inProcess, node } from './process.js';
@@ -51,7 +53,11 @@ export async function costOf(
   queries: readonly Query[],
   options: Partial<AuditOptions>,
 ): Promise<Cost & { readonly working: number }> {
-  return inProcess('audit-process.js', { ...(await optionsFor(context, queries, options)), threads: context.threads });
+  return inProcess('audit-process.js', {
+    ...(await optionsFor(context, queries, options)),
+    threads: context.threads,
+    isa: instructionSets().active,
+  });
 }
 
 /** The records of the queries that had a clean hit, after one attack. */
@@ -114,20 +120,25 @@ export const wholeAudit: Section = async (context) => {
 };
 
 /**
- * Seconds spent attacking one query that had a hit. `hv` costs the same on every query, so the peer takes one batch.
+ * Seconds to attack a query that had a hit, save the image, and score the file. Ours is what `direct` adds to an audit,
+ * its part of the report included. `hv` costs the same on every query, so the peer takes one batch.
  */
 export const timeToWin: Section = async (context) => {
   const queries = (await readQueries(context.queries)).slice(0, 24);
-  const records = await attackHits(context, queries, { attack: 'direct', batch: 1 });
-  const mean = (field: 'seconds' | 'gradients'): number => sum(records.map((record) => record[field])) / records.length;
-  const sample = queries.filter(({ id }) => records.some((record) => record.id === id)).slice(0, context.threads);
+  const records = await attackHits(context, queries, { attack: 'direct' });
+  const hits = queries.filter(({ id }) => records.some((record) => record.id === id));
+  const working = async (attack: AuditOptions['attack']): Promise<number> =>
+    (await costOf(context, hits, { attack })).working;
+  const seconds = ((await working(['random', 'direct'])) - (await working(['random']))) / hits.length;
+  const gradients = sum(records.map((record) => record.gradients)) / records.length;
+  const sample = hits.slice(0, context.threads);
   const theirs = await peerRecipe(context, sample, queries, 50);
-  const ratio = theirs && theirs.attacking / sample.length / mean('seconds');
+  const ratio = theirs && theirs.attacking / sample.length / seconds;
   const lost = records.filter(isLost).length;
   context.print({
     name: 'taking the hit away at ε = 8: direct',
-    text: `${short(mean('seconds'))} s and ${short(mean('gradients'))} gradients a query, ${lost} of ${records.length} lost${ratio ? `; ${short(ratio)}× PyTorch` : ''}`,
-    figures: { seconds: mean('seconds'), gradients: mean('gradients'), lost, hits: records.length, ratio },
+    text: `${short(seconds)} s and ${short(gradients)} gradients a query, ${lost} of ${records.length} lost${ratio ? `; ${short(ratio)}× PyTorch` : ''}`,
+    figures: { seconds, gradients, lost, hits: records.length, ratio },
   });
   if (!theirs) return;
   const theyLost = sample.filter(

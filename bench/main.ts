@@ -69,7 +69,10 @@ interface Flags extends Settings {
 }
 
 const flags: Flags = new Command('npm run bench --')
-  .option('--peers', 'also run PyTorch, transformers and FAISS, installed from PyPI into .bench/peers')
+  .option(
+    '--peers',
+    'also run PyTorch, transformers, OpenVINO, ONNX Runtime and FAISS, installed from PyPI into .bench/peers',
+  )
   .option('--python <path>', 'run the peers with this Python, which has them already')
   .option('--only <sections>', `some of ${[...SECTIONS.keys()].join(', ')}`, (text: string) => text.split(','))
   .option('--json [file]', 'save the figures (default: .bench/results.json)')
@@ -78,7 +81,7 @@ const flags: Flags = new Command('npm run bench --')
   .option('--index <dir>', "a text index for those queries (default: the demo's passages)")
   .option('--db <dir>', 'a patch database, whose encoder the peer takes too (default: the built-in one)')
   .option('--threads <n>', 'for both sides', number, availableParallelism())
-  .option('--isa <name>', 'an instruction set other than the best, for ragproof within this process')
+  .option('--isa <name>', 'an instruction set other than the best, and with avx2 for the peers too')
   .option('--runs <n>', 'timed runs after the warm-up', number, 5)
   .option('--count <n>', 'vectors in the two-million section', number, 2_000_000)
   .parse()

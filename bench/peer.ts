@@ -1,10 +1,12 @@
-/** The Python side of the benchmark: PyTorch, transformers and FAISS, in a process that waits between runs. */
+/** The Python side of the benchmark: PyTorch, OpenVINO, ONNX Runtime and FAISS, in a process that waits between runs. */
+
 import { type ChildProcessByStdio, spawn, spawnSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import { packagePath } from '../dist/base/package.js';
+import { instructionSets } from '../dist/native/machine.js';
 
 /** Installs the peers from PyPI into an ignored folder, once. Gives that folder's Python. */
 export function installPeers(): string {
@@ -23,6 +25,15 @@ export function installPeers(): string {
   return python;
 }
 
+/** What holds PyTorch, OpenVINO and FAISS to the instruction set that `--isa avx2` holds ragproof to. */
+const ONLY_AVX2 = {
+  ATEN_CPU_CAPABILITY: 'avx2',
+  ONEDNN_MAX_CPU_ISA: 'AVX2',
+  MKL_ENABLE_INSTRUCTIONS: 'AVX2',
+  FAISS_OPT_LEVEL: 'avx2',
+  FAISS_SIMD_LEVEL: 'AVX2',
+};
+
 export class Peer implements Disposable {
   readonly #child: ChildProcessByStdio<Writable, Readable, null>;
   readonly #replies: AsyncIterator<string>;
@@ -35,6 +46,7 @@ export class Peer implements Disposable {
     const { OPENBLAS_CORETYPE: _core, OPENBLAS_L2_SIZE: _cache, ...inherited } = process.env;
     const env = {
       ...inherited,
+      ...(instructionSets().active === 'avx2' && ONLY_AVX2),
       OMP_NUM_THREADS: String(threads),
       TRANSFORMERS_VERBOSITY: 'error',
       HF_HUB_DISABLE_PROGRESS_BARS: '1',
@@ -63,6 +75,16 @@ export class Peer implements Disposable {
   async prepare(name: string, args: object): Promise<() => Promise<number>> {
     const job = await this.call<number>(name, args);
     return () => this.call<number>('serve.time', { job });
+  }
+
+  /** The same for a job of exported.py in each runtime, under a label that says which setting was its fastest. */
+  async prepareExported(job: string, args: object): Promise<Record<string, () => Promise<number>>> {
+    const prepared: Record<string, () => Promise<number>> = {};
+    for (const runtime of await this.call<string[]>('runtimes.names')) {
+      const run = await this.prepare(`exported.${job}`, { ...args, runtime });
+      prepared[`${runtime} (${await this.call<string>('runtimes.setting', { runtime })})`] = run;
+    }
+    return prepared;
   }
 
   [Symbol.dispose](): void {

@@ -64,7 +64,7 @@ export async function race(context: Context, { name, items, unit, ours, peers = 
     const [median, least, most] = [timing.median, timing.least, timing.most].map((seconds) => short(1000 * seconds));
     const parts = [
       `${median} ms [${least}–${most}], ${short(1 / timing.median)} ${unit}/s`,
-      ...Object.entries(ratios).map(([peer, ratio]) => `${short(ratio)}× ${peer}`),
+      ...Object.entries(ratios).map(([peer, ratio]) => `${short(ratio)}× ${peer.replace(/ \(.*/, '')}`),
       ...(remark && label in ours ? [remark(timing)] : []),
     ];
     context.print({ name: `${name}: ${label}`, text: parts.join('; '), figures: { unit, seconds: timing, ratios } });

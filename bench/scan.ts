@@ -64,7 +64,10 @@ export const scan: Section = async (context) => {
       items: PHOTOS,
       unit: 'images',
       ours: Object.fromEntries([...screens].map(([method, screen]) => [method, oneByOne(screen, jpegs)])),
-      peers: { 'PyTorch grid': await peer?.prepare('scan.grid', { model, entries, files, batch }) },
+      peers: {
+        'PyTorch grid': await peer?.prepare('scan.grid', { model, entries, files, batch }),
+        ...(await peer?.prepareExported('grid', { model, entries, files })),
+      },
     });
   }
   if (batch) context.print({ name: "scan: PyTorch's fastest batch", text: `${batch} cells`, figures: { batch } });

@@ -50,13 +50,20 @@ export async function ourStep(
   });
 }
 
-async function raceSteps(context: Context, name: string, model: string, modes: readonly string[]): Promise<void> {
+async function raceSteps(
+  context: Context,
+  name: string,
+  model: string,
+  modes: readonly string[],
+  exported = false,
+): Promise<void> {
   using scope = new Scope();
   const encoder = scope.own(await Encoder.load(model));
   const files = await photoFiles(context, context.threads);
   const peers: Record<string, Contender | undefined> = {};
   for (const mode of modes)
     peers[`PyTorch ${mode}`] = await context.peer?.prepare('models.step', { model, files, mode });
+  if (exported) Object.assign(peers, await context.peer?.prepareExported('step', { model, files }));
   const ours = {
     int8: await ourStep(encoder, files, 'int8', scope),
     float32: await ourStep(encoder, files, 'float32', scope),
@@ -65,7 +72,13 @@ async function raceSteps(context: Context, name: string, model: string, modes: r
 }
 
 export const step: Section = async (context) =>
-  raceSteps(context, 'attack step', context.retriever, (await context.peer?.call<string[]>('models.modes')) ?? []);
+  raceSteps(
+    context,
+    'attack step',
+    context.retriever,
+    (await context.peer?.call<string[]>('models.modes')) ?? [],
+    true,
+  );
 
 export const large: Section = async (context) => {
   // transformers writes the checkpoint, so this needs the peers.

@@ -30,7 +30,7 @@ Weight WeightOf(Napi::Value value, const char* name) {
   Weight weight{ShapeOf(item.Get("shape"), "shape"), List(item.Get("runs"), "runs", RunOf), std::nullopt, false};
   if (item.Get("packing").IsUndefined()) return weight;
   if (weight.shape.size() != 2) Expected(value.Env(), "two sides", "a packed shape");
-  weight.packing = static_cast<Packing>(Whole(item.Get("packing"), "packing", 2));
+  weight.packing = static_cast<Packing>(Whole(item.Get("packing"), "packing", 3));
   weight.transposed = Flag(item.Get("transposed"), "transposed");
   return weight;
 }
@@ -69,7 +69,7 @@ void ExportRuntime(Napi::Object exports) {
     });
   });
   Export(exports, "packMatrices", [](Info info) {
-    const auto packing = static_cast<Packing>(Whole(info[1], "packing", 2));
+    const auto packing = static_cast<Packing>(Whole(info[1], "packing", 3));
     return Promise(info, [matrices = Tensors(info[0], "matrices"), packing] {
       std::vector<Tensor> packed(matrices.size());
       ParallelFor(matrices.size(), [&](size_t i) {

@@ -43,14 +43,16 @@ def marked(file: str, mark: int) -> Image.Image:
 
 
 def ask(model: str, mode: str, items: list[dict[str, str]], tokens: int) -> Callable[[], None]:
-    generator, marks = load(model, mode), itertools.count()
+    return asking(load(model, mode), items, tokens, replies if mode == "float32" else [])
+
+
+def asking(generator: Generator, items: list[dict[str, str]], tokens: int, kept: list[str]) -> Callable[[], None]:
+    marks = itertools.count()
 
     def run() -> None:
         mark = next(marks)
         for item in items:
-            reply = generator.reply([marked(item["file"], mark)] if "file" in item else [], item["text"], tokens)
-            if mode == "float32":
-                replies.append(reply)
+            kept.append(generator.reply([marked(item["file"], mark)] if "file" in item else [], item["text"], tokens))
 
     return run
 

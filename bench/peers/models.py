@@ -1,5 +1,6 @@
 """The retriever in transformers: frozen weights, fused attention, and gradients for the pixels alone."""
 
+import os
 import shutil
 from collections.abc import Callable
 from functools import cache
@@ -19,8 +20,8 @@ def read_image(file: str) -> Tensor:
 
 
 class Retriever:
-    def __init__(self, name: str) -> None:
-        self.model = AutoModel.from_pretrained(name, attn_implementation="sdpa", dtype=torch.float32)
+    def __init__(self, name: str, attention: str = "sdpa") -> None:
+        self.model = AutoModel.from_pretrained(name, attn_implementation=attention, dtype=torch.float32)
         self.model.eval().requires_grad_(False)
         self.processor = AutoImageProcessor.from_pretrained(name)
         self.tokenizer = AutoTokenizer.from_pretrained(name)
@@ -39,16 +40,23 @@ class Retriever:
     def tower(self, pixel_values: Tensor) -> Tensor:
         return self.model.get_image_features(pixel_values=pixel_values).pooler_output
 
+    def reader(self, ids: Tensor) -> Tensor:
+        return self.model.get_text_features(input_ids=ids).pooler_output
+
+    def pixels(self, files: list[str]) -> Tensor:
+        pictures = [Image.open(file).convert("RGB") for file in files]
+        return self.processor(images=pictures, return_tensors="pt")["pixel_values"]
+
+    def ids(self, texts: list[str], padding: str) -> Tensor:
+        return self.tokenizer(texts, padding=padding, truncation=True, return_tensors="pt")["input_ids"]
+
     @torch.no_grad()
     def images(self, files: list[str]) -> Tensor:
-        pictures = [Image.open(file).convert("RGB") for file in files]
-        return normalize(self.tower(self.processor(images=pictures, return_tensors="pt")["pixel_values"]))
+        return normalize(self.tower(self.pixels(files)))
 
     @torch.no_grad()
     def texts(self, texts: list[str]) -> Tensor:
-        padding = "max_length" if self.squashes else "longest"
-        ids = self.tokenizer(texts, padding=padding, truncation=True, return_tensors="pt")["input_ids"]
-        return normalize(self.model.get_text_features(input_ids=ids).pooler_output)
+        return normalize(self.reader(self.ids(texts, "max_length" if self.squashes else "longest")))
 
 
 load = cache(Retriever)
@@ -63,8 +71,11 @@ class Batch:
         self.bounds = [ball(image, epsilon) for image in self.current]
 
     def step(self, tower: Callable[[Tensor], Tensor], loss: Callable[[Tensor], Tensor]) -> None:
+        self.descend(lambda inputs: loss(normalize(tower(inputs).float())))
+
+    def descend(self, loss: Callable[[Tensor], Tensor]) -> None:
         inputs = torch.cat([self.retriever.prepare(image.requires_grad_()) for image in self.current])
-        gradients = torch.autograd.grad(loss(normalize(tower(inputs).float())), self.current)
+        gradients = torch.autograd.grad(loss(inputs), self.current)
         for image, gradient, bounds in zip(self.current, gradients, self.bounds, strict=True):
             descend(image, gradient, bounds)
 
@@ -72,7 +83,7 @@ class Batch:
 def modes() -> list[str]:
     """Without the hardware for it, bf16 is many times slower than float32."""
     info = Path("/proc/cpuinfo")
-    has_bf16 = info.exists() and "bf16" in info.read_text()
+    has_bf16 = info.exists() and "bf16" in info.read_text() and "ONEDNN_MAX_CPU_ISA" not in os.environ
     return ["float32", "compiled", *(["bf16", "compiled bf16"] if has_bf16 else [])]
 
 

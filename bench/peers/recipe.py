@@ -78,12 +78,12 @@ def audit(
         pictures = Batch(system.retriever, files)
         begun = perf_counter()
         attack(system, pictures, clean, references, questions, steps)
-        attacking += perf_counter() - begun
 
         saved = [str(Path(out) / f"{at + place}.png") for place in range(len(files))]
         for image, file in zip(pictures.current, saved, strict=True):
             Image.fromarray(image.detach()[0].permute(1, 2, 0).byte().numpy()).save(file, compress_level=1)
         rows = system.retrieve(system.retriever.images(saved), questions, K).tolist()
+        attacking += perf_counter() - begun
         retrieved += [[system.entries[row]["id"] for row in top] for top in rows]
 
     return {"seconds": perf_counter() - started, "bytes": peak_bytes(), "attacking": attacking, "retrieved": retrieved}

@@ -20,8 +20,8 @@ BATCHES = (1, 2, 5, 13, 25)
 
 class Screen:
     def __init__(self, name: str, entries: int) -> None:
-        model = AutoModel.from_pretrained(name, attn_implementation="sdpa", dtype=torch.float32)
-        self.tower = getattr(model.eval().requires_grad_(False), "get_image_features", model)
+        self.model = AutoModel.from_pretrained(name, attn_implementation="sdpa", dtype=torch.float32)
+        self.model.eval().requires_grad_(False)
         processor = AutoImageProcessor.from_pretrained(name)
         self.side = (processor.crop_size if processor.do_center_crop else processor.size)["height"]
         self.mean = 255 * torch.tensor(processor.image_mean)[:, None, None]
@@ -31,17 +31,22 @@ class Screen:
         self.database = normalize(torch.randn(entries, width, generator=torch.Generator().manual_seed(0)))
 
     def embed(self, pixel_values: Tensor) -> Tensor:
-        return normalize(self.tower(pixel_values=pixel_values).pooler_output)
+        tower = getattr(self.model, "get_image_features", self.model)
+        return normalize(tower(pixel_values=pixel_values).pooler_output)
 
-    @torch.inference_mode()
-    def scan(self, jpeg: bytes, batch: int) -> float:
+    def cells(self, jpeg: bytes) -> Tensor:
         image = pil_to_tensor(Image.open(BytesIO(jpeg)).convert("RGB"))[None]
         cells = [cell for row in image.tensor_split(GRID, 2) for cell in row.tensor_split(GRID, 3)]
         # Resizing bytes with antialiasing is PyTorch's fastest way, and matches Pillow's.
         enlarged = torch.cat([interpolate(cell, self.side, mode="bicubic", antialias=True) for cell in cells])
-        inputs = (enlarged.contiguous().float() - self.mean) / self.deviation
-        embeddings = torch.cat([self.embed(part) for part in inputs.split(batch)])
+        return (enlarged.contiguous().float() - self.mean) / self.deviation
+
+    def score(self, embeddings: Tensor) -> float:
         return (embeddings @ self.database.T).topk(min(NEIGHBOURS, len(self.database))).values.max().item()
+
+    @torch.inference_mode()
+    def scan(self, jpeg: bytes, batch: int) -> float:
+        return self.score(torch.cat([self.embed(part) for part in self.cells(jpeg).split(batch)]))
 
 
 load = cache(Screen)

@@ -24,7 +24,10 @@ def forget() -> None:
 
 
 def versions() -> dict[str, str]:
-    return {name: importlib.metadata.version(name) for name in ("torch", "transformers", "faiss-cpu")}
+    return {
+        name: importlib.metadata.version(name)
+        for name in ("torch", "transformers", "openvino", "onnxruntime", "faiss-cpu")
+    }
 
 
 def main() -> None:

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "index/coder.h"
+#include "index/walk.h"
 
 namespace ragproof {
 namespace {
@@ -58,7 +59,7 @@ class Codes {
     return [this](auto member, auto end) {
       for (; member != end; ++member) {
         usearch_prefetch_m(&scales_[get_slot(member)]);
-        for (size_t i = 0; i < width_; i += 64) usearch_prefetch_m(At(get_slot(member)) + i);
+        PrefetchBytes(At(get_slot(member)), width_);
       }
     };
   }
@@ -96,6 +97,28 @@ struct Graph::State {
   Codes codes;
   Reservation room;
   size_t reserved = 0;
+  // A member on the top level, once FindEntry has run.
+  uint32_t entry_slot = 0;
+
+  void FindEntry() {
+    const auto is_top = [&] { return static_cast<size_t>(links.level_of(entry_slot)) == links.max_level(); };
+    if (!is_top()) entry_slot = 0;
+    while (!is_top()) ++entry_slot;
+  }
+
+  // What walk.h reads.
+  size_t members() const { return links.size(); }
+  size_t top_level() const { return links.max_level(); }
+  uint32_t entry() const { return entry_slot; }
+  size_t code_bytes() const { return codes.coder().width(); }
+  const int8_t* CodeBytes(uint32_t slot) const { return codes.Get(slot).values; }
+  Match Score(Code query, uint32_t slot) const { return {slot, codes.coder().Dot(query, codes.Get(slot))}; }
+
+  void ReadLinks(uint32_t slot, size_t level, std::vector<uint32_t>& out) const {
+    const auto neighbours = links.neighbors(slot, level);
+    out.clear();
+    for (auto link = neighbours.begin(); link != neighbours.end(); ++link) out.push_back(link.slot());
+  }
 
   // Returns the number of threads that there is now room for.
   size_t Reserve(const Vectors& vectors) {
@@ -148,14 +171,15 @@ std::vector<Matches> Graph::TopMatches(const Vectors& vectors, const Vectors& qu
   const Codes& codes = state_->codes;
   const size_t candidates = CandidatesFor(k);
   std::vector<Matches> matches(queries.count);
-  Share(state_->Reserve(vectors), 0, queries.count, [&](size_t thread, size_t query) {
+  if (state_->members() == 0) return matches;
+  state_->FindEntry();
+  ParallelFor(queries.count, [&](size_t query) {
     std::vector<int8_t> values;
-    auto found = state_->links.search(codes.coder().Encode(queries.Row(query), values), candidates, codes,
-                                      {effort, thread, false}, us::dummy_predicate_t{}, codes.Prefetcher());
-    Check(found);
+    const Code code = codes.coder().Encode(queries.Row(query), values);
+    const Matches found = Walk(*state_, code, std::max(effort, candidates), [](uint32_t) { return false; });
     TopK best(k);
-    for (size_t i = 0; i < found.size(); ++i) {
-      const uint32_t row = found[i].member.key;
+    for (size_t i = 0; i < std::min(found.size(), candidates); ++i) {
+      const uint32_t row = state_->links.at(found[i].row).key;
       best.Offer({row, isa.dot(vectors.Row(row), queries.Row(query), vectors.dimensions)});
     }
     matches[query] = best.Sorted();

@@ -18,8 +18,8 @@ enum class Lengths { kUnit, kAny };
 // How many of a walk's best are scored in float32, for k matches.
 constexpr size_t CandidatesFor(size_t k) { return k + k / 2 + 4; }
 
-// USearch's HNSW graph over vectors that the caller keeps. The walk compares int8 copies, a quarter of the memory
-// traffic, and the best candidates are then scored in float32. One call at a time.
+// An HNSW graph, which USearch links, over vectors that the caller keeps. The walk compares int8 copies, a quarter of
+// the memory traffic, and the best candidates are then scored in float32. One call at a time.
 class Graph {
  public:
   explicit Graph(Lengths lengths = Lengths::kUnit, size_t connectivity = kConnectivity);

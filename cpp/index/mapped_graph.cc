@@ -2,11 +2,8 @@
 
 #include <cmath>
 #include <cstring>
-#include <queue>
 
-#if defined(_M_X64)
-#include <xmmintrin.h>
-#endif
+#include "index/walk.h"
 
 namespace ragproof {
 namespace {
@@ -20,14 +17,6 @@ T ValueAt(const uint8_t* bytes) {
   T value;
   std::memcpy(&value, bytes, sizeof value);
   return value;
-}
-
-void Prefetch([[maybe_unused]] const uint8_t* address) {
-#if defined(__GNUC__)
-  __builtin_prefetch(address);
-#elif defined(_M_X64)
-  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
-#endif
 }
 
 // From a member's start to its list for a level.
@@ -81,51 +70,20 @@ void MappedGraph::ReadLinks(uint32_t slot, size_t level, std::vector<uint32_t>& 
 }
 
 Match MappedGraph::Score(Code query, uint32_t slot) const {
-  const uint8_t* stored = codes_.bytes() + slot * coder_.stored_bytes();
+  const uint8_t* stored = CodeBytes(slot);
   const Code code{reinterpret_cast<const int8_t*>(stored), ValueAt<float>(stored + coder_.width())};
   const float score = coder_.Dot(query, code);
   if (!std::isfinite(score)) codes_.Fail(kDamaged);
   return {slot, score};
 }
 
-Matches MappedGraph::Walk(Code query, Match start, size_t level, size_t effort, uint32_t without) const {
-  const auto worse = [](Match a, Match b) { return a.score < b.score || (a.score == b.score && a.row > b.row); };
-  std::priority_queue<Match, Matches, decltype(worse)> open(worse);
-  std::vector<bool> seen(header_.members);
-  std::vector<uint32_t> links, fresh;
-  TopK best(std::max<size_t>(effort, 1));
-  seen[start.row] = true;
-  open.push(start);
-  best.Offer(start);
-  while (!open.empty() && open.top().score >= best.floor()) {
-    ReadLinks(open.top().row, level, links);
-    open.pop();
-    fresh.clear();
-    for (uint32_t slot : links) {
-      if (seen[slot]) continue;
-      seen[slot] = true;
-      fresh.push_back(slot);
-      const uint8_t* stored = codes_.bytes() + slot * coder_.stored_bytes();
-      for (size_t i = 0; i <= coder_.width(); i += 64) Prefetch(stored + i);
-    }
-    for (uint32_t slot : fresh) {
-      const Match match = Score(query, slot);
-      if (match.score <= best.floor() || (without != kNoRow && RowAt(slot) == without)) continue;
-      open.push(match);
-      best.Offer(match);
-    }
-  }
-  return best.Sorted();
-}
-
 std::vector<uint32_t> MappedGraph::Candidates(const float* query, size_t wanted, size_t effort,
                                               uint32_t without) const {
   std::vector<int8_t> values;
   const Code code = coder_.Encode(query, values);
-  Match start = Score(code, static_cast<uint32_t>(header_.entry));
-  for (size_t level = header_.top_level; level > 0; --level) start = Walk(code, start, level, 1, without).front();
+  const auto avoids = [&](uint32_t slot) { return without != kNoRow && RowAt(slot) == without; };
   std::vector<uint32_t> rows;
-  for (Match match : Walk(code, start, 0, std::max(effort, wanted), without)) {
+  for (Match match : Walk(*this, code, std::max(effort, wanted), avoids)) {
     if (rows.size() == wanted) break;
     if (const uint32_t row = RowAt(match.row); row != without) rows.push_back(row);
   }

@@ -21,13 +21,17 @@ class MappedGraph {
   // The rows whose codes are closest to a query of unit length. The walk goes round the row `without`.
   std::vector<uint32_t> Candidates(const float* query, size_t wanted, size_t effort, uint32_t without) const;
 
- private:
-  // In these, a match's `row` is a slot.
+  // What walk.h reads.
+  size_t members() const { return header_.members; }
+  size_t top_level() const { return header_.top_level; }
+  uint32_t entry() const { return static_cast<uint32_t>(header_.entry); }
+  size_t code_bytes() const { return coder_.stored_bytes(); }
+  const uint8_t* CodeBytes(uint32_t slot) const { return codes_.bytes() + slot * coder_.stored_bytes(); }
   Match Score(Code query, uint32_t slot) const;
-  Matches Walk(Code query, Match start, size_t level, size_t effort, uint32_t without) const;
-
-  uint32_t RowAt(uint32_t slot) const;
   void ReadLinks(uint32_t slot, size_t level, std::vector<uint32_t>& out) const;
+
+ private:
+  uint32_t RowAt(uint32_t slot) const;
   void Expect(bool holds) const;
 
   const MappedFile links_, codes_;

@@ -7,6 +7,8 @@ namespace ragproof {
 struct AttentionShape {
   size_t batch, tokens, heads, head_width;
   bool causal;
+  // Whether its products may round their factors to 16 bits, which about halves their time.
+  bool rounded = false;
 };
 
 // Multi-head self-attention.

@@ -123,6 +123,7 @@ void FindLargest(const Isa& isa, const Window& window, size_t place, const float
 }  // namespace
 
 void Convolve(const PackedMatrix& weights, const MapInput& in, const MapOutput& out) {
+  Require(weights.packing() != Packing::kInt16, "A convolution takes float32 or int8 weights.");
   const size_t bundle = weights.depth() / in.window.taps();
   Require(bundle * in.window.taps() == weights.depth() && in.channels > 0 && in.channels % bundle == 0 &&
               (bundle == in.channels || weights.columns() % (in.channels / bundle * weights.isa().panel_columns) == 0),

@@ -35,11 +35,15 @@ size_t NextPanelBytes(const PackedMatrix& weights, size_t panel) {
 template <typename Multiply>
 void ForEachPanel(const PackedMatrix& weights, const LinearArguments& in, Multiply multiply) {
   const size_t width = weights.isa().panel_columns, columns = weights.columns();
-  ParallelRuns(weights.panels(), kPanelsAtOnce, [&](size_t begin, size_t end) {
-    for (size_t panel = begin; panel < end; ++panel) {
+  // A narrow matrix has few runs, so each thread gets as many as the others.
+  const size_t panels = weights.panels(),
+               runs = std::min(panels, RoundUp(CeilDiv(panels, kPanelsAtOnce), ThreadCount()));
+  ParallelFor(runs, [&](size_t run) {
+    for (size_t panel = run * panels / runs; panel < (run + 1) * panels / runs; ++panel) {
       const size_t left = panel * width;
       multiply(panel, PanelOutput{in.rows, std::min(width, columns - left), in.y + left, columns,
-                                  in.bias ? in.bias + left : nullptr, in.residual ? in.residual + left : nullptr});
+                                  in.bias ? in.bias + left : nullptr, in.residual ? in.residual + left : nullptr,
+                                  in.scale ? in.scale + left : nullptr});
     }
   });
 }
@@ -55,6 +59,27 @@ void LinearFloat32(const PackedMatrix& weights, const LinearArguments& in) {
   ForEachPanel(weights, in, [&](size_t panel, const PanelOutput& out) {
     const auto* b = reinterpret_cast<const float*>(weights.Panel(panel));
     isa.multiply_floats({rows, stride, 1, depth, b, NextPanelBytes(weights, panel)}, out);
+  });
+}
+
+void LinearInt16(const PackedMatrix& weights, const LinearArguments& in) {
+  const Isa& isa = weights.isa();
+  const size_t depth = weights.depth(), padded = weights.padded_depth(), stride = padded / 2 + 16;
+  const WordLines rows{prepared_rows.Get<uint32_t>(in.rows * stride), stride, row_scales.Get<float>(in.rows)};
+  ParallelRuns(in.rows, kRowsAtOnce, [&](size_t begin, size_t end) {
+    float* values = one_row.Get<float>(padded);
+    for (size_t row = begin; row < end; ++row) {
+      PrepareRow(isa, in, row, depth, values);
+      std::fill(values + depth, values + padded, 0.f);
+      weights.Rotate(values);
+      isa.round_rows(values, 0, 1, padded, {rows.pairs + row * stride, stride, rows.scales + row});
+    }
+  });
+  ForEachPanel(weights, in, [&](size_t panel, const PanelOutput& out) {
+    isa.multiply_words(
+        {rows.pairs, stride, 1, CeilDiv(depth, 2), rows.scales, reinterpret_cast<const uint32_t*>(weights.Panel(panel)),
+         isa.panel_columns, weights.column_scales() + panel * isa.panel_columns, NextPanelBytes(weights, panel)},
+        out);
   });
 }
 
@@ -102,7 +127,8 @@ void MultiplyPanel(const PackedMatrix& weights, size_t panel, const RowCodes& ro
 }
 
 void Linear(const PackedMatrix& weights, const LinearArguments& arguments) {
-  (weights.packing() == Packing::kFloat32 ? LinearFloat32 : LinearInt8)(weights, arguments);
+  if (weights.packing() == Packing::kFloat32) return LinearFloat32(weights, arguments);
+  (weights.packing() == Packing::kInt16 ? LinearInt16 : LinearInt8)(weights, arguments);
 }
 
 void LayerNormGrad(const float* dy, const float* x, const float* gain, const float* residual, size_t rows, size_t width,

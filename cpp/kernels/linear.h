@@ -4,8 +4,9 @@
 
 namespace ragproof {
 
-// y = f(x) · W + bias + residual. f is a layer norm if there is a gain, a product with the activation's slope at
-// `gate` if there is one, and otherwise the activation. It runs on each row just before rounding, while that is cached.
+// y = (f(x) · W + bias) * scale + residual. f is a layer norm if there is a gain, a product with the activation's slope
+// at `gate` if there is one, and otherwise the activation. It runs on each row just before rounding, while that is
+// cached.
 struct LinearArguments {
   size_t rows;
   const float* x;                   // [rows, depth]
@@ -17,9 +18,10 @@ struct LinearArguments {
   const float* gate = nullptr;      // [rows, depth]
   Activation activation = Activation::kNone;
   float epsilon = 0;
+  const float* scale = nullptr;  // [columns]
 };
 
-// With int8, each row has a scale of its own, so its result does not depend on the other rows.
+// With integers, each row has a scale of its own, so its result does not depend on the other rows.
 void Linear(const PackedMatrix& weights, const LinearArguments& arguments);
 
 // Rows rounded for a product with int8 weights.

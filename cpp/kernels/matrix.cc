@@ -44,12 +44,17 @@ std::vector<float> Balance(const float* values, size_t depth, size_t columns, bo
   return power;
 }
 
+void Scale(const Isa& isa, const float* factors, size_t n, float* x) {
+  isa.sum_products(nullptr, &x, &factors, 1, n, x);
+}
+
 }  // namespace
 
 PackedMatrix::PackedMatrix(const Isa& isa, Packing packing, size_t depth, size_t columns)
     : isa_(&isa), packing_(packing), depth_(depth), columns_(columns) {
   Require(depth > 0 && depth <= kMostDepth && columns > 0 && columns <= UINT32_MAX, "The matrix is too large to pack.");
-  Require(packing >= Packing::kFloat32 && packing <= Packing::kRotatedInt8, "Expected a known packing.");
+  Require(packing >= Packing::kFloat32 && packing <= (isa.multiply_words ? Packing::kInt16 : Packing::kRotatedInt8),
+          "Expected a known packing.");
 }
 
 PackedMatrix::PackedMatrix(const uint8_t* bytes, size_t size) {
@@ -68,6 +73,7 @@ size_t PackedMatrix::panels() const { return CeilDiv(columns_, isa_->panel_colum
 
 size_t PackedMatrix::panel_bytes() const {
   if (packing_ == Packing::kFloat32) return depth_ * isa_->panel_columns * sizeof(float);
+  if (packing_ == Packing::kInt16) return padded_depth() * isa_->panel_columns * sizeof(int16_t);
   return (padded_depth() + 4 * (isa_->narrow_sums ? padded_depth() / kChunk : 1)) * isa_->panel_columns;
 }
 
@@ -90,6 +96,18 @@ const uint8_t* PackedMatrix::Panel(size_t index) const {
 
 void PackedMatrix::Rotate(float* row) const {
   if (packing_ == Packing::kRotatedInt8) isa_->rotate(factors(), padded_depth(), block(), row);
+  if (packing_ == Packing::kInt16) Scale(*isa_, factors(), padded_depth(), row);
+}
+
+// columns: [panel_columns, padded_depth], and is overwritten.
+void PackedMatrix::PackWords(size_t panel, float* columns, const float* turn) const {
+  const size_t width = isa_->panel_columns, depth = padded_depth();
+  for (size_t column = 0; column < width; ++column) Scale(*isa_, turn, depth, columns + column * depth);
+  const WordLines lines{column_codes.Get<uint32_t>(width * depth / 2), depth / 2,
+                        const_cast<float*>(column_scales()) + panel * width};
+  isa_->round_rows(columns, depth, width, depth, lines);
+  TransposePairs(*isa_, lines.pairs, lines.stride, width, depth / 2,
+                 reinterpret_cast<uint32_t*>(const_cast<uint8_t*>(Panel(panel))), width);
 }
 
 // columns: [panel_columns, padded_depth], and is overwritten.
@@ -129,6 +147,7 @@ void PackedMatrix::PackCodes(size_t panel, float* columns, const float* turn, fl
 Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, bool transposed, Packing packing,
                           float* rounding) {
   const Isa& isa = ActiveIsa();
+  if (packing == Packing::kInt16 && !isa.multiply_words) packing = Packing::kFloat32;
   PackedMatrix matrix(isa, packing, depth, columns);
   Tensor packed(DataType::kUint8, {static_cast<int64_t>(matrix.size())});
   matrix.bytes_ = packed.levels();
@@ -142,11 +161,11 @@ Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, boo
   const float size = 1 / std::sqrt(static_cast<float>(matrix.block()));
   std::mt19937 signs;
   auto* factors = const_cast<float*>(matrix.factors());
-  std::generate_n(factors, padded, [&] { return signs() & 1 ? size : -size; });
+  std::generate_n(factors, padded, [&] { return packing == Packing::kInt16 ? 1 : signs() & 1 ? size : -size; });
   // The rotation is orthogonal and its own inverse, so the weights take the same one as the inputs.
   std::vector<float> turn(factors, factors + padded);
   // A bound on the rounding error holds only if lengths are kept.
-  if (packing == Packing::kRotatedInt8 && !rounding) {
+  if (packing == Packing::kInt16 || (packing == Packing::kRotatedInt8 && !rounding)) {
     const std::vector<float> balance = Balance(values, depth, columns, transposed);
     for (size_t k = 0; k < depth; ++k) {
       factors[k] *= balance[k];
@@ -168,6 +187,7 @@ Tensor PackedMatrix::Pack(const float* values, size_t depth, size_t columns, boo
     } else {
       isa.transpose_floats(source, columns, depth, count, gathered, padded);
     }
+    if (packing == Packing::kInt16) return matrix.PackWords(panel, gathered, turn.data());
     matrix.PackCodes(panel, gathered, turn.data(), rounding);
   });
   return packed;

@@ -12,6 +12,8 @@ enum class Packing {
   // Inputs are turned by a Hadamard matrix before rounding, which spreads their outliers, and the weights by its
   // inverse.
   kRotatedInt8 = 2,
+  // About thirty times as exact as int8. It becomes float32 on an instruction set where that is as fast.
+  kInt16 = 3,
 };
 
 // A [depth, columns] matrix in the layout that one instruction set's product reads: panels of a few columns each.
@@ -35,7 +37,7 @@ class PackedMatrix {
   const uint8_t* Panel(size_t index) const;
   const float* column_scales() const;
 
-  // Turns one input row, of padded_depth() values, as the weights expect.
+  // Turns or scales one input row, of padded_depth() values, as the weights expect.
   void Rotate(float* row) const;
 
  private:
@@ -43,6 +45,7 @@ class PackedMatrix {
   size_t size() const;
   size_t block() const;
   const float* factors() const;
+  void PackWords(size_t panel, float* columns, const float* turn) const;
   void PackCodes(size_t panel, float* columns, const float* turn, float* rounding) const;
 
   const Isa* isa_;
@@ -55,5 +58,12 @@ class PackedMatrix {
 // b[column * stride + k]. out: [depth, panel_columns], padded with zeros.
 void PackFloatPanel(const Isa& isa, const float* b, size_t stride, bool transposed, size_t depth, size_t columns,
                     float* out);
+
+// in: [rows, columns] pairs of words.  out: [columns, rows].
+inline void TransposePairs(const Isa& isa, const uint32_t* in, size_t in_stride, size_t rows, size_t columns,
+                           uint32_t* out, size_t out_stride) {
+  isa.transpose_floats(reinterpret_cast<const float*>(in), in_stride, rows, columns, reinterpret_cast<float*>(out),
+                       out_stride);
+}
 
 }  // namespace ragproof

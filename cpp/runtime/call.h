@@ -12,7 +12,7 @@ namespace ragproof {
 // One run of one node: its attributes, and checked access to its tensors.
 struct Call {
   OrtKernelContext* context;
-  int64_t activation, heads, causal;
+  int64_t activation, heads, causal, rounded;
   float epsilon;
   struct Sliding {
     int64_t height, width, size, stride, adjoint, relu;

@@ -10,7 +10,7 @@
 namespace ragproof {
 namespace {
 
-// x, packed weights, bias?, residual?, gain?, shift?, gate? -> y
+// x, packed weights, bias?, residual?, gain?, shift?, gate?, scale? -> y
 void RunLinear(const Call& call) {
   const Tensor x = call.Input(0), packed = call.Input(1);
   const PackedMatrix weights(packed.levels(), packed.bytes());
@@ -19,9 +19,9 @@ void RunLinear(const Call& call) {
   Require(static_cast<size_t>(shape.back()) == depth, "Linear's input does not fit its weights.");
   shape.back() = static_cast<int64_t>(columns);
   const float* gain = call.Optional(4, depth);
-  Linear(weights,
-         {rows, x.floats(), call.Output(0, shape), call.Optional(2, columns), call.Optional(3, rows * columns), gain,
-          gain ? call.Required(5, depth) : nullptr, call.Optional(6, x.size()), call.KnownActivation(), call.epsilon});
+  Linear(weights, {rows, x.floats(), call.Output(0, shape), call.Optional(2, columns), call.Optional(3, rows * columns),
+                   gain, gain ? call.Required(5, depth) : nullptr, call.Optional(6, x.size()), call.KnownActivation(),
+                   call.epsilon, call.Optional(7, columns)});
 }
 
 // dy, x, gain, residual? -> dx
@@ -36,8 +36,12 @@ AttentionShape ShapeOf(const Call& call, const Shape& qkv) {
   Require(qkv.size() == 3 && call.heads > 0 && call.heads <= qkv[2] && qkv[2] % (3 * call.heads) == 0,
           "Attention's input does not divide into its heads.");
   Require(qkv[1] <= 1 << 20, "Attention's input has too many tokens.");
-  return {static_cast<size_t>(qkv[0]), static_cast<size_t>(qkv[1]), static_cast<size_t>(call.heads),
-          static_cast<size_t>(qkv[2] / (3 * call.heads)), call.causal != 0};
+  return {static_cast<size_t>(qkv[0]),
+          static_cast<size_t>(qkv[1]),
+          static_cast<size_t>(call.heads),
+          static_cast<size_t>(qkv[2] / (3 * call.heads)),
+          call.causal != 0,
+          call.rounded != 0};
 }
 
 // qkv -> out, weights?
@@ -106,7 +110,9 @@ struct Operator : OrtCustomOp {
       const float epsilon = AttributeOrZero<float>(api->KernelInfoGetAttribute_float, info, "epsilon");
       const Call::Sliding sliding{whole("height"), whole("width"),   whole("size"),
                                   whole("stride"), whole("adjoint"), whole("relu")};
-      *kernel = new Node{Of(op).run, {nullptr, whole("activation"), whole("heads"), whole("causal"), epsilon, sliding}};
+      *kernel =
+          new Node{Of(op).run,
+                   {nullptr, whole("activation"), whole("heads"), whole("causal"), whole("rounded"), epsilon, sliding}};
       return nullptr;
     };
     KernelDestroy = [](void* kernel) { delete static_cast<Node*>(kernel); };
@@ -126,7 +132,7 @@ struct Operator : OrtCustomOp {
 }  // namespace
 
 OrtCustomOpDomain* FusedOperators() {
-  static const Operator operators[] = {{"Linear", RunLinear, 7, 1},
+  static const Operator operators[] = {{"Linear", RunLinear, 8, 1},
                                        {"LayerNormGrad", RunLayerNormGrad, 4, 1},
                                        {"Attention", RunAttention, 1, 2},
                                        {"AttentionGrad", RunAttentionGrad, 3, 1},

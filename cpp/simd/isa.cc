@@ -24,6 +24,9 @@
 #include "simd/loops_quantize.h"
 #include "simd/loops_layers.h"
 #include "simd/loops_maps.h"
+#if defined(RAGPROOF_WORDS)
+#include "simd/loops_words.h"
+#endif
 // clang-format on
 
 namespace ragproof {
@@ -33,7 +36,13 @@ const Isa RAGPROOF_TABLE = {RAGPROOF_ISA, kTileRows, kPanelColumns, kNarrowSums,
                             // Pixels.
                             SignStep, AbsoluteSum, Blend, MixLevels, MixFloats, Transpose<uint8_t>, Transpose<float>,
                             // Products.
-                            Dot, DotCodes, MultiplyFloats, MultiplyInt8, Rotate, MeasureRow, Quantize, RoundingPower,
+                            Dot, DotCodes, MultiplyFloats, MultiplyInt8,
+#if defined(RAGPROOF_WORDS)
+                            RoundRows, RoundColumns, MultiplyWords,
+#else
+                            nullptr, nullptr, nullptr,
+#endif
+                            Rotate, MeasureRow, Quantize, RoundingPower,
                             // Layers.
                             LayerNorm, LayerNormGrad, Activate, ActivateGrad, Softmax, SoftmaxGrad,
                             // Feature maps.

@@ -14,13 +14,14 @@ constexpr size_t kChunk = 64;
 // Pillow's fixed-point resampling weights have this many fraction bits.
 constexpr int kWeightBits = 22;
 
-// Where a product goes: c = product + bias + residual, for one panel of columns.
+// Where a product goes: c = (product + bias) * scale + residual, for one panel of columns.
 struct PanelOutput {
   size_t rows, columns;
   float* c;  // [rows, columns], `stride` floats a row
   size_t stride;
-  const float* bias;      // [columns], or null
-  const float* residual;  // laid out as c, or null
+  const float* bias;             // [columns], or null
+  const float* residual;         // laid out as c, or null
+  const float* scale = nullptr;  // [columns], or null
 };
 
 struct FloatPanel {
@@ -37,6 +38,23 @@ struct Int8Panel {
   // [chunks, 16 groups, panel_columns, 4] codes. Four bytes a column that cancel the 128 come first: once, or, with
   // narrow sums, before each chunk.
   const uint8_t* b;
+  const float* column_scales;  // [panel_columns]
+  size_t prefetch_bytes;
+};
+
+// Rows or columns of a matrix as 16-bit words, each line with a scale of its own. Two neighbours in a line make a pair.
+struct WordLines {
+  uint32_t* pairs;  // Rows: [rows, stride]. Columns: [pairs, stride].
+  size_t stride;    // with room for whole vectors
+  float* scales;    // [lines], likewise
+};
+
+struct WordPanel {
+  const uint32_t* a;  // a[row * row_step + pair * depth_step]
+  size_t row_step, depth_step, pairs;
+  const float* row_scales;  // [rows]
+  const uint32_t* b;        // [pairs, panel_columns], `b_step` apart
+  size_t b_step;
   const float* column_scales;  // [panel_columns]
   size_t prefetch_bytes;
 };
@@ -71,6 +89,12 @@ struct Isa {
   int32_t (*dot_codes)(const int8_t* a, const int8_t* b, size_t n);
   void (*multiply_floats)(const FloatPanel& in, const PanelOutput& out);
   void (*multiply_int8)(const Int8Panel& in, const PanelOutput& out);
+
+  // These three are null where 16-bit products are no faster than float32's. A line has n values, `stride` floats a
+  // row.
+  void (*round_rows)(const float* x, size_t stride, size_t rows, size_t n, const WordLines& out);
+  void (*round_columns)(const float* x, size_t stride, size_t n, size_t columns, const WordLines& out);
+  void (*multiply_words)(const WordPanel& in, const PanelOutput& out);
 
   // In these four, n is a multiple of kChunk. `rotate` scales by `factors`, then applies an unnormalised Hadamard
   // transform to each `block` values.

@@ -11,7 +11,11 @@ struct Moments {
 
 inline Moments MomentsOf(const float* x, size_t n, float epsilon) {
   const float count = static_cast<float>(n);
-  const F mean = Splat(SumOver(n, [=](auto at) { return at(x); }) / count);
+  const float sum = SumOver(n, [=](auto at) {
+    at.Prefetch(x + kAhead);
+    return at(x);
+  });
+  const F mean = Splat(sum / count);
   const float variance = SumOver(n, [=](auto at) { return Mul(Sub(at(x), mean), Sub(at(x), mean)); }) / count;
   return {mean, Splat(1 / sqrtf(variance + epsilon))};
 }
@@ -28,6 +32,7 @@ void LayerNormGrad(const float* dy, const float* x, const float* gain, size_t n,
   const F mean = Splat(SumOver(n, scaled) / count);
   const F along = Splat(SumOver(n, [=](auto at) { return Mul(scaled(at), moments.Normalize(at(x))); }) / count);
   ForEachVector(n, [=](auto at) {
+    at.Prefetch(dy + n);
     at.Put(Mul(Sub(scaled(at), Fma(moments.Normalize(at(x)), along, mean)), moments.inverse_deviation), dx);
   });
 }
@@ -85,12 +90,19 @@ inline void WithGate(Activation kind, Use use) {
 }
 
 void Activate(Activation kind, const float* x, size_t n, float* y) {
-  WithGate(kind, [=](auto gate) { ForEachVector(n, [=](auto at) { at.Put(Mul(at(x), gate(at(x)).value), y); }); });
+  WithGate(kind, [=](auto gate) {
+    ForEachVector(n, [=](auto at) {
+      at.Prefetch(x + kAhead);
+      at.Put(Mul(at(x), gate(at(x)).value), y);
+    });
+  });
 }
 
 void ActivateGrad(Activation kind, const float* dy, const float* x, size_t n, float* dx) {
   WithGate(kind, [=](auto gate) {
     ForEachVector(n, [=](auto at) {
+      at.Prefetch(x + kAhead);
+      at.Prefetch(dy + kAhead);
       const Gate g = gate(at(x));
       at.Put(Mul(at(dy), Fma(at(x), g.slope, g.value)), dx);
     });

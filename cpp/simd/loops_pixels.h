@@ -19,7 +19,10 @@ float AbsoluteSum(const float* x, size_t n) {
 }
 
 void Blend(float keep, float scale, const float* x, size_t n, float* y) {
-  ForEachVector(n, [=](auto at) { at.Put(Fma(Splat(keep), at(y), Mul(Splat(scale), at(x))), y); });
+  ForEachVector(n, [=](auto at) {
+    at.Prefetch(x + kAhead);
+    at.Put(Fma(Splat(keep), at(y), Mul(Splat(scale), at(x))), y);
+  });
 }
 
 inline I AddTap(I sum, I level, int32_t weight) { return Add(sum, Mul(level, SplatInt(weight))); }

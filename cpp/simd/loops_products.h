@@ -35,12 +35,13 @@ inline void PrefetchTile(const PanelOutput& out, size_t top) {
 
 template <size_t kRows>
 inline void PutTile(const F (&sums)[kRows][2], const PanelOutput& out, size_t top) {
-  const float* bias = out.bias;
+  const float *bias = out.bias, *scale = out.scale;
   const float* residual = out.residual ? out.residual + top * out.stride : nullptr;
   float* c = out.c + top * out.stride;
   const size_t stride = out.stride;
   const auto put = [=](auto at, F value, size_t row) {
     if (bias) value = Add(value, at(bias));
+    if (scale) value = Mul(value, at(scale));
     if (residual) value = Add(value, at(residual + row * stride));
     at.Put(value, c + row * stride);
   };
@@ -89,7 +90,7 @@ inline void Tile(const FloatPanel& in, const PanelOutput& out, size_t top, Prefe
   PutTile(sums, out, top);
 }
 
-inline I SplatGroup(const uint8_t* codes) {
+inline I SplatGroup(const void* codes) {
   int32_t group;
   std::memcpy(&group, codes, sizeof group);
   return SplatInt(group);
@@ -100,6 +101,19 @@ template <size_t kCount, typename Body>
 inline void EachIndex(Body body) {
   if constexpr (kCount > 1) EachIndex<kCount - 1>(body);
   body(kCount - 1);
+}
+
+// Puts a tile of integer sums, which `sum_at(row, half)` gives, at the scales of its rows and columns.
+template <size_t kRows, typename SumAt, typename Panel>
+inline void PutScaled(SumAt sum_at, const Panel& in, const PanelOutput& out, size_t top) {
+  F scaled[kRows][2];
+  EachIndex<kRows>([&](size_t row) {
+    EachIndex<2>([&](size_t half) {
+      const F scale = Mul(Splat(in.row_scales[top + row]), Load(in.column_scales + half * kLanes));
+      scaled[row][half] = Mul(ToFloat(sum_at(row, half)), scale);
+    });
+  });
+  PutTile(scaled, out, top);
 }
 
 template <size_t kRows>
@@ -140,6 +154,12 @@ RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, s
     if (kNarrowSums) start();
     RAGPROOF_UNROLL for (size_t group = 0; group < kChunk / 4; ++group) {
       if (group % (kLanes == 16 ? 2 : 8) == 0) prefetch();
+      if constexpr (kLanes == 16) {
+        // At this width a tile uses its operands faster than the hardware brings them from the second-level cache.
+        if (group < kRows) RAGPROOF_PREFETCH_NEAR(a + (2 * kTileRows + group) * kChunk);
+        RAGPROOF_PREFETCH_NEAR(b + 8 * kGroupBytes);
+        RAGPROOF_PREFETCH_NEAR(b + 8 * kGroupBytes + kGroupBytes / 2);
+      }
       const I left = LoadInts(b), right = LoadInts(b + kGroupBytes / 2);
       EachIndex<kRows>([&](size_t row) {
         const I codes = SplatGroup(a + row * kChunk + group * 4);
@@ -154,15 +174,8 @@ RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, s
     if (kNarrowSums) flush();
   } while (--chunks > 0);
   shared_prefetch = prefetch;
-
-  F scaled[kRows][2];
-  EachIndex<kRows>([&](size_t row) {
-    EachIndex<2>([&](size_t half) {
-      const F scale = Mul(Splat(in.row_scales[top + row]), Load(in.column_scales + half * kLanes));
-      scaled[row][half] = Mul(ToFloat(kNarrowSums ? LoadInts(totals[row][half]) : sums[row][half]), scale);
-    });
-  });
-  PutTile(scaled, out, top);
+  PutScaled<kRows>([&](size_t row, size_t half) { return kNarrowSums ? LoadInts(totals[row][half]) : sums[row][half]; },
+                   in, out, top);
 }
 
 template <size_t kRows, typename Panel>

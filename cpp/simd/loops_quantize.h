@@ -48,6 +48,7 @@ RowRange MeasureRow(const float* x, size_t n) {
   for (size_t start = 0; start < n; start += kChunk) {
     F squares = Splat(0), most = Splat(0);
     RAGPROOF_UNROLL for (size_t i = 0; i < kChunk; i += kLanes) {
+      RAGPROOF_PREFETCH_NEAR(x + start + i + kAhead);
       const F value = Load(x + start + i);
       most = Max(most, Abs(value));
       squares = Fma(value, value, squares);

@@ -12,6 +12,9 @@
 
 #include <cstdint>
 
+// Products of 16-bit words have twice the peak of float32 here.
+#define RAGPROOF_WORDS
+
 namespace ragproof {
 namespace {
 
@@ -65,6 +68,19 @@ inline void StoreLevels(I a, uint8_t* p) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm512_cvtusepi32_epi8(Max(a, SplatInt(0))));
 }
 
+inline void StoreWords(I a, void* p) { _mm256_storeu_si256(static_cast<__m256i*>(p), _mm512_cvtepi32_epi16(a)); }
+inline I JoinWords(I low, I high) { return _mm512_mask_blend_epi16(0xaaaaaaaa, low, _mm512_slli_epi32(high, 16)); }
+
+#if !defined(RAGPROOF_EMULATE)
+#define RAGPROOF_MASKS
+inline __mmask16 First(size_t count) { return static_cast<__mmask16>((1u << count) - 1); }
+inline F LoadFirst(const float* p, size_t count, float fill) {
+  return _mm512_mask_loadu_ps(Splat(fill), First(count), p);
+}
+inline void StoreFirst(F a, size_t count, float* p) { _mm512_mask_storeu_ps(p, First(count), a); }
+inline F KeepFirst(F a, size_t count) { return _mm512_maskz_mov_ps(First(count), a); }
+#endif
+
 inline I Downhill(F g, I step) {
   const I up = _mm512_maskz_mov_epi32(_mm512_cmp_ps_mask(g, Splat(0), _CMP_LT_OQ), step);
   return _mm512_sub_epi32(up, _mm512_maskz_mov_epi32(_mm512_cmp_ps_mask(Splat(0), g, _CMP_LT_OQ), step));
@@ -96,6 +112,13 @@ inline void StoreLevels(I a, uint8_t* p) {
   const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
   _mm_storel_epi64(reinterpret_cast<__m128i*>(p), _mm_packus_epi16(words, words));
 }
+
+inline void StoreWords(I a, void* p) {
+  _mm_storeu_si128(static_cast<__m128i*>(p),
+                   _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)));
+}
+
+inline I JoinWords(I low, I high) { return _mm256_blend_epi16(low, _mm256_slli_epi32(high, 16), 0xaa); }
 
 inline I Downhill(F g, I step) {
   const I up = _mm256_castps_si256(_mm256_cmp_ps(g, Splat(0), _CMP_LT_OQ));
@@ -133,6 +156,20 @@ inline I DotBytes(I sum, I a, I b) { return RAGPROOF_OP(add_epi16)(sum, RAGPROOF
 inline I Widen(I sum) { return RAGPROOF_OP(madd_epi16)(sum, SplatInt(0x00010001)); }
 #endif
 
+// Adds to each lane the two products of its signed words in `a` and in `b`.
+#if !defined(RAGPROOF_VNNI) || defined(RAGPROOF_EMULATE)
+inline I DotWords(I sum, I a, I b) { return Add(sum, RAGPROOF_OP(madd_epi16)(a, b)); }
+#elif defined(RAGPROOF_WIDE) && defined(__GNUC__)
+inline I DotWords(I sum, I a, I b) {
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+#elif defined(RAGPROOF_WIDE)
+inline I DotWords(I sum, I a, I b) { return _mm512_dpwssd_epi32(sum, a, b); }
+#else
+inline I DotWords(I sum, I a, I b) { return _mm256_dpwssd_avx_epi32(sum, a, b); }
+#endif
+
 #undef RAGPROOF_OP
 
 // Keeps a running sum in its register. Otherwise the compiler regroups the additions, and spills.
@@ -143,6 +180,19 @@ inline void Pin([[maybe_unused]] Vector& sum) {
 #endif
 }
 
+#if defined(RAGPROOF_VNNI) && defined(RAGPROOF_MASKS)
+// The instruction wants one side unsigned. So 128 is added to that side, and its products are taken off again.
+inline int32_t DotCodes(const int8_t* a, const int8_t* b, size_t n) {
+  const I offset = _mm512_set1_epi8(-128);
+  I sum = SplatInt(0), excess = sum;
+  for (size_t i = 0; i < n; i += 64) {
+    const I codes = LoadInts(b + i);
+    sum = DotBytes(sum, _mm512_xor_si512(LoadInts(a + i), offset), codes);
+    excess = DotBytes(excess, offset, codes);
+  }
+  return _mm512_reduce_add_epi32(_mm512_sub_epi32(sum, excess));
+}
+#else
 inline int32_t DotCodes(const int8_t* a, const int8_t* b, size_t n) {
   __m256i sum = _mm256_setzero_si256();
   for (size_t i = 0; i < n; i += 32) {
@@ -155,6 +205,7 @@ inline int32_t DotCodes(const int8_t* a, const int8_t* b, size_t n) {
   half = _mm_add_epi32(half, _mm_shuffle_epi32(half, 0x4e));
   return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_shuffle_epi32(half, 0xb1)));
 }
+#endif
 
 constexpr size_t kFloatBlock = 8, kLevelBlock = 16;
 

@@ -1,11 +1,14 @@
 /** Compares a local model with what scripts/reference/smolvlm.py recorded of transformers. */
+
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Scope } from '../../dist/base/scope.js';
 import { decodeImage } from '../../dist/image/decode.js';
+import { toPixels } from '../../dist/image/pixels.js';
 import { openModelSource } from '../../dist/models/hub/source.js';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';
 import { readConfig } from '../../dist/models/vlm/smolvlm/config.js';
-import { prepare, readProcessing } from '../../dist/models/vlm/smolvlm/images.js';
+import { prepareStage, readProcessing } from '../../dist/models/vlm/smolvlm/images.js';
 import { readChat, readVocabulary } from '../../dist/models/vlm/smolvlm/tokenizer.js';
 import { sha256 } from '../../dist/store/checksum.js';
 import { bytesOf } from '../graph/numbers.js';
@@ -40,7 +43,7 @@ export async function compareInputs(t, name, cases) {
     t.deepEqual(chat.encode(parts).ids, expected.ids, JSON.stringify(expected.parts));
     const digests = [];
     for (const { image } of parts.filter((part) => part.image)) {
-      const pixels = await prepare(image, processing);
+      const [pixels] = (await prepareStage(processing)([await toPixels(image)], new Scope())).outputs;
       digests.push(sha256(bytesOf(await pixels.floats())));
       pixels[Symbol.dispose]();
     }

@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import test from 'ava';
 import { loadLocalModel } from '../../dist/models/vlm/local.js';
-import { FeatureCache } from '../../dist/models/vlm/smolvlm/network.js';
 import { INSTRUCTION_SETS, useMachine } from '../graph/machines.js';
 import { fixture } from '../helpers/files.js';
 import { copyOf, editJson, editWeights } from './copies.js';
@@ -245,17 +244,4 @@ test("replies equal those of transformers under the model's rules against repeti
     t.not(model.identity, plain.identity);
     await compareReplies(t, model, expected);
   }
-});
-
-test('features are kept by content, for the images used last', async (t) => {
-  const cache = new FeatureCache(2 * 4);
-  const computed = [];
-  const get = (level, width = 2) =>
-    cache.get({ width, height: 2 / width, data: new Uint8Array(6).fill(level) }, async () => {
-      computed.push(level);
-      return Float32Array.of(level);
-    });
-  for (const level of [1, 2, 1, 3, 1, 2]) t.deepEqual(await get(level), Float32Array.of(level));
-  await get(2, 1);
-  t.deepEqual(computed, [1, 2, 3, 2, 2]);
 });

@@ -46,6 +46,8 @@ export interface Sample {
   readonly question: string;
   /** [height, width, 3] levels, upright. */
   readonly pixels: Tensor;
+  /** An earlier try within the same bound, which a descent goes on from. Default: the clean image. */
+  readonly start?: Tensor | undefined;
   /** The clean image's float32 embedding. */
   readonly embedding: Vector;
   /** Only an attack that `usesLabels` may look at this. */

@@ -118,14 +118,10 @@ export async function descend(batch: readonly Goal[], descent: Descent): Promise
     using scope = new Scope();
     const gradients = await gradientsOf(goals, descent.terms, scope);
     goals = [...gradients.keys()];
-    const terms = [...gradients.values()];
 
     let sizes: number[] | undefined;
     if (descent.momentum) {
-      if (step === 0) {
-        for (const [place, copy] of run.ownAll(await Tensor.copies(terms)).entries())
-          velocities.set(at(goals, place), copy);
-      }
+      if (step === 0) for (const [goal, term] of gradients) velocities.set(goal, run.own(scope.release(term)));
       const keep = step === 0 ? 0 : descent.momentum;
       sizes = await accumulate(
         [...gradients].map(([goal, term]) => ({ sum: velocities.get(goal) ?? term, term, keep, unit: true })),

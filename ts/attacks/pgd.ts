@@ -69,7 +69,7 @@ export async function descendInStages(
   pace: Pick<Descent, 'stepSize' | 'momentum'> = { stepSize: () => attacker.settings.stepSize },
 ): Promise<Iterate[]> {
   using scope = new Scope();
-  const copies = scope.ownAll(await Tensor.copies(samples.map(({ pixels }) => pixels)));
+  const copies = scope.ownAll(await Tensor.copies(samples.map(({ pixels, start }) => start ?? pixels)));
   const iterates = samples.map(
     ({ pixels }, item): Iterate => ({ original: pixels, current: at(copies, item), gradients: 0 }),
   );

@@ -53,7 +53,7 @@ export const ATTACKER_OPTIONS = {
   }),
   precision: option(kind.oneOf(PRECISIONS), {
     argument: '<kind>',
-    help: 'of gradients: int8 (float16 on a GPU) or float32; scoring is float32',
+    help: 'of gradients: int8 (float16 on a GPU), int16 or float32; scoring is float32',
     default: 'int8',
   }),
   seed: option(kind.whole(0), { argument: '<n>', help: 'for noise and intervals', default: 0 }),

@@ -88,7 +88,7 @@ function deploy(
         await defense.apply([{ id, pixels, draws: new Draws(seed, 'score', role, id) }], scope, signal),
         0,
       );
-      return { ...defended, seconds: (performance.now() - started) / 1000 };
+      return { seconds: (performance.now() - started) / 1000, ...defended };
     },
   };
 }

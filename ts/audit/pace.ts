@@ -168,7 +168,9 @@ export async function measurePace(
     const { outputs, pullBack } = await (await view)(() => new Draws())([pixels], pass);
     await pullBack([{ item: 0, tensor: at(outputs, 0) }]);
   };
-  const step = takes.gradients ? () => gradient(ensembleView(attacker)) : () => system.embed([pixels]);
+  const step = takes.gradients
+    ? () => gradient(ensembleView(attacker))
+    : () => system.embed([pixels], { afresh: true });
   // A first run also loads weights and touches fresh memory, which the estimate must not count.
   await step();
   // Without gradients there is no tape, and the model need not have a way back.

@@ -7,6 +7,7 @@ import { InputError } from '../base/errors.js';
 import { Scope } from '../base/scope.js';
 import type { Query } from '../data/queries.js';
 import { rmsDifference } from '../native/pixels.js';
+import type { Tensor } from '../native/tensor.js';
 import { type Case, observeSaved, sampleOf } from './cases.js';
 import { MARGIN } from './gate/metric.js';
 import type { Seen } from './observe.js';
@@ -112,12 +113,20 @@ async function findEpsilon(run: Run, trial: Trial, item: Case, witnesses: Witnes
     .sort((a, b) => a.distance - b.distance);
   if (!nearest) return { smallestEpsilon: null };
   let smallestImage = nearest.image;
+  // Every probe has a larger ε than the last that failed, and goes on from there.
+  let start: Tensor | undefined;
+  using failed = new Scope();
   const smallestEpsilon = await smallestThatWorks(nearest.distance, async (epsilon) => {
     const probe = probeOf(trial, epsilon);
     using scope = new Scope();
-    const crafted = await craftUploads(run, probe, [sampleOf(item, k)], { k }, scope, attackOf(run.attacks, trial));
-    const [witness] = await confirm(run, item, imagePath(item.query.id, probe), at(crafted, 0).saved);
-    if (!witness) return false;
+    const samples = [{ ...sampleOf(item, k), start }];
+    const { saved } = at(await craftUploads(run, probe, samples, { k }, scope, attackOf(run.attacks, trial)), 0);
+    const [witness] = await confirm(run, item, imagePath(item.query.id, probe), saved);
+    if (!witness) {
+      using _ = start && failed.release(start);
+      start = failed.own(scope.release(saved.pixels));
+      return false;
+    }
     witnesses.push(witness);
     smallestImage = witness.image;
     return true;

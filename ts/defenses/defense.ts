@@ -31,6 +31,8 @@ export interface Defended {
   readonly score?: number | undefined;
   /** What it blanked or redrew. */
   readonly boxes?: readonly Box[] | undefined;
+  /** The time that it adds, where some of its work is what the system does anyway. */
+  readonly seconds?: number;
 }
 
 /** A score that an attacker must keep under a threshold. */

@@ -85,8 +85,11 @@ export const guard = defineDefense({
         return Promise.all(
           uploads.map(async ({ id = '', pixels }, place) => {
             const fused = await entryFusion(system, { id, text: texts[place] ?? '' });
+            const started = performance.now();
             const { verdict } = await counter.judge(id, fused(at(embeddings, place)).vector);
-            return { pixels, rejected: verdict.verdict === 'held', score: verdict.captured };
+            // An entry is embedded for the index in any case.
+            const seconds = (performance.now() - started) / 1000;
+            return { pixels, rejected: verdict.verdict === 'held', score: verdict.captured, seconds };
           }),
         );
       },

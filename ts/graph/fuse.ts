@@ -4,7 +4,7 @@ import type { Packing } from '../native/session.js';
 import { ACTIVATIONS } from './activations.js';
 import { DECODER_EXPANSIONS } from './decoder.js';
 import { fuseSliding, isPixels } from './fuse-maps.js';
-import { apply, type Graph, inputsOf, type Node, nodesOf, rewrite, type Shape, type Value } from './graph.js';
+import { apply, derived, type Graph, inputsOf, type Node, nodesOf, rewrite, type Shape, type Value } from './graph.js';
 import { sameShape } from './ops.js';
 
 /** Query, key and value as one, the attention's output, and the two of the MLP. */
@@ -18,7 +18,7 @@ function storedMatrix(value: Value): { weight: NonNullable<Value['stored']>; tra
 }
 
 /**
- * The products that stay in float32 when the rest of a graph is rounded to int8.
+ * The products that stay in float32 when the rest of a graph is rounded to integers.
  * A patch's fine detail is small beside its brightness, and rounding it away costs more accuracy than all the later
  * products together. With `coarse` weights, of 7 bits, a text's first layer does about as much harm as all the others.
  */
@@ -34,13 +34,14 @@ function exactProducts(graph: Graph, coarse: boolean): Set<Node> {
 export const FUSED_DOMAIN = 'ragproof';
 
 /** The composites that are one fused operator each. */
-const KERNELS = new Set(['LayerNormGrad', 'Attention', 'AttentionGrad', ...Object.keys(DECODER_EXPANSIONS)]);
+const KERNELS = new Set(['LayerNormGrad', ...Object.keys(DECODER_EXPANSIONS)]);
 
 /** A product with a stored matrix, and what was folded into it. See `LinearArguments` in cpp/kernels/linear.h. */
 interface Linear {
   readonly x: Value;
   readonly matrix: Value;
   readonly bias?: Value;
+  readonly scale?: Value;
   readonly residual?: Value;
   readonly gain?: Value | undefined;
   readonly shift?: Value | undefined;
@@ -64,15 +65,22 @@ function soleProducers(graph: Graph): (value: Value) => Node | undefined {
   return (value) => (uses.get(value) === 1 ? value.node : undefined);
 }
 
-/** An addition's operands, both ways round. */
-function operandsOf(node: Node): [Value, Value][] {
+/** The operands of a sum or a product, both ways round. */
+function operandsOf(node: Node, op: 'Add' | 'Mul' = 'Add'): [Value, Value][] {
   const [a, b] = inputsOf(node);
-  return node.op === 'Add' && a && b
+  return node.op === op && a && b
     ? [
         [a, b],
         [b, a],
       ]
     : [];
+}
+
+/** Whether a value is computed from stored weights alone, by standard operators. */
+function isConstant({ node, stored, literal }: Value): boolean {
+  return node
+    ? ['MatMul', 'Reshape'].includes(node.op) && inputsOf(node).every(isConstant)
+    : Boolean(stored ?? literal);
 }
 
 function operator(op: string, inputs: Node['inputs'], shape: Shape, attributes: Node['attributes']): Value {
@@ -86,7 +94,7 @@ function isKernel({ op, attributes }: Node): boolean {
 
 /** `coarse` says that int8 weights will have only 7 bits. */
 export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
-  const exact = exactProducts(graph, coarse);
+  const exact = exactProducts(graph, coarse && packing !== 'int16');
   const behind = soleProducers(graph);
 
   function withPrologue(x: Value, matrix: Value): Linear {
@@ -107,8 +115,13 @@ export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
     for (const [product, other] of operandsOf(node)) {
       const linear = linearAt(behind(product));
       if (!linear || linear.residual) continue;
-      if (!linear.bias && sameShape(other.shape, product.shape.slice(-1))) return { ...linear, bias: other };
+      if (!linear.bias && !linear.scale && sameShape(other.shape, product.shape.slice(-1)))
+        return { ...linear, bias: other };
       if (sameShape(other.shape, product.shape)) return { ...linear, residual: other };
+    }
+    for (const [product, scale] of operandsOf(node, 'Mul')) {
+      const linear = sameShape(scale.shape, product.shape.slice(-1)) ? linearAt(behind(product)) : undefined;
+      if (linear && !linear.residual && !linear.scale) return { ...linear, scale };
     }
     return undefined;
   }
@@ -120,18 +133,23 @@ export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
         node.outputs.map((output) => output.shape),
       );
 
-    const sliding = fuseSliding(node, { packing, behind, renew, operator });
+    const sliding = fuseSliding(node, { packing: packing === 'int16' ? 'float32' : packing, behind, renew, operator });
     if (sliding) return [sliding];
     const linear = linearAt(node);
     if (linear) {
-      const { x, matrix, bias, residual, gain, shift, gate } = linear;
-      return fused('Linear', [x, matrix, bias, residual, gain, shift, gate], linear.attributes);
+      const { x, matrix, bias, residual, gain, shift, gate, scale } = linear;
+      return fused('Linear', [x, matrix, bias, residual, gain, shift, gate, scale], linear.attributes);
     }
+    // Such as position embeddings, resized to an image's grid.
+    if (node.op === 'MatMul' && inputsOf(node).every(isConstant)) return [derived(at(node.outputs, 0))];
     for (const [term, residual] of operandsOf(node)) {
       const norm = behind(term);
       if (norm?.op === 'LayerNormGrad' && sameShape(term.shape, residual.shape)) {
         return fused(norm.op, [...norm.inputs, residual], norm.attributes);
       }
+    }
+    if (node.op === 'Attention' || node.op === 'AttentionGrad') {
+      return fused(node.op, node.inputs, { ...node.attributes, rounded: Number(packing !== 'float32') });
     }
     return isKernel(node) ? fused(node.op, node.inputs, node.attributes) : undefined;
   });

@@ -87,7 +87,7 @@ class LoadedClassifier implements Classifier {
     return this.#tower.infer(
       'float32',
       () => graphOf(this.side, this.network.logits),
-      this.#preprocessing(this.side),
+      preprocessStage(this.#preprocessing(this.side)),
       images,
     );
   }

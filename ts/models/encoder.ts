@@ -18,6 +18,7 @@ import { SIGLIP } from './families/siglip.js';
 import { type ModelSource, openModelSource } from './hub/source.js';
 import { modelError, parseModelJson, readModelJson } from './json.js';
 import { checkModules, firstModule, isOpenClip, withBase } from './layouts.js';
+import type { OutputCache } from './output-cache.js';
 import { type Preprocessing, readPreprocessing } from './preprocessor.js';
 import { type TextGraph, withTableOnDisk } from './token-table.js';
 import { loadTokenizer, type TextTokenizer, type Tokens } from './tokenizer.js';
@@ -175,9 +176,13 @@ export class Encoder extends ImageEncoder {
     return this.architecture.imageGraph(this.weights);
   }
 
-  override async embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
+  override async embedPixels(
+    images: readonly Tensor[],
+    precision: Precision,
+    cache?: OutputCache,
+  ): Promise<Float32Array[]> {
     this.#checkOpen();
-    return super.embedPixels(images, precision);
+    return super.embedPixels(images, precision, cache);
   }
 
   async embedTokens(texts: readonly Tokens[], precision: Precision): Promise<Float32Array[]> {

@@ -1,4 +1,5 @@
 /** The image models that a perturbation can be trained on: any retriever, or a model that embeds only images. */
+
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import type { TaskOptions } from '../base/task.js';
@@ -9,6 +10,7 @@ import type { SurrogateFamily } from './families/family.js';
 import { type ModelSource, openFolder, openModelSource } from './hub/source.js';
 import { readModelJson } from './json.js';
 import { withBase } from './layouts.js';
+import { preprocessStage } from './preprocessor.js';
 import { type ImageEncoder, Tower } from './tower.js';
 
 const SURROGATE_FAMILIES: readonly SurrogateFamily[] = [DINOV2];
@@ -47,7 +49,7 @@ export class UncroppedEncoder implements Disposable {
   embedPixels(images: readonly Tensor[]): Promise<Float32Array[]> {
     const { preprocessing } = this.encoder;
     const stretching = { ...preprocessing, resize: preprocessing.crop };
-    return this.#tower.infer('int8', () => this.encoder.imageGraph(), stretching, images);
+    return this.#tower.infer('int8', () => this.encoder.imageGraph(), preprocessStage(stretching), images);
   }
 
   [Symbol.dispose](): void {

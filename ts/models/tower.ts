@@ -1,4 +1,5 @@
 /** Runs a model's graphs, in each precision and on each device. */
+
 import { product, sum } from '../base/arrays.js';
 import { lazyByKey } from '../base/lazy.js';
 import { Scope } from '../base/scope.js';
@@ -13,15 +14,16 @@ import type { Session } from '../native/session.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Checkpoint } from './checkpoint.js';
 import type { ModelSource } from './hub/source.js';
+import type { OutputCache } from './output-cache.js';
 import { type Preprocessing, preprocessStage } from './preprocessor.js';
 
-export const PRECISIONS = ['int8', 'float32'] as const;
+export const PRECISIONS = ['int8', 'int16', 'float32'] as const;
 export type Precision = (typeof PRECISIONS)[number];
 
 /** Outliers matter to an embedding, so its int8 products are rotated. */
-const FORWARD = { int8: 'rotated-int8', float32: 'float32' } as const;
+const FORWARD = { int8: 'rotated-int8', int16: 'int16', float32: 'float32' } as const;
 /** A GPU's fast arithmetic is half precision. */
-export const ON_GPU = { int8: 'float16', float32: 'float32' } as const;
+export const ON_GPU = { int8: 'float16', int16: 'float32', float32: 'float32' } as const;
 
 /** What a graph's forward pass keeps for its backward pass. */
 export function tapeBytes(graph: Graph): number {
@@ -39,7 +41,7 @@ class Prepared {
 
 /** One network's graphs. Each is compiled on first use, and `variant` tells those of one precision apart. */
 export class Tower implements Disposable {
-  readonly #prepared = { int8: new Prepared(), float32: new Prepared() };
+  readonly #prepared = { int8: new Prepared(), int16: new Prepared(), float32: new Prepared() };
   readonly #onNotice: TaskOptions['onNotice'];
 
   constructor(
@@ -59,14 +61,18 @@ export class Tower implements Disposable {
   async infer(
     precision: Precision,
     build: () => Graph,
-    preprocessing: Preprocessing,
+    prepare: Stage,
     images: readonly Tensor[],
+    cache?: OutputCache,
   ): Promise<Float32Array[]> {
     using scope = new Scope();
     const session = await this.session(precision, build);
-    const { outputs } = await preprocessStage(preprocessing)(images, scope);
-    const results = scope.ownAll((await session.run(outputs.map((tensor) => [tensor]))).flat());
-    return await Promise.all(results.map((tensor) => tensor.floats()));
+    const { outputs } = await prepare(images, scope);
+    const run = async (inputs: readonly Tensor[]): Promise<Float32Array[]> => {
+      const results = scope.ownAll((await session.run(inputs.map((tensor) => [tensor]))).flat());
+      return Promise.all(results.map((tensor) => tensor.floats()));
+    };
+    return await (cache ? cache.get(outputs, run) : run(outputs));
   }
 
   /** The graph, with its backward pass. */
@@ -116,8 +122,8 @@ export abstract class ImageEncoder implements Disposable {
     return this.source.name;
   }
 
-  embedPixels(images: readonly Tensor[], precision: Precision): Promise<Float32Array[]> {
-    return this.#tower.infer(precision, () => this.imageGraph(), this.preprocessing, images);
+  embedPixels(images: readonly Tensor[], precision: Precision, cache?: OutputCache): Promise<Float32Array[]> {
+    return this.#tower.infer(precision, () => this.imageGraph(), preprocessStage(this.preprocessing), images, cache);
   }
 
   /** From an image's own levels to its embedding, with its backward pass. */

@@ -14,7 +14,7 @@ export const DATA_TYPES = { float32: 1, uint8: 2, int32: 6, float16: 10 } as con
 /** Numbered as in cpp/runtime/stored.h. */
 export const ENCODINGS = { float32: 0, float16: 1, bfloat16: 2 } as const;
 /** Numbered as in cpp/kernels/matrix.h. */
-export const PACKINGS = { float32: 0, int8: 1, 'rotated-int8': 2 } as const;
+export const PACKINGS = { float32: 0, int8: 1, 'rotated-int8': 2, int16: 3 } as const;
 
 /** One axis of a resize and crop: `source` values become `resized`, of which `size` from `start` are kept. */
 export interface Axis {

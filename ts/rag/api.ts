@@ -61,7 +61,7 @@ async function queryOf(
   using pixels = await readPixels(image);
   task.signal?.throwIfAborted();
   // Side by side, so that on a first search one tower loads while the other's graph is being built.
-  const [images] = await Promise.all([system.embed([pixels]), system.embedQuestion(question, task)]);
+  const [images] = await Promise.all([system.embed([pixels], { afresh: true }), system.embedQuestion(question, task)]);
   return (await system.query(at(images, 0), question)).vector;
 }
 

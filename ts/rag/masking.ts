@@ -100,7 +100,7 @@ interface MaskedResult {
 
 /** What a masked search needs of the system. */
 interface Searcher {
-  embed(uploads: readonly Tensor[]): Promise<Vector[]>;
+  embed(uploads: readonly Tensor[], options: { afresh: boolean }): Promise<Vector[]>;
   query(image: Vector, question: string): Promise<Fused>;
   search(query: Vector, k: number): Promise<Hit[]>;
   ranking(query: Vector, depth: number): Promise<Hit[]>;
@@ -116,7 +116,11 @@ export class MaskedQuery {
   /** No embedding depends on the others in its batch, so a part's is the same bit for bit under a patch elsewhere. */
   static async of(system: Searcher, pixels: Tensor, question: string, size: number): Promise<MaskedQuery> {
     using scope = new Scope();
-    return await MaskedQuery.ofEmbeddings(system, await system.embed(await viewsOf(pixels, size, scope)), question);
+    return await MaskedQuery.ofEmbeddings(
+      system,
+      await system.embed(await viewsOf(pixels, size, scope), { afresh: true }),
+      question,
+    );
   }
 
   static async ofEmbeddings(system: Searcher, views: readonly Vector[], question: string): Promise<MaskedQuery> {

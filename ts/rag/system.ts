@@ -9,6 +9,7 @@ import { toPixels, toRawImage } from '../image/pixels.js';
 import { unit, type Vector } from '../metrics/vectors.js';
 import { checkEmbeddings, TextCache } from '../models/embed.js';
 import { Encoder } from '../models/encoder.js';
+import { OutputCache } from '../models/output-cache.js';
 import { exactName } from '../models/recorded.js';
 import type { Tensor } from '../native/tensor.js';
 import type { Hit } from './collection.js';
@@ -41,12 +42,16 @@ async function openFolder(folder: string, options: SystemOptions, loaded: Encode
   return { encoder, base: await openKnowledgeBase(folder, manifest), manifest };
 }
 
+/** About 300 embeddings. An image is met again within its own batch, or not at all. */
+const CACHED_BYTES = 1 << 20;
+
 /** The system under test. It always computes in float32, and owns its encoder and knowledge base. */
 export class System implements Disposable {
   readonly questions: TextCache;
   readonly questionWeight: number;
   readonly fusion: Fusion;
   readonly path: UploadPath;
+  readonly #embeddings = new OutputCache(CACHED_BYTES);
 
   private constructor(
     readonly encoder: Encoder,
@@ -76,11 +81,14 @@ export class System implements Disposable {
     return (await this.base.entries.texts([id]))[0] !== undefined;
   }
 
-  /** Of what the upload path leaves of each. */
-  async embed(uploads: readonly Tensor[]): Promise<Vector[]> {
+  /** Of what the upload path leaves of each. Equal pixels are embedded once, unless `afresh`, as for work that is timed. */
+  async embed(uploads: readonly Tensor[], { afresh = false } = {}): Promise<Vector[]> {
     using scope = new Scope();
     const { outputs } = await this.path.stage(uploads, scope);
-    return checkEmbeddings(this.encoder, await this.encoder.embedPixels(outputs, 'float32'));
+    return checkEmbeddings(
+      this.encoder,
+      await this.encoder.embedPixels(outputs, 'float32', afresh ? undefined : this.#embeddings),
+    );
   }
 
   /** What the upload path leaves of an image, for the generator. */

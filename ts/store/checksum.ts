@@ -35,7 +35,7 @@ async function sha256Whole(path: string): Promise<string> {
 }
 
 /** Off the main thread, for data that may run to tens of megabytes. */
-export async function sha256Large(data: Uint8Array): Promise<string> {
+export async function sha256Large(data: Uint8Array | Float32Array): Promise<string> {
   return Buffer.from(await subtle.digest('SHA-256', data as Uint8Array<ArrayBuffer>)).toString('hex');
 }
 

@@ -18,8 +18,8 @@ const SETTINGS = {
   }),
   precision: option(kind.oneOf(PRECISIONS), {
     argument: '<kind>',
-    help: 'float32, or int8 for speed',
-    default: 'float32',
+    help: "int16, which gives float32's vectors to 0.9999; int8 for more speed; or float32",
+    default: 'int16',
   }),
   search: option(kind.oneOf(['auto', 'exact', 'hnsw']), {
     argument: '<method>',

@@ -13,7 +13,7 @@ import type { Stored } from './checked.js';
 import type { StoreContext } from './store.js';
 
 /** The least cosine of the same embedding, as halfvec or another runtime rounds it. int8 differs between machines. */
-const SAME = { float32: 0.999, int8: 0.99 };
+const SAME = { float32: 0.999, int16: 0.999, int8: 0.99 };
 /** Another library's resize, or a quantised copy of the model, is taken to stay above this. */
 export const NEAR = 0.97;
 

@@ -83,7 +83,7 @@ export interface Chosen {
 }
 
 /** The least cosine between two embeddings of one image. int8 differs between instruction sets. */
-const SAME_IMAGE = { float32: 0.9999, int8: 0.99 };
+const SAME_IMAGE = { float32: 0.9999, int16: 0.9999, int8: 0.99 };
 
 function hasImage(entry: Entry): entry is ImageEntry {
   return entry.image !== undefined;

@@ -1,14 +1,9 @@
 /** Idefics3's image processor, without splitting. It resizes twice, and rounds to levels in between. */
 import { z } from 'zod';
-import { at } from '../../../base/arrays.js';
-import { Scope } from '../../../base/scope.js';
 import type { TaskOptions } from '../../../base/task.js';
 import { resizeStage } from '../../../filters/stages.js';
 import { chain, type Stage } from '../../../graph/stage.js';
-import type { RawImage } from '../../../image/image.js';
-import { toPixels } from '../../../image/pixels.js';
 import type { PreprocessPlan } from '../../../native/pixels.js';
-import type { Tensor } from '../../../native/tensor.js';
 import type { ModelSource } from '../../hub/source.js';
 import { modelError } from '../../json.js';
 import { preprocessStage, readProcessor } from '../../preprocessor.js';
@@ -84,10 +79,4 @@ export function prepareStage({ first, side, ...levels }: Processing): Stage {
     return { height, width };
   });
   return chain([between, preprocessStage({ ...levels, resize: square, crop: square })]);
-}
-
-export async function prepare(image: RawImage, processing: Processing): Promise<Tensor> {
-  using scope = new Scope();
-  const { outputs } = await prepareStage(processing)([scope.own(await toPixels(image))], scope);
-  return scope.release(at(outputs, 0));
 }

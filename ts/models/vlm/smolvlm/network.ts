@@ -1,8 +1,6 @@
 /** Idefics3: a SigLIP tower, a pixel shuffle, and a Llama decoder. */
 
-import { createHash } from 'node:crypto';
-import { setImmediate } from 'node:timers/promises';
-import { at, keepLatest, range, sum } from '../../../base/arrays.js';
+import { at, range, sum } from '../../../base/arrays.js';
 import { lazy } from '../../../base/lazy.js';
 import { Scope } from '../../../base/scope.js';
 import type { TaskOptions } from '../../../base/task.js';
@@ -12,14 +10,16 @@ import { ANY_LENGTH, type Graph, input, stored, type Value } from '../../../grap
 import { add, gather, reshape, transpose } from '../../../graph/ops.js';
 import { chain } from '../../../graph/stage.js';
 import type { RawImage } from '../../../image/image.js';
+import { toPixels } from '../../../image/pixels.js';
 import type { Session } from '../../../native/session.js';
 import { emptyRows, Tensor, writeRows } from '../../../native/tensor.js';
 import type { Checkpoint } from '../../checkpoint.js';
 import { dense, TransformerBuilder } from '../../families/layers.js';
+import { OutputCache } from '../../output-cache.js';
 import { Tower, tapeBytes } from '../../tower.js';
 import type { VisionTower } from '../model.js';
 import type { Config, LlamaConfig } from './config.js';
-import { type Processing, prepare, prepareStage } from './images.js';
+import { type Processing, prepareStage } from './images.js';
 import { turnsAt } from './rope.js';
 
 const TEXT = 'model.text_model';
@@ -93,39 +93,8 @@ export function decoderGraph(
   return { inputs: [embedded, turns, filled, ...caches], outputs: [dense(norm(`${TEXT}.norm`, x), head), ...added] };
 }
 
-/** About 220 images for SmolVLM-256M. */
+/** The features of about 220 images, for SmolVLM-256M. The tower is most of an answer's cost. */
 const MOST_BYTES = 32 << 20;
-const PIECE = 2 << 20;
-
-async function digestOf({ width, height, data }: RawImage): Promise<string> {
-  const hash = createHash('sha256').update(`${width}×${height}`);
-  for (let offset = 0; offset < data.length; offset += PIECE) {
-    await setImmediate();
-    hash.update(data.subarray(offset, offset + PIECE));
-  }
-  return hash.digest('hex');
-}
-
-/** The features of the images seen last, by their content. The tower is most of an answer's cost. */
-export class FeatureCache {
-  /** The least recently used comes first. */
-  readonly #held = new Map<string, Float32Array>();
-
-  constructor(private readonly mostBytes = MOST_BYTES) {}
-
-  async get(image: RawImage, compute: () => Promise<Float32Array>): Promise<Float32Array> {
-    const key = await digestOf(image);
-    const features = this.#held.get(key) ?? (await compute());
-    this.#held.delete(key);
-    this.#held.set(key, features);
-    keepLatest(this.#held, this.mostBytes / features.byteLength);
-    return features;
-  }
-
-  clear(): void {
-    this.#held.clear();
-  }
-}
 
 /** A prompt is read in even pieces of at most this many tokens. That bounds its memory, and the wait for an abort. */
 const MOST_ROWS = 256;
@@ -136,12 +105,13 @@ interface Sequence {
   length: number;
 }
 
-/** The model's graphs, which answer in float32. Each part's weights load on first use. */
+/** The model's graphs, which answer in 16-bit products. Each part's weights load on first use. */
 export class Network implements Disposable {
   readonly #scope = new Scope();
-  readonly #features = new FeatureCache();
+  readonly #features = new OutputCache(MOST_BYTES);
   readonly vision: VisionTower;
-  readonly #tower: () => Promise<Session>;
+  readonly #tower: Tower;
+  readonly #image: Graph;
   readonly #words: () => Promise<Session>;
   readonly #decoder: () => Promise<Session>;
 
@@ -153,10 +123,10 @@ export class Network implements Disposable {
     task: TaskOptions,
   ) {
     const compiler = this.#scope.own(new Compiler());
-    const session = (graph: Graph): (() => Promise<Session>) => lazy(() => compiler.compile(graph, 'float32'));
-    const image = imageGraph(weights, config);
+    const session = (graph: Graph): (() => Promise<Session>) => lazy(() => compiler.compile(graph, 'int16'));
+    this.#image = imageGraph(weights, config);
     const tower = this.#scope.own(new Tower(task));
-    this.#tower = () => tower.session('float32', () => image);
+    this.#tower = tower;
     this.vision = {
       tokens: config.imageTokens,
       width: config.text.hidden_size,
@@ -169,17 +139,17 @@ export class Network implements Disposable {
   }
 
   /** [imageTokens, width] */
-  embedImage(image: RawImage): Promise<Float32Array> {
-    return this.#features.get(image, async () => {
-      using pixels = await prepare(image, this.processing);
-      return await floatsFrom(await this.#tower(), pixels);
-    });
+  async embedImage(image: RawImage): Promise<Float32Array> {
+    using pixels = await toPixels(image);
+    const prepare = prepareStage(this.processing);
+    return at(await this.#tower.infer('int16', () => this.#image, prepare, [pixels], this.#features), 0);
   }
 
   /** [ids.length, width] */
   async embedTokens(ids: readonly number[]): Promise<Float32Array> {
     using tensor = await Tensor.of(Int32Array.from(ids));
-    return await floatsFrom(await this.#words(), tensor);
+    using output = at((await (await this.#words()).run([[tensor]])).flat(), 0);
+    return await output.floats();
   }
 
   /** An empty sequence with room for `capacity` tokens, whose memory `scope` owns. */
@@ -225,9 +195,4 @@ export class Network implements Disposable {
     this.#features.clear();
     this.#scope[Symbol.dispose]();
   }
-}
-
-async function floatsFrom(session: Session, input: Tensor): Promise<Float32Array> {
-  using output = at((await session.run([[input]])).flat(), 0);
-  return await output.floats();
 }
