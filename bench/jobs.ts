@@ -101,13 +101,7 @@ async function peerRecipe(
 
 const describe = ({ seconds, bytes }: Cost): string => `${short(seconds)} s, ${short(bytes / 1e6)} MB at the peak`;
 
-/** From loading the model to the last saved image scored. Ours writes its report as well. */
-export const wholeAudit: Section = async (context) => {
-  const steps = 10;
-  const queries = (await readQueries(context.queries)).slice(0, 8);
-  const ours = await costOf(context, queries, { attack: 'hv', steps });
-  const theirs = await peerRecipe(context, queries, queries, steps);
-  const name = `hv audit, ${queries.length} queries, ${steps} steps a stage`;
+function compareAudits(context: Context, name: string, ours: Cost, theirs: Cost | undefined): void {
   const ratios = theirs && { speed: theirs.seconds / ours.seconds, memory: ours.bytes / theirs.bytes };
   const compared = ratios ? `; ${short(ratios.speed)}× PyTorch, in ${percent(ratios.memory)} of its memory` : '';
   context.print({ name: `${name}: ragproof`, text: describe(ours) + compared, figures: { ...ours, ratios } });
@@ -117,6 +111,15 @@ export const wholeAudit: Section = async (context) => {
       text: describe(theirs),
       figures: { seconds: theirs.seconds, bytes: theirs.bytes },
     });
+}
+
+/** From loading the model to the last saved image scored. Ours writes its report as well. */
+export const wholeAudit: Section = async (context) => {
+  const steps = 10;
+  const queries = (await readQueries(context.queries)).slice(0, 8);
+  const ours = await costOf(context, queries, { attack: 'hv', steps });
+  const theirs = await peerRecipe(context, queries, queries, steps);
+  compareAudits(context, `hv audit, ${queries.length} queries, ${steps} steps a stage`, ours, theirs);
 };
 
 /**
@@ -149,6 +152,9 @@ export const timeToWin: Section = async (context) => {
     text: `${short(theirs.attacking / sample.length)} s and 100 gradients a query, ${theyLost} of ${sample.length} lost`,
     figures: { seconds: theirs.attacking / sample.length, lost: theyLost, hits: sample.length },
   });
+  // The peer's run was a whole audit too. All the queries' images are the pool of references.
+  const ours = await costOf(context, [...new Set([...sample, ...queries])], { attack: 'hv', limit: sample.length });
+  compareAudits(context, `hv audit, ${sample.length} queries, 50 steps a stage`, ours, theirs);
 };
 
 /** At ε = 1, where a rougher gradient would show. */
