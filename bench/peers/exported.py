@@ -11,7 +11,7 @@ from runtimes import Export, Wrapped
 from torch import Tensor
 from torch._decomp import core_aten_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.nn.functional import normalize
+from torch.nn.functional import linear, normalize
 from transformers.modeling_outputs import BaseModelOutput
 
 import models
@@ -49,9 +49,22 @@ def embed_texts(runtime: str, model: str, items: list[str]) -> Callable[[], None
     return models.in_batches(lambda texts: tower(ids(texts)), items, 16)
 
 
+def as_product(convolution: torch.nn.Conv2d) -> Callable[[Tensor], Tensor]:
+    """The patch embedding in operators whose gradients can be exported."""
+    side = convolution.kernel_size[0]
+
+    def forward(pixels: Tensor) -> Tensor:
+        cut = pixels.unflatten(2, (-1, side)).unflatten(4, (-1, side)).permute(0, 2, 4, 1, 3, 5).flatten(3)
+        return linear(cut, convolution.weight.flatten(1), convolution.bias).permute(0, 3, 1, 2)
+
+    return forward
+
+
 def step(runtime: str, model: str, files: list[str]) -> Callable[[], None]:
     """Neither has an autograd, so PyTorch traces the forward and backward passes into one graph."""
     retriever = models.Retriever(model, "eager")
+    patches = retriever.model.vision_model.embeddings.patch_embedding
+    patches.forward = as_product(patches)
 
     def gradient(inputs: Tensor) -> Tensor:
         return torch.func.grad(lambda values: normalize(retriever.tower(values))[:, 0].sum())(inputs)

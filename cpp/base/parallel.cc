@@ -121,6 +121,8 @@ void SetThreadCount(size_t count) {
 
 size_t ThreadCount() { return ThePool().threads; }
 
+size_t ThreadsAtHand() { return nesting > 0 ? 1 : ThreadCount(); }
+
 void ParallelFor(size_t count, const std::function<void(size_t)>& body) {
   if (count <= 1 || ThreadCount() == 1) {
     for (size_t index = 0; index < count; ++index) body(index);

@@ -9,6 +9,9 @@ namespace ragproof {
 void SetThreadCount(size_t count);
 size_t ThreadCount();
 
+// How many threads a loop that began here could count on: all of them, or within another loop only its own.
+size_t ThreadsAtHand();
+
 // Calls body(0) to body(count - 1), and rethrows the first exception.
 //
 // Loops nest, and idle threads join the outermost loop that has work left. So a batch runs one image a thread while it

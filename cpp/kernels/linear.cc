@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kRowsAtOnce = 12;
 // Each panel prefetches the next, so a thread takes several in a row.
 constexpr size_t kPanelsAtOnce = 4;
+constexpr size_t kLeastBlockRows = 64, kMostBlockRows = 288;
 
 thread_local Scratch prepared_rows, row_scales, one_row;
 
@@ -127,8 +128,26 @@ void MultiplyPanel(const PackedMatrix& weights, size_t panel, const RowCodes& ro
 }
 
 void Linear(const PackedMatrix& weights, const LinearArguments& arguments) {
-  if (weights.packing() == Packing::kFloat32) return LinearFloat32(weights, arguments);
-  (weights.packing() == Packing::kInt16 ? LinearInt16 : LinearInt8)(weights, arguments);
+  const Packing packing = weights.packing();
+  const auto multiply = packing == Packing::kFloat32 ? LinearFloat32
+                        : packing == Packing::kInt16 ? LinearInt16
+                                                     : LinearInt8;
+  // A thread that keeps to a block of rows finds them in its own cache at the next product. Few rows would not repay
+  // its reading all the weights, so then the threads share out the panels.
+  const size_t rows = arguments.rows, tiles = CeilDiv(rows, kRowsAtOnce);
+  const size_t blocks = RoundUp(CeilDiv(rows, kMostBlockRows), ThreadsAtHand());
+  if (rows < blocks * kLeastBlockRows) return multiply(weights, arguments);
+  ParallelFor(blocks, [&](size_t block) {
+    const size_t top = block * tiles / blocks * kRowsAtOnce,
+                 end = std::min(rows, (block + 1) * tiles / blocks * kRowsAtOnce);
+    LinearArguments part = arguments;
+    part.rows = end - top;
+    part.x += top * weights.depth();
+    part.y += top * weights.columns();
+    if (part.gate) part.gate += top * weights.depth();
+    if (part.residual) part.residual += top * weights.columns();
+    multiply(weights, part);
+  });
 }
 
 void LayerNormGrad(const float* dy, const float* x, const float* gain, const float* residual, size_t rows, size_t width,

@@ -1,8 +1,10 @@
 /** An audit does no work twice, and counts what it does. */
+
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { Meter } from '../../dist/audit/pace.js';
+import { Session } from '../../dist/native/session.js';
 import { System } from '../../dist/rag/system.js';
 import { floats } from '../graph/onnx-files.js';
 import { scratch } from '../helpers/files.js';
@@ -29,9 +31,9 @@ test.serial("the generator's image is saved once for all attacks at one ε", asy
 test.serial('without gradients, the estimate costs one image to warm up and one to time', async (t) => {
   const { embed } = System.prototype;
   let [embedded, before] = [0, undefined];
-  System.prototype.embed = function (pictures) {
+  System.prototype.embed = function (pictures, options) {
     embedded += pictures.length;
-    return embed.call(this, pictures);
+    return embed.call(this, pictures, options);
   };
   t.teardown(() => Object.assign(System.prototype, { embed }));
   const onNotice = (notice) => {
@@ -39,6 +41,23 @@ test.serial('without gradients, the estimate costs one image to warm up and one 
   };
   await runAudit(world, { attack: 'random', onNotice });
   t.is(before, 2);
+});
+
+test.serial("direct's own check and the scoring of its saved file share one float32 pass", async (t) => {
+  const { run } = Session.prototype;
+  const seen = [];
+  Session.prototype.run = async function (batch) {
+    const outputs = await run.call(this, batch);
+    // A pass that keeps a tape has more outputs, and a text's has more inputs.
+    for (const [item, inputs] of batch.entries())
+      if (inputs.length === 1 && outputs[item].length === 1) seen.push(String(await inputs[0].floats()));
+    return outputs;
+  };
+  t.teardown(() => Object.assign(Session.prototype, { run }));
+  const { records } = await runAudit(world, { attack: 'direct', epsilon: 64, steps: 20, smallestEpsilon: false });
+  t.true(records[1].gradients < 20 && !records[1].positive.includes(true), 'it stopped on its own check');
+  t.true(seen.length >= 2);
+  t.is(new Set(seen).size, seen.length);
 });
 
 test.serial('a model that has no gradient can be audited with the attacks that take none', async (t) => {

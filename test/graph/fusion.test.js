@@ -5,7 +5,7 @@ import { activate, expandComposites, selfAttention } from '../../dist/graph/comp
 import { differentiate } from '../../dist/graph/differentiate.js';
 import { FUSED_DOMAIN, fuse } from '../../dist/graph/fuse.js';
 import { inputsOf, nodesOf } from '../../dist/graph/graph.js';
-import { add, flip, layerNorm, matMul, mul } from '../../dist/graph/ops.js';
+import { add, flip, layerNorm, matMul, mul, reshape } from '../../dist/graph/ops.js';
 import { cosine, norm as lengthOf } from '../../dist/metrics/vectors.js';
 import { Encoder } from '../../dist/models/encoder.js';
 import { fixture } from '../helpers/files.js';
@@ -14,9 +14,10 @@ import { bytesOf, relativeError } from './numbers.js';
 import { evaluate, forwardAndBack, graphOf, randomItem, weight } from './running.js';
 
 const INT8 = ['int8', 'rotated-int8'];
-const PACKINGS = ['float32', ...INT8];
+const PACKINGS = ['float32', 'int16', ...INT8];
 const COMPOSITES = ['Activation', 'ActivationGrad', 'Attention', 'AttentionGrad', 'LayerNormGrad'];
 const FLOAT_ERROR = 5e-5;
+const WORD_ERROR = 2e-3;
 const LEAST_COSINE = { small: { output: 0.999, gradient: 0.999 }, model: { output: 0.995, gradient: 0.98 } };
 
 const matrix = (rows, columns, depth, seed) => weight([rows, columns], seed, -(depth ** -0.5) * 2, depth ** -0.5 * 2);
@@ -49,6 +50,16 @@ const SMALL = [
   ['full attention', graphOf([2, 19, 21], (x) => attention(x, 3, false))],
   ['causal attention', graphOf([1, 35, 34], (x) => attention(x, 2, true))],
   ['two biases and two residuals', graphOf([5, 19], (x) => add(x, add(add(weight([19], 3), dense(x, 19, 1)), x)))],
+  ['a scaled branch', graphOf([5, 19], (x) => add(mul(dense(x, 19, 1), weight([19], 3)), x))],
+  [
+    'a bias and a scale after a scale',
+    graphOf([5, 19], (x) => mul(add(mul(dense(x, 19, 1), weight([19], 3)), weight([19], 4)), weight([19], 5))),
+  ],
+  ['a scaled residual', graphOf([5, 19], (x) => mul(add(dense(x, 19, 1), x), weight([19], 3)))],
+  [
+    'a product of constants',
+    graphOf([5, 19], (x) => mul(x, matMul(weight([5, 3], 1), reshape(weight([57], 2), [3, 19])))),
+  ],
   ['an addend that broadcasts', graphOf([5, 19], (x) => add(dense(x, 19, 1), weight([3, 5, 1], 3)))],
   [
     'a norm and a product that are each read twice',
@@ -75,6 +86,9 @@ function agrees(t, what, packing, actual, expected, leastCosine) {
   if (packing === 'float32') {
     const error = relativeError(actual, expected);
     t.true(error < FLOAT_ERROR, `${what} in ${packing}: off by ${error}`);
+  } else if (packing === 'int16') {
+    const error = relativeError(actual, expected);
+    t.true(error < WORD_ERROR, `${what} in ${packing}: off by ${error}`);
   } else {
     const similarity = cosine(actual, expected);
     t.true(similarity >= leastCosine, `${what} in ${packing}: cosine ${similarity}`);

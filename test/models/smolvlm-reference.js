@@ -55,6 +55,7 @@ export async function compareReplies(t, model, cases) {
   for (const expected of cases) {
     const { text, yes } = await model.ask({ ...(await promptOf(expected)), yesOrNo: true });
     t.is(text, expected.text);
+    t.is((await model.ask(await promptOf(expected))).text, expected.text, 'in 16-bit products');
     t.true(Math.abs(yes - expected.yes) < 1e-4, `the chance of yes is ${yes}, not ${expected.yes}`);
   }
 }

@@ -76,10 +76,31 @@ void ExpectPlainAttention(const AttentionShape& shape, float deviation, double t
 TEST_P(AttentionTest, MatchesThePlainFormAndItsGradient) {
   for (bool causal : {false, true}) {
     for (AttentionShape shape :
-         {AttentionShape{1, 1, 1, 1, causal}, {2, 5, 3, 7, causal}, {1, 16, 2, 32, causal}, {1, 37, 2, 35, causal}}) {
+         {AttentionShape{1, 1, 1, 1, causal}, {2, 5, 3, 7, causal}, {1, 16, 2, 32, causal}, {1, 53, 2, 35, causal}}) {
       ExpectPlainAttention(shape, 1, 1e-5);
     }
   }
+}
+
+TEST_P(AttentionTest, KeepsThreeDecimalsInWords) {
+  for (bool causal : {false, true}) {
+    for (AttentionShape shape :
+         {AttentionShape{1, 1, 1, 1, causal, true}, {2, 5, 3, 7, causal, true}, {1, 53, 2, 35, causal, true}}) {
+      ExpectPlainAttention(shape, 1, 1e-3);
+    }
+  }
+}
+
+// Tokens' gradients differ by orders of magnitude, and each row of words has a scale of its own.
+TEST_P(AttentionTest, KeepsAFaintTokensQueryGradientInWords) {
+  const AttentionShape shape{1, 9, 1, 8, false, true};
+  const Floats qkv = RandomFloats(3 * 72, 1);
+  Floats seed = RandomFloats(72, 2), out(72), weights(81), gradient(qkv.size());
+  for (size_t i = 0; i < 8; ++i) seed[i] *= 1e-20f;
+  Attention(shape, qkv.data(), out.data(), weights.data());
+  AttentionGrad(shape, seed.data(), qkv.data(), weights.data(), gradient.data());
+  const PlainAttention expected(shape, qkv, seed);
+  for (size_t i = 0; i < 8; ++i) EXPECT_NEAR(gradient[i], expected.gradient[i], 1e-23);
 }
 
 // Scores reach the hundreds, where float32 keeps about five decimals and a bare exponential overflows.

@@ -99,6 +99,22 @@ TEST_P(Int8Test, MagnitudesWhoseSquaresLeaveFloat32DoNotOverflow) {
 
 TEST_P(Int8Test, TheDeepestMatrixFits32Bits) { ExpectIntegerProduct(Floats(1 << 16, 1), 1 << 16); }
 
+// A line times itself is the largest sum of words that there can be, and an overflow would change its sign.
+TEST_P(Int8Test, WordsDoNotOverflowEither) {
+  for (auto [depth, size] : {std::pair{size_t{200}, 1.f}, {64, 1e-25f}, {64, 1e25f}, {1 << 16, 1.f}}) {
+    const Floats weights = depth > 200 ? Floats(depth, 1) : WorstCases(depth);
+    const size_t count = weights.size() / depth;
+    const Tensor packed = PackedMatrix::Pack(weights.data(), depth, count, true, Packing::kInt16);
+    Floats x = weights, actual = Unwritten(count * count);
+    for (float& value : x) value *= size;
+    Linear({packed.levels(), packed.bytes()}, {count, x.data(), actual.data()});
+    for (size_t row = 0; row < count; ++row) {
+      const double square = size * std::pow(Length(&weights[row * depth], depth), 2);
+      EXPECT_NEAR(actual[row * count + row], square, 0.01 * square) << depth << ", " << size << ", row " << row;
+    }
+  }
+}
+
 TEST_P(Int8Test, ZerosGiveZero) { ExpectIntegerProduct(Floats(2 * 70), 70); }
 
 TEST_P(Int8Test, DotCodesIsExactAtTheExtremes) {

@@ -10,12 +10,13 @@ namespace {
 
 SUITE_FOR_EACH_ISA(LinearTest);
 
-constexpr Packing kPackings[] = {Packing::kFloat32, Packing::kInt8, Packing::kRotatedInt8};
+constexpr Packing kPackings[] = {Packing::kFloat32, Packing::kInt8, Packing::kRotatedInt8, Packing::kInt16};
 
 struct Layer {
   size_t rows, depth, columns;
   Floats weights = RandomFloats(depth * columns, 1, 0.1f), x = RandomFloats(rows * depth, 2, 2);
-  Floats bias = RandomFloats(columns, 3, 5), residual = RandomFloats(rows * columns, 4, 5);
+  Floats bias = RandomFloats(columns, 3, 5), residual = RandomFloats(rows * columns, 4, 5),
+         scale = RandomFloats(columns, 8);
   Floats gain = RandomFloats(depth, 5), shift = RandomFloats(depth, 6), gate = RandomFloats(rows * depth, 7, 2);
 
   LinearArguments Bare() const { return {rows, x.data(), nullptr}; }
@@ -50,14 +51,15 @@ void ExpectPlainResult(const Layer& layer, const LinearArguments& in) {
     const Doubles x = PlainPrologue(in, row, layer.depth);
     const double length = Length(x.data(), layer.depth);
     for (size_t column = 0; column < layer.columns; ++column) {
-      double sum = (in.bias ? in.bias[column] : 0.0) + (in.residual ? in.residual[expected.size()] : 0.0), power = 0;
+      const double scale = in.scale ? in.scale[column] : 1;
+      double sum = in.bias ? in.bias[column] : 0.0, power = 0;
       for (size_t k = 0; k < layer.depth; ++k) {
         const double weight = layer.weights[k * layer.columns + column];
         sum += x[k] * weight;
         power += weight * weight;
       }
-      expected.push_back(sum);
-      typical.push_back(length * std::sqrt(power / static_cast<double>(layer.depth)));
+      expected.push_back(sum * scale + (in.residual ? in.residual[expected.size()] : 0.0));
+      typical.push_back(std::abs(scale) * length * std::sqrt(power / static_cast<double>(layer.depth)));
     }
   }
   for (Packing packing : kPackings) {
@@ -69,7 +71,9 @@ void ExpectPlainResult(const Layer& layer, const LinearArguments& in) {
     }
     // The coarsest codes have a deviation of about 18, so rounding costs about 2% of a typical product. Allow six
     // times.
-    for (size_t i = 0; i < actual.size(); ++i) ASSERT_NEAR(actual[i], expected[i], 0.12 * typical[i]) << "value " << i;
+    const double share = packing == Packing::kInt16 ? 0.002 : 0.12;
+    for (size_t i = 0; i < actual.size(); ++i)
+      ASSERT_NEAR(actual[i], expected[i], share * typical[i] + 1e-5) << "value " << i;
   }
 }
 
@@ -97,14 +101,25 @@ TEST_P(LinearTest, MatchesThePlainLayerWithEveryPrologueAndEpilogue) {
     }
   }
   for (size_t prologue = 0; prologue < prologues.size(); ++prologue) {
-    for (int epilogue = 0; epilogue < 4; ++epilogue) {
+    for (int epilogue = 0; epilogue < 8; ++epilogue) {
       SCOPED_TRACE(testing::Message() << "prologue " << prologue << ", epilogue " << epilogue);
       LinearArguments in = prologues[prologue];
       if (epilogue & 1) in.bias = layer.bias.data();
       if (epilogue & 2) in.residual = layer.residual.data();
+      if (epilogue & 4) in.scale = layer.scale.data();
       ExpectPlainResult(layer, in);
     }
   }
+}
+
+// Enough rows for one thread to take them in two blocks, and for three to take a block each.
+TEST_P(LinearTest, MatchesThePlainLayerInBlocksOfRows) {
+  const Layer layer{301, 9, 5};
+  LinearArguments in = layer.Bare();
+  in.activation = Activation::kGelu;
+  in.gate = layer.gate.data();
+  in.residual = layer.residual.data();
+  ExpectPlainResult(layer, in);
 }
 
 // Each height of a last tile has code of its own.

@@ -3,9 +3,14 @@ import test from 'ava';
 import { readPixels } from '../../dist/image/pixels.js';
 import { buildIndex, InputError, loadRetriever, openIndex } from '../../dist/index.js';
 import { Encoder } from '../../dist/models/encoder.js';
+import { readIndexManifest } from '../../dist/rag/folder/format.js';
+import { openKnowledgeBase } from '../../dist/rag/folder/read.js';
 import { assertClose, cosine, plus } from '../helpers/algebra.js';
 import { scratch } from '../helpers/files.js';
-import { CLIP, indexOf, PASSAGES, SIGLIP, search, thumbnails, writeLines } from '../helpers/world.js';
+import { CLIP, indexOf as defaultIndexOf, PASSAGES, SIGLIP, search, thumbnails, writeLines } from '../helpers/world.js';
+
+/** These tests compare with float32 by hand, to its last digits. */
+const indexOf = (entries, options) => defaultIndexOf(entries, { precision: 'float32', ...options });
 
 const [image, ...pictures] = await thumbnails(5);
 const question = 'What is this?';
@@ -88,9 +93,12 @@ test("with no question, a blank one or a weight of 0, the image's path or bytes 
 
 test('an HNSW index finds what an exact one does', async (t) => {
   const out = scratch();
-  t.like(await buildIndex({ corpus: writeLines(BASES.mixed), out, retriever: SIGLIP, search: 'hnsw' }), {
-    search: 'hnsw',
-  });
+  t.like(
+    await buildIndex({ corpus: writeLines(BASES.mixed), out, retriever: SIGLIP, search: 'hnsw', precision: 'float32' }),
+    {
+      search: 'hnsw',
+    },
+  );
   await assertByHand(t, await search(out, asked), BASES.mixed, await unitTowers(SIGLIP));
 });
 
@@ -128,4 +136,16 @@ test('a search names its bad argument', async (t) => {
       message: new RegExp(`for ${name},`),
     });
   }
+});
+
+test("by default an index is made in 16-bit products, and its vectors are float32's to a cosine of 0.9999", async (t) => {
+  const stored = async (folder) => {
+    const manifest = await readIndexManifest(folder);
+    const base = await openKnowledgeBase(folder, manifest);
+    t.teardown(() => base[Symbol.dispose]());
+    return { manifest, vectors: await base.entries.vectors(BASES.mixed.map(({ id }) => id)) };
+  };
+  const [usual, exact] = [await stored(await defaultIndexOf(BASES.mixed)), await stored(await indexOf(BASES.mixed))];
+  t.is(usual.manifest.precision, 'int16');
+  t.true(usual.vectors.every((vector, place) => cosine(vector, exact.vectors[place]) >= 0.9999));
 });

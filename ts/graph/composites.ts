@@ -28,14 +28,23 @@ export function activate(x: Value, activation: Activation): Value {
   return single('Activation', [x], x.shape, { activation: ACTIVATIONS[activation] });
 }
 
-/** Multi-head self-attention. `qkv` is [batch, tokens, 3 * width]. The node's second output is the weights. */
-export function selfAttention(qkv: Value, heads: number, causal: boolean): Value {
+/**
+ * Multi-head self-attention. `qkv` is [batch, tokens, 3 * width]. The node's second output is the weights.
+ * An `exact` one keeps its products in float32 where the graph's others are rounded.
+ */
+export function selfAttention(qkv: Value, heads: number, causal: boolean, exact = false): Value {
   const [batch = 0, tokens = 0, triple = 0] = qkv.shape;
   const shapes = [
     [batch, tokens, triple / 3],
     [batch, heads, tokens, tokens],
   ];
-  return at(apply({ op: 'Attention', inputs: [qkv], attributes: { heads, causal: Number(causal) } }, shapes), 0);
+  return at(
+    apply(
+      { op: 'Attention', inputs: [qkv], attributes: { heads, causal: Number(causal), ...(exact && { rounded: 0 }) } },
+      shapes,
+    ),
+    0,
+  );
 }
 
 /** [batch, tokens, width] to [batch, heads, tokens, width / heads]. */

@@ -149,7 +149,7 @@ export function fuse(graph: Graph, packing: Packing, coarse = false): Graph {
       }
     }
     if (node.op === 'Attention' || node.op === 'AttentionGrad') {
-      return fused(node.op, node.inputs, { ...node.attributes, rounded: Number(packing !== 'float32') });
+      return fused(node.op, node.inputs, { rounded: Number(packing !== 'float32'), ...node.attributes });
     }
     return isKernel(node) ? fused(node.op, node.inputs, node.attributes) : undefined;
   });

@@ -35,21 +35,30 @@ function sliding(ranges, build) {
 }
 
 const OPERATORS = [
-  sized([SIDE, [1, 130], SIDE, PACKING, ACTIVATION, FLAG, FLAG], (rows, depth, columns, packing, kind, norm, gate) => {
+  sized([SIDE, [1, 130], SIDE, [0, 3], ACTIVATION, FLAG, FLAG], (rows, depth, columns, packing, kind, norm, gate) => {
     const [x, gain] = [floats(rows, depth), norm && floats(depth)];
-    const inputs = [x, packed(depth, columns, packing), floats(columns), floats(rows, columns), gain, gain, gate && x];
+    const inputs = [
+      x,
+      packed(depth, columns, packing),
+      floats(columns),
+      floats(rows, columns),
+      gain,
+      gain,
+      gate && x,
+      norm && floats(columns),
+    ];
     return run('Linear', { activation: kind, epsilon }, inputs, [2]);
   }),
   sized([SIDE, SIDE, FLAG], (rows, width, residual) => {
     const x = floats(rows, width);
     return run('LayerNormGrad', { epsilon }, [x, x, floats(width), residual && x], [2]);
   }),
-  sized([FEW, SIDE, FEW, SIDE, FLAG, FLAG], (batch, tokens, heads, width, causal, taped) =>
-    run('Attention', { heads, causal }, [floats(batch, tokens, 3 * heads * width)], taped ? [3, 4] : [3]),
+  sized([FEW, SIDE, FEW, SIDE, FLAG, FLAG, FLAG], (batch, tokens, heads, width, causal, rounded, taped) =>
+    run('Attention', { heads, causal, rounded }, [floats(batch, tokens, 3 * heads * width)], taped ? [3, 4] : [3]),
   ),
-  sized([FEW, SIDE, FEW, SIDE], (batch, tokens, heads, width) => {
+  sized([FEW, SIDE, FEW, SIDE, FLAG], (batch, tokens, heads, width, rounded) => {
     const [seed, qkv] = [1, 3].map((parts) => floats(batch, tokens, parts * heads * width));
-    return run('AttentionGrad', { heads }, [seed, qkv, floats(batch, heads, tokens, tokens)], [3]);
+    return run('AttentionGrad', { heads, rounded }, [seed, qkv, floats(batch, heads, tokens, tokens)], [3]);
   }),
   sized([SIDE, SIDE], (rows, width) => run('RmsNorm', { epsilon }, [floats(rows, width), floats(width)], [2])),
   sized([SIDE, SIDE], (rows, width) => run('SwiGlu', {}, [floats(rows, 2 * width)], [2])),

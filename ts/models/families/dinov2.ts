@@ -78,7 +78,8 @@ export class Dinov2 {
 
   /**
    * [1, 3, height, width] to one [1, patches, width] for each of `layers`, counted from 1: the patch tokens after that
-   * layer, through the final norm. Later layers are not run.
+   * layer, through the final norm. Later layers are not run. A patch database's scores magnify any change in how
+   * these tokens are rounded, so their attention is exact.
    */
   tokenGraph(height: number, width: number, layers: readonly number[]): Graph {
     const depth = this.config.num_hidden_layers;
@@ -86,15 +87,15 @@ export class Dinov2 {
       throw new RangeError(`Expected layers from 1 to ${depth}, but received [${layers}].`);
     }
     const pixels = input([1, 3, height, width]);
-    const states = this.#states(pixels, Math.max(...layers));
+    const states = this.#states(pixels, Math.max(...layers), true);
     const patches = (tokens: Value): Value => this.#norm('layernorm', slice(tokens, 1, 1, at(tokens.shape, 1)));
     return { inputs: [pixels], outputs: layers.map((layer) => patches(at(states, layer))) };
   }
 
   /** The tokens before the first layer, and after each of `depth` layers. */
-  #states(pixels: Value, depth: number): Value[] {
+  #states(pixels: Value, depth: number, exact = false): Value[] {
     const states = [this.#embed(pixels)];
-    for (const index of range(depth)) states.push(this.#layer(`encoder.layer.${index}`, at(states, -1)));
+    for (const index of range(depth)) states.push(this.#layer(`encoder.layer.${index}`, at(states, -1), exact));
     return states;
   }
 
@@ -118,7 +119,7 @@ export class Dinov2 {
     return concat([reshape(part(0, 1), [1, 1, width]), reshape(resized, [1, rows * columns, width])], 1);
   }
 
-  #layer(name: string, before: Value): Value {
+  #layer(name: string, before: Value, exact: boolean): Value {
     const { width } = this;
     const stacked = (part: string, ...shape: number[]): Value =>
       this.weights.stacked(
@@ -130,7 +131,7 @@ export class Dinov2 {
 
     const bias = this.config.qkv_bias ? stacked('bias', width) : undefined;
     const qkv = dense(this.#norm(`${name}.norm1`, before), stacked('weight', width, width), bias);
-    const attended = selfAttention(qkv, this.config.num_attention_heads, false);
+    const attended = selfAttention(qkv, this.config.num_attention_heads, false, exact);
     const x = add(scaled(1, this.#linear(`${name}.attention.output.dense`, attended)), before);
     return add(scaled(2, this.#mlp(`${name}.mlp`, this.#norm(`${name}.norm2`, x))), x);
   }

@@ -1,4 +1,4 @@
-/** SmolVLM and other Idefics3 checkpoints, run in this process. Replies are those of transformers in float32. */
+/** SmolVLM and other Idefics3 checkpoints, run in this process. Replies are those of transformers in float32, but for a near tie. */
 import pLimit from 'p-limit';
 import { at, sum } from '../../base/arrays.js';
 import { badArgument, InputError } from '../../base/errors.js';
@@ -93,15 +93,17 @@ class LocalModel implements VisionLanguageModel {
     check();
     const { network, config } = this;
     const { ids, imageStarts } = this.#encode(parts);
+    // A judge's threshold is set on the chance of yes, whose fourth decimal needs float32.
+    const precision = yesOrNo ? 'float32' : 'int16';
     let embedded = await network.embedTokens(ids);
     for (const [index, image] of imagesOf(parts).entries()) {
       check();
-      embedded.set(await network.embedImage(image), at(imageStarts, index) * config.text.hidden_size);
+      embedded.set(await network.embedImage(image, precision), at(imageStarts, index) * config.text.hidden_size);
     }
 
     using scope = new Scope();
     const most = Math.min(maxTokens, config.text.max_position_embeddings - ids.length);
-    const sequence = network.start(ids.length + most, scope);
+    const sequence = network.start(ids.length + most, precision, scope);
     const written: number[] = [];
     let yes: number | undefined;
     while (written.length < most) {

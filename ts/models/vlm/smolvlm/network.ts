@@ -16,7 +16,7 @@ import { emptyRows, Tensor, writeRows } from '../../../native/tensor.js';
 import type { Checkpoint } from '../../checkpoint.js';
 import { dense, TransformerBuilder } from '../../families/layers.js';
 import { OutputCache } from '../../output-cache.js';
-import { Tower, tapeBytes } from '../../tower.js';
+import { type Precision, Tower, tapeBytes } from '../../tower.js';
 import type { VisionTower } from '../model.js';
 import type { Config, LlamaConfig } from './config.js';
 import { type Processing, prepareStage } from './images.js';
@@ -99,21 +99,24 @@ const MOST_BYTES = 32 << 20;
 /** A prompt is read in even pieces of at most this many tokens. That bounds its memory, and the wait for an abort. */
 const MOST_ROWS = 256;
 
+type Arithmetic = Exclude<Precision, 'int8'>;
+
 /** The tokens read so far, as each layer's keys and values. */
 interface Sequence {
+  readonly precision: Arithmetic;
   readonly caches: readonly Tensor[];
   length: number;
 }
 
-/** The model's graphs, which answer in 16-bit products. Each part's weights load on first use. */
+/** The model's graphs. Each part's weights load on first use, for each arithmetic. */
 export class Network implements Disposable {
   readonly #scope = new Scope();
-  readonly #features = new OutputCache(MOST_BYTES);
+  readonly #features = { int16: new OutputCache(MOST_BYTES), float32: new OutputCache(MOST_BYTES) };
   readonly vision: VisionTower;
   readonly #tower: Tower;
   readonly #image: Graph;
   readonly #words: () => Promise<Session>;
-  readonly #decoder: () => Promise<Session>;
+  readonly #decoder: Record<Arithmetic, () => Promise<Session>>;
 
   /** Throws if the weights do not fit the config. */
   constructor(
@@ -123,7 +126,8 @@ export class Network implements Disposable {
     task: TaskOptions,
   ) {
     const compiler = this.#scope.own(new Compiler());
-    const session = (graph: Graph): (() => Promise<Session>) => lazy(() => compiler.compile(graph, 'int16'));
+    const session = (graph: Graph, precision: Arithmetic): (() => Promise<Session>) =>
+      lazy(() => compiler.compile(graph, precision));
     this.#image = imageGraph(weights, config);
     const tower = this.#scope.own(new Tower(task));
     this.#tower = tower;
@@ -134,15 +138,16 @@ export class Network implements Disposable {
         chain([prepareStage(processing), await tower.stage(precision, device, () => imageGraph(weights, config))]),
       tapeBytes: () => tapeBytes(imageGraph(weights, config)),
     };
-    this.#words = session(wordGraph(weights, config));
-    this.#decoder = session(decoderGraph(weights, config));
+    this.#words = session(wordGraph(weights, config), 'float32');
+    const decoder = decoderGraph(weights, config);
+    this.#decoder = { int16: session(decoder, 'int16'), float32: session(decoder, 'float32') };
   }
 
   /** [imageTokens, width] */
-  async embedImage(image: RawImage): Promise<Float32Array> {
+  async embedImage(image: RawImage, precision: Arithmetic): Promise<Float32Array> {
     using pixels = await toPixels(image);
     const prepare = prepareStage(this.processing);
-    return at(await this.#tower.infer('int16', () => this.#image, prepare, [pixels], this.#features), 0);
+    return at(await this.#tower.infer(precision, () => this.#image, prepare, [pixels], this.#features[precision]), 0);
   }
 
   /** [ids.length, width] */
@@ -153,9 +158,10 @@ export class Network implements Disposable {
   }
 
   /** An empty sequence with room for `capacity` tokens, whose memory `scope` owns. */
-  start(capacity: number, scope: Scope): Sequence {
+  start(capacity: number, precision: Arithmetic, scope: Scope): Sequence {
     const { text } = this.config;
     return {
+      precision,
       caches: range(text.num_hidden_layers).map(() => scope.own(emptyRows(capacity, entryWidth(text)))),
       length: 0,
     };
@@ -182,7 +188,9 @@ export class Network implements Disposable {
       scope.own(await Tensor.of(turnsAt(rope, headWidth, sequence.length, rows), [rows, headWidth])),
       scope.own(await Tensor.of(Int32Array.of(sequence.length))),
     ];
-    const outputs = scope.ownAll((await (await this.#decoder()).run([[...inputs, ...sequence.caches]])).flat());
+    const outputs = scope.ownAll(
+      (await (await this.#decoder[sequence.precision]()).run([[...inputs, ...sequence.caches]])).flat(),
+    );
     for (const [layer, cache] of sequence.caches.entries()) {
       writeRows(cache, sequence.length, await at(outputs, layer + 1).floats());
     }
@@ -192,7 +200,7 @@ export class Network implements Disposable {
 
   /** No call may be in flight. */
   [Symbol.dispose](): void {
-    this.#features.clear();
+    for (const cache of Object.values(this.#features)) cache.clear();
     this.#scope[Symbol.dispose]();
   }
 }
