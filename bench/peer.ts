@@ -71,10 +71,10 @@ export class Peer implements Disposable {
     return JSON.parse(reply.value) as T;
   }
 
-  /** For a function that returns work to time. Each call of the result runs that work once, and gives its seconds. */
-  async prepare(name: string, args: object): Promise<() => Promise<number>> {
-    const job = await this.call<number>(name, args);
-    return () => this.call<number>('serve.time', { job });
+  /** For a function that returns work to time. Each call of the result runs that work once, and gives its seconds. Nothing, for work that the peer cannot do. */
+  async prepare(name: string, args: object): Promise<(() => Promise<number>) | undefined> {
+    const job = await this.call<number | null>(name, args);
+    return job === null ? undefined : () => this.call<number>('serve.time', { job });
   }
 
   /** The same for a job of exported.py in each runtime, under a label that says which setting was its fastest. */
@@ -82,7 +82,7 @@ export class Peer implements Disposable {
     const prepared: Record<string, () => Promise<number>> = {};
     for (const runtime of await this.call<string[]>('runtimes.names')) {
       const run = await this.prepare(`exported.${job}`, { ...args, runtime });
-      prepared[`${runtime} (${await this.call<string>('runtimes.setting', { runtime })})`] = run;
+      if (run) prepared[`${runtime} (${await this.call<string>('runtimes.setting', { runtime })})`] = run;
     }
     return prepared;
   }

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 
@@ -28,6 +29,8 @@ from onnxruntime.quantization import quantize_dynamic  # noqa: E402
 onnxruntime.disable_telemetry_events()
 logging.disable(logging.WARNING)
 
+# Whether the peers are held to an older instruction set.
+IS_HELD = "ONEDNN_MAX_CPU_ISA" in os.environ
 THREADS = torch.get_num_threads()
 FOLDER = tempfile.TemporaryDirectory(prefix="ragproof-peers-")
 
@@ -40,7 +43,7 @@ chosen: dict[str, str] = {}
 
 def names() -> list[str]:
     """ONNX Runtime cannot be held to an older instruction set."""
-    return ["OpenVINO", *([] if "ONEDNN_MAX_CPU_ISA" in os.environ else ["ONNX Runtime"])]
+    return ["OpenVINO", *([] if IS_HELD else ["ONNX Runtime"])]
 
 
 def openvino_call(compiled: openvino.CompiledModel) -> Infer:
@@ -57,13 +60,19 @@ def openvino_call(compiled: openvino.CompiledModel) -> Infer:
 def openvino_settings(file: str) -> Iterator[Setting]:
     core = openvino.Core()
     model = core.read_model(file)
-    has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     # With int8 weights in float32 mode, OpenVINO rounds the activations as it goes.
     kinds = [("f32", "f32", model), ("int8", "f32", nncf.compress_weights(model.clone()))]
-    for kind, hint, weights in kinds + ([("bf16", "bf16", model)] if has_bf16 else []):
-        for streams in {1, THREADS}:
-            config = {"INFERENCE_PRECISION_HINT": hint, "NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": THREADS}
-            yield kind, streams, openvino_call(core.compile_model(weights, "CPU", config))
+    if not IS_HELD and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        kinds.append(("bf16", "bf16", model))
+    for (kind, hint, weights), streams in product(kinds, {1, THREADS}):
+        config = {"INFERENCE_PRECISION_HINT": hint, "NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": THREADS}
+        try:
+            compiled = core.compile_model(weights, "CPU", config)
+        except RuntimeError:
+            # Held to AVX2, it still chooses some newer kernels, and fails.
+            print(f"OpenVINO could not compile the model in {kind}.")
+            continue
+        yield kind, streams, openvino_call(compiled)
 
 
 def onnx_runtime_call(file: str, threads: int) -> Infer:
@@ -115,6 +124,8 @@ class Export:
             seconds = min(timed(run, self.sample) for _ in range(2))
             if best is None or seconds < best[0]:
                 best = seconds, run, f"{kind}, {streams} at once, cosine {cosine:.5f}"
+        if best is None:
+            raise NotImplementedError(f"{runtime} has no setting for this work.")
         chosen[runtime] = best[2]
         return best[1]
 

@@ -35,9 +35,12 @@ def main() -> None:
     for line in sys.stdin:
         call = json.loads(line)
         module, name = call["name"].split(".")
-        result = getattr(sys.modules[__name__] if module == "serve" else importlib.import_module(module), name)(
-            **call["args"]
-        )
+        function = getattr(sys.modules[__name__] if module == "serve" else importlib.import_module(module), name)
+        try:
+            result = function(**call["args"])
+        except NotImplementedError as error:
+            print(error)
+            result = None
         if callable(result):
             jobs.append(result)
             result = len(jobs) - 1
