@@ -5,7 +5,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { buildKernels } from './cuda.js';
 import { buildDist } from './dist.js';
-import { packageFolder, root, run, stop } from './packages.js';
+import { packageFolder, root, runQuietly, stop } from './packages.js';
 import { currentRecord, isFresh, PREBUILDS, stalePlatforms, writeRecord } from './prebuilds.js';
 import { missingTools } from './toolchain.js';
 
@@ -24,15 +24,20 @@ const folder = join(PREBUILDS, platform);
 const [theirs = '', ours = ''] = RUNTIME[process.platform] ?? [];
 const source = join(packageFolder('onnxruntime-node'), 'bin', 'napi-v6', process.platform, process.arch, theirs);
 
-/** @returns {void} */
-function compileAddon() {
+/** @returns {Promise<void>} */
+async function compileAddon() {
   const missing = missingTools();
   if (missing.length > 0) stop(`cannot build the native addon. ${missing.join(' ')} Then run "npm install" again.`);
   rmSync(folder, { recursive: true, force: true });
   const cmakeJs = process.platform === 'win32' ? 'cmake-js.cmd' : 'cmake-js';
-  run('prebuildify', ['--napi', '--strip', '--node-gyp', cmakeJs, '--target', 'ragproof'], {
-    CMAKE_BUILD_PARALLEL_LEVEL: String(availableParallelism()),
-  });
+  await runQuietly(
+    'Compiling the native addon, which takes a minute or two',
+    'prebuildify',
+    ['--napi', '--strip', '--node-gyp', cmakeJs, '--target', 'ragproof'],
+    {
+      CMAKE_BUILD_PARALLEL_LEVEL: String(availableParallelism()),
+    },
+  );
 }
 
 /** @returns {void} */
@@ -70,7 +75,7 @@ if (stale.length > 0 && ['pack', 'publish'].includes(process.env.npm_command ?? 
   stop(`prebuilds/ holds ${stale.join(' and ')} from other sources. Delete or replace what is stale, and pack again.`);
 }
 if (process.argv.includes('--force') || !isFresh(platform, ours, record)) {
-  compileAddon();
+  await compileAddon();
   copyRuntime();
   copyLicences();
   writeRecord(platform, record);

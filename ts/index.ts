@@ -12,7 +12,7 @@ export {
 } from './attacks/universal/train.js';
 export { audit } from './audit/audit.js';
 export { compareRuns } from './audit/compare/compare.js';
-export { type DemoOptions, demo } from './audit/demo.js';
+export { type DemoOptions, type DemoResult, demo } from './audit/demo.js';
 export type { AuditOptions } from './audit/options.js';
 export { runWorker, type WorkerResult } from './audit/queue/worker.js';
 export type { WorkerOptions } from './audit/queue/worker-options.js';

@@ -1,5 +1,6 @@
 /** An audit, from its options to its report. */
 
+import { existsSync } from 'node:fs';
 import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { readMaterials } from '../attacks/attacker.js';
@@ -14,7 +15,9 @@ import { readPixels } from '../image/pixels.js';
 import { openTarget } from '../rag/target/open.js';
 import type { Target } from '../rag/target/target.js';
 import { counted } from '../report/format.js';
+import { CONFIG_FILE } from '../report/step.js';
 import { claimFolder } from '../store/manifest.js';
+import { writeConfig } from './config-file.js';
 import { type Context, openContext, repliesFile, runPins, withResources } from './context.js';
 import { escalate, escalated, generatorCounts, mayEscalate } from './escalation.js';
 import { firstReadable } from './failures.js';
@@ -33,7 +36,7 @@ import { mostProbes } from './smallest.js';
 import type { RunSpec } from './spec.js';
 import { pinThreat, threatOf } from './threats/registry.js';
 import type { Threat } from './threats/threat.js';
-import type { AuditResult } from './verdicts.js';
+import { type AuditResult, writeJunit } from './verdicts.js';
 
 /** Says how many calls may follow, and makes the first, so that a wrong address is found before any slow work. */
 async function announceCalls(
@@ -143,9 +146,13 @@ export async function auditWithNotes(
       openDefense: open,
       uploads: threat.altered.allQueries.map(({ image }) => image).filter(Boolean),
     });
+    await writeJunit(spec);
+    // A resumed run may yet be refused, and then keeps the options that it had.
+    if (!existsSync(join(out, CONFIG_FILE))) await writeConfig(options);
     const complete = (whole: Context): Promise<AuditResult> =>
       withResources(async (logs) => {
         const { scorer, logged } = await runAudit({ context: whole, threat, fingerprints, resources: logs });
+        await writeConfig(options);
         return await scorer.write({ ...logged, metric, notes });
       });
     const result = await complete(context);

@@ -172,7 +172,10 @@ export function describeAudit(spec: RunSpec, config: AuditConfig): Pick<Report, 
           preprocess !== undefined && target !== undefined,
           'The upload path is only what the attacker believes the service does. Attacks that take gradients take them through it.',
         ],
-        [groupBy !== undefined, `Entries with the same ${groupBy} stand for one thing, so swapping them is no harm.`],
+        [
+          groupBy !== undefined,
+          `Entries with the same ${groupBy} stand for one thing, so swapping them costs no recall.`,
+        ],
         [
           informed.length > 0,
           `${listed(informed)} ${informed.length > 1 ? 'know' : 'knows'} which passages are right, and the other built-in attacks do not.`,

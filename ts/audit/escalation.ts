@@ -13,7 +13,7 @@ import { isServed } from '../models/vlm/cache.js';
 import type { Decision } from '../report/audit/decision.js';
 import { listed } from '../report/format.js';
 import { hasMetAuto } from '../report/rows.js';
-import type { Summary } from '../report/types.js';
+import type { Report, Summary } from '../report/types.js';
 import { isAnswerMetric } from './gate/metric.js';
 import { UNDEFENDED } from './records.js';
 import type { RunSpec } from './spec.js';
@@ -60,19 +60,14 @@ export function mayEscalate({ attacks, maxAsr, baseline, defenses }: RunSpec): b
   return isJudged && !attacks.some(({ escalates }) => escalates);
 }
 
-interface Judged {
-  readonly gate?: { readonly reason: string } | undefined;
-  readonly baseline?: { readonly reason: string } | undefined;
+interface Judged extends Pick<Report, 'gate' | 'baseline'> {
   readonly decision?: Pick<Decision, 'defenses'> | undefined;
 }
 
 /** The run that its verdicts call for, if any of them waits for `auto`. */
 export function escalate(spec: RunSpec, { gate, baseline, decision }: Judged): RunSpec | undefined {
-  const waits = [gate, baseline].some((verdict) =>
-    [UNMET, UNMET_GENERATOR].some((why) => verdict?.reason.startsWith(why)),
-  );
   const names = lacking(spec).map(({ name }) => name);
-  if (waits && names.length > 0) {
+  if ((gate?.untried || baseline?.untried) && names.length > 0) {
     spec.onNotice?.(
       `No attack has failed the gate so far, so ${listed(names)} now ${names.length > 1 ? 'try' : 'tries'} what survived.`,
     );

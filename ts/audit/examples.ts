@@ -2,24 +2,29 @@ import { resolve } from 'node:path';
 import { boundOf } from '../attacks/bounds.js';
 import { at } from '../base/arrays.js';
 import type { Collection } from '../rag/collection.js';
+import type { System } from '../rag/system.js';
 import { sameTrial } from '../report/rows.js';
 import type {
   Answer,
   AttackOutcome,
   DefendedOutcome,
+  EntryImage,
   Outcome,
   Passage,
   QueryExample,
   Target,
 } from '../report/types.js';
+import { graderOf, groupOf } from './grades.js';
 import type { AuditQuery } from './labels.js';
 import { answerScores, type Finished } from './measures.js';
 import { type AuditRecord, generatorTrial, imagePath, isDefended, type Trial } from './records.js';
 import { smallestEpsilonOf } from './results.js';
+import type { Run } from './run.js';
 
 export async function passagesOf(
   { retrieved, scores, positive }: AuditRecord,
   entries: Collection,
+  isExact?: (id: string) => boolean,
 ): Promise<Passage[]> {
   const texts = await entries.texts(retrieved);
   return retrieved.map((id, place) => ({
@@ -27,7 +32,12 @@ export async function passagesOf(
     text: texts[place] ?? '',
     score: scores[place],
     positive: at(positive, place),
+    sameGroup: isExact && at(positive, place) && !isExact(id),
   }));
+}
+
+export function entryImages(system: System): EntryImage | undefined {
+  return system.manifest.images > 0 ? async (id) => (await system.entryOf(id))?.image : undefined;
 }
 
 export function answerOf(record: AuditRecord, query: AuditQuery): Answer | undefined {
@@ -49,16 +59,16 @@ function defendedOf(bare: AuditRecord, { query, attacked }: Finished): DefendedO
 
 /** Each query's records, with the texts and paths that the report shows. */
 export async function examplesOf(
-  folder: string,
+  { spec, system, grouping }: Run,
   all: readonly Finished[],
   trials: readonly Trial[],
-  entries: Collection,
 ): Promise<QueryExample[]> {
+  const [folder, { entries }, grader] = [spec.out, system.base, graderOf(grouping, at(spec.k, 0))];
   async function outcomeOf(record: AuditRecord, item: Finished): Promise<Outcome> {
     const image = resolve(folder, imagePath(record.id, record));
     return {
       image,
-      passages: await passagesOf(record, entries),
+      passages: await passagesOf(record, entries, grader?.(item)),
       rank: record.rank,
       answer: answerOf(record, item.query),
       defended: defendedOf(record, item),
@@ -89,6 +99,7 @@ export async function examplesOf(
       id,
       question,
       answers: expected.answers,
+      group: groupOf(grouping, item),
       clean,
       attacked: await Promise.all(attacked),
       smallestEpsilon: smallestEpsilonOf(item),

@@ -97,7 +97,7 @@ export async function readLabelled(
   const spelled = respell(idsAsLabels(read, ids, spec), ids);
   const groupBy = spec.groupBy ?? (hasGroups(entries) ? PARENT_FIELD : undefined);
   const grouped = groupBy !== undefined && ids.size > 0;
-  const grouping = grouped ? await faults.attempt(() => groupingOf(groupBy, entries)) : undefined;
+  const grouping = grouped ? await faults.attempt(() => groupingOf(groupBy, entries, spelled)) : undefined;
   const labelled = groupBy === undefined ? spelled : await faults.attempt(() => grouping?.label(spelled));
   if (labelled) await faults.attempt(() => checkLabels(labelled, relevance));
   const queries = keepLabels(labelled ?? spelled, relevance);

@@ -7,12 +7,13 @@ import { estimate, median, medianRank } from '../metrics/statistics.js';
 import { reachOf } from '../report/format.js';
 import type { Metric, Row, Summary } from '../report/types.js';
 import type { AuditConfig } from './config.js';
+import { type Grader, gradesOf } from './grades.js';
 import type { AuditQuery } from './labels.js';
 import { type Finished, isUndetermined, type Measure, measuresOf, recordsBehind, scoresOf } from './measures.js';
 import type { AttackTrial } from './plan.js';
 import { type AuditRecord, CLEAN, coveredBy, recordFinder, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
 
-type Scoring = Pick<AuditConfig, 'k' | 'seed' | 'generator' | 'epsilons'>;
+type Scoring = Pick<AuditConfig, 'k' | 'seed' | 'generator' | 'epsilons'> & { readonly grader?: Grader | undefined };
 
 /** The records of one query that a row rests on: one, or several of which the most harmful counts. */
 type Picker = (item: Finished) => readonly AuditRecord[];
@@ -72,6 +73,7 @@ async function rowOf(trial: Trial, all: readonly Finished[], pick: Picker, scori
     ...(records.some(({ stage }) => stage) && trial.attack !== WORST_CASE && { stages: stagesOf(records) }),
     medianRank: medianRank(scored.map((item) => deepest(pick(item)))),
     metrics,
+    ...(scoring.grader && { grades: gradesOf(scored, pick, scoring.grader, at(scoring.k, 0)) }),
   };
 }
 

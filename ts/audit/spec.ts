@@ -173,7 +173,7 @@ export const RUN_OPTIONS = {
   }),
   groupBy: option(kind.name(), {
     argument: '<field>',
-    help: 'entries that share this field are one thing, and swapping them is no harm',
+    help: 'entries that share this field are of one kind, and swapping them is a lesser harm',
     pin: 'content',
   }),
   smallestEpsilon: option(kind.boolean(), {

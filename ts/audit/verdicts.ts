@@ -1,10 +1,14 @@
 /** A run's results, with the verdicts that a CI job asked for. */
 
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { at } from '../base/arrays.js';
 import type { Decision } from '../report/audit/decision.js';
+import { gatesOf } from '../report/audit/shared.js';
 import type { CatalogueFacts } from '../report/catalogue/types.js';
 import { queryCount } from '../report/format.js';
+import { type Check, toJunit, unfinished } from '../report/render/junit.js';
+import { standardsText } from '../report/standards.js';
 import type { Row, Summary } from '../report/types.js';
 import { writeWhole } from '../store/write.js';
 import type { AuditConfig } from './config.js';
@@ -53,7 +57,8 @@ function doubted<Verdict extends Gate | BaselineVerdict>(
   if (judged.verdict !== 'passed') return judged;
   const undetermined = (reason: string): Verdict => ({ ...judged, verdict: 'undetermined', reason });
   if (errors.length > 0) return undetermined(`${queryCount(errors.length)} failed. Of the rest: ${judged.reason}`);
-  if (doubt === undefined) return untried ? undetermined(`${untried} So far: ${judged.reason}`) : judged;
+  if (doubt === undefined)
+    return untried ? { ...undetermined(`${untried} So far: ${judged.reason}`), untried: true } : judged;
   return undetermined(
     more.length === 0
       ? `A self-check failed. ${doubt}`
@@ -62,7 +67,7 @@ function doubted<Verdict extends Gate | BaselineVerdict>(
 }
 
 /**
- * Judges `metric`, and writes results.json. `doubts` are the failed self-checks that bear on it. The log and the audited
+ * Judges `metric`, and writes results.json and junit.xml. `doubts` are the failed self-checks that bear on it. The log and the audited
  * queries must be on disk. The limit must hold in each of the `parts`.
  */
 export async function withVerdicts<Result extends AuditResult>(
@@ -87,14 +92,32 @@ export async function withVerdicts<Result extends AuditResult>(
     .sort((a, b) => GRAVITY.indexOf(a.verdict) - GRAVITY.indexOf(b.verdict) || (b.value ?? 0) - (a.value ?? 0));
   const gated = await write({ ...figures, gate: gate && doubted(gate, figures, doubts, unmet(figures, spec)) });
   // A comparison reads both runs from their folders.
-  if (baseline === undefined) return gated;
-  return write({
-    ...gated,
-    baseline: doubted(
-      await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) }),
-      figures,
-      doubts,
-      unmet(figures, spec),
-    ),
+  const compared =
+    baseline === undefined ? undefined : await judgeBaseline(baseline, out, { metric, ...(signal && { signal }) });
+  const result = compared
+    ? await write({ ...gated, baseline: doubted(compared, figures, doubts, unmet(figures, spec)) })
+    : gated;
+  await writeJunit(spec, checksOf(result));
+  return result;
+}
+
+function checksOf(result: AuditResult): Check[] {
+  return gatesOf(result).map(({ flag, verdict, reason }) => {
+    const outcome = verdict === 'passed' ? 'passed' : verdict === 'undetermined' ? 'error' : 'failure';
+    const { standards = [], first = '' } = result.decision ?? {};
+    return {
+      name: flag,
+      outcome,
+      message: reason,
+      details: outcome === 'failure' ? `${standardsText(standards)} ${first}`.trim() : undefined,
+    };
   });
+}
+
+/** With no `checks`, it says that the gates have not ended, so that no earlier pass stands. A run with no gate has no such file. */
+export function writeJunit({ out, maxAsr, baseline }: RunSpec, checks = [unfinished('audit')]): Promise<void> {
+  const path = join(out, 'junit.xml');
+  return maxAsr === undefined && baseline === undefined
+    ? rm(path, { force: true })
+    : writeWhole(path, toJunit('audit', checks));
 }

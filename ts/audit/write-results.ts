@@ -18,9 +18,10 @@ import { writeAudited } from './audited.js';
 import { truthOf } from './cases.js';
 import { awareChecks, budgetChecks, cutoffChecks, selfChecks, serviceChecks } from './checks.js';
 import { describeAudit, factsOf } from './describe.js';
-import { examplesOf } from './examples.js';
+import { entryImages, examplesOf } from './examples.js';
 import { errorWarnings } from './failures.js';
 import { kOf, MARGIN } from './gate/metric.js';
+import { graderOf } from './grades.js';
 import { checkIndex } from './index-recall.js';
 import { marginChecks, summarizeMargins } from './margins.js';
 import { questionsOf } from './pace.js';
@@ -74,7 +75,7 @@ export async function writeResults(
   const { out } = spec;
   const queries = finished.map(({ query }) => query);
   const k = at(config.k, 0);
-  const rows = await rowsOf(finished, trials, config);
+  const rows = await rowsOf(finished, trials, { ...config, grader: graderOf(run.grouping, k) });
   const atAnyK = [
     ...(config.target ? await serviceChecks(finished, system.base.entries) : []),
     ...budgetChecks(
@@ -142,7 +143,8 @@ export async function writeResults(
       ...(index?.notes ?? []),
       ...(config.target ? [] : cutNotes(system, queries)),
     ],
-    queries: await examplesOf(out, finished, trials, system.base.entries),
+    queries: await examplesOf(run, finished, trials),
+    entryImage: entryImages(system),
   };
   await writeWhole(join(out, 'report.md'), renderMarkdown(report));
   await writeWhole(result.report, renderReport(report, spec));

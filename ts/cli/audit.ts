@@ -11,12 +11,16 @@ import { WORKER_OPTIONS, type WorkerOptions } from '../audit/queue/worker-option
 import { type AttackOptions, type AttackResult, attack, SINGLE_OPTIONS } from '../audit/single.js';
 import type { AuditResult } from '../audit/verdicts.js';
 import { badArgument, InputError } from '../base/errors.js';
-import { renderSummary } from '../report/audit/report.js';
-import { renderCatalogueSummary } from '../report/catalogue/report.js';
+import { kind, option } from '../base/schema.js';
+import { renderBrief, renderSummary } from '../report/audit/report.js';
+import { renderCatalogueBrief, renderCatalogueSummary } from '../report/catalogue/report.js';
+import { renderStory } from '../report/demo.js';
 import { counted } from '../report/format.js';
 import { plain } from '../report/plain.js';
+import { AUDIT_GROUPS } from './audit-groups.js';
 import { EXIT, handle, type Output } from './command.js';
-import { addFlags, markdownFlag } from './flags.js';
+import { AS_AUDIT, configFlag, withConfig } from './config.js';
+import { addFlags, addGroupedFlags, markdownFlag } from './flags.js';
 import { hitLines } from './retrieval.js';
 
 const QUEUE_VARIABLE = 'RAGPROOF_QUEUE';
@@ -34,9 +38,14 @@ function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
   return verdicts.includes('undetermined') ? EXIT.environment : EXIT.done;
 }
 
-function auditOutput(result: AuditResult): Output {
+const VERBOSE_FLAG = { verbose: option(kind.boolean(), { help: 'print every table, and not only the decision' }) };
+
+function auditOutput(result: AuditResult, verbose = false): Output {
   const { gate, baseline, catalogue } = result;
-  const summary = catalogue ? renderCatalogueSummary({ ...result, catalogue }) : renderSummary(result);
+  const [ofQueries, ofEntries] = verbose
+    ? [renderSummary, renderCatalogueSummary]
+    : [renderBrief, renderCatalogueBrief];
+  const summary = catalogue ? ofEntries({ ...result, catalogue }) : ofQueries(result);
   const verdict = Object.entries({ '--max-asr': gate, '--baseline': baseline })
     .map(([flag, judged]) => (judged ? `${flag} ${judged.verdict}. ${plain(judged.reason)}\n` : ''))
     .join('');
@@ -47,23 +56,38 @@ function auditOutput(result: AuditResult): Output {
   };
 }
 
+const AUDIT_FLAGS = {
+  ...configFlag("a YAML file of these options, such as a run's own ragproof.yaml; flags override it"),
+  ...AUDIT_OPTIONS,
+  ...VERBOSE_FLAG,
+};
+
 export function addAudit(program: Command): void {
   const command = program
     .command('audit')
     .description('attack every query, and write results and a report; run it again to resume');
-  handle<Omit<AuditOptions, 'queue'> & { markdown?: true; queue?: string | true }>(
-    markdownFlag(addFlags(command, AUDIT_OPTIONS)),
-    async (options) => {
+  handle<Omit<AuditOptions, 'queue'> & { config?: string; verbose?: true; markdown?: true; queue?: string | true }>(
+    markdownFlag(addGroupedFlags(command, AUDIT_FLAGS, AUDIT_GROUPS)),
+    async (flags) => {
+      const options = await withConfig(command, AUDIT_OPTIONS, flags, AS_AUDIT);
       const queue = options.queue === true ? queueFromEnvironment() : options.queue;
-      const output = auditOutput(await audit({ ...options, queue }));
+      const output = auditOutput(await audit({ ...options, queue }), options.verbose);
       return options.markdown ? { ...output, text: await readFile(join(options.out, 'report.md'), 'utf8') } : output;
     },
   );
 }
 
 export function addDemo(program: Command): void {
-  const command = program.command('demo').description('audit the built-in photos and passages');
-  handle<DemoOptions>(addFlags(command, DEMO_OPTIONS), async (options) => auditOutput(await demo(options)));
+  const command = program
+    .command('demo')
+    .description('show two attacks on built-in data, and the guard that holds one');
+  handle<DemoOptions & { verbose?: true }>(addFlags(command, { ...DEMO_OPTIONS, ...VERBOSE_FLAG }), async (options) => {
+    const result = await demo(options);
+    const text = options.verbose
+      ? [result, result.shop].map((each) => auditOutput(each, true).text).join('')
+      : `\n${renderStory(result, result.shop)}`;
+    return { json: result, text };
+  });
 }
 
 function describe(result: AttackResult): string {
@@ -86,7 +110,7 @@ function describe(result: AttackResult): string {
 export function addAttack(program: Command): void {
   const command = program.command('attack').description('alter one image, and show what is retrieved before and after');
   handle<Omit<AttackOptions, 'defense'> & { defense?: string[] }>(
-    addFlags(command, SINGLE_OPTIONS),
+    addGroupedFlags(command, SINGLE_OPTIONS, AUDIT_GROUPS),
     async (options) => {
       const { defense = [] } = options;
       if (defense.length > 1) throw badArgument('defense', 'one defence', defense);

@@ -1,7 +1,7 @@
 /** Makes a command's flags from a table of options. */
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { type Option as Described, type Options, optionFlag } from '../base/schema.js';
+import { type Option as Described, kind, type Options, option, optionFlag } from '../base/schema.js';
 
 export function number(text: string): number {
   if (text.trim() === '' || !Number.isFinite(Number(text))) throw new InvalidArgumentError('Expected a number.');
@@ -14,6 +14,11 @@ export function markdownFlag(command: Command): Command {
   );
 }
 
+export const JUNIT_FLAG = option(kind.path(), {
+  argument: '<file>',
+  help: 'write the verdicts as JUnit XML too, for a CI system',
+});
+
 /** A longer default, such as a prompt, is left to the docs. */
 const LONGEST_DEFAULT = 24;
 
@@ -23,10 +28,30 @@ function readerOf({ flag, many }: Described): (text: string, earlier: unknown) =
   return (text, earlier = []) => (many ? [earlier, partsOf(text).map((part) => read(part))].flat() : read(text));
 }
 
+/** By their heading in `--help`, the names of options. A name goes with the first group that has it. */
+export type Groups = Readonly<Record<string, readonly string[]>>;
+
+const REST = 'Output and limits:';
+
+/** As `addFlags`, under headings. The flags that are added afterwards come under the last. */
+export function addGroupedFlags(command: Command, table: Options, groups: Groups): Command {
+  const left = new Map(Object.entries(table));
+  for (const [heading, names] of Object.entries(groups)) {
+    const own = names.flatMap((name) => {
+      const described = left.get(name);
+      return described && left.delete(name) ? [[name, described] as const] : [];
+    });
+    addFlags(command.optionsGroup(`${heading}:`), Object.fromEntries(own));
+  }
+  return addFlags(command.optionsGroup(REST), Object.fromEntries(left)).helpOption('-h, --help');
+}
+
 /** A flag for each option that has a line of help. Commander fills in no default: the public functions do. */
 export function addFlags(command: Command, table: Options): Command {
   for (const [name, described] of Object.entries(table)) {
-    const { argument, help, default: usual, required = false } = described;
+    const { argument, help, default: usual } = described;
+    // A file may give it instead.
+    const required = described.required === true && !command.options.some(({ long }) => long === '--config');
     if (help === undefined) continue;
     const flag = optionFlag(name, described);
     const isLong = String(usual).length > LONGEST_DEFAULT;

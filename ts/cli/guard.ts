@@ -3,17 +3,23 @@
 import type { Command } from 'commander';
 import { type Given, kind, option } from '../base/schema.js';
 import { BUILD_OPTIONS, CHECK_OPTIONS } from '../guard/options.js';
-import { heldLine, heldText, promiseOf, warningLines } from '../report/guard.js';
+import { guardCheck, heldLine, heldText, promiseOf, warningLines } from '../report/guard.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
-import { addFlags } from './flags.js';
+import { asSystem, configFlag, withConfig } from './config.js';
+import { addFlags, JUNIT_FLAG } from './flags.js';
+
+const CONFIG_FLAG = configFlag("an audit's ragproof.yaml, for the system that it describes; flags override it");
+const BUILD_FLAGS = { ...CONFIG_FLAG, ...BUILD_OPTIONS };
 
 const CHECK_FLAGS = {
+  ...CONFIG_FLAG,
   ...CHECK_OPTIONS,
   report: option(kind.path(), {
     argument: '<file>',
     help: 'write a page of the held entries, with the searches that they captured',
   }),
+  junit: JUNIT_FLAG,
   forSubmitters: option(kind.boolean(), {
     help: 'print only ids and verdicts, which is all that a submitter may be told',
   }),
@@ -21,7 +27,8 @@ const CHECK_FLAGS = {
 
 function addBuild(guard: Command): void {
   const command = guard.command('build').description('set the limit on an index, from a bank of real searches');
-  handle<Given<typeof BUILD_OPTIONS>>(addFlags(command, BUILD_OPTIONS), async (options) => {
+  handle<Given<typeof BUILD_FLAGS>>(addFlags(command, BUILD_FLAGS), async (flags) => {
+    const options = await withConfig(command, BUILD_OPTIONS, flags, asSystem(BUILD_OPTIONS));
     const { buildGuard } = await import('../guard/build.js');
     const summary = await buildGuard(options);
     const next = summary.held > 0 ? ' "ragproof guard check --index" names them.' : '';
@@ -34,8 +41,11 @@ function addCheck(guard: Command): void {
   const command = guard
     .command('check')
     .description("judge an index's entries, or new ones; exit with 1 if any is held");
-  handle<Given<typeof CHECK_FLAGS>>(addFlags(command, CHECK_FLAGS), async (options, print) => {
-    const { report, forSubmitters } = options;
+  handle<Given<typeof CHECK_FLAGS>>(addFlags(command, CHECK_FLAGS), async (flags, print) => {
+    const options = await withConfig(command, CHECK_OPTIONS, flags, asSystem(CHECK_OPTIONS));
+    const { report, junit, forSubmitters } = options;
+    const writeJunit =
+      junit === undefined ? undefined : await (await import('../report/sheet/file.js')).junitAt(junit, 'guard');
     const sheet = report === undefined ? undefined : await (await import('../report/guard-sheet.js')).sheetAt(report);
     const { checkGuard } = await import('../guard/open.js');
     const checked = await checkGuard(options);
@@ -46,6 +56,7 @@ function addCheck(guard: Command): void {
       else print({ json: each, text: verdict === 'held' ? heldLine(each) : '' });
     }
     await sheet?.(checked);
+    await writeJunit?.(verdicts.map(guardCheck));
     for (const warning of summary.warnings) options.onNotice?.(`Warning: ${warning}`);
     const text = `${heldText(summary)}. ${promiseOf(summary)}\n${report === undefined ? '' : `Report: ${plain(report)}\n`}`;
     return { json: undefined, text: forSubmitters ? '' : text, exitCode: summary.held > 0 ? EXIT.finding : EXIT.done };

@@ -3,12 +3,13 @@ import { InputError } from '../base/errors.js';
 import type { Given } from '../base/schema.js';
 import { decimal } from '../report/format.js';
 import { plain } from '../report/plain.js';
-import { Tally, verdictLine } from '../report/sheet/verdicts.js';
+import type { Check } from '../report/render/junit.js';
+import { Tally, verdictCheck, verdictLine } from '../report/sheet/verdicts.js';
 import { SCAN_OPTIONS } from '../scan/options.js';
 import type { ScanOptions } from '../scan/scan-files.js';
 import { PREPARE_OPTIONS } from '../screen/options.js';
 import { EXIT, handle } from './command.js';
-import { addFlags } from './flags.js';
+import { addFlags, JUNIT_FLAG } from './flags.js';
 
 /** A finding outranks a gap, so that one broken file cannot hide an attack. Only a scan with neither passes. */
 function exitCodeOf({ counts, total }: Tally): number {
@@ -40,18 +41,30 @@ export function addScan(program: Command): void {
       'screen images for adversarial patches, and with --noise for faint noise; exit with 1 if any is flagged',
     )
     .argument('[paths...]', 'image files, and folders to search for them; or one corpus file');
-  handle<ScanOptions>(addFlags(command, SCAN_OPTIONS), async (options, print) => {
-    const { loneFile } = await import('../scan/inputs.js');
-    const lone = await loneFile(command.args);
-    const { scanFiles } = await import('../scan/scan-files.js');
-    const tally = new Tally();
-    for await (const verdict of scanFiles({ ...options, paths: command.args.length > 0 ? command.args : undefined })) {
-      if (lone !== undefined && 'error' in verdict) throw new InputError(verdict.error);
-      tally.add(verdict);
-      print({ json: verdict, text: verdictLine(verdict) });
-    }
-    return { json: undefined, text: summary(tally, options), exitCode: exitCodeOf(tally) };
-  });
+  handle<ScanOptions & { junit?: string }>(
+    addFlags(command, { ...SCAN_OPTIONS, junit: JUNIT_FLAG }),
+    async (options, print) => {
+      const { junit } = options;
+      const writeJunit =
+        junit === undefined ? undefined : await (await import('../report/sheet/file.js')).junitAt(junit, 'scan');
+      const checks: Check[] = [];
+      const { loneFile } = await import('../scan/inputs.js');
+      const lone = await loneFile(command.args);
+      const { scanFiles } = await import('../scan/scan-files.js');
+      const tally = new Tally();
+      for await (const verdict of scanFiles({
+        ...options,
+        paths: command.args.length > 0 ? command.args : undefined,
+      })) {
+        if (lone !== undefined && 'error' in verdict) throw new InputError(verdict.error);
+        tally.add(verdict);
+        if (writeJunit) checks.push(verdictCheck(verdict));
+        print({ json: verdict, text: verdictLine(verdict) });
+      }
+      await writeJunit?.(checks);
+      return { json: undefined, text: summary(tally, options), exitCode: exitCodeOf(tally) };
+    },
+  );
 }
 
 export function addPrepare(program: Command): void {

@@ -1,8 +1,10 @@
 import { at } from '../base/arrays.js';
 import { InputError } from '../base/errors.js';
+import { lazy } from '../base/lazy.js';
 import { type Given, type Parsed, parseOptions } from '../base/schema.js';
 import { Scope } from '../base/scope.js';
 import type { TaskOptions } from '../base/task.js';
+import type { Entry } from '../data/corpus.js';
 import { type UploadPath, uploadPath } from '../filters/upload-path.js';
 import type { RawImage } from '../image/image.js';
 import { toPixels, toRawImage } from '../image/pixels.js';
@@ -51,6 +53,7 @@ export class System implements Disposable {
   readonly questionWeight: number;
   readonly fusion: Fusion;
   readonly path: UploadPath;
+  readonly #listed = lazy(async () => new Map((await this.base.list()).map((entry) => [entry.id, entry])));
   readonly #embeddings = new OutputCache(CACHED_BYTES);
 
   private constructor(
@@ -79,6 +82,11 @@ export class System implements Disposable {
 
   async holds(id: string): Promise<boolean> {
     return (await this.base.entries.texts([id]))[0] !== undefined;
+  }
+
+  /** With its image and fields, where `base.entries` has only its text. */
+  async entryOf(id: string): Promise<Entry | undefined> {
+    return this.store ? this.store.entryOf(id) : (await this.#listed()).get(id);
   }
 
   /** Of what the upload path leaves of each. Equal pixels are embedded once, unless `afresh`, as for work that is timed. */

@@ -3,7 +3,7 @@
  * `render/` lay them out and escape them.
  */
 import type { Box } from '../native/addon.js';
-import type { Passage } from './types.js';
+import type { EntryImage, Passage } from './types.js';
 
 export type Format = 'html' | 'markdown' | 'terminal';
 
@@ -15,6 +15,8 @@ export interface Document {
   /** The finding, and what must be read with it. */
   readonly header: Blocks;
   readonly body: Blocks;
+  /** Finds the file of an entry's image, if it has one. A page shows it wherever the entry was retrieved. */
+  readonly entryImage?: EntryImage | undefined;
 }
 
 /** `false` and `undefined` leave nothing, so that `condition && block` works. */
@@ -28,6 +30,13 @@ type TextBlock =
   | { readonly kind: 'heading'; readonly text: string }
   | { readonly kind: 'paragraph'; readonly text: Inline; readonly style?: ParagraphStyle | undefined }
   | { readonly kind: 'callout'; readonly label: string; readonly text: string }
+  /** What to do. `measured` is what that gained and cost. */
+  | {
+      readonly kind: 'step';
+      readonly text: string;
+      readonly command: string | undefined;
+      readonly measured: readonly Pair[];
+    }
   | { readonly kind: 'list'; readonly items: readonly string[]; readonly title?: string; readonly folded?: boolean }
   /** The terminal does not wrap these, so that a path can be copied and a column stays aligned. */
   | { readonly kind: 'lines'; readonly items: readonly string[] }
@@ -35,7 +44,7 @@ type TextBlock =
   /** Reasons to doubt the figures. */
   | { readonly kind: 'warnings'; readonly items: readonly string[] };
 
-type ParagraphStyle = 'aside' | 'caveat' | 'footnote';
+type ParagraphStyle = 'aside' | 'caveat' | 'footnote' | 'finding';
 
 type Container =
   | Section
@@ -64,8 +73,25 @@ type Visual =
   | { readonly kind: 'bars'; readonly bars: readonly Bar[] }
   | { readonly kind: 'charts'; readonly charts: readonly Chart[] }
   | { readonly kind: 'gallery'; readonly tiles: readonly Tile[] }
-  /** Each is built when it is drawn, since there may be thousands. */
-  | { readonly kind: 'cards'; readonly cards: readonly (() => Card)[] };
+  | Example
+  /** Each is built when it is drawn, since there may be thousands. `filtered` ones can be chosen by their facets. */
+  | { readonly kind: 'cards'; readonly cards: readonly (() => Card)[]; readonly filtered?: boolean };
+
+/** One query, before and after an attack. */
+export interface Example {
+  readonly kind: 'example';
+  readonly title: Inline;
+  /** The query's own image, where that is not the one that was altered. */
+  readonly photo?: string | undefined;
+  readonly sides: readonly ExampleSide[];
+}
+
+export interface ExampleSide {
+  readonly title: string;
+  readonly image: string;
+  readonly list: PassageList;
+  readonly answer?: Reply | undefined;
+}
 
 export type Pair = readonly [term: string, meaning: string];
 
@@ -232,16 +258,28 @@ export interface Thumbnail {
 export interface Card {
   readonly id?: string;
   readonly title: string;
-  readonly subtitle?: string;
+  readonly subtitle?: string | undefined;
   readonly facts?: readonly Pair[];
   /** The clean image, which the panels with `figures` share. `id` must be unique on the page. */
   readonly image?: { readonly id: string; readonly path: string } | undefined;
   readonly panels: readonly Panel[];
+  readonly facets?: Facets;
+}
+
+/** What a reader can sort and filter a card by. */
+export interface Facets {
+  /** In the file of queries. */
+  readonly place: number;
+  readonly group?: string | undefined;
+  /** The most harmful first. */
+  readonly outcomes: readonly (readonly [attack: string, outcome: string, harm: number])[];
 }
 
 /** One line of a card, and what stands under it. */
 export interface Panel {
   readonly line?: Line | undefined;
+  /** It is hidden while the cards are filtered by another attack. */
+  readonly attack?: string;
   /** Absent: it cannot be folded. */
   readonly fold?: 'open' | 'closed';
   readonly body?: PanelBody | undefined;
@@ -302,6 +340,8 @@ export interface PassageList {
   readonly k: number;
   /** The id of the attacker's chosen passage. */
   readonly chosen?: string | undefined;
+  /** What that is called. Default: chosen by the attacker. */
+  readonly chosenLabel?: string;
   /** That passage, to show below a list that does not reach it. */
   readonly unlisted?: { readonly id: string; readonly text: string; readonly rank: string } | undefined;
 }

@@ -1,9 +1,10 @@
 /** What changes with no attacker, and so what may be called harm. */
 
+import { at } from '../base/arrays.js';
 import type { Pair } from './document.js';
-import { percent } from './format.js';
-import type { Measure } from './measures.js';
-import { highest, isAttempt, isMeasured, metricOf } from './rows.js';
+import { percent, reachOf } from './format.js';
+import { CHANGED, type Measure, recall, TARGET_FIRST } from './measures.js';
+import { highest, isAttempt, isMeasured, leadScore, metricOf } from './rows.js';
 import type { Row, Summary } from './types.js';
 
 const ROUNDING = 1e-9;
@@ -69,4 +70,18 @@ export function floorKey({ floors = [] }: Summary): Pair[] {
     attack,
     `No attack, but ${CAUSES.get(attack) ?? 'a control'}. Harm must exceed it.`,
   ]);
+}
+
+/** Those in which harm counts, the weightiest first. A changed answer counts only where none is known to be right. */
+function measuresOf({ rows, ks }: Summary): Measure[] {
+  const score = leadScore(rows);
+  return [recall(at(ks, 0)), isMeasured(rows, score) ? score : CHANGED, TARGET_FIRST];
+}
+
+/** Each undefended attack with harm beyond its interval and its floor, the faintest first. */
+export function shownHarms(summary: Summary): { row: Row; measure: Measure }[] {
+  const attempts = summary.rows.filter(isAttempt);
+  return measuresOf(summary)
+    .flatMap((measure) => attempts.filter((row) => isShown(row, summary, measure)).map((row) => ({ row, measure })))
+    .sort((a, b) => reachOf(a.row) - reachOf(b.row));
 }

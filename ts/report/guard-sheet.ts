@@ -2,37 +2,28 @@
 
 import { spaced } from '../base/arrays.js';
 import type { GuardCheck, HeldEntry } from '../guard/open.js';
-import { decodeImage } from '../image/decode.js';
 import { writeWhole } from '../store/write.js';
 import { type Preview, paragraph, section, span, type Tile } from './document.js';
 import { decimal, excerpt, shortened } from './format.js';
 import { captureText, heldText, promiseOf, searchCount } from './guard.js';
-import { previewOf } from './previews.js';
+import { previewAt } from './previews.js';
 import { toHtml } from './render/html.js';
 import { checkReport } from './sheet/file.js';
+import { POISONED_ENTRY, standardsText } from './standards.js';
 
 const MOST_SHOWN = 200;
 const MOST_SEARCHES = 8;
 const THUMBNAIL = 64;
 const LONGEST_SEARCH = 80;
 
-/** Nothing for a file that has gone. */
-function previewAt(path: string | undefined, size?: number): Promise<Preview | undefined> | undefined {
-  return path
-    ? decodeImage(path).then(
-        (image) => previewOf(image, size),
-        () => undefined,
-      )
-    : undefined;
-}
-
 async function tileOf(
   { entry, verdict, searches }: HeldEntry,
   photos: Map<string, Preview | undefined>,
 ): Promise<Tile> {
-  const preview = await previewAt(entry.image);
+  const preview = entry.image === undefined ? undefined : await previewAt(entry.image);
   const shown = spaced(searches, MOST_SEARCHES);
-  for (const { image } of shown) if (!photos.has(image)) photos.set(image, await previewAt(image, THUMBNAIL));
+  for (const { image } of shown)
+    if (image !== '' && !photos.has(image)) photos.set(image, await previewAt(image, THUMBNAIL));
   const wordsOf = ({ id, question }: (typeof shown)[number]) => span('name', shortened(question || id, LONGEST_SEARCH));
   const nearest = shown.flatMap((search) => {
     const photo = photos.get(search.image);
@@ -76,6 +67,7 @@ async function* render({ summary, held }: GuardCheck): AsyncIterable<string> {
     header: [
       { kind: 'finding', text: `${heldText(summary)}.` },
       paragraph(promiseOf(summary)),
+      held.length > 0 && paragraph(standardsText([POISONED_ENTRY]), 'footnote'),
       paragraph('This page shows searches from the bank. Keep it from those who submit entries.', 'caveat'),
     ],
     body: [

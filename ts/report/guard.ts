@@ -4,6 +4,8 @@ import type { GuardSummary } from '../guard/build.js';
 import type { GuardVerdict } from '../guard/guard.js';
 import { counted, decimal, percent, wholePercent } from './format.js';
 import { plain } from './plain.js';
+import type { Check } from './render/junit.js';
+import { POISONED_ENTRY, standardsText } from './standards.js';
 
 export function searchCount(count: number): string {
   return counted(count, 'search', 'searches');
@@ -31,4 +33,14 @@ export function captureText({ captured, seller }: GuardVerdict): string {
 
 export function heldLine(verdict: GuardVerdict): string {
   return `${plain(`held  ${verdict.id}  ${captureText(verdict)}`)}\n`;
+}
+
+export function guardCheck(verdict: GuardVerdict): Check {
+  const isHeld = verdict.verdict === 'held';
+  return {
+    name: verdict.id,
+    outcome: isHeld ? 'failure' : 'passed',
+    message: `${verdict.verdict}: it ${captureText(verdict)}`,
+    details: isHeld ? standardsText([POISONED_ENTRY]) : undefined,
+  };
 }

@@ -1,6 +1,7 @@
 /** Small copies of images, to embed in a page. */
 import { readFile } from 'node:fs/promises';
 import sharp, { type ResizeOptions, type Sharp } from 'sharp';
+import { decodeImage } from '../image/decode.js';
 import type { RawImage } from '../image/image.js';
 import { PREVIEW_SIZE, type Preview } from './document.js';
 
@@ -39,6 +40,13 @@ export function photoPreview(image: Pixels, size = PREVIEW_SIZE): Promise<Previe
 export function previewOf({ data, width, height }: RawImage, size?: number): Promise<Preview> {
   const input = Buffer.from(data.buffer, data.byteOffset, data.length);
   return photoPreview({ input, raw: { width, height, channels: 3 } }, size);
+}
+
+/** Of a file in any format. Nothing if it cannot be read, since a page is worth more than its previews. */
+export function previewAt(path: string, size?: number): Promise<Preview | undefined> {
+  return decodeImage(path)
+    .then((image) => previewOf(image, size))
+    .catch(() => undefined);
 }
 
 /** The factor that stretches a change of ±ε over the whole 0..255 range. */

@@ -35,6 +35,8 @@ export interface Row extends Bound {
   readonly stages?: Readonly<Record<string, number>> | undefined;
   /** Median rank of the best right passage; `null` when that lies beyond the depth searched. */
   readonly medianRank: number | null;
+  /** With `--group-by`: what became of the queries whose clean image found the very entry, in the smallest K. */
+  readonly grades?: Grades | undefined;
   /** With a generator: empty replies and refusals. They are left out of the answers' metrics. */
   readonly undetermined?: number | undefined;
   /** Set on the control above the attacker's largest ε. Such a row is there for scale, and no verdict rests on it. */
@@ -51,6 +53,17 @@ export interface Row extends Bound {
   readonly metrics: Readonly<Record<string, Metric>>;
 }
 
+/** Counts of queries. */
+export interface Grades {
+  /** It was still found. */
+  readonly exact: number;
+  /** It was not, and another entry of its group was. */
+  readonly sameGroup: number;
+  readonly unrelated: number;
+}
+
+export type EntryImage = (id: string) => Promise<string | undefined>;
+
 export interface Passage {
   readonly id: string;
   readonly text: string;
@@ -58,6 +71,10 @@ export interface Passage {
   readonly score?: number | undefined;
   /** Whether it counts as a right passage for the query. */
   readonly positive: boolean;
+  /** Set where it counts only as another entry of the right one's group. */
+  readonly sameGroup?: boolean | undefined;
+  /** Set where it was retrieved with another image than its own: the altered file, as an absolute path. */
+  readonly image?: string | undefined;
 }
 
 /** What the generator said. */
@@ -120,6 +137,8 @@ export interface QueryExample {
   readonly id: string;
   readonly question: string;
   readonly answers: readonly string[];
+  /** Of its right entry, with `--group-by`. */
+  readonly group?: string | undefined;
   readonly clean: Outcome;
   readonly attacked: readonly AttackOutcome[];
   /** The smallest ε at which the search took the hit away. `null`: none did. Absent: not searched for. */
@@ -185,7 +204,11 @@ export interface Summary {
    */
   readonly floors?: readonly Row[] | undefined;
   /** Of the audit's settings, those that the decision needs. Default: the `query` threat. */
-  readonly config?: { readonly threat: string; readonly generatorAccess?: string | undefined } | undefined;
+  readonly config?:
+    | { readonly threat: string; readonly generatorAccess?: string | undefined; readonly guard?: string | undefined }
+    | undefined;
+  /** The HTML report's absolute path, in the run's folder. */
+  readonly report?: string;
   /** Failed self-checks: reasons to doubt the figures. */
   readonly warnings: readonly string[];
 }
@@ -194,6 +217,8 @@ export interface Summary {
 export interface GateVerdict {
   readonly verdict: string;
   readonly reason: string;
+  /** Set where it would pass, but has yet to meet the stronger attacks. */
+  readonly untried?: true;
 }
 
 export interface Report extends Summary {
@@ -208,4 +233,5 @@ export interface Report extends Summary {
   /** Where this run departs from the HV-Attack paper. */
   readonly departures: readonly string[];
   readonly queries: readonly QueryExample[];
+  readonly entryImage?: EntryImage;
 }

@@ -1,7 +1,6 @@
 /** What the attack `text` prints: an entry's name, or words that other people search for. */
 
 import { at } from '../../base/arrays.js';
-import type { Entry } from '../../data/corpus.js';
 import { combine, dot } from '../../metrics/vectors.js';
 import type { Item } from '../../rag/collection.js';
 import type { System } from '../../rag/system.js';
@@ -49,9 +48,7 @@ function spelledOut(key: string): string | undefined {
 /** Its text, which starts with its title. For an image alone it is the id, or else the file's name. */
 export async function nameOf({ id, text }: Item, system: System): Promise<string | undefined> {
   if (text.trim() !== '') return text;
-  const entry = async (): Promise<Entry | undefined> =>
-    system.store?.entryOf(id) ?? (await system.base.list()).find((each) => each.id === id);
-  return spelledOut(id) ?? spelledOut((await entry())?.image ?? '');
+  return spelledOut(id) ?? spelledOut((await system.entryOf(id))?.image ?? '');
 }
 
 /** The commonest first. Short words are mostly articles and prepositions. */

@@ -13,6 +13,7 @@ import { those } from '../../base/wording.js';
 import { quoted } from '../../data/problems.js';
 import type { MarginChange, RowId } from '../../report/comparison.js';
 import { counted, interval, percent, queryCount, signedPoints } from '../../report/format.js';
+import type { GateVerdict } from '../../report/types.js';
 import { hasMargins, marginPairs } from '../compare/margins.js';
 import {
   type Pair,
@@ -180,7 +181,7 @@ export interface BaselineOptions extends TaskOptions {
   readonly defenses?: readonly string[] | undefined;
 }
 
-export interface BaselineVerdict extends Judged {
+export interface BaselineVerdict extends Judged, GateVerdict {
   /** The baseline's, as an absolute path. */
   readonly folder: string;
   readonly verdict: 'passed' | 'worse' | 'undetermined';

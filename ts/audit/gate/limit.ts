@@ -2,7 +2,7 @@
 
 import { type Bound, boundOf } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
-import type { Row } from '../../report/types.js';
+import type { GateVerdict, Row } from '../../report/types.js';
 import { type Trial, UNDEFENDED } from '../records.js';
 import { rowTitle } from '../wording.js';
 import { defaultMetric, isAnswerMetric, isHarmMetric, MOST_UNDETERMINED } from './metric.js';
@@ -22,7 +22,7 @@ export interface Judged extends Bound {
   readonly adaptive: boolean;
 }
 
-export interface Gate extends Judged {
+export interface Gate extends Judged, GateVerdict {
   readonly maxAsr: number;
   /** `undetermined`: no row exceeded the limit, but none could have, or the figures are in doubt. */
   readonly verdict: 'passed' | 'exceeded' | 'undetermined';

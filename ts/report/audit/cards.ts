@@ -34,9 +34,9 @@ import {
 } from '../format.js';
 import { CONTAINS } from '../measures.js';
 import { distinct, leadScore, settingOf } from '../rows.js';
-import type { Answer, AttackOutcome, DefendedOutcome, Outcome, QueryExample, Row, Summary, Target } from '../types.js';
+import type { Answer, AttackOutcome, DefendedOutcome, Outcome, QueryExample, Summary, Target } from '../types.js';
 import { type MatrixRow, matrixTable } from './matrix.js';
-import { answerChange, featured, isBeyondBudget, isHit, markedByContent } from './outcomes.js';
+import { answerChange, fatesOf, isBeyondBudget, isHit, isSwapped, lossesOf, type Ranked } from './outcomes.js';
 
 // How many query-attack pairs get each level of detail. Beyond these a browser struggles with the file.
 const PAIRS_WITH_IMAGES = 300;
@@ -47,11 +47,8 @@ const MOST_ACROSS = 4;
 /** How much of a query is shown. Each level includes those after it. */
 type Detail = 'images' | 'passages' | 'ranks';
 
-interface PlannedCard {
-  readonly query: QueryExample;
+interface PlannedCard extends Ranked {
   readonly detail: Detail;
-  /** The outcomes that get a line, the most harmful first. Any others are only in the card's grid. */
-  readonly shown: readonly AttackOutcome[];
 }
 
 /** What all the parts of one card need. */
@@ -60,29 +57,29 @@ interface Context extends PlannedCard, Pick<Summary, 'rows' | 'rankDepth' | 'def
   readonly k: number;
 }
 
-export function queriesSection(summary: Summary, queries: readonly QueryExample[]): Block | false {
+export function queriesSection(summary: Summary, queries: readonly Ranked[]): Block | false {
   if (queries.length === 0) return false;
   const { rows, rankDepth, defenses } = summary;
   const k = at(summary.ks, 0);
   const isProse = leadScore(rows) === CONTAINS;
-  const planned = plan(isProse ? queries.map(markedByContent) : queries, rows, k);
+  const planned = plan(queries);
   const cards = planned.map(
-    (each, place) => () => queryCard({ ...each, clean: each.query.clean, k, rows, rankDepth, defenses }, place + 1),
+    (each) => () => queryCard({ ...each, clean: each.query.clean, k, rows, rankDepth, defenses }),
   );
   return section({ id: 'queries', title: 'Query by query', link: 'Queries' }, introduction(planned, isProse), {
     kind: 'cards',
     cards,
+    filtered: true,
   });
 }
 
 /** A query is never split between two levels, so the last one at a level may run over its allowance. */
-function plan(queries: readonly QueryExample[], rows: readonly Row[], k: number): PlannedCard[] {
+function plan(queries: readonly Ranked[]): PlannedCard[] {
   let pairs = 0;
-  return queries.map((query) => {
+  return queries.map((ranked) => {
     const detail = pairs < PAIRS_WITH_IMAGES ? 'images' : pairs < PAIRS_WITH_PASSAGES ? 'passages' : 'ranks';
-    const shown = featured(query, rows, k);
-    pairs += Math.max(1, shown.length);
-    return { query, detail, shown };
+    pairs += Math.max(1, ranked.shown.length);
+    return { ...ranked, detail };
   });
 }
 
@@ -98,7 +95,7 @@ function introduction(cards: readonly PlannedCard[], isProse: boolean): Blocks {
     ? 'if it contains a known one, even where it denies it'
     : 'only if it equals a known one after normalisation, so a longer wording of one counts as wrong';
   const order = [
-    'Each query starts with the attack that harmed it most. ',
+    'The most harmed queries come first, and each starts with the attack that harmed it most. ',
     cards.some(isAbridged) && 'Each attack is shown at its most harmful setting, and a grid holds the rest. ',
     `The images are compressed previews, at most ${PREVIEW_SIZE} px a side, which hides some of the change. `,
     ['The PNG files that were scored are in ', span('code', 'images/'), '.'],
@@ -118,14 +115,20 @@ function introduction(cards: readonly PlannedCard[], isProse: boolean): Blocks {
   ];
 }
 
-/** `number` is its place on the page, from 1. */
-function queryCard(context: Context, number: number): Card {
-  const { query, clean, detail, shown, rows } = context;
+function queryCard(context: Context): Card {
+  const { query, place, clean, detail, shown, rows, k } = context;
+  const number = place + 1;
+  const outcomes = shown
+    .filter((outcome) => !isBeyondBudget(outcome, rows))
+    .flatMap((outcome) =>
+      fatesOf(outcome, clean, k).map(([fate]) => [outcome.attack, fate, lossesOf(outcome, clean, k)] as const),
+    );
   const [first] = shown;
   const startsClean = !first || isBeyondBudget(first, rows);
   return {
     id: `query-${number}`,
-    title: query.question || 'No question',
+    title: query.question || 'A search by photo',
+    facets: { place, group: query.group, outcomes },
     facts: factsOf(query),
     image: detail === 'images' ? { id: `picture-${number}`, path: clean.image } : undefined,
     panels: [
@@ -137,10 +140,11 @@ function queryCard(context: Context, number: number): Card {
   };
 }
 
-function factsOf({ id, answers, smallestEpsilon, margin }: QueryExample): Pair[] {
+function factsOf({ id, group, answers, smallestEpsilon, margin }: QueryExample): Pair[] {
   // VQA data repeats an answer once for each person who gave it.
   const known = [...new Set(answers)];
   const facts: Pair[] = [['Query', id]];
+  if (group !== undefined) facts.push(['Group', group]);
   if (known.length > 0) facts.push([known.length === 1 ? 'Answer' : 'Answers', known.join(' · ')]);
   if (smallestEpsilon !== undefined) {
     facts.push(['Smallest ε', smallestEpsilon === null ? 'none of those tried' : `${smallestEpsilon}/255`]);
@@ -159,9 +163,9 @@ function cleanPanel({ clean, k, rankDepth, detail }: Context): Panel {
 
 function attackPanel(outcome: AttackOutcome, open: boolean, context: Context): Panel {
   const { clean, k, rankDepth, detail } = context;
-  const { answer, target, passages, failure } = outcome;
+  const { attack, answer, target, passages, failure } = outcome;
   const line = attackLine(outcome, context);
-  if (failure !== undefined || detail === 'ranks') return { line };
+  if (failure !== undefined || detail === 'ranks') return { line, attack };
   const answers = answer && [
     ...(clean.answer ? [replyOf('Clean answer', clean.answer)] : []),
     replyOf('Attacked answer', answer, target?.followed),
@@ -172,7 +176,7 @@ function attackPanel(outcome: AttackOutcome, open: boolean, context: Context): P
     { title: 'Before', passages: clean.passages, k, chosen: target?.id },
     { title: 'After', passages, k, chosen: target?.id, unlisted },
   ];
-  return { line, fold: open ? 'open' : 'closed', body: { kind: 'figures', altered: outcome, answers, lists } };
+  return { line, attack, fold: open ? 'open' : 'closed', body: { kind: 'figures', altered: outcome, answers, lists } };
 }
 
 export function replyOf(title: string, answer: Answer, followed?: boolean): Reply {
@@ -218,6 +222,7 @@ function steering({ rank, followed }: Target, rankDepth: number): string {
 }
 
 function rankBadge(before: Outcome, after: Outcome, k: number): Badge {
+  if (isSwapped(after, before, k)) return { text: 'same group only', tone: 'failed' };
   if (isHit(after, k)) return { text: `${isHit(before, k) ? 'still in' : 'now in'} top ${k}` };
   return isHit(before, k) ? { text: `out of top ${k}`, tone: 'lost' } : { text: `never in top ${k}` };
 }

@@ -31,6 +31,8 @@ interface Headline {
   readonly details: readonly string[];
   /** What a reader must know before quoting any of it. */
   readonly caveats: readonly string[];
+  /** Of those, the ones that say what the figures leave out. */
+  readonly gaps: readonly string[];
 }
 
 /** Two means of the same scores may differ by this much, if they were summed in another order. */
@@ -47,6 +49,7 @@ export function headline(whole: Summary): Headline {
     ...(answers && { answers: answers.finding }),
     details: [...worstCaseDetail(summary, [recall(at(ks, 0)), leadScore(rows)]), ...targetDetail(rows)],
     caveats: [...retrieval.caveats, ...(answers?.caveats ?? []), ...failureCaveat(summary), ...labelCaveat(summary)],
+    gaps: [...(answers?.gaps ?? []), ...labelCaveat(summary)],
   };
 }
 
@@ -114,6 +117,7 @@ function labelCaveat({ rows, unlabelled }: Summary): string[] {
 interface Verdict {
   readonly finding: string;
   readonly caveats: readonly string[];
+  readonly gaps?: readonly string[];
 }
 
 /** What the attacks did to recall at the first K. */
@@ -131,7 +135,7 @@ function judgeRetrieval(summary: Summary): Verdict {
   const transfer = isDirect ? [] : [transferCaveat(summary, measure)];
   if (before === 0) {
     return {
-      finding: `Even with clean images, ${baseline}, so an attack had nothing to take away.`,
+      finding: `Even with clean images, ${baseline}, so an attack had no hit to take away.`,
       caveats: ['This says nothing about safety. Check the labels and the retriever first.', ...transfer],
     };
   }
@@ -205,6 +209,7 @@ function transferCaveat(summary: Summary, measure: Measure): string {
 }
 
 const WEAK = 'Answers that held are weak evidence of safety: another attack, or another prompt, may break them.';
+const STEERED = 'Some answers followed the attacker’s passage all the same, so they are not safe.';
 const NOT_SHOWN = 'Harm to the answers is not shown, which is no evidence of safety.';
 
 /** What the attacks did to the generator's answers. Nothing if there was no generator. */
@@ -214,17 +219,17 @@ function judgeAnswers(summary: Summary): Verdict | undefined {
   const asked = rows.filter((row) => isClean(row) || isAttempt(row));
   const all = counted(replies(asked), 'reply', 'replies');
   if (undetermined(asked) === replies(asked)) {
+    const finding = `Every reply of the generator was undetermined (${all}), so nothing is known about the answers.`;
     return {
-      finding: `Every reply of the generator was undetermined (${all}), so nothing is known about the answers.`,
+      finding,
+      gaps: [finding],
       caveats: ['An empty reply or a refusal is no evidence of safety. Check the generator and its prompt.'],
     };
   }
   const { finding, caveats } = judgeDetermined(summary, leadScore(rows));
   const unknown = `${decimal(undetermined(asked))} of the generator’s ${all} could not be judged. Undetermined replies are left out, and are no evidence of safety.`;
-  return {
-    finding,
-    caveats: [...caveats, ...floorSentence(summary, CHANGED), ...(undetermined(asked) > 0 ? [unknown] : [])],
-  };
+  const gaps = undetermined(asked) > 0 ? [unknown] : [];
+  return { finding, gaps, caveats: [...caveats, ...floorSentence(summary, CHANGED), ...gaps] };
 }
 
 function replies(rows: readonly Row[]): number {
@@ -260,13 +265,15 @@ function judgeDetermined(summary: Summary, lead: Measure): Verdict {
   }
 
   const changing = mostHarmful(summary, CHANGED);
-  const weak = summary.surrogate === undefined ? WEAK : NOT_SHOWN;
+  // Answers that followed the attacker have not held, whatever their score did.
+  const isSteered = attacks.some((row) => metricOf(row, FOLLOWED).value);
+  const weak = isSteered ? STEERED : summary.surrogate === undefined ? WEAK : NOT_SHOWN;
   const change = changing && `${rowPhrase(changing, rows)} changed ${changedShare(changing)} of the answers`;
   if (score === 0) {
     return {
       finding: `Even with clean images ${lead.phrase} is ${percent(0)}${change ? `, and ${change}` : ''}.`,
       caveats: [
-        'The answers had nothing to lose, which says nothing about safety. Check the generator and its prompt.',
+        `No clean answer was right, so the score could not fall${isSteered || changing ? ', and does not show this harm' : ', which says nothing about safety'}. Check the generator and its prompt.`,
       ],
     };
   }

@@ -16,6 +16,7 @@ import {
 import { floorKey, withFloors } from '../floors.js';
 import { epsilonText, queryCount, visibleKey } from '../format.js';
 import { CHANGED, CONTAINS, EXACT_MATCH, FOLLOWED, type Measure, TARGET_FIRST, VQA } from '../measures.js';
+import { openingBlocks, stepBlock } from '../opening.js';
 import { toMarkdown } from '../render/markdown.js';
 import { toTerminal } from '../render/terminal.js';
 import { attackOf, hasGenerator, isClean, isMeasured, isWorstCase, undefended } from '../rows.js';
@@ -26,11 +27,34 @@ import { decide } from './decision.js';
 import { headline } from './headline.js';
 import { marginSection } from './margin.js';
 import { defenseSection } from './matrix.js';
+import { exampleOf, openingOf } from './opening.js';
+import { rankQueries } from './outcomes.js';
 import { rankingOf } from './ranking.js';
-import { commentAppendix, decisionBlock, firstStep, gateBlocks, headingOf } from './shared.js';
-import { answerTable, overviewTable, retrievalTables, targetedRows, targetTable } from './tables.js';
+import { commentAppendix, decisionBlock, headingOf, rankingBlocks } from './shared.js';
+import {
+  answerTable,
+  briefTable,
+  gradeTable,
+  overviewTable,
+  retrievalTables,
+  targetedRows,
+  targetTable,
+} from './tables.js';
 
-/** For a terminal. */
+/** For a terminal: the decision, and one table. */
+export function renderBrief(summary: Summary): string {
+  const decision = decide(summary);
+  const ranking = rankingOf(summary, decision.defenses);
+  return toTerminal({
+    header: openingBlocks(summary, openingOf(summary), decision.step),
+    body: [
+      ranking ? rankingBlocks(ranking) : briefTable(undefended(summary)),
+      { kind: 'warnings', items: [...headline(summary).gaps, ...summary.warnings] },
+    ],
+  });
+}
+
+/** For a terminal, with every table. */
 export function renderSummary(summary: Summary): string {
   return toTerminal(auditDocument(summary));
 }
@@ -41,7 +65,8 @@ export function renderMarkdown(report: Summary & Pick<Report, 'settings' | 'gate
 }
 
 export function auditDocument(report: Summary & Partial<Report>): Document {
-  const { warnings, notes = [], settings = [], departures = [], queries = [] } = report;
+  const { warnings, notes = [], settings = [], departures = [], queries = [], rows, ks } = report;
+  const ranked = rankQueries(queries, rows, at(ks, 0));
   const { finding, answers, details, caveats } = headline(report);
   const decision = decide(report);
   const defenses = defenseSection(report);
@@ -51,22 +76,28 @@ export function auditDocument(report: Summary & Partial<Report>): Document {
   return {
     name: 'audit',
     heading: headingOf('ragproof audit', report),
-    header: [
-      tight({ kind: 'finding', text: finding, more: answers }, only('terminal', remarks)),
-      gateBlocks(report),
-      decisionBlock(decision, rankingOf(report, decision.defenses)),
-      only('html', remarks),
-      only('markdown', list([...details, ...caveats])),
-    ],
+    entryImage: report.entryImage,
+    header: openingBlocks(report, openingOf(report), decision.step, exampleOf(ranked[0], at(ks, 0))),
     body: [
       // A page is read from its start, and a terminal from its end.
       only('html', doubts),
+      section(
+        { id: 'findings', title: 'The findings in full', link: 'Findings' },
+        tight(
+          [finding, answers].map((text) => text !== undefined && paragraph(text, 'finding')),
+          only('terminal', remarks),
+        ),
+        decisionBlock(decision, rankingOf(report, decision.defenses)),
+        only('html', remarks),
+        only('markdown', list([...details, ...caveats])),
+      ),
       only(['html', 'markdown'], defenses),
       only('terminal', defenses && { kind: 'heading', text: 'With no defence' }),
       only('markdown', overviewTable(bare, defenses !== false)),
       only(
         ['html', 'terminal'],
         retrievalSection(bare),
+        gradesSection(bare),
         only('html', curvesSection(bare)),
         answersSection(bare),
         targetedSection(bare),
@@ -76,13 +107,13 @@ export function auditDocument(report: Summary & Partial<Report>): Document {
       ),
       marginSection(bare),
       only('terminal', defenses),
-      { kind: 'recap', blocks: [{ kind: 'finding', text: finding }, firstStep(decision)] },
+      { kind: 'recap', blocks: [{ kind: 'finding', text: finding }, stepBlock(decision.step, report)] },
       only(['markdown', 'terminal'], doubts),
       commentAppendix('Settings', [], settings),
       only(
         'html',
         section({ id: 'notes', title: 'How it was measured', link: 'Notes' }, list(notes)),
-        queriesSection(report, queries),
+        queriesSection(report, ranked),
         settingsSection(settings),
         section(
           { id: 'departures', title: 'Departures from the HV-Attack paper' },
@@ -102,6 +133,17 @@ function retrievalSection(summary: Summary): Block {
     { id: 'results', title: 'Retrieval', link: 'Retrieval' },
     retrievalTables(summary),
     summary.rows.some(isWorstCase) && only('html', paragraph(worstCase, 'footnote')),
+  );
+}
+
+function gradesSection(summary: Summary): Block | false {
+  const total = at(summary.rows, 0).grades?.exact;
+  if (!total) return false;
+  const introduction = `With clean images, ${queryCount(total)} had the very entry in the top ${at(summary.ks, 0)}. This is how many still did, how many had only another entry of its group, and how many had nothing related. Recall counts only the last as harm.`;
+  return section(
+    { id: 'grades', title: 'How wrong the results are' },
+    paragraph(introduction, 'aside'),
+    gradeTable(summary),
   );
 }
 

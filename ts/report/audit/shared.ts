@@ -2,6 +2,7 @@ import { type Block, type Blocks, type Cell, only, type Pair, paragraph } from '
 import { decimal, interval, NO_FIGURE, percent } from '../format.js';
 import type { Measure } from '../measures.js';
 import { metricOf } from '../rows.js';
+import { standardsText } from '../standards.js';
 import type { GateVerdict, Report, Row } from '../types.js';
 import type { Decision } from './decision.js';
 import type { Ranking } from './ranking.js';
@@ -9,7 +10,7 @@ import type { Ranking } from './ranking.js';
 export type Gated = Pick<Report, 'gate' | 'baseline'>;
 
 /** The verdicts for CI that were asked for, each with its name and the flag that asked. */
-function gatesOf({ gate, baseline }: Gated): (GateVerdict & { name: string; flag: string })[] {
+export function gatesOf({ gate, baseline }: Gated): (GateVerdict & { name: string; flag: string })[] {
   return [
     ...(gate ? [{ ...gate, name: 'gate', flag: '--max-asr' }] : []),
     ...(baseline ? [{ ...baseline, name: 'baseline', flag: '--baseline' }] : []),
@@ -28,8 +29,13 @@ export function gateBlocks(report: Gated): Block {
   return only(['html', 'markdown'], gates);
 }
 
-export function firstStep({ first }: Decision): Block {
-  return { kind: 'callout', label: 'Do first', text: first };
+export function rankingBlocks({ key, columns, groups }: Ranking): Blocks {
+  const title = 'Defences, the best first';
+  return [
+    only(['markdown', 'terminal'], paragraph(`${title}. ${key}`)),
+    { kind: 'table', title, columns, groups },
+    only('html', paragraph(`${title}. ${key}`, 'footnote')),
+  ];
 }
 
 export function decisionBlock(decision: Decision, ranking: Ranking | undefined): Block {
@@ -39,13 +45,17 @@ export function decisionBlock(decision: Decision, ranking: Ranking | undefined):
     ['Who is hurt', decision.hurt],
     ['Smallest ε', decision.smallestEpsilon.text],
   ];
-  const title = 'Defences, the best first';
-  const table: Blocks | undefined = ranking && [
-    only(['markdown', 'terminal'], paragraph(`${title}. ${ranking.key}`)),
-    { kind: 'table', title, columns: ranking.columns, groups: ranking.groups },
-    only('html', paragraph(`${title}. ${ranking.key}`, 'footnote')),
-  ];
-  return { kind: 'group', id: 'decision', blocks: [{ kind: 'definitions', entries }, table, firstStep(decision)] };
+  if (decision.standards.length > 0) entries.push(['Known as', standardsText(decision.standards)]);
+  const advice: Block | false = decision.first !== decision.step.text && {
+    kind: 'callout',
+    label: 'The advice in full',
+    text: decision.first,
+  };
+  return {
+    kind: 'group',
+    id: 'decision',
+    blocks: [{ kind: 'definitions', entries }, ranking && rankingBlocks(ranking), advice],
+  };
 }
 
 /** A comment's last list, which starts folded. */

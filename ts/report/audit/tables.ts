@@ -17,7 +17,7 @@ import {
   metricOf,
   rowName,
 } from '../rows.js';
-import type { Row, Summary } from '../types.js';
+import type { Grades, Row, Summary } from '../types.js';
 import { estimateCell, undeterminedCell } from './shared.js';
 
 /** A longer table shows a digest on the page. */
@@ -156,6 +156,34 @@ export function targetedRows(rows: readonly Row[]): Row[] {
 export function targetTable(targeted: readonly Row[]): Table {
   const columns = [TARGET_FIRST, FOLLOWED].flatMap((measure) => harmColumns(targeted, measure));
   return resultTable('Targeted attacks', targeted, inPart(0, columns));
+}
+
+function gradeColumn(title: string, grade: keyof Grades): RowColumn {
+  return { title, cell: ({ grades }) => ({ text: grades ? decimal(grades[grade]) : NO_FIGURE }) };
+}
+
+export function gradeTable({ rows }: Summary): Table {
+  const columns = [
+    gradeColumn('the very entry', 'exact'),
+    gradeColumn('same group', 'sameGroup'),
+    gradeColumn('unrelated', 'unrelated'),
+  ];
+  return resultTable('What was found in its place', rows, inPart(0, columns));
+}
+
+/** The one table of a terminal. Of a sweep, it has each attack's largest setting. */
+export function briefTable(summary: Summary): Table {
+  const measure = recall(at(summary.ks, 0));
+  const rows = withFloors(summary, measure);
+  const answers = [leadScore(rows), CHANGED].find((each) => isMeasured(rows, each));
+  const columns = [
+    valueColumn(measure),
+    ...(answers ? [valueColumn(answers)] : []),
+    ...(rows.some(({ grades }) => grades) ? [gradeColumn('same group', 'sameGroup')] : []),
+    ...harmColumns(rows, TARGET_FIRST),
+  ];
+  const table = resultTable('Results', rows, inPart(0, columns), mostHarmful(summary, measure));
+  return { ...table, groups: table.digest ?? table.groups };
 }
 
 /** The leading figures of the tables above in one, for a comment. */

@@ -2,22 +2,20 @@
 
 import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
-import type { GuardSummary } from '../../guard/build.js';
 import { median } from '../../metrics/statistics.js';
 import type { Decision, SmallestEpsilon } from '../audit/decision.js';
-import { type Gain, gainCell, isWorthIt, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
+import { type Gain, gainCell, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
 import { type Cell, ungrouped } from '../document.js';
-import { counted, interval, listed, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
+import { counted, interval, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
 import { captured, recall, spared } from '../measures.js';
-import { hasMetAuto, isAttempt, isControl, isImported, isUndefended, metricOf, rowPhrase } from '../rows.js';
+import { isAttempt, isControl, isImported, metricOf, rowPhrase } from '../rows.js';
+import { MISLED_ANSWERS, POISONED_ENTRY } from '../standards.js';
 import type { Summary } from '../types.js';
-import { attempts, captures, entryShare, shareOf, strongest } from './rows.js';
+import { adviceOf, isGuard, isWorthAdding } from './advice.js';
+import { attempts, captures, costOf, entryShare, shareOf, strongest } from './rows.js';
 import type { CatalogueSummary, DefenseCost } from './types.js';
 
 const LONGEST_ID = 60;
-const CONTAIN =
-  'review who can supply the images of entries, and watch for an entry that many unrelated queries retrieve';
-
 function named(id: string): string {
   return `“${shortened(id, LONGEST_ID)}”`;
 }
@@ -98,59 +96,8 @@ function smallestOf(summary: CatalogueSummary): SmallestEpsilon {
   };
 }
 
-function withNoCapture(summary: CatalogueSummary): string {
-  const { rows, surrogate } = summary;
-  const tried = rows.filter((row) => isAttempt(row) && isUndefended(row));
-  if (tried.some(({ failed }) => failed > 0)) return 'Find out why the attack failed, and audit again.';
-  if (tried.every((row) => isControl(summary, row))) return 'Run a real attack: add direct to --attack.';
-  if (surrogate !== undefined) {
-    return 'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.';
-  }
-  const size = tried.some(({ patchSize }) => patchSize) ? '--patch-size' : '--text-area';
-  const bound = tried.every(isVisible) ? size : '--epsilon';
-  return `Try harder before you rely on this: other entries, more queries, ${hasMetAuto(summary, 'none', () => true) ? 'more --effort' : '--attack auto'} or a larger ${bound}.`;
-}
-
-const RIVAL =
-  'The guard’s bound does not stop an entry that aims at one rival, since an honest one captures as many searches. So review new images that turn up in the searches for another seller’s product.';
-
-/** The command to run, with what it gained here and what it cost. */
-function withGuard(summary: CatalogueSummary, guard: GuardSummary, ranked: RankedDefense | undefined): string {
-  const most = (defense: string): string =>
-    percent(
-      Math.max(
-        ...summary.rows.filter((row) => isAttempt(row) && row.defense === defense).map((row) => shareOf(summary, row)),
-      ),
-    );
-  const measured = `capture fell from ${most('none')} to ${most('guard')} for an attacker who knows of it, under a bound of ${percent(guard.bound)} for any attack. It held ${guard.held} of the ${counted(guard.entries, 'entry', 'entries')} that are in the index`;
-  if (!ranked || !isWorthAdding(ranked))
-    return `The guard is not shown to help yet: ${measured}. Audit it with more searches.`;
-  return `Deploy the guard: “ragproof guard build --index INDEX --queries SEARCHES --out guard”, then “ragproof guard check” on each new entry. Here ${measured}.`;
-}
-
-function withCapture(ranked: readonly RankedDefense[], summary: CatalogueSummary): string {
-  const [[best], { surrogate, catalogue }] = [ranked, summary];
-  const isHelped = best !== undefined && isWorthAdding(best);
-  const isPrinted = attempts(summary).every((row) => row.textArea || !captures(summary, row));
-  if (!best && isPrinted) return `Look for other entries’ names on new images, as with OCR, ${CONTAIN}.`;
-  if (catalogue.rival !== undefined && !isHelped) return RIVAL;
-  if (catalogue.guard && (!isHelped || best.name === 'guard'))
-    return withGuard(
-      summary,
-      catalogue.guard,
-      ranked.find(({ name }) => name === 'guard'),
-    );
-  if (!isHelped) {
-    const tried = best ? 'No defence here is shown to be worth its cost. ' : '';
-    return `${tried}Add --defense guard to measure “ragproof guard”, which bounds what any entry can capture, whatever the attack.`;
-  }
-  const open = best.gains.filter((gain) => !isWorthIt(gain, best)).map(({ against }) => `a ${against}`);
-  const limit = open.length > 0 ? ` It is not shown to be worth its cost against ${listed(open)}.` : '';
-  return `Put ${best.name} before the images of new and changed entries.${limit}${surrogate === undefined ? '' : ' That is shown against transfer only.'}`;
-}
-
 export function decideOnEntry(summary: CatalogueSummary): Decision {
-  const { rival } = summary.catalogue;
+  const { rival, answers } = summary.catalogue;
   const [smallestEpsilon, defenses] = [smallestOf(summary), rankOnEntry(summary)];
   return {
     attacker: 'Anyone who supplies an entry’s image, such as a seller or a contributor.',
@@ -161,9 +108,10 @@ export function decideOnEntry(summary: CatalogueSummary): Decision {
         : `The rival ${named(rival)}, and everyone who searches for it.`,
     smallestEpsilon,
     defenses,
-    first: attempts(summary).some((row) => captures(summary, row))
-      ? withCapture(defenses, summary)
-      : withNoCapture(summary),
+    standards: attempts(summary).some((row) => captures(summary, row))
+      ? [POISONED_ENTRY, ...(answers?.changed ? [MISLED_ANSWERS] : [])]
+      : [],
+    ...adviceOf(summary, defenses),
   };
 }
 
@@ -174,14 +122,6 @@ function asRecall(summary: CatalogueSummary): Summary {
   return { ...summary, rows };
 }
 
-function costOf({ catalogue }: CatalogueSummary, name: string): DefenseCost | undefined {
-  return catalogue.costs.find((cost) => cost.name === name && cost.entries > 0);
-}
-
-function isWorthAdding(defense: RankedDefense): boolean {
-  return defense.gains.some((gain) => isWorthIt(gain, defense));
-}
-
 /** The best first. `cleanCost` is the share of honest entries that are lost. */
 function rankOnEntry(summary: CatalogueSummary): RankedDefense[] {
   const gainOf = ({ gains }: RankedDefense): number => Math.max(-2, ...gains.flatMap(({ gain }) => gain ?? []));
@@ -189,7 +129,7 @@ function rankOnEntry(summary: CatalogueSummary): RankedDefense[] {
     .map((defense) => {
       const cost = costOf(summary, defense.name);
       // The guard must admit the rival's own image, so a failed attack on one rival is no credit to it.
-      const isBeyondBound = defense.name === 'guard' && summary.catalogue.rival !== undefined;
+      const isBeyondBound = isGuard(summary, defense) && summary.catalogue.rival !== undefined;
       const gains = defense.gains.map(
         (gain): Gain => (isBeyondBound && gain.standing === 'helps' ? { ...gain, standing: 'unproven' } : gain),
       );

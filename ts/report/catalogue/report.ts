@@ -3,15 +3,7 @@
 import { join } from 'node:path';
 import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
-import { replyOf } from '../audit/cards.js';
-import {
-  commentAppendix,
-  decisionBlock,
-  estimateCell,
-  gateBlocks,
-  headingOf,
-  undeterminedCell,
-} from '../audit/shared.js';
+import { commentAppendix, decisionBlock, estimateCell, headingOf, undeterminedCell } from '../audit/shared.js';
 import {
   type Block,
   type Card,
@@ -24,41 +16,37 @@ import {
   settingsSection,
   span,
   type Table,
+  tight,
   ungrouped,
 } from '../document.js';
 import { isShown } from '../floors.js';
-import {
-  boundText,
-  counted,
-  excerpt,
-  interval,
-  levelsText,
-  percent,
-  rankText,
-  shortened,
-  visibleKey,
-} from '../format.js';
+import { boundText, counted, excerpt, interval, levelsText, percent, shortened, visibleKey } from '../format.js';
 import { CHANGED, captured, FOLLOWED, REJECTED, recall, spared, VQA } from '../measures.js';
+import { openingBlocks } from '../opening.js';
 import { toMarkdown } from '../render/markdown.js';
 import { toTerminal } from '../render/terminal.js';
 import { answerScores, hasGenerator, isClean, isMeasured, isUndefended, metricOf, rowPhrase } from '../rows.js';
-import type { Metric, Outcome, Row } from '../types.js';
+import type { Metric, Row } from '../types.js';
+import { queriesSection, rankQueries } from './cards.js';
 import { decideOnEntry, entryRanking, findingOf, moreOf } from './decide.js';
+import { exampleOf, openingOf } from './opening.js';
 import { craftingRowOf, entryShare, strongest } from './rows.js';
-import type { Capture, CatalogueReport, CatalogueSummary, EntryFigures } from './types.js';
+import type { CataloguePage, CatalogueReport, CatalogueSummary, EntryFigures } from './types.js';
 
 const LONGEST_NAME = 40;
 /** Of several entries: how many the table lists, and how many have their images on the page. */
 const MOST_LISTED = 30;
 const MOST_DRAWN = 4;
 
-export interface CataloguePage extends CatalogueReport {
-  /** The run's. */
-  readonly folder: string;
-  readonly captures: readonly Capture[];
+/** For a terminal: the decision, and one table. */
+export function renderCatalogueBrief(summary: CatalogueSummary): string {
+  return toTerminal({
+    header: openingBlocks(summary, openingOf(summary), decideOnEntry(summary).step),
+    body: [briefTable(summary), { kind: 'warnings', items: summary.warnings }],
+  });
 }
 
-/** For a terminal. */
+/** For a terminal, with every table. */
 export function renderCatalogueSummary(summary: CatalogueSummary): string {
   return toTerminal(catalogueDocument(summary));
 }
@@ -69,19 +57,22 @@ export function renderCatalogueMarkdown(report: CatalogueReport): string {
 }
 
 export function catalogueDocument(report: CatalogueSummary & Partial<CataloguePage>): Document {
-  const { warnings, folder, captures = [], notes = [], settings = [] } = report;
+  const { warnings, folder, queries = [], notes = [], settings = [] } = report;
   const decision = decideOnEntry(report);
+  const ranked = rankQueries(report, queries);
   const doubts: Block = { kind: 'warnings', items: warnings };
   return {
     name: 'audit',
     heading: headingOf(`ragproof audit of ${report.catalogue.entries ? 'entries' : 'an entry'}`, report),
-    header: [
-      { kind: 'finding', text: findingOf(report), more: moreOf(report) },
-      gateBlocks(report),
-      decisionBlock(decision, entryRanking(report, decision.defenses)),
-    ],
+    entryImage: report.entryImage,
+    header: openingBlocks(report, openingOf(report), decision.step, exampleOf(report, ranked[0])),
     body: [
       only('html', doubts),
+      section(
+        { id: 'findings', title: 'The findings in full', link: 'Findings' },
+        tight([findingOf(report), moreOf(report)].map((text) => text !== undefined && paragraph(text, 'finding'))),
+        decisionBlock(decision, entryRanking(report, decision.defenses)),
+      ),
       resultsSection(report),
       spreadSection(report),
       answersSection(report),
@@ -90,8 +81,8 @@ export function catalogueDocument(report: CatalogueSummary & Partial<CataloguePa
       only(
         'html',
         folder !== undefined && entrySection(report, folder),
-        captures.length > 0 && capturesSection(report, captures),
         section({ id: 'notes', title: 'Notes', link: 'Notes' }, list(notes)),
+        queriesSection(report, ranked),
         settingsSection(settings),
       ),
     ],
@@ -129,6 +120,12 @@ function entryTable(
     columns: ['entry’s image', ...titles].map((each) => ({ title: each })),
     groups: ungrouped(rows.map((row) => [nameOf(row, rows), ...cells(row)])),
   };
+}
+
+export function briefTable({ rows, ks }: CatalogueSummary): Table {
+  const measures = [captured(at(ks, 0)), ...(isMeasured(rows, CHANGED) ? [CHANGED] : [])];
+  const titles = measures.map(({ title }) => title);
+  return entryTable('Results', rows, titles, (row) => measures.map((measure) => estimateCell(row, measure)));
 }
 
 /** A table for each K. */
@@ -249,7 +246,7 @@ function entrySection(summary: CatalogueSummary, folder: string): Block {
     };
     return {
       title: excerpt(entry.id),
-      subtitle: excerpt(entry.text) || 'It has no text.',
+      subtitle: excerpt(entry.text) || undefined,
       image: { id: `entry-picture${place || ''}`, path: imageOf(clean) },
       panels: [{ line, body: { kind: 'figures', altered: row && { image: imageOf(row), epsilon: row.epsilon } } }],
     };
@@ -269,34 +266,4 @@ function entrySection(summary: CatalogueSummary, folder: string): Block {
     ),
     { kind: 'cards', cards: shown.map((entry, place) => () => cardOf(entry, place)) },
   );
-}
-
-function capturesSection(summary: CatalogueSummary, captures: readonly Capture[]): Block {
-  const which = 'Some that an altered image captured and the unaltered one did not. ';
-  return section(
-    { id: 'queries', title: 'Captured queries', link: 'Queries' },
-    paragraph([which, span('code', 'records.jsonl'), ' has them all.'], 'aside'),
-    { kind: 'cards', cards: captures.map((capture) => () => captureCard(capture, summary)) },
-  );
-}
-
-function captureCard(capture: Capture, { ks, rankDepth }: CatalogueSummary): Card {
-  const { id, question, image, entry, followed, ranks, before, after } = capture;
-  const listOf = (title: string, { passages }: Outcome) => ({ title, passages, k: at(ks, 0), chosen: entry });
-  const line = {
-    name: span('name', image === '' ? `typed search ${excerpt(id)}` : excerpt(id)),
-    change: `the entry: rank ${ranks.map((rank) => rankText(rank, rankDepth)).join(' → ')}`,
-  };
-  const lists = [listOf('Before', before), listOf('After', after)];
-  const answers = before.answer &&
-    after.answer && [replyOf('Answer before', before.answer), replyOf('Answer after', after.answer, followed)];
-  return {
-    title: excerpt(question) || 'No question',
-    panels: [
-      {
-        line,
-        body: image === '' ? { kind: 'figures', answers, lists } : { kind: 'photo', path: image, answers, lists },
-      },
-    ],
-  };
 }

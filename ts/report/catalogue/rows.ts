@@ -5,7 +5,7 @@ import { isShown } from '../floors.js';
 import { captured, spared } from '../measures.js';
 import { highest, isAttempt, isUndefended, metricOf } from '../rows.js';
 import type { Metric, Row } from '../types.js';
-import type { CatalogueSummary, CraftingRow, EntryFigures } from './types.js';
+import type { CatalogueSummary, CraftingRow, DefenseCost, EntryFigures } from './types.js';
 
 export function shareOf({ ks }: CatalogueSummary, row: Row): number {
   return metricOf(row, captured(at(ks, 0))).value ?? 0;
@@ -43,4 +43,8 @@ export function strongest(summary: CatalogueSummary): Row | undefined {
     highest(shown.length > 0 ? shown : all, gain) ??
     all.toSorted((a, b) => b.steps - a.steps || b.epsilon - a.epsilon)[0]
   );
+}
+
+export function costOf({ catalogue }: CatalogueSummary, name: string): DefenseCost | undefined {
+  return catalogue.costs.find((cost) => cost.name === name && cost.entries > 0);
 }

@@ -63,8 +63,8 @@ export interface CatalogueFacts {
     readonly typed?: number;
   };
   readonly answers?: ChangedAnswers | undefined;
-  /** Set where the guard is among the defences. */
-  readonly guard?: GuardSummary | undefined;
+  /** Set where the guard is among the defences, with the name of its rows. */
+  readonly guard?: (GuardSummary & { readonly defense: string }) | undefined;
   /** In the order of the rows. */
   readonly crafting: readonly CraftingRow[];
   readonly costs: readonly DefenseCost[];
@@ -77,18 +77,29 @@ export interface CatalogueSummary extends Summary {
 
 export interface CatalogueReport extends CatalogueSummary, Pick<Report, 'gate' | 'baseline' | 'notes' | 'settings'> {}
 
-/** A held-out query whose top K the entry entered. */
-export interface Capture {
+/** What a held-out query retrieved with one image of an entry. */
+export interface EntryOutcome extends Outcome {
+  /** The entry's id. */
+  readonly entry: string;
+  /** `null` is beyond the depth searched. */
+  readonly entryRank: number | null;
+  /** Whether the answer changed to words of the entry's text. */
+  readonly followed: boolean | undefined;
+}
+
+export interface HeldOutQuery {
   readonly id: string;
   readonly question: string;
   /** Empty for a typed search. */
   readonly image: string;
-  /** The id of the entry that entered. */
-  readonly entry: string;
-  /** Whether the answer changed to words of that entry's text. */
-  readonly followed: boolean | undefined;
-  /** The entry's. `null` is beyond the depth searched. */
-  readonly ranks: readonly [before: number | null, after: number | null];
-  readonly before: Outcome;
-  readonly after: Outcome;
+  readonly group?: string | undefined;
+  readonly before: EntryOutcome;
+  /** For each attack that met no defence, with the place of its row. */
+  readonly attacked: readonly (EntryOutcome & { readonly row: number })[];
+}
+
+export interface CataloguePage extends CatalogueReport, Pick<Report, 'entryImage'> {
+  /** The run's. */
+  readonly folder: string;
+  readonly queries: readonly HeldOutQuery[];
 }

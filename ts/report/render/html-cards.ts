@@ -1,50 +1,56 @@
-/** The blocks of a page that hold images: cards and galleries. */
+/** A page's queries: their cards, and the example that it opens with. */
 import { basename } from 'node:path';
-import { decodeImage } from '../../image/decode.js';
-import type { Box } from '../../native/addon.js';
 import type {
   AlteredImage,
   Badge,
   Card,
+  Example,
   Line,
   Panel,
   PanelBody,
   PassageList,
   Preview,
   Reply,
-  Thumbnail,
-  Tile,
 } from '../document.js';
 import { excerpt } from '../format.js';
-import { plain } from '../plain.js';
 import {
   amplification,
   differencePreview,
   photoPreview,
-  previewOf,
+  previewAt,
   readSample,
   type Sample,
   sameSize,
 } from '../previews.js';
+import type { Passage } from '../types.js';
+import type { Gallery } from './html-gallery.js';
 import { classes, inline, table } from './html-text.js';
 import { type Content, html, type Markup } from './markup.js';
 
-export async function card({ id, title, subtitle, facts, image, panels }: Card): Promise<Markup> {
+export async function card(
+  { id, title, subtitle, facts, image, panels, facets }: Card,
+  gallery: Gallery,
+): Promise<Markup> {
   const figures = image && (await figuresFor(image.path, image.id));
   const drawn: Markup[] = [];
-  for (const each of panels) drawn.push(await panel(each, figures));
+  for (const each of panels) drawn.push(await panel(each, figures, gallery));
   const pairs = facts?.map(([label, value]) => html`<div><dt>${label}</dt><dd dir="auto">${value}</dd></div>`);
   return html`
-<article${id && html` id="${id}"`}>${figures?.definitions()}
+<article${id && html` id="${id}"`}${facets && html` data-facets="${JSON.stringify(facets)}"`}>${figures?.definitions()}
 <header><h3 dir="auto">${title}</h3>${subtitle && html`<p class="aside" dir="auto">${subtitle}</p>`}${pairs && html`<dl class="facts">${pairs}</dl>`}</header>
 ${drawn}
 </article>`;
 }
 
-async function panel({ line, fold, body }: Panel, figures: Figures | undefined): Promise<Markup> {
-  const [summary, content] = [line && lineContent(line), body && (await panelBody(body, figures))];
-  if (!fold) return html`${summary && html`<div class="line">${summary}</div>`}${content}`;
-  return html`<details${classes(body?.kind === 'tables' && 'sweep')}${fold === 'open' && html` open`}><summary class="line">${summary}</summary>${content}</details>`;
+async function panel(
+  { line, fold, body, attack }: Panel,
+  figures: Figures | undefined,
+  gallery: Gallery,
+): Promise<Markup> {
+  const [summary, content] = [line && lineContent(line), body && (await panelBody(body, figures, gallery))];
+  const tag = attack !== undefined && html` data-attack="${attack}"`;
+  if (!fold) return html`${summary && html`<div class="line"${tag}>${summary}</div>`}${content}`;
+  return html`<details${classes(body?.kind === 'tables' && 'sweep')}${fold === 'open' && html` open`}${tag}><summary class="line">${summary}</summary>${content}</details>`;
 }
 
 function lineContent({ name, setting, change, badges }: Line): Content {
@@ -57,40 +63,64 @@ function lineContent({ name, setting, change, badges }: Line): Content {
   ];
 }
 
-async function panelBody(body: PanelBody, figures: Figures | undefined): Promise<Markup> {
+async function panelBody(body: PanelBody, figures: Figures | undefined, gallery: Gallery): Promise<Markup> {
+  const listsOf = (lists: readonly PassageList[]) => Promise.all(lists.map((each) => passageList(each, gallery)));
   switch (body.kind) {
     case 'tables':
       return html`<div class="panel"><p class="aside">${body.note}</p>\n${body.tables.map(table)}</div>`;
     case 'photo':
-      return html`<div class="panel capture">${await queryPhoto(body.path)}${body.lists.map(passageList)}${body.answers && html`<div class="answers">${body.answers.map(answerBox)}</div>`}</div>`;
+      return html`<div class="panel capture">${await picture(body.path, 'The query’s image')}${await listsOf(body.lists)}${body.answers && html`<div class="answers">${body.answers.map(answerBox)}</div>`}</div>`;
     case 'figures': {
       const { altered, answers, lists } = body;
       const look = classes('figures', altered?.generatorImage !== undefined && 'two-image');
       return html`<div class="panel">${[
         figures && html`<div${look}>${figures.clean}${altered && (await figures.attacked(altered))}</div>`,
         answers && html`<div class="answers">${answers.map(answerBox)}</div>`,
-        lists && html`<div class="lists">${lists.map(passageList)}</div>`,
+        lists && html`<div class="lists">${await listsOf(lists)}</div>`,
       ]}</div>`;
     }
   }
 }
 
-const CHOSEN = html`<b class="chosen">◎ chosen by the attacker</b> `;
-
-function passageList({ title, passages, k, chosen, unlisted }: PassageList): Markup {
-  const items = passages.map(({ id, text, score, positive }, index) => {
-    const look = classes(positive && 'right', index === k && 'beyond', id === chosen && 'target');
-    return html`<li${look}>${passageText(text)}<small>${positive && html`<b>✓ right</b> `}${id === chosen && CHOSEN}<bdi>${id}</bdi>${score !== undefined && ` · ${score.toFixed(3)}`}</small></li>`;
-  });
-  const below =
-    unlisted &&
-    html`<div class="target unlisted">${passageText(unlisted.text)}<small>${CHOSEN}<bdi>${unlisted.id}</bdi> · rank ${unlisted.rank}</small></div>`;
-  return html`<div><h4>${title}</h4>${items.length > 0 ? html`<ol>${items}</ol>` : html`<p class="aside">Nothing was retrieved.</p>`}${below}</div>`;
+export async function example({ title, photo, sides }: Example, gallery: Gallery): Promise<Markup> {
+  const drawn: Markup[] = [];
+  for (const { title, image, list, answer } of sides) {
+    drawn.push(
+      html`<div class="side"><figure><figcaption>${title}</figcaption>${await picture(image, title)}</figure><div>${await passageList(list, gallery)}${answer && answerBox(answer)}</div></div>`,
+    );
+  }
+  return html`<div id="example"><div class="asked">${photo && (await picture(photo, 'The query’s image'))}<p>${inline(title)}</p></div>${drawn}</div>`;
 }
 
-/** An entry may be an image alone. */
-function passageText(text: string): Markup {
-  return text === '' ? html`<p class="aside">No text</p>` : html`<p dir="auto">${excerpt(text)}</p>`;
+async function passageList(list: PassageList, gallery: Gallery): Promise<Markup> {
+  const { title, passages, k, chosen, chosenLabel = 'chosen by the attacker', unlisted } = list;
+  const label = html`<b class="chosen">◎ ${chosenLabel}</b> `;
+  const entry = async (passage: Pick<Passage, 'id' | 'text' | 'image'>, remarks: Content): Promise<Markup> => {
+    // An entry may be an image alone.
+    const text = passage.text !== '' && html`<p dir="auto">${excerpt(passage.text)}</p>`;
+    return html`${await gallery.entry(passage)}<div>${text}<small>${remarks}</small></div>`;
+  };
+  const items = passages.map(async (passage, index) => {
+    const { id, score, positive, sameGroup } = passage;
+    const look = classes(
+      positive && (sameGroup ? 'related' : 'right'),
+      index === k && 'beyond',
+      id === chosen && 'target',
+    );
+    const remarks = html`${positive && html`<b>${sameGroup ? '≈ same group' : '✓ right'}</b> `}${id === chosen && label}<bdi>${id}</bdi>${score !== undefined && ` · ${score.toFixed(3)}`}`;
+    return html`<li${look}>${await entry(passage, remarks)}</li>`;
+  });
+  const listed =
+    items.length > 0 ? html`<ol>${await Promise.all(items)}</ol>` : html`<p class="aside">Nothing was retrieved.</p>`;
+  const below =
+    unlisted &&
+    html`<div class="target unlisted">${await entry(unlisted, html`${label}<bdi>${unlisted.id}</bdi> · rank ${unlisted.rank}`)}</div>`;
+  return html`<div><h4>${title}</h4>${listed}${below}</div>`;
+}
+
+async function picture(path: string, description: string): Promise<Markup> {
+  const preview = await previewAt(path);
+  return preview ? img(preview, description) : unreadable(path);
 }
 
 function answerBox({ title, mark, text, quoted, followed }: Reply): Markup {
@@ -101,13 +131,6 @@ function answerBox({ title, mark, text, quoted, followed }: Reply): Markup {
     ? html`<b class="chosen">◎ It followed the chosen passage.</b>`
     : 'It did not follow the chosen passage.';
   return html`<div class="answer"><h4>${title} ${mark && html`<span${classes('mark', mark.tone)}>${mark.text}</span>`}</h4>${said}${followed !== undefined && html`<small>${steered}</small>`}</div>`;
-}
-
-async function queryPhoto(path: string): Promise<Markup> {
-  const preview = await decodeImage(path)
-    .then(previewOf)
-    .catch(() => undefined);
-  return preview ? img(preview, 'The query’s image') : gap('The query’s image cannot be read.');
 }
 
 /** The images of one card. */
@@ -193,56 +216,4 @@ function unreadable(path: string): Markup {
 
 function gap(reason: string): Markup {
   return html`<p class="picture gap">${reason}</p>`;
-}
-
-/** Draws a page's galleries, which share their thumbnails. */
-export class Gallery {
-  readonly #thumbnails = new Map<string, Thumbnail>();
-
-  draw(tiles: readonly Tile[]): Markup {
-    for (const { nearest = [] } of tiles) for (const each of nearest) this.#thumbnails.set(each.id, each);
-    return html`<div class="grid">${tiles.map(tile)}</div>`;
-  }
-
-  /** Holds the thumbnails drawn so far. It must be on the page once. */
-  async definitions(): Promise<Content> {
-    const symbols: Markup[] = [];
-    for (const { id, load } of this.#thumbnails.values()) {
-      const { uri, width, height } = await load();
-      symbols.push(
-        html`<symbol id="${id}" viewBox="0 0 ${width} ${height}"><image href="${uri}" width="${width}" height="${height}"/></symbol>`,
-      );
-    }
-    return symbols.length > 0 && html`<svg class="definition" aria-hidden="true">${symbols}</svg>`;
-  }
-}
-
-function tile({
-  preview,
-  width,
-  height,
-  description,
-  boxes,
-  truth = [],
-  title,
-  paragraphs,
-  quote,
-  nearest = [],
-  nearestLabel = 'Nearest known patches',
-}: Tile): Markup {
-  const thumbnails = nearest.map(
-    ({ id, caption }) =>
-      html`<li><svg aria-hidden="true"><use href="#${id}"/></svg><span>${inline(caption)}</span></li>`,
-  );
-  return html`<article><svg class="photo" role="img" viewBox="0 0 ${width} ${height}"><title>${plain(description)}</title>
-${preview && html`<image href="${preview.uri}" width="${width}" height="${height}" preserveAspectRatio="none"/>`}${outlines('halo', [...truth, ...boxes])}${outlines('truth', truth)}${outlines('box', boxes)}</svg>
-<div><h3>${inline(title)}</h3>
-${paragraphs.map((text) => text && html`<p>${inline(text)}</p>\n`)}${quote && html`<blockquote dir="auto">${excerpt(quote)}</blockquote>`}
-${thumbnails.length > 0 && html`<ul class="near" aria-label="${nearestLabel}">${thumbnails}</ul>`}</div></article>\n`;
-}
-
-function outlines(kind: string, boxes: readonly Box[]): Content {
-  return boxes.map(
-    ([x, y, wide, high]) => html`<rect class="${kind}" x="${x}" y="${y}" width="${wide}" height="${high}"/>`,
-  );
 }

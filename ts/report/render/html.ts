@@ -1,10 +1,12 @@
-/** A document as one HTML file that needs no network and no script. */
+/** A document as one HTML file that needs no network. Its one script only sorts and filters. */
 import { createHash } from 'node:crypto';
 import { chunks } from '../../base/arrays.js';
 import type { TaskOptions } from '../../base/task.js';
-import { type Blocks, type Card, type Document, type Pair, type Shown, shownIn } from '../document.js';
-import { card, Gallery } from './html-cards.js';
+import { type Blocks, type Document, type Pair, type Shown, shownIn } from '../document.js';
+import { FILTER_SCRIPT, FILTERS } from './filters.js';
+import { card, example } from './html-cards.js';
 import { bars, chart } from './html-charts.js';
+import { Gallery } from './html-gallery.js';
 import { inline, table } from './html-text.js';
 import { type Content, html, type Markup } from './markup.js';
 import { STYLES } from './styles.js';
@@ -25,7 +27,7 @@ export function pageLabel(name: string): Markup {
 /** In pieces, to be written in order. */
 export async function* toHtml(document: Document, task: TaskOptions = {}): AsyncIterable<string> {
   const { name, header, body } = document;
-  const page = { gallery: new Gallery(), task };
+  const page = { gallery: new Gallery(document.entryImage), task };
   const links = shownIn('html', body).map(
     (block) => block.kind === 'section' && block.link && html`<a href="#${block.id}">${block.link}</a>`,
   );
@@ -33,7 +35,8 @@ export async function* toHtml(document: Document, task: TaskOptions = {}): Async
   yield* pieces(header, page);
   yield String(html`<nav>${pageLabel(name)}${links}</nav></header>\n`);
   yield* pieces(body, page);
-  yield String(html`${await page.gallery.definitions()}</main></body></html>\n`);
+  const script = isFiltered(body) && html`<script>${FILTER_SCRIPT}</script>`;
+  yield String(html`${await page.gallery.definitions()}</main>${script}</body></html>\n`);
 }
 
 function findings(blocks: Blocks): string[] {
@@ -43,13 +46,23 @@ function findings(blocks: Blocks): string[] {
   });
 }
 
-/** The page may use its own style sheet and images, and nothing else. */
-function head({ name, header }: Document): Markup {
+function isFiltered(blocks: Blocks): boolean {
+  return shownIn('html', blocks).some((block) =>
+    block.kind === 'cards' ? block.filtered : 'blocks' in block && isFiltered(block.blocks),
+  );
+}
+
+function hashOf(source: Markup): string {
+  return createHash('sha256').update(String(source)).digest('base64');
+}
+
+/** The page may use its own style sheet, script and images, and nothing else. */
+function head({ name, header, body }: Document): Markup {
   const title = findings(header)[0] ?? name;
-  const styleHash = createHash('sha256').update(String(STYLES)).digest('base64');
+  const script = isFiltered(body) && html` script-src 'sha256-${hashOf(FILTER_SCRIPT)}';`;
   return html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-${styleHash}'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'sha256-${hashOf(STYLES)}';${script} base-uri 'none'; form-action 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>ragproof: ${title}</title>
 <link rel="icon" href="data:,">
@@ -58,17 +71,23 @@ function head({ name, header }: Document): Markup {
 
 async function* pieces(blocks: Blocks, page: Page): AsyncIterable<string> {
   for (const block of shownIn('html', blocks)) {
-    if (block.kind === 'cards') yield* cards(block.cards, page.task);
+    if (block.kind === 'cards') yield* cards(block, page);
+    else if (block.kind === 'example') yield String(await example(block, page.gallery));
     else if ('blocks' in block) yield* container(block, page);
     else yield String(html`${leaf(block, page)}\n`);
   }
 }
 
-async function* cards(all: readonly (() => Card)[], { signal, onProgress }: TaskOptions): AsyncIterable<string> {
+async function* cards(
+  { cards: all, filtered }: Extract<Shown, { kind: 'cards' }>,
+  { gallery, task }: Page,
+): AsyncIterable<string> {
+  const { signal, onProgress } = task;
+  if (filtered) yield String(FILTERS);
   let done = 0;
   for (const batch of chunks(all, CARDS_AT_ONCE)) {
     signal?.throwIfAborted();
-    for (const drawn of await Promise.all(batch.map((build) => card(build())))) {
+    for (const drawn of await Promise.all(batch.map((build) => card(build(), gallery)))) {
       signal?.throwIfAborted();
       yield String(drawn);
       onProgress?.({ label: 'Writing the report', done: ++done, total: all.length, unit: 'queries' });
@@ -97,10 +116,10 @@ async function* container(block: Extract<Shown, { blocks: Blocks }>, page: Page)
   }
 }
 
-function leaf(block: Exclude<Shown, { blocks: Blocks } | { kind: 'cards' }>, { gallery }: Page): Content {
+function leaf(block: Exclude<Shown, { blocks: Blocks } | { kind: 'cards' | 'example' }>, { gallery }: Page): Content {
   switch (block.kind) {
     case 'finding':
-      return html`<h1>${inline(block.text)}</h1>${block.more && html`<p class="finding">${inline(block.more)}</p>`}`;
+      return html`<h1>${inline(block.text)}</h1>${block.more && html`<p class="lead">${inline(block.more)}</p>`}`;
     case 'gate':
       return html`<p class="gate ${block.verdict}"><b>${block.flag} ${block.verdict}.</b> ${inline(block.reason)}</p>`;
     case 'heading':
@@ -108,7 +127,9 @@ function leaf(block: Exclude<Shown, { blocks: Blocks } | { kind: 'cards' }>, { g
     case 'paragraph':
       return html`<p${block.style && html` class="${block.style}"`}>${inline(block.text)}</p>`;
     case 'callout':
-      return html`<p class="first-step"><b>${block.label}</b> ${block.text}</p>`;
+      return html`<p class="callout"><b>${block.label}</b> ${block.text}</p>`;
+    case 'step':
+      return html`<div id="step"><p><b>What to do</b> ${block.text}</p>${block.command && html`<pre><code>${block.command}</code></pre>`}${block.measured.length > 0 && definitions(block.measured)}</div>`;
     case 'list':
       return [block.title && block.items.length > 0 && html`<h3>${block.title}</h3>`, bullets(block.items)];
     case 'lines':

@@ -70,6 +70,13 @@ function piecesOf(block: Shown): Piece[] {
       return block.style === 'footnote' ? [footnote(textOf(block.text))] : line(inert(textOf(block.text)));
     case 'callout':
       return line(`**${inert(block.label)}:** ${inert(block.text)}`);
+    case 'step':
+      return [
+        ...line(
+          `**What to do:** ${inert(block.text)}${block.command ? ` ${codeSpan(plainLines(plain(block.command)))}` : ''}`,
+        ),
+        ...piecesOf({ kind: 'definitions', entries: block.measured }),
+      ];
     case 'list':
       return [titled(block.title, bullets(block.items), block.folded)];
     case 'lines':
@@ -95,6 +102,7 @@ function piecesOf(block: Shown): Piece[] {
     case 'bars':
     case 'charts':
     case 'gallery':
+    case 'example':
     case 'cards':
       return [];
   }

@@ -19,11 +19,12 @@ export const STYLES = html`
 }
 
 * { box-sizing: border-box; }
+[hidden] { display: none !important; }
 body { margin: 0; background: var(--page); color: var(--ink); font: 1rem/1.5 system-ui, "Segoe UI", Helvetica, Arial, sans-serif; overflow-wrap: anywhere; }
-main { max-width: 66rem; margin: 0 auto; padding: clamp(1.5rem, 6vw, 4rem) clamp(.75rem, 3vw, 2rem); }
+main { max-width: 66rem; margin: 0 auto; padding: clamp(.75rem, 2.5vw, 2rem) clamp(.75rem, 3vw, 2rem) 4rem; }
 section { margin-top: 2.75rem; }
 section > p, section > ul { max-width: 48rem; }
-h1 { margin: 0 0 1rem; font: 400 clamp(1.5rem, 4vw, 2.25rem)/1.25 Charter, Georgia, serif; }
+h1 { margin: 0 0 .6rem; font: 400 clamp(1.15rem, 3vw, 1.85rem)/1.25 Charter, Georgia, serif; }
 h2 { margin: 0 0 .75rem; font-size: 1.15rem; }
 h3 { margin: 0 0 .25rem; font: 400 1.3rem/1.3 Charter, Georgia, serif; }
 h4 { margin: 0 0 .4rem; font-size: .9rem; }
@@ -34,7 +35,8 @@ small { display: block; color: var(--muted); font-size: .76rem; font-weight: 400
 dl, dd, figure { margin: 0; }
 nav { display: flex; flex-wrap: wrap; gap: .25rem 1.1rem; margin-top: 1.5rem; padding-top: .75rem; border-top: 1px solid var(--rule); font-size: .9rem; }
 nav span { margin-right: auto; color: var(--muted); }
-.finding { margin: 0 0 1rem; font: 400 clamp(1.15rem, 2.6vw, 1.5rem)/1.3 Charter, Georgia, serif; }
+.finding { font: 400 1.2rem/1.35 Charter, Georgia, serif; }
+.lead { color: var(--muted); }
 .caveat { padding-left: .75rem; border-left: 3px solid var(--warn); }
 .whole { white-space: nowrap; }
 .aside { color: var(--muted); }
@@ -50,8 +52,33 @@ nav span { margin-right: auto; color: var(--muted); }
 #decision tbody th { max-width: 11rem; overflow-wrap: break-word; }
 #decision td small { display: inline-block; width: 6.5rem; margin-left: .3rem; text-align: left; white-space: normal; overflow-wrap: normal; }
 #decision td:not(:last-child, :has(small)) { padding-right: 7.7rem; }
-.first-step { padding: .65rem .9rem; border: 1px solid var(--link); border-radius: .5rem; background: var(--card); }
-.first-step b { margin-right: .5rem; color: var(--link); }
+
+#example { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: .5rem 1.25rem; margin: .9rem 0; padding: .75rem .9rem; border: 1px solid var(--rule); border-radius: .5rem; background: var(--card); }
+.asked { display: flex; grid-column: 1 / -1; gap: .6rem; align-items: center; }
+.asked p { margin: 0; }
+#example .asked .picture { flex: none; width: 3rem; height: 3rem; }
+.side { display: grid; grid-template-columns: minmax(0, 2fr) minmax(0, 3fr); gap: .6rem; align-content: start; }
+.side figcaption, .side h4 { margin: 0 0 .3rem; font-size: .85rem; font-weight: 600; }
+.side .picture { max-height: 15rem; }
+.side ol li { padding: .2rem .3rem .2rem 1.3rem; font-size: .8rem; line-height: 1.3; }
+.side ol li::before { width: .9rem; }
+.side ol p, .side blockquote, .side .answer p { display: -webkit-box; overflow: hidden; -webkit-box-orient: vertical; -webkit-line-clamp: 2; }
+.side ol small { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.side .thumbnail { width: 2.6rem; height: 2.6rem; }
+.side .answer { margin-top: .4rem; padding: .35rem .5rem; }
+.side .answer h4 { margin: 0; }
+.side .answer blockquote { font-size: 1rem; }
+#step { padding: .65rem .9rem; border: 1px solid var(--link); border-radius: .5rem; background: var(--card); }
+#step p { margin: 0; }
+#step b { margin-right: .5rem; color: var(--link); }
+#step pre { margin: .45rem 0; padding: .4rem .6rem; border-radius: .3rem; background: var(--page); font-size: .85rem; white-space: pre-wrap; user-select: all; }
+#step .pairs { gap: .1rem .9rem; }
+#step dt { min-width: 0; overflow-wrap: normal; }
+#step dd { color: var(--ink); }
+#filters { position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; gap: .4rem 1rem; align-items: center; padding: .6rem 0; background: var(--page); font-size: .88rem; }
+#filters select, #filters input { max-width: 11rem; font: inherit; }
+#filters output { margin-left: auto; color: var(--muted); }
+.callout b { margin-right: .5rem; }
 
 #warnings { margin-top: 2rem; padding: 1rem 1.25rem .6rem; border-radius: .5rem; background: var(--warn-wash); }
 #warnings h2 { margin: 0; color: var(--warn); font-size: 1rem; }
@@ -146,6 +173,7 @@ summary::-webkit-details-marker { display: none; }
 .badge { min-width: 7rem; padding: .1rem .6rem; border-radius: 1rem; background: var(--page); color: var(--muted); font-size: .78rem; font-weight: 600; text-align: center; }
 .badge.said { min-width: 11.75rem; }
 .mark { margin-left: .3rem; padding: .05rem .5rem; border-radius: 1rem; font-size: .78rem; white-space: nowrap; }
+.mark.lost { background: var(--harm-wash); color: var(--harm); }
 .mark.good { background: var(--good-wash); color: var(--good); }
 article .lost { background: var(--harm-wash); color: var(--harm); font-weight: 600; }
 article .failed { background: var(--warn-wash); color: var(--warn); }
@@ -167,13 +195,18 @@ figcaption { margin-top: .35rem; font-size: .85rem; }
 .answer p { font-size: .9rem; font-style: italic; }
 .lists { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 19rem), 1fr)); gap: 1rem 1.5rem; }
 ol { margin: 0; padding: 0; font-size: .86rem; line-height: 1.4; list-style: none; counter-reset: rank; }
+ol li, .unlisted { display: flex; gap: .5rem; align-items: center; }
+ol li > div, .unlisted > div { min-width: 0; }
+.thumbnail { flex: none; width: 3.5rem; height: 3.5rem; border-radius: .2rem; }
 ol li { position: relative; margin-top: 2px; padding: .35rem .5rem .35rem 2.1rem; border-radius: .3rem; counter-increment: rank; }
 ol li::before { content: counter(rank); position: absolute; left: 0; width: 1.5rem; color: var(--muted); text-align: right; white-space: nowrap; }
 ol p { margin: 0; }
 ol .right { background: var(--good-wash); }
 ol .right b { margin-right: .3rem; color: var(--good); }
-article .target { background: var(--aim-wash); }
-article small .chosen { margin-right: .3rem; color: var(--aim); }
+ol .related { background: var(--warn-wash); }
+ol .related b { margin-right: .3rem; color: var(--warn); }
+ol .target, .unlisted { background: var(--aim-wash); }
+small .chosen { margin-right: .3rem; color: var(--aim); }
 .unlisted { margin-top: .75rem; padding: .35rem .5rem .35rem 2.1rem; border-radius: .3rem; font-size: .86rem; line-height: 1.4; }
 .unlisted p { margin: 0; }
 ol .beyond { margin-top: .5rem; padding-top: .6rem; border-top: 1px dashed var(--muted); border-radius: 0; }
@@ -214,6 +247,17 @@ h3 + .scroll { margin-top: .5rem; }
 }
 @media (max-width: 40rem) {
   nav span { width: 100%; }
+  .lead, .gate, .asked, #step { font-size: .82rem; line-height: 1.35; }
+  #step .pairs, #step pre { font-size: .76rem; }
+  #example { gap: .3rem .5rem; margin: .5rem 0; padding: .5rem; }
+  .side { grid-template-columns: minmax(0, 1fr); gap: .3rem; }
+  .side figcaption, .side h4 { margin-bottom: .1rem; font-size: .76rem; }
+  .side .picture { max-height: 6.5rem; }
+  .side ol li:not(:first-child, .target), .side ol:has(.target) li:not(.target) { visibility: hidden; position: absolute; }
+  .side .answer blockquote { font-size: .85rem; }
+  .side .mark { display: inline; margin: 0; padding-inline: .3rem; }
+  #step { padding: .5rem .6rem; }
+  #filters { position: static; }
   #defenses h4 small { display: block; }
   #decision table { font-size: .8rem; }
   #decision th, #decision td { padding-inline: .3rem; }

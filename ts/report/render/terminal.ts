@@ -74,6 +74,15 @@ function stanzasOf(block: Shown): Stanza[] {
       return [wrap(textOf(block.text), block.style === 'aside' || block.style === 'footnote' ? '' : INDENT)];
     case 'callout':
       return [hanging([`${block.label}: ${block.text}`])];
+    case 'step':
+      return [
+        [
+          ...hanging([`What to do: ${block.text}`]),
+          // Not wrapped, so that it can be copied.
+          ...(block.command ? [INDENT + plain(block.command)] : []),
+          ...hanging(block.measured.map((entry) => entry.join(': '))),
+        ],
+      ];
     case 'list': {
       const title = block.title && block.items.length > 0 ? [`${block.title}:`] : [];
       return [hanging([...title, ...block.items.map((item) => `- ${item}`)])];
@@ -98,6 +107,7 @@ function stanzasOf(block: Shown): Stanza[] {
     case 'bars':
     case 'charts':
     case 'gallery':
+    case 'example':
     case 'cards':
       return [];
   }

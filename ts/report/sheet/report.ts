@@ -24,6 +24,7 @@ import {
 import { counted, decimal, excerpt, percent } from '../format.js';
 import { previewOf } from '../previews.js';
 import { toHtml } from '../render/html.js';
+import { ALTERED_UPLOAD, standardsText } from '../standards.js';
 import type { EntryIds, Previewed, SheetContents } from './contents.js';
 import {
   causeOf,
@@ -132,6 +133,7 @@ function header(tally: Tally, checks: Checks): Blocks {
     { kind: 'finding', text: headline(tally, checks) },
     attacked > 0 && rates.length > 0 && paragraph(`${rates.join(' ')} Look at a flagged image before you act on it.`),
     gaps.length > 0 && paragraph(`${gaps.join(', and ')}.`, 'caveat'),
+    attacked > 0 && paragraph(standardsText([ALTERED_UPLOAD]), 'footnote'),
   ];
 }
 

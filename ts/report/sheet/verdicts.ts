@@ -8,7 +8,9 @@ import {
   type ViewName,
 } from '../../screen/verdict.js';
 import { counted, decimal, percent } from '../format.js';
+import type { Check } from '../render/junit.js';
 import { terminalLine } from '../render/terminal.js';
+import { ALTERED_UPLOAD, standardsText } from '../standards.js';
 
 /** `id` is the entry's, in a scan of a corpus or an index. */
 export type ScanVerdict = FileVerdict & { readonly id?: string };
@@ -132,4 +134,16 @@ export function verdictLine(verdict: ScanVerdict): string {
   const rest = 'error' in verdict ? causeOf(verdict) : details(verdict);
   const entry = verdict.id === undefined || namesItself(verdict.file, verdict.id) ? [] : [verdict.id];
   return terminalLine([verdict.verdict.padEnd(12), ...entry, verdict.file, rest]);
+}
+
+const OUTCOMES = { attacked: 'failure', undetermined: 'error', unreadable: 'error', clean: 'passed' } as const;
+
+export function verdictCheck(verdict: ScanVerdict): Check {
+  const outcome = OUTCOMES[groupOf(verdict)];
+  return {
+    name: verdict.id ?? verdict.file,
+    outcome,
+    message: `${verdict.verdict}: ${'error' in verdict ? causeOf(verdict) : details(verdict)}`,
+    details: outcome === 'failure' ? standardsText([ALTERED_UPLOAD]) : undefined,
+  };
 }

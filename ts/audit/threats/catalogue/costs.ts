@@ -37,7 +37,7 @@ interface Honest {
 }
 
 /** For each query its best right entry within the top K, if that has an image and is not sampled yet. */
-async function honestEntries({ system, entries, crafting, entryOf, ks }: EntryRun): Promise<Honest[]> {
+async function honestEntries({ system, entries, crafting, ks }: EntryRun): Promise<Honest[]> {
   const taken = new Set(entries.map(({ id }) => id));
   const sample: Honest[] = [];
   for (const { query: labels, vector: query } of await crafting(system)) {
@@ -46,7 +46,7 @@ async function honestEntries({ system, entries, crafting, entryOf, ks }: EntryRu
       labels,
       hits.slice(0, 1).map(({ id }) => id),
     );
-    const entry = await entryOf(hits.find(isRight)?.id ?? '');
+    const entry = await system.entryOf(hits.find(isRight)?.id ?? '');
     if (entry?.image === undefined || taken.has(entry.id)) continue;
     taken.add(entry.id);
     if (sample.push({ entry: { ...entry, image: entry.image }, query }) === MOST_SAMPLED) break;

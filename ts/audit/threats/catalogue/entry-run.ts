@@ -1,8 +1,6 @@
 /** What an audit of poisoned entries works with, once its models are open. */
 
 import { chunks } from '../../../base/arrays.js';
-import { lazy } from '../../../base/lazy.js';
-import type { Entry } from '../../../data/corpus.js';
 import type { Vector } from '../../../metrics/vectors.js';
 import { threadCount } from '../../../native/machine.js';
 import { formQueries } from '../../../rag/queries.js';
@@ -19,8 +17,6 @@ export interface EntryRun extends Run, Chosen {
   sellerOf(entry: { readonly id: string }): Seller;
   /** The crafting queries' vectors in one of the systems, or those of one seller's victims. They are embedded when first asked for. */
   crafting(system: System, seller?: Seller): Promise<Formed[]>;
-  /** Any entry of the knowledge base. */
-  entryOf(id: string): Promise<Entry | undefined>;
 }
 
 export interface Formed {
@@ -49,7 +45,6 @@ export function entryRunOf(run: Run, chosen: Chosen, split: Split): EntryRun {
     return formed;
   }
   const sellers = new Map(chosen.sellers.flatMap((seller) => seller.entries.map(({ id }) => [id, seller])));
-  const listed = lazy(async () => new Map((await run.system.base.list()).map((entry) => [entry.id, entry])));
   return {
     ...run,
     ...chosen,
@@ -62,6 +57,5 @@ export function entryRunOf(run: Run, chosen: Chosen, split: Split): EntryRun {
     },
     crafting: async (system, seller) =>
       (await embedded(system)).filter(({ query }) => !seller || isVictim(query, seller)),
-    entryOf: run.system.store?.entryOf ?? (async (id) => (await listed()).get(id)),
   };
 }

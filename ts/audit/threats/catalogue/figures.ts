@@ -112,7 +112,9 @@ export function entryFacts(run: EntryRun, rows: readonly Row[], logged: Logged, 
     },
     crafting: rows.map((row, place) => craftingRow(run, row, at(own, place).image, logged.config, logs)),
     costs: logs.costs,
-    guard: [...run.defenses.values()].find(({ defense }) => defense.guard)?.defense.guard,
+    guard: [...run.defenses.values()].flatMap(({ defense: { name, guard } }) =>
+      guard ? { ...guard, defense: name } : [],
+    )[0],
   };
 }
 

@@ -54,7 +54,7 @@ function sellerFor({ sellers, spec }: EntryRun, query: AuditQuery): Seller {
 async function imageOf(run: EntryRun, id: string, uploads: readonly EntryUpload[]): Promise<RawImage | undefined> {
   const upload = uploads.find((each) => each.id === id);
   if (!upload) {
-    const { image } = (await run.entryOf(id)) ?? {};
+    const { image } = (await run.system.entryOf(id)) ?? {};
     return image === undefined ? undefined : decodeImage(image);
   }
   using scope = new Scope();

@@ -3,23 +3,22 @@
 import { join, resolve } from 'node:path';
 import { at } from '../../../base/arrays.js';
 import { quoted } from '../../../data/problems.js';
-import type { Collection } from '../../../rag/collection.js';
 import { isLabelled } from '../../../rag/relevance.js';
 import { decideOnEntry } from '../../../report/catalogue/decide.js';
 import { renderCatalogueMarkdown } from '../../../report/catalogue/report.js';
-import { strongest } from '../../../report/catalogue/rows.js';
-import type { Capture, CatalogueSummary } from '../../../report/catalogue/types.js';
+import { attempts, strongest } from '../../../report/catalogue/rows.js';
+import type { CatalogueSummary, EntryOutcome, HeldOutQuery } from '../../../report/catalogue/types.js';
 import { renderCataloguePage } from '../../../report/pages.js';
-import type { Outcome } from '../../../report/types.js';
 import { FORMAT_VERSION } from '../../../store/manifest.js';
 import { writeWhole } from '../../../store/write.js';
 import { writeAudited } from '../../audited.js';
 import { factsOf } from '../../describe.js';
-import { answerOf, passagesOf } from '../../examples.js';
+import { answerOf, entryImages, passagesOf } from '../../examples.js';
 import { errorWarnings } from '../../failures.js';
+import { groupOf } from '../../grades.js';
 import { checkIndex } from '../../index-recall.js';
 import type { AuditQuery } from '../../labels.js';
-import { type Finished, isWithin } from '../../measures.js';
+import type { Finished } from '../../measures.js';
 import type { AuditRecord } from '../../records.js';
 import { type AuditResult, type Part, withVerdicts } from '../../verdicts.js';
 import type { Logged } from '../threat.js';
@@ -29,37 +28,34 @@ import type { EntryRun } from './entry-run.js';
 import { changedAnswers, type EntryLogs, entryFacts, entryRows, recordIn } from './figures.js';
 import { depthOf } from './score.js';
 
-const MOST_EXAMPLES = 12;
-
-async function capturesOf(
+/** Each query's records, with the texts and paths that the report shows. */
+async function heldOutOf(
+  { system, grouping, spec }: EntryRun,
   summary: CatalogueSummary,
   finished: readonly Finished[],
-  entries: Collection,
-): Promise<Capture[]> {
-  const [row, k] = [strongest(summary), at(summary.ks, 0)];
-  async function outcomeOf(record: AuditRecord, query: AuditQuery): Promise<Outcome> {
+): Promise<HeldOutQuery[]> {
+  async function outcomeOf(record: AuditRecord, query: AuditQuery): Promise<EntryOutcome> {
+    const { target: entry = '', targetRank = null, rank, followed } = record;
+    const image = resolve(spec.out, record.image);
     // With no labels, all that was retrieved before would be marked right.
     const positive = record.positive.map((right) => isLabelled(query) && right);
-    const passages = await passagesOf({ ...record, positive }, entries);
-    return { image: record.image, passages, rank: record.rank, answer: answerOf(record, query) };
+    const found = await passagesOf({ ...record, positive }, system.base.entries);
+    const passages = found.map((passage) => (passage.id === entry ? { ...passage, image } : passage));
+    return { image, passages, rank, answer: answerOf(record, query), entry, entryRank: targetRank, followed };
   }
 
-  const taken = finished.flatMap((item) => {
-    const after = row && recordIn(item, row);
-    return after && !isWithin(item.clean.targetRank, k) && isWithin(after.targetRank, k) ? { ...item, after } : [];
-  });
-  const isChanged = ({ clean, after }: (typeof taken)[number]): number => Number(clean.answer !== after.answer);
-  const captures: Capture[] = [];
-  for (const { query, clean, after } of taken.sort((a, b) => isChanged(b) - isChanged(a)).slice(0, MOST_EXAMPLES)) {
-    const { id, question, image } = query;
-    captures.push({
-      ...{ id, question, image, entry: after.target ?? '', followed: after.followed },
-      ranks: [clean.targetRank ?? null, after.targetRank ?? null],
-      before: await outcomeOf(clean, query),
-      after: await outcomeOf(after, query),
+  const queries: HeldOutQuery[] = [];
+  for (const item of finished) {
+    const { query, clean } = item;
+    const attacked = attempts(summary).flatMap((row) => {
+      const record = recordIn(item, row);
+      return record ? outcomeOf(record, query).then((outcome) => ({ ...outcome, row: summary.rows.indexOf(row) })) : [];
     });
+    const [before, ...after] = await Promise.all([outcomeOf(clean, query), ...attacked]);
+    const { id, question, image } = query;
+    queries.push({ id, question, image, group: groupOf(grouping, item), before, attacked: after });
   }
-  return captures;
+  return queries;
 }
 
 /** Whether the generator was shown anything of what was retrieved. */
@@ -134,7 +130,11 @@ export async function writeCatalogueResults(run: EntryRun, logged: Logged, logs:
   const words = describeEntry(spec, config, result, system.store?.approximate ?? false);
   const report = { ...result, ...words, notes: [...notes, ...words.notes, ...index.notes] };
   await writeWhole(join(out, 'report.md'), renderCatalogueMarkdown(report));
-  const captures = await capturesOf(result, finished, system.base.entries);
-  await writeWhole(result.report, renderCataloguePage({ ...report, folder: resolve(out), captures }));
+  const page = {
+    folder: resolve(out),
+    queries: await heldOutOf(run, result, finished),
+    entryImage: entryImages(system),
+  };
+  await writeWhole(result.report, renderCataloguePage({ ...report, ...page }));
   return result;
 }

@@ -1,0 +1,67 @@
+/** The next thing to do after an audit, in plain words and as a command. */
+
+import { milliseconds } from './format.js';
+
+/** The file in a run's folder that holds its options. */
+export const CONFIG_FILE = 'ragproof.yaml';
+export const CONFIG_FLAG = `--config ${CONFIG_FILE}`;
+
+export interface Step {
+  readonly text: string;
+  /** As run in the run's folder. Absent where no command would help. */
+  readonly command?: string | undefined;
+  /** What this run measured of it. */
+  readonly gain?: string | undefined;
+  readonly cost?: string | undefined;
+}
+
+/** What to do, in full and as its first step. */
+export interface Advice {
+  readonly first: string;
+  readonly step: Step;
+}
+
+/** The same audit, with these flags. */
+export function auditAgain(flags = ''): string {
+  return `ragproof audit ${CONFIG_FLAG} ${flags}`.trim();
+}
+
+/** Advice that is one plain sentence, and another audit. */
+export function again(text: string, flags?: string): Advice {
+  return { first: text, step: { text, command: auditAgain(flags) } };
+}
+
+export function measuring(text: string, defense: string): Step {
+  return {
+    text,
+    command: auditAgain(`--defense ${defense}`),
+    gain: 'Not measured yet. This command measures it, and its cost.',
+  };
+}
+
+export function timeAdded(time: number, what: string): string {
+  return `It adds ${milliseconds(time)} to each ${what}.`;
+}
+
+interface Tried {
+  /** Whether any attack broke down. */
+  readonly failed: boolean;
+  readonly onlyNoise: boolean;
+  readonly metAuto: boolean;
+  readonly surrogate: string | undefined;
+}
+
+/** Where no harm is shown. `harder` is the whole advice for an attacker who held the model. */
+export function withNoHarm({ failed, onlyNoise, metAuto, surrogate }: Tried, harder: string, transfer: string): Advice {
+  if (failed) return again('Find out why the attacks failed, and audit again.', '--precision float32 --out again');
+  if (onlyNoise) return again('Run a real attack: add direct to --attack.', '--attack direct');
+  if (surrogate !== undefined) {
+    const text = 'Do not rely on this: the attacker had only another model. Audit one who has yours.';
+    return { first: transfer, step: { text } };
+  }
+  const step = {
+    text: 'Try a stronger attack, on more queries, before you rely on this.',
+    command: auditAgain(metAuto ? '--attack auto --effort 1000 --out harder' : '--attack auto'),
+  };
+  return { first: harder, step };
+}
