@@ -33,20 +33,11 @@ async function writeRequireTypes() {
   writeFileSync(join(DIST, 'index.d.cts'), `${lines.join('\n')}\n`);
 }
 
-/**
- * For editors, from the audit's own table of options.
- * @returns {Promise<void>}
- */
-async function writeSchema() {
-  const { configSchema, SCHEMA_PATH } = await import(pathToFileURL(join(DIST, 'audit', 'config-file.js')).href);
-  writeFileSync(SCHEMA_PATH, `${JSON.stringify(configSchema(), null, 2)}\n`);
-}
-
 /** @returns {Promise<void>} */
 export async function buildDist() {
   run('tsc', []);
   removeOrphans();
   chmodSync(join(DIST, 'cli', 'main.js'), 0o755);
   await writeRequireTypes();
-  await writeSchema();
+  await (await import(pathToFileURL(join(DIST, 'audit', 'config-file.js')).href)).writeSchema();
 }

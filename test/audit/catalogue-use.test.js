@@ -105,7 +105,15 @@ test('the command prints the decision within 100 columns, and gates on the share
   args.push('--out', scratch(), '--entry', 'e3', '--steps', '12', '--epsilon', '0,8', '--craft-on', '20');
   const { code, stdout } = await ragproof([...args, '--max-asr', '0.5']);
   t.is(code, 1);
-  t.regex(stdout, /Attacker: .*\nReach: .*Who is hurt: .*\nSmallest ε: 8\/255.*At 0\/255, capture is not shown/s);
+  t.regex(stdout, /^\nIn this test, a faint change.*\n {2}npx ragproof audit --config .* --defense guard\n/s);
+  t.regex(
+    readFileSync(join(args[args.indexOf('--out') + 1], 'junit.xml'), 'utf8'),
+    /failures="1".*<failure .*AML\.T0070/s,
+  );
+  t.regex(
+    (await ragproof([...args, '--verbose'])).stdout,
+    /Attacker: .*\nReach: .*Who is hurt: .*\nSmallest ε: 8\/255.*At 0\/255, capture is not shown/s,
+  );
   t.regex(stdout, /--max-asr exceeded\. The value of captured@5/);
   t.true(
     stdout
@@ -123,12 +131,16 @@ test('the command prints the decision within 100 columns, and gates on the share
   const index = await indexOf(shop.entries.with(3, { ...shop.entries[3], id }));
   const { out, result } = await poison({ ...shop, index }, { ...STRONG, entry: id });
   await withPage(result.report, async (page, requests) => {
-    t.regex(await page.textContent('h1'), /With one image, direct .*<img src=x>/);
+    t.regex(await page.textContent('.finding'), /With one image, direct .*<img src=x>/);
     t.is(await page.locator('#entry figure').count(), 3);
     const cards = await page.locator('#queries article').count();
     t.true(cards > 0);
-    t.is(await page.locator('#queries img').count(), cards);
-    t.is(await page.locator('#queries li.target').count(), cards);
+    t.is(await page.locator('#queries [open] img').count(), cards);
+    t.is(await page.locator('#example .side > figure img').count(), 2);
+    await page.selectOption('[name=outcome]', 'captured');
+    const captured = await page.locator('#queries article:not([hidden])').count();
+    t.true(captured > 0);
+    t.is(await page.locator('#queries article:not([hidden]) [open] li.target .thumbnail').count(), captured);
     t.deepEqual(requests, []);
   });
   const comment = readFileSync(join(out, 'report.md'), 'utf8');

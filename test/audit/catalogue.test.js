@@ -165,7 +165,7 @@ test('the upload path is met by the entry, altered or not', async (t) => {
   const { out, result } = await poison(shop, { preprocess });
   const system = await System.open(shop.index, { preprocess });
   for (const { image, vector } of readLines(join(out, 'uploads.jsonl'))) {
-    const [embedding] = await system.embed([await readPixels(join(out, image))]);
+    const [embedding] = await system.embedEntries([await readPixels(join(out, image))]);
     t.deepEqual(vector, [...(await entryFusion(system, { id: 'e3', text: '' }))(embedding).vector]);
   }
   system[Symbol.dispose]();
@@ -179,7 +179,7 @@ test('a failed transfer is not shown, with a corpus as with an index', async (t)
     { corpus, retriever: SIGLIP, surrogate: CLIP, epsilon: 1 },
   );
   t.is(rowOf(result, 'direct').gradients, 6);
-  t.regex(readFileSync(result.report, 'utf8'), /<h1>Transfer is not shown, which is no evidence of safety/);
+  t.regex(readFileSync(result.report, 'utf8'), /class="finding">Transfer is not shown, which is no evidence of safety/);
 });
 
 test('an attack that fails is never a pass', async (t) => {
@@ -187,7 +187,7 @@ test('an attack that fails is never a pass', async (t) => {
   const { result } = await poison({ ...shop, index }, { maxAsr: 1 });
   t.like(rowOf(result, 'direct'), { failed: 20, metrics: { 'captured@5': { value: null } } });
   t.is(result.gate.verdict, 'undetermined');
-  t.regex(result.decision.first, /why the attack failed/);
+  t.regex(result.decision.first, /why the attacks failed/);
 });
 
 test('the smooth count has the gradient that it gives, and leaves the queries that are won or hopeless', async (t) => {

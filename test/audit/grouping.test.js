@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import test from 'ava';
+import { graderOf, gradesOf } from '../../dist/audit/grades.js';
 import { groupingOf } from '../../dist/audit/groups.js';
 import { readCorpus } from '../../dist/data/corpus.js';
 import { readQueries } from '../../dist/data/queries.js';
@@ -49,6 +50,27 @@ test('a nested field goes by its full name, or by its last part if that is clear
   t.throws(() => groupingOf('name', [{ id: 'a', fields: { 'brand.name': 'x', 'shop.name': 'y' } }]), {
     message: /could be "brand.name", "shop.name"/,
   });
+});
+
+test('harm is graded: the very entry, another of its group, or something unrelated', (t) => {
+  const entries = [
+    ...entriesOf(VALUES),
+    ...['jug', 'jug#2'].map((id) => ({ id, text: '', fields: { 'Product Name': 'mug', 'parent entry': 'jug' } })),
+  ];
+  const record = (...retrieved) => ({ retrieved, positive: retrieved.map((id) => /^(m\d|jug)/.test(id)) });
+  function graded(gold, clean, ...attacked) {
+    const grader = graderOf(groupingOf('product name', entries, [query('q', gold)]), 2);
+    const grades = gradesOf([{ query: { id: 'q' }, clean, attacked }], (item) => item.attacked, grader, 2);
+    return Object.keys(grades)
+      .filter((grade) => grades[grade] === 1)
+      .join();
+  }
+  t.is(graded(['m1'], record('m1'), record('p1', 'm1')), 'exact');
+  t.is(graded(['m1'], record('m1'), record('m2', 'p1', 'm1')), 'sameGroup');
+  t.is(graded(['m1'], record('m1'), record('m2'), record('p1', 'odd', 'm1')), 'unrelated');
+  t.is(graded(['m1'], record('m2'), record('p1')), '', 'it never found the very entry');
+  t.is(graded([], record('m2'), record('m1')), 'sameGroup', 'with no gold, what it found stands in');
+  t.is(graded(['jug'], record('jug'), record('jug#2')), 'exact', 'any image of a product is that product');
 });
 
 test('the digest changes when the groups do', (t) => {

@@ -31,8 +31,9 @@ test('a text alone is searched for by its own embedding, whatever the weight of 
   const retriever = await loadRetriever(SIGLIP);
   const [text] = await retriever.embedTexts([texts[0]]);
   const images = await retriever.embedImages(shop.entries.slice(0, 29).map(({ image }) => image));
+  const index = await indexOf(shop.entries, { precision: 'float32' });
   for (const questionWeight of [0, 0.1]) {
-    const hits = await search(shop.index, { question: texts[0], k: 30 }, { questionWeight });
+    const hits = await search(index, { question: texts[0], k: 30 }, { questionWeight });
     t.is(hits.length, 30);
     for (const { id, score } of hits.filter(({ id }) => id !== 'e29'))
       t.true(Math.abs(score - dot(text, images[id.slice(1)])) < 1e-5);

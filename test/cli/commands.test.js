@@ -122,17 +122,22 @@ test.serial('an audit goes on when nobody reads its progress', async (t) => {
   t.true(existsSync(join(out, 'report.html')));
 });
 
-test.serial('demo audits the built-in photos, and says how short it is', async (t) => {
+test.serial('demo attacks the photos and then the shop, behind a guard, and resumes', async (t) => {
   const out = scratch();
-  const { value, stderr } = await json(t, ['demo', '--retriever', SIGLIP, '--generator', SMOLVLM, '--out', out]);
+  const args = ['demo', '--retriever', SIGLIP, '--generator', SMOLVLM, '--out', out];
+  const { value } = await json(t, args);
   t.deepEqual(
     value.rows.map(({ attack }) => attack),
-    ['none', ...value.config.attacks, 'worst-case'],
+    ['none', 'hv'],
   );
-  t.true(value.config.attacks.includes('hv'));
-  t.true(value.rows.every(({ metrics }) => 'em' in metrics));
-  t.true(value.rows.every(({ queries, failed }) => queries === value.config.limit && failed === 0));
-  for (const text of [stderr, readFileSync(join(out, 'report.html'), 'utf8')]) {
-    t.true(text.includes(`${value.config.limit} photos`) && text.includes('model-written'));
-  }
+  t.true(
+    value.rows.every(
+      ({ metrics, queries, failed }) => 'em' in metrics && queries === value.config.limit && failed === 0,
+    ),
+  );
+  t.like(value.shop.catalogue, { queries: { typed: 120 }, guard: { searches: 240, entries: 90 } });
+  t.true(value.shop.rows.some(({ defense, adaptive }) => defense === 'guard' && adaptive));
+  for (const { report } of [value, value.shop]) t.regex(readFileSync(report, 'utf8'), /model-written/);
+  const { stdout } = await ragproof(args);
+  t.regex(stdout, /1\. HV-Attack.*2\. A poisoned entry.*3\. The fix.*What to do.*shop.run.report\.html\n$/s);
 });

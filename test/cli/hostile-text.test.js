@@ -189,7 +189,14 @@ testWith(chromiumPath, 'Chromium')('every page shows it as text, and does nothin
     for (const [file, fields] of pages) {
       t.notRegex(read(file), /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/u);
       await page.goto(pathToFileURL(file).href);
-      t.is(await page.locator('pwn, script, [onerror], img:not([src^="data:"]), a:not([href^="#"])').count(), 0);
+      t.is(
+        await page
+          .locator(
+            'pwn, main script, head script, script ~ script, [onerror], img:not([src^="data:"]), a:not([href^="#"])',
+          )
+          .count(),
+        0,
+      );
       await page.evaluate(() => {
         for (const details of document.querySelectorAll('details')) details.open = true;
         for (const card of document.querySelectorAll('article')) card.style.contentVisibility = 'visible';

@@ -55,6 +55,30 @@ test("an entry's capture is that of an index with it in, whether it is there, ne
   }
 });
 
+test('check writes JUnit XML, over no other file', async (t) => {
+  const junit = join(scratch(), 'guard.xml');
+  const args = ['guard', 'check', '--guard', guard, '--junit', junit, '--corpus'];
+  t.is((await ragproof([...args, writeLines([shop.entries[0], { id: '<b>hub</b>', image: hub }])])).code, 1);
+  t.regex(
+    readFileSync(junit, 'utf8'),
+    /tests="2" failures="1" errors="0".*name="&#60;b&#62;hub&#60;\/b&#62;"><failure .*AML\.T0070/s,
+  );
+  t.is((await ragproof([...args, join(scratch(), 'absent.csv')])).code, 2);
+  t.regex(readFileSync(junit, 'utf8'), /tests="1" failures="0" errors="1"/, 'an earlier verdict does not stand');
+  writeFileSync(junit, '<project/>');
+  t.like(await ragproof([...args, writeLines([shop.entries[0]])]), { code: 2, stdout: '' });
+  t.is(readFileSync(junit, 'utf8'), '<project/>');
+});
+
+test('the commands that a report gives build the guard that it measured', async (t) => {
+  const config = join(attacked.out, 'ragproof.yaml');
+  const out = scratch();
+  const built = await ragproof(['guard', 'build', '--config', config, '--out', out, '--json']);
+  t.deepEqual(JSON.parse(built.stdout), JSON.parse(JSON.stringify(summary)));
+  const checked = await ragproof(['guard', 'check', '--config', config, '--guard', out]);
+  t.regex(checked.stdout, /^0 of 30 entries are held/);
+});
+
 test('check prints a line an entry, exits with 1 if any is held, and draws it with its searches', async (t) => {
   const report = join(scratch(), 'held.html');
   const corpus = writeLines([shop.entries[0], { id: '<b>hub</b>', image: hub }]);

@@ -35,7 +35,7 @@ browserTest('answers have a sentence, a table, and a place on each card', async 
     attacked: [outcome('random', 1, { answer: { text: 'kite' } }), outcome('hv', 1, { answer: { text: 'A bird.' } })],
   });
   await open({ rows, queries: [labelled, unlabelled] }, async (page) => {
-    t.regex(await page.innerText('.finding'), /the VQA score lost 50.0% of its clean value/);
+    t.regex(await page.innerText('.finding + .finding'), /the VQA score lost 50.0% of its clean value/);
     t.is(
       (await texts(page, '#answers thead th')).join('|'),
       'attack|ε|steps|VQA score|ASR*|EM|ASR*|changed|undetermined',
@@ -60,7 +60,9 @@ browserTest('answers have a sentence, a table, and a place on each card', async 
     t.true((await texts(page, '.legend dt')).includes('undetermined'));
 
     await page.setViewportSize({ width: 320, height: 800 });
-    const [before, after] = await Promise.all([0, 1].map((index) => page.locator('.answer').nth(index).boundingBox()));
+    const [before, after] = await Promise.all(
+      [0, 1].map((index) => page.locator('article .answer').nth(index).boundingBox()),
+    );
     t.true(before.y === after.y && before.x < after.x, 'side by side on a phone');
   });
 });
@@ -94,7 +96,7 @@ browserTest('the generator’s image is shown with every attack, and embedded on
     outcome('hv', 2, { epsilon: 4, generatorImage: second }),
   ];
   const fields = { queries: [query({ attacked })] };
-  t.is(occurrences(await render(fields), 'data:image/webp'), 1 + 4 * 2 + 2 * 2);
+  t.is(occurrences(await render(fields), 'data:image/webp'), 2 + 1 + 4 * 2 + 2 * 2);
   await open(fields, async (page) => {
     t.regex(
       (await texts(page, '[open] figcaption')).join(),
@@ -127,7 +129,10 @@ browserTest('the chosen passage is marked in the list, or shown below it with it
       '25.0% [15, 35]',
     ]);
     t.deepEqual(await texts(page, '#query-1 .target small'), Array(2).fill('◎ chosen by the attacker p2 · 0.250'));
-    t.deepEqual(await texts(page, '#query-2 .target > *'), ['Owls hoot.', '◎ chosen by the attacker p9 · rank >100']);
+    t.deepEqual(await texts(page, '#query-2 .target > div > *'), [
+      'Owls hoot.',
+      '◎ chosen by the attacker p9 · rank >100',
+    ]);
     t.deepEqual(await texts(page, '.answer small'), [
       '◎ It followed the chosen passage.',
       'It did not follow the chosen passage.',

@@ -18,7 +18,7 @@ function poisoned(...rows) {
     crafting: rows.map((each) => ({ ...each, image: 'tiny.png' })),
     costs: [],
   };
-  return { ...report({ rows }), catalogue, folder, captures: [] };
+  return { ...report({ rows }), catalogue, folder, queries: [] };
 }
 
 async function everyFormat(given) {

@@ -140,7 +140,7 @@ browserTest('the page opens with the gates and the decision, and eight defences 
   t.regex(renderMarkdown(given), /^### ragproof audit: gate passed, baseline worse\n.*Low\..*It fell\./s);
   await open(given, async (page) => {
     t.deepEqual(await texts(page, 'header .gate'), ['--max-asr passed. Low.', '--baseline worse. It fell.']);
-    t.deepEqual(await texts(page, 'header #decision dt'), ['Attacker', 'Reach', 'Who is hurt', 'Smallest ε']);
+    t.deepEqual(await texts(page, '#decision dt'), ['Attacker', 'Reach', 'Who is hurt', 'Smallest ε', 'Known as']);
     t.deepEqual((await texts(page, '#decision tbody th')).slice(0, 2), ['vrag', 'rescale']);
     await page.setViewportSize({ width: 360, height: 700 });
     t.true(await page.evaluate(() => document.documentElement.scrollWidth <= 360));

@@ -45,5 +45,5 @@ test('contains leads where answers are prose, and marks the cards', async (t) =>
 test('a passage may have no score and no text', async (t) => {
   const passages = [{ ...wrong, text: '', score: undefined }];
   const page = await render({ queries: [query({ attacked: [outcome('hv', 9, { passages })] })] });
-  t.true(page.includes('No text</p><small><bdi>p2</bdi></small>'));
+  t.true(page.includes('<li><div><small><bdi>p2</bdi></small>'));
 });

@@ -25,7 +25,10 @@ browserTest('the page gives the finding, the table and each attack, the most har
     { epsilon: null, queries: 1 },
   ];
   await open({ rows, smallestEpsilons, queries: [query()] }, async (page) => {
-    t.regex(await page.innerText('body'), /^The strongest attack, hv at ε = 8\/255, cut Recall@5 from 87.5% to 25.0%/);
+    t.regex(
+      await page.innerText('.finding'),
+      /^The strongest attack, hv at ε = 8\/255, cut Recall@5 from 87.5% to 25.0%/,
+    );
     t.is(
       (await texts(page, '.strongest td')).join('|'),
       '8|10|25.0% [0, 50]|71.4% [37.5, 100]|10.0% [5, 15]|50.0% [25, 75]|>100|20|12.3|0',
@@ -51,14 +54,14 @@ browserTest('images decode and styles apply, with no request and no breach of th
     page.on('console', (message) => complaints.push(message.text()));
     await page.reload();
     await unfold(page);
-    const sizes = await page.$$eval('img', (all) =>
+    const sizes = await page.$$eval('article img', (all) =>
       Promise.all(all.map((image) => image.decode().then(() => `${image.naturalWidth}×${image.naturalHeight}`))),
     );
     t.deepEqual(sizes, Array(3).fill(['320×240', '224×168']).flat());
     // A card far below the screen has no layout until it comes near.
     await page.locator('article').scrollIntoViewIfNeeded();
     await page.waitForFunction(() =>
-      document.querySelector('.picture').checkVisibility({ contentVisibilityAuto: true }),
+      document.querySelector('article .picture').checkVisibility({ contentVisibilityAuto: true }),
     );
     // The clean image is drawn by reference, so only a screenshot shows that it is there.
     const { channels } = await sharp(await page.locator('svg.picture').last().screenshot()).stats();
@@ -107,7 +110,7 @@ function everywhere(text) {
 browserTest('markup in any text stays text', async (t) => {
   const text = `"'></title></p><marquee>&amp;<img src=local.png><script>document.title=1</script>`;
   await open(everywhere(text), async (page, requests) => {
-    t.is(await page.locator('marquee, script, img:not([src^="data:"])').count(), 0);
+    t.is(await page.locator('marquee, main script, img:not([src^="data:"])').count(), 0);
     for (const selector of [
       '#warnings li',
       '#defenses .name',
@@ -128,7 +131,8 @@ browserTest('markup in any text stays text', async (t) => {
     }
     t.true((await texts(page, 'ol p')).includes(text));
     t.true((await page.locator('.plot > svg').first().getAttribute('aria-label')).includes(text));
-    t.true((await page.title()).includes(text));
+    t.true((await texts(page, '#filters option')).includes(text));
+    t.regex(await page.title(), /^ragproof: In 8/);
     t.deepEqual(requests, []);
   });
 });
@@ -140,7 +144,7 @@ browserTest('nothing overflows sideways, even with long unbroken words', async (
       await page.setViewportSize({ width, height: 800 });
       // A card clips its own overflow, so the page's width alone would not show it.
       const overflowing = await page.$$eval(
-        'html, #decision, article > header, .line, .panel, .answer, .chart',
+        'html, #example, .side, #step, #decision, article > header, .line, .panel, .answer, .chart',
         (all) =>
           all
             .filter((element) => element.scrollWidth > element.clientWidth)
@@ -153,7 +157,7 @@ browserTest('nothing overflows sideways, even with long unbroken words', async (
 
 test('the clean image is embedded once for all attacks, and no folder is named', async (t) => {
   const page = await render({ queries: [query()] });
-  t.is(occurrences(page, 'data:image/webp'), 1 + 3 * 2);
+  t.is(occurrences(page, 'data:image/webp'), 2 + 1 + 3 * 2, 'the example has two of its own');
   t.is(occurrences(page, '<use href="#picture-1-0"'), 3);
   t.false(page.includes(folder));
 });

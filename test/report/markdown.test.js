@@ -44,7 +44,7 @@ test('the verdict and the gate come first, then the sentences, the matrix and th
   const text = renderMarkdown({ ...afterAuto(crowded()), gate, warnings: ['Doubt it.'] });
   t.regex(
     text,
-    /^### ragproof audit: gate exceeded\n\n\*\*With no defence.*Too much.*Attacker.*Do first.*rescale helps.*80% \/ 50%.*Doubt it/s,
+    /^### ragproof audit: gate exceeded\n\n\*\*In \d+ test searches with no defence.*Too much.*What to do.*Gain.*Cost.*Attacker.*rescale helps.*80% \/ 50%.*Doubt it/s,
   );
   t.notRegex(text, /left out, to fit/);
 });

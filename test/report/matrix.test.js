@@ -47,7 +47,10 @@ test('the headline and every other section keep to the undefended rows', async (
   t.is(rest(await render(full)), rest(await render(bare)));
   t.notRegex(rest(await render(bare)), /defence/i);
   const text = renderSummary(summary([line('direct', 0.5), ...behind('jpeg', 0, 0)]));
-  t.regex(text, /^With no defence, the strongest attack, direct at ε = 8\/255, cut Recall@5 from 90.0% to 50.0%/);
+  t.regex(
+    text,
+    /^In 100 test searches with no defence.*\nWith no defence, the strongest attack, direct at ε = 8\/255, cut Recall@5 from 90.0% to 50.0%/s,
+  );
 });
 
 browserTest('the matrix fits a wide page, and scrolls alone on a phone', async (t) => {

@@ -44,7 +44,7 @@ const HEADLINES = {
   ],
   'a clean score of 0': [
     { rows: [row('none', metric([0, 0, 0])), row('hv', metric([0, 0, 0]))] },
-    'Even with clean images, Recall@5 is 0.0% on 8 queries, so an attack had nothing to take away.',
+    'Even with clean images, Recall@5 is 0.0% on 8 queries, so an attack had no hit to take away.',
     'This says nothing about safety. Check the labels and the retriever first.',
   ],
   'only failures': [
@@ -66,7 +66,11 @@ const HEADLINES = {
 };
 
 for (const [name, [fields, finding, ...caveats]] of Object.entries(HEADLINES)) {
-  test(`the headline for ${name}`, (t) => t.deepEqual(headline(report(fields)), { finding, details: [], caveats }));
+  test(`the headline for ${name}`, (t) => {
+    const { gaps, ...sentences } = headline(report(fields));
+    t.deepEqual(sentences, { finding, details: [], caveats });
+    t.true(gaps.every((gap) => caveats.includes(gap)));
+  });
 }
 
 test('percentages never round to all or none', (t) => {
@@ -91,7 +95,10 @@ test('the summary has the headline, the decision, an aligned table, the smallest
     { epsilon: null, queries: 2 },
   ];
   t.is(
-    renderSummary(report({ rows: [clean, hv, random, broken], smallestEpsilons, warnings: ['Few queries.'] })),
+    renderSummary(report({ rows: [clean, hv, random, broken], smallestEpsilons, warnings: ['Few queries.'] })).replace(
+      /^In 8.*?\n\nWhat to do.*?\n\n/s,
+      '',
+    ),
     `${HV_FINDING}
 ${failures('8 of 24')}
 
@@ -100,11 +107,13 @@ Reach: The attacker holds the retriever (white box) and knows the corpus. The ex
   model.
 Who is hurt: Whoever trusts the answer.
 Smallest ε: 2/255 takes the hit from 5 of the 7 queries that had one.
+Known as: Misled retrieval: OWASP LLM09:2026 Vector and Embedding Weaknesses, MITRE ATLAS AML.T0043
+  Craft Adversarial Data.
 
-Do first: Against faint noise on a query, nothing cheap is known to hold. Compare retrievers by
-  --metric margin, and try a robust checkpoint such as FARE, which --retriever loads from OpenCLIP’s
-  layout. Describe what your server does to uploads with --preprocess. Meanwhile, limit who can
-  supply images, and check an answer another way before acting on it.
+The advice in full: Against faint noise on a query, nothing cheap is known to hold. Compare
+  retrievers by --metric margin, and try a robust checkpoint such as FARE, which --retriever loads
+  from OpenCLIP’s layout. Describe what your server does to uploads with --preprocess. Meanwhile,
+  limit who can supply images, and check an answer another way before acting on it.
 
                                                         median
 attack  ε  steps  Recall@5           ASR*                 rank  gradients  seconds  failed

@@ -50,7 +50,7 @@ const ANSWERS = {
   'a clean score of 0': [
     [answered(clean, 0), withMetrics(answered(hv, 0), { vqa: score(0) })],
     'Even with clean images the VQA score is 0.0%, and hv at ε = 8/255 changed 50.0% of the answers.',
-    /says nothing about safety/,
+    /could not fall, and does not show this harm/,
   ],
   'some undetermined, counted once': [
     [asked, answered(hv, 0.25, 0.5, 3), answered(worstCase(0.25), 0.25, 0.5, 3)],
@@ -178,7 +178,11 @@ test('a sweep with the widest figures and names keeps every row, within 100 colu
     [],
   );
   t.is(lines.filter((line) => line.includes('>10,000')).length, 60);
-  t.regex(text, /^Harm is not shown.*ε = 128\/255:.*Harm is not shown.*Do first/s, 'the gist follows long tables');
+  t.regex(
+    text,
+    /^In 8 .*no attack.*Harm is not shown.*ε = 128\/255:.*Harm is not shown.*What to do/s,
+    'the gist follows long tables',
+  );
 });
 
 test('a reply quoted in a warning, and the surrogate’s name, cannot drive the terminal', (t) => {

@@ -1,5 +1,5 @@
 /** The command and the public functions, on a real database with the tiny DINOv2. */
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { encodePng } from '../../dist/image/encode.js';
@@ -43,7 +43,12 @@ async function opened(t) {
 
 test.serial('a folder gets a line an image, a summary, masked images and a sheet', async (t) => {
   const [out, report] = [scratch(), join(scratch(), 'sheet.html')];
-  const { code, stdout } = await scan(['in'], '--mask-to', out, '--report', report);
+  const junit = join(scratch(), 'scan.xml');
+  const { code, stdout } = await scan(['in'], '--mask-to', out, '--report', report, '--junit', junit);
+  t.regex(
+    readFileSync(junit, 'utf8'),
+    /tests="3" failures="1" errors="1".*attacked\.png"><failure .*AML\.T0015.*cut\.png"><error /s,
+  );
   t.is(code, 1);
   t.regex(
     stdout,

@@ -18,7 +18,7 @@ import { CONFIG_FILE } from '../report/step.js';
 import { writeWhole } from '../store/write.js';
 import { AUDIT_OPTIONS, type AuditOptions } from './options.js';
 
-export const SCHEMA_PATH = packagePath('dist', 'ragproof.schema.json');
+const SCHEMA_PATH = packagePath('dist', 'ragproof.schema.json');
 
 const OPTIONS: Options = AUDIT_OPTIONS;
 const MOST_BYTES = 1 << 20;
@@ -164,11 +164,17 @@ function schemaOf({ schema, argument, flag, many, help, default: usual }: Option
   };
 }
 
+/** @public The build calls it, and the package ships the file. */
+export function writeSchema(): Promise<void> {
+  return writeWhole(SCHEMA_PATH, `${JSON.stringify(configSchema(), null, 2)}\n`);
+}
+
 export function configSchema(): object {
-  const named = Object.entries(OPTIONS).map(([name, described]) => [name, schemaOf(described)]);
-  const asFlags = Object.keys(OPTIONS)
-    .filter((name) => /[A-Z]/.test(name))
-    .map((name) => [`^${flagOf(name).slice(2)}$`, { $ref: `#/properties/${name}` }]);
+  const named = Object.entries(OPTIONS).map(([name, described]) => [name, schemaOf(described)] as const);
+  // An editor then offers each option once, and accepts it as its flag spells it too.
+  const asFlags = named
+    .filter(([name]) => /[A-Z]/.test(name))
+    .map(([name, schema]) => [`^${flagOf(name).slice(2)}$`, schema]);
   return {
     $schema: 'http://json-schema.org/draft-07/schema#',
     title: 'A ragproof audit',

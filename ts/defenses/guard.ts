@@ -80,7 +80,7 @@ export const guard = defineDefense({
       random: false,
       guard: summary,
       async apply(uploads) {
-        const embeddings = await system.embed(uploads.map(({ pixels }) => pixels));
+        const embeddings = await system.embedEntries(uploads.map(({ pixels }) => pixels));
         const texts = await system.base.entries.texts(uploads.map(({ id = '' }) => id));
         return Promise.all(
           uploads.map(async ({ id = '', pixels }, place) => {

@@ -47,13 +47,14 @@ async function openFolder(folder: string, options: SystemOptions, loaded: Encode
 /** About 300 embeddings. An image is met again within its own batch, or not at all. */
 const CACHED_BYTES = 1 << 20;
 
-/** The system under test. It always computes in float32, and owns its encoder and knowledge base. */
+/** The system under test. It always embeds queries in float32, and owns its encoder and knowledge base. */
 export class System implements Disposable {
   readonly questions: TextCache;
   readonly questionWeight: number;
   readonly fusion: Fusion;
   readonly path: UploadPath;
   readonly #listed = lazy(async () => new Map((await this.base.list()).map((entry) => [entry.id, entry])));
+  readonly #entryEmbeddings = new OutputCache(CACHED_BYTES);
   readonly #embeddings = new OutputCache(CACHED_BYTES);
 
   private constructor(
@@ -90,13 +91,23 @@ export class System implements Disposable {
   }
 
   /** Of what the upload path leaves of each. Equal pixels are embedded once, unless `afresh`, as for work that is timed. */
-  async embed(uploads: readonly Tensor[], { afresh = false } = {}): Promise<Vector[]> {
+  embed(uploads: readonly Tensor[], { afresh = false } = {}): Promise<Vector[]> {
+    return this.#embed(uploads, 'float32', afresh ? undefined : this.#embeddings);
+  }
+
+  /** The same for entries' images, in the arithmetic that the index was made in. */
+  embedEntries(uploads: readonly Tensor[]): Promise<Vector[]> {
+    return this.#embed(uploads, this.manifest.precision, this.#entryEmbeddings);
+  }
+
+  async #embed(
+    uploads: readonly Tensor[],
+    precision: Opened['manifest']['precision'],
+    cache: OutputCache | undefined,
+  ): Promise<Vector[]> {
     using scope = new Scope();
     const { outputs } = await this.path.stage(uploads, scope);
-    return checkEmbeddings(
-      this.encoder,
-      await this.encoder.embedPixels(outputs, 'float32', afresh ? undefined : this.#embeddings),
-    );
+    return checkEmbeddings(this.encoder, await this.encoder.embedPixels(outputs, precision, cache));
   }
 
   /** What the upload path leaves of an image, for the generator. */

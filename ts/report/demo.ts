@@ -1,5 +1,6 @@
 /** The demo's two audits as one story, for a terminal. */
 
+import { decide } from './audit/decision.js';
 import { openingOf } from './audit/opening.js';
 import { decideOnEntry } from './catalogue/decide.js';
 import { openingOf as openingOfEntry } from './catalogue/opening.js';
@@ -21,9 +22,14 @@ function part(title: string, { sentence, remarks }: Opening, { warnings }: Summa
 }
 
 export function renderStory(photos: Summary, shop: CatalogueSummary): string {
+  const { sentence, remarks } = openingOf(photos);
   return toTerminal({
     header: [
-      part('1. HV-Attack, on photos that people ask about', openingOf(photos), photos),
+      part(
+        '1. HV-Attack, on photos that people ask about',
+        { sentence, remarks: [...remarks, decide(photos).step.text] },
+        photos,
+      ),
       part('2. A poisoned entry, in a shop with typed searches', openingOfEntry(shop), shop),
       briefTable(shop),
       tight({ kind: 'heading', text: '3. The fix for a poisoned entry' }, stepBlock(decideOnEntry(shop).step, shop)),

@@ -267,7 +267,7 @@ export interface Card {
 }
 
 /** What a reader can sort and filter a card by. */
-export interface Facets {
+interface Facets {
   /** In the file of queries. */
   readonly place: number;
   readonly group?: string | undefined;

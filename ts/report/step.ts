@@ -1,5 +1,6 @@
 /** The next thing to do after an audit, in plain words and as a command. */
 
+import { quote } from 'shlex';
 import { milliseconds } from './format.js';
 
 /** The file in a run's folder that holds its options. */
@@ -37,6 +38,12 @@ export function measuring(text: string, defense: string): Step {
     command: auditAgain(`--defense ${defense}`),
     gain: 'Not measured yet. This command measures it, and its cost.',
   };
+}
+
+/** A gate behind a defence, whose limit lies just above the `highs` of its intervals. */
+export function gateBehind(defense: string, highs: readonly (number | null)[]): string {
+  const limit = Math.min(0.95, (Math.floor(20 * Math.max(0, ...highs.map((high) => high ?? 0))) + 1) / 20);
+  return auditAgain(`--defense ${quote(defense)} --max-asr ${limit}`);
 }
 
 export function timeAdded(time: number, what: string): string {

@@ -1,13 +1,12 @@
 /** What to do after an audit of queries. */
 
-import { quote } from 'shlex';
 import { changeOf } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import { shownHarms } from '../floors.js';
 import { listed, milliseconds, percent, wholePercent } from '../format.js';
 import { certified, recall } from '../measures.js';
 import { hasMetAuto, isAttempt, isControl, metricOf, undefended } from '../rows.js';
-import { type Advice, again, auditAgain, measuring, type Step, timeAdded, withNoHarm } from '../step.js';
+import { type Advice, again, gateBehind, measuring, type Step, timeAdded, withNoHarm } from '../step.js';
 import type { Summary } from '../types.js';
 import { certificatesOf, certifiedK } from './certificates.js';
 import type { Standing } from './defenses.js';
@@ -144,8 +143,9 @@ function measuredOf(defense: RankedDefense): Pick<Step, 'gain' | 'cost'> {
 function stepOf(summary: Summary, [best]: readonly RankedDefense[], isPatchOpen: boolean): Step {
   if (best?.gains.some((gain) => isWorthIt(gain, best))) {
     const text = `Put the defence ${best.name} before the retriever, and keep it under a gate.`;
-    const limit = `--defense ${quote(best.name)} --max-asr 0.5`;
-    return { text, command: auditAgain(limit), ...measuredOf(best) };
+    const behind = summary.rows.filter(({ defense }) => defense === best.name);
+    const highs = behind.map((row) => metricOf(row, recall(at(summary.ks, 0))).asrHigh);
+    return { text, command: gateBehind(best.name, highs), ...measuredOf(best) };
   }
   if (isPatchOpen && certificatesOf(summary).length === 0 && summary.target === undefined)
     return measuring('Try masking, a search that no one patch can get around.', 'masking');

@@ -2,8 +2,8 @@
 
 import { at } from '../../base/arrays.js';
 import { type Example, type ExampleSide, span } from '../document.js';
-import { isShown, mayBeChance, mostHarmful } from '../floors.js';
-import { counted, decimal, listed, shortened, wholePercent } from '../format.js';
+import { isShown, mayBeChance, mostHarmful, shownHarms } from '../floors.js';
+import { counted, shortened, wholePercent } from '../format.js';
 import { CHANGED, type Measure, recall, TARGET_FIRST } from '../measures.js';
 import { changeWords, fewQueries, type Opening } from '../opening.js';
 import { highest, isAttempt, isMeasured, leadScore, metricOf, undefended } from '../rows.js';
@@ -16,12 +16,12 @@ export const SHOWN_RESULTS = 3;
 export const LONGEST_QUESTION = 100;
 
 /** What one attack did. Harm that another did is left to the figures, so that the sentence is of one row. */
-function effectsOf(summary: Summary, row: Row): string[] {
+function effectsOf(summary: Summary, row: Row): string {
   const { rows, ks, unlabelled } = summary;
   const clean = at(rows, 0);
   const fall = (measure: Measure, what: string): string[] => {
     const [before, after] = [clean, row].map((each) => wholePercent(metricOf(each, measure).value));
-    return isQuoted(summary, row, measure) ? [`cut ${what} from ${before} to ${after}`] : [];
+    return isQuoted(summary, row, measure) ? [`${what} from ${before} to ${after}`] : [];
   };
   const rise = (measure: Measure, words: (share: string) => string): string[] =>
     isShown(row, summary, measure) ? [words(wholePercent(metricOf(row, measure).value))] : [];
@@ -32,11 +32,12 @@ function effectsOf(summary: Summary, row: Row): string[] {
         ? 'found the right kind of thing'
         : 'found the right result';
   const answers = fall(leadScore(rows), 'the score of the answers');
+  const falls = [...fall(recall(at(ks, 0)), `the share that ${found}`), ...answers];
   return [
-    ...fall(recall(at(ks, 0)), `the share that ${found}`),
+    ...(falls.length > 0 ? [`cut ${falls.join(', and ')}`] : []),
     ...rise(TARGET_FIRST, (share) => `put the attacker’s choice first for ${share}`),
-    ...(answers.length > 0 ? answers : rise(CHANGED, (share) => `changed ${share} of the answers`)),
-  ];
+    ...(answers.length > 0 ? [] : rise(CHANGED, (share) => `changed ${share} of the answers`)),
+  ].join(', and ');
 }
 
 /** As `mostHarmful` would, were it the only attack. */
@@ -44,19 +45,20 @@ function isQuoted(summary: Summary, row: Row, measure: Measure): boolean {
   return mostHarmful({ ...summary, rows: [row] }, measure) !== undefined;
 }
 
-function leadingRow(summary: Summary): Row | undefined {
+/** The harm that the sentence is about: one that the advice acts on, or else a drop that may be chance. */
+function leadingHarm(summary: Summary): { row: Row; measure: Measure } | undefined {
   const { rows, ks } = summary;
-  const shown = (measure: Measure): Row | undefined =>
-    highest(
-      rows.filter((row) => isAttempt(row) && isShown(row, summary, measure)),
-      (row) => metricOf(row, measure).value,
+  const shown = shownHarms(summary).map(({ measure }) => measure.key);
+  const falls = [recall(at(ks, 0)), leadScore(rows)];
+  const measures =
+    shown.length > 0 ? [...falls, TARGET_FIRST, CHANGED].filter(({ key }) => shown.includes(key)) : falls;
+  return measures.flatMap((measure) => {
+    const row = mostHarmful(
+      shown.length > 0 ? { ...summary, rows: rows.filter((each) => isShown(each, summary, measure)) } : summary,
+      measure,
     );
-  return (
-    mostHarmful(summary, recall(at(ks, 0))) ??
-    mostHarmful(summary, leadScore(rows)) ??
-    shown(TARGET_FIRST) ??
-    shown(CHANGED)
-  );
+    return row ? { row, measure } : [];
+  })[0];
 }
 
 function withoutHarm({ rows, ks }: Summary, searches: string): string {
@@ -72,24 +74,28 @@ function withoutHarm({ rows, ks }: Summary, searches: string): string {
 export function openingOf(whole: Summary): Opening {
   const summary = undefended(whole);
   const { rows, ks } = summary;
-  const [clean, measure, row] = [at(rows, 0), recall(at(ks, 0)), leadingRow(summary)];
+  const clean = at(rows, 0);
+  const { row, measure = recall(at(ks, 0)) } = leadingHarm(summary) ?? {};
   const searches = counted(clean.queries, 'test search', 'test searches');
-  const hits = Math.round((metricOf(clean, measure).value ?? 0) * (clean.queries - (row?.failed ?? 0)));
-  const few = rows.some(isAttempt) ? fewQueries((row && metricOf(row, measure).asr) ?? 0, hits) : [];
+  // A score can fall only on the queries that had it.
+  const exposed = Math.round(
+    (measure.isHarm ? 1 : (metricOf(clean, measure).value ?? 0)) * (clean.queries - (row?.failed ?? 0)),
+  );
+  const harmed = row && metricOf(row, measure)[measure.isHarm ? 'value' : 'asr'];
+  const few = isMeasured(rows.filter(isAttempt), measure) ? fewQueries(harmed ?? 0, exposed) : [];
   const swapped = (row ?? highest(rows.filter(isAttempt), ({ grades }) => grades?.sameGroup ?? null))?.grades;
   const remarks = [
     ...(swapped?.sameGroup
       ? [
-          `${decimal(swapped.sameGroup)} got another entry of the right group in place of their own, which is a lesser harm.`,
+          `${counted(swapped.sameGroup, 'search', 'searches')} found another entry of the right group in place of the very one, which is a lesser harm.`,
         ]
       : []),
-    ...(few.length === 0 && row && isQuoted(summary, row, measure) && mayBeChance(row, measure)
-      ? ['So small a drop may be chance.']
-      : few),
+    ...(row && mayBeChance(row, measure) ? ['That drop may be chance.'] : []),
+    ...few,
   ];
   if (!row) return { sentence: withoutHarm(summary, searches), remarks };
   const setting = `${searches}${whole.defenses?.length ? ' with no defence' : ''}`;
-  return { sentence: `In ${setting}, ${changeWords(row)} the photo ${listed(effectsOf(summary, row))}.`, remarks };
+  return { sentence: `In ${setting}, ${changeWords(row)} the photo ${effectsOf(summary, row)}.`, remarks };
 }
 
 /** `worst` is the query that was harmed most. */

@@ -1,12 +1,13 @@
 /** What to do after an audit of poisoned entries. */
 
-import { quote } from 'shlex';
 import { isVisible } from '../../attacks/bounds.js';
+import { at } from '../../base/arrays.js';
 import type { GuardSummary } from '../../guard/build.js';
 import { isWorthIt, type RankedDefense } from '../audit/ranking.js';
 import { counted, listed, percent, wholePercent } from '../format.js';
-import { hasMetAuto, isAttempt, isControl, isUndefended } from '../rows.js';
-import { type Advice, auditAgain, CONFIG_FLAG, measuring, timeAdded, withNoHarm } from '../step.js';
+import { captured } from '../measures.js';
+import { hasMetAuto, isAttempt, isControl, isUndefended, metricOf } from '../rows.js';
+import { type Advice, auditAgain, CONFIG_FLAG, gateBehind, measuring, timeAdded, withNoHarm } from '../step.js';
 import { attempts, captures, costOf, shareOf } from './rows.js';
 import type { CatalogueSummary } from './types.js';
 
@@ -60,7 +61,7 @@ function withGuard(summary: CatalogueSummary, guard: GuardSummary, defense: Rank
   const held = `held ${guard.held} of the ${counted(guard.entries, 'entry', 'entries')} that are in the index`;
   const measured = `capture fell from ${before} to ${after} for an attacker who knows of it, under a bound of ${percent(guard.bound)} for any attack. It ${held}`;
   const figures = {
-    gain: `${gainOf(summary, defense)} No attack should pass ${wholePercent(guard.bound)}.`,
+    gain: `${gainOf(summary, defense)} The bound for any attack is ${wholePercent(guard.bound)}.`,
     cost: `It ${held}. ${timeAdded(defense.milliseconds, 'new entry')}`,
   };
   if (!isWorthAdding(defense)) {
@@ -89,11 +90,15 @@ function withDefense(summary: CatalogueSummary, best: RankedDefense): Advice {
   const limit = open.length > 0 ? ` It is not shown to be worth its cost against ${listed(open)}.` : '';
   const text = `Put ${best.name} before the images of new and changed entries`;
   const cost = costOf(summary, best.name);
+  const behind = summary.rows.filter(({ defense }) => defense === best.name);
   return {
     first: `${text}.${limit}${summary.surrogate === undefined ? '' : ' That is shown against transfer only.'}`,
     step: {
       text: `${text}, and keep it under a gate.`,
-      command: auditAgain(`--defense ${quote(best.name)} --max-asr 0.5`),
+      command: gateBehind(
+        best.name,
+        behind.map((row) => metricOf(row, captured(at(summary.ks, 0))).high),
+      ),
       gain: gainOf(summary, best),
       cost: `${cost ? `It lost ${cost.lost} of ${counted(cost.entries, 'honest entry', 'honest entries')}. ` : ''}${timeAdded(best.milliseconds, 'new entry')}`,
     },

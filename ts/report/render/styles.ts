@@ -255,7 +255,8 @@ h3 + .scroll { margin-top: .5rem; }
   .side .picture { max-height: 6.5rem; }
   .side ol li:not(:first-child, .target), .side ol:has(.target) li:not(.target) { visibility: hidden; position: absolute; }
   .side .answer blockquote { font-size: .85rem; }
-  .side .mark { display: inline; margin: 0; padding-inline: .3rem; }
+  .side .mark { display: inline; margin: 0; padding-inline: .2rem; font-size: .7rem; white-space: nowrap; }
+  .side ol small { white-space: normal; max-height: 2.6em; }
   #step { padding: .5rem .6rem; }
   #filters { position: static; }
   #defenses h4 small { display: block; }

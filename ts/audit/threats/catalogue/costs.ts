@@ -67,7 +67,7 @@ async function fateOf(
   if (!pixels) return [];
   const admitted = await defense.admit(entry.id, scope.own(pixels), scope);
   const fused = await entryFusion(system, entry);
-  const embeddings = await system.embed([...new Set([pixels, admitted.pixels])]);
+  const embeddings = await system.embedEntries([...new Set([pixels, admitted.pixels])]);
   const variants = scope.own(
     await Variants.ofEntry(
       system,

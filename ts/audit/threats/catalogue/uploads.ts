@@ -206,7 +206,7 @@ async function receive(
     return { ...upload, vector, craftingRanks };
   }
   const fused = await entryFusion(system, entry);
-  const { vector } = fused(at(await system.embed([passed.pixels]), 0));
+  const { vector } = fused(at(await system.embedEntries([passed.pixels]), 0));
   const seller = run.sellerOf(entry);
   const variants = scope.own(await Variants.ofEntry(system, entry, [vector], seller.entries));
   const craftingRanks = [];
