@@ -10,7 +10,7 @@ const transfer = await runAudit(world, { ...OPTIONS, surrogate: CLIP });
 
 test('plain transfer gives the images of a white-box attack on the surrogate that spends every step', async (t) => {
   const transfer = await runAudit(world, { ...OPTIONS, surrogate: CLIP, plainTransfer: true });
-  const index = await indexOf(PASSAGES, { retriever: CLIP });
+  const index = await indexOf(PASSAGES, { retriever: CLIP, precision: 'float32' });
   const whiteBox = await runAudit({ ...world, index }, { ...OPTIONS, earlyStop: false });
   t.is(transfer.records.length, 9);
   for (const { image } of transfer.records) {
