@@ -38,7 +38,8 @@ export async function makeShop(options) {
     image: row < 12 ? pictures[row] : undefined,
     product: `p${row % 7}`,
   }));
-  const index = await indexOf(entries, options);
+  // A store that states no precision is taken to be float32.
+  const index = await indexOf(entries, { precision: 'float32', ...options });
   const queries = [];
   for (const [number, image] of pictures.slice(12).entries()) {
     const [best] = await search(index, { image, question: 'What is this?' });

@@ -54,7 +54,10 @@ withPostgres('columns of any name, integer ids, NULLs and relative paths give th
   const queries = shop.queries.slice(0, 2).map((query) => ({ ...query, gold: ['2'] }));
   const flags = { retriever, textColumn: 'a"; DROP', imageColumn: 'file', imageRoot: dirname(entries[0].image) };
   const asked = { attack: ['hv', 'direct'], smallestEpsilon: false };
-  const local = await runAudit({ index: await indexOf(entries), queries }, { ...asked, groupBy: 'product' });
+  const local = await runAudit(
+    { index: await indexOf(entries, { precision: 'float32' }), queries },
+    { ...asked, groupBy: 'product' },
+  );
   for (const [groupBy, table] of [['product', 'My Shop.Items'], ['meta.product']]) {
     const own = await runAudit({ index: db.url('reader'), queries }, { ...flags, ...asked, groupBy, table });
     assertSameRecords(t, own.records, local.records);

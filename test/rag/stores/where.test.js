@@ -53,7 +53,10 @@ test.serial("a user's store is filtered by its where(), with the records of a fo
   const store = await storeOf(tenanted);
   t.deepEqual(await held(t, store, { where: { tenant: 'acme' } }), EVEN.toSorted());
   const queries = [{ ...query, gold: [] }];
-  const index = await indexOf(shop.entries.filter(({ id }) => EVEN.includes(id)));
+  const index = await indexOf(
+    shop.entries.filter(({ id }) => EVEN.includes(id)),
+    { precision: 'float32' },
+  );
   const own = await runAudit({ index: store, queries }, { retriever, attack: 'direct', where: 'tenant=acme' });
   assertSameRecords(t, own.records, (await runAudit({ index, queries }, { attack: 'direct' })).records);
   t.is(own.result.config.store.search, 'its own, where tenant="acme"');
