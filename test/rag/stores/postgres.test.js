@@ -14,7 +14,7 @@ import { assertSameRecords, contentsOf, keyOf, makeShop } from './shop.js';
 
 process.env.XDG_CACHE_HOME = scratch();
 const db = hasPostgres && (await startCluster());
-const shop = hasPostgres && (await makeShop({ textWeight: 0.5 }));
+const shop = hasPostgres && (await makeShop({ textWeight: 0.5, precision: 'int16' }));
 test.after.always(() => db?.stop?.());
 
 const fill = (options) =>

@@ -50,7 +50,14 @@ for (const [kind, Index, leastMapped] of [
   test.serial(`no result depends on the misses of a folder's graph, ${kind}`, async (t) => {
     const [index, encoder] = [scratch(), await Encoder.load(SIGLIP, {})];
     const entries = shop.entries.map(({ id, text, image }) => ({ id, text, ...(image && { image }) }));
-    await writeIndex(index, encoder, entries, indexSettings({ search: 'hnsw' }), {}, { leastMapped });
+    await writeIndex(
+      index,
+      encoder,
+      entries,
+      indexSettings({ search: 'hnsw', precision: 'float32' }),
+      {},
+      { leastMapped },
+    );
     const options = { attack: 'random', k: [1, 5] };
     const exact = await runAudit(shop, { ...asked, ...options });
     blunt(t, Index, 1);
