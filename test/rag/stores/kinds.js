@@ -20,7 +20,7 @@ export const CORPUS = readLines(fixture('stores', 'corpus.jsonl')).map((record) 
   image: record.image && fixture('stores', record.image),
 }));
 
-export const folderIndex = lazy(() => indexOf(CORPUS));
+export const folderIndex = lazy(() => indexOf(CORPUS, { precision: 'float32' }));
 const shopRows = async () => (await rowsOf(await folderIndex())).map((row, place) => ({ ...CORPUS[place], ...row }));
 
 const stops = [];
