@@ -62,7 +62,7 @@ testWith(chromiumPath, 'Chromium')(
 
 test('each known patch is in the sheet once', async (t) => {
   const page = readFileSync((await sheet(t)).report, 'utf8');
-  t.deepEqual(page.match(/(?<=<symbol id=")[^"]+/g), ['patch-2', 'patch-0', 'patch-3']);
+  t.deepEqual(page.match(/(?<=<symbol id=")[^"]+/g), ['patch-0', 'patch-2', 'patch-3']);
   t.is(page.match(/<use /g).length, 9);
 });
 
