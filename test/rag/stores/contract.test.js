@@ -24,7 +24,8 @@ const queries = (await thumbnails(2, 10)).map((image, number) => ({
 const AUDITS = [
   { attack: ['hv', 'direct', 'direct-targeted'], limit: 1, groupBy: 'year', k: 2, smallestEpsilon: false },
   { threat: 'catalogue', k: 2 },
-];
+  // Python's vectors differ from ours in the last bit, which int8 gradients can turn into another image.
+].map((audit) => ({ ...audit, precision: 'float32' }));
 const expected = lazy(async () => {
   const records = [];
   for (const audit of AUDITS) records.push((await runAudit({ index: await folderIndex(), queries }, audit)).records);

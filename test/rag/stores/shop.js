@@ -55,7 +55,8 @@ export function assertSameRecords(t, found, expected) {
   t.true(expected.length > 0);
   t.deepEqual(exact(found), exact(expected));
   const [a, b] = [found, expected].map((records) => sorted(records).flatMap(({ scores }) => scores));
-  t.true(a.every((score, place) => Math.abs(score - b[place]) < 1e-5));
+  const gap = Math.max(...a.map((score, place) => Math.abs(score - b[place])));
+  t.true(gap < 1e-5, `The scores differ by ${gap}.`);
 }
 
 export const keyOf = ({ id, attack, defense, adaptive }) => JSON.stringify([id, attack, defense, adaptive]);
