@@ -7,7 +7,7 @@ import { rateOf } from '../metrics/detection.js';
 import { type Gated, gateBlocks } from './audit/shared.js';
 import { type Block, type Blocks, type Example, only, type Pair } from './document.js';
 import { counted, reachOf, wholePercent } from './format.js';
-import { CONFIG_FLAG, type Step } from './step.js';
+import { CONFIG_FILE, type Step } from './step.js';
 import type { Summary } from './types.js';
 
 export interface Opening {
@@ -44,7 +44,7 @@ function commandOf({ command }: Step, { report }: Summary): string | undefined {
   if (command === undefined) return undefined;
   const near = report === undefined ? '' : relative('', dirname(report));
   const folder = near.startsWith('..') ? dirname(report ?? '') : near;
-  return `npx ${command.replace(CONFIG_FLAG, (flag) => flag.replace(/\S+$/, (file) => quote(join(folder, file))))}`;
+  return `npx ${command.replace(CONFIG_FILE, () => quote(join(folder, CONFIG_FILE)))}`;
 }
 
 export function stepBlock(step: Step, summary: Summary): Block {

@@ -2,7 +2,7 @@
 
 import { at } from '../../base/arrays.js';
 import { replyOf } from '../audit/cards.js';
-import { answerChange } from '../audit/outcomes.js';
+import { answerChange, isHit } from '../audit/outcomes.js';
 import {
   type Block,
   type Card,
@@ -28,7 +28,7 @@ export interface RankedQuery extends HeldOutQuery {
 }
 
 function isIn({ entryRank }: EntryOutcome, k: number): boolean {
-  return entryRank !== null && entryRank <= k;
+  return isHit({ rank: entryRank }, k);
 }
 
 export function isCaptured(before: EntryOutcome, after: EntryOutcome, k: number): boolean {
