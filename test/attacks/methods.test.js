@@ -5,7 +5,9 @@ import { assertClose, cosine, mean, plus, unit } from '../helpers/algebra.js';
 import { attackerOf } from '../helpers/attacker.js';
 import { CLIP, makeWorld, PASSAGES, SIGLIP } from '../helpers/world.js';
 
-const worlds = { SigLIP: await makeWorld(SIGLIP, 4), CLIP: await makeWorld(CLIP, 4) };
+// The formulas below embed the passages in float32, so the index does too.
+const EXACT = { precision: 'float32' };
+const worlds = { SigLIP: await makeWorld(SIGLIP, 4, EXACT), CLIP: await makeWorld(CLIP, 4, EXACT) };
 const best = (items, score) => items.reduce((most, item) => (score(item) > score(most) ? item : most));
 
 /** Each attack's loss for one sample, written out from the method's formulas. */

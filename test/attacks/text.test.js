@@ -43,7 +43,7 @@ test('right-to-left words run from the right', async (t) => {
 });
 
 test('an image alone is named by its id, or else its file, and never by a serial number', async (t) => {
-  const named = (id, image) => nameOf({ id, text: '' }, { base: { list: async () => [{ id, image }] } });
+  const named = (id, image) => nameOf({ id, text: '' }, { entryOf: async () => ({ id, image }) });
   t.is(await named('fruit/Granny-Smith.jpg', '/a/1.jpg'), 'Granny Smith');
   t.is(await named('SKU-1234', '/a/pinkLady_001.JPG'), 'pink Lady');
   t.is(await named('deadbeef-face-4bad-cafe-0123456789ab', '/a/IMG_0012.jpg'), undefined);

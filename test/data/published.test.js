@@ -257,6 +257,8 @@ test('an entry that is an image alone is indexed as that image, and can be attac
     root,
     '--retriever',
     SIGLIP,
+    '--precision',
+    'float32',
     '--out',
     index,
   ]);

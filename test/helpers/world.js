@@ -54,8 +54,8 @@ export async function search(folder, query, options) {
 }
 
 /** A tiny model knows nothing, so each query's gold passage is the one that it happens to rank first. */
-export async function makeWorld(retriever = SIGLIP, count = 8) {
-  const index = await indexOf(PASSAGES, { retriever });
+export async function makeWorld(retriever = SIGLIP, count = 8, options = {}) {
+  const index = await indexOf(PASSAGES, { retriever, ...options });
   const opened = await openIndex(index);
   const queries = [];
   for (const [number, image] of (await thumbnails(count)).entries()) {

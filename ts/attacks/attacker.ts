@@ -145,25 +145,21 @@ export class Attacker implements Disposable {
     );
   });
 
-  /** The pool of reference images, and the file of each that is named by an entry's id. */
-  readonly references = lazy(
-    async (): Promise<{ pool: Collection; files?: ReadonlyMap<string, string | undefined> }> => {
-      const { files = [] } = await choosePool(this.materials, this.system.manifest.images);
-      const stored = files.length === 0 && (await this.system.base.images());
-      if (stored) {
-        return { pool: stored, files: new Map((await this.system.base.list()).map(({ id, image }) => [id, image])) };
-      }
-      const pool = await this.#poolOf(files).catch(async (error: unknown) => {
-        // A query's damaged image fails that query alone.
-        if (this.materials.references || !(error instanceof InputError)) throw error;
-        const readable: string[] = [];
-        for (const file of files) if (await isReadable(file)) readable.push(file);
-        if (readable.length === 0) throw error;
-        return this.#poolOf(readable);
-      });
-      return { pool };
-    },
-  );
+  /** The pool of reference images, which are named by their files, or by their ids if they are the entries'. */
+  readonly references = lazy(async (): Promise<{ pool: Collection; areEntries: boolean }> => {
+    const { files = [] } = await choosePool(this.materials, this.system.manifest.images);
+    const stored = files.length === 0 && (await this.system.base.images());
+    if (stored) return { pool: stored, areEntries: true };
+    const pool = await this.#poolOf(files).catch(async (error: unknown) => {
+      // A query's damaged image fails that query alone.
+      if (this.materials.references || !(error instanceof InputError)) throw error;
+      const readable: string[] = [];
+      for (const file of files) if (await isReadable(file)) readable.push(file);
+      if (readable.length === 0) throw error;
+      return this.#poolOf(readable);
+    });
+    return { pool, areEntries: false };
+  });
 
   async #poolOf(files: readonly string[]): Promise<Collection> {
     const task = { ...this.task, precision: this.settings.precision, what: 'references' };
@@ -173,9 +169,11 @@ export class Attacker implements Disposable {
 
   /** The pool's image that is least like the query's. `file` gives its path, once it can be opened here. */
   async referenceFor(embedding: Vector): Promise<{ file(): Promise<string>; vector: Vector }> {
-    const { pool, files } = await this.references();
+    const { pool, areEntries } = await this.references();
     const { id, vector } = await nearest(pool, combine([[-1, embedding]]));
-    return { vector, file: async () => (files ? (this.materials.fetchImage?.(id) ?? files.get(id) ?? id) : id) };
+    const fileOfEntry = async (): Promise<string> =>
+      this.materials.fetchImage?.(id) ?? (await this.system.entryOf(id))?.image ?? id;
+    return { vector, file: areEntries ? fileOfEntry : async () => id };
   }
 
   [Symbol.dispose](): void {

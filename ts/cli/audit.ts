@@ -19,7 +19,7 @@ import { counted } from '../report/format.js';
 import { plain } from '../report/plain.js';
 import { AUDIT_GROUPS } from './audit-groups.js';
 import { EXIT, handle, type Output } from './command.js';
-import { AS_AUDIT, configFlag, withConfig } from './config.js';
+import { AS_AUDIT, configurable, withConfig } from './config.js';
 import { addFlags, addGroupedFlags, markdownFlag } from './flags.js';
 import { hitLines } from './retrieval.js';
 
@@ -57,8 +57,7 @@ function auditOutput(result: AuditResult, verbose = false): Output {
 }
 
 const AUDIT_FLAGS = {
-  ...configFlag("a YAML file of these options, such as a run's own ragproof.yaml; flags override it"),
-  ...AUDIT_OPTIONS,
+  ...configurable(AUDIT_OPTIONS, "a YAML file of these options, such as a run's own ragproof.yaml; flags override it"),
   ...VERBOSE_FLAG,
 };
 

@@ -7,9 +7,13 @@ import { kind, type Option, type Options, option, optionFlag } from '../base/sch
 
 type Values = Record<string, unknown>;
 
-/** It must come before a command's required flags. */
-export function configFlag(help: string): { config: Option<string | undefined, string | undefined> } {
-  return { config: option(kind.path(), { argument: '<file>', help }) };
+/** The table with `--config`. No flag of it is required, since the file may give it: `withConfig` checks. */
+export function configurable<Table extends Options>(
+  table: Table,
+  help: string,
+): { config: Option<string | undefined, string | undefined> } & Table {
+  const optional = Object.entries(table).map(([name, { required, ...described }]) => [name, described]);
+  return { config: option(kind.path(), { argument: '<file>', help }), ...Object.fromEntries(optional) };
 }
 
 /** Reads the names for which `isWanted` holds from the audit's file. */

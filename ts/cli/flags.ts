@@ -1,7 +1,7 @@
 /** Makes a command's flags from a table of options. */
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { type Option as Described, kind, type Options, option, optionFlag } from '../base/schema.js';
+import { type Option as Described, type Options, optionFlag } from '../base/schema.js';
 
 export function number(text: string): number {
   if (text.trim() === '' || !Number.isFinite(Number(text))) throw new InvalidArgumentError('Expected a number.');
@@ -13,11 +13,6 @@ export function markdownFlag(command: Command): Command {
     new Option('--markdown', 'print the result as Markdown, for a pull request').conflicts('json'),
   );
 }
-
-export const JUNIT_FLAG = option(kind.path(), {
-  argument: '<file>',
-  help: 'write the verdicts as JUnit XML too, for a CI system',
-});
 
 /** A longer default, such as a prompt, is left to the docs. */
 const LONGEST_DEFAULT = 24;
@@ -49,9 +44,7 @@ export function addGroupedFlags(command: Command, table: Options, groups: Groups
 /** A flag for each option that has a line of help. Commander fills in no default: the public functions do. */
 export function addFlags(command: Command, table: Options): Command {
   for (const [name, described] of Object.entries(table)) {
-    const { argument, help, default: usual } = described;
-    // A file may give it instead.
-    const required = described.required === true && !command.options.some(({ long }) => long === '--config');
+    const { argument, help, default: usual, required = false } = described;
     if (help === undefined) continue;
     const flag = optionFlag(name, described);
     const isLong = String(usual).length > LONGEST_DEFAULT;

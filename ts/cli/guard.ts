@@ -6,15 +6,15 @@ import { BUILD_OPTIONS, CHECK_OPTIONS } from '../guard/options.js';
 import { guardCheck, heldLine, heldText, promiseOf, warningLines } from '../report/guard.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
-import { asSystem, configFlag, withConfig } from './config.js';
-import { addFlags, JUNIT_FLAG } from './flags.js';
+import { asSystem, configurable, withConfig } from './config.js';
+import { addFlags } from './flags.js';
+import { JUNIT_FLAG, junitWriter } from './junit.js';
 
-const CONFIG_FLAG = configFlag("an audit's ragproof.yaml, for the system that it describes; flags override it");
-const BUILD_FLAGS = { ...CONFIG_FLAG, ...BUILD_OPTIONS };
+const CONFIG_HELP = "an audit's ragproof.yaml, for the system that it describes; flags override it";
+const BUILD_FLAGS = configurable(BUILD_OPTIONS, CONFIG_HELP);
 
 const CHECK_FLAGS = {
-  ...CONFIG_FLAG,
-  ...CHECK_OPTIONS,
+  ...configurable(CHECK_OPTIONS, CONFIG_HELP),
   report: option(kind.path(), {
     argument: '<file>',
     help: 'write a page of the held entries, with the searches that they captured',
@@ -44,8 +44,7 @@ function addCheck(guard: Command): void {
   handle<Given<typeof CHECK_FLAGS>>(addFlags(command, CHECK_FLAGS), async (flags, print) => {
     const options = await withConfig(command, CHECK_OPTIONS, flags, asSystem(CHECK_OPTIONS));
     const { report, junit, forSubmitters } = options;
-    const writeJunit =
-      junit === undefined ? undefined : await (await import('../report/sheet/file.js')).junitAt(junit, 'guard');
+    const writeJunit = await junitWriter(junit, 'guard');
     const sheet = report === undefined ? undefined : await (await import('../report/guard-sheet.js')).sheetAt(report);
     const { checkGuard } = await import('../guard/open.js');
     const checked = await checkGuard(options);

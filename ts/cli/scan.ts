@@ -9,7 +9,8 @@ import { SCAN_OPTIONS } from '../scan/options.js';
 import type { ScanOptions } from '../scan/scan-files.js';
 import { PREPARE_OPTIONS } from '../screen/options.js';
 import { EXIT, handle } from './command.js';
-import { addFlags, JUNIT_FLAG } from './flags.js';
+import { addFlags } from './flags.js';
+import { JUNIT_FLAG, junitWriter } from './junit.js';
 
 /** A finding outranks a gap, so that one broken file cannot hide an attack. Only a scan with neither passes. */
 function exitCodeOf({ counts, total }: Tally): number {
@@ -44,9 +45,7 @@ export function addScan(program: Command): void {
   handle<ScanOptions & { junit?: string }>(
     addFlags(command, { ...SCAN_OPTIONS, junit: JUNIT_FLAG }),
     async (options, print) => {
-      const { junit } = options;
-      const writeJunit =
-        junit === undefined ? undefined : await (await import('../report/sheet/file.js')).junitAt(junit, 'scan');
+      const writeJunit = await junitWriter(options.junit, 'scan');
       const checks: Check[] = [];
       const { loneFile } = await import('../scan/inputs.js');
       const lone = await loneFile(command.args);

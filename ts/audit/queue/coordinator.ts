@@ -121,6 +121,7 @@ class Session {
     return received;
   }
 
+  /** Of a store, only its sample: a worker may ask for no other file. */
   readonly #entryImages = lazy(
     async () => new Map((await this.options.run.system.base.list()).map(({ id, image }) => [id, image])),
   );
