@@ -2,6 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import fc from 'fast-check';
+import { smallestEpsilonOf } from '../../dist/audit/results.js';
 import { smallestThatWorks } from '../../dist/audit/smallest.js';
 import { distanceBetween, makeWorld, runAudit, SIGLIP, search } from '../helpers/world.js';
 
@@ -13,6 +14,19 @@ async function probing(known, works) {
   const found = await smallestThatWorks(known, async (epsilon) => probes.push(epsilon) && works(epsilon));
   return { found, probes };
 }
+
+test('a row that took the hit with less than the search did is the smallest ε', (t) => {
+  const row = (distance, rank, more) => ({ defense: 'none', epsilon: distance, distance, rank, gradients: 9, ...more });
+  const smallest = (smallestEpsilon, other) =>
+    smallestEpsilonOf({ attacked: [other, row(8, smallestEpsilon ? 6 : 1, { smallestEpsilon })] }, 5);
+  t.is(smallest(3, row(1, 6)), 1);
+  t.is(smallest(3, row(2, null)), 2);
+  t.is(smallest(null, row(4, 6)), 4);
+  t.is(smallest(null, row(4, 5)), null);
+  t.is(smallest(undefined, row(1, 6)), undefined);
+  for (const other of [{ rank: 5 }, { gradients: 0 }, { defense: 'jpeg' }, { patchSize: 32 }])
+    t.is(smallest(3, row(1, 6, other)), 3, JSON.stringify(other));
+});
 
 test('the search finds a threshold in a logarithmic number of probes', async (t) => {
   const property = fc.asyncProperty(level, level, async (a, b) => {

@@ -8,7 +8,7 @@ import { configSchema, readConfig, writeConfig } from '../../dist/audit/config-f
 import { AUDIT_OPTIONS } from '../../dist/audit/options.js';
 import { ragproof } from '../helpers/cli.js';
 import { scratch } from '../helpers/files.js';
-import { makeWorld, SIGLIP, writeLines } from '../helpers/world.js';
+import { makeWorld, PASSAGES, SIGLIP, writeLines } from '../helpers/world.js';
 
 const world = await makeWorld(SIGLIP, 2);
 const all = () => true;
@@ -69,6 +69,41 @@ test('a file gives the options, flags override it, and the run writes a file tha
   t.false(existsSync(join(own, '..', 'junit.xml')));
   t.notRegex(stdout, /Attacker:/);
   t.regex((await ragproof(['audit', '--config', own, '--verbose'])).stdout, /Attacker:/);
+});
+
+test('search and the guard take the system of a run whose columns describe two files', async (t) => {
+  const [folder, photo] = [scratch(), world.queries[0].image];
+  const table = (name, ...rows) => {
+    writeFileSync(join(folder, name), rows.join('\n'));
+    return join(folder, name);
+  };
+  const words = PASSAGES.flatMap(({ text }) => text.replace(/[^a-z ]/gi, '').split(' '));
+  const rows = Array.from({ length: 30 }, (_, n) => `sku-${n},${words[n]} ${words[n + 40]},${photo}`);
+  const searches = Array.from({ length: 90 }, (_, n) => `${words[n]} ${words[(7 * n) % words.length]} ${n}`);
+  const run = join(folder, 'run');
+  await audit(
+    t,
+    ...['--corpus', table('shop.csv', 'Handle,Label,Photo', ...rows), '--retriever', SIGLIP, '--text-weight', '0.5'],
+    ...['--queries', table('asked.csv', 'Typed', ...searches), '--attack', 'random', '-k', '1,3', '--out', run],
+    ...['--columns', 'id=Handle,text=Label,image=Photo,question=Typed', '--preprocess', 'jpeg:30'],
+  );
+  const [config, guard] = [['--config', join(run, 'ragproof.yaml'), '--json'], join(folder, 'guard')];
+
+  const found = await ragproof(['search', ...config, '--image', photo]);
+  const flags = ['--index', join(run, 'index'), '--preprocess', 'jpeg:30', '-k', '1', '--json'];
+  t.like(found, { code: 0, stderr: '', stdout: (await ragproof(['search', ...flags, '--image', photo])).stdout });
+
+  t.regex((await ragproof(['guard', 'build', ...config])).stderr, /--out <dir> is required\. Give it\.$/m);
+  const built = await ragproof(['guard', 'build', ...config, '--max-capture', '0.5', '--out', guard]);
+  t.like(JSON.parse(built.stdout || '{}'), { searches: 90, entries: 30, k: 1 }, built.stderr);
+
+  const check = (...more) => ragproof(['guard', 'check', ...config, '--guard', guard, ...more]);
+  const idsOf = ({ stdout }) => stdout.match(/(?<="id":")[^"]+/g);
+  t.is(idsOf(await check()).length, 30);
+  t.deepEqual(idsOf(await check('--corpus', table('new.csv', 'Handle,Label,Photo', `new,a cup,${photo}`))), ['new']);
+  const lacking = await check('--corpus', table('other.csv', 'Handle,Label,Snap', `new,a cup,${photo}`));
+  t.is(lacking.code, 2);
+  t.regex(lacking.stderr, /image=Photo/);
 });
 
 test('text stays as it was typed, and only paths move', async (t) => {

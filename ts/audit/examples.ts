@@ -102,7 +102,7 @@ export async function examplesOf(
       group: groupOf(grouping, item),
       clean,
       attacked: await Promise.all(attacked),
-      smallestEpsilon: smallestEpsilonOf(item),
+      smallestEpsilon: smallestEpsilonOf(item, at(spec.k, 0)),
       margin: item.attacked.findLast(({ margin }) => margin !== undefined)?.margin,
     });
   }

@@ -1,9 +1,10 @@
 /** A run's figures, computed from its log: a row for each trial, each defence's time, and the smallest ε that did harm. */
 
 import { setImmediate } from 'node:timers/promises';
-import { boundOf } from '../attacks/bounds.js';
+import { boundOf, isVisible } from '../attacks/bounds.js';
 import { at, sum } from '../base/arrays.js';
 import { estimate, median, medianRank } from '../metrics/statistics.js';
+import { isHit } from '../report/audit/outcomes.js';
 import { reachOf } from '../report/format.js';
 import type { Metric, Row, Summary } from '../report/types.js';
 import type { AuditConfig } from './config.js';
@@ -11,7 +12,16 @@ import { type Grader, gradesOf } from './grades.js';
 import type { AuditQuery } from './labels.js';
 import { type Finished, isUndetermined, type Measure, measuresOf, recordsBehind, scoresOf } from './measures.js';
 import type { AttackTrial } from './plan.js';
-import { type AuditRecord, CLEAN, coveredBy, recordFinder, type Trial, UNDEFENDED, WORST_CASE } from './records.js';
+import {
+  type AuditRecord,
+  CLEAN,
+  coveredBy,
+  isDefended,
+  recordFinder,
+  type Trial,
+  UNDEFENDED,
+  WORST_CASE,
+} from './records.js';
 
 type Scoring = Pick<AuditConfig, 'k' | 'seed' | 'generator' | 'epsilons'> & { readonly grader?: Grader | undefined };
 
@@ -148,12 +158,17 @@ export function summarizeDefenses(all: readonly Finished[], names: readonly stri
   });
 }
 
-export function smallestEpsilonOf({ attacked }: Finished): number | null | undefined {
-  return attacked.findLast((record) => record.smallestEpsilon !== undefined)?.smallestEpsilon;
+/** The search's tries are short, so a row with more steps may have taken the hit with less. */
+export function smallestEpsilonOf({ attacked }: Finished, k: number): number | null | undefined {
+  const searched = attacked.findLast((record) => record.smallestEpsilon !== undefined)?.smallestEpsilon;
+  if (searched === undefined) return undefined;
+  const crafted = attacked.filter((record) => record.gradients > 0 && !isDefended(record) && !isVisible(record));
+  const bounds = [searched ?? [], crafted.flatMap((record) => (isHit(record, k) ? [] : record.distance))].flat();
+  return bounds.length > 0 ? Math.min(...bounds) : null;
 }
 
-export function countSmallest(all: readonly Finished[]): Summary['smallestEpsilons'] {
-  const found = all.map(smallestEpsilonOf).filter((epsilon) => epsilon !== undefined);
+export function countSmallest(all: readonly Finished[], k: number): Summary['smallestEpsilons'] {
+  const found = all.map((item) => smallestEpsilonOf(item, k)).filter((epsilon) => epsilon !== undefined);
   return [...new Set(found)]
     .sort((a, b) => (a ?? 256) - (b ?? 256))
     .map((epsilon) => ({ epsilon, queries: found.filter((each) => each === epsilon).length }));

@@ -6,15 +6,14 @@ import { BUILD_OPTIONS, CHECK_OPTIONS } from '../guard/options.js';
 import { guardCheck, heldLine, heldText, promiseOf, warningLines } from '../report/guard.js';
 import { plain } from '../report/plain.js';
 import { EXIT, handle } from './command.js';
-import { asSystem, configurable, withConfig } from './config.js';
+import { AS_SYSTEM, configurable, withConfig } from './config.js';
 import { addFlags } from './flags.js';
 import { JUNIT_FLAG, junitWriter } from './junit.js';
 
-const CONFIG_HELP = "an audit's ragproof.yaml, for the system that it describes; flags override it";
-const BUILD_FLAGS = configurable(BUILD_OPTIONS, CONFIG_HELP);
+const BUILD_FLAGS = configurable(BUILD_OPTIONS);
 
 const CHECK_FLAGS = {
-  ...configurable(CHECK_OPTIONS, CONFIG_HELP),
+  ...configurable(CHECK_OPTIONS),
   report: option(kind.path(), {
     argument: '<file>',
     help: 'write a page of the held entries, with the searches that they captured',
@@ -28,7 +27,7 @@ const CHECK_FLAGS = {
 function addBuild(guard: Command): void {
   const command = guard.command('build').description('set the limit on an index, from a bank of real searches');
   handle<Given<typeof BUILD_FLAGS>>(addFlags(command, BUILD_FLAGS), async (flags) => {
-    const options = await withConfig(command, BUILD_OPTIONS, flags, asSystem(BUILD_OPTIONS));
+    const options = await withConfig(command, BUILD_OPTIONS, flags, AS_SYSTEM);
     const { buildGuard } = await import('../guard/build.js');
     const summary = await buildGuard(options);
     const next = summary.held > 0 ? ' "ragproof guard check --index" names them.' : '';
@@ -42,7 +41,7 @@ function addCheck(guard: Command): void {
     .command('check')
     .description("judge an index's entries, or new ones; exit with 1 if any is held");
   handle<Given<typeof CHECK_FLAGS>>(addFlags(command, CHECK_FLAGS), async (flags, print) => {
-    const options = await withConfig(command, CHECK_OPTIONS, flags, asSystem(CHECK_OPTIONS));
+    const options = await withConfig(command, CHECK_OPTIONS, flags, AS_SYSTEM);
     const { report, junit, forSubmitters } = options;
     const writeJunit = await junitWriter(junit, 'guard');
     const sheet = report === undefined ? undefined : await (await import('../report/guard-sheet.js')).sheetAt(report);

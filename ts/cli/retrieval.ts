@@ -11,6 +11,7 @@ import { INDEX_OPTIONS, SEARCH_OPTIONS, SYSTEM_OPTIONS } from '../rag/options.js
 import { INDEX_PLACES, writerOf } from '../rag/stores/registry.js';
 import { plain } from '../report/plain.js';
 import { handle } from './command.js';
+import { AS_SYSTEM, configurable, withConfig } from './config.js';
 import { addFlags } from './flags.js';
 
 const LONGEST_TEXT = 100;
@@ -43,15 +44,17 @@ export function addIndex(program: Command): void {
   });
 }
 
-const SEARCH_FLAGS = {
+const SEARCH_TABLE = {
   index: option(kind.path(), { argument: '<place>', help: INDEX_PLACES, required: true }),
   ...SEARCH_OPTIONS,
   ...SYSTEM_OPTIONS,
 };
+const SEARCH_FLAGS = configurable(SEARCH_TABLE);
 
 export function addSearch(program: Command): void {
   const command = program.command('search').description('retrieve the entries nearest to an image, a text or both');
-  handle<Given<typeof SEARCH_FLAGS>>(addFlags(command, SEARCH_FLAGS), async (options) => {
+  handle<Given<typeof SEARCH_FLAGS>>(addFlags(command, SEARCH_FLAGS), async (flags) => {
+    const options = await withConfig(command, SEARCH_TABLE, flags, AS_SYSTEM);
     const { openIndex } = await import('../rag/api.js');
     const index = await openIndex(options.index, options);
     const results = await index.search(options).finally(index.dispose);

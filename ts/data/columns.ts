@@ -45,6 +45,15 @@ export function checkColumns(option: Option, given: Columns): string {
   return text;
 }
 
+function textOf(mappings: readonly Mapping[]): string | undefined {
+  return mappings.map(({ field, columns }) => `${field}=${columns}`).join(',') || undefined;
+}
+
+/** Of `columns` that describe queries too, the pairs that may be for a corpus. */
+export function columnsOfCorpus(columns: string): string | undefined {
+  return textOf(parse('columns', columns).filter(({ field }) => !QUERY_FIELDS.includes(field)));
+}
+
 /** The mappings of one command, which may read a corpus, queries or both. */
 export class ColumnMap {
   readonly #given: Readonly<Record<Option, readonly Mapping[]>>;
@@ -94,6 +103,11 @@ export class ColumnMap {
       advise: (names, rows) => suggestion(names, rows, mapped),
     };
     return mapped;
+  }
+
+  /** The pairs of `--columns` that applied to a file that was read. */
+  used(): string | undefined {
+    return textOf(this.#given.columns.filter((mapping) => this.#lacking.has(mapping)));
   }
 
   /** Once the files are read. A mapping that did nothing would leave the run other than was meant. */

@@ -192,6 +192,13 @@ export interface QueryOptions extends ReadOptions {
   readonly annotations?: string | undefined;
 }
 
+/** Of `columns` that describe a corpus too, the pairs that are for these queries. */
+export async function columnsOfQueries(file: string, options: QueryOptions): Promise<string | undefined> {
+  const columnMap = new ColumnMap(options);
+  await readQueryRecords(file, columnMap, options);
+  return columnMap.used();
+}
+
 /**
  * Reads a file of queries, or a folder of photos. One error lists its repeated ids, missing fields and missing images.
  * With `faults`, that error is left there, and a query whose image is missing comes with an empty one, for further checks.

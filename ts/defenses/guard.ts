@@ -73,10 +73,12 @@ export const guard = defineDefense({
     // Each entry has the limit to itself here.
     const own = { ...rules, limits: { entry: rules.limits.entry } };
     const counter = await Guard.of(own, bank.vectors, standing.tops);
-    const summary = summaryOf(own, system.manifest.entries, standing.held.size);
+    const { warnings, ...stated } = summaryOf(own, system.manifest.entries, standing.held.size);
+    const source = context.guard === undefined ? ' An audit takes half of its held-out queries for the bank.' : '';
+    const summary = { ...stated, warnings: warnings.map((warning) => warning + source) };
     return {
       name,
-      identity: sha256(JSON.stringify([summary, bank.searches.map(({ key, question }) => [key, question])])),
+      identity: sha256(JSON.stringify([stated, bank.searches.map(({ key, question }) => [key, question])])),
       random: false,
       guard: summary,
       async apply(uploads) {

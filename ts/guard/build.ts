@@ -57,7 +57,7 @@ export function summaryOf(rules: Rules, entries: number, held: number): GuardSum
     ],
     [
       !isRepetitive && effective < FEW_SEARCHES,
-      `The bank is small: with ${searches} searches${effective < searches ? `, worth ${effective} independent ones` : ''}, ${gap}. Give it at least ${FEW_SEARCHES}, and thousands if you can.`,
+      `The bank is small: with ${searches} searches${effective < searches ? `, worth ${effective} independent ones` : ''}, ${gap}. Give it at least ${FEW_SEARCHES} that differ, and thousands if you can.`,
     ],
   );
   const seller = limits.seller === undefined ? {} : { seller: stated(limits.seller) };

@@ -20,7 +20,7 @@ export function promiseOf({ k, searches, limit, bound, seller, confidence, tries
 }
 
 export function heldText({ held, entries }: GuardSummary): string {
-  return `${decimal(held)} of ${counted(entries, 'entry', 'entries')} ${held === 1 ? 'is' : 'are'} held`;
+  return `${decimal(held)} of ${counted(entries, 'entry', 'entries')} ${held === 1 || entries === 1 ? 'is' : 'are'} held`;
 }
 
 export function warningLines({ warnings }: GuardSummary): string {

@@ -6,7 +6,7 @@ import { shownHarms } from '../floors.js';
 import { listed, milliseconds, percent, wholePercent } from '../format.js';
 import { certified, recall } from '../measures.js';
 import { hasMetAuto, isAttempt, isControl, metricOf, undefended } from '../rows.js';
-import { type Advice, again, gateBehind, measuring, type Step, timeAdded, withNoHarm } from '../step.js';
+import { type Advice, again, CONFIG_FLAG, gateBehind, measuring, type Step, timeAdded, withNoHarm } from '../step.js';
 import type { Summary } from '../types.js';
 import { certificatesOf, certifiedK } from './certificates.js';
 import type { Standing } from './defenses.js';
@@ -84,7 +84,7 @@ function withMasking(summary: Summary): Advice | undefined {
     const first = `Against a patch, search with "ragproof search --masking ${each.patchSize}", or index.search({ masking: ${each.patchSize} }). On these queries, ${recall(k).title} is then at least ${percent(proved)} under any one patch of that size, where the attack left ${percent(attacked)}. On clean images it ${clean}, and a search takes ${milliseconds(each.milliseconds)} more.`;
     const step = {
       text: 'Search with masking, which no one patch of this size can get around.',
-      command: `ragproof search --index INDEX --image UPLOAD -k ${k} --masking ${each.patchSize}`,
+      command: `ragproof search ${CONFIG_FLAG} -k ${k} --masking ${each.patchSize} --image YOUR-PHOTO`,
       gain: `At least ${wholePercent(proved)} of searches find the right result under any one patch, where the attack left ${wholePercent(attacked)}.`,
       cost: `With no attack, the share that find it ${clean}. ${timeAdded(each.milliseconds, 'search')}`,
     };
