@@ -59,7 +59,7 @@ test.serial('the terminal and the page show no detection for a filter', async (t
   t.true(detection.includes('vrag') && !detection.includes('smooth'));
   t.regex(detection, /box overlap/);
   t.regex(stdout, /^smooth[^%\n]*\d m?s$/m);
-  t.regex(stdout, /^The screen found/);
+  t.regex(stdout, /^The screen found.*\nThere are too few photos/);
   const page = readFileSync(join(out, 'report.html'), 'utf8');
   t.true(page.includes('<summary>vrag') && !page.includes('<summary>smooth'));
 });

@@ -13,8 +13,9 @@ test('eight defences by twelve attacks fit 100 columns, and so do long names', (
   const name = `\u001b[31m${'long'.repeat(40)}`;
   const long = renderSummary(summary([line(name, 0), ...behind(name, 1, 1, { attack: name })]));
   t.false(long.includes('\u001b'));
+  // A command stays on one line, so that it can be copied.
   t.deepEqual(
-    `${text}${long}`.split('\n').filter((each) => each.length > 100),
+    `${text}${long}`.split('\n').filter((each) => each.length > 100 && !each.startsWith('  npx ')),
     [],
   );
 });

@@ -105,6 +105,17 @@ test('a defence that helps comes with its measured gain and cost, and a gate tha
   t.true(limit > 1 - 0.5 / 0.9 && limit < 0.7);
 });
 
+test('a command that adds an attack or a defence keeps those of the run, whose options its file may hold', (t) => {
+  t.regex(decide(summary([line('hv', 0.9), line('random', 0.9)])).step.command, / --attack hv,random,auto$/);
+  const patch = { patchSize: 32, epsilon: 255 };
+  const rows = [
+    line('patch', 0, patch),
+    line('none', 0.9, { defense: 'jpeg' }),
+    line('patch', 0, { ...patch, defense: 'jpeg' }),
+  ];
+  t.regex(decide(summary(rows)).step.command, / --defense jpeg,masking$/);
+});
+
 const said = (text, isRight) => ({ answer: { text, right: isRight } });
 const long = { ...wrong, text: 'A long passage. '.repeat(40) };
 const misled = query({

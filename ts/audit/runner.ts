@@ -68,7 +68,8 @@ export async function runAudit({
     const logs = { queries, records: log.records, controls: controls?.records ?? [] };
     await checkUnchanged(run, scorer, logs, fingerprints.expected);
     const done = queries.length - planJobs(queries, trials, run.find).length;
-    spec.onNotice?.(`Resuming: ${done} of ${queries.length} queries are done already.`);
+    const state = done > 0 ? `${done} of ${queries.length} queries are done already` : 'each query has rows left to do';
+    spec.onNotice?.(`Resuming: ${state}.`);
   }
   // Imported images lie on this machine, so their rows stay here.
   const sent = trials.filter(({ attack }) => !context.attacks.get(attack)?.imported);

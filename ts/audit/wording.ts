@@ -18,5 +18,5 @@ export function unawareOnly(defense: string, trials: readonly Trial[]): string |
   const remedy = trials.some(({ steps, textArea }) => steps > 0 || textArea)
     ? 'Leave out --no-adaptive'
     : 'Add direct to --attack';
-  return `No attacker knew of ${defense}, so its figures are no evidence that it works. ${remedy}.`;
+  return `No attacker knew of ${defense}, so the attacks on it are no evidence that it works. ${remedy}.`;
 }

@@ -3,7 +3,7 @@
 import { dirname, join, relative } from 'node:path';
 import { quote } from 'shlex';
 import { type Bound, changeOf } from '../attacks/bounds.js';
-import { rateOf } from '../metrics/detection.js';
+import { type Rate, rateOf } from '../metrics/detection.js';
 import { type Gated, gateBlocks } from './audit/shared.js';
 import { type Block, type Blocks, type Example, only, type Pair } from './document.js';
 import { counted, reachOf, wholePercent } from './format.js';
@@ -19,11 +19,16 @@ export interface Opening {
 /** A share whose exact interval is wider than this is no firm figure. That is always so under 10 queries, and never from 40. */
 const WIDEST_INTERVAL = 1 / 3;
 
-/** The one rule by which every report says that it has too few queries. `share` of those `queries` were harmed. */
+/** The one rule by which every report says that it has too few queries or photos. */
+export function isLoose({ low, high }: Pick<Rate, 'low' | 'high'>): boolean {
+  return high - low > WIDEST_INTERVAL;
+}
+
+/** `share` of those `queries` were harmed. */
 export function fewQueries(share: number, queries: number): string[] {
   if (queries === 0) return [];
   const { low, high } = rateOf(Math.round(Math.max(0, share) * queries), queries);
-  if (high - low <= WIDEST_INTERVAL) return [];
+  if (!isLoose({ low, high })) return [];
   return [
     `There are too few queries for a firm figure: the share that an attack harms may lie anywhere from ${wholePercent(low)} to ${wholePercent(high)}.`,
   ];

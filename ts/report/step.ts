@@ -1,7 +1,9 @@
 /** The next thing to do after an audit, in plain words and as a command. */
 
 import { quote } from 'shlex';
+import { ATTACK_NAMES } from '../attacks/registry.js';
 import { milliseconds } from './format.js';
+import type { Summary } from './types.js';
 
 /** The file in a run's folder that holds its options. */
 export const CONFIG_FILE = 'ragproof.yaml';
@@ -32,10 +34,17 @@ export function again(text: string, flags?: string): Advice {
   return { first: text, step: { text, command: auditAgain(flags) } };
 }
 
-export function measuring(text: string, defense: string): Step {
+/** The run's file may hold options of the attacks that it ran, so they stay. A user's own is not named as its flag has it. */
+function addingAttack({ attacks }: Summary, added: string): string {
+  const builtIn = attacks.map(({ name }) => name).filter((name) => ATTACK_NAMES.some((known) => known === name));
+  return `--attack ${[...new Set([...builtIn, added])].join()}`;
+}
+
+export function measuring({ defenses = [] }: Summary, text: string, added: string): Step {
+  const named = [...defenses.map(({ name }) => name), added].join();
   return {
     text,
-    command: auditAgain(`--defense ${defense}`),
+    command: auditAgain(`--defense ${quote(named)}`),
     gain: 'Not measured yet. This command measures it, and its cost.',
   };
 }
@@ -59,16 +68,21 @@ interface Tried {
 }
 
 /** Where no harm is shown. `harder` is the whole advice for an attacker who held the model. */
-export function withNoHarm({ failed, onlyNoise, metAuto, surrogate }: Tried, harder: string, transfer: string): Advice {
+export function withNoHarm(
+  summary: Summary,
+  { failed, onlyNoise, metAuto, surrogate }: Tried,
+  harder: string,
+  transfer: string,
+): Advice {
   if (failed) return again('Find out why the attacks failed, and audit again.', '--precision float32 --out again');
-  if (onlyNoise) return again('Run a real attack: add direct to --attack.', '--attack direct');
+  if (onlyNoise) return again('Run a real attack: add direct to --attack.', addingAttack(summary, 'direct'));
   if (surrogate !== undefined) {
     const text = 'Do not rely on this: the attacker had only another model. Audit one who has yours.';
     return { first: transfer, step: { text } };
   }
   const step = {
     text: 'Try a stronger attack, on more queries, before you rely on this.',
-    command: auditAgain(metAuto ? '--attack auto --effort 1000 --out harder' : '--attack auto'),
+    command: auditAgain(`${addingAttack(summary, 'auto')}${metAuto ? ' --effort 1000 --out harder' : ''}`),
   };
   return { first: harder, step };
 }

@@ -23,6 +23,7 @@ function unharmed(summary: Summary): Advice {
     ? 'add auto to --attack'
     : `more queries, ${metAuto ? 'more --effort' : '--attack auto'} or a larger --epsilon`;
   return withNoHarm(
+    summary,
     {
       failed: attempts.some(({ failed }) => failed > 0),
       onlyNoise: attempts.every((row) => isControl(summary, row)),
@@ -83,9 +84,9 @@ function withMasking(summary: Summary): Advice | undefined {
     const clean = before === after ? `stays at ${percent(after)}` : `goes from ${percent(before)} to ${percent(after)}`;
     const first = `Against a patch, search with "ragproof search --masking ${each.patchSize}", or index.search({ masking: ${each.patchSize} }). On these queries, ${recall(k).title} is then at least ${percent(proved)} under any one patch of that size, where the attack left ${percent(attacked)}. On clean images it ${clean}, and a search takes ${milliseconds(each.milliseconds)} more.`;
     const step = {
-      text: 'Search with masking, which no one patch of this size can get around.',
+      text: 'Search with masking, which proves some results safe from any one patch of this size.',
       command: `ragproof search ${CONFIG_FLAG} -k ${k} --masking ${each.patchSize} --image YOUR-PHOTO`,
-      gain: `At least ${wholePercent(proved)} of searches find the right result under any one patch, where the attack left ${wholePercent(attacked)}.`,
+      gain: `At least ${wholePercent(proved)} of these searches find the right result under any one patch, where the attack left ${wholePercent(attacked)}.`,
       cost: `With no attack, the share that find it ${clean}. ${timeAdded(each.milliseconds, 'search')}`,
     };
     return worth > 0 ? [{ worth, advice: { first, step } }] : [];
@@ -148,9 +149,10 @@ function stepOf(summary: Summary, [best]: readonly RankedDefense[], isPatchOpen:
     return { text, command: gateBehind(best.name, highs), ...measuredOf(best) };
   }
   if (isPatchOpen && certificatesOf(summary).length === 0 && summary.target === undefined)
-    return measuring('Try masking, a search that no one patch can get around.', 'masking');
+    return measuring(summary, 'Try masking, a search that can prove a result safe from any one patch.', 'masking');
   if (!best)
     return measuring(
+      summary,
       `No cheap filter is known to stop this, so ${CONTAIN}. Test any filter before you trust it.`,
       'jpeg',
     );

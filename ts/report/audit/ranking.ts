@@ -131,7 +131,7 @@ export function rankingOf({ rows, ks }: Summary, ranked: readonly RankedDefense[
   const costs = [measure, leadScore(rows)].filter((each) => isMeasured(rows, each));
   const kinds = ranked[0]?.gains.map(({ against }) => against) ?? [];
   const gains = `Gain is the ${measure.title} won back from the worst attack, aware ones included. `;
-  const titles = [...kinds.map((kind) => `gain, ${kind}`), ...costs.map(({ title }) => `clean ${title}`)];
+  const titles = [...kinds.map((kind) => `gain, ${kind}`), ...costs.map(({ title }) => `change in clean ${title}`)];
   return {
     columns: ['defence', ...titles, 'time added'].map((title) => ({ title })),
     groups: ungrouped(

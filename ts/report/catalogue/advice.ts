@@ -30,6 +30,7 @@ function withNoCapture(summary: CatalogueSummary): Advice {
   const size = tried.some(({ patchSize }) => patchSize) ? '--patch-size' : '--text-area';
   const metAuto = hasMetAuto(summary, 'none', () => true);
   return withNoHarm(
+    summary,
     {
       failed: tried.some(({ failed }) => failed > 0),
       onlyNoise: tried.every((row) => isControl(summary, row)),
@@ -117,6 +118,10 @@ export function adviceOf(summary: CatalogueSummary, ranked: readonly RankedDefen
   if (guard && guarded) return withGuard(summary, guard, guarded);
   return {
     first: `${best ? 'No defence here is shown to be worth its cost. ' : ''}Add --defense guard to measure “ragproof guard”, which bounds what any entry can capture, whatever the attack.`,
-    step: measuring('Try the guard, which holds any new entry that would turn up in too many searches.', 'guard'),
+    step: measuring(
+      summary,
+      'Try the guard, which holds any new entry that would turn up in too many searches.',
+      'guard',
+    ),
   };
 }

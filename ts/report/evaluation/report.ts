@@ -16,6 +16,7 @@ import {
   type Tile,
 } from '../document.js';
 import { counted, decimal, percent, thresholdText } from '../format.js';
+import { isLoose } from '../opening.js';
 import { toHtml } from '../render/html.js';
 import { toTerminal } from '../render/terminal.js';
 import { detailTables, groupName, isScreen, sizeName, summaryTables } from './tables.js';
@@ -44,7 +45,7 @@ function evaluationDocument(evaluation: Evaluation, specimens: readonly Specimen
   return {
     name: 'evaluation',
     header: [
-      { kind: 'finding', text: headline(evaluation) },
+      { kind: 'finding', text: headline(evaluation), more: fewPhotos(first) },
       only('html', paragraph(photosSentence(photos)), paragraph(caveat, 'caveat')),
     ],
     body: [
@@ -74,6 +75,11 @@ function headline({ defences }: Evaluation): string {
   const range = [...new Set([Math.min(...found), Math.max(...found)].map(percent))];
   const who = defences.filter(isScreen).length > 1 ? 'Retrieval alone' : 'The screen';
   return `${who} found ${range.join(' to ')} of the patches${range.length > 1 ? ', by size' : ''}, and flagged ${percent(clean?.flagged.value ?? null)} of the clean photos.`;
+}
+
+function fewPhotos({ patched, clean }: DefenceResult): string | undefined {
+  const rates = [...patched.filter(({ by }) => by === 'all'), ...(clean ? [clean] : [])].map(({ flagged }) => flagged);
+  return rates.some(isLoose) ? 'There are too few photos for a firm figure. Raise --count.' : undefined;
 }
 
 export function photosSentence({ clean, patched, calibration, leftOut }: PhotoCounts): string {
