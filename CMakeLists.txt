@@ -110,13 +110,25 @@ elseif(NOT RAGPROOF_ONLY_ISA STREQUAL portable)
 endif()
 
 if(CMAKE_JS_VERSION)
-  file(GLOB addon_sources CONFIGURE_DEPENDS binding/*.cc cpp/runtime/*.cc)
-  add_library(ragproof SHARED ${addon_sources} ${CMAKE_JS_SRC})
+  file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.cc)
+  file(GLOB runtime_sources CONFIGURE_DEPENDS cpp/runtime/*.cc)
+  add_library(binding OBJECT ${binding_sources})
+  add_library(ragproof SHARED ${runtime_sources} ${CMAKE_JS_SRC})
   set_target_properties(ragproof PROPERTIES PREFIX "" SUFFIX ".node")
-  target_include_directories(ragproof SYSTEM PRIVATE ${CMAKE_JS_INC} "${node-addon-api_DIR}" cpp/third_party/onnxruntime)
-  target_compile_definitions(ragproof PRIVATE NAPI_VERSION=8 NODE_ADDON_API_CPP_EXCEPTIONS
+  # Each is compiled as one file, since the headers of N-API and ONNX Runtime take longer than the code.
+  set_target_properties(binding ragproof PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(NOT MSVC)
+    # It only checks arguments and starts workers.
+    target_compile_options(binding PRIVATE -O1)
+  endif()
+  target_include_directories(binding SYSTEM PUBLIC ${CMAKE_JS_INC} "${node-addon-api_DIR}" cpp/third_party/onnxruntime)
+  target_compile_definitions(binding PRIVATE NAPI_VERSION=8 NODE_ADDON_API_CPP_EXCEPTIONS
                              NODE_ADDON_API_CPP_EXCEPTIONS_ALL NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
-  target_link_libraries(ragproof PRIVATE core ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
+  target_link_libraries(binding PUBLIC core)
+  target_link_libraries(ragproof PRIVATE binding ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
+  if(CMAKE_JS_SRC)
+    set_source_files_properties(${CMAKE_JS_SRC} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   if(CMAKE_SYSTEM_NAME STREQUAL Linux)
     # The pool's threads outlive a worker thread that loaded the addon, so its code must stay mapped.
     target_link_options(ragproof PRIVATE -Wl,-z,nodelete)

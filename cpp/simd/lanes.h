@@ -4,7 +4,8 @@
 namespace ragproof {
 namespace {
 
-#if defined(__GNUC__) && !defined(RAGPROOF_EMULATE) && !defined(RAGPROOF_SANITIZE)
+// Where a vector is itself a loop, forcing these makes huge code that is slow to compile.
+#if defined(__GNUC__) && !defined(RAGPROOF_EMULATE) && !defined(RAGPROOF_SANITIZE) && !defined(RAGPROOF_PORTABLE)
 #define RAGPROOF_UNROLL _Pragma("GCC unroll 32")
 #define RAGPROOF_FLATTEN __attribute__((flatten))
 #define RAGPROOF_PREFETCH(address) __builtin_prefetch(address, 0, 2)
