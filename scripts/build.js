@@ -31,7 +31,7 @@ async function compileAddon() {
   rmSync(folder, { recursive: true, force: true });
   const cmakeJs = process.platform === 'win32' ? 'cmake-js.cmd' : 'cmake-js';
   await runQuietly(
-    'Compiling the native addon, which takes a minute or two',
+    'Compiling the native addon, which takes about a minute',
     'prebuildify',
     ['--napi', '--strip', '--node-gyp', cmakeJs, '--target', 'ragproof'],
     {

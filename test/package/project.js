@@ -93,7 +93,7 @@ export const ragproof = (folder, ...args) =>
 
 export function checkCommands(folder, generator) {
   const { rows } = ragproof(folder, 'demo', '--retriever', SIGLIP, '--generator', generator);
-  assert.ok(rows.length > 1 && rows.every(({ queries, failed }) => queries === 14 && failed === 0));
+  assert.ok(rows.length > 1 && rows.every(({ queries, failed }) => queries === 10 && failed === 0));
   assert.ok(existsSync(join(folder, 'ragproof-demo', 'report.html')));
   assert.equal(ragproof(folder, 'scan', PHOTO).verdict, 'clean');
 }

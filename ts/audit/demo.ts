@@ -10,7 +10,7 @@ import { auditWithNotes } from './audit.js';
 import { GENERATOR_OPTIONS } from './spec.js';
 import type { AuditResult } from './verdicts.js';
 
-const PHOTOS = 14;
+const PHOTOS = 10;
 const STEPS = 8;
 /** Of the shop's 120 searches. The rest score the attack. */
 const CRAFTED_ON = 70;
