@@ -62,7 +62,8 @@ export async function attempt(args, out, { fault, at, ms } = {}, more = {}) {
 }
 
 const TIMES = new Set(['seconds', 'defenseSeconds', 'milliseconds']);
-const untimed = (value) => JSON.stringify(value, (key, inner) => (TIMES.has(key) ? 0 : inner));
+const untimed = (value) =>
+  JSON.stringify(value, (key, inner) => (TIMES.has(key) ? 0 : inner)).replace(/adds [\d.,]+ ms/g, 'adds 0 ms');
 
 /** Every file and folder, with what each file holds apart from times. */
 export function contentsOf(folder) {
