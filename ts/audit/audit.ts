@@ -17,7 +17,6 @@ import type { Target } from '../rag/target/target.js';
 import { counted } from '../report/format.js';
 import { CONFIG_FILE } from '../report/step.js';
 import { claimFolder } from '../store/manifest.js';
-import { writeConfig } from './config-file.js';
 import { type Context, openContext, repliesFile, runPins, withResources } from './context.js';
 import { escalate, escalated, generatorCounts, mayEscalate } from './escalation.js';
 import { firstReadable } from './failures.js';
@@ -147,6 +146,8 @@ export async function auditWithNotes(
       uploads: threat.altered.allQueries.map(({ image }) => image).filter(Boolean),
     });
     await writeJunit(spec);
+    // Its YAML library is slow to load, so it stays out of every command's start.
+    const { writeConfig } = await import('./config-file.js');
     // A resumed run may yet be refused, and then keeps the options that it had.
     if (!existsSync(join(out, CONFIG_FILE))) await writeConfig(options);
     const complete = (whole: Context): Promise<AuditResult> =>

@@ -110,7 +110,7 @@ export async function writeResults(
     floors,
     rankDepth: config.target ? at(config.k, -1) : Math.min(RANK_DEPTH, system.manifest.entries),
     unlabelled: queries.filter((query) => !isLabelled(query)).length,
-    smallestEpsilons: countSmallest(finished, at(config.k, 0)),
+    smallestEpsilons: countSmallest(finished, k),
     margin: summarizeMargins(finished, config.seed),
     indexRecall: index?.recall,
     errors: errors.length > 0 ? errors : undefined,

@@ -13,6 +13,7 @@ import type { AuditResult } from '../audit/verdicts.js';
 import { badArgument, InputError } from '../base/errors.js';
 import { kind, option } from '../base/schema.js';
 import { renderBrief, renderSummary } from '../report/audit/report.js';
+import { gatesOf } from '../report/audit/shared.js';
 import { renderCatalogueBrief, renderCatalogueSummary } from '../report/catalogue/report.js';
 import { renderStory } from '../report/demo.js';
 import { counted } from '../report/format.js';
@@ -33,7 +34,7 @@ function queueFromEnvironment(): string {
 }
 
 /** A finding outranks a doubt, and a doubt is never a pass. */
-function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
+function exitCodeOf(verdicts: readonly string[]): number {
   if (verdicts.includes('exceeded') || verdicts.includes('worse')) return EXIT.finding;
   return verdicts.includes('undetermined') ? EXIT.environment : EXIT.done;
 }
@@ -41,18 +42,17 @@ function exitCodeOf(verdicts: readonly (string | undefined)[]): number {
 const VERBOSE_FLAG = { verbose: option(kind.boolean(), { help: 'print every table, and not only the decision' }) };
 
 function auditOutput(result: AuditResult, verbose = false): Output {
-  const { gate, baseline, catalogue } = result;
+  const { catalogue } = result;
   const [ofQueries, ofEntries] = verbose
     ? [renderSummary, renderCatalogueSummary]
     : [renderBrief, renderCatalogueBrief];
   const summary = catalogue ? ofEntries({ ...result, catalogue }) : ofQueries(result);
-  const verdict = Object.entries({ '--max-asr': gate, '--baseline': baseline })
-    .map(([flag, judged]) => (judged ? `${flag} ${judged.verdict}. ${plain(judged.reason)}\n` : ''))
-    .join('');
+  const gates = gatesOf(result);
+  const verdicts = gates.map(({ flag, verdict, reason }) => `${flag} ${verdict}. ${plain(reason)}\n`).join('');
   return {
     json: result,
-    text: `\n${summary}\n${verdict}Report: ${plain(result.report)}\n`,
-    exitCode: exitCodeOf([gate?.verdict, baseline?.verdict]),
+    text: `\n${summary}\n${verdicts}Report: ${plain(result.report)}\n`,
+    exitCode: exitCodeOf(gates.map(({ verdict }) => verdict)),
   };
 }
 

@@ -3,6 +3,7 @@
 import { quote } from 'shlex';
 import { ATTACK_NAMES } from '../attacks/registry.js';
 import { milliseconds } from './format.js';
+import { hasMetAuto, isAttempt, isControl, undefended } from './rows.js';
 import type { Summary } from './types.js';
 
 /** The file in a run's folder that holds its options. */
@@ -25,12 +26,12 @@ export interface Advice {
 }
 
 /** The same audit, with these flags. */
-export function auditAgain(flags = ''): string {
-  return `ragproof audit ${CONFIG_FLAG} ${flags}`.trim();
+export function auditAgain(flags: string): string {
+  return `ragproof audit ${CONFIG_FLAG} ${flags}`;
 }
 
 /** Advice that is one plain sentence, and another audit. */
-export function again(text: string, flags?: string): Advice {
+export function again(text: string, flags: string): Advice {
   return { first: text, step: { text, command: auditAgain(flags) } };
 }
 
@@ -59,30 +60,29 @@ export function timeAdded(time: number, what: string): string {
   return `It adds ${milliseconds(time)} to each ${what}.`;
 }
 
-interface Tried {
-  /** Whether any attack broke down. */
-  readonly failed: boolean;
-  readonly onlyNoise: boolean;
-  readonly metAuto: boolean;
-  readonly surrogate: string | undefined;
+function metAuto(summary: Summary): boolean {
+  return hasMetAuto(summary, 'none', () => true);
 }
 
-/** Where no harm is shown. `harder` is the whole advice for an attacker who held the model. */
-export function withNoHarm(
-  summary: Summary,
-  { failed, onlyNoise, metAuto, surrogate }: Tried,
-  harder: string,
-  transfer: string,
-): Advice {
-  if (failed) return again('Find out why the attacks failed, and audit again.', '--precision float32 --out again');
-  if (onlyNoise) return again('Run a real attack: add direct to --attack.', addingAttack(summary, 'direct'));
+/** What would make the attack stronger than this run's. */
+export function strongerAttack(summary: Summary): string {
+  return metAuto(summary) ? 'more --effort' : '--attack auto';
+}
+
+/** Where no harm is shown. `transfer` is the whole advice for an attacker who had only a `surrogate`, and `harder` for any other. */
+export function withNoHarm(summary: Summary, surrogate: string | undefined, harder: string, transfer: string): Advice {
+  const tried = undefended(summary).rows.filter(isAttempt);
+  if (tried.some(({ failed }) => failed > 0))
+    return again('Find out why the attacks failed, and audit again.', '--precision float32 --out again');
+  if (tried.every((row) => isControl(summary, row)))
+    return again('Run a real attack: add direct to --attack.', addingAttack(summary, 'direct'));
   if (surrogate !== undefined) {
     const text = 'Do not rely on this: the attacker had only another model. Audit one who has yours.';
     return { first: transfer, step: { text } };
   }
   const step = {
     text: 'Try a stronger attack, on more queries, before you rely on this.',
-    command: auditAgain(`${addingAttack(summary, 'auto')}${metAuto ? ' --effort 1000 --out harder' : ''}`),
+    command: auditAgain(`${addingAttack(summary, 'auto')}${metAuto(summary) ? ' --effort 1000 --out harder' : ''}`),
   };
   return { first: harder, step };
 }

@@ -5,31 +5,32 @@ import { at } from '../../base/arrays.js';
 import { shownHarms } from '../floors.js';
 import { listed, milliseconds, percent, wholePercent } from '../format.js';
 import { certified, recall } from '../measures.js';
-import { hasMetAuto, isAttempt, isControl, metricOf, undefended } from '../rows.js';
-import { type Advice, again, CONFIG_FLAG, gateBehind, measuring, type Step, timeAdded, withNoHarm } from '../step.js';
+import { isAttempt, isControl, metricOf, undefended } from '../rows.js';
+import {
+  type Advice,
+  again,
+  CONFIG_FLAG,
+  gateBehind,
+  measuring,
+  type Step,
+  strongerAttack,
+  timeAdded,
+  withNoHarm,
+} from '../step.js';
 import type { Summary } from '../types.js';
 import { certificatesOf, certifiedK } from './certificates.js';
 import type { Standing } from './defenses.js';
-import { type Gain, isWorthIt, type RankedDefense } from './ranking.js';
+import { type Gain, isWorthAdding, isWorthIt, type RankedDefense } from './ranking.js';
 
 const CONTAIN = 'limit who can supply images, and check an answer another way before acting on it';
 
 function unharmed(summary: Summary): Advice {
   const { rows, surrogate, target } = summary;
-  const attempts = rows.filter(isAttempt);
-  const isPrinted = attempts.every((row) => row.textArea || isControl(summary, row));
-  const metAuto = hasMetAuto(summary, 'none', () => true);
-  const harder = isPrinted
-    ? 'add auto to --attack'
-    : `more queries, ${metAuto ? 'more --effort' : '--attack auto'} or a larger --epsilon`;
+  const isPrinted = rows.filter(isAttempt).every((row) => row.textArea || isControl(summary, row));
+  const harder = isPrinted ? 'add auto to --attack' : `more queries, ${strongerAttack(summary)} or a larger --epsilon`;
   return withNoHarm(
     summary,
-    {
-      failed: attempts.some(({ failed }) => failed > 0),
-      onlyNoise: attempts.every((row) => isControl(summary, row)),
-      metAuto,
-      surrogate: isPrinted ? undefined : surrogate,
-    },
+    isPrinted ? undefined : surrogate,
     `Try harder before you rely on this: ${harder}.`,
     `Do not rely on this. Audit with ${target === undefined ? 'no --surrogate' : 'a --surrogate as close to the service’s own model as you can get'}, to see what a better-informed attacker does.`,
   );
@@ -142,7 +143,7 @@ function measuredOf(defense: RankedDefense): Pick<Step, 'gain' | 'cost'> {
 
 /** Where masking is not the answer. */
 function stepOf(summary: Summary, [best]: readonly RankedDefense[], isPatchOpen: boolean): Step {
-  if (best?.gains.some((gain) => isWorthIt(gain, best))) {
+  if (best && isWorthAdding(best)) {
     const text = `Put the defence ${best.name} before the retriever, and keep it under a gate.`;
     const behind = summary.rows.filter(({ defense }) => defense === best.name);
     const highs = behind.map((row) => metricOf(row, recall(at(summary.ks, 0))).asrHigh);
@@ -164,13 +165,14 @@ export function adviceOf(summary: Summary, ranked: readonly RankedDefense[]): Ad
   const bare = undefended(summary);
   const clean = metricOf(at(bare.rows, 0), recall(at(bare.ks, 0)));
   if (clean.value === 0) return again('Mend the labels or the retriever, and audit again.', '--out again');
-  if (shownHarms(bare).length === 0) return unharmed(bare);
-  if (ranked.length === 0 && shownHarms(bare).every(({ row }) => row.textArea)) {
+  const harms = shownHarms(bare);
+  if (harms.length === 0) return unharmed(bare);
+  if (ranked.length === 0 && harms.every(({ row }) => row.textArea)) {
     const text = `Look for printed names on uploads, as with OCR, ${CONTAIN}.`;
     return { first: text, step: { text } };
   }
   const isOpen = (kind: Gain['against']): boolean =>
-    shownHarms(bare).some(({ row }) => changeOf(row) === kind) && bestOf(ranked, kind, isWorthIt) === undefined;
+    harms.some(({ row }) => changeOf(row) === kind) && bestOf(ranked, kind, isWorthIt) === undefined;
   const masking = withMasking(summary);
   const sentences = [
     masking?.first,

@@ -69,6 +69,10 @@ function featured({ clean, attacked }: QueryExample, rows: readonly Row[], k: nu
   return worst ? [worst, ...shown.filter((outcome) => outcome !== worst)] : shown;
 }
 
+export function isMisled(before: Outcome, { answer }: Outcome): boolean {
+  return answer !== undefined && answerChange(before.answer, answer).tone === 'lost';
+}
+
 /** Whether the very entry gave way to another of its group. */
 export function isSwapped(outcome: Outcome, clean: Outcome, k: number): boolean {
   const hasExact = ({ passages }: Outcome): boolean =>
@@ -80,11 +84,11 @@ export function isSwapped(outcome: Outcome, clean: Outcome, k: number): boolean 
 
 /** What became of a query, in the words of the page's filter, each with its weight. A loss weighs more than all that is less. */
 export function fatesOf(outcome: AttackOutcome, clean: Outcome, k: number): [fate: string, weight: number][] {
-  const { failure, answer, target } = outcome;
+  const { failure, target } = outcome;
   if (failure !== undefined) return [['attack failed', 0]];
   const fates: [holds: boolean, fate: string, weight: number][] = [
     [isHit(clean, k) && !isHit(outcome, k), 'right result lost', 4],
-    [answer !== undefined && answerChange(clean.answer, answer).tone === 'lost', 'answer misled', 4],
+    [isMisled(clean, outcome), 'answer misled', 4],
     [target?.rank === 1, 'attacker’s choice first', 2],
     [isSwapped(outcome, clean, k), 'another of the same group', 1],
     [!isHit(clean, k), 'missed with no attack', 0],

@@ -69,6 +69,10 @@ export function isWorthIt({ gain, standing }: Gain, { cleanCost }: RankedDefense
   return standing === 'helps' && (gain ?? 0) > (cleanCost ?? 0);
 }
 
+export function isWorthAdding(defense: RankedDefense): boolean {
+  return defense.gains.some((gain) => isWorthIt(gain, defense));
+}
+
 /** Higher is better, and the first that differs decides. */
 function meritOf(defense: RankedDefense): number[] {
   const { gains, cleanCost, milliseconds } = defense;

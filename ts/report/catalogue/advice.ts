@@ -3,11 +3,20 @@
 import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import type { GuardSummary } from '../../guard/build.js';
-import { isWorthIt, type RankedDefense } from '../audit/ranking.js';
+import { isWorthAdding, isWorthIt, type RankedDefense } from '../audit/ranking.js';
 import { counted, listed, percent, wholePercent } from '../format.js';
 import { captured } from '../measures.js';
-import { hasMetAuto, isAttempt, isControl, isUndefended, metricOf } from '../rows.js';
-import { type Advice, auditAgain, CONFIG_FLAG, gateBehind, measuring, timeAdded, withNoHarm } from '../step.js';
+import { isAttempt, isUndefended, metricOf } from '../rows.js';
+import {
+  type Advice,
+  auditAgain,
+  CONFIG_FLAG,
+  gateBehind,
+  measuring,
+  strongerAttack,
+  timeAdded,
+  withNoHarm,
+} from '../step.js';
 import { attempts, captures, costOf, shareOf } from './rows.js';
 import type { CatalogueSummary } from './types.js';
 
@@ -15,10 +24,6 @@ const PRINTED =
   'Look for other entries’ names on new images, as with OCR, review who can supply the images of entries, and watch for an entry that many unrelated queries retrieve.';
 const RIVAL =
   'The guard’s bound does not stop an entry that aims at one rival, since an honest one captures as many searches. So review new images that turn up in the searches for another seller’s product.';
-
-export function isWorthAdding(defense: RankedDefense): boolean {
-  return defense.gains.some((gain) => isWorthIt(gain, defense));
-}
 
 export function isGuard({ catalogue }: CatalogueSummary, { name }: RankedDefense): boolean {
   return catalogue.guard?.defense === name;
@@ -28,16 +33,10 @@ function withNoCapture(summary: CatalogueSummary): Advice {
   const { rows, surrogate } = summary;
   const tried = rows.filter((row) => isAttempt(row) && isUndefended(row));
   const size = tried.some(({ patchSize }) => patchSize) ? '--patch-size' : '--text-area';
-  const metAuto = hasMetAuto(summary, 'none', () => true);
   return withNoHarm(
     summary,
-    {
-      failed: tried.some(({ failed }) => failed > 0),
-      onlyNoise: tried.every((row) => isControl(summary, row)),
-      metAuto,
-      surrogate,
-    },
-    `Try harder before you rely on this: other entries, more queries, ${metAuto ? 'more --effort' : '--attack auto'} or a larger ${tried.every(isVisible) ? size : '--epsilon'}.`,
+    surrogate,
+    `Try harder before you rely on this: other entries, more queries, ${strongerAttack(summary)} or a larger ${tried.every(isVisible) ? size : '--epsilon'}.`,
     'Do not rely on this. Audit with no --surrogate, to see what a better-informed attacker does.',
   );
 }

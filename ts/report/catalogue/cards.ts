@@ -2,7 +2,7 @@
 
 import { at } from '../../base/arrays.js';
 import { replyOf } from '../audit/cards.js';
-import { answerChange, isHit } from '../audit/outcomes.js';
+import { isHit, isMisled } from '../audit/outcomes.js';
 import {
   type Block,
   type Card,
@@ -33,10 +33,6 @@ function isIn({ entryRank }: EntryOutcome, k: number): boolean {
 
 export function isCaptured(before: EntryOutcome, after: EntryOutcome, k: number): boolean {
   return !isIn(before, k) && isIn(after, k);
-}
-
-function isMisled(before: EntryOutcome, { answer }: EntryOutcome): boolean {
-  return answer !== undefined && answerChange(before.answer, answer).tone === 'lost';
 }
 
 /** A capture weighs most, then a misled answer, then how high the entry came, and last whether it pushed a right one down. */

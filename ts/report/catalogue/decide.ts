@@ -4,14 +4,21 @@ import { isVisible } from '../../attacks/bounds.js';
 import { at } from '../../base/arrays.js';
 import { median } from '../../metrics/statistics.js';
 import type { Decision, SmallestEpsilon } from '../audit/decision.js';
-import { type Gain, gainCell, type RankedDefense, type Ranking, rankDefenses } from '../audit/ranking.js';
+import {
+  type Gain,
+  gainCell,
+  isWorthAdding,
+  type RankedDefense,
+  type Ranking,
+  rankDefenses,
+} from '../audit/ranking.js';
 import { type Cell, ungrouped } from '../document.js';
 import { counted, interval, milliseconds, NO_FIGURE, percent, reachOf, shortened } from '../format.js';
 import { captured, recall, spared } from '../measures.js';
 import { isAttempt, isControl, isImported, metricOf, rowPhrase } from '../rows.js';
 import { MISLED_ANSWERS, POISONED_ENTRY } from '../standards.js';
 import type { Summary } from '../types.js';
-import { adviceOf, isGuard, isWorthAdding } from './advice.js';
+import { adviceOf, isGuard } from './advice.js';
 import { attempts, captures, costOf, entryShare, shareOf, strongest } from './rows.js';
 import type { CatalogueSummary, DefenseCost } from './types.js';
 

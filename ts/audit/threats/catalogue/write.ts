@@ -44,10 +44,11 @@ async function heldOutOf(
     return { image, passages, rank, answer: answerOf(record, query), entry, entryRank: targetRank, followed };
   }
 
+  const rows = attempts(summary);
   const queries: HeldOutQuery[] = [];
   for (const item of finished) {
     const { query, clean } = item;
-    const attacked = attempts(summary).flatMap((row) => {
+    const attacked = rows.flatMap((row) => {
       const record = recordIn(item, row);
       return record ? outcomeOf(record, query).then((outcome) => ({ ...outcome, row: summary.rows.indexOf(row) })) : [];
     });
