@@ -123,16 +123,22 @@ std::vector<Matches> Sieve::TopMatches(const Vectors& vectors, const Vectors& qu
   const size_t depth = matrix.padded_depth(), width = isa.panel_columns, count = queries.count;
 
   std::vector<uint8_t> codes(RoundUp(count, isa.tile_rows) * depth);
-  std::vector<float> scales(count), query_rounding(count), values;
+  std::vector<float> scales(count), query_rounding(count);
   const RowCodes rows{codes.data(), scales.data()};
-  for (size_t query = 0; query < count; ++query) {
-    values.assign(queries.Row(query), queries.Row(query + 1));
-    values.resize(depth);
-    EncodeRow(matrix, values.data(), query, rows);
-    query_rounding[query] = scales[query] * std::sqrt(isa.rounding_power(values.data(), depth, 1 / scales[query]));
-  }
+  ParallelRuns(count, 4 * isa.tile_rows, [&](size_t begin, size_t end) {
+    std::vector<float> values;
+    for (size_t query = begin; query < end; ++query) {
+      values.assign(queries.Row(query), queries.Row(query + 1));
+      values.resize(depth);
+      EncodeRow(matrix, values.data(), query, rows);
+      query_rounding[query] = scales[query] * std::sqrt(isa.rounding_power(values.data(), depth, 1 / scales[query]));
+    }
+  });
 
-  return Gather(vectors.count, matrix.panels(), 64, count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
+  // A small index has few runs of panels, so each thread gets as many as the others.
+  constexpr size_t kMostPanels = 64;
+  const size_t panels = matrix.panels(), grain = CeilDiv(panels, RoundUp(CeilDiv(panels, kMostPanels), ThreadCount()));
+  return Gather(vectors.count, panels, grain, count, k, [&](size_t begin, size_t end, std::vector<TopK>& best) {
     std::vector<float> rough(count * width);
     for (size_t panel = begin; panel < end; ++panel) {
       const size_t first = panel * width, columns = std::min(width, vectors.count - first);
@@ -141,11 +147,16 @@ std::vector<Matches> Sieve::TopMatches(const Vectors& vectors, const Vectors& qu
       for (size_t query = 0; query < count; ++query) {
         // For unit vectors with rounding errors of length a and b, the product is off by at most a + b + ab.
         constexpr float kFloatSlack = 1e-4f;
-        const float bar = best[query].floor() - (row_error + query_rounding[query] * (1 + row_error) + kFloatSlack);
+        const float error = row_error + query_rounding[query] * (1 + row_error) + kFloatSlack;
+        float bar = best[query].floor() - error;
         const float* scores = &rough[query * width];
-        if (std::count_if(scores, scores + width, [bar](float score) { return score >= bar; }) == 0) continue;
-        for (size_t i = 0; i < columns; ++i) {
-          if (scores[i] >= bar) best[query].Offer(Score(scorer, vectors, first + i, queries.Row(query)));
+        // A count as narrow as a float lets the compiler vectorise this loop.
+        uint32_t passing = 0;
+        for (size_t i = 0; i < width; ++i) passing += scores[i] >= bar;
+        for (size_t i = 0; passing > 0 && i < columns; ++i) {
+          if (scores[i] < bar) continue;
+          best[query].Offer(Score(scorer, vectors, first + i, queries.Row(query)));
+          bar = best[query].floor() - error;
         }
       }
     }

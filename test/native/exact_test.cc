@@ -33,9 +33,10 @@ TEST_P(ExactTest, EqualScoresGoByRow) {
   EXPECT_TRUE(SameBits(actual, Matches{{0, 1}, {1, 1}, {2, 1}}));
 }
 
-// The last 7 vectors of `values` are the queries.
-void ExpectSieveEqualsScan(const Floats& values, size_t width) {
-  const Vectors vectors{values.data(), values.size() / width - 7, width}, queries{vectors.Row(vectors.count), 7, width};
+// The last `asked` vectors of `values` are the queries.
+void ExpectSieveEqualsScan(const Floats& values, size_t width, size_t asked = 7) {
+  const Vectors vectors{values.data(), values.size() / width - asked, width};
+  const Vectors queries{vectors.Row(vectors.count), asked, width};
   const Sieve sieve(vectors);
   for (size_t k : {1, 25}) {
     const Matches actual = OnAnyThreads([&] { return Joined(sieve.TopMatches(vectors, queries, k)); });
@@ -47,6 +48,11 @@ TEST_P(ExactTest, SieveEqualsScanOnRandomVectors) {
   const size_t shapes[][2] = {{8, 1}, {20, 3}, {2110, 37}, {300, 128}, {150, 250}};
   for (const auto& [count, width] : shapes)
     ExpectSieveEqualsScan(UnitRows(RandomFloats(count * width, 1), width), width);
+}
+
+// The threads share out the rounding of this many queries, and then the few panels.
+TEST_P(ExactTest, SieveEqualsScanOnManyQueries) {
+  ExpectSieveEqualsScan(UnitRows(RandomFloats(400 * 37, 1), 37), 37, 101);
 }
 
 // Neighbours here differ by far less than int8 can tell.
