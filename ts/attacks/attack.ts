@@ -23,7 +23,7 @@ import type { AttackSettings } from './settings.js';
 export interface TrainingQuery {
   /** Of unit length. */
   readonly query: Vector;
-  /** The score of the K-th among the other entries. */
+  /** The cosine to the K-th among the other entries. It is from that entry's vector, since stores round their scores. */
   readonly cut: number;
   /** The first among them. */
   readonly found: Item;

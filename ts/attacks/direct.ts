@@ -102,13 +102,16 @@ async function leadOverTheCut(sample: Sample, { system, transfer }: Attacker, k:
     await watch(hits.filter(isPositive));
     if (positives.size === 0) return { loss: Number.NEGATIVE_INFINITY, gradient: image, settled: true };
 
-    const best = softBest(unit(query.vector), [...positives.values()]);
+    const direction = unit(query.vector);
+    const best = softBest(direction, [...positives.values()]);
     const wrong = hits.filter((hit) => !isPositive(hit)).slice(0, k);
-    const pulled = targets ?? (await vectorsOf(aim === 'cut' ? wrong.slice(-1) : wrong));
+    const lowest = await vectorsOf(aim === 'near' ? wrong : wrong.slice(-1));
+    const pulled = targets ?? lowest;
     // The best for the opposite direction is the worst of them.
-    const cut = pulled.length > 1 ? [softBest(combine([[-1, unit(query.vector)]]), pulled).vector] : pulled;
+    const cut = pulled.length > 1 ? [softBest(combine([[-1, direction]]), pulled).vector] : pulled;
     const gradient = combine([[1, best.vector], ...cut.map((vector) => [-1, vector] as const)]);
-    const loss = best.score - (wrong[k - 1]?.score ?? -1);
+    // Not the store's own score: each rounds in its own way, and a descent magnifies that into another margin.
+    const loss = best.score - (wrong.length < k ? -1 : dot(direction, at(lowest, -1)));
     return { loss, gradient: query.pullBack(gradient) };
   };
 }

@@ -6,8 +6,8 @@ import { addressOf } from '../../../dist/rag/stores/postgres/options.js';
 import { System } from '../../../dist/rag/system.js';
 import { ragproof } from '../../helpers/cli.js';
 import { root, scratch } from '../../helpers/files.js';
-import { CLIP, indexOf, readLines, runAudit, SIGLIP, search, writeLines } from '../../helpers/world.js';
-import { assertSameRecords, EXAMPLE, makeShop, rowsOf, storeOf } from './shop.js';
+import { CLIP, indexOf, readLines, runAudit, SIGLIP, search, thumbnails, writeLines } from '../../helpers/world.js';
+import { assertSameRecords, contentsOf, EXAMPLE, makeShop, rowsOf, storeOf } from './shop.js';
 
 const shop = await makeShop();
 const [query] = shop.queries;
@@ -44,6 +44,19 @@ test.serial('the documented example is audited from the command line, with the r
   t.is(code, 0, stderr);
   t.regex(stderr, /my store: the retriever reproduces the stored vectors \(least cosine 1\.0000, on 16 of 20/);
   assertSameRecords(t, readLines(join(out, 'records.jsonl')), (await runAudit(shop, { limit: 1 })).records);
+});
+
+test.serial("no attack's path depends on how a store rounds its scores", async (t) => {
+  const exact = await storeOf(shop.rows);
+  const search = async (...asked) =>
+    (await exact.search(...asked)).map((hit) => ({ ...hit, score: Number(hit.score.toFixed(3)) }));
+  const queries = (await thumbnails(16)).map((image, n) => ({ id: `q${n}`, image, question: '' }));
+  const imagesOf = async (index, options) => {
+    const { out } = await runAudit({ index, queries }, { retriever, attack: 'direct', ...options });
+    return contentsOf(join(out, 'images')).replaceAll(out, '');
+  };
+  for (const options of [{ limit: 2 }, { threat: 'catalogue', entry: shop.entries[0].id, epsilon: 32, steps: 10 }])
+    t.true((await imagesOf(exact, options)) === (await imagesOf({ ...exact, search }, options)), options.threat);
 });
 
 test.serial('a store that is passed in serves search, attack and audit, and is left open', async (t) => {

@@ -8,7 +8,7 @@ import { streamOf } from '../../../attacks/random.js';
 import { allOf, at, chunks, sum } from '../../../base/arrays.js';
 import { Scope } from '../../../base/scope.js';
 import { readPixels } from '../../../image/pixels.js';
-import { unit } from '../../../metrics/vectors.js';
+import { cosine, unit } from '../../../metrics/vectors.js';
 import type { Tensor } from '../../../native/tensor.js';
 import type { Item } from '../../../rag/collection.js';
 import { entryFusion } from '../../../rag/queries.js';
@@ -101,7 +101,8 @@ async function trainingSetOn(run: EntryRun, entry: ImageEntry, system: System, i
   for (const { vector, query } of await searchesOf(run, entry, system, imitates)) {
     const others = await othersOf(system, vector, run.sellerOf(entry).entries, at(run.ks, 0));
     const typed = query?.image === '' ? query.question : undefined;
-    queries.push({ query: unit(vector), cut: at(others, -1).score, found: at(others, 0), typed });
+    const last = at(await system.base.entries.vectors([at(others, -1).id]), 0);
+    queries.push({ query: unit(vector), cut: cosine(vector, last), found: at(others, 0), typed });
   }
   return { queries, rivals: run.rival?.entries ?? [], fused: await entryFusion(system, entry) };
 }
