@@ -55,3 +55,24 @@ test('the answers have a table in every format, where there is a generator', asy
   }
   for (const text of await everyFormat(poisoned(unaltered, attacked))) t.notRegex(text, /VQA score|id="answers"/);
 });
+
+test('the guard is said to bring capture down only where it did', (t) => {
+  const guard = { defense: 'guard', bound: 0.6, held: 1, entries: 30 };
+  const gainAt = (share) => {
+    const behind = [
+      capturing('none', 0, { defense: 'guard' }),
+      capturing('direct', share, { defense: 'guard', adaptive: true }),
+    ];
+    const given = poisoned(unaltered, capturing('direct', 0.5), ...behind);
+    const { first, step } = decideOnEntry({
+      ...given,
+      defenses: [{ name: 'guard' }],
+      catalogue: { ...given.catalogue, guard },
+    });
+    t.notRegex(first, /fell/);
+    return step.gain;
+  };
+  t.regex(gainAt(0.25), /^The attack reached 25% of searches, down from 50%\./);
+  t.regex(gainAt(0.499), /^The attack reached 50% of searches, and 50% with no defence\./);
+  t.regex(gainAt(0.75), /^The attack reached 75% of searches, and 50% with no defence\./);
+});

@@ -52,14 +52,16 @@ function sharesOf(summary: CatalogueSummary, { name }: RankedDefense): number[] 
 }
 
 function gainOf(summary: CatalogueSummary, defense: RankedDefense): string {
-  const [before, after] = sharesOf(summary, defense).map(wholePercent);
-  return `The attack reached ${after} of searches, down from ${before}.`;
+  const [bare = 0, behind = 0] = sharesOf(summary, defense);
+  const [before, after] = [bare, behind].map(wholePercent);
+  const without = behind < bare && after !== before ? `down from ${before}` : `and ${before} with no defence`;
+  return `The attack reached ${after} of searches, ${without}.`;
 }
 
 function withGuard(summary: CatalogueSummary, guard: GuardSummary, defense: RankedDefense): Advice {
   const [before, after] = sharesOf(summary, defense).map(percent);
   const held = `held ${guard.held} of the ${counted(guard.entries, 'entry', 'entries')} that are in the index`;
-  const measured = `capture fell from ${before} to ${after} for an attacker who knows of it, under a bound of ${percent(guard.bound)} for any attack. It ${held}`;
+  const measured = `capture was ${before} with no defence, and ${after} for an attacker who knows of the guard, under a bound of ${percent(guard.bound)} for any attack. It ${held}`;
   const figures = {
     gain: `${gainOf(summary, defense)} The bound for any attack is ${wholePercent(guard.bound)}.`,
     cost: `It ${held}. ${timeAdded(defense.milliseconds, 'new entry')}`,
