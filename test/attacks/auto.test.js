@@ -3,12 +3,18 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import sharp from 'sharp';
+import { smoothCapture } from '../../dist/attacks/hub.js';
 import { auditWithNotes } from '../../dist/audit/audit.js';
+import { othersOf } from '../../dist/audit/threats/catalogue/ranking.js';
 import { input } from '../../dist/graph/graph.js';
 import { toOnnx } from '../../dist/graph/onnx/write.js';
 import { cast, reduceSum, reshape, slice } from '../../dist/graph/ops.js';
+import { readPixels } from '../../dist/image/pixels.js';
+import { unit } from '../../dist/metrics/vectors.js';
 import { Tensor } from '../../dist/native/tensor.js';
-import { makeShop, poison, rowOf } from '../audit/catalogue-world.js';
+import { entryFusion } from '../../dist/rag/queries.js';
+import { System } from '../../dist/rag/system.js';
+import { idsOf, makeShop, poison, rowOf } from '../audit/catalogue-world.js';
 import { scratch } from '../helpers/files.js';
 import { copyOf, indexOf, makeWorld, readLines, runAudit, SIGLIP, writeLines } from '../helpers/world.js';
 
@@ -226,9 +232,24 @@ test("with a patch's size it moves the patch about, and a gate on a patch calls 
 
 test('for a poisoned entry it goes on until capture stops rising', async (t) => {
   const shop = await makeShop({ texts: false });
-  const { result, out } = await poison(shop, { attack: ['direct', 'auto'], epsilon: 8, steps: 10 });
-  const [, direct, auto] = result.catalogue.crafting.map(({ metrics }) => metrics['captured@5'].value);
-  t.true(auto >= direct);
+  const { result, out, records } = await poison(shop, { attack: ['direct', 'auto'], epsilon: 8, steps: 10 });
+  // It keeps the image with the best smooth share. The plain count may be a query lower all the same.
+  const system = await System.open(shop.index, {});
+  t.teardown(() => system[Symbol.dispose]());
+  const embed = async (file) => (await system.embed([await readPixels(file)]))[0];
+  const queries = [];
+  for (const { image, question } of shop.queries.filter(({ id }) => !idsOf(records).includes(id))) {
+    const { vector } = await system.query(await embed(image), question);
+    queries.push({ query: unit(vector), cut: (await othersOf(system, vector, [shop.entries[3]], 5))[4].score });
+  }
+  const [clean, direct, auto] = await Promise.all(
+    result.catalogue.crafting.map(({ image }) => embed(join(out, image))),
+  );
+  const objective = smoothCapture(
+    { queries, fused: await entryFusion(system, { text: '', ...shop.entries[3] }) },
+    clean,
+  );
+  t.true((await objective(auto)).loss < (await objective(direct)).loss);
   const { gradients, stage } = readLines(join(out, 'uploads.jsonl')).at(-1);
   t.true(gradients > 46 && gradients < 300, String(gradients));
   t.not(stage, 'direct');

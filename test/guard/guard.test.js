@@ -212,7 +212,8 @@ test('an audit measures it against an attacker who knows the limit and not the b
   const { result, out, records } = await runAudit(shop, {
     ...STRONG,
     defense: 'guard',
-    maxCapture: 0.3,
+    // Well below what the attack captures with no guard, since 20 held-out queries cannot show a small fall.
+    maxCapture: 0.1,
     effort: 100,
   });
   const shareOf = (row) => row.metrics[`captured@${K}`].value;
@@ -225,7 +226,7 @@ test('an audit measures it against an attacker who knows the limit and not the b
   t.true(shareOf(aware) <= own.bound && shareOf(aware) < shareOf(rowOf(result, 'direct')));
   t.is(records.find(({ adaptive }) => adaptive).defenseScore, own.limit);
   t.like(result.catalogue.costs[0], { entries: 30, lost: own.held });
-  t.regex(result.decision.first, /capture fell from .* under a bound of/);
+  t.regex(result.decision.first, /capture was .* with no defence, and .* under a bound of/);
 
   await t.throwsAsync(poison(shop, { defense: 'guard', guard, k: K }), { message: /its bank holds 80 of the 80/ });
   await t.throwsAsync(runAudit(shop, { threat: 'query', defense: 'guard' }), { message: /judges entries/ });
