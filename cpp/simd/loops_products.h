@@ -116,6 +116,16 @@ inline void PutScaled(SumAt sum_at, const Panel& in, const PanelOutput& out, siz
   PutTile(scaled, out, top);
 }
 
+#if !defined(RAGPROOF_ROW_DOTS)
+// One step of a tile's row.
+inline void DotByteRow(I (&sums)[2], I a, I left, I right) {
+  sums[0] = DotBytes(sums[0], a, left);
+  Pin(sums[0]);
+  sums[1] = DotBytes(sums[1], a, right);
+  Pin(sums[1]);
+}
+#endif
+
 template <size_t kRows>
 RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top,
                                   Prefetcher& shared_prefetch) {
@@ -161,13 +171,8 @@ RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, s
         RAGPROOF_PREFETCH_NEAR(b + 8 * kGroupBytes + kGroupBytes / 2);
       }
       const I left = LoadInts(b), right = LoadInts(b + kGroupBytes / 2);
-      EachIndex<kRows>([&](size_t row) {
-        const I codes = SplatGroup(a + row * kChunk + group * 4);
-        sums[row][0] = DotBytes(sums[row][0], codes, left);
-        Pin(sums[row][0]);
-        sums[row][1] = DotBytes(sums[row][1], codes, right);
-        Pin(sums[row][1]);
-      });
+      EachIndex<kRows>(
+          [&](size_t row) { DotByteRow(sums[row], SplatGroup(a + row * kChunk + group * 4), left, right); });
       b += kGroupBytes;
     }
     a += kTileRows * kChunk;

@@ -59,6 +59,15 @@ void RoundColumns(const float* x, size_t stride, size_t n, size_t columns, const
   });
 }
 
+#if !defined(RAGPROOF_ROW_DOTS)
+inline void DotWordRow(I (&sums)[2], I a, I left, I right) {
+  sums[0] = DotWords(sums[0], a, left);
+  Pin(sums[0]);
+  sums[1] = DotWords(sums[1], a, right);
+  Pin(sums[1]);
+}
+#endif
+
 template <size_t kRows>
 RAGPROOF_FLATTEN inline void Tile(const WordPanel& in, const PanelOutput& out, size_t top,
                                   Prefetcher& shared_prefetch) {
@@ -74,13 +83,7 @@ RAGPROOF_FLATTEN inline void Tile(const WordPanel& in, const PanelOutput& out, s
       RAGPROOF_PREFETCH_NEAR(b + 8 * b_step + kLanes);
     }
     const I left = LoadInts(b), right = LoadInts(b + kLanes);
-    EachIndex<kRows>([&](size_t row) {
-      const I pair = SplatGroup(a + row * row_step);
-      sums[row][0] = DotWords(sums[row][0], pair, left);
-      Pin(sums[row][0]);
-      sums[row][1] = DotWords(sums[row][1], pair, right);
-      Pin(sums[row][1]);
-    });
+    EachIndex<kRows>([&](size_t row) { DotWordRow(sums[row], SplatGroup(a + row * row_step), left, right); });
     a += depth_step;
     b += b_step;
   };
