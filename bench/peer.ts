@@ -44,9 +44,10 @@ export class Peer implements Disposable {
   ) {
     // Settings that pin OpenBLAS to an older CPU's kernels would handicap FAISS.
     const { OPENBLAS_CORETYPE: _core, OPENBLAS_L2_SIZE: _cache, ...inherited } = process.env;
+    const { active, supported } = instructionSets();
     const env = {
       ...inherited,
-      ...(instructionSets().active === 'avx2' && ONLY_AVX2),
+      ...(active === 'avx2' && active !== supported[0] && ONLY_AVX2),
       OMP_NUM_THREADS: String(threads),
       TRANSFORMERS_VERBOSITY: 'error',
       HF_HUB_DISABLE_PROGRESS_BARS: '1',
