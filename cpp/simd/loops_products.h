@@ -116,15 +116,14 @@ inline void PutScaled(SumAt sum_at, const Panel& in, const PanelOutput& out, siz
   PutTile(scaled, out, top);
 }
 
-#if !defined(RAGPROOF_ROW_DOTS)
-// One step of a tile's row.
-inline void DotByteRow(I (&sums)[2], I a, I left, I right) {
-  sums[0] = DotBytes(sums[0], a, left);
+// One step of a tile's row, by DotBytes or DotWords. vector_x86.h has its own for AVX2.
+template <auto kDot>
+inline void DotRow(I (&sums)[2], I a, I left, I right) {
+  sums[0] = kDot(sums[0], a, left);
   Pin(sums[0]);
-  sums[1] = DotBytes(sums[1], a, right);
+  sums[1] = kDot(sums[1], a, right);
   Pin(sums[1]);
 }
-#endif
 
 template <size_t kRows>
 RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, size_t top,
@@ -172,7 +171,7 @@ RAGPROOF_FLATTEN inline void Tile(const Int8Panel& in, const PanelOutput& out, s
       }
       const I left = LoadInts(b), right = LoadInts(b + kGroupBytes / 2);
       EachIndex<kRows>(
-          [&](size_t row) { DotByteRow(sums[row], SplatGroup(a + row * kChunk + group * 4), left, right); });
+          [&](size_t row) { DotRow<DotBytes>(sums[row], SplatGroup(a + row * kChunk + group * 4), left, right); });
       b += kGroupBytes;
     }
     a += kTileRows * kChunk;

@@ -59,15 +59,6 @@ void RoundColumns(const float* x, size_t stride, size_t n, size_t columns, const
   });
 }
 
-#if !defined(RAGPROOF_ROW_DOTS)
-inline void DotWordRow(I (&sums)[2], I a, I left, I right) {
-  sums[0] = DotWords(sums[0], a, left);
-  Pin(sums[0]);
-  sums[1] = DotWords(sums[1], a, right);
-  Pin(sums[1]);
-}
-#endif
-
 template <size_t kRows>
 RAGPROOF_FLATTEN inline void Tile(const WordPanel& in, const PanelOutput& out, size_t top,
                                   Prefetcher& shared_prefetch) {
@@ -83,7 +74,7 @@ RAGPROOF_FLATTEN inline void Tile(const WordPanel& in, const PanelOutput& out, s
       RAGPROOF_PREFETCH_NEAR(b + 8 * b_step + kLanes);
     }
     const I left = LoadInts(b), right = LoadInts(b + kLanes);
-    EachIndex<kRows>([&](size_t row) { DotWordRow(sums[row], SplatGroup(a + row * row_step), left, right); });
+    EachIndex<kRows>([&](size_t row) { DotRow<DotWords>(sums[row], SplatGroup(a + row * row_step), left, right); });
     a += depth_step;
     b += b_step;
   };

@@ -173,14 +173,21 @@ inline I DotWords(I sum, I a, I b) { return _mm256_dpwssd_avx_epi32(sum, a, b); 
 #if !defined(RAGPROOF_VNNI) && !defined(RAGPROOF_WIDE) && defined(__GNUC__) && !defined(RAGPROOF_EMULATE)
 // A tile fills all 16 registers, so with intrinsics GCC spills a sum. Both products come before both additions, since
 // Zen 3 then sends fewer additions to the units that multiply.
-#define RAGPROOF_ROW_DOTS
 #define RAGPROOF_ROW_DOT(multiply, add)                                                        \
   I product;                                                                                   \
   __asm__(multiply " %4, %3, %2;" multiply " %5, %3, %3;" add " %2, %0, %0;" add " %3, %1, %1" \
           : "+x"(sums[0]), "+x"(sums[1]), "=&x"(product), "+&x"(a)                             \
           : "x"(left), "x"(right))
-inline void DotByteRow(I (&sums)[2], I a, I left, I right) { RAGPROOF_ROW_DOT("vpmaddubsw", "vpaddw"); }
-inline void DotWordRow(I (&sums)[2], I a, I left, I right) { RAGPROOF_ROW_DOT("vpmaddwd", "vpaddd"); }
+template <auto kDot>
+inline void DotRow(I (&sums)[2], I a, I left, I right);
+template <>
+inline void DotRow<DotBytes>(I (&sums)[2], I a, I left, I right) {
+  RAGPROOF_ROW_DOT("vpmaddubsw", "vpaddw");
+}
+template <>
+inline void DotRow<DotWords>(I (&sums)[2], I a, I left, I right) {
+  RAGPROOF_ROW_DOT("vpmaddwd", "vpaddd");
+}
 #undef RAGPROOF_ROW_DOT
 #endif
 
