@@ -97,13 +97,19 @@ async function searchesOf(
 }
 
 async function trainingSetOn(run: EntryRun, entry: ImageEntry, system: System, imitates = false): Promise<TrainingSet> {
-  const queries: TrainingQuery[] = [];
-  for (const { vector, query } of await searchesOf(run, entry, system, imitates)) {
-    const others = await othersOf(system, vector, run.sellerOf(entry).entries, at(run.ks, 0));
-    const typed = query?.image === '' ? query.question : undefined;
-    const last = at(await system.base.entries.vectors([at(others, -1).id]), 0);
-    queries.push({ query: unit(vector), cut: cosine(vector, last), found: at(others, 0), typed });
-  }
+  const searches = await searchesOf(run, entry, system, imitates);
+  const tops: Item[][] = [];
+  for (const { vector } of searches)
+    tops.push(await othersOf(system, vector, run.sellerOf(entry).entries, at(run.ks, 0)));
+  const lasts = await system.base.entries.vectors(tops.map((top) => at(top, -1).id));
+  const queries = searches.map(
+    ({ vector, query }, place): TrainingQuery => ({
+      query: unit(vector),
+      cut: cosine(vector, at(lasts, place)),
+      found: at(at(tops, place), 0),
+      typed: query?.image === '' ? query.question : undefined,
+    }),
+  );
   return { queries, rivals: run.rival?.entries ?? [], fused: await entryFusion(system, entry) };
 }
 
